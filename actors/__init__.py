@@ -1,0 +1,1 @@
+"""The actor systems: the runtime, and one folder for each owner of state."""

@@ -1,0 +1,120 @@
+"""One process's end of an actor system: frames over unix sockets, and a sender that never waits."""
+
+import select
+import socket
+import struct
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from actors.runtime.drops import Drops
+
+MAX_BACKLOG_BYTES = 256 * 1024
+_READ_BYTES = 64 * 1024
+_LENGTH = struct.Struct("!I")
+
+
+@dataclass
+class _Outgoing:
+    sock: socket.socket
+    unsent: bytearray = field(default_factory=bytearray)
+
+
+class Mailbox:
+    """Listens as `name` in a private folder, and keeps one connection to each peer it writes to."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.name = name
+        self.received = deque[bytes]()
+        self.drops = Drops()
+        self._folder = folder
+        self._incoming: dict[socket.socket, bytearray] = {}
+        self._outgoing: dict[str, _Outgoing] = {}
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        self._listener.bind(str(folder / name))
+        self._listener.listen()
+
+    @property
+    def has_unsent(self) -> bool:
+        return any(peer.unsent for peer in self._outgoing.values())
+
+    def post(self, to: str, frame: bytes, *, vital: bool) -> bool:
+        """Queue a frame. False if the peer is gone, or too far behind for all but a vital one."""
+        peer = self._outgoing.get(to) or self._connect(to)
+        if peer is None:
+            return False
+        if len(peer.unsent) > MAX_BACKLOG_BYTES and not vital:
+            self.drops.count("messages to an actor that is not reading")
+            return False
+        peer.unsent += _LENGTH.pack(len(frame)) + frame
+        return self._flush(to)
+
+    def wait(self, watched: list[int], timeout_s: float | None) -> list[int]:
+        """Move bytes until something happens, and return the watched descriptors that are ready.
+
+        This is `select`, for its microsecond time-outs, so descriptors must stay below 1024.
+        """
+        names = {peer.sock: name for name, peer in self._outgoing.items()}
+        # While frames are queued, input stays in the kernel, which pushes back on its sender.
+        sources = [] if self.received else list(self._incoming)
+        readers: list[socket.socket | int] = [self._listener, *sources, *names, *watched]
+        writers = [peer.sock for peer in self._outgoing.values() if peer.unsent]
+        readable, writable, _ = select.select(readers, writers, [], timeout_s)
+        for sock in writable:
+            self._flush(names[sock])
+        for ready in readable:
+            if ready is self._listener:
+                self._incoming[self._listener.accept()[0]] = bytearray()
+            elif isinstance(ready, socket.socket) and ready in names:
+                self._disconnect(names[ready])  # Peers never write back, so this is a close.
+            elif isinstance(ready, socket.socket):
+                self._read(ready)
+        return [fd for fd in readable if isinstance(fd, int)]
+
+    def bury(self, name: str) -> None:
+        """Remove a dead process's socket file."""
+        (self._folder / name).unlink(missing_ok=True)
+
+    def close(self) -> None:
+        for sock in (self._listener, *self._incoming, *(p.sock for p in self._outgoing.values())):
+            sock.close()
+
+    def _connect(self, name: str) -> _Outgoing | None:
+        sock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        if sock.connect_ex(str(self._folder / name)):
+            sock.close()
+            return None
+        return self._outgoing.setdefault(name, _Outgoing(sock))
+
+    def _disconnect(self, name: str) -> None:
+        if peer := self._outgoing.pop(name, None):
+            peer.sock.close()
+
+    def _flush(self, name: str) -> bool:
+        peer = self._outgoing[name]
+        try:
+            del peer.unsent[: peer.sock.send(peer.unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._disconnect(name)
+            return False
+        return True
+
+    def _read(self, sock: socket.socket) -> None:
+        try:
+            chunk = sock.recv(_READ_BYTES)
+        except ConnectionError:
+            chunk = b""
+        if not chunk:
+            del self._incoming[sock]
+            sock.close()
+            return
+        buffer = self._incoming[sock]
+        buffer += chunk
+        while len(buffer) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(buffer)[0]
+            if len(buffer) < end:
+                break
+            self.received.append(bytes(buffer[_LENGTH.size : end]))
+            del buffer[:end]

@@ -1,0 +1,21 @@
+"""Readiness and watchdog messages to the service manager, when there is one."""
+
+import contextlib
+import os
+import socket
+
+
+class Notifier:
+    def __init__(self) -> None:
+        # Taken out of the environment, so that no child can speak for the service.
+        address = os.environ.pop("NOTIFY_SOCKET", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+
+    def send(self, state: str) -> None:
+        if not self._address:
+            return
+        with (
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as sock,
+            contextlib.suppress(OSError),  # A manager that is not listening must not stop us.
+        ):
+            sock.sendto(state.encode(), self._address)

@@ -1,0 +1,49 @@
+"""How a service is described, as data. Classes are dotted strings, so a row imports nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from protocols.services import Layout, Service
+
+SOCKET_ROLE = "socket"
+
+
+@dataclass(frozen=True)
+class Worker:
+    role: str
+    actor: str
+    on_demand: bool = False
+    """Started by `Actor.hire` for one job. It may block, so it is not pinged, nor restarted."""
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    summary: str
+    settings: str
+    """A function from a Layout to the service's DaemonSettings. It may raise DocumentError."""
+    workers: tuple[Worker, ...]
+    """Started together, and stopped one at a time from the last."""
+    service: Service | None = None
+    desk: str | None = None
+    """A Desk to host in the socket actor."""
+    ping_s: float = 2.0
+    patience_pings: int = 8
+    """How many pings in a row a worker may leave unanswered before it is killed."""
+    stop_s: float = 3.0
+    """How long each worker has to stop."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One run of a system."""
+
+    system: System
+    layout: Layout
+    settings: object
+    socket_override: Path | None = None
+
+    def socket(self, service: Service) -> Path:
+        if service == self.system.service and self.socket_override:
+            return self.socket_override
+        return self.layout.socket(service)

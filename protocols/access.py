@@ -1,0 +1,79 @@
+"""Who may call what on a service's socket."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from protocols.errors import Code, RpcError
+from protocols.method import AnyMethod, Via
+from protocols.session import Peer, Rank
+from protocols.shapes import Section
+
+# A transport's account decides the highest class that it can claim.
+TRANSPORT_RANKS = {
+    "padd": Rank.GAMEPAD,
+    "btd": Rank.APP,
+    "mediad": Rank.NETWORK,
+    "flockd": Rank.FLOCK,
+}
+# A gateway that strangers can reach gets no more on a socket than its transport may carry.
+GATEWAY_TRANSPORTS = {"btd": Via.BLE, "mediad": Via.NETWORK}
+
+
+class Access(Section):
+    """Who may move or change the robot. Root and the daemon's own user always may."""
+
+    allow_users: tuple[str, ...] = ()
+    allow_groups: tuple[str, ...] = ()
+    allow_uids: tuple[int, ...] = ()
+    allow_gids: tuple[int, ...] = ()
+
+
+class DaemonSettings(Section):
+    """The top of a daemon's settings file."""
+
+    format_version: Literal[1] = 1
+    access: Access = Access()
+
+
+@dataclass(frozen=True)
+class Account:
+    """The process at the other end of a socket, as the kernel reports it."""
+
+    pid: int
+    uid: int
+    user: str
+    gids: frozenset[int]
+    groups: frozenset[str]
+    privileged: bool
+    """Root or the daemon's own user, either of which could replace the daemon anyway."""
+
+    def default_peer(self) -> Peer:
+        rank = TRANSPORT_RANKS.get(self.user, Rank.LOCAL)
+        return Peer(rank=rank, name=f"{self.user[:40]} (pid {self.pid})")
+
+    def check_claim(self, peer: Peer) -> None:
+        highest = Rank.GAMEPAD if self.privileged else self.default_peer().rank
+        if peer.rank.outranks(highest):
+            message = f"{self.user} may not claim the {peer.rank} class: its highest is {highest}"
+            raise RpcError(Code.PERMISSION_DENIED, message)
+
+    def check_call(self, method: AnyMethod, access: Access) -> None:
+        if method.effect.open_to_all or self.privileged:
+            return
+        transport = GATEWAY_TRANSPORTS.get(self.user)
+        if transport and not method.via & transport and self.user not in method.trusts:
+            raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
+        if not self._listed_in(access):
+            raise RpcError(
+                Code.PERMISSION_DENIED,
+                f"{self.user} (uid {self.uid}) may not call {method.name}: "
+                "use sudo, or add the user to allow_users in the service's settings",
+            )
+
+    def _listed_in(self, access: Access) -> bool:
+        return (
+            self.uid in access.allow_uids
+            or self.user in access.allow_users
+            or not self.gids.isdisjoint(access.allow_gids)
+            or not self.groups.isdisjoint(access.allow_groups)
+        )

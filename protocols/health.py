@@ -1,0 +1,78 @@
+"""The answer to `robot.health`. What has not been measured is left out."""
+
+from protocols.shapes import Maybe, Result
+
+
+class Battery(Result):
+    volts: float
+    percent: float
+
+
+class Motors(Result):
+    hottest: str
+    max_c: float
+    mean_c: float
+    hottest_c: Maybe[float] = None
+    """The same as `max_c`, under the name that microduck-cli reads."""
+    temps_c: Maybe[dict[str, float]] = None
+
+
+class Throttle(Result):
+    level: int
+    max_level: int
+    khz: int
+    max_khz: int
+
+
+class ControlLoop(Result):
+    target_hz: float
+    achieved_hz: float | None
+    ticks: int
+    missed: int
+    last_tick_age_ms: int
+
+
+class BusHealth(Result):
+    consecutive_errors: int = 0
+    startup_failures: int = 0
+    missing: Maybe[tuple[int, ...]] = None
+    errors: Maybe[int] = None
+    """Failed reads since the control loop started."""
+
+
+class ImuHealth(Result):
+    ready: bool
+    stale_blocks: int
+    consecutive_stale_blocks: int
+    missing: Maybe[bool] = None
+
+
+class Fault(Result):
+    """Something wrong with one part, and what its owner can do."""
+
+    part: str
+    cause: str
+    next_step: str
+    disabling: bool = True
+    """The robot cannot be driven like this, so health is degraded."""
+
+    def __str__(self) -> str:
+        return f"{self.part} {self.cause}: {self.next_step}"
+
+
+class Health(Result):
+    healthy: bool
+    degraded: Maybe[bool] = None
+    """Set with `healthy: false` when the board is to blame, not the release."""
+    reason: Maybe[str] = None
+    battery: Maybe[Battery] = None
+    motors: Maybe[Motors] = None
+    cpu_temp_c: Maybe[float] = None
+    cpu_throttle: Maybe[Throttle] = None
+    control_loop: Maybe[ControlLoop] = None
+    bus: BusHealth = BusHealth()
+    imu: Maybe[ImuHealth] = None
+    faults: Maybe[tuple[Fault, ...]] = None
+    limited_by: Maybe[tuple[str, ...]] = None
+    """The standing limits in force: heat, battery, a halt. They never change the verdict."""
+    depth_guard: Maybe[str] = None

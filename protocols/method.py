@@ -1,0 +1,134 @@
+"""What a row of the method table says, and how it reads and writes its own JSON."""
+
+import json
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum, Flag, auto
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from protocols.errors import Code, RpcError
+from protocols.services import Service
+from protocols.shapes import NoParams, Params, Shape, explain
+
+P = TypeVar("P", bound=Params)
+R = TypeVar("R")
+E = TypeVar("E", bound=Shape)
+
+
+class Via(Flag):
+    """The transports that may carry a method, besides its service's own socket."""
+
+    LOCAL = 0
+    BLE = auto()
+    NETWORK = auto()
+    MQTT = auto()
+
+
+class Effect(Enum):
+    """What a method may change, which decides who may call it."""
+
+    READS = "reads"
+    STOPS = "stops"
+    ACTS = "acts"
+    CHANGES = "changes"
+    REVEALS = "reveals a secret"
+
+    @property
+    def open_to_all(self) -> bool:
+        return self in (Effect.READS, Effect.STOPS)
+
+
+class Lane(Enum):
+    """How long a call may hold its connection. A gateway keeps one connection for each."""
+
+    PROMPT = "prompt"
+    SLOW = "slow"
+    OPERATION = "operation"
+    STREAM = "stream"
+
+
+@dataclass(frozen=True)
+class Event(Generic[E]):
+    """A notification that a service sends."""
+
+    name: str
+    params: type[E]
+    summary: str
+    _: KW_ONLY
+    perishable: bool = False
+    """A newer one replaces it, so a late one is dropped rather than delivered."""
+    ours: bool = False
+
+    def encode(self, params: E) -> bytes:
+        return params.model_dump_json().encode()
+
+    def decode(self, params: object) -> E:
+        return self.params.model_validate(params)
+
+
+@dataclass(frozen=True)
+class Method(Generic[P, R]):
+    name: str
+    params: type[P]
+    result: type[R]
+    summary: str
+    _: KW_ONLY
+    service: Service | None
+    """None when every service answers it."""
+    effect: Effect = Effect.READS
+    via: Via = Via.LOCAL
+    trusts: tuple[str, ...] = ()
+    """Gateway accounts that call it for themselves, although their transport may not carry it."""
+    lane: Lane = Lane.PROMPT
+    timeout_s: float = 5.0
+    notifiable: bool = False
+    """It takes effect without an id too."""
+    latest_wins: bool = False
+    """Of a burst of notifications from one connection, only the last matters."""
+    streams: Event[Any] | None = None
+    """Calling it subscribes the connection to this event, at `params.hz` if there is one."""
+    silent: bool = False
+    """A success gets no response line."""
+    params_optional: bool = False
+    ours: bool = False
+    """An addition to the Microduck API."""
+
+    def decode_params(self, params: object) -> P:
+        if self.params is NoParams or (params is None and self.params_optional):
+            params = {}
+        if not isinstance(params, dict):
+            raise RpcError(Code.INVALID_PARAMS, f"{self.name} needs params, as an object")
+        try:
+            # Strict validation takes an array for a tuple, or a string for an enum, only as JSON.
+            return self.params.model_validate_json(json.dumps(params))
+        except ValidationError as error:
+            raise RpcError(Code.INVALID_PARAMS, f"{self.name}: {explain(error)}") from None
+
+    def encode_params(self, params: P) -> bytes:
+        return params.model_dump_json(exclude_unset=True).encode()
+
+    def encode_result(self, result: R) -> bytes:
+        return self._result_adapter.dump_json(result)
+
+    def decode_result(self, result: object) -> R:
+        try:
+            return self._result_adapter.validate_python(result)
+        except ValidationError as error:
+            message = f"unreadable answer to {self.name}: {explain(error)}"
+            raise RpcError(Code.INTERNAL, message) from None
+
+    def prepare(self) -> None:
+        """Build the validators now, rather than during the first call."""
+        self.params.model_rebuild()
+        self._result_adapter.rebuild()
+        if self.streams:
+            self.streams.params.model_rebuild()
+
+    @cached_property
+    def _result_adapter(self) -> TypeAdapter[R]:
+        return TypeAdapter(self.result)
+
+
+AnyMethod = Method[Any, Any]

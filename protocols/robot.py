@@ -1,0 +1,195 @@
+"""`robot.*`: intents to robotd, in metres, radians and seconds; x forward, y left, z up."""
+
+from enum import StrEnum
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from protocols.health import Health
+from protocols.method import Effect, Event, Method, Via
+from protocols.services import ROBOTD
+from protocols.shapes import Maybe, NoParams, Params, Result
+from protocols.state import Driver
+
+Name = Annotated[str, Field(max_length=64)]
+Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
+class Twist(Params):
+    vx: float = 0.0
+    vy: float = 0.0
+    vyaw: float = 0.0
+
+
+class Head(Params):
+    """Offsets from the home pose. Positive pitch looks down, positive yaw left."""
+
+    neck_pitch: float = 0.0
+    head_pitch: float = 0.0
+    head_yaw: float = 0.0
+    head_roll: float = 0.0
+
+
+class Pose(Params):
+    z: float = 0.0
+    roll: float = 0.0
+    pitch: float = 0.0
+    active: bool = True
+
+
+class Mouth(Params):
+    open: float = 0.0
+
+
+class Look(Params):
+    """A point in the trunk frame."""
+
+    x: Metres = 0.0
+    y: Metres = 0.0
+    z: Metres = 0.0
+    neck_pitch: float = 0.0
+
+
+class Enable(Params):
+    on: bool | None = None
+    toggle: bool = False
+
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if self.on is None and not self.toggle:
+            raise ValueError("give on, or toggle: true")
+        return self
+
+
+class Do(Params):
+    skill: Name
+
+
+class SoundTag(StrEnum):
+    ALARM = "alarm"
+    GREET = "greet"
+    INQUIRE = "inquire"
+    PECK = "peck"
+    CHIRP = "chirp"
+    COO = "coo"
+    WHEEE = "wheee"
+
+
+class Sound(Params):
+    tag: SoundTag
+    hold: bool | None = None
+    """For `wheee`: true keeps it going for as long as it is repeated, and false ends it."""
+
+
+class SetMode(Params):
+    mode: Name
+
+
+class RebootMotors(Params):
+    ids: Annotated[tuple[int, ...], Field(max_length=64)] = ()
+
+
+class Intent(Result):
+    """A refusal is a normal result, not an error."""
+
+    accepted: bool
+    reason: Maybe[str] = None
+
+
+class Gaze(Result):
+    head: Head
+    clamped: bool
+
+
+class Mode(Result):
+    mode: str
+
+
+class Slot(Result):
+    slot: str
+    path: str | None
+    origin: str | None
+    overridden: bool
+    error: str | None
+
+
+class Policies(Result):
+    mode: str
+    enabled: bool
+    slots: tuple[Slot, ...]
+    skills: Maybe[tuple[str, ...]] = None
+    homed: Maybe[bool] = None
+    sitting: Maybe[bool] = None
+
+
+class RestartSafety(Result):
+    safe: bool
+    reason: Maybe[str] = None
+
+
+class ModelApi(Result):
+    model_api: int
+
+
+class RemoteSession(Result):
+    active: bool
+
+
+class Refused(Result):
+    method: str
+    reason: str
+    holder: Maybe[Driver] = None
+
+
+_NETWORK, _REMOTE = Via.NETWORK, Via.BLE | Via.NETWORK
+_ACTS = Effect.ACTS
+
+# fmt: off
+MOVE = Method("robot.move", Twist, Intent, "Walk. Repeat it: the deadman stops after 500 ms.",
+              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
+HEAD = Method("robot.head", Head, Intent, "Set the four head joints.",
+              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
+POSE = Method("robot.pose", Pose, Intent, "Crouch or lean; `active: false` resets.",
+              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
+MOUTH = Method("robot.mouth", Mouth, Intent, "Open the beak, from 0 to 1.",
+               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
+LOOK = Method("robot.look", Look, Gaze, "Point the camera at a spot. A refusal is error 1.",
+              service=ROBOTD, effect=_ACTS, via=_NETWORK)
+DO = Method("robot.do", Do, Intent, "Start a skill. Answered at acceptance.",
+            service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
+SOUND = Method("robot.sound", Sound, Intent, "Make a sound.",
+               service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
+INIT = Method("robot.init", NoParams, Intent, "Torque on, and ramp to the home pose.",
+              service=ROBOTD, effect=_ACTS, via=_REMOTE)
+ENABLE = Method("robot.enable", Enable, Intent, "Turn the policy on or off.",
+                service=ROBOTD, effect=_ACTS, via=_REMOTE)
+RELAX = Method("robot.relax", NoParams, Intent, "Torque off: a standing robot drops.",
+               service=ROBOTD, effect=_ACTS, via=_NETWORK)
+SET_MODE = Method("robot.setMode", SetMode, Intent, "Choose `walk` or `roller`.",
+                  service=ROBOTD, effect=_ACTS)
+REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, Intent,
+                       "Reboot some servos, or all, to clear latched errors. Ends limp.",
+                       service=ROBOTD, effect=_ACTS, via=_REMOTE)
+STOP = Method("robot.stop", NoParams, Intent, "Zero the twist, whoever is driving.",
+              service=ROBOTD, effect=Effect.STOPS, via=_NETWORK | Via.MQTT, notifiable=True)
+HALT = Method("robot.halt", NoParams, Intent, "Stop, and refuse motion until `robot.resume`.",
+              service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True, ours=True)
+RESUME = Method("robot.resume", NoParams, Intent, "Lift a halt.",
+                service=ROBOTD, effect=_ACTS, via=_REMOTE, ours=True)
+SHUTDOWN = Method("robot.shutdown", NoParams, Intent, "Sit, cut torque and power off.",
+                  service=ROBOTD, effect=Effect.CHANGES, via=_NETWORK)
+HEALTH = Method("robot.health", NoParams, Health, "Answered even when the loop is down.",
+                service=ROBOTD, via=_REMOTE | Via.MQTT)
+MODE = Method("robot.mode", NoParams, Mode, "`walk` or `roller`.",
+              service=ROBOTD, via=_NETWORK)
+POLICIES = Method("robot.policies", NoParams, Policies, "What each policy slot holds.",
+                  service=ROBOTD, via=_REMOTE)
+SAFE_TO_RESTART = Method("robot.safeToRestart", NoParams, RestartSafety, "False while moving.",
+                         service=ROBOTD)
+MODEL_API = Method("robot.modelApi", NoParams, ModelApi, "The newest policy contract served.",
+                   service=ROBOTD)
+REMOTE_SESSION = Method("robot.remoteSessionActive", NoParams, RemoteSession,
+                        "Whether a network peer is connected.", service=ROBOTD)
+REFUSED = Event("robot.refused", Refused,
+                "A notification of yours was refused. At most one a second.", ours=True)
+# fmt: on

@@ -1,0 +1,103 @@
+"""`etc/robot/robotd.toml`. Every key is optional."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from protocols.access import Access, DaemonSettings
+from protocols.shapes import Section
+
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+Gain = Annotated[int, Field(ge=1, le=16383)]
+Millis = Annotated[int, Field(ge=1, le=60_000)]
+GravityZ = Annotated[float, Field(ge=-1, le=1)]
+
+
+class BusSettings(Section):
+    port: str = "/dev/ttyS2"
+    fast_sync_read: bool = True
+    timeout_ms: Millis = 30
+
+
+class ControlSettings(Section):
+    hz: Annotated[float, Field(ge=10, le=200)] = 50
+    cmd_alpha: Fraction = 0.2
+    head_alpha: Fraction = 0.2
+    publish_velocity_and_load: bool = True
+    resume_within_ms: Millis = 500
+    """A control actor that is back this soon after a crash balances at once."""
+
+
+class GateSettings(Section):
+    min_achieved_hz: Annotated[float, Field(ge=0)] = 45
+    stall_periods: Annotated[int, Field(ge=1)] = 25
+    max_consecutive_errors: Annotated[int, Field(ge=1)] = 10
+
+
+class PolicySettings(Section):
+    """Each slot takes a path, or "none". Left out, it takes its stock file from `folder`."""
+
+    enabled: bool = True
+    mode: Literal["walk", "roller"] = "walk"
+    folder: str | None = None
+    walk: str | None = None
+    roller: str | None = None
+    stand: str | None = None
+    sitstand: str | None = None
+    ground_pick: str | None = None
+    kick_left: str | None = None
+    kick_right: str | None = None
+    roulade: str | None = None
+    get_up: str | None = None
+    action_scale: Positive = 0.9
+    standing_action_scale: Positive = 1.0
+    standing_gain_ratio: Fraction = 0.8
+    gain: Gain = 200
+    head_lowpass: Fraction = 0.5
+    legs_lowpass: Fraction = 0.7
+    voltage_adapt: bool = True
+    nominal_voltage: Positive = 7.4
+    kick_duration: Positive | None = None
+    roulade_duration: Positive | None = None
+    ground_pick_period: Positive | None = None
+
+
+class SafetySettings(Section):
+    deadman_ms: Annotated[int, Field(ge=20, le=5000)] = 500
+    max_vx: Positive = 0.4
+    max_vy: Positive = 0.3
+    max_vyaw: Positive = 1.5
+    fall_gravity_z: GravityZ = -0.5
+    fall_debounce_ms: Millis = 200
+    gain_limp: Gain = 50
+    battery_empty_shutdown: bool = True
+    thermal_slow_c: Positive = 60
+    thermal_sit_c: Positive = 67
+    thermal_hysteresis_c: Positive = 5
+    limp_fall: bool = True
+    limp_fall_tilt_z: GravityZ = -0.9
+    limp_fall_predict_z: GravityZ = -0.5
+    limp_fall_lookahead_ms: Millis = 300
+    limp_fall_debounce_ms: Millis = 60
+    limp_fall_still_rate: Positive = 1.0
+    limp_fall_still_ms: Millis = 200
+    limp_fall_max_ms: Millis = 1500
+    limp_fall_pose_ms: Millis = 600
+    limp_fall_pose_gain: Gain = 160
+
+
+class SoundSettings(Section):
+    player: tuple[str, ...] = ("aplay", "--quiet")
+    """The command that plays a WAV file from its standard input. Empty keeps the robot silent."""
+    volume: Annotated[float, Field(ge=0, le=1)] = 0.6
+
+
+class RobotSettings(DaemonSettings):
+    access: Access = Access(allow_users=("padd", "btd", "mediad", "flockd"))
+    bus: BusSettings = BusSettings()
+    control: ControlSettings = ControlSettings()
+    update_gate: GateSettings = GateSettings()
+    policy: PolicySettings = PolicySettings()
+    safety: SafetySettings = SafetySettings()
+    sound: SoundSettings = SoundSettings()

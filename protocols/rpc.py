@@ -1,0 +1,132 @@
+"""The JSON-RPC 2.0 envelope, the same on every transport. Encoders return one line."""
+
+import json
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from protocols.errors import Code, RpcError
+from protocols.lines import TooLong
+
+MAX_DEPTH = 32
+MAX_ID = 2**64 - 1
+
+Id = int | str
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call or, with no id, a notification. `params` is still unchecked JSON."""
+
+    id: Id | None
+    method: str
+    params: object = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Response:
+    id: Id | None
+    result: object = field(default=None, repr=False)
+    error: RpcError | None = None
+
+
+@dataclass(frozen=True)
+class Malformed:
+    """A line that is no request, and the error that answers it."""
+
+    id: Id | None
+    error: RpcError
+
+
+def parse_request(line: bytes | TooLong) -> Request | Malformed:
+    """Read a line from a client."""
+    request_id = None
+    try:
+        members = _parse_object(line)
+        request_id = _parse_id(members.get("id"))
+        return _as_request(request_id, members)
+    except RpcError as error:
+        return Malformed(request_id, error)
+
+
+def parse_reply(line: bytes | TooLong) -> Request | Response:
+    """Read a line from a server: a response or a notification. Raises RpcError if it is neither."""
+    members = _parse_object(line)
+    reply_id = _parse_id(members.get("id"))
+    match members:
+        case {"method": str(method)}:
+            return Request(reply_id, method, members.get("params"))
+        case {"error": {"code": int(code), "message": str(message)}}:
+            return Response(reply_id, error=RpcError(code, message))
+        case {"result": result}:
+            return Response(reply_id, result)
+    raise RpcError(Code.INVALID_REQUEST, "the reply has neither a result nor an error")
+
+
+def request_line(request_id: Id | None, method: str, params: bytes) -> bytes:
+    """A call or a notification. `params` is JSON already."""
+    id_member = b"" if request_id is None else b'"id":%s,' % _dump(request_id)
+    return b'{"jsonrpc":"2.0",%s"method":%s,"params":%s}\n' % (id_member, _dump(method), params)
+
+
+def result_line(request_id: Id | None, result: bytes) -> bytes:
+    """A success. `result` is JSON already."""
+    return b'{"jsonrpc":"2.0","id":%s,"result":%s}\n' % (_dump(request_id), result)
+
+
+def error_line(request_id: Id | None, error: RpcError) -> bytes:
+    body = _dump({"code": int(error.code), "message": error.message})
+    return b'{"jsonrpc":"2.0","id":%s,"error":%s}\n' % (_dump(request_id), body)
+
+
+def _dump(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise RpcError(Code.PARSE_ERROR, f"{name} is not JSON: numbers must be finite")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+
+
+def _parse_object(line: bytes | TooLong) -> dict[str, object]:
+    if isinstance(line, TooLong):
+        raise RpcError(Code.INVALID_REQUEST, f"line is longer than {line.limit_bytes} bytes")
+    try:
+        value = _DECODER.decode(line.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise RpcError(Code.PARSE_ERROR, f"not UTF-8 at byte {error.start}") from None
+    except ValueError as error:
+        raise RpcError(Code.PARSE_ERROR, f"not JSON: {error}") from None
+    except RecursionError:
+        raise RpcError(Code.INVALID_REQUEST, _TOO_DEEP) from None
+    if line.count(b"[") + line.count(b"{") > MAX_DEPTH and _too_deep(value):
+        raise RpcError(Code.INVALID_REQUEST, _TOO_DEEP)
+    if not isinstance(value, dict):
+        raise RpcError(Code.INVALID_REQUEST, "expected one JSON object; batches are not served")
+    return value
+
+
+def _too_deep(value: object, depth: int = 1) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return depth > MAX_DEPTH or any(_too_deep(child, depth + 1) for child in children)
+
+
+def _parse_id(value: object) -> Id | None:
+    if value is None or isinstance(value, str) or (type(value) is int and 0 <= value <= MAX_ID):
+        return value
+    raise RpcError(Code.INVALID_REQUEST, "id must be an unsigned integer or a string")
+
+
+def _as_request(request_id: Id | None, members: dict[str, object]) -> Request:
+    if unknown := members.keys() - {"jsonrpc", "id", "method", "params"}:
+        raise RpcError(Code.INVALID_REQUEST, f"unknown member {min(unknown)[:80]!r}")
+    if members.get("jsonrpc") != "2.0":
+        raise RpcError(Code.INVALID_REQUEST, 'jsonrpc must be "2.0"')
+    method = members.get("method")
+    if not isinstance(method, str):
+        raise RpcError(Code.INVALID_REQUEST, "method must be a string")
+    return Request(request_id, method, members.get("params"))

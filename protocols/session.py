@@ -1,0 +1,84 @@
+"""What every socket answers: who the daemon is, and who is calling."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from protocols import stamp
+from protocols.errors import Code, RpcError
+from protocols.method import Method, Via
+from protocols.shapes import Empty, Maybe, Params, Result
+
+API_VERSION = 41
+OLDEST_CLIENT = 16
+
+
+class Rank(StrEnum):
+    """The classes of driver, highest first."""
+
+    GAMEPAD = "gamepad"
+    LOCAL = "local"
+    APP = "app"
+    NETWORK = "network"
+    FLOCK = "flock"
+
+    def outranks(self, other: "Rank") -> bool:
+        return _ORDER[self] < _ORDER[other]
+
+
+_ORDER = {rank: place for place, rank in enumerate(Rank)}
+
+
+class Hello(Params):
+    api_version: Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Welcome(Result):
+    api_version: int
+    daemon_version: str | None = None
+    revision: str | None = None
+    implementation: Maybe[str] = None
+
+
+class Peer(Params):
+    """Whom a connection speaks for."""
+
+    rank: Rank
+    name: Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{C}]*$")]
+
+
+class Identity(Result):
+    """`run/<service>/identity.json`: what a daemon is actually running."""
+
+    format_version: int = 1
+    service: str
+    version: str
+    revision: Maybe[str] = None
+    built_at: Maybe[str] = None
+    exe: Maybe[str] = None
+    pid: int
+
+
+def welcome(hello: Hello) -> Welcome:
+    if hello.api_version < OLDEST_CLIENT:
+        raise RpcError(
+            Code.PROTOCOL_MISMATCH,
+            f"this robot speaks API {API_VERSION} and serves clients from {OLDEST_CLIENT} up; "
+            f"yours speaks {hello.api_version}: update the client",
+        )
+    return Welcome(
+        api_version=API_VERSION,
+        daemon_version=stamp.VERSION,
+        revision=stamp.REVISION,
+        implementation="ducktroupe",
+    )
+
+
+# fmt: off
+HELLO = Method("hello", Hello, Welcome, "Compare API versions. Optional.",
+               service=None, via=Via.BLE | Via.NETWORK)
+DECLARE = Method("peer.declare", Peer, Empty,
+                 "Give this connection's class and name. Once, before any call but `hello`.",
+                 service=None, ours=True)
+# fmt: on

@@ -1,0 +1,56 @@
+"""The three kinds of model: what a caller sends, what it gets back, and what a person writes."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+T = TypeVar("T")
+
+Maybe = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
+"""A member that is left out when it is None. A plain `T | None` is sent as null."""
+
+Vector = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]
+
+
+class Shape(BaseModel):
+    # Validators are built on first use, so a short-lived command pays only for what it calls.
+    model_config = ConfigDict(
+        frozen=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
+
+
+class Params(Shape):
+    """Input from outside: exact types, finite numbers and no unknown members."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+
+class Result(Shape):
+    """Output. Readers ignore members that they do not know, so results can grow."""
+
+
+class Section(Params):
+    """A table in a file that a person edits."""
+
+
+class NoParams(Params):
+    """For a method that takes nothing, and ignores whatever it is given."""
+
+
+class Empty(Result):
+    """For a method with nothing to report."""
+
+
+def explain(error: ValidationError) -> str:
+    """Name each member at fault, and never its value, which may be a secret."""
+    causes = []
+    for fault in error.errors(include_input=False, include_url=False)[:5]:
+        member = ".".join(map(str, fault["loc"]))[:80]
+        cause = "unknown member" if fault["type"] == "extra_forbidden" else fault["msg"]
+        causes.append(f"{member}: {cause}" if member else cause)
+    return "; ".join(causes)

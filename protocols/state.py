@@ -1,0 +1,123 @@
+"""The `robot.state` stream."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from protocols.method import Event, Lane, Method, Via
+from protocols.services import ROBOTD
+from protocols.session import Rank
+from protocols.shapes import Maybe, Params, Quaternion, Result, Vector
+
+
+class Limit(StrEnum):
+    """Why the robot is doing less than it was asked."""
+
+    DEADMAN = "deadman"
+    JOINT_RANGE = "joint_range"
+    NOT_FINITE = "not_finite"
+    SPEED = "speed"
+    THERMAL = "thermal"
+    BATTERY = "battery"
+    LIMP_FALL = "limp_fall"
+    SHUTDOWN = "shutdown"
+    HALT = "halt"
+    HARDWARE = "hardware"
+    DEPTH = "depth"
+
+
+class Driver(Result):
+    rank: Rank
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name} [{self.rank}]"
+
+
+class Motion(Result):
+    """Twists as `[vx, vy, vyaw]`. `requested` is exactly what was sent."""
+
+    requested: Vector
+    applied: Vector
+    limited_by: Annotated[tuple[str, ...], Field(exclude_if=lambda limits: not limits)] = ()
+
+
+class Safety(Result):
+    fallen: bool
+    limp: bool
+    gravity: Vector
+    gain: int | None = None
+    picked_up: bool = False
+
+
+class Loop(Result):
+    hz: float
+    missed: int
+
+
+class Odometry(Result):
+    position: Vector
+    yaw: float
+
+
+class Imu(Result):
+    gyro: Vector
+    quat: Quaternion
+
+
+class Frame(Result):
+    pos: Vector
+    quat: Quaternion
+
+
+class Frames(Result):
+    """Sensor poses in the trunk frame. Each sensor looks along its own +z, with +x right."""
+
+    camera: Frame
+    tof: Frame
+
+
+class State(Result):
+    t: float
+    t_ns: int
+    move: Motion
+    head: tuple[float, float, float, float]
+    policy: str
+    safety: Safety
+    loop: Loop
+    joints: tuple[float, ...]
+    targets: tuple[float, ...]
+    velocities: Maybe[tuple[float, ...]] = None
+    currents_ma: Maybe[tuple[float, ...]] = None
+    odom: Odometry
+    imu: Maybe[Imu] = None
+    frames: Maybe[Frames] = None
+    skeleton: Maybe[tuple[Frame, ...]] = None
+    holder: Maybe[Driver] = None
+    head_holder: Maybe[Driver] = None
+    halted_by: Maybe[Driver] = None
+
+
+class Subscribe(Params):
+    hz: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+
+
+class Subscribed(Result):
+    """Policy file names by slot. Clients take any other string member here for a skill."""
+
+    accepted: bool
+    walk: Maybe[str] = None
+    stand: Maybe[str] = None
+    sitstand: Maybe[str] = None
+    ground_pick: Maybe[str] = None
+    unavailable: Maybe[str] = None
+    skills: Maybe[tuple[str, ...]] = None
+
+
+# fmt: off
+STATE = Event("robot.state", State, "The robot at one tick.", perishable=True)
+SUBSCRIBE = Method("robot.subscribe", Subscribe, Subscribed,
+                   "Stream `robot.state` at `hz`, or at every tick. A repeat changes the rate.",
+                   service=ROBOTD, via=Via.NETWORK, lane=Lane.STREAM, streams=STATE)
+# fmt: on

@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One row of the benchmark table."""
+
+    name: str
+    value: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+    beside: str = ""
+    """What it was compared with, in the same run."""
+
+    @property
+    def target(self):
+        if self.at_most is not None:
+            return f"≤ {self.at_most:g}"
+        return "" if self.at_least is None else f"≥ {self.at_least:g}"
+
+    @property
+    def missed(self):
+        too_high = self.at_most is not None and self.value > self.at_most
+        return too_high or (self.at_least is not None and self.value < self.at_least)
+
+
+def percentile(values, percent):
+    return sorted(values)[min(len(values) - 1, int(len(values) * percent / 100))]
+
+
+def pss_mb(processes):
+    return sum(process.memory_full_info().pss for process in processes) / 1e6
+
+
+def cpu_s(processes):
+    """Time on a core, from the scheduler's own count: clock ticks are too coarse."""
+    total_ns = 0
+    for process in processes:
+        for thread in process.threads():
+            with open(f"/proc/{process.pid}/task/{thread.id}/schedstat") as file:  # noqa: PTH123
+                total_ns += int(file.read().split()[0])
+    return total_ns / 1e9

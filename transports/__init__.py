@@ -1,0 +1,1 @@
+"""Adapters that turn JSON-RPC from outside into actor messages. They own nothing."""

@@ -1,0 +1,1 @@
+"""The update engine and the release builder. Synchronous, and free of the actor runtime."""
