@@ -1,0 +1,1 @@
+"""The duck as numbers: joints, geometry and kinematics. Pure Python, for any service."""

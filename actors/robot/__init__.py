@@ -1,0 +1,1 @@
+"""robotd: the control loop, and the only code that moves the robot."""

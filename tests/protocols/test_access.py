@@ -1,0 +1,58 @@
+import pytest
+
+from protocols import robot, table
+from protocols.access import Access, Account
+from protocols.errors import RpcError
+from protocols.method import Via
+from protocols.session import Peer, Rank
+
+
+def account(user):
+    return Account(1, 1000, user, frozenset({44}), frozenset({"staff"}), privileged=False)
+
+
+def allowed(user, method, access):
+    try:
+        account(user).check_call(method, access)
+    except RpcError:
+        return False
+    return True
+
+
+def test_anyone_admitted_may_read_and_stop_but_not_move():
+    verdicts = [allowed("guest", m, Access()) for m in (robot.HEALTH, robot.STOP, robot.MOVE)]
+    assert verdicts == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        {"allow_users": ("owner",)},
+        {"allow_uids": (1000,)},
+        {"allow_groups": ("staff",)},
+        {"allow_gids": (44,)},
+    ],
+)
+def test_each_kind_of_listing_lets_an_account_move(listing):
+    assert allowed("owner", robot.MOVE, Access(**listing))
+
+
+def test_a_listed_gateway_gets_no_more_than_its_transport_carries():
+    access = Access(allow_users=("mediad",))
+    for method in table.METHODS.values():
+        if not (method.effect.open_to_all or "mediad" in method.trusts):
+            assert allowed("mediad", method, access) == bool(method.via & Via.NETWORK)
+
+
+@pytest.mark.parametrize(
+    ("user", "highest"),
+    [("padd", "gamepad"), ("owner", "local"), ("btd", "app"), ("mediad", "network")],
+)
+def test_an_account_caps_the_class_that_it_can_claim(user, highest):
+    for rank in Rank:
+        claim = Peer(rank=rank, name="peer")
+        if rank.outranks(Rank(highest)):
+            with pytest.raises(RpcError, match="may not claim"):
+                account(user).check_claim(claim)
+        else:
+            account(user).check_claim(claim)

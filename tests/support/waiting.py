@@ -1,0 +1,25 @@
+import os
+import shutil
+import time
+
+import pytest
+
+
+def wait_for(condition, what="the condition", timeout_s=60):
+    """Poll until `condition()` is truthy, and return its value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return value
+
+
+def require(present, reason):
+    """A missing part skips a test on a laptop, and fails it in CI."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def require_program(name):
+    require(shutil.which(name), f"{name} is not installed")
+    return shutil.which(name)
