@@ -16,6 +16,44 @@ _ROWS = (
         ping_s=0.25,
         stop_s=10.0,
     ),
+    System(
+        "configd",
+        "Owns wifi, the robot's name and secrets, Bluetooth bonds and power.",
+        settings="actors.config.settings.load",
+        workers=(SOCKET, Worker("config", "actors.config.actor.ConfigActor")),
+        service=services.CONFIGD,
+    ),
+    System(
+        "updaterd",
+        "Verifies, installs and rolls back releases.",
+        settings="actors.updates.settings.load",
+        workers=(
+            SOCKET,
+            Worker("updates", "actors.updates.actor.UpdatesActor"),
+            Worker("job", "actors.updates.job.JobActor", on_demand=True),
+        ),
+        service=services.UPDATERD,
+    ),
+    System(
+        "btd",
+        "Carries part of the API over Bluetooth LE.",
+        settings="transports.ble.settings.load",
+        workers=(Worker("ble", "transports.ble.actor.BleActor"),),
+    ),
+    System(
+        "padd",
+        "Drives the robot from a gamepad.",
+        settings="transports.gamepad.settings.load",
+        workers=(SOCKET, Worker("gamepad", "transports.gamepad.actor.GamepadActor")),
+        service=services.PADD,
+    ),
+    System(
+        "tofd",
+        "Publishes the head's depth matrix.",
+        settings="actors.sensors.depth.settings.load",
+        workers=(SOCKET, Worker("depth", "actors.sensors.depth.actor.DepthActor")),
+        service=services.TOFD,
+    ),
 )
 
 SYSTEMS = {system.name: system for system in _ROWS}

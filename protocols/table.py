@@ -7,7 +7,19 @@ from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Event, Method
 from protocols.services import Service
 
-NAMESPACES = ("session", "robot", "state")
+NAMESPACES = (
+    "session",
+    "robot",
+    "state",
+    "update",
+    "net",
+    "system",
+    "consent",
+    "pad",
+    "pad_input",
+    "tof",
+    "world",
+)
 
 Row = TypeVar("Row", AnyMethod, Event[Any])
 

@@ -1,0 +1,1 @@
+"""`pad.status`, `pad.pair` and `pad.forget`."""
