@@ -1,1 +1,103 @@
-"""Tokens and consent."""
+"""`token.*` and `consent.*`: who may reach the robot over the network, and what they may see."""
+
+import hashlib
+import hmac
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from protocols.method import Effect, Event, Lane, Method
+from protocols.net import Removed
+from protocols.services import CONFIGD
+from protocols.shapes import NoParams, Params, Result
+
+MAX_TOKENS = 64
+GRANTS_REPEAT_S = 5.0
+
+TokenName = Annotated[str, Field(min_length=1, max_length=40, pattern=r"^[^\p{C}\p{Zl}\p{Zp}]*$")]
+
+
+def digest(secret: str) -> str:
+    """What is kept of a token. It is 192 random bits, so it needs neither salt nor stretching."""
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
+
+
+class TokenKind(StrEnum):
+    VIEW = "view"
+    DRIVE = "drive"
+
+
+class Token(Result):
+    name: str
+    """Unique on this robot."""
+    kind: TokenKind
+    created_at: int
+
+
+class HashedToken(Token):
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", repr=False)]
+
+
+class NewToken(Token):
+    token: Annotated[str, Field(repr=False)]
+    """Shown this once."""
+
+
+class Tokens(Result):
+    tokens: tuple[Token, ...]
+
+
+class CreateToken(Params):
+    kind: TokenKind
+    name: TokenName | None = None
+    """Without one it is numbered, as in `view-1`."""
+
+
+class RevokeToken(Params):
+    name: TokenName
+
+
+class SetConsent(Params):
+    granted: bool
+
+
+class Consent(Result):
+    granted: bool = False
+    """Remote peers may use the camera and the microphone."""
+    changed_at: int | None = None
+
+
+class Grants(Result):
+    """All that a network transport needs to admit a peer. `Grants()` admits nobody."""
+
+    consent: bool = False
+    tokens: tuple[HashedToken, ...] = ()
+
+    def check(self, secret: str) -> HashedToken | None:
+        """The token that a peer has presented. Its session may last while that is in `tokens`."""
+        offered = digest(secret)
+        return next((t for t in self.tokens if hmac.compare_digest(t.sha256, offered)), None)
+
+
+_CHANGES = Effect.CHANGES
+
+# fmt: off
+CREATE_TOKEN = Method("token.create", CreateToken, NewToken,
+                      "Make a token that views or drives. Only its hash is kept.",
+                      service=CONFIGD, effect=_CHANGES, ours=True)
+LIST_TOKENS = Method("token.list", NoParams, Tokens, "Each token's name, kind and age.",
+                     service=CONFIGD, ours=True)
+REVOKE_TOKEN = Method("token.revoke", RevokeToken, Removed, "Delete a token, and end its sessions.",
+                      service=CONFIGD, effect=_CHANGES, ours=True)
+SET_CONSENT = Method("consent.set", SetConsent, Consent,
+                     "Open the camera and microphone to remote peers, or close them.",
+                     service=CONFIGD, effect=_CHANGES, ours=True)
+CONSENT_STATUS = Method("consent.status", NoParams, Consent, "Whether consent is given.",
+                        service=CONFIGD, ours=True)
+GRANTS = Event("consent.grants", Grants,
+               "Consent and the tokens' hashes, whole: at each change, and every 5 s.", ours=True)
+SUBSCRIBE = Method("consent.subscribe", NoParams, Grants, "The grants now, then `consent.grants`.",
+                   service=CONFIGD, effect=Effect.REVEALS, trusts=("mediad",), lane=Lane.STREAM,
+                   streams=GRANTS, ours=True)
+# fmt: on

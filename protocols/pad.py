@@ -1,1 +1,81 @@
-"""`pad.status`, `pad.pair` and `pad.forget`."""
+"""`pad.status`, `pad.pair` and `pad.forget`: the bonds with Bluetooth gamepads."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from protocols.method import Effect, Lane, Method, Via
+from protocols.net import Removed
+from protocols.services import CONFIGD
+from protocols.shapes import Maybe, NoParams, Params, Result
+from protocols.system import Device, Mac, UnitState
+
+DEFAULT_SEARCH_S = 15
+MAX_SEARCH_S = 120
+BOND_TIMEOUT_S = 40.0
+
+
+class Pad(Result):
+    mac: str
+    name: str
+    paired: bool
+    trusted: bool
+    connected: bool
+
+
+class PadStatus(Result):
+    pads: tuple[Pad, ...]
+    driver: UnitState
+    """The state of padd."""
+    unavailable: Maybe[str] = None
+    """Ours: why Bluetooth could not be asked."""
+
+
+class Pair(Params):
+    mac: Mac | None = None
+    """Without one, the only gamepad that is in pairing mode."""
+    timeout_seconds: Annotated[int, Field(ge=0)] | None = None
+    """How long to search: 15 unless given, and never more than 120."""
+
+    @property
+    def search_s(self) -> int:
+        given = self.timeout_seconds
+        return DEFAULT_SEARCH_S if given is None else min(given, MAX_SEARCH_S)
+
+
+class PairFailure(StrEnum):
+    NOT_FOUND = "not_found"
+    AMBIGUOUS = "ambiguous"
+    TIMEOUT = "timeout"
+    NO_ADAPTER = "no_adapter"
+    REJECTED = "rejected"
+    OTHER = "other"
+
+
+class Paired(Result):
+    outcome: Literal["paired"] = "paired"
+    pad: Pad
+
+
+class NotPaired(Result):
+    outcome: Literal["failed"] = "failed"
+    reason: PairFailure
+    detail: str | None = None
+
+
+PairOutcome = Paired | NotPaired
+
+_REMOTE = Via.BLE | Via.NETWORK
+
+# fmt: off
+STATUS = Method("pad.status", NoParams, PadStatus, "The bonded gamepads, and padd's state.",
+                service=CONFIGD, via=_REMOTE)
+PAIR: Method[Pair, PairOutcome] = Method(
+    "pad.pair", Pair, PairOutcome,  # type: ignore[arg-type]
+    "Find a gamepad in pairing mode, bond with it and trust it.",
+    service=CONFIGD, effect=Effect.CHANGES, via=Via.BLE, lane=Lane.OPERATION,
+    timeout_s=MAX_SEARCH_S + BOND_TIMEOUT_S + 20, params_optional=True)
+FORGET = Method("pad.forget", Device, Removed, "Drop a gamepad's bond.",
+                service=CONFIGD, effect=Effect.CHANGES, via=_REMOTE, timeout_s=10.0)
+# fmt: on
