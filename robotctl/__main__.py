@@ -1,0 +1,34 @@
+"""The `robotctl` program."""
+
+import io
+import os
+import sys
+
+
+def main() -> None:
+    try:
+        _run()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run() -> None:
+    # Looking for pydantic plugins reads the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+    from robotctl.cli import exits, output, tree
+
+    try:
+        tree.app(prog_name="robotctl")
+    except Exception as error:
+        if not (diagnosis := exits.diagnose(error)):
+            raise
+        message, status = diagnosis
+        output.note(*(f"robotctl: {line}" for line in message.split("\n")))
+        sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""Sends an intent, and reports whether the robot took it."""
+
+from protocols.method import Method, P
+from protocols.robot import Intent
+from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.output import say, say_json
+from robotctl.cli.target import call
+
+
+def intend(method: Method[P, Intent], params: P | None, as_json: bool, done: str) -> None:
+    report(call(method, params), as_json, done)
+
+
+def report(intent: Intent, as_json: bool, done: str) -> None:
+    if as_json:
+        say_json(intent)
+    if not intent.accepted:
+        raise CommandError(f"refused: {intent.reason or 'no reason given'}", Exit.REFUSED)
+    if not as_json:
+        say(intent.reason or done)

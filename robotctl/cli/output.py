@@ -1,0 +1,55 @@
+"""Results go to stdout, and everything else to stderr. No text can steer the terminal."""
+
+import json
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+from pydantic_core import to_jsonable_python
+
+Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
+
+_JOINERS = "\u200c\u200d"  # Emoji and several scripts are spelt with them.
+
+
+def safe(text: object) -> str:
+    """One line, with control characters and direction overrides spelt out."""
+    return "".join(ascii(c)[1:-1] if _steers(c) else c for c in str(text))
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(safe(line), flush=True)
+
+
+def note(*lines: str) -> None:
+    """Progress, a warning or an error."""
+    for line in lines:
+        print(safe(line), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    """Models, and lists or dicts of them, on one line."""
+    print(json.dumps(to_jsonable_python(value)), flush=True)
+
+
+def show(value: object, as_json: bool, lines: str | Iterable[str]) -> None:
+    """A command's result: `value` for a program, or `lines` for a person."""
+    if as_json:
+        say_json(value)
+    else:
+        say(*([lines] if isinstance(lines, str) else lines))
+
+
+def columns(rows: Iterable[Sequence[object]]) -> list[str]:
+    """Rows of equal length as aligned lines. None shows as a dash."""
+    cells = [["-" if cell is None else safe(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _steers(character: str) -> bool:
+    category = unicodedata.category(character)
+    return category in ("Cc", "Cf", "Cs", "Zl", "Zp") and character not in _JOINERS

@@ -1,0 +1,80 @@
+"""The robot that this run of robotctl talks to, as the global flags choose it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from protocols import session
+from protocols.method import E, Event, Method, P, R
+from protocols.services import ROBOTD, Layout, Service
+from robotctl import locate
+from robotctl.channel import UnixChannel
+from robotctl.cli.output import note
+from robotctl.connection import Connection
+
+
+@dataclass
+class Flags:
+    root: Path | None = None
+    duck: int | None = None
+    sockets: dict[str, Path] = field(default_factory=dict)
+
+
+FLAGS = Flags()
+
+
+def named_root() -> Path | None:
+    """`--root` or ROBOT_ROOT as it was given, for a command that makes a root."""
+    return locate.named_root(FLAGS.root)
+
+
+def layout() -> Layout:
+    """The robot's files."""
+    return locate.find_robot(FLAGS.root, FLAGS.duck)
+
+
+def dial(service: Service) -> Connection:
+    """A connection on which nothing has been said yet."""
+    robot = layout()
+    path = FLAGS.sockets.get(service.name) or locate.socket_of(service, robot)
+    return Connection(
+        lambda: UnixChannel(path),
+        f"{service.name} at {path}",
+        lambda: locate.how_to_start(service, robot),
+    )
+
+
+def connect(service: Service, timeout_s: float | None = None) -> Connection:
+    """A connection that has said `hello`. Close it, or use `with`."""
+    connection = dial(service)
+    try:
+        welcome = connection.hello(timeout_s)
+    except BaseException:
+        connection.close()
+        raise
+    if welcome and welcome.api_version != session.API_VERSION:
+        note(
+            f"warning: {service.name} speaks API {welcome.api_version} and this robotctl "
+            f"speaks {session.API_VERSION}: some commands may fail"
+        )
+    return connection
+
+
+def call(method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None) -> R:
+    """One call, on a connection of its own."""
+    with connect(method.service or ROBOTD) as connection:
+        return connection.call(method, params, timeout_s=timeout_s)
+
+
+def stream(
+    method: Method[P, Any],
+    event: Event[E],
+    params: P | None = None,
+    *,
+    timeout_s: float | None = None,
+) -> Iterator[E]:
+    """Subscribe, and yield each event. With `timeout_s`, a longer silence is an error."""
+    with connect(method.service or ROBOTD) as connection:
+        connection.subscribe(method, params)
+        yield from connection.events(event, timeout_s)

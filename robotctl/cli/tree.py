@@ -1,0 +1,119 @@
+"""The tree of commands, with the flags that apply to all of them."""
+
+import os
+from difflib import get_close_matches
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer._click import Command, Context
+from typer.core import TyperGroup
+
+from protocols import stamp
+from protocols.services import CONFIGD, PADD, ROBOTD, ROOT_VARIABLE, TOFD, UPDATERD, Service
+from robotctl import commands
+from robotctl.cli.target import FLAGS
+
+_PANEL = "Which robot"
+
+
+class LazyGroup(TyperGroup):
+    """Each file in `robotctl.commands` is a command, imported when it is used."""
+
+    def list_commands(self, ctx: Context) -> list[str]:
+        files = [file for folder in commands.__path__ for file in os.listdir(folder)]  # noqa: PTH208
+        names = [file[:-3] for file in files if file.endswith(".py") and file[0] not in "_."]
+        return sorted(name.replace("_", "-") for name in names)
+
+    def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}")
+        holder = typer.Typer(add_completion=False)
+        if hasattr(module, "app"):
+            holder.add_typer(module.app, name=cmd_name, no_args_is_help=True)
+        else:
+            holder.command(cmd_name)(module.command)
+        command = typer.main.get_group(holder).commands[cmd_name]
+        self._lend_flags(command)
+        return command
+
+    def resolve_command(
+        self, ctx: Context, args: list[str]
+    ) -> tuple[str | None, Command | None, list[str]]:
+        names = self.list_commands(ctx)
+        mistyped = args[0] not in names and not ctx.resilient_parsing
+        if mistyped and (nearest := get_close_matches(args[0], names, n=1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {nearest[0]!r}?")
+        return super().resolve_command(ctx, args)
+
+    def _lend_flags(self, command: Command) -> None:
+        """The global flags work after a command's name too, unless it has its own of that name."""
+        taken = {flag for param in command.params for flag in param.opts}
+        names = {param.name for param in command.params}
+        for param in self.params:
+            is_global = getattr(param, "rich_help_panel", None) == _PANEL
+            if is_global and taken.isdisjoint(param.opts) and param.name not in names:
+                command.params.append(param)
+        for child in getattr(command, "commands", {}).values():
+            self._lend_flags(child)
+
+
+def _flag(name: str, metavar: str, summary: str, keep: Any, **limits: Any) -> Any:
+    def keep_if_given(value: Any) -> None:
+        if value is not None:
+            keep(value)
+
+    return typer.Option(
+        name,
+        metavar=metavar,
+        help=summary,
+        callback=keep_if_given,
+        expose_value=False,
+        rich_help_panel=_PANEL,
+        **limits,
+    )
+
+
+def _setting(name: str, metavar: str, summary: str, **limits: Any) -> Any:
+    return _flag(f"--{name}", metavar, summary, lambda value: setattr(FLAGS, name, value), **limits)
+
+
+def _socket(name: str, service: Service) -> Any:
+    summary = f"Reach {service.name} here instead."
+    return _flag(name, "PATH", summary, lambda path: FLAGS.sockets.update({service.name: path}))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"robotctl {stamp.describe()}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=LazyGroup,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_ROOT_HELP = f"A robot's or a simulator's folder. Also ${ROOT_VARIABLE}."
+
+
+@app.callback()
+def robotctl(
+    root: Annotated[Path | None, _setting("root", "DIR", _ROOT_HELP)] = None,
+    duck: Annotated[int | None, _setting("duck", "N", "Which simulated duck.", min=1)] = None,
+    socket: Annotated[Path | None, _socket("--socket", UPDATERD)] = None,
+    robot_socket: Annotated[Path | None, _socket("--robot-socket", ROBOTD)] = None,
+    config_socket: Annotated[Path | None, _socket("--config-socket", CONFIGD)] = None,
+    pad_socket: Annotated[Path | None, _socket("--pad-socket", PADD)] = None,
+    tof_socket: Annotated[Path | None, _socket("--tof-socket", TOFD)] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Print this build."),
+    ] = False,
+) -> None:
+    """Drive, inspect and update a Microduck: this board, or else the running simulation."""

@@ -1,0 +1,73 @@
+"""Finds the robot: the board that this runs on, or a duck in the running simulation."""
+
+import os
+import stat
+from pathlib import Path
+
+from protocols.services import ROBOTD, ROOT_VARIABLE, WORLD, Layout, Service
+
+BOARD = Layout(Path("/"))
+# Leaves room for `ducktroupe-<uid>/duck-NN/run/mediad/media.sock` within a socket's 107 bytes.
+_MAX_TMPDIR_BYTES = 48
+
+
+def default_sim_root() -> Path:
+    """Where the simulator runs unless told. Made on demand, and private to this user."""
+    root = _sim_root()
+    root.mkdir(mode=0o700, exist_ok=True)
+    if not _is_private(root):
+        raise PermissionError(
+            f"{root} is not a folder that only you can open: remove it, or give --root"
+        )
+    return root
+
+
+def named_root(root: str | Path | None = None) -> Path | None:
+    """The root that the user chose, by argument or in the environment."""
+    chosen = root or os.environ.get(ROOT_VARIABLE)
+    return Path(chosen).expanduser().absolute() if chosen else None
+
+
+def find_robot(root: str | Path | None = None, duck: int | None = None) -> Layout:
+    """`root` may be a robot's or a simulator's, in which `duck` counts from 1."""
+    folder = named_root(root)
+    if folder is None:
+        # Anyone can plant a socket in a shared /tmp, so a stranger's folder is never a simulation.
+        simulated = duck is not None or not is_installed(BOARD)
+        folder = _sim_root() if simulated and _is_private(_sim_root()) else BOARD.root
+    if duck is not None or os.path.isdir(folder / "duck-1"):  # noqa: PTH112 - this never raises
+        return Layout(folder / f"duck-{duck or 1}")
+    return Layout(folder)
+
+
+def socket_of(service: Service, robot: Layout) -> Path:
+    """The world's socket lies beside the ducks' folders, and every other inside one."""
+    return Layout(robot.root.parent).socket(WORLD) if service == WORLD else robot.socket(service)
+
+
+def is_installed(robot: Layout) -> bool:
+    return any(map(os.path.exists, (robot.config, robot.socket(ROBOTD))))
+
+
+def how_to_start(service: Service, robot: Layout) -> str:
+    """What to do about a service that is not answering."""
+    if robot == BOARD and is_installed(robot):
+        return f'see "systemctl status {service.name}" and "journalctl -u {service.name}"'
+    if socket_of(WORLD, robot).is_socket():
+        return "see the simulator's output"
+    return 'start a simulated robot with "robotctl sim", or name a robot with --root'
+
+
+def _sim_root() -> Path:
+    temporary = os.environ.get("TMPDIR", "")
+    if not temporary.startswith("/") or len(os.fsencode(temporary)) > _MAX_TMPDIR_BYTES:
+        temporary = "/tmp"
+    return Path(temporary, f"ducktroupe-{os.getuid()}")
+
+
+def _is_private(folder: Path) -> bool:
+    try:
+        found = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
