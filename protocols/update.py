@@ -1,1 +1,254 @@
-"""`update.*`."""
+"""`update.*`: checking for, installing and rolling back releases. Times are Unix seconds."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import ConfigDict, Field
+
+from protocols.method import Effect, Event, Lane, Method, Via
+from protocols.release import Version
+from protocols.services import UPDATERD
+from protocols.shapes import Empty, Maybe, NoParams, Params, Result
+
+ComponentName = Annotated[str, Field(max_length=64)]
+
+
+class Phase(StrEnum):
+    IDLE = "idle"
+    PREFLIGHT = "preflight"
+    CHECKING = "checking"
+    DOWNLOADING = "downloading"
+    VERIFYING = "verifying"
+    EXTRACTING = "extracting"
+    RUNNING_PRE_HOOK = "running_pre_hook"
+    SWAPPING = "swapping"
+    RUNNING_POST_HOOK = "running_post_hook"
+    APPLYING = "applying"
+    HEALTH_GATE = "health_gate"
+    COMMITTING = "committing"
+    ROLLING_BACK = "rolling_back"
+
+
+class Exact(Params):
+    exact: Version
+
+
+class StagingExact(Params):
+    staging_exact: Version
+
+
+class Ref(Params):
+    ref: Annotated[str, Field(max_length=128, pattern=r"^[\w+-]+([./][\w+-]+)*$")]
+
+
+Target = Literal["latest", "staging"] | Exact | StagingExact | Ref
+
+
+class Component(Params):
+    component: ComponentName
+
+
+class ApplyOptions(Params):
+    dry_run: bool = False
+    interrupt_sessions: bool = False
+    from_dir: Maybe[Annotated[str, Field(max_length=4096, pattern=r"^/[^\x00]*$")]] = None
+    """A folder on the robot to use in place of the source. It is verified all the same."""
+
+
+class Apply(Component):
+    target: Target
+    options: ApplyOptions = ApplyOptions()
+
+
+class Select(Component):
+    version: Version
+
+
+class Pin(Component):
+    version: Version | None = None
+
+
+class Log(Params):
+    limit: Annotated[int, Field(ge=0)]
+
+
+class Show(Params):
+    run: Annotated[int, Field(ge=0, lt=2**64)] | None = None
+
+
+class UpToDate(Result):
+    state: Literal["up_to_date"] = "up_to_date"
+    installed: str
+
+
+class Available(Result):
+    state: Literal["available"] = "available"
+    installed: str | None
+    candidate: str
+    mandatory: bool
+    changelog: str | None
+
+
+class Incompatible(Result):
+    state: Literal["incompatible"] = "incompatible"
+    candidate: str
+    reason: str
+
+
+Verdict = UpToDate | Available | Incompatible
+
+
+class Applied(Result):
+    outcome: Literal["applied"] = "applied"
+    from_: Annotated[str | None, Field(alias="from")]
+    to: str
+
+
+class AlreadyCurrent(Result):
+    outcome: Literal["already_current"] = "already_current"
+    version: str
+    stale: Maybe[tuple[str, ...]] = None
+    """Units that were running another release, and have been restarted."""
+
+
+class DryRunPassed(Result):
+    outcome: Literal["dry_run_passed"] = "dry_run_passed"
+    candidate: str
+
+
+class RolledBack(Result):
+    outcome: Literal["rolled_back"] = "rolled_back"
+    attempted: str
+    reverted_to: str | None
+    reason: str
+
+
+class Stuck(Result):
+    """The release failed, and there is no other to go back to."""
+
+    outcome: Literal["stuck"] = "stuck"
+    version: str
+    reason: str
+
+
+Outcome = Applied | AlreadyCurrent | DryRunPassed | RolledBack | Stuck
+
+
+class Ending(Result):
+    kind: Literal["success", "rolled_back", "aborted"]
+    reason: Maybe[str] = None
+
+
+class Entry(Result):
+    """A line of the history. After a rollback, `to` is the release that failed."""
+
+    at: int
+    component: str
+    from_: Annotated[str | None, Field(alias="from")]
+    to: str | None
+    outcome: Ending
+    run: Maybe[int] = None
+    requested_by: Maybe[str] = None
+    format_version: int = 1
+
+
+class CheckAttempt(Result):
+    at: int
+    error: Maybe[str] = None
+
+
+class Status(Result):
+    component: str
+    installed: str | None
+    phase: Phase
+    healthy: bool | None
+    """Null when robotd does not answer, or is not this component's probe."""
+    degraded: Maybe[bool] = None
+    reason: Maybe[str] = None
+    pinned: str | None
+    last_attempt: Entry | None
+    last_checked: int | None
+    """When the source last gave a good answer."""
+    last_check_attempt: Maybe[CheckAttempt] = None
+    settings_error: Maybe[str] = None
+    """Ours: why `updater.toml` is being ignored."""
+
+
+class Installed(Result):
+    version: str
+    active: bool
+    golden: bool
+    source_revision: str | None
+    known_bad: Maybe[bool] = None
+    """Ours: it was rolled back the last time that it was tried."""
+
+
+class RunEvent(Result):
+    """One step of a run. Its other members depend on `event`.
+
+    `began`: component, target, installed, source, requested_by. `phase`: phase, detail.
+    `manifest`: version, sha256, bytes, url, signed_by, source_revision. `hook`: hook, exit_code,
+    output. `unit`: unit, action, detail. `health`: passed, detail. `note`: text.
+    `ended`: outcome, summary. `truncated`: dropped.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    at: int
+    event: str
+
+
+class Transcript(Result):
+    run: int
+    component: str
+    events: tuple[RunEvent, ...]
+    available: tuple[int, ...]
+
+
+class Progress(Result):
+    component: str
+    phase: Phase
+    percent: int | None = None
+    detail: str | None = None
+
+
+# A row's result is typed as a class, and a union is not one.
+_VERDICT = cast(type[Verdict], Verdict)
+_OUTCOME = cast(type[Outcome], Outcome)
+_READ = Via.BLE | Via.NETWORK
+_JOB: dict[str, Any] = {
+    "service": UPDATERD,
+    "effect": Effect.CHANGES,
+    "lane": Lane.OPERATION,
+    "timeout_s": 6 * 3600.0,
+}
+
+# fmt: off
+PROGRESS = Event("update.progress", Progress, "How far a run has come.")
+CHECK = Method("update.check", Component, _VERDICT, "Ask the source for its newest release.",
+               service=UPDATERD, via=_READ, lane=Lane.SLOW, timeout_s=600.0)
+APPLY = Method("update.apply", Apply, _OUTCOME,
+               "Install a release, and roll it back if it is unhealthy. Progress comes first.",
+               via=Via.BLE, **_JOB)
+ROLLBACK = Method("update.rollback", Component, _OUTCOME,
+                  "Go back to the highest older release that is not known to be bad.",
+                  via=Via.BLE, **_JOB)
+SELECT = Method("update.select", Select, _OUTCOME, "Switch to an installed release.",
+                via=Via.BLE, **_JOB)
+RESET_TO_GOLDEN = Method("update.resetToGolden", Component, _OUTCOME,
+                         "Switch to the golden release.", **_JOB)
+PIN = Method("update.pin", Pin, Empty, "Refuse every other version; null unpins.",
+             service=UPDATERD, effect=Effect.CHANGES, lane=Lane.SLOW, timeout_s=600.0)
+STATUS = Method("update.status", NoParams, tuple[Status, ...],
+                "Each component's release, phase and health. Answered during a run too.",
+                service=UPDATERD, via=_READ)
+LIST_INSTALLED = Method("update.listInstalled", Component, tuple[Installed, ...],
+                        "The releases on disk, newest first.", service=UPDATERD, via=_READ)
+LOG = Method("update.log", Log, tuple[Entry, ...], "The history, newest first.",
+             service=UPDATERD, via=_READ)
+SHOW = Method("update.show", Show, Transcript, "Every step of one run, by default the latest.",
+              service=UPDATERD, via=_READ, params_optional=True)
+SUBSCRIBE = Method("update.subscribe", NoParams, Empty,
+                   "No reply: each component's last progress, then every new one.",
+                   service=UPDATERD, via=_READ, lane=Lane.STREAM, streams=PROGRESS, silent=True)
+# fmt: on
