@@ -1,0 +1,1 @@
+"""Fifteen servos and an IMU board, emulated down to the bytes on their wire."""

@@ -1,0 +1,91 @@
+"""Protocol 2.0 framing, from the devices' side. It shares no parser with the driver it tests."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from protocols.dynamixel import BROADCAST_ID, HEADER, Instruction, stuff, unstuff
+
+_PREAMBLE = len(HEADER) + 3
+_MAX_LENGTH = 1024
+
+
+def _crc_of_byte(byte: int) -> int:
+    value = byte << 8
+    for _ in range(8):
+        value = (value << 1 ^ (0x8005 if value & 0x8000 else 0)) & 0xFFFF
+    return value
+
+
+_CRC_TABLE = tuple(map(_crc_of_byte, range(256)))
+
+
+def crc(data: bytes, value: int = 0) -> int:
+    for byte in data:
+        value = (value << 8 & 0xFFFF) ^ _CRC_TABLE[value >> 8 ^ byte]
+    return value
+
+
+class Request(NamedTuple):
+    device_id: int
+    instruction: int
+    params: bytes
+
+
+class Answer(NamedTuple):
+    device_id: int
+    error: int
+    data: bytes = b""
+
+
+def packet(device_id: int, instruction: int, params: bytes = b"") -> bytes:
+    body = stuff(bytes([instruction]) + params)
+    start = _preamble(device_id, len(body) + 2) + body
+    return start + crc(start).to_bytes(2, "little")
+
+
+def status(answer: Answer) -> bytes:
+    return packet(answer.device_id, Instruction.STATUS, bytes([answer.error]) + answer.data)
+
+
+def fast_status(answers: Sequence[Answer], asked: int, size: int) -> bytes:
+    """One unstuffed packet, whose length counts all `asked` devices however few answered."""
+    reply, running = b"", 0
+    lead = _preamble(BROADCAST_ID, 1 + asked * (size + 4)) + bytes([Instruction.STATUS])
+    for answer in answers:
+        part = lead + bytes([answer.error, answer.device_id]) + answer.data.ljust(size, b"\0")
+        running = crc(part, running)
+        check = running.to_bytes(2, "little")
+        running = crc(check, running)
+        reply += part + check
+        lead = b""
+    return reply
+
+
+def _preamble(device_id: int, length: int) -> bytes:
+    return HEADER + bytes([device_id]) + length.to_bytes(2, "little")
+
+
+class Deframer:
+    """Finds the intact requests in a stream, however it is split and whatever lies between."""
+
+    def __init__(self) -> None:
+        self._pending = b""
+
+    def feed(self, data: bytes) -> Iterator[Request]:
+        self._pending += data
+        while (start := self._pending.find(HEADER)) >= 0:
+            pending = self._pending = self._pending[start:]
+            length = int.from_bytes(pending[_PREAMBLE - 2 : _PREAMBLE], "little")
+            end = _PREAMBLE + length
+            # A body is stuffed, so a header inside one means that its sender was cut off.
+            cut_off = pending.find(HEADER, 1, end) >= 0
+            if len(pending) < end and length <= _MAX_LENGTH and not cut_off:
+                return
+            check = int.from_bytes(pending[end - 2 : end], "little")
+            if 3 <= length <= len(pending) - _PREAMBLE and crc(pending[: end - 2]) == check:
+                body = unstuff(pending[_PREAMBLE : end - 2])
+                self._pending = pending[end:]
+                yield Request(pending[len(HEADER)], body[0], body[1:])
+            else:
+                self._pending = pending[1:]
+        self._pending = self._pending[1 - len(HEADER) :]
