@@ -1,0 +1,52 @@
+"""The robot over Bluetooth LE: one GATT characteristic that carries the API's lines in chunks."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from protocols.method import Method, Via
+from protocols.services import Service
+from protocols.shapes import Params, Result
+
+SERVICE_UUID = "6f5d2a10-3b47-4c8e-9a1f-2d7e8c4b6019"
+CHARACTERISTIC_UUID = "6f5d2a11-3b47-4c8e-9a1f-2d7e8c4b6019"
+MANUFACTURER_ID = 0xFFFF
+
+MAX_REQUEST_BYTES = 8 * 1024
+MAX_REPLY_BYTES = 64 * 1024
+DEFAULT_MTU = 23
+
+BTD = Service("btd", socket="", max_line_bytes=MAX_REQUEST_BYTES)
+"""It listens on the radio alone, so every socket refuses its method."""
+
+_ATT_HEADER_BYTES = 3
+_MAX_ATTRIBUTE_BYTES = 512
+
+
+def chunk_bytes(mtu: int) -> int:
+    """How much of a line one notification carries."""
+    return min(max(mtu, DEFAULT_MTU) - _ATT_HEADER_BYTES, _MAX_ATTRIBUTE_BYTES)
+
+
+@dataclass(frozen=True)
+class Advertisement:
+    name: str
+    ip4: bytes = bytes(4)
+    """The manufacturer data: the robot's address, or zeros when it is offline."""
+
+
+class Authenticate(Params):
+    pin: Annotated[str, Field(repr=False)]
+
+
+class Authentication(Result):
+    authenticated: bool
+    attempts_remaining: int
+
+
+# fmt: off
+AUTHENTICATE = Method("system.authenticate", Authenticate, Authentication,
+                      "Open a Bluetooth session with the PIN. A wrong one is a result.",
+                      service=BTD, via=Via.BLE)
+# fmt: on
