@@ -15,9 +15,11 @@ same path and with the same hash, downloads only those two; any other takes the 
 that stay inside; of a mode, only the executable bit counts:
 
     version.toml                       VersionFile
-    bin/<daemon>                       each `bin/*d` must pass `--self-test` before the swap
-    systemd/*.service, *.timer         installed by updaterd at every swap, rollbacks included
-    hooks/preinstall, postinstall      optional; `postinstall` may be run twice
+    bin/<daemon>, bin/robotctl         each must pass `--self-test` before the swap
+    systemd/*.service                  those with `[Install]` are restarted after the swap
+    hooks/preinstall                   optional; runs before the swap, on `apply` only
+    hooks/postinstall                  optional; makes the system match this release, units
+                                       included. It runs after every swap, rollbacks too
 
 **On a robot**, under the component's `install_dir`. Links are relative: `releases/<ver>`.
 
@@ -178,8 +180,7 @@ class Trial(Result):
     boots: int = 0
     """How many times updaterd has had to take this trial up again."""
     run: Maybe[int] = None
-    hooks: bool = False
-    """It came by `apply`, so `postinstall` is due."""
+    requested_by: Maybe[str] = None
     failure: Maybe[str] = None
     """Why it is being rolled back, once that is decided."""
 

@@ -1,0 +1,177 @@
+"""Every rule that decides whether a release may be installed. Nothing here fetches or writes.
+
+The chain: a trusted key signs the manifest; the manifest names the hash of everything else.
+The artifact's own signature is checked as well, as a Microduck's own updater does.
+"""
+
+import hashlib
+import logging
+import posixpath
+import sys
+import sysconfig
+from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+import minisign
+
+from protocols.documents import DocumentError, parse_json
+from protocols.errors import Code, RpcError
+from protocols.release import FORMAT_VERSION, Manifest, precedence
+
+EARLIEST_CLOCK_S = 1_735_689_600
+"""2025-01-01. A board with no battery clock starts long before, and cannot judge a certificate."""
+MAX_PATH_BYTES = 1024
+
+log = logging.getLogger(__name__)
+
+
+def unverified(message: str) -> RpcError:
+    return RpcError(Code.VERIFICATION_FAILED, message)
+
+
+class Keyring:
+    """The `*.pub` files of a folder, or one such file."""
+
+    def __init__(self, path: Path, *, allow_dev_keys: bool = False) -> None:
+        self._keys: dict[str, minisign.PublicKey] = {}
+        unusable = []
+        for file in [path] if path.is_file() else sorted(path.glob("*.pub")):
+            try:
+                if file.name.endswith(".dev.pub") and not allow_dev_keys:
+                    raise ValueError("a development key, and allow_dev_keys is off")
+                # The key is the last line. The comment above it is optional and means nothing.
+                lines = file.read_text("utf-8-sig").strip().splitlines() or [""]
+                self._keys[file.name] = minisign.PublicKey.from_base64(lines[-1].strip())
+            except (OSError, ValueError) as error:
+                log.warning("ignoring the key %s: %s", file, error)
+                unusable.append(f"; {file.name} is ignored: {error}")
+        self._unusable = "".join(unusable)
+        if not self._keys:
+            raise unverified(f"no trusted key: put a minisign *.pub in {path}{self._unusable}")
+
+    def manifest(self, data: bytes, signature: bytes) -> tuple[Manifest, str]:
+        """The manifest and the name of the key that signed it. Only signed bytes are parsed."""
+        signer = self._verify(data, signature, "the manifest")
+        try:
+            return parse_json(Manifest, data, "the manifest"), signer
+        except DocumentError as error:
+            raise unverified(str(error)) from None
+
+    def verify_artifact(self, path: Path, manifest: Manifest, signature: bytes) -> None:
+        verify_digest(path, manifest.sha256, "the artifact")
+        with path.open("rb") as file:
+            self._verify(file, signature, "the artifact")
+
+    def _verify(self, data: bytes | BinaryIO, signature_file: bytes, what: str) -> str:
+        try:
+            signature = minisign.Signature.from_bytes(signature_file.strip())
+        except ValueError as error:
+            raise unverified(f"{what}'s signature is unreadable: {error}") from None
+        if not signature.is_prehashed():
+            raise unverified(f"{what} has a legacy signature: sign it again, without minisign -l")
+        for name, key in self._keys.items():
+            if not isinstance(data, bytes):
+                data.seek(0)
+            try:
+                key.verify(data, signature)
+            except minisign.VerifyError:
+                continue
+            return name
+        raise unverified(
+            f"{what} was changed, or signed by none of the trusted keys "
+            f"({', '.join(self._keys)}){self._unusable}"
+        )
+
+
+def sha256_of(path: str | Path) -> str:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def verify_digest(path: Path, sha256: str, what: str) -> None:
+    if (found := sha256_of(path)) != sha256:
+        raise unverified(
+            f"{what} is cut short or changed: its SHA-256 is {found}, "
+            f"and the manifest says {sha256}"
+        )
+
+
+def check_clock(now: float) -> None:
+    if now < EARLIEST_CLOCK_S:
+        message = "the clock is before 2025: connect to a network, and wait for it to be set"
+        raise RpcError(Code.PREFLIGHT_FAILED, message)
+
+
+def check_identity(manifest: Manifest, component: str, version: str | None) -> None:
+    """A good signature on some other release proves nothing about the one that was asked for."""
+    if manifest.channel != component:
+        message = f"the manifest is for {manifest.channel!r}, not for {component!r}"
+        raise RpcError(Code.INCOMPATIBLE, message)
+    if version is not None and manifest.version != version:
+        raise unverified(f"asked for {version}, but the manifest is for {manifest.version}")
+
+
+def check_pin(component: str, version: str, pinned: str | None) -> None:
+    if pinned not in (None, version):
+        raise RpcError(
+            Code.INCOMPATIBLE,
+            f'{component} is pinned to {pinned}: to allow {version}, run "robotctl update pin '
+            f'{component}" with no version',
+        )
+
+
+def is_older(version: str, than: str | None) -> bool:
+    return than is not None and precedence(version) < precedence(than)
+
+
+def check_not_downgrade(version: str, installed: str | None) -> None:
+    """For a version that the source chose. Whoever names a version may go back to it."""
+    if is_older(version, than=installed):
+        raise RpcError(
+            Code.WOULD_DOWNGRADE,
+            f"the source offers {version}, older than the installed {installed}: "
+            "to go back on purpose, name the version",
+        )
+
+
+def is_mandatory(manifest: Manifest, installed: str | None) -> bool:
+    return installed is not None and is_older(installed, than=manifest.min_supported)
+
+
+def check_compatible(manifest: Manifest, hw_rev: int, model_api: int | None) -> None:
+    """`model_api` is robotd's, or None while it is silent."""
+    needs = None
+    if manifest.format_version > FORMAT_VERSION:
+        needs = f"an updater that reads release format {manifest.format_version}"
+    elif manifest.min_hw_rev > hw_rev:
+        needs = f"hardware revision {manifest.min_hw_rev}, and this board is {hw_rev}"
+    elif manifest.python_abi not in (None, sys.implementation.cache_tag):
+        needs = f"{manifest.python_abi}, and this board runs {sys.implementation.cache_tag}"
+    elif manifest.platform not in (None, sysconfig.get_platform()):
+        needs = f"{manifest.platform}, and this board is {sysconfig.get_platform()}"
+    elif manifest.model_api is not None and (model_api is None or manifest.model_api > model_api):
+        has = "is not answering" if model_api is None else f"serves {model_api}"
+        needs = f"model API {manifest.model_api}, and robotd {has}"
+    if needs:
+        raise RpcError(Code.INCOMPATIBLE, f"{manifest.version} needs {needs}")
+
+
+def inner_path(name: str) -> str:
+    """An entry's name in its plain form, which is "." for the release's own folder."""
+    if name.startswith("/") or ".." in name.split("/") or "\0" in name:
+        raise unverified(f"the release holds {name[:200]!r}, a path outside itself")
+    if len(name) > MAX_PATH_BYTES:
+        raise RpcError(Code.ARCHIVE_TOO_LARGE, f"a path is longer than {MAX_PATH_BYTES} bytes")
+    return posixpath.normpath(name)
+
+
+def check_links(links: Mapping[str, str]) -> None:
+    """Each symbolic link, by its inner path, must lead somewhere inside the release."""
+    for path, target in links.items():
+        steps = [step for step in target.split("/") if step not in ("", ".")]
+        climbs = next((n for n, step in enumerate(steps) if step != ".."), len(steps))
+        # A ".." after a name is refused outright: if that name is a link, it could go anywhere.
+        escapes = climbs > path.count("/") or ".." in steps[climbs:]
+        if escapes or not target or target.startswith("/") or "\0" in target:
+            raise unverified(f"{path!r} links to {target[:200]!r}, outside the release")
