@@ -55,6 +55,8 @@ class Fault(Result):
     next_step: str
     disabling: bool = True
     """The robot cannot be driven like this, so health is degraded."""
+    count: Maybe[int] = None
+    """How many ticks it has been seen on."""
 
     def __str__(self) -> str:
         return f"{self.part} {self.cause}: {self.next_step}"

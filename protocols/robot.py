@@ -1,13 +1,14 @@
 """`robot.*`: intents to robotd, in metres, radians and seconds; x forward, y left, z up."""
 
 from enum import StrEnum
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from protocols.health import Health
 from protocols.method import Effect, Event, Method, Via
 from protocols.services import ROBOTD
+from protocols.session import Peer
 from protocols.shapes import Maybe, NoParams, Params, Result
 from protocols.state import Driver
 
@@ -139,6 +140,13 @@ class Refused(Result):
     method: str
     reason: str
     holder: Maybe[Driver] = None
+
+
+class HaltRecord(Result):
+    """`var/lib/robot/robotd/halt.json`, which exists only during a halt."""
+
+    format_version: Literal[1] = 1
+    halted_by: Peer
 
 
 _NETWORK, _REMOTE = Via.NETWORK, Via.BLE | Via.NETWORK

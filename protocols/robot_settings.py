@@ -64,7 +64,7 @@ class PolicySettings(Section):
 
 
 class SafetySettings(Section):
-    deadman_ms: Annotated[int, Field(ge=20, le=5000)] = 500
+    deadman_ms: Annotated[int, Field(ge=20, le=1000)] = 500
     max_vx: Positive = 0.4
     max_vy: Positive = 0.3
     max_vyaw: Positive = 1.5

@@ -45,7 +45,10 @@ class Peer(Params):
     """Whom a connection speaks for."""
 
     rank: Rank
-    name: Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{C}]*$")]
+    name: Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$")]
+
+    def __str__(self) -> str:
+        return f"{self.name} [{self.rank}]"
 
 
 class Identity(Result):

@@ -1,13 +1,13 @@
 """The `robot.state` stream."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 
 from protocols.method import Event, Lane, Method, Via
 from protocols.services import ROBOTD
-from protocols.session import Rank
+from protocols.session import Peer, Rank
 from protocols.shapes import Maybe, Params, Quaternion, Result, Vector
 
 
@@ -30,6 +30,10 @@ class Limit(StrEnum):
 class Driver(Result):
     rank: Rank
     name: str
+
+    @classmethod
+    def of(cls, peer: Peer | None) -> Self | None:
+        return cls(rank=peer.rank, name=peer.name) if peer else None
 
     def __str__(self) -> str:
         return f"{self.name} [{self.rank}]"

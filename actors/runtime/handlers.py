@@ -38,18 +38,18 @@ def handles(kind: type) -> Callable[[F], F]:
     return _marker(kind)
 
 
-def serves(method: AnyMethod) -> Callable[[F], F]:
-    """Mark a method as the handler of a row of the method table.
+def serves(*methods: AnyMethod) -> Callable[[F], F]:
+    """Mark a method as the handler of rows of the method table.
 
     It takes the Call, and returns the result or raises RpcError. One that returns None has
     answered by itself, or will.
     """
-    return _marker(method.name)
+    return _marker(*(method.name for method in methods))
 
 
-def _marker(key: type | str) -> Callable[[F], F]:
+def _marker(*keys: type | str) -> Callable[[F], F]:
     def mark(handler: F) -> F:
-        setattr(handler, _MARK, (*getattr(handler, _MARK, ()), key))
+        setattr(handler, _MARK, (*getattr(handler, _MARK, ()), *keys))
         return handler
 
     return mark
@@ -126,13 +126,13 @@ class Handlers(ABC, Generic[S]):
             encoded = outcome if isinstance(outcome, RpcError) else encode(outcome)
             self.tell(SOCKET_ROLE, Answer(call.ticket, encoded, trailer))
 
-    def publish(self, event: Event[E], params: E, *, to: Caller | None = None) -> None:
-        """Send an event to its subscribers, or to one caller."""
+    def publish(
+        self, event: Event[E], params: E, *, to: Caller | None = None, at: float | None = None
+    ) -> None:
+        """Send an event to its subscribers, or to one caller. `at` is when it was true."""
         if to is not None or event.name in self.audience:
-            connection = to.connection if to else None
-            self.tell(
-                SOCKET_ROLE, Publish(event.name, event.encode(params), self.now(), connection)
-            )
+            at, connection = self.now() if at is None else at, to.connection if to else None
+            self.tell(SOCKET_ROLE, Publish(event.name, event.encode(params), at, connection))
 
     def request(
         self,

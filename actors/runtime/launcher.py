@@ -47,7 +47,8 @@ def run(system: System, layout: Layout, socket_override: Path | None = None) -> 
         *(system.name, stamp.describe(), identity.exe, identity.pid),
     )
     try:
-        launch = Launch(system, layout, _load_settings(system, layout), socket_override)
+        settings = _load_settings(system, layout)
+        launch = Launch(system, layout, settings, socket_override, time.monotonic())
         folder = _claim(launch)
         replace_file(layout.identity(system.name), identity.model_dump_json().encode() + b"\n")
     except (_LaunchError, OSError) as error:

@@ -42,6 +42,7 @@ class Launch:
     layout: Layout
     settings: object
     socket_override: Path | None = None
+    started_at: float = 0.0
 
     def socket(self, service: Service) -> Path:
         if service == self.system.service and self.socket_override:
