@@ -1,0 +1,27 @@
+"""What one sample says of how the robot is placed."""
+
+from math import hypot
+
+from actors.body.joints import HOME, JOINTS
+from actors.robot.hardware import Sample
+
+UPRIGHT_GRAVITY_Z = -0.85
+CROUCHED_KNEE = 0.6
+STEADY_GRAVITY_Z = -0.98
+STEADY_RATE = 0.5
+
+_LEFT_KNEE, _RIGHT_KNEE = (i for i, joint in enumerate(JOINTS) if joint.name.endswith("knee"))
+
+
+def is_upright(sample: Sample) -> bool:
+    return sample.gravity[2] < UPRIGHT_GRAVITY_Z
+
+
+def is_standing(sample: Sample) -> bool:
+    left, right = (sample.positions[knee] - HOME[knee] for knee in (_LEFT_KNEE, _RIGHT_KNEE))
+    return is_upright(sample) and abs(left - right) / 2 < CROUCHED_KNEE
+
+
+def is_steady(sample: Sample) -> bool:
+    level = sample.gravity[2] < STEADY_GRAVITY_Z
+    return level and hypot(*sample.gyro) < STEADY_RATE and is_standing(sample)
