@@ -18,6 +18,7 @@ NAMESPACES = (
     "pad",
     "pad_input",
     "tof",
+    "ble",
     "world",
 )
 

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from typing import cast
+from typing import ClassVar, cast
 
 from thespian import actors as thespian
 
@@ -102,6 +102,9 @@ class BaseActor(Handlers[S], thespian.Actor):
 
 class Actor(BaseActor[S]):
     """A supervised worker. Its `on_start` runs before it can reach any other worker."""
+
+    late_imports: ClassVar[tuple[str, ...]] = ()
+    """Modules that it imports only once it runs. `--self-test` loads them too."""
 
     predecessor: Predecessor | None
 

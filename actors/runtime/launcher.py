@@ -2,6 +2,7 @@
 
 import fcntl
 import gc
+import importlib
 import logging
 import os
 import pkgutil
@@ -74,6 +75,15 @@ def preload(system: System) -> None:
     for method in table.METHODS.values():
         if method.service in (None, system.service):
             method.prepare()
+
+
+def self_test(system: System) -> None:
+    """Import all that the service would, touching no file or device. Raises if it is broken."""
+    preload(system)
+    pkgutil.resolve_name(system.settings)
+    for worker in system.workers:
+        for module in pkgutil.resolve_name(worker.actor).late_imports:
+            importlib.import_module(module)
 
 
 def _identify(system: System) -> Identity:

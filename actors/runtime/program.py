@@ -33,6 +33,6 @@ def run_program(system: System, arguments: list[str]) -> int:
     from actors.runtime import launcher  # Linux only.
 
     if options.self_test:
-        launcher.preload(system)
+        launcher.self_test(system)
         return 0
     return launcher.run(system, Layout(options.root.absolute()), options.socket)
