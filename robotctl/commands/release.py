@@ -1,0 +1,92 @@
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.output import note, say
+
+app = typer.Typer(help="Build, sign and check releases. None of this needs a robot.")
+
+ManifestPath = Annotated[
+    Path, typer.Argument(help="A release's VERSION.manifest.json.", exists=True, dir_okay=False)
+]
+
+
+@contextmanager
+def _explained(status: Exit = Exit.FAILED) -> Iterator[None]:
+    from updater.release.recipe import ReleaseError
+
+    try:
+        yield
+    except ReleaseError as error:
+        raise CommandError(str(error), status) from None
+
+
+@app.command()
+def keygen(name: Annotated[Path, typer.Argument(help="Writes NAME.key and NAME.pub.")]) -> None:
+    """Make a signing key, encrypted with $DUCK_KEY_PASSWORD if that is set."""
+    from updater.release import signing
+
+    password = os.environ.get(signing.PASSWORD_VARIABLE)
+    with _explained():
+        secret, public = signing.generate_key(name, password)
+    say(
+        f"{secret}: signs releases. Keep it secret{'' if password else ': it has no password'}.",
+        f"{public}: goes on each robot.",
+    )
+
+
+@app.command()
+def build(
+    version: Annotated[str, typer.Option(help="Such as 1.2.3 or 1.2.3-rc.1.")],
+    arch: Annotated[str, typer.Option(help="The board's: aarch64 or x86_64.")] = "aarch64",
+    python: Annotated[str, typer.Option(help="The board's Python: 3.11 to 3.13.")] = "3.13",
+    source: Annotated[Path, typer.Option(help="The checkout to build.")] = Path(),
+    out: Annotated[Path, typer.Option(help="Where the release goes.")] = Path("dist"),
+    min_supported: Annotated[
+        str | None, typer.Option(help="Robots below this version update by themselves.")
+    ] = None,
+    changelog: Annotated[str | None, typer.Option(help="What is new, for owners.")] = None,
+) -> None:
+    """Build an unsigned release, stamped with $DUCK_REVISION and $SOURCE_DATE_EPOCH."""
+    from protocols.release import is_version, precedence
+    from updater.release import code, dependencies, packing
+    from updater.release.recipe import Recipe, ReleaseError, build_time
+
+    with _explained(Exit.USAGE):
+        revision = os.environ.get("DUCK_REVISION") or None
+        built_at = build_time(os.environ.get("SOURCE_DATE_EPOCH"))
+        recipe = Recipe(source.absolute(), version, arch, python, revision, built_at)
+        floor = min_supported or version
+        if not is_version(floor) or precedence(floor) > precedence(version):
+            raise ReleaseError(f"--min-supported must be a version no higher than {version}")
+    with _explained(), tempfile.TemporaryDirectory() as scratch:
+        packing.check_unpublished(out, version)
+        ours, theirs = Path(scratch, "code"), Path(scratch, "dependencies")
+        note(f"staging {version} for {arch} and Python {python}")
+        code.stage_code(recipe, ours)
+        dependencies.stage_dependencies(recipe, theirs)
+        note("compressing")
+        manifest = packing.pack(
+            recipe, ours, theirs, out, min_supported=min_supported or None, changelog=changelog
+        )
+    say(str(manifest))
+
+
+@app.command()
+def sign(
+    manifest: ManifestPath,
+    key: Annotated[Path, typer.Option(help="The secret key.", exists=True, dir_okay=False)],
+) -> None:
+    """Sign a release. An encrypted key needs $DUCK_KEY_PASSWORD."""
+    from updater.release import signing
+
+    with _explained():
+        secret = signing.load_key(key, os.environ.get(signing.PASSWORD_VARIABLE))
+        signed = signing.sign(manifest, secret)
+    say(f"signed {signed.channel} {signed.version}")

@@ -1,0 +1,37 @@
+"""Real releases of this checkout, for this machine. After the first, each takes a few seconds."""
+
+import platform
+import shutil
+from pathlib import Path
+
+from tests.rigs.tree import PYTHON
+from updater.release import code, dependencies, packing, signing
+from updater.release.recipe import Recipe, compile_bytecode
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+class Publisher:
+    """Signs releases into `folder`, with the key whose public half is `public_key`."""
+
+    def __init__(self, scratch, folder=None, python=PYTHON):
+        self.folder = folder or scratch / "published"
+        self._scratch, self._python = scratch, python
+        secret, self.public_key = signing.generate_key(scratch / "release")
+        self._key = signing.load_key(secret)
+        self._dependencies = scratch / "dependencies"
+
+    def publish(self, version, edit=None, level=1):
+        """Return the manifest's path. `edit` may first change the project's staged files."""
+        recipe = Recipe(CHECKOUT, version, platform.machine(), self._python, f"rev-{version}")
+        if not self._dependencies.exists():
+            dependencies.stage_dependencies(recipe, self._dependencies)
+        layer = self._scratch / "code"
+        shutil.rmtree(layer, ignore_errors=True)
+        code.stage_code(recipe, layer)
+        if edit:
+            edit(layer)
+            compile_bytecode(recipe, layer)
+        manifest = packing.pack(recipe, layer, self._dependencies, self.folder, level=level)
+        signing.sign(manifest, self._key)
+        return manifest

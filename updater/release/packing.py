@@ -1,0 +1,118 @@
+"""Turns the staged layers into the published files. The same layers always give the same bytes."""
+
+import hashlib
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+import zstandard
+
+from protocols import release
+from protocols.release import IndexEntry, Manifest, Part, Reuse
+from updater.release.recipe import Recipe, ReleaseError
+
+DEFAULT_LEVEL = 12
+_INDEX_LEVEL = 15
+_MTIME = 1735689600  # Any fixed time would do, but tar warns of zero.
+
+
+def pack(
+    recipe: Recipe,
+    code: Path,
+    dependencies: Path,
+    out: Path,
+    *,
+    level: int = DEFAULT_LEVEL,
+    min_supported: str | None = None,
+    changelog: str | None = None,
+) -> Path:
+    """Write an unsigned release into `out`, and return its manifest's path."""
+    version, facts = recipe.version, recipe.version_file
+    check_unpublished(out, version)
+    ours, theirs = _files(code), _files(dependencies)
+    if clash := ours.keys() & theirs.keys():
+        raise ReleaseError(f"a dependency also has {min(clash)}")
+    files = dict(sorted((ours | theirs).items()))
+    index = [_entry(name, path, name in ours) for name, path in files.items()]
+
+    out.mkdir(parents=True, exist_ok=True)
+    lines = "".join(entry.model_dump_json(exclude_defaults=True) + "\n" for entry in index)
+    index_path = out / release.index_name(version)
+    index_path.write_bytes(zstandard.compress(lines.encode(), _INDEX_LEVEL))
+    whole = _archive(files, out / release.artifact_name(version), level)
+    code_part = _archive(ours, out / release.code_name(version), DEFAULT_LEVEL)
+    manifest = Manifest(
+        channel=facts.channel,
+        version=version,
+        url=whole.url,
+        sig_url=whole.url + release.SIGNATURE_SUFFIX,
+        sha256=whole.sha256,
+        size=whole.size,
+        min_supported=min_supported,
+        source_revision=recipe.revision,
+        changelog=changelog,
+        unpacked_size=sum(entry.size for entry in index),
+        python_abi=facts.python_abi,
+        platform=facts.platform,
+        reuse=Reuse(index=describe(index_path), code=code_part),
+    )
+    path = out / release.manifest_name(version)
+    path.write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
+    return path
+
+
+def check_unpublished(out: Path, version: str) -> None:
+    if (out / (release.manifest_name(version) + release.SIGNATURE_SUFFIX)).exists():
+        raise ReleaseError(f"{out} already holds a signed {version}: use another version or folder")
+
+
+def describe(path: Path) -> Part:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return Part(url=path.name, sha256=digest, size=path.stat().st_size)
+
+
+def _files(layer: Path) -> dict[str, Path]:
+    paths = (path for path in layer.rglob("*") if path.is_file())
+    return dict(sorted((path.relative_to(layer).as_posix(), path) for path in paths))
+
+
+def _is_executable(path: Path) -> bool:
+    return bool(path.stat().st_mode & 0o100)
+
+
+def _entry(name: str, path: Path, in_code: bool) -> IndexEntry:
+    part = describe(path)
+    return IndexEntry(
+        path=name,
+        sha256=part.sha256,
+        size=part.size,
+        executable=_is_executable(path),
+        in_code=in_code,
+    )
+
+
+def _archive(files: Mapping[str, Path], path: Path, level: int) -> Part:
+    # Threaded output is the same for any number of threads, though unlike unthreaded output.
+    compressor = zstandard.ZstdCompressor(level=level, threads=-1, write_checksum=True)
+    folders = {PurePosixPath()}
+    with (
+        compressor.stream_writer(path.open("wb")) as stream,
+        tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT) as archive,
+    ):
+        for name, source in files.items():
+            for folder in reversed(PurePosixPath(name).parents):
+                if folder not in folders:
+                    folders.add(folder)
+                    archive.addfile(_header(str(folder), tarfile.DIRTYPE, 0o755))
+            header = _header(name, tarfile.REGTYPE, 0o755 if _is_executable(source) else 0o644)
+            header.size = source.stat().st_size
+            with source.open("rb") as content:
+                archive.addfile(header, content)
+    return describe(path)
+
+
+def _header(name: str, kind: bytes, mode: int) -> tarfile.TarInfo:
+    header = tarfile.TarInfo(name)
+    header.type, header.mode, header.mtime = kind, mode, _MTIME
+    return header

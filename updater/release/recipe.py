@@ -1,0 +1,92 @@
+"""What to build: from which checkout, as which version, for which board."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from protocols.release import VersionFile, is_version
+
+ARCHITECTURES = ("aarch64", "x86_64")
+PYTHONS = ("3.11", "3.12", "3.13")
+LOCK_FILE = "requirements.lock"
+
+
+class ReleaseError(Exception):
+    """A release cannot be made. The message says why, and what to do."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: Path
+    version: str
+    arch: str
+    python: str
+    revision: str | None = None
+    built_at: str | None = None
+
+    def __post_init__(self) -> None:
+        if not is_version(self.version):
+            raise ReleaseError(f"{self.version!r} is not a version such as 1.2.3 or 1.2.3-rc.1")
+        if self.arch not in ARCHITECTURES:
+            raise ReleaseError(f"cannot build for {self.arch}: use {' or '.join(ARCHITECTURES)}")
+        if self.python not in PYTHONS:
+            raise ReleaseError(f"cannot build for Python {self.python}: use {', '.join(PYTHONS)}")
+        if self.revision and not re.fullmatch(r"[A-Za-z0-9_.+/-]{1,100}", self.revision):
+            raise ReleaseError(f"the revision {self.revision!r} does not look like a commit's name")
+        if not (self.source / LOCK_FILE).is_file() or not (self.source / "deploy").is_dir():
+            raise ReleaseError(
+                f"{self.source} is not a ducktroupe checkout: name one with --source"
+            )
+
+    @property
+    def version_file(self) -> VersionFile:
+        return VersionFile(
+            version=self.version,
+            revision=self.revision,
+            built_at=self.built_at,
+            python_abi=f"cpython-{self.python.replace('.', '')}",
+            platform=f"linux-{self.arch}",
+        )
+
+    def interpreter(self) -> str:
+        """A Python of the board's minor version, which alone can write its bytecode."""
+        if self.python == f"{sys.version_info.major}.{sys.version_info.minor}":
+            return sys.executable
+        program = shutil.which(f"python{self.python}")
+        if program is None:
+            raise ReleaseError(f"python{self.python} is not on PATH, and the bytecode needs it")
+        # A version manager's shim works only in its own environment, so ask what it stands for.
+        return run(program, "-c", "import sys; print(sys.executable)").strip()
+
+
+def build_time(epoch: str | None) -> str | None:
+    """Only SOURCE_DATE_EPOCH dates a build: the clock would make no two alike."""
+    if not epoch:
+        return None
+    if not re.fullmatch(r"[0-9]{1,10}", epoch):
+        raise ReleaseError(f"SOURCE_DATE_EPOCH={epoch} is not a number of seconds")
+    return datetime.fromtimestamp(int(epoch), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def run(*command: str | Path, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    if done.returncode:
+        output = (done.stdout + done.stderr).strip()[-2000:]
+        raise ReleaseError(f"{Path(command[0]).name} failed:\n{output}")
+    return done.stdout
+
+
+def compile_bytecode(recipe: Recipe, layer: Path) -> None:
+    """A board never writes bytecode, and a release's fixed times cannot validate any."""
+    run(
+        *(recipe.interpreter(), "-B", "-P", "-S", "-W", "ignore", "-m", "compileall", "-q", "-f"),
+        *("--invalidation-mode", "unchecked-hash", "lib"),
+        cwd=layer,
+        env={k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
+        | {"PYTHONHASHSEED": "0"},
+    )
