@@ -1,0 +1,1 @@
+"""configd: wifi, the name and secrets, Bluetooth bonds and power. It needs no other service."""

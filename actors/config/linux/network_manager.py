@@ -1,0 +1,252 @@
+"""Wifi through NetworkManager, which alone stores the secrets."""
+
+import asyncio
+import contextlib
+import ipaddress
+from typing import Any
+
+from dbus_fast import Variant, unpack_variants
+
+from actors.config.backends import AccessPoint, BackendError, JoinError, Profile
+from actors.config.linux.dbus import PROPERTIES, BusService, Conversation, Properties, RefusalError
+from actors.config.settings import ConfigSettings
+from protocols.net import JoinFailure, LinkState, NetStatus, Security, ssid_text
+from protocols.services import Layout
+
+SCAN_WAIT_S = 10.0
+CLEAN_UP_S = 3.0
+
+_NM, _ROOT = "org.freedesktop.NetworkManager", "/org/freedesktop/NetworkManager"
+_DEVICE, _WIRELESS = f"{_NM}.Device", f"{_NM}.Device.Wireless"
+_POINT, _ACTIVE, _PROFILE = (
+    f"{_NM}.{name}" for name in ("AccessPoint", "Connection.Active", "Settings.Connection")
+)
+_WIFI_SECTION = "802-11-wireless"
+_SERVICE = BusService(_NM, "NetworkManager")
+
+_WIFI_DEVICE = 2
+_UNMANAGED, _DISCONNECTED, _PREPARING, _ACTIVATED, _FAILED = 10, 30, 40, 100, 120
+_ACTIVE_UP, _ACTIVE_DOWN = 2, 4
+
+_PRIVACY = 0x1
+# In order of choice: a network that offers WPA2 beside WPA3 is joined as WPA2, as any chip can.
+_KEY_MANAGEMENT = (
+    (0x100, Security.WPA_PSK),
+    (0x400, Security.WPA3_SAE),
+    (0x200 | 0x2000, Security.ENTERPRISE),
+    (0x800 | 0x1000, Security.OPEN),  # Encrypted, but with no password.
+)
+_WRONG_KEY = (JoinFailure.BAD_KEY, "the network refused the password")
+_NO_LEASE = (JoinFailure.TIMEOUT, "the network gave the robot no address: check its DHCP server")
+_OUT_OF_RANGE = (JoinFailure.NOT_FOUND, "the network is out of range")
+# By NMDeviceStateReason.
+_FAILURES = {
+    5: _NO_LEASE,
+    7: _WRONG_KEY,
+    8: _WRONG_KEY,
+    9: (JoinFailure.UNSUPPORTED, "the wifi chip cannot do that network's security"),
+    11: (JoinFailure.TIMEOUT, "the network stopped answering: move the robot nearer the router"),
+    16: _NO_LEASE,
+    17: _NO_LEASE,
+    53: _OUT_OF_RANGE,
+}
+
+Sections = dict[str, dict[str, Variant]]
+
+
+class NetworkManager:
+    def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
+        self._interface = settings.wifi.interface
+
+    async def status(self) -> NetStatus:
+        async with _SERVICE.connect() as nm:
+            path, device = await self._device(nm)
+            wireless = await nm.properties(path, _WIRELESS)
+            point = await nm.properties(wireless.get("ActiveAccessPoint", "/"), _POINT)
+            state, name = _link_state(device["State"]), device["Interface"]
+            up = state is LinkState.CONNECTED
+            return NetStatus(
+                state=state,
+                ssid=ssid_text(point["Ssid"]) if point else None,
+                signal=point.get("Strength"),
+                ip4=await _address(nm, device["Ip4Config"], "IP4Config") if up else None,
+                ip6=await _address(nm, device["Ip6Config"], "IP6Config") if up else None,
+                mac=device.get("HwAddress") or wireless.get("HwAddress"),
+                iface=name,
+                reason=_why_unavailable(device),
+            )
+
+    async def scan(self, probe: bytes | None = None) -> None:
+        async with _SERVICE.connect() as nm:
+            path, device = await self._device(nm)
+            if reason := _why_unavailable(device):
+                raise BackendError.because(reason)
+            await nm.listen(f"path='{path}',interface='{PROPERTIES}',arg0='{_WIRELESS}'")
+            options = {"ssids": Variant("aay", [probe])} if probe else {}
+            try:
+                await nm.call(path, f"{_WIRELESS}.RequestScan", "a{sv}", options)
+            except RefusalError as error:
+                if error.kind == "NotAllowed":  # It is joining, or has only just scanned.
+                    return
+                raise
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(SCAN_WAIT_S):
+                    while "LastScan" not in (await nm.signal()).body[1]:
+                        pass
+
+    async def access_points(self) -> list[AccessPoint]:
+        async with _SERVICE.connect() as nm:
+            device, _ = await self._device(nm)
+            (paths,) = await nm.call(device, f"{_WIRELESS}.GetAllAccessPoints")
+            return [
+                AccessPoint(path, bytes(point["Ssid"]), point["Strength"], _security(point))
+                for path in paths
+                if (point := await nm.properties(path, _POINT))
+            ]
+
+    async def profiles(self) -> list[Profile]:
+        async with _SERVICE.connect() as nm:
+            _, device = await self._device(nm)
+            active = (await nm.properties(device["ActiveConnection"], _ACTIVE)).get("Connection")
+            (paths,) = await nm.call(f"{_ROOT}/Settings", f"{_NM}.Settings.ListConnections")
+            found = []
+            for path in paths:
+                sections = unpack_variants(await _sections(nm, path))
+                wifi = sections.get(_WIFI_SECTION)
+                if wifi and wifi.get("mode", "infrastructure") == "infrastructure":
+                    used_at = sections["connection"].get("timestamp", 0)
+                    found.append((used_at, Profile(path, bytes(wifi["ssid"]), path == active)))
+        found.sort(key=lambda each: (each[1].active, each[0]), reverse=True)
+        return [profile for _, profile in found]
+
+    async def join(
+        self, point: AccessPoint, psk: str | None, *, hidden: bool, like: Profile | None
+    ) -> None:
+        async with _SERVICE.connect() as nm:
+            device = await self._listen_to_device(nm)
+            sections = _new_profile(point, psk, hidden, await _sections(nm, like and like.handle))
+            # NetworkManager itself drops a volatile profile that fails, even if we die meanwhile.
+            options = {"persist": Variant("s", "volatile")}
+            try:
+                profile, active, _ = await nm.call(
+                    _ROOT, f"{_NM}.AddAndActivateConnection2", "a{sa{sv}}ooa{sv}",
+                    sections, device, point.handle, options,
+                )  # fmt: skip
+            except RefusalError as error:
+                if error.kind == "SpecificObjectNotFound":
+                    raise JoinError(*_OUT_OF_RANGE) from None
+                raise
+            try:
+                await _await_verdict(nm, device, active)
+                await nm.call(profile, f"{_PROFILE}.Save")
+            except BaseException:
+                with contextlib.suppress(BackendError):
+                    await nm.call(profile, f"{_PROFILE}.Delete", timeout_s=CLEAN_UP_S)
+                raise
+
+    async def activate(self, profile: Profile) -> None:
+        async with _SERVICE.connect() as nm:
+            device = await self._listen_to_device(nm)
+            (active,) = await nm.call(
+                _ROOT, f"{_NM}.ActivateConnection", "ooo", profile.handle, device, "/"
+            )
+            await _await_verdict(nm, device, active)
+
+    async def delete(self, profile: Profile) -> None:
+        async with _SERVICE.connect() as nm:
+            # A restart deals the paths anew, and this one may now be another network's.
+            wifi = (await _sections(nm, profile.handle)).get(_WIFI_SECTION)
+            if wifi and bytes(wifi["ssid"].value) == profile.ssid:
+                await nm.call(profile.handle, f"{_PROFILE}.Delete")
+
+    async def _device(self, nm: Conversation) -> tuple[str, Properties]:
+        unmanaged = None
+        for path in (await nm.call(_ROOT, f"{_NM}.GetDevices"))[0]:
+            device = await nm.properties(path, _DEVICE)
+            is_wifi = device.get("DeviceType") == _WIFI_DEVICE
+            if is_wifi and self._interface in (None, device["Interface"]):
+                if device["State"] > _UNMANAGED:
+                    return path, device
+                unmanaged = unmanaged or (path, device)
+        if unmanaged is None:
+            named = f" named {self._interface}" if self._interface else ""
+            raise BackendError.because(f"NetworkManager has no wifi device{named}")
+        return unmanaged
+
+    async def _listen_to_device(self, nm: Conversation) -> str:
+        """Listen first: the cause of a failure is told once, and gone a moment later."""
+        await nm.listen("member='StateChanged'")
+        return (await self._device(nm))[0]
+
+
+async def _await_verdict(nm: Conversation, device: str, active: str) -> None:
+    """The activation says whether it worked. Only the device says why not."""
+    cause = None
+    while True:
+        signal = await nm.signal()
+        state = signal.body[0]
+        if signal.path == device and state in (_PREPARING, _FAILED):
+            cause = signal.body[2] if state == _FAILED else None
+        elif signal.path == active and state == _ACTIVE_UP:
+            return
+        elif signal.path == active and state == _ACTIVE_DOWN:
+            if cause is None:
+                raise JoinError(JoinFailure.OTHER, "something else took over the wifi device")
+            unknown = (JoinFailure.OTHER, f"NetworkManager gave up, with device reason {cause}")
+            raise JoinError(*_FAILURES.get(cause, unknown))
+
+
+async def _sections(nm: Conversation, profile: str | None) -> Sections:
+    """A profile without its secrets. Empty if it is gone, or is private to another user."""
+    if profile:
+        with contextlib.suppress(RefusalError):
+            return dict((await nm.call(profile, f"{_PROFILE}.GetSettings"))[0])
+    return {}
+
+
+def _new_profile(point: AccessPoint, psk: str | None, hidden: bool, like: Sections) -> Sections:
+    was_hidden = like.get(_WIFI_SECTION, {}).get("hidden", Variant("b", False)).value
+    sections = {name: like[name] for name in ("ipv4", "ipv6", "proxy") if name in like}
+    sections["connection"] = {
+        "id": Variant("s", "".join(filter(str.isprintable, ssid_text(point.ssid))) or "wifi"),
+        "type": Variant("s", _WIFI_SECTION),
+        "autoconnect-retries": Variant("i", 0),  # For ever: nobody is there to ask it again.
+    }
+    sections[_WIFI_SECTION] = {
+        "ssid": Variant("ay", point.ssid),
+        "mode": Variant("s", "infrastructure"),
+        "hidden": Variant("b", hidden or was_hidden),
+    }
+    if psk:
+        management = "sae" if point.security is Security.WPA3_SAE else "wpa-psk"
+        secrets = {"key-mgmt": Variant("s", management), "psk": Variant("s", psk)}
+        sections[f"{_WIFI_SECTION}-security"] = secrets
+    return sections
+
+
+async def _address(nm: Conversation, path: str, interface: str) -> str | None:
+    entries: list[Any] = (await nm.properties(path, f"{_NM}.{interface}")).get("AddressData", [])
+    addresses = [str(entry["address"]) for entry in entries]
+    return min(addresses, key=lambda a: ipaddress.ip_address(a).is_link_local, default=None)
+
+
+def _link_state(state: int) -> LinkState:
+    if state < _DISCONNECTED:
+        return LinkState.UNAVAILABLE
+    if _PREPARING <= state < _ACTIVATED:
+        return LinkState.CONNECTING
+    return LinkState.CONNECTED if state == _ACTIVATED else LinkState.DISCONNECTED
+
+
+def _why_unavailable(device: Properties) -> str | None:
+    if device["State"] <= _UNMANAGED:
+        return f"NetworkManager does not manage {device['Interface']}: move it from netplan"
+    if device["State"] < _DISCONNECTED:
+        return f"{device['Interface']} is off: check rfkill, and that wpa_supplicant is installed"
+    return None
+
+
+def _security(point: Properties) -> Security:
+    offered = point["WpaFlags"] | point["RsnFlags"]
+    plain = Security.WEP if point["Flags"] & _PRIVACY else Security.OPEN
+    return next((security for bits, security in _KEY_MANAGEMENT if offered & bits), plain)

@@ -1,0 +1,57 @@
+"""`etc/robot/configd.toml`, which may be absent."""
+
+import pkgutil
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from actors.runtime.storage import read_settings
+from protocols.access import Access, DaemonSettings
+from protocols.services import Layout
+from protocols.shapes import Section
+
+
+def _loadable(name: str) -> str:
+    try:
+        backend = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"cannot load {name!r}: {error}") from None
+    if not callable(backend):
+        raise ValueError(f"{name!r} is not a class")
+    return name
+
+
+Backend = Annotated[str, AfterValidator(_loadable)]
+"""A class that is built from the Layout and these settings."""
+
+
+class ConfigAccess(Access):
+    # The method table narrows what the two gateways may call.
+    allow_users: tuple[str, ...] = ("btd", "mediad", "robotd")
+
+
+class WifiSettings(Section):
+    backend: Backend = "actors.config.linux.network_manager.NetworkManager"
+    interface: str | None = None
+    """Without one, the first wifi device that NetworkManager manages."""
+
+
+class BluetoothSettings(Section):
+    backend: Backend = "actors.config.linux.bluez.BlueZ"
+    adapter: str | None = None
+    """Such as `hci0`. Without one, the first."""
+
+
+class HostSettings(Section):
+    backend: Backend = "actors.config.linux.systemd.Systemd"
+
+
+class ConfigSettings(DaemonSettings):
+    access: ConfigAccess = ConfigAccess()
+    wifi: WifiSettings = WifiSettings()
+    bluetooth: BluetoothSettings = BluetoothSettings()
+    host: HostSettings = HostSettings()
+
+
+def load(layout: Layout) -> ConfigSettings:
+    return read_settings(ConfigSettings, layout.config / "configd.toml")
