@@ -1,1 +1,32 @@
-"""The command line and the Python client."""
+"""The Python client of a Microduck, and the `robotctl` program.
+
+import robotctl
+
+with robotctl.Robot() as duck:
+    duck.move(vx=0.1, seconds=2)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = ["AsyncRobot", "RefusedError", "Robot", "RpcError", "UnreachableError"]
+
+if TYPE_CHECKING:
+    from protocols.errors import RpcError, UnreachableError
+    from robotctl.async_client import AsyncRobot
+    from robotctl.client import Robot
+    from robotctl.connection import RefusedError
+else:
+    # Each name loads on first use, because every run of the program imports this package.
+    _HOMES = {
+        "AsyncRobot": "robotctl.async_client",
+        "RefusedError": "robotctl.connection",
+        "Robot": "robotctl.client",
+        "RpcError": "protocols.errors",
+        "UnreachableError": "protocols.errors",
+    }
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

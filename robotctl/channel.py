@@ -1,5 +1,6 @@
 """Carries lines to a service and back. Another kind of address is another `Channel`."""
 
+import contextlib
 import socket
 import time
 from collections import deque
@@ -20,7 +21,8 @@ class Channel(Protocol):
     def receive(self, timeout_s: float | None) -> bytes | TooLong | None:
         """The next line, or None if none came in time."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Also from another thread, to wake a `receive`."""
 
 
 class UnixChannel:
@@ -54,4 +56,6 @@ class UnixChannel:
         return self._lines.popleft()
 
     def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()

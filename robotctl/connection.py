@@ -15,6 +15,10 @@ from protocols.shapes import explain
 from robotctl.channel import Channel
 
 
+class RefusedError(RpcError):
+    """The robot heard, and said no. The message says why: who is driving, for one."""
+
+
 class Connection:
     """Raises RpcError, which is an UnreachableError if no answer came. Not for several threads.
 
@@ -43,10 +47,15 @@ class Connection:
         self._channel.close()
 
     def hello(self, timeout_s: float | None = None) -> session.Welcome | None:
-        """None from a service that does not know the call, as upstream's tofd does not."""
+        hello = session.Hello(api_version=session.API_VERSION)
+        return self.call_if_known(session.HELLO, hello, timeout_s)
+
+    def call_if_known(
+        self, method: Method[P, R], params: P, timeout_s: float | None = None
+    ) -> R | None:
+        """None from a service that lacks the method, as upstream's tofd lacks `hello`."""
         try:
-            hello = session.Hello(api_version=session.API_VERSION)
-            return self.call(session.HELLO, hello, timeout_s=timeout_s)
+            return self.call(method, params, timeout_s=timeout_s)
         except RpcError as error:
             if error.code != Code.METHOD_NOT_FOUND:
                 raise

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.shapes import explain
+from robotctl.connection import RefusedError
 
 
 class Exit(IntEnum):
@@ -40,6 +41,11 @@ _BY_CODE: dict[int, Exit] = {
 }
 
 
+def exit_for(error: RpcError) -> Exit:
+    unlisted = Exit.UNREACHABLE if isinstance(error, UnreachableError) else Exit.FAILED
+    return _BY_CODE.get(error.code, unlisted)
+
+
 def diagnose(error: Exception) -> tuple[str, Exit] | None:
     """The message and exit code for an error, or None for one that is a bug."""
     from protocols.documents import DocumentError  # Not worth loading until something has failed.
@@ -47,10 +53,10 @@ def diagnose(error: Exception) -> tuple[str, Exit] | None:
     match error:
         case CommandError():
             return str(error), error.status
-        case UnreachableError():
-            return error.message, _BY_CODE.get(error.code, Exit.UNREACHABLE)
+        case RefusedError():
+            return f"refused: {error.message}", Exit.REFUSED
         case RpcError():
-            return error.message, _BY_CODE.get(error.code, Exit.FAILED)
+            return error.message, exit_for(error)
         case ValidationError():
             return explain(error), Exit.USAGE
         case DocumentError():

@@ -1,10 +1,18 @@
 """Sends an intent, and reports whether the robot took it."""
 
+import os
+
 from protocols.method import Method, P
 from protocols.robot import Intent
 from robotctl.cli.exits import CommandError, Exit
 from robotctl.cli.output import say, say_json
-from robotctl.cli.target import call
+from robotctl.cli.target import address, call
+from robotctl.client import Robot
+
+
+def driver(name: str) -> Robot:
+    """A client for a command that keeps driving, named so that a rival can find its process."""
+    return Robot(address(), name=f"{name} (pid {os.getpid()})")
 
 
 def intend(method: Method[P, Intent], params: P | None, as_json: bool, done: str) -> None:

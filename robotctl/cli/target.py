@@ -9,7 +9,7 @@ from protocols import session
 from protocols.method import E, Event, Method, P, R
 from protocols.services import ROBOTD, Layout, Service
 from robotctl import locate
-from robotctl.channel import UnixChannel
+from robotctl.address import LocalAddress
 from robotctl.cli.output import note
 from robotctl.connection import Connection
 
@@ -34,20 +34,13 @@ def layout() -> Layout:
     return locate.find_robot(FLAGS.root, FLAGS.duck)
 
 
-def dial(service: Service) -> Connection:
-    """A connection on which nothing has been said yet."""
-    robot = layout()
-    path = FLAGS.sockets.get(service.name) or locate.socket_of(service, robot)
-    return Connection(
-        lambda: UnixChannel(path),
-        f"{service.name} at {path}",
-        lambda: locate.how_to_start(service, robot),
-    )
+def address() -> LocalAddress:
+    return LocalAddress(layout(), FLAGS.sockets)
 
 
 def connect(service: Service, timeout_s: float | None = None) -> Connection:
     """A connection that has said `hello`. Close it, or use `with`."""
-    connection = dial(service)
+    connection = address().dial(service)
     try:
         welcome = connection.hello(timeout_s)
     except BaseException:

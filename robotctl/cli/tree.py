@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 from typer._click import Command, Context
+from typer._completion_classes import completion_init
 from typer.core import TyperGroup
 
 from protocols import stamp
@@ -91,6 +92,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+completion_init()  # typer does this only when it adds completion flags of its own.
 app = typer.Typer(
     cls=LazyGroup,
     add_completion=False,

@@ -3,12 +3,40 @@ from typing import Annotated
 import typer
 
 from protocols import robot
+from protocols.robot import Intent
 from robotctl.cli.exits import CommandError, Exit
-from robotctl.cli.intents import intend
+from robotctl.cli.intents import driver, intend, report
 from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import call
+from robotctl.connection import RefusedError
 
 app = typer.Typer(help="Move the robot, and switch its motors and policy.")
+
+Yes = Annotated[bool, typer.Option("--yes", help="Go ahead.")]
+Radians = Annotated[float, typer.Option(metavar="RAD")]
+Metres = Annotated[float, typer.Argument(help="Metres from the trunk.")]
+# Without this, a negative number reads as an unknown flag.
+_TAKES_NEGATIVES = {"ignore_unknown_options": True}
+
+
+@app.command()
+def move(
+    vx: Annotated[float, typer.Option(metavar="M/S", help="Forward.")] = 0.0,
+    vy: Annotated[float, typer.Option(metavar="M/S", help="To the left.")] = 0.0,
+    vyaw: Annotated[float, typer.Option(metavar="RAD/S", help="Turning left.")] = 0.0,
+    seconds: Annotated[float, typer.Option("--for", metavar="SECONDS", help="How long.")] = 1.0,
+    as_json: Json = False,
+) -> None:
+    """Walk for a time, then stand still. Ctrl-C stops sooner."""
+    if not seconds > 0:
+        raise CommandError("--for must be more than 0 seconds", Exit.USAGE)
+    intent = Intent(accepted=True)
+    try:
+        with driver("robotctl move") as duck:
+            duck.move(vx, vy, vyaw, seconds=seconds)
+    except RefusedError as refusal:
+        intent = Intent(accepted=False, reason=refusal.message)
+    report(intent, as_json, f"drove for {seconds:g} s")
 
 
 @app.command()
@@ -18,23 +46,136 @@ def stop(as_json: Json = False) -> None:
 
 
 @app.command()
-def do(skill: str, as_json: Json = False) -> None:
-    """Start a skill. "robot policies" lists them."""
-    intend(robot.DO, robot.Do(skill=skill), as_json, f"started {skill}")
+def halt(as_json: Json = False) -> None:
+    """Stop, and refuse all motion until "robot resume", even across a restart."""
+    intend(robot.HALT, None, as_json, 'halted: lift it with "robotctl robot resume"')
 
 
 @app.command()
-def relax(
-    yes: Annotated[bool, typer.Option("--yes", help="Go ahead.")] = False, as_json: Json = False
+def resume(as_json: Json = False) -> None:
+    """Lift a halt."""
+    intend(robot.RESUME, None, as_json, "resumed")
+
+
+@app.command()
+def init(as_json: Json = False) -> None:
+    """Turn the torque on, and ramp to the home pose."""
+    intend(robot.INIT, None, as_json, "ramping to the home pose")
+
+
+@app.command()
+def enable(
+    on: Annotated[bool, typer.Option("--on/--off", help="Off holds the pose.")] = True,
+    toggle: Annotated[bool, typer.Option("--toggle", help="Whichever it is not now.")] = False,
+    as_json: Json = False,
 ) -> None:
+    """Start the policy, bringing the robot up from limp if need be."""
+    done = "toggled" if toggle else "enabled" if on else "disabled"
+    intend(robot.ENABLE, robot.Enable(on=on, toggle=toggle), as_json, done)
+
+
+@app.command()
+def relax(yes: Yes = False, as_json: Json = False) -> None:
     """Cut the torque. A standing robot drops."""
-    if not yes:
-        raise CommandError("a standing robot will drop: hold it, then add --yes", Exit.USAGE)
+    _demand(yes, "a standing robot will drop: hold it or sit it down")
     intend(robot.RELAX, None, as_json, "torque is off")
 
 
 @app.command()
+def do(skill: str, as_json: Json = False) -> None:
+    """Start a skill, such as sit_toggle or kick_left. "robot policies" lists them."""
+    intend(robot.DO, robot.Do(skill=skill), as_json, f"started {skill}")
+
+
+@app.command(context_settings=_TAKES_NEGATIVES)
+def look(x: Metres, y: Metres, z: Metres, neck_pitch: Radians = 0.0, as_json: Json = False) -> None:
+    """Point the camera at a spot: X forward, Y left, Z up."""
+    gaze = call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
+    angles = ", ".join(f"{joint} {angle:+.2f}" for joint, angle in gaze.head)
+    show(gaze, as_json, angles + (" (as far as the head turns)" if gaze.clamped else ""))
+
+
+@app.command()
+def head(
+    neck_pitch: Radians = 0.0,
+    pitch: Radians = 0.0,
+    yaw: Radians = 0.0,
+    roll: Radians = 0.0,
+    as_json: Json = False,
+) -> None:
+    """Set the head, as offsets from home. Positive pitch looks down, and positive yaw left."""
+    angles = robot.Head(neck_pitch=neck_pitch, head_pitch=pitch, head_yaw=yaw, head_roll=roll)
+    intend(robot.HEAD, angles, as_json, "head set")
+
+
+@app.command()
+def pose(
+    z: Annotated[float, typer.Option(metavar="M", help="Below zero crouches.")] = 0.0,
+    roll: Radians = 0.0,
+    pitch: Radians = 0.0,
+    as_json: Json = False,
+) -> None:
+    """Crouch or lean while standing. With no flags, stand straight again."""
+    stance = robot.Pose(z=z, roll=roll, pitch=pitch, active=any((z, roll, pitch)))
+    intend(robot.POSE, stance, as_json, "pose set" if stance.active else "pose reset")
+
+
+@app.command()
+def mouth(opening: Annotated[float, typer.Argument(min=0, max=1)], as_json: Json = False) -> None:
+    """Open the beak, from 0 (shut) to 1."""
+    intend(robot.MOUTH, robot.Mouth(open=opening), as_json, "mouth set")
+
+
+@app.command()
+def sound(tag: robot.SoundTag, as_json: Json = False) -> None:
+    """Make a sound."""
+    intend(robot.SOUND, robot.Sound(tag=tag), as_json, tag)
+
+
+@app.command()
+def mode(
+    mode: Annotated[str | None, typer.Argument(help="walk or roller.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the mode, or choose one."""
+    if mode is None:
+        current = call(robot.MODE)
+        show(current, as_json, current.mode)
+    else:
+        intend(robot.SET_MODE, robot.SetMode(mode=mode), as_json, mode)
+
+
+@app.command()
 def policies(as_json: Json = False) -> None:
-    """Show what each policy slot holds."""
+    """Show what each policy slot holds, and the skills."""
     found = call(robot.POLICIES)
-    show(found, as_json, columns((slot.slot, slot.error or slot.path) for slot in found.slots))
+    rows = [
+        ("mode", found.mode),
+        ("policy", "enabled" if found.enabled else "disabled"),
+        ("skills", ", ".join(found.skills or ()) or None),
+    ]
+    for slot in found.slots:
+        rows.append((slot.slot, f"error: {slot.error}" if slot.error else slot.path))
+    show(found, as_json, columns(rows))
+
+
+@app.command()
+def reboot_motors(
+    ids: Annotated[list[int] | None, typer.Argument(help="Servo ids. None means all.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Reboot servos to clear their latched errors. The robot ends limp."""
+    servos = robot.RebootMotors(ids=tuple(ids or ()))
+    intend(robot.REBOOT_MOTORS, servos, as_json, 'rebooting: then run "robotctl robot enable"')
+
+
+@app.command()
+def shutdown(yes: Yes = False, as_json: Json = False) -> None:
+    """Sit, cut the torque and power off."""
+    _demand(yes, "the robot will power off: be where you can switch it on again")
+    intend(robot.SHUTDOWN, None, as_json, "sitting down, then powering off")
+
+
+def _demand(yes: bool, warning: str) -> None:
+    if not yes:
+        raise CommandError(f"{warning}, then add --yes", Exit.USAGE)

@@ -1,0 +1,42 @@
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import BaseModel
+
+from actors.runtime.storage import read_settings
+from protocols.robot_settings import RobotSettings
+from robotctl.cli.output import Json, show
+from robotctl.cli.target import layout
+
+
+def command(
+    file: Annotated[
+        Path | None,
+        typer.Argument(exists=True, dir_okay=False, help="Check this in place of the robot's own."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check robotd.toml, and show the settings that robotd would start with."""
+    path = file or layout().config / "robotd.toml"
+    settings = read_settings(RobotSettings, path)
+    source = f"{path} is valid" if path.exists() else f"{path} does not exist"
+    heading = f"# {source}. Defaults are commented out. robotd reads it when it starts."
+    show(settings, as_json, [heading, *_toml(settings)])
+
+
+def _toml(table: BaseModel, name: str = "", in_file: bool = True) -> Iterator[str]:
+    written = table.model_fields_set if in_file else set()
+    tables = {key: value for key, value in table if isinstance(value, BaseModel)}
+    for key, value in table.model_dump(mode="json", exclude=set(tables)).items():
+        line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        if value is None:
+            yield f"# {key} is not set"
+        else:
+            yield line if key in written else f"# {line}"
+    for key, inner in tables.items():
+        header = f"[{name}{key}]"
+        yield from ("", header if key in written else f"# {header}")
+        yield from _toml(inner, f"{name}{key}.", key in written)

@@ -1,0 +1,81 @@
+import contextlib
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from protocols.robot import MOVE, Twist
+from robotctl.cli import readings
+from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.intents import driver
+from robotctl.cli.output import note, safe
+from robotctl.cli.steering import Keys, Steering
+from robotctl.cli.terminal import keyboard, unwind_on_signals
+from robotctl.client import REPEAT_S, STILL, Robot
+from robotctl.connection import RefusedError
+
+_ACTIONS: dict[str, tuple[str, Callable[[Robot], None]]] = {
+    " ": ("stop", Robot.stop),
+    "r": ("enable", Robot.enable),
+    "t": ("sit or rise", lambda duck: duck.do("sit_toggle")),
+    "j": ("kick left", lambda duck: duck.do("kick_left")),
+    "k": ("kick right", lambda duck: duck.do("kick_right")),
+    "g": ("pick", lambda duck: duck.do("ground_pick")),
+    "h": ("quack", Robot.sound),
+}
+_QUIT = {"x", "\x04"}
+
+
+def command(
+    speed: Annotated[float, typer.Option(min=0, metavar="M/S", help="Walking.")] = 0.12,
+    turn: Annotated[float, typer.Option(min=0, metavar="RAD/S", help="Turning.")] = 0.6,
+) -> None:
+    """Steer from the keyboard. The robot walks while a key is held."""
+    if not sys.stdin.isatty():
+        message = 'drive needs a terminal: in a script, use "robotctl robot move"'
+        raise CommandError(message, Exit.USAGE)
+    steering = Steering(speed, turn)
+    unwind_on_signals()
+    with driver("robotctl drive") as duck, keyboard() as read, contextlib.suppress(EOFError):
+        duck.health()
+        note(
+            "Hold: w s or arrows walk, a d turn, q e curve, z c sidestep.",
+            ", ".join(f"{key.strip() or 'space'} {what}" for key, (what, _) in _ACTIONS.items()),
+            "x or Ctrl-C quits.",
+        )
+        try:
+            _steer(duck, steering, read)
+        finally:
+            _status("")
+
+
+def _steer(duck: Robot, steering: Steering, read: Callable[[float], bytes]) -> None:
+    keys = Keys()
+    sent: Twist | None = None
+    while _QUIT.isdisjoint(pressed := keys.feed(read(REPEAT_S))):
+        for key in pressed:
+            steering.press(key, time.monotonic())
+        previous, sent = sent, steering.twist(time.monotonic())
+        # At rest it sends one zero and then nothing, which leaves the robot to other drivers.
+        if previous and not sent:
+            with contextlib.suppress(RefusedError):
+                duck.call(MOVE, STILL)
+            _status("standing")
+        try:
+            for what, act in (_ACTIONS[key] for key in dict.fromkeys(pressed) if key in _ACTIONS):
+                act(duck)
+                _status(what)
+            if sent:
+                duck.call(MOVE, sent)
+                _status(readings.twist((sent.vx, sent.vy, sent.vyaw)))
+        except RefusedError as refusal:
+            _status(f"refused: {refusal.message}")
+
+
+def _status(text: str) -> None:
+    if sys.stderr.isatty():
+        line = safe(text)[: shutil.get_terminal_size().columns - 1]
+        print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,108 @@
+import contextlib
+import os
+from collections.abc import Iterator
+
+from actors.runtime.storage import read_record, read_settings
+from protocols import release, services, stamp, update
+from protocols.documents import DocumentError
+from protocols.errors import RpcError
+from protocols.services import Layout, Service
+from protocols.session import Identity
+from protocols.shapes import Result
+from robotctl.cli.output import Json, columns, show
+from robotctl.cli.target import address, call, layout
+
+_ALWAYS = ("robotd", "configd", "updaterd")
+_SOCKETS = {row.name: row for row in vars(services).values() if isinstance(row, Service)}
+_CURRENT = f"/opt/robot/daemon/{release.CURRENT}"
+
+_DIAGNOSES = {
+    "updaterd": "That is expected for a few seconds after an update, as updaterd restarts itself "
+    "last. If it persists, the scheduled restart never came and nothing else will make it",
+    "btd": "That is expected for a few seconds after an update, as btd may be carrying the answer. "
+    "If it persists, the next start of updaterd mends it",
+}
+_UNEXPECTED = "That is not expected: an update restarts it, so the restart did not take effect"
+
+
+class Build(Result):
+    version: str | None = None
+    revision: str | None = None
+    exe: str | None = None
+    error: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.version} (rev {self.revision or 'unknown'})" if self.version else "-"
+
+    def differs_from(self, other: "Build") -> bool:
+        """Builds of a branch share a version, so revisions count too, at whatever length."""
+        ours, theirs = self.revision or "", other.revision or ""
+        same_revision = ours.startswith(theirs) or theirs.startswith(ours)
+        known = bool(self.version and other.version)
+        return known and (self.version != other.version or not same_revision)
+
+
+def command(as_json: Json = False) -> None:
+    """What each service is running, beside the release that is installed."""
+    robot = layout()
+    identified = sorted(path.parent.name for path in robot.root.glob("run/*/identity.json"))
+    running = {name: _running(name, robot) for name in dict.fromkeys((*_ALWAYS, *identified))}
+    installed = _installed(robot, ask=running["updaterd"].error is None)
+    builds = {"robotctl": Build(version=stamp.VERSION, revision=stamp.REVISION)}
+    builds["installed"] = installed
+    warnings = list(_diagnose(running, installed))
+    rows = [(name, build, build.error or "") for name, build in (builds | running).items()]
+    lines = columns(rows) + [f"warning: {warning}" for warning in warnings]
+    show({**builds, "services": running, "warnings": warnings}, as_json, lines)
+
+
+def _running(name: str, robot: Layout) -> Build:
+    build = Build(error="not running")
+    with contextlib.suppress(DocumentError):
+        identity = read_record(Identity, robot.identity(name))
+        if identity and _is_alive(identity.pid):
+            build = Build(version=identity.version, revision=identity.revision, exe=identity.exe)
+    if name not in _SOCKETS:
+        return build
+    try:
+        with address().dial(_SOCKETS[name]) as connection:
+            welcome = connection.hello()
+    except RpcError as error:
+        return build.model_copy(update={"error": error.message})
+    if welcome is None:
+        return build
+    return Build(version=welcome.daemon_version, revision=welcome.revision, exe=build.exe)
+
+
+def _installed(robot: Layout, ask: bool) -> Build:
+    """updaterd knows where releases are kept. When it is down or busy, try the usual place."""
+    with contextlib.suppress(RpcError):
+        daemon = update.Component(component=release.DAEMON)
+        for found in call(update.LIST_INSTALLED, daemon) if ask else ():
+            if found.active:
+                return Build(version=found.version, revision=found.source_revision)
+    current = robot.resolve(_CURRENT)
+    if not os.path.lexists(current):
+        return Build(error="no release is installed")
+    try:
+        file = read_settings(release.VersionFile, current / release.VERSION_FILE)
+    except DocumentError as error:
+        return Build(error=str(error))
+    return Build(version=file.version, revision=file.revision)
+
+
+def _diagnose(running: dict[str, Build], installed: Build) -> Iterator[str]:
+    for name, build in running.items():
+        if build.differs_from(installed):
+            yield (
+                f"{name} runs {build}, but {installed} is installed. "
+                f'{_DIAGNOSES.get(name, _UNEXPECTED)}. Run "sudo systemctl restart {name}".'
+            )
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except (ProcessLookupError, OverflowError):
+        return False
+    return pid > 0
