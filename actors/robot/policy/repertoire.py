@@ -66,10 +66,9 @@ class Repertoire:
         self._manifests: dict[Path, Manifest] = {}
 
         self.slots = tuple(self._fill(name) for name in SLOTS)
+        self._report_slots()
         if settings.enabled:
             self._add_further_skills()
-        if settings.mode not in self.policies:
-            self._explain_missing_gait()
         self.files = {name: policy.network.path.name for name, policy in self.policies.items()}
         named = (SLOTS[name].skill if name in SLOTS else name for name in self.policies)
         self.skills = tuple(name for name in named if name and name != ROLLER_PICK)
@@ -101,7 +100,7 @@ class Repertoire:
     def _fill(self, name: str) -> Slot:
         override: str | None = getattr(self._settings, name)
         candidates = {} if override is None else {"local": self._folder / override}
-        errors = []
+        overridden, found, source, errors = override is not None, None, None, []
         if override == "none" or not self._settings.enabled:
             candidates.clear()
         else:
@@ -116,16 +115,10 @@ class Repertoire:
             except PolicyError as error:
                 errors.append(str(error))
                 continue
-            fault = "; ".join(errors) if origin == "stock" and errors else None
-            if fault:
-                self.fallbacks += (f"{name}: {fault}; using {path.name} instead",)
-            return Slot(
-                slot=name, path=str(path), origin=origin, overridden=bool(override), error=fault
-            )
-        fault = "; ".join(dict.fromkeys(errors)) or None
-        if fault and self._settings.mode in self.policies:
-            self.fallbacks += (f"{name}: {fault}",)
-        return Slot(slot=name, path=None, origin=None, overridden=bool(override), error=fault)
+            found, source = str(path), origin
+            break
+        error_text = "; ".join(dict.fromkeys(errors)) or None
+        return Slot(slot=name, path=found, origin=source, overridden=overridden, error=error_text)
 
     def _stock(self, name: str) -> Path | None:
         """The set's file for a slot, if it has one: the usual name, or one that claims the slot."""
@@ -164,6 +157,14 @@ class Repertoire:
             except PolicyError as error:
                 self.fallbacks += (f"{name}: {error}",)
 
+    def _report_slots(self) -> None:
+        if self._settings.mode not in self.policies:
+            self._explain_missing_gait()
+        for slot in self.slots:
+            if slot.error and slot.error not in (self.problem or ""):
+                instead = f"; using {Path(slot.path).name} instead" if slot.path else ""
+                self.fallbacks += (f"{slot.slot}: {slot.error}{instead}",)
+
     def _explain_missing_gait(self) -> None:
         mode = self._settings.mode
         error = next(slot.error for slot in self.slots if slot.slot == mode)
@@ -171,7 +172,6 @@ class Repertoire:
             self.absent = "policies are switched off under [policy] in robotd.toml"
         elif not os.path.isdir(self._folder):  # noqa: PTH112 (Path.is_dir can raise)
             self.absent = f"no policies are installed: put the official files in {self._folder}"
-            self.fallbacks += (f"{mode}: {error}",) if error else ()
         else:
             missing = f"{self._folder} has no {SLOTS[mode].stock_file}"
             self.problem = f"the {mode} policy cannot be loaded: {error or missing}"
