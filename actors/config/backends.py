@@ -83,8 +83,6 @@ class Peripheral:
     name: str
     gamepad: bool = False
     """It says that it is one."""
-    input_device: bool = False
-    """It may be one: some gamepads say no more than this."""
     in_range: bool = False
     """The search in progress has heard it."""
     paired: bool = False

@@ -103,7 +103,8 @@ def _wanted(device: Peripheral, mac: str | None) -> bool:
 
 
 def _is_pad(device: Peripheral) -> bool:
-    return device.gamepad or device.input_device
+    # Not every gamepad says what it is, but only `pair` grants trust.
+    return device.gamepad or device.trusted
 
 
 def _as_pad(d: Peripheral) -> pad.Pad:

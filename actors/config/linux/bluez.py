@@ -20,7 +20,6 @@ _AGENT_PATH = "/org/ducktroupe/configd/agent"
 
 _GAMEPAD_APPEARANCES = (0x03C3, 0x03C4)
 _GAMEPAD_CLASSES, _CLASS_MASK = (0x0504, 0x0508), 0x1F3C
-_HID_UUIDS = ("00001124-", "00001812-")
 _LEGACY_PIN = "0000"
 
 _FAILURES = {
@@ -137,15 +136,12 @@ def _answer_as_agent(device: str, call: Message) -> Message | None:
 
 
 def _peripheral(device: Properties) -> Peripheral:
-    icon = device.get("Icon", "")
-    speaks_hid = any(uuid.startswith(_HID_UUIDS) for uuid in device.get("UUIDs", ()))
     return Peripheral(
         mac=device["Address"],
         name=device.get("Alias") or device.get("Name", ""),
-        gamepad=icon == "input-gaming"
+        gamepad=device.get("Icon") == "input-gaming"
         or device.get("Appearance") in _GAMEPAD_APPEARANCES
         or (device.get("Class", 0) & _CLASS_MASK) in _GAMEPAD_CLASSES,
-        input_device=speaks_hid and icon not in ("phone", "computer"),
         in_range="RSSI" in device,
         paired=device.get("Paired", False),
         trusted=device.get("Trusted", False),

@@ -131,7 +131,7 @@ class Conversation:
 
     async def _watch_bus(self) -> None:
         with contextlib.suppress(*_BROKEN):
-            await self._bus.wait_for_disconnect()
+            await self._bus.wait_for_disconnect()  # type: ignore[no-untyped-call]
         self._signals.put_nowait(None)
 
     async def _exchange(self, message: Message, timeout_s: float | None) -> list[Any]:

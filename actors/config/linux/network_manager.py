@@ -124,7 +124,8 @@ class NetworkManager:
     ) -> None:
         async with _SERVICE.connect() as nm:
             device = await self._listen_to_device(nm)
-            sections = _new_profile(point, psk, hidden, await _sections(nm, like and like.handle))
+            earlier = await _sections(nm, like.handle) if like else {}
+            sections = _new_profile(point, psk, hidden, earlier)
             # NetworkManager itself drops a volatile profile that fails, even if we die meanwhile.
             options = {"persist": Variant("s", "volatile")}
             try:
@@ -196,17 +197,16 @@ async def _await_verdict(nm: Conversation, device: str, active: str) -> None:
             raise JoinError(*_FAILURES.get(cause, unknown))
 
 
-async def _sections(nm: Conversation, profile: str | None) -> Sections:
+async def _sections(nm: Conversation, profile: str) -> Sections:
     """A profile without its secrets. Empty if it is gone, or is private to another user."""
-    if profile:
-        with contextlib.suppress(RefusalError):
-            return dict((await nm.call(profile, f"{_PROFILE}.GetSettings"))[0])
+    with contextlib.suppress(RefusalError):
+        return dict((await nm.call(profile, f"{_PROFILE}.GetSettings"))[0])
     return {}
 
 
 def _new_profile(point: AccessPoint, psk: str | None, hidden: bool, like: Sections) -> Sections:
     was_hidden = like.get(_WIFI_SECTION, {}).get("hidden", Variant("b", False)).value
-    sections = {name: like[name] for name in ("ipv4", "ipv6", "proxy") if name in like}
+    sections: Sections = {name: like[name] for name in ("ipv4", "ipv6", "proxy") if name in like}
     sections["connection"] = {
         "id": Variant("s", "".join(filter(str.isprintable, ssid_text(point.ssid))) or "wifi"),
         "type": Variant("s", _WIFI_SECTION),
