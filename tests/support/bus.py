@@ -1,0 +1,141 @@
+"""The real bus driver on the emulated bus, ticked in virtual time: in memory, or through a pty."""
+
+import errno
+import os
+import select
+import threading
+import tty
+
+from actors.body.joints import HOME
+from actors.robot.bus.driver import ServoBus
+from actors.robot.bus.line import LineError
+from actors.robot.hardware import Drive
+from actors.sim.bus.baud import line_baud
+from actors.sim.bus.emulator import EmulatedBus
+from protocols.dynamixel import BAUD
+from protocols.robot_settings import BusSettings
+
+TICK_S = 0.02
+
+
+class MemoryLine:
+    """A `Line` straight into an emulator. It never sleeps, but adds up what it would have."""
+
+    def __init__(self, emulator, clock):
+        self.emulator, self.clock = emulator, clock
+        self.plugged = True
+        self.waited_s = 0.0
+        self.sent = []
+        self.incoming = b""
+        self.baud = BAUD
+
+    def open(self):
+        self._need_device()
+        self.baud = BAUD
+
+    def close(self):
+        self.incoming = b""
+
+    def set_baud(self, baud):
+        self.baud = baud
+
+    def send(self, data):
+        self._need_device()
+        self.sent.append(data)
+        self.incoming += self.emulator.receive(data, self.clock(), self.baud)
+        return len(data)
+
+    def receive(self, wait_s):
+        self._need_device()
+        data, self.incoming = self.incoming, b""
+        self.waited_s += 0 if data else wait_s
+        return data
+
+    def _need_device(self):
+        if not self.plugged:
+            raise LineError(errno.ENOENT)
+
+
+class Pty:
+    """An emulator served by a thread, behind a pty that `path` links to."""
+
+    def __init__(self, emulator, clock, path):
+        self.emulator, self.clock, self.path = emulator, clock, path
+        self.plug()
+
+    def plug(self):
+        self._master, self._slave = os.openpty()
+        tty.setraw(self._slave)
+        self.path.symlink_to(os.ttyname(self._slave))
+        self._stop = os.eventfd(0)
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def unplug(self):
+        if self._thread.is_alive():
+            os.eventfd_write(self._stop, 1)
+            self._thread.join()
+            self.path.unlink()
+            for fd in (self._master, self._slave, self._stop):
+                os.close(fd)
+
+    def _serve(self):
+        while self._stop not in select.select([self._master, self._stop], [], [])[0]:
+            request = os.read(self._master, 4096)
+            reply = self.emulator.receive(request, self.clock(), line_baud(self._master))
+            os.write(self._master, reply)
+
+
+class BusRig:
+    """`bus` is a `Hardware`, and `emulator` its other end. A `pty` path puts a pty between them.
+
+    Use `tick` and `run`, or drive `bus` yourself and keep `now` up to date.
+    """
+
+    def __init__(self, seed=0, pty=None, **settings):
+        self.now = 100.0
+        self.emulator = EmulatedBus(seed)
+        self.drive = Drive(HOME, gain=200, torque=None)
+        if pty:
+            self.pty, self.line = Pty(self.emulator, lambda: self.now, pty), None
+            self.settings = BusSettings(port=str(pty), **settings)
+        else:
+            self.pty, self.line = None, MemoryLine(self.emulator, lambda: self.now)
+            self.settings = BusSettings(**settings)
+        self.bus = ServoBus(self.settings, self.line)
+
+    def restart(self):
+        """A new driver on the same servos."""
+        self.bus.close()
+        self.bus = ServoBus(self.settings, self.line)
+
+    def plug(self, plugged):
+        if self.line:
+            self.line.plugged = plugged
+        else:
+            (self.pty.plug if plugged else self.pty.unplug)()
+
+    def close(self):
+        self.bus.close()
+        if self.pty:
+            self.pty.unplug()
+
+    def tick(self):
+        self.now += TICK_S
+        sample = self.bus.read(self.now)
+        self.bus.write(self.drive, self.now)
+        return sample
+
+    def run(self, seconds):
+        return [self.tick() for _ in range(round(seconds / TICK_S))]
+
+    def until(self, condition, within_s=30):
+        """Tick until `condition(sample)` holds, and return that sample."""
+        for _ in range(round(within_s / TICK_S)):
+            if condition(sample := self.tick()):
+                return sample
+        raise AssertionError(f"not within {within_s} s: {self.bus.condition}")
+
+    @property
+    def faults(self):
+        return [str(fault) for fault in self.bus.condition.faults]
