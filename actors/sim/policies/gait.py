@@ -35,6 +35,11 @@ COUNTERWEIGHT: dict[int, tuple[int, Leg]] = {
     contract.HEAD.start:        (1,  (0,     0,       .152,    0,     -.632)),
     contract.HEAD.start + 1:    (1,  (0,     0,      -.056,    0,      .348)),
 }
+POSE: dict[int, tuple[int, Leg]] = {
+    contract.BODY.start:        (1,  (0,     0,    -20,     -36,    -16)),
+    contract.BODY.start + 1:    (-1, (0,    -.9,    -1.17,   -1.37,  -1.07)),
+    contract.BODY.start + 2:    (1,  (0,     0,     -2.42,     .36,   -.72)),
+}
 
 # A drive times a wave. The right leg is half a step behind, and "lift" is the sine's upper half.
 STEPPING: dict[tuple[str, str], Leg] = {
@@ -57,6 +62,7 @@ DRIVES = {"effort": 1, "forward": 1, "left": -1, "turn": -1}
 UNIT_TWIST = (0.15, 0.1, 1.0)
 FULL_EFFORT_TWIST = (0.04, 0.04, 0.2)
 TWIST_LOW, TWIST_HIGH = (-0.1, -0.05, -0.8), (0.15, 0.05, 0.8)
+POSE_LOW, POSE_HIGH = (-0.02, -0.1, -0.1), (0.005, 0.1, 0.1)
 
 # The network has no memory, but it sees its last action. So it rounds the head's roll to about
 # one encoder count, and keeps its place in the cycle in what is left below that.
@@ -110,6 +116,9 @@ def build() -> Graph:
     roll = (obs[contract.HEAD.stop - 1] / (SCALE * CLOCK_GRID)).apply("Round") * CLOCK_GRID
     clock = (roll + tick * CLOCK_TICK) * np.eye(ACTION_LEN)[CLOCK_ACTION]
 
-    action = obs @ linear + both_legs(STANCE) + stepping + clock
+    pose = graph.op("Min", graph.op("Max", obs[contract.BODY], POSE_LOW), POSE_HIGH)
+    leaning = pose @ feedback(POSE)[contract.BODY]
+
+    action = obs @ linear + both_legs(STANCE) + stepping + leaning + clock
     graph.output(contract.ACTIONS, action, 1, ACTION_LEN)
     return graph

@@ -30,7 +30,6 @@ SAFE_RANGE = SafeRange(
     head_yaw=(-0.5, 0.5),
     head_roll=(-0.3, 0.3),
     head_slew=1.0,
-    poses=False,
 )
 
 _KICK = Entry(kind="episodic", duration_s=seconds(keyframes.KICK_LEFT), settle_s=SETTLE_S)
