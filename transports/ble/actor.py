@@ -1,0 +1,47 @@
+"""btd's one worker: it keeps a station on the air, whatever becomes of the radio."""
+
+import asyncio
+import logging
+import pkgutil
+from functools import partial
+
+from actors.runtime.edge import EdgeActor
+from transports.ble.lockout import Lockout
+from transports.ble.radio import RadioError
+from transports.ble.settings import BleSettings
+from transports.ble.station import Station
+
+FIRST_RETRY_S = 0.5
+LONGEST_RETRY_S = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class BleActor(EdgeActor[BleSettings]):
+    def on_start(self) -> None:
+        memento = self.predecessor and self.predecessor.memento
+        self._lockout = memento if isinstance(memento, Lockout) else Lockout()
+        self._retry_s = FIRST_RETRY_S
+        self._trouble: str | None = None
+        self.spawn(self._stay_on_air())
+
+    async def _stay_on_air(self) -> None:
+        radio, layout = self.settings.radio, self.launch.layout
+        make_radio = partial(pkgutil.resolve_name(radio.backend), radio, layout)
+        keep_lockout = partial(self.remember, self._lockout)
+        while True:
+            try:
+                await Station(make_radio, layout, self._lockout, keep_lockout).run(self._on_air)
+            except* RadioError as failures:
+                self._report(str(failures.exceptions[0]))
+            await asyncio.sleep(self._retry_s)
+            self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
+
+    def _on_air(self) -> None:
+        log.info("advertising on %s", self.settings.radio.adapter)
+        self._retry_s, self._trouble = FIRST_RETRY_S, None
+
+    def _report(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            log.warning("Bluetooth is unavailable, and btd will keep trying: %s", trouble)
+        self._trouble = trouble
