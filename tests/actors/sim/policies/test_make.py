@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from actors.robot.policy import contract
+from actors.robot.policy.network import Network
+from actors.sim.policies import FOLDER, gait
+from actors.sim.policies.make import make
+
+FILES = sorted(path.name for path in FOLDER.glob("*.onnx"))
+
+
+@pytest.fixture(scope="module")
+def fresh(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stand-ins")
+    make(folder)
+    return folder
+
+
+def test_the_committed_manifest_is_the_scripts(fresh):
+    assert sorted(path.name for path in fresh.glob("*.onnx")) == FILES
+    assert (fresh / "manifest.json").read_text() == (FOLDER / "manifest.json").read_text()
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_committed_file_behaves_as_the_scripts(fresh, file):
+    committed, made = Network(FOLDER / file), Network(fresh / file)
+    random = np.random.default_rng(0)
+    for obs in random.uniform(-1.5, 1.5, (1500, 1, contract.OBS_LEN)).astype(np.float32):
+        assert np.allclose(committed.act(obs), made.act(obs), atol=1e-5)
+
+
+def test_the_gait_keeps_time_through_its_last_action_however_the_head_rolls():
+    network, random = Network(FOLDER / "gait.onnx"), np.random.default_rng(0)
+    obs = np.zeros((1, contract.OBS_LEN), np.float32)
+    obs[0, contract.TWIST] = 0.1, 0, 0
+    obs[0, contract.LAST_ACTION] = random.uniform(-1, 1, contract.ACTION_LEN)
+    legs = []
+    for roll in random.uniform(-0.5, 0.5, 40 * gait.CYCLE_TICKS):
+        obs[0, contract.HEAD.stop - 1] = roll
+        obs[0, contract.LAST_ACTION] = action = network.act(obs)
+        assert gait.SCALE * action[gait.CLOCK_ACTION] == pytest.approx(roll, abs=0.002)
+        legs.append(action[gait.LEFT])
+    cycles = np.reshape(legs, (40, gait.CYCLE_TICKS, -1))
+    assert np.ptp(cycles[0], axis=0).max() > 0.5
+    assert np.allclose(cycles, cycles[0], atol=1e-5)
