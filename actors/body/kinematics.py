@@ -1,0 +1,91 @@
+"""Where the links are for a set of joint angles, and the angles that aim the camera.
+
+Everything is in the trunk frame.
+"""
+
+from collections.abc import Sequence
+from math import asin, atan2, cos, hypot, pi, remainder, sin, tau
+from typing import NamedTuple
+
+from actors.body.geometry import CAMERA, CHAINS, HEAD_LINKS, TOF, Link
+from actors.body.joints import HEAD, HOME, JOINTS, Angles
+from actors.body.rotations import IDENTITY, about, add, inverse, multiply, rotate, subtract
+from protocols.shapes import Quaternion, Vector
+
+HeadOffsets = tuple[float, float, float, float]
+
+_OPTICAL: Quaternion = (0.5, -0.5, 0.5, -0.5)
+_AIM_TOLERANCE = 1e-3
+
+
+class Pose(NamedTuple):
+    pos: Vector
+    quat: Quaternion
+
+    def outward(self, point: Vector) -> Vector:
+        """A point of this frame, in the frame that the pose is given in."""
+        return add(self.pos, rotate(self.quat, point))
+
+    def inward(self, point: Vector) -> Vector:
+        return rotate(inverse(self.quat), subtract(point, self.pos))
+
+
+ORIGIN = Pose((0.0, 0.0, 0.0), IDENTITY)
+
+
+def chain_poses(chain: Sequence[Link], angles: Angles, trunk: Pose = ORIGIN) -> list[Pose]:
+    """Each link of a leg or of the neck, from the trunk outward."""
+    pos, quat = trunk
+    poses = []
+    for link in chain:
+        pos = add(pos, rotate(quat, link.offset))
+        quat = multiply(quat, about(link.axis, angles[link.joint]))
+        poses.append(Pose(pos, quat))
+    return poses
+
+
+def skeleton(angles: Angles) -> tuple[Pose, ...]:
+    """The fourteen links, in joint order without the mouth."""
+    return tuple(pose for chain in CHAINS for pose in chain_poses(chain, angles))
+
+
+def sensor_poses(angles: Angles, trunk: Pose = ORIGIN) -> tuple[Pose, Pose]:
+    """The camera and the depth sensor. Each looks along its own +z, with +x right and +y down."""
+    head = chain_poses(HEAD_LINKS, angles, trunk)[-1]
+    quat = multiply(head.quat, _OPTICAL)
+    return Pose(head.outward(CAMERA), quat), Pose(head.outward(TOF), quat)
+
+
+def look_at(point: Vector, neck_offset: float = 0.0) -> tuple[HeadOffsets, bool]:
+    """The head offsets from home that aim the camera at a point, and whether they fall short."""
+    neck_link, pitch_link, yaw_link, roll_link = HEAD_LINKS
+    wanted_neck = HOME[neck_link.joint] + neck_offset
+    neck = _within_travel(neck_link, wanted_neck)
+    pivot = chain_poses(HEAD_LINKS, _with_head(neck, 0.0, 0.0))[1]
+    x, y, z = subtract(pivot.inward(point), (0.0, yaw_link.offset[1], 0.0))
+
+    # Yaw sweeps the camera's axis through a plane this far above the pitch joint. Two pitches
+    # tilt that plane onto the point: one faces it, and the other leaves it behind.
+    height = yaw_link.offset[2] + roll_link.offset[2] + CAMERA[2]
+    lean = asin(height / max(height, hypot(x, z)))
+    aims = []
+    for tilt in (lean, pi - lean):
+        pitch = _within_travel(pitch_link, remainder(tilt - atan2(z, x), tau))
+        yaw = _within_travel(yaw_link, atan2(y, x * cos(pitch) - z * sin(pitch)))
+        right, down, ahead = sensor_poses(_with_head(neck, pitch, yaw))[0].inward(point)
+        miss = max(_AIM_TOLERANCE, atan2(hypot(right, down), ahead))
+        aims.append((miss, abs(yaw), pitch, yaw))
+    miss, _, pitch, yaw = min(aims)
+    offsets = (neck - HOME[neck_link.joint], pitch - HOME[pitch_link.joint], yaw, 0.0)
+    return offsets, miss > _AIM_TOLERANCE or neck != wanted_neck
+
+
+def _within_travel(link: Link, angle: float) -> float:
+    low, high = JOINTS[link.joint].travel
+    return min(high, max(low, angle))
+
+
+def _with_head(neck: float, pitch: float, yaw: float) -> Angles:
+    angles = list(HOME)
+    angles[HEAD] = neck, pitch, yaw, 0.0
+    return angles

@@ -1,0 +1,60 @@
+"""Vectors, and unit quaternions as `(w, x, y, z)`, on plain tuples."""
+
+from math import atan2, cos, sin
+
+from protocols.shapes import Quaternion, Vector
+
+IDENTITY: Quaternion = (1.0, 0.0, 0.0, 0.0)
+UP: Vector = (0.0, 0.0, 1.0)
+
+
+def add(a: Vector, b: Vector) -> Vector:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+
+def subtract(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+def about(axis: Vector, angle: float) -> Quaternion:
+    """The rotation by `angle` about a unit axis."""
+    s = sin(angle / 2)
+    return cos(angle / 2), axis[0] * s, axis[1] * s, axis[2] * s
+
+
+def multiply(a: Quaternion, b: Quaternion) -> Quaternion:
+    """The rotation `b`, then `a`."""
+    aw, ax, ay, az = a
+    bw, bx, by, bz = b
+    return (
+        aw * bw - ax * bx - ay * by - az * bz,
+        aw * bx + ax * bw + ay * bz - az * by,
+        aw * by - ax * bz + ay * bw + az * bx,
+        aw * bz + ax * by - ay * bx + az * bw,
+    )
+
+
+def inverse(q: Quaternion) -> Quaternion:
+    return q[0], -q[1], -q[2], -q[3]
+
+
+def rotate(q: Quaternion, v: Vector) -> Vector:
+    w, x, y, z = q
+    vx, vy, vz = v
+    tx, ty, tz = 2 * (y * vz - z * vy), 2 * (z * vx - x * vz), 2 * (x * vy - y * vx)
+    return (
+        vx + w * tx + y * tz - z * ty,
+        vy + w * ty + z * tx - x * tz,
+        vz + w * tz + x * ty - y * tx,
+    )
+
+
+def yaw_of(q: Quaternion) -> float:
+    """The heading of a body's +x axis, anticlockwise from the world's."""
+    w, x, y, z = q
+    return atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+
+
+def gravity_in(q: Quaternion) -> Vector:
+    """Which way is down, as a body with this orientation sees it."""
+    return rotate(inverse(q), (0.0, 0.0, -1.0))

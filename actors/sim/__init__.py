@@ -1,0 +1,1 @@
+"""The simulated hardware. No daemon's code imports it."""
