@@ -1,8 +1,9 @@
 """The `robotctl` program."""
 
 import io
-import os
 import sys
+
+from robotctl.cli import startup
 
 
 def main() -> None:
@@ -13,8 +14,7 @@ def main() -> None:
 
 
 def _run() -> None:
-    # Looking for pydantic plugins reads the metadata of every installed package.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    startup.begin()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -19,9 +19,13 @@ DIRECTIONS = {
 }
 _ARROWS = {b"A": "w", b"B": "s", b"D": "a", b"C": "d"}
 _KEY = re.compile(
-    rb"\x1b(?:\[+[0-?]*[ -/]*|O)(?P<final>[@-~])|\x1b[^\x1b]?|(?P<plain>.)", re.DOTALL
+    rb"""\x1b(?:\[[0-9;]*|O)(?P<arrow>[A-D])
+       | \x1b(?:\[+[0-?]*[ -/]*|O)[@-~]    # A function key.
+       | \x1b[!-~]                         # A key with Alt.
+       | (?P<plain>.)""",
+    re.DOTALL | re.VERBOSE,
 )
-_UNFINISHED = re.compile(rb"\x1b(?:\[+[0-?]{0,16}|O)?\Z")
+_UNFINISHED = re.compile(rb"\x1b(?:\[{1,2}[0-?]{0,16}|O)?\Z")
 
 
 class Keys:
@@ -33,10 +37,10 @@ class Keys:
     def feed(self, typed: bytes) -> list[str]:
         """Feed it nothing after a quiet spell, which tells a lone Escape from a cut sequence."""
         data, self._unfinished = self._unfinished + typed, b""
-        if cut := _UNFINISHED.search(data):
-            data, self._unfinished = data[: cut.start()], cut[0] if typed else b""
+        if typed and (cut := _UNFINISHED.search(data)):
+            data, self._unfinished = data[: cut.start()], cut[0]
         keys = [
-            key["plain"].lower().decode("latin-1") if key["plain"] else _ARROWS.get(key["final"])
+            key["plain"].lower().decode("latin-1") if key["plain"] else _ARROWS.get(key["arrow"])
             for key in _KEY.finditer(data)
         ]
         return [key for key in keys if key]

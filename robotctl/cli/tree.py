@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 from protocols import stamp
 from protocols.services import CONFIGD, PADD, ROBOTD, ROOT_VARIABLE, TOFD, UPDATERD, Service
 from robotctl import commands
+from robotctl.cli import startup
 from robotctl.cli.target import FLAGS
 
 _PANEL = "Which robot"
@@ -119,3 +120,4 @@ def robotctl(
     ] = False,
 ) -> None:
     """Drive, inspect and update a Microduck: this board, or else the running simulation."""
+    startup.finish()

@@ -26,7 +26,7 @@ _ACTIONS: dict[str, tuple[str, Callable[[Robot], None]]] = {
     "g": ("pick", lambda duck: duck.do("ground_pick")),
     "h": ("quack", Robot.sound),
 }
-_QUIT = {"x", "\x04"}
+_QUIT = {"x", "\x1b", "\x04"}
 
 
 def command(
@@ -44,7 +44,7 @@ def command(
         note(
             "Hold: w s or arrows walk, a d turn, q e curve, z c sidestep.",
             ", ".join(f"{key.strip() or 'space'} {what}" for key, (what, _) in _ACTIONS.items()),
-            "x or Ctrl-C quits.",
+            "x, Escape or Ctrl-C quits.",
         )
         try:
             _steer(duck, steering, read)

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+
+from protocols.services import WORLD, Layout
+from robotctl import locate
+
+
+@pytest.fixture(autouse=True)
+def laptop(root, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(root))
+    monkeypatch.delenv("ROBOT_ROOT", raising=False)
+    monkeypatch.setattr(locate, "BOARD", Layout(root / "board"))
+
+
+def test_off_a_robot_it_finds_the_first_simulated_duck():
+    simulation = locate.default_sim_root()
+    (simulation / "duck-1").mkdir()
+    duck = locate.find_robot()
+    assert duck == locate.find_robot(simulation) == locate.find_robot(simulation / "duck-1")
+    assert duck.root == simulation / "duck-1"
+    assert locate.find_robot(duck=3).root == simulation / "duck-3"
+    assert locate.socket_of(WORLD, duck) == simulation / "world.sock"
+
+
+def test_on_a_robot_a_simulation_is_used_only_when_asked_for():
+    (locate.default_sim_root() / "duck-1").mkdir()
+    locate.BOARD.config.mkdir(parents=True)
+    assert locate.find_robot() == locate.BOARD
+    assert locate.find_robot(duck=1).root.name == "duck-1"
+
+
+def test_an_argument_beats_the_environment(root, monkeypatch):
+    monkeypatch.setenv("ROBOT_ROOT", str(root / "a"))
+    assert locate.find_robot().root == root / "a"
+    assert locate.find_robot(root / "b").root == root / "b"
+
+
+@pytest.mark.parametrize("flaw", ["open to others", "a link"])
+def test_a_folder_that_others_could_have_planted_is_never_used(root, flaw):
+    planted = root / f"ducktroupe-{os.getuid()}"
+    if flaw == "a link":
+        (root / "target").mkdir(mode=0o700)
+        planted.symlink_to(root / "target")
+    (planted / "duck-1").mkdir(parents=True)
+    if flaw == "open to others":
+        planted.chmod(0o777)
+    assert locate.find_robot() == locate.BOARD
+    with pytest.raises(PermissionError, match="--root"):
+        locate.default_sim_root()

@@ -1,0 +1,121 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from protocols.errors import RpcError
+from robotctl.cli.exits import exit_for
+from robotctl.cli.output import columns, safe
+from tests.robotctl.scripted import error, scripted, welcome
+from tests.support.command_line import environment, robotctl
+from tests.support.daemon import PROJECT
+
+HEAVY = {"thespian", "numpy", "mujoco", "onnxruntime", "av", "aiortc"}
+LINUX_ONLY = {"termios", "fcntl", "pwd", "grp", "dbus_fast"}
+
+
+def modules_after(root, code):
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    command = [sys.executable, "-c", f"{report}\n{code}"]
+    done = subprocess.run(
+        command, cwd=PROJECT, env=environment(root), capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return set(done.stderr.split())
+
+
+def program(*arguments):
+    return f"sys.argv[1:] = {arguments}; from robotctl.__main__ import main; main()"
+
+
+def test_listing_every_command_loads_nothing_heavy(root):
+    loaded = modules_after(root, program("--help"))
+    assert "robotctl.commands.monitor" in loaded
+    assert not loaded & HEAVY
+
+
+def test_health_loads_only_what_it_needs(root):
+    with scripted(root / "run/robotd.sock", {"robot.health": [{"result": {"healthy": True}}]}):
+        loaded = modules_after(root, program("health"))
+    assert "robotctl.commands.health" in loaded
+    slow = {"rich", "asyncio", "importlib.metadata", "protocols.table", "robotctl.commands.robot"}
+    assert not loaded & (HEAVY | slow)
+
+
+def test_a_command_runs_with_garbage_collection_on(root):
+    hook = "import gc; atexit.register(lambda: print(f'gc={gc.isenabled()}', file=sys.stderr))"
+    assert "gc=True" in modules_after(root, f"{hook}\n{program('quack')}")
+
+
+def test_the_package_loads_nothing_until_used_and_the_client_runs_off_linux(root):
+    assert "pydantic" not in modules_after(root, "import robotctl")
+    absent = f"sys.modules.update(dict.fromkeys({LINUX_ONLY}))"
+    loaded = modules_after(root, f"{absent}\nfrom robotctl import Robot, AsyncRobot")
+    assert not loaded & {*HEAVY, "typer", "rich", "actors"}
+
+
+def test_an_unreachable_service_is_one_line_that_says_what_to_do(root):
+    (line,) = robotctl(root, "robot", "stop", status=3).stderr.splitlines()
+    assert str(root / "run/robotd.sock") in line
+    assert '"robotctl sim"' in line
+
+
+def test_exit_codes_are_upstreams():
+    exits = [exit_for(RpcError(code, "")) for code in range(1, 16)]
+    assert exits == [4, 1, 2, 5, 1, 5, 5, 1, 1, 1, 5, 5, 5, 6, 1]
+
+
+def test_hello_comes_first_and_another_api_version_only_warns(root):
+    script = {"hello": welcome(api=44), "robot.sound": [{"result": {"accepted": True}}]}
+    with scripted(root / "elsewhere.sock", script) as heard:
+        done = robotctl(root, "quack", "--robot-socket", root / "elsewhere.sock")
+    assert heard == ["hello", "robot.sound"]
+    assert (done.stdout, "API 44" in done.stderr) == ("quack\n", True)
+
+
+def test_a_refusal_exits_5_and_its_text_cannot_steer_the_terminal(root):
+    refusal = {"accepted": False, "reason": "\x1b]0;title\x07 \x9b2J has the legs"}
+    script = {"robot.init": [{"result": refusal}], "robot.stop": [error(14, "not you")]}
+    with scripted(root / "run/robotd.sock", script):
+        done = robotctl(root, "robot", "init", "--json", status=5)
+        assert "not you" in robotctl(root, "robot", "stop", status=6).stderr
+    assert json.loads(done.stdout) == refusal
+    assert (done.stdout + done.stderr).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("robot relax", "--yes"),
+        ("robot shutdown", "--yes"),
+        ("robot move --vx nan", "vx"),
+        ("robot move --for -1", "--for"),
+        ("drive", "terminal"),
+        ("helth", "health"),
+    ],
+)
+def test_bad_usage_exits_2_before_the_robot_hears_anything(root, arguments, cause):
+    with scripted(root / "run/robotd.sock", {}) as heard:
+        assert cause in robotctl(root, *arguments.split(), status=2).stderr
+    assert heard == []
+
+
+def test_safe_text_keeps_every_script_and_spells_out_the_rest():
+    assert safe("Ente 鴨 🧑‍🔬") == "Ente 鴨 🧑‍🔬"
+    assert safe("a\nb\u202e\x1b\udc80") == r"a\nb\u202e\x1b\udc80"
+    assert columns([("a\t", None), ("long", 1)]) == [r"a\t   -", "long  1"]
+
+
+def test_bash_completes_a_subcommand(root):
+    script = f"""
+        robotctl() {{ "{sys.executable}" -m robotctl "$@"; }}
+        eval "$(robotctl completions bash)"
+        COMP_WORDS=(robotctl robot reb) COMP_CWORD=2
+        _robotctl_completion "{sys.executable.rpartition("/")[0]}/robotctl"
+        echo "${{COMPREPLY[@]}}"
+    """
+    done = subprocess.run(
+        ["bash", "-c", script], cwd=PROJECT, env=environment(root), capture_output=True, text=True
+    )
+    assert done.stdout == "reboot-motors\n", done.stderr

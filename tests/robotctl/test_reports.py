@@ -1,0 +1,102 @@
+"""`health`, `version` and `configure`, on a robot in each state that they must explain."""
+
+import json
+import os
+import time
+import tomllib
+
+from tests.robotctl.scripted import scripted, welcome
+from tests.support.command_line import robotctl
+
+
+def status(**members):
+    idle = {"component": "daemon", "installed": "1.0.0", "phase": "idle", "healthy": True}
+    blank = {"pinned": None, "last_attempt": None, "last_checked": None}
+    return {"update.status": [{"result": [idle | blank | members]}]}
+
+
+def health(**members):
+    return {"robot.health": [{"result": members}]}
+
+
+def install(root, version, revision):
+    folder = root / "opt/robot/daemon/releases" / version
+    folder.mkdir(parents=True)
+    (folder / "version.toml").write_text(f'version = "{version}"\nrevision = "{revision}"\n')
+    (folder.parents[1] / "current").symlink_to(f"releases/{version}")
+
+
+def identify(root, service, version, pid):
+    (root / "run" / service).mkdir(parents=True)
+    identity = {"service": service, "version": version, "pid": pid}
+    (root / "run" / service / "identity.json").write_text(json.dumps(identity))
+
+
+def test_health_reports_a_flat_battery_and_a_rollback_without_judging_them(root):
+    attempt = {"at": int(time.time()) - 3 * 3600, "component": "daemon", "from": "1.0.0"}
+    attempt |= {"to": "1.1.0", "outcome": {"kind": "rolled_back", "reason": "robotd crashed"}}
+    hardware = health(healthy=True, battery={"volts": 6.6, "percent": 0})
+    with (
+        scripted(root / "run/robotd.sock", hardware),
+        scripted(root / "run/updaterd.sock", status(pinned="1.0.0", last_attempt=attempt)),
+    ):
+        text = robotctl(root, "health").stdout
+    assert "0%, 6.60 V" in text
+    assert "pinned to 1.0.0" in text
+    assert "1.0.0 to 1.1.0, 3 hours ago, rolled back: robotd crashed" in text
+
+
+def test_health_gives_whichever_half_it_can_and_only_robotd_sets_the_exit_code(root):
+    with scripted(root / "run/robotd.sock", health(healthy=False, degraded=True, reason="no bus")):
+        assert "DEGRADED: no bus" in robotctl(root, "health", status=5).stdout
+    with scripted(root / "run/updaterd.sock", status()):
+        report = json.loads(robotctl(root, "health", "--json", status=3).stdout)
+    assert (report["healthy"], report["robot"]) == (False, None)
+    assert report["software"][0]["installed"] == "1.0.0"
+
+
+def test_version_tells_a_lagging_updaterd_from_a_lagging_robotd(root):
+    active = {"version": "2.0.0", "active": True, "golden": False, "source_revision": "abc1234ff"}
+    updaterd = {"hello": welcome("1.0.0"), "update.listInstalled": [{"result": [active]}]}
+    with (
+        scripted(root / "run/robotd.sock", {"hello": welcome("1.0.0")}),
+        scripted(root / "run/configd.sock", {"hello": welcome("2.0.0", "abc1234")}),
+        scripted(root / "run/updaterd.sock", updaterd),
+    ):
+        about_robotd, about_updaterd = json.loads(robotctl(root, "version", "--json").stdout)[
+            "warnings"
+        ]
+    assert about_robotd.startswith("robotd runs 1.0.0")
+    assert "restart did not take effect" in about_robotd
+    assert about_updaterd.startswith("updaterd runs 1.0.0")
+    assert "expected for a few seconds" in about_updaterd
+
+
+def test_version_works_with_updaterd_down_and_sees_another_build_of_one_version(root):
+    install(root, "2.0.0", "abc1234")
+    identify(root, "btd", "2.0.0", os.getpid())
+    identify(root, "padd", "1.0.0", 2**22 + 1)
+    with scripted(root / "run/robotd.sock", {"hello": welcome("2.0.0", "fff0000")}):
+        lines = robotctl(root, "version").stdout.splitlines()
+    rows = dict(line.split(maxsplit=1) for line in lines)
+    assert rows["installed"] == "2.0.0 (rev abc1234)"
+    assert "not reachable" in rows["updaterd"]
+    assert rows["btd"].startswith("2.0.0")
+    assert "1.0.0" not in rows["padd"]
+    assert rows["warning:"].startswith("robotd runs 2.0.0 (rev fff0000)")
+
+
+def test_configure_shows_the_file_among_the_defaults_as_valid_toml(root):
+    file = root / "etc/robot/robotd.toml"
+    file.parent.mkdir(parents=True)
+    file.write_bytes(b"\xef\xbb\xbf[safety]\r\nmax_vx = 0.2\r\n")
+    shown = robotctl(root, "configure").stdout
+    assert tomllib.loads(shown) == {"safety": {"max_vx": 0.2}}
+    assert "# deadman_ms = 500" in shown
+
+
+def test_configure_refuses_a_typo_with_the_file_the_key_and_the_nearest(root):
+    (root / "draft.toml").write_text("[safety]\ndeadmen_ms = 300\n")
+    complaint = robotctl(root, "configure", root / "draft.toml", status=1).stderr
+    for part in ("draft.toml", "safety.deadmen_ms", "safety.deadman_ms"):
+        assert part in complaint

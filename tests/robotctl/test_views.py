@@ -1,0 +1,59 @@
+"""The logic behind `drive` and `monitor`."""
+
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from robotctl.cli.steering import HOLD_S, Keys, Steering
+from robotctl.cli.trail import Trail
+
+TYPED = {b"w": "w", b"W": "w", b" ": " ", b"\x1b[A": "w", b"\x1bOD": "a", b"\x1b[1;5C": "d"}
+IGNORED = (b"\x1bOQ", b"\x1b[15~", b"\x1b[H", b"\x1bw", b"\x1b[[A")
+
+
+@given(st.lists(st.sampled_from([*TYPED, *IGNORED])), st.integers(1, 7))
+def test_keys_read_the_same_however_they_are_cut_and_function_keys_never_steer(presses, size):
+    data, keys = b"".join(presses), Keys()
+    read = [key for at in range(0, len(data), size) for key in keys.feed(data[at : at + size])]
+    assert read == [TYPED[press] for press in presses if press in TYPED]
+
+
+def test_a_lone_escape_does_not_swallow_a_later_key():
+    keys = Keys()
+    assert keys.feed(b"\x1b") + keys.feed(b"") + keys.feed(b" ") == ["\x1b", " "]
+
+
+def test_a_key_steers_until_it_stops_repeating_or_another_is_pressed():
+    steering = Steering(speed=0.1, turn=0.5)
+    steering.press("e", 0)
+    assert steering.twist(HOLD_S - 0.01).model_dump() == {"vx": 0.1, "vy": 0, "vyaw": -0.5}
+    assert steering.twist(HOLD_S) is None
+    steering.press("w", 1)
+    steering.press("?", 1)
+    assert steering.twist(1) is None
+
+
+def test_the_trail_puts_forward_up_and_left_to_the_left():
+    trail = Trail()
+    for step in range(101):
+        trail.add(step / 50, 0, 0)
+    for step in range(101):
+        trail.add(2, step / 50, math.pi / 2)
+    picture, width_m = trail.draw(20, 10)
+    assert picture[0][0] == "←"
+    assert " " not in picture[0]
+    assert [bool(line[-1].strip()) and not line[:-1].strip() for line in picture[1:]] == [True] * 9
+    assert 2 <= width_m < 2.1
+
+
+COORDINATE = st.floats(-1e4, 1e4) | st.just(math.nan)
+
+
+@given(st.lists(st.tuples(*[COORDINATE] * 3)), st.integers(1, 40), st.integers(1, 20))
+def test_any_trail_fits_any_window(poses, columns, rows):
+    trail = Trail()
+    for pose in poses:
+        trail.add(*pose)
+    picture, _ = trail.draw(columns, rows)
+    assert [len(line) for line in picture] == [columns] * rows
