@@ -54,8 +54,8 @@ class Register(NamedTuple):
 
     def decode(self, data: bytes | bytearray, start: int = 0) -> int:
         """This register's value, out of `data` that was read from address `start`."""
-        own = data[self.address - start : self.end - start]
-        return int.from_bytes(own, "little", signed=self.signed)
+        at = self.address - start
+        return int.from_bytes(data[at : at + self.size], "little", signed=self.signed)
 
 
 MODEL = Register("model", 0, 2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from math import copysign, isfinite, pi
 
 from actors.body.joints import Angles
@@ -20,6 +21,7 @@ _CUTS_TORQUE = Trip.HEAT | Trip.SHOCK | Trip.OVERLOAD
 _MAX_ANGLE = dxl.to_angle(dxl.MAX_POSITION)
 
 
+@lru_cache(maxsize=8)
 def _gains(gain: int) -> bytes:
     return dxl.GAIN_D.encode(0) + dxl.GAIN_I.encode(0) + dxl.GAIN_P.encode(gain)
 
@@ -165,4 +167,4 @@ class Servos:
 
 
 def _reachable(angle: float) -> float:
-    return max(-pi, min(_MAX_ANGLE, angle))
+    return -pi if angle < -pi else _MAX_ANGLE if angle > _MAX_ANGLE else angle

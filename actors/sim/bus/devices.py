@@ -88,6 +88,12 @@ class Servo(Device):
     def torque(self) -> bool:
         return bool(self.table[dxl.TORQUE.address])
 
+    def read(self, address: int, size: int) -> bytes | None:
+        if address + size > dxl.SUPPLY.address:
+            self[dxl.VOLTAGE] = round(self.volts / dxl.VOLTS_PER_COUNT)
+            self[dxl.TEMPERATURE] = round(self.celsius)
+        return super().read(address, size)
+
     def write(self, address: int, data: bytes) -> int:
         end = address + len(data)
         in_eeprom = address < dxl.EEPROM.end
@@ -138,8 +144,6 @@ class Servo(Device):
         dxl.SERVO_MOTION.pack_into(
             self.table, dxl.MOTION.address, 0, _i16(self.current_ma), velocity, position
         )
-        self[dxl.VOLTAGE] = round(self.volts / dxl.VOLTS_PER_COUNT)
-        self[dxl.TEMPERATURE] = round(self.celsius)
 
 
 class Imu(Device):
