@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from math import prod
+from math import isfinite
 from pathlib import Path
+from struct import Struct
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from actors.robot.policy import contract
 from actors.robot.policy.contract import ACTION_LEN, ACTIONS, OBS, OBS_LEN, STATE_IN, STATE_OUT
@@ -16,7 +16,7 @@ from protocols.policy_manifest import IMU_MODEL_KEY
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_STATE_ELEMENTS = 1024 * 1024
 
-Floats = NDArray[np.float32]
+_OBS, _ACTION = Struct(f"{OBS_LEN}f"), Struct(f"{ACTION_LEN}f")
 
 
 class PolicyError(Exception):
@@ -24,11 +24,20 @@ class PolicyError(Exception):
 
 
 class Network:
+    """Tensors are bound once: with cold caches, passing them in costs more than the arithmetic."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._obs = np.zeros((1, OBS_LEN), np.float32)
+        self._action = np.zeros((1, ACTION_LEN), np.float32)
         try:
             self._session = _open(path)
-            self._outputs, self._blank = _signature(self._session)
+            self._action_name, shape = _signature(self._session)
+            self._recurrent = shape is not None
+            # A run reads one copy of the state and writes the other, which it may yet disown.
+            self._states = np.zeros((2, len(STATE_IN), *(shape or ())), np.float32)
+            self._bindings = [self._bind(0), self._bind(1)]
+            self._current = 0
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.imu_model = int(metadata[IMU_MODEL_KEY]) if IMU_MODEL_KEY in metadata else None
             self._warm_up()
@@ -36,34 +45,45 @@ class Network:
             raise PolicyError(f"{path}: {error.strerror}") from None
         except Exception as error:  # onnxruntime's exceptions have no narrower base.
             raise PolicyError(f"{path}: {error}") from None
-        self._state = self._blank
 
     def forget(self) -> None:
-        self._state = self._blank
+        self._states.fill(0)
 
-    def act(self, obs: Floats) -> Floats | None:
+    def act(self, obs: Sequence[float]) -> tuple[float, ...] | None:
         """The action, or None if the network failed, which leaves its memory as it was."""
         try:
-            action, *state = self._session.run(self._outputs, {OBS: obs, **self._state})
+            return self._run(obs)
         except Exception:
             return None
-        if action.shape != (1, ACTION_LEN) or not _finite(action, *state):
-            return None
-        self._state = dict(zip(STATE_IN, state, strict=False))
-        result: Floats = action[0]
-        return result
+
+    def _run(self, obs: Sequence[float]) -> tuple[float, ...]:
+        _OBS.pack_into(self._obs.data, 0, *obs)
+        self._session.run_with_iobinding(self._bindings[self._current])
+        action = _ACTION.unpack(self._action.data)
+        if not isfinite(sum(action)):
+            raise PolicyError("its output is not finite")
+        if self._recurrent:
+            if not np.isfinite(self._states[1 - self._current]).all():
+                raise PolicyError("its state is not finite")
+            self._current = 1 - self._current
+        return action
+
+    def _bind(self, current: int) -> Any:
+        inputs, outputs = {OBS: self._obs}, {self._action_name: self._action}
+        if self._recurrent:
+            inputs |= zip(STATE_IN, self._states[current], strict=True)
+            outputs |= zip(STATE_OUT, self._states[1 - current], strict=True)
+        binding = self._session.io_binding()
+        for bind, tensors in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+            for name, array in tensors.items():
+                bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+        return binding
 
     def _warm_up(self) -> None:
-        obs = np.zeros((1, OBS_LEN), np.float32)
-        obs[0, contract.GRAVITY] = 0, 0, -1
-        outputs = self._session.run(self._outputs, {OBS: obs, **self._blank})
-        _expect("its output", outputs[0].shape, (1, ACTION_LEN))
-        if not _finite(*outputs):
-            raise PolicyError("its output for a robot standing still is not finite")
-
-
-def _finite(*arrays: Floats) -> bool:
-    return all(np.isfinite(array).all() for array in arrays)
+        standing = [0.0] * OBS_LEN
+        standing[contract.GRAVITY] = 0, 0, -1
+        self._run(standing)
+        self.forget()
 
 
 def _open(path: Path) -> Any:
@@ -84,8 +104,8 @@ def _open(path: Path) -> Any:
         raise PolicyError(f"not a usable ONNX model ({str(error).strip()})") from None
 
 
-def _signature(session: Any) -> tuple[list[str], dict[str, Floats]]:
-    """The outputs to ask for, with the action first, and the state to start from."""
+def _signature(session: Any) -> tuple[str, tuple[int, int, int] | None]:
+    """The name of the action, and the shape of the state if there is one."""
     inputs = {tensor.name: tensor for tensor in session.get_inputs()}
     outputs = {tensor.name: tensor for tensor in session.get_outputs()}
     recurrent = inputs.keys() == {OBS, *STATE_IN} and outputs.keys() == {ACTIONS, *STATE_OUT}
@@ -102,16 +122,16 @@ def _signature(session: Any) -> tuple[list[str], dict[str, Floats]]:
     _expect(OBS, tensors[OBS].shape, (1, OBS_LEN))
     _expect(action, tensors[action].shape, (1, ACTION_LEN))
     if not recurrent:
-        return [action], {}
+        return action, None
     shape = _state_shape(tensors[STATE_IN[0]].shape)
     for name in (*STATE_IN, *STATE_OUT):
         _expect(name, tensors[name].shape, shape)
-    return [action, *STATE_OUT], {name: np.zeros(shape, np.float32) for name in STATE_IN}
+    return action, shape
 
 
 def _state_shape(shape: Sequence[object]) -> tuple[int, int, int]:
     match shape:
-        case [int(layers), _, int(hidden)] if 0 < prod((layers, hidden)) <= MAX_STATE_ELEMENTS:
+        case [int(layers), _, int(hidden)] if 0 < layers * hidden <= MAX_STATE_ELEMENTS:
             return layers, 1, hidden
     raise PolicyError(
         f"h_in has shape {list(shape)}, but must be [layers, 1, hidden], "

@@ -2,8 +2,6 @@
 
 from math import nan
 
-import numpy as np
-
 from actors.body.joints import HEAD, HOME, JOINTS, MOUTH, POLICY_JOINTS
 from actors.robot.hardware import Sample
 from actors.robot.policy import contract
@@ -25,12 +23,12 @@ class Pipeline:
             settings.head_lowpass if HEAD.start <= joint < HEAD.stop else settings.legs_lowpass
             for joint in POLICY_JOINTS
         ]
-        self._obs = np.zeros((1, contract.OBS_LEN), np.float32)
+        self._obs = [0.0] * contract.OBS_LEN
         self._targets = _HOME
         self._network: Network | None = None
 
     def restart_from(self, sample: Sample) -> None:
-        self._obs[0, contract.LAST_ACTION] = 0
+        self._obs[contract.LAST_ACTION] = [0.0] * contract.ACTION_LEN
         self._targets = [sample.positions[joint] for joint in POLICY_JOINTS]
 
     def forget(self) -> None:
@@ -49,25 +47,24 @@ class Pipeline:
         action = network.act(self._obs)
         if action is None:
             return _FAILED
-        self._obs[0, contract.LAST_ACTION] = action
+        self._obs[contract.LAST_ACTION] = action
         if volts and stage.voltage_adapt:
             scale *= self._settings.nominal_voltage / min(max(LOWEST_VOLTS, volts), HIGHEST_VOLTS)
         # For fourteen numbers and cold caches, plain Python is quicker than numpy.
         self._targets = targets = [
             previous + alpha * (home + scale * value - previous)
             for previous, alpha, home, value in zip(
-                self._targets, self._alphas, _HOME, action.tolist(), strict=True
+                self._targets, self._alphas, _HOME, action, strict=True
             )
         ]
         return (*targets[:MOUTH], HOME[MOUTH], *targets[MOUTH:])
 
     def _observe(self, sample: Sample, command: Command) -> None:
-        obs = self._obs[0]
-        obs[contract.GYRO.start : contract.VELOCITIES.stop] = (
-            *sample.gyro,
-            *sample.gravity,
-            *[sample.positions[joint] - HOME[joint] for joint in POLICY_JOINTS],
-            *[sample.velocities[joint] for joint in POLICY_JOINTS],
-        )
-        obs[contract.TWIST.start : contract.HEAD.stop] = (*command.twist, *command.head)
+        obs = self._obs
+        obs[contract.GYRO] = sample.gyro
+        obs[contract.GRAVITY] = sample.gravity
+        obs[contract.POSITIONS] = [sample.positions[joint] - HOME[joint] for joint in POLICY_JOINTS]
+        obs[contract.VELOCITIES] = [sample.velocities[joint] for joint in POLICY_JOINTS]
+        obs[contract.TWIST] = command.twist
+        obs[contract.HEAD] = command.head
         obs[contract.BODY] = command.body

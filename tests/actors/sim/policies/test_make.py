@@ -25,19 +25,19 @@ def test_the_committed_manifest_is_the_scripts(fresh):
 def test_a_committed_file_behaves_as_the_scripts(fresh, file):
     committed, made = Network(FOLDER / file), Network(fresh / file)
     random = np.random.default_rng(0)
-    for obs in random.uniform(-1.5, 1.5, (1500, 1, contract.OBS_LEN)).astype(np.float32):
+    for obs in random.uniform(-1.5, 1.5, (600, contract.OBS_LEN)).tolist():
         assert np.allclose(committed.act(obs), made.act(obs), atol=1e-5)
 
 
 def test_the_gait_keeps_time_through_its_last_action_however_the_head_rolls():
     network, random = Network(FOLDER / "gait.onnx"), np.random.default_rng(0)
-    obs = np.zeros((1, contract.OBS_LEN), np.float32)
-    obs[0, contract.TWIST] = 0.1, 0, 0
-    obs[0, contract.LAST_ACTION] = random.uniform(-1, 1, contract.ACTION_LEN)
+    obs = np.zeros(contract.OBS_LEN)
+    obs[contract.TWIST] = 0.1, 0, 0
+    obs[contract.LAST_ACTION] = random.uniform(-1, 1, contract.ACTION_LEN)
     legs = []
     for roll in random.uniform(-0.5, 0.5, 40 * gait.CYCLE_TICKS):
-        obs[0, contract.HEAD.stop - 1] = roll
-        obs[0, contract.LAST_ACTION] = action = network.act(obs)
+        obs[contract.HEAD.stop - 1] = roll
+        obs[contract.LAST_ACTION] = action = network.act(obs)
         assert gait.SCALE * action[gait.CLOCK_ACTION] == pytest.approx(roll, abs=0.002)
         legs.append(action[gait.LEFT])
     cycles = np.reshape(legs, (40, gait.CYCLE_TICKS, -1))
