@@ -45,11 +45,19 @@ class ServoBus:
         self._status_at = self._supply_at = float("-inf")
         self._errors = self._consecutive_errors = self._startup_failures = 0
         self._condition = Condition()
+        self._signs: object = None
 
     @property
     def condition(self) -> Condition:
-        if (latest := self._assess()) != self._condition:
-            self._condition = latest
+        # While samples keep coming, nothing changes without one of these, and they cost less.
+        signs = (
+            (self._open, self._sample is None, self._errors, self._status_at, self._supply_at),
+            (self._servos.torque_on, self._imu.signs),
+        )
+        if self._sample is None or signs != self._signs:
+            self._signs = signs
+            if (latest := self._assess()) != self._condition:
+                self._condition = latest
         return self._condition
 
     def read(self, now: float) -> Sample | None:

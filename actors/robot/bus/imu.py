@@ -49,6 +49,11 @@ class ImuDecoder:
         """It has gone without an orientation for longer than starting up takes."""
         return self._bad_run >= OVERDUE_AFTER
 
+    @property
+    def signs(self) -> object:
+        """Changes whenever its health does."""
+        return self.ready, self.overdue, self._stale, self._stale_run
+
     def health(self, missing: bool) -> ImuHealth:
         return ImuHealth(
             ready=self.ready and not missing,
