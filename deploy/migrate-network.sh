@@ -19,9 +19,11 @@ die() {
     exit 1
 }
 
-# The interfaces that hold an address: each must hold one again afterwards.
+# netplan's interfaces that hold an address: each must hold one again afterwards.
 online() {
-    ip -o -4 address show scope global up | awk '{print $2}' | sort -u
+    ip -o -4 address show scope global up | awk '{print $2}' | sort -u | while read -r name; do
+        if networkctl status "$name" | grep -q 'Network File: .*netplan'; then echo "$name"; fi
+    done
 }
 
 all_online() {

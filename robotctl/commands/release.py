@@ -90,3 +90,16 @@ def sign(
         secret = signing.load_key(key, os.environ.get(signing.PASSWORD_VARIABLE))
         signed = signing.sign(manifest, secret)
     say(f"signed {signed.channel} {signed.version}")
+
+
+@app.command()
+def verify(
+    manifest: ManifestPath,
+    key: Annotated[Path, typer.Option(help="A public key, or a folder of them.", exists=True)],
+) -> None:
+    """Check a release's signatures, hashes and contents, as a robot would."""
+    from updater.release import signing
+
+    found, signer = signing.verify(manifest, key)
+    board = ", ".join(filter(None, (found.platform, found.python_abi))) or "any board"
+    say(f"{found.channel} {found.version} ({board}) is whole, and signed by {signer}")

@@ -1,6 +1,5 @@
 """Turns the staged layers into the published files. The same layers always give the same bytes."""
 
-import hashlib
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -10,6 +9,7 @@ import zstandard
 from protocols import release
 from protocols.release import IndexEntry, Manifest, Part, Reuse
 from updater.release.recipe import Recipe, ReleaseError
+from updater.trust import sha256_of
 
 DEFAULT_LEVEL = 12
 _INDEX_LEVEL = 15
@@ -54,7 +54,7 @@ def pack(
         unpacked_size=sum(entry.size for entry in index),
         python_abi=facts.python_abi,
         platform=facts.platform,
-        reuse=Reuse(index=describe(index_path), code=code_part),
+        reuse=Reuse(index=_describe(index_path), code=code_part),
     )
     path = out / release.manifest_name(version)
     path.write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
@@ -66,10 +66,8 @@ def check_unpublished(out: Path, version: str) -> None:
         raise ReleaseError(f"{out} already holds a signed {version}: use another version or folder")
 
 
-def describe(path: Path) -> Part:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return Part(url=path.name, sha256=digest, size=path.stat().st_size)
+def _describe(path: Path) -> Part:
+    return Part(url=path.name, sha256=sha256_of(path), size=path.stat().st_size)
 
 
 def _files(layer: Path) -> dict[str, Path]:
@@ -82,7 +80,7 @@ def _is_executable(path: Path) -> bool:
 
 
 def _entry(name: str, path: Path, in_code: bool) -> IndexEntry:
-    part = describe(path)
+    part = _describe(path)
     return IndexEntry(
         path=name,
         sha256=part.sha256,
@@ -109,7 +107,7 @@ def _archive(files: Mapping[str, Path], path: Path, level: int) -> Part:
             header.size = source.stat().st_size
             with source.open("rb") as content:
                 archive.addfile(header, content)
-    return describe(path)
+    return _describe(path)
 
 
 def _header(name: str, kind: bytes, mode: int) -> tarfile.TarInfo:

@@ -2,14 +2,23 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import minisign
-from minisign.exceptions import Error as MinisignError
 
-from protocols.documents import MAX_DOCUMENT_BYTES, parse_json
-from protocols.release import LATEST_MANIFEST, SIGNATURE_SUFFIX, Manifest, precedence
-from updater.release.packing import describe
+from protocols.documents import MAX_DOCUMENT_BYTES, parse_json, parse_toml
+from protocols.release import (
+    LATEST_MANIFEST,
+    SIGNATURE_SUFFIX,
+    VERSION_FILE,
+    Manifest,
+    VersionFile,
+    precedence,
+)
+from protocols.update_settings import UpdaterSettings
+from updater import archive, trust
+from updater.disk import Disk
 from updater.release.recipe import ReleaseError
 
 PASSWORD_VARIABLE = "DUCK_KEY_PASSWORD"
@@ -36,46 +45,63 @@ def load_key(path: Path, password: str | None = None) -> minisign.SecretKey:
     words = _head(path).split()  # The key is the last word, whatever an editor did around it.
     try:
         key = minisign.SecretKey.from_base64(words[-1] if words else b"")
-    except MinisignError:
+    except minisign.Error:
         raise ReleaseError(f"{path} is not a minisign secret key, such as NAME.key") from None
     if key.is_encrypted():
         if not password:
             raise ReleaseError(f"{path} is encrypted: put its password in {PASSWORD_VARIABLE}")
         try:
             key.decrypt(password)
-        except MinisignError:
+        except minisign.Error:
             raise ReleaseError(f"{PASSWORD_VARIABLE} is not the password of {path}") from None
     return key
 
 
 def sign(manifest_path: Path, key: minisign.SecretKey) -> Manifest:
     """Sign a release, and make it its folder's `manifest.json` unless that names a newer one."""
-    manifest, folder = read_manifest(manifest_path), manifest_path.parent
-    check_parts(manifest, folder)
-    for path in (beside(folder, manifest.url), manifest_path):
+    manifest, folder = _read_manifest(manifest_path), manifest_path.parent
+    _check_parts(manifest, folder)
+    for path in (_beside(folder, manifest.url), manifest_path):
         # No timestamp, so that a release is reproducible down to its signatures.
         comment = f"{manifest.channel} {manifest.version}"
         key.sign_file(path, prehash=True, trusted_comment=comment, drop_signature=True)
     latest = folder / LATEST_MANIFEST
-    newest = read_manifest(latest).version if latest.exists() else manifest.version
+    newest = _read_manifest(latest).version if latest.exists() else manifest.version
     if manifest_path != latest and precedence(manifest.version) >= precedence(newest):
         for suffix in (SIGNATURE_SUFFIX, ""):
             shutil.copyfile(f"{manifest_path}{suffix}", f"{latest}{suffix}")
     return manifest
 
 
-def check_parts(manifest: Manifest, folder: Path) -> None:
+def verify(manifest_path: Path, keys: Path) -> tuple[Manifest, str]:
+    """Do what a robot does before it runs a release. Returns the manifest and its signer's name."""
+    keyring, folder = trust.Keyring(keys, allow_dev_keys=True), manifest_path.parent
+    signature = _head(Path(f"{manifest_path}{SIGNATURE_SUFFIX}"))
+    manifest, signer = keyring.manifest(_head(manifest_path), signature)
+    artifact = _beside(folder, manifest.url)
+    _check_parts(manifest, folder)
+    keyring.verify_artifact(artifact, manifest, _head(_beside(folder, manifest.sig_url)))
+    robot = UpdaterSettings()
+    limits = archive.Limits(robot.max_uncompressed_bytes, robot.max_archive_entries)
+    with tempfile.TemporaryDirectory() as scratch:
+        archive.unpack(artifact, Path(scratch), limits, Disk())
+        inside = parse_toml(VersionFile, _head(Path(scratch, VERSION_FILE)), VERSION_FILE)
+    trust.check_identity(manifest, inside.channel, inside.version)
+    return manifest, signer
+
+
+def _check_parts(manifest: Manifest, folder: Path) -> None:
     parts = (manifest.reuse.index, manifest.reuse.code) if manifest.reuse else ()
-    for url, sha256 in ((each.url, each.sha256) for each in (manifest, *parts)):
-        if describe(path := beside(folder, url)).sha256 != sha256:
-            raise ReleaseError(f"{path} is not the file that the manifest names: its hash differs")
+    for url, sha256 in [(manifest.url, manifest.sha256), *((p.url, p.sha256) for p in parts)]:
+        path = _beside(folder, url)
+        trust.verify_digest(path, sha256, path.name)
 
 
-def beside(folder: Path, url: str) -> Path:
+def _beside(folder: Path, url: str) -> Path:
     return folder / url.rpartition("/")[2]
 
 
-def read_manifest(path: Path) -> Manifest:
+def _read_manifest(path: Path) -> Manifest:
     return parse_json(Manifest, _head(path), str(path))
 
 

@@ -1,0 +1,175 @@
+"""The guard, the rescue and the boot check, on releases that are a few lines of shell."""
+
+import fcntl
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+RECOVERY = Path(__file__).parents[2] / "deploy/recovery"
+# `systemctl show` reads UNIT.PROPERTY from a file. Every other call is only recorded.
+SYSTEMCTL = """
+if [ "$1" != show ]; then echo "$*" >> "$ROBOT_ROOT/calls"; exit; fi
+cat "$ROBOT_ROOT/$4.${3#*=}" 2> /dev/null || echo running
+"""
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+class Board:
+    """3.0.0 is current, 2.0.0 is the last good release, and 1.0.0 is golden."""
+
+    def __init__(self, root):
+        self.root, self.base = root, root / "opt/robot/daemon"
+        self.state = root / "var/lib/robot/updater"
+        for folder in (self.state, root / "run", root / "etc/robot"):
+            folder.mkdir(parents=True)
+        script(root / "path/systemctl", SYSTEMCTL)
+        script(root / "path/sleep", "")
+        for link, version in (("golden", "1.0.0"), ("last-good", "2.0.0"), ("current", "3.0.0")):
+            release = self.base / "releases" / version
+            for daemon in ("updaterd", "robotd"):
+                says = f'[ "$1" = --self-test ] || echo {version} "${{DUCK_FALLBACK:--}}" "$@"'
+                script(release / "bin" / daemon, says)
+                script(release / f"systemd/{daemon}.service", "")
+            script(release / "hooks/postinstall", f'echo hook {version} >> "$ROBOT_ROOT/calls"')
+            script(release / "boot.py", "")
+            self.point(link, version)
+
+    def point(self, link, version):
+        (self.base / link).unlink(missing_ok=True)
+        if version:
+            (self.base / link).symlink_to(f"releases/{version}")
+
+    def spoil(self, link):
+        script(self.base / link / "bin/updaterd", "exit 1")
+
+    def show(self, daemon, **properties):
+        for name, value in properties.items():
+            (self.root / f"{daemon}.service.{name}").write_text(f"{value}\n")
+
+    def run(self, name, *arguments):
+        environment = {
+            "PATH": f"{self.root}/path:{os.environ['PATH']}",
+            "ROBOT_ROOT": str(self.root),
+            "RUNTIME_DIRECTORY": str(self.root / "run"),
+        }
+        command = [RECOVERY / f"robot-{name}", *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    def start(self):
+        return self.run("guard", "updaterd").stdout.strip()
+
+    @property
+    def live(self):
+        return (self.base / "current").readlink().name
+
+    @property
+    def note(self):
+        lines = (self.state / "rescued").read_text().splitlines()
+        return dict(line.split("=", 1) for line in lines)
+
+
+@pytest.fixture
+def board(tmp_path):
+    return Board(tmp_path / "a board")
+
+
+def test_the_guard_runs_current_with_its_arguments(board):
+    assert board.run("guard", "updaterd", "--socket", "a  b").stdout == "3.0.0 - --socket a  b\n"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda board: board.spoil("current"),
+        lambda board: (board.base / "current/bin/updaterd").write_text(""),
+        lambda board: (board.base / "current/boot.py").write_text(""),
+        lambda board: board.point("current", "9.9.9"),
+        lambda board: board.point("current", None),
+    ],
+    ids=["failed self-test", "empty launcher", "empty boot.py", "dangling link", "no link"],
+)
+def test_the_guard_falls_back_from_a_damaged_release(board, damage):
+    damage(board)
+    assert board.start() == "2.0.0 last-good"
+    board.spoil("last-good")
+    assert board.start() == "1.0.0 golden"
+    board.spoil("golden")
+    refused = board.run("guard", "updaterd")
+    assert (refused.returncode, "no installed release can run" in refused.stderr) == (1, True)
+
+
+def test_the_guard_passes_over_a_release_that_never_becomes_ready_then_starts_over(board):
+    starts = [board.start() for _ in range(7)]
+    assert starts == [*["3.0.0 -"] * 3, "2.0.0 last-good", "1.0.0 golden", "", "3.0.0 -"]
+
+
+def test_mended_settings_give_current_a_fresh_chance(board):
+    for _ in range(3):
+        board.start()
+    os.utime(board.root / "run/starts", (1, 1))
+    (board.root / "etc/robot/updater.toml").write_text("")
+    assert board.start() == "3.0.0 -"
+
+
+def test_the_rescue_steps_back_to_golden_and_no_further(board):
+    assert board.run("rescue", "robotd fell\nto=forged").returncode == 0
+    assert (board.note["from"], board.note["to"], board.live) == ("3.0.0", "2.0.0", "2.0.0")
+    assert board.note["reason"] == "robotd fell to=forged"
+    assert (board.root / "calls").read_text().splitlines() == [
+        "hook 2.0.0",
+        "restart --no-block -- robotd.service updaterd.service",
+    ]
+    assert (board.run("rescue").returncode, board.live) == (0, "1.0.0")
+    assert "nothing further back" in board.run("rescue").stderr
+    assert board.live == "1.0.0"
+
+
+def test_the_rescue_reaches_golden_when_no_release_can_even_load(board):
+    for link in ("current", "last-good", "golden"):
+        board.spoil(link)
+    board.point("current", "9.9.9")
+    assert (board.run("rescue").returncode, board.live) == (0, "1.0.0")
+
+
+def test_the_rescue_declines_with_nowhere_to_go(board):
+    board.point("golden", None)
+    board.point("last-good", "3.0.0")
+    assert (board.run("rescue").returncode, board.live) == (1, "3.0.0")
+
+
+def test_the_rescue_declines_during_an_update(board):
+    with (board.state / "update.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "an update is running" in board.run("rescue").stderr
+    assert board.live == "3.0.0"
+
+
+@pytest.mark.parametrize(
+    ("robotd", "live", "said"),
+    [
+        ({}, "3.0.0", "the release is up"),
+        ({"SubState": "failed"}, "2.0.0", "robotd failed at boot"),
+        ({"SubState": "auto-restart", "NRestarts": 3}, "2.0.0", "robotd restarted 3 times"),
+        ({"SubState": "failed", "ExecMainStatus": 2}, "3.0.0", "robotd refuses its settings"),
+        ({"SubState": "start"}, "3.0.0", "no verdict"),
+    ],
+)
+def test_the_boot_check_blames_only_a_release_that_keeps_failing(board, robotd, live, said):
+    board.show("robotd", **robotd)
+    assert said in board.run("boot-check").stdout
+    assert board.live == live
+
+
+def test_a_trial_that_two_boots_did_not_settle_is_rescued_at_the_third(board):
+    (board.state / "pending.json").write_text('{"trials": {"daemon": {"version": "3.0.0"}}}')
+    for live in ("3.0.0", "3.0.0", "2.0.0"):
+        board.run("boot-check")
+        assert board.live == live
+    assert board.note["reason"] == "still on trial after 2 boots"
