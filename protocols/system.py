@@ -31,7 +31,7 @@ def tidy_name(name: str) -> str:
         c for c in name if unicodedata.category(c) not in _UNPRINTABLE and c not in _REORDERING
     )
     tidy = unicodedata.normalize("NFC", kept).strip()[:MAX_NAME_LENGTH].rstrip()
-    if not tidy:
+    if all(unicodedata.category(c) in ("Cf", "Zs") for c in tidy):
         raise ValueError("a name needs at least one visible character")
     return tidy
 

@@ -1,0 +1,30 @@
+import typer
+
+from protocols import consent
+from robotctl.cli.output import Json, show
+from robotctl.cli.target import call
+
+app = typer.Typer(help="Open or close the camera and the microphone to remote peers.")
+
+
+@app.command()
+def on(as_json: Json = False) -> None:
+    """Let the peers that the robot admits see and hear, until "consent off"."""
+    _show(call(consent.SET_CONSENT, consent.SetConsent(granted=True)), as_json)
+
+
+@app.command()
+def off(as_json: Json = False) -> None:
+    """Close the camera and the microphone, to sessions in progress too."""
+    _show(call(consent.SET_CONSENT, consent.SetConsent(granted=False)), as_json)
+
+
+@app.command()
+def status(as_json: Json = False) -> None:
+    """Say whether consent is given."""
+    _show(call(consent.CONSENT_STATUS), as_json)
+
+
+def _show(choice: consent.Consent, as_json: bool) -> None:
+    word, door = ("on", "open") if choice.granted else ("off", "closed")
+    show(choice, as_json, f"{word}: the camera and the microphone are {door} to remote peers")

@@ -1,0 +1,54 @@
+from typing import Annotated
+
+import typer
+
+from protocols import pad
+from protocols.system import Device
+from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.output import Json, columns, note, say_json, show
+from robotctl.cli.target import call
+
+app = typer.Typer(help="Pair and forget Bluetooth gamepads.")
+
+
+@app.command()
+def status(as_json: Json = False) -> None:
+    """List the bonded gamepads, and say whether their driver runs."""
+    found = call(pad.STATUS)
+    pads = columns((each.mac, _condition(each), each.name) for each in found.pads)
+    nothing = found.unavailable or 'no gamepad is bonded: run "robotctl pad pair"'
+    show(found, as_json, [*(pads or [nothing]), f"padd is {found.driver}"])
+
+
+@app.command()
+def pair(
+    mac: Annotated[str | None, typer.Argument(help="Needed if several are pairing.")] = None,
+    timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", help="How long to search: at most 120.")
+    ] = pad.DEFAULT_SEARCH_S,
+    as_json: Json = False,
+) -> None:
+    """Bond with a gamepad that is in pairing mode."""
+    request = pad.Pair(mac=mac, timeout_seconds=timeout)
+    note(f"searching for {request.search_s} s: hold the gamepad's pairing button")
+    outcome = call(pad.PAIR, request)
+    if isinstance(outcome, pad.NotPaired):
+        if as_json:
+            say_json(outcome)
+        raise CommandError(f"not paired ({outcome.reason}): {outcome.detail}", Exit.REFUSED)
+    bonded = outcome.pad
+    show(outcome, as_json, f"paired with {bonded.name} at {bonded.mac}: {_condition(bonded)}")
+
+
+@app.command()
+def forget(mac: str, as_json: Json = False) -> None:
+    """Drop a gamepad's bond."""
+    device = Device(mac=mac)
+    result = call(pad.FORGET, device)
+    absent = f"no gamepad is bonded as {device.mac}"
+    show(result, as_json, f"forgot {device.mac}" if result.removed else absent)
+
+
+def _condition(gamepad: pad.Pad) -> str:
+    link = "connected" if gamepad.connected else "not connected"
+    return link if gamepad.trusted else f"{link}, not trusted"

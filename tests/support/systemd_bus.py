@@ -1,0 +1,52 @@
+"""Stand-ins for systemd's and logind's bus interfaces."""
+
+from dbus_fast import DBusError
+
+from tests.support.bus_service import BusService, takes
+
+LOGIN = "org.freedesktop.login1.Manager"
+
+
+class Systemd(BusService):
+    name = "org.freedesktop.systemd1"
+
+    def __init__(self, bus):
+        super().__init__(bus)
+        self.units = {}
+        """Each unit's ActiveState and SubState."""
+
+    @takes("org.freedesktop.systemd1.Manager.ListUnitsByNames", "as", "a(ssssssouso)")
+    def _list(self, _, names):
+        def row(name):
+            loaded = "loaded" if name in self.units else "not-found"
+            active, sub = self.units.get(name, ("inactive", "dead"))
+            return [name, name, loaded, active, sub, "", "/unit", 0, "", "/"]
+
+        return [[row(name) for name in names]]
+
+
+class Logind(BusService):
+    name = "org.freedesktop.login1"
+
+    def __init__(self, bus):
+        super().__init__(bus)
+        self.allowed = True
+        self.done = []
+
+    @takes(f"{LOGIN}.CanReboot", "", "s")
+    def _can_reboot(self, _):
+        return ["yes" if self.allowed else "challenge"]
+
+    @takes(f"{LOGIN}.Reboot", "b")
+    def _reboot(self, call, _interactive):
+        self._do(call)
+
+    @takes(f"{LOGIN}.PowerOff", "b")
+    def _power_off(self, call, _interactive):
+        self._do(call)
+
+    def _do(self, call):
+        if not self.allowed:
+            error = "org.freedesktop.DBus.Error.InteractiveAuthorizationRequired"
+            raise DBusError(error, "Interactive authentication required.")
+        self.done.append(call.member)
