@@ -1,0 +1,32 @@
+"""configd alone, with its real backends against stand-ins on a private bus.
+
+Idle is 15 s in which it is asked only what btd asks for its advertisement: `system.info` and
+`net.status` every 5 s. Memory is the whole process tree's, after a join and a scan.
+"""
+
+import time
+
+from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
+from tests.support.configd import HOME_KEY, Board
+from tests.support.wire import Wire
+
+
+def measure():
+    with Board() as board, board.afresh(), Wire(board.socket) as btd:
+        btd.call("net.connect", ssid="home", psk=HOME_KEY)
+        btd.call("net.scan")
+        tree = board.daemon.tree()
+        used_s, started = cpu_s(tree), time.monotonic()
+        for _ in range(3):
+            btd.call("system.info")
+            btd.call("net.status")
+            time.sleep(5)
+        idle = 100 * (cpu_s(tree) - used_s) / (time.monotonic() - started)
+        yield Figure("configd idle", idle, "% of a core", at_most=0.5)
+        yield Figure("configd memory (PSS)", pss_mb(tree), "MB", at_most=50)
+        took_ms = []
+        for _ in range(100):
+            started = time.monotonic()
+            btd.call("net.status")
+            took_ms.append(1000 * (time.monotonic() - started))
+        yield Figure("net.status, median", percentile(took_ms, 50), "ms")
