@@ -51,7 +51,8 @@ def test_a_board_moves_with_its_networks_and_a_second_run_does_nothing(board):
     said = board.run("/mnt/migrate-network.sh")
     assert board.run("nmcli -g IP4.ADDRESS device show eth0") == "192.0.2.7/24"
     wifi = board.run("nmcli -g NAME connection show | grep wlan0")
-    secrets = board.run(f"nmcli -s -g 802-11-wireless.ssid,wifi-sec.psk connection show '{wifi}'")
+    fields = "802-11-wireless.ssid,802-11-wireless-security.psk"
+    secrets = board.run(f"nmcli -s -g {fields} connection show '{wifi}'")
     assert secrets.splitlines() == ["Café au lait", "correct horse"]
     assert "correct horse" not in said + board.run("journalctl")
     assert board.unit("systemd-networkd", "UnitFileState") == "disabled"
