@@ -56,6 +56,7 @@ class Board:
     def run(self, name, *arguments):
         environment = {
             "PATH": f"{self.root}/path:{os.environ['PATH']}",
+            "BOOT_CHECK_DEADLINE_S": "15",
             "ROBOT_ROOT": str(self.root),
             "RUNTIME_DIRECTORY": str(self.root / "run"),
         }
@@ -148,6 +149,8 @@ def test_the_rescue_declines_during_an_update(board):
     with (board.state / "update.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "an update is running" in board.run("rescue").stderr
+        board.show("robotd", SubState="failed")
+        assert "no verdict" in board.run("boot-check").stdout
     assert board.live == "3.0.0"
 
 

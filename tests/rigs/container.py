@@ -91,8 +91,12 @@ class Container:
     def unit(self, name, member):
         return self.run(f"systemctl show --value --property={member} {name}")
 
-    def reboot(self):
-        self._init.send_signal(signal.SIGRTMIN + 5)
+    def path(self, inside):
+        """How the host reaches a path of the container's."""
+        return Path(f"/proc/{self._init.pid}/root{inside}")
+
+    def reboot(self, command="systemctl reboot", user="root"):
+        self.attempt(command, user)  # The shutdown may kill it before it can report success.
         self._await_boot()
 
     def _await_boot(self):

@@ -27,10 +27,11 @@ def stage_code(recipe: Recipe, layer: Path) -> None:
         _copy(deploy, folder, layer / "setup" / folder)
     shutil.copyfile(deploy / "launcher/boot.py", layer / "boot.py")
     launcher = (deploy / "launcher/launcher.sh").read_text().replace("@PYTHON@", recipe.python)
-    for program in (*_daemons(recipe.source), "robotctl"):
+    daemons = _daemons(recipe.source)
+    for program in (*daemons, "robotctl"):
         _write(layer / "bin" / program, launcher, 0o755)
     defaults = (deploy / "units/defaults.conf").read_text()
-    for unit in (deploy / "units").glob("*.service"):
+    for unit in (deploy / "units" / f"{daemon}.service" for daemon in daemons):
         _write(layer / "systemd" / unit.name, f"{defaults}\n{unit.read_text()}")
     facts = recipe.version_file.model_dump().items()
     _write(layer / VERSION_FILE, "".join(f"{key} = {json.dumps(value)}\n" for key, value in facts))
