@@ -1,1 +1,143 @@
-"""`world.*`."""
+"""`world.*`: the simulator's ground truth, and the hand that reaches into it.
+
+Positions are in metres from the middle of the floor, z up. No daemon's logic may read them.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from protocols.bus_faults import BusFault
+from protocols.method import Effect, Method
+from protocols.services import WORLD
+from protocols.shapes import Empty, NoParams, Params, Result, Vector
+from protocols.state import Frame
+
+Coordinate = Annotated[float, Field(ge=-1.9, le=1.9)]
+Speed = Annotated[float, Field(ge=-5, le=5)]
+
+
+class DuckState(Result):
+    position: Vector
+    """Of the trunk, which is about 0.11 m up when standing and under 0.05 m when seated."""
+    yaw: float
+    upright: bool
+    """Standing or sitting, rather than lying."""
+    held: bool
+    torque: bool
+    """Whether any servo is driving its joint."""
+
+
+class BallState(Result):
+    position: Vector
+
+
+class WorldState(Result):
+    time: float
+    """Simulated seconds, which pass more slowly than real ones on a busy host."""
+    ducks: dict[str, DuckState]
+    ball: BallState
+
+
+class DuckPose(Result):
+    """In the world's frame. Each sensor looks along its own +z, with +x right."""
+
+    trunk: Frame
+    joints: tuple[float, ...]
+    camera: Frame
+    tof: Frame
+
+
+class Scene(Result):
+    time: float
+    ducks: dict[str, DuckPose]
+    ball: BallState
+
+
+class Which(Params):
+    duck: Annotated[str, Field(max_length=64)] = "duck-1"
+
+
+class Spot(Params):
+    x: Coordinate
+    y: Coordinate
+
+
+class Placement(Which, Spot):
+    yaw: Annotated[float, Field(ge=-7, le=7)] = 0.0
+
+
+class Shove(Which):
+    """Added to the trunk's velocity, in the world's frame. 1 m/s topples a duck."""
+
+    vx: Speed = 0.0
+    vy: Speed = 0.0
+
+
+class Unplugged(Params):
+    """The serial device vanishes. The servos carry on with their last orders."""
+
+    kind: Literal["unplugged"] = "unplugged"
+
+
+Fault = Annotated[BusFault | Unplugged, Field(discriminator="kind")]
+
+
+class Injection(Which):
+    fault: Fault
+
+
+class Patience(Params):
+    seconds: Annotated[float, Field(ge=0.02, le=3600)]
+
+
+class Noise(Which):
+    duration_s: Annotated[float, Field(ge=0)]
+    peak: Annotated[float, Field(ge=0, le=1)]
+
+
+class Heard(Result):
+    duck: str
+    time: float
+    duration_s: float
+    peak: float
+    """Of full scale."""
+
+
+class Sounds(Result):
+    sounds: tuple[Heard, ...]
+
+
+_ACTS = Effect.ACTS
+
+# fmt: off
+STATE = Method("world.state", NoParams, WorldState, "Where every duck and the ball really are.",
+               service=WORLD, ours=True)
+SCENE = Method("world.scene", NoParams, Scene, "Joints and sensor poses, to render a view from.",
+               service=WORLD, ours=True)
+RESET = Method("world.reset", NoParams, Empty,
+               "Stand every duck at its start, return the ball, end faults and forget sounds.",
+               service=WORLD, effect=_ACTS, ours=True)
+STAND_UP = Method("world.standUp", Which, Empty,
+                  "Set a duck on its feet where it is, and hold it until its policy drives.",
+                  service=WORLD, effect=_ACTS, ours=True)
+PLACE_DUCK = Method("world.placeDuck", Placement, Empty, "As `world.standUp`, somewhere else.",
+                    service=WORLD, effect=_ACTS, ours=True)
+RELEASE = Method("world.release", Which, Empty, "Let go of a held duck. `robotctl sim` calls it.",
+                 service=WORLD, effect=_ACTS, ours=True)
+PLACE_BALL = Method("world.placeBall", Spot, Empty, "Put the ball at rest on the floor.",
+                    service=WORLD, effect=_ACTS, ours=True)
+SHOVE = Method("world.shove", Shove, Empty, "Push a duck.",
+               service=WORLD, effect=_ACTS, ours=True)
+INJECT = Method("world.inject", Injection, Empty, "Break something, or set the battery or heat.",
+                service=WORLD, effect=_ACTS, ours=True)
+CLEAR = Method("world.clear", Which, Empty, "End a duck's faults.",
+               service=WORLD, effect=_ACTS, ours=True)
+SET_PATIENCE = Method("world.setPatience", Patience, Empty,
+                      "How long the world waits for a silent duck before it runs on.",
+                      service=WORLD, effect=_ACTS, ours=True)
+HEAR = Method("world.hear", Noise, Empty, "A duck has begun a sound. Its speaker calls it.",
+              service=WORLD, effect=_ACTS, ours=True)
+SOUNDS = Method("world.sounds", NoParams, Sounds, "The last 100 sounds, oldest first.",
+                service=WORLD, ours=True)
+# fmt: on

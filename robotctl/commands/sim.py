@@ -1,0 +1,52 @@
+import shlex
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from robotctl import locate
+from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.target import named_root
+
+
+def command(
+    ducks: Annotated[int, Option(metavar="N", help="How many ducks.")] = 1,
+    seed: Annotated[int, Option(metavar="S", help="Seeds sensor noise and faults.")] = 0,
+    port: Annotated[
+        int, Option(metavar="P", min=1, max=65000, help="The first TCP port, on loopback.")
+    ] = 8080,
+    services: Annotated[
+        str | None, Option(metavar="A,B", help="Run only these daemons on each duck.")
+    ] = None,
+    rescue: Annotated[bool, Option(help="Stand up a duck that has lain fallen for 5 s.")] = True,
+    servo_power: Annotated[bool, Option(help="Whether the servos have power at boot.")] = True,
+) -> None:
+    """Run simulated ducks on the real daemons, until Ctrl-C."""
+    if sys.platform != "linux":
+        raise CommandError("the simulator runs on Linux only")
+    if not (find_spec("mujoco") and find_spec("actors.sim")):
+        raise CommandError("a robot's release has no simulator: install ducktroupe on a computer")
+
+    from actors.sim.launcher import LaunchError, Options
+    from actors.sim.launcher.run import run
+
+    root = named_root()
+    robotctl = shlex.join([*_program(), *(["--root", str(root)] if root else [])])
+    root = root or locate.default_sim_root()
+    try:
+        run(Options(root, ducks, seed, port, services, rescue, servo_power, robotctl))
+    except LaunchError as error:
+        raise CommandError(str(error), Exit(error.status)) from None
+
+
+def _program() -> list[str]:
+    """What the user types to run this very robotctl."""
+    program = Path(sys.argv[0]).absolute()
+    if program.name != "robotctl":
+        return [sys.executable, "-m", "robotctl"]
+    if program == Path(".venv/bin/robotctl").absolute() and Path("dev").is_file():
+        return ["./dev", "robotctl"]
+    return ["robotctl" if shutil.which("robotctl") == str(program) else str(program)]

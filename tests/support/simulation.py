@@ -1,0 +1,194 @@
+"""A running simulator, for system tests.
+
+with Simulation(root, settings={"robotd.toml": {"safety": {"deadman_ms": 200}}}) as sim:
+    with sim.connect() as robotd:
+        sim.drive(robotd, 8, vx=0.15)
+    sim.inject("silent", joint="left_knee")
+    assert sim.truth()["upright"]
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+
+import psutil
+
+from actors.runtime.storage import replace_file
+from actors.sim.stock import to_toml
+from protocols.services import ROBOTD, WORLD, Layout
+from tests.support.daemon import PROJECT, is_gone, worker_pid
+from tests.support.waiting import wait_for
+from tests.support.wire import CallError, Wire
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Simulation:
+    """Entering waits for `ready`, or with `servo_power=False` for the daemons alone.
+
+    `services=None` runs what a user gets. `settings` maps a file of `etc/robot` to tables that
+    override the simulator's, on every duck. The world waits `patience_s` for a silent duck, so
+    that a loaded machine topples none; None keeps the product's 0.1 s. Ducks count from 1.
+    """
+
+    def __init__(
+        self,
+        root,
+        *arguments,
+        services=("robotd",),
+        ducks=1,
+        seed=0,
+        rescue=False,
+        servo_power=True,
+        settings=None,
+        patience_s=3.0,
+        program=(sys.executable, "-m", "actors.sim"),
+        env=(),
+    ):
+        self.root, self.port = root, free_port()
+        self._servo_power, self._patience_s = servo_power, patience_s
+        for duck in range(1, ducks + 1):
+            for file, tables in (settings or {}).items():
+                replace_file(self.layout(duck).config / file, to_toml(tables))
+        flags = [f"--root={root}", f"--ducks={ducks}", f"--seed={seed}", f"--port={self.port}"]
+        flags += [] if services is None else [f"--services={','.join(services)}"]
+        flags += ["--no-rescue"] * (not rescue) + ["--no-servo-power"] * (not servo_power)
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [*program, *flags, *arguments],
+            cwd=PROJECT,
+            env={**os.environ, **dict(env)},
+            stdout=self._output,
+            stderr=self._output,
+        )
+
+    def __enter__(self):
+        try:
+            self._wait(lambda: "physics is ready" in self.log("world"), "the world")
+            if self._patience_s is not None:
+                self._wait(self._set_patience, "the world's socket")
+            if self._servo_power:
+                self.wait_until_ready()
+            else:
+                self.wait_for_output("is held until")
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        tree = self.tree() if self.process.poll() is None else []
+        self.process.kill()
+        self.process.wait()
+        print(self.output)
+        for log in sorted(self.root.glob("**/log/*.log")):
+            print(f"--- {log}\n{log.read_text(errors='replace')[-8000:]}")
+        self._output.close()
+        wait_for(lambda: all(map(is_gone, tree)), "the simulator's processes to end")
+
+    @property
+    def output(self):
+        """What the user's terminal would show."""
+        return os.pread(self._output.fileno(), 1 << 24, 0).decode()
+
+    def wait_for_output(self, text):
+        self._wait(lambda: text in self.output, repr(text))
+
+    def wait_until_ready(self):
+        self._wait(lambda: "\nready" in "\n" + self.output, "ready")
+
+    def layout(self, duck=1):
+        return Layout(self.root / f"duck-{duck}")
+
+    def socket(self, service=ROBOTD, duck=1):
+        return (
+            Layout(self.root).socket(WORLD)
+            if service == WORLD
+            else self.layout(duck).socket(service)
+        )
+
+    def connect(self, service=ROBOTD, duck=1):
+        return Wire(self.socket(service, duck))
+
+    def world(self, method, /, **params):
+        """Call `world.<method>`."""
+        with self.connect(WORLD) as wire:
+            return wire.call(f"world.{method}", **params)
+
+    def truth(self, duck=1):
+        return self.world("state")["ducks"][f"duck-{duck}"]
+
+    def time(self):
+        return self.world("state")["time"]
+
+    def inject(self, kind, duck=1, **details):
+        """A fault of `protocols.bus_faults`, or "unplugged"."""
+        self.world("inject", duck=f"duck-{duck}", fault={"kind": kind, **details})
+
+    def clear(self, duck=1):
+        self.world("clear", duck=f"duck-{duck}")
+
+    def wait(self, seconds):
+        """Let this much of the world's time pass."""
+        until = self.time() + seconds
+        wait_for(lambda: self.time() >= until, "the world's clock", 60 + 10 * seconds)
+
+    def drive(self, robotd, seconds, **twist):
+        """Repeat a twist on a connection for this much of the world's time."""
+        until, deadline = self.time() + seconds, time.monotonic() + 60 + 10 * seconds
+        while self.time() < until:
+            assert time.monotonic() < deadline, "the world's clock has stopped"
+            robotd.notify("robot.move", **twist)
+            time.sleep(0.05)
+
+    def reset(self):
+        """Start afresh, for a test that shares the simulation. A halt must be lifted first."""
+        self.world("reset")
+        self.wait_until_released()
+
+    def wait_until_released(self):
+        def released():
+            return not any(duck["held"] for duck in self.world("state")["ducks"].values())
+
+        self._wait(released, "every duck's policy to drive")
+        self.wait(0.5)
+
+    def log(self, daemon="robotd", duck=1):
+        path = self._layout_of(daemon, duck).root / "log" / f"{daemon}.log"
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def pid(self, role=None, daemon="robotd", duck=1):
+        """A worker's pid or, with no role, that of the daemon's main process."""
+        if role:
+            return worker_pid(self.log(daemon, duck), role)
+        return json.loads(self._layout_of(daemon, duck).identity(daemon).read_text())["pid"]
+
+    def tree(self):
+        launcher = psutil.Process(self.process.pid)
+        return [launcher, *launcher.children(recursive=True)]
+
+    def _layout_of(self, daemon, duck):
+        return Layout(self.root) if daemon == "world" else self.layout(duck)
+
+    def _set_patience(self):
+        try:
+            return self.world("setPatience", seconds=self._patience_s) == {}
+        except (OSError, CallError):
+            return False
+
+    def _wait(self, condition, what):
+        def met():
+            assert self.process.poll() is None, self.output
+            return condition()
+
+        wait_for(met, what, 120)
