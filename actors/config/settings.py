@@ -3,7 +3,7 @@
 import pkgutil
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from actors.runtime.storage import read_settings
 from protocols.access import Access, DaemonSettings
@@ -21,6 +21,7 @@ def _loadable(name: str) -> str:
     return name
 
 
+DeviceName = Annotated[str, Field(min_length=1)]
 Backend = Annotated[str, AfterValidator(_loadable)]
 """A class that is built from the Layout and these settings."""
 
@@ -32,13 +33,13 @@ class ConfigAccess(Access):
 
 class WifiSettings(Section):
     backend: Backend = "actors.config.linux.network_manager.NetworkManager"
-    interface: str | None = None
+    interface: DeviceName | None = None
     """Without one, the first wifi device that NetworkManager manages."""
 
 
 class BluetoothSettings(Section):
     backend: Backend = "actors.config.linux.bluez.BlueZ"
-    adapter: str | None = None
+    adapter: DeviceName | None = None
     """Such as `hci0`. Without one, the first."""
 
 

@@ -33,7 +33,7 @@ class Store:
     def __init__(self, layout: Layout) -> None:
         self.path = layout.state / "config/config.json"
         self._spare = self.path.with_name("spare.json")
-        self._first = StoredConfig(pairing_pin=f"{secrets.randbelow(999_999) + 1:06d}")
+        self._first = _new_config()
         self._fault: str | None = None
 
     def read(self) -> StoredConfig:
@@ -59,10 +59,13 @@ class Store:
 
     def warnings(self) -> tuple[str, ...]:
         """As of the last `read`. A damaged file is reported for as long as it is kept."""
+        kept = []
+        with contextlib.suppress(OSError):
+            kept = sorted(self.path.parent.glob(f"{self.path.name}.damaged-*"))
         damaged = [
             f"the store was damaged, and is kept as {path}: check the name and the PIN, "
             "make tokens and give consent again, then delete that file"
-            for path in sorted(self.path.parent.glob(f"{self.path.name}.damaged-*"))[-3:]
+            for path in kept[-3:]
         ]
         return (*filter(None, [self._fault]), *damaged)
 
@@ -94,6 +97,7 @@ class Store:
                 stored = self._salvage()
             stored = change(stored)
             replace_file(self.path, _encode(stored), mode=0o600)
+            self._first = _new_config()  # Deleting the store must not bring back an old PIN.
             try:
                 replace_file(self._spare, _encode(stored.without_grants()), mode=0o600)
             except OSError as error:
@@ -137,6 +141,11 @@ class Store:
                         raise RpcError(Code.BUSY, message) from None
                     time.sleep(0.01)
             yield
+
+
+def _new_config() -> StoredConfig:
+    # Never 000000, which clients try by default.
+    return StoredConfig(pairing_pin=f"{secrets.randbelow(999_999) + 1:06d}")
 
 
 def _encode(stored: StoredConfig) -> bytes:

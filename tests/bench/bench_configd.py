@@ -1,7 +1,8 @@
 """configd alone, with its real backends against stand-ins on a private bus.
 
 Idle is 15 s in which it is asked only what btd asks for its advertisement: `system.info` and
-`net.status` every 5 s. Memory is the whole process tree's, after a join and a scan.
+`net.status` every 5 s. Memory is the whole process tree's, after a join and a scan; its
+target is the one that it shares with updaterd and btd.
 """
 
 import time
@@ -23,7 +24,7 @@ def measure():
             time.sleep(5)
         idle = 100 * (cpu_s(tree) - used_s) / (time.monotonic() - started)
         yield Figure("configd idle", idle, "% of a core", at_most=0.5)
-        yield Figure("configd memory (PSS)", pss_mb(tree), "MB", at_most=50)
+        yield Figure("configd memory (PSS)", pss_mb(tree), "MB")
         took_ms = []
         for _ in range(100):
             started = time.monotonic()

@@ -36,10 +36,10 @@ class Host:
         return {daemon: self._state(daemon) for daemon in daemons}
 
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
-        if boot:
-            raise BackendError.because("a simulated duck has one log, and no earlier boot")
+        if boot < -1:
+            raise BackendError.because("the simulator keeps the logs of this run and the last")
         try:
-            with self._log(unit).open("rb") as file:
+            with self._log(unit).with_suffix(".log.1" if boot else ".log").open("rb") as file:
                 start = file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
                 tail = file.read(TAIL_BYTES).splitlines()[1 if start else 0 :]
         except FileNotFoundError:

@@ -26,6 +26,14 @@ def test_each_robot_makes_a_pin_of_its_own(root):
     assert len({Store(Layout(root / str(n))).read().pairing_pin for n in range(5)}) > 1
 
 
+def test_deleting_the_store_makes_a_new_pin(store):
+    pins = set()
+    for _ in range(5):
+        store.path.unlink()
+        pins.add(store.read().pairing_pin)
+    assert len(pins) > 1
+
+
 @pytest.mark.parametrize(
     "damage",
     [b"", b"\0" * 99, b'{"name": "Ed', b"[]", b"{}", b'{"pairing_pin": 12345}', b"[" * 99999],
