@@ -134,6 +134,22 @@ class Stuck(Result):
 Outcome = Applied | AlreadyCurrent | DryRunPassed | RolledBack | Stuck
 
 
+def describe(outcome: Outcome) -> str:
+    match outcome:
+        case Applied():
+            return f"{outcome.to} is live" + (f", after {outcome.from_}" if outcome.from_ else "")
+        case AlreadyCurrent(stale=stale):
+            restarted = f"; restarting {', '.join(stale)}" if stale else ""
+            return f"{outcome.version} is already live{restarted}"
+        case DryRunPassed():
+            return f"{outcome.candidate} passed the dry run; nothing was changed"
+        case RolledBack():
+            live = outcome.reverted_to or "nothing"
+            return f"{outcome.attempted} was rolled back, and {live} is live: {outcome.reason}"
+        case Stuck():
+            return f"{outcome.version} failed, with no release to go back to: {outcome.reason}"
+
+
 class Ending(Result):
     kind: Literal["success", "rolled_back", "aborted"]
     reason: Maybe[str] = None

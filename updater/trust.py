@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-import minisign
+import minisign  # type: ignore[import-untyped, unused-ignore]
 
 from protocols.documents import DocumentError, parse_json
 from protocols.errors import Code, RpcError

@@ -1,0 +1,1 @@
+"""updaterd: the actors around the update engine."""

@@ -1,0 +1,184 @@
+"""The real daemon, its socket and `robotctl update`, with no robotd and no service manager."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.daemon import PROJECT, Daemon, is_gone
+from tests.support.releases import Board, script
+from tests.support.repository import Site
+from tests.support.waiting import wait_for
+from tests.support.wire import CallError, Wire, ask
+
+PLAIN = (
+    'on_apply.action = "none"\nhealth = { probe = "command", program = "bin/robot", timeout = 20 }'
+)
+BULK = {"lib/bulk": random.Random(1).randbytes(600_000)}
+LATEST = {"component": "daemon", "target": "latest"}
+
+
+@pytest.fixture
+def board(root):
+    board = Board(root)
+    board.install("1.0.0")
+    with Site(board.publisher.folder) as board.site:
+        board.component = f'source = {{ type = "http", url = "{board.site.url}" }}\n{PLAIN}'
+        board.configure("job_nice = 0", board.component)
+        board.socket = root / "run/updaterd.sock"
+        yield board
+
+
+def updaterd(board):
+    return Daemon("updaterd", board.root, env={"no_proxy": "127.0.0.1"})
+
+
+def robotctl(board, *words):
+    command = [sys.executable, "-m", "robotctl", "--root", board.root, "update", *words]
+    return subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, check=False)
+
+
+def begin_a_stalled_download(board, version="1.1.0"):
+    board.publish(version, BULK)
+    board.site.flowing.clear()
+    with Wire(board.socket, timeout_s=120) as caller:
+        caller.send(id=1, method="update.apply", params=LATEST)
+        while caller.event("update.progress")["percent"] is None:
+            pass
+
+
+def status(board):
+    return (ask(board.socket, "update.status") or [{}])[0]
+
+
+def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_frozen(board):
+    board.configure("job_nice = 1", board.component)
+    with socket.socket(socket.AF_UNIX) as frozen, updaterd(board) as daemon:
+        frozen.bind(str(board.root / "run/robotd.sock"))
+        frozen.listen()
+        begin_a_stalled_download(board)
+        frozen.close()
+        assert psutil.Process(daemon.pid("job")).nice() == min(19, os.nice(0) + 1)
+        with Wire(board.socket) as wire, Wire(board.socket) as watcher:
+            (now,) = wire.call("update.status")
+            assert (now["phase"], now["installed"], now["healthy"]) == (
+                "downloading",
+                "1.0.0",
+                None,
+            )
+            with pytest.raises(CallError) as busy:
+                wire.call("update.rollback", component="daemon")
+            assert busy.value.code == 1
+            watcher.send(id=1, method="update.subscribe")
+            assert watcher.read()["params"]["phase"] == "downloading"
+            board.site.flowing.set()
+            while watcher.event("update.progress")["phase"] != "idle":
+                pass
+            (entry,) = wire.call("update.log", limit=1)
+        assert (entry["from"], entry["to"], entry["outcome"]) == (
+            "1.0.0",
+            "1.1.0",
+            {"kind": "success"},
+        )
+        assert f"uid {os.getuid()}" in entry["requested_by"]
+        assert "audit: update.apply by" in daemon.log
+
+
+@pytest.mark.parametrize("victim", ["job", "updates"])
+def test_a_worker_killed_during_the_trial_leaves_it_to_be_finished(board, victim):
+    hook = script('touch "$ROBOT_ROOT/hooked"; until [ -e "$ROBOT_ROOT/go" ]; do sleep 0.05; done')
+    board.publish("1.1.0", {"hooks/postinstall": hook})
+    with updaterd(board) as daemon, Wire(board.socket, timeout_s=120) as wire:
+        wire.send(id=1, method="update.apply", params=LATEST)
+        try:
+            wait_for((board.root / "hooked").exists)
+            os.kill(daemon.pid(victim), signal.SIGKILL)
+            while "id" not in (reply := wire.read()):
+                pass
+        finally:
+            (board.root / "go").touch()
+        assert "died" in reply["error"]["message"]
+        wait_for(lambda: board.log()[0] == ("1.0.0", "1.1.0", "success"))
+        assert (
+            wait_for(lambda: ask(board.socket, "update.rollback", component="daemon"))["to"]
+            == "1.0.0"
+        )
+
+
+def test_a_download_resumes_after_updaterd_is_killed(board):
+    with updaterd(board) as daemon:
+        begin_a_stalled_download(board)
+        processes = daemon.tree()
+    wait_for(lambda: all(map(is_gone, processes)))
+    board.site.flowing.set()
+    with updaterd(board), Wire(board.socket, timeout_s=120) as wire:
+        assert wire.call("update.apply", **LATEST) == {
+            "outcome": "applied",
+            "from": "1.0.0",
+            "to": "1.1.0",
+        }
+    assert board.site.requests[-1][1]["Range"].startswith("bytes=")
+
+
+def test_the_schedule_shows_a_failed_check_and_then_installs_a_mandatory_release(board):
+    board.configure('job_nice = 0\nfirst_check = 0\ncheck_interval = "200ms"', board.component)
+    board.publish("1.1.0", min_supported="1.1.0")
+    board.site.canned["/manifest.json"] = (503,)
+    with updaterd(board):
+        wait_for(lambda: "503" in status(board).get("last_check_attempt", {}).get("error", ""))
+        board.site.canned.clear()
+        wait_for(lambda: board.log()[0] == ("1.0.0", "1.1.0", "success"))
+        assert status(board)["last_attempt"]["requested_by"] == "the schedule"
+
+
+def test_with_broken_settings_it_starts_says_why_and_can_still_roll_back(board):
+    board.configure()
+    board.install("1.1.0", {"systemd/robotd.service": None})
+    (board.layout.config / "updater.toml").write_text("hw_revv = 1")
+    with updaterd(board), Wire(board.socket, timeout_s=120) as wire:
+        assert "hw_revv" in status(board)["settings_error"]
+        with pytest.raises(CallError, match="hw_revv"):
+            wire.call("update.check", component="daemon")
+        wire.send(id=9, method="update.rollback", params={"component": "daemon"})
+        while "id" not in (reply := wire.read()):
+            pass
+        # It swaps, and gets as far as the service manager, which is systemd's only under /.
+        assert "systemd runs no robot under" in reply["result"]["reason"]
+
+
+def test_robotctl_update(board):
+    board.publish("1.1.0", changelog="Waddles better\n\x1b[2J", source_revision="abc1234")
+    with updaterd(board):
+        assert "  Waddles better\n  \\x1b[2J" in robotctl(board, "check").stdout
+        done = robotctl(board, "apply", "daemon")
+        assert (done.returncode, done.stdout) == (0, "1.1.0 is live, after 1.0.0\n")
+        assert "daemon: downloading" in done.stderr
+        board.publish("1.2.0", {"bin/btd": script("echo no module named bless; exit 1")})
+        done = robotctl(board, "apply", "daemon", "--from", board.publisher.folder, "--json")
+        assert (done.returncode, json.loads(done.stdout)["outcome"]) == (1, "rolled_back")
+        assert "1.1.0 -> 1.2.0 rolled back: bin/btd" in robotctl(board, "log").stdout
+        assert "no module named bless" in robotctl(board, "show").stdout
+        assert "1.1.0  rev abc1234  live" in robotctl(board, "list").stdout
+        assert robotctl(board, "pin", "daemon", "1.1.0").returncode == 0
+        assert "pinned to        1.1.0" in robotctl(board, "status").stdout
+        assert robotctl(board, "select", "daemon", "1.0.0").returncode == 5
+        assert robotctl(board, "apply", "--version", "1.2").returncode == 2
+        assert robotctl(board, "reset-to-golden", "daemon").stdout.startswith("1.0.0 is live")
+
+
+def test_only_a_job_loads_the_engine_and_nothing_loads_the_heavy_libraries():
+    code = (
+        "import sys; from actors.runtime import launcher; from actors.systems import SYSTEMS\n"
+        "for load in launcher.preload, launcher.self_test:\n"
+        "    load(SYSTEMS['updaterd']); print(*sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT, text=True)
+    idle, working = (set(line.split()) for line in output.splitlines())
+    assert {"minisign", "zstandard"} <= working - idle
+    assert not working & {"numpy", "av", "onnxruntime"}

@@ -1,0 +1,209 @@
+"""Small signed releases, and a board to install them on, with a scripted robot."""
+
+import hashlib
+import io
+import json
+import tarfile
+from pathlib import Path
+
+import minisign
+import zstandard
+
+from protocols import robot
+from protocols.documents import parse_toml
+from protocols.errors import RpcError
+from protocols.health import Health
+from protocols.services import Layout
+from protocols.update import ApplyOptions
+from protocols.update_settings import UpdaterSettings
+from updater.disk import Disk
+from updater.engine import Engine
+from updater.ledger import Ledger
+from updater.surroundings import Surroundings, UnitError
+
+UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/robot\n[Install]\n"
+LOCAL_SOURCE = 'source = { type = "local_dir", path = "/published" }'
+
+
+def script(body):
+    return f"#!/bin/sh\n{body}\n"
+
+
+def member(name, data=b"", **traits):
+    data = data.encode() if isinstance(data, str) else data
+    info = tarfile.TarInfo(name)
+    info.size, info.mode = len(data), 0o755 if data.startswith(b"#!") else 0o644
+    for trait, value in traits.items():
+        setattr(info, trait, value)
+    return info, data
+
+
+def tar_of(members):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for info, data in members:
+            tar.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def files_of(version):
+    return {
+        "version.toml": f'version = "{version}"\n',
+        "bin/robot": script(f"echo {version}"),
+        "systemd/robotd.service": UNIT,
+        "lib/dependency.so": "the same in every release",
+    }
+
+
+class Publisher:
+    """Writes the published format by itself, sharing no code with the release builder."""
+
+    def __init__(self, folder):
+        self.folder, self.keys = folder, minisign.KeyPair.generate()
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def sign(self, name, prehash=True):
+        signature = self.keys.secret_key.sign((self.folder / name).read_bytes(), prehash=prehash)
+        (self.folder / f"{name}.minisig").write_bytes(bytes(signature))
+
+    def publish(self, version, files=(), *, extra=(), artifact=None, reuse=False, **manifest):
+        """Files under lib/ count as dependencies. A file given as None is left out."""
+        files = {**files_of(version), **dict(files)}
+        members = [member(name, data) for name, data in files.items() if data is not None]
+        name = f"daemon-{version}.tar.zst"
+        whole = self._write(name, artifact or zstandard.compress(tar_of([*members, *extra])))
+        self.sign(name)
+        if reuse:
+            code = [each for each in members if not each[0].name.startswith("lib/")]
+            index = "".join(_index_line(*each, each in code) for each in members).encode()
+            manifest["reuse"] = {
+                "index": self._write(f"daemon-{version}.index.zst", zstandard.compress(index)),
+                "code": self._write(
+                    f"daemon-{version}.code.tar.zst", zstandard.compress(tar_of(code))
+                ),
+            }
+        head = {"channel": "daemon", "version": version, "sig_url": f"{name}.minisig"}
+        for name in (f"{version}.manifest.json", "manifest.json"):
+            self._write(name, json.dumps({**head, **whole, **manifest}).encode())
+            self.sign(name)
+        return self.folder / whole["url"]
+
+    def _write(self, name, data):
+        (self.folder / name).write_bytes(data)
+        return {"url": name, "sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
+
+
+def _index_line(info, data, in_code):
+    entry = {"path": info.name, "sha256": hashlib.sha256(data).hexdigest(), "size": info.size}
+    return json.dumps({**entry, "executable": info.mode == 0o755, "in_code": in_code}) + "\n"
+
+
+class QuickDisk(Disk):
+    """Flushing a whole filesystem would wait for every other test's files."""
+
+    def flush(self, path):
+        self.step("flush", path)
+
+    def flush_all(self, path):
+        self.step("flush_all", path)
+
+
+class Board:
+    """Stands in for robotd and the service manager, in virtual time.
+
+    A release's `mood` file says how its robotd behaves once it has been restarted.
+    """
+
+    def __init__(self, root, top="", component=LOCAL_SOURCE):
+        self.root, self.layout = root, Layout(root)
+        self.install_dir = root / "opt/robot/daemon"
+        self.publisher = Publisher(root / "published")
+        self.publish = self.publisher.publish
+        self.keys = root / "etc/robot/trusted_keys"
+        self.keys.mkdir(parents=True, exist_ok=True)
+        (self.keys / "release.pub").write_bytes(bytes(self.publisher.keys.public_key))
+        self.configure(top, component)
+        self.now, self.restarted_at, self.mood, self.token = 1_800_000_000.0, 0.0, "", None
+        self.answers, self.calls, self.progress = {}, [], []
+
+    def configure(self, top="", component=LOCAL_SOURCE):
+        text = f"{top}\n[component.daemon]\n{component}\n"
+        (self.layout.config / "updater.toml").write_text(text)
+        self.settings = parse_toml(UpdaterSettings, text.encode(), "updater.toml")
+        self.ledger = Ledger("daemon", self.settings, self.layout, QuickDisk())
+
+    def engine(self, disk=None, component="daemon"):
+        clocks = dict.fromkeys(("clock", "wall_clock"), lambda: self.now)
+        around = Surroundings(
+            self, self, self.progress.append, self.token, sleep=self.sleep, **clocks
+        )
+        return Engine(component, self.settings, self.layout, around, disk or QuickDisk())
+
+    def apply(self, target="latest", disk=None, **options):
+        return self.engine(disk).apply(target, ApplyOptions(**options), "a test")
+
+    def install(self, version, files=(), **manifest):
+        self.publish(version, files, **manifest)
+        return self.apply()
+
+    @property
+    def live(self):
+        return self.ledger.store.current
+
+    def log(self):
+        return [(e.from_, e.to, e.outcome.kind) for e in self.ledger.history.entries()]
+
+    def runs_from(self, daemon, version):
+        exe = self.install_dir.resolve() / "releases" / version / "bin" / daemon
+        self.layout.runtime(daemon).mkdir(parents=True, exist_ok=True)
+        identity = {"service": daemon, "version": version, "exe": str(exe), "pid": 1}
+        self.layout.identity(daemon).write_text(json.dumps(identity))
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+    def restart(self, unit):
+        self.calls.append(("restart", unit))
+        if unit == "robotd.service":
+            mood = self.install_dir / "current/mood"
+            self.mood, self.restarted_at = mood.read_text() if mood.exists() else "", self.now
+            if self.mood == "crashes":
+                raise UnitError("the control process exited with an error")
+        return True
+
+    def signal(self, unit, signal):
+        self.calls.append((signal, unit))
+        return True
+
+    def restart_later(self, units):
+        self.calls.append(("later", *units))
+
+    def cancel_later(self):
+        self.calls.append(("cancel",))
+
+    def ask(self, method):
+        if isinstance(answer := self.answers.get(method.name), RpcError):
+            raise answer
+        if method.name in self.answers:
+            return answer
+        starting = "slow" in self.mood and self.now < self.restarted_at + 25
+        if self.mood in ("crashes", "silent") or starting:
+            return None
+        if method is robot.HEALTH:
+            if "degraded" in self.mood:
+                return Health(healthy=False, degraded=True, reason="no servo answers")
+            return Health(healthy=self.mood != "unhealthy", reason="the loop is stalled")
+        return (
+            robot.Mode(mode="walk") if method is robot.MODE and "hangs" not in self.mood else None
+        )
+
+
+def contents(folder: Path):
+    """Every file and link below a folder, by its inner path."""
+    return {
+        str(path.relative_to(folder)): str(path.readlink())
+        if path.is_symlink()
+        else path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_symlink() or path.is_file()
+    }

@@ -1,0 +1,196 @@
+import random
+
+import pytest
+
+from protocols.errors import Code, RpcError
+from protocols.update import Exact, Ref, StagingExact
+from tests.support.releases import contents
+from tests.support.repository import API, GitHub
+
+BULK = {"lib/bulk": random.Random(1).randbytes(600_000)}
+
+
+@pytest.fixture
+def github(board, site):
+    with GitHub(site) as github:
+        source = f'type = "github_releases", repo = "ducks/duck", api_url = "{github.url}"'
+        board.configure(component=f"source = {{ {source} }}")
+        yield github
+
+
+def release(board, github, version, tag=None, **flags):
+    board.publish(version)
+    github.add(tag or f"daemon-v{version}", version, **flags)
+
+
+def failure(board, *arguments, code=Code.NETWORK):
+    with pytest.raises(RpcError) as caught:
+        board.apply(*arguments)
+    assert (caught.value.code, board.live) == (code, "1.0.0")
+    return caught.value.message
+
+
+def test_latest_is_the_highest_stable_version_on_any_page(board, github):
+    release(board, github, "1.9.0")
+    for number in range(230):
+        github.add(f"models-v9.{number}.0")
+    release(board, github, "1.10.0")
+    release(board, github, "2.0.0", draft=True)
+    release(board, github, "2.1.0", prerelease=True)
+    release(board, github, "2.2.0-rc.1")
+    github.add("daemon-vnext")
+    assert board.apply().to == "1.10.0"
+    assert github.quota == 60 - 3
+
+
+def test_candidates_branches_and_named_versions_are_found_by_tag(board, github):
+    release(board, github, "1.1.0", "daemon-staging-v1.1.0", prerelease=True)
+    release(board, github, "1.2.0", "daemon-staging-v1.2.0", prerelease=True)
+    release(board, github, "0.1.0-dev.5", "daemon-dev-me/fix", prerelease=True)
+    assert "no release tagged daemon-v" in failure(board)
+    assert board.apply("staging").to == "1.2.0"
+    assert board.apply(StagingExact(staging_exact="1.1.0")).to == "1.1.0"
+    assert board.apply(Ref(ref="me/fix")).to == "0.1.0-dev.5"
+
+
+def test_a_tag_cannot_pass_off_another_versions_manifest(board, github):
+    release(board, github, "0.9.0", "daemon-v1.1.0")
+    for target in ("latest", Exact(exact="1.1.0")):
+        assert "is for 0.9.0" in failure(board, target, code=Code.VERIFICATION_FAILED)
+
+
+def test_the_token_opens_a_private_repository_and_goes_nowhere_else(board, github, site):
+    github.token = "s3cret"
+    board.publish("1.1.0", sig_url=f"{site.url}/api.github.com/signature")
+    (site.folder / "api.github.com").mkdir()
+    (site.folder / "daemon-1.1.0.tar.zst.minisig").rename(site.folder / "api.github.com/signature")
+    github.add("daemon-v1.1.0", "1.1.0")
+    assert "GITHUB_TOKEN" in failure(board)
+    board.token = "s3cret\nand a stray line"
+    assert "malformed" in failure(board)
+    board.token = "s3cret"
+    assert board.apply().to == "1.1.0"
+    assert [headers["Authorization"] for _, headers in site.requests] == [None] * 4
+    assert not [name for name, data in contents(board.layout.state).items() if b"s3cret" in data]
+
+
+def test_a_rate_limit_says_when_to_try_again(board, github):
+    github.quota = 0
+    assert "try again in 20 min" in failure(board)
+    github.canned[API] = (429, "", {"Retry-After": 120})
+    assert "try again in 2 min" in failure(board)
+    assert len(github.requests) == 2
+
+
+def test_a_captive_portal_is_named(board, github):
+    github.canned[API] = (200, "<html>Sign in</html>")
+    assert "captive portal" in failure(board)
+
+
+def test_a_download_resumes_through_a_redirect(board, github, site):
+    board.publish("1.1.0", BULK)
+    github.add("daemon-v1.1.0", "1.1.0")
+    site.cuts = [200_000]
+    assert board.apply().to == "1.1.0"
+    assert site.requests[-1][1]["Range"] == "bytes=200000-"
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ((302, "", {"Location": "/manifest.json"}), "more than 5 redirects"),
+        ((302, "", {"Location": "file:///nowhere"}), "is not http or https"),
+        ((200, " " * 1_100_000), "larger than"),
+        ((503,), "503"),
+    ],
+)
+def test_a_broken_site_is_a_network_error(board, site, reply, words):
+    site.canned["/manifest.json"] = reply
+    assert words in failure(board)
+
+
+@pytest.mark.parametrize("served", [True, False], ids=["site", "local folder"])
+def test_a_folder_holds_candidates_and_branches_in_subfolders(board, request, served):
+    if served:
+        request.getfixturevalue("site")
+    top = board.publisher.folder
+    for subfolder, version in (("staging", "1.2.0-rc.1"), ("ref/me/fix", "1.0.1-dev")):
+        board.publisher.folder = top / subfolder
+        board.publisher.folder.mkdir(parents=True)
+        board.publish(version)
+    assert board.apply().outcome == "already_current"
+    assert board.apply("staging").to == "1.2.0-rc.1"
+    assert board.apply(Ref(ref="me/fix")).to == "1.0.1-dev"
+    assert board.apply(Exact(exact="1.0.0")).to == "1.0.0"
+
+
+@pytest.mark.parametrize("honours_range", [True, False])
+def test_a_cut_download_is_refused_and_then_resumed_after_a_restart(board, site, honours_range):
+    size = board.publish("1.1.0", BULK).stat().st_size
+    site.honours_range, site.cuts = honours_range, [400_000, 0, 0, 0, 0]
+    assert "bytes early" in failure(board)
+    board.engine().recover(starting=True)
+    site.sent = 0
+    assert board.apply().to == "1.1.0"
+    assert site.requests[-1][1]["Range"] == "bytes=400000-"
+    assert 0 < site.sent - (size - 400_000 * honours_range) < 2000
+    assert (board.install_dir / "current/lib/bulk").read_bytes() == BULK["lib/bulk"]
+
+
+def test_a_link_that_keeps_dropping_gets_there_while_it_gains(board, site):
+    board.publish("1.1.0", BULK)
+    site.cuts = [50_000] * 11
+    assert board.apply().to == "1.1.0"
+
+
+@pytest.mark.parametrize("kept", [b"\0" * 1000, b"\0" * 700_000], ids=["damaged", "too long"])
+def test_a_kept_part_that_is_wrong_is_fetched_afresh(board, site, kept):
+    board.publish("1.1.0", BULK)
+    site.cuts = [1000, 0, 0, 0, 0]
+    failure(board)
+    (part,) = board.ledger.store.downloads.iterdir()
+    part.write_bytes(kept)
+    assert board.apply().to == "1.1.0"
+
+
+def fetched(site):
+    return {path.rpartition(".0.")[2] for path, _ in site.requests if path.endswith(".zst")}
+
+
+def test_unchanged_files_are_reused_from_any_older_release(board, site):
+    board.install("1.1.0", BULK)
+    site.requests.clear()
+    site.sent = 0
+    board.publish("1.7.0", BULK, reuse=True)
+    assert board.apply().to == "1.7.0"
+    assert (fetched(site), site.sent < 5000) == ({"index.zst", "code.tar.zst"}, True)
+    old, new = (board.ledger.store.path(version) for version in ("1.1.0", "1.7.0"))
+    assert (new / "lib/bulk").samefile(old / "lib/bulk")
+    assert (contents(new).keys(), b"1.7.0" in contents(new)["bin/robot"]) == (
+        contents(old).keys(),
+        True,
+    )
+
+
+def test_golden_shares_no_file_with_its_successor(board):
+    board.install("1.1.0", reuse=True)
+    assert (board.install_dir / "current/lib/dependency.so").stat().st_nlink == 1
+    assert "reused" in str(board.ledger.history.transcript(None))
+
+
+@pytest.mark.parametrize(
+    "spoilt",
+    [
+        "opt/robot/daemon/current/lib/dependency.so",
+        "published/daemon-1.1.0.index.zst",
+        "published/daemon-1.1.0.code.tar.zst",
+    ],
+)
+@pytest.mark.parametrize("how", ["changed", "missing"])
+def test_the_whole_release_is_the_fallback(board, site, spoilt, how):
+    board.publish("1.1.0", reuse=True)
+    path = board.root / spoilt
+    path.unlink() if how == "missing" else path.write_bytes(path.read_bytes()[::-1])
+    assert board.apply().to == "1.1.0"
+    assert "tar.zst" in fetched(site)
+    assert (board.install_dir / "current/lib/dependency.so").read_text().startswith("the same")

@@ -1,0 +1,103 @@
+"""What was installed and how it went: the history, and a transcript of each run."""
+
+import contextlib
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from protocols.documents import M
+from protocols.errors import Code, RpcError
+from protocols.release import precedence
+from protocols.update import Entry, RunEvent, Transcript
+from updater.disk import Disk
+
+MAX_ENTRIES = 200
+MAX_RUNS = 20
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+def _parse_lines(model: type[M], data: bytes) -> list[M]:
+    """A power cut can tear a line. The others still count."""
+    parsed = []
+    for line in data.splitlines():
+        with contextlib.suppress(ValidationError):
+            parsed.append(model.model_validate_json(line))
+    return parsed
+
+
+def _line(record: Entry | RunEvent) -> bytes:
+    return record.model_dump_json().encode() + b"\n"
+
+
+class History:
+    def __init__(self, folder: Path, disk: Disk) -> None:
+        self._disk = disk
+        self._path, self._runs = folder / "update-log.jsonl", folder / "runs"
+
+    def entries(self, component: str | None = None) -> list[Entry]:
+        """Newest first."""
+        entries = reversed(_parse_lines(Entry, _read(self._path)))
+        return [entry for entry in entries if component in (None, entry.component)]
+
+    def add(self, entry: Entry) -> None:
+        entries = self.entries()
+        if any((e.run, e.outcome.kind) == (entry.run, entry.outcome.kind) for e in entries):
+            return  # A run that is taken up again may already have said so.
+        if len(entries) < MAX_ENTRIES:
+            self._append(self._path, entry)
+            self._disk.flush(self._path)
+            self._disk.flush(self._path.parent)
+        else:
+            kept = reversed([entry, *entries[: MAX_ENTRIES - 1]])
+            self._disk.replace(self._path, b"".join(map(_line, kept)))
+
+    def known_bad(self, component: str) -> set[str]:
+        """The versions that were rolled back the last time that they were tried."""
+        tried = [e for e in reversed(self.entries(component)) if e.outcome.kind != "aborted"]
+        last = {entry.to: entry.outcome.kind for entry in tried if entry.to}
+        return {version for version, kind in last.items() if kind == "rolled_back"}
+
+    def was_left(self, component: str, version: str) -> bool:
+        """Whether someone went back from this version, and nobody has chosen it since."""
+        for entry in self.entries(component):
+            if entry.outcome.kind == "success" and entry.to and version in (entry.from_, entry.to):
+                return precedence(entry.to) < precedence(version)
+        return False
+
+    def runs(self) -> list[int]:
+        names = (path.stem for path in self._runs.glob("*.jsonl"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def next_run(self) -> int:
+        return max([*self.runs(), *(entry.run or 0 for entry in self.entries())], default=0) + 1
+
+    def record(self, run: int, event: RunEvent) -> None:
+        self._disk.ensure_folder(self._runs)
+        self._append(self._runs / f"{run}.jsonl", event)
+
+    def close(self, run: int) -> None:
+        self._disk.flush(self._runs / f"{run}.jsonl")
+        for old in self.runs()[:-MAX_RUNS]:
+            self._disk.remove(self._runs / f"{old}.jsonl")
+
+    def transcript(self, run: int | None) -> Transcript:
+        runs = self.runs()
+        if not runs:
+            raise RpcError(Code.INVALID_PARAMS, "no update has run yet")
+        run = runs[-1] if run is None else run
+        if run not in runs:
+            message = f"run {run} has no transcript: those of runs {runs[0]} to {runs[-1]} are kept"
+            raise RpcError(Code.INVALID_PARAMS, message)
+        events = _parse_lines(RunEvent, _read(self._runs / f"{run}.jsonl"))
+        component = getattr(events[0], "component", "") if events else ""
+        return Transcript(run=run, component=component, events=(*events,), available=(*runs,))
+
+    def _append(self, path: Path, record: Entry | RunEvent) -> None:
+        torn = _read(path)[-1:] not in (b"", b"\n")
+        self._disk.append(path, [b"\n" * torn + _line(record)])

@@ -1,0 +1,31 @@
+"""What a release's unit files say."""
+
+import re
+from pathlib import Path
+
+from protocols.release import CURRENT
+
+RESTARTED_LAST = ("btd.service", "updaterd.service")
+"""They carry the run and its answer, so they are restarted only once it is over."""
+UNIT_FOLDER = "/etc/systemd/system"
+
+
+def unit_name(name: str) -> str:
+    return name if "." in name else f"{name}.service"
+
+
+def services_in(release: Path) -> set[str]:
+    """The long-running services that the release enables."""
+    return {
+        path.name
+        for path in release.glob("systemd/*.service")
+        if "[Install]" in (text := path.read_text("utf-8", "replace"))
+        and not re.search(r"^\s*Type\s*=\s*oneshot", text, re.MULTILINE)
+    }
+
+
+def programs_of(unit: Path, install_dir: str) -> list[str]:
+    """The files of the live release that a unit needs in order to start, by their inner paths."""
+    live = re.escape(f"{install_dir.rstrip('/')}/{CURRENT}/")
+    pattern = rf"^\s*ExecStart(?:Pre|Post)?\s*=\s*[@+!:]*{live}([^\s%]+)(?:\s|$)"
+    return re.findall(pattern, unit.read_text("utf-8", "replace"), re.MULTILINE)
