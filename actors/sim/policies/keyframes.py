@@ -14,6 +14,8 @@ class Key:
     left: Leg
     head: tuple[float, float, float, float]
     right: Leg
+    lag_s: float = 0
+    """For a short key that repeats: it closes in with this time constant, so it can be left."""
 
     def mirrored(self) -> "Key":
         return replace(self, left=_opposite(self.right), right=_opposite(self.left))
@@ -46,7 +48,7 @@ _SEAT =  (0,     -.06,    -.12,   1.24,  -.4,   .15,  1.15)
 _FLAT =  (0,     -.15,    -.05,    .18,   .05,  0,     0)
 
 STAY_STANDING = _even((.02, *_STAND))
-STAY_SEATED = _even((.02, *_SEAT))
+STAY_SEATED = (replace(_even((.02, *_SEAT))[0], lag_s=.3),)
 INTO_SEAT = _even((1, *_SEAT), (.5, *_SEAT))
 LIE_FLAT = _even((.4, *_FLAT), (.8, *_FLAT))
 

@@ -39,9 +39,7 @@ def once(phrase: Phrase) -> Score:
 
 
 def sit_or_rise(ended: Phrase | None, now: Posture, sit: bool) -> Phrase:
-    if ended is None and now is not Posture.STANDING:
-        return keys.INTO_SEAT if sit else keys.RISE
-    if ended in (keys.SIT, keys.INTO_SEAT, keys.STAY_SEATED):
+    if ended in (keys.SIT, keys.STAY_SEATED) or (ended is None and now is not Posture.STANDING):
         return keys.STAY_SEATED if sit else keys.RISE
     return keys.SIT if sit else keys.STAY_STANDING
 
@@ -66,19 +64,19 @@ _SITUATIONS = tuple(product(Posture, (False, True)))
 
 
 def _tabulate(score: Score) -> tuple[list[list[float]], list[list[int]]]:
-    """Each key's ticks and pose, and the key after it in each situation. Key 0 is the start."""
+    """Each key's ticks, lag and pose, and the key after it in each situation. Key 0 starts."""
     phrases: list[Phrase | None] = [None]
     for phrase in phrases:
         reached = dict.fromkeys(score(phrase, *situation) for situation in _SITUATIONS)
         phrases += [each for each in reached if each not in phrases]
 
-    rows: list[list[float]] = [[0.0] * (1 + POSE_LEN)]
+    rows: list[list[float]] = [[0.0] * (2 + POSE_LEN)]
     first = {}
     for phrase in filter(None, phrases):
         first[phrase] = len(rows)
         for key in phrase:
-            ticks = round(key.seconds * gait.TICK_HZ)
-            rows.append([ticks, key.balance, *key.left, *key.head, *key.right])
+            ticks, lag = round(key.seconds * gait.TICK_HZ), key.lag_s * gait.TICK_HZ
+            rows.append([ticks, lag, key.balance, *key.left, *key.head, *key.right])
 
     following = [[index + 1] * len(_SITUATIONS) for index in range(len(rows))]
     for phrase in phrases:
@@ -116,7 +114,7 @@ def build(name: str, score: Score) -> Graph:
     key = arrived.choose(next_key, key)
     row = key.row_of(rows)
     ticks_left = arrived.choose(row[0], ticks_left)
-    pose = pose + (row[1 : 1 + POSE_LEN] - pose) / ticks_left
+    pose = pose + (row[2 : 2 + POSE_LEN] - pose) / (ticks_left + row[1])
 
     balance = obs @ gait.feedback(gait.BALANCE) * pose[0]
     graph.output(contract.ACTIONS, balance + pose[1:POSE_LEN] / gait.SCALE + stance, 1, ACTION_LEN)
