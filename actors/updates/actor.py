@@ -8,7 +8,15 @@ from actors.runtime.calls import Call
 from actors.runtime.handlers import handles, serves
 from actors.runtime.message import Message
 from actors.updates.agenda import Agenda, Job
-from actors.updates.orders import JOB_ROLE, Finished, Progressed, Recover, Requested, Scheduled
+from actors.updates.orders import (
+    JOB_ROLE,
+    Dismissed,
+    Finished,
+    Progressed,
+    Recover,
+    Requested,
+    Scheduled,
+)
 from actors.updates.settings import Loaded
 from protocols import robot, update
 from protocols.errors import Code, RpcError
@@ -122,6 +130,7 @@ class UpdatesActor(Actor[Loaded]):
     def _on_finished(self, finished: Finished) -> None:
         if job := self._agenda.running:
             job.finished = True
+            self.tell(JOB_ROLE, Dismissed())
             self._conclude(job, finished.outcome)
 
     def _conclude(self, job: Job, outcome: object) -> None:

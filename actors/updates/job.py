@@ -8,6 +8,7 @@ from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
 from actors.updates.orders import (
     UPDATES_ROLE,
+    Dismissed,
     Finished,
     Order,
     Progressed,
@@ -35,9 +36,18 @@ class JobActor(Actor[Loaded]):
 
     def on_start(self) -> None:
         self._order: Order | None = None
+        self._done = False
 
     def on_peer_up(self, role: str) -> None:
         self._work_if_able()
+
+    def on_peer_down(self, role: str) -> None:
+        if role == UPDATES_ROLE and self._done:
+            self.exit()
+
+    @handles(Dismissed)
+    def _on_dismissed(self, _: Dismissed) -> None:
+        self.exit()
 
     @handles(Requested)
     @handles(Scheduled)
@@ -49,7 +59,7 @@ class JobActor(Actor[Loaded]):
     def _work_if_able(self) -> None:
         # An order can overtake the roster, and without that there is nobody to report to.
         order, updates = self._order, self.colleagues.get(UPDATES_ROLE)
-        if order is None or updates is None or updates.address != self._ordered_by:
+        if self._done or order is None or updates is None or updates.address != self._ordered_by:
             return
         engine = self._engine(order.component)
         # The kernel derives I/O priority from this too. Hooks and self-tests inherit both.
@@ -59,7 +69,7 @@ class JobActor(Actor[Loaded]):
         except RpcError as error:
             outcome = RpcError(error.code, error.message)
         self.tell(UPDATES_ROLE, Finished(outcome))
-        self.exit()
+        self._done = True
 
     def _engine(self, component: str) -> "Engine":
         from updater.engine import Engine

@@ -35,3 +35,7 @@ class Progressed(Message):
 class Finished(Message):
     outcome: object
     """The result, or an RpcError."""
+
+
+class Dismissed(Message):
+    """A job that left sooner could be reported dead before its Finished was read."""
