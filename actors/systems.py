@@ -54,6 +54,29 @@ _ROWS = (
         workers=(SOCKET, Worker("depth", "actors.sensors.depth.actor.DepthActor")),
         service=services.TOFD,
     ),
+    System(
+        "mediad",
+        "Runs the camera and the audio, and is the gateway for the network.",
+        settings="actors.sensors.camera.settings.load",
+        workers=(
+            SOCKET,
+            Worker("camera", "actors.sensors.camera.actor.CameraActor"),
+            Worker("web", "transports.web.actor.WebActor"),
+        ),
+        service=services.MEDIAD,
+        desk="actors.sensors.camera.desk.MediaDesk",
+    ),
+    System(
+        "flockd",
+        "Announces the robot on the LAN, and takes part in a flock.",
+        settings="actors.flock.settings.load",
+        workers=(
+            SOCKET,
+            Worker("flock", "actors.flock.actor.FlockActor"),
+            Worker("lan", "transports.mqtt.actor.LanActor"),
+        ),
+        service=services.FLOCKD,
+    ),
 )
 
 SYSTEMS = {system.name: system for system in _ROWS}

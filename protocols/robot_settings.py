@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocols.access import Access, DaemonSettings
+from protocols.access import TRANSPORT_RANKS, Access, DaemonSettings
 from protocols.shapes import Section
 
 Positive = Annotated[float, Field(gt=0)]
@@ -93,8 +93,12 @@ class SoundSettings(Section):
     volume: Annotated[float, Field(ge=0, le=1)] = 0.6
 
 
+class RobotAccess(Access):
+    allow_users: tuple[str, ...] = tuple(TRANSPORT_RANKS)
+
+
 class RobotSettings(DaemonSettings):
-    access: Access = Access(allow_users=("padd", "btd", "mediad", "flockd"))
+    access: RobotAccess = RobotAccess()
     bus: BusSettings = BusSettings()
     control: ControlSettings = ControlSettings()
     update_gate: GateSettings = GateSettings()

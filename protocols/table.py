@@ -19,6 +19,8 @@ NAMESPACES = (
     "pad_input",
     "tof",
     "ble",
+    "media",
+    "flock",
     "world",
 )
 

@@ -43,7 +43,10 @@ Angles = Sequence[float]
 """One value for each joint."""
 
 HOME = tuple(joint.home for joint in JOINTS)
-LEFT_LEG, HEAD, MOUTH, RIGHT_LEG = slice(0, 5), slice(5, 9), 9, slice(10, 15)
+LEFT_LEG = slice(0, 5)
+HEAD = slice(5, 9)
+MOUTH = 9
+RIGHT_LEG = slice(10, 15)
 POLICY_JOINTS = tuple(index for index in range(len(JOINTS)) if index != MOUTH)
 
 IMU_ID = 200

@@ -1,0 +1,118 @@
+"""robotd's answers that do not depend on the control actor: health, state and sound."""
+
+from actors.robot import board, halt_latch
+from actors.robot.authority import RefusedError
+from actors.robot.health import Evidence, assess
+from actors.robot.logbook import Logbook
+from actors.robot.reports import HaltChanged, SlowReport, TickReport
+from actors.robot.speaker import Speaker
+from actors.robot.telemetry import state_of
+from actors.runtime.calls import Call
+from actors.runtime.desk import Desk
+from actors.runtime.handlers import handles, serves
+from actors.runtime.message import Message
+from protocols import robot, state
+from protocols.errors import RpcError
+from protocols.health import Health
+from protocols.robot_settings import RobotSettings
+from protocols.session import Rank
+from protocols.shapes import NoParams
+
+PROBE_S = 1.0
+PROBE_TIMEOUT_S = 3.0
+_STARTING = "the control loop is starting"
+
+
+class _ProbeDue(Message):
+    pass
+
+
+class RobotDesk(Desk[RobotSettings]):
+    def on_start(self) -> None:
+        self._tick: TickReport | None = None
+        self._slow: SlowReport | None = None
+        self._probe_failure: str | None = _STARTING
+        self._probing = False
+        self._logbook = Logbook(self.settings.control.hz)
+        self._speaker = Speaker(self.settings.sound)
+        self.after(PROBE_S, _ProbeDue())
+
+    def on_peer_up(self, role: str) -> None:
+        self._probe()
+
+    def on_peer_down(self, role: str) -> None:
+        self._tick = self._slow = None
+
+    @handles(_ProbeDue)
+    def _on_probe_due(self, due: _ProbeDue) -> None:
+        self._probe()
+        self.after(PROBE_S, due)
+
+    def _probe(self) -> None:
+        """Call ourselves as a client would: a loop can tick while commands go unanswered."""
+        if not self._probing:
+            self._probing = True
+            self.request(robot.MODE, NoParams(), self._on_probed, PROBE_TIMEOUT_S)
+
+    def _on_probed(self, outcome: robot.Mode | RpcError) -> None:
+        failed = isinstance(outcome, RpcError)
+        self._probing = False
+        self._probe_failure = f"commands get no answer: {outcome}" if failed else None
+
+    @handles(SlowReport)
+    def _on_slow_report(self, report: SlowReport) -> None:
+        self._slow = report
+
+    @handles(TickReport)
+    def _on_tick_report(self, tick: TickReport) -> None:
+        self._tick = tick
+        self._logbook.record(tick, self._slow.condition.faults if self._slow else ())
+        self._speaker.tend(self.now())
+        if self.host.is_due(state.STATE.name):
+            with_load = self.settings.control.publish_velocity_and_load
+            if frame := state_of(tick, self.launch.started_at, with_load=with_load):
+                self.publish(state.STATE, frame, at=tick.at)
+
+    @handles(HaltChanged)
+    def _on_halt_changed(self, change: HaltChanged) -> None:
+        halt_latch.save(self.launch.layout, change.halted_by)
+
+    @serves(robot.HEALTH)
+    def _health(self, _: Call[NoParams]) -> Health:
+        if self._tick is None or self._slow is None:
+            return Health(healthy=False, reason=_STARTING)
+        evidence = Evidence(self._tick, self._slow, self._probe_failure, self.now())
+        extras = {
+            "cpu_temp_c": board.cpu_temp_c(self.launch.layout),
+            "cpu_throttle": board.cpu_throttle(self.launch.layout),
+            "faults": self._logbook.faults or None,
+        }
+        return assess(evidence, self.settings).model_copy(update=extras)
+
+    @serves(state.SUBSCRIBE)
+    def _subscribe(self, _: Call[state.Subscribe]) -> state.Subscribed:
+        if self._slow is None:
+            return state.Subscribed(accepted=True, unavailable=_STARTING)
+        files = self._slow.policy_files
+        return state.Subscribed(
+            accepted=True,
+            walk=files.get("walk"),
+            stand=files.get("stand"),
+            sitstand=files.get("sitstand"),
+            ground_pick=files.get("ground_pick"),
+            unavailable=self._slow.policy_unavailable,
+            skills=self._slow.skills,
+        )
+
+    @serves(robot.SOUND)
+    def _sound(self, call: Call[robot.Sound]) -> robot.Intent:
+        try:
+            self._speaker.play(call.params, self.now())
+        except RefusedError as refusal:
+            return robot.Intent(accepted=False, reason=str(refusal))
+        return robot.Intent(accepted=True)
+
+    @serves(robot.REMOTE_SESSION)
+    def _remote_session(self, _: Call[NoParams]) -> robot.RemoteSession:
+        ranks = {peer.rank for peer in self.host.peers()}
+        return robot.RemoteSession(active=Rank.NETWORK in ranks)

@@ -1,0 +1,11 @@
+import itertools
+
+from actors.runtime.calls import Caller
+from protocols.session import Peer, Rank
+
+_connections = itertools.count()
+
+
+def caller(rank="local", name="someone"):
+    """A new connection."""
+    return Caller(next(_connections), Peer(rank=Rank(rank), name=name), uid=1000, pid=1)

@@ -1,0 +1,78 @@
+"""Rules of the house that no linter knows."""
+
+import ast
+import json
+import pkgutil
+import subprocess
+import sys
+
+import pytest
+
+from actors.systems import SYSTEMS
+from protocols import stamp, table
+from tests.support.daemon import PROJECT
+
+HEAVY = {"numpy", "onnxruntime", "av", "aiortc", "mujoco", "PIL"}
+WAITS = {"ask", "sleep", "listen", "run_until_complete"}
+# A main process is no actor, and a socket's own listen() does not wait.
+MAY_WAIT = {
+    ("actors/runtime/launcher.py", "sleep"),
+    ("actors/runtime/launcher.py", "listen"),
+    ("actors/runtime/mailbox.py", "listen"),
+    ("transports/unix/actor.py", "listen"),
+}
+
+
+def waits_in(source):
+    tree = ast.parse(source)
+    awaited = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Await)}
+    calls = [n for n in ast.walk(tree) if isinstance(n, ast.Call) and id(n) not in awaited]
+    return {getattr(call.func, "attr", getattr(call.func, "id", "")) for call in calls} & WAITS
+
+
+def test_the_check_for_waiting_sees_ask_and_sleep_but_not_an_await():
+    source = "async def f():\n system.ask(a, 1)\n sleep(1)\n await link.listen()"
+    assert waits_in(source) == {"ask", "sleep"}
+
+
+def test_no_actor_asks_or_sleeps():
+    files = [path for top in ("actors", "transports") for path in (PROJECT / top).rglob("*.py")]
+    found = {(str(f.relative_to(PROJECT)), w) for f in files for w in waits_in(f.read_text())}
+    assert found <= MAY_WAIT
+
+
+def test_thespian_s_private_api_is_used_in_one_file():
+    files = [path for top in ("actors", "transports") for path in (PROJECT / top).rglob("*.py")]
+    users = [
+        f.name for f in files if any(w in f.read_text() for w in ("thespian.system", "_myRef"))
+    ]
+    assert users == ["unix_base.py"]
+
+
+def run(*arguments):
+    return subprocess.check_output([sys.executable, *arguments], cwd=PROJECT, text=True)
+
+
+def test_a_parent_imports_nothing_heavy_on_behalf_of_its_workers():
+    script = (
+        "import json, sys; from actors.runtime import launcher\n"
+        "from actors.systems import SYSTEMS\n"
+        "for system in SYSTEMS.values(): launcher.preload(system)\n"
+        "print(json.dumps(list(sys.modules)))"
+    )
+    assert not HEAVY.intersection(json.loads(run("-c", script)))
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_every_program_gives_its_version_and_passes_its_self_test(name):
+    assert run("-m", "actors", name, "--version") == f"{name} {stamp.describe()}\n"
+    assert run("-m", "actors", name, "--self-test") == ""
+
+
+@pytest.mark.parametrize("name", [name for name, system in SYSTEMS.items() if system.service])
+def test_every_method_in_the_table_has_exactly_one_handler(name):
+    system = SYSTEMS[name]
+    classes = [worker.actor for worker in system.workers] + [system.desk] * bool(system.desk)
+    served = [method for cls in classes for method in pkgutil.resolve_name(cls).methods()]
+    rows = [row.name for row in table.METHODS.values() if row.service == system.service]
+    assert sorted(served) == sorted(rows)
