@@ -90,7 +90,7 @@ class _Simulator:
         self._signals += 1
 
     async def _start(self) -> bool:
-        """Bring up the world, and prepare the daemons meanwhile. False if interrupted."""
+        """Bring up the world, then the daemons. False if interrupted."""
         options = self._options
         world = settings.WorldSettings(
             ducks=options.ducks, seed=options.seed, servo_power=options.servo_power
@@ -102,13 +102,20 @@ class _Simulator:
                 module.provision(duck)
         if not await self._wait_to_start(lambda: self._world.ready):
             return False
+        # The other daemons load during robotd's ramp, which takes seconds but little CPU.
+        self._add_daemons(self._modules.keys() & {"robotd"})
+        if not await self._wait_to_start(lambda: all(unit.ready for unit in self._daemons)):
+            return False
+        self._add_daemons(self._modules.keys() - {"robotd"})
+        return True
+
+    def _add_daemons(self, names: set[str]) -> None:
         for duck in self._ducks:
-            for name, module in self._modules.items():
-                own = getattr(module, "command", None)
+            for name in sorted(names):
+                own = getattr(self._modules[name], "command", None)
                 command = partial(own, duck) if own else partial(duck.command, name)
                 say = partial(_say, f"{duck.name} {name}:")
                 self._daemons.append(Unit(name, duck.layout.root, command, say))
-        return True
 
     async def _serve(self) -> None:
         driven = self._ducks if "robotd" in self._modules else []
