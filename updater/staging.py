@@ -30,6 +30,10 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
+def _amount(size: int) -> str:
+    return f"{size / 1e6:.1f} MB" if size >= 1_000_000 else f"{size / 1e3:.1f} kB"
+
+
 def _contents(path: str) -> Iterator[bytes]:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         yield from iter(partial(file.read, CHUNK_BYTES), b"")
@@ -79,7 +83,7 @@ class Stager:
         self._require_room(
             size - _size(path) + (manifest.unpacked_size or _UNPACKED_PER_BYTE * size)
         )
-        self._run.enter(Phase.DOWNLOADING, f"{size / 1e6:.1f} MB" if size else None)
+        self._run.enter(Phase.DOWNLOADING, _amount(size) if size else None)
         signature = self._offer.signature(manifest.sig_url)
 
         def verify() -> None:
@@ -94,7 +98,7 @@ class Stager:
         # Links would share any later damage with golden, which is the copy of last resort.
         old, copying = str(self._store.path(installed)), installed == self._run.ledger.golden()
         self._require_room(reuse.index.size + reuse.code.size)
-        self._run.enter(Phase.DOWNLOADING, f"{(reuse.index.size + reuse.code.size) / 1e6:.1f} MB")
+        self._run.enter(Phase.DOWNLOADING, _amount(reuse.index.size + reuse.code.size))
         index, code = self._part(reuse.index, "the index"), self._part(reuse.code, "the code")
 
         self._run.enter(Phase.VERIFYING, f"the files to reuse from {installed}")

@@ -63,7 +63,6 @@ def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_fro
         frozen.bind(str(board.root / "run/robotd.sock"))
         frozen.listen()
         begin_a_stalled_download(board)
-        frozen.close()
         assert psutil.Process(daemon.pid("job")).nice() == min(19, os.nice(0) + 1)
         with Wire(board.socket) as wire, Wire(board.socket) as watcher:
             (now,) = wire.call("update.status")
@@ -72,6 +71,7 @@ def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_fro
                 "1.0.0",
                 None,
             )
+            frozen.close()
             with pytest.raises(CallError) as busy:
                 wire.call("update.rollback", component="daemon")
             assert busy.value.code == 1

@@ -1,0 +1,1 @@
+"""What updaterd needs in the simulator: releases to practise on, and a service manager."""
