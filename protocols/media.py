@@ -1,1 +1,157 @@
-"""`media.*`."""
+"""`media.*`: the camera's pictures, and what the robot sees in them."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from protocols.method import Event, Lane, Method, Via
+from protocols.services import MEDIAD
+from protocols.shapes import Maybe, NoParams, Params, Result, Vector
+
+Rotation = Literal[0, 90, 180, 270]
+"""The clockwise turn, in degrees, that makes the sensor's picture upright."""
+
+
+class RawFrame(Result):
+    """`bytes` raw bytes follow the line, and then the connection closes."""
+
+    width: int
+    height: int
+    format: Literal["UYVY"] = "UYVY"
+    bytes: int
+    captured_at_unix_us: int
+    rotate: Rotation
+
+
+class Intrinsics(Result):
+    """In pixels of the sensor's picture, before it is turned."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    calibrated: bool
+    source: str
+
+
+class Video(Result):
+    width: int
+    height: int
+    rotate: Rotation
+    mono_ns: int
+    real_ns: int
+    """With `mono_ns`, one instant on both of the robot's clocks."""
+    intrinsics: Maybe[Intrinsics] = None
+
+
+class Picture(Result):
+    """Upright."""
+
+    width: int
+    height: int
+    format: Literal["jpeg"] = "jpeg"
+    data: Annotated[str, Field(repr=False)]
+    """Base64."""
+    captured_at_unix_us: int
+
+
+class Watch(Params):
+    hz: Annotated[float, Field(ge=0.1, le=2)] = 1
+
+
+class Sample(Params):
+    hz: Annotated[float, Field(ge=0.1, le=30)] | None = None
+    """Without it, every frame that is examined: `features_hz` in the settings."""
+
+
+class Streaming(Result):
+    """Accepted even with no camera, as events begin when one appears."""
+
+    accepted: bool = True
+    unavailable: Maybe[str] = None
+
+
+class Placed(Result):
+    """The ball's centre from the trunk: x ahead, y left, z up, in metres.
+
+    The axes follow the trunk's heading but stay level, so the sway of a step does not move it.
+    """
+
+    position: Vector
+    bearing: float
+    """Radians, positive to the left."""
+    distance: float
+    """Along the floor."""
+
+
+class Ball(Result):
+    bearing: float
+    """From the camera's axis, in radians, positive to the left."""
+    elevation: float
+    """Positive above the axis."""
+    distance: float
+    """From the lens to the ball's centre, in metres, by its apparent size."""
+    clipped: bool
+    """The edge of the picture, or something nearer, hides part of it."""
+    trunk: Maybe[Placed] = None
+    """Absent while robotd gives no head pose for the moment of capture."""
+
+
+class Features(Result):
+    t_ns: int
+    """When the frame was captured, on the clock of `robot.state`'s `t_ns`."""
+    captured_at_unix_us: int
+    ball: Ball | None
+
+
+class DeviceState(StrEnum):
+    IDLE = "idle"
+    """Closed, because nobody wants it."""
+    OPEN = "open"
+    FAILED = "failed"
+    """Retried for as long as somebody wants it."""
+
+
+class Device(Result):
+    state: DeviceState = DeviceState.IDLE
+    reason: Maybe[str] = None
+
+
+class Status(Result):
+    camera: Device
+    microphone: Device
+    speaker: Device
+    session_open: bool
+    """A peer is connected from the network."""
+    peers: int
+    watching: int
+    """How many peers are getting pictures or sound."""
+    port: int | None
+    signalling_port: int | None
+
+
+_NETWORK, _STREAM = Via.NETWORK, Lane.STREAM
+
+# fmt: off
+FRAME = Method("media.frame", NoParams, RawFrame, "One fresh frame, as raw bytes after the answer.",
+               service=MEDIAD)
+VIDEO = Method("media.video", NoParams, Video, "The video's size, turn, clocks and lens.",
+               service=MEDIAD, via=_NETWORK)
+GET_FRAME = Method("media.get_frame", NoParams, Picture, "One fresh frame, as a JPEG.",
+                   service=MEDIAD, via=_NETWORK, lane=Lane.SLOW, ours=True)
+PICTURE = Event("media.picture", Picture, "A fresh frame, as a JPEG.", ours=True)
+WATCH = Method("media.watch", Watch, Streaming, "Stream `media.picture` at `hz`, which is up to 2.",
+               service=MEDIAD, via=_NETWORK, lane=_STREAM, streams=PICTURE, params_optional=True,
+               ours=True)
+SEEN = Event("media.seen", Features, "What one frame shows.", perishable=True, ours=True)
+FEATURES = Method("media.features", Sample, Streaming,
+                  "Stream `media.seen`: the ball's bearing and distance, from pixels.",
+                  service=MEDIAD, via=_NETWORK, lane=_STREAM, streams=SEEN, params_optional=True,
+                  ours=True)
+STATUS = Method("media.status", NoParams, Status, "Each device's state, and who is connected.",
+                service=MEDIAD, via=_NETWORK, ours=True)
+# fmt: on
+
+NEEDS_CONSENT = frozenset({GET_FRAME.name, WATCH.name, FEATURES.name})
+"""These show what the camera sees. mediad's own socket does not check: a gateway must."""

@@ -1,6 +1,6 @@
 """`etc/robot/robotd.toml`. Every key is optional."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -105,3 +105,5 @@ class RobotSettings(DaemonSettings):
     policy: PolicySettings = PolicySettings()
     safety: SafetySettings = SafetySettings()
     sound: SoundSettings = SoundSettings()
+    media: Annotated[Any, Field(exclude=True, repr=False)] = None
+    """mediad's table. A mistake in it must not keep the robot from standing."""

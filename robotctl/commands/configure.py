@@ -7,9 +7,14 @@ import typer
 from pydantic import BaseModel
 
 from actors.runtime.storage import read_settings
+from protocols.media_settings import MediaSettings
 from protocols.robot_settings import RobotSettings
 from robotctl.cli.output import Json, show
 from robotctl.cli.target import layout
+
+
+class _WholeFile(RobotSettings):
+    media: MediaSettings = MediaSettings()
 
 
 def command(
@@ -19,11 +24,11 @@ def command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check robotd.toml, and show the settings that robotd would start with."""
+    """Check robotd.toml, and show the settings that robotd and mediad would start with."""
     path = file or layout().config / "robotd.toml"
-    settings = read_settings(RobotSettings, path)
+    settings = read_settings(_WholeFile, path)
     source = f"{path} is valid" if path.exists() else f"{path} does not exist"
-    heading = f"# {source}. Defaults are commented out. robotd reads it when it starts."
+    heading = f"# {source}. Defaults are commented out. Each daemon reads it when it starts."
     show(settings, as_json, [heading, *_toml(settings)])
 
 

@@ -1,0 +1,1 @@
+"""mediad's devices: the camera, what it sees, the microphone and the speaker."""

@@ -1,0 +1,9 @@
+"""Where mediad's settings come from."""
+
+from actors.runtime.storage import read_settings
+from protocols.media_settings import MediaFile, MediaSettings
+from protocols.services import Layout
+
+
+def load(layout: Layout) -> MediaSettings:
+    return read_settings(MediaFile, layout.config / "robotd.toml").media

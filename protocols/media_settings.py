@@ -1,0 +1,86 @@
+"""`[media]` in `etc/robot/robotd.toml`. Every key is optional."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from protocols.access import Access
+from protocols.media import Rotation
+from protocols.shapes import Section
+
+Name = Annotated[str, Field(min_length=1)]
+Backend = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
+"""A class, by its dotted name."""
+Pixels = Annotated[int, Field(ge=64, le=1920, multiple_of=8)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class CameraSettings(Section):
+    backend: Backend = "actors.sensors.camera.v4l2.Camera"
+    device: Name = "/dev/video0"
+    width: Pixels = 640
+    height: Pixels = 480
+    fps: Annotated[int, Field(ge=1, le=60)] = 30
+    rotate: Rotation = 0
+    fov_deg: Annotated[float, Field(ge=20, le=140)] = 75
+    """Across the sensor's width. Bearings and distances are only as good as this."""
+    bitrate_kbps: Annotated[int, Field(ge=100, le=20_000)] = 1500
+    jpeg_quality: Annotated[int, Field(ge=10, le=95)] = 80
+
+
+class PerceptionSettings(Section):
+    features_hz: Annotated[float, Field(ge=1, le=30)] = 10
+    ball_radius_mm: Annotated[float, Field(ge=5, le=500)] = 35
+    ball_rgb: Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")] = "#ff6a00"
+
+
+class AudioSettings(Section):
+    backend: Backend = "actors.sensors.camera.alsa.Audio"
+    microphone: Name = "default"
+    speaker: Name = "default"
+
+
+class IceServer(Section):
+    url: Annotated[str, Field(pattern=r"^(stun|turns?):")]
+    username: str | None = None
+    credential: Annotated[str | None, Field(repr=False, exclude=True)] = None
+
+
+class WebSettings(Section):
+    bind: Name = "0.0.0.0"
+    port: Port = 8080
+    signalling_port: Port = 8443
+    anonymous_viewing: bool = False
+    allowed_origins: tuple[str, ...] = ()
+    """Besides the console's own."""
+    ice_servers: tuple[IceServer, ...] = ()
+    """STUN and TURN. With none, no outside host is contacted."""
+    tls_certificate: Name | None = None
+    tls_key: Name | None = None
+    indicator_led: Name | None = None
+    """A name in `/sys/class/leds`. Without one, the robot chimes while it streams."""
+    max_peers: Count = 8
+    max_message_bytes: Count = 64 * 1024
+    max_messages_per_s: Count = 200
+    max_round_trip_ms: Annotated[int, Field(ge=20, le=10_000)] = 500
+
+
+class MediaSettings(Section):
+    camera: CameraSettings = CameraSettings()
+    perception: PerceptionSettings = PerceptionSettings()
+    audio: AudioSettings = AudioSettings()
+    web: WebSettings = WebSettings()
+
+    @property
+    def access(self) -> Access:
+        """Nobody is listed, because every method on mediad's socket only reads."""
+        return Access()
+
+
+class MediaFile(Section):
+    """The file as mediad reads it. The other tables are robotd's, mistakes and all."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    media: MediaSettings = MediaSettings()
