@@ -91,8 +91,9 @@ class Bluetoothd:
     def on_signal(self, message):
         pass
 
-    async def on_introspect(self, _):
-        xml = "<node>"
+    async def on_introspect(self, call):
+        children = [path.rpartition("/") for path in self.objects]
+        xml = "<node>" + "".join(f'<node name="{n}"/>' for at, _, n in children if at == call.path)
         for interface, methods in INTROSPECTED.items():
             xml += f'<interface name="{interface}">'
             for name, types in methods.items():

@@ -1,0 +1,144 @@
+"""duckctl, as released, over stand-ins for BlueZ to the real btd, on real bless.
+
+Behind btd are the real configd, updaterd and robotd of a simulated duck. duckctl has a bus of its
+own, as it would have a laptop.
+"""
+
+import contextlib
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from protocols.services import CONFIGD
+from tests.support.daemon import Daemon
+from tests.support.outside import install
+from tests.support.private_bus import PrivateBus
+from tests.support.releases import LOCAL_SOURCE, Board
+from tests.support.simulation import Simulation
+from tests.support.stand_in_bluez import LaptopBluez, RobotBluez
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.timeout(900)
+
+
+class Laptop:
+    def __init__(self, stack):
+        self._program = install("duckctl", "duckctl==0.17.9")
+        self.root = Path(stack.enter_context(tempfile.TemporaryDirectory("", "dt-", "/tmp")))
+        self.sim = stack.enter_context(Simulation(self.root, services=("robotd", "configd")))
+        self.duck = self.sim.layout().root
+        no_units = 'on_apply.action = "none"\nhealth.probe = "none"'
+        self.releases = Board(self.duck, "check_interval = 0", f"{LOCAL_SOURCE}\n{no_units}")
+        self.releases.install("1.0.0")
+        robot_bus, self._bus = (stack.enter_context(PrivateBus(f)) for f in (self.duck, self.root))
+        self.robot = RobotBluez(robot_bus)
+        robot_bus.run(self.robot.start())
+        self._bluez = LaptopBluez(self._bus, self.robot)
+        self._bus.run(self._bluez.start())
+        for daemon in ("updaterd", "btd"):
+            stack.enter_context(Daemon(daemon, self.duck, env=robot_bus.env))
+        wait_for(lambda: self.robot.advert, "an advertisement")
+
+    @contextlib.contextmanager
+    def start(self, *arguments):
+        with subprocess.Popen(
+            [self._program, "--name", self.robot.advert["LocalName"], *arguments],
+            env={**self._bus.env, "HOME": self.root},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+                self._bus.run(self._bluez.hang_up())
+
+    def run(self, *arguments, status=0):
+        """What it printed: on success to stdout, and otherwise to stderr too."""
+        with self.start(*arguments) as process:
+            output, errors = process.communicate(timeout=300)
+        print("duckctl", *arguments, f"\n{output}{errors}")
+        assert process.returncode == status
+        return output + errors if status else output
+
+    def result(self, *arguments):
+        return json.loads(self.run(*arguments))["result"]
+
+
+@pytest.fixture
+def duckctl():
+    with contextlib.ExitStack() as stack:
+        yield Laptop(stack)
+
+
+def test_duckctl_completes_every_command_that_the_robot_serves(duckctl):
+    """One test, so that one simulator serves it however the suite is dealt out."""
+    for check in (reads, wifi, moves, updates, refusals, renames_and_reboots):
+        check(duckctl)
+
+
+def reads(duckctl):
+    assert "duck-1" in duckctl.run("scan")
+    assert duckctl.result("version")["api_version"] == 41
+    assert duckctl.result("status")[0]["installed"] == "1.0.0"
+    assert duckctl.result("info")["name"] == "duck-1"
+    assert duckctl.result("health")["battery"]["volts"] > 6
+    assert "control is ready" in duckctl.run("logs", "robotd")
+    assert "walk" in duckctl.run("policy", "list")
+    assert duckctl.result("call", "pad.status", "{}")["pads"] == []
+
+
+def wifi(duckctl):
+    assert "workshop" in duckctl.run("wifi", "scan")
+    joined = duckctl.result("wifi", "connect", "workshop", "--psk", "breadcrumbs")
+    assert joined["outcome"] == "connected"
+    assert duckctl.result("wifi", "status")["ssid"] == "workshop"
+    wait_for(lambda: any(duckctl.robot.advert["ManufacturerData"][0xFFFF].value), "an address")
+    assert duckctl.run("ip").strip() == joined["ip4"]
+    assert duckctl.result("wifi", "forget", "workshop") == {"removed": True}
+
+
+def moves(duckctl):
+    sim = duckctl.sim
+    sounds = len(sim.world("sounds")["sounds"])
+    duckctl.run("quack")
+    wait_for(lambda: len(sim.world("sounds")["sounds"]) > sounds, "a quack")
+    duckctl.run("do", "sit_toggle")
+    wait_for(lambda: sim.truth()["position"][2] < 0.07, "the duck to sit")
+    with sim.connect() as robotd:
+        wait_for(lambda: robotd.call("robot.safeToRestart")["safe"], "the move to end")
+    assert duckctl.result("reboot-motors")["accepted"]
+
+
+def updates(duckctl):
+    releases = duckctl.releases
+    releases.publish("1.1.0")
+    assert duckctl.result("update", "check")["candidate"] == "1.1.0"
+    assert (duckctl.result("update", "apply")["outcome"], releases.live) == ("applied", "1.1.0")
+    assert duckctl.result("update", "status")[0]["installed"] == "1.1.0"
+    assert [each["version"] for each in duckctl.result("update", "versions")] == ["1.1.0", "1.0.0"]
+    assert (duckctl.result("update", "rollback")["to"], releases.live) == ("1.0.0", "1.0.0")
+    assert (duckctl.result("update", "select", "1.1.0")["to"], releases.live) == ("1.1.0", "1.1.0")
+    assert [each["to"] for each in duckctl.result("update", "log")][:2] == ["1.1.0", "1.0.0"]
+    with duckctl.start("update", "watch") as watching:
+        assert any("idle" in line for line in watching.stderr)
+
+
+def refusals(duckctl):
+    assert "PIN" in duckctl.run("--pin", "111111", "info", status=1)
+    assert "not available over Bluetooth" in duckctl.run("call", "system.pairingPin", status=1)
+    assert "unknown method" in duckctl.run("account", "status", status=1)
+
+
+def renames_and_reboots(duckctl):
+    assert duckctl.result("name", "Señor Quack") == {"name": "Señor Quack"}
+    with duckctl.sim.connect(CONFIGD) as configd:
+        assert configd.call("system.info")["name"] == "Señor Quack"
+    wait_for(lambda: duckctl.robot.advert["LocalName"] == "Señor Quack", "the new name")
+    assert duckctl.result("reboot") == {"in_seconds": 3}
+    wait_for((duckctl.duck / "run/power").exists, "the reboot")
