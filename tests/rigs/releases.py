@@ -9,6 +9,7 @@ from updater.release import code, dependencies, packing, signing
 from updater.release.recipe import Recipe, compile_bytecode
 
 CHECKOUT = Path(__file__).parents[2]
+DAEMONS = code.daemons_in(CHECKOUT)
 
 
 class Publisher:

@@ -13,6 +13,16 @@ _PACKAGES = ("actors", "protocols", "robotctl", "transports", "updater")
 _SIMULATOR = ("actors/sim", "robotctl/commands/sim.py")
 _LITTER = ("__pycache__", ".*", "*~", "*.orig", "*.rej")
 _SETUP = ("config", "etc", "recovery")
+# A row whose actors are not written is left out: it would fail every robot's self-test.
+_LIST_DAEMONS = """
+import os, sys
+sys.path.insert(0, ".")
+from actors.systems import SYSTEMS
+for name, system in SYSTEMS.items():
+    modules = [worker.actor.rpartition(".")[0] for worker in system.workers]
+    if all(os.path.exists(module.replace(".", "/") + ".py") for module in modules):
+        print(name)
+"""
 
 
 def stage_code(recipe: Recipe, layer: Path) -> None:
@@ -27,7 +37,7 @@ def stage_code(recipe: Recipe, layer: Path) -> None:
         _copy(deploy, folder, layer / "setup" / folder)
     shutil.copyfile(deploy / "launcher/boot.py", layer / "boot.py")
     launcher = (deploy / "launcher/launcher.sh").read_text().replace("@PYTHON@", recipe.python)
-    daemons = _daemons(recipe.source)
+    daemons = daemons_in(recipe.source)
     for program in (*daemons, "robotctl"):
         _write(layer / "bin" / program, launcher, 0o755)
     defaults = (deploy / "units/defaults.conf").read_text()
@@ -37,10 +47,9 @@ def stage_code(recipe: Recipe, layer: Path) -> None:
     _write(layer / VERSION_FILE, "".join(f"{key} = {json.dumps(value)}\n" for key, value in facts))
 
 
-def _daemons(source: Path) -> list[str]:
+def daemons_in(source: Path) -> list[str]:
     """Asked of the checkout, which need not be the version that is running this build."""
-    script = "import sys; sys.path.insert(0, '.'); import actors.systems as s; print(*s.SYSTEMS)"
-    return run(sys.executable, "-I", "-B", "-c", script, cwd=source).split()
+    return run(sys.executable, "-I", "-B", "-c", _LIST_DAEMONS, cwd=source).split()
 
 
 def _copy(source: Path, folder: str, destination: Path) -> None:

@@ -14,8 +14,7 @@ from dataclasses import replace
 import pytest
 import zstandard
 
-from actors.systems import SYSTEMS
-from tests.rigs.releases import CHECKOUT
+from tests.rigs.releases import CHECKOUT, DAEMONS
 from tests.support.waiting import require_program
 from updater import archive
 from updater.disk import Disk
@@ -74,8 +73,9 @@ def signed(built, tmp_path):
 
 def test_a_release_holds_every_service_and_no_simulator(built, tmp_path):
     tree = unpacked(built.with_name("daemon-1.2.3.tar.zst"), tmp_path / "tree")
-    assert {path.name for path in (tree / "bin").iterdir()} == {*SYSTEMS, "robotctl"}
-    assert {path.stem for path in (tree / "systemd").iterdir()} == set(SYSTEMS)
+    assert {path.name for path in (tree / "bin").iterdir()} == {*DAEMONS, "robotctl"}
+    assert {path.stem for path in (tree / "systemd").iterdir()} == set(DAEMONS)
+    assert {"robotd", "configd", "updaterd", "btd"} <= set(DAEMONS)
     assert os.access(tree / "hooks/postinstall", os.X_OK)
     assert not list(tree.glob("lib/**/sim*/")) + list(tree.glob("lib/**/sim.*"))
     assert len(list(tree.glob("lib/actors/**/*.pyc"))) == len(list(tree.glob("lib/actors/**/*.py")))

@@ -1,0 +1,43 @@
+"""What can be known of deploy/ without booting it."""
+
+import pkgutil
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from actors.systems import SYSTEMS
+from protocols.services import Layout
+from tests.support.waiting import require_program
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+
+
+def test_every_script_passes_shellcheck():
+    files = [path for path in DEPLOY.rglob("*") if path.is_file()]
+    scripts = [path for path in files if path.read_bytes().startswith(b"#!/bin/sh")]
+    assert DEPLOY / "install.sh" in scripts
+    done = subprocess.run([require_program("shellcheck"), *scripts], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_every_service_has_a_unit_an_account_and_time_to_stop(name):
+    text = "".join((DEPLOY / "units" / f).read_text() for f in ("defaults.conf", f"{name}.service"))
+    unit = dict(re.findall(r"^(\w+)=(.*)$", text.replace("%N", name), re.MULTILINE))
+    accounts = re.findall(r"^u (\w+)", (DEPLOY / "etc/sysusers.d/robot.conf").read_text(), re.M)
+    system = SYSTEMS[name]
+    assert unit["User"] in ("root", *accounts)
+    assert int(unit["TimeoutStopSec"]) > system.stop_s * len(system.workers)
+    assert int(unit["WatchdogSec"]) > system.ping_s * system.patience_pings
+
+
+@pytest.mark.parametrize("name", ["robotd", "configd", "updaterd"])
+def test_the_installers_settings_add_the_admins_and_take_nobody_away(name, tmp_path):
+    load, layout = pkgutil.resolve_name(SYSTEMS[name].settings), Layout(tmp_path)
+    default = load(layout).access
+    layout.config.parent.mkdir()
+    layout.config.symlink_to(DEPLOY / "config")
+    assert load(layout).access.allow_groups == ("robot-admin",)
+    assert set(load(layout).access.allow_users) == set(default.allow_users)
