@@ -3,6 +3,7 @@
 import ast
 import json
 import pkgutil
+import re
 import subprocess
 import sys
 
@@ -43,9 +44,7 @@ def test_no_actor_asks_or_sleeps():
 
 def test_thespian_s_private_api_is_used_in_one_file():
     files = [path for top in ("actors", "transports") for path in (PROJECT / top).rglob("*.py")]
-    users = [
-        f.name for f in files if any(w in f.read_text() for w in ("thespian.system", "_myRef"))
-    ]
+    users = [f.name for f in files if re.search(r"thespian\.system|_myRef", f.read_text())]
     assert users == ["unix_base.py"]
 
 

@@ -21,7 +21,7 @@ class Joint:
         return f"{self.name} (servo {self.servo_id})"
 
 
-JOINTS = (
+JOINTS: tuple[Joint, ...] = (
     Joint("left_hip_yaw", 20, 0.0, 0.3129, (-25, 30)),
     Joint("left_hip_roll", 21, -0.0873, 0.4050, (-22, 22)),
     Joint("left_hip_pitch", 22, -0.4579, -0.2338, (-90, 90)),

@@ -85,8 +85,8 @@ class Posture:
 
     @property
     def drive(self) -> Drive | None:
-        if self.targets is None:
-            return None
+        if self.targets is None:  # Torque can be cut even on a bus that gives no sample.
+            return Drive(HOME, self._gain, torque=False) if self.stage is Stage.LIMP else None
         torque = None if self.stage is Stage.FOUND else self.stage is not Stage.LIMP
         return Drive(self.targets, self._gain, torque)
 

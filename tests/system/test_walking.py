@@ -1,0 +1,94 @@
+"""The real robotd and the simulator, as processes."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+
+from tests.support.daemon import is_gone
+from tests.support.simulation import Simulation
+from tests.support.waiting import wait_for
+from tests.support.wire import ask
+
+# How fast a worker comes back is the host's doing, and `./dev bench restarts` measures it.
+PATIENT = {"robotd.toml": {"control": {"resume_within_ms": 30_000}}}
+
+
+def walk(sim, seconds):
+    start = sim.truth()["position"]
+    with sim.connect() as robotd:
+        sim.drive(robotd, seconds, vx=0.15)
+    assert sim.truth()["upright"]
+    return math.dist(start[:2], sim.truth()["position"][:2])
+
+
+def wait_until_healthy(sim):
+    def health():
+        return ask(sim.socket(), "robot.health") or {}
+
+    wait_for(lambda: health().get("healthy"), "robotd to be healthy")
+    ticks = wait_for(lambda: health().get("control_loop"))["ticks"]
+    wait_for(lambda: health().get("control_loop", {}).get("ticks", 0) > ticks, "a tick")
+
+
+def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(root):
+    spin = [sys.executable, "-c", "while True: pass"]
+    with Simulation(root) as sim, sim.connect() as robotd:
+        loops = [subprocess.Popen(spin) for _ in range(2)]
+        try:
+            assert walk(sim, 8) >= 0.4
+        finally:
+            for loop in loops:
+                loop.kill()
+                loop.wait()
+        wait_for(lambda: robotd.call("robot.move", vx=0.15)["accepted"])
+        robotd.call("robot.subscribe")
+        while "deadman" not in (move := robotd.event("robot.state")["move"]).get("limited_by", ()):
+            pass
+        assert (move["requested"], move["applied"]) == ([0.15, 0, 0], [0, 0, 0])
+        assert not [each for process in sim.tree() for each in process.net_connections("inet")]
+
+
+def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orphan(root):
+    with Simulation(root, settings=PATIENT, patience_s=30) as sim:
+        for number in (signal.SIGKILL, signal.SIGSTOP):
+            for role in ("control", "socket"):
+                pid = sim.pid(role)
+                os.kill(pid, number)
+                wait_for(lambda role=role, pid=pid: sim.pid(role) != pid, f"a new {role}")
+                wait_until_healthy(sim)
+            assert walk(sim, 2) > 0.08
+        launcher = psutil.Process(sim.pid())
+        tree = launcher.children(recursive=True)
+        launcher.kill()
+        wait_for(lambda: all(map(is_gone, tree)), "robotd's workers to end")
+
+
+def test_two_drivers_see_one_holder_and_a_halt_outlives_robotd(root):
+    with Simulation(root) as sim, sim.connect() as first, sim.connect() as second:
+        first.call("peer.declare", rank="network", name="alice")
+        second.call("peer.declare", rank="network", name="bob")
+        assert ask(sim.socket(), "robot.remoteSessionActive") == {"active": True}
+
+        def refusal():
+            return first.call("robot.move", vx=0.1)["accepted"] and second.call("robot.move", vx=1)
+
+        wait_for(lambda: "alice [network] has the legs" in str(refusal()))
+        second.call("robot.subscribe")
+
+        def holder():
+            first.notify("robot.move", vx=0.1)
+            return second.event("robot.state").get("holder")
+
+        assert wait_for(holder) == {"rank": "network", "name": "alice"}
+        assert second.call("robot.halt")["accepted"]
+        pid = sim.pid()
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: sim.pid() != pid, "a new robotd")
+        wait_until_healthy(sim)
+        assert "halted by bob" in ask(sim.socket(), "robot.enable", on=True)["reason"]
+        assert ask(sim.socket(), "robot.resume")["accepted"]
+        assert ask(sim.socket(), "robot.enable", on=True)["accepted"]
