@@ -2,7 +2,8 @@
 
 GAP_S = 0.005
 """Devices answer back to back, so this much quiet beyond the wire time ends a reply."""
-_HURRIED_WAITS = 500
+_TRUST_AFTER = 10
+_TRUST_AFTER_RELAPSE = 500
 
 
 class Patience:
@@ -10,21 +11,30 @@ class Patience:
 
     def __init__(self, timeout_s: float) -> None:
         self.timeout_s = timeout_s
-        self._hurried_waits = 0
+        self._replies = _TRUST_AFTER_RELAPSE
+        self._trust_after = _TRUST_AFTER
 
     def wait_s(self, reply_begun: bool) -> float:
-        return GAP_S if reply_begun or self._hurried_waits else self.timeout_s
+        return GAP_S if reply_begun or self._hurried else self.timeout_s
 
     def waited(self, answered: bool) -> None:
-        if not answered:
-            self.hurry()
-        elif self._hurried_waits:
-            self._hurried_waits -= 1
+        if answered:
+            self._replies += 1
+            return
+        if not self._hurried:
+            relapse = self._replies < _TRUST_AFTER_RELAPSE
+            self._trust_after = _TRUST_AFTER_RELAPSE if relapse else _TRUST_AFTER
+        self._replies = 0
 
     def hurry(self) -> None:
-        """Silence is likely."""
-        self._hurried_waits = _HURRIED_WAITS
+        """Silence is likely, and no sign of a fault."""
+        if not self._hurried:
+            self._replies, self._trust_after = 0, _TRUST_AFTER
 
     def heard_late(self) -> None:
         """Bytes came after the wait for them had ended: the bus is slow, not dead."""
-        self._hurried_waits = 0
+        self._replies = _TRUST_AFTER_RELAPSE
+
+    @property
+    def _hurried(self) -> bool:
+        return self._replies < self._trust_after

@@ -48,11 +48,11 @@ def test_lost_reads_are_counted_and_blamed_on_no_joint(standing, count, silent):
     ],
     ids=repr,
 )
-def test_the_time_out_is_paid_once_at_most_however_long_it_is(fault, fast):
+def test_the_time_out_is_paid_twice_at_most_however_long_it_is(fault, fast):
     rig = BusRig(timeout_ms=1000, fast_sync_read=fast)
     rig.run(0.1)
     rig.emulator.inject(fault)
-    assert sum(wait_s > TICK_S for wait_s in waits(rig, 5)) <= 1
+    assert sum(wait_s > TICK_S for wait_s in waits(rig, 5)) <= 2
 
 
 @given(st.sets(st.sampled_from(JOINTS), min_size=1, max_size=14))
@@ -183,6 +183,12 @@ def test_a_slow_bus_gets_the_full_time_out_back(standing):
     standing.line.incoming = b"a reply that came late"
     (third,) = waits(standing, TICK_S)
     assert second < TICK_S < min(first, third)
+
+
+def test_so_does_a_bus_that_has_recovered(standing):
+    for _ in range(2):
+        standing.emulator.inject(faults.LostReads(count=5, silent=True))
+        assert waits(standing, 0.5)[0] > TICK_S
 
 
 joints = st.sampled_from(NAMES)

@@ -1,0 +1,254 @@
+"""Hardware faults, injected through world.sock under the real robotd.
+
+The driver's own tests hold the same faults for their full length, in virtual time.
+"""
+
+import logging
+import shutil
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from actors.robot.logbook import FORGET_S, Logbook
+from protocols.bus_faults import HardwareError
+from tests.support.bus import BusRig
+from tests.support.simulation import Simulation
+from tests.support.waiting import wait_for
+
+VX = 0.1
+KNEE = "left_knee (servo 23)"
+
+
+class Duck:
+    """One simulated duck, as a client and the world see it."""
+
+    def __init__(self, sim):
+        self.sim = sim
+        self.inject, self.clear = sim.inject, sim.clear
+
+    def call(self, method, **params):
+        with self.sim.connect() as robotd:
+            return robotd.call(f"robot.{method}", **params)
+
+    @property
+    def errors(self):
+        return self.call("health")["bus"]["errors"]
+
+    def health_when(self, condition, what):
+        return wait_for(lambda: condition(health := self.call("health")) and health, what)
+
+    def healthy(self):
+        return self.health_when(lambda health: health["healthy"], "robotd to be healthy")
+
+    def degraded(self, words):
+        health = self.health_when(lambda health: words in health.get("reason", ""), repr(words))
+        assert (health["healthy"], health["degraded"]) == (False, True)
+        return health
+
+    def keeps_its_rate(self):
+        """Paying the simulator's 500 ms time-out on even one tick in ten would give 15 Hz."""
+        self.sim.wait(1.2)
+        self.health_when(lambda health: health["control_loop"]["achieved_hz"] > 25, "the rate")
+
+    def frames_of_a_walk(self, *phases):
+        """The state at each tick of walking on through `(seconds, fault or None)` phases."""
+        with self.sim.connect() as robotd:
+            robotd.call("robot.subscribe")
+            for seconds, fault in phases:
+                if fault:
+                    self.inject(**fault)
+                until = self.sim.time() + seconds
+                while self.sim.time() < until:
+                    robotd.notify("robot.move", vx=VX)
+                    yield robotd.event("robot.state")
+
+    def put_right(self):
+        self.clear()
+        health = self.health_when(lambda health: not health["bus"]["consecutive_errors"], "the bus")
+        if "reboot-motors" in health.get("reason", ""):
+            assert self.call("rebootMotors")["accepted"]
+        self.healthy()
+        self.sim.reset()
+
+
+@pytest.fixture(scope="module")
+def shared_duck():
+    root = Path(tempfile.mkdtemp(prefix="dt-", dir="/tmp"))
+    with Simulation(root) as sim:
+        yield Duck(sim)
+    shutil.rmtree(root, ignore_errors=True)
+
+
+@pytest.fixture
+def duck(shared_duck):
+    shared_duck.put_right()
+    return shared_duck
+
+
+def largest_steps(frames):
+    """Each target's largest change in a tick. Frames that lie further apart have some between."""
+    steps = [
+        [abs(b - a) for a, b in zip(first["targets"], second["targets"], strict=True)]
+        for first, second in pairwise(frames)
+        if second["t"] - first["t"] < 0.035
+    ]
+    return [max(joint) for joint in zip(*steps, strict=True)]
+
+
+def hardware_limited(frame):
+    return "hardware" in frame["move"].get("limited_by", ())
+
+
+def test_without_servo_power_it_says_what_it_waits_for_and_then_stands(root):
+    with Simulation(root, servo_power=False) as sim:
+        duck = Duck(sim)
+        duck.degraded("waiting for servo power")
+        duck.health_when(lambda health: health["bus"]["startup_failures"] > 50, "many attempts")
+        assert not duck.call("enable", on=True)["accepted"]
+        control = sim.pid("control")
+        sim.clear()
+        sim.wait_until_ready()
+        duck.healthy()
+        assert sim.truth()["upright"]
+        assert sim.pid("control") == control
+        assert sim.log().count("waiting for servo power") == 1
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_short_gap_in_reads_puts_no_jump_in_the_targets(duck, count):
+    errors = duck.errors
+    gap = {"kind": "lost_reads", "count": count}
+    frames = list(duck.frames_of_a_walk((1.5, None), (0.7, gap)))
+    gait = largest_steps(frames[: len(frames) // 2])
+    for step, usual in zip(largest_steps(frames), gait, strict=True):
+        assert step <= 1.25 * usual + 0.1
+    assert duck.errors - errors >= count
+    assert not any(map(hardware_limited, frames))
+    assert frames[-1]["move"]["applied"][0] == pytest.approx(VX, abs=0.02)
+    assert duck.sim.truth()["upright"]
+
+
+def test_a_long_gap_in_reads_holds_the_pose_and_does_not_walk_on(duck):
+    gap = {"kind": "lost_reads", "count": 50}
+    frames = list(duck.frames_of_a_walk((1.0, None), (2.0, gap)))
+    blind = [frame for frame in frames if hardware_limited(frame)]
+    assert len(blind) > 10
+    assert len({tuple(frame["targets"]) for frame in blind}) == 1
+    # The driver is still sending its twist, but must let go of it before the robot moves again.
+    assert all(frame["move"]["applied"] == [0, 0, 0] for frame in frames[frames.index(blind[0]) :])
+    assert not hardware_limited(frames[-1])
+    duck.healthy()
+
+
+def test_a_silent_servo_is_named_while_the_loop_keeps_its_rate(duck):
+    duck.inject("silent", joint="left_knee")
+    health = duck.degraded(f"{KNEE} is not answering: check its cable")
+    assert health["bus"]["missing"] == [23]
+    duck.keeps_its_rate()
+    assert KNEE in duck.call("enable", on=True)["reason"]
+    duck.clear()
+    assert "missing" not in duck.healthy()["bus"]
+
+
+def test_an_intermittent_servo_is_named_while_the_loop_keeps_its_rate(duck):
+    duck.inject("silent", joint="head_yaw", share=0.15)
+    named = {"part": "head_yaw (servo 32)", "cause": "answers only some of the time"}.items()
+    duck.health_when(
+        lambda health: any(named <= fault.items() for fault in health.get("faults", ())), "its name"
+    )
+    duck.keeps_its_rate()
+
+
+def test_damaged_replies_are_counted_and_never_reach_the_walk(duck):
+    errors = duck.errors
+    frames = []
+    while duck.errors - errors < 2:
+        frames += duck.frames_of_a_walk((1.0, {"kind": "corrupt", "share": 0.01}))
+    for frame in frames:
+        assert frame["joints"] == pytest.approx(frame["targets"], abs=0.8)
+        assert frame["safety"]["gravity"][2] < -0.9
+    assert duck.sim.truth()["upright"]
+    assert duck.healthy()["battery"]["volts"] == pytest.approx(7.4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "joint", "words"),
+    [
+        ("hardware_error", "left_knee", f"{KNEE} has latched an overload error: free the joint"),
+        ("lost_torque", "mouth", "mouth (servo 34) has lost torque: check its cable"),
+    ],
+    ids=["latched", "lost torque"],
+)
+def test_a_limp_joint_is_named_logged_once_and_cured_by_the_next_step(duck, kind, joint, words):
+    duck.inject(kind, joint=joint)
+    assert "robotctl robot reboot-motors" in duck.degraded(words)["reason"]
+
+    def counted(health):
+        return any(f["part"] in words and f["count"] > 50 for f in health.get("faults", ()))
+
+    duck.health_when(counted, "the fault to be counted")
+    assert duck.sim.log().count(words) == 1
+    assert duck.call("rebootMotors")["accepted"]
+    duck.healthy()
+    duck.sim.reset()
+    assert duck.sim.truth()["upright"]
+
+
+def test_a_fault_held_for_an_hour_is_one_line_and_then_its_count(caplog):
+    rig, logbook, ticks = BusRig(), Logbook(50), 0
+    rig.tick()
+    rig.emulator.inject(HardwareError(joint="left_knee"))
+
+    def run(seconds):
+        nonlocal ticks
+        for _ in range(int(seconds)):
+            rig.now, ticks = rig.now + 0.98, ticks + 50
+            rig.tick()
+            report = SimpleNamespace(ticks=ticks, at=rig.now, missed=0, limits=(), activity="held")
+            logbook.record(report, rig.bus.condition.faults)
+
+    with caplog.at_level(logging.WARNING):
+        run(3600)
+        (line,) = caplog.messages
+        assert line.startswith(f"{KNEE} has latched")
+        (fault,) = logbook.faults
+        assert fault.count == pytest.approx(3600 * 50, abs=100)
+        rig.bus.reboot((23,))
+        run(FORGET_S + 5)
+        assert caplog.messages[1:] == [f"{KNEE}: over, after {fault.count} ticks"]
+
+
+def test_a_frozen_imu_is_a_fault_and_a_few_repeated_samples_are_not(duck):
+    stale = duck.call("health")["imu"]["stale_blocks"]
+    duck.inject("frozen_imu", samples=4)
+    health = duck.health_when(lambda health: health["imu"]["stale_blocks"] >= stale + 4, "repeats")
+    assert health["imu"]["ready"]
+    duck.sim.wait(0.6)
+    assert "frozen" not in duck.sim.log()
+    duck.inject("frozen_imu")
+    assert not duck.degraded("the IMU (device 200) is frozen")["imu"]["ready"]
+    duck.clear()
+    assert duck.healthy()["imu"]["ready"]
+
+
+def test_the_serial_device_vanishes_and_returns(duck):
+    control = duck.sim.pid("control")
+    duck.inject("unplugged")
+    assert "waiting for it" in duck.degraded("is missing or is no serial port")["reason"]
+    duck.clear()
+    duck.healthy()
+    duck.sim.reset()
+    assert duck.sim.truth()["upright"]
+    assert duck.sim.pid("control") == control
+
+
+def test_a_factory_servo_is_adopted_and_the_duck_stands_on_it(duck):
+    duck.inject("factory_servo", joint="right_knee")
+    duck.degraded("right_knee (servo 13)")
+    duck.healthy()
+    duck.sim.reset()
+    assert list(duck.frames_of_a_walk((1.0, None)))[-1]["policy"] == "walk"
+    assert duck.sim.truth()["upright"]
