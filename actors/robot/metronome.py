@@ -24,6 +24,11 @@ class Metronome:
             return None
         return (len(self._recent) - 1) / (self._recent[-1] - self._recent[0])
 
+    @property
+    def began_at(self) -> float:
+        """When the last tick started."""
+        return self._recent[-1]
+
     def next_deadline(self, began_at: float, now: float) -> float:
         """Count a tick that has just been worked, and say when the next is due."""
         self.ticks += 1

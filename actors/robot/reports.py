@@ -14,6 +14,7 @@ from protocols.shapes import Vector
 
 
 class TickReport(Message):
+    began_at: float
     at: float
     ticks: int
     missed: int
@@ -58,6 +59,7 @@ def tick_report(controller: Controller, metronome: Metronome, now: float) -> Tic
     drive = posture.drive
     unpowered = posture.stage is Stage.FOUND and not controller.condition.torque_on
     return TickReport(
+        began_at=metronome.began_at,
         at=now,
         ticks=metronome.ticks,
         missed=metronome.missed,

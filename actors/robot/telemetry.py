@@ -12,8 +12,8 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
         return None
     camera, tof = map(_frame, kinematics.sensor_poses(sample.positions))
     return State(
-        t=tick.at - started_at,
-        t_ns=round(tick.at * 1e9),
+        t=tick.began_at - started_at,
+        t_ns=round(tick.began_at * 1e9),
         move=Motion(requested=tick.requested, applied=tick.applied, limited_by=tick.limits),
         head=tick.head,
         policy=tick.activity,

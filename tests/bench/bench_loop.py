@@ -2,7 +2,7 @@
 
 Each phase lasts 10 s. The rate is ticks over time from `robot.health`. CPU is the control actor's
 own time on a core. Jitter is each period's distance from 20 ms: robotd's from the `t_ns` of
-`robot.state`, which is taken when the bus read returns, and beside it a process that only sleeps to
+`robot.state`, which is taken as a tick starts, and beside it a process that only sleeps to
 absolute deadlines. The flood is 2,000 `robot.move` a second with 8 subscribers that never read.
 A round trip is one `robot.mode`, which the control actor serves, every 10 ms, in turn with the same
 line to an asyncio server that parses it and replies.

@@ -1,8 +1,8 @@
 """What a dead or hung worker costs, in a world that runs on after 0.1 s and rescues nobody.
 
 The duck walks at full speed when each signal lands. The time is from the signal to a healthy answer
-from the new worker. Then a driver goes silent, timed from its last intent to the `t_ns` of the first
-frame with a zero twist.
+from the new worker. Then a driver goes silent, timed from its last intent to the `t_ns` of the
+first frame with a zero twist.
 """
 
 import contextlib
