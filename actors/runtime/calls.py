@@ -86,6 +86,11 @@ class Follow(Message):
     params: Params
 
 
+class Unfollow(Message):
+    role: str
+    method: str
+
+
 class Heard(Message):
     method: str
     news: object

@@ -17,6 +17,7 @@ from actors.runtime.calls import (
     Publish,
     Reply,
     Request,
+    Unfollow,
 )
 from actors.runtime.message import Message
 from actors.runtime.system import SOCKET_ROLE, Launch
@@ -156,6 +157,10 @@ class Handlers(ABC, Generic[S]):
         follow = Follow(self.role, method.name, params)
         self._followed[method.name] = (follow, hear)
         self.tell(SOCKET_ROLE, follow)
+
+    def unfollow(self, method: AnyMethod) -> None:
+        if self._followed.pop(method.name, None):
+            self.tell(SOCKET_ROLE, Unfollow(self.role, method.name))
 
     def _settle(self, call: Call[Any], result: object) -> None:
         if result is not None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from actors.runtime.calls import Answer, Audience, Call, Follow, Hangup, Publish, Request
+from actors.runtime.calls import Answer, Audience, Call, Follow, Hangup, Publish, Request, Unfollow
 from actors.runtime.desk import DESK_ROLE, Desk, ForDesk
 from actors.runtime.edge import EdgeActor
 from actors.runtime.handlers import handles
@@ -249,6 +249,10 @@ class SocketActor(EdgeActor[DaemonSettings]):
     @handles(Follow)
     def _on_follow(self, follow: Follow) -> None:
         self._outbound.follow(follow)
+
+    @handles(Unfollow)
+    def _on_unfollow(self, unfollow: Unfollow) -> None:
+        self._outbound.unfollow(unfollow.role, unfollow.method)
 
     @handles(ForDesk)
     def _on_desk_timer(self, timer: ForDesk) -> None:

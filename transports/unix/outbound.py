@@ -28,14 +28,16 @@ class Outbound:
         self._actor.spawn(self._call(request))
 
     def follow(self, follow: Follow) -> None:
-        key = (follow.role, follow.method)
-        if earlier := self._following.get(key):
-            earlier.cancel()
-        self._following[key] = self._actor.spawn(self._stay_subscribed(follow))
+        self.unfollow(follow.role, follow.method)
+        self._following[follow.role, follow.method] = self._actor.spawn(self._stay_on(follow))
+
+    def unfollow(self, role: str, method: str) -> None:
+        if task := self._following.pop((role, method), None):
+            task.cancel()
 
     def forget(self, role: str) -> None:
-        for key in [key for key in self._following if key[0] == role]:
-            self._following.pop(key).cancel()
+        for method in [method for follower, method in self._following if follower == role]:
+            self.unfollow(role, method)
 
     async def _call(self, request: Request) -> None:
         method = table.METHODS[request.method]
@@ -48,7 +50,7 @@ class Outbound:
             outcome = error
         self._deliver(request.role, Reply(request.ticket, outcome))
 
-    async def _stay_subscribed(self, follow: Follow) -> None:
+    async def _stay_on(self, follow: Follow) -> None:
         method, reported = table.METHODS[follow.method], None
 
         def pass_on(event: rpc.Request) -> None:
