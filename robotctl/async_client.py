@@ -40,7 +40,7 @@ class AsyncRobot:
         await self.close()
 
     async def close(self) -> None:
-        """Hang up. robotd then stops the robot if this client was driving, and only then."""
+        """Hang up, stopping the robot if this client is driving it, and only then."""
         self._robot.close()
         while self._threads:
             self._threads.popitem()[1].shutdown(wait=False)

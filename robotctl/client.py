@@ -39,7 +39,7 @@ class Robot:
         self._peer = session.Peer(rank=session.Rank.LOCAL, name=name) if name else None
         self._connections: dict[Service, Connection] = {}
         self._streams: WeakSet[Connection] = WeakSet()
-        self._closed = False
+        self._driving = self._closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -48,8 +48,11 @@ class Robot:
         self.close()
 
     def close(self) -> None:
-        """Hang up. robotd then stops the robot if this client was driving, and only then."""
+        """Hang up, stopping the robot if this client is driving it, and only then."""
         self._closed = True
+        if self._driving and (robotd := self._connections.get(ROBOTD)):
+            with contextlib.suppress(RpcError):
+                robotd.notify(robot.MOVE, STILL)
         for connection in (*self._connections.values(), *self._streams):
             connection.close()
         self._connections.clear()
@@ -62,6 +65,8 @@ class Robot:
         service = method.service or ROBOTD
         if not (connection := self._connections.get(service)):
             connection = self._connections[service] = self._open(service)
+        if isinstance(params, robot.Twist):
+            self._driving = any((params.vx, params.vy, params.vyaw))
         try:
             result = connection.call(method, params, timeout_s=timeout_s)
         except UnreachableError:
