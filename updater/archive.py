@@ -4,7 +4,8 @@ import contextlib
 import io
 import os
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,9 +14,10 @@ import zstandard
 from protocols.errors import Code, RpcError
 from protocols.release import MAX_ZSTD_WINDOW_BYTES
 from updater import trust
-from updater.disk import CHUNK_BYTES, Disk
+from updater.disk import Chunks, Disk
 
 _MAX_HEADER_BYTES = 64 * 1024
+_READ_AHEAD_BYTES = 512 * 1024
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Tree:
             self._disk.make_folder(f"{self._root}/{path}")
             self._folders.add(path)
 
-    def add_file(self, name: str, size: int, executable: bool, chunks: Iterable[bytes]) -> None:
+    def add_file(self, name: str, size: int, executable: bool, chunks: Chunks) -> None:
         self._disk.create(self._claim_file(name, size), chunks, 0o755 if executable else 0o644)
 
     def add_hard_link(self, name: str, size: int, source: str) -> None:
@@ -105,36 +107,37 @@ def decompressed(file: io.BufferedReader) -> Iterator[zstandard.ZstdDecompressio
 
 
 class _Stream:
-    """What tarfile reads headers from. It would load a header of any size whole."""
+    """The decompressed bytes, which a second core prepares while the first writes files."""
 
-    def __init__(self, reader: zstandard.ZstdDecompressionReader) -> None:
-        self._reader = reader
-        self.tell = reader.tell
+    def __init__(self, reader: zstandard.ZstdDecompressionReader, pool: Executor) -> None:
+        self._read_ahead = lambda: pool.submit(reader.read, _READ_AHEAD_BYTES)
+        self._ahead, self._unread, self._position = self._read_ahead(), memoryview(b""), 0
         self.header_bytes = 0
 
+    def tell(self) -> int:
+        return self._position
+
     def seek(self, position: int) -> None:
-        self._reader.seek(position)
+        self.read(position - self._position)
 
     def read(self, size: int) -> bytes:
+        """For tarfile, which would load a header of any size whole."""
         self.header_bytes += size
-        if self.header_bytes > _MAX_HEADER_BYTES:
+        if size < 0 or self.header_bytes > _MAX_HEADER_BYTES:
             raise _too_large(f"has a tar header over {_MAX_HEADER_BYTES} bytes")
-        return self._exactly(size)
+        return b"".join(self.contents(size))
 
-    def contents(self, size: int) -> Iterator[bytes]:
+    def contents(self, size: int) -> Iterator[memoryview]:
         while size:
-            chunk = self._exactly(min(size, CHUNK_BYTES))
-            size -= len(chunk)
-            yield chunk
-
-    def _exactly(self, size: int) -> bytes:
-        data = self._reader.read(size)
-        while len(data) < size:
-            # tarfile takes a stream that stops between two entries for a whole archive.
-            if not (more := self._reader.read(size - len(data))):
+            if not self._unread:
+                self._unread, self._ahead = memoryview(self._ahead.result()), self._read_ahead()
+            if not self._unread:
+                # tarfile takes a stream that stops between two entries for a whole archive.
                 raise trust.unverified("the archive is cut short")
-            data += more
-        return data
+            chunk, self._unread = self._unread[:size], self._unread[size:]
+            size -= len(chunk)
+            self._position += len(chunk)
+            yield chunk
 
 
 class _Header(tarfile.TarInfo):
@@ -151,8 +154,8 @@ class _Header(tarfile.TarInfo):
 
 
 def extract(archive: Path, tree: Tree, on_progress: Callable[[int, int], None]) -> None:
-    with archive.open("rb") as file, decompressed(file) as reader:
-        total, stream = os.fstat(file.fileno()).st_size, _Stream(reader)
+    with archive.open("rb") as file, decompressed(file) as reader, ThreadPoolExecutor(1) as pool:
+        total, stream = os.fstat(file.fileno()).st_size, _Stream(reader, pool)
         try:
             tar = tarfile.TarFile(fileobj=stream, tarinfo=_Header)  # type: ignore[arg-type]
             while member := tar.next():

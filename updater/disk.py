@@ -13,6 +13,7 @@ CHUNK_BYTES = 256 * 1024
 _FOLDER_MODE = 0o755
 
 StrPath = str | Path
+Chunks = Iterable[bytes | memoryview]
 
 
 class Disk:
@@ -24,11 +25,11 @@ class Disk:
         os.mkdir(path)  # noqa: PTH102
         os.chmod(path, _FOLDER_MODE)  # noqa: PTH101
 
-    def create(self, path: StrPath, chunks: Iterable[bytes], mode: int = 0o644) -> None:
+    def create(self, path: StrPath, chunks: Chunks, mode: int = 0o644) -> None:
         """Write a new file. It never writes through a name that exists, which may be a link."""
         self._write(path, chunks, os.O_EXCL, mode)
 
-    def append(self, path: StrPath, chunks: Iterable[bytes]) -> None:
+    def append(self, path: StrPath, chunks: Chunks) -> None:
         self._write(path, chunks, os.O_APPEND, 0o644)
 
     def symlink(self, path: StrPath, target: str) -> None:
@@ -89,7 +90,7 @@ class Disk:
         self.rename(scratch, path)
         self.flush(path.parent)
 
-    def _write(self, path: StrPath, chunks: Iterable[bytes], flag: int, mode: int) -> None:
+    def _write(self, path: StrPath, chunks: Chunks, flag: int, mode: int) -> None:
         self.step("open", path)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | flag, mode)
         try:

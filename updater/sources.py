@@ -17,7 +17,7 @@ from protocols.shapes import Result, T
 from protocols.update import Exact, Ref, StagingExact, Target
 from protocols.update_settings import GitHubSource, HttpSource, LocalSource
 from updater.disk import CHUNK_BYTES
-from updater.web import Chunks, MissingError, Web, body, shown
+from updater.web import Download, MissingError, Web, body, shown
 
 MAX_PAGES = 5
 MAX_PAGE_BYTES = 4 * 1024 * 1024
@@ -31,7 +31,7 @@ class Offer:
     manifest_name: str
     version: str | None
     """What its tag or file name promises."""
-    chunks: Callable[[str, int], Chunks]
+    chunks: Callable[[str, int], Download]
     """A file, named as its manifest names it, from an offset on."""
 
     def read(self, name: str) -> bytes:
@@ -110,7 +110,7 @@ class LocalFolder:
         if version is None:
             raise MissingError(Code.NETWORK, f"{folder} holds no <version>{suffix}")
 
-        def chunks(name: str, offset: int) -> Chunks:
+        def chunks(name: str, offset: int) -> Download:
             path = folder / _file_name(name)
             try:
                 if not path.is_file():  # Reading a pipe would never end.
@@ -172,7 +172,7 @@ class GitHub:
             version, found = self._highest(prefix, target)
         assets = {asset.name: asset for asset in found.assets}
 
-        def chunks(name: str, offset: int) -> Chunks:
+        def chunks(name: str, offset: int) -> Download:
             if asset := assets.get(_file_name(name)):
                 # The browser's address spends no quota, but a private repository has none.
                 name = asset.url if self._has_token else asset.browser_download_url
@@ -194,9 +194,11 @@ class GitHub:
                 tag = each.tag_name
                 if not hidden and tag.startswith(prefix) and release.is_version(tag[len(prefix) :]):
                     best[tag[len(prefix) :]] = each
+            version = _newest(best, target)
+            best = {version: best[version]} if version else {}  # Five pages would weigh megabytes.
             if not more:
                 break
-        if (version := _newest(best, target)) is None:
+        if version is None:
             raise MissingError(Code.NETWORK, f"{self} has no release tagged {prefix}<version>")
         return version, best[version]
 

@@ -16,7 +16,7 @@ STALL_S = 30.0
 MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 
-Chunks = Generator[bytes, None, None]
+Download = Generator[bytes, None, None]
 
 
 class InterruptionError(RpcError):
@@ -46,7 +46,7 @@ class Web:
         self._opener.add_handler(urllib.request.HTTPHandler())
         self._opener.add_handler(urllib.request.HTTPSHandler())
 
-    def chunks(self, url: str, offset: int = 0) -> Chunks:
+    def chunks(self, url: str, offset: int = 0) -> Download:
         """The file from `offset` on, whether or not the server honours `Range`."""
         headers = {"Range": f"bytes={offset}-"} if offset else {}
         with self.get(url, {"Accept": "application/octet-stream", **headers}) as response:

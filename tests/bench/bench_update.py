@@ -31,7 +31,7 @@ from tests.support.releases import Board
 from tests.support.repository import Site
 from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for
-from tests.support.wire import Wire
+from tests.support.wire import Wire, ask
 from updater import archive, trust
 from updater.disk import Disk
 from updater.release.packing import DEFAULT_LEVEL
@@ -108,7 +108,7 @@ def on_a_standing_duck(publisher, site, root):
             sim.connect() as robotd,
             ThreadPoolExecutor() as pool,
         ):
-            wire.call("update.check", component="daemon")
+            wait_for(lambda: ask(sim.socket(UPDATERD), "update.check", component="daemon"))
             before, began = robotd.call("robot.health")["control_loop"], time.monotonic()
             order = {"component": "daemon", "target": "latest", "options": {"dry_run": True}}
             run, memory_mb = pool.submit(wire.call, "update.apply", **order), 0

@@ -1,5 +1,6 @@
 """The real daemon, its socket and `robotctl update`, with no robotd and no service manager."""
 
+import contextlib
 import json
 import os
 import random
@@ -35,8 +36,11 @@ def board(root):
         yield board
 
 
+@contextlib.contextmanager
 def updaterd(board):
-    return Daemon("updaterd", board.root, env={"no_proxy": "127.0.0.1"})
+    with Daemon("updaterd", board.root, env={"no_proxy": "127.0.0.1"}) as daemon:
+        wait_for(lambda: ask(board.socket, "update.log", limit=1), "a first answer")
+        yield daemon
 
 
 def robotctl(board, *words):
@@ -123,7 +127,8 @@ def test_a_download_resumes_after_updaterd_is_killed(board):
             "from": "1.0.0",
             "to": "1.1.0",
         }
-    assert board.site.requests[-1][1]["Range"], board.ledger.history.transcript(None)
+    ranges = [headers["Range"] for path, headers in board.site.requests if path.endswith(".zst")]
+    assert [bool(each) for each in ranges] == [False, True], board.ledger.history.transcript(None)
 
 
 def test_the_schedule_shows_a_failed_check_and_then_installs_a_mandatory_release(board):
