@@ -1,8 +1,8 @@
 """`[media]` in `etc/robot/robotd.toml`. Every key is optional."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from protocols.access import Access
 from protocols.media import Rotation
@@ -13,6 +13,7 @@ Backend = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 """A class, by its dotted name."""
 Pixels = Annotated[int, Field(ge=64, le=1920, multiple_of=8)]
 Port = Annotated[int, Field(ge=0, le=65535)]
+Origin = Annotated[str, Field(pattern=r"^(?i)https?://[^/\s?#*]+/?$")]
 Count = Annotated[int, Field(ge=1)]
 
 
@@ -52,18 +53,26 @@ class WebSettings(Section):
     port: Port = 8080
     signalling_port: Port = 8443
     anonymous_viewing: bool = False
-    allowed_origins: tuple[str, ...] = ()
+    allowed_origins: tuple[Origin, ...] = ()
     """Besides the console's own."""
     ice_servers: tuple[IceServer, ...] = ()
     """STUN and TURN. With none, no outside host is contacted."""
     tls_certificate: Name | None = None
     tls_key: Name | None = None
-    indicator_led: Name | None = None
+    indicator_led: Annotated[str, Field(pattern=r"^[^/]+$")] | None = None
     """A name in `/sys/class/leds`. Without one, the robot chimes while it streams."""
     max_peers: Count = 8
     max_message_bytes: Count = 64 * 1024
     max_messages_per_s: Count = 200
     max_round_trip_ms: Annotated[int, Field(ge=20, le=10_000)] = 500
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> Self:
+        if (self.tls_certificate is None) != (self.tls_key is None):
+            raise ValueError("give both tls_certificate and tls_key, or neither")
+        if self.port == self.signalling_port != 0:
+            raise ValueError("port and signalling_port must differ")
+        return self
 
 
 class MediaSettings(Section):

@@ -1,0 +1,116 @@
+"""mediad's network worker: it ties the ports to configd's grants and to the camera worker."""
+
+import asyncio
+import logging
+from functools import partial
+from typing import TYPE_CHECKING
+
+from actors.runtime import streams
+from actors.runtime.edge import EdgeActor
+from actors.runtime.handlers import handles
+from actors.runtime.message import Message
+from actors.runtime.system import SOCKET_ROLE
+from protocols import consent
+from protocols.errors import RpcError
+from protocols.media_settings import MediaSettings
+from protocols.remote import Goodbye
+from protocols.shapes import NoParams
+from transports.web.house import House
+from transports.web.indicator import Indicator
+from transports.web.studio import Studio
+
+if TYPE_CHECKING:
+    from transports.web.port import Port
+
+GRANTS_LAST_S = 2.5 * consent.GRANTS_REPEAT_S
+_FAREWELL_S = 0.3
+
+log = logging.getLogger(__name__)
+
+
+class WebActor(EdgeActor[MediaSettings]):
+    late_imports = ("transports.web.site", "transports.webrtc.session")
+
+    def on_start(self) -> None:
+        from transports.web.site import Site
+
+        layout, settings = self.launch.layout, self.settings.web
+        self._house = House(layout, settings, self._on_change)
+        self._studio = Studio(self.role, partial(self.tell, streams.CAMERA_ROLE))
+        self._indicator = Indicator(layout, settings.indicator_led)
+        self._site = Site(self._house, self._studio)
+        self._told: dict[str, Message] = {}
+        self._expiry: asyncio.TimerHandle | None = None
+        self.follow(consent.SUBSCRIBE, NoParams(), self._on_grants)
+        self.spawn(self._open(self._site.port))
+        self.spawn(self._open(self._site.signalling_port))
+
+    def on_peer_up(self, role: str) -> None:
+        self._told.pop(role, None)
+        self._on_change()
+
+    def on_peer_down(self, role: str) -> None:
+        if role == SOCKET_ROLE:  # Revocations come through it.
+            self._distrust("mediad's socket has restarted")
+
+    def on_stop(self) -> None:
+        self._site.port.close()
+        self._site.signalling_port.close()
+        for guest in self._house.guests:
+            guest.dismiss(Goodbye.STOPPING, "mediad is stopping")
+        self.loop.call_later(_FAREWELL_S if self._house.guests else 0, self._leave)
+
+    def _leave(self) -> None:
+        self._indicator.show(on=False)
+        self.exit()
+
+    async def _open(self, port: "Port") -> None:
+        await port.open()
+        self._on_change()
+
+    def _on_grants(self, news: consent.Grants | RpcError) -> None:
+        if self._expiry:
+            self._expiry.cancel()
+        if isinstance(news, RpcError):
+            self._distrust(news.message)
+        else:
+            self._expiry = self.loop.call_later(GRANTS_LAST_S, self._distrust, "configd is silent")
+            self._house.regrant(news)
+
+    def _distrust(self, reason: str) -> None:
+        if self._house.door.grants is not None:
+            log.warning("admitting nobody until configd answers: %s", reason)
+        self._house.regrant(None)
+
+    def _on_change(self) -> None:
+        house, site = self._house, self._site
+        self._indicator.show(on=house.watching > 0)
+        news = {
+            streams.CAMERA_ROLE: self._studio.want(stills=any(g.looked for g in house.guests)),
+            SOCKET_ROLE: streams.Sessions(
+                self.role,
+                peers=len(house.guests),
+                watching=house.watching,
+                port=site.port.number,
+                signalling_port=site.signalling_port.number,
+            ),
+        }
+        for role, message in news.items():
+            if role in self.colleagues and message != self._told.get(role):
+                self._told[role] = message
+                self.tell(role, message)
+
+    @handles(streams.Still)
+    @handles(streams.NoStill)
+    def _on_still(self, still: streams.Still | streams.NoStill) -> None:
+        self._studio.deliver(still)
+
+    @handles(streams.VideoPacket)
+    def _on_video(self, packet: streams.VideoPacket) -> None:
+        if self._studio.screen:
+            self._studio.screen.show(packet)
+
+    @handles(streams.Sound)
+    def _on_sound(self, sound: streams.Sound) -> None:
+        if self._studio.screen:
+            self._studio.screen.play(sound)

@@ -1,0 +1,1 @@
+"""WebRTC: signalling, the tracks and the two data channels."""

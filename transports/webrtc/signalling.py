@@ -1,0 +1,198 @@
+"""The Microduck's signalling, which is GStreamer's: the robot is the one producer, and offers."""
+
+import asyncio
+import importlib
+import json
+import logging
+import uuid
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from actors.runtime import streams
+from protocols.remote import Candidate, Description, Signal
+from protocols.shapes import explain
+from transports.web.access import NO_CONSENT
+from transports.web.house import Guest, House
+from transports.web.pace import PING_S
+from transports.web.studio import Studio
+from transports.websocket.channel import Channel
+
+if TYPE_CHECKING:
+    from transports.webrtc.session import Session
+
+PRODUCER = "mediad"
+CONNECT_S = 15.0
+MAX_SIGNALS = 64
+"""An answer and its candidates, for one session."""
+
+log = logging.getLogger(__name__)
+
+
+class SignalError(Exception):
+    """A message that cannot be acted on. The client is told why."""
+
+
+async def talk(house: House, studio: Studio, guest: Guest, channel: Channel) -> None:
+    exchange = _Exchange(house, studio, guest, channel)
+    _say(channel, "welcome", peerId=str(uuid.uuid4()))
+    await channel.run(exchange.hear, exchange.close, PING_S)
+    await exchange.finish()
+
+
+def _say(channel: Channel, kind: str, **members: object) -> None:
+    channel.send(json.dumps({"type": kind, **members}).encode())
+
+
+class _Exchange:
+    def __init__(self, house: House, studio: Studio, guest: Guest, channel: Channel) -> None:
+        self._house, self._studio, self._guest, self._channel = house, studio, guest, channel
+        self._call: _Call | None = None
+        self._running: asyncio.Task[None] | None = None
+
+    def hear(self, text: bytes) -> None:
+        try:
+            self._act(Signal.model_validate_json(text))
+        except ValidationError as error:
+            _say(self._channel, "error", details=explain(error))
+        except SignalError as error:
+            _say(self._channel, "error", details=str(error))
+
+    def close(self) -> None:
+        if self._call:
+            self._call.end("")
+
+    async def finish(self) -> None:
+        if self._running:
+            await self._running
+
+    def _act(self, signal: Signal) -> None:
+        call = self._call if self._call and not self._call.ended else None
+        match signal.type:
+            case "list":
+                _say(self._channel, "list", producers=[{"id": PRODUCER, "meta": {}}])
+            case "listConsumers":
+                _say(self._channel, "listConsumers", consumers=[])
+            case "startSession" if call:
+                raise SignalError("this socket has a session: end that first")
+            case "startSession":
+                self._start(signal)
+            case "peer" | "endSession" if call is None or signal.session_id != call.id:
+                raise SignalError("this socket has no session with that sessionId")
+            case "peer" if call:
+                call.hear(signal)
+            case "endSession" if call:
+                call.end("")
+
+    def _start(self, signal: Signal) -> None:
+        if refusal := self._refusal(signal):
+            _say(self._channel, "error", details=refusal)
+            _say(self._channel, "endSession", sessionId=None)
+            return
+        if signal.media and self._studio.screen:
+            self._studio.screen.end("a caller with a token has taken the media session")
+        self._call = _Call(self._house, self._studio, self._guest, self._channel, signal.media)
+        self._running = asyncio.create_task(self._call.run(after=self._running))
+
+    def _refusal(self, signal: Signal) -> str | None:
+        if signal.peer_id != PRODUCER:
+            return 'there is no such producer: take its id from "list"'
+        if not signal.media:
+            return None
+        if not self._house.door.consent:
+            return NO_CONSENT
+        screen = self._studio.screen
+        if screen and not (screen.anonymous and self._guest.badge.token):
+            return 'another peer has the one media session: wait, or send "media": false'
+        return None
+
+
+class _Call:
+    """One session, from `startSession` on. It holds the media while aiortc is still loading."""
+
+    def __init__(
+        self, house: House, studio: Studio, guest: Guest, channel: Channel, media: bool
+    ) -> None:
+        self._house, self._studio, self._guest, self._channel = house, studio, guest, channel
+        self._media = media
+        self.id, self.anonymous, self.ended = str(uuid.uuid4()), guest.badge.token is None, False
+        self._session: Session | None = None
+        self._negotiating: asyncio.Task[None] | None = None
+        self._signals = asyncio.Queue[Description | Candidate]()
+        self._heard = 0
+        if media:
+            studio.screen, guest.streaming = self, True
+            house.changed()
+        _say(channel, "sessionStarted", peerId=PRODUCER, sessionId=self.id)
+
+    async def run(self, after: asyncio.Task[None] | None) -> None:
+        """Returns once the session's sockets are closed."""
+        if after:
+            await after
+        if self.ended:
+            return
+        self._negotiating = asyncio.create_task(self._negotiate())
+        await asyncio.wait([self._negotiating])
+        if self._session:
+            await self._session.release()
+
+    def hear(self, signal: Signal) -> None:
+        self._heard += 1
+        if self._heard > MAX_SIGNALS:
+            raise SignalError(f"a session takes an answer and {MAX_SIGNALS - 1} candidates")
+        if content := signal.sdp or signal.ice:
+            self._signals.put_nowait(content)
+
+    def show(self, packet: streams.VideoPacket) -> None:
+        if self._session:
+            self._session.show(packet)
+
+    def play(self, sound: streams.Sound) -> None:
+        if self._session:
+            self._session.play(sound)
+
+    def end(self, reason: str) -> None:
+        if self.ended:
+            return
+        self.ended = True
+        if self._session:
+            self._session.silence()
+        if self._negotiating:
+            self._negotiating.cancel()
+        if self._media:
+            self._studio.screen, self._guest.streaming = None, False
+            self._house.changed()
+        if reason:
+            log.info("ending the session of %s: %s", self._guest.peer.name, reason)
+            _say(self._channel, "error", details=reason)
+        _say(self._channel, "endSession", sessionId=self.id)
+
+    async def _negotiate(self) -> None:
+        try:
+            session = await self._offer()
+            deadline = asyncio.get_running_loop().call_later(CONNECT_S, self._give_up, session)
+            try:
+                while True:
+                    await session.take(await self._signals.get())
+            finally:
+                deadline.cancel()
+        except SignalError as error:
+            self.end(str(error))
+        except Exception:
+            log.exception("a WebRTC session failed")
+            self.end("the session failed: see the robot's log")
+
+    async def _offer(self) -> "Session":
+        # aiortc and its codecs would double an idle mediad. The thread keeps other peers served.
+        await asyncio.to_thread(importlib.import_module, "transports.webrtc.session")
+        from transports.webrtc.session import Session
+
+        studio = self._studio if self._media else None
+        self._session = Session(self._house, studio, self._guest, self._channel, self.end)
+        offer = {"type": "offer", "sdp": await self._session.offer()}
+        _say(self._channel, "peer", sessionId=self.id, sdp=offer)
+        return self._session
+
+    def _give_up(self, session: "Session") -> None:
+        if not session.connected:
+            self.end(f"no connection within {CONNECT_S:g} s: UDP to the robot may be blocked")
