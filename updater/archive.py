@@ -5,7 +5,7 @@ import io
 import os
 import tarfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,9 +110,12 @@ class _Stream:
     """The decompressed bytes, which a second core prepares while the first writes files."""
 
     def __init__(self, reader: zstandard.ZstdDecompressionReader, pool: Executor) -> None:
-        self._read_ahead = lambda: pool.submit(reader.read, _READ_AHEAD_BYTES)
+        self._reader, self._pool = reader, pool
         self._ahead, self._unread, self._position = self._read_ahead(), memoryview(b""), 0
         self.header_bytes = 0
+
+    def _read_ahead(self) -> Future[bytes]:
+        return self._pool.submit(self._reader.read, _READ_AHEAD_BYTES)
 
     def tell(self) -> int:
         return self._position

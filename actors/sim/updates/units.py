@@ -30,6 +30,9 @@ class SimulatedUnits:
         old = self._pid(name)
         if not self.signal(unit, "SIGTERM"):
             return False
+        if old and self._is_ours(old):  # As systemd does, so that a frozen daemon sees the signal.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(old, signal.SIGCONT)
         _wait(lambda: self._pid(name) not in (None, old), "it was not started again")
         new = self._pid(name)
         _wait(lambda: self._is_up(name) or not self._is_ours(new), "it did not come up")
