@@ -1,0 +1,222 @@
+"""Opens the devices that are wanted, and passes on what their threads make."""
+
+import itertools
+import logging
+import os
+import pkgutil
+from dataclasses import replace
+from functools import partial
+
+from actors.runtime import streams
+from actors.runtime.actor import Actor
+from actors.runtime.handlers import handles
+from actors.runtime.message import Message
+from actors.runtime.system import SOCKET_ROLE
+from actors.sensors.camera import lens, placing, sound
+from actors.sensors.camera.devices import Audio
+from actors.sensors.camera.keeper import Duty, Inbox, Keeper
+from actors.sensors.camera.orders import MAX_STILLS_WAITING, Orders
+from actors.sensors.camera.reports import Condition, DeviceChanged, Sighting
+from protocols import media, state
+from protocols.media import Device, DeviceState
+from protocols.media_settings import MediaSettings
+
+LINGER_S = 5.0
+"""The camera stays open this long after a still, for the next one."""
+STALLED_S = 5.0
+HUNG_S = 30.0
+
+_REVIEW_S = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class _Review(Message):
+    pass
+
+
+class _StillOverdue(Message):
+    ticket: int
+
+
+class _PoseOverdue(Message):
+    pass
+
+
+class CameraActor(Actor[MediaSettings]):
+    late_imports = tuple(f"{__package__}.{name}" for name in ("darkroom", "v4l2", "alsa"))
+
+    def on_start(self) -> None:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        self._wants: dict[str, streams.Want] = {}
+        self._stills: dict[int, streams.TakeStill] = {}
+        self._still_tickets = itertools.count()
+        self._linger_until = 0.0
+        self._reviewing = False
+        self._inbox, self._orders = Inbox(), Orders()
+        self._placer, self._playlist = placing.Placer(), sound.Playlist()
+        duties = {"camera": self._film, "microphone": self._record, "speaker": self._play}
+        self._keepers = {
+            name: Keeper(name, begin, partial(self._inbox.put, DeviceChanged(name)))
+            for name, begin in duties.items()
+        }
+        self._devices = dict.fromkeys(duties, Device())
+        self.watch(self._inbox.fd, self._read_inbox)
+
+    def on_peer_up(self, role: str) -> None:
+        if role == SOCKET_ROLE:
+            self.tell(SOCKET_ROLE, Condition(**self._devices))
+
+    def on_peer_down(self, role: str) -> None:
+        self._wants.pop(role, None)
+        self._review()
+
+    def on_audience(self) -> None:
+        wanted = media.SEEN.name in self.audience
+        if wanted and not self._orders.features:
+            self.follow(state.SUBSCRIBE, state.Subscribe(hz=placing.STATE_HZ), self._hear_robotd)
+        elif self._orders.features and not wanted:
+            self.unfollow(state.SUBSCRIBE)
+        self._orders.features = wanted
+        self._review()
+
+    # These three run on their keepers' threads, so that not even an import holds up the actor.
+
+    def _film(self) -> Duty:
+        from actors.sensors.camera.darkroom import Darkroom  # Brings in av and numpy.
+
+        return Darkroom(self.launch, self.settings, self._orders, self._inbox.put)
+
+    def _record(self) -> Duty:
+        return sound.Recording(self._audio().open_microphone(), self._inbox.put)
+
+    def _play(self) -> Duty:
+        return sound.Playing(self._audio().open_speaker(), self._playlist)
+
+    def _audio(self) -> Audio:
+        settings = self.settings.audio
+        audio: Audio = pkgutil.resolve_name(settings.backend)(self.launch.layout, settings)
+        return audio
+
+    def _read_inbox(self) -> None:
+        for message in self._inbox.take():
+            if isinstance(message, streams.Sound):
+                self._pass_on(message, [w for w in self._wants.values() if w.microphone])
+            elif isinstance(message, streams.VideoPacket):
+                self._pass_on(message, [w for w in self._wants.values() if w.video])
+            else:
+                self.dispatch(message)
+
+    def _pass_on(self, message: Message, wants: list[streams.Want]) -> None:
+        for want in wants:
+            self.tell(want.role, message)
+
+    @handles(streams.Want)
+    def _on_want(self, want: streams.Want) -> None:
+        if want.video and not self._wants.get(want.role, streams.Want(want.role)).video:
+            self._orders.keyframe = True
+        self._wants[want.role] = want
+        self._review()
+
+    @handles(streams.WantKeyframe)
+    def _on_want_keyframe(self, _: streams.WantKeyframe) -> None:
+        self._orders.keyframe = True
+
+    @handles(streams.Sound)
+    def _on_sound(self, heard: streams.Sound) -> None:
+        if not self._playlist.add(heard, self.now()):
+            self.drops.count("sounds that the speaker would play late")
+        self._review()
+
+    @handles(streams.TakeStill)
+    def _on_take_still(self, request: streams.TakeStill) -> None:
+        if len(self._stills) >= MAX_STILLS_WAITING:
+            reason = f"{MAX_STILLS_WAITING} pictures are already being taken"
+            self.tell(request.role, streams.NoStill(request.ticket, reason))
+            return
+        ticket = next(self._still_tickets)
+        self._stills[ticket] = request
+        self._orders.stills.append((ticket, request.format))
+        self._orders.bell.set()
+        self._linger_until = self.now() + LINGER_S
+        self.after(streams.STILL_PATIENCE_S, _StillOverdue(ticket))
+        self._review()
+
+    @handles(streams.Still)
+    def _on_still(self, still: streams.Still) -> None:
+        if request := self._stills.pop(still.ticket, None):
+            self.tell(request.role, replace(still, ticket=request.ticket))
+
+    @handles(_StillOverdue)
+    def _on_still_overdue(self, overdue: _StillOverdue) -> None:
+        self._refuse(overdue.ticket, f"the camera gave no frame in {streams.STILL_PATIENCE_S:g} s")
+
+    def _refuse(self, ticket: int, reason: str) -> None:
+        if request := self._stills.pop(ticket, None):
+            self.tell(request.role, streams.NoStill(request.ticket, reason))
+
+    @handles(Sighting)
+    def _on_sighting(self, sighting: Sighting) -> None:
+        self._placer.note_sighting(sighting)
+        self._publish_sightings()
+        self.after(sighting.captured_at + placing.MAX_POSE_AGE_S - self.now(), _PoseOverdue())
+
+    def _hear_robotd(self, news: object) -> None:
+        if isinstance(news, state.State):
+            self._placer.note_state(news)
+            self._publish_sightings()
+
+    @handles(_PoseOverdue)
+    def _publish_sightings(self, _: _PoseOverdue | None = None) -> None:
+        for sighting in self._placer.take(self.now()):
+            at = sighting.captured_at
+            seen = media.Features(
+                t_ns=round(at * 1e9), captured_at_unix_us=lens.unix_us(at), ball=sighting.ball
+            )
+            self.publish(media.SEEN, seen, at=at)
+
+    @handles(DeviceChanged)
+    def _on_device_changed(self, changed: DeviceChanged) -> None:
+        device = self._keepers[changed.name].device
+        self._note(changed.name, device)
+        if changed.name == "camera" and device.state is DeviceState.FAILED:
+            for ticket in list(self._stills):
+                self._refuse(ticket, device.reason or "")
+
+    def _note(self, name: str, device: Device) -> None:
+        if device != self._devices[name]:
+            if device.state is DeviceState.FAILED:
+                log.warning("the %s has failed, and will be retried: %s", name, device.reason)
+            else:
+                log.info("the %s is %s", name, device.state)
+            self._devices[name] = device
+            self.tell(SOCKET_ROLE, Condition(**self._devices))
+
+    @handles(_Review)
+    def _on_review(self, _: _Review) -> None:
+        self._reviewing = False
+        for name, keeper in self._keepers.items():
+            blocked_s = keeper.blocked_s(self.now())
+            if blocked_s > HUNG_S:
+                # Nothing but the end of its process gets a thread out of a driver.
+                log.error("the %s has hung for %g s: starting afresh", name, HUNG_S)
+                self.exit()
+            stalled = Device(state=DeviceState.FAILED, reason=f"no answer for {STALLED_S:g} s")
+            self._note(name, stalled if blocked_s > STALLED_S else keeper.device)
+        self._review()
+
+    def _review(self) -> None:
+        now, wants, orders = self.now(), self._wants.values(), self._orders
+        orders.video = any(want.video for want in wants)
+        stills = now < self._linger_until or any(want.stills for want in wants)
+        wanted = {
+            "camera": orders.video or orders.features or stills,
+            "microphone": any(want.microphone for want in wants),
+            "speaker": self._playlist.is_playing(now),
+        }
+        for name, keeper in self._keepers.items():
+            keeper.want(wanted[name])
+        busy = any(wanted.values()) or any(k.blocked_s(now) for k in self._keepers.values())
+        if busy and not self._reviewing:
+            self._reviewing = True
+            self.after(_REVIEW_S, _Review())

@@ -1,0 +1,166 @@
+"""Finds a ball of a known colour and size in a picture.
+
+The rays that graze a sphere form a circular cone, wherever it is in the picture. Fitting that cone
+to a blob's outline, or to part of it, gives the direction and, from its width, the distance.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocols.media import Ball
+from protocols.media_settings import PerceptionSettings
+
+MIN_PIXELS = 8
+MAX_RUNS = 4000
+"""Past this many stretches of its colour, a picture is too busy to search."""
+MAX_BLOBS = 4
+
+_HUE_TOLERANCE = math.tan(math.radians(20))
+_MIN_CHROMA = 10
+_MIN_ARC = 0.3
+_ARCS_TRIED = 8
+
+Array = NDArray[np.float64]
+Run = tuple[int, int, int]
+"""A row, its first column, and the column after its last."""
+
+
+@dataclass(frozen=True)
+class _Cone:
+    axis: Array
+    half_angle: float
+
+    @classmethod
+    def through(cls, rays: Array) -> "_Cone":
+        scaled = np.linalg.lstsq(rays, np.ones(len(rays)), rcond=None)[0]
+        length = float(np.linalg.norm(scaled))
+        return cls(scaled / length, math.acos(min(1.0, 1 / length)))
+
+    def outside_by(self, rays: Array) -> Array:
+        angles: Array = np.arccos(np.minimum(1.0, rays @ self.axis))
+        return angles - self.half_angle
+
+
+class BallFinder:
+    def __init__(self, settings: PerceptionSettings, focal_px: float) -> None:
+        self._radius_m, self._focal_px = settings.ball_radius_mm / 1000, focal_px
+        red, green, blue = bytes.fromhex(settings.ball_rgb[1:])
+        luma = 0.299 * red + 0.587 * green + 0.114 * blue
+        u, v = 0.564 * (blue - luma), 0.713 * (red - luma)
+        chroma = max(1.0, math.hypot(u, v))
+        self._hue = u / chroma, v / chroma
+        # Half, so that the outline passes through pixels that the ball half covers.
+        self._min_saturation = chroma / max(1.0, luma) / 2
+
+    def find(self, yuv: NDArray[np.float32]) -> Ball | None:
+        """The largest ball in an upright picture, which is three planes of equal size."""
+        luma, u, v = yuv[0] - 16, yuv[1] - 128, yuv[2] - 128
+        along = u * self._hue[0] + v * self._hue[1]
+        across = np.abs(u * self._hue[1] - v * self._hue[0])
+        vivid = along > np.maximum(_MIN_CHROMA, luma * self._min_saturation)
+        mask = vivid & (across < along * _HUE_TOLERANCE)
+        balls = (self._as_ball(blob, *mask.shape) for blob in _blobs(mask))
+        return next(filter(None, balls), None)
+
+    def _as_ball(self, blob: list[Run], height: int, width: int) -> Ball | None:
+        points = _outline(blob)
+        within = ((points > 0) & (points < (width, height))).all(axis=1)
+        if within.sum() < MIN_PIXELS:
+            return None
+        offsets = points[within] - (width / 2, height / 2)
+        rays = np.column_stack((offsets, np.full(len(offsets), self._focal_px)))
+        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+        fit = self._fit(rays)
+        if fit is None:
+            return None
+        cone, whole = fit
+        right, down, ahead = map(float, cone.axis)
+        return Ball(
+            bearing=math.atan2(-right, ahead),
+            elevation=math.atan2(-down, math.hypot(right, ahead)),
+            distance=self._radius_m / math.sin(cone.half_angle),
+            clipped=not (whole and within.all()),
+        )
+
+    def _fit(self, rays: Array) -> tuple[_Cone, bool] | None:
+        """The cone, and whether the whole outline is on it. None if the blob is no ball."""
+        cone = _Cone.through(rays)
+        tolerance = max(0.9 / self._focal_px, min(0.03 * cone.half_angle, 2 / self._focal_px))
+
+        def on(cone: _Cone) -> NDArray[np.bool_]:
+            return np.abs(cone.outside_by(rays)) < tolerance
+
+        whole = bool(on(cone).mean() > 0.97)
+        if not whole:
+            cone = max(map(_Cone.through, _arcs(rays)), key=lambda cone: int(on(cone).sum()))
+            if on(cone).mean() < 0.55:
+                return None
+            cone = _Cone.through(rays[on(cone)])
+        # What hides a ball takes a bite out of it, but nothing makes it bulge.
+        bulges = (cone.outside_by(rays) > tolerance).mean() > 0.03
+        points_in_full_circle = 8 * cone.half_angle * self._focal_px
+        too_little = on(cone).sum() < _MIN_ARC * points_in_full_circle
+        return None if bulges or too_little or not cone.half_angle else (cone, whole)
+
+
+def _arcs(rays: Array) -> Iterator[Array]:
+    """Overlapping halves of an outline."""
+    x, y, _ = (rays - rays.mean(axis=0)).T
+    ordered, count = rays[np.argsort(np.arctan2(y, x))], len(rays)
+    for index in range(_ARCS_TRIED):
+        yield np.roll(ordered, index * count // _ARCS_TRIED, axis=0)[: count // 2]
+
+
+def _blobs(mask: NDArray[np.bool_]) -> list[list[Run]]:
+    """The largest connected patches, largest first."""
+    height, width = mask.shape
+    padded = np.zeros((height, width + 2), np.bool_)
+    padded[:, 1:-1] = mask
+    edges = np.flatnonzero(padded[:, 1:] != padded[:, :-1])
+    if len(edges) > 2 * MAX_RUNS:
+        return []
+    rows, columns = np.divmod(edges, width + 1)
+    runs = list(zip(rows[::2].tolist(), columns[::2].tolist(), columns[1::2].tolist(), strict=True))
+    parents = list(range(len(runs)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    # The runs that touch each one from the row above.
+    firsts = np.searchsorted(edges[1::2], edges[::2] - (width + 1), "right").tolist()
+    stops = np.searchsorted(edges[::2], edges[1::2] - (width + 1), "left").tolist()
+    for index, (first, stop) in enumerate(zip(firsts, stops, strict=True)):
+        for above in range(first, stop):
+            parents[root(index)] = root(above)
+    blobs = defaultdict[int, list[Run]](list)
+    for index, run in enumerate(runs):
+        blobs[root(index)].append(run)
+    largest = sorted(blobs.values(), key=_area, reverse=True)[:MAX_BLOBS]
+    return [blob for blob in largest if _area(blob) >= MIN_PIXELS]
+
+
+def _area(blob: list[Run]) -> int:
+    return sum(stop - start for _, start, stop in blob)
+
+
+def _outline(blob: list[Run]) -> Array:
+    """Both ends of each row and column, as `(x, y)`. A highlight's hole makes no difference."""
+    top, left = blob[0][0], min(start for _, start, _ in blob)
+    patch = np.zeros((blob[-1][0] + 1 - top, max(stop for *_, stop in blob) - left), np.bool_)
+    for row, start, stop in blob:
+        patch[row - top, start - left : stop - left] = True
+
+    def ends(lines: NDArray[np.bool_]) -> Array:
+        both = np.concatenate((lines.argmax(1), lines.shape[1] - lines[:, ::-1].argmax(1)))
+        return np.column_stack((both, np.tile(np.arange(len(lines)) + 0.5, 2)))
+
+    points: Array = np.concatenate((ends(patch), ends(patch.T)[:, ::-1])) + np.array((left, top))
+    return points

@@ -1,0 +1,63 @@
+"""A Video4Linux camera, through FFmpeg."""
+
+import contextlib
+import time
+from dataclasses import dataclass
+
+import av
+from av.container import InputContainer
+
+from protocols.media_settings import CameraSettings
+from protocols.services import Layout
+
+_MAX_DRIVER_DELAY_S = 1.0
+
+
+@dataclass(frozen=True)
+class _Exposure:
+    frame: av.VideoFrame
+    at: float
+
+    def develop(self, width: int, height: int) -> tuple[av.VideoFrame, float]:
+        return self.frame, self.at
+
+
+class Camera:
+    def __init__(self, layout: Layout, settings: CameraSettings) -> None:
+        self._device = settings.device
+        self._container = self.open(settings)
+        self._stream = self._container.streams.video[0]
+        given = f"{self._stream.width}x{self._stream.height}"
+        if given != _size(settings):  # A driver picks its nearest size, and does not complain.
+            self.close()
+            raise ValueError(
+                f"{settings.device} gives {given}, not {_size(settings)}: "
+                "change width and height in [media.camera]"
+            )
+
+    def open(self, settings: CameraSettings) -> InputContainer:
+        options = {"video_size": _size(settings), "framerate": str(settings.fps)}
+        return av.open(settings.device, "r", format="v4l2", options=options)
+
+    def expose(self) -> _Exposure:
+        while True:
+            data, at = self._read()
+            with contextlib.suppress(av.InvalidDataError):  # USB damages a frame now and then.
+                if data and (frames := self._stream.codec_context.decode(av.Packet(data))):
+                    return _Exposure(frames[-1], at)
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _read(self) -> tuple[bytes, float]:
+        """A copy, as the driver's buffer is unmapped on closing, whoever still holds it."""
+        packet, now = next(self._container.demux(self._stream)), time.monotonic()
+        if packet.pts is None:
+            raise EOFError(f"{self._device} has stopped sending frames")
+        stamped = float(packet.pts * (packet.time_base or 0))
+        # Nearly every driver stamps a frame with the monotonic clock.
+        return bytes(packet), stamped if 0 <= now - stamped < _MAX_DRIVER_DELAY_S else now
+
+
+def _size(settings: CameraSettings) -> str:
+    return f"{settings.width}x{settings.height}"

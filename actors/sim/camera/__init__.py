@@ -1,0 +1,1 @@
+"""The simulator's camera, microphone and speaker, as mediad's backends."""

@@ -1,0 +1,44 @@
+"""mediad, with a camera in the world, a tone for a microphone, and its ports on loopback."""
+
+import socket
+
+from actors.sensors.camera import settings
+from actors.sim.services import Duck
+from actors.sim.services.configd import console_token
+from protocols.media_settings import WebSettings
+from protocols.services import CONFIGD
+
+FLOCK = True
+
+_LOOPBACK = "127.0.0.1"
+
+
+def provision(duck: Duck) -> None:
+    port, usual = duck.base_port + duck.number - 1, WebSettings()
+    media = {
+        "camera": {"backend": "actors.sim.camera.sensor.Camera", "device": duck.world_socket},
+        "audio": {"backend": "actors.sim.camera.audio.Audio", "speaker": duck.world_socket},
+        "web": {
+            "bind": _LOOPBACK,
+            "port": _free(port),
+            "signalling_port": _free(port + usual.signalling_port - usual.port),
+        },
+    }
+    duck.configure("robotd.toml", {"media": media})
+
+
+def hints(duck: Duck) -> list[str]:
+    if not duck.layout.socket(CONFIGD).exists():  # Without configd, no token is good.
+        return []
+    port = settings.load(duck.layout).web.port
+    return [f"See and drive {duck.name} at http://{_LOOPBACK}:{port}/?token={console_token(duck)}"]
+
+
+def _free(port: int) -> int:
+    """This port or, if it is busy, any other."""
+    try:
+        probe = socket.create_server((_LOOPBACK, port))
+    except (OSError, OverflowError):
+        probe = socket.create_server((_LOOPBACK, 0))
+    with probe:
+        return int(probe.getsockname()[1])
