@@ -24,14 +24,16 @@ def write_stock(path: Path, stock: Mapping[str, object]) -> None:
     beside it as `.before`. Raises DocumentError.
     """
     record = path.with_name(f".{path.name}.stock")
-    encoded = json.dumps(stock, default=str)
+    ours = json.loads(json.dumps(stock, default=str))
     last, found = read_record(_Tables, record), read_settings(_Tables, path).root
-    merged = _merge(json.loads(encoded), last.root if last else {}, found)
+    before = last.root if last else {}
+    # Two daemons may share a file, and each call speaks only for its own tables.
+    merged = _merge(ours, {key: before[key] for key in before.keys() & ours}, found)
     if merged != found:
         if path.exists() and path.read_bytes() != to_toml(found):
             path.replace(path.with_name(f"{path.name}.before"))
         replace_file(path, to_toml(merged))
-    replace_file(record, encoded.encode())
+    replace_file(record, json.dumps(before | ours).encode())
 
 
 def _merge(stock: dict[str, Any], last: dict[str, Any], found: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """An ALSA microphone and speaker, through FFmpeg."""
 
 import os
+from fractions import Fraction
 
 import av
 
@@ -47,7 +48,7 @@ class Speaker:
 
     def write(self, samples: bytes) -> None:
         packet = av.Packet(samples)
-        packet.stream, packet.time_base = self._stream, self._stream.time_base
+        packet.stream, packet.time_base = self._stream, Fraction(1, SAMPLE_RATE)
         packet.pts = packet.dts = self._written
         self._container.mux(packet)
         self._written += len(samples) // 2

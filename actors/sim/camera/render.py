@@ -36,7 +36,7 @@ class _View:
         self.eye, self._turn = np.array(camera.pos), scenery.matrix(camera.quat)
         self._focal_px, self._middle = focal_px, np.array(size) / 2
         self._pen = ImageDraw.Draw(self.image)
-        x, y, f = *self._middle, focal_px
+        x, y, f = size[0] / 2, size[1] / 2, focal_px
         sides = np.array(((f, 0, x), (-f, 0, x), (0, f, y), (0, -f, y), (0, 0, 1)))
         self._inward = (sides / np.linalg.norm(sides, axis=1, keepdims=True)).T
 
@@ -83,7 +83,8 @@ class _View:
         self.image.paste(Image.merge("RGB", planes), (left, top), _plane(255 * cover))
 
     def _seen(self, points: Array) -> Array:
-        return (points - self.eye) @ self._turn
+        seen: Array = (points - self.eye) @ self._turn
+        return seen
 
     def _project(self, points: Array) -> Array:
         depth = np.maximum(_NEAR, points[..., 2:])

@@ -51,8 +51,9 @@ def matrix(quat: Quaternion) -> Array:
 
 def room() -> Faces:
     half, shades = model.ARENA_HALF_WIDTH, random.Random(0)
-    steps = list(enumerate(np.arange(-half, half, _TILE)))
-    corners, colours = [], []
+    steps = list(enumerate(np.arange(-half, half, _TILE).tolist()))
+    corners: list[list[Vector]] = []
+    colours = []
     for (i, x), (j, y) in itertools.product(steps, steps):
         corners.append([(x, y, 0), (x + _TILE, y, 0), (x + _TILE, y + _TILE, 0), (x, y + _TILE, 0)])
         colours.append(np.add(_FLOOR[(i + j) % 2], shades.randint(-7, 7)))

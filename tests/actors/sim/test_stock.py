@@ -46,6 +46,12 @@ def test_a_file_with_no_port_never_falls_back_to_the_host_s_own(file):
     assert tomllib.loads(file.read_text())["bus"] == {**STOCK["bus"], "fast_sync_read": False}
 
 
+def test_two_daemons_keep_each_other_s_tables(file):
+    for stock in ({"media": {"port": 1}}, MOVED, {"media": {"port": 2}}):
+        write_stock(file, stock)
+    assert tomllib.loads(file.read_text()) == {**MOVED, "media": {"port": 2}}
+
+
 def test_a_broken_file_is_named_and_untouched(file):
     file.write_text("[bus")
     with pytest.raises(DocumentError, match=r"robotd\.toml"):

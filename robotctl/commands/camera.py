@@ -1,0 +1,47 @@
+import base64
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from protocols import media
+from protocols.shapes import NoParams
+from robotctl.cli.output import Json, columns, show
+from robotctl.cli.target import call
+
+app = typer.Typer(help="Take a picture, or see who is using the camera.")
+
+
+@app.command()
+def snapshot(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The JPEG file to make.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Save what the camera sees now."""
+    picture = call(media.GET_FRAME, NoParams())
+    try:
+        with file.open("wb" if force else "xb") as saved:
+            saved.write(base64.b64decode(picture.data))
+    except FileExistsError:
+        raise typer.BadParameter(f"{file} exists: give another name, or --force") from None
+    except OSError as error:
+        raise typer.BadParameter(f"cannot write {file}: {error.strerror}") from None
+    facts = {"file": file, **picture.model_dump(exclude={"data"})}
+    show(facts, as_json, f"saved {file}, a {picture.width}x{picture.height} JPEG")
+
+
+@app.command()
+def status(as_json: Json = False) -> None:
+    """Show the camera, the microphone, the speaker and the remote peers. It opens no device."""
+    found = call(media.STATUS, NoParams())
+    devices = {"camera": found.camera, "microphone": found.microphone, "speaker": found.speaker}
+    rows = [(name, _describe(device)) for name, device in devices.items()]
+    rows.append(("remote peers", f"{found.peers} connected, {found.watching} watching"))
+    show(found, as_json, columns(rows))
+
+
+def _describe(device: media.Device) -> str:
+    if device.state is media.DeviceState.IDLE and device.reason:
+        return f"idle, and failed when last used: {device.reason}"
+    return f"{device.state}: {device.reason}" if device.reason else device.state

@@ -1,0 +1,123 @@
+import queue
+import threading
+import time
+
+import av
+import pytest
+from PIL import Image
+
+from actors.robot import settings as robot_settings
+from actors.runtime.storage import replace_file
+from actors.runtime.streams import SAMPLE_RATE, STALE_S, Sound
+from actors.runtime.system import Launch
+from actors.sensors.camera import alsa, settings, v4l2
+from actors.sensors.camera.darkroom import Darkroom
+from actors.sensors.camera.encoders import VideoEncoder
+from actors.sensors.camera.orders import Orders
+from actors.sensors.camera.sound import Playlist
+from actors.systems import SYSTEMS
+from protocols.documents import DocumentError
+from protocols.media_settings import AudioSettings, CameraSettings, MediaSettings
+from protocols.services import Layout
+from tests.support.cameras import Filters
+
+SMALL = CameraSettings(width=64, height=64)
+LOUD, SILENT = b"\x00\x40" * 960, bytes(1920)
+
+
+def keyframes(asked):
+    encoder, frame = VideoEncoder(SMALL), av.VideoFrame(64, 64)
+    packets = [encoder.encode(frame, n / 32, asked=n in asked) for n in range(70)]
+    for data, keyframe in packets:
+        kinds = {unit[0] & 31 for unit in data.split(b"\0\0\1")[1:]}
+        assert kinds >= {5, 7, 8} if keyframe else kinds == {1}
+    return [n for n, (_, keyframe) in enumerate(packets) if keyframe]
+
+
+def test_a_keyframe_comes_each_second_and_on_request_but_never_in_a_flood():
+    assert keyframes(asked=()) == [0, 32, 64]
+    assert keyframes(asked=[10]) == [0, 10, 42]
+    assert keyframes(asked=range(70)) == list(range(0, 70, 4))
+
+
+def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
+    monkeypatch.setattr("actors.sensors.camera.darkroom.STALE_S", 600)
+    camera = {"backend": "tests.support.cameras.Filters", "device": "testsrc=size=64x64"}
+    media = MediaSettings(camera=SMALL.model_copy(update=camera))
+    packets, caught_up = queue.Queue(), threading.Event()
+
+    def deliver(packet):
+        packets.put(packet)
+        caught_up.wait()
+
+    launch = Launch(SYSTEMS["mediad"], Layout(root), media)
+    darkroom = Darkroom(launch, media, Orders(video=True), deliver)
+    darkroom.step()
+    packets.get(timeout=60)
+    for _ in range(50):
+        before_the_last = time.monotonic()
+        darkroom.step()
+    caught_up.set()
+    assert packets.get(timeout=60).captured_at >= before_the_last
+    darkroom.close()
+    assert packets.empty()
+
+
+def test_a_damaged_jpeg_from_the_camera_is_skipped_and_the_next_keeps_its_colours(root):
+    class Recorded(v4l2.Camera):
+        def open(self, settings):
+            return av.open(settings.device, format="image2")
+
+    for number, colour in ((1, "red"), (3, (30, 60, 220))):
+        Image.new("RGB", (64, 64), colour).save(root / f"{number}.jpg")
+    (root / "2.jpg").write_bytes(b"\xff\xd8 torn in transit")
+    camera = Recorded(Layout(root), SMALL.model_copy(update={"device": f"{root}/%d.jpg"}))
+    camera.expose()
+    frame, _ = camera.expose().develop(64, 64)
+    with pytest.raises(EOFError, match="stopped sending"):
+        camera.expose()
+    camera.close()
+    packet, _ = VideoEncoder(SMALL).encode(frame, 0, asked=False)
+    shown = av.CodecContext.create("h264", "r").decode(av.Packet(packet))[0].to_image()
+    assert shown.getpixel((9, 9)) == pytest.approx((30, 60, 220), abs=5)
+
+
+def test_the_real_backends_name_a_device_that_is_missing_or_wrong(root):
+    (root / "plain").touch()
+    for name in ("absent", "plain"):
+        with pytest.raises(OSError, match=name):
+            v4l2.Camera(Layout(root), CameraSettings(device=str(root / name)))
+    with pytest.raises(ValueError, match="gives 320x240, not 640x480"):
+        Filters(Layout(root), CameraSettings(device="testsrc"))
+    audio = alsa.Audio(Layout(root), AudioSettings(microphone="absent", speaker="absent"))
+    for device in (audio.open_microphone, audio.open_speaker):
+        with pytest.raises(OSError, match="absent"):
+            device()
+
+
+def test_a_burst_of_sound_never_queues_more_than_a_moment():
+    playlist = Playlist()
+    taken = sum(playlist.add(Sound(LOUD, 5), 5) for _ in range(500))
+    assert taken * 960 / SAMPLE_RATE == pytest.approx(STALE_S, abs=0.02)
+    assert not playlist.add(Sound(LOUD, 5), 6)
+    assert playlist.add(Sound(LOUD + b"!", 6), 6)
+
+
+def test_silence_neither_opens_the_speaker_nor_keeps_it_open():
+    playlist = Playlist()
+    playlist.add(Sound(SILENT, 1), 1)
+    assert (playlist.is_playing(1), playlist.sounds.qsize()) == (False, 0)
+    playlist.add(Sound(LOUD, 2), 2)
+    playlist.add(Sound(SILENT, 2.9), 2.9)
+    assert (playlist.is_playing(2.9), playlist.sounds.qsize()) == (True, 2)
+    assert not playlist.is_playing(3.1)
+
+
+def test_each_daemon_minds_only_its_own_tables(root):
+    layout = Layout(root)
+    replace_file(layout.config / "robotd.toml", b"[bus]\nprot = 1\n[media.camera]\nfps = 15\n")
+    assert settings.load(layout).camera.fps == 15
+    replace_file(layout.config / "robotd.toml", b"[control]\nhz = 40\n[media]\nfps = 15\n")
+    assert robot_settings.load(layout).control.hz == 40
+    with pytest.raises(DocumentError, match=r"nearest valid one is 'media\.camera\.fps'"):
+        settings.load(layout)

@@ -1,0 +1,101 @@
+"""mediad with a tap where its web worker would be, so that a test can play that worker."""
+
+import dataclasses
+import os
+import sys
+import time
+from multiprocessing.connection import Client, Listener
+
+from actors.runtime import streams
+from actors.runtime.actor import Actor
+from actors.runtime.program import run_program
+from actors.runtime.storage import replace_file
+from actors.runtime.system import SOCKET_ROLE, Worker
+from actors.sim.stock import to_toml
+from actors.systems import SYSTEMS
+from protocols.services import MEDIAD, Layout
+from tests.support.daemon import Daemon
+from tests.support.waiting import wait_for
+from tests.support.wire import Wire
+
+TAP = "tap"
+
+
+def _tap_socket(layout):
+    return layout.runtime("mediad") / "actors/tap"
+
+
+class TapActor(Actor):
+    def on_start(self):
+        path, self._test = _tap_socket(self.launch.layout), None
+        path.unlink(missing_ok=True)
+        self._listener = Listener(str(path))
+        self.watch(self._listener._listener._socket.fileno(), self._accept)
+
+    def dispatch(self, message):
+        if type(message).__module__ != streams.__name__:
+            return super().dispatch(message)
+        slot = getattr(message, "slot", None)
+        self._test.send((message, slot and slot.read()))
+        return True
+
+    def _accept(self):
+        self._test = self._listener.accept()
+        self.watch(self._test.fileno(), self._relay)
+
+    def _relay(self):
+        message = self._test.recv()
+        is_for_desk = isinstance(message, streams.Sessions)
+        self.tell(SOCKET_ROLE if is_for_desk else streams.CAMERA_ROLE, message)
+
+
+class Mediad(Daemon):
+    """`tables` become `[media]`. With none, the file is left as it is."""
+
+    def __init__(self, root, env=(), **tables):
+        self.layout = Layout(root)
+        if tables:
+            replace_file(self.layout.config / "robotd.toml", to_toml({"media": tables}))
+        self._tap = None
+        super().__init__("mediad", root, module=__name__, env=env)
+
+    def close(self):
+        super().close()
+        if self._tap:
+            self._tap.close()
+
+    def connect(self):
+        return Wire(self.layout.socket(MEDIAD))
+
+    def call(self, method, /, **params):
+        with self.connect() as wire:
+            return wire.call(method, **params)
+
+    def wait_until(self, device, state):
+        def reached():
+            found = self.call("media.status")[device]
+            return found["state"] == state and found
+
+        return wait_for(reached, f"the {device} to be {state}")
+
+    def tell(self, message):
+        self._tap = self._tap or Client(os.fspath(_tap_socket(self.layout)))
+        self._tap.send(message)
+
+    def want(self, **wants):
+        self.tell(streams.Want(TAP, **wants))
+
+    def hear(self, *kinds):
+        """The next message of one of these kinds, and the bytes that its slot held."""
+        deadline = time.monotonic() + 60
+        while self._tap.poll(deadline - time.monotonic()):
+            message, data = self._tap.recv()
+            if isinstance(message, kinds):
+                return message, data
+        raise AssertionError(f"no {kinds} came")
+
+
+if __name__ == "__main__":
+    system = SYSTEMS[sys.argv[1]]
+    workers = (*system.workers[:2], Worker(TAP, "tests.support.media.TapActor"))
+    sys.exit(run_program(dataclasses.replace(system, workers=workers), sys.argv[2:]))
