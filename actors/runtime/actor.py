@@ -107,6 +107,7 @@ class Actor(BaseActor[S]):
     """Modules that it imports only once it runs. `--self-test` loads them too."""
 
     predecessor: Predecessor | None
+    _roster_version = 0
 
     def on_stop(self) -> None:
         """The service is stopping. Call `exit`, now or within the system's `stop_s`."""
@@ -132,6 +133,9 @@ class Actor(BaseActor[S]):
 
     @handles(Roster)
     def _on_roster(self, roster: Roster) -> None:
+        if roster.version <= self._roster_version:
+            return
+        self._roster_version = roster.version
         before = {(role, each.incarnation) for role, each in self.colleagues.items()}
         self.colleagues = {role: each for role, each in roster.workers.items() if role != self.role}
         after = {(role, each.incarnation) for role, each in self.colleagues.items()}
@@ -140,15 +144,18 @@ class Actor(BaseActor[S]):
                 self.audience = frozenset()
                 self.on_audience()
             self.on_peer_down(role)
+        for role, _ in after - before:
+            self.tell(role, roster)  # Else a message of ours could reach it before news of us does.
         for role, _ in sorted(after - before):
             if role == SOCKET_ROLE:
                 for follow, _hear in self._followed.values():
                     self.tell(SOCKET_ROLE, follow)
             self.on_peer_up(role)
+        self._on_ping(Ping())
 
     @handles(Ping)
     def _on_ping(self, _: Ping) -> None:
-        self.send(self._supervisor, Pong())
+        self.send(self._supervisor, Pong(self._roster_version))
 
     @handles(Stop)
     def _on_stop(self, _: Stop) -> None:

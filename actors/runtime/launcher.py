@@ -5,7 +5,6 @@ import gc
 import importlib
 import logging
 import os
-import pkgutil
 import shutil
 import signal
 import sys
@@ -18,7 +17,7 @@ from actors.runtime import lifecycle, unix_base
 from actors.runtime.sd_notify import Notifier
 from actors.runtime.storage import replace_file
 from actors.runtime.supervisor import Supervisor
-from actors.runtime.system import Launch, System
+from actors.runtime.system import Launch, System, resolve
 from protocols import stamp, table
 from protocols.documents import DocumentError
 from protocols.services import MAX_SOCKET_PATH_BYTES, Layout
@@ -71,7 +70,7 @@ def preload(system: System) -> None:
     """Import and build what the workers share, so that they share its memory and restart fast."""
     for name in (*(worker.actor for worker in system.workers), system.desk):
         if name:
-            pkgutil.resolve_name(name)
+            resolve(name)
     for method in table.METHODS.values():
         if method.service in (None, system.service):
             method.prepare()
@@ -80,9 +79,9 @@ def preload(system: System) -> None:
 def self_test(system: System) -> None:
     """Import all that the service would, touching no file or device. Raises if it is broken."""
     preload(system)
-    pkgutil.resolve_name(system.settings)
+    resolve(system.settings)
     for worker in system.workers:
-        for module in pkgutil.resolve_name(worker.actor).late_imports:
+        for module in resolve(worker.actor).late_imports:
             importlib.import_module(module)
 
 
@@ -99,7 +98,7 @@ def _identify(system: System) -> Identity:
 
 def _load_settings(system: System, layout: Layout) -> object:
     try:
-        return pkgutil.resolve_name(system.settings)(layout)
+        return resolve(system.settings)(layout)
     except DocumentError as error:
         raise _LaunchError(EXIT_MISCONFIGURED, str(error)) from None
 

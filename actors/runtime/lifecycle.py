@@ -44,6 +44,7 @@ class Ready(Message):
 class Roster(Message):
     """The workers that are ready, by role. Sent to each of them at every change."""
 
+    version: int
     workers: dict[str, Colleague]
 
 
@@ -52,7 +53,7 @@ class Ping(Message):
 
 
 class Pong(Message):
-    pass
+    roster_version: int
 
 
 class Remember(Message):

@@ -1,7 +1,6 @@
 """The one actor that creates actors. It holds no device or thread, as a fork would inherit it."""
 
 import contextlib
-import itertools
 import logging
 import os
 import signal
@@ -38,6 +37,7 @@ class _Child:
     address: ActorAddress
     pid: int | None = None
     colleague: lifecycle.Colleague | None = None
+    roster_version: int = 0
 
 
 def _kill(pid: int) -> None:
@@ -52,7 +52,7 @@ class Supervisor(BaseActor[object]):
         super().__init__()
         self.kill: Callable[[int], None] = _kill
         self._children: dict[str, _Child] = {}
-        self._incarnations = itertools.count()
+        self._roster_version = 0
         self._rehire: set[str] = set()
         self._stopping = False
         self._failure: str | None = None
@@ -88,17 +88,18 @@ class Supervisor(BaseActor[object]):
     @handles(lifecycle.Ready)
     def _on_ready(self, ready: lifecycle.Ready) -> None:
         if child := self._child_at(self.sender):
-            incarnation = next(self._incarnations)
-            child.colleague = lifecycle.Colleague(self.sender, incarnation, ready.methods)
+            child.colleague = lifecycle.Colleague(self.sender, self._roster_version, ready.methods)
             self._vigils[child.worker.role].ready(self.now())
             log.info("%s is ready, pid %s", child.worker.role, child.pid)
             self._send_roster()
-            self._beat()
 
     @handles(lifecycle.Pong)
-    def _on_pong(self, _: lifecycle.Pong) -> None:
+    def _on_pong(self, pong: lifecycle.Pong) -> None:
         if child := self._child_at(self.sender):
             self._vigils[child.worker.role].answered(self.now())
+            if child.roster_version != pong.roster_version:
+                child.roster_version = pong.roster_version
+                self._beat()
 
     @handles(lifecycle.Remember)
     def _on_remember(self, remember: lifecycle.Remember) -> None:
@@ -177,9 +178,16 @@ class Supervisor(BaseActor[object]):
 
     def _send_roster(self) -> None:
         self.colleagues = {r: c.colleague for r, c in self._children.items() if c.colleague}
+        self._roster_version += 1
         for role in self.colleagues:
-            self.tell(role, lifecycle.Roster(self.colleagues))
+            self.tell(role, lifecycle.Roster(self._roster_version, self.colleagues))
 
     def _beat(self) -> None:
-        ready = all(w.on_demand or role in self.colleagues for role, w in self._workers.items())
+        """A service is ready once its workers are, and each of them knows of the others."""
+        informed = [
+            r for r, c in self._children.items() if c.roster_version == self._roster_version
+        ]
+        ready = self._roster_version > 0 and all(
+            worker.on_demand or role in informed for role, worker in self._workers.items()
+        )
         self.send(self._launcher, lifecycle.Heartbeat(self.pid, ready))

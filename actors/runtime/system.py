@@ -1,11 +1,19 @@
 """How a service is described, as data. Classes are dotted strings, so a row imports nothing."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from protocols.services import Layout, Service
 
 SOCKET_ROLE = "socket"
+
+
+def resolve(dotted: str) -> Any:
+    """The class or function of this name. An error inside its module is raised as it is."""
+    module, _, name = dotted.rpartition(".")
+    return getattr(import_module(module), name)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import heapq
 import itertools
 import pickle
-import pkgutil
 from typing import Any
 
 from thespian import actors as thespian
@@ -13,7 +12,7 @@ from actors.runtime import lifecycle, unix_base
 from actors.runtime.actor import Actor, BaseActor
 from actors.runtime.message import Message
 from actors.runtime.supervisor import Supervisor
-from actors.runtime.system import Launch
+from actors.runtime.system import Launch, resolve
 
 
 class Recorder(Actor[Any]):
@@ -83,7 +82,7 @@ class VirtualSystem:
         heapq.heappush(self._queue, entry)
 
     def create(self, actor_class: str) -> ActorAddress:
-        return self._adopt(pkgutil.resolve_name(actor_class)())
+        return self._adopt(resolve(actor_class)())
 
     def _adopt(self, actor: BaseActor[Any]) -> ActorAddress:
         actor.pid, actor.clock = next(self._pids), lambda: self.now

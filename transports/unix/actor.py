@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import logging
 import os
-import pkgutil
 import socket
 import time
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from actors.runtime.desk import DESK_ROLE, Desk, ForDesk
 from actors.runtime.edge import EdgeActor
 from actors.runtime.handlers import handles
 from actors.runtime.message import Message
+from actors.runtime.system import resolve
 from protocols import rpc, session, table
 from protocols.access import DaemonSettings
 from protocols.errors import Code, RpcError
@@ -56,7 +56,7 @@ class SocketActor(EdgeActor[DaemonSettings]):
         listener = _listen(self.launch.socket(self._service))
         self.spawn(self._accept(listener))
         if system.desk:
-            self._desk = desk = pkgutil.resolve_name(system.desk)(self)
+            self._desk = desk = resolve(system.desk)(self)
             desk.on_start()
 
     def on_peer_up(self, role: str) -> None:
