@@ -71,7 +71,7 @@ class TakeStill(Message):
 
 
 class Still(Message):
-    """The first frame to be captured after the request."""
+    """The newest frame, which is never older than `STALE_S`."""
 
     ticket: int
     slot: Slot

@@ -29,7 +29,7 @@ class Playlist:
 
     def add(self, sound: Sound, now: float) -> bool:
         """False if it came too late, or too much is waiting."""
-        if now - sound.at > STALE_S or self._ends_at - now > STALE_S or self.sounds.full():
+        if now - sound.at > STALE_S or self._ends_at - now > STALE_S:
             return False
         samples = sound.samples[: len(sound.samples) & ~1]
         ends_at = max(now, self._ends_at) + len(samples) / 2 / SAMPLE_RATE
@@ -37,6 +37,9 @@ class Playlist:
             self._quiet_at = ends_at + QUIET_S
         if samples and self.is_playing(now):
             self._ends_at = ends_at
+            if self.sounds.full():  # The speaker has failed, and must still be asked for.
+                with contextlib.suppress(queue.Empty):
+                    self.sounds.get_nowait()
             self.sounds.put_nowait(Sound(samples, now))
         return True
 

@@ -56,7 +56,7 @@ def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it
     asked_us = time.time() * 1e6
     picture = patiently(lambda: mediad.call("media.get_frame"))
     assert is_upright(base64.b64decode(picture["data"]))
-    assert asked_us < picture["captured_at_unix_us"] < time.time() * 1e6
+    assert asked_us - 1e6 * streams.STALE_S < picture["captured_at_unix_us"] < time.time() * 1e6
 
     mediad.tell(TakeStill(TAP, 7, StillFormat.PNG))
     still, png = mediad.hear(Still, NoStill)

@@ -103,6 +103,13 @@ def test_a_burst_of_sound_never_queues_more_than_a_moment():
     assert playlist.add(Sound(LOUD + b"!", 6), 6)
 
 
+def test_a_speaker_that_has_long_been_failing_is_still_wanted():
+    playlist = Playlist()
+    assert all(playlist.add(Sound(LOUD, n), n) for n in range(200))
+    assert playlist.is_playing(199)
+    assert playlist.sounds.queue[-1].at == 199
+
+
 def test_silence_neither_opens_the_speaker_nor_keeps_it_open():
     playlist = Playlist()
     playlist.add(Sound(SILENT, 1), 1)

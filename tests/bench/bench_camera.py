@@ -1,0 +1,64 @@
+"""The camera worker in the simulator, at 640x480, with a tap in place of the web worker.
+
+Processor time is that of mediad's whole process tree, and includes drawing the picture. Stills are
+timed at mediad's socket: the first ever, one after the camera has closed again, then fifty more.
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+from actors.runtime.streams import VideoPacket
+from actors.sim.services import Duck, mediad
+from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
+from tests.support.media import Mediad
+from tests.support.simulation import Simulation
+
+WINDOW_S = 4
+
+
+def measure():
+    with tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as folder:
+        duck = Duck(1, 1, Path(folder), 0, 0)
+        mediad.provision(duck)
+        with Simulation(Path(folder)), Mediad(duck.layout.root) as daemon:
+            yield from _figures(daemon)
+
+
+def _figures(daemon):
+    tree = daemon.tree()
+
+    def load(work):
+        used_s, started, results = cpu_s(tree), time.monotonic(), []
+        while time.monotonic() < started + WINDOW_S:
+            results.append(work())
+        return 100 * (cpu_s(tree) - used_s) / (time.monotonic() - started), results
+
+    def still_ms():
+        started = time.monotonic()
+        daemon.call("media.get_frame")
+        return 1000 * (time.monotonic() - started)
+
+    idle, _ = load(lambda: time.sleep(1))
+    yield Figure("camera, nobody watching", idle, "% of a core", at_most=2)
+    yield Figure("first still ever, loading its libraries", still_ms(), "ms")
+    daemon.wait_until("camera", "idle")
+    yield Figure("still from a closed camera", still_ms(), "ms", at_most=50)
+    median = percentile([still_ms() for _ in range(50)], 50)
+    yield Figure("still from an open camera, median", median, "ms", at_most=50)
+
+    with daemon.connect() as wire:
+        wire.call("media.features")
+        used, _ = load(lambda: wire.event("media.seen"))
+    yield Figure("ball features at 10 Hz", used, "% of a core")
+
+    daemon.want(video=True)
+    used, ages = load(lambda: -daemon.hear(VideoPacket)[0].captured_at + time.monotonic())
+    yield Figure("H.264 video", used, "% of a core")
+    yield Figure("H.264 video, rate", len(ages) / WINDOW_S, "fps", at_least=29)
+    yield Figure("capture to packet, median", 1000 * percentile(ages, 50), "ms")
+    yield Figure("camera worker, streaming (PSS)", pss_mb([_worker(daemon, tree)]), "MB")
+
+
+def _worker(daemon, tree):
+    return next(process for process in tree if process.pid == daemon.pid("camera"))
