@@ -6,7 +6,6 @@ import socket
 import time
 from array import array
 
-import pytest
 from PIL import Image
 
 from actors.runtime.streams import Sound
