@@ -1,1 +1,70 @@
-"""`pad.input`."""
+"""`pad.input`: a read-only tap on the gamepad in charge, as the kernel reports it."""
+
+from typing import Literal
+
+from protocols.method import Event, Lane, Method, Via
+from protocols.services import PADD
+from protocols.shapes import Maybe, NoParams, Result
+
+
+class Axis(Result):
+    code: int
+    name: str
+    min: int
+    max: int
+    flat: int = 0
+    fuzz: int = 0
+    value: int = 0
+
+
+class Button(Result):
+    code: int
+    name: str
+    pressed: bool = False
+
+
+class Device(Result):
+    name: str
+    node: str
+    unique: Maybe[str] = None
+    bus: int
+    vendor: int
+    product: int
+    axes: tuple[Axis, ...]
+    buttons: tuple[Button, ...]
+
+
+class Input(Result):
+    """One evdev event."""
+
+    kind: int
+    code: int
+    value: int
+    name: str
+
+
+class Report(Result):
+    """`attached` has `device`, `detached` has `why`, and a `frame` has the rest."""
+
+    report: Literal["attached", "frame", "detached"]
+    device: Maybe[Device] = None
+    why: Maybe[str] = None
+    seq: Maybe[int] = None
+    at_us: Maybe[int] = None
+    """Since the epoch."""
+    since_us: Maybe[int] = None
+    events: Maybe[tuple[Input, ...]] = None
+    after_drop: Maybe[bool] = None
+    """The kernel lost events before this frame, which therefore holds every control's state."""
+
+
+class Tapped(Result):
+    accepted: bool
+    reason: Maybe[str] = None
+
+
+# fmt: off
+REPORT = Event("pad.report", Report, "A pad came, went, or was touched.")
+INPUT = Method("pad.input", NoParams, Tapped, "Stream `pad.report`. Accepted even with no pad.",
+               service=PADD, via=Via.NETWORK, lane=Lane.STREAM, streams=REPORT)
+# fmt: on

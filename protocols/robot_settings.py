@@ -12,6 +12,11 @@ Fraction = Annotated[float, Field(gt=0, le=1)]
 Gain = Annotated[int, Field(ge=1, le=16383)]
 Millis = Annotated[int, Field(ge=1, le=60_000)]
 GravityZ = Annotated[float, Field(ge=-1, le=1)]
+Elsewhere = Annotated[Any, Field(exclude=True, repr=False)]
+"""Another daemon's table. A mistake in it must not keep the robot from standing."""
+UNUSED = "has no effect"
+Unused = Annotated[Any, Field(exclude=True, repr=False, description=UNUSED)]
+"""A setting of upstream's daemons with no counterpart here. An owner's file must still load."""
 
 
 class BusSettings(Section):
@@ -61,6 +66,10 @@ class PolicySettings(Section):
     kick_duration: Positive | None = None
     roulade_duration: Positive | None = None
     ground_pick_period: Positive | None = None
+    ground_pick_action_scale: Unused = None
+    ground_pick_gain_ratio: Unused = None
+    roulade_action_scale: Unused = None
+    roulade_gain_ratio: Unused = None
 
 
 class SafetySettings(Section):
@@ -87,6 +96,14 @@ class SafetySettings(Section):
     limp_fall_pose_gain: Gain = 160
 
 
+class GuardSettings(Section):
+    mode: Literal["auto", "required", "off"] = "auto"
+    """`auto` guards from the moment that tofd has found a sensor."""
+    stop_mm: Annotated[int, Field(ge=150, le=2000)] = 400
+    """Ahead of the trunk's centre."""
+    stale_ms: Annotated[int, Field(ge=100, le=10_000)] = 500
+
+
 class SoundSettings(Section):
     player: tuple[str, ...] = ("aplay", "--quiet")
     """The command that plays a WAV file from its standard input. Empty keeps the robot silent."""
@@ -104,6 +121,31 @@ class RobotSettings(DaemonSettings):
     update_gate: GateSettings = GateSettings()
     policy: PolicySettings = PolicySettings()
     safety: SafetySettings = SafetySettings()
+    depth_guard: GuardSettings = GuardSettings()
     sound: SoundSettings = SoundSettings()
-    media: Annotated[Any, Field(exclude=True, repr=False)] = None
-    """mediad's table. A mistake in it must not keep the robot from standing."""
+    media: Elsewhere = None
+    pad: Elsewhere = None
+    pad_drive: Elsewhere = None
+    pad_head: Elsewhere = None
+    pad_body: Elsewhere = None
+    pad_axes: Elsewhere = None
+    audio: Unused = None
+    board: Unused = None
+    chorale: Unused = None
+    duck_detector: Unused = None
+    head_imu: Unused = None
+    pad_imu_head_control: Unused = None
+    pad_roller: Unused = None
+    pickup: Unused = None
+    theremin: Unused = None
+
+
+def unused_keys(section: Section) -> list[str]:
+    """The dotted names of what the owner has set to no effect."""
+    keys = []
+    for name, value in section:
+        if isinstance(value, Section):
+            keys += [f"{name}.{key}" for key in unused_keys(value)]
+        elif type(section).model_fields[name].description == UNUSED and value not in (None, {}):
+            keys.append(name)
+    return keys

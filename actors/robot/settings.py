@@ -1,9 +1,17 @@
 """Where robotd's settings come from."""
 
+import logging
+
 from actors.runtime.storage import read_settings
-from protocols.robot_settings import RobotSettings
+from protocols.robot_settings import RobotSettings, unused_keys
 from protocols.services import Layout
+
+log = logging.getLogger(__name__)
 
 
 def load(layout: Layout) -> RobotSettings:
-    return read_settings(RobotSettings, layout.config / "robotd.toml")
+    path = layout.config / "robotd.toml"
+    settings = read_settings(RobotSettings, path)
+    if unused := unused_keys(settings):
+        log.warning("%s: these settings have no effect here: %s", path, ", ".join(unused))
+    return settings

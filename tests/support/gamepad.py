@@ -1,0 +1,30 @@
+import socket
+
+from actors.sim.gamepad import FULL_STICK, plug_socket
+
+FORWARD = -FULL_STICK
+
+
+class Gamepad:
+    """A pad plugged into a padd with the simulator's backend. `held` is how it arrives."""
+
+    def __init__(self, layout, **held):
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.connect(str(plug_socket(layout)))
+        self.set(**{"ABS_X": 0, **held})
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.unplug()
+
+    def set(self, **events):
+        self._socket.sendall(" ".join(f"{k}={v}" for k, v in events.items()).encode() + b"\n")
+
+    def tap(self, button):
+        self.set(**{button: 1})
+        self.set(**{button: 0})
+
+    def unplug(self):
+        self._socket.close()
