@@ -34,7 +34,7 @@ class CameraTrack(MediaStreamTrack):
         self.reel.put(packet)
         self._arrived.set()
 
-    async def recv(self) -> "av.Packet[av.VideoStream]":
+    async def recv(self) -> "av.Packet[av.stream.Stream]":
         while self.readyState == "live":
             self._arrived.clear()
             now = time.monotonic()
@@ -43,7 +43,7 @@ class CameraTrack(MediaStreamTrack):
                 self._tell(streams.WantKeyframe())
             if taken:
                 source, data = taken
-                packet: av.Packet[av.VideoStream] = av.Packet(data)
+                packet = av.Packet(data)
                 packet.pts = round((source.captured_at - self._started_at) * VIDEO_CLOCK_RATE)
                 packet.time_base = VIDEO_TIME_BASE
                 return packet

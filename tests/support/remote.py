@@ -1,0 +1,240 @@
+"""A simulated duck with its network side, and WebSocket clients that share no code with it."""
+
+import asyncio
+import contextlib
+import functools
+import http.client
+import itertools
+import json
+import math
+import tempfile
+import time
+from pathlib import Path
+
+import aiohttp
+
+from protocols.services import CONFIGD, MEDIAD, ROBOTD
+from tests.support.simulation import Simulation
+from tests.support.waiting import wait_for
+from tests.support.wire import CallError, ask
+
+PATIENCE_S = 60
+_token_numbers = itertools.count()
+
+
+def in_a_loop(test):
+    @functools.wraps(test)
+    def run(*arguments, **named):
+        return asyncio.run(test(*arguments, **named))
+
+    return run
+
+
+async def until(condition, what="the condition"):
+    """`wait_for`, leaving the loop free to answer pings."""
+    return await asyncio.to_thread(wait_for, condition, what)
+
+
+class RemoteDuck(Simulation):
+    """`web` overrides `[media.web]`."""
+
+    def __init__(self, root, web=(), **options):
+        settings = {"robotd.toml": {"media": {"web": dict(web)}}} if web else None
+        super().__init__(
+            root, services=("robotd", "configd", "mediad"), settings=settings, **options
+        )
+
+    @classmethod
+    @contextlib.contextmanager
+    def running(cls, **options):
+        with (
+            tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as root,
+            cls(Path(root), **options) as duck,
+        ):
+            duck.wait_for_ports()
+            yield duck
+
+    def wait_for_ports(self):
+        def listening():
+            status = self.media_status() or {}
+            return status.get("port") and status.get("signalling_port") and status
+
+        status = wait_for(listening, "mediad's ports")
+        self.port, self.signalling_port = status["port"], status["signalling_port"]
+
+    def media_status(self):
+        return ask(self.socket(MEDIAD), "media.status")
+
+    def call(self, method, service=ROBOTD, /, **params):
+        with self.connect(service) as wire:
+            return wire.call(method, **params)
+
+    def state(self):
+        with self.connect() as robotd:
+            robotd.call("robot.subscribe")
+            return robotd.event("robot.state")
+
+    def is_walking(self):
+        return any(self.state()["move"]["applied"])
+
+    def distance_from(self, start):
+        return math.dist(self.truth()["position"][:2], start["position"][:2])
+
+    def create_token(self, kind):
+        return self.call("token.create", CONFIGD, kind=kind, name=f"t{next(_token_numbers)}")
+
+    def token(self, kind):
+        """The secret of a new token, once mediad knows it."""
+        secret = self.create_token(kind)["token"]
+        wait_for(lambda: self.get("/session", secret).status == 200, "the token to work")
+        return secret
+
+    def revoke(self, secret):
+        name = json.loads(self.get("/session", secret).body)["name"]
+        self.call("token.revoke", CONFIGD, name=name)
+
+    def set_consent(self, granted, token):
+        def heard():
+            return json.loads(self.get("/session", token).body)["consent"] == granted
+
+        self.call("consent.set", CONFIGD, granted=granted)
+        wait_for(heard, "mediad to hear of the consent")
+
+    def wait_until_alone(self):
+        wait_for(lambda: self.media_status()["peers"] == 0, "every peer to leave")
+
+    def get(self, path, token=None, *, port=None, headers=(), method="GET"):
+        connection = http.client.HTTPConnection("127.0.0.1", port or self.port, timeout=PATIENCE_S)
+        bearer = {} if token is None else {"Authorization": f"Bearer {token}"}
+        with contextlib.closing(connection):
+            connection.request(method, path, headers={**bearer, **dict(headers)})
+            response = connection.getresponse()
+            response.body = b"" if response.status == 101 else response.read()
+            return response
+
+
+class Rpc:
+    """JSON-RPC over anything that has `send_text` and feeds `hear`."""
+
+    def __init__(self, send_text):
+        self.send_text, self.heard = send_text, []
+        self._ids, self._answers = itertools.count(), {}
+
+    def hear(self, text):
+        message = json.loads(text)
+        if answer := self._answers.pop(message.get("id"), None):
+            answer.set_result(message)
+        else:
+            self.heard.append(message)
+
+    def events(self, method):
+        return [each["params"] for each in self.heard if each.get("method") == method]
+
+    def complaints(self):
+        return [each["error"] for each in self.heard if "error" in each]
+
+    async def notify(self, method, /, **params):
+        await self.send_text(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}))
+
+    async def call(self, method, /, **params):
+        request = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+        answer = self._answers[request["id"]] = asyncio.get_running_loop().create_future()
+        await self.send_text(json.dumps(request))
+        message = await asyncio.wait_for(answer, PATIENCE_S)
+        if "error" in message:
+            raise CallError(message["error"])
+        return message["result"]
+
+    async def code(self, method, /, **params):
+        """The error's code, or None for a success."""
+        try:
+            await self.call(method, **params)
+        except CallError as error:
+            return error.code
+        return None
+
+
+@contextlib.asynccontextmanager
+async def background(work):
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        with contextlib.suppress(asyncio.CancelledError, ConnectionError):
+            await task
+
+
+def repeating(act):
+    """Twenty times a second, for as long as the block lasts."""
+
+    async def repeat():
+        while True:
+            await act()
+            await asyncio.sleep(0.05)
+
+    return background(repeat())
+
+
+@contextlib.asynccontextmanager
+async def websocket(port, path, token):
+    url, query = f"ws://127.0.0.1:{port}{path}", {"token": token} if token else {}
+    async with aiohttp.ClientSession() as http, http.ws_connect(url, params=query) as socket:
+        yield socket
+
+
+async def read_until_closed(socket, hear):
+    """Returns the close code."""
+    while (message := await socket.receive()).type is aiohttp.WSMsgType.TEXT:
+        hear(message.data)
+    return message.data if message.type is aiohttp.WSMsgType.CLOSE else None
+
+
+@contextlib.asynccontextmanager
+async def agent(port, token):
+    """An Rpc on `/agent`. Its `closed` gives the close code."""
+    async with websocket(port, "/agent", token) as socket:
+        rpc = Rpc(socket.send_str)
+        async with background(read_until_closed(socket, rpc.hear)) as reading:
+            rpc.socket, rpc.closed = socket, lambda: asyncio.wait_for(reading, PATIENCE_S)
+            yield rpc
+
+
+class BadLink:
+    """A TCP relay that delays what it carries, or holds all of it back while it is cut."""
+
+    def __init__(self, port):
+        self._target, self.delay_s = port, 0
+        self._whole, self._tasks = asyncio.Event(), []
+        self.heal, self.cut = self._whole.set, self._whole.clear
+        self.heal()
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
+        self.port = self._server.sockets[0].getsockname()[1]
+        return self
+
+    async def __aexit__(self, *_):
+        self._server.close()
+        for task in self._tasks:
+            task.cancel()
+
+    async def _relay(self, near_reader, near_writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
+        for reader, writer in ((near_reader, far_writer), (far_reader, near_writer)):
+            wire = asyncio.Queue()
+            work = (self._take(reader, wire), self._give(wire, writer))
+            self._tasks += map(asyncio.create_task, work)
+
+    async def _take(self, reader, wire):
+        with contextlib.suppress(ConnectionError):
+            while data := await reader.read(65536):
+                wire.put_nowait((time.monotonic() + self.delay_s, data))
+        wire.put_nowait(None)
+
+    async def _give(self, wire, writer):
+        with contextlib.closing(writer):
+            while parcel := await wire.get():
+                await asyncio.sleep(parcel[0] - time.monotonic())
+                await self._whole.wait()
+                writer.write(parcel[1])

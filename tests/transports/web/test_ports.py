@@ -1,0 +1,71 @@
+"""mediad alone: with no configd, a request that gets through is answered 503."""
+
+import http.client
+import socket
+import ssl
+import subprocess
+
+import pytest
+
+from actors.runtime.storage import replace_file
+from actors.sensors.camera.settings import load
+from actors.sim.stock import to_toml
+from protocols.documents import DocumentError
+from protocols.services import MEDIAD, Layout
+from tests.support.daemon import Daemon
+from tests.support.waiting import require_program, wait_for
+from tests.support.wire import ask
+
+
+def configure(root, **web):
+    tables = {"media": {"web": {"bind": "127.0.0.1", "port": 0, "signalling_port": 0, **web}}}
+    replace_file(Layout(root).config / "robotd.toml", to_toml(tables))
+
+
+def port(root, key):
+    return (ask(Layout(root).socket(MEDIAD), "media.status") or {}).get(key)
+
+
+def test_a_busy_port_is_named_and_taken_once_it_is_free(root):
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        busy = squatter.getsockname()[1]
+        configure(root, port=busy)
+        with Daemon("mediad", root) as mediad:
+            wait_for(lambda: f"port {busy}: Address already in use" in mediad.log)
+            wait_for(lambda: port(root, "signalling_port"))
+            assert port(root, "port") is None
+            squatter.close()
+            wait_for(lambda: port(root, "port") == busy)
+
+
+def test_with_tls_both_ports_speak_it_and_neither_opens_without_the_files(root):
+    configure(root, tls_certificate="/cert.pem", tls_key="/key.pem", anonymous_viewing=True)
+    with Daemon("mediad", root) as mediad:
+        wait_for(lambda: "cannot load the TLS files: No such file" in mediad.log)
+        assert port(root, "port") is None
+        request = (
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=duck "
+            "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+        )
+        subprocess.run([require_program("openssl"), *request.split()], cwd=root, check=True)
+        trust = ssl.create_default_context(cafile=root / "cert.pem")
+        for key in ("port", "signalling_port"):
+            number = wait_for(lambda key=key: port(root, key))
+            connection = http.client.HTTPSConnection("127.0.0.1", number, context=trust)
+            connection.request("GET", "/")
+            assert connection.getresponse().status == 503
+
+
+@pytest.mark.parametrize(
+    ("web", "cause"),
+    [
+        ({"tls_key": "/key.pem"}, "both tls_certificate and tls_key"),
+        ({"port": 9000, "signalling_port": 9000}, "must differ"),
+        ({"allowed_origins": ["*"]}, "allowed_origins"),
+        ({"indicator_led": "../../power"}, "indicator_led"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(root, web, cause):
+    configure(root, **web)
+    with pytest.raises(DocumentError, match=cause):
+        load(Layout(root))
