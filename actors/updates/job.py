@@ -1,11 +1,11 @@
 """A process for one run of the engine. It may block, and its memory goes when it does."""
 
 import os
-import pkgutil
 from typing import TYPE_CHECKING
 
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
+from actors.runtime.system import resolve
 from actors.updates.orders import (
     UPDATES_ROLE,
     Dismissed,
@@ -35,11 +35,7 @@ class JobActor(Actor[Loaded]):
     late_imports = ("updater.engine", "updater.systemd")
 
     def on_start(self) -> None:
-        self._order: Order | None = None
         self._done = False
-
-    def on_peer_up(self, role: str) -> None:
-        self._work_if_able()
 
     def on_peer_down(self, role: str) -> None:
         if role == UPDATES_ROLE and self._done:
@@ -53,13 +49,7 @@ class JobActor(Actor[Loaded]):
     @handles(Scheduled)
     @handles(Recover)
     def _on_order(self, order: Order) -> None:
-        self._order, self._ordered_by = order, self.sender
-        self._work_if_able()
-
-    def _work_if_able(self) -> None:
-        # An order can overtake the roster, and without that there is nobody to report to.
-        order, updates = self._order, self.colleagues.get(UPDATES_ROLE)
-        if self._done or order is None or updates is None or updates.address != self._ordered_by:
+        if self._done:  # From a successor of the actor that hired it, which will hire another.
             return
         engine = self._engine(order.component)
         # The kernel derives I/O priority from this too. Hooks and self-tests inherit both.
@@ -77,7 +67,7 @@ class JobActor(Actor[Loaded]):
         settings, layout = self.settings.file, self.launch.layout
         around = Surroundings(
             robot=RobotSocket(layout.resolve(settings.robot_socket)),
-            services=pkgutil.resolve_name(settings.service_manager)(layout),
+            services=resolve(settings.service_manager)(layout),
             on_progress=lambda progress: self.tell(UPDATES_ROLE, Progressed(progress)),
             token=os.environ.get("GITHUB_TOKEN", "").strip() or None,
         )
