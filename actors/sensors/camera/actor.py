@@ -3,7 +3,6 @@
 import itertools
 import logging
 import os
-import pkgutil
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +10,7 @@ from actors.runtime import streams
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
 from actors.runtime.message import Message
-from actors.runtime.system import SOCKET_ROLE
+from actors.runtime.system import SOCKET_ROLE, resolve
 from actors.sensors.camera import lens, placing, sound
 from actors.sensors.camera.devices import Audio
 from actors.sensors.camera.keeper import Duty, Inbox, Keeper
@@ -95,7 +94,7 @@ class CameraActor(Actor[MediaSettings]):
 
     def _audio(self) -> Audio:
         settings = self.settings.audio
-        audio: Audio = pkgutil.resolve_name(settings.backend)(self.launch.layout, settings)
+        audio: Audio = resolve(settings.backend)(self.launch.layout, settings)
         return audio
 
     def _read_inbox(self) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import pkgutil
 import threading
 import time
 from collections import defaultdict
@@ -14,7 +13,7 @@ import numpy as np
 from actors.runtime.frame_ring import FrameRing, ring_path
 from actors.runtime.message import Message
 from actors.runtime.streams import STALE_S, Still, StillFormat, VideoPacket
-from actors.runtime.system import Launch
+from actors.runtime.system import Launch, resolve
 from actors.sensors.camera import lens
 from actors.sensors.camera.ball import BallFinder
 from actors.sensors.camera.devices import Camera, Exposure
@@ -54,7 +53,7 @@ class Darkroom:
         self._failure: Exception | None = None
         self._closing = False
         with contextlib.ExitStack() as stack:
-            self._camera: Camera = pkgutil.resolve_name(camera.backend)(launch.layout, camera)
+            self._camera: Camera = resolve(camera.backend)(launch.layout, camera)
             stack.callback(self._camera.close)
             picture_bytes = 3 * camera.width * camera.height
             self._stills = FrameRing(ring_path(launch, "stills"), 4 * picture_bytes)

@@ -178,3 +178,19 @@ def test_sound_crosses_real_alsa_both_ways_and_the_devices_close_after(root):
     )
     command, env = [sys.executable, "-c", script], {**os.environ, **env}
     assert subprocess.check_output(command, cwd=PROJECT, env=env) == tone * 2
+
+
+@pytest.mark.sweep
+def test_a_driver_that_never_returns_costs_only_the_camera_worker(root):
+    os.mkfifo(device := root / "video0")
+    camera = {"backend": "tests.support.cameras.Pipe", "device": str(device), **SIZE}
+    with Mediad(root, camera=camera) as mediad, mediad.connect() as wire:
+        wire.call("media.features")
+        first = mediad.pid("camera")
+        with pytest.raises(CallError, match="no frame in 3 s"):
+            mediad.call("media.get_frame")
+        device.unlink()
+        with plugged_in(device):
+            assert wire.call("media.status")["camera"]["state"] != "open"
+            wait_for(lambda: mediad.pid("camera") != first, "a new worker")
+            assert wire.event("media.seen")["ball"] is None
