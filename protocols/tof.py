@@ -1,1 +1,55 @@
-"""`tof.stream`."""
+"""`tof.stream`: the head's depth matrix, as the sensor sees it."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from protocols.method import Event, Lane, Method, Via
+from protocols.services import TOFD
+from protocols.shapes import Maybe, NoParams, Result
+
+SIDE = 8
+ZONES = SIDE * SIDE
+HZ = 15
+FIELD_DEG = 45.0
+RANGE_MM = 4000
+
+VALID = 5
+VALID_STATUSES = frozenset({VALID, 9})
+EMPTY = 255
+"""Nothing is in range. Any status but this and the valid ones is a failed measurement."""
+
+Zones = Annotated[tuple[int, ...], Field(min_length=ZONES, max_length=ZONES)]
+
+
+class DepthFrame(Result):
+    """Zones run row by row from the top left."""
+
+    seq: int
+    at_us: int
+    """Since tofd started."""
+    t_ns: int
+    """On the monotonic clock, as in `robot.state`."""
+    rows: int = SIDE
+    cols: int = SIDE
+    distance_mm: Zones
+    status: Zones
+
+
+class Streaming(Result):
+    """`sensor` with `unavailable` means one that is fitted, but is starting or has failed."""
+
+    accepted: bool
+    sensor: Maybe[str] = None
+    unavailable: Maybe[str] = None
+    rows: int = SIDE
+    cols: int = SIDE
+    hz: int = HZ
+
+
+# fmt: off
+FRAME = Event("tof.frame", DepthFrame, "One measurement of every zone.", perishable=True)
+STREAM = Method("tof.stream", NoParams, Streaming,
+                "Stream `tof.frame`. Accepted even with no sensor.",
+                service=TOFD, via=Via.NETWORK, lane=Lane.STREAM, streams=FRAME)
+# fmt: on

@@ -11,7 +11,7 @@ from actors.robot.controller import Controller, Ending, Memento
 from actors.robot.hardware import Condition, Hardware
 from actors.robot.metronome import Metronome
 from actors.robot.policy.command import MODEL_API
-from actors.robot.reports import HaltChanged, slow_report, tick_report
+from actors.robot.reports import Cleared, HaltChanged, slow_report, tick_report
 from actors.runtime.actor import Actor
 from actors.runtime.calls import Call, Caller, Hangup
 from actors.runtime.handlers import handles, serves
@@ -102,8 +102,13 @@ class ControlActor(Actor[RobotSettings]):
         if controller.condition is not self._reported:
             self._reported = controller.condition
             self.tell(SOCKET_ROLE, slow_report(controller))
-        if state.STATE.name in self.audience or ticks % _UNWATCHED_REPORT_TICKS == 0:
+        watched = state.STATE.name in self.audience or controller.is_guarded(now)
+        if watched or ticks % _UNWATCHED_REPORT_TICKS == 0:
             self.tell(SOCKET_ROLE, tick_report(controller, self._metronome, now))
+
+    @handles(Cleared)
+    def _on_cleared(self, cleared: Cleared) -> None:
+        self.controller.clearance = cleared.clearance
 
     def _on_power_off(self, outcome: object) -> None:
         if isinstance(outcome, RpcError):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from actors.body.odometry import Odometer
 from actors.robot.authority import Authority, Part
+from actors.robot.depth_guard import UNGUARDED
 from actors.robot.gauges import BatteryGauge, Heat, Thermostat
 from actors.robot.hardware import Condition, Drive, Sample
 from actors.robot.posture import Posture, Stage
@@ -66,8 +68,8 @@ class Controller:
         self.condition = Condition()
         self.sample: Sample | None = None
         self.limits: set[Limit] = set()
-        self.blocked_ahead = False
-        """Set by the depth guard. It binds network and flock drivers."""
+        self.clearance = UNGUARDED
+        """The depth guard's last word."""
         self.ending: Ending | None = None
         self._ended: Ending | None = None
         self._ending_since = 0.0
@@ -86,6 +88,12 @@ class Controller:
         balancing = posture.stage is Stage.POLICY
         mode = posture.performer.mode
         return Memento(balancing, posture.seated, mode, odometer.position, odometer.yaw)
+
+    def is_guarded(self, now: float) -> bool:
+        """Whether a network or flock driver has the legs of a robot with a depth sensor."""
+        holder = self.authority.holder(Part.LEGS, now)
+        remote = holder is not None and Rank.APP.outranks(holder.peer.rank)
+        return remote and self.clearance != UNGUARDED
 
     def inherit(self, memento: Memento, balance_until: float) -> None:
         """Carry on from a predecessor, and balance if the bus is up by `balance_until`."""
@@ -185,11 +193,10 @@ class Controller:
     def _steer(self, now: float) -> set[Limit]:
         posture, heat = self.posture, self.thermostat.level
         walking = posture.stage is Stage.POLICY and not (posture.seated or posture.in_motion)
-        holder = self.authority.holder(Part.LEGS, now)
         return self.steering.advance(
             now,
-            holder,
+            self.authority.holder(Part.LEGS, now),
             frozen=not walking or heat is Heat.SIT or bool(self.limits - {Limit.THERMAL}),
             hot=heat is Heat.SLOW,
-            blocked=self.blocked_ahead and bool(holder and Rank.APP.outranks(holder.peer.rank)),
+            max_vx=self.clearance.at(now) if self.is_guarded(now) else math.inf,
         )

@@ -1,17 +1,18 @@
-"""robotd's answers that do not depend on the control actor: health, state and sound."""
+"""robotd's answers that do not depend on the control actor: health, state, sound and depth."""
 
 from actors.robot import board, halt_latch
 from actors.robot.authority import RefusedError
+from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import Evidence, assess
 from actors.robot.logbook import Logbook
-from actors.robot.reports import HaltChanged, SlowReport, TickReport
+from actors.robot.reports import Cleared, HaltChanged, SlowReport, TickReport
 from actors.robot.speaker import Speaker
 from actors.robot.telemetry import state_of
 from actors.runtime.calls import Call
 from actors.runtime.desk import Desk
 from actors.runtime.handlers import handles, serves
 from actors.runtime.message import Message
-from protocols import robot, state
+from protocols import robot, state, tof
 from protocols.errors import RpcError
 from protocols.health import Health
 from protocols.robot_settings import RobotSettings
@@ -35,9 +36,13 @@ class RobotDesk(Desk[RobotSettings]):
         self._probing = False
         self._logbook = Logbook(self.settings.control.hz)
         self._speaker = Speaker(self.settings.sound)
+        self._guard = DepthGuard(self.settings.depth_guard)
         self.after(PROBE_S, _ProbeDue())
+        if self.settings.depth_guard.mode != "off":
+            self.follow(tof.STREAM, NoParams(), self._on_depth)
 
     def on_peer_up(self, role: str) -> None:
+        self._send_clearance()
         self._probe()
 
     def on_peer_down(self, role: str) -> None:
@@ -59,13 +64,25 @@ class RobotDesk(Desk[RobotSettings]):
         self._probing = False
         self._probe_failure = f"commands get no answer: {outcome}" if failed else None
 
+    def _on_depth(self, news: tof.Streaming | tof.DepthFrame | RpcError) -> None:
+        self._guard.hear(news)
+        self._send_clearance()
+
+    def _send_clearance(self) -> None:
+        if self._guard.armed:
+            self.tell("control", Cleared(self._guard.clearance))
+
     @handles(SlowReport)
     def _on_slow_report(self, report: SlowReport) -> None:
         self._slow = report
+        if report.guard_armed:
+            self._guard.arm()
 
     @handles(TickReport)
     def _on_tick_report(self, tick: TickReport) -> None:
         self._tick = tick
+        if tick.sample:
+            self._guard.track(tick.sample, tick.position[2], tick.at)
         self._logbook.record(tick, self._slow.condition.faults if self._slow else ())
         self._speaker.tend(self.now())
         if self.host.is_due(state.STATE.name):
@@ -86,6 +103,7 @@ class RobotDesk(Desk[RobotSettings]):
             "cpu_temp_c": board.cpu_temp_c(self.launch.layout),
             "cpu_throttle": board.cpu_throttle(self.launch.layout),
             "faults": self._logbook.faults or None,
+            "depth_guard": self._guard.status(self.now()),
         }
         return assess(evidence, self.settings).model_copy(update=extras)
 

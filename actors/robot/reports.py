@@ -3,6 +3,7 @@
 from actors.body.joints import Angles
 from actors.robot.authority import Part
 from actors.robot.controller import Controller
+from actors.robot.depth_guard import UNGUARDED, Clearance
 from actors.robot.hardware import Condition, Sample
 from actors.robot.intents import why_no_policy
 from actors.robot.metronome import Metronome
@@ -47,10 +48,18 @@ class SlowReport(Message):
     """The release's fault."""
     policy_unavailable: str | None
     policy_fallbacks: tuple[str, ...]
+    guard_armed: bool
+    """So that a desk that has restarted knows of the sensor, even if tofd is down."""
 
 
 class HaltChanged(Message):
     halted_by: Peer | None
+
+
+class Cleared(Message):
+    """The one message that goes the other way."""
+
+    clearance: Clearance
 
 
 def tick_report(controller: Controller, metronome: Metronome, now: float) -> TickReport:
@@ -92,4 +101,5 @@ def slow_report(controller: Controller) -> SlowReport:
         policy_problem=repertoire.problem,
         policy_unavailable=why_no_policy(controller),
         policy_fallbacks=repertoire.fallbacks,
+        guard_armed=controller.clearance != UNGUARDED,
     )

@@ -70,15 +70,16 @@ class Steering:
         return _clip(head, self._head_low, self._head_high)
 
     def advance(
-        self, now: float, holder: Caller | None, *, frozen: bool, hot: bool, blocked: bool
+        self, now: float, holder: Caller | None, *, frozen: bool, hot: bool, max_vx: float
     ) -> set[Limit]:
         """Update `command`, and return the limits that cut into what was asked.
 
-        `frozen` forbids any twist, `hot` halves the top speed and `blocked` forbids going forward.
+        `frozen` forbids any twist, `hot` halves the top speed and `max_vx` is the depth guard's.
         """
         twist, limits = self._twist(now, holder, frozen=frozen, hot=hot)
-        if blocked and max(twist[0], self.requested[0]) > 0 and Limit.DEADMAN not in limits:
-            twist = (0.0, twist[1], twist[2])
+        wanted_vx = max(twist[0], min(self.requested[0], self._twist_high[0]))
+        if wanted_vx > max_vx and Limit.DEADMAN not in limits:
+            twist = (min(twist[0], max_vx), twist[1], twist[2])
             limits.add(Limit.DEPTH)
         head, pose = self.reachable(self.head), _clip(self.pose, POSE_LOW, POSE_HIGH)
         if head != self.head or pose != self.pose:

@@ -3,12 +3,12 @@
 import asyncio
 import itertools
 import logging
-import pkgutil
 import time
 
 from actors.runtime.calls import Call
 from actors.runtime.edge import EdgeActor
 from actors.runtime.handlers import serves
+from actors.runtime.system import resolve
 from protocols import pad_input
 from protocols.errors import RpcError
 from protocols.pad_input import Report
@@ -40,7 +40,7 @@ class GamepadActor(EdgeActor[GamepadSettings]):
         self._tapped: Pad | None = None
         self._frame_numbers = itertools.count()
         self._last_frame_us: int | None = None
-        backend = pkgutil.resolve_name(self.settings.input.backend)
+        backend = resolve(self.settings.input.backend)
         self.spawn(self._watch_for_pads(backend(self.settings.input, self.launch.layout)))
         self.spawn(self._repeat_intents())
 

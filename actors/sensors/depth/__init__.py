@@ -1,0 +1,1 @@
+"""tofd: the head's depth sensor."""

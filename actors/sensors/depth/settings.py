@@ -1,0 +1,30 @@
+"""`etc/robot/tofd.toml`, which a robot does not need."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from actors.runtime.backends import require_backend
+from actors.runtime.storage import read_settings
+from protocols.access import DaemonSettings
+from protocols.services import Layout
+from protocols.shapes import Section
+
+
+class SensorSettings(Section):
+    backend: str = "actors.sensors.depth.vl53.Vl53"
+    buses: tuple[str, ...] = ("/dev/i2c-pihat", "/dev/i2c-3")
+    addresses: tuple[Annotated[int, Field(ge=0x08, le=0x77)], ...] = (0x29, 0x52)
+    firmware_folder: str = "/etc/robot/firmware"
+    """This and the buses are found under the root, so a simulation opens no real one."""
+
+
+class DepthSettings(DaemonSettings):
+    sensor: SensorSettings = SensorSettings()
+
+
+def load(layout: Layout) -> DepthSettings:
+    path = layout.config / "tofd.toml"
+    settings = read_settings(DepthSettings, path)
+    require_backend(settings.sensor.backend, f"{path}: sensor.backend")
+    return settings

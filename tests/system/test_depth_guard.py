@@ -1,0 +1,64 @@
+"""The real tofd and robotd, on a simulated duck that faces a wall."""
+
+import os
+import signal
+
+from actors.sim.depth import switch
+from actors.sim.model import ARENA_HALF_WIDTH
+from protocols.services import TOFD
+from tests.support.simulation import Simulation
+from tests.support.waiting import wait_for
+from tests.support.wire import ask
+
+
+def guard(sim):
+    return ask(sim.socket(), "robot.health")["depth_guard"]
+
+
+def move_under(sim, driver, **twist):
+    with sim.connect() as watcher:
+        sim.drive(driver, 0.3, **twist)
+        watcher.call("robot.subscribe")
+        return watcher.event("robot.state")["move"]
+
+
+def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root):
+    with Simulation(root, services=("robotd", "tofd")) as sim, sim.connect() as driver:
+        driver.call("peer.declare", rank="network", name="far away")
+        sim.world("placeDuck", x=ARENA_HALF_WIDTH - 0.6, y=0.0)
+        sim.wait_until_released()
+        wait_for(lambda: guard(sim) == "clear", "the guard to arm")
+
+        def stopped():
+            sim.drive(driver, 0.3, vx=0.12)
+            return guard(sim).startswith("blocked: something is")
+
+        wait_for(stopped, "the guard to see the wall", 120)
+        sim.drive(driver, 1.5, vx=0.12)
+        wait_for(lambda: move_under(sim, driver, vx=0.12).get("limited_by") == ["depth"])
+        short = sim.truth()
+        assert short["upright"]
+        assert 0.3 < ARENA_HALF_WIDTH - short["position"][0] < 0.45
+
+        sim.drive(driver, 2, vx=-0.06)
+        assert sim.truth()["position"][0] < short["position"][0] - 0.03
+        sim.drive(driver, 1.5, vx=0.0, vyaw=0.6)
+        assert sim.truth()["yaw"] > short["yaw"] + 0.3
+        assert sim.truth()["upright"]
+
+        sim.world("placeDuck", x=0.0, y=-1.0)
+        sim.wait_until_released()
+        wait_for(lambda: guard(sim) == "clear", "open floor")
+        switch(sim.layout(), "stale").touch()
+        wait_for(lambda: guard(sim).startswith("stale"), "the sensor to be missed")
+        switch(sim.layout(), "absent").touch()
+        os.kill(sim.pid(daemon="tofd"), signal.SIGKILL)
+
+        def says_none():
+            answer = ask(sim.socket(TOFD), "tof.stream")
+            return answer and "sensor" not in answer and "no depth sensor" in answer["unavailable"]
+
+        wait_for(says_none, "a new tofd")
+        wait_for(lambda: move_under(sim, driver, vx=0.12).get("limited_by") == ["depth"])
+        assert move_under(sim, driver, vx=0.12)["applied"][0] == 0
+        wait_for(lambda: ask(sim.socket(), "robot.health")["healthy"], "the gate to pass")
