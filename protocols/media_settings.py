@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from protocols.access import Access
 from protocols.media import Rotation
@@ -15,6 +15,8 @@ Pixels = Annotated[int, Field(ge=64, le=1920, multiple_of=8)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Origin = Annotated[str, Field(pattern=r"^(?i)https?://[^/\s?#*]+/?$")]
 Count = Annotated[int, Field(ge=1)]
+
+_LEAST_CHROMA = 64
 
 
 class CameraSettings(Section):
@@ -34,6 +36,14 @@ class PerceptionSettings(Section):
     features_hz: Annotated[float, Field(ge=1, le=30)] = 10
     ball_radius_mm: Annotated[float, Field(ge=5, le=500)] = 35
     ball_rgb: Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")] = "#ff6a00"
+
+    @field_validator("ball_rgb")
+    @classmethod
+    def _is_colourful(cls, rgb: str) -> str:
+        channels = bytes.fromhex(rgb[1:])
+        if max(channels) - min(channels) < _LEAST_CHROMA:
+            raise ValueError("the ball is found by its colour, so cannot be white, grey or black")
+        return rgb
 
 
 class AudioSettings(Section):

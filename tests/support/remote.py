@@ -32,7 +32,11 @@ def in_a_loop(test):
 
 async def until(condition, what="the condition"):
     """`wait_for`, leaving the loop free to answer pings."""
-    return await asyncio.to_thread(wait_for, condition, what)
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := await asyncio.to_thread(condition)):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        await asyncio.sleep(0.02)
+    return value
 
 
 class RemoteDuck(Simulation):

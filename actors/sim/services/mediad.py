@@ -11,6 +11,7 @@ from protocols.services import CONFIGD
 FLOCK = True
 
 _LOOPBACK = "127.0.0.1"
+_console_tokens: dict[Duck, str] = {}
 
 
 def provision(duck: Duck) -> None:
@@ -25,13 +26,15 @@ def provision(duck: Duck) -> None:
         },
     }
     duck.configure("robotd.toml", {"media": media})
+    # Before configd starts, or the link would not work until it next looked at its file.
+    _console_tokens[duck] = console_token(duck)
 
 
 def hints(duck: Duck) -> list[str]:
     if not duck.layout.socket(CONFIGD).exists():  # Without configd, no token is good.
         return []
-    port = settings.load(duck.layout).web.port
-    return [f"See and drive {duck.name} at http://{_LOOPBACK}:{port}/?token={console_token(duck)}"]
+    port, token = settings.load(duck.layout).web.port, _console_tokens[duck]
+    return [f"See and drive {duck.name} at http://{_LOOPBACK}:{port}/?token={token}"]
 
 
 def _free(port: int) -> int:

@@ -69,3 +69,10 @@ def test_settings_that_cannot_work_are_refused(root, web, cause):
     configure(root, **web)
     with pytest.raises(DocumentError, match=cause):
         load(Layout(root))
+
+
+def test_a_ball_with_no_colour_is_refused(root):
+    tables = {"media": {"perception": {"ball_rgb": "#f0f0e0"}}}
+    replace_file(Layout(root).config / "robotd.toml", to_toml(tables))
+    with pytest.raises(DocumentError, match="cannot be white"):
+        load(Layout(root))

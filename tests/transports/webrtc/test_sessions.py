@@ -13,7 +13,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeating, until
+from tests.support.remote import BadLink, RemoteDuck, agent, background, in_a_loop, repeating, until
 from tests.support.viewer import RATE, RefusedError, Tone, signalling, viewer
 from tests.support.waiting import wait_for
 
@@ -67,7 +67,7 @@ async def test_a_viewer_gets_the_camera_s_h264_on_loopback_alone_and_the_led_sho
 @in_a_loop
 async def test_a_tone_crosses_each_way(duck):
     def heard_tone():
-        return [s for s in duck.world("sounds")["sounds"] if 0.5 < s["peak"] < 0.8]
+        return [s for s in duck.world("sounds")["sounds"] if 0.35 < s["peak"] < 0.7]
 
     assert not heard_tone()
     async with viewer(duck.signalling_port, duck.drive_token, Tone(0.6)) as client:
@@ -83,10 +83,9 @@ async def test_a_view_token_can_neither_speak_nor_steer_whatever_its_answer_clai
     async with signalling(duck.signalling_port, duck.view_token) as client:
         await client.ask_for_offer()
         client.offer = client.offer.replace("a=sendonly", "a=sendrecv")
-        with contextlib.suppress(RefusedError):
-            answering = asyncio.create_task(client.answer(Tone(0.3)))
-            await until(lambda: len(client.sound) > 25 or not client.signals.empty())
-            answering.cancel()
+        async with background(client.answer(Tone(0.3))):
+            print((await client.signal("error"))["details"])
+            await client.signal("endSession")
         assert duck.media_status()["speaker"]["state"] == "idle"
     async with viewer(duck.signalling_port, duck.view_token, media=False) as client:
         async with repeating(lambda: client.steer(move={"vx": 0.11})):

@@ -1,0 +1,79 @@
+"""mediad on a simulated duck, at 640x480 and 30 fps, with its clients on loopback.
+
+Memory and CPU are the whole process tree's, so they include drawing the simulator's pictures. The
+first frame is timed from opening the signalling socket to a frame decoded by aiortc: once on a
+mediad that has loaded neither aiortc nor the camera, and once more. `media.get_frame` is asked over
+`/agent` at uneven intervals, with the camera open. Streaming is 10 s of video and two-way sound,
+with `teleop` at 20 Hz, and the loop's rate is robotd's count of ticks over that time.
+"""
+
+import asyncio
+import time
+
+import psutil
+
+from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
+from tests.support.remote import RemoteDuck, agent, repeating
+from tests.support.viewer import Tone, viewer
+
+
+def measure():
+    with RemoteDuck.running(patience_s=None) as duck:
+        yield from asyncio.run(_collect(duck))
+
+
+async def _collect(duck):
+    token, launcher = duck.token("drive"), psutil.Process(duck.pid(daemon="mediad"))
+    tree = [launcher, *launcher.children(recursive=True)]
+    figures = [
+        Figure("mediad, nobody watching", await _load(tree, 6), "% of a core", at_most=2),
+        Figure("mediad memory, never watched (PSS)", pss_mb(tree), "MB"),
+    ]
+    for when in ("from cold", "again"):
+        started = time.monotonic()
+        async with viewer(duck.signalling_port, token) as client:
+            await client.see()
+        took_s = client.first_frame_at - started
+        figures.append(Figure(f"WebRTC's first frame, {when}", took_s, "s", at_most=2))
+        await asyncio.sleep(0.5)
+    figures += await _stream(duck, token, tree)
+    async with agent(duck.port, token) as rpc:
+        took_ms = []
+        for number in range(41):
+            started = time.monotonic()
+            await rpc.call("media.get_frame")
+            took_ms.append(1000 * (time.monotonic() - started))
+            await asyncio.sleep(0.007 * (number % 9))
+    median, p95 = percentile(took_ms[1:], 50), percentile(took_ms[1:], 95)
+    return [
+        *figures,
+        Figure("media.get_frame, median", median, "ms", at_most=50, beside=f"p95 {p95:.0f} ms"),
+        Figure("mediad memory, after the last viewer (PSS)", pss_mb(tree), "MB"),
+    ]
+
+
+async def _stream(duck, token, tree):
+    def ticks():
+        loop = duck.call("robot.health")["control_loop"]
+        return loop["ticks"], time.monotonic() - loop["last_tick_age_ms"] / 1000
+
+    async with (
+        viewer(duck.signalling_port, token, Tone(0.1)) as client,
+        repeating(lambda: client.steer(move={"vyaw": 0.3})),
+    ):
+        await client.see(10)
+        (first, started), frames = ticks(), client.frames
+        load = await _load(tree, 10)
+        (last, ended), frames = ticks(), client.frames - frames
+        return [
+            Figure("Loop while streaming", (last - first) / (ended - started), "Hz", at_least=49.9),
+            Figure("Video decoded", frames / (ended - started), "fps"),
+            Figure("mediad, streaming", load, "% of a core"),
+            Figure("mediad memory, streaming (PSS)", pss_mb(tree), "MB", at_most=180),
+        ]
+
+
+async def _load(tree, seconds):
+    used_s, started = cpu_s(tree), time.monotonic()
+    await asyncio.sleep(seconds)
+    return 100 * (cpu_s(tree) - used_s) / (time.monotonic() - started)

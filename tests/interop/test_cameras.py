@@ -1,0 +1,81 @@
+"""quackd's two cameras and the WebRTC example, on a network that leads nowhere."""
+
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from tests.support.daemon import PROJECT
+from tests.support.outside import install
+from tests.support.remote import RemoteDuck
+from tests.support.waiting import require, require_program, wait_for
+
+pytestmark = [pytest.mark.xdist_group("cameras"), pytest.mark.timeout(900)]
+
+# aiortc needs an address besides loopback.
+ISLAND = """
+ip link set lo up; ip link add v0 type veth peer name v1
+ip addr add 192.0.2.1/24 dev v0; ip link set v0 up; ip link set v1 up
+echo ready; read -r _ || true
+"""
+# quackd as released, but for its public STUN server and its search for model servers.
+QUACKD = """
+import aiortc, quackd.cli, quackd.doctor
+aiortc.RTCIceGatherer.getDefaultIceServers = classmethod(lambda cls: [])
+quackd.doctor._probe_models = lambda *_, **__: ("down", "not asked")
+quackd.cli.main()
+"""
+
+
+@pytest.fixture(scope="module")
+def inside():
+    """The start of a command that runs in a network namespace of our own."""
+    command = [require_program("unshare"), "-rn", "sh", "-ec", ISLAND]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        require(holder.stdout.readline(), "cannot make a network namespace")
+        yield ("nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials")
+
+
+@pytest.fixture(scope="module")
+def duck(inside):
+    program = (*inside, sys.executable, "-m", "actors.sim")
+    with RemoteDuck.running(web={"anonymous_viewing": True}, program=program) as duck:
+        duck.link_token = duck.output.split("?token=")[1].split()[0]
+        yield duck
+
+
+def run(*command, home):
+    env = {"HOME": home, "COLUMNS": "200", "PYTHONUTF8": "1", "PATH": "/usr/bin:/bin"}
+    done = subprocess.run(command, cwd=home, env=env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        "http://127.0.0.1:{d.port}/frame?token={d.link_token}",
+        "webrtc://127.0.0.1:{d.signalling_port}",
+    ],
+)
+def test_quackd_s_doctor_gets_a_picture(inside, duck, camera, tmp_path):
+    wanted = ("quackd==0.27.0", "quackd-microduck[camera]==0.27.0")
+    python = install("quackd", *wanted, python="3.12").with_name("python")
+    robot = ("--robot", "microduck:jsonrpc", "--address", f"unix://{duck.socket()}")
+    doctor = ("doctor", *robot, "--camera-url", camera.format(d=duck))
+    report = run(*inside, python, "-c", QUACKD, *doctor, home=tmp_path)
+    assert any("camera" in row and "640" in row and "480" in row for row in report.splitlines())
+
+
+def test_the_webrtc_example_sees_and_walks(inside, duck, tmp_path):
+    example = PROJECT / "docs/examples/webrtc_agent.py"
+    start, url = duck.truth(), f"ws://127.0.0.1:{duck.signalling_port}"
+
+    def has_walked():
+        """It walks by the wall clock, and a busy host slows the world."""
+        run(*inside, sys.executable, example, url, duck.link_token, home=tmp_path)
+        return duck.distance_from(start) > 0.05
+
+    wait_for(has_walked, "the duck to walk")
+    assert Image.open(tmp_path / "frame.png").size == (640, 480)
