@@ -62,7 +62,7 @@ DRIVES = {"effort": 1, "forward": 1, "left": -1, "turn": -1}
 UNIT_TWIST = (0.15, 0.1, 1.0)
 FULL_EFFORT_TWIST = (0.04, 0.04, 0.2)
 TWIST_LOW, TWIST_HIGH = (-0.1, -0.05, -0.8), (0.15, 0.05, 0.8)
-POSE_LOW, POSE_HIGH = (-0.02, -0.1, -0.1), (0.005, 0.1, 0.1)
+POSE_LOW, POSE_HIGH = (-0.012, -0.07, -0.07), (0.003, 0.07, 0.07)
 
 # The network has no memory, but it sees its last action. So it rounds the head's roll to about
 # one encoder count, and keeps its place in the cycle in what is left below that.
@@ -117,7 +117,8 @@ def build() -> Graph:
     clock = (roll + tick * CLOCK_TICK) * np.eye(ACTION_LEN)[CLOCK_ACTION]
 
     pose = graph.op("Min", graph.op("Max", obs[contract.BODY], POSE_LOW), POSE_HIGH)
-    leaning = pose @ feedback(POSE)[contract.BODY]
+    # A pose and a step together can topple it, so the pose gives way.
+    leaning = (pose - pose * effort) @ feedback(POSE)[contract.BODY]
 
     action = obs @ linear + both_legs(STANCE) + stepping + leaning + clock
     graph.output(contract.ACTIONS, action, 1, ACTION_LEN)
