@@ -22,8 +22,10 @@ HALF_WIDTH = 0.12
 LOWEST, HIGHEST = 0.10, 0.32
 """The ball is 0.07 high and the robot 0.27. The margins are for its sway."""
 BEAK = 0.10
-MIN_SIGHT = 0.04
+MIN_SIGHT = 0.02
 REACTION_S = 0.5
+CREEP_VX = 0.12
+"""Allowed however little of the path is in sight, as when the head follows a ball to the feet."""
 MIN_ZONES = 2
 """The cover glass can put a short return in a lone zone."""
 RELEASE_FARTHER, RELEASE_LOWER, RELEASE_AFTER_S = 0.05, 0.015, 0.5
@@ -147,5 +149,5 @@ class DepthGuard:
             self._blocked_by, self._blocked_at = "the sensor cannot see the path", at
         elif at - self._blocked_at > RELEASE_AFTER_S:
             self._blocked_by = None
-        max_vx = 0.0 if self._blocked_by else (view.sight - BEAK) / REACTION_S
+        max_vx = 0.0 if self._blocked_by else max(CREEP_VX, (view.sight - BEAK) / REACTION_S)
         self.clearance = Clearance(max_vx, at + stale_s)

@@ -66,7 +66,7 @@ CHIPS = {
     b"\xf0\x0c": Chip(
         "VL53L8CX",
         (*_REBOOT, (PAGE, 1), (0x06, 1), Until(0x21, 0xFF, 4), *_POWER_ON, (PAGE, 1)),
-        ((PAGE, 1), (0x06, 3), Pause(0.005), *_RUN_FIRMWARE),
+        ((PAGE, 1), (PAGE, 1), (0x06, 3), Pause(0.005), *_RUN_FIRMWARE),
         checksum=bytes.fromhex("56be6b24"),
     ),
 }

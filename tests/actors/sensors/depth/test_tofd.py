@@ -1,0 +1,69 @@
+import asyncio
+
+import pytest
+
+from actors.runtime.system import Launch
+from actors.sensors.depth.actor import DepthActor
+from actors.sensors.depth.settings import DepthSettings, load
+from actors.systems import SYSTEMS
+from protocols.documents import DocumentError
+from protocols.services import TOFD, Layout
+from tests.support.daemon import Daemon
+from tests.support.vl53 import DISTANCES_MM, fit
+from tests.support.waiting import wait_for
+from tests.support.wire import Wire
+
+
+def test_it_says_that_it_has_no_sensor_answers_while_one_starts_and_outlives_its_cable(root):
+    layout = Layout(root)
+    fit(layout)
+    (layout.config / "tofd.toml").write_text('sensor.backend = "tests.support.vl53.WiredVl53"')
+    (root / "unplugged").touch()
+    (root / "crawl").touch()
+    with Daemon("tofd", root) as tofd, Wire(layout.socket(TOFD)) as wire:
+
+        def says(text):
+            wire.events.clear()
+            return text in wire.call("tof.stream").get("unavailable", "")
+
+        answer = wire.call("tof.stream")
+        assert answer.pop("unavailable").startswith("no depth sensor")
+        assert answer == {"accepted": True, "rows": 8, "cols": 8, "hz": 15}
+
+        (root / "unplugged").unlink()
+        wait_for(lambda: says("the VL53L8CX is starting"), "an answer during the upload")
+        assert says("starting")
+        (root / "crawl").unlink()
+        first, second = wire.event("tof.frame"), wire.event("tof.frame")
+        assert first["distance_mm"] == list(DISTANCES_MM)
+        assert all(second[key] > first[key] for key in ("seq", "at_us", "t_ns"))
+
+        (root / "unplugged").touch()
+        wait_for(lambda: says("no depth sensor"), "the sensor to be missed")
+        assert wire.call("tof.stream")["sensor"] == "VL53L8CX"
+        assert tofd.log.count("depth is ready") == 1
+
+
+def test_retries_back_off_from_a_second_to_a_minute(root, monkeypatch):
+    waits = []
+
+    async def note(seconds):
+        waits.append(seconds)
+        if len(waits) == 8:
+            raise asyncio.CancelledError
+
+    monkeypatch.setattr(asyncio, "sleep", note)
+    actor = DepthActor()
+    actor.settings, actor.predecessor = DepthSettings(), None
+    actor.launch = Launch(SYSTEMS["tofd"], Layout(root), actor.settings)
+    actor.on_start()
+    actor.loop.run_forever()
+    actor.loop.close()
+    assert waits == [1, 2, 4, 8, 16, 32, 60, 60]
+
+
+def test_a_mistyped_backend_is_refused_at_the_start(root):
+    Layout(root).config.mkdir(parents=True)
+    (Layout(root).config / "tofd.toml").write_text('sensor.backend = "actors.sim.depth.Sensr"')
+    with pytest.raises(DocumentError, match=r"tofd.toml: sensor.backend: .*Sensr"):
+        load(Layout(root))

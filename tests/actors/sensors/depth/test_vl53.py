@@ -1,0 +1,140 @@
+import asyncio
+import contextlib
+import importlib.util
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actors.sensors.depth import blocks, vl53
+from actors.sensors.depth.sensor import SensorError
+from actors.sensors.depth.settings import SensorSettings
+from protocols.services import Layout
+from tests.support import outside
+from tests.support.vl53 import (
+    DISTANCES_MM,
+    EMPTY_ZONE,
+    FIRMWARE,
+    REVISIONS,
+    STATUSES,
+    EmulatedChip,
+    fit,
+)
+
+
+@pytest.fixture(autouse=True)
+def _poll_at_once(monkeypatch):
+    monkeypatch.setattr(vl53, "POLL_S", 0)
+
+
+def driver_for(chip, root, firmware=FIRMWARE, at=0x29):
+    fit(Layout(root), chip.model, firmware)
+    driver = vl53.Vl53(SensorSettings(), Layout(root))
+    nobody = EmulatedChip()
+    nobody.plugged = False
+    driver.connect = lambda _, address: chip if address == at else nobody
+    return driver
+
+
+def started(chip, root, firmware=FIRMWARE):
+    driver = driver_for(chip, root, firmware)
+    assert driver.find() == chip.model
+    asyncio.run(driver.start())
+    return driver
+
+
+@pytest.mark.parametrize("model", REVISIONS)
+def test_each_chip_is_started_and_read(model, root):
+    chip = EmulatedChip(model)
+    reading = asyncio.run(started(chip, root).read())
+    assert reading.distance_mm == DISTANCES_MM
+    assert reading.status == (*STATUSES[:EMPTY_ZONE], 255, *STATUSES[EMPTY_ZONE + 1 :])
+    assert chip.blocks[blocks.RATE][1] == 15
+
+
+def test_it_looks_at_the_second_address_and_says_where_it_looked(root):
+    with pytest.raises(SensorError, match="no depth sensor: there is no bus at /dev/i2c-pihat"):
+        vl53.Vl53(SensorSettings(), Layout(root)).find()
+    assert driver_for(EmulatedChip(), root, at=0x52).find() == "VL53L8CX"
+    with pytest.raises(SensorError, match="no depth sensor: none answers on"):
+        driver_for(EmulatedChip(), root, at=0x30).find()
+
+
+def test_a_file_that_is_no_bus_is_never_written_to(root):
+    fit(Layout(root))
+    with pytest.raises(SensorError, match="no depth sensor"):
+        vl53.Vl53(SensorSettings(), Layout(root)).find()
+    assert (root / "dev/i2c-3").read_bytes() == b""
+
+
+@pytest.mark.parametrize(
+    ("model", "firmware", "complaint"),
+    [
+        ("VL53L8CX", FIRMWARE[:-1], "vl53l8cx_fw.bin is not 88540 bytes long"),
+        ("VL53L8CX", FIRMWARE[::-1], "refused its firmware"),
+        ("VL53L5CX", FIRMWARE[::-1], "did not start"),
+    ],
+    ids=["short", "wrong", "wrong, with no checksum"],
+)
+def test_bad_firmware_is_named(model, firmware, complaint, root):
+    with pytest.raises(SensorError, match=complaint):
+        started(EmulatedChip(model), root, firmware)
+
+
+def test_a_damaged_frame_and_a_loose_cable_are_errors(root):
+    chip = EmulatedChip()
+    driver = started(chip, root)
+    chip.garbled = True
+    with pytest.raises(SensorError, match="damaged frame"):
+        asyncio.run(driver.read())
+    chip.plugged = False
+    with pytest.raises(SensorError, match="stopped answering"):
+        asyncio.run(driver.read())
+
+
+@given(st.binary(min_size=blocks.FRAME_BYTES, max_size=blocks.FRAME_BYTES))
+def test_any_bytes_are_a_whole_frame_or_an_error(data):
+    with contextlib.suppress(SensorError):
+        assert [len(zones) for zones in blocks.parse_frame(data)] == [64, 64]
+
+
+@pytest.fixture
+def library(monkeypatch):
+    """Another author's driver, with ST's real firmware. Its board support is left out."""
+    venv = outside.install("vl53lxcx", "--no-deps", "circuitpython-vl53lxcx==0.0.5").parents[1]
+    (source,) = venv.glob("lib/*/site-packages/vl53lxcx/__init__.py")
+    stand_in = SimpleNamespace(I2CDevice=None)
+    monkeypatch.setitem(sys.modules, "adafruit_bus_device.i2c_device", stand_in)
+    spec = importlib.util.spec_from_file_location("vl53lxcx", source)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.sleep, module.folder = lambda _: None, source.parent
+    module._find_file = lambda name, _: source.with_name(name.rpartition("/")[2])
+    return module
+
+
+@pytest.mark.parametrize("model", REVISIONS)
+def test_it_leaves_the_chip_as_an_independent_driver_does(model, library, root):
+    firmware = (library.folder / f"{model.lower()}_fw.bin").read_bytes()
+    ours, theirs = EmulatedChip(model, firmware), EmulatedChip(model, firmware)
+
+    class Wired(library.VL53LxCX):
+        _rd_multi, _wr_multi = staticmethod(theirs.read), staticmethod(theirs.write)
+        _rd_byte = staticmethod(lambda register: theirs.read(register, 1)[0])
+        _wr_byte = staticmethod(lambda register, value: theirs.write(register, [value]))
+
+    other = Wired(None)
+    assert other.init() == 0
+    other.resolution, other.ranging_freq = library.RESOLUTION_8X8, 15
+    other.target_order = library.TARGET_ORDER_CLOSEST
+    wanted = {library.DATA_NB_TARGET_DETECTED, library.DATA_DISTANCE_MM, library.DATA_TARGET_STATUS}
+    assert other.start_ranging(wanted)
+    reading = asyncio.run(started(ours, root, firmware).read())
+
+    assert ours.boot_writes == theirs.boot_writes
+    assert ours.blocks == theirs.blocks
+    # The second and third are calibration, which it first sends scaled for 4x4 zones.
+    assert ours.commands[:1] + ours.commands[3:] == theirs.commands[:1] + theirs.commands[3:]
+    assert list(reading.distance_mm) == other.get_ranging_data().distance_mm

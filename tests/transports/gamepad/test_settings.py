@@ -1,0 +1,54 @@
+import pytest
+
+from actors.robot import settings as robotd
+from protocols.documents import DocumentError
+from protocols.services import Layout
+from transports.gamepad import settings as padd
+
+UPSTREAM = """
+[board]
+[policy]
+enabled = true
+roulade_gain_ratio = 1.0
+[audio]
+greet = false
+[pickup]
+[theremin]
+[duck_detector]
+[head_imu]
+[chorale]
+[media]
+[pad]
+x = "roulade"
+[pad_axes.drive.vyaw]
+gain = 0.7
+"""
+
+
+def saved(root, text):
+    layout = Layout(root)
+    layout.config.mkdir(parents=True)
+    (layout.config / "robotd.toml").write_text(text)
+    return layout
+
+
+def test_an_upstream_file_loads_and_what_does_nothing_is_named(root, caplog):
+    layout = saved(root, UPSTREAM)
+    assert robotd.load(layout).policy.enabled
+    assert caplog.messages[0].endswith("no effect here: policy.roulade_gain_ratio, audio")
+    tables = padd.load(layout).tables
+    assert (tables.pad.x, tables.pad_axes.drive.vyaw.gain) == ("roulade", 0.7)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("pad_drive.vx_min = 0.2", "pad_drive.vx_min: Input should be less than or equal to 0"),
+        ("pad_axes.dead_zone = 0.2", "the nearest valid one is 'pad_axes.deadzone'"),
+    ],
+)
+def test_a_mistake_in_the_pad_s_tables_stops_padd_but_not_robotd(root, text, complaint):
+    layout = saved(root, text)
+    assert robotd.load(layout).policy.enabled
+    with pytest.raises(DocumentError, match=complaint):
+        padd.load(layout)
