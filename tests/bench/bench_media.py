@@ -4,10 +4,12 @@ Memory and CPU are the whole process tree's, so they include drawing the simulat
 first frame is timed from opening the signalling socket to a frame decoded by aiortc: once on a
 mediad that has loaded neither aiortc nor the camera, and once more. `media.get_frame` is asked over
 `/agent` at uneven intervals, with the camera open. Streaming is 10 s of video and two-way sound,
-with `teleop` at 20 Hz, and the loop's rate is robotd's count of ticks over that time.
+with `teleop` at 20 Hz, and the loop's rate is robotd's count of ticks over that time. Last, with
+a peer subscribed to every tick, mediad is frozen for 4 s and then killed.
 """
 
 import asyncio
+import contextlib
 import time
 
 import psutil
@@ -49,7 +51,23 @@ async def _collect(duck):
         *figures,
         Figure("media.get_frame, median", median, "ms", at_most=50, beside=f"p95 {p95:.0f} ms"),
         Figure("mediad memory, after the last viewer (PSS)", pss_mb(tree), "MB"),
+        await _lose_mediad(duck, token, tree),
     ]
+
+
+async def _lose_mediad(duck, token, tree):
+    def missed():
+        return duck.call("robot.health")["control_loop"]["missed"]
+
+    async with agent(duck.port, token) as rpc:
+        await rpc.call("robot.subscribe")
+        before = missed()
+        for mishap, seconds in ((psutil.Process.suspend, 4), (psutil.Process.kill, 1)):
+            for process in tree:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    mishap(process)
+            await asyncio.sleep(seconds)
+        return Figure("Ticks missed as mediad freezes and dies", missed() - before, "", at_most=0)
 
 
 async def _stream(duck, token, tree):

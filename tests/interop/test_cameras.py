@@ -37,10 +37,13 @@ def inside():
         yield ("nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials")
 
 
+def simulate(inside, **web):
+    return RemoteDuck.running(web=web, program=(*inside, sys.executable, "-m", "actors.sim"))
+
+
 @pytest.fixture(scope="module")
 def duck(inside):
-    program = (*inside, sys.executable, "-m", "actors.sim")
-    with RemoteDuck.running(web={"anonymous_viewing": True}, program=program) as duck:
+    with simulate(inside) as duck:
         duck.link_token = duck.output.split("?token=")[1].split()[0]
         yield duck
 
@@ -52,20 +55,17 @@ def run(*command, home):
     return done.stdout
 
 
-@pytest.mark.parametrize(
-    "camera",
-    [
-        "http://127.0.0.1:{d.port}/frame?token={d.link_token}",
-        "webrtc://127.0.0.1:{d.signalling_port}",
-    ],
-)
-def test_quackd_s_doctor_gets_a_picture(inside, duck, camera, tmp_path):
+def assert_doctor_sees(inside, duck, camera, home):
     wanted = ("quackd==0.27.0", "quackd-microduck[camera]==0.27.0")
     python = install("quackd", *wanted, python="3.12").with_name("python")
     robot = ("--robot", "microduck:jsonrpc", "--address", f"unix://{duck.socket()}")
-    doctor = ("doctor", *robot, "--camera-url", camera.format(d=duck))
-    report = run(*inside, python, "-c", QUACKD, *doctor, home=tmp_path)
+    report = run(*inside, python, "-c", QUACKD, "doctor", *robot, "--camera-url", camera, home=home)
     assert any("camera" in row and "640" in row and "480" in row for row in report.splitlines())
+
+
+def test_quackd_gets_a_frame_with_a_token(inside, duck, tmp_path):
+    camera = f"http://127.0.0.1:{duck.port}/frame?token={duck.link_token}"
+    assert_doctor_sees(inside, duck, camera, tmp_path)
 
 
 def test_the_webrtc_example_sees_and_walks(inside, duck, tmp_path):
@@ -79,3 +79,8 @@ def test_the_webrtc_example_sees_and_walks(inside, duck, tmp_path):
 
     wait_for(has_walked, "the duck to walk")
     assert Image.open(tmp_path / "frame.png").size == (640, 480)
+
+
+def test_quackd_gets_webrtc_video_with_anonymous_viewing_on(inside, tmp_path):
+    with simulate(inside, anonymous_viewing=True) as duck:
+        assert_doctor_sees(inside, duck, f"webrtc://127.0.0.1:{duck.signalling_port}", tmp_path)

@@ -113,8 +113,8 @@ class Session:
         for track in (self._camera, self._microphone):
             if track:
                 track.stop()
-        for task in self._tasks:
-            task.cancel()
+        while self._tasks:  # A cancelled task keeps its locals, and a resampler has threads.
+            self._tasks.pop().cancel()
 
     async def release(self) -> None:
         await self._connection.close()

@@ -117,8 +117,7 @@ class _Call:
         self._media = media
         self.id, self.anonymous, self.ended = str(uuid.uuid4()), guest.badge.token is None, False
         self._session: Session | None = None
-        self._negotiating: asyncio.Task[None] | None = None
-        self._signals = asyncio.Queue[Description | Candidate]()
+        self._signals = asyncio.Queue[Description | Candidate | None]()
         self._heard = 0
         if media:
             studio.screen, guest.streaming = self, True
@@ -129,10 +128,13 @@ class _Call:
         """Returns once the session's sockets are closed."""
         if after:
             await after
-        if self.ended:
-            return
-        self._negotiating = asyncio.create_task(self._negotiate())
-        await asyncio.wait([self._negotiating])
+        try:
+            await self._negotiate()
+        except SignalError as error:
+            self.end(str(error))
+        except Exception:
+            log.exception("a WebRTC session failed")
+            self.end("the session failed: see the robot's log")
         if self._session:
             await self._session.release()
 
@@ -157,8 +159,7 @@ class _Call:
         self.ended = True
         if self._session:
             self._session.silence()
-        if self._negotiating:
-            self._negotiating.cancel()
+        self._signals.put_nowait(None)  # Cancelled halfway, aiortc would leave sockets open.
         if self._media:
             self._studio.screen, self._guest.streaming = None, False
             self._house.changed()
@@ -168,30 +169,23 @@ class _Call:
         _say(self._channel, "endSession", sessionId=self.id)
 
     async def _negotiate(self) -> None:
-        try:
-            session = await self._offer()
-            deadline = asyncio.get_running_loop().call_later(CONNECT_S, self._give_up, session)
-            try:
-                while True:
-                    await session.take(await self._signals.get())
-            finally:
-                deadline.cancel()
-        except SignalError as error:
-            self.end(str(error))
-        except Exception:
-            log.exception("a WebRTC session failed")
-            self.end("the session failed: see the robot's log")
-
-    async def _offer(self) -> "Session":
-        # aiortc and its codecs would double an idle mediad. The thread keeps other peers served.
+        # aiortc and its codecs are much of mediad's memory. The thread keeps other peers served.
         await asyncio.to_thread(importlib.import_module, "transports.webrtc.session")
         from transports.webrtc.session import Session
 
+        if self.ended:
+            return
         studio = self._studio if self._media else None
-        self._session = Session(self._house, studio, self._guest, self._channel, self.end)
-        offer = {"type": "offer", "sdp": await self._session.offer()}
-        _say(self._channel, "peer", sessionId=self.id, sdp=offer)
-        return self._session
+        session = self._session = Session(self._house, studio, self._guest, self._channel, self.end)
+        offer = {"type": "offer", "sdp": await session.offer()}
+        if not self.ended:
+            _say(self._channel, "peer", sessionId=self.id, sdp=offer)
+        deadline = asyncio.get_running_loop().call_later(CONNECT_S, self._give_up, session)
+        try:
+            while (signal := await self._signals.get()) and not self.ended:
+                await session.take(signal)
+        finally:
+            deadline.cancel()
 
     def _give_up(self, session: "Session") -> None:
         if not session.connected:

@@ -4,19 +4,18 @@ import asyncio
 import base64
 import contextlib
 import io
-import json
 import os
 import signal
 import socket
 
 import aiohttp
+import psutil
 import pytest
 from PIL import Image
 
 from protocols import table
 from protocols.method import Effect, Via
-from protocols.services import CONFIGD
-from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeating, until
+from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeating, until, websocket
 from tests.support.viewer import viewer
 from tests.support.waiting import wait_for
 from transports.web.port import MAX_FROM_ONE_ADDRESS
@@ -115,10 +114,10 @@ async def test_nothing_barred_is_reachable_over_any_network_transport(duck):
     changing = {name for name, row in table.METHODS.items() if not row.effect.open_to_all} - barred
     for token, forbidden in ((duck.drive_token, ()), (duck.view_token, changing)):
         async with (
-            agent(duck.port, token) as websocket,
+            agent(duck.port, token) as direct,
             viewer(duck.signalling_port, token, media=False) as webrtc,
         ):
-            for rpc in (websocket, webrtc.control):
+            for rpc in (direct, webrtc.control):
                 assert {await rpc.code(name) for name in barred} == {-32601}
                 assert {await rpc.code(name) for name in forbidden} <= {14}
                 assert (await rpc.call("system.info"))["name"] == "duck-1"
@@ -260,10 +259,40 @@ async def test_peers_and_bare_connections_are_limited(duck):
 
 
 @in_a_loop
-async def test_when_configd_dies_everyone_is_turned_away_until_it_is_back(duck):
-    async with agent(duck.port, duck.drive_token) as rpc:
-        os.kill(duck.pid(daemon="configd"), signal.SIGKILL)
-        assert await rpc.closed() == 1013
+async def test_silent_callers_are_dropped_and_a_silent_configd_admits_nobody(duck):
+    """One test, so that the three waits overlap."""
+    launcher = psutil.Process(duck.pid(daemon="configd"))
+    configd = [launcher, *launcher.children(recursive=True)]
+    with socket.create_connection(("127.0.0.1", duck.port), timeout=60) as dawdler:
+        dawdler.sendall(b"GET /frame HT")
+        async with (
+            websocket(duck.port, "/agent", duck.view_token),
+            agent(duck.port, duck.drive_token) as rpc,
+        ):
+            assert await asyncio.to_thread(dawdler.recv, 1) == b""
+            try:
+                for process in configd:
+                    process.suspend()
+                await until(lambda: "no ping was answered" in duck.log("mediad"))
+                assert await rpc.closed() == 1013
+                assert duck.get("/session", duck.drive_token).status == 503
+            finally:
+                for process in configd:
+                    process.resume()
     wait_for(lambda: duck.get("/session", duck.drive_token).status == 200)
-    assert json.loads(duck.get("/session", duck.drive_token).body)["kind"] == "drive"
-    assert duck.call("consent.status", CONFIGD)["granted"]
+
+
+@in_a_loop
+async def test_peers_are_told_when_configd_dies_or_mediad_stops_and_can_come_back(duck):
+    def is_back():
+        with contextlib.suppress(ConnectionError):
+            return duck.get("/session", duck.drive_token).status == 200
+
+    for daemon, number, code in (
+        ("configd", signal.SIGKILL, 1013),
+        ("mediad", signal.SIGTERM, 1001),
+    ):
+        async with agent(duck.port, duck.drive_token) as rpc:
+            os.kill(duck.pid(daemon=daemon), number)
+            assert await rpc.closed() == code
+        wait_for(is_back)

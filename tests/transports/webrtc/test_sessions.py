@@ -84,7 +84,7 @@ async def test_a_view_token_can_neither_speak_nor_steer_whatever_its_answer_clai
         await client.ask_for_offer()
         client.offer = client.offer.replace("a=sendonly", "a=sendrecv")
         async with background(client.answer(Tone(0.3))):
-            print((await client.signal("error"))["details"])
+            assert "did not ask for" in (await client.signal("error"))["details"]
             await client.signal("endSession")
         assert duck.media_status()["speaker"]["state"] == "idle"
     async with viewer(duck.signalling_port, duck.view_token, media=False) as client:
@@ -113,7 +113,8 @@ async def test_teleop_walks_the_duck_reports_back_and_drops_a_reordered_command(
                 break
         assert 0.2 in turns
         assert -0.2 not in turns
-        assert client.telemetry[-1]["ack"] % 10 == 0 or client.telemetry[-1]["ack"] < 10_000
+        acks = {each["ack"] for each in client.telemetry if (each["ack"] or 0) >= 9_999}
+        assert {ack % 10 for ack in acks} == {0}
 
 
 @in_a_loop
@@ -133,6 +134,45 @@ async def test_a_partition_stops_the_duck_and_what_control_retransmits_moves_not
         assert await late == 5
         await until(duck.is_walking, "teleop to work again")
         await client.see(5)
+
+
+@in_a_loop
+async def test_a_link_that_falls_behind_is_sent_no_video_until_it_has_caught_up(duck):
+    async with (
+        BadLink(duck.signalling_port) as link,
+        viewer(link.port, duck.view_token) as client,
+    ):
+
+        def video_has_stopped():
+            frames, reports = client.frames, len(client.telemetry)
+            wait_for(lambda: len(client.telemetry) > reports + 5)
+            return client.frames == frames
+
+        await client.see()
+        link.delay_s = 0.3
+        await until(lambda: client.telemetry[-1]["round_trip_ms"] > 500 and video_has_stopped())
+        link.delay_s = 0
+        await client.see(5)
+
+
+@in_a_loop
+async def test_a_browser_s_trickled_and_hidden_candidates_connect(duck):
+    trickled = []
+
+    def hold_back_candidates(sdp):
+        trickled.extend(re.findall(r"a=(candidate:.*)\r\n", sdp))
+        return re.sub(r"(a=candidate:.*)127\.0\.0\.1", r"\1hidden.local", sdp)
+
+    async with signalling(duck.signalling_port, duck.view_token) as client:
+        await client.ask_for_offer()
+        await client.answer(edit=hold_back_candidates)
+        for candidate in (trickled[0], ""):
+            ice = {"candidate": candidate, "sdpMLineIndex": 0, "sdpMid": "0"}
+            await client.socket.send_json({"type": "peer", "sessionId": client.id, "ice": ice})
+        await client.see(10)
+        await client.socket.send_json({"type": "endSession", "sessionId": client.id})
+        await client.signal("endSession")
+        await until(lambda: duck.media_status()["watching"] == 0)
 
 
 @in_a_loop
@@ -226,19 +266,18 @@ async def test_fifty_cycles_leak_nothing(duck):
     memory = web.memory_info().rss
     await cycles(50)
     await until(lambda: web.num_fds() <= fds and robotd.num_fds() <= robotd_fds, "descriptors")
-    assert web.num_threads() <= threads + 2  # The audio encoder's pool grows on demand.
+    assert web.num_threads() <= threads + os.cpu_count() + 4  # asyncio's pool grows to that.
     assert web.memory_info().rss - memory < 15e6
 
 
 @in_a_loop
-async def test_freezing_or_killing_mediad_stops_the_duck_and_costs_robotd_no_tick(duck):
+async def test_freezing_or_killing_mediad_stops_the_duck_but_not_robotd_s_loop(duck):
     def ticks():
         return duck.call("robot.health")["control_loop"]["ticks"]
 
-    def assert_the_loop_goes_on():
-        """The world moves one step for each write to the bus, so it counts ticks from outside."""
+    def assert_the_loop_goes_on(count):
         first, started = ticks(), duck.time()
-        wait_for(lambda: ticks() > first + 25 and duck.time() > started + 0.5)
+        wait_for(lambda: ticks() > first + count and duck.time() > started + count / 50)
         assert duck.call("robot.health")["healthy"]
 
     control = duck.pid("control")
@@ -252,12 +291,13 @@ async def test_freezing_or_killing_mediad_stops_the_duck_and_costs_robotd_no_tic
                 for process in mediad:
                     process.suspend()
                 await until(lambda: not duck.is_walking())
-                await asyncio.to_thread(assert_the_loop_goes_on)
+                # Long enough for the state that mediad does not read to fill its socket.
+                await asyncio.to_thread(assert_the_loop_goes_on, 200)
             finally:
                 for process in mediad:
                     with contextlib.suppress(ProcessLookupError):
                         os.kill(process.pid, signal.SIGKILL)
-    assert_the_loop_goes_on()
+    assert_the_loop_goes_on(25)
     assert (duck.pid("control"), duck.truth()["upright"]) == (control, True)
     duck.wait_for_ports()
     wait_for(lambda: duck.get("/frame", duck.view_token).status == 200)
