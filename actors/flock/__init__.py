@@ -1,0 +1,1 @@
+"""flockd: this robot as a member of a flock, and as its coordinator."""

@@ -1,0 +1,89 @@
+"""Which flock a robot is in, under what name, and how it reaches the broker."""
+
+import ipaddress
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from protocols.flock_messages import COORDINATOR
+from protocols.shapes import Params
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
+"""As quackd spells a member's name. It is safe as a part of a topic."""
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_RESERVED = (COORDINATOR, "flock", "all")
+
+
+class Broker(Params):
+    url: Annotated[str, Field(max_length=300, pattern=r"^\S*$")]
+    """`mqtt://host[:port]`, or `mqtts://` for TLS."""
+    username: Annotated[str, Field(min_length=1, max_length=256)] | None = None
+    password: Annotated[str | None, Field(min_length=1, max_length=1024, repr=False)] = None
+    ca_pem: Annotated[str | None, Field(min_length=1, max_length=32 * 1024, repr=False)] = None
+    """The certificates to trust, in place of the system's."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_an_address(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if "@" in url:
+            raise ValueError("give the username and password apart from the address")
+        extras = parts.path.strip("/") or parts.query or parts.fragment
+        if parts.scheme not in _PORTS or not parts.hostname or parts.port == 0 or extras:
+            raise ValueError("write it as mqtt://host:port or mqtts://host:port")
+        return url
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> Self:
+        if self.password and not self.username:
+            raise ValueError("a password needs a username")
+        if self.ca_pem and not self.tls:
+            raise ValueError("certificates need an mqtts:// address")
+        if not self.password and not self.on_loopback:
+            raise ValueError(
+                "whoever can publish to the broker can move this robot, "
+                "so one on another machine needs a username and a password"
+            )
+        return self
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def port(self) -> int:
+        parts = urlsplit(self.url)
+        return parts.port or _PORTS[parts.scheme]
+
+    @property
+    def tls(self) -> bool:
+        return urlsplit(self.url).scheme == "mqtts"
+
+    @property
+    def on_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+class Membership(Params):
+    flock: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+    name: Name
+    broker: Broker
+
+    @field_validator("name")
+    @classmethod
+    def _is_not_reserved(cls, name: str) -> str:
+        if name in _RESERVED:
+            raise ValueError(f"{', '.join(_RESERVED)} mean something else on the bus")
+        return name
+
+
+class MembershipRecord(Params):
+    """`var/lib/robot/flockd/membership.json`, which exists only while the robot is in a flock."""
+
+    format_version: Literal[1] = 1
+    membership: Membership

@@ -1,0 +1,293 @@
+"""What crosses a flock's bus: quackd 0.27.0's nine kinds, unchanged, and three of our own.
+
+quackd drops a message that has a member or a kind it does not know, so ours travel on topics to
+which it does not listen.
+"""
+
+from enum import StrEnum
+from functools import cache
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+
+from protocols.shapes import Shape, explain
+
+MAX_MESSAGE_BYTES = 64 * 1024
+MAX_MEMBERS = 256
+COORDINATOR = "coordinator"
+"""The `src` of whoever referees a run."""
+FENCED_PREFIX = "dt-"
+"""Starts the id of a task whose coordinator is ours, and so sends BEAT and GRANT."""
+
+Label = Annotated[str, Field(max_length=64, pattern=r"^[^\p{Cc}]*$")]
+Seconds = Annotated[float, Field(ge=-1e12, le=1e12)]
+Distance = Annotated[float, Field(ge=0, le=1e6)]
+Offset = Annotated[float, Field(ge=-1e6, le=1e6)]
+Text = Annotated[str, Field(min_length=1, max_length=400)]
+
+
+class Topic(StrEnum):
+    """The last part of `<prefix>/<flock>/<topic>`. Nothing is retained."""
+
+    CONTROL = "ctl"
+    HEARTBEAT = "hb"
+    PRESENCE = "presence"
+    CLOCK = "clock"
+    FENCE = "fence"
+
+    @property
+    def qos(self) -> int:
+        """All but `ctl` repeat themselves, so a lost message is replaced sooner than resent."""
+        return 1 if self is Topic.CONTROL else 0
+
+
+class Duty(StrEnum):
+    SEARCH = "SEARCH"
+    KICK = "KICK"
+    YIELD = "YIELD"
+    STOP = "STOP"
+    SPOT = "SPOT"
+    JUDGE = "JUDGE"
+
+
+class Ending(StrEnum):
+    """How a member's order ended."""
+
+    KICKED = "kicked"
+    MISS = "miss"
+    FELL = "fell"
+    SEARCH_EMPTY = "search_empty"
+    BUDGET = "budget"
+    ABORTED = "aborted"
+    KICK_DONE = "kick_done"
+
+
+class Part(Shape):
+    """As lax about types as quackd is, but a number must be finite."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class RoleNeeds(Part):
+    requires: tuple[str, ...]
+    needs: dict[str, JsonValue] = Field(default_factory=dict)
+    count: int = 1
+
+
+class Task(Part):
+    task_id: Label
+    name: str
+    goal: str
+    target: str = "ball"
+    kick_leg: Literal["left", "right"] = "right"
+    stop_distance: Annotated[float, Field(ge=0.1, le=1)] = 0.22
+    step_deg: Annotated[float, Field(ge=15, le=120)] = 45.0
+    restart_s: Annotated[float, Field(gt=0, le=120)] = 8.0
+    timeout_s: Annotated[float, Field(gt=0, le=600)] = 90.0
+    max_search_rounds: Annotated[int, Field(ge=1, le=10)] = 2
+    success_moved_m: Annotated[float, Field(gt=0, le=2)] = 0.3
+    roles: dict[str, RoleNeeds] = Field(default_factory=dict)
+    frame_hints: bool = False
+    judge_margin_m: Annotated[float, Field(ge=0, le=0.5)] = 0.15
+    judge_timeout_s: Annotated[float, Field(gt=0, le=60)] = 6.0
+
+
+class Wedge(Part):
+    start_deg: Offset
+    end_deg: Offset
+
+
+class Sighting(Part):
+    target: str
+    frame: Literal["arena"] = "arena"
+    x_m: Offset
+    y_m: Offset
+    by: Label
+    est_dist_m: Distance
+    bearing_deg: Offset
+
+
+class Envelope(Part):
+    topic: ClassVar[Topic] = Topic.CONTROL
+
+    t: Seconds
+    """Since the run began, on its coordinator's timeline."""
+    src: Label
+    task_id: Label
+
+
+class Announcement(Envelope):
+    kind: Literal["TASK"] = "TASK"
+    task: Task
+    members: Annotated[tuple[Label, ...], Field(max_length=MAX_MEMBERS)]
+
+
+class Bid(Envelope):
+    kind: Literal["BID"] = "BID"
+    ball_dist_m: Distance
+    bearing_deg: Offset = 0.0
+    confidence: float = 1.0
+    role: Label | None = None
+    provides: tuple[str, ...] = ()
+    datasheet: dict[str, JsonValue] | None = None
+    mobility: str | None = None
+
+
+class Claim(Envelope):
+    kind: Literal["CLAIM"] = "CLAIM"
+    kicker: Label
+    lease_s: Seconds = 6.0
+    assignments: dict[str, Label] = Field(default_factory=dict)
+
+
+class Order(Envelope):
+    kind: Literal["ROLE"] = "ROLE"
+    duck: Label
+    role: Duty
+    wedge: Wedge | None = None
+    min_sep_m: Distance = 0.4
+    retreat: bool = False
+    flock_role: Label | None = None
+    seq: int = 0
+    """Under our coordinator, the epoch: it rises with every new order of a run."""
+    hint: Sighting | None = None
+    kicker: Label | None = None
+
+
+class Heartbeat(Envelope):
+    topic = Topic.HEARTBEAT
+
+    kind: Literal["HB"] = "HB"
+    role: Label
+    posture: Label = "standing"
+    fallen: bool = False
+    battery_percent: float | None = None
+    x: Offset | None = None
+    y: Offset | None = None
+    steps: int = 0
+
+
+class Report(Envelope):
+    kind: Literal["RESULT"] = "RESULT"
+    status: Ending
+    detail: str = ""
+    ball_moved_m: Distance | None = None
+
+
+class Hint(Envelope):
+    kind: Literal["HINT"] = "HINT"
+    hint: Sighting
+
+
+class Verdict(Envelope):
+    kind: Literal["VERDICT"] = "VERDICT"
+    target: str
+    kicker: Label
+    verdict: Literal["moved", "not_moved", "lost"]
+    moved_m: Distance | None = None
+    ref: dict[str, Offset] = Field(default_factory=dict)
+    seen: dict[str, Offset] | None = None
+    frames: int = 0
+
+
+class Talk(Envelope):
+    kind: Literal["TALK"] = "TALK"
+    to: Label | None = None
+    text: Text
+
+
+class Done(Part):
+    """A RESULT or a VERDICT again, for as long as the order that it answers stands."""
+
+    status: Ending | Literal["moved", "not_moved", "lost"]
+    detail: Annotated[str, Field(max_length=400)] = ""
+    moved_m: Distance | None = None
+
+
+class Ours(Envelope):
+    """Unknown members are ignored, so these can grow. A change of meaning raises `v`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    v: Literal[1] = 1
+    node: Label
+    """Random, and new each time that the sender starts."""
+
+
+class Presence(Ours):
+    """From every member, in a run or not. Outside one, `task_id` is empty."""
+
+    topic = Topic.PRESENCE
+
+    kind: Literal["PRESENCE"] = "PRESENCE"
+    stamp: Seconds
+    """The sender's own clock. Nobody else reads it as a time: a GRANT hands it back."""
+    unfit: Annotated[str, Field(max_length=400)] | None = None
+    """Why it cannot take orders now."""
+    epoch: int = 0
+    """Of the newest order that it has taken."""
+    done: Done | None = None
+    pose: tuple[Offset, Offset, Offset] | None = None
+    """x, y and yaw by its odometry."""
+    ball: tuple[Offset, Offset] | None = None
+    """Where it last saw the ball, on the same axes."""
+
+
+class Beat(Ours):
+    """From our coordinator, throughout a run: the timeline, and proof that it is there."""
+
+    topic = Topic.CLOCK
+
+    kind: Literal["BEAT"] = "BEAT"
+    host: Label
+    """The member on whose machine it runs."""
+    over: bool = False
+
+
+class Grant(Ours):
+    """Lets one node act on one KICK order, until its own clock reads `stamp + lease_s`."""
+
+    topic = Topic.FENCE
+
+    kind: Literal["GRANT"] = "GRANT"
+    holder: Label
+    """The kicker's `node`."""
+    epoch: int
+    stamp: Seconds
+    lease_s: Annotated[float, Field(gt=0, le=600)]
+
+
+FlockMessage = (
+    Announcement
+    | Bid
+    | Claim
+    | Order
+    | Heartbeat
+    | Report
+    | Hint
+    | Verdict
+    | Talk
+    | Presence
+    | Beat
+    | Grant
+)
+
+
+class MalformedError(ValueError):
+    """A payload that is no flock message."""
+
+
+def encode(message: FlockMessage) -> bytes:
+    return message.model_dump_json().encode()
+
+
+def decode(payload: bytes) -> FlockMessage:
+    try:
+        return _adapter().validate_json(payload)
+    except ValidationError as error:
+        raise MalformedError(explain(error)) from None
+
+
+@cache
+def _adapter() -> TypeAdapter[FlockMessage]:
+    return TypeAdapter(Annotated[FlockMessage, Field(discriminator="kind")])
