@@ -15,6 +15,8 @@ def main() -> int:
     for flag in ("--ducks", "--seed", "--port"):
         parser.add_argument(flag, type=int)
     parser.add_argument("--services")
+    parser.add_argument("--broker")
+    parser.add_argument("--announce", action="store_true")
     parser.add_argument("--no-rescue", dest="rescue", action="store_false")
     parser.add_argument("--no-servo-power", dest="servo_power", action="store_false")
     given = parser.parse_args()

@@ -23,6 +23,11 @@ def command(
     ] = None,
     rescue: Annotated[bool, Option(help="Stand up a duck that has lain fallen for 5 s.")] = True,
     servo_power: Annotated[bool, Option(help="Whether the servos have power at boot.")] = True,
+    broker: Annotated[
+        str | None,
+        Option(metavar="URL", help="Flock through this MQTT broker, and start none of our own."),
+    ] = None,
+    announce: Annotated[bool, Option(help="Announce the ducks on the LAN.")] = False,
 ) -> None:
     """Run simulated ducks on the real daemons, until Ctrl-C."""
     if sys.platform != "linux":
@@ -36,8 +41,11 @@ def command(
     root = named_root()
     robotctl = shlex.join([*_program(), *(["--root", str(root)] if root else [])])
     root = root or locate.default_sim_root()
+    options = Options(
+        root, ducks, seed, port, services, rescue, servo_power, robotctl, broker, announce
+    )
     try:
-        run(Options(root, ducks, seed, port, services, rescue, servo_power, robotctl))
+        run(options)
     except LaunchError as error:
         raise CommandError(str(error), Exit(error.status)) from None
 

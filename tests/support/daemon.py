@@ -29,15 +29,17 @@ def worker_pid(log, role):
 class Daemon:
     """A real service under `root`, with a stand-in for systemd's notification socket."""
 
-    def __init__(self, name, root, *arguments, module="actors", env=()):
+    def __init__(self, name, root, *arguments, module="actors", env=(), prefix=()):
         self.root = root
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.notify = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self.notify.bind("")
+        # A path, as an abstract name would not reach into another network namespace.
+        self._folder = tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp")
+        address = f"{self._folder.name}/notify"
+        self.notify.bind(address)
         self.notify.settimeout(0.1)
-        address = "@" + self.notify.getsockname()[1:].decode()
         self.process = subprocess.Popen(
-            [sys.executable, "-m", module, name, "--root", root, *arguments],
+            [*prefix, sys.executable, "-m", module, name, "--root", root, *arguments],
             cwd=PROJECT,
             env={**os.environ, "NOTIFY_SOCKET": address, **dict(env)},
             stderr=self._log,
@@ -59,6 +61,7 @@ class Daemon:
         self.process.kill()
         self.process.wait()
         self.notify.close()
+        self._folder.cleanup()
         self._log.close()
 
     @property

@@ -173,6 +173,11 @@ class Simulation:
             return worker_pid(self.log(daemon, duck), role)
         return json.loads(self._layout_of(daemon, duck).identity(daemon).read_text())["pid"]
 
+    def broker(self):
+        """The process of the simulator's own MQTT broker. Its port is its last argument."""
+        children = psutil.Process(self.process.pid).children()
+        return next((each for each in children if "actors.sim.broker" in each.cmdline()), None)
+
     def tree(self):
         launcher = psutil.Process(self.process.pid)
         return [launcher, *launcher.children(recursive=True)]

@@ -26,3 +26,6 @@ class Options:
     servo_power: bool = True
     robotctl: str = "robotctl"
     """How the user reaches this simulation from another terminal."""
+    broker: str | None = None
+    """The address of an MQTT broker to use, in place of one of our own."""
+    announce: bool = False

@@ -12,7 +12,7 @@ from importlib import import_module
 from types import ModuleType
 
 from actors.runtime.launcher import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
-from actors.sim import services
+from actors.sim import broker, ports, services
 from actors.sim.launcher import LaunchError, Options
 from actors.sim.launcher.owner import Owner
 from actors.sim.launcher.unit import Unit
@@ -24,6 +24,8 @@ from protocols.services import Layout
 
 STOP_S = 15.0
 FAILURES_AT_START = 3
+BROKER_PORT_OFFSET = 100
+"""From the first TCP port, so that two simulators do not share a flock."""
 
 _POLL_S = 0.05
 _TO_TRY = ("robot move --vx 0.15 --for 5", "drive", "monitor", "health")
@@ -70,10 +72,25 @@ class _Simulator:
         self._options, self._modules = options, modules
         self._signals = 0
         root, count = options.root, options.ducks
-        self._ducks = [Duck(n + 1, count, root, options.seed, options.port) for n in range(count)]
         command = [*PYTHON, "actors.sim.world", "--root", str(root)]
         self._world = Unit("world", root, lambda: command, partial(_say, "world:"))
         self._daemons: list[Unit] = []
+        address = (options.broker or self._add_broker()) if "flockd" in modules else None
+        self._ducks = [
+            Duck(n + 1, count, root, options.seed, options.port, address, options.announce)
+            for n in range(count)
+        ]
+
+    def _add_broker(self) -> str | None:
+        """Returns its address."""
+        if not broker.installed():
+            _say("no flock: that needs the lan extra (pip install 'ducktroupe[lan]')")
+            return None
+        port = ports.free(self._options.port + BROKER_PORT_OFFSET)
+        command = [*PYTHON, broker.__name__, str(port)]
+        say = partial(_say, "broker:")
+        self._daemons.append(Unit("broker", self._options.root, lambda: command, say))
+        return f"mqtt://{ports.LOOPBACK}:{port}"
 
     async def run(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

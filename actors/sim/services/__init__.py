@@ -30,6 +30,10 @@ class Duck:
     world_root: Path
     seed: int
     base_port: int
+    broker: str | None = None
+    """The flock's broker, as `mqtt://HOST:PORT`. None without flockd, or the `lan` extra."""
+    announce: bool = False
+    """Whether the user asked for it to be announced on the LAN."""
 
     @property
     def name(self) -> str:

@@ -1,8 +1,7 @@
 """mediad, with a camera in the world, a tone for a microphone, and its ports on loopback."""
 
-import socket
-
 from actors.sensors.camera import settings
+from actors.sim.ports import LOOPBACK, free
 from actors.sim.services import Duck
 from actors.sim.services.configd import console_token
 from protocols.media_settings import WebSettings
@@ -10,7 +9,6 @@ from protocols.services import CONFIGD
 
 FLOCK = True
 
-_LOOPBACK = "127.0.0.1"
 _console_tokens: dict[Duck, str] = {}
 
 
@@ -20,9 +18,9 @@ def provision(duck: Duck) -> None:
         "camera": {"backend": "actors.sim.camera.sensor.Camera", "device": duck.world_socket},
         "audio": {"backend": "actors.sim.camera.audio.Audio", "speaker": duck.world_socket},
         "web": {
-            "bind": _LOOPBACK,
-            "port": _free(port),
-            "signalling_port": _free(port + usual.signalling_port - usual.port),
+            "bind": LOOPBACK,
+            "port": free(port),
+            "signalling_port": free(port + usual.signalling_port - usual.port),
         },
     }
     duck.configure("robotd.toml", {"media": media})
@@ -34,14 +32,4 @@ def hints(duck: Duck) -> list[str]:
     if not duck.layout.socket(CONFIGD).exists():  # Without configd, no token is good.
         return []
     port, token = settings.load(duck.layout).web.port, _console_tokens[duck]
-    return [f"See and drive {duck.name} at http://{_LOOPBACK}:{port}/?token={token}"]
-
-
-def _free(port: int) -> int:
-    """This port or, if it is busy, any other."""
-    try:
-        probe = socket.create_server((_LOOPBACK, port))
-    except (OSError, OverflowError):
-        probe = socket.create_server((_LOOPBACK, 0))
-    with probe:
-        return int(probe.getsockname()[1])
+    return [f"See and drive {duck.name} at http://{LOOPBACK}:{port}/?token={token}"]

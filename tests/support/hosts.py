@@ -1,0 +1,89 @@
+"""Machines on one LAN: network namespaces on a bridge, with no route to anywhere else.
+
+with Lan() as lan:
+    desk, duck = lan.host(), lan.host(clock_ahead_s=300)
+    subprocess.run(duck.command("ping", "-c1", desk.address))
+    Daemon("flockd", root, prefix=duck.command())
+
+They share the file system, so a unix socket is reachable from all of them.
+"""
+
+import itertools
+import os
+import subprocess
+
+from tests.support.waiting import require, require_program
+
+_ROOT = os.geteuid() == 0
+_HOLD = ("sh", "-c", "echo up && exec cat")
+
+
+class _Namespace:
+    """It lasts as long as a process that ends with its input, and so with the test run."""
+
+    def __init__(self, *unshare):
+        self._holder = subprocess.Popen(
+            [*unshare, *_HOLD], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        require(self._holder.stdout.readline(), f"not allowed here: {' '.join(unshare)}")
+        self.pid = self._holder.pid
+        self._kinds = ["--net"] if _ROOT else ["--net", "--user", "--preserve-credentials"]
+
+    def command(self, *words):
+        """The command line that runs `words` here, as the same process."""
+        return ["nsenter", f"--target={self.pid}", *self._kinds, *map(str, words)]
+
+    def ip(self, *lines):
+        script = "\n".join(lines)
+        subprocess.run(self.command("ip", "-batch", "-"), input=script, text=True, check=True)
+
+    def close(self):
+        self._holder.communicate()
+
+
+class Host(_Namespace):
+    def __init__(self, switch, number, clock_ahead_s):
+        clock = ["--time", "--fork", f"--monotonic={clock_ahead_s}"] if clock_ahead_s else []
+        super().__init__(*switch.command("unshare", "--net", *clock))
+        self._kinds += [f"--time=/proc/{self.pid}/ns/time_for_children"] if clock else []
+        self._switch, self._port = switch, f"port{number}"
+        switch.ip(
+            f"link add name {self._port} type veth peer name eth0 netns {self.pid}",
+            f"link set {self._port} master br0 up",
+        )
+        self.ip("link set lo up", "link set eth0 up")
+        self.move(f"10.77.0.{number}")
+
+    def move(self, address):
+        """Take another address in 10.77.0.0/24, as from a new lease. None leaves it with none."""
+        self.address = address
+        self.ip("address flush dev eth0", *[f"address add {address}/24 dev eth0"] * bool(address))
+
+    def unplug(self):
+        """Lose every packet, with no sign of it on this machine."""
+        self._switch.ip(f"link set {self._port} nomaster")
+
+    def plug(self):
+        self._switch.ip(f"link set {self._port} master br0")
+
+
+class Lan:
+    def __init__(self):
+        require_program("ip")
+        require_program("nsenter")
+        self._switch = _Namespace("unshare", "--net", *([] if _ROOT else ["--map-root-user"]))
+        self._switch.ip("link add name br0 type bridge mcast_snooping 0", "link set br0 up")
+        self._numbers = itertools.count(1)
+        self._hosts = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for namespace in (*self._hosts, self._switch):
+            namespace.close()
+
+    def host(self, clock_ahead_s=0):
+        """A new machine, whose monotonic clock runs this many whole seconds ahead of ours."""
+        self._hosts.append(Host(self._switch, next(self._numbers), clock_ahead_s))
+        return self._hosts[-1]
