@@ -52,7 +52,7 @@ class BaseActor(Handlers[S], thespian.Actor):
     def after(self, delay_s: float, message: Message) -> None:
         self.wakeupAfter(max(0.0, delay_s), message)
 
-    def tell(self, role: str, message: Message) -> None:
+    def tell(self, role: str, message: object) -> None:
         if colleague := self.colleagues.get(role):
             self.send(colleague.address, message)
         elif not isinstance(message, Follow):  # Those are sent again when the socket is up.

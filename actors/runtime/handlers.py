@@ -98,7 +98,7 @@ class Handlers(ABC, Generic[S]):
         """Receive `message` later. It cannot be cancelled."""
 
     @abstractmethod
-    def tell(self, role: str, message: Message) -> None:
+    def tell(self, role: str, message: object) -> None:
         """Send to another worker of this service. If that one is down, the message is dropped."""
 
     def on_start(self) -> None:
