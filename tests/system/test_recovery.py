@@ -1,0 +1,63 @@
+"""With robotd out of action, a phone puts the robot on wifi and rolls it back."""
+
+import shutil
+
+import psutil
+import pytest
+
+from actors.sim.radio import advertisement_file, phone_socket
+from actors.sim.updates.boot import BROKEN_MARK
+from protocols import release, stamp
+from protocols.services import CONFIGD, UPDATERD
+from tests.support.simulation import Simulation
+from tests.support.waiting import wait_for
+from tests.support.wire import CallError, Wire, ask
+
+EARLIER = "0.0.1"
+
+
+def keep_an_earlier_release(live):
+    earlier = shutil.copytree(live, live.with_name(EARLIER))
+    for file in (earlier / release.VERSION_FILE, earlier / release.KEPT_MANIFEST):
+        file.write_text(file.read_text().replace(stamp.VERSION, EARLIER))
+
+
+def kill(processes, live):
+    (live / BROKEN_MARK).touch()  # So that it stays dead for as long as this release is live.
+    for process in reversed(processes):
+        process.kill()
+
+
+def freeze(processes, _):
+    for process in processes:
+        process.suspend()
+
+
+@pytest.mark.parametrize("fault", [kill, freeze])
+def test_a_phone_joins_wifi_and_rolls_back_without_robotd(root, fault):
+    with Simulation(root, services=("robotd", "configd", "updaterd", "btd")) as sim:
+        live = sim.layout().resolve("/opt/robot/daemon/current").resolve()
+        keep_an_earlier_release(live)
+        wait_for(advertisement_file(sim.layout()).exists, "btd to advertise")
+        robotd = psutil.Process(sim.pid())
+        fault([robotd, *robotd.children(recursive=True)], live)
+
+        for service in (CONFIGD, UPDATERD):
+            assert ask(sim.socket(service), "hello", api_version=41)
+        with Wire(phone_socket(sim.layout()), timeout_s=240) as phone:
+            assert phone.call("system.authenticate", pin="000000")["authenticated"]
+            with pytest.raises(CallError, match="robotd is unavailable"):
+                phone.call("robot.health")
+            (status,) = phone.call("update.status")
+            assert (status["installed"], bool(status["healthy"])) == (stamp.VERSION, False)
+
+            joined = phone.call("net.connect", ssid="workshop", psk="breadcrumbs")
+            assert (joined["outcome"], phone.call("net.status")["ssid"]) == (
+                "connected",
+                "workshop",
+            )
+
+            outcome = phone.call("update.rollback", component="daemon")
+            assert outcome == {"outcome": "applied", "from": stamp.VERSION, "to": EARLIER}
+            assert "health_gate" in [event["params"]["phase"] for event in phone.events]
+        assert ask(sim.socket(), "hello", api_version=41)["daemon_version"] == EARLIER
