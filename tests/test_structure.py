@@ -15,12 +15,13 @@ from tests.support.daemon import PROJECT
 
 HEAVY = {"numpy", "onnxruntime", "av", "aiortc", "mujoco", "PIL"}
 WAITS = {"ask", "sleep", "listen", "run_until_complete"}
-# A main process is no actor, and a socket's own listen() does not wait.
 MAY_WAIT = {
-    ("actors/runtime/launcher.py", "sleep"),
-    ("actors/runtime/launcher.py", "listen"),
-    ("actors/runtime/mailbox.py", "listen"),
-    ("transports/unix/actor.py", "listen"),
+    ("actors/runtime/launcher.py", "listen"): "a service's main process is no actor",
+    ("actors/runtime/mailbox.py", "listen"): "a socket's listen() does not wait",
+    ("transports/unix/actor.py", "listen"): "a socket's listen() does not wait",
+    ("actors/runtime/processes.py", "sleep"): "a file lock that another program holds",
+    ("actors/sim/speaker.py", "sleep"): "a program of its own, standing in for aplay",
+    ("actors/sim/updates/units.py", "sleep"): "stands in for systemctl, in an update's job",
 }
 
 
@@ -39,7 +40,7 @@ def test_the_check_for_waiting_sees_ask_and_sleep_but_not_an_await():
 def test_no_actor_asks_or_sleeps():
     files = [path for top in ("actors", "transports") for path in (PROJECT / top).rglob("*.py")]
     found = {(str(f.relative_to(PROJECT)), w) for f in files for w in waits_in(f.read_text())}
-    assert found <= MAY_WAIT
+    assert found <= MAY_WAIT.keys()
 
 
 def test_thespian_s_private_api_is_used_in_one_file():

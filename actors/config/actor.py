@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import pkgutil
 import time
 from typing import Any
 
@@ -15,6 +14,7 @@ from actors.config.store import Store
 from actors.runtime.calls import Call
 from actors.runtime.edge import EdgeActor
 from actors.runtime.handlers import serves
+from actors.runtime.system import resolve
 from protocols import consent, net, pad, system
 from protocols.net import Removed
 from protocols.shapes import NoParams
@@ -41,7 +41,7 @@ class ConfigActor(EdgeActor[ConfigSettings]):
             log.warning("%s", warning)
 
     def _build(self, backend: str) -> Any:
-        return pkgutil.resolve_name(backend)(self._layout, self.settings)
+        return resolve(backend)(self._layout, self.settings)
 
     @serves(net.STATUS)
     async def _net_status(self, _: Call[NoParams]) -> net.NetStatus:

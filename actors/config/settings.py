@@ -1,11 +1,11 @@
 """`etc/robot/configd.toml`, which may be absent."""
 
-import pkgutil
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from actors.runtime.storage import read_settings
+from actors.runtime.system import resolve
 from protocols.access import Access, DaemonSettings
 from protocols.services import Layout
 from protocols.shapes import Section
@@ -13,7 +13,7 @@ from protocols.shapes import Section
 
 def _loadable(name: str) -> str:
     try:
-        backend = pkgutil.resolve_name(name)
+        backend = resolve(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"cannot load {name!r}: {error}") from None
     if not callable(backend):

@@ -1,13 +1,12 @@
 """The config store: one JSON file, changed under a lock and replaced whole."""
 
 import contextlib
-import fcntl
 import itertools
 import logging
 import secrets
-import time
 from collections.abc import Callable, Iterator
 
+from actors.runtime.processes import lock_within
 from actors.runtime.storage import read_record, replace_file
 from protocols.config_store import FORMAT_VERSION, StoredConfig, Versioned
 from protocols.documents import MAX_DOCUMENT_BYTES, DocumentError, parse_json
@@ -129,17 +128,9 @@ class Store:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Not the store itself: each write replaces that, and a lock would stay with the old one.
         path = self.path.with_suffix(".lock")
-        deadline = time.monotonic() + LOCK_WAIT_S
         with path.open("ab") as lock:
-            while True:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    if time.monotonic() > deadline:
-                        message = f"another program holds {path}: try again"
-                        raise RpcError(Code.BUSY, message) from None
-                    time.sleep(0.01)
+            if not lock_within(lock.fileno(), LOCK_WAIT_S):
+                raise RpcError(Code.BUSY, f"another program holds {path}: try again")
             yield
 
 

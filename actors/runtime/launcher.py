@@ -1,6 +1,5 @@
 """A service's main process: it starts the actor system and speaks for it to systemd."""
 
-import fcntl
 import gc
 import importlib
 import logging
@@ -14,6 +13,7 @@ from pathlib import Path
 from thespian.actors import ActorSystem
 
 from actors.runtime import lifecycle, unix_base
+from actors.runtime.processes import lock_within
 from actors.runtime.sd_notify import Notifier
 from actors.runtime.storage import replace_file
 from actors.runtime.supervisor import Supervisor
@@ -117,16 +117,9 @@ def _claim(launch: Launch) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
     # Never closed: the children inherit the lock, so it lasts until the whole tree is gone.
     lock = os.open(folder.with_name("lock"), os.O_CREAT | os.O_RDWR, 0o600)
-    deadline = time.monotonic() + _LOCK_WAIT_S
-    while True:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            break
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                message = f"{system.name} is already running under {launch.layout.root}"
-                raise _LaunchError(EXIT_ALREADY_RUNNING, message) from None
-            time.sleep(0.02)  # A killed predecessor's children take a moment to go.
+    if not lock_within(lock, _LOCK_WAIT_S):  # A killed predecessor's children take a moment to go.
+        message = f"{system.name} is already running under {launch.layout.root}"
+        raise _LaunchError(EXIT_ALREADY_RUNNING, message)
     shutil.rmtree(folder)
     folder.mkdir(mode=0o700)
     return folder

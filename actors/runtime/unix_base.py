@@ -3,7 +3,6 @@
 It is written against thespian 4.0.1; ADR 0002 says why no stock base will do.
 """
 
-import ctypes
 import faulthandler
 import heapq
 import itertools
@@ -30,15 +29,14 @@ from thespian.system.addressManager import CannotPickleAddress
 from thespian.system.messages.multiproc import ChildMayHaveDied, EndpointConnected
 
 from actors.runtime.mailbox import Mailbox
+from actors.runtime.processes import die_with
 
 NAME_LENGTH = 8
 _ADMIN = "admin"
 _FOLDER = "Socket Folder"
 _ADMIN_START_S = 30.0
-_PR_SET_PDEATHSIG = 1
 _FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT)
 _LOGGING = (logging.root, logging.Logger.manager)
-_prctl = ctypes.CDLL(None).prctl
 _open_transports: "weakref.WeakSet[_Transport]" = weakref.WeakSet()
 
 log = logging.getLogger(__name__)
@@ -93,7 +91,7 @@ class _Transport:
         self._alarm_bell.setblocking(False)
         _open_transports.add(self)
         if endpoint.parent_pid is not None:
-            _die_with(endpoint.parent_pid)
+            die_with(endpoint.parent_pid)
             signal.set_wakeup_fd(self._alarm_bell.fileno(), warn_on_full_buffer=False)
 
     def close(self) -> None:
@@ -248,13 +246,6 @@ def _run_admin(
 
 def _deadline(period: float | timedelta) -> float:
     return time.monotonic() + (period.total_seconds() if isinstance(period, timedelta) else period)
-
-
-def _die_with(parent_pid: int) -> None:
-    """Have the kernel end this process with its parent, even if it is hung or stopped by then."""
-    _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    if os.getppid() != parent_pid:
-        os._exit(1)
 
 
 def _repair_process() -> None:

@@ -1,10 +1,12 @@
 """The real robotd and the simulator, as processes."""
 
+import contextlib
 import math
 import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 
@@ -65,6 +67,25 @@ def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orpha
         tree = launcher.children(recursive=True)
         launcher.kill()
         wait_for(lambda: all(map(is_gone, tree)), "robotd's workers to end")
+
+
+def test_a_twist_that_waited_out_a_stalled_socket_actor_moves_nothing(root):
+    with Simulation(root) as sim:
+
+        def twists_after_a_stall():
+            """None if the supervisor took the stall for a hang."""
+            socket_actor = psutil.Process(sim.pid("socket"))
+            with contextlib.suppress(OSError, psutil.NoSuchProcess), sim.connect() as late:
+                late.call("robot.subscribe")
+                socket_actor.suspend()
+                late.notify("robot.move", vx=0.15)
+                time.sleep(0.8)  # The fault itself: longer than the deadman.
+                socket_actor.resume()
+                return [late.event("robot.state")["move"] for _ in range(50)]
+
+        moves = wait_for(twists_after_a_stall)
+        assert moves[-1]["requested"] == [0.15, 0, 0]
+        assert not any(any(move["applied"]) for move in moves)
 
 
 def test_two_drivers_see_one_holder_and_a_halt_outlives_robotd(root):

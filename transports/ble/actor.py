@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-import pkgutil
 from functools import partial
 
 from actors.runtime.edge import EdgeActor
+from actors.runtime.system import resolve
 from transports.ble.lockout import Lockout
 from transports.ble.radio import RadioError
 from transports.ble.settings import BleSettings
@@ -27,7 +27,7 @@ class BleActor(EdgeActor[BleSettings]):
 
     async def _stay_on_air(self) -> None:
         radio, layout = self.settings.radio, self.launch.layout
-        make_radio = partial(pkgutil.resolve_name(radio.backend), radio, layout)
+        make_radio = partial(resolve(radio.backend), radio, layout)
         keep_lockout = partial(self.remember, self._lockout)
         while True:
             try:

@@ -1,13 +1,12 @@
 """`etc/robot/btd.toml`, which a robot does not need."""
 
-import pkgutil
 from typing import Annotated
 
 from pydantic import Field
 
+from actors.runtime.backends import require_backend
 from actors.runtime.storage import read_settings
 from protocols.access import DaemonSettings
-from protocols.documents import DocumentError
 from protocols.services import Layout
 from protocols.shapes import Section
 
@@ -24,8 +23,5 @@ class BleSettings(DaemonSettings):
 def load(layout: Layout) -> BleSettings:
     path = layout.config / "btd.toml"
     settings = read_settings(BleSettings, path)
-    try:
-        pkgutil.resolve_name(settings.radio.backend)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise DocumentError(f"{path}: radio.backend: {error}") from None
+    require_backend(settings.radio.backend, f"{path}: radio.backend")
     return settings

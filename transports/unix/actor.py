@@ -24,6 +24,7 @@ from protocols.method import AnyMethod, Effect
 from transports.unix import coalescer
 from transports.unix.connection import Connection, Subscription
 from transports.unix.outbound import Outbound
+from transports.unix.postmark import Postmark
 
 MAX_CLIENTS = 64
 PERISH_S = 0.25
@@ -42,11 +43,14 @@ class _Unanswered:
 
 
 class SocketActor(EdgeActor[DaemonSettings]):
+    _postmark: Postmark | None = None
+
     def on_start(self) -> None:
         system = self.launch.system
         if system.service is None:
             raise ValueError(f"{system.name} has a socket actor but no service to listen as")
         self._service = system.service
+        self._postmark = Postmark(2 * system.ping_s, self.now())
         self._numbers = itertools.count(time.monotonic_ns())  # Never a predecessor's.
         self._connections: dict[int, Connection] = {}
         self._unanswered: dict[int, _Unanswered] = {}
@@ -73,7 +77,12 @@ class SocketActor(EdgeActor[DaemonSettings]):
             self._desk.on_peer_down(role)
 
     def dispatch(self, message: object) -> bool:
+        self.arrival()  # The supervisor's pings are what shows that we were awake.
         return super().dispatch(message) or bool(self._desk and self._desk.dispatch(message))
+
+    def arrival(self) -> float:
+        """When input that is read now entered the robot."""
+        return self._postmark.stamp(self.now()) if self._postmark else self.now()
 
     def is_due(self, event: str) -> bool:
         """Whether publishing this event now would reach anyone."""

@@ -16,7 +16,7 @@ _READ_BYTES = 16 * 1024
 
 
 class Server(Protocol):
-    def now(self) -> float: ...
+    def arrival(self) -> float: ...
     def admit(self, connection: "Connection") -> bool: ...
     def serve(self, connection: "Connection", line: bytes | TooLong, at: float) -> None: ...
     def release(self, connection: "Connection") -> None: ...
@@ -104,8 +104,8 @@ class Connection(asyncio.BufferedProtocol):
         self._serve_lines()
 
     def _take(self, data: bytes) -> None:
-        now = self._server.now()
-        self._lines.extend((line, now) for line in self._splitter.feed(data))
+        at = self._server.arrival()
+        self._lines.extend((line, at) for line in self._splitter.feed(data))
         self._serve_lines()
 
     def _serve_lines(self) -> None:

@@ -1,7 +1,6 @@
 """One service's process, kept running as systemd would keep it."""
 
 import contextlib
-import ctypes
 import os
 import re
 import signal
@@ -11,15 +10,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from actors.runtime.processes import die_with
 from protocols.services import ROOT_VARIABLE
 
 BACK_OFF_S = (0.0, 0.5, 1.0, 2.0)
 STEADY_S = 5.0
 REPEAT_AFTER_S = 60.0
 
-_PR_SET_PDEATHSIG = 1
 _WARNING = re.compile(r"\S+ \S+ (?:WARN|ERROR|CRITICAL) (?!launcher: starting service)(.*)")
-_prctl = ctypes.CDLL(None).prctl
 
 
 class Unit:
@@ -92,7 +90,7 @@ class Unit:
                     stderr=log,
                     env=environment,
                     start_new_session=True,  # Ctrl-C is ours: the world must outlast the ducks.
-                    preexec_fn=partial(_die_with, os.getpid()),
+                    preexec_fn=partial(die_with, os.getpid()),
                 )
         except OSError as error:
             self._ended(1, f"cannot be run ({error})", now)
@@ -109,9 +107,3 @@ class Unit:
         if news not in self._said:
             self._said[news] = now
             self._say(news)
-
-
-def _die_with(parent_pid: int) -> None:
-    _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    if os.getppid() != parent_pid:
-        os._exit(1)

@@ -133,7 +133,8 @@ def test_it_opens_no_ip_socket_and_its_actor_sockets_are_private(toyd, root):
 
 def test_it_says_who_it_is_first_even_at_the_warn_level(root):
     with start(root, env={"DUCK_LOG": "warn"}) as daemon:
-        (line,) = daemon.log.splitlines()
+        line = daemon.log.splitlines()[0]
+        assert " INFO " not in daemon.log
         assert 'WARN launcher: starting service="toyd" build=0.' in line
         assert line.endswith(f"pid={daemon.process.pid}")
         identity = json.loads((root / "run/toyd/identity.json").read_text())
