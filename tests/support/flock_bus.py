@@ -1,0 +1,55 @@
+"""A node on a flock's bus, and a message of every kind, for tests that run an event loop."""
+
+import asyncio
+import contextlib
+
+from protocols import flock_messages as m
+from protocols.flock_membership import Broker
+from transports.mqtt.bus import MqttBus
+from transports.mqtt.connection import Connection
+
+
+async def until(condition, timeout_s=60):
+    async with asyncio.timeout(timeout_s):
+        while not (value := condition()):
+            await asyncio.sleep(0.005)
+    return value
+
+
+@contextlib.asynccontextmanager
+async def node(broker, flock="pond", *, wait=True, **options):
+    """Yields a bus and its connection. `broker` is a Broker or a URL."""
+    connection = Connection(broker if isinstance(broker, Broker) else Broker(url=broker))
+    bus = MqttBus(flock, connection, **options)
+    running = asyncio.create_task(connection.run())
+    try:
+        await until(lambda: connection.connected or not wait)
+        yield bus, connection
+    finally:
+        running.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await running
+
+
+def talk(text, src="ada", t=0.0):
+    return m.Talk(t=t, src=src, task_id="t1", text=text)
+
+
+def every_kind(src="ada"):
+    """quackd's nine, then our three."""
+    of = {"t": 1.0, "src": src, "task_id": "t1"}
+    seen = m.Sighting(target="ball", x_m=1, y_m=0, by=src, est_dist_m=1, bearing_deg=0)
+    return [
+        m.Announcement(**of, task=m.Task(task_id="t1", name="kick", goal="kick"), members=[src]),
+        m.Bid(**of, ball_dist_m=0.5),
+        m.Claim(**of, kicker=src),
+        m.Order(**of, duck=src, role="KICK"),
+        m.Heartbeat(**of, role="KICK"),
+        m.Report(**of, status="kicked"),
+        m.Hint(**of, hint=seen),
+        m.Verdict(**of, target="ball", kicker=src, verdict="moved"),
+        m.Talk(**of, text="coin coin 🦆"),
+        m.Presence(**of, node="n", stamp=1),
+        m.Beat(**of, node="n", host=src),
+        m.Grant(**of, node="n", holder="n", epoch=1, stamp=1, lease_s=1),
+    ]
