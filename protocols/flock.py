@@ -1,1 +1,134 @@
-"""`flock.*`."""
+"""`flock.*`: joining a flock, running a task with it, and talking to its members."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from protocols.flock_membership import Membership
+from protocols.flock_messages import MAX_MEMBERS, Label, Text
+from protocols.method import Effect, Event, Lane, Method, Via
+from protocols.services import FLOCKD
+from protocols.shapes import Empty, Maybe, NoParams, Params, Result
+
+Member = Annotated[Label, Field(min_length=1)]
+
+
+class Fellow(Result):
+    """A member that has been heard in the last few seconds, this robot included."""
+
+    name: str
+    nodes: int
+    """More than one means that several robots use this name."""
+    in_run: bool
+    unfit: Maybe[str] = None
+
+
+class Status(Result):
+    flock: Maybe[str] = None
+    """Absent, with `name` and `broker`, until the robot joins one."""
+    name: Maybe[str] = None
+    broker: Maybe[str] = None
+    connected: bool = False
+    settled: bool = False
+    """Connected for long enough to have heard every member."""
+    problem: Maybe[str] = None
+    duty: Maybe[str] = None
+    """What this robot is doing in a run."""
+    members: tuple[Fellow, ...] = ()
+    counts: dict[str, int] = Field(default_factory=dict)
+    announced: Maybe[str] = None
+    announce_problem: Maybe[str] = None
+
+
+class Start(Params):
+    task: Literal["kick"] = "kick"
+    members: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = ()
+    """By default, all who are present. quackd's members send no presence, so must be named."""
+    spotter: bool = False
+    """Have a second member judge the kick."""
+    timeout_s: Annotated[float, Field(gt=0, le=600)] = 90
+
+
+class Outcome(StrEnum):
+    SUCCESS = "success"
+    FAILURE = "failure"
+    CANCELLED = "cancelled"
+
+
+class Step(Result):
+    t: float
+    kind: str
+    text: str
+
+
+class Trail(Result):
+    """In metres from where the ball was first seen, by one duck's odometry and camera."""
+
+    name: str
+    path: tuple[tuple[float, float], ...]
+    yaw: float
+
+
+class Run(Result):
+    task_id: str
+    members: tuple[str, ...]
+    t: float
+    steps: tuple[Step, ...]
+    outcome: Maybe[Outcome] = None
+    """Absent until it is over."""
+    reason: Maybe[str] = None
+    kicker: Maybe[str] = None
+    moved_m: Maybe[float] = None
+    trails: tuple[Trail, ...] = ()
+    """With `ball`, given once it is over."""
+    ball: tuple[tuple[float, float], ...] = ()
+
+
+class Since(Params):
+    skip: Annotated[int, Field(ge=0)] = 0
+    """How many steps the caller has already."""
+
+
+class Say(Params):
+    text: Text
+    to: Member | None = None
+    """Everyone, by default."""
+
+
+class Said(Result):
+    sender: str
+    to: str | None
+    text: str
+    at: float
+    """When it arrived, in Unix time."""
+
+
+class Talks(Result):
+    messages: tuple[Said, ...]
+
+
+_NETWORK, _ANY = Via.NETWORK, Via.NETWORK | Via.MQTT
+
+# fmt: off
+STATUS = Method("flock.status", NoParams, Status, "The flock, the link and who is present.",
+                service=FLOCKD, via=_ANY, ours=True)
+JOIN = Method("flock.join", Membership, Status, "Join a flock, which may then move this robot.",
+              service=FLOCKD, effect=Effect.CHANGES, ours=True)
+LEAVE = Method("flock.leave", NoParams, Status, "Leave the flock, and forget its credentials.",
+               service=FLOCKD, effect=Effect.CHANGES, ours=True)
+RUN = Method("flock.run", Start, Run, "Start a task, with this robot as its coordinator.",
+             service=FLOCKD, effect=Effect.ACTS, via=_ANY, params_optional=True, ours=True)
+PROGRESS = Method("flock.progress", Since, Run, "The last run that this robot coordinated.",
+                  service=FLOCKD, via=_ANY, params_optional=True, ours=True)
+CANCEL = Method("flock.cancel", NoParams, Empty,
+                "Take this robot out of the run, and end the run if it is the coordinator.",
+                service=FLOCKD, effect=Effect.STOPS, via=_ANY, ours=True)
+TALK = Method("flock.talk", Say, Said, "Send a TALK.",
+              service=FLOCKD, effect=Effect.ACTS, via=_ANY, ours=True)
+TALKS = Method("flock.talks", NoParams, Talks, "The last 100 TALKs to this robot or to everyone.",
+               service=FLOCKD, via=_NETWORK, ours=True)
+HEARD = Event("flock.heard", Said, "A TALK to this robot or to everyone.", ours=True)
+LISTEN = Method("flock.listen", NoParams, Empty, "Stream `flock.heard`.",
+                service=FLOCKD, via=_NETWORK, lane=Lane.STREAM, streams=HEARD, ours=True)
+# fmt: on

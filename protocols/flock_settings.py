@@ -8,6 +8,9 @@ from protocols.access import DaemonSettings
 from protocols.shapes import Section
 
 
+Metres = Annotated[float, Field(ge=-1000, le=1000)]
+
+
 class BusSettings(Section):
     topic_prefix: Annotated[str, Field(max_length=128, pattern=r"^[\w.-]+(/[\w.-]+)*$")] = "quackd"
 
@@ -19,6 +22,14 @@ class DiscoverySettings(Section):
     )
 
 
+class MemberSettings(Section):
+    start: tuple[Metres, Metres, Metres] | None = None
+    """x, y and yaw of where the robot stands when robotd starts, on axes that the flock shares.
+    Without it, the robot neither gives nor follows hints."""
+    clock: str = "actors.flock.clock.Clock"
+
+
 class FlockSettings(DaemonSettings):
+    member: MemberSettings = MemberSettings()
     bus: BusSettings = BusSettings()
     discovery: DiscoverySettings = DiscoverySettings()

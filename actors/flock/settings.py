@@ -1,9 +1,13 @@
 """Reads flockd's settings."""
 
+from actors.runtime.backends import require_backend
 from actors.runtime.storage import read_settings
 from protocols.flock_settings import FlockSettings
 from protocols.services import Layout
 
 
 def load(layout: Layout) -> FlockSettings:
-    return read_settings(FlockSettings, layout.config / "flockd.toml")
+    path = layout.config / "flockd.toml"
+    settings = read_settings(FlockSettings, path)
+    require_backend(settings.member.clock, f"{path}: member.clock")
+    return settings

@@ -7,6 +7,7 @@ from actors.runtime.actor import Actor
 from actors.runtime.calls import Call
 from actors.runtime.handlers import handles, serves
 from actors.runtime.message import Message
+from actors.sim.dial import Dial
 from actors.sim.world.clock import BEAT_S
 from actors.sim.world.port import Port
 from actors.sim.world.settings import WorldSettings, servo_port
@@ -26,6 +27,8 @@ class PhysicsActor(Actor[WorldSettings]):
         from actors.sim.world.world import World  # Brings in MuJoCo.
 
         self._world = World(self.settings)
+        self._dial = Dial(self.launch.layout.root)
+        self._time_before = self._dial.seconds
         self._ports: dict[str, Port] = {}
         for name in self._world.robots:
             self._plug(name)
@@ -54,6 +57,7 @@ class PhysicsActor(Actor[WorldSettings]):
         for name, reply in self._world.replies(self.now()):
             if port := self._ports.get(name):
                 port.write(reply)
+        self._dial.seconds = self._time_before + self._world.physics.time
 
     def _plug(self, name: str) -> None:
         if name not in self._ports:
