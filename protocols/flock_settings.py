@@ -7,7 +7,6 @@ from pydantic import Field
 from protocols.access import DaemonSettings
 from protocols.shapes import Section
 
-
 Metres = Annotated[float, Field(ge=-1000, le=1000)]
 
 

@@ -95,20 +95,18 @@ class FlockActor(Actor[FlockSettings]):
     @serves(flock.STATUS)
     def _status(self, _: object) -> flock.Status:
         link, node, membership = self._link, self._node, self._membership
-        lan = {"announced": link.announced, "announce_problem": link.announce_problem}
-        if node is None or membership is None:
-            return flock.Status(problem=self._unreadable or link.problem, **lan)
         return flock.Status(
-            flock=membership.flock,
-            name=membership.name,
-            broker=membership.broker.url,
-            connected=node.connected,
-            settled=node.settled,
-            problem=link.problem,
-            duty=node.member.describe() if node.member else None,
-            members=node.fellows.present(),
-            counts={**link.counts, **node.dropped},
-            **lan,
+            flock=membership.flock if membership else None,
+            name=membership.name if membership else None,
+            broker=membership.broker.url if membership else None,
+            connected=bool(node and node.connected),
+            settled=bool(node and node.settled),
+            problem=self._unreadable or link.problem,
+            duty=node.member.describe() if node and node.member else None,
+            members=node.fellows.present() if node else (),
+            counts={**link.counts, **node.dropped} if node else {},
+            announced=link.announced,
+            announce_problem=link.announce_problem,
         )
 
     @serves(flock.JOIN, flock.LEAVE)
@@ -165,7 +163,9 @@ class FlockActor(Actor[FlockSettings]):
     def _joined_node(self) -> Node:
         if self._node is None:
             message = self._unreadable or 'this robot is in no flock: run "robotctl flock join"'
-            raise RpcError(Code.PREFLIGHT_FAILED, "; ".join(filter(None, (message, self._link.problem))))
+            raise RpcError(
+                Code.PREFLIGHT_FAILED, "; ".join(filter(None, (message, self._link.problem)))
+            )
         return self._node
 
     def _connected_node(self) -> Node:

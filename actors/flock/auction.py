@@ -50,6 +50,6 @@ class Auction:
 
 def _nearest(offers: Mapping[str, float], incumbent: str | None) -> str:
     best = min(offers, key=lambda name: (offers[name], name))
-    if incumbent in offers and offers[best] >= UNSEAT_SHARE * offers[incumbent]:
+    if incumbent and incumbent in offers and offers[best] >= UNSEAT_SHARE * offers[incumbent]:
         return incumbent
     return best

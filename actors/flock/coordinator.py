@@ -165,7 +165,9 @@ class Coordinator:
             return
         if not self._auction.has_bid(seat.name):
             self._say("bid", f"{seat.name} sees the ball {bid.ball_dist_m:.2f} m away")
-        self._auction.bid(bid.role if needs and bid.role else KICKER, seat.name, bid.ball_dist_m, self._now)
+        self._auction.bid(
+            bid.role if needs and bid.role else KICKER, seat.name, bid.ball_dist_m, self._now
+        )
 
     def _on_answer(self, seat: Seat, done: Done) -> None:
         if seat.answered or self.outcome:

@@ -43,7 +43,9 @@ class Fellows:
         return sum(node.last_at >= newest for node in nodes)
 
     def twins(self) -> set[str]:
-        return {name for name, nodes in self._names.items() if len(nodes) > 1 and self.sharing(name) > 1}
+        return {
+            name for name, nodes in self._names.items() if len(nodes) > 1 and self.sharing(name) > 1
+        }
 
     def present(self) -> tuple[Fellow, ...]:
         latest = {

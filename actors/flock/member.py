@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from actors.flock import timing
-from actors.flock.auction import SPOTTER
 from actors.flock.manoeuvres import MANOEUVRES, Act, Job, Manoeuvre, Moves
 from actors.flock.senses import Pose, Senses
 from actors.flock.timeline import Timeline
@@ -129,7 +128,10 @@ class Member:
                 self._ends_at = -math.inf
             case Claim() if message.kicker == self._name and not self.fenced:
                 self._claim_until = now + message.lease_s - (self.timeline.at(now) - message.t)
-            case Grant() if self.order and (message.holder, message.epoch) == (self._node, self.order.seq):
+            case Grant() if self.order and (message.holder, message.epoch) == (
+                self._node,
+                self.order.seq,
+            ):
                 until = min(message.stamp, now) + message.lease_s
                 if until > max(now, self._lease_until or now):
                     self._lease_until = until
@@ -150,7 +152,7 @@ class Member:
         self.over = order.role is Duty.STOP
         if order.hint:
             self._take_hint(order.hint)
-        if order.flock_role != SPOTTER:
+        if order.role is Duty.SEARCH:
             self._job.reference = None
         self._moves = None if self.over else self._manoeuvres[order.role](self._job, order)
 
@@ -170,9 +172,9 @@ class Member:
             if order and order.role is Duty.KICK and self._moves and not self.swinging:
                 self._finish(Done(status=Ending.MISS, detail=self.unfit or "it lost the flock"))
             return None
-        if self._moves is None and order.role is Duty.SEARCH and not self.fenced:
-            if self._now - self._done_at >= self.task.restart_s:
-                self._next = order
+        rested = self._moves is None and self._now - self._done_at >= self.task.restart_s
+        if rested and order.role is Duty.SEARCH and not self.fenced:
+            self._next = order  # quackd's coordinator expects a search to repeat unasked.
         if order.role is Duty.KICK and self._moves:
             if self._lease_until is None:
                 return Act()

@@ -41,7 +41,7 @@ _COORDINATOR_KINDS = (Announcement, Order, Claim, Beat, Grant)
 
 
 class Node:
-    """After any call, `take` has what to publish. `record` gets each step, and each message once."""
+    """After any call, `take` has what to publish. `record` gets each step and message, once."""
 
     def __init__(
         self,
