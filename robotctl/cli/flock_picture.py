@@ -30,9 +30,7 @@ def draw(run: Run) -> Image.Image:
         plan.ball(run.ball[0], "white")
         plan.ball(run.ball[-1], BALL)
     ending = textwrap.shorten(safe(f"{run.outcome}: {run.reason}"), 90)
-    plan.caption(
-        f"{ending}\nBy the ducks' own odometry and cameras. A square is {plan.grid_m:g} m."
-    )
+    plan.caption(f"{ending}\nBy odometry and camera. A square is {plan.grid_m:g} m.")
     return image
 
 
