@@ -18,10 +18,10 @@ WALK, BACK, SIDESTEP, TURN = 0.12, -0.06, 0.03, 0.6
 """The top speeds, in m/s and rad/s. robotd may allow less."""
 SCAN_PITCH, FEET_PITCH = 0.45, 1.0
 EYE_HEIGHT = 0.22
-SWEET_SPOT = 0.085 + 0.045j
-"""Where the ball should lie for the left foot, from the trunk."""
-REACH = 0.012 + 0.018j
-"""How far from there it may be."""
+SWEET_SPOT = 0.088 + 0.045j
+"""Where the ball should lie for the left foot, from the trunk of a duck that is looking down."""
+AIM, REACH = 0.006 + 0.012j, 0.017 + 0.02j
+"""How near to that it walks, and how near it must be once it has rocked to a stand."""
 CLOSE_M = 0.3
 IN_SIGHT_S, LOST_S = 0.6, 2.0
 SURE_BY_M = 0.05
@@ -150,7 +150,7 @@ def _walk_up(job: Job) -> Moves[str | None]:
         if abs(ball) < CLOSE_M and ball.imag * side < -REACH.imag:
             side = -side
         spot = complex(SWEET_SPOT.real, SWEET_SPOT.imag * side)
-        if not _is_near(ball - spot, REACH / 2):
+        if not _is_near(ball - spot, AIM):
             yield _toward(ball, spot)
             continue
         yield from _stand(senses, 0.8, FEET_PITCH)
@@ -167,7 +167,7 @@ def _toward(ball: complex, spot: complex) -> Act:
     """Turn until the ball is on the foot's line, and walk along that."""
     off = cmath.phase(ball) - math.asin(_clip(spot.imag / max(abs(ball), abs(spot)), 1))
     gap = ball.real - spot.real
-    speed = max(BACK, min(WALK, math.copysign(0.03, gap) + 0.8 * gap))
+    speed = max(BACK, min(WALK, math.copysign(0.045, gap) + 0.8 * gap))
     sidestep = _clip(ball.imag - spot.imag, SIDESTEP) if abs(ball) < CLOSE_M else 0.0
     ahead = max(0.0, 1 - abs(off) / 0.7) if gap > 0 else 1.0
     return Act(speed * ahead, sidestep, _clip(1.5 * off, TURN), _pitch_for(ball))
