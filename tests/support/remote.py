@@ -40,13 +40,13 @@ async def until(condition, what="the condition"):
 
 
 class RemoteDuck(Simulation):
-    """`web` overrides `[media.web]`."""
+    """`web` and `camera` override those tables of `[media]`. `also` names further services."""
 
-    def __init__(self, root, web=(), **options):
-        settings = {"robotd.toml": {"media": {"web": dict(web)}}} if web else None
-        super().__init__(
-            root, services=("robotd", "configd", "mediad"), settings=settings, **options
-        )
+    def __init__(self, root, web=(), camera=(), also=(), **options):
+        media = {name: dict(keys) for name, keys in (("web", web), ("camera", camera)) if keys}
+        settings = {"robotd.toml": {"media": media}} if media else None
+        services = ("robotd", "configd", "mediad", *also)
+        super().__init__(root, services=services, settings=settings, **options)
 
     @classmethod
     @contextlib.contextmanager

@@ -1,0 +1,23 @@
+// Who holds the lease, and what the robot is doing.
+
+import { $, show, spaced } from "./page.js";
+
+/** `driving` says whether this page has just driven, as others may have the same token. */
+export function showMotion({ holder, halted_by, move, policy, safety }, session, driving) {
+  const ours = driving && holder?.rank === "network" && holder.name.startsWith(`${session.name} at `);
+  if (halted_by) show("holder", `Halted by ${named(halted_by)}`, "bad");
+  else if (ours) show("holder", "You are driving", "good");
+  else if (holder) show("holder", `${named(holder)} is driving`, "warn");
+  else show("holder", "Nobody is driving");
+  $("halt").hidden = Boolean(halted_by);
+  $("resume").hidden = !halted_by;
+
+  const [vx, vy, vyaw] = move.applied;
+  const facts = [safety.fallen ? "fallen" : safety.limp ? "limp" : spaced(policy)];
+  if (vx || vy || vyaw) facts.push(`${Math.hypot(vx, vy).toFixed(2)} m/s`, `${vyaw.toFixed(1)} rad/s`);
+  const limits = (move.limited_by ?? []).filter((limit) => limit !== "deadman");
+  if (limits.length) facts.push(`limited by ${limits.map(spaced).join(", ")}`);
+  show("motion", facts.join(" · "));
+}
+
+const named = ({ name, rank }) => `${name} [${rank}]`;

@@ -1,0 +1,28 @@
+// The only ways that words reach the page. Both set text, so nothing is ever read as markup.
+
+const NOTICE_MS = 5000;
+let noticeTimer;
+
+export const $ = (id) => document.getElementById(id);
+
+/** An element with no text is hidden. `tone` is "good", "warn" or "bad". */
+export function show(id, text, tone = "") {
+  const element = $(id);
+  if (element.textContent !== text) element.textContent = text;
+  element.hidden = !text;
+  element.dataset.tone = tone;
+}
+
+export function make(tag, ...children) {
+  const element = document.createElement(tag);
+  element.append(...children);
+  return element;
+}
+
+export function notice(text, { lasting = false } = {}) {
+  show("notice", text);
+  clearTimeout(noticeTimer);
+  if (!lasting) noticeTimer = setTimeout(() => show("notice", ""), NOTICE_MS);
+}
+
+export const spaced = (name) => name.replaceAll("_", " ");

@@ -1,0 +1,57 @@
+// A thumb stick on the page, for a finger or a mouse.
+
+const TRAVEL = 0.32; // Of its width.
+const DEAD_ZONE = 0.15;
+
+/** From -1 to 1, with no step at the edge of the dead zone. */
+export function outsideDeadZone(value) {
+  return (Math.sign(value) * Math.max(0, Math.abs(value) - DEAD_ZONE)) / (1 - DEAD_ZONE);
+}
+
+export class Stick {
+  #element;
+  #axes;
+  #pointer = null;
+  #push = { up: 0, left: 0 };
+
+  /** `up` and `left` name the axes that it moves. */
+  constructor(element, { up, left }) {
+    this.#element = element;
+    this.#axes = { up, left };
+    element.onpointerdown = (event) => {
+      if (this.#pointer !== null || event.button !== 0) return;
+      this.#pointer = event.pointerId;
+      element.setPointerCapture(event.pointerId);
+      this.#follow(event);
+    };
+    element.onpointermove = (event) => event.pointerId === this.#pointer && this.#follow(event);
+    element.onlostpointercapture = ({ pointerId }) => pointerId === this.#pointer && this.release();
+    element.oncontextmenu = (event) => event.preventDefault();
+  }
+
+  read() {
+    return Object.entries(this.#axes).map(([way, axis]) => [axis, outsideDeadZone(this.#push[way])]);
+  }
+
+  release() {
+    this.#pointer = null;
+    this.#push = { up: 0, left: 0 };
+  }
+
+  /** Show what is being asked for, by this stick or any other input. */
+  draw(axes) {
+    const [up, left] = [axes[this.#axes.up], axes[this.#axes.left]];
+    const length = Math.max(1, Math.hypot(up, left));
+    this.#element.style.setProperty("--x", -left / length);
+    this.#element.style.setProperty("--y", -up / length);
+    this.#element.classList.toggle("pushed", Boolean(up || left));
+  }
+
+  #follow({ clientX, clientY }) {
+    const { x, y, width, height } = this.#element.getBoundingClientRect();
+    const up = (y + height / 2 - clientY) / (TRAVEL * width);
+    const left = (x + width / 2 - clientX) / (TRAVEL * width);
+    const length = Math.max(1, Math.hypot(up, left));
+    this.#push = { up: up / length, left: left / length };
+  }
+}
