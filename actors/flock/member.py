@@ -73,12 +73,13 @@ class Member:
         self._lease_until: float | None = None
         self._claim_until = self._swing_until = self._pulse_at = self._bid_at = -math.inf
         self._held: Act | None = None
+        self._connected = True
 
     @property
     def adrift(self) -> bool:
-        """quackd's coordinator is silent between orders, so there only other members tell."""
-        expects_news = self.fenced or len(self.roster) > 1
-        return expects_news and self._now - self._heard_at > timing.SILENCE_S
+        """quackd's coordinator is silent between orders: there, the link and the others tell."""
+        silent = self._now - self._heard_at > timing.SILENCE_S
+        return silent if self.fenced else not self._connected or (silent and len(self.roster) > 1)
 
     @property
     def swinging(self) -> bool:
@@ -108,8 +109,7 @@ class Member:
     def tick(self, now: float, *, connected: bool, clash: bool) -> Act | None:
         """What the body should do. None leaves it to other drivers."""
         self._now = self.senses.now = now
-        if not (connected or self.fenced):
-            self._heard_at = -math.inf
+        self._connected = connected
         self._check_fitness(clash)
         if not self.swinging:
             self._take_next_order()
