@@ -1,0 +1,34 @@
+"""flockd, on the world's clock, and joined to the simulator's flock."""
+
+from pydantic import ValidationError
+
+from actors.flock.store import Store
+from actors.sim.model import DUCK_STARTS
+from actors.sim.services import Duck
+from protocols.documents import DocumentError
+from protocols.flock_membership import Broker, Membership
+from protocols.shapes import explain
+
+FLOCK = True
+FLOCK_NAME = "sim"
+
+
+def provision(duck: Duck) -> None:
+    member = {"clock": "actors.sim.dial.Clock", "start": [*DUCK_STARTS[duck.number - 1], 0.0]}
+    duck.configure("flockd.toml", {"member": member, "discovery": {"announce": duck.announce}})
+    store = Store(duck.layout)
+    joined = store.load()
+    if duck.broker and (joined is None or joined.flock == FLOCK_NAME):
+        store.save(Membership(flock=FLOCK_NAME, name=duck.name, broker=_broker(duck.broker)))
+
+
+def hints(duck: Duck) -> list[str]:
+    return ['Set the ducks after the ball with "robotctl flock run kick"'] * (duck.count > 1)
+
+
+def _broker(url: str) -> Broker:
+    try:
+        return Broker(url=url)
+    except ValidationError as error:
+        advice = 'for one that needs them, run "robotctl flock join" on each duck'
+        raise DocumentError(f"--broker: {explain(error)}; {advice}") from None
