@@ -196,7 +196,7 @@ class FlockActor(Actor[FlockSettings]):
             self._journal.flush()
 
     def _send(self) -> None:
-        if self._node and (messages := self._node.take()):
+        if self._node and (messages := self._node.take()) and self._node.connected:
             self.tell(LAN_ROLE, Send(tuple(messages)))
 
     def _report_twins(self) -> None:
