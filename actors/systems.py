@@ -10,7 +10,11 @@ _ROWS = (
         "robotd",
         "Runs the control loop. The only program that moves the robot.",
         settings="actors.robot.settings.load",
-        workers=(SOCKET, Worker("control", "actors.robot.control.ControlActor")),
+        workers=(
+            SOCKET,
+            Worker("scribe", "actors.robot.blackbox.scribe.ScribeActor", on_demand=True),
+            Worker("control", "actors.robot.control.ControlActor"),
+        ),
         service=services.ROBOTD,
         desk="actors.robot.desk.RobotDesk",
         ping_s=0.25,

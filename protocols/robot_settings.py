@@ -110,6 +110,11 @@ class SoundSettings(Section):
     volume: Annotated[float, Field(ge=0, le=1)] = 0.6
 
 
+class BlackBoxSettings(Section):
+    enabled: bool = True
+    max_disk_mb: Annotated[int, Field(ge=1, le=1024)] = 32
+
+
 class RobotAccess(Access):
     allow_users: tuple[str, ...] = tuple(TRANSPORT_RANKS)
 
@@ -123,6 +128,7 @@ class RobotSettings(DaemonSettings):
     safety: SafetySettings = SafetySettings()
     depth_guard: GuardSettings = GuardSettings()
     sound: SoundSettings = SoundSettings()
+    black_box: BlackBoxSettings = BlackBoxSettings()
     media: Elsewhere = None
     pad: Elsewhere = None
     pad_drive: Elsewhere = None

@@ -11,6 +11,7 @@ NAMESPACES = (
     "session",
     "robot",
     "state",
+    "recording",
     "update",
     "net",
     "system",

@@ -26,13 +26,13 @@ class RefusedError(Exception):
 
 
 @dataclass(frozen=True)
-class _Lease:
+class Lease:
     holder: Caller
     until: float
 
 
 @dataclass
-class _Push:
+class Push:
     """A sender that is asking for motion, whether or not it is being obeyed."""
 
     at: float
@@ -42,9 +42,17 @@ class _Push:
 class Authority:
     def __init__(self, halted_by: Peer | None = None) -> None:
         self.halted_by = halted_by
-        self._leases: dict[Part, _Lease] = {}
+        self._leases: dict[Part, Lease] = {}
         # By connection while it is open, then by peer, so that reconnecting shakes off no stop.
-        self._pushes: dict[Caller | Peer, _Push] = {}
+        self._pushes: dict[Caller | Peer, Push] = {}
+
+    @property
+    def pushes(self) -> list[tuple[Caller | Peer, Push]]:
+        return list(self._pushes.items())
+
+    @pushes.setter
+    def pushes(self, pushes: list[tuple[Caller | Peer, Push]]) -> None:
+        self._pushes = dict(pushes)
 
     def holder(self, part: Part, now: float) -> Caller | None:
         lease = self._leases.get(part)
@@ -66,14 +74,14 @@ class Authority:
             self.check(Part.LEGS, caller, now)
 
     def grant(self, part: Part, caller: Caller, now: float) -> None:
-        self._leases[part] = _Lease(caller, now + LEASE_S[part])
+        self._leases[part] = Lease(caller, now + LEASE_S[part])
 
     def check_twist(self, caller: Caller, now: float, *, resting: bool) -> None:
         """`check` for the legs, and the rule that a stopped sender must first let go."""
         earlier = self._pushes.pop(caller, None) or self._pushes.pop(caller.peer, None)
         stopped_by = earlier.stopped_by if earlier and now - earlier.at < PAUSE_S else None
         if not resting:
-            self._pushes[caller] = _Push(now, stopped_by)
+            self._pushes[caller] = Push(now, stopped_by)
         if self.halted_by and not resting:
             self._pushes[caller].stopped_by = self.halted_by
         elif stopped_by and not resting:

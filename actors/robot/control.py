@@ -6,6 +6,8 @@ from typing import Any
 
 from actors.robot import halt_latch, intents
 from actors.robot.authority import RefusedError
+from actors.robot.blackbox.entries import Guarded, Left, Stopping
+from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
 from actors.robot.controller import Controller, Ending, Memento
 from actors.robot.hardware import Condition, Hardware
@@ -17,7 +19,7 @@ from actors.runtime.calls import Call, Caller, Hangup
 from actors.runtime.handlers import handles, serves
 from actors.runtime.message import Message
 from actors.runtime.system import SOCKET_ROLE
-from protocols import robot, state, system, table
+from protocols import robot, state, system
 from protocols.errors import Code, RpcError
 from protocols.robot_settings import RobotSettings
 from protocols.shapes import NoParams
@@ -55,6 +57,7 @@ class ControlActor(Actor[RobotSettings]):
             self.controller.inherit(
                 self.predecessor.memento, self.predecessor.last_alive_at + grace_s
             )
+        self._recorder = Recorder(self.controller)
         gc.freeze()  # A full collection over numpy's and onnxruntime's objects would cost a tick.
         self._metronome = Metronome(settings.control.hz, self.now())
         self.after(0, _Tick())
@@ -63,24 +66,32 @@ class ControlActor(Actor[RobotSettings]):
         return ServoBus(self.settings.bus)
 
     def on_stop(self) -> None:
-        self.controller.end(Ending.SERVICE_STOP, self.now())
+        self._recorder.apply(Stopping(self.now()))
+
+    def crash(self, error: BaseException) -> None:
+        super().crash(error)
+        if hasattr(self, "_recorder"):
+            self._send_footage()
 
     def on_peer_up(self, role: str) -> None:
         self._reported = None
 
     def on_peer_down(self, role: str) -> None:
-        self.controller.authority.release_all(self.now())
-        self._refused_at.clear()
+        if role == SOCKET_ROLE:
+            self._recorder.apply(Left(self.now(), None))
+            self._refused_at.clear()
 
     @handles(_Tick)
     def _on_tick(self, tick: _Tick) -> None:
         began_at = self.now()
         sample = self._hardware.read(began_at)
         now = self.now()
-        if drive := self.controller.tick(sample, self._hardware.condition, now):
+        if drive := self._recorder.tick(sample, self._hardware.condition, now):
             self._hardware.write(drive, now)
         deadline = self._metronome.next_deadline(began_at, self.now())
         self._report(now)
+        if self._recorder.due:
+            self._send_footage()
         self.after(deadline - self.now(), tick)
         match self.controller.take_ended():
             case Ending.SERVICE_STOP:
@@ -106,9 +117,14 @@ class ControlActor(Actor[RobotSettings]):
         if watched or ticks % _UNWATCHED_REPORT_TICKS == 0:
             self.tell(SOCKET_ROLE, tick_report(controller, self._metronome, now))
 
+    def _send_footage(self) -> None:
+        footage = self._recorder.cut(self.now())
+        if SOCKET_ROLE in self.colleagues and self.settings.black_box.enabled:
+            self.tell(SOCKET_ROLE, footage)
+
     @handles(Cleared)
     def _on_cleared(self, cleared: Cleared) -> None:
-        self.controller.clearance = cleared.clearance
+        self._recorder.apply(Guarded(self.now(), cleared.clearance))
 
     def _on_power_off(self, outcome: object) -> None:
         if isinstance(outcome, RpcError):
@@ -116,16 +132,16 @@ class ControlActor(Actor[RobotSettings]):
 
     @serves(*intents.HANDLERS)
     def _on_intent(self, call: Call[Any]) -> robot.Intent | robot.Gaze:
-        method, authority = table.METHODS[call.method], self.controller.authority
+        authority = self.controller.authority
         halted_by = authority.halted_by
         try:
-            result = intents.HANDLERS[method](self.controller, call)
+            result = self._recorder.intend(call, self.now())
         except RefusedError as refusal:
             return self._refuse(call, refusal)
         if authority.halted_by != halted_by:
             # The desk writes this down before it passes on the answer, which follows it.
             self.tell(SOCKET_ROLE, HaltChanged(authority.halted_by))
-        if method is robot.REBOOT_MOTORS:
+        if call.method == robot.REBOOT_MOTORS.name:
             self._hardware.reboot(call.params.ids or intents.SERVO_IDS)
         return result
 
@@ -142,7 +158,7 @@ class ControlActor(Actor[RobotSettings]):
 
     @handles(Hangup)
     def _on_hangup(self, hangup: Hangup) -> None:
-        self.controller.authority.release(hangup.caller, self.now())
+        self._recorder.apply(Left(self.now(), hangup.caller))
         self._refused_at.pop(hangup.caller, None)
 
     @serves(robot.MODE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
 from actors.body.odometry import Odometer
@@ -32,7 +32,7 @@ _THE_BUS = Peer(rank=Rank.LOCAL, name="a gap in the servo bus")
 _A_FALL = Peer(rank=Rank.LOCAL, name="a fall")
 
 
-class Ending(Enum):
+class Ending(StrEnum):
     """Why the robot is sitting down for good."""
 
     SERVICE_STOP = auto()

@@ -1,7 +1,12 @@
 """robotd's answers that do not depend on the control actor: health, state, sound and depth."""
 
+from functools import partial
+
 from actors.robot import board, halt_latch
 from actors.robot.authority import RefusedError
+from actors.robot.blackbox.archivist import Archivist
+from actors.robot.blackbox.recorder import Footage
+from actors.robot.blackbox.scribe import SCRIBE_ROLE, Written
 from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import Evidence, assess
 from actors.robot.logbook import Logbook
@@ -12,8 +17,8 @@ from actors.runtime.calls import Call
 from actors.runtime.desk import Desk
 from actors.runtime.handlers import handles, serves
 from actors.runtime.message import Message
-from protocols import robot, state, tof
-from protocols.errors import RpcError
+from protocols import recording, robot, state, tof
+from protocols.errors import Code, RpcError
 from protocols.health import Health
 from protocols.robot_settings import RobotSettings
 from protocols.session import Rank
@@ -37,16 +42,24 @@ class RobotDesk(Desk[RobotSettings]):
         self._logbook = Logbook(self.settings.control.hz)
         self._speaker = Speaker(self.settings.sound)
         self._guard = DepthGuard(self.settings.depth_guard)
+        self._archivist = Archivist(self.host)
         self.after(PROBE_S, _ProbeDue())
         if self.settings.depth_guard.mode != "off":
             self.follow(tof.STREAM, NoParams(), self._on_depth)
 
     def on_peer_up(self, role: str) -> None:
-        self._send_clearance()
-        self._probe()
+        if role == SCRIBE_ROLE:
+            self._archivist.on_scribe_free()
+        else:
+            self._send_clearance()
+            self._probe()
 
     def on_peer_down(self, role: str) -> None:
-        self._tick = self._slow = None
+        if role == SCRIBE_ROLE:
+            self._archivist.on_scribe_down()
+        else:
+            self._tick = self._slow = None
+            self._archivist.on_control_down()
 
     @handles(_ProbeDue)
     def _on_probe_due(self, due: _ProbeDue) -> None:
@@ -75,6 +88,7 @@ class RobotDesk(Desk[RobotSettings]):
     @handles(SlowReport)
     def _on_slow_report(self, report: SlowReport) -> None:
         self._slow = report
+        self._archivist.policies = report.policy_checksums
         if report.guard_armed:
             self._guard.arm()
 
@@ -93,6 +107,21 @@ class RobotDesk(Desk[RobotSettings]):
     @handles(HaltChanged)
     def _on_halt_changed(self, change: HaltChanged) -> None:
         halt_latch.save(self.launch.layout, change.halted_by)
+
+    @handles(Footage)
+    def _on_footage(self, footage: Footage) -> None:
+        self._archivist.add(footage)
+
+    @handles(Written)
+    def _on_written(self, written: Written) -> None:
+        self._archivist.on_written(written)
+
+    @serves(recording.RECORD)
+    def _record(self, call: Call[NoParams]) -> None:
+        if not self.settings.black_box.enabled:
+            message = "the black box is switched off: see [black_box] in robotd.toml"
+            raise RpcError(Code.PREFLIGHT_FAILED, message)
+        self._archivist.save(recording.Reason.REQUEST, partial(self.answer, call))
 
     @serves(robot.HEALTH)
     def _health(self, _: Call[NoParams]) -> Health:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
 from actors.body.joints import HEAD, HOME, JOINTS, MOUTH, Angles
@@ -21,7 +21,7 @@ RAMP_S = 2.0
 REST = tuple(joint.rest for joint in JOINTS)
 
 
-class Stage(Enum):
+class Stage(StrEnum):
     FOUND = auto()
     """The pose and the torque that the servos had when the bus came up."""
     LIMP = auto()

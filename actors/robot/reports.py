@@ -43,6 +43,7 @@ class SlowReport(Message):
 
     condition: Condition
     policy_files: dict[str, str]
+    policy_checksums: dict[str, int]
     skills: tuple[str, ...]
     policy_problem: str | None
     """The release's fault."""
@@ -97,6 +98,7 @@ def slow_report(controller: Controller) -> SlowReport:
     return SlowReport(
         condition=controller.condition,
         policy_files=repertoire.files,
+        policy_checksums=repertoire.checksums,
         skills=repertoire.skills,
         policy_problem=repertoire.problem,
         policy_unavailable=why_no_policy(controller),

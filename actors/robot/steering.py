@@ -23,7 +23,7 @@ _SETTLED = 1e-4
 
 
 @dataclass(frozen=True)
-class _Asked:
+class Asked:
     twist: Vector
     sender: Caller | None
     at: float
@@ -49,17 +49,17 @@ class Steering:
         return self._asked.twist
 
     def reset(self) -> None:
-        self._asked = _Asked(STILL, None, 0.0)
+        self._asked = Asked(STILL, None, 0.0)
         self._slewed_head = self.head = AHEAD
         self.pose = STILL
         self.mouth = JOINTS[MOUTH].home
         self.command = Command(STILL, AHEAD, STILL)
 
     def move(self, twist: Vector, sender: Caller, at: float) -> None:
-        self._asked = _Asked(twist, sender, at)
+        self._asked = Asked(twist, sender, at)
 
     def stop(self) -> None:
-        self._asked = _Asked(STILL, None, 0.0)
+        self._asked = Asked(STILL, None, 0.0)
         self.command = Command(STILL, self.command.head, self.command.body)
 
     def open_mouth(self, share: float) -> None:

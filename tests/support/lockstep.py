@@ -109,6 +109,7 @@ class Lockstep:
 
     def __init__(self, root, seed=0, **settings):
         settings["policy"] = {"folder": str(policies.FOLDER), **settings.get("policy", {})}
+        settings.setdefault("black_box", {"enabled": False})  # Saving takes longer than a fall.
         self.settings = RobotSettings.model_validate_json(json.dumps(settings))
         self.layout = Layout(root)
         self.physics = Physics()
@@ -124,6 +125,7 @@ class Lockstep:
         WiredControl.boot_s = 0.0
         workers = (
             Worker("socket", f"{__name__}.VirtualSocket"),
+            Worker("scribe", "actors.robot.blackbox.scribe.ScribeActor", on_demand=True),
             Worker("control", f"{__name__}.WiredControl"),
         )
         row = replace(SYSTEMS["robotd"], workers=workers)

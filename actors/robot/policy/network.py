@@ -1,6 +1,7 @@
 """One ONNX file, checked against the contract and ready to run."""
 
 import os
+import zlib
 from collections.abc import Sequence
 from math import isfinite
 from pathlib import Path
@@ -15,6 +16,7 @@ from protocols.policy_manifest import IMU_MODEL_KEY
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_STATE_ELEMENTS = 1024 * 1024
+MAX_RECORDED_ELEMENTS = 16 * 1024
 
 _OBS, _ACTION = Struct(f"{OBS_LEN}f"), Struct(f"{ACTION_LEN}f")
 
@@ -32,6 +34,7 @@ class Network:
         self._action = np.zeros((1, ACTION_LEN), np.float32)
         try:
             self._session = _open(path)
+            self.checksum = zlib.crc32(path.read_bytes())
             self._action_name, shape = _signature(self._session)
             self._recurrent = shape is not None
             # A run reads one copy of the state and writes the other, which it may yet disown.
@@ -45,6 +48,17 @@ class Network:
             raise PolicyError(f"{path}: {error.strerror}") from None
         except Exception as error:  # onnxruntime's exceptions have no narrower base.
             raise PolicyError(f"{path}: {error}") from None
+
+    @property
+    def memory(self) -> list[float]:
+        """The recurrent state, or nothing if it is too large to copy within a tick."""
+        state = self._states[self._current]
+        return state.ravel().tolist() if state.size <= MAX_RECORDED_ELEMENTS else []
+
+    @memory.setter
+    def memory(self, values: list[float]) -> None:
+        state = self._states[self._current]
+        state[...] = np.reshape(values, state.shape) if values else 0
 
     def forget(self) -> None:
         self._states.fill(0)

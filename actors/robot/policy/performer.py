@@ -1,7 +1,6 @@
 """Decides which policy drives at each tick. Moves are counted in ticks, never by the clock."""
 
 from collections import deque
-from dataclasses import replace
 from math import hypot
 
 from actors.robot.hardware import Sample
@@ -9,7 +8,7 @@ from actors.robot.policy import posture
 from actors.robot.policy.command import Command
 from actors.robot.policy.pipeline import Pipeline
 from actors.robot.policy.repertoire import ROLLER_PICK, SIT_TOGGLE, SLOTS, Repertoire
-from actors.robot.policy.stages import Stage, stage_all
+from actors.robot.policy.stages import RECOVERY, Stage, stage_all
 from protocols.robot_settings import PolicySettings
 
 STAND_BELOW = 0.05
@@ -50,6 +49,34 @@ class Performer:
     def busy(self) -> bool:
         return bool(self._queue)
 
+    @property
+    def cues(self) -> list[tuple[str, int]]:
+        """The stages to come, each as its move's name and its place in that move."""
+        places = {
+            id(stage): (name, place)
+            for name, stages in self._moves.items()
+            for place, stage in enumerate(stages)
+        }
+        return [places[id(stage)] for stage in self._queue]
+
+    @cues.setter
+    def cues(self, cues: list[tuple[str, int]]) -> None:
+        self._queue = deque(self._moves[name][place] for name, place in cues)
+
+    @property
+    def memory(self) -> tuple[str, list[float]] | None:
+        """A move that uses the network which ran last, and that network's recurrent state."""
+        last = self._pipeline.network
+        names = (name for name, stages in self._moves.items() if stages[0].network is last)
+        return (next(names), last.memory) if last else None
+
+    @memory.setter
+    def memory(self, memory: tuple[str, list[float]] | None) -> None:
+        self._pipeline.forget()
+        if memory:
+            self._pipeline.network = network = self._moves[memory[0]][0].network
+            network.memory = memory[1]
+
     def begin(self, sample: Sample, *, seated: bool = False) -> None:
         """Take over a robot that is standing, or in its seat."""
         self._clear()
@@ -64,16 +91,12 @@ class Performer:
 
     def recover(self, sample: Sample) -> bool:
         """Start for the standing pose from this one. False if it is there, or has no way there."""
-        if posture.is_standing(sample):
+        if posture.is_standing(sample) or RECOVERY not in self._moves:
             return False
-        if "get_up" in self._moves:
-            stages = self._moves["get_up"]
-        elif "sit" in self._moves and posture.is_upright(sample):
-            stages = (replace(self._moves["sit"][0], activity="rise"), *self._moves["rise"])
-        else:
+        if "get_up" not in self._moves and not posture.is_upright(sample):
             return False
         self.begin(sample)
-        self._queue.extend(replace(stage, settle_ticks=0) for stage in stages)
+        self._queue.extend(self._moves[RECOVERY])
         return True
 
     def start(self, skill: str) -> str | None:
@@ -125,7 +148,7 @@ class Performer:
         return targets, stage.gain
 
     def _clear(self) -> None:
-        self._queue: deque[Stage] = deque()
+        self._queue = deque[Stage]()
         self._underway = False
         """Whether the queue's first move has begun, and so must be finished."""
         self._tick = 0

@@ -25,7 +25,8 @@ class Pipeline:
         ]
         self._obs = [0.0] * contract.OBS_LEN
         self._targets = _HOME
-        self._network: Network | None = None
+        self.network: Network | None = None
+        """The last to run, and so the only one whose memory counts."""
 
     def restart_from(self, sample: Sample) -> None:
         self._obs[contract.LAST_ACTION] = [0.0] * contract.ACTION_LEN
@@ -33,15 +34,15 @@ class Pipeline:
 
     def forget(self) -> None:
         """Have the next network start with a blank memory, as it does after any other has run."""
-        self._network = None
+        self.network = None
 
     def run(
         self, stage: Stage, sample: Sample, command: Command, volts: float | None
     ) -> tuple[float, ...]:
         """A target for every joint. If the network fails they are NaN, and nothing is kept."""
         network, scale = stage.network, stage.scale
-        if network is not self._network:
-            self._network = network
+        if network is not self.network:
+            self.network = network
             network.forget()
         self._observe(sample, command)
         action = network.act(self._obs)

@@ -70,6 +70,7 @@ class Repertoire:
         if settings.enabled:
             self._add_further_skills()
         self.files = {name: policy.network.path.name for name, policy in self.policies.items()}
+        self.checksums = {name: each.network.checksum for name, each in self.policies.items()}
         named = (SLOTS[name].skill if name in SLOTS else name for name in self.policies)
         self.skills = tuple(name for name in named if name and name != ROLLER_PICK)
         gaits = (self.policies[name].entry for name in GAITS if name in self.policies)

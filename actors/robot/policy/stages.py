@@ -12,6 +12,8 @@ from protocols.shapes import Vector
 
 KICK_S, ROULADE_S, SIT_S, RISE_S, GET_UP_S = 0.5, 1.0, 2.0, 1.0, 10.0
 PICK_PERIOD_S, PICK_END_PHASE = 4.0, 0.7
+RECOVERY = ":recovery"
+"""The move that `robot.enable` makes when the robot is not standing."""
 
 T = TypeVar("T")
 
@@ -53,6 +55,11 @@ def stage_all(
             moves[name] = (director.pick(policy),)
         else:
             moves[name] = director.skill(name, policy)
+    if "get_up" in moves:
+        moves[RECOVERY] = tuple(replace(stage, settle_ticks=0) for stage in moves["get_up"])
+    elif "sit" in moves:
+        gathering = replace(moves["sit"][0], activity="rise", settle_ticks=0)
+        moves[RECOVERY] = (gathering, *moves["rise"])
     return moves
 
 

@@ -1,0 +1,156 @@
+import itertools
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from actors.runtime.storage import read_settings
+from protocols import stamp
+from protocols.documents import DocumentError, parse_toml
+from protocols.recording import Setup
+from protocols.robot_settings import RobotSettings
+from protocols.services import Layout
+from robotctl import locate
+from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.output import Json, columns, note, show
+from robotctl.cli.target import named_root
+
+if TYPE_CHECKING:
+    from actors.robot.blackbox.replay import Step
+
+_FIELDS_SHOWN = 6
+_MOMENTS_SHOWN = 20
+
+
+def command(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A recording.")],
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: safety.max_vx=0.05."),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Change those that this robotd.toml sets."),
+    ] = None,
+    policies: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="Run the policies in this folder."),
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(dir_okay=False, metavar="PNG", help="Draw it, in this file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a recording through the control logic again. Exits 5 if any tick comes out otherwise."""
+    from actors.robot.blackbox import mcap_file, understudy
+    from actors.robot.blackbox.replay import replay
+
+    if plot and plot.suffix.lower() != ".png":
+        raise typer.BadParameter("the picture's name must end in .png", param_hint="--plot")
+    layers = [_as_set(read_settings(RobotSettings, config))] if config else []
+    layers += map(_parse_change, changes or ())
+    recording = mcap_file.read(file)
+    setup, robot = recording.setup, locate.find_robot(named_root())
+    recorded = understudy.settings_for(setup, ()).policy
+    found = (
+        understudy.moved_to(policies, recorded)
+        if policies
+        else understudy.same_policies(setup, _policy_folders(robot), robot)
+    )
+    settings = understudy.settings_for(setup, [{"policy": _as_set(found)}, *layers])
+    controller = understudy.controller_for(settings, robot)
+    if controller.repertoire.checksums != setup.policies:
+        if unusable := controller.repertoire.problem or controller.repertoire.absent:
+            raise CommandError(unusable)
+        note("note: these policies are not the ones that were recorded")
+    if setup.build != stamp.describe():
+        note(f"note: it was recorded by {setup.build[:100]}, and this is {stamp.describe()}")
+
+    steps = list(replay(recording, controller))
+    if plot:
+        from actors.robot.blackbox.plot import draw
+
+        draw(steps, f"{file.name}: {setup.reason}").save(plot, "PNG")
+    first = next((step for step in steps if step.differences), None)
+    show(_facts(setup, steps, first), as_json, [*_story(setup, steps), *_verdict(steps, first)])
+    raise typer.Exit(Exit.REFUSED if first else Exit.OK)
+
+
+def _as_set(settings: Any) -> Any:
+    return settings.model_dump(exclude_unset=True, exclude={"format_version"})
+
+
+def _parse_change(change: str) -> Any:
+    try:
+        return _as_set(parse_toml(RobotSettings, change.encode(errors="replace"), repr(change)))
+    except DocumentError as error:
+        raise CommandError(f"--set {error}", Exit.USAGE) from None
+
+
+def _policy_folders(robot: Layout) -> list[Path]:
+    if not find_spec("actors.sim"):
+        return [robot.policies]
+    from actors.sim.policies import FOLDER
+
+    return [robot.policies, FOLDER]
+
+
+def _seconds(steps: Sequence["Step"], step: "Step") -> float:
+    return round(step.recorded.at - steps[0].recorded.at, 2)
+
+
+def _facts(setup: Setup, steps: Sequence["Step"], first: "Step | None") -> dict[str, object]:
+    return {
+        "reason": setup.reason,
+        "build": setup.build,
+        "ticks": len(steps),
+        "seconds": _seconds(steps, steps[-1]),
+        "differing_ticks": sum(bool(step.differences) for step in steps),
+        "first_difference": first
+        and {
+            "tick": first.recorded.number,
+            "seconds": _seconds(steps, first),
+            "fields": first.differences,
+        },
+        "error": steps[-1].error,
+    }
+
+
+def _story(setup: Setup, steps: Sequence["Step"]) -> Iterator[str]:
+    def moment(step: "Step") -> str:
+        if (decision := step.recorded.decision) is None:
+            return "crashed"
+        limits = [f"limited by {', '.join(decision.limits)}"] * bool(decision.limits)
+        return ", ".join([decision.activity, *["fallen"] * decision.fallen, *limits])
+
+    yield f"{len(steps)} ticks in {_seconds(steps, steps[-1]):.1f} s, saved for a {setup.reason}:"
+    firsts = [(text, next(run)) for text, run in itertools.groupby(steps, moment)]
+    if len(firsts) > _MOMENTS_SHOWN:
+        yield f"  ({len(firsts) - _MOMENTS_SHOWN} earlier changes are left out)"
+    yield from columns(
+        ("", f"{_seconds(steps, step):5.2f} s", f"tick {step.recorded.number}", text)
+        for text, step in firsts[-_MOMENTS_SHOWN:]
+    )
+
+
+def _verdict(steps: Sequence["Step"], first: "Step | None") -> Iterator[str]:
+    if first is None:
+        yield "no tick differs"
+    else:
+        seconds = _seconds(steps, first)
+        yield f"tick {first.recorded.number}, at {seconds:.2f} s, is the first to differ:"
+        shown = first.differences[:_FIELDS_SHOWN]
+        rows = [("", each.field, _value(each.recorded), _value(each.replayed)) for each in shown]
+        yield from columns([("", "field", "recorded", "replayed"), *rows])
+        if more := len(first.differences) - len(shown):
+            yield f"  and {more} more fields"
+    if steps[-1].error:
+        yield f"the replay ended at tick {steps[-1].recorded.number}: {steps[-1].error}"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_value, value)) or "none"
+    return f"{value:.4f}" if isinstance(value, float) else str(value)[:200]

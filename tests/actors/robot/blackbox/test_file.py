@@ -1,0 +1,134 @@
+import io
+import json
+import pickle
+import struct
+from dataclasses import replace
+
+import jsonschema
+import pytest
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mcap.reader import make_reader
+from mcap.writer import CompressionType, Writer
+
+from actors.robot.blackbox import mcap_file, plot
+from protocols import recording
+from protocols.documents import DocumentError
+from tests.support.black_box import replayed
+from tests.support.command_line import robotctl
+
+pytestmark = pytest.mark.xdist_group("black_box")
+
+
+@pytest.fixture(scope="module")
+def short(fall):
+    whole = mcap_file.read(fall)
+    return replace(whole, entries=whole.entries[:12])
+
+
+def mcap(messages, version="1", compression=CompressionType.ZSTD):
+    output = io.BytesIO()
+    writer = Writer(output, compression=compression, chunk_size=1 << 30)
+    writer.start()
+    if version:
+        writer.add_metadata(recording.FORMAT, {"format_version": version})
+    for place, (topic, data) in enumerate(messages):
+        writer.add_message(writer.register_channel(topic, "json", 0), 0, data, 0, place)
+    writer.finish()
+    return output.getvalue()
+
+
+def messages_of(made):
+    reader = make_reader(io.BytesIO(mcap_file.encode(made)))
+    return [(c.topic, m.data) for _, c, m in reader.iter_messages(log_time_order=False)]
+
+
+def test_an_ordinary_reader_finds_indexed_json_that_fits_its_schemas(fall):
+    def strict(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    with fall.open("rb") as file:
+        reader = make_reader(file, validate_crcs=True)
+        assert reader.get_summary().statistics.message_count > 1500
+        latest = {
+            channel.topic: (schema, json.loads(message.data, parse_constant=strict))
+            for schema, channel, message in reader.iter_messages()
+        }
+    assert {"/setup", "/checkpoint", "/tick", "/intent"} <= set(latest)
+    for topic in ("/setup", "/tick", "/intent"):
+        schema, value = latest[topic]
+        jsonschema.validate(value, json.loads(schema.data))
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_a_foreign_or_damaged_file_is_refused_with_the_reason(root, short):
+    good, messages = mcap_file.encode(short), messages_of(short)
+    middle = len(good) // 8
+    bomb = mcap([("/tick", bytes(recording.MAX_FILE_BYTES + 1))])
+    size = struct.pack("<Q", zstandard.frame_content_size(bomb[bomb.index(b"\x28\xb5\x2f\xfd") :]))
+    cases = [
+        (b"", "not an MCAP file"),
+        (pickle.dumps(Trap(root / "sprung")), "not an MCAP file"),
+        (mcap([messages[0], ("/checkpoint", pickle.dumps(Trap(root / "sprung")))]), "Invalid JSON"),
+        (good[:-100], "cut short"),
+        (good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :], "damaged"),
+        (good + bytes(recording.MAX_FILE_BYTES), "larger than 32 MB"),
+        (bomb, "unpacks to over 32 MB"),
+        (bomb.replace(size, struct.pack("<Q", 10)), "unpacks to over 32 MB"),
+        (mcap([("/camera", b"{}")], version=None), "not one from a robot's black box"),
+        (mcap(messages, version="2"), "in format '2'"),
+        (mcap(messages, compression=CompressionType.LZ4), "only zstd"),
+        (mcap(messages[:2]), "incomplete"),
+        (mcap([*messages, ("/tick", b"null")]), "incomplete"),
+        (mcap([*messages, ("/tick", b'{"at": 1}')]), "number: Field required"),
+        (mcap([*messages, ("/tick", b"[" * 100_000)]), "Invalid JSON"),
+    ]
+    for data, reason in cases:
+        (root / "file").write_bytes(data)
+        with pytest.raises(DocumentError, match=reason):
+            mcap_file.read(root / "file")
+    assert not (root / "sprung").exists()
+    assert robotctl(root, "replay", root / "file", status=1).stderr.count("\n") == 1
+
+
+@settings(max_examples=40)
+@given(place=st.floats(0, 1, exclude_max=True), junk=st.binary(min_size=1, max_size=9))
+def test_damage_anywhere_is_refused_or_harmless(short, tmp_path_factory, place, junk):
+    data, path = bytearray(mcap_file.encode(short)), tmp_path_factory.getbasetemp() / "damaged"
+    at = int(place * len(data))
+    data[at : at + len(junk)] = junk
+    path.write_bytes(data)
+    try:
+        found = mcap_file.read(path)
+    except DocumentError:
+        return
+    assert len(found.entries) == len(short.entries)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b'"positions":[', b'"positions":[],"was":['),
+        (b'"currents_ma":[', b'"currents_ma":[],"was":['),
+        (b'"gravity":[', b'"gravity":["NaN",0,"NaN"],"was":['),
+        (b'"at":', b'"at":"Infinity","was":'),
+        (b'"robot.move"', b'"system.reboot"'),
+        (b'cues":[', b'cues":[["somersault",9]'),
+    ],
+)
+def test_well_formed_nonsense_is_refused_or_differs(root, short, old, new):
+    (root / "file").write_bytes(mcap((t, data.replace(old, new)) for t, data in messages_of(short)))
+    try:
+        steps = replayed(root / "file")
+    except DocumentError:
+        return
+    assert any(step.differences for step in steps)
+    assert plot.draw(steps, "nonsense").width == plot.WIDTH

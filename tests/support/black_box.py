@@ -1,0 +1,28 @@
+"""Recordings, made and replayed in virtual time."""
+
+from actors.robot.blackbox import mcap_file, understudy
+from actors.robot.blackbox.replay import replay
+from actors.robot.blackbox.shelf import filed
+from protocols import recording
+from robotctl.locate import BOARD
+from tests.support.lockstep import Lockstep
+
+
+def recorded_duck(root, **settings):
+    return Lockstep(root, black_box={"enabled": True}, **settings)
+
+
+def saved(duck):
+    folder = recording.folder(duck.layout)
+    return filed(folder) if folder.exists() else []
+
+
+def replayed(path, **changes):
+    """Each step, given a file or a Recording, and tables of robotd.toml."""
+    found = path if isinstance(path, mcap_file.Recording) else mcap_file.read(path)
+    settings = understudy.settings_for(found.setup, [changes])
+    return list(replay(found, understudy.controller_for(settings, BOARD)))
+
+
+def differing(steps):
+    return [(step.recorded.number, step.differences) for step in steps if step.differences]
