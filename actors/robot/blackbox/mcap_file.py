@@ -77,7 +77,7 @@ def encode(recording: Recording) -> bytes:
 
 @cache
 def _schema(topic: str) -> bytes:
-    """With each `$ref` spelt out and each optional as its own type, as simple viewers need."""
+    """With each `$ref` spelt out and tuples as plain arrays, for viewers that know neither."""
     schema = TypeAdapter(TOPICS[topic]).json_schema()
     definitions = schema.pop("$defs", {})
 
@@ -85,8 +85,6 @@ def _schema(topic: str) -> bytes:
         match node:
             case {"$ref": str(reference)}:
                 return plain(definitions[reference.rpartition("/")[2]])
-            case {"anyOf": [only, {"type": "null"}]}:
-                return plain(only)
             case {"prefixItems": [first, *others]} if all(each == first for each in others):
                 return {"type": "array", "items": plain(first)}
             case dict():
