@@ -4,10 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from protocols import consent, net, pad, pad_input, robot, state, system, tof, update, world
+    from protocols import (
+        consent,
+        media,
+        net,
+        pad,
+        pad_input,
+        robot,
+        state,
+        system,
+        tof,
+        update,
+        world,
+    )
 
     __all__ = [
-        "consent", "net", "pad", "pad_input", "robot", "state", "system", "tof", "update", "world",
+        "consent", "media", "net", "pad", "pad_input", "robot", "state", "system", "tof", "update",
+        "world",
     ]  # fmt: skip
 else:
 

@@ -6,12 +6,13 @@ from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from threading import Thread
 from typing import Any, Self, TypeVar
 
-from protocols import robot
+from protocols import robot, session
 from protocols.health import Health
 from protocols.method import E, Event, Method, P, R
-from protocols.services import ROBOTD, Service
+from protocols.services import MEDIAD, ROBOTD, Service
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
 from robotctl.address import Address
 from robotctl.client import REPEAT_S, STATE_TIMEOUT_S, Countdown, Robot
@@ -28,8 +29,11 @@ class AsyncRobot:
         *,
         duck: int | None = None,
         name: str | None = None,
+        rank: session.Rank = session.Rank.LOCAL,
+        token: str | None = None,
+        ca_file: str | Path | None = None,
     ) -> None:
-        self._robot = Robot(address, duck=duck, name=name)
+        self._robot = Robot(address, duck=duck, name=name, rank=rank, token=token, ca_file=ca_file)
         # One thread for each service keeps its calls in order, and a slow service from the rest.
         self._threads: dict[Service, ThreadPoolExecutor] = {}
 
@@ -41,9 +45,10 @@ class AsyncRobot:
 
     async def close(self) -> None:
         """Hang up, stopping the robot if this client is driving it, and only then."""
-        self._robot.close()
         while self._threads:
             self._threads.popitem()[1].shutdown(wait=False)
+        # A WebSocket takes a round trip to close.
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._robot.close))
 
     async def call(
         self, method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None
@@ -62,15 +67,15 @@ class AsyncRobot:
     ) -> AsyncGenerator[E, None]:
         """Subscribe, on a connection of its own. With `timeout_s`, a longer silence is an error."""
         loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)
-        try:
-            # Closing the connection wakes the thread.
-            with await loop.run_in_executor(thread, self._robot._open_stream, method) as connection:
-                await loop.run_in_executor(thread, connection.subscribe, method, params)
-                events = connection.events(event, timeout_s)
-                while True:
-                    yield await loop.run_in_executor(thread, next, events)
-        finally:
-            thread.shutdown(wait=False)
+        with contextlib.ExitStack() as at_end:
+            at_end.callback(thread.shutdown, wait=False)
+            connection = await loop.run_in_executor(thread, self._robot._open_stream, method)
+            # Closing it wakes the thread, and may take a round trip, which the loop cannot spare.
+            at_end.callback(Thread(target=connection.close, daemon=True).start)
+            await loop.run_in_executor(thread, connection.subscribe, method, params)
+            events = connection.events(event, timeout_s)
+            while True:
+                yield await loop.run_in_executor(thread, next, events)
 
     async def move(self, vx: float = 0, vy: float = 0, vyaw: float = 0, *, seconds: float) -> None:
         """Walk for a time, in m/s and rad/s, then stand still, however the walk ends."""
@@ -103,6 +108,10 @@ class AsyncRobot:
 
     async def health(self) -> Health:
         return await self._run(self._robot.health)
+
+    async def frame(self) -> bytes:
+        """What the camera sees now, as an upright JPEG."""
+        return await self._run(self._robot.frame, MEDIAD)
 
     def states(self, hz: int = 10) -> AsyncGenerator[State, None]:
         return self.events(SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=STATE_TIMEOUT_S)

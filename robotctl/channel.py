@@ -13,6 +13,10 @@ MAX_REPLY_BYTES = 4 * 1024 * 1024
 SEND_TIMEOUT_S = 5.0
 
 
+class NotAdmittedError(ConnectionError):
+    """The other end will not have this caller, for the reason in the message."""
+
+
 class Channel(Protocol):
     """Every method raises OSError when the other end is gone."""
 

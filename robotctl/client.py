@@ -1,5 +1,6 @@
 """The blocking client."""
 
+import base64
 import contextlib
 import time
 from collections.abc import Callable, Generator
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 from weakref import WeakSet
 
-from protocols import robot, session
+from protocols import media, robot, session
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
 from protocols.method import E, Event, Method, P, R
@@ -24,8 +25,10 @@ STILL = robot.Twist(vx=0.0, vy=0.0, vyaw=0.0)
 class Robot:
     """One robot: this board, or else the running simulation, unless `address` names another.
 
-    `address` is a robot's or a simulator's folder, or `unix://` and robotd's socket. `duck` picks
-    one of a simulation's ducks, and `name` is what other drivers are told. For one thread.
+    `address` is a robot's or a simulator's folder, `unix://` and robotd's socket, or a `ws://` or
+    `wss://` address with its `token` and `ca_file`. `duck` picks one of a simulation's ducks.
+    `name` is what other drivers are told, and a lower `rank` gives way to more of them; over the
+    network the token decides both. For one thread.
     """
 
     def __init__(
@@ -34,9 +37,13 @@ class Robot:
         *,
         duck: int | None = None,
         name: str | None = None,
+        rank: session.Rank = session.Rank.LOCAL,
+        token: str | None = None,
+        ca_file: str | Path | None = None,
     ) -> None:
-        self._address = resolve(address, duck)
-        self._peer = session.Peer(rank=session.Rank.LOCAL, name=name) if name else None
+        self._address = resolve(address, duck, token, ca_file)
+        declared = name or rank is not session.Rank.LOCAL
+        self._peer = session.Peer(rank=rank, name=name or "a script") if declared else None
         self._connections: dict[Service, Connection] = {}
         self._streams: WeakSet[Connection] = WeakSet()
         self._driving = self._closed = False
@@ -125,6 +132,10 @@ class Robot:
 
     def health(self) -> Health:
         return self.call(robot.HEALTH)
+
+    def frame(self) -> bytes:
+        """What the camera sees now, as an upright JPEG."""
+        return base64.b64decode(self.call(media.GET_FRAME).data)
 
     def states(self, hz: int = 10) -> Generator[State, None, None]:
         return self.events(SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=STATE_TIMEOUT_S)

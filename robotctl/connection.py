@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from protocols import rpc, session
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.method import E, Event, Method, P, R
+from protocols.method import E, Event, Method, P, R, Via
 from protocols.shapes import explain
-from robotctl.channel import Channel
+from robotctl.channel import Channel, NotAdmittedError
 
 
 class RefusedError(RpcError):
@@ -22,16 +22,25 @@ class RefusedError(RpcError):
 class Connection:
     """Raises RpcError, which is an UnreachableError if no answer came. Not for several threads.
 
-    `name` says who is at the other end, and `advice` what to do if it does not answer.
+    `name` says who is at the other end, and `advice` what to do if it does not answer. `via` is
+    the transport, if it is not the service's own socket.
     """
 
-    def __init__(self, dial: Callable[[], Channel], name: str, advice: Callable[[], str]) -> None:
-        self._name, self._advice = name, advice
+    def __init__(
+        self,
+        dial: Callable[[], Channel],
+        name: str,
+        advice: Callable[[], str],
+        via: Via = Via.LOCAL,
+    ) -> None:
+        self._name, self._advice, self._via = name, advice, via
         self._ids = itertools.count(1)
         self._listeners: dict[str, Callable[[object], None]] = {}
         try:
             self._channel = dial()
-        except PermissionError:
+        except PermissionError as error:
+            if via is not Via.LOCAL:
+                raise self._lost(error) from None
             message = f'you may not open {name}: join the "robot" group and log in again'
             raise UnreachableError(Code.PERMISSION_DENIED, message) from None
         except OSError as error:
@@ -107,6 +116,10 @@ class Connection:
         return None
 
     def _send(self, request_id: int | None, method: Method[P, Any], params: P | None) -> None:
+        if self._via not in method.via:
+            # The robot would refuse it too, but only after a password had crossed the network.
+            message = f"{method.name} is not available over the network: do this on the robot"
+            raise RpcError(Code.METHOD_NOT_FOUND, message)
         encoded = b"{}" if params is None else method.encode_params(params)
         try:
             self._channel.send(rpc.request_line(request_id, method.name, encoded))
@@ -132,6 +145,8 @@ class Connection:
         return message
 
     def _lost(self, error: OSError) -> UnreachableError:
+        if isinstance(error, NotAdmittedError):
+            return UnreachableError(Code.PERMISSION_DENIED, f"{self._name} says: {error}")
         return self._unreachable(f"is not reachable ({error.strerror or error})")
 
     def _unreachable(self, what: str) -> UnreachableError:

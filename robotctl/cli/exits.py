@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.shapes import explain
+from robotctl.address import AddressError
 from robotctl.connection import RefusedError
 
 
@@ -59,6 +60,8 @@ def diagnose(error: Exception) -> tuple[str, Exit] | None:
             return error.message, exit_for(error)
         case ValidationError():
             return explain(error), Exit.USAGE
+        case AddressError():
+            return str(error), Exit.USAGE
         case DocumentError():
             return str(error), Exit.FAILED
         case OSError():

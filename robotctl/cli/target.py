@@ -9,7 +9,7 @@ from protocols import session
 from protocols.method import E, Event, Method, P, R
 from protocols.services import ROBOTD, Layout, Service
 from robotctl import locate
-from robotctl.address import LocalAddress
+from robotctl.address import Address, AddressError, LocalAddress, as_url, resolve
 from robotctl.cli.output import note
 from robotctl.connection import Connection
 
@@ -19,6 +19,8 @@ class Flags:
     root: Path | None = None
     duck: int | None = None
     sockets: dict[str, Path] = field(default_factory=dict)
+    addresses: set[str] = field(default_factory=set)
+    robots: set[str] = field(default_factory=set)
 
 
 FLAGS = Flags()
@@ -31,11 +33,25 @@ def named_root() -> Path | None:
 
 def layout() -> Layout:
     """The robot's files."""
-    return locate.find_robot(FLAGS.root, FLAGS.duck)
+    if not isinstance(robot := address(), LocalAddress):
+        raise AddressError(
+            "this needs the robot's files, which the network does not carry: run it on the robot"
+        )
+    return robot.robot
 
 
-def address() -> LocalAddress:
-    return LocalAddress(layout(), FLAGS.sockets)
+def address() -> Address:
+    """A flag comes before the environment, and two that could disagree reach no robot."""
+    is_local = bool(FLAGS.root or FLAGS.duck or FLAGS.sockets)
+    if is_local + len(FLAGS.addresses) + len(FLAGS.robots) > 1:
+        raise AddressError("choose one robot: by --robot, by --address, or by --root and --duck")
+    if FLAGS.robots:
+        from robotctl import fleet
+
+        return fleet.find(*FLAGS.robots)
+    if is_local:
+        return LocalAddress(locate.find_robot(FLAGS.root, FLAGS.duck), FLAGS.sockets)
+    return resolve(as_url(*FLAGS.addresses) if FLAGS.addresses else None)
 
 
 def connect(service: Service, timeout_s: float | None = None) -> Connection:

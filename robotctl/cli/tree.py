@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 from protocols import stamp
 from protocols.services import CONFIGD, PADD, ROBOTD, ROOT_VARIABLE, TOFD, UPDATERD, Service
 from robotctl import commands
+from robotctl.address import ADDRESS_VARIABLE, TOKEN_VARIABLE
 from robotctl.cli import startup
 from robotctl.cli.target import FLAGS
 
@@ -103,10 +104,18 @@ app = typer.Typer(
 )
 
 _ROOT_HELP = f"A robot's or a simulator's folder. Also ${ROOT_VARIABLE}."
+_ROBOT_HELP = 'A robot from "robotctl fleet list".'
+_ADDRESS_HELP = f"ws://HOST:PORT, with its token in ${TOKEN_VARIABLE}. Also ${ADDRESS_VARIABLE}."
 
 
 @app.callback()
 def robotctl(
+    robot: Annotated[
+        list[str] | None, _flag("--robot", "NAME", _ROBOT_HELP, FLAGS.robots.update)
+    ] = None,
+    address: Annotated[
+        list[str] | None, _flag("--address", "URL", _ADDRESS_HELP, FLAGS.addresses.update)
+    ] = None,
     root: Annotated[Path | None, _setting("root", "DIR", _ROOT_HELP)] = None,
     duck: Annotated[int | None, _setting("duck", "N", "Which simulated duck.", min=1)] = None,
     socket: Annotated[Path | None, _socket("--socket", UPDATERD)] = None,
@@ -119,5 +128,5 @@ def robotctl(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Print this build."),
     ] = False,
 ) -> None:
-    """Drive, inspect and update a Microduck: this board, or else the running simulation."""
+    """Drive, inspect and update a Microduck: this board, the simulation, or one on the LAN."""
     startup.finish()

@@ -37,9 +37,13 @@ def command(as_json: Json = False) -> None:
     raise typer.Exit(status)
 
 
+def verdict(health: Health) -> str:
+    word = "healthy" if health.healthy else "DEGRADED" if health.degraded else "UNHEALTHY"
+    return f"{word}: {health.reason}" if health.reason else word
+
+
 def _hardware(health: Health) -> Iterator[Row]:
-    verdict = "healthy" if health.healthy else "DEGRADED" if health.degraded else "UNHEALTHY"
-    yield "robot", f"{verdict}: {health.reason}" if health.reason else verdict
+    yield "robot", verdict(health)
     for fault in health.faults or ():
         if str(fault) not in (health.reason or ""):
             yield "fault", str(fault)

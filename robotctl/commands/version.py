@@ -3,14 +3,15 @@ import os
 from collections.abc import Iterator
 
 from actors.runtime.storage import read_record, read_settings
-from protocols import release, services, stamp, update
+from protocols import release, services, stamp, system, update
 from protocols.documents import DocumentError
 from protocols.errors import RpcError
 from protocols.services import Layout, Service
 from protocols.session import Identity
 from protocols.shapes import Result
+from robotctl.address import LocalAddress
 from robotctl.cli.output import Json, columns, show
-from robotctl.cli.target import address, call, layout
+from robotctl.cli.target import address, call
 
 _ALWAYS = ("robotd", "configd", "updaterd")
 _SOCKETS = {row.name: row for row in vars(services).values() if isinstance(row, Service)}
@@ -42,12 +43,13 @@ class Build(Result):
         return known and (self.version != other.version or not same_revision)
 
 
+_NO_RELEASE = Build(error="no release is installed")
+
+
 def command(as_json: Json = False) -> None:
     """What each service is running, beside the release that is installed."""
-    robot = layout()
-    identified = sorted(path.parent.name for path in robot.root.glob("run/*/identity.json"))
-    running = {name: _running(name, robot) for name in dict.fromkeys((*_ALWAYS, *identified))}
-    installed = _installed(robot, ask=running["updaterd"].error is None)
+    robot = address()
+    running, installed = _on_board(robot.robot) if isinstance(robot, LocalAddress) else _from_afar()
     builds = {"robotctl": Build(version=stamp.VERSION, revision=stamp.REVISION)}
     builds["installed"] = installed
     warnings = list(_diagnose(running, installed))
@@ -56,12 +58,38 @@ def command(as_json: Json = False) -> None:
     show({**builds, "services": running, "warnings": warnings}, as_json, lines)
 
 
+def _on_board(robot: Layout) -> tuple[dict[str, Build], Build]:
+    identified = sorted(path.parent.name for path in robot.root.glob("run/*/identity.json"))
+    running = {name: _running(name, robot) for name in dict.fromkeys((*_ALWAYS, *identified))}
+    with contextlib.suppress(RpcError):
+        if running["updaterd"].error is None and (active := _active()):
+            return running, active
+    return running, _on_disk(robot)
+
+
+def _from_afar() -> tuple[dict[str, Build], Build]:
+    """Over the network, mediad answers `hello` for every service, so configd must tell."""
+    running = {
+        unit.unit.removesuffix(".service"): _of(unit.identity) for unit in call(system.SERVICES)
+    }
+    try:
+        return running, _active() or _NO_RELEASE
+    except RpcError as error:
+        return running, Build(error=error.message)
+
+
+def _of(identity: Identity | None) -> Build:
+    if identity is None:
+        return Build(error="not running")
+    return Build(version=identity.version, revision=identity.revision, exe=identity.exe)
+
+
 def _running(name: str, robot: Layout) -> Build:
-    build = Build(error="not running")
+    build = _of(None)
     with contextlib.suppress(DocumentError):
         identity = read_record(Identity, robot.identity(name))
         if identity and _is_alive(identity.pid):
-            build = Build(version=identity.version, revision=identity.revision, exe=identity.exe)
+            build = _of(identity)
     if name not in _SOCKETS:
         return build
     try:
@@ -74,16 +102,18 @@ def _running(name: str, robot: Layout) -> Build:
     return Build(version=welcome.daemon_version, revision=welcome.revision, exe=build.exe)
 
 
-def _installed(robot: Layout, ask: bool) -> Build:
+def _active() -> Build | None:
+    for found in call(update.LIST_INSTALLED, update.Component(component=release.DAEMON)):
+        if found.active:
+            return Build(version=found.version, revision=found.source_revision)
+    return None
+
+
+def _on_disk(robot: Layout) -> Build:
     """updaterd knows where releases are kept. When it is down or busy, try the usual place."""
-    with contextlib.suppress(RpcError):
-        daemon = update.Component(component=release.DAEMON)
-        for found in call(update.LIST_INSTALLED, daemon) if ask else ():
-            if found.active:
-                return Build(version=found.version, revision=found.source_revision)
     current = robot.resolve(_CURRENT)
     if not os.path.lexists(current):
-        return Build(error="no release is installed")
+        return _NO_RELEASE
     try:
         file = read_settings(release.VersionFile, current / release.VERSION_FILE)
     except DocumentError as error:

@@ -58,12 +58,12 @@ def test_an_unreadable_event_names_the_member(root):
             robotd.next_event(STATE, 30)
 
 
-def test_a_closed_client_stays_closed_and_an_unknown_scheme_is_named(root):
+def test_a_closed_client_stays_closed_and_an_unknown_scheme_is_refused(root):
     with scripted(root / ROBOTD.socket, {}) as heard:
         duck = Robot(root)
         duck.close()
         with pytest.raises(UnreachableError, match="closed"):
             duck.move(vx=0.1, seconds=1)
     assert "robot.move" not in heard
-    with pytest.raises(ValueError, match="gopher://"):
+    with pytest.raises(ValueError, match="an address is ws://"):
         Robot("gopher://duck.invalid")

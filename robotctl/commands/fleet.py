@@ -1,0 +1,173 @@
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import typer
+
+from protocols import robot, system
+from protocols.errors import Code, RpcError
+from protocols.fleet import Entry
+from protocols.services import ROBOTD
+from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE, AddressError
+from robotctl.cli.exits import CommandError, Exit, diagnose
+from robotctl.cli.output import Json, columns, note, say, say_json, show
+from robotctl.commands.health import verdict
+from robotctl.connection import Connection, RefusedError
+from robotctl.fleet.registry import Registry
+from robotctl.fleet.roll_call import ask_all
+from robotctl.remote import RemoteAddress
+
+app = typer.Typer(help="Keep robots on the network by name, and reach them all at once.")
+
+Timeout = Annotated[
+    int, typer.Option("--timeout", metavar="SECONDS", min=1, max=600, help="For the slowest robot.")
+]
+_EMPTY = 'the fleet is empty: run "robotctl fleet add NAME ADDRESS"'
+
+
+class Answer(NamedTuple):
+    line: str
+    result: object = None
+    status: Exit = Exit.OK
+
+
+@app.command()
+def add(
+    name: str,
+    address: Annotated[str, typer.Argument(help="ws://HOST:PORT, or the console's link.")],
+    token_stdin: Annotated[
+        bool, typer.Option("--token-stdin", help=f"Read the token there, not in ${TOKEN_VARIABLE}.")
+    ] = False,
+    ca_file: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, envvar=CA_FILE_VARIABLE, help="For wss://, a PEM to trust."
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a robot of this name.")] = False,
+    check: Annotated[bool, typer.Option(help="Warn if the robot does not let us in.")] = True,
+) -> None:
+    """Remember a robot's address and token under a name."""
+    token = sys.stdin.readline(1024) if token_stdin else os.environ.get(TOKEN_VARIABLE)
+    found = RemoteAddress.parse(address, token, ca_file)
+    if token_stdin and not found.token:
+        raise CommandError("there is no token on stdin", Exit.USAGE)
+    Registry().add(name, found, replace=force)
+    say(f"added {name} at {found.url}" + ("" if found.token else ", with no token"))
+    if check:
+        try:
+            with found.dial(ROBOTD) as connection:
+                connection.hello()
+        except (RpcError, AddressError) as error:
+            note(f"warning: {error}")
+
+
+@app.command("list")
+def list_robots(as_json: Json = False) -> None:
+    """List the robots, without contacting them or showing their tokens."""
+    registry = _registry()
+    robots = [{"name": name, **_describe(registry, e)} for name, e in registry.read().items()]
+    rows = [
+        (each["name"], each["address"] or each["error"], "yes" if each["has_token"] else "no")
+        for each in robots
+    ]
+    show(robots, as_json, columns([("NAME", "ADDRESS", "TOKEN"), *rows]) if rows else _EMPTY)
+
+
+@app.command()
+def remove(name: str) -> None:
+    """Forget a robot. Its token stays good until "robotctl token revoke" on the robot."""
+    Registry().remove(name)
+    say(f"removed {name}")
+
+
+@app.command()
+def status(timeout_s: Timeout = 5, as_json: Json = False) -> None:
+    """Show every robot's health, each as it answers. Exits 0 only if all are healthy."""
+    _call_roll(_health, timeout_s, as_json)
+
+
+@app.command()
+def stop(timeout_s: Timeout = 5, as_json: Json = False) -> None:
+    """Stop every robot, whoever is driving. Exits 0 only if all have stopped."""
+    _call_roll(_stop, timeout_s, as_json)
+
+
+@app.command()
+def identify(name: str, as_json: Json = False) -> None:
+    """Make one robot quack, and show what it calls itself."""
+    registry = _registry()
+    with registry.address_of(registry.entry(name)).dial(ROBOTD) as connection:
+        _insist(connection.call(robot.SOUND, robot.Sound(tag=robot.SoundTag.CHIRP)))
+        info = connection.call(system.INFO)
+    show(info, as_json, f"{name} quacked: it is {info.name}, serial {info.serial or 'unknown'}")
+
+
+def _registry() -> Registry:
+    registry = Registry()
+    if registry.is_exposed():
+        note(
+            f"warning: others can open your tokens: run chmod 600 {shlex.quote(str(registry.path))}"
+        )
+    return registry
+
+
+def _describe(registry: Registry, entry: Entry) -> dict[str, object]:
+    try:
+        found = registry.address_of(entry)
+    except AddressError as error:
+        return {"address": None, "has_token": bool(entry.token), "error": str(error)}
+    return {"address": found.url, "has_token": bool(found.token), "error": None}
+
+
+def _call_roll(question: Callable[[Connection], Answer], timeout_s: int, as_json: bool) -> None:
+    registry = _registry()
+    if not (robots := registry.read()):
+        raise CommandError(_EMPTY)
+
+    def ask(name: str) -> Answer:
+        with registry.address_of(robots[name]).dial(ROBOTD) as connection:
+            return question(connection)
+
+    width, worst = max(map(len, robots)), Exit.OK
+    for name, outcome in ask_all(robots, ask, timeout_s):
+        answer = _failure(outcome) if isinstance(outcome, Exception) else outcome
+        worst = max(worst, answer.status)
+        if as_json:
+            error = answer.line if isinstance(outcome, Exception) else None
+            say_json(
+                {"name": name, "ok": not answer.status, "result": answer.result, "error": error}
+            )
+        else:
+            say(f"{name:{width}}  {'FAILED: ' * isinstance(outcome, Exception)}{answer.line}")
+    raise typer.Exit(worst)
+
+
+def _failure(error: Exception) -> Answer:
+    message, status = diagnose(error) or (repr(error), Exit.FAILED)
+    return Answer(message, None, status)
+
+
+def _health(connection: Connection) -> Answer:
+    health = connection.call(robot.HEALTH)
+    parts = [verdict(health)]
+    if health.battery:
+        parts.append(f"battery {health.battery.percent:.0f}%")
+    if health.motors:
+        parts.append(f"hottest motor {health.motors.max_c:.0f} C")
+    if health.limited_by:
+        parts.append(f"limited by {' and '.join(health.limited_by)}")
+    return Answer(", ".join(parts), health, Exit.OK if health.healthy else Exit.REFUSED)
+
+
+def _stop(connection: Connection) -> Answer:
+    return Answer("stopped", _insist(connection.call(robot.STOP)))
+
+
+def _insist(intent: robot.Intent) -> robot.Intent:
+    if not intent.accepted:
+        raise RefusedError(Code.BUSY, intent.reason or "no reason given")
+    return intent
