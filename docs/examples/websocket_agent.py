@@ -1,0 +1,24 @@
+"""Save a picture, then walk for two seconds. Set ROBOT_ADDRESS=ws://HOST:8080 and ROBOT_TOKEN."""
+
+import base64
+import json
+import os
+import pathlib
+import time
+
+from websockets.sync.client import connect  # Its thread answers the robot's pings.
+
+url, token = os.environ["ROBOT_ADDRESS"] + "/agent", os.environ["ROBOT_TOKEN"]
+with connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None) as robot:
+
+    def call(method, **params):
+        robot.send(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+        answer = json.loads(robot.recv(timeout=10))
+        if "error" in answer or answer["result"].get("accepted") is False:
+            raise SystemExit(f"{method} was refused: {answer}")
+        return answer["result"]
+
+    pathlib.Path("frame.jpg").write_bytes(base64.b64decode(call("media.get_frame")["data"]))
+    for _ in range(20):  # Repeat the twist, or the deadman stops the robot. So does hanging up.
+        call("robot.move", vx=0.1)
+        time.sleep(0.1)

@@ -1,0 +1,1 @@
+"""`robotctl mcp`: the robot as a few bounded tools for a language model."""

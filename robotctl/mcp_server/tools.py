@@ -1,0 +1,142 @@
+"""The tools. Their docstrings and bounds are what the model reads."""
+
+import functools
+import inspect
+import math
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import Image, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from protocols import consent, robot, stamp
+from protocols.errors import RpcError
+from protocols.session import Rank
+from robotctl.address import Address, AddressError, LocalAddress
+from robotctl.async_client import AsyncRobot
+from robotctl.mcp_server.legs import Legs
+
+MAX_WALK_S = 5.0
+MAX_TURN_S = 12.0
+TURN_RAD_S = 0.6
+
+_FAR_M = 10.0  # So far that the camera's height above the trunk does not matter.
+_INSTRUCTIONS = (
+    "You are driving a Microduck: a 25 cm walking robot in someone's home. See before you walk, "
+    "and move in short steps. It cannot sense a drop, so keep away from stairs and table edges. "
+    "If a person stops it or takes over, ask them before you move it again."
+)
+
+
+def _between(low: float, high: float, meaning: str) -> Any:
+    return Field(ge=low, le=high, allow_inf_nan=False, strict=True, description=meaning)
+
+
+class Tools:
+    def __init__(self, duck: AsyncRobot, *, check_consent: bool) -> None:
+        self._duck, self._legs, self._check_consent = duck, Legs(duck), check_consent
+
+    async def see(self) -> Image:
+        """Take a picture with the camera in the robot's head."""
+        if self._check_consent and not (await self._duck.call(consent.CONSENT_STATUS)).granted:
+            raise ToolError('the camera is closed: the owner must run "robotctl consent on"')
+        return Image(data=await self._duck.frame(), format="jpeg")
+
+    async def status(self) -> dict[str, object]:
+        """Health, battery, what the robot is doing, where it thinks it is, and its skills."""
+        health = await self._duck.health()
+        facts: dict[str, object] = {
+            "healthy": health.healthy,
+            "reason": health.reason,
+            "battery_percent": health.battery and round(health.battery.percent),
+            "limited_by": health.limited_by or (),
+        }
+        try:
+            policies, state = await self._duck.call(robot.POLICIES), await self._duck.state()
+        except RpcError as error:  # Health says why, and is worth the most just then.
+            return facts | {"state_error": error.message}
+        return facts | {
+            "enabled": policies.enabled,
+            "doing": state.policy,
+            "fallen": state.safety.fallen,
+            "driven_by": state.holder and str(state.holder),
+            "halted_by": state.halted_by and str(state.halted_by),
+            "position_m": [round(metres, 2) for metres in state.odom.position[:2]],
+            "heading_deg": round(math.degrees(state.odom.yaw)),
+            "skills": policies.skills or (),
+        }
+
+    async def walk(
+        self,
+        seconds: Annotated[float, _between(0.1, MAX_WALK_S, "How long.")],
+        speed: Annotated[float, _between(-0.1, 0.15, "In m/s. Below zero is backwards.")] = 0.1,
+    ) -> dict[str, object]:
+        """Walk straight for a time, then stand. Says how far the robot got."""
+        return await self._legs.go(robot.Twist(vx=speed), seconds)
+
+    async def turn(
+        self, degrees: Annotated[float, _between(-180, 180, "Left is positive.")]
+    ) -> dict[str, object]:
+        """Turn on the spot, then stand. Says how far the robot turned."""
+        twist = robot.Twist(vyaw=math.copysign(TURN_RAD_S, degrees) if degrees else 0.0)
+        return await self._legs.go(twist, MAX_TURN_S, until_rad=math.radians(abs(degrees)))
+
+    async def look(
+        self,
+        left_deg: Annotated[float, _between(-90, 90, "Below zero is right.")] = 0,
+        down_deg: Annotated[float, _between(-45, 80, "Below zero is up.")] = 0,
+    ) -> dict[str, object]:
+        """Point the head, which takes a second and then stays. With no angles, look ahead."""
+        left, down = math.radians(left_deg), math.radians(down_deg)
+        level_m, z = _FAR_M * math.cos(down), -_FAR_M * math.sin(down)
+        gaze = await self._duck.look(level_m * math.cos(left), level_m * math.sin(left), z)
+        return {"beyond_reach": gaze.clamped}
+
+    async def skill(
+        self, name: Annotated[str, Field(max_length=64, description="One that status lists.")]
+    ) -> str:
+        """Start a skill, such as kick_left or sit_toggle. It runs for a few seconds."""
+        await self._duck.do(name)
+        return f"started {name}: status shows what the robot is doing"
+
+    async def stop(self) -> str:
+        """Stop walking or turning at once, whoever is driving."""
+        await self._legs.stop()
+        return "stopped"
+
+
+async def serve(address: Address, name: str) -> None:
+    """On stdin and stdout, until the client leaves."""
+    server = MCPServer(
+        "microduck", instructions=_INSTRUCTIONS, version=stamp.VERSION, log_level="WARNING"
+    )
+    # On the robot's own sockets a model still gets only a network peer's class and camera.
+    async with AsyncRobot(address, name=name, rank=Rank.NETWORK) as duck:
+        tools = Tools(duck, check_consent=isinstance(address, LocalAddress))
+        for tool in (
+            tools.see,
+            tools.status,
+            tools.walk,
+            tools.turn,
+            tools.look,
+            tools.skill,
+            tools.stop,
+        ):
+            hints = ToolAnnotations(read_only_hint=tool in (tools.see, tools.status))
+            server.add_tool(_explaining(tool), description=inspect.getdoc(tool), annotations=hints)
+        await server.run_stdio_async()
+
+
+def _explaining(tool: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
+    """The SDK hides the text of any error but its own, and a refusal's is for the model."""
+
+    @functools.wraps(tool)
+    async def run(**arguments: object) -> object:
+        try:
+            return await tool(**arguments)
+        except (RpcError, AddressError) as error:
+            raise ToolError(str(error)) from None
+
+    return run

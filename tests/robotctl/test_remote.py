@@ -1,0 +1,186 @@
+"""The client, the commands and the MCP server, through mediad to a simulated duck."""
+
+import asyncio
+import base64
+import io
+import json
+import math
+import re
+import subprocess
+import sys
+
+import pytest
+from mcp import Client, StdioServerParameters
+from PIL import Image
+
+from protocols.errors import Code, RpcError, UnreachableError
+from robotctl import AsyncRobot, Robot
+from robotctl.api import robot
+from tests.support.command_line import ROBOTCTL, environment, robotctl, start
+from tests.support.daemon import PROJECT
+from tests.support.remote import RemoteDuck, in_a_loop, until
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.xdist_group("remote client")
+
+
+@pytest.fixture(scope="module")
+def shared_duck():
+    with RemoteDuck.running(web={"max_round_trip_ms": 5000}) as duck:
+        duck.url, duck.driver = f"ws://127.0.0.1:{duck.port}", duck.token("drive")
+        yield duck
+
+
+@pytest.fixture
+def duck(shared_duck, monkeypatch):
+    monkeypatch.setenv("ROBOT_TOKEN", shared_duck.driver)
+    shared_duck.set_consent(True, shared_duck.driver)
+    yield shared_duck
+    shared_duck.wait_until_alone()
+
+
+@pytest.fixture
+def walker(duck):
+    """For a test that leaves the duck somewhere else."""
+    yield duck
+    duck.reset()
+
+
+def is_a_picture(jpeg):
+    picture = Image.open(io.BytesIO(jpeg))
+    return picture.format == "JPEG" and len(picture.convert("L").getcolors()) > 8
+
+
+def mcp_client(duck, *flags):
+    arguments = [*ROBOTCTL[1:], *flags, "mcp"]
+    env = environment(duck.root)
+    return Client(
+        StdioServerParameters(command=sys.executable, args=arguments, env=env, cwd=PROJECT)
+    )
+
+
+async def use(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result.content
+    return result.structured_content or result.content[0]
+
+
+async def refusal(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.is_error, result
+    return result.content[0].text
+
+
+@pytest.mark.parametrize("source", ["examples/websocket_agent.py", "agents.md"])
+def test_each_example_saves_a_frame_and_walks(walker, tmp_path, source):
+    script = (PROJECT / "docs" / source).read_text()
+    if source.endswith(".md"):
+        script = re.search(r"```python\n(.*?)```", script, re.DOTALL)[1]
+    assert len([line for line in script.splitlines() if line]) <= 20
+    start, env = walker.truth(), {"ROBOT_ADDRESS": walker.url, "ROBOT_TOKEN": walker.driver}
+    for _ in range(10):  # A loaded machine slows the world, and not the script's clock.
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=env, check=True)
+        if walker.distance_from(start) > 0.05:
+            break
+    assert walker.distance_from(start) > 0.05
+    assert is_a_picture((tmp_path / "frame.jpg").read_bytes())
+    wait_for(lambda: not walker.is_walking(), "the duck to stop")
+
+
+@in_a_loop
+async def test_the_asyncio_client_sees_while_it_walks_and_stops_when_cancelled(walker):
+    async with AsyncRobot(walker.url, name="ignored over the network") as duck:
+        walk = asyncio.create_task(duck.move(vx=0.1, seconds=math.inf))
+        state = await duck.wait_until(lambda state: any(state.move.applied))
+        assert state.holder.rank == "network"
+        assert is_a_picture(await duck.frame())
+        walk.cancel()
+        await duck.wait_until(lambda state: not any(state.move.applied))
+
+
+def test_a_view_token_cannot_drive_and_a_revoked_one_is_told_so(duck):
+    token = duck.token("view")
+    with Robot(duck.url, token=token) as viewer:
+        with pytest.raises(RpcError, match="a view token may not"):
+            viewer.move(vx=0.1, seconds=1)
+        states = viewer.states()
+        next(states)
+        duck.revoke(token)
+        with pytest.raises(UnreachableError, match="revoked") as ending:
+            list(states)
+    assert ending.value.code == Code.PERMISSION_DENIED
+    refused = robotctl(duck.root, "--address", f"{duck.url}?token={token}", "quack", status=6)
+    assert "wrong or revoked" in refused.stderr
+    assert token not in refused.stderr
+
+
+def test_commands_work_by_name_or_say_why_the_network_will_not_do(duck, monkeypatch, tmp_path):
+    def run(*arguments, **options):
+        return robotctl(duck.root, *arguments, **options)
+
+    monkeypatch.setenv("ROBOT_FLEET", str(tmp_path / "fleet.toml"))
+    monkeypatch.delenv("ROBOT_TOKEN")
+    with start(duck.root, "fleet", "add", "hall", duck.url, "--token-stdin", stdin=-1) as adding:
+        assert adding.communicate(duck.driver + "\n")[1] == ""
+    assert json.loads(run("fleet", "status", "--json").stdout)["result"]["healthy"]
+    run("fleet", "identify", "hall")
+    wait_for(lambda: duck.world("sounds")["sounds"], "the quack")
+    versions = json.loads(run("--robot", "hall", "version", "--json").stdout)
+    assert versions["services"]["robotd"]["version"]
+    assert "on the robot" in run("--robot", "hall", "token", "list", status=1).stderr
+    assert "on the robot" in run("--robot", "hall", "configure", status=2).stderr
+    with start(duck.root, "--robot", "hall", "robot", "move", "--vyaw=0.3", "--for=60") as moving:
+        wait_for(duck.is_walking, "the duck to walk")
+        assert run("fleet", "stop").stdout == "hall  stopped\n"
+        assert moving.wait() == 5
+    duck.reset()
+
+
+@in_a_loop
+async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bounds(walker):
+    async with mcp_client(walker, "--address", walker.url) as client:
+        tools = {tool.name for tool in (await client.list_tools()).tools}
+        assert tools == {"see", "walk", "turn", "look", "skill", "stop", "status"}
+        assert is_a_picture(base64.b64decode((await use(client, "see")).data))
+        assert "kick_left" in (await use(client, "status"))["skills"]
+        assert "less than or equal to 5" in await refusal(client, "walk", seconds=60)
+        assert "speed" in await refusal(client, "walk", seconds=1, speed=2)
+        assert "kick_left" in await refusal(client, "skill", name="fly")
+
+        start, told_m = walker.truth(), 0
+        while walker.distance_from(start) < 0.1:
+            told_m += (await use(client, "walk", seconds=2))["forward_m"]
+        assert told_m > 0.04
+
+        yaw = walker.truth()["yaw"]
+        turn = await use(client, "turn", degrees=-30)
+        assert (turn["ended"], turn["turned_left_deg"] <= -30) == ("turned", True)
+        assert math.remainder(walker.truth()["yaw"] - yaw, math.tau) < -0.35
+
+        await use(client, "look", left_deg=20)
+        await until(lambda: walker.state()["head"][2] > 0.2, "the head to turn")
+
+        await until(lambda: not walker.is_walking(), "the duck to stand")
+        turning = asyncio.create_task(use(client, "turn", degrees=180))
+        await until(walker.is_walking, "the duck to turn")
+        assert "still moving" in await refusal(client, "walk", seconds=1)
+        await use(client, "stop")
+        assert (await turning)["ended"] == "stopped"
+        await until(lambda: not walker.is_walking(), "the duck to stand")
+
+        await use(client, "skill", name="sit_toggle")
+        await until(lambda: walker.state()["policy"] == "sit", "the duck to sit")
+
+
+@in_a_loop
+async def test_on_the_robot_itself_a_model_needs_consent_and_gives_way_to_the_owner(duck):
+    duck.set_consent(False, duck.driver)
+    async with mcp_client(duck) as client:
+        assert "consent on" in await refusal(client, "see")
+        turning = asyncio.create_task(refusal(client, "turn", degrees=180))
+        assert (await until(lambda: duck.state().get("holder")))["rank"] == "network"
+        with Robot(duck.root, name="the owner") as owner:
+            while not turning.done():
+                owner.call(robot.MOVE, robot.Twist(vx=0.05))
+                await asyncio.sleep(0.05)
+        assert "the owner" in await turning
