@@ -79,6 +79,7 @@ class Coordinator:
         self._kicker: Seat | None = None
         self._spotter: Seat | None = None
         self._hint: Sighting | None = None
+        self._rally_m = 0.0
         self._say("flock_start", f"searching with {', '.join(self.members)}")
         self._announce()
         for seat in self._seats.values():
@@ -152,6 +153,9 @@ class Coordinator:
             if done.status in _LAST_WORDS:
                 self._drop(seat, f"{done.status}: {done.detail}")
                 seat.for_good = True
+            elif seat is self._kicker and isinstance(message, Report):
+                self._rally_m += message.ball_moved_m or 0.0  # Its short kicks add up.
+                self._on_answer(seat, done.model_copy(update={"moved_m": self._rally_m}))
             else:
                 self._on_answer(seat, done)
 

@@ -246,6 +246,19 @@ def test_under_quackd_a_member_keeps_to_the_claim_and_stops_when_the_broker_goes
         assert sent(flock, m.Report)[-1].detail == ending
 
 
+def test_a_repeated_miss_from_quackd_s_member_counts_once_and_its_short_kicks_add_up():
+    flock = VirtualFlock({"ada": Body(None)})
+    node = flock.start("ada", members=("quacker",))
+    of = {"src": "quacker", "task_id": node.coordinator.task.task_id}
+    miss = m.Report(t=1, **of, status="miss", ball_moved_m=0.2)
+    for answers in ([miss], [miss, m.Report(t=2, **of, status="kicked", ball_moved_m=0.15)]):
+        flock.run(timing.COOLDOWN_S + 0.5)
+        flock.inject(m.Bid(t=0, **of, ball_dist_m=1))
+        flock.run(timing.WINDOW_S + 0.5)
+        flock.inject(*answers)
+    assert node.progress(Since()).moved_m == pytest.approx(0.35)
+
+
 def test_talk_reaches_whom_it_names():
     heard = []
     node = Node("bo", 0, on_talk=heard.append)

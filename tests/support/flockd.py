@@ -1,0 +1,17 @@
+"""A real flockd that announces nothing, and calls to one."""
+
+from protocols.services import FLOCKD, Layout
+from tests.support.daemon import Daemon
+from tests.support.wire import Wire
+
+
+def flockd(root, **options):
+    (root / "etc/robot").mkdir(parents=True, exist_ok=True)
+    (root / "etc/robot/flockd.toml").write_text("[discovery]\nannounce = false\n")
+    return Daemon("flockd", root, **options)
+
+
+def ask(root, method, **params):
+    """Call `flock.<method>`."""
+    with Wire(Layout(root).socket(FLOCKD)) as wire:
+        return wire.call(f"flock.{method}", **params)
