@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from protocols.flock_membership import Membership
 from protocols.flock_messages import MAX_MEMBERS, Label, Text
@@ -108,6 +108,11 @@ class Talks(Result):
     messages: tuple[Said, ...]
 
 
+class Description(Result):
+    manifest: dict[str, JsonValue]
+    """In quackd's format."""
+
+
 _NETWORK, _ANY = Via.NETWORK, Via.NETWORK | Via.MQTT
 
 # fmt: off
@@ -131,4 +136,7 @@ TALKS = Method("flock.talks", NoParams, Talks, "The last 100 TALKs to this robot
 HEARD = Event("flock.heard", Said, "A TALK to this robot or to everyone.", ours=True)
 LISTEN = Method("flock.listen", NoParams, Empty, "Stream `flock.heard`.",
                 service=FLOCKD, via=_NETWORK, lane=Lane.STREAM, streams=HEARD, ours=True)
+MANIFEST = Method("flock.manifest", NoParams, Description,
+                  "The manifest whose digest the robot announces on the LAN.",
+                  service=FLOCKD, via=_ANY, ours=True)
 # fmt: on

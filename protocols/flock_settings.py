@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from protocols.access import DaemonSettings
+from protocols.discovery import SERVICE_TYPE, check_service_type
 from protocols.shapes import Section
 
 Metres = Annotated[float, Field(ge=-1000, le=1000)]
@@ -16,9 +17,7 @@ class BusSettings(Section):
 
 class DiscoverySettings(Section):
     announce: bool = True
-    service_type: Annotated[str, Field(pattern=r"^_[a-z0-9-]{1,15}\._tcp\.local\.$")] = (
-        "_quackd._tcp.local."
-    )
+    service_type: Annotated[str, AfterValidator(check_service_type)] = SERVICE_TYPE
 
 
 class MemberSettings(Section):

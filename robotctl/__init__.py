@@ -27,6 +27,8 @@ else:
     }
 
     def __getattr__(name):
+        if name == "lan":
+            return import_module("robotctl.lan")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)

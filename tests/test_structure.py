@@ -16,6 +16,7 @@ from tests.support.daemon import PROJECT
 HEAVY = {"numpy", "onnxruntime", "av", "aiortc", "mujoco", "PIL"}
 WAITS = {"ask", "sleep", "listen", "run_until_complete"}
 MAY_WAIT = {
+    ("transports/mdns/survey.py", "sleep"): "only robotctl and scripts browse",
     ("actors/runtime/launcher.py", "listen"): "a service's main process is no actor",
     ("actors/runtime/mailbox.py", "listen"): "a socket's listen() does not wait",
     ("transports/unix/actor.py", "listen"): "a socket's listen() does not wait",

@@ -10,3 +10,8 @@ class MissingExtraError(ImportError):
 def require_lan(library: str, purpose: str) -> None:
     if find_spec(library) is None:
         raise MissingExtraError(f"{purpose} needs the lan extra: pip install 'ducktroupe[lan]'")
+
+
+def lan_modules(*names: str) -> tuple[str, ...]:
+    """These modules of ours, or none if the extra that they import is not installed."""
+    return names if find_spec("paho") and find_spec("zeroconf") else ()

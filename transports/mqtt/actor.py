@@ -2,34 +2,62 @@
 
 import asyncio
 import logging
+import socket
 from dataclasses import replace
 
+from actors.runtime.calls import Call
 from actors.runtime.edge import EdgeActor
-from actors.runtime.handlers import handles
+from actors.runtime.handlers import handles, serves
+from actors.runtime.system import SOCKET_ROLE
+from protocols import flock, system
+from protocols.errors import RpcError
 from protocols.flock_link import FLOCK_ROLE, Connect, Delivered, LinkState, Send
 from protocols.flock_membership import Membership
 from protocols.flock_messages import FlockMessage
 from protocols.flock_settings import FlockSettings
-from transports.extra import MissingExtraError
+from protocols.manifest import microduck
+from protocols.shapes import NoParams
+from transports.extra import MissingExtraError, lan_modules
+from transports.mdns.claim import Standing
+from transports.mdns.herald import Herald
 from transports.mqtt import rpc
 from transports.mqtt.bus import MqttBus
 from transports.mqtt.connection import Connection
 
 COUNTS_INTERVAL_S = 1.0
+NAME_INTERVAL_S = 5.0
 
 log = logging.getLogger(__name__)
 
 
 class LanActor(EdgeActor[FlockSettings]):
+    """It announces the robot by its name in the flock, else its own, else the host's."""
+
+    late_imports = lan_modules("transports.mqtt.session", "transports.mdns.responder")
+
     def on_start(self) -> None:
         self._membership: Membership | None = None
         self._bus: MqttBus | None = None
         self._staying: asyncio.Task[None] | None = None
         self._arrived: list[FlockMessage] = []
         self._state = LinkState()
+        self._own_name: str | None = None
+        self._can_call = asyncio.Event()
+        self._herald = Herald(self.settings.discovery.service_type, self._on_standing)
+        self._announcing = self.settings.discovery.announce and self.spawn(self._herald.run())
+        self.spawn(self._follow_name())
+
+    def on_stop(self) -> None:
+        self._herald.close()
+        if self._announcing:
+            self._announcing.add_done_callback(lambda _: self.exit())
+        else:
+            self.exit()
 
     def on_peer_up(self, role: str) -> None:
-        if role == FLOCK_ROLE:
+        if role == SOCKET_ROLE:
+            self._can_call.set()
+        elif role == FLOCK_ROLE:
             self.tell(FLOCK_ROLE, self._state)
 
     @handles(Connect)
@@ -40,6 +68,7 @@ class LanActor(EdgeActor[FlockSettings]):
             self._staying.cancel()
         self._membership, self._bus, self._arrived = connect.membership, None, []
         self._report(replace(self._state, connected=False, problem=None, counts={}))
+        self._herald.call_it(self._name)
         if connect.membership:
             self._staying = self.spawn(self._stay_in(connect.membership))
 
@@ -48,6 +77,31 @@ class LanActor(EdgeActor[FlockSettings]):
         if self._bus:
             for message in send.messages:
                 self._bus.publish(message)
+
+    @serves(flock.MANIFEST)
+    def _manifest(self, _: Call[NoParams]) -> flock.Description:
+        return flock.Description(manifest=microduck(self._name).model_dump(mode="json"))
+
+    @property
+    def _name(self) -> str:
+        if self._membership:
+            return self._membership.name
+        return self._own_name or socket.gethostname().split(".")[0]
+
+    async def _follow_name(self) -> None:
+        await self._can_call.wait()
+        while True:
+            self.request(system.INFO, NoParams(), self._on_info)
+            await asyncio.sleep(NAME_INTERVAL_S)
+
+    def _on_info(self, info: system.Info | RpcError) -> None:
+        if isinstance(info, system.Info):
+            self._own_name = info.name
+        self._herald.call_it(self._name)
+
+    def _on_standing(self, standing: Standing) -> None:
+        name = standing.record.name.partition(".")[0] if standing.record else None
+        self._report(replace(self._state, announced=name, announce_problem=standing.problem))
 
     async def _stay_in(self, membership: Membership) -> None:
         def report() -> None:
@@ -61,9 +115,9 @@ class LanActor(EdgeActor[FlockSettings]):
             log.warning("%s", error)
             self._report(replace(self._state, problem=str(error)))
             return
-        prefix, flock = self.settings.bus.topic_prefix, membership.flock
-        bus = self._bus = MqttBus(flock, connection, prefix=prefix, on_remote=self._on_remote)
-        calls = rpc.serve(connection, f"{prefix}/{flock}/rpc/{membership.name}", self.launch.layout)
+        prefix, group = self.settings.bus.topic_prefix, membership.flock
+        bus = self._bus = MqttBus(group, connection, prefix=prefix, on_remote=self._on_remote)
+        calls = rpc.serve(connection, f"{prefix}/{group}/rpc/{membership.name}", self.launch.layout)
         running = self.spawn(connection.run())
         try:
             while True:

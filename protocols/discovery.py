@@ -1,0 +1,105 @@
+"""A robot's mDNS record, as quackd writes and reads it: an identity, and never a whole manifest."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from protocols.manifest import Manifest
+
+SERVICE_TYPE = "_quackd._tcp.local."
+MAX_PAIR_BYTES = 199
+
+_MAX_LABEL_BYTES = 63
+
+
+class RecordError(ValueError):
+    """What was asked for cannot be put in a record."""
+
+
+@dataclass(frozen=True)
+class ServiceRecord:
+    """All that is announced."""
+
+    type: str
+    name: str
+    server: str
+    port: int
+    properties: Mapping[str, str]
+    addresses: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DiscoveredRobot:
+    """What something on the LAN says of itself. Nothing here is proof."""
+
+    instance: str
+    manifest_id: str
+    digest: str
+    adapter: str
+    vendor: str
+    model: str
+    embodiment: str
+    n_verbs: int
+    host: str
+    port: int
+    addresses: tuple[str, ...]
+
+    def matches(self, manifest: Manifest) -> bool:
+        return manifest.digest() == self.digest
+
+
+def check_service_type(service_type: str) -> str:
+    if not re.fullmatch(r"_(?=[^.]{1,15}\.)[a-z](-?[a-z0-9])*\._tcp\.local\.", service_type):
+        raise RecordError(f"{service_type[:80]!r} is no service type: write it as {SERVICE_TYPE}")
+    return service_type
+
+
+def instance_name(manifest_id: str, service_type: str, number: int = 1) -> str:
+    """A number above 1 is for a name that was taken. No id has a space, so none can look alike."""
+    suffix = f" ({number})" if number > 1 else ""
+    return f"{manifest_id[: _MAX_LABEL_BYTES - len(suffix)]}{suffix}.{service_type}"
+
+
+def write_txt(manifest: Manifest, adapter: str) -> dict[str, str]:
+    pairs = {
+        "v": "1",
+        "mid": manifest.id,
+        "sha": manifest.digest(),
+        "adp": adapter,
+        "vend": manifest.vendor,
+        "mdl": manifest.model,
+        "emb": manifest.embodiment,
+        "nverbs": str(len(manifest.verbs)),
+    }
+    for key, value in pairs.items():
+        if (size := len(f"{key}={value}".encode())) > MAX_PAIR_BYTES:
+            raise RecordError(f"the {key} pair has {size} bytes, and may have {MAX_PAIR_BYTES}")
+    return pairs
+
+
+def read_record(
+    name: str, server: str, port: int, properties: Mapping[Any, Any], addresses: tuple[str, ...]
+) -> DiscoveredRobot | None:
+    """None for a record of another version, or with no identity. Pairs may be text or bytes."""
+    txt = {_text(key): _text(value) for key, value in properties.items() if value is not None}
+    if txt.get("v") != "1" or not txt.get("mid") or not txt.get("sha"):
+        return None
+    verbs = txt.get("nverbs", "")
+    return DiscoveredRobot(
+        instance=name,
+        manifest_id=txt["mid"],
+        digest=txt["sha"],
+        adapter=txt.get("adp", ""),
+        vendor=txt.get("vend", ""),
+        model=txt.get("mdl", ""),
+        embodiment=txt.get("emb", ""),
+        n_verbs=int(verbs) if re.fullmatch(r"[0-9]{1,9}", verbs) else 0,
+        host=server,
+        port=port,
+        addresses=addresses,
+    )
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -1,0 +1,34 @@
+"""What `announce` and `discover` share."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from protocols.discovery import RecordError
+from protocols.documents import MAX_DOCUMENT_BYTES, parse_json
+from protocols.manifest import Manifest
+from robotctl.cli.exits import CommandError, Exit
+from transports.extra import MissingExtraError
+
+ManifestFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A robot's manifest, in quackd's JSON.")
+]
+ServiceType = Annotated[str, Option(metavar="TYPE", help="The mDNS service type.")]
+
+
+def read_manifest(path: Path) -> Manifest:
+    with path.open("rb") as file:
+        return parse_json(Manifest, file.read(MAX_DOCUMENT_BYTES + 1), str(path))
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except MissingExtraError as error:
+        raise CommandError(str(error)) from None
+    except RecordError as error:
+        raise CommandError(str(error), Exit.USAGE) from None

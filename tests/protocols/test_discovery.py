@@ -1,0 +1,93 @@
+"""Manifests, their digests and the TXT record."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import ValidationError
+from zeroconf import ServiceInfo
+
+from protocols.discovery import SERVICE_TYPE, RecordError, instance_name, read_record, write_txt
+from protocols.manifest import Manifest, microduck
+from tests.support.daemon import PROJECT
+from transports.mdns.survey import discover
+
+VECTORS = PROJECT.parent / "shared/data/flock"
+NAME = f"ada.{SERVICE_TYPE}"
+
+
+def manifest(**changes):
+    return Manifest.model_validate(microduck("ada").model_dump() | changes)
+
+
+def read(txt):
+    return read_record(NAME, "ada.local.", 0, txt, ())
+
+
+@pytest.mark.skipif(not VECTORS.exists(), reason="no recordings of quackd here")
+def test_digests_and_records_equal_those_recorded_from_quackd():
+    for case in json.loads((VECTORS / "expected.json").read_bytes())["manifests"].values():
+        robot = Manifest.model_validate_json((VECTORS / case["file"]).read_bytes())
+        sparse = Manifest.model_validate(case.get("input_before_defaults", robot))
+        assert robot.digest() == sparse.digest() == case["digest"]
+        assert instance_name(robot.id, SERVICE_TYPE) == case["instance"]
+        info = ServiceInfo(SERVICE_TYPE, NAME, properties=write_txt(robot, case["adapter"]))
+        assert info.text.hex() == case["txt_rdata_hex"]
+
+
+def test_the_digest_follows_abilities_and_not_the_id():
+    digest = manifest().digest()
+    assert manifest(id="bob", backend="other").digest() == digest
+    assert manifest(sensors=["imu"]).digest() != digest
+    assert manifest(limits={"max_vx": 1}).digest() == manifest(limits={"max_vx": 1.0}).digest()
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"verbs": [{"name": "walk"}]}, "call it move"),
+        ({"verbs": [{"name": "sit"}] * 2}, "twice"),
+        ({"verbs": [{"name": "stop", "safety_class": "confirm"}]}, "stop must be safe"),
+        ({"preconditions": {"fly": []}}, "'fly' has preconditions"),
+        ({"frame": {"colour": "red"}}, "frame.colour"),
+        ({"id": "a.b"}, "id"),
+    ],
+)
+def test_a_manifest_that_quackd_would_refuse_is_refused(changes, cause):
+    with pytest.raises(ValidationError, match=cause):
+        manifest(**changes)
+
+
+def test_a_pair_is_under_200_bytes_not_characters():
+    assert write_txt(manifest(vendor="é" * 97), "microduck")["vend"] == "é" * 97
+    with pytest.raises(RecordError, match="vend pair has 200 bytes"):
+        write_txt(manifest(vendor="é" * 97 + "a"), "microduck")
+
+
+@given(st.text("aZ9 ._-é鴨\0\n", max_size=200), st.integers(1, 999))
+def test_any_name_makes_a_record_that_reads_back(name, number):
+    robot = microduck(name)
+    assert len(instance_name(robot.id, SERVICE_TYPE, number).partition(".")[0]) <= 63
+    found = read(write_txt(robot, "microduck"))
+    assert (found.manifest_id, found.n_verbs) == (robot.id, len(robot.verbs))
+    assert found.matches(robot)
+
+
+@pytest.mark.parametrize("spoilt", [{"v": "2"}, {"v": None}, {"mid": ""}, {"sha": None}])
+def test_a_record_of_another_version_or_with_no_identity_is_no_robot(spoilt):
+    assert read(write_txt(manifest(), "microduck") | spoilt) is None
+
+
+KEYS = st.sampled_from([b"v", b"mid", b"sha", b"nverbs", b"vend", b"", b"\xff"])
+VALUES = st.binary(max_size=200) | st.sampled_from([b"1", b"-1", b"9" * 200, "²".encode()])
+
+
+@given(st.lists(st.tuples(KEYS, VALUES)), st.booleans(), st.binary(max_size=40))
+def test_no_txt_bytes_upset_the_reader(pairs, whole, tail):
+    strings = [b"%s=%s" % pair for pair in pairs] + [b"v=1", b"mid=a", b"sha=b"] * whole
+    rdata = b"".join(bytes([len(string)]) + string for string in strings) + tail
+    info = ServiceInfo(SERVICE_TYPE, NAME, properties=rdata)
+    robots = discover(browse=lambda *_: [info])
+    assert robots or pairs or not whole
+    assert all(robot.manifest_id and robot.digest and robot.n_verbs >= 0 for robot in robots)

@@ -1,0 +1,18 @@
+"""The addresses at which another machine could reach this one."""
+
+from collections.abc import Iterable
+from ipaddress import ip_address
+
+
+def reachable(addresses: Iterable[str]) -> tuple[str, ...]:
+    """Those that do not mean "yourself" to whoever reads them."""
+    parsed = map(ip_address, addresses)
+    return tuple(str(ip) for ip in parsed if not (ip.is_loopback or ip.is_unspecified))
+
+
+def local_addresses() -> tuple[str, ...]:
+    """IPv4, read from the interfaces: a LAN need have no default route to ask."""
+    import ifaddr
+
+    found = {ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips}
+    return reachable(sorted(ip for ip in found if isinstance(ip, str)))

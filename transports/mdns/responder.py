@@ -1,0 +1,61 @@
+"""zeroconf, answering for one record. It is started afresh for each, on that one's addresses."""
+
+import zeroconf
+from zeroconf import RecordUpdate, RecordUpdateListener, ServiceInfo, Zeroconf
+
+from protocols.discovery import ServiceRecord
+from transports.mdns.addresses import local_addresses
+from transports.mdns.claim import NameTakenError
+
+TTL_S = 120
+"""zeroconf's own would keep a robot that lost power in others' lists for 75 minutes."""
+
+
+def to_info(record: ServiceRecord) -> ServiceInfo:
+    return ServiceInfo(
+        record.type,
+        record.name,
+        record.port,
+        properties=dict(record.properties),
+        server=record.server,
+        parsed_addresses=list(record.addresses),
+        other_ttl=TTL_S,
+    )
+
+
+class ZeroconfResponder(RecordUpdateListener):
+    def __init__(self) -> None:
+        self._zc: Zeroconf | None = None
+        self._rival: str | None = None
+
+    def addresses(self) -> tuple[str, ...] | None:
+        return local_addresses() or None
+
+    def register(self, record: ServiceRecord) -> None:
+        self._record, self._rival = record, None
+        try:
+            self._zc = Zeroconf(list(record.addresses))
+            self._zc.add_listener(self, None)
+            self._zc.register_service(to_info(record))
+        except zeroconf.NonUniqueNameException:
+            raise NameTakenError from None
+        except (zeroconf.Error, RuntimeError) as error:
+            raise OSError(f"zeroconf failed: {error!r}") from None
+
+    def rival(self) -> str | None:
+        rival, self._rival = self._rival, None
+        return rival
+
+    def withdraw(self) -> None:
+        zc, self._zc = self._zc, None
+        if zc:
+            zc.close()
+
+    def async_update_records(self, zc: Zeroconf, now: float, records: list[RecordUpdate]) -> None:
+        """zeroconf looks for a namesake only before it registers. That misses two robots that are
+        switched on together, and two networks that become one."""
+        for new in (update.new for update in records):
+            if new.ttl > 0 and new.key == self._record.name:
+                server = getattr(new, "server_key", None)  # Only an SRV record names one.
+                if server not in (None, self._record.server):
+                    self._rival = server
