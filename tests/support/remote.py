@@ -45,8 +45,8 @@ class RemoteDuck(Simulation):
     def __init__(self, root, web=(), camera=(), also=(), **options):
         media = {name: dict(keys) for name, keys in (("web", web), ("camera", camera)) if keys}
         settings = {"robotd.toml": {"media": media}} if media else None
-        services = ("robotd", "configd", "mediad", *also)
-        super().__init__(root, services=services, settings=settings, **options)
+        usual = {"services": ("robotd", "configd", "mediad", *also), "settings": settings}
+        super().__init__(root, **usual | options)
 
     @classmethod
     @contextlib.contextmanager

@@ -5,12 +5,12 @@ import time
 import pytest
 
 
-def wait_for(condition, what="the condition", timeout_s=60):
+def wait_for(condition, what="the condition", timeout_s=60, every_s=0.02):
     """Poll until `condition()` is truthy, and return its value."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(every_s)
     return value
 
 

@@ -1,0 +1,31 @@
+"""`./dev chaos` breaks a whole simulated robot at random while it is driven, and checks it."""
+
+import argparse
+import collections
+import contextlib
+import shutil
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from tests.chaos.faults import FAULTS
+from tests.chaos.ordeal import Ordeal
+
+parser = argparse.ArgumentParser(prog="./dev chaos", description=__doc__)
+parser.add_argument("--faults", type=int, default=50, help="how many (default: 50)")
+parser.add_argument("--seed", type=int, default=0, help="decides the faults and their order")
+parser.add_argument("--only", choices=FAULTS, action="append", help="may be repeated")
+options = parser.parse_args()
+
+root, terminal = Path(tempfile.mkdtemp(prefix="chaos-", dir="/tmp")), sys.stdout
+ordeal = Ordeal(options.seed, say=lambda line: print(line, file=terminal, flush=True))
+try:
+    with contextlib.redirect_stdout(None):
+        ordeal.run(root, options.faults, options.only or list(FAULTS))
+except AssertionError as broken:
+    traceback.print_exception(broken, limit=-1)
+    sys.exit(f"An invariant broke after {len(ordeal.dealt)} faults. The logs are under {root}.")
+shutil.rmtree(root)
+kinds = ", ".join(f"{n} {kind}" for kind, n in collections.Counter(ordeal.dealt).most_common())
+print(f"No invariant broke in {len(ordeal.dealt)} faults: {kinds}.\n{ordeal.summary}")

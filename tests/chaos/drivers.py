@@ -1,0 +1,89 @@
+"""A script, a network agent and a gamepad take turns to drive, and leave in untidy ways."""
+
+import asyncio
+import bisect
+import collections
+import contextlib
+import threading
+import time
+
+import aiohttp
+
+from tests.chaos.subject import UNANSWERED
+from tests.support.gamepad import FORWARD, Gamepad
+from tests.support.remote import agent
+
+_PERIOD_S = 0.05
+_ENDINGS = ("hang up", "send zero", "go silent")
+_SILENCE_S = 1.5
+
+
+class Drivers(threading.Thread):
+    def __init__(self, duck, token, rng):
+        super().__init__(daemon=True)
+        self.over = threading.Event()
+        self._duck, self._token, self._rng = duck, token, rng
+        self._asked_at = collections.defaultdict(list)
+        self._turn, self._wanted = threading.Lock(), threading.Event()
+
+    def last_asked(self, rank, before):
+        """When a driver of this class last wanted to move, on the monotonic clock."""
+        times = self._asked_at[rank]
+        index = bisect.bisect(times, before)
+        return times[index - 1] if index else -float("inf")
+
+    @contextlib.contextmanager
+    def resting(self):
+        self._wanted.set()
+        with self._turn:
+            time.sleep(1.0)  # The deadman, and the last step.
+            try:
+                yield
+            finally:
+                self._wanted.clear()
+
+    def run(self):
+        rng = self._rng
+        while not self.over.wait(0.1):
+            drive = rng.choice((self._script, self._agent, self._gamepad))
+            twist = {"vx": rng.uniform(0.02, 0.15), "vyaw": rng.uniform(-0.8, 0.8)}
+            with self._turn, contextlib.suppress(*UNANSWERED, aiohttp.ClientError):
+                drive(twist, rng.uniform(0.5, 3), rng.choice(_ENDINGS))
+
+    def _beats(self, rank, seconds):
+        until = time.monotonic() + seconds
+        while (now := time.monotonic()) < until and not self._wanted.is_set():
+            self._asked_at[rank].append(now)
+            yield
+
+    def _script(self, twist, seconds, ending):
+        with self._duck.connect() as robotd:
+            for _ in self._beats("local", seconds):
+                robotd.notify("robot.move", **twist)
+                time.sleep(_PERIOD_S)
+            if ending == "send zero":
+                robotd.notify("robot.move", vx=0.0)
+            elif ending == "go silent":
+                time.sleep(_SILENCE_S)
+
+    def _agent(self, twist, seconds, ending):
+        async def drive():
+            async with agent(self._duck.port, self._token) as robot:
+                for _ in self._beats("network", seconds):
+                    await robot.notify("robot.move", **twist)
+                    await asyncio.sleep(_PERIOD_S)
+                if ending == "send zero":
+                    await robot.notify("robot.move", vx=0.0)
+                elif ending == "go silent":
+                    await asyncio.sleep(_SILENCE_S)
+
+        asyncio.run(asyncio.wait_for(drive(), 10))
+
+    def _gamepad(self, twist, seconds, ending):
+        with Gamepad(self._duck.layout()) as pad:
+            for _ in self._beats("gamepad", seconds):
+                pad.set(ABS_Y=int(FORWARD * 0.5), ABS_RX=int(FORWARD * twist["vyaw"]))
+                time.sleep(_PERIOD_S)
+            if ending != "hang up":
+                pad.set(ABS_Y=0, ABS_RX=0)
+                time.sleep(_SILENCE_S / 3)

@@ -1,0 +1,153 @@
+"""What a home does to a robot. Each fault yields what it did and which services it may silence.
+
+A fault takes all its random choices first, so that a seed deals the same faults on any machine.
+"""
+
+import contextlib
+import json
+import socket
+import threading
+import time
+
+from actors.body.joints import JOINTS
+from protocols.services import UPDATERD
+from protocols.system import DAEMONS
+from tests.chaos.subject import SERVICES, eventually, unless_gone
+from transports.unix.actor import MAX_CLIENTS
+
+_RELEASES = ("0.1.0", "0.1.1")
+_JUNK = (b"{nope\n", b"\xff\xfe\n", b"[" * 5000 + b"\n", b"x" * 70_000, b'{"jsonrpc":"2.0","id":1')
+_HELLO = b'{"jsonrpc":"2.0","id":1,"method":"hello","params":{"api_version":41}}\n'
+_STREAMS = {"robotd": "robot.subscribe", "tofd": "tof.stream", "mediad": "media.watch"}
+
+
+def _victims(duck, rng):
+    """One process of a daemon or, now and then, all of them."""
+    daemon, which = rng.choice((*DAEMONS, "robotd", "robotd")), rng.random()
+    processes = eventually(lambda: duck.processes(daemon), f"{daemon} to be started again")
+    if which < 0.1:
+        return daemon, processes, f"all of {daemon}"
+    index = int((which - 0.1) / 0.9 * len(processes))
+    return daemon, [processes[index]], f"{daemon}'s process {index + 1} of {len(processes)}"
+
+
+def _each(processes, act):
+    for process in processes:
+        with unless_gone():
+            getattr(process, act)()
+
+
+def kill(duck, rng):
+    daemon, processes, name = _victims(duck, rng)
+    _each(processes, "kill")
+    yield f"kill {name}", {daemon}
+
+
+def freeze(duck, rng):
+    daemon, processes, name = _victims(duck, rng)
+    _each(processes, "suspend")
+    try:
+        yield f"freeze {name}", {daemon}
+    finally:
+        _each(processes, "resume")
+
+
+def corrupt_bus(duck, rng):
+    joint = rng.choice(JOINTS).name
+    fault = rng.choice(
+        [
+            {"kind": "corrupt", "share": rng.choice((0.01, 0.2))},
+            {"kind": "lost_reads", "count": rng.choice((1, 3, 50))},
+            {"kind": "silent", "joint": joint, "share": rng.choice((0.1, 1.0))},
+            {"kind": "brown_out", "joint": joint},
+            {"kind": "frozen_imu"},
+            {"kind": "no_power"},
+            {"kind": "unplugged"},
+        ]
+    )
+    duck.inject(**fault)
+    try:
+        yield f"bus: {' '.join(map(str, fault.values()))}", set()
+    finally:
+        duck.clear()
+
+
+def flood(duck, rng):
+    """Junk and calls as fast as they are taken, from a client that never reads."""
+    service, lines = rng.choice(SERVICES), [*rng.sample(_JUNK, 3), b"\n" + _HELLO * 200]
+    over = threading.Event()
+
+    def pour():
+        while not over.wait(0.05):
+            with unless_gone(), socket.socket(socket.AF_UNIX) as client:
+                client.settimeout(0.3)
+                client.connect(str(duck.socket(service)))
+                while not over.is_set():
+                    client.sendall(b"".join(lines))
+
+    thread = threading.Thread(target=pour)
+    thread.start()
+    try:
+        yield f"flood {service.name}", set()
+    finally:
+        over.set()
+        thread.join()
+
+
+def abandon(duck, rng):
+    """Clients that subscribe, send half a line, and then neither read nor leave."""
+    service, count = rng.choice(SERVICES), rng.choice((5, 30, MAX_CLIENTS + 20))
+    subscribe = {"jsonrpc": "2.0", "id": 1, "method": _STREAMS.get(service.name, "hello")}
+    with contextlib.ExitStack() as clients:
+        for _ in range(count):
+            client = clients.enter_context(socket.socket(socket.AF_UNIX))
+            client.settimeout(0.3)
+            with unless_gone():
+                client.connect(str(duck.socket(service)))
+                client.sendall(json.dumps({**subscribe, "params": {}}).encode() + b'\n{"half')
+        full = {service.name} if count > MAX_CLIENTS / 4 else set()
+        yield f"abandon {count} connections to {service.name}", full
+
+
+def cut_broker(duck, rng):
+    act = rng.choice(("kill", "suspend"))
+    broker = eventually(duck.broker, "the broker to be started again")
+    _each([broker], act)
+    try:
+        yield f"{act} the broker", set()
+    finally:
+        _each([broker], "resume")
+
+
+def interrupt_update(duck, rng):
+    """Start an update, and some time into it kill its worker or all of updaterd."""
+    after_s, whole, broken = rng.uniform(0, 8), rng.random() < 0.5, rng.random() < 0.25
+    outcome = "no update could start"
+    with unless_gone(), duck.drivers.resting(), duck.connect(UPDATERD) as updaterd:
+        other = next(each for each in _RELEASES if each != duck.installed())
+        params = {
+            "component": "daemon",
+            "target": "staging" if broken else {"exact": other},
+            "options": {"interrupt_sessions": True},
+        }
+        updaterd.send(id=1, method="update.apply", params=params)
+        updaterd.read()
+        time.sleep(after_s)
+        outcome = f"cut an update short in phase {duck.call('update.status', UPDATERD)[0]['phase']}"
+        processes = duck.processes("updaterd")
+        _each(processes if whole else processes[-1:], "kill")
+    yield outcome, set(DAEMONS)
+
+
+FAULTS = {
+    fault.__name__: (contextlib.contextmanager(fault), weight)
+    for fault, weight in (
+        (kill, 30),
+        (freeze, 25),
+        (corrupt_bus, 15),
+        (flood, 10),
+        (abandon, 10),
+        (cut_broker, 6),
+        (interrupt_update, 4),
+    )
+}
