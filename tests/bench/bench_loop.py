@@ -1,39 +1,31 @@
-"""robotd's loop and socket, against the simulator, paced at the real rate.
+"""robotd alone, against the simulator, paced at the real rate. `ticks.py` times the loop.
 
-Each phase lasts 10 s. The rate is ticks over time from `robot.health`. CPU is the control actor's
-own time on a core. Jitter is each period's distance from 20 ms: robotd's from the `t_ns` of
-`robot.state`, which is taken as a tick starts, and beside it a process that only sleeps to
-absolute deadlines. The flood is 2,000 `robot.move` a second with 8 subscribers that never read.
-A round trip is one `robot.mode`, which the control actor serves, every 10 ms, in turn with the same
-line to an asyncio server that parses it and replies.
+The plain loop runs next, on the same simulated bus and the same policy file. A round trip is one
+call every 10 ms, in turn with the same line to an asyncio server that parses it and replies.
+The socket actor answers `robot.remoteSessionActive`; `robot.mode` goes on to the control actor.
 """
 
-import contextlib
-import itertools
 import json
 import subprocess
 import sys
-import tempfile
-import threading
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 
-from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
+from actors.body.joints import HOME
+from actors.robot.bus.roll import SERVO_IDS
+from actors.sim import policies
+from actors.sim.world.settings import servo_port
+from tests.bench import ticks
+from tests.bench.figure import Figure, percentile, pss_mb, ratio
+from tests.bench.load import flood
+from tests.support.outside import install
 from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for
 from tests.support.wire import Wire
 
-PHASE_S = 10
-SLEEPER = f"""
-import time
-start = time.monotonic()
-for tick in range({PHASE_S} * 50):
-    if (wait := start + tick * 0.02 - time.monotonic()) > 0:
-        time.sleep(wait)
-        print(time.monotonic())
-"""
 PLAIN_SERVER = """
 import asyncio, json, sys
 async def serve(reader, writer):
@@ -46,88 +38,45 @@ asyncio.run(main())
 """
 
 
-def jitter_ms(times):
-    return [abs(b - a - 0.02) * 1000 for a, b in itertools.pairwise(times)]
-
-
-@contextlib.contextmanager
-def flood(sim):
-    done = threading.Event()
-
-    def send(wire):
-        line = b'{"jsonrpc":"2.0","method":"robot.move","params":{"vyaw":0.3}}\n'
-        start = time.monotonic()
-        for batch in itertools.count():
-            if done.wait(max(0, start + batch * 0.002 - time.monotonic())):
-                return
-            wire.sock.sendall(line * 4)
-
-    with contextlib.ExitStack() as wires:
-        for _ in range(8):
-            wires.enter_context(sim.connect()).call("robot.subscribe")
-        thread = threading.Thread(target=send, args=(wires.enter_context(sim.connect()),))
-        thread.start()
-        yield
-        done.set()
-        thread.join()
-
-
-def phase(sim, name):
-    control = [psutil.Process(sim.pid("control"))]
-    with sim.connect() as wire:
-
-        def count():
-            loop = wire.call("robot.health")["control_loop"]
-            return loop["ticks"], time.monotonic() - loop["last_tick_age_ms"] / 1000, cpu_s(control)
-
-        wire.call("robot.subscribe")
-        wire.event("robot.state")
-        sleeper = subprocess.Popen([sys.executable, "-c", SLEEPER], stdout=subprocess.PIPE)
-        before = count()
-        lines = [wire.file.readline() for _ in range(PHASE_S * 50)]
-        ticks, seconds, cpu = (b - a for a, b in zip(before, count(), strict=True))
-    ours = jitter_ms([json.loads(line)["params"]["t_ns"] / 1e9 for line in lines])
-    bare = jitter_ms(map(float, sleeper.communicate()[0].split()))
-    yield Figure(f"Loop rate, {name}", ticks / seconds, "Hz", at_least=49.9)
-    yield Figure(f"Control CPU a tick, {name}", cpu / ticks * 1000, "ms", at_most=2)
-    for p in (50, 99):
-        beside = f"a bare sleeping loop: {percentile(bare, p):.2f} ms"
-        yield Figure(f"Tick jitter p{p}, {name}", percentile(ours, p), "ms", beside=beside)
-
-
 def round_trips(sim):
     path = sim.root / "plain.sock"
     server = subprocess.Popen([sys.executable, "-c", PLAIN_SERVER, path])
     wait_for(path.exists)
     with sim.connect() as robotd, Wire(path) as plain:
-        times = {robotd: [], plain: []}
-        for wire in [robotd, plain] * 400:
+        calls = [(robotd, "robot.remoteSessionActive"), (robotd, "robot.mode"), (plain, "")]
+        times = {method: [] for _, method in calls}
+        for wire, method in calls * 400:
             time.sleep(0.01)
             start = time.perf_counter()
-            wire.call("robot.mode")
-            times[wire].append((time.perf_counter() - start) * 1000)
+            wire.call(method)
+            times[method].append((time.perf_counter() - start) * 1000)
     server.kill()
     server.wait()
-    for p in (50, 99):
-        beside = f"a plain asyncio server: {percentile(times[plain], p):.2f} ms"
-        yield Figure(f"Call round trip p{p}", percentile(times[robotd], p), "ms", beside=beside)
+    theirs = percentile(times.pop(""), 50)
+    for where, ours in zip(("socket", "control"), times.values(), strict=True):
+        name = f"Call round trip p50, answered by the {where} actor"
+        yield ratio(name, percentile(ours, 50), theirs, "ms", "a plain asyncio server", 2)
+
+
+def plain_loop_cpu_ms():
+    python = install("python", "rustypot==1.16.0", f"onnxruntime=={version('onnxruntime')}")
+    with Simulation.running(services=(), patience_s=None) as sim:
+        script, gait = Path(__file__).with_name("plain_loop.py"), policies.FOLDER / "gait.onnx"
+        body = json.dumps(HOME), json.dumps(SERVO_IDS)
+        command = [python, script, servo_port(sim.layout()), gait, *body]
+        return float(subprocess.check_output(command))
 
 
 def measure():
-    with tempfile.TemporaryDirectory(dir="/tmp") as root, contextlib.redirect_stdout(None):
-        start = time.monotonic()
-        with Simulation(Path(root), services=None, patience_s=None):
-            figures = [Figure("Start to `ready`, all services", time.monotonic() - start, "s", 8)]
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as root,
-        contextlib.redirect_stdout(None),
-        Simulation(Path(root), patience_s=None) as sim,
-    ):
-        figures += phase(sim, "idle")
+    with Simulation.running(patience_s=None) as sim:
+        idle = ticks.watch(sim)
         with flood(sim):
-            figures += phase(sim, "flooded")
-        figures += round_trips(sim)
+            flooded = ticks.watch(sim)
+        calls = list(round_trips(sim))
         launcher = psutil.Process(sim.pid())
         memory = pss_mb([launcher, *launcher.children(recursive=True)])
-        figures.append(Figure("robotd's memory", memory, "MB PSS", at_most=120))
-    return figures
+    yield from idle.figures("idle") + flooded.figures("flooded")
+    plain = "a plain loop on rustypot and onnxruntime"
+    yield ratio("Control CPU a tick", idle.cpu_ms, plain_loop_cpu_ms(), "ms", plain, 1.5)
+    yield from calls
+    yield Figure("robotd's memory", memory, "MB PSS", at_most=120)

@@ -5,12 +5,9 @@ from the new worker. Then a driver goes silent, timed from its last intent to th
 first frame with a zero twist.
 """
 
-import contextlib
 import os
 import signal
-import tempfile
 import time
-from pathlib import Path
 
 from tests.bench.figure import Figure
 from tests.support.simulation import Simulation
@@ -46,11 +43,7 @@ def deadman_ms(sim):
 
 
 def measure():
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as root,
-        contextlib.redirect_stdout(None),
-        Simulation(Path(root), patience_s=None) as sim,
-    ):
+    with Simulation.running(patience_s=None) as sim:
         figures = [Figure("Last intent to a zero twist", deadman_ms(sim), "ms", at_most=600)]
         kills = []
         for _ in range(KILLS):

@@ -25,6 +25,11 @@ class Figure:
         return too_high or (self.at_least is not None and self.value < self.at_least)
 
 
+def ratio(name, ours, theirs, unit, rival, at_most):
+    beside = f"{ours:.3g} {unit}; {rival}: {theirs:.3g} {unit}".replace(" ;", ";").strip()
+    return Figure(name, round(ours / theirs, 2), "times", at_most=at_most, beside=beside)
+
+
 def percentile(values, percent):
     return sorted(values)[min(len(values) - 1, int(len(values) * percent / 100))]
 

@@ -32,8 +32,8 @@ def program():
 
 
 @pytest.fixture
-def microduck(program, sim, tmp_path):
-    client = FencedClient(program, sim.socket(), tmp_path)
+def microduck(program, sim, root):
+    client = FencedClient(program, sim.socket(), root)  # It needs a home with a short path.
     return lambda line, **expected: client.run(*line.split(), "--socket", sim.socket(), **expected)
 
 

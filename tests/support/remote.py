@@ -7,9 +7,7 @@ import http.client
 import itertools
 import json
 import math
-import tempfile
 import time
-from pathlib import Path
 
 import aiohttp
 
@@ -51,10 +49,7 @@ class RemoteDuck(Simulation):
     @classmethod
     @contextlib.contextmanager
     def running(cls, **options):
-        with (
-            tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as root,
-            cls(Path(root), **options) as duck,
-        ):
+        with super().running(**options) as duck:
             duck.wait_for_ports()
             yield duck
 

@@ -7,6 +7,7 @@ with Simulation(root, settings={"robotd.toml": {"safety": {"deadman_ms": 200}}})
     assert sim.truth()["upright"]
 """
 
+import contextlib
 import json
 import os
 import socket
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import psutil
 
@@ -68,6 +70,16 @@ class Simulation:
             stdout=self._output,
             stderr=self._output,
         )
+
+    @classmethod
+    @contextlib.contextmanager
+    def running(cls, **options):
+        """In a folder of its own."""
+        with (
+            tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as root,
+            cls(Path(root), **options) as sim,
+        ):
+            yield sim
 
     def __enter__(self):
         try:
