@@ -101,7 +101,7 @@ class Steering:
         # A stop that is smoothed takes half as long again, so these bypass the filter.
         if any(asked.twist) and (now - asked.at > self._deadman_s or asked.sender != holder):
             return STILL, {Limit.DEADMAN}
-        if frozen:
+        if frozen or holder is None:
             return STILL, set()
         share = HOT_SPEED_SHARE if hot else 1.0
         low, high = [v * share for v in self._twist_low], [v * share for v in self._twist_high]

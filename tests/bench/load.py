@@ -43,7 +43,7 @@ def flood(sim):
 
 @contextlib.contextmanager
 def full_load(duck):
-    """The flood, and visitors: each has 10 s of WebRTC video and two-way sound, and calls around."""
+    """The flood, and visitors. Each has 10 s of video and two-way sound, and makes calls."""
     token = duck.token("drive")
 
     async def visit():

@@ -46,9 +46,6 @@ class Subject(RemoteDuck):
         main = psutil.Process(self.pid(daemon=daemon))
         return [main, *sorted(main.children(recursive=True), key=lambda each: each.pid)]
 
-    def broker(self):
-        return next(p for p in self.tree()[0].children() if "broker" in " ".join(p.cmdline()))
-
     def installed(self):
         return self.call("update.status", UPDATERD)[0]["installed"]
 
