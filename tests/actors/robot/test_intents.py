@@ -57,6 +57,14 @@ def test_a_driver_that_disconnects_stops_at_once_and_its_skill_goes_on(duck):
     duck.until(lambda: duck.seated)
 
 
+def test_a_twist_that_is_still_fading_ends_when_its_driver_disconnects(duck):
+    duck.drive(1, vx=0.1)
+    duck.call("robot.move", vx=0.0)
+    duck.hang_up(duck.me)
+    duck.run(0.04)
+    assert duck.state["move"]["applied"] == STILL
+
+
 def test_absurd_commands_are_clipped_and_say_so(duck):
     duck.call("robot.head", head_yaw=1e300, neck_pitch=-50)
     duck.drive(3, vx=1e308, vy=-1e308, vyaw=1e308)
