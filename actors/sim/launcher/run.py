@@ -162,6 +162,8 @@ class _Simulator:
             lines += ["In another terminal, try:", *(f"  {options.robotctl} {c}" for c in _TO_TRY)]
             if options.ducks > 1:
                 lines.append(f"  {options.robotctl} --duck 2 quack")
+            if options.ducks > 1 and "flockd" in self._modules:
+                lines.append(f"  {options.robotctl} flock run kick")
         for module in self._modules.values():
             lines += getattr(module, "hints", lambda _: [])(self._ducks[0])
         _say("\n".join([*lines, "Ctrl-C stops the simulator."]))

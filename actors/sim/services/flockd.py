@@ -22,10 +22,6 @@ def provision(duck: Duck) -> None:
         store.save(Membership(flock=FLOCK_NAME, name=duck.name, broker=_broker(duck.broker)))
 
 
-def hints(duck: Duck) -> list[str]:
-    return ['Set the ducks after the ball with "robotctl flock run kick"'] * (duck.count > 1)
-
-
 def _broker(url: str) -> Broker:
     try:
         return Broker(url=url)
