@@ -38,6 +38,12 @@ class BusHealth(Result):
     missing: Maybe[tuple[int, ...]] = None
     errors: Maybe[int] = None
     """Failed reads since the control loop started."""
+    longest_gap: Maybe[int] = None
+    """The most that have failed in a row, once the bus was up."""
+    old_firmware: Maybe[tuple[int, ...]] = None
+    """The servos that rule out fast reads."""
+    adopted: Maybe[tuple[int, ...]] = None
+    """The IDs given to factory-fresh servos since the control loop started."""
 
 
 class ImuHealth(Result):

@@ -24,10 +24,11 @@ class Commissioning:
         self.troubles: dict[int, wording.Trouble] = {}
         self.locked: set[int] = set()
         """Servos to check again once their torque is off."""
+        self.old_firmware: set[int] = set()
+        self.adopted: set[int] = set()
         self._wire = wire
         self._reboot = reboot
         self._unchecked = set(DEVICE_IDS)
-        self._old_firmware: set[int] = set()
         self._writes: deque[tuple[int, Register, int]] = deque()
         self._corrections: Counter[int] = Counter()
         self._bauds = cycle((dxl.BAUD, dxl.FACTORY_BAUD))
@@ -39,7 +40,7 @@ class Commissioning:
 
     @property
     def can_read_fast(self) -> bool:
-        return self.done and not self._old_firmware
+        return self.done and not self.old_firmware
 
     def doubt(self, ids: Iterable[int]) -> None:
         """Whatever answers to these IDs next may be another device."""
@@ -75,6 +76,7 @@ class Commissioning:
         if self._wire.ping(dxl.FACTORY_ID) in dxl.XL330_MODELS:
             if baud == dxl.BAUD:
                 self._wire.write(dxl.FACTORY_ID, dxl.ID, vacant_id)
+                self.adopted.add(vacant_id)
             else:
                 self._wire.write(dxl.FACTORY_ID, dxl.BAUD_RATE, dxl.BAUD_CODES[dxl.BAUD])
             self._corrections.pop(vacant_id, None)
@@ -90,9 +92,9 @@ class Commissioning:
     def _check(self, servo_id: int, table: bytes) -> None:
         self.troubles.pop(servo_id, None)
         self.locked.discard(servo_id)
-        self._old_firmware.discard(servo_id)
+        self.old_firmware.discard(servo_id)
         if dxl.FIRMWARE.decode(table) < dxl.FAST_READ_FIRMWARE:
-            self._old_firmware.add(servo_id)
+            self.old_firmware.add(servo_id)
         required = dxl.required_settings(servo_id)
         wrong = [each for each, value in required.items() if each.decode(table) != value]
         misreads = dxl.HOMING_OFFSET in wrong

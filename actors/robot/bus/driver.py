@@ -43,7 +43,7 @@ class ServoBus:
         self._volts: float | None = None
         self._temps_c: tuple[float, ...] | None = None
         self._status_at = self._supply_at = float("-inf")
-        self._errors = self._consecutive_errors = self._startup_failures = 0
+        self._errors = self._consecutive_errors = self._startup_failures = self._longest_gap = 0
         self._condition = Condition()
         self._signs: object = None
 
@@ -104,6 +104,8 @@ class ServoBus:
         self._errors += 1
         self._consecutive_errors += 1
         self._startup_failures += not self._ever_up
+        if self._ever_up:
+            self._longest_gap = max(self._longest_gap, self._consecutive_errors)
         if self._consecutive_errors > _BRIDGED_READS:
             self._imu.forget()
 
@@ -219,6 +221,9 @@ class ServoBus:
                 startup_failures=self._startup_failures,
                 missing=missing or None,
                 errors=self._errors,
+                longest_gap=self._longest_gap or None,
+                old_firmware=tuple(sorted(self._commissioning.old_firmware)) or None,
+                adopted=tuple(sorted(self._commissioning.adopted)) or None,
             ),
             imu=self._imu.health(missing=IMU_ID in absent),
             faults=tuple(self._faults()),

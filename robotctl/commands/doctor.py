@@ -1,0 +1,35 @@
+from typing import Annotated
+
+import typer
+
+from protocols.services import ROBOTD, Layout
+from robotctl import locate
+from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.output import Json, show
+from robotctl.cli.target import address, layout
+
+Timeout = Annotated[
+    float, typer.Option(metavar="S", min=0.1, max=120, help="How long a service has to answer.")
+]
+TIMEOUT_S = 5.0
+
+
+def command(timeout: Timeout = TIMEOUT_S, as_json: Json = False) -> None:
+    """Check every part, and say what to do about each fault. Exits 5 if any part fails."""
+    from robotctl.diagnosis import doctor, survey
+    from robotctl.diagnosis.finding import Level
+
+    robot = this_robot()
+    findings = doctor.examine(survey.take(address(), timeout), robot)
+    passed = not any(finding.level is Level.FAIL for finding in findings)
+    show({"passed": passed, "findings": findings}, as_json, doctor.report(findings))
+    raise typer.Exit(Exit.OK if passed else Exit.REFUSED)
+
+
+def this_robot() -> Layout:
+    """Where there is no robot at all, one line says so, in place of a page of failures."""
+    robot = layout()
+    if not locate.is_installed(robot):
+        advice = locate.how_to_start(ROBOTD, robot)
+        raise CommandError(f"there is no robot in {robot.root}: {advice}", Exit.UNREACHABLE)
+    return robot

@@ -1,0 +1,1 @@
+"""`robotctl doctor` and `robotctl bundle`: ask everything at once, and rely on no one answer."""

@@ -1,0 +1,172 @@
+"""What goes into a support archive. It is an allow-list: no file is copied for being there."""
+
+import contextlib
+import io
+import json
+import os
+import platform
+import subprocess
+import tarfile
+import time
+import tomllib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from actors.robot.blackbox.shelf import filed
+from protocols import recording, stamp, system, update
+from protocols.documents import MAX_DOCUMENT_BYTES
+from protocols.errors import RpcError
+from protocols.services import Layout
+from robotctl.address import Address
+from robotctl.cli.output import safe
+from robotctl.diagnosis import doctor, survey
+from robotctl.diagnosis.redaction import MARK, Redactor, is_secret_name, known_secrets
+
+FORMAT_VERSION = 1
+LOG_LINES = 2000
+MAX_LINE_LENGTH = 2000
+RECORDINGS = 5
+FOLDER = "ducktroupe-bundle"
+
+SETTINGS = ("robotd", "configd", "updater", "btd", "padd", "tofd", "flockd")
+SHOWN_TEXT = frozenset(
+    """
+    port mode folder walk roller stand sitstand ground_pick kick_left kick_right roulade get_up
+    backend device buses adapter interface microphone speaker bind indicator_led ball_rgb
+    allow_users allow_groups type repo auto_apply check_interval first_check golden pinned action
+    """.split()  # noqa: SIM905
+)
+"""The keys whose text is shown. Any other, such as one that a later release adds, is removed."""
+
+_TAIL_BYTES = 1024 * 1024
+
+
+def collect(address: Address, layout: Layout, timeout_s: float) -> dict[str, bytes]:
+    """Each file of the archive, by name."""
+    ask = partial(survey.call, address, timeout_s)
+    questions: dict[str, Callable[[], Any]] = {
+        "survey": partial(survey.take, address, timeout_s),
+        "history": partial(ask, update.LOG, update.Log(limit=50)),
+        "last_run": partial(ask, update.SHOW, update.Show()),
+        **{name: partial(_log, layout, name, ask, timeout_s) for name in system.DAEMONS},
+    }
+    answers = survey.side_by_side(questions)
+    findings = doctor.examine(answers["survey"], layout)
+    left_out: list[str] = []
+    recordings = dict(_recordings(layout, left_out))
+    texts = {f"logs/{name}.log": answers[name] for name in system.DAEMONS}
+    texts["doctor.txt"] = doctor.report(findings)
+    documents = {
+        "bundle.json": _about(left_out),
+        "doctor.json": findings,
+        "answers.json": answers["survey"],
+        "updates.json": {name: answers[name] for name in ("history", "last_run")},
+        "settings.json": {name: _settings(layout.config / f"{name}.toml") for name in SETTINGS},
+    }
+    redactor, files = Redactor(known_secrets(layout)), {}
+    for name, document in documents.items():
+        plain = to_jsonable_python(document, fallback=lambda error: {"error": str(error)})
+        files[name] = json.dumps(redactor.data(plain), indent=2).encode() + b"\n"
+    for name, lines in texts.items():
+        cleaned = redactor.text("\n".join(lines)).split("\n")
+        files[name] = "".join(f"{safe(line[:MAX_LINE_LENGTH])}\n" for line in cleaned).encode()
+    return files | recordings
+
+
+def archive(files: dict[str, bytes]) -> bytes:
+    output = io.BytesIO()
+    with tarfile.open(fileobj=output, mode="w:gz", compresslevel=6) as tar:
+        for name, data in files.items():
+            member = tarfile.TarInfo(f"{FOLDER}/{name}")
+            member.size, member.mtime = len(data), int(time.time())
+            tar.addfile(member, io.BytesIO(data))
+    return output.getvalue()
+
+
+def _about(left_out: list[str]) -> dict[str, object]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "made_at_unix": int(time.time()),
+        "robotctl": stamp.describe(),
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "left_out": left_out,
+    }
+
+
+def _log(layout: Layout, name: str, ask: Callable[..., Any], timeout_s: float) -> list[str]:
+    """Straight from where it is kept, since configd may be down; from configd if that fails."""
+    try:
+        if lines := _journal(name, timeout_s) if layout.root == Path("/") else _tail(layout, name):
+            return lines
+    except subprocess.TimeoutExpired:
+        return [f"(no log: journalctl took over {timeout_s:g} s)"]
+    except OSError:
+        pass
+    try:
+        return list(ask(system.LOGS, system.LogQuery(unit=name, lines=LOG_LINES)).lines)
+    except RpcError as error:
+        return [f"(no log: try sudo; {error.message})"]
+
+
+def _journal(name: str, timeout_s: float) -> list[str]:
+    command = ["journalctl", f"--unit={name}.service", f"--lines={LOG_LINES}"]
+    command += ["--output=short-iso", "--no-hostname", "--no-pager", "--quiet"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout_s)
+    return done.stdout.decode(errors="replace").splitlines()
+
+
+def _tail(layout: Layout, name: str) -> list[str]:
+    with open(layout.root / "log" / f"{name}.log", "rb", opener=_plain_file) as file:
+        start = file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+        lines = file.read(_TAIL_BYTES).decode(errors="replace").splitlines()
+    return lines[1 if start else 0 :][-LOG_LINES:]
+
+
+def _plain_file(path: str, flags: int) -> int:
+    """This often runs as root, in folders where a daemon could have left a link to a secret."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, bytes]]:
+    try:
+        found = filed(recording.folder(layout))
+    except OSError as error:
+        found = []
+        left_out.append(f"recordings: {error.strerror}")
+    for each in sorted(found, key=lambda each: (each.repeat, -each.number))[:RECORDINGS]:
+        data = b""
+        with contextlib.suppress(OSError), open(each.path, "rb", opener=_plain_file) as file:
+            data = file.read(recording.MAX_REEL_BYTES + 1) or b""
+        if data.startswith(b"\x89MCAP") and len(data) <= recording.MAX_REEL_BYTES:
+            yield f"recordings/{each.path.name}", data
+        else:
+            left_out.append(f"{each.path.name}: not a recording that can be read")
+
+
+def _settings(path: Path) -> object:
+    """Parsed, so that no comment is carried along."""
+    try:
+        with path.open("rb") as file:
+            return _shown("", tomllib.loads(file.read(MAX_DOCUMENT_BYTES).decode("utf-8-sig")))
+    except OSError as error:
+        return f"not read: {error.strerror}"
+    except (ValueError, RecursionError):
+        return "not read: it is not TOML in UTF-8"
+
+
+def _shown(key: str, value: object) -> object:
+    match value:
+        case dict():
+            return {name: _shown(name, each) for name, each in value.items()}
+        case list():
+            return [_shown(key, each) for each in value]
+        case bool() | int() | float() if not is_secret_name(key):
+            return value
+        case str() if key in SHOWN_TEXT:
+            return value
+    return MARK

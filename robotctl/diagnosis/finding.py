@@ -1,0 +1,36 @@
+"""What a check says of one part."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Level(StrEnum):
+    OK = "ok"
+    UNCHECKED = "unchecked"
+    WARN = "warn"
+    FAIL = "fail"
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    part: str
+    says: str
+    """Reads on from `part`, as one sentence."""
+    next_step: str | None
+
+
+def ok(part: str, says: str) -> Finding:
+    return Finding(Level.OK, part, says, None)
+
+
+def warn(part: str, says: str, next_step: str) -> Finding:
+    return Finding(Level.WARN, part, says, next_step)
+
+
+def fail(part: str, says: str, next_step: str) -> Finding:
+    return Finding(Level.FAIL, part, says, next_step)
+
+
+def unchecked(part: str, culprit: str) -> Finding:
+    return Finding(Level.UNCHECKED, part, "could not be checked", f"see to {culprit} first")

@@ -1,0 +1,92 @@
+"""A bundle's second line of defence: takes secrets out of text that should never have held one."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from protocols.documents import MAX_DOCUMENT_BYTES
+from protocols.services import Layout
+
+MARK = "[removed]"
+SHORTEST_SECRET = 4
+"""A shorter one is removed only where its name stands before it."""
+
+_WORDS = "token|passw(?:or)?d|passphrase|secret|credential|psk|sha256|(?<![a-z])pin|[_-]key"
+_NAME = rf"[\w.-]{{0,64}}(?:{_WORDS})"
+_VALUE = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
+# By pattern and not by parser: a store that is damaged still holds its secrets.
+_STORED = re.compile(rf"""(?i)(?<![\w.-]){_NAME}["']?\s*[=:]\s*({_VALUE}|[^\s"'\[{{].*)""")
+_SHAPES = (
+    r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
+    r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{8,}",
+    r"(://)[^/\s@]+(?=@)",
+    r"()\b(?:gh[pousr]_|github_pat_)\w+",
+    r"()\b(?:[0-9a-f]{48}|[0-9a-f]{64})\b",
+    rf"""(?i)((?<![\w.-]){_NAME}(?:["']\s*:\s*|\s*=\s*))(?:{_VALUE}|[^\s&]+)""",
+)
+_STORES = (
+    "var/lib/robot/config/*.json*",
+    "var/lib/robot/flockd/*.json*",
+    "etc/robot/*.toml",
+    "etc/robot/*.env",
+    "etc/NetworkManager/system-connections/*",
+)
+
+
+class Redactor:
+    def __init__(self, known: Iterable[str]) -> None:
+        spellings = {
+            spelling
+            for secret in known
+            if len(secret) >= SHORTEST_SECRET
+            for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, "", errors="replace"))
+        }
+        exact = [_whole(each) for each in sorted(spellings, key=len, reverse=True)]
+        self._patterns = [re.compile(pattern) for pattern in (*exact, *_SHAPES)]
+
+    def text(self, text: str) -> str:
+        for pattern in self._patterns:
+            text = pattern.sub(rf"\1{MARK}", text)
+        return text
+
+    def data(self, value: Any) -> Any:
+        """JSON's types, with every string cleaned."""
+        match value:
+            case str():
+                return self.text(value)
+            case list():
+                return list(map(self.data, value))
+            case dict():
+                return {self.text(key): self.data(each) for key, each in value.items()}
+        return value
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(re.fullmatch(_NAME, name, re.IGNORECASE))
+
+
+def known_secrets(layout: Layout) -> Iterator[str]:
+    """Those in the stores that this user may read, and in the environment."""
+    yield from (value for name, value in os.environ.items() if is_secret_name(name))
+    for pattern in _STORES:
+        with contextlib.suppress(OSError):
+            for path in layout.root.glob(pattern):
+                yield from _secrets_in(path)
+
+
+def _secrets_in(path: Path) -> Iterator[str]:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        for value in _STORED.findall(file.read(MAX_DOCUMENT_BYTES).decode(errors="replace")):
+            yield value.strip().strip("\"'")
+            with contextlib.suppress(ValueError):
+                yield str(json.loads(value))
+
+
+def _whole(secret: str) -> str:
+    """A PIN's digits may also lie inside a longer number, which is left as it is."""
+    return rf"()(?<!\d){secret}(?!\d)" if secret.isdecimal() else f"(){re.escape(secret)}"
