@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from protocols import (
         consent,
+        flock,
         media,
         net,
         pad,
         pad_input,
+        recording,
         robot,
         state,
         system,
@@ -19,8 +21,8 @@ if TYPE_CHECKING:
     )
 
     __all__ = [
-        "consent", "media", "net", "pad", "pad_input", "robot", "state", "system", "tof", "update",
-        "world",
+        "consent", "flock", "media", "net", "pad", "pad_input", "recording", "robot", "state",
+        "system", "tof", "update", "world",
     ]  # fmt: skip
 else:
 

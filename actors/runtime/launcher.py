@@ -18,10 +18,9 @@ from actors.runtime.sd_notify import Notifier
 from actors.runtime.storage import replace_file
 from actors.runtime.supervisor import Supervisor
 from actors.runtime.system import Launch, System, resolve
-from protocols import stamp, table
+from protocols import session, stamp, table
 from protocols.documents import DocumentError
 from protocols.services import MAX_SOCKET_PATH_BYTES, Layout
-from protocols.session import Identity
 
 EXIT_FAILED = 1
 EXIT_MISCONFIGURED = 2
@@ -68,25 +67,27 @@ def run(system: System, layout: Layout, socket_override: Path | None = None) -> 
 
 def preload(system: System) -> None:
     """Import and build what the workers share, so that they share its memory and restart fast."""
+    served = {session.HELLO.name, session.DECLARE.name}
     for name in (*(worker.actor for worker in system.workers), system.desk):
         if name:
-            resolve(name)
-    for method in table.METHODS.values():
-        if method.service in (None, system.service):
-            method.prepare()
+            served |= resolve(name).methods()
+    for name in served:
+        table.METHODS[name].prepare()
 
 
 def self_test(system: System) -> None:
     """Import all that the service would, touching no file or device. Raises if it is broken."""
     preload(system)
     resolve(system.settings)
+    for namespace in table.NAMESPACES:
+        importlib.import_module(f"protocols.{namespace}")
     for worker in system.workers:
         for module in resolve(worker.actor).late_imports:
             importlib.import_module(module)
 
 
-def _identify(system: System) -> Identity:
-    return Identity(
+def _identify(system: System) -> session.Identity:
+    return session.Identity(
         service=system.name,
         version=stamp.VERSION,
         revision=stamp.REVISION,
