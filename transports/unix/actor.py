@@ -90,7 +90,8 @@ class SocketActor(EdgeActor[DaemonSettings]):
         return any(s.is_due(now) and not c.congested for c, s in self._subscribers(event))
 
     def peers(self) -> list[session.Peer]:
-        return [connection.caller.peer for connection in self._connections.values()]
+        """Those whom a transport speaks for. Its own connections declare nobody."""
+        return [each.caller.peer for each in self._connections.values() if each.declared]
 
     def admit(self, connection: Connection) -> bool:
         if len(self._connections) >= MAX_CLIENTS:
@@ -160,7 +161,7 @@ class SocketActor(EdgeActor[DaemonSettings]):
             raise RpcError(Code.INVALID_REQUEST, "a connection declares its peer once, and first")
         connection.account.check_claim(params)
         connection.speak_for(params)
-        connection.may_declare = False
+        connection.may_declare, connection.declared = False, True
         return session.DECLARE.result()
 
     def _role_serving(self, method: str) -> str:

@@ -45,7 +45,7 @@ class Connection(asyncio.BufferedProtocol):
         self.number = number
         self.subscriptions: dict[str, Subscription] = {}
         self.may_declare = True
-        self.congested = False
+        self.declared = self.congested = False
         self._server = server
         self._buffer = bytearray(_READ_BYTES)
         self._splitter = LineSplitter(max_line_bytes)
