@@ -2,6 +2,7 @@
 
 from actors.runtime.system import SOCKET_ROLE, System, Worker
 from protocols import services
+from protocols.session import Peer, Rank
 
 SOCKET = Worker(SOCKET_ROLE, "transports.unix.actor.SocketActor")
 
@@ -80,6 +81,7 @@ _ROWS = (
             Worker("lan", "transports.mqtt.actor.LanActor"),
         ),
         service=services.FLOCKD,
+        peer=Peer(rank=Rank.FLOCK, name="the flock"),
     ),
 )
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from protocols.services import Layout, Service
+from protocols.session import Peer
 
 SOCKET_ROLE = "socket"
 
@@ -35,6 +36,8 @@ class System:
     service: Service | None = None
     desk: str | None = None
     """A Desk to host in the socket actor."""
+    peer: Peer | None = None
+    """Who its workers' calls come from, whichever account it runs as."""
     ping_s: float = 2.0
     patience_pings: int = 8
     """How many pings in a row a worker may leave unanswered before it is killed."""

@@ -43,7 +43,8 @@ class Outbound:
         method = table.METHODS[request.method]
         key = (_service_of(method), method.lane)
         if key not in self._links:
-            self._links[key] = Link(self._actor.launch.socket(key[0]))
+            launch = self._actor.launch
+            self._links[key] = Link(launch.socket(key[0]), peer=launch.system.peer)
         try:
             outcome = await self._links[key].call(method, request.params, request.timeout_s)
         except RpcError as error:
