@@ -64,6 +64,18 @@ def test_a_parent_imports_nothing_heavy_on_behalf_of_its_workers():
     assert not HEAVY.intersection(json.loads(run("-c", script)))
 
 
+def test_the_lan_extra_is_imported_by_nothing_until_it_is_used():
+    script = (
+        "import json, pkgutil, sys, robotctl.commands, robotctl.fleet, robotctl.lan\n"
+        "from actors.runtime import launcher; from actors.systems import SYSTEMS\n"
+        "for system in SYSTEMS.values(): launcher.preload(system)\n"
+        "for each in pkgutil.iter_modules(robotctl.commands.__path__, 'robotctl.commands.'):\n"
+        "    __import__(each.name)\n"
+        "print(json.dumps(list(sys.modules)))"
+    )
+    assert not {"paho", "zeroconf", "amqtt"}.intersection(json.loads(run("-c", script)))
+
+
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_every_program_gives_its_version_and_passes_its_self_test(name):
     assert run("-m", "actors", name, "--version") == f"{name} {stamp.describe()}\n"

@@ -1,4 +1,4 @@
-"""The same walk from an installation outside the checkout."""
+"""The same walk from an installation outside the checkout, which has none of the extras."""
 
 import math
 import os
@@ -30,16 +30,30 @@ def from_git(_):
     return f"ducktroupe @ git+file://{PROJECT}"
 
 
-@pytest.mark.parametrize("source", [from_a_wheel, from_git])
-def test_an_installation_knows_its_revision_and_walks_the_duck(root, tmp_path, source):
-    programs = tmp_path / "venv/bin"
-    run(*UV, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
+def install(source, folder):
+    run(*UV, "venv", "--python", sys.executable, "venv", cwd=folder)
     pins = ("--constraint", PROJECT / "requirements.lock")
-    run(*UV, "pip", "install", "--python", "venv", *pins, source(tmp_path), cwd=tmp_path)
+    run(*UV, "pip", "install", "--python", "venv", *pins, source(folder), cwd=folder)
+    return folder / "venv/bin"
+
+
+def assert_only_the_lan_is_missing(sim, programs):
+    assert "no flock: that needs the lan extra" in sim.output
+    for service in ("robotd", "configd", "updaterd", "btd", "padd", "tofd", "mediad", "flockd"):
+        assert "Traceback" not in sim.log(service)
+        assert sim.pid(daemon=service)
+    for words, extra in {"discover": "lan", "announce": "lan", "mcp": "mcp"}.items():
+        done = subprocess.run([programs / "robotctl", words], capture_output=True, text=True)
+        assert (done.returncode, f"ducktroupe[{extra}]" in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize(("source", "services"), [(from_a_wheel, None), (from_git, ["robotd"])])
+def test_an_installation_knows_its_revision_and_walks_the_duck(root, tmp_path, source, services):
+    programs = install(source, tmp_path)
     for name in ("robotd", "robotctl"):
         version = run(programs / name, "--version", cwd=tmp_path)
         assert "(rev a1b2c3d, built 2026-07-28T13:50:00Z)" in version
-    with Simulation(root, program=(programs / "robotctl", "sim")) as sim:
+    with Simulation(root, services=services, program=(programs / "robotctl", "sim")) as sim:
         assert f"exe={tmp_path}" in sim.log()
         start, until = sim.truth()["position"], sim.time() + 8
         while sim.time() < until:
@@ -47,3 +61,5 @@ def test_an_installation_knows_its_revision_and_walks_the_duck(root, tmp_path, s
             run(programs / "robotctl", "--root", root, *move, cwd=tmp_path)
         assert math.dist(start[:2], sim.truth()["position"][:2]) >= 0.4
         assert sim.truth()["upright"]
+        if services is None:
+            assert_only_the_lan_is_missing(sim, programs)

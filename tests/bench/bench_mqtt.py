@@ -1,0 +1,60 @@
+"""Our MqttBus beside quackd 0.27.0's, through one mosquitto on loopback, with BIDs at QoS 1.
+
+Sender and receiver are two processes. The time runs from making a message to the receiver's tap,
+at 200 a second. Throughput is 3,000 messages sent with no pause, from the first made to the last
+tapped. The two buses take turns for five rounds, and each figure is the median of the rounds.
+Both run in quackd's environment, so on the same Python, paho and pydantic.
+"""
+
+import contextlib
+import json
+import subprocess
+from pathlib import Path
+from statistics import median
+
+from tests.bench.figure import Figure, percentile
+from tests.support.daemon import PROJECT
+from tests.support.mosquitto import Mosquitto
+from tests.support.outside import install
+
+ROUNDS = 5
+
+
+def crossings(python, side, port, count, pause_s):
+    """When each message was made, and when it was tapped."""
+
+    def node(role):
+        words = (python, Path(__file__).with_name("mqtt_node.py"), side, role, port, count, pause_s)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return subprocess.Popen(list(map(str, words)), env={"PYTHONPATH": PROJECT}, **pipes)
+
+    with node("receive") as receiver:
+        assert receiver.stdout.readline() == b"ready\n"
+        with node("send"):
+            return json.loads(receiver.stdout.read())
+
+
+def one_round(python, side, port):
+    delays_ms = [1000 * (end - start) for start, end in crossings(python, side, port, 400, 0.005)]
+    burst = crossings(python, side, port, 3000, 0)
+    per_s = len(burst) / (burst[-1][1] - burst[0][0])
+    return percentile(delays_ms, 50), percentile(delays_ms, 99), per_s
+
+
+def measure():
+    quackd = install("quackd", "quackd[lan]==0.27.0", "quackd-microduck==0.27.0", python="3.12")
+    rounds = {"ours": [], "quackd": []}
+    # By default mosquitto drops what waits behind 1,000 others.
+    with contextlib.redirect_stdout(None), Mosquitto(settings=["max_queued_messages 0"]) as broker:
+        for _ in range(ROUNDS):
+            for side, results in rounds.items():
+                results.append(one_round(quackd.with_name("python"), side, broker.port))
+    ours, theirs = (map(median, zip(*results, strict=True)) for results in rounds.values())
+    rows = [
+        ("MQTT publish to deliver, median", "ms", {"at_most": 1}),
+        ("MQTT publish to deliver, p99", "ms", {"at_most": 1}),
+        ("MQTT throughput", "a second", {"at_least": 1}),
+    ]
+    for (name, unit, target), own, other in zip(rows, ours, theirs, strict=True):
+        beside = f"{own:.4g} to quackd's {other:.4g} {unit}"
+        yield Figure(name, own / other, "times", beside=beside, **target)

@@ -1,0 +1,70 @@
+"""A robot's JSON-RPC topics, called by a plain MQTT client through mosquitto."""
+
+import contextlib
+import json
+import queue
+
+import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+from protocols import table
+from protocols.method import Via
+from protocols.services import FLOCKD
+from tests.support.mosquitto import Mosquitto
+from tests.support.simulation import Simulation
+from tests.support.waiting import wait_for
+from tests.support.wire import ask
+from transports.mqtt.rpc import MAX_REQUEST_BYTES
+
+BASE = "pond/north/sim/rpc/duck-1"
+
+
+@contextlib.contextmanager
+def caller(broker):
+    """Yields a function from a request's bytes to its answer."""
+    heard, client = queue.SimpleQueue(), Client(CallbackAPIVersion.VERSION2)
+    client.on_subscribe = lambda *_: heard.put("subscribed")
+    client.on_message = lambda _client, _data, message: heard.put(json.loads(message.payload))
+    client.connect(broker.address, broker.port)
+    client.subscribe(f"{BASE}/response", 1)
+    client.loop_start()
+
+    def exchange(payload):
+        client.publish(f"{BASE}/request", payload, 1)
+        return heard.get(timeout=60)
+
+    try:
+        assert heard.get(timeout=60) == "subscribed"
+        yield exchange
+    finally:
+        client.disconnect()
+        client.loop_stop()
+
+
+def request(method, **params):
+    return json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}).encode()
+
+
+@pytest.mark.timeout(600)
+def test_the_topics_carry_health_stop_and_the_flock_and_nothing_else(root):
+    settings = {"flockd.toml": {"bus": {"topic_prefix": "pond/north"}}}
+    options = {"services": ("robotd", "flockd"), "settings": settings}
+    with (
+        Mosquitto() as broker,
+        Simulation(root, "--broker", broker.url, **options) as sim,
+        caller(broker) as exchange,
+    ):
+        wait_for(lambda: (ask(sim.socket(FLOCKD), "flock.status") or {}).get("connected"))
+        assert "healthy" in exchange(request("robot.health"))["result"]
+        assert exchange(request("flock.talk", text="hi"))["result"]["sender"] == "duck-1"
+        assert exchange(request("robot.stop"))["result"]["accepted"]
+
+        for method in table.METHODS.values():
+            if not method.via & Via.MQTT:
+                answer = exchange(request(method.name))
+                assert (answer["id"], answer["error"]["code"]) == (method.name, -32601)
+
+        full = request("flock.status").ljust(MAX_REQUEST_BYTES)
+        assert exchange(full)["result"]["name"] == "duck-1"
+        assert f"longer than {MAX_REQUEST_BYTES}" in exchange(full + b" ")["error"]["message"]
+        assert exchange(b"\xff")["error"]["code"] == -32700
