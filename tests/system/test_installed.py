@@ -54,7 +54,7 @@ def test_an_installation_knows_its_revision_and_walks_the_duck(root, tmp_path, s
         version = run(programs / name, "--version", cwd=tmp_path)
         assert "(rev a1b2c3d, built 2026-07-28T13:50:00Z)" in version
     with Simulation(root, services=services, program=(programs / "robotctl", "sim")) as sim:
-        assert f"exe={tmp_path}" in sim.log()
+        assert f"exe={tmp_path}" in sim.log("world")
         start, until = sim.truth()["position"], sim.time() + 8
         while sim.time() < until:
             move = ("robot", "move", "--vx", "0.15", "--for", "8")
