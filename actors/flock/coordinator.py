@@ -79,7 +79,7 @@ class Coordinator:
         self._kicker: Seat | None = None
         self._spotter: Seat | None = None
         self._hint: Sighting | None = None
-        self._rally_m = 0.0
+        self._rally_m = self._gap_m = 0.0
         self._say("flock_start", f"searching with {', '.join(self.members)}")
         self._announce()
         for seat in self._seats.values():
@@ -141,6 +141,7 @@ class Coordinator:
             self._on_answer(seat, presence.done)
         elif seat is self._kicker:
             self._grant(seat, presence)
+            self._note_approach(seat, presence)
 
     def _on_unfenced(self, seat: Seat, message: FlockMessage) -> None:
         """quackd's members answer once and name no order, so only `t` tells a repeat."""
@@ -194,7 +195,8 @@ class Coordinator:
             self._miss(f"the ball moved only {moved_m:.2f} m")
             return
         self.moved_m = moved_m
-        seen = f"{witness.name} saw the ball move {moved_m:.2f} m"
+        who = "" if witness is self._kicker else f"{witness.name} "
+        seen = f"{who}saw the ball move {moved_m:.2f} m"
         self.end(Outcome.SUCCESS, f"{self.last_kicker} kicked, and {seen}")
 
     def _watch_seats(self) -> None:
@@ -246,9 +248,9 @@ class Coordinator:
     def _award(self, winners: dict[str, str]) -> None:
         kicker = self._kicker = self._seats[winners[KICKER]]
         self.last_kicker, self._deadline = kicker.name, self._now + timing.CLAIM_S
-        distance_m = self._auction.bids[KICKER][kicker.name]
+        self._gap_m = self._auction.bids[KICKER][kicker.name]
         self._auction, self._rounds = Auction(), 0
-        self._say("auction_decision", f"{kicker.name} wins, at {distance_m:.2f} m")
+        self._say("auction_decision", f"{kicker.name} wins, at {self._gap_m:.2f} m")
         if SPOTTER in winners:
             self._spotter = self._seats[winners[SPOTTER]]
             self._order(self._spotter, Duty.SPOT)
@@ -263,6 +265,13 @@ class Coordinator:
         self.fence.granted(presence.node, seat.epoch, self._now)
         terms = {"epoch": seat.epoch, "stamp": presence.stamp, "lease_s": timing.LEASE_S}
         self._post(Grant, node=self._node, holder=presence.node, **terms)
+
+    def _note_approach(self, seat: Seat, presence: Presence) -> None:
+        if presence.pose and presence.ball:
+            gap_m = math.dist(presence.pose[:2], presence.ball)
+            if gap_m <= self._gap_m / 2:
+                self._gap_m = gap_m
+                self._say("approach", f"{seat.name} is {gap_m:.2f} m from the ball")
 
     def _miss(self, why: str) -> None:
         kicker, self._kicker = self._kicker, None

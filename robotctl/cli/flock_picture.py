@@ -22,13 +22,13 @@ def draw(run: Run) -> Image.Image:
     image = Image.new("RGB", (SIDE, SIDE + CAPTION), "white")
     plan = _Plan(image, [*run.ball, *(point for trail in run.trails for point in trail.path)])
     plan.grid()
-    for trail, colour in zip(run.trails, itertools.cycle(DUCKS)):
-        plan.line(trail.path, colour)
-        plan.duck(trail.path[-1], trail.yaw, colour, safe(trail.name))
     if run.ball:
         plan.line(run.ball, BALL)
         plan.ball(run.ball[0], "white")
         plan.ball(run.ball[-1], BALL)
+    for trail, colour in zip(run.trails, itertools.cycle(DUCKS)):
+        plan.line(trail.path, colour)
+        plan.duck(trail.path[-1], trail.yaw, colour, safe(trail.name))
     ending = textwrap.shorten(safe(f"{run.outcome}: {run.reason}"), 90)
     plan.caption(f"{ending}\nBy odometry and camera. A square is {plan.grid_m:g} m.")
     return image
@@ -59,7 +59,8 @@ class _Plan:
         centre = complex(*self._pixel(at))
         corners = [centre + corner * cmath.rect(1, -yaw) for corner in (16, -10 + 10j, -10 - 10j)]
         self._pen.polygon([(corner.real, corner.imag) for corner in corners], colour)
-        self._pen.text((centre.real, centre.imag + 20), name, colour, self._font, "mt")
+        below = (centre.real, centre.imag + 20)
+        self._pen.text(below, name, colour, self._font, "mt", stroke_width=2, stroke_fill="white")
 
     def ball(self, at: Point, fill: str) -> None:
         self._pen.circle(self._pixel(at), 9, fill, BALL, 3)
