@@ -6,7 +6,7 @@ Publishers add members freely, so unknown ones are ignored, except inside those 
 
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from protocols.robot_settings import Gain, Positive
 from protocols.shapes import Section, Shape, Vector
@@ -17,6 +17,8 @@ IMU_MODEL_KEY = "imu_model"
 
 Seconds = Annotated[float, Field(ge=0, le=600)]
 Range = tuple[float, float]
+Keyword = Annotated[str, AfterValidator(lambda word: word.strip().lower())]
+"""One of an open set, so "Episodic" would pass for a new word, and its skill be left out."""
 
 
 class Claims(Shape):
@@ -51,7 +53,7 @@ class Body(Claims):
 class Feed(Claims):
     """What a policy is given in place of a twist."""
 
-    encoding: str = "constant"
+    encoding: Keyword = "constant"
     idle: Vector = (0.0, 0.0, 0.0)
     period_s: Annotated[Seconds, Field(gt=0)] | None = None
     end_phase: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -62,9 +64,9 @@ class Entry(Claims):
 
     file: str | None = None
     name: str | None = None
-    kind: str | None = None
-    slot: str | None = None
-    mode: str = "walk"
+    kind: Keyword | None = None
+    slot: Keyword | None = None
+    mode: Keyword = "walk"
     model_api: int | None = None
     obs_len: int | None = None
     action_len: int | None = None

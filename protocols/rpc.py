@@ -101,18 +101,18 @@ def _parse_object(line: bytes | TooLong) -> dict[str, object]:
         raise RpcError(Code.PARSE_ERROR, f"not JSON: {error}") from None
     except RecursionError:
         raise RpcError(Code.INVALID_REQUEST, _TOO_DEEP) from None
-    if line.count(b"[") + line.count(b"{") > MAX_DEPTH and _too_deep(value):
+    if line.count(b"[") + line.count(b"{") > MAX_DEPTH and too_deep(value):
         raise RpcError(Code.INVALID_REQUEST, _TOO_DEEP)
     if not isinstance(value, dict):
         raise RpcError(Code.INVALID_REQUEST, "expected one JSON object; batches are not served")
     return value
 
 
-def _too_deep(value: object, depth: int = 1) -> bool:
+def too_deep(value: object, depth: int = 1) -> bool:
     if not isinstance(value, dict | list):
         return False
     children = value.values() if isinstance(value, dict) else value
-    return depth > MAX_DEPTH or any(_too_deep(child, depth + 1) for child in children)
+    return depth > MAX_DEPTH or any(too_deep(child, depth + 1) for child in children)
 
 
 def _parse_id(value: object) -> Id | None:

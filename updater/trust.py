@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 import minisign  # type: ignore[import-untyped, unused-ignore]
 
-from protocols.documents import DocumentError, parse_json
+from protocols.documents import DocumentError, decode, parse_json
 from protocols.errors import Code, RpcError
 from protocols.release import FORMAT_VERSION, Manifest, precedence
 
@@ -41,7 +41,7 @@ class Keyring:
                 if file.name.endswith(".dev.pub") and not allow_dev_keys:
                     raise ValueError("a development key, and allow_dev_keys is off")
                 # The key is the last line. The comment above it is optional and means nothing.
-                lines = file.read_text("utf-8-sig").strip().splitlines() or [""]
+                lines = decode(file.read_bytes(), file.name).strip().splitlines() or [""]
                 self._keys[file.name] = minisign.PublicKey.from_base64(lines[-1].strip())
             except (OSError, ValueError) as error:
                 log.warning("ignoring the key %s: %s", file, error)
@@ -65,7 +65,7 @@ class Keyring:
 
     def _verify(self, data: bytes | BinaryIO, signature_file: bytes, what: str) -> str:
         try:
-            signature = minisign.Signature.from_bytes(signature_file.strip())
+            signature = minisign.Signature.from_bytes(decode(signature_file, "it").strip().encode())
         except ValueError as error:
             raise unverified(f"{what}'s signature is unreadable: {error}") from None
         if not signature.is_prehashed():

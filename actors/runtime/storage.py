@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from protocols.documents import MAX_DOCUMENT_BYTES, DocumentError, M, parse_json, parse_toml
+from protocols.documents import MAX_DOCUMENT_BYTES, DocumentError, M, decode, parse_json, parse_toml
 
 
 def read_settings(model: type[M], path: Path) -> M:
@@ -15,6 +15,11 @@ def read_record(model: type[M], path: Path) -> M | None:
     """Read a JSON file, or None if it does not exist."""
     data = _read(path)
     return None if data is None else parse_json(model, data, str(path))
+
+
+def read_text(path: Path, limit_bytes: int = MAX_DOCUMENT_BYTES) -> str:
+    with path.open("rb") as file:
+        return decode(file.read(limit_bytes + 1), str(path), limit_bytes)
 
 
 def replace_file(path: Path, data: bytes, mode: int = 0o644) -> None:

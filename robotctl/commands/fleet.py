@@ -1,6 +1,5 @@
 import os
 import shlex
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -14,6 +13,7 @@ from protocols.services import ROBOTD
 from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE, AddressError
 from robotctl.cli.exits import CommandError, Exit, diagnose
 from robotctl.cli.output import Json, columns, note, say, say_json, show
+from robotctl.cli.secret import read_secret
 from robotctl.commands.health import verdict
 from robotctl.connection import Connection, RefusedError
 from robotctl.fleet.registry import Registry
@@ -51,7 +51,7 @@ def add(
     check: Annotated[bool, typer.Option(help="Warn if the robot does not let us in.")] = True,
 ) -> None:
     """Remember a robot's address and token under a name."""
-    token = sys.stdin.readline(1024) if token_stdin else os.environ.get(TOKEN_VARIABLE)
+    token = read_secret("token") if token_stdin else os.environ.get(TOKEN_VARIABLE)
     found = RemoteAddress.parse(address, token, ca_file)
     if token_stdin and not found.token:
         raise CommandError("there is no token on stdin", Exit.USAGE)

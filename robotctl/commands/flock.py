@@ -1,5 +1,4 @@
 import contextlib
-import sys
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,12 +8,14 @@ from typing import Annotated
 
 import typer
 
+from actors.runtime.storage import read_text
 from protocols import flock
 from protocols.errors import RpcError
 from protocols.flock_membership import Broker, Membership
 from protocols.services import FLOCKD
 from robotctl.cli.exits import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
+from robotctl.cli.secret import read_secret
 from robotctl.cli.target import call, connect
 from robotctl.connection import Connection
 
@@ -45,11 +46,10 @@ def join(
     as_json: Json = False,
 ) -> None:
     """Join a flock. From then on, whoever can publish to its broker can make this robot walk."""
-    password = _text(sys.stdin.buffer.readline(4096), "the password") if password_stdin else None
+    password = read_secret("password") if password_stdin else None
     ca_pem = None
     if ca_file:
-        with ca_file.open("rb") as file:
-            ca_pem = _text(file.read(MAX_CA_BYTES + 8), str(ca_file))
+        ca_pem = read_text(ca_file, MAX_CA_BYTES)
         if "-----BEGIN CERTIFICATE-----" not in ca_pem:
             raise CommandError(f"{ca_file} holds no PEM certificate", Exit.USAGE)
     server = Broker(url=broker, username=username, password=password, ca_pem=ca_pem)
@@ -157,13 +157,6 @@ def listen(
         for said in flockd.events(flock.HEARD) if follow else ():
             if said not in past:
                 show(said, as_json, _line(said))
-
-
-def _text(data: bytes, what: str) -> str:
-    try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")
-    except UnicodeDecodeError:
-        raise CommandError(f"{what} is not UTF-8 text", Exit.USAGE) from None
 
 
 def _statuses(flockd: Connection, seconds: float) -> Iterator[flock.Status]:

@@ -1,12 +1,13 @@
 import os
-import sys
 from typing import Annotated
 
 import typer
 
 from protocols import net
+from protocols.documents import decode
 from robotctl.cli.exits import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, say_json, show
+from robotctl.cli.secret import read_secret
 from robotctl.cli.target import call
 
 app = typer.Typer(help="Join and forget wifi networks.")
@@ -45,9 +46,9 @@ def connect(
     if psk_stdin and psk is not None:
         raise CommandError("give --psk or --psk-stdin, not both", Exit.USAGE)
     if psk_stdin:
-        psk = _password(sys.stdin.buffer.readline(1024).rstrip(b"\r\n"))
+        psk = read_secret("password")
     elif psk:
-        psk = _password(os.fsencode(psk))
+        psk = decode(os.fsencode(psk), "password")
     request = net.Connect(ssid=_spelt(ssid), psk=psk)
     note(f"joining {request.ssid}, which may take {net.JOIN_TIMEOUT_S:g} s")
     outcome = call(net.CONNECT, request)
@@ -68,13 +69,3 @@ def forget(ssid: Ssid, as_json: Json = False) -> None:
 
 def _spelt(argument: str) -> str:
     return net.ssid_text(os.fsencode(argument))
-
-
-def _password(typed: bytes) -> str:
-    try:
-        password = typed.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise CommandError("the password is not UTF-8", Exit.USAGE) from None
-    if not password:
-        raise CommandError("there is no password on stdin's first line", Exit.USAGE)
-    return password

@@ -5,13 +5,14 @@ import difflib
 import os
 import tempfile
 import tomllib
+import unicodedata
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from actors.runtime.storage import read_settings
+from actors.runtime.storage import read_settings, read_text
 from protocols.documents import DocumentError, parse_toml
 from protocols.fleet import Entry, Fleet, RobotName
 from robotctl.address import AddressError
@@ -41,7 +42,7 @@ class Registry:
 
     def entry(self, name: str) -> Entry:
         robots = self.read()
-        self._require(name, robots)
+        name = self._spelling(name, robots)
         if len(alike := _alike(name, robots)) > 1:
             raise AddressError(
                 f"{' and '.join(alike)} differ only in case: rename one in {self.path}"
@@ -78,15 +79,17 @@ class Registry:
 
     def remove(self, name: str) -> None:
         with self._editing() as robots:
-            self._require(name, robots)
-            del robots[name]
+            del robots[self._spelling(name, robots)]
 
-    def _require(self, name: str, robots: MutableMapping[str, Any]) -> None:
-        if name not in robots:
-            # What was typed is not quoted: it may be a link with a token, after the wrong flag.
-            near = _alike(name, robots) or difflib.get_close_matches(name, list(robots))
-            hint = f"did you mean {' or '.join(near)}?" if near else 'see "robotctl fleet list"'
-            raise AddressError(f"no robot in {self.path} has that name: {hint}")
+    def _spelling(self, name: str, robots: MutableMapping[str, Any]) -> str:
+        """The name as the file has it, where an accent may be a character of its own."""
+        for known in robots:
+            if _composed(known) == _composed(name):
+                return known
+        # What was typed is not quoted: it may be a link with a token, after the wrong flag.
+        near = _alike(name, robots) or difflib.get_close_matches(name, list(robots))
+        hint = f"did you mean {' or '.join(near)}?" if near else 'see "robotctl fleet list"'
+        raise AddressError(f"no robot in {self.path} has that name: {hint}")
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[MutableMapping[str, Any]]:
@@ -97,7 +100,7 @@ class Registry:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(f"{self.path}.lock", timeout=_LOCK_TIMEOUT_S, mode=0o600):
             self.read()
-            text = self.path.read_text("utf-8-sig") if self.path.exists() else ""
+            text = read_text(self.path) if self.path.exists() else ""
             document = tomlkit.parse(f"{text.rstrip()}\n" if text.strip() else _NEW)
             document.setdefault("format_version", 1)
             document.setdefault("robots", tomlkit.table(is_super_table=True))
@@ -130,4 +133,8 @@ def _reads_as(text: str, meant: object) -> bool:
 
 
 def _alike(name: str, robots: MutableMapping[str, Any]) -> list[str]:
-    return [known for known in robots if known.casefold() == name.casefold()]
+    return [each for each in robots if _composed(each).casefold() == _composed(name).casefold()]
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)

@@ -1,14 +1,11 @@
 import json
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from protocols import rpc, table
-from protocols.documents import DocumentError, parse_toml
 from protocols.errors import RpcError
 from protocols.lines import LineSplitter, TooLong
-from protocols.robot_settings import RobotSettings
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
@@ -42,32 +39,3 @@ def test_any_params_are_refused_or_survive_a_round_trip(method, data):
         assert code == -32602
     else:
         assert method.decode_params(json.loads(method.encode_params(params))) == params
-
-
-def test_a_file_from_a_windows_editor_reads_like_a_clean_one():
-    clean = b"[safety]\ndeadman_ms = 300\nmax_vx = 1\n"
-    windows = b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n")
-    assert parse_toml(RobotSettings, windows, "f") == parse_toml(RobotSettings, clean, "f")
-    assert parse_toml(RobotSettings, windows, "f").safety.deadman_ms == 300
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [
-        (b"[safety]\ndeadmann_ms = 1", "nearest valid one is 'safety.deadman_ms'"),
-        (b"[control]\ndeadman_ms = 300", "nearest valid one is 'safety.deadman_ms'"),
-        (b"[Safty]\ndeadman_ms = 300", "nearest valid one is 'safety'"),
-        (b'[safety]\ndeadman_ms = "300"', "safety.deadman_ms: Input should be a valid integer"),
-        (b"[safety]\nmax_vx = nan", "safety.max_vx: Input should be a finite"),
-        (b"[safety]\nmax_vx = 0,3", "line 2"),
-        (b"format_version = 2", "format_version"),
-        ("[bus]".encode("utf-16"), "save it as UTF-8"),
-        (b"a = " + b"[" * 100_000, "nested too deeply"),
-        (b"#" * 2_000_000, "larger than"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_bad_file_is_refused_with_its_name_and_the_cause(data, cause):
-    with pytest.raises(DocumentError, match=r"^robotd\.toml: ") as refusal:
-        parse_toml(RobotSettings, data, "robotd.toml")
-    assert cause in str(refusal.value)

@@ -93,7 +93,9 @@ class Session:
         broker = self._broker
         try:
             if broker.tls:
-                self._client.tls_set_context(ssl.create_default_context(cadata=broker.ca_pem))
+                # ssl takes ASCII only, and a bundle's comments spell out its issuers' names.
+                trusted = broker.ca_pem and broker.ca_pem.encode("ascii", "ignore").decode()
+                self._client.tls_set_context(ssl.create_default_context(cadata=trusted))
             self._client.connect(broker.host, broker.port, KEEPALIVE_S)
         except ssl.SSLCertVerificationError as error:
             raise SessionError(f"its certificate is not trusted: {error.verify_message}") from None

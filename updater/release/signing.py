@@ -7,7 +7,7 @@ from pathlib import Path
 
 import minisign
 
-from protocols.documents import MAX_DOCUMENT_BYTES, parse_json, parse_toml
+from protocols.documents import MAX_DOCUMENT_BYTES, decode, parse_json, parse_toml
 from protocols.release import (
     LATEST_MANIFEST,
     SIGNATURE_SUFFIX,
@@ -42,7 +42,8 @@ def generate_key(name: Path, password: str | None = None) -> tuple[Path, Path]:
 
 
 def load_key(path: Path, password: str | None = None) -> minisign.SecretKey:
-    words = _head(path).split()  # The key is the last word, whatever an editor did around it.
+    # The key is the last word, whatever an editor did around it.
+    words = decode(_head(path), str(path)).encode().split()
     try:
         key = minisign.SecretKey.from_base64(words[-1] if words else b"")
     except minisign.Error:

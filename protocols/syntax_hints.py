@@ -1,0 +1,51 @@
+"""What a person most likely typed, where a TOML or JSON parser gave up.
+
+A hint never quotes the line, which may hold a secret.
+"""
+
+import json
+import re
+import unicodedata
+
+_LOOKALIKES = ("Zs", "Zl", "Zp", "Cf", "Pi", "Pf", "Pd", "Sm")
+_LINE_START = 500
+
+# The first that matches the line is the hint.
+_EITHER = {
+    r"^\s*```": "remove the ``` lines that were pasted with it",
+    r"""[=:]\s*"[A-Za-z]:\\""": "write a Windows path with / in place of \\",
+    r"[=:]\s*(True|False|TRUE|FALSE|yes|no)\s*([,}#]|$)": "write true or false, in lower case",
+    r"[=:]\s*-?\d+,\d+\s*([,}#]|$)": "write a decimal point, not a comma",
+    r"[=:]\s*-?\.\d": "write a 0 before the decimal point",
+}
+_TOML = {
+    r"^\s*(//|;)": "a comment starts with #",
+    r"""^[^="'#]*[^\x00-\x7f]""": "put a name with accents in double quotes",
+    r"^\s*[\w.-]+\s*:": "write key = value",
+    r"^[^=]*=\s*(#|$)": "give it a value, or remove the line",
+    r"^[^=]*=\s*-?[\d.]+ ?[a-zA-Z%]+\s*(#|$)": "write a number without its unit, or text in quotes",
+    r"^[^=]*=\s*(?!true\b|false\b)[A-Za-z/~]": "put text in double quotes",
+}
+_JSON = {
+    r"^\s*(//|/\*|#)|[,{\[]\s*(//|/\*)": "JSON has no comments",
+    r"^\s*[{\[]?\s*'": "JSON takes double quotes",
+}
+
+
+def hint_for(text: str, error: ValueError) -> str | None:
+    if isinstance(error, json.JSONDecodeError):
+        number, column, hints = error.lineno, error.colno, _JSON
+        if not text.strip():
+            return "the file is empty"
+        if text[: error.pos].rstrip().endswith(",") and text.startswith(("}", "]"), error.pos):
+            return "remove the comma before the closing bracket"
+    elif place := re.search(r"\(at line (\d+), column (\d+)\)$", str(error)):
+        number, column, hints = int(place[1]), int(place[2]), _TOML
+    else:
+        return None
+    line = text.split("\n")[number - 1]
+    culprit = line[column - 1 : column]
+    if not culprit.isascii() and unicodedata.category(culprit) in _LOOKALIKES:
+        return f"that is a {unicodedata.name(culprit, 'symbol').lower()}: type it again, plainly"
+    start = line[:_LINE_START]
+    return next((hint for sign, hint in (_EITHER | hints).items() if re.search(sign, start)), None)
