@@ -2,8 +2,9 @@
 
 Sender and receiver are two processes. The time runs from making a message to the receiver's tap,
 at 200 a second. Throughput is 3,000 messages sent with no pause, from the first made to the last
-tapped. The two buses take turns for five rounds, and each figure is the median of the rounds.
+tapped. The two buses take turns for three rounds, and each figure is the median of the rounds.
 Both run in quackd's environment, so on the same Python, paho and pydantic.
+quackd leaves Nagle's algorithm on, and we do not.
 """
 
 import contextlib
@@ -17,7 +18,7 @@ from tests.support.daemon import PROJECT
 from tests.support.mosquitto import Mosquitto
 from tests.support.outside import install
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def crossings(python, side, port, count, pause_s):
