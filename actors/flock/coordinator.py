@@ -237,7 +237,7 @@ class Coordinator:
             who = "only one member" if self._auction.bids or self._spotter else "nobody"
             self.end(Outcome.FAILURE, f"{who} found the ball in {self._rounds} rounds of searching")
             return
-        self._say("wedges_rotated", "searching further round")
+        self._say("wedges_rotated", "widening the search")
         for seat in seats:
             start, end = seat.wedge.start_deg, seat.wedge.end_deg
             half = (end - start) / 2
