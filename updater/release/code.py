@@ -3,26 +3,16 @@
 import json
 import re
 import shutil
-import sys
 from pathlib import Path
 
 from protocols.release import VERSION_FILE
-from updater.release.recipe import Recipe, compile_bytecode, run
+from updater.release.recipe import Recipe, compile_bytecode
 
 _PACKAGES = ("actors", "protocols", "robotctl", "transports", "updater")
 _SIMULATOR = ("actors/sim", "robotctl/commands/sim.py")
 _LITTER = ("__pycache__", ".*", "*~", "*.orig", "*.rej")
 _SETUP = ("config", "etc", "recovery")
-# A row whose actors are not written is left out: it would fail every robot's self-test.
-_LIST_DAEMONS = """
-import os, sys
-sys.path.insert(0, ".")
-from actors.systems import SYSTEMS
-for name, system in SYSTEMS.items():
-    modules = [worker.actor.rpartition(".")[0] for worker in system.workers]
-    if all(os.path.exists(module.replace(".", "/") + ".py") for module in modules):
-        print(name)
-"""
+_ACCOUNTS = "setup/etc/sysusers.d/robot.conf"
 
 
 def stage_code(recipe: Recipe, layer: Path) -> None:
@@ -37,19 +27,27 @@ def stage_code(recipe: Recipe, layer: Path) -> None:
         _copy(deploy, folder, layer / "setup" / folder)
     shutil.copyfile(deploy / "launcher/boot.py", layer / "boot.py")
     launcher = (deploy / "launcher/launcher.sh").read_text().replace("@PYTHON@", recipe.python)
-    daemons = daemons_in(recipe.source)
-    for program in (*daemons, "robotctl"):
+    for program in (*daemons_in(recipe.source), "robotctl"):
         _write(layer / "bin" / program, launcher, 0o755)
-    defaults = (deploy / "units/defaults.conf").read_text()
-    for unit in (deploy / "units" / f"{daemon}.service" for daemon in daemons):
-        _write(layer / "systemd" / unit.name, f"{defaults}\n{unit.read_text()}")
+    _stage_units(recipe.source, layer)
     facts = recipe.version_file.model_dump().items()
     _write(layer / VERSION_FILE, "".join(f"{key} = {json.dumps(value)}\n" for key, value in facts))
 
 
 def daemons_in(source: Path) -> list[str]:
-    """Asked of the checkout, which need not be the version that is running this build."""
-    return run(sys.executable, "-I", "-B", "-c", _LIST_DAEMONS, cwd=source).split()
+    return sorted(unit.stem for unit in source.glob("deploy/units/*.service"))
+
+
+def _stage_units(source: Path, layer: Path) -> None:
+    """A unit file is all that a service needs to ship: its account follows from it."""
+    defaults = (source / "deploy/units/defaults.conf").read_text()
+    accounts = (layer / _ACCOUNTS).read_text()
+    for daemon in daemons_in(source):
+        unit = (source / f"deploy/units/{daemon}.service").read_text()
+        _write(layer / f"systemd/{daemon}.service", f"{defaults}\n{unit}")
+        if not re.search(r"^User=", unit, re.MULTILINE):
+            accounts += f"u {daemon} -:robot\n"
+    _write(layer / _ACCOUNTS, accounts)
 
 
 def _copy(source: Path, folder: str, destination: Path) -> None:

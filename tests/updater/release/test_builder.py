@@ -83,6 +83,17 @@ def test_a_release_holds_every_service_and_no_simulator(built, tmp_path):
     assert not [line for line in dependencies.requirements(CHECKOUT) if "mujoco" in line]
 
 
+def test_a_new_unit_file_brings_its_launcher_and_its_account(tmp_path):
+    source, layer = elsewhere(tmp_path / "checkout"), tmp_path / "code"
+    (source / "deploy/units/eard.service").write_text("[Service]\nExecStart=/bin/true\n")
+    code.stage_code(replace(RECIPE, source=source), layer)
+    assert os.access(layer / "bin/eard", os.X_OK)
+    assert "User=%N" in (layer / "systemd/eard.service").read_text()
+    lines = (layer / "setup/etc/sysusers.d/robot.conf").read_text().splitlines()
+    accounts = {line.split()[1] for line in lines if line.startswith("u ")}
+    assert accounts == {*DAEMONS, "eard"} - {"updaterd"}
+
+
 def test_the_index_lists_every_file_and_the_code_archive_holds_ours(built, tmp_path):
     index = zstandard.decompress(built.with_name("daemon-1.2.3.index.zst").read_bytes())
     entries = [json.loads(line) for line in index.splitlines()]
