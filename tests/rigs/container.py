@@ -5,7 +5,6 @@ Its disk is an overlay in memory, which survives a reboot and vanishes with the 
 
 import contextlib
 import os
-import signal
 import subprocess
 import uuid
 from pathlib import Path
@@ -15,17 +14,23 @@ import psutil
 from tests.support.waiting import wait_for
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
-# The tree's own nspawn: installing one would upgrade the host's systemd. 133 asks for a reboot.
+_NAMESPACES = {"mount": "mnt", **{name: name for name in ("cgroup", "ipc", "net", "pid", "uts")}}
+# Everything dies with the keeper, and the keeper with the tests, however they end.
+_KEEPER = "setpriv --pdeathsig=KILL unshare --mount --net --pid --mount-proc --kill-child sh -ec"
+# The tree's own nspawn and libraries: installing it would upgrade the host's systemd.
+# It exits with 133 to ask for a reboot.
 _BOOT = """
 tree=$1 cgroup=/sys/fs/cgroup$2; shift 2
 mount -t tmpfs none /run; mkdir /run/upper /run/work /run/rig
 mount -t overlay none -o "lowerdir=$tree,upperdir=/run/upper,workdir=/run/work" /run/rig
 mount -t cgroup2 none /sys/fs/cgroup
-export LD_LIBRARY_PATH="$tree/usr/lib/$(uname -m)-linux-gnu/systemd"
+libs=$tree/usr/lib/$(uname -m)-linux-gnu
 for boot in $(seq 20); do
-    mkdir -p "$cgroup/$boot"; echo $$ > "$cgroup/$boot/cgroup.procs"
-    "$tree/usr/bin/systemd-nspawn" -D /run/rig -b --register=no --keep-unit --private-network \
-        --link-journal=no --resolv-conf=off --console=pipe "$@" || [ $? = 133 ] || exit
+    mkdir -p "$cgroup/$boot"; echo 0 > "$cgroup/$boot/cgroup.procs"
+    "$libs"/ld-linux-*.so.? --library-path "$libs:$libs/systemd" "$tree/usr/bin/systemd-nspawn" \
+        -D /run/rig -b --register=no --keep-unit --private-network \
+        --link-journal=no --resolv-conf=off --console=pipe "$@" && exit
+    [ $? = 133 ]
 done
 """
 _REMOVE_CGROUP = """
@@ -43,14 +48,15 @@ class Container:
         options = [f"--bind={host}:{inside}" for host, inside in binds.items()]
         with log.open("w") as output:
             self._keeper = subprocess.Popen(
-                ["unshare", "-m", "-n", "sh", "-ec", _BOOT, "sh", tree, self._cgroup, *options],
+                [*_KEEPER.split(), _BOOT, "sh", tree, self._cgroup, *options],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 env={"PATH": PATH},
                 start_new_session=True,
             )
-        self._init = None
+        self._init = self._proc = None
+        self._pinned = contextlib.ExitStack()
 
     def __enter__(self):
         try:
@@ -61,19 +67,18 @@ class Container:
         return self
 
     def __exit__(self, *_):
-        if self._keeper.poll() is None:
-            family = psutil.Process(self._keeper.pid).children(recursive=True)
-            os.killpg(self._keeper.pid, signal.SIGKILL)
-            for process in family:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
+        self._keeper.kill()
         self._keeper.wait()
+        self._pinned.close()
         remove = ["unshare", "-m", "sh", "-ec", _REMOVE_CGROUP, "sh", self._cgroup]
         wait_for(lambda: not subprocess.run(remove, capture_output=True).returncode, "the cgroup")
 
     def attempt(self, script, user="root"):
         """Run shell inside, as a fresh login of `user` would."""
-        command = ["nsenter", "-t", str(self._init.pid), "-a"]
+        command = [
+            "nsenter",
+            *(f"--{flag}={self._proc}/ns/{ns}" for flag, ns in _NAMESPACES.items()),
+        ]
         command += ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"]
         return subprocess.run(
             [*command, "sh", "-ec", script],
@@ -93,21 +98,35 @@ class Container:
 
     def path(self, inside):
         """How the host reaches a path of the container's."""
-        return Path(f"/proc/{self._init.pid}/root{inside}")
+        return Path(f"{self._proc}/root{inside}")
 
     def reboot(self, command="systemctl reboot", user="root"):
         self.attempt(command, user)  # The shutdown may kill it before it can report success.
         self._await_boot()
 
+    def await_power_off(self):
+        assert self._keeper.wait(120) == 0, self._log.read_text()
+
     def _await_boot(self):
         self._init = wait_for(self._new_init, "systemd to start", 120)
-        wait_for(lambda: not self.attempt("systemctl is-active basic.target").returncode, "boot")
+        self._proc = self._pin(self._init)
+        booted = "systemctl is-active basic.target"
+        wait_for(lambda: not self.attempt(booted).returncode, "boot", 120, every_s=0.2)
+
+    def _pin(self, init):
+        """A name for its /proc folder that dies with it. A pid could pass to one of the host's."""
+        folder = os.open(f"/proc/{init.pid}", os.O_DIRECTORY)
+        self._pinned.callback(os.close, folder)
+        proc = Path(f"/proc/{os.getpid()}/fd/{folder}")
+        for ns in _NAMESPACES.values():
+            assert not (proc / "ns" / ns).samefile(f"/proc/self/ns/{ns}"), f"it has the host's {ns}"
+        return proc
 
     def _new_init(self):
         assert self._keeper.poll() is None, f"the container ended:\n{self._log.read_text()}"
         with contextlib.suppress(psutil.NoSuchProcess):
-            for nspawn in psutil.Process(self._keeper.pid).children():
-                for child in nspawn.children():
-                    if child.name() == "systemd" and child != self._init:
-                        return child
+            family = [psutil.Process(self._keeper.pid)]
+            for _generation in ("the shell", "nspawn", "systemd"):
+                family = [child for parent in family for child in parent.children()]
+            return next((p for p in family if p.name() == "systemd" and p != self._init), None)
         return None

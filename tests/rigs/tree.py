@@ -48,8 +48,9 @@ def _build(tree, suite, packages):
     partial = tree.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     command = [
-        # In a mount namespace, so that an interrupted build leaves no /proc or /dev mounted.
-        *("unshare", "--mount", "mmdebstrap", "--variant=apt", f"--include={packages}"),
+        # An interrupted build leaves nothing mounted, and no package's script can signal the host.
+        *("unshare", "--mount", "--pid", "--kill-child", "--mount-proc"),
+        *("mmdebstrap", "--variant=apt", f"--include={packages}"),
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude={pattern}" for pattern in _LEFT_OUT),
         *(suite, str(partial), f"deb {_mirror()} {suite} main"),
