@@ -1,0 +1,36 @@
+import os
+import platform
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.waiting import require, require_program
+from tests.vm import guest as guests
+from tests.vm import image
+
+
+@pytest.fixture(scope="session")
+def guest():
+    """One boot for every test, with configd and btd running. Emulation is slow."""
+    require(os.geteuid() == 0, "building the guest needs root")
+    require(platform.machine() == "x86_64", "the guest is built for x86-64, on x86-64")
+    for program in ("mmdebstrap", "mke2fs", "qemu-system-x86_64"):
+        require_program(program)
+    folder = Path(tempfile.mkdtemp(prefix="dt-", dir="/tmp"))
+    try:
+        image.build(folder)
+        with guests.booted(folder) as running:
+            running.sh("bash /rig/radios.sh; systemctl start configd btd")
+            yield running
+    finally:
+        shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def journal(guest):
+    """Shown when a test fails."""
+    yield
+    units = "-u btd -u configd -u padd -u bluetooth"
+    print(guest.sh(f"journalctl --no-pager --cursor-file=/run/shown {units}"))

@@ -1,0 +1,152 @@
+"""A phone's way in, through real BlueZ at both ends, to real NetworkManager."""
+
+import contextlib
+import json
+
+import pytest
+
+from tests.support.waiting import wait_for
+
+pytestmark = [pytest.mark.vm, pytest.mark.timeout(1800)]
+
+FIRST, SECOND, ROBOT = (f"00:AA:01:0{n}:00:0{n}" for n in range(3))
+PIN = "481516"
+INSUFFICIENT_ENCRYPTION, WRITE_NOT_PERMITTED = 0x0F, 0x03
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _pin(guest):
+    assert "result" in local(guest, "system.setPairingPin", pin=PIN)
+
+
+def line(method, **params):
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}) + "\n"
+
+
+def local(guest, method, **params):
+    return guest.ask("call", "/run/configd.sock", line(method, **params))
+
+
+def call(phone, method, **params):
+    assert phone.write(line(method, **params)) is None
+    answer = json.loads(phone.read())
+    return answer.get("error") or answer["result"]
+
+
+def links(guest):
+    return guest.sh("hcitool -i hci2 con").count("LE")
+
+
+@contextlib.contextmanager
+def connected(guest, address=FIRST, mtu=23):
+    others = links(guest)
+    with contextlib.closing(guest.make("phone", address, ROBOT, mtu)) as phone:
+        yield phone
+    wait_for(lambda: links(guest) <= others, "the link to drop")
+
+
+@contextlib.contextmanager
+def logged_in(guest, address=FIRST, mtu=185):
+    with connected(guest, address, mtu) as phone:
+        assert phone.encrypt()
+        phone.subscribe()
+        assert call(phone, "system.authenticate", pin=PIN)["authenticated"]
+        yield phone
+
+
+def unpair(guest, address):
+    local(guest, "system.revokePhone", mac=address)
+    adapter = f"/org/bluez/hci{address[-1]}"
+    robot = f"{adapter}/dev_{ROBOT.replace(':', '_')}"
+    guest.ask("shell", f"busctl call org.bluez {adapter} org.bluez.Adapter1 RemoveDevice o {robot}")
+
+
+def bonded(guest):
+    return [phone["mac"] for phone in local(guest, "system.phones")["result"]["phones"]]
+
+
+def test_a_phone_cannot_write_until_it_pairs_and_its_bond_can_be_revoked(guest):
+    unpair(guest, FIRST)
+    with connected(guest) as phone:
+        assert phone.version() == [41]
+        phone.subscribe()
+        login = line("system.authenticate", pin=PIN)
+        assert phone.write(login) == INSUFFICIENT_ENCRYPTION
+        phone.write(login, False)
+        assert phone.version() == [41]  # ATT keeps order, so the write above has been judged.
+        assert phone.encrypt()
+        assert call(phone, "system.info")["code"] == 14
+        phone.write(login, False)
+        assert json.loads(phone.read())["result"]["authenticated"]
+        assert call(phone, "system.info")["name"].startswith("duck-")
+        assert max(phone.chunk_sizes()) == 20
+    assert FIRST in bonded(guest)
+    unpair(guest, FIRST)
+    assert FIRST not in bonded(guest)
+
+
+def test_a_bonded_phone_that_returns_finds_neither_its_login_nor_its_bytes(guest):
+    with logged_in(guest) as phone:
+        phone.write('{"jsonrpc":"2.0","id":7,"met')
+    with connected(guest) as phone:
+        assert phone.encrypt()
+        phone.subscribe()
+        assert call(phone, "system.info")["code"] == 14
+
+
+def test_a_wrong_password_leaves_nothing_and_a_right_one_joins(guest):
+    def profiles():
+        return guest.sh("nmcli -t -f NAME connection").split().count("home")
+
+    with logged_in(guest) as phone:
+        wait_for(lambda: call(phone, "net.scan").get("networks"), "a scan", 300)
+        (home,) = call(phone, "net.scan")["networks"]
+        assert (home["ssid"], home["security"], home["saved"]) == ("home", "wpa_psk", False)
+        assert call(phone, "net.connect", ssid="home", psk="wrong-horse")["reason"] == "bad_key"
+        assert profiles() == 0
+        joined = call(phone, "net.connect", ssid="home", psk="correct-horse")
+        assert joined["outcome"] == "connected", joined
+        assert f"inet {joined['ip4']}/24" in guest.sh("ip address show wlan0")
+        assert "correct-horse" in guest.sh("cat /etc/NetworkManager/system-connections/*")
+
+        assert call(phone, "net.connect", ssid="home", psk="wrong-horse")["reason"] == "bad_key"
+        wait_for(lambda: call(phone, "net.status")["state"] == "connected", "the way back")
+        assert profiles() == 1
+        assert call(phone, "net.connect", ssid="away", psk="wrong-horse")["reason"] == "not_found"
+        assert call(phone, "net.forget", ssid="home") == {"removed": True}
+        assert profiles() == 0
+    assert "-horse" not in guest.sh("journalctl; cat /var/lib/robot/config/*")
+
+
+def test_logs_and_services_come_from_the_real_systemd(guest):
+    with logged_in(guest, mtu=23) as phone:
+        lines = call(phone, "system.logs", unit="NetworkManager", lines=60, boot=0)["lines"]
+        assert len(lines) > 20
+        states = {unit["unit"]: unit["state"] for unit in call(phone, "system.services")}
+        assert (states["btd.service"], states["tofd.service"]) == ("active", "inactive")
+
+
+def test_a_second_phone_is_refused_and_hears_nothing(guest):
+    with logged_in(guest) as first:
+        with connected(guest, SECOND) as second:
+            assert second.encrypt()
+            second.subscribe()
+            assert second.write(line("hello", api_version=41)) == WRITE_NOT_PERMITTED
+            assert second.read() is None
+        assert "name" in call(first, "system.info")
+        with connected(guest, SECOND) as silent:  # Its bond has subscribed for it.
+            assert silent.encrypt()
+            assert "name" in call(first, "system.info")
+            assert (silent.read(), silent.chunk_sizes()) == (None, [])
+
+
+def test_a_phone_gets_in_after_bluetoothd_restarts(guest):
+    def starts():
+        return guest.sh("journalctl -u btd").count("advertising on")
+
+    before = starts()
+    guest.sh("systemctl restart bluetooth")
+    wait_for(lambda: starts() > before, "btd to advertise", 180)
+    with logged_in(guest) as phone:
+        assert "name" in call(phone, "system.info")
+    assert guest.sh("systemctl show --value -p NRestarts btd configd").split() == ["0", "0"]
