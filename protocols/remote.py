@@ -59,7 +59,6 @@ class Description(_Signal):
 
 class Candidate(_Signal):
     candidate: str
-    line: Annotated[int, Field(alias="sdpMLineIndex", ge=0, le=255)] = 0
 
 
 class Signal(_Signal):

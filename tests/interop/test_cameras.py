@@ -7,18 +7,13 @@ import pytest
 from PIL import Image
 
 from tests.support.daemon import PROJECT
+from tests.support.island import Island
 from tests.support.outside import install
 from tests.support.remote import RemoteDuck
-from tests.support.waiting import require, require_program, wait_for
+from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.xdist_group("cameras"), pytest.mark.timeout(900)]
 
-# aiortc needs an address besides loopback.
-ISLAND = """
-ip link set lo up; ip link add v0 type veth peer name v1
-ip addr add 192.0.2.1/24 dev v0; ip link set v0 up; ip link set v1 up
-echo ready; read -r _ || true
-"""
 # quackd as released, but for its public STUN server and its search for model servers.
 QUACKD = """
 import aiortc, quackd.cli, quackd.doctor
@@ -30,11 +25,8 @@ quackd.cli.main()
 
 @pytest.fixture(scope="module")
 def inside():
-    """The start of a command that runs in a network namespace of our own."""
-    command = [require_program("unshare"), "-rn", "sh", "-ec", ISLAND]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        require(holder.stdout.readline(), "cannot make a network namespace")
-        yield ("nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials")
+    with Island.made() as island:
+        yield island.inside
 
 
 def simulate(inside, **web):

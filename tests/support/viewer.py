@@ -48,9 +48,12 @@ class Viewer:
         self.frames, self.frame, self.first_frame_at = 0, None, None
         self._tasks, self._seq = [], 0
 
+    def next_signal(self):
+        return asyncio.wait_for(self.signals.get(), PATIENCE_S)
+
     async def signal(self, kind):
         """The next message, which must be of this type."""
-        message = await asyncio.wait_for(self.signals.get(), PATIENCE_S)
+        message = await self.next_signal()
         if message["type"] == "error" != kind:
             raise RefusedError(message["details"])
         assert message["type"] == kind

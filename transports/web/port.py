@@ -64,12 +64,12 @@ class Port(web.Server):
         super().connection_made(handler, transport)
         address = (transport.get_extra_info("peername") or ("",))[0]
         from_there = sum(other == address for other, _ in self._callers.values())
-        full = len(self._callers) >= MAX_CONNECTIONS or from_there >= MAX_FROM_ONE_ADDRESS
-        if full:
-            transport.abort()
+        loop = asyncio.get_running_loop()
+        if len(self._callers) >= MAX_CONNECTIONS or from_there >= MAX_FROM_ONE_ADDRESS:
+            # Not at once: aiohttp's task for a connection fails if that is lost before it starts.
+            loop.call_soon(transport.abort)
         else:
-            deadline = asyncio.get_running_loop().call_later(PATIENCE_S, transport.abort)
-            self._callers[handler] = (address, deadline)
+            self._callers[handler] = (address, loop.call_later(PATIENCE_S, transport.abort))
 
     def connection_lost(
         self, handler: web.RequestHandler, exc: BaseException | None = None

@@ -1,12 +1,10 @@
 """What aiortc lacks, and every use of its private parts."""
 
-import re
+import uuid
 from collections.abc import Callable
 from typing import Any
 
-from aiortc import RTCPeerConnection, RTCRtpSender
-
-_UNHELPFUL = re.compile(r"^a=(candidate:(\S+ ){4}\S+\.local\.? .*|end-of-candidates\s*)$\n?", re.M)
+from aiortc import RTCIceCandidate, RTCPeerConnection, RTCRtpSender
 
 
 def offer_address(connection: RTCPeerConnection, address: str, *, only: bool) -> None:
@@ -25,13 +23,26 @@ def offer_address(connection: RTCPeerConnection, address: str, *, only: bool) ->
     ice.get_component_candidates = gather_ours
 
 
-def without_mdns(sdp: str) -> str:
-    """aiortc would ask the LAN about each `.local` candidate, and wait a second for the answer.
+def split_candidates(sdp: str) -> tuple[str, list[str]]:
+    """The description without its candidates, and those. aiortc would try every one.
 
-    It learns the browser's address from its first packet anyway, unless it has been told that no
-    more candidates will come.
+    It learns a peer's address from its first packet anyway, unless it has been told that no more
+    candidates will come.
     """
-    return _UNHELPFUL.sub("", sdp)
+    lines = sdp.splitlines()
+    rest = [line for line in lines if not line.startswith(("a=candidate", "a=end-of-candidates"))]
+    candidates = [line.removeprefix("a=") for line in lines if line.startswith("a=candidate")]
+    return "".join(f"{line}\r\n" for line in rest), list(dict.fromkeys(candidates))
+
+
+def is_hidden(candidate: RTCIceCandidate) -> bool:
+    """aiortc would ask the LAN about a `.local` name, and wait a second for the answer."""
+    return candidate.ip.endswith(".local")
+
+
+def keep_apart(sender: RTCRtpSender) -> None:
+    """aiortc puts all tracks in one stream, so a browser would hold the video for the sound."""
+    sender._stream_id = str(uuid.uuid4())
 
 
 def on_keyframe_request(sender: RTCRtpSender, heard: Callable[[], None]) -> None:

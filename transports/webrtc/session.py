@@ -33,7 +33,7 @@ from transports.web.house import Guest, House
 from transports.web.pace import PING_S
 from transports.web.studio import Studio
 from transports.webrtc import aiortc_gaps, tracks
-from transports.webrtc.signalling import SignalError
+from transports.webrtc.signalling import MAX_SIGNALS, SignalError
 from transports.webrtc.teleop import Teleop
 from transports.websocket.channel import CONGESTED_BYTES, MAX_UNSENT_BYTES, Channel
 
@@ -88,12 +88,12 @@ class Session:
     async def take(self, signal: Description | Candidate) -> None:
         try:
             if isinstance(signal, Description):
-                answer = RTCSessionDescription(aiortc_gaps.without_mdns(signal.sdp), signal.type)
-                await self._connection.setRemoteDescription(answer)
-            elif signal.candidate and aiortc_gaps.without_mdns(f"a={signal.candidate}"):
-                candidate = candidate_from_sdp(signal.candidate.removeprefix("candidate:"))
-                candidate.sdpMLineIndex = signal.line
-                await self._connection.addIceCandidate(candidate)
+                sdp, candidates = aiortc_gaps.split_candidates(signal.sdp)
+                await self._connection.setRemoteDescription(RTCSessionDescription(sdp, signal.type))
+                for candidate in candidates[:MAX_SIGNALS]:
+                    await self._try_candidate(candidate)
+            elif signal.candidate:
+                await self._try_candidate(signal.candidate)
         except Exception as error:  # aiortc's parsers raise whatever the text happens to cause.
             what = "answer" if isinstance(signal, Description) else "candidate"
             raise SignalError(f"the {what} is unusable: {error!r:.200}") from None
@@ -119,17 +119,25 @@ class Session:
     async def release(self) -> None:
         await self._connection.close()
 
+    async def _try_candidate(self, text: str) -> None:
+        """Without STUN or TURN the robot sends only to those who have reached it."""
+        candidate = candidate_from_sdp(text.removeprefix("candidate:"))
+        if self._house.settings.ice_servers and not aiortc_gaps.is_hidden(candidate):
+            candidate.sdpMLineIndex = 0  # Everything is bundled on the first.
+            await self._connection.addIceCandidate(candidate)
+
     def _add_tracks(self, studio: Studio, guest: Guest) -> None:
         self._camera = tracks.CameraTrack(studio.tell)
         video = self._connection.addTransceiver(self._camera, "sendonly")
         _prefer(video, "video/H264", "video/rtx")
         aiortc_gaps.on_keyframe_request(video.sender, self._camera.reel.want_keyframe)
-        if guest.badge.token is None:
-            return
-        self._microphone = tracks.MicrophoneTrack()
-        direction = "sendrecv" if guest.badge.drives else "sendonly"
-        _prefer(self._connection.addTransceiver(self._microphone, direction), "audio/opus")
+        aiortc_gaps.keep_apart(video.sender)
+        if guest.badge.token:
+            self._microphone = tracks.MicrophoneTrack()
+            direction = "sendrecv" if guest.badge.drives else "sendonly"
+            _prefer(self._connection.addTransceiver(self._microphone, direction), "audio/opus")
 
+        # aiortc believes an answer that claims to send, and would decode and keep all that came.
         @self._connection.on("track")
         def on_track(track: MediaStreamTrack) -> None:
             if guest.badge.drives and track.kind == "audio":

@@ -1,5 +1,8 @@
 """mediad alone: with no configd, a request that gets through is answered 503."""
 
+import asyncio
+import contextlib
+import gc
 import http.client
 import socket
 import ssl
@@ -11,10 +14,13 @@ from actors.runtime.storage import replace_file
 from actors.sensors.camera.settings import load
 from actors.sim.stock import to_toml
 from protocols.documents import DocumentError
+from protocols.media_settings import WebSettings
 from protocols.services import MEDIAD, Layout
 from tests.support.daemon import Daemon
+from tests.support.remote import in_a_loop
 from tests.support.waiting import require_program, wait_for
 from tests.support.wire import ask
+from transports.web.port import MAX_FROM_ONE_ADDRESS, Port
 
 
 def configure(root, **web):
@@ -36,6 +42,22 @@ def test_a_busy_port_is_named_and_taken_once_it_is_free(root):
             assert port(root, "port") is None
             squatter.close()
             wait_for(lambda: port(root, "port") == busy)
+
+
+@in_a_loop
+async def test_a_connection_past_the_limit_is_closed_without_an_error(root):
+    errors = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+    server = Port("port", Layout(root), WebSettings(bind="127.0.0.1", port=0), None)
+    await server.open()
+    with contextlib.closing(server), contextlib.ExitStack() as stack:
+        for _ in range(MAX_FROM_ONE_ADDRESS + 1):
+            reader, writer = await asyncio.open_connection("127.0.0.1", server.number)
+            stack.callback(writer.close)
+        assert await reader.read() == b""
+        assert len(server.connections) == MAX_FROM_ONE_ADDRESS
+    gc.collect()
+    assert errors == []
 
 
 def test_with_tls_both_ports_speak_it_and_neither_opens_without_the_files(root):

@@ -7,7 +7,7 @@ from aioice.ice import get_host_addresses
 from aiortc import RTCBundlePolicy, RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 from aiortc.rtcsctptransport import SCTP_DATA_FIRST_FRAG, DataChunk
 from aiortc.rtp import RTCP_PSFB_PLI, RtcpPsfbPacket
-from aiortc.sdp import SessionDescription
+from aiortc.sdp import SessionDescription, candidate_from_sdp
 
 from tests.support.remote import in_a_loop
 from transports.webrtc import aiortc_gaps
@@ -42,16 +42,28 @@ async def test_loopback_is_offered_and_if_asked_nothing_else():
 @in_a_loop
 async def test_a_browser_s_hidden_address_is_never_looked_up():
     sdp = (await offer()).replace("a=end-of-candidates", MDNS + "a=end-of-candidates")
-    for text, lookups in ((sdp, 1), (aiortc_gaps.without_mdns(sdp), 0)):
+    bare, candidates = aiortc_gaps.split_candidates(sdp)
+    for text, lookups in ((sdp, 1), (bare, 0)):
         resolver, made = mock.AsyncMock(**{"resolve.return_value": None}), connection()
         with mock.patch("aioice.ice.get_or_create_mdns_protocol", return_value=resolver):
             await made.setRemoteDescription(RTCSessionDescription(text, "offer"))
             await asyncio.sleep(0.05)
             await made.close()
         assert resolver.resolve.await_count == lookups
-    kept = SessionDescription.parse(aiortc_gaps.without_mdns(sdp)).media[0]
-    assert [each.ip for each in kept.ice_candidates] == ["127.0.0.2"]
-    assert not kept.ice_candidates_complete
+    kept = SessionDescription.parse(bare).media[0]
+    assert (kept.ice_candidates, kept.ice_candidates_complete) == ([], False)
+    assert [aiortc_gaps.is_hidden(candidate_from_sdp(each)) for each in candidates] == [False, True]
+
+
+@in_a_loop
+async def test_the_video_can_have_a_stream_of_its_own():
+    for prepare, streams in ((lambda _: None, 1), (aiortc_gaps.keep_apart, 2)):
+        made = connection()
+        prepare(made.addTransceiver("video", "sendonly").sender)
+        made.addTransceiver("audio", "sendonly")
+        media = SessionDescription.parse((await made.createOffer()).sdp).media
+        await made.close()
+        assert len({each.msid.split()[0] for each in media if each.msid}) == streams
 
 
 @in_a_loop

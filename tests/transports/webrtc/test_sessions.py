@@ -5,7 +5,9 @@ import contextlib
 import io
 import os
 import re
+import select
 import signal
+import socket
 
 import aiohttp
 import numpy as np
@@ -13,6 +15,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from tests.support.mangler import Mangler
 from tests.support.remote import BadLink, RemoteDuck, agent, background, in_a_loop, repeating, until
 from tests.support.viewer import RATE, RefusedError, Tone, signalling, viewer
 from tests.support.waiting import wait_for
@@ -249,6 +252,56 @@ async def test_bad_signalling_is_answered_and_frees_the_media(duck):
         await client.signal("endSession")
         async with viewer(duck.signalling_port, duck.view_token) as next_client:
             await next_client.see()
+
+
+@in_a_loop
+async def test_a_stranger_cannot_make_the_robot_decode_video(duck):
+    async with signalling(duck.signalling_port, None) as client:
+        await client.ask_for_offer()
+
+        def claim_to_send(sdp):
+            return sdp.replace("a=recvonly", "a=sendrecv")
+
+        async with background(client.answer(edit=claim_to_send)):
+            assert "did not ask for the peer's video" in (await client.signal("error"))["details"]
+
+
+@in_a_loop
+async def test_without_stun_the_robot_sends_nothing_to_an_address_that_a_peer_names(duck):
+    with socket.socket(type=socket.SOCK_DGRAM) as bystander:
+        bystander.bind(("127.0.0.1", 0))
+        named = f"candidate:9 1 udp 2147483647 127.0.0.1 {bystander.getsockname()[1]} typ host"
+        async with signalling(duck.signalling_port, duck.view_token) as client:
+            await client.ask_for_offer()
+            await client.answer(
+                edit=lambda sdp: sdp.replace("a=ice-pwd", f"a={named}\r\na=ice-pwd")
+            )
+            await client.see()
+        assert select.select([bystander], [], [], 0)[0] == []
+
+
+@in_a_loop
+async def test_mangled_signalling_neither_breaks_a_socket_nor_leaks(duck):
+    async with signalling(duck.signalling_port, duck.drive_token) as client:
+        await client.ask_for_offer()
+        await client.answer(Tone(0))
+        mangler = Mangler(0, client.connection.localDescription.sdp)
+    duck.wait_until_alone()
+    fds, complaints = web_worker(duck).num_fds(), []
+    for _ in range(60):
+        async with signalling(duck.signalling_port, duck.drive_token) as client:
+            await client.ask_for_offer()
+            for text in mangler.messages(client.id):
+                await client.socket.send_str(text)
+            await client.socket.send_json({"type": "listConsumers"})
+            while (heard := await client.next_signal())["type"] != "listConsumers":
+                complaints.append(heard.get("details", ""))
+        await until(lambda: duck.media_status()["peers"] == 0)
+    assert any("the answer is unusable" in each for each in complaints)
+    assert "Traceback" not in duck.log("mediad")
+    await until(lambda: web_worker(duck).num_fds() <= fds, "descriptors")
+    async with viewer(duck.signalling_port, duck.view_token) as client:
+        await client.see()
 
 
 @in_a_loop
