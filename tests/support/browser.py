@@ -19,12 +19,14 @@ FLAGS = (
     *("--headless", "--remote-debugging-pipe", "--disable-gpu", "--disable-dev-shm-usage"),
     *("--no-first-run", "--no-proxy-server", "--disable-quic", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update", "--disable-extensions"),
-    *("--disable-breakpad", "--disable-audio-output", "--password-store=basic"),
+    *("--disable-breakpad", "--log-level=3", "--disable-audio-output", "--password-store=basic"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
 )
 DESKTOP = {"width": 1280, "height": 800, "deviceScaleFactor": 1, "mobile": False}
 PHONE = {"width": 390, "height": 760, "deviceScaleFactor": 1, "mobile": True}
 
+_POLL_S = 0.1
 # Chromium wants its pipe on descriptors 3 and 4.
 _ON_A_PIPE = ("sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh")
 _SPY = """
@@ -145,13 +147,13 @@ class Tab:
         return done["result"].get("value")
 
     def until(self, script):
-        return wait_for(lambda: self.run(script), script)
+        return wait_for(lambda: self.run(script), script, every_s=_POLL_S)
 
     def text(self, selector):
         return self.run(f"document.querySelector({selector!r}).textContent")
 
     def until_text(self, selector, text):
-        wait_for(lambda: text in self.text(selector), f"{text!r} in {selector}")
+        wait_for(lambda: text in self.text(selector), f"{text!r} in {selector}", every_s=_POLL_S)
 
     def box(self, selector):
         return self.run(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
@@ -178,8 +180,11 @@ class Tab:
         yield
         self.key(code, "keyUp")
 
-    def stats(self):
-        return self.run("spy.connection?.getStats().then((all) => [...all.values()]) ?? []")
+    def video_stats(self):
+        """From `getStats`, with the `codec` added. None until a frame has been decoded."""
+        stats = self.run("spy.connection?.getStats().then(Object.fromEntries) ?? ({})")
+        video = next((each for each in stats.values() if each.get("framesDecoded")), None)
+        return video and video | {"codec": stats[video["codecId"]]["mimeType"]}
 
     def screenshot(self):
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -64,9 +64,14 @@ async function keepCalling(visit) {
   }
 }
 
-function turnUpright({ rotate }) {
+function turnUpright({ width, height, rotate }) {
   video.style.rotate = `${rotate}deg`;
-  video.classList.toggle("sideways", rotate % 180 !== 0);
+  const sideways = video.classList.toggle("sideways", rotate % 180 !== 0);
+  fitOverlays(sideways ? height / width : width / height);
+}
+
+function fitOverlays(aspect) {
+  $("view").style.setProperty("--aspect", aspect);
 }
 
 function needsStills() {
@@ -76,7 +81,8 @@ function needsStills() {
 /** One at a time, so a slow link gets fewer pictures and not older ones. */
 async function takeStill({ rpc, signal }) {
   try {
-    const { data } = await rpc.call("media.get_frame");
+    const { data, width, height } = await rpc.call("media.get_frame");
+    fitOverlays(width / height);
     $("still").src = `data:image/jpeg;base64,${data}`;
     await $("still").decode();
     sinceStill.restart();

@@ -13,8 +13,10 @@ export function showMotion({ holder, halted_by, move, policy, safety }, session,
   $("resume").hidden = !halted_by;
 
   const [vx, vy, vyaw] = move.applied;
-  const facts = [safety.fallen ? "fallen" : safety.limp ? "limp" : spaced(policy)];
-  if (vx || vy || vyaw) facts.push(`${Math.hypot(vx, vy).toFixed(2)} m/s`, `${vyaw.toFixed(1)} rad/s`);
+  const moving = vx || vy || vyaw;
+  const doing = policy === "walk" && !moving ? "standing" : spaced(policy);
+  const facts = [safety.fallen ? "fallen" : safety.limp ? "limp" : doing];
+  if (moving) facts.push(`${Math.hypot(vx, vy).toFixed(2)} m/s`, `${vyaw.toFixed(1)} rad/s`);
   const limits = (move.limited_by ?? []).filter((limit) => limit !== "deadman");
   if (limits.length) facts.push(`limited by ${limits.map(spaced).join(", ")}`);
   show("motion", facts.join(" · "));

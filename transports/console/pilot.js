@@ -8,7 +8,7 @@ import { Stopwatch } from "./time.js";
 
 const TICK_MS = 50;
 const RESTS = 4; // `teleop` loses messages, so letting go is said several times.
-const LEASE_MS = 1500;
+const LEASE_MS = 3000; // Longer than either lease lasts.
 
 // The params of `robot.move` and `robot.head`, for axes from -1 to 1. The robot clips them.
 const PARTS = {
@@ -75,6 +75,7 @@ export class Pilot {
   /** Resolves to whether the robot accepted, having shown the reason if not. */
   act(method, params) {
     this.letGo();
+    this.#sinceMoved.restart();
     return this.#ask(this.#wire?.control ?? this.#visit?.rpc, method, params);
   }
 
@@ -119,8 +120,12 @@ export class Pilot {
   /** To the robot, WebRTC and `/agent` are rival drivers: so never change up in mid-stride. */
   #chooseWire() {
     const { call } = this.#visit;
-    if (!call?.steers) this.#wire = null;
-    else if (!this.hasJustDriven) this.#wire = call;
+    if (this.#wire && !this.#wire.steers) {
+      if (this.#restsOwed.move) this.#wire.steer({ move: {} }); // It may still get through.
+      this.#wire = null;
+    } else if (call?.steers && !this.hasJustDriven) {
+      this.#wire = call;
+    }
   }
 
   #partsToSend(axes) {
