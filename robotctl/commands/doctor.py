@@ -17,13 +17,15 @@ TIMEOUT_S = 5.0
 def command(timeout: Timeout = TIMEOUT_S, as_json: Json = False) -> None:
     """Check every part, and say what to do about each fault. Exits 5 if any part fails."""
     from robotctl.diagnosis import doctor, survey
-    from robotctl.diagnosis.finding import Level
+    from robotctl.diagnosis.finding import DENIED, Level
 
     robot = this_robot()
     findings = doctor.examine(survey.take(address(), timeout), robot)
-    passed = not any(finding.level is Level.FAIL for finding in findings)
-    show({"passed": passed, "findings": findings}, as_json, doctor.report(findings))
-    raise typer.Exit(Exit.OK if passed else Exit.REFUSED)
+    failed = any(finding.level is Level.FAIL for finding in findings)
+    denied = any(finding.says == DENIED for finding in findings)
+    status = Exit.REFUSED if failed else Exit.DENIED if denied else Exit.OK
+    show({"passed": status is Exit.OK, "findings": findings}, as_json, doctor.report(findings))
+    raise typer.Exit(status)
 
 
 def this_robot() -> Layout:

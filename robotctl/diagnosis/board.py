@@ -1,4 +1,4 @@
-"""Findings on the computer: its heat, clock, disk, settings and software."""
+"""Findings on the computer: its heat, clock, disk and software."""
 
 import os
 import shutil
@@ -19,6 +19,8 @@ EARLIEST_CLOCK_S = 1_735_689_600
 """2025-01-01, before which updaterd will not judge a certificate."""
 CLOCK_SLACK_S = 3600
 ROOM_FOR_AN_UPDATE = 500 * 2**20
+
+_RELOAD = 'correct it, then run "sudo systemctl restart updaterd"'
 
 
 def examine(survey: Survey, layout: Layout) -> Iterator[Finding]:
@@ -83,9 +85,9 @@ def _software(survey: Survey) -> Iterator[Finding]:
     for status in survey.updates:
         part, last, check = "the software", status.last_attempt, status.last_check_attempt
         if status.settings_error:
-            yield fail("updater.toml", f"is being ignored: {status.settings_error}", "correct it")
+            yield fail("updater.toml", f"is being ignored: {status.settings_error}", _RELOAD)
         if last and last.outcome.kind != "success":
-            says = f"was not updated to {last.to or 'a new release'}: {last.outcome.reason}"
+            says = f"was not changed by the last update: {last.outcome.reason}"
             yield warn(part, says, 'run "robotctl update show"')
         elif check and check.error:
             says = f"could not check for updates: {check.error}"

@@ -6,6 +6,7 @@ from actors.body.joints import IMU_ID, JOINTS, Joint
 from actors.robot.gauges import EMPTY_VOLTS, FULL_VOLTS
 from protocols.errors import RpcError
 from protocols.health import Health
+from protocols.robot import Policies
 from protocols.robot_settings import SafetySettings
 from protocols.state import Limit, State
 from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
@@ -16,18 +17,21 @@ HIGHEST_VOLTS = FULL_VOLTS + 0.4
 TOLERATED_ERROR_SHARE = 0.001
 TOLERATED_GAP = 3
 
-_LOOP, _ROBOT = "the control loop", "the robot"
+_LOOP, _ROBOT, _EVERY_SERVO = "the control loop", "the robot", "every servo"
 
 
 def examine(
-    health: Health | RpcError, state: State | RpcError, safety: SafetySettings
+    health: Health | RpcError,
+    state: State | RpcError,
+    policies: Policies | RpcError,
+    safety: SafetySettings,
 ) -> Iterator[Finding]:
     if isinstance(health, Health):
         yield _loop(health)
     if isinstance(health, RpcError) or _is_stalled(health):
         yield from (unchecked(part, "robotd") for part in (BUS, "the servos", IMU, BATTERY))
         return
-    yield from _stance(health, state)
+    yield from _stance(health, state, policies)
     findings = [
         (fail if fault.disabling else warn)(fault.part, fault.cause, fault.next_step)
         for fault in health.faults or ()
@@ -37,10 +41,11 @@ def examine(
         yield from (unchecked(part, BUS) for part in ("the servos", IMU, BATTERY))
         return
     blamed = {finding.part for finding in findings}
+    if _EVERY_SERVO in blamed:
+        blamed.update(map(str, JOINTS))
     yield from findings
     for finding in (_bus(health), *_servos(health, safety), _imu(health), _battery(health)):
-        shared = "every servo" in blamed and "(servo" in finding.part
-        if finding.next_step or not (finding.part in blamed or shared):
+        if finding.next_step or finding.part not in blamed:
             yield finding
 
 
@@ -63,12 +68,16 @@ def _loop(health: Health) -> Finding:
     return ok(_LOOP, f"runs at {loop.achieved_hz:.1f} Hz of {loop.target_hz:g}")
 
 
-def _stance(health: Health, state: State | RpcError) -> Iterator[Finding]:
+def _stance(
+    health: Health, state: State | RpcError, policies: Policies | RpcError
+) -> Iterator[Finding]:
     if Limit.HALT in (health.limited_by or ()):
         by = f" by {state.halted_by}" if isinstance(state, State) and state.halted_by else ""
         yield warn(_ROBOT, f"is halted{by}", 'when it is safe, run "robotctl robot resume"')
     if isinstance(state, State) and state.safety.fallen:
         yield warn(_ROBOT, "has fallen", 'give it room, then run "robotctl robot enable"')
+    elif isinstance(policies, Policies) and not policies.enabled:
+        yield ok(_ROBOT, 'is not enabled, and will not walk until "robotctl robot enable"')
 
 
 def _bus(health: Health) -> Finding:
@@ -109,7 +118,8 @@ def _servo_troubles(
 
 def _imu(health: Health) -> Finding:
     if health.imu and health.imu.ready:
-        return ok(IMU, "is ready")
+        repeats = health.imu.stale_blocks
+        return ok(IMU, f"is ready, and has repeated {repeats} samples" if repeats else "is ready")
     if any(fault.disabling for fault in health.faults or ()):
         return ok(IMU, "answers")
     return warn(IMU, "is not ready yet", "run this again in a moment")

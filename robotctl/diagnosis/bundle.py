@@ -37,7 +37,8 @@ SHOWN_TEXT = frozenset(
     """
     port mode folder walk roller stand sitstand ground_pick kick_left kick_right roulade get_up
     backend device buses adapter interface microphone speaker bind indicator_led ball_rgb
-    allow_users allow_groups type repo auto_apply check_interval first_check golden pinned action
+    service_manager clock topic_prefix service_type allow_users allow_groups
+    type repo auto_apply check_interval first_check golden pinned action
     """.split()  # noqa: SIM905
 )
 """The keys whose text is shown. Any other, such as one that a later release adds, is removed."""
@@ -135,6 +136,8 @@ def _plain_file(path: str, flags: int) -> int:
 def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, bytes]]:
     try:
         found = filed(recording.folder(layout))
+    except FileNotFoundError:
+        found = []
     except OSError as error:
         found = []
         left_out.append(f"recordings: {error.strerror}")

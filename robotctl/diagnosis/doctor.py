@@ -3,30 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from actors.runtime.storage import read_settings
-from protocols.documents import DocumentError
-from protocols.media_settings import MediaFile
-from protocols.robot_settings import RobotSettings, SafetySettings
 from protocols.services import Layout
-from robotctl.diagnosis import board, body, peripherals, units
-from robotctl.diagnosis.finding import Finding, Level, fail
+from robotctl.diagnosis import board, body, peripherals, settings, units
+from robotctl.diagnosis.finding import Finding, Level
 from robotctl.diagnosis.survey import Survey
 
 
 def examine(survey: Survey, layout: Layout) -> list[Finding]:
-    path, safety, settings = layout.config / "robotd.toml", SafetySettings(), []
-    try:
-        safety = read_settings(RobotSettings, path).safety
-        read_settings(MediaFile, path)
-    except DocumentError as error:
-        cause = str(error).replace(f"{path}: ", "").replace("\n", "; ")
-        next_step = f'correct {path}, and check it with "robotctl configure"'
-        settings.append(fail(path.name, f"cannot be used: {cause}", next_step))
     return [
-        *body.examine(survey.health, survey.state, safety),
+        *body.examine(survey.health, survey.state, survey.policies, settings.safety(layout)),
         *peripherals.examine(survey),
         *board.examine(survey, layout),
-        *settings,
+        *settings.examine(layout),
         *units.examine(survey, layout),
     ]
 

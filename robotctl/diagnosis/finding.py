@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+DENIED = "may not be checked by you"
+
 
 class Level(StrEnum):
     OK = "ok"
@@ -30,6 +32,10 @@ def warn(part: str, says: str, next_step: str) -> Finding:
 
 def fail(part: str, says: str, next_step: str) -> Finding:
     return Finding(Level.FAIL, part, says, next_step)
+
+
+def denied(part: str) -> Finding:
+    return Finding(Level.UNCHECKED, part, DENIED, 'use sudo, or join the "robot" group')
 
 
 def unchecked(part: str, culprit: str) -> Finding:

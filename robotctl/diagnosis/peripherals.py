@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from protocols import media, tof
-from protocols.errors import RpcError, UnreachableError
+from protocols.errors import Code, RpcError, UnreachableError
 from protocols.net import LinkState
-from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
+from robotctl.diagnosis.finding import Finding, denied, fail, ok, unchecked, warn
 from robotctl.diagnosis.survey import Survey
 
 WEAK_SIGNAL = 30
@@ -22,6 +22,8 @@ def _camera(survey: Survey) -> Finding:
         return ok(part, "takes {}x{} pictures".format(*survey.camera))
     if isinstance(survey.media, RpcError):
         return unchecked(part, "mediad")
+    if survey.camera.code == Code.PERMISSION_DENIED:
+        return denied(part)
     silent = isinstance(survey.camera, UnreachableError)
     says = "gave no picture in time" if silent else f"gives {survey.camera.message}"
     return fail(part, says, "check its ribbon cable, and [media.camera] in robotd.toml")

@@ -10,7 +10,7 @@ from protocols.errors import Code, RpcError, UnreachableError
 from protocols.services import Layout
 from protocols.session import Identity
 from protocols.system import DAEMONS, UnitState
-from robotctl.diagnosis.finding import Finding, Level, fail, ok, warn
+from robotctl.diagnosis.finding import Finding, denied, fail, ok, warn
 from robotctl.diagnosis.survey import Survey
 
 
@@ -30,8 +30,7 @@ def _service(name: str, state: UnitState, tree: set[str], survey: Survey) -> Fin
     restart = f'run "sudo systemctl restart {name}", and {see_log}'
     answers = name in survey.hellos and not isinstance(hello, RpcError)
     if isinstance(hello, RpcError) and hello.code == Code.PERMISSION_DENIED:
-        next_step = 'use sudo, or join the "robot" group'
-        return Finding(Level.UNCHECKED, name, "may not be asked by you", next_step)
+        return denied(name)
     if "T" in tree:
         return fail(name, "is frozen", restart)
     if state is UnitState.ABSENT and not answers:

@@ -1,0 +1,109 @@
+"""doctor and bundle on what a simulated robot will not show: bad files and bad answers."""
+
+import json
+import shutil
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from protocols import recording
+from protocols.services import Layout
+from robotctl.address import LocalAddress
+from robotctl.diagnosis import bundle, doctor, survey
+from robotctl.diagnosis.redaction import Redactor
+from tests.robotctl.scripted import error, scripted
+from tests.support.command_line import robotctl
+
+
+@pytest.fixture
+def robot(root):
+    (root / "etc/robot").mkdir(parents=True)
+    return Layout(root)
+
+
+def said(robot):
+    findings = doctor.examine(survey.take(LocalAddress(robot), 30), robot)
+    return "\n".join(doctor.report(findings))
+
+
+@pytest.mark.parametrize("command", ["doctor", "bundle"])
+def test_where_there_is_no_robot_one_line_says_so(root, command):
+    (line,) = robotctl(root, command, status=3).stderr.splitlines()
+    assert "there is no robot" in line
+
+
+@pytest.mark.parametrize("name", bundle.SETTINGS)
+def test_a_typo_in_any_settings_file_is_found_before_a_restart_trips_on_it(robot, name):
+    (robot.config / f"{name}.toml").write_text("formt_version = 1\n")
+    assert said(robot).count(f"{name}.toml cannot be used: unknown key 'formt_version'") == 1
+
+
+def test_a_full_disk_and_a_clock_in_the_past_fail(robot, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
+    monkeypatch.setattr(time, "time", lambda: 86400.0)
+    report = said(robot)
+    assert "FAIL       the disk is full" in report
+    assert "FAIL       the clock says 1970-01-02" in report
+
+
+def test_broken_peripherals_are_named(robot):
+    configd = {
+        "net.status": [{"result": {"state": "unavailable", "reason": "no wifi device"}}],
+        "pad.status": [{"result": {"pads": [], "driver": "active", "unavailable": "no adapter"}}],
+    }
+    idle = {"state": "idle"}
+    status = {"camera": idle, "microphone": idle, "speaker": idle, "session_open": False}
+    status |= {"peers": 0, "watching": 0, "port": None, "signalling_port": None}
+    mediad = {
+        "media.status": [{"result": status}],
+        "media.get_frame": [error(-32603, "no frames: /dev/video0 is missing")],
+    }
+    tofd = {"tof.stream": [{"result": {"accepted": True, "unavailable": "nothing at 0x29"}}]}
+    with (
+        scripted(robot.root / "run/configd.sock", configd),
+        scripted(robot.root / "run/mediad/media.sock", mediad),
+        scripted(robot.root / "run/tofd/tof.sock", tofd),
+    ):
+        report = said(robot)
+    assert "FAIL       the network is unavailable: no wifi device" in report
+    assert "FAIL       the Bluetooth radio is unavailable: no adapter" in report
+    assert "FAIL       the camera gives no frames: /dev/video0 is missing" in report
+    assert "the depth sensor was not found: nothing at 0x29" in report
+
+
+def test_a_user_who_may_not_look_is_never_told_that_all_is_well(robot):
+    with scripted(robot.root / "run/robotd.sock", {"hello": [error(14)]}):
+        assert "robotd may not be checked by you" in said(robot)
+
+
+def test_a_bundle_follows_no_link_and_quotes_no_broken_settings(robot):
+    key = robot.root / "key"
+    key.write_bytes(b"\x89MCAP sesame")
+    for link in ("log/robotd.log", recording.folder(robot) / "0001-20260101T000000Z-fall.mcap"):
+        (robot.root / link).parent.mkdir(parents=True)
+        (robot.root / link).symlink_to(key)
+    (robot.config / "robotd.toml").write_text("credential = sesame\n")
+    (robot.config / "flockd.toml").write_text('[bus]\nnew_thing = "sesame"\n')
+    files = bundle.collect(LocalAddress(robot), robot, 30)
+    assert not any(b"sesame" in data for data in files.values())
+    assert "0001-" in json.loads(files["bundle.json"])["left_out"][0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "GET /ws?token=sesame&x=1",
+        "Authorization: Bearer sesame-sesame",
+        "mqtt://me:sesame@127.0.0.1",
+        '{"psk": "open sesame"}',
+        "Broker(password='open sesame')",
+        "ghp_sesame",
+        "-----BEGIN PRIVATE KEY-----\nsesame\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_what_looks_like_a_secret_is_removed_although_no_store_holds_it(line):
+    cleaned = Redactor([]).text(f"before {line} after")
+    assert "sesame" not in cleaned
+    assert cleaned.startswith("before ")
+    assert cleaned.endswith(" after")
