@@ -88,7 +88,8 @@ class Volts(Params):
     """The battery's voltage. A full one latches every servo's voltage error."""
 
     kind: Literal["volts"] = "volts"
-    volts: Annotated[float, Field(ge=0, le=20)]
+    volts: Annotated[float, Field(ge=1, le=20)]
+    """For none at all, inject `no_power`."""
 
 
 class Heat(Params):

@@ -52,5 +52,6 @@ def explain(error: ValidationError) -> str:
     for fault in error.errors(include_input=False, include_url=False)[:5]:
         member = ".".join(map(str, fault["loc"]))[:80]
         cause = "unknown member" if fault["type"] == "extra_forbidden" else fault["msg"]
+        cause = cause.removeprefix("Value error, ")
         causes.append(f"{member}: {cause}" if member else cause)
     return "; ".join(causes)

@@ -27,8 +27,11 @@ else:
     }
 
     def __getattr__(name):
-        if name == "lan":
-            return import_module("robotctl.lan")
+        if name in ("api", "lan"):
+            return import_module(f"robotctl.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__():
+        return [*__all__, "api", "lan"]

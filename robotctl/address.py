@@ -51,6 +51,8 @@ def resolve(
     """What is not given comes from the environment."""
     if isinstance(address, Address):
         return address
+    if duck is not None and duck < 1:
+        raise AddressError(f"there is no duck {duck}: they count from 1")
     if address is None and duck is None and (chosen := os.environ.get(ADDRESS_VARIABLE)):
         if os.environ.get(ROOT_VARIABLE):
             raise AddressError(f"{ADDRESS_VARIABLE} and {ROOT_VARIABLE} are both set: unset one")

@@ -15,7 +15,7 @@ from protocols.method import E, Event, Method, P, R
 from protocols.services import MEDIAD, ROBOTD, Service
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
 from robotctl.address import Address
-from robotctl.client import REPEAT_S, STATE_TIMEOUT_S, Countdown, Robot
+from robotctl.client import REPEAT_S, STATE_TIMEOUT_S, Countdown, Robot, check_call
 
 T = TypeVar("T")
 
@@ -54,6 +54,7 @@ class AsyncRobot:
         self, method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None
     ) -> R:
         """Any method of `robotctl.api`. An intent that is not accepted raises RefusedError."""
+        check_call(method, params)
         work = partial(self._robot.call, method, params, timeout_s=timeout_s)
         return await self._run(work, method.service or ROBOTD)
 

@@ -13,6 +13,7 @@ from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
 from protocols.method import E, Event, Method, P, R
 from protocols.services import ROBOTD, Service
+from protocols.shapes import Params
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
 from robotctl.address import Address, resolve
 from robotctl.connection import Connection, RefusedError
@@ -69,6 +70,7 @@ class Robot:
         self, method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None
     ) -> R:
         """Any method of `robotctl.api`. An intent that is not accepted raises RefusedError."""
+        check_call(method, params)
         service = method.service or ROBOTD
         if not (connection := self._connections.get(service)):
             connection = self._connections[service] = self._open(service)
@@ -128,6 +130,8 @@ class Robot:
         self.call(robot.DO, robot.Do(skill=skill))
 
     def sound(self, tag: str = "chirp") -> None:
+        if tag not in list(robot.SoundTag):
+            raise ValueError(f"there is no sound {tag!r}: there are {', '.join(robot.SoundTag)}")
         self.call(robot.SOUND, robot.Sound(tag=robot.SoundTag(tag)))
 
     def health(self) -> Health:
@@ -176,6 +180,11 @@ class Robot:
     def _hang_up(self, service: Service) -> None:
         if connection := self._connections.pop(service, None):
             connection.close()
+
+
+def check_call(method: object, params: object) -> None:
+    if not isinstance(method, Method) or not isinstance(params, Params | None):
+        raise TypeError("give a method and its params from robotctl.api, not a name or a dict")
 
 
 class Countdown:

@@ -54,7 +54,9 @@ def how_to_start(service: Service, robot: Layout) -> str:
     if robot == BOARD and is_installed(robot):
         return f'see "systemctl status {service.name}" and "journalctl -u {service.name}"'
     if socket_of(WORLD, robot).is_socket():
-        return "see the simulator's output"
+        if not is_installed(robot):
+            return f'the simulation has no {robot.root.name}: see "robotctl sim --ducks"'
+        return f"see the simulator's output, and {robot.root}/log/{service.name}.log"
     return 'start a simulated robot with "robotctl sim", or name a robot with --root'
 
 

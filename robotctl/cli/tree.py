@@ -1,15 +1,16 @@
 """The tree of commands, with the flags that apply to all of them."""
 
+import copy
 import os
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer._click import Command, Context
 from typer._completion_classes import completion_init
-from typer.core import TyperGroup
+from typer.core import TyperGroup, TyperOption
 
 from protocols import stamp
 from protocols.services import CONFIGD, PADD, ROBOTD, ROOT_VARIABLE, TOFD, UPDATERD, Service
@@ -17,8 +18,6 @@ from robotctl import commands
 from robotctl.address import ADDRESS_VARIABLE, TOKEN_VARIABLE
 from robotctl.cli import startup
 from robotctl.cli.target import FLAGS
-
-_PANEL = "Which robot"
 
 
 class LazyGroup(TyperGroup):
@@ -33,13 +32,13 @@ class LazyGroup(TyperGroup):
         if cmd_name not in self.list_commands(ctx):
             return None
         module = import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}")
-        holder = typer.Typer(add_completion=False)
+        holder = typer.Typer(add_completion=False, rich_markup_mode=None)
         if hasattr(module, "app"):
             holder.add_typer(module.app, name=cmd_name, no_args_is_help=True)
         else:
             holder.command(cmd_name)(module.command)
         command = typer.main.get_group(holder).commands[cmd_name]
-        self._lend_flags(command)
+        self._dress(command)
         return command
 
     def resolve_command(
@@ -51,16 +50,20 @@ class LazyGroup(TyperGroup):
             ctx.fail(f"No such command {args[0]!r}. Did you mean {nearest[0]!r}?")
         return super().resolve_command(ctx, args)
 
-    def _lend_flags(self, command: Command) -> None:
+    def _dress(self, command: Command) -> None:
         """The global flags work after a command's name too, unless it has its own of that name."""
+        # Left to itself, typer cuts a summary off at the end of the line.
+        command.short_help = (command.help or "").partition(". ")[0].removesuffix(".") + "."
         taken = {flag for param in command.params for flag in param.opts}
         names = {param.name for param in command.params}
         for param in self.params:
-            is_global = getattr(param, "rich_help_panel", None) == _PANEL
+            is_global = isinstance(param, TyperOption) and not param.expose_value
             if is_global and taken.isdisjoint(param.opts) and param.name not in names:
-                command.params.append(param)
+                lent = copy.copy(cast(TyperOption, param))
+                lent.hidden = lent.opts[0].endswith("socket")  # Seldom wanted, and five lines long.
+                command.params.append(lent)
         for child in getattr(command, "commands", {}).values():
-            self._lend_flags(child)
+            self._dress(child)
 
 
 def _flag(name: str, metavar: str, summary: str, keep: Any, **limits: Any) -> Any:
@@ -74,7 +77,6 @@ def _flag(name: str, metavar: str, summary: str, keep: Any, **limits: Any) -> An
         help=summary,
         callback=keep_if_given,
         expose_value=False,
-        rich_help_panel=_PANEL,
         **limits,
     )
 
@@ -100,6 +102,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Plain text, in a pipe and on a serial console too.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from actors.runtime.storage import read_settings
 from protocols.media_settings import MediaSettings
+from protocols.pad_settings import Axes, BodyTravel, HeadTravel, Skills, Speeds
 from protocols.robot_settings import RobotSettings
 from robotctl.cli.output import Json, show
 from robotctl.cli.target import layout
@@ -15,6 +16,11 @@ from robotctl.cli.target import layout
 
 class _WholeFile(RobotSettings):
     media: MediaSettings = MediaSettings()
+    pad: Skills = Skills()
+    pad_drive: Speeds = Speeds()
+    pad_head: HeadTravel = HeadTravel()
+    pad_body: BodyTravel = BodyTravel()
+    pad_axes: Axes = Axes()
 
 
 def command(
@@ -24,7 +30,7 @@ def command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check robotd.toml, and show the settings that robotd and mediad would start with."""
+    """Check robotd.toml, and show the settings that robotd, mediad and padd would start with."""
     path = file or layout().config / "robotd.toml"
     settings = read_settings(_WholeFile, path)
     source = f"{path} is valid" if path.exists() else f"{path} does not exist"

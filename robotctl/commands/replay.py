@@ -69,12 +69,13 @@ def command(
         note(f"note: it was recorded by {setup.build[:100]}, and this is {stamp.describe()}")
 
     steps = list(replay(recording, controller))
+    first = next((step for step in steps if step.differences), None)
+    show(_facts(setup, steps, first), as_json, [*_story(setup, steps), *_verdict(steps, first)])
     if plot:
         from actors.robot.blackbox.plot import draw
 
         draw(steps, f"{file.name}: {setup.reason}").save(plot, "PNG")
-    first = next((step for step in steps if step.differences), None)
-    show(_facts(setup, steps, first), as_json, [*_story(setup, steps), *_verdict(steps, first)])
+        note(f"drew {plot}")
     raise typer.Exit(Exit.REFUSED if first else Exit.OK)
 
 

@@ -13,7 +13,7 @@ from robotctl.connection import RefusedError
 app = typer.Typer(help="Move the robot, and switch its motors and policy.")
 
 Yes = Annotated[bool, typer.Option("--yes", help="Go ahead.")]
-Radians = Annotated[float, typer.Option(metavar="RAD")]
+Radians = Annotated[float, typer.Option(metavar="RAD", help="An offset from home.")]
 Metres = Annotated[float, typer.Argument(help="Metres from the trunk.")]
 # Without this, a negative number reads as an unknown flag.
 _TAKES_NEGATIVES = {"ignore_unknown_options": True}
@@ -30,6 +30,9 @@ def move(
     """Walk for a time, then stand still. Ctrl-C stops sooner."""
     if not seconds > 0:
         raise CommandError("--for must be more than 0 seconds", Exit.USAGE)
+    if not (vx or vy or vyaw):
+        message = 'give --vx, --vy or --vyaw; "robotctl robot stop" stops a walk'
+        raise CommandError(message, Exit.USAGE)
     intent = Intent(accepted=True)
     try:
         with driver("robotctl move") as duck:
@@ -90,7 +93,12 @@ def do(skill: str, as_json: Json = False) -> None:
 @app.command(context_settings=_TAKES_NEGATIVES)
 def look(x: Metres, y: Metres, z: Metres, neck_pitch: Radians = 0.0, as_json: Json = False) -> None:
     """Point the camera at a spot: X forward, Y left, Z up."""
-    gaze = call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
+    try:
+        with driver("robotctl look") as duck:
+            gaze = duck.call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
+    except RefusedError as refusal:
+        report(Intent(accepted=False, reason=refusal.message), as_json, "")
+        return
     angles = ", ".join(f"{joint} {angle:+.2f}" for joint, angle in gaze.head)
     show(gaze, as_json, angles + (" (as far as the head turns)" if gaze.clamped else ""))
 
@@ -120,7 +128,7 @@ def pose(
     intend(robot.POSE, stance, as_json, "pose set" if stance.active else "pose reset")
 
 
-@app.command()
+@app.command(context_settings=_TAKES_NEGATIVES)
 def mouth(opening: Annotated[float, typer.Argument(min=0, max=1)], as_json: Json = False) -> None:
     """Open the beak, from 0 (shut) to 1."""
     intend(robot.MOUTH, robot.Mouth(open=opening), as_json, "mouth set")
@@ -161,7 +169,7 @@ def policies(as_json: Json = False) -> None:
 
 @app.command()
 def reboot_motors(
-    ids: Annotated[list[int] | None, typer.Argument(help="Servo ids. None means all.")] = None,
+    ids: Annotated[list[int] | None, typer.Argument(help="Servo IDs. By default, all.")] = None,
     as_json: Json = False,
 ) -> None:
     """Reboot servos to clear their latched errors. The robot ends limp."""

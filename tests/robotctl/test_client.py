@@ -111,3 +111,13 @@ def test_the_asyncio_example_walks_its_distance(sim):
     start = sim.truth()
     run_script(sim, "docs/examples/walk_until.py")
     assert 0.15 < distance(sim, start) < 0.4
+
+
+def test_a_newcomer_s_slips_are_explained_before_anything_is_sent(root):
+    duck = Robot(root)
+    with pytest.raises(ValueError, match="there are alarm, greet"):
+        duck.sound("quack")
+    with pytest.raises(TypeError, match=r"robotctl\.api"):
+        duck.call("robot.health")
+    with pytest.raises(TypeError, match=r"robotctl\.api"):
+        duck.call(robot.DO, {"skill": "kick_left"})

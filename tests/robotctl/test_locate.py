@@ -1,7 +1,9 @@
 import os
+import socket
 
 import pytest
 
+import robotctl
 from protocols.services import WORLD, Layout
 from robotctl import locate
 
@@ -48,3 +50,15 @@ def test_a_folder_that_others_could_have_planted_is_never_used(root, flaw):
     assert locate.find_robot() == locate.BOARD
     with pytest.raises(PermissionError, match="--root"):
         locate.default_sim_root()
+
+
+def test_duck_0_is_refused_and_never_taken_for_duck_1():
+    with pytest.raises(ValueError, match="count from 1"):
+        robotctl.Robot(duck=0)
+
+
+def test_a_duck_that_the_simulation_lacks_is_named():
+    with socket.socket(socket.AF_UNIX) as world:
+        world.bind(str(locate.default_sim_root() / "world.sock"))
+        with pytest.raises(robotctl.UnreachableError, match="the simulation has no duck-2"):
+            robotctl.Robot(duck=2).health()

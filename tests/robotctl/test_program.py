@@ -1,10 +1,13 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
+import typer
 
 from protocols.errors import RpcError
+from robotctl.cli import tree
 from robotctl.cli.exits import exit_for
 from robotctl.cli.output import columns, safe
 from tests.robotctl.scripted import error, scripted, welcome
@@ -84,6 +87,34 @@ def test_a_refusal_exits_5_and_its_text_cannot_steer_the_terminal(root):
     assert (done.stdout + done.stderr).replace("\n", "").isprintable()
 
 
+def test_a_refused_look_exits_5_like_any_refusal(root):
+    with scripted(root / "run/robotd.sock", {"robot.look": [error(1, "Ente has the head")]}):
+        done = robotctl(root, "robot", "look", 1, 0, 0, "--json", status=5)
+    assert json.loads(done.stdout) == {"accepted": False, "reason": "Ente has the head"}
+
+
+def every_command(group, path=()):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        if hasattr(command, "list_commands"):
+            yield from every_command(command, (*path, name))
+        else:
+            yield " ".join((*path, name))
+
+
+def test_the_manual_lists_every_command_and_no_other():
+    page = (PROJECT / "docs/robotctl.md").read_text().partition("## Driving from")[0]
+    listed = re.findall(r"(?m)^\| `([a-z][a-z-]*(?: [a-z][a-z-]*)?)", page)
+    commands = every_command(typer.main.get_command(tree.app))
+    assert sorted(listed) == sorted(commands), "give each command one row in docs/robotctl.md"
+
+
+def test_help_is_plain_text_with_whole_summaries(root):
+    shown = robotctl(root, "robot", "--help").stdout
+    assert shown.isascii()
+    assert "even across a restart." in " ".join(shown.split())
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -91,6 +122,9 @@ def test_a_refusal_exits_5_and_its_text_cannot_steer_the_terminal(root):
         ("robot shutdown", "--yes"),
         ("robot move --vx nan", "vx"),
         ("robot move --for -1", "--for"),
+        ("robot move", "--vx"),
+        ("robot mouth -1", "greater than or equal to 0"),
+        ("system set-pin 12", "robotctl: pin: a PIN is six digits"),
         ("drive", "terminal"),
         ("helth", "health"),
     ],

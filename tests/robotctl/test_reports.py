@@ -95,6 +95,14 @@ def test_configure_shows_the_file_among_the_defaults_as_valid_toml(root):
     assert "# deadman_ms = 500" in shown
 
 
+def test_configure_checks_the_gamepad_s_tables_too(root):
+    (root / "draft.toml").write_text("[pad_drive]\nvx_mx = 0.1\n")
+    assert "pad_drive.vx_max" in robotctl(root, "configure", root / "draft.toml", status=1).stderr
+    (root / "draft.toml").write_text("[pad_drive]\nvx_max = 0.1\n")
+    shown = robotctl(root, "configure", root / "draft.toml").stdout
+    assert tomllib.loads(shown) == {"pad_drive": {"vx_max": 0.1}}
+
+
 def test_configure_refuses_a_typo_with_the_file_the_key_and_the_nearest(root):
     (root / "draft.toml").write_text("[safety]\ndeadmen_ms = 300\n")
     complaint = robotctl(root, "configure", root / "draft.toml", status=1).stderr

@@ -116,9 +116,9 @@ class _Sheet:
                     self._pen.line(line, colour, 2)
 
     def time_axis(self, bottom: int, first_differing: Tick | None) -> None:
-        for share in range(11):
-            seconds = self._span_s * share / 10
-            self._text(self._x(self._start + seconds), bottom + 6, f"{seconds:.1f} s", anchor="ma")
+        span_s = int(min(self._span_s, _FARTHEST))
+        for seconds in range(0, span_s + 1, span_s // 20 + 1):
+            self._text(self._x(self._start + seconds), bottom + 6, f"{seconds} s", anchor="ma")
         if first_differing:
             x = self._x(first_differing.at)
             self._pen.line((x, _TOP - 2, x, bottom), _MARK)
