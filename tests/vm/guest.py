@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.support.waiting import wait_for
 from tests.vm.image import ROBOTD_ADDRESS
 
-# With -icount the guest's clock counts its instructions, so a busy host trips none of its time-outs.
+# With -icount the guest's clock counts instructions, so a busy host trips none of its time-outs.
 _COMMAND = """
     unshare --net qemu-system-x86_64 -accel tcg -icount shift=1 -smp 1 -m 1024 -nodefaults
     -display none -no-reboot -serial file:console.log -kernel vmlinuz -initrd initrd
