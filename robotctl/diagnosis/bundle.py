@@ -17,8 +17,8 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from actors.robot.blackbox.shelf import filed
+from actors.runtime.storage import read_text
 from protocols import recording, stamp, system, update
-from protocols.documents import MAX_DOCUMENT_BYTES
 from protocols.errors import RpcError
 from protocols.services import Layout
 from robotctl.address import Address
@@ -154,8 +154,7 @@ def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, byte
 def _settings(path: Path) -> object:
     """Parsed, so that no comment is carried along."""
     try:
-        with path.open("rb") as file:
-            return _shown("", tomllib.loads(file.read(MAX_DOCUMENT_BYTES).decode("utf-8-sig")))
+        return _shown("", tomllib.loads(read_text(path)))
     except OSError as error:
         return f"not read: {error.strerror}"
     except (ValueError, RecursionError):
