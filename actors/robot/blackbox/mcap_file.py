@@ -87,6 +87,8 @@ def _schema(topic: str) -> bytes:
                 return plain(definitions[reference.rpartition("/")[2]])
             case {"prefixItems": [first, *others]} if all(each == first for each in others):
                 return {"type": "array", "items": plain(first)}
+            case {"pattern": str(), **rest}:  # In pydantic's own dialect.
+                return plain(rest)
             case dict():
                 return {key: plain(value) for key, value in node.items()}
             case list():
