@@ -127,7 +127,7 @@ class Registry:
 
 def _reads_as(text: str, meant: object) -> bool:
     try:
-        return tomllib.loads(text) == meant
+        return {"robots": {}, **tomllib.loads(text)} == meant  # An empty table is not written.
     except tomllib.TOMLDecodeError:
         return False
 
