@@ -171,7 +171,8 @@ class Member:
         if order is None or self.unfit or self.adrift or not self.senses.felt:
             if order and order.role is Duty.KICK and self._moves and not self.swinging:
                 self._finish(Done(status=Ending.MISS, detail=self.unfit or "it lost the flock"))
-            return None
+            # One that may yet move holds on, or it would not learn of a stop in the meantime.
+            return Act() if self.senses.felt and not self.benched else None
         rested = self._moves is None and self._now - self._done_at >= self.task.restart_s
         if rested and order.role is Duty.SEARCH and not self.fenced:
             self._next = order  # quackd's coordinator expects a search to repeat unasked.

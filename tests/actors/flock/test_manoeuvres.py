@@ -89,6 +89,20 @@ def test_a_stop_takes_even_a_waiting_duck_out_for_the_rest_of_the_run(root):
     assert math.dist(start, solo.duck.body.position) < 0.02
 
 
+def test_a_duck_stopped_while_it_is_cut_off_stays_out_when_the_flock_is_back(root):
+    solo = Solo(root, (0.5, 0))
+    solo.until(lambda: solo.duck.state.get("holder"))
+    member, coordinator = solo.node.member, solo.node.coordinator
+    coordinator.closed = True
+    solo.until(lambda: member.adrift)
+    solo.step()
+    solo.duck.call("robot.stop")
+    solo.step()
+    start, coordinator.closed = solo.duck.body.position, False
+    assert "has left the run" in solo.finish().reason
+    assert math.dist(start, solo.duck.body.position) < 0.02
+
+
 @pytest.mark.sweep
 @pytest.mark.timeout(1800)
 def test_it_kicks_from_anywhere_and_never_claims_a_kick_that_fell_short(root):

@@ -11,7 +11,7 @@ from actors.flock.senses import Pose
 from protocols import flock_messages as m
 from protocols.errors import RpcError
 from protocols.flock import Outcome, Say, Since
-from tests.support.virtual_flock import STANDING, WALKING_UP, Body, VirtualFlock
+from tests.support.virtual_flock import STANDING, STILL, WALKING_UP, Body, VirtualFlock
 
 
 def three(**options):
@@ -99,7 +99,7 @@ def test_a_cut_off_kicker_stops_by_itself_and_rejoins_later():
     node = flock.start("ada")
     flock.until(walking(flock, "bo"))
     flock["bo"].side = 1
-    flock.until(lambda: flock["bo"].act is None, timing.SILENCE_S + 1)
+    flock.until(lambda: flock["bo"].act == STILL, timing.SILENCE_S + 1)
     flock.until(walking(flock, "cy"))
     flock["bo"].side = 0
     run = flock.finish(node)
@@ -178,7 +178,7 @@ def test_two_robots_with_one_name_are_reported_and_neither_moves():
     flock.until(walking(flock, "bo"))
     twin = flock.add("bo", Body(0.1))
     flock.run(3)
-    assert (flock["bo"].act, twin.act) == (None, None)
+    assert (flock["bo"].act, twin.act) == (STILL, STILL)
     assert flock.finish(node).kicker == "cy"
     assert [(each.name, each.nodes) for each in node.fellows.present()][1] == ("bo", 2)
     with pytest.raises(RpcError, match="several robots are called bo"):
