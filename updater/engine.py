@@ -78,10 +78,8 @@ class Engine:
 
     def rollback(self, by: str | None = None) -> Outcome:
         def older() -> str:
-            current, bad = self._store.current, self._ledger.history.known_bad(self._name)
-            for version in self._store.installed():
-                if version not in bad and trust.is_older(version, than=current):
-                    return version
+            if version := self._ledger.good_before(current := self._store.current):
+                return version
             message = f"no good release older than {current or 'the live one'} is installed"
             raise RpcError(Code.NOT_INSTALLED, message)
 

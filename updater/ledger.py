@@ -4,7 +4,7 @@ import contextlib
 from typing import Self
 
 from protocols.errors import Code, RpcError
-from protocols.release import GOLDEN, LAST_GOOD
+from protocols.release import GOLDEN, LAST_GOOD, precedence
 from protocols.services import Layout
 from protocols.update import CheckAttempt, Installed, Phase, Status
 from protocols.update_settings import UpdaterSettings
@@ -35,6 +35,12 @@ class Ledger:
     def golden(self) -> str | None:
         configured = self.config.golden
         return configured if configured in self.store.installed() else self.store.target(GOLDEN)
+
+    def good_before(self, version: str | None) -> str | None:
+        """The highest installed release that is older than this one, and not known to be bad."""
+        bad = self.history.known_bad(self.name)
+        good = (each for each in self.store.installed() if each not in bad)
+        return next((v for v in good if version and precedence(v) < precedence(version)), None)
 
     def in_use(self) -> set[str | None]:
         """The versions that must be neither deleted nor replaced."""

@@ -24,7 +24,9 @@ def plan(ledger: Ledger, *, fell_back: bool) -> tuple[Trial | None, Work] | None
     own = store.running(ledger.layout).get("updaterd")
     if live and fell_back and own not in (None, live):
         reason = f"its updaterd does not start, so the guard started that of {own}"
-        failed = Trial(version=live, previous=own)
+        # A release becomes last-good before its updaterd starts, so the guard has only golden.
+        nearer = ledger.good_before(live) if store.linked(LAST_GOOD) == live else None
+        failed = Trial(version=live, previous=nearer or own)
         return None, lambda run: trial.revert(run, failed, reason)
     if armed:
         return armed, lambda run: _resume(run, armed)

@@ -188,6 +188,16 @@ def test_a_fallback_updaterd_reports_it_and_reverts(board):
     assert (board.live, board.log()[0]) == ("1.0.0", ("1.0.0", "1.1.0", "rolled_back"))
 
 
+def test_goldens_updaterd_goes_back_one_release_and_hands_over_to_it(board):
+    board.install("1.1.0")
+    board.install("1.2.0")
+    board.runs_from("updaterd", "1.0.0")
+    board.engine().recover(starting=True, fell_back=True)
+    assert (board.live, board.calls[-1]) == ("1.1.0", ("later", "btd.service", "updaterd.service"))
+    board.engine().recover(starting=True, fell_back=True)
+    assert board.live == "1.0.0"
+
+
 def test_a_live_release_that_has_vanished_is_replaced_by_golden(board):
     board.install("1.1.0")
     shutil.rmtree(board.ledger.store.path("1.1.0"))
