@@ -132,7 +132,8 @@ free_servo_port() {
 # Any phone in range can bond, and BlueZ would adopt a keyboard or gamepad that it then offered.
 restrict_bluetooth() {
     [ -f $BLUEZ_SETTINGS ] || return 0
-    grep -q '^ReverseServiceDiscovery *=' $BLUEZ_SETTINGS && return
+    grep -q '^ReverseServiceDiscovery *= *false' $BLUEZ_SETTINGS && return
+    sed -i '/^ *ReverseServiceDiscovery *=/d' $BLUEZ_SETTINGS
     grep -q '^\[General\]' $BLUEZ_SETTINGS || printf '\n[General]\n' >> $BLUEZ_SETTINGS
     sed -i '/^\[General\]/a ReverseServiceDiscovery = false' $BLUEZ_SETTINGS
     systemctl try-restart bluetooth.service || true
@@ -140,7 +141,7 @@ restrict_bluetooth() {
 
 start_services() {
     systemctl restart systemd-journald.service
-    { udevadm control --reload && udevadm trigger --subsystem-match=i2c-dev; } 2> /dev/null || true
+    { udevadm control --reload && udevadm trigger -s i2c-dev -s leds; } 2> /dev/null || true
     cd "$BASE/current/systemd"
     systemctl "$1" -- *.service || die "a service did not start: see journalctl -b -p warning"
     for link in last-good golden; do
