@@ -21,6 +21,7 @@ _SHOWN_FAULTS = 10
 _SHOWN_LENGTH = 80
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_DOTTED_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{MAX_DEPTH}}}")
+_NEWER = "a later release may have written this file"
 _RETYPE: dict[tuple[str, type], str] = {
     ("int_type", str): "write a number, with no quotes",
     ("float_type", str): "write a number, with no quotes",
@@ -94,7 +95,9 @@ def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
     key = ".".join(path)
     if fault["type"] != "extra_forbidden":
         advice = _RETYPE.get((fault["type"], type(fault["input"])))
-        return ": ".join(filter(None, (key, fault["msg"], advice)))
+        if key == "format_version" and fault["type"] == "literal_error":
+            advice = _NEWER if type(fault["input"]) is int else _RETYPE["int_type", str]
+        return ": ".join(filter(None, (key, fault["msg"].removeprefix("Value error, "), advice)))
     # The nearest key may be in another table: a line pasted under the wrong heading.
     typed, known = path[-1].lower(), list(_keys(model))
     nearest = max(

@@ -132,7 +132,8 @@ TOML_SLIPS = {
     "[robots.küche]": "accents in double quotes",
     "```toml\n[bus]\n```": "remove the ```",
     "// mine\n": "starts with #",
-    "format_version = 2": "format_version",
+    "format_version = 2": "format_version: Input should be 1: a later release",
+    'format_version = "1"': "with no quotes",
 }
 JSON_SLIPS = {
     "": "the file is empty",
