@@ -9,7 +9,7 @@ import typer
 from actors.runtime.storage import read_settings
 from protocols import stamp
 from protocols.documents import DocumentError, parse_toml
-from protocols.recording import Setup
+from protocols.recording import Setup, decisive
 from protocols.robot_settings import RobotSettings
 from protocols.services import Layout
 from robotctl import locate
@@ -25,7 +25,8 @@ _MOMENTS_SHOWN = 20
 
 
 def command(
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A recording.")],
+    # Not `exists=True`, which takes a folder that only root may open for a missing file.
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="A recording.")],
     changes: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: safety.max_vx=0.05."),
@@ -41,6 +42,7 @@ def command(
     plot: Annotated[
         Path | None, typer.Option(dir_okay=False, metavar="PNG", help="Draw it, in this file.")
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a picture that exists.")] = False,
     as_json: Json = False,
 ) -> None:
     """Run a recording through the control logic again. Exits 5 if any tick comes out otherwise."""
@@ -49,7 +51,9 @@ def command(
 
     if plot and plot.suffix.lower() != ".png":
         raise typer.BadParameter("the picture's name must end in .png", param_hint="--plot")
-    layers = [_as_set(read_settings(RobotSettings, config))] if config else []
+    if plot and plot.exists() and not force:
+        raise typer.BadParameter(f"{plot} exists: give another name, or --force")
+    layers = [_read_config(config)] if config else []
     layers += map(_parse_change, changes or ())
     recording = mcap_file.read(file)
     setup, robot = recording.setup, locate.find_robot(named_root())
@@ -83,11 +87,29 @@ def _as_set(settings: Any) -> Any:
     return settings.model_dump(exclude_unset=True, exclude={"format_version"})
 
 
+def _read_config(path: Path) -> Any:
+    settings = read_settings(RobotSettings, path)
+    if idle := _without_effect(settings):
+        note(f"note: {idle}")
+    return _as_set(settings)
+
+
 def _parse_change(change: str) -> Any:
     try:
-        return _as_set(parse_toml(RobotSettings, change.encode(errors="replace"), repr(change)))
+        settings = parse_toml(RobotSettings, change.encode(errors="replace"), repr(change))
     except DocumentError as error:
         raise CommandError(f"--set {error}", Exit.USAGE) from None
+    if idle := _without_effect(settings):
+        raise CommandError(f"--set {change!r}: {idle}", Exit.USAGE)
+    return _as_set(settings)
+
+
+def _without_effect(settings: RobotSettings) -> str | None:
+    """Else "no tick differs" would pass for proof that a wider depth guard changes nothing."""
+    used = decisive(settings).keys()
+    if idle := sorted(settings.model_fields_set - used - {"format_version"}):
+        return f"a replay does not use {', '.join(idle)}: only {', '.join(used)} count"
+    return None
 
 
 def _policy_folders(robot: Layout) -> list[Path]:

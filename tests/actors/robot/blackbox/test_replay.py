@@ -65,6 +65,18 @@ def test_a_mistyped_setting_is_refused_with_the_nearest(root, fall):
     assert "the nearest valid one is 'safety.max_v" in done.stderr
 
 
+def test_a_setting_that_no_replay_reads_never_passes_for_a_harmless_change(root, fall):
+    done = robotctl(root, "replay", fall, "--set", "depth_guard.stop_mm=2000", status=2)
+    assert "does not use depth_guard" in done.stderr
+
+
+def test_a_picture_is_not_replaced_unasked(root, fall):
+    (root / "mine.png").write_text("mine")
+    done = robotctl(root, "replay", fall, "--plot", root / "mine.png", status=2)
+    assert "--force" in done.stderr
+    assert (root / "mine.png").read_text() == "mine"
+
+
 def test_policies_are_found_by_their_content_and_never_silently_swapped(root, fall):
     made = mcap_file.read(fall)
     settings = {**made.setup.settings, "policy": {"folder": "/on/the/robot"}}
