@@ -1,3 +1,4 @@
+import json
 import os
 import time
 from pathlib import Path
@@ -5,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from robotctl.cli.output import Json, show
+from robotctl.cli.output import Json, note, show
 from robotctl.cli.target import address
 from robotctl.commands.doctor import TIMEOUT_S, Timeout, this_robot
 
@@ -35,3 +36,4 @@ def command(
         raise OSError(error.errno, error.strerror, str(file)) from None
     said = f"wrote {file}: {len(files)} files, {len(data) // 1024 + 1} KB"
     show({"file": file, "bytes": len(data), "members": list(files)}, as_json, said)
+    note(*(f"left out: {each}" for each in json.loads(files["bundle.json"])["left_out"]))

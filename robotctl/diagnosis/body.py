@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from actors.body.joints import IMU_ID, JOINTS, Joint
+from actors.robot.bus.wording import BUS
 from actors.robot.gauges import EMPTY_VOLTS, FULL_VOLTS
 from protocols.errors import RpcError
 from protocols.health import Health
@@ -11,7 +12,7 @@ from protocols.robot_settings import SafetySettings
 from protocols.state import Limit, State
 from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
 
-BUS, IMU, BATTERY = "the servo bus", f"the IMU (device {IMU_ID})", "the battery"
+IMU, BATTERY = f"the IMU (device {IMU_ID})", "the battery"
 LOW_PERCENT = 20
 HIGHEST_VOLTS = FULL_VOLTS + 0.4
 TOLERATED_ERROR_SHARE = 0.001

@@ -140,7 +140,7 @@ def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, byte
         found = []
     except OSError as error:
         found = []
-        left_out.append(f"recordings: {error.strerror}")
+        left_out.append(f"the recordings ({error.strerror}): try sudo")
     for each in sorted(found, key=lambda each: (each.repeat, -each.number))[:RECORDINGS]:
         data = b""
         with contextlib.suppress(OSError), open(each.path, "rb", opener=_plain_file) as file:

@@ -12,6 +12,7 @@ from protocols.session import Identity
 from protocols.system import DAEMONS, UnitState
 from robotctl.diagnosis.finding import Finding, denied, fail, ok, warn
 from robotctl.diagnosis.survey import Survey
+from robotctl.locate import BOARD
 
 
 def examine(survey: Survey, layout: Layout) -> Iterator[Finding]:
@@ -21,13 +22,14 @@ def examine(survey: Survey, layout: Layout) -> Iterator[Finding]:
     for name in DAEMONS:
         identity = _identity(layout, name)
         tree = processes.get(identity.pid, set()) if identity else set()
-        yield _service(name, states.get(name, UnitState.UNKNOWN), tree - {"Z"}, survey)
+        yield _service(name, states.get(name, UnitState.UNKNOWN), tree - {"Z"}, survey, layout)
 
 
-def _service(name: str, state: UnitState, tree: set[str], survey: Survey) -> Finding:
+def _service(
+    name: str, state: UnitState, tree: set[str], survey: Survey, layout: Layout
+) -> Finding:
     hello, work = survey.hellos.get(name), _work(survey).get(name)
-    see_log = f'see why with "journalctl -u {name}"'
-    restart = f'run "sudo systemctl restart {name}", and {see_log}'
+    restart, see_log = _advice(name, layout)
     answers = name in survey.hellos and not isinstance(hello, RpcError)
     if isinstance(hello, RpcError) and hello.code == Code.PERMISSION_DENIED:
         return denied(name)
@@ -44,6 +46,15 @@ def _service(name: str, state: UnitState, tree: set[str], survey: Survey) -> Fin
     if isinstance(work, RpcError):
         return fail(name, f"answers with an error: {work.message}", restart)
     return ok(name, f"runs {hello.daemon_version}" if hello else "is running")
+
+
+def _advice(name: str, layout: Layout) -> tuple[str, str]:
+    """How to restart a service, and how to read its log."""
+    if layout == BOARD:
+        see_log = f'see why with "journalctl -u {name}"'
+        return f'run "sudo systemctl restart {name}", and {see_log}', see_log
+    see_log = f"see why in {layout.root}/log/{name}.log"
+    return f"start the simulator again, and {see_log}", see_log
 
 
 def _work(survey: Survey) -> dict[str, object]:

@@ -39,6 +39,12 @@ def test_a_typo_in_any_settings_file_is_found_before_a_restart_trips_on_it(robot
     assert said(robot).count(f"{name}.toml cannot be used: unknown key 'formt_version'") == 1
 
 
+def test_a_simulated_robot_s_owner_is_sent_to_its_log_and_not_to_systemd(robot):
+    report = said(robot)
+    assert f"see why in {robot.root}/log/robotd.log" in report
+    assert "systemctl" not in report
+
+
 def test_a_full_disk_and_a_clock_in_the_past_fail(robot, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
     monkeypatch.setattr(time, "time", lambda: 86400.0)
@@ -88,6 +94,7 @@ def test_a_bundle_follows_no_link_and_quotes_no_broken_settings(robot):
     files = bundle.collect(LocalAddress(robot), robot, 30)
     assert not any(b"sesame" in data for data in files.values())
     assert "0001-" in json.loads(files["bundle.json"])["left_out"][0]
+    assert "left out: 0001-" in robotctl(robot.root, "bundle", robot.root / "b.tar.gz").stderr
 
 
 @pytest.mark.parametrize(

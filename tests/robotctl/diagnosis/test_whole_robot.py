@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from actors.sim.depth import switch
 from protocols.services import CONFIGD, FLOCKD
 from protocols.system import DAEMONS
 from robotctl.address import LocalAddress
-from robotctl.diagnosis import bundle, doctor, survey
+from robotctl.diagnosis import bundle, doctor, peripherals, survey
 from tests.support.command_line import robotctl, start
 from tests.support.simulation import Simulation, free_port
 from tests.support.waiting import wait_for
@@ -108,6 +109,20 @@ def test_a_bundle_holds_logs_and_recordings_and_none_of_the_robot_s_secrets(duck
     secrets = (f" {PIN} ", f'"{PIN}"', PSK, "ker pw", TURN, GITHUB, token, *hashes)
     assert [secret for secret in secrets if secret in everything] == []
     assert "exists" in robotctl(duck.root, "bundle", root / "help.tar.gz", status=2).stderr
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("stale", "sent nothing"), ("absent", "no depth")])
+def test_each_fault_of_the_simulated_depth_sensor_is_named(duck, fault, cause):
+    def depth():
+        answers = survey.take(LocalAddress(duck.layout()), 2)
+        return next(each for each in peripherals.examine(answers) if "depth" in each.part)
+
+    (flag := switch(duck.layout(), fault)).touch()
+    try:
+        wait_for(lambda: (found := depth()).level == "fail" and cause in found.says, "the verdict")
+    finally:
+        flag.unlink()
+    wait_for(lambda: depth().level == "ok", "the sensor's return")
 
 
 def test_a_fault_injected_in_the_world_is_the_last_thing_on_the_screen(duck):
