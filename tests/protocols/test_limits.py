@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from pathlib import Path
 from pkgutil import resolve_name
@@ -19,27 +20,50 @@ from robotctl.cli.secret import read_secret
 PAGE = (Path(__file__).parents[2] / "docs/limits.md").read_text()
 KIB, MIB = 2**10, 2**20
 
-STATED = [
-    ("transports.unix.actor:MAX_CLIENTS", 1, "Clients of one socket | {}"),
-    ("transports.unix.connection:MAX_UNSENT_BYTES", KIB, "a client has not read | {} KiB"),
-    ("protocols.services:MAX_SOCKET_PATH_BYTES", 1, "A socket's path | {} bytes"),
-    ("transports.web.port:MAX_CONNECTIONS", 1, "Connections to a port | {},"),
-    ("transports.web.port:MAX_FROM_ONE_ADDRESS", 1, "and {} from one address"),
-    ("transports.unix.relay:MAX_WAITING", 1, "one lane of a service | {} "),
-    ("transports.websocket.channel:MAX_UNSENT_BYTES", MIB, "a peer has not read | {} MiB"),
-    ("transports.webrtc.signalling:MAX_SIGNALS", 1, "messages in a session | {} "),
-    ("protocols.ble:MAX_REQUEST_BYTES", KIB, "A request | {} KiB"),
-    ("protocols.ble:MAX_REPLY_BYTES", KIB, "An answer | {} KiB"),
-    ("protocols.net:MAX_NETWORKS", 1, "A scan | {} networks"),
-    ("protocols.system:MAX_NAME_LENGTH", 1, "The robot's name | {} characters"),
-    ("protocols.consent:MAX_TOKENS", 1, "Tokens | {},"),
-    ("protocols.release:MAX_ZSTD_WINDOW_BYTES", MIB, "path | {} MiB"),
-    ("updater.history:MAX_ENTRIES", 1, "transcripts | {} entries"),
-    ("protocols.flock_messages:MAX_MESSAGE_BYTES", KIB, "A bus message | {} KiB"),
-    ("transports.mqtt.rpc:MAX_REQUEST_BYTES", KIB, "over MQTT | {} KiB"),
-    ("actors.robot.policy.network:MAX_FILE_BYTES", MIB, "A policy | {} MiB"),
-    ("protocols.recording:MAX_FILE_BYTES", MIB, "A recording to replay | {} MiB"),
-]
+# The page's words, and for each `{}` in them a constant: in bytes or seconds, as the unit says.
+STATED = {
+    "Clients of one socket | {} ": "transports.unix.actor:MAX_CLIENTS",
+    "a client has not read | {} KiB": "transports.unix.connection:MAX_UNSENT_BYTES",
+    "A socket's path | {} bytes": "protocols.services:MAX_SOCKET_PATH_BYTES",
+    "to a port | {}, and {} from": "transports.web.port:MAX_CONNECTIONS MAX_FROM_ONE_ADDRESS",
+    "Time to send a request | {} s": "transports.web.port:PATIENCE_S",
+    "pings included | {} s": "transports.websocket.channel:SILENCE_S",
+    "waiting for one service | {};": "transports.unix.relay:MAX_WAITING",
+    "read | {} KiB; {} MiB": "transports.websocket.channel:CONGESTED_BYTES MAX_UNSENT_BYTES",
+    "session to connect | {} s": "transports.webrtc.signalling:CONNECT_S",
+    "messages in a session | {} ": "transports.webrtc.signalling:MAX_SIGNALS",
+    "`/frame` at once | {} ": "transports.web.studio:MAX_STILLS",
+    "A request | {} KiB": "protocols.ble:MAX_REQUEST_BYTES",
+    "An answer | {} KiB": "protocols.ble:MAX_REPLY_BYTES",
+    "output | {} KiB; {} KiB": "transports.ble.session:CONGESTED_BYTES MAX_UNSENT_BYTES",
+    "PINs | {} | A lock of {} s": "transports.ble.lockout:ATTEMPTS FIRST_LOCK_S",
+    "up to {} minutes": "transports.ble.lockout:LONGEST_LOCK_S",
+    "is being checked | {} ": "transports.ble.session:MAX_HELD_LINES",
+    "give the PIN | {} minutes": "transports.ble.session:LOGIN_S",
+    "both directions | {} minutes": "transports.ble.session:IDLE_S",
+    "A scan | {} networks": "protocols.net:MAX_NETWORKS",
+    "bonding | {} s, then {} s": "protocols.pad:MAX_SEARCH_S BOND_TIMEOUT_S",
+    "The robot's name | {} characters": "protocols.system:MAX_NAME_LENGTH",
+    "Tokens | {},": "protocols.consent:MAX_TOKENS",
+    "A log | {} lines, {} KiB": "protocols.system:MAX_LOG_LINES MAX_LOG_BYTES",
+    "path | {} MiB": "protocols.release:MAX_ZSTD_WINDOW_BYTES",
+    "; {} bytes | The same": "updater.trust:MAX_PATH_BYTES",
+    "list | {} pages": "updater.sources:MAX_PAGES",
+    "that list | {} MiB, in {} s": "updater.sources:MAX_PAGE_BYTES METADATA_DEADLINE_S",
+    "{} redirects; {} s of silence": "updater.web:MAX_REDIRECTS STALL_S",
+    "; {} tries in a row": "updater.staging:TRIES",
+    "transcripts | {} entries; {} runs": "updater.history:MAX_ENTRIES MAX_RUNS",
+    "A transcript | {} events": "updater.run:MAX_EVENTS",
+    "A bus message | {} KiB": "protocols.flock_messages:MAX_MESSAGE_BYTES",
+    "over MQTT | {} KiB": "transports.mqtt.rpc:MAX_REQUEST_BYTES",
+    "TALKs remembered | {} ": "actors.flock.actor:TALKS_KEPT",
+    "has not taken | {} ": "transports.mqtt.session:MAX_UNSENT",
+    "one discovery | {} ": "transports.mdns.survey:MAX_ROBOTS",
+    "`flock.jsonl` | {} MiB": "actors.flock.journal:MAX_BYTES",
+    "A policy | {} MiB": "actors.robot.policy.network:MAX_FILE_BYTES",
+    "{} MiB, packed or unpacked, and {} m": "protocols.recording:MAX_FILE_BYTES MAX_MESSAGES",
+}
+UNITS = {"KiB": KIB, "MiB": MIB, "minutes": 60}
 
 
 def request(line, service=services.ROBOTD):
@@ -87,9 +111,14 @@ TRIED = {
 }
 
 
-@pytest.mark.parametrize(("constant", "unit", "words"), STATED)
-def test_the_page_states_the_limit_that_the_code_has(constant, unit, words):
-    assert words.format(resolve_name(constant) // unit) in PAGE
+@pytest.mark.parametrize("words", STATED)
+def test_the_page_states_the_limit_that_the_code_has(words):
+    module, constants = STATED[words].split(":")
+    figures = [
+        f"{resolve_name(f'{module}:{constant}') / UNITS.get(unit, 1):,g}"
+        for constant, unit in zip(constants.split(), re.findall(r"{} ?(\w*)", words), strict=True)
+    ]
+    assert words.format(*figures) in PAGE
 
 
 @pytest.mark.parametrize("words", TRIED)
