@@ -31,8 +31,12 @@ class Broker(Params):
         if "@" in url:
             raise ValueError("give the username and password apart from the address")
         extras = parts.path.strip("/") or parts.query or parts.fragment
-        if parts.scheme not in _PORTS or not parts.hostname or parts.port == 0 or extras:
-            raise ValueError("write it as mqtt://host:port or mqtts://host:port")
+        try:
+            bad_port = parts.port == 0
+        except ValueError:
+            bad_port = True
+        if parts.scheme not in _PORTS or not parts.hostname or bad_port or extras:
+            raise ValueError("write the broker as mqtt://host:port or mqtts://host:port")
         return url
 
     @model_validator(mode="after")

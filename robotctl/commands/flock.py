@@ -95,7 +95,9 @@ def run(
         list[str] | None, typer.Option(metavar="NAME", help="Only these. Repeat it for each.")
     ] = None,
     spotter: Annotated[bool, typer.Option("--spotter", help="A second duck judges.")] = False,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Up to 600.")] = 90,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=1, max=600, help="Then the run fails.")
+    ] = 90,
     picture: Annotated[
         Path | None, typer.Option(metavar="FILE.png", dir_okay=False, help="Draw it from above.")
     ] = None,
@@ -152,6 +154,8 @@ def listen(
         if follow:
             flockd.subscribe(flock.LISTEN)
         past = call(flock.TALKS).messages
+        if not past and not as_json:
+            note("nothing has been said yet")
         for said in past:
             show(said, as_json, _line(said))
         for said in flockd.events(flock.HEARD) if follow else ():
