@@ -1,5 +1,6 @@
 """`[media]` in `etc/robot/robotd.toml`. Every key is optional."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
@@ -17,6 +18,8 @@ Origin = Annotated[str, Field(pattern=r"^(?i)https?://[^/\s?#*]+/?$")]
 Count = Annotated[int, Field(ge=1)]
 
 _LEAST_CHROMA = 64
+_HOST = r"[\w.-]+(:\d{1,5})?"
+_ICE_URL = re.compile(rf"stun:{_HOST}|turns?:{_HOST}(\?transport=(udp|tcp))?")
 
 
 class CameraSettings(Section):
@@ -53,9 +56,20 @@ class AudioSettings(Section):
 
 
 class IceServer(Section):
-    url: Annotated[str, Field(pattern=r"^(stun|turns?):")]
-    username: str | None = None
-    credential: Annotated[str | None, Field(repr=False, exclude=True)] = None
+    url: str
+    username: Name | None = None
+    credential: Annotated[Name | None, Field(repr=False, exclude=True)] = None
+
+    @model_validator(mode="after")
+    def _suits_aiortc_and_browsers(self) -> Self:
+        if not _ICE_URL.fullmatch(self.url):
+            raise ValueError(
+                "url must be stun:HOST, turn:HOST or turns:HOST, with no // or password. "
+                ":PORT may follow, and for TURN ?transport=udp or ?transport=tcp"
+            )
+        if self.url.startswith("turn") and not (self.username and self.credential):
+            raise ValueError("a TURN server needs a username and a credential")
+        return self
 
 
 class WebSettings(Section):

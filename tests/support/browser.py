@@ -30,12 +30,15 @@ _POLL_S = 0.1
 # Chromium wants its pipe on descriptors 3 and 4.
 _ON_A_PIPE = ("sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh")
 _SPY = """
-window.spy = { channels: {} };
+window.spy = { telemetry: [] };
 window.RTCPeerConnection = class extends RTCPeerConnection {
   constructor(settings) {
     super(settings);
     spy.connection = this;
-    this.addEventListener("datachannel", ({ channel }) => (spy.channels[channel.label] = channel));
+    this.addEventListener("datachannel", ({ channel }) => {
+      if (channel.label !== "teleop") return;
+      channel.addEventListener("message", ({ data }) => spy.telemetry.push(JSON.parse(data)));
+    });
   }
 };
 """
@@ -94,7 +97,7 @@ class Browser:
 
 
 class Tab:
-    """`spy.connection` and `spy.channels` are the page's newest. `script` runs before the page."""
+    """`script` runs before the page. `spy` has its newest `connection`, and all `telemetry`."""
 
     def __init__(self, browser, url, screen=DESKTOP, script=""):
         self._browser, self._open = browser, True

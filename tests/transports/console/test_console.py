@@ -7,27 +7,26 @@ import signal
 import pytest
 
 from protocols.services import CONFIGD
-from tests.support.browser import PHONE, Tab, duck_and_browser
+from tests.support.browser import DESKTOP, PHONE, Tab, duck_and_browser
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("console")
 
 STILL = [0, 0, 0]
+SMALL_DESKTOP = DESKTOP | {"width": 900, "height": 560}  # Chromium paints in software.
 GAMEPAD = """
 window.pad = { mapping: "standard", axes: [0, -1, 0, 0], buttons: [{ pressed: false }], reads: 0 };
 navigator.getGamepads = () => (pad.reads++, [null, pad]);
 """
 # Each command is followed by the one before it, which turns the other way.
-REORDER = """{
-  const channel = spy.channels.teleop, send = channel.send.bind(channel);
-  channel.addEventListener("message", ({ data }) => spy.telemetry.push(JSON.parse(data)));
-  spy.telemetry = [];
-  channel.send = (text) => {
-    const command = JSON.parse(text);
-    send(JSON.stringify({ ...command, seq: 2 * command.seq + 1 }));
-    send(JSON.stringify({ ...command, seq: 2 * command.seq, move: { vyaw: -0.2 } }));
-  };
-}"""
+REORDER = """
+const send = RTCDataChannel.prototype.send;
+RTCDataChannel.prototype.send = function (text) {
+  const command = JSON.parse(text);
+  send.call(this, JSON.stringify({ ...command, seq: 2 * command.seq + 1 }));
+  send.call(this, JSON.stringify({ ...command, seq: 2 * command.seq, move: { vyaw: -0.2 } }));
+};
+"""
 PITCH = """{
   const context = new AudioContext(), ear = new AnalyserNode(context, { fftSize: 8192 });
   context.createMediaStreamSource(sound.srcObject).connect(ear);
@@ -57,8 +56,8 @@ def duck(running):
 
 
 @contextlib.contextmanager
-def console(duck, source="Live video", **options):
-    with Tab(duck.browser, duck.link, **options) as tab:
+def console(duck, source="Live video", screen=SMALL_DESKTOP, script=""):
+    with Tab(duck.browser, duck.link, screen, script) as tab:
         tab.until_text("#source", source)
         yield tab
 
@@ -101,17 +100,17 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
 
 
 def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck):
-    with console(duck) as tab:
-        tab.until("spy.channels.teleop?.readyState === 'open'")
-        tab.run(REORDER)
-        # Until the page has heard on `teleop` and is at rest, it steers over `/agent`.
-        while not tab.run("spy.telemetry.some(({ ack }) => ack !== null)"):
+    with console(duck, script=REORDER) as tab:
+
+        def turns_over_teleop():
+            """The page steers over `/agent` unless it was at rest when `teleop` began to speak."""
+            tab.until(f"spy.telemetry.length > {tab.run('spy.telemetry.length')}")
             with tab.holding("KeyA"):
-                duck.wait(0.5)
-            if tab.run("spy.telemetry.every(({ ack }) => ack === null)"):
-                tab.run("new Promise((done) => setTimeout(done, 3500))")
-        with tab.holding("KeyA"):
-            tab.until("spy.telemetry.filter((t) => t.state?.move.requested[2] > 0).length > 10")
+                duck.wait(1)
+            turns = "spy.telemetry.filter((t) => t.ack && t.state?.move.requested[2] > 0)"
+            return tab.run(f"{turns}.length > 4")
+
+        wait_for(turns_over_teleop, "a turn over teleop", every_s=3.5)
         heard = tab.run("spy.telemetry")
         assert {each["ack"] % 2 for each in heard if each["ack"] is not None} == {1}
         assert all(each["state"]["move"]["requested"][2] >= 0 for each in heard if each["state"])

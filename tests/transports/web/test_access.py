@@ -90,7 +90,8 @@ def test_a_new_token_of_the_same_name_does_not_keep_the_old_session():
 def test_a_view_token_reads_and_stops_and_a_stranger_reads_less():
     viewer = {method for method in CARRIED if Badge(VIEW).may_call(method)}
     stranger = {method for method in CARRIED if Badge(None).may_call(method)}
-    assert {m.name for m in viewer if m.effect is not Effect.READS} == {"robot.stop"}
+    acts = {method.name for method in viewer if method.effect is not Effect.READS}
+    assert acts == {"robot.stop", "flock.cancel"}
     assert {method.effect for method in stranger} == {Effect.READS}
     assert not {m.name for m in stranger} & {"system.logs", "net.scan", "update.check", "pad.input"}
 

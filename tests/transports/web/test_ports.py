@@ -85,6 +85,8 @@ def test_with_tls_both_ports_speak_it_and_neither_opens_without_the_files(root):
         ({"port": 9000, "signalling_port": 9000}, "must differ"),
         ({"allowed_origins": ["*"]}, "allowed_origins"),
         ({"indicator_led": "../../power"}, "indicator_led"),
+        ({"ice_servers": [{"url": "stun://stun.example:3478"}]}, "with no //"),
+        ({"ice_servers": [{"url": "turn:turn.example"}]}, "needs a username"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(root, web, cause):

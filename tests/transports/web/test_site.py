@@ -15,9 +15,11 @@ from PIL import Image
 
 from protocols import table
 from protocols.method import Effect, Via
+from protocols.services import CONFIGD
 from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeating, until, websocket
 from tests.support.viewer import viewer
 from tests.support.waiting import wait_for
+from tests.support.wire import ask
 from transports.web.port import MAX_FROM_ONE_ADDRESS
 from transports.web.site import CONSOLE
 
@@ -279,6 +281,8 @@ async def test_silent_callers_are_dropped_and_a_silent_configd_admits_nobody(duc
             finally:
                 for process in configd:
                     process.resume()
+    # For a moment, configd takes every call for one that waited out the stall.
+    wait_for(lambda: ask(duck.socket(CONFIGD), "consent.status"))
     wait_for(lambda: duck.get("/session", duck.drive_token).status == 200)
 
 
