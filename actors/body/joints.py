@@ -43,10 +43,9 @@ Angles = Sequence[float]
 """One value for each joint."""
 
 HOME = tuple(joint.home for joint in JOINTS)
-LEFT_LEG = slice(0, 5)
+SERVO_IDS = tuple(joint.servo_id for joint in JOINTS)
 HEAD = slice(5, 9)
 MOUTH = 9
-RIGHT_LEG = slice(10, 15)
 POLICY_JOINTS = tuple(index for index in range(len(JOINTS)) if index != MOUTH)
 
 IMU_ID = 200

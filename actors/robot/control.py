@@ -4,6 +4,7 @@ import gc
 import logging
 from typing import Any
 
+from actors.body.joints import SERVO_IDS
 from actors.robot import halt_latch, intents
 from actors.robot.authority import RefusedError
 from actors.robot.blackbox.entries import Guarded, Left, Stopping
@@ -142,7 +143,7 @@ class ControlActor(Actor[RobotSettings]):
             # The desk writes this down before it passes on the answer, which follows it.
             self.tell(SOCKET_ROLE, HaltChanged(authority.halted_by))
         if call.method == robot.REBOOT_MOTORS.name:
-            self._hardware.reboot(call.params.ids or intents.SERVO_IDS)
+            self._hardware.reboot(call.params.ids or SERVO_IDS)
         return result
 
     def _refuse(self, call: Call[Any], refusal: RefusedError) -> robot.Intent:

@@ -11,7 +11,7 @@ from actors.body.odometry import Odometer
 from actors.robot.authority import Authority, Part
 from actors.robot.depth_guard import UNGUARDED
 from actors.robot.gauges import BatteryGauge, Heat, Thermostat
-from actors.robot.hardware import Condition, Drive, Sample
+from actors.robot.hardware import BRIDGED_READS, Condition, Drive, Sample
 from actors.robot.posture import Posture, Stage
 from actors.robot.steering import Steering
 from protocols.robot_settings import RobotSettings
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from actors.robot.policy.performer import Performer
     from actors.robot.policy.repertoire import Repertoire
 
-BRIDGED_READS = 3
 RECOVERABLE_GAP_S = 1.5
 PAUSE_S = 0.2
 SIT_DOWN_LIMIT_S = 8.0
@@ -83,6 +82,10 @@ class Controller:
         return self.sample is None or self._lost_reads > BRIDGED_READS
 
     @property
+    def must_rest(self) -> bool:
+        return self.thermostat.level is Heat.SIT or self.battery.empty
+
+    @property
     def memento(self) -> Memento:
         posture, odometer = self.posture, self.odometer
         balancing = posture.stage is Stage.POLICY
@@ -120,7 +123,7 @@ class Controller:
             Limit.BATTERY: self.battery.empty,
             Limit.SHUTDOWN: self.ending is not None,
             Limit.LIMP_FALL: self.posture.stage in (Stage.LIMP_FALL, Stage.LIMP_POSE),
-            Limit.HARDWARE: self.blind or any(fault.disabling for fault in self.condition.faults),
+            Limit.HARDWARE: self.blind or self.condition.disabling_fault is not None,
         }
         return {limit for limit, holds in in_force.items() if holds}
 
@@ -179,8 +182,10 @@ class Controller:
             self.thermostat.update(max(self.condition.temps_c))
 
     def _look_after_itself(self, now: float) -> None:
+        if self.sample and not self.sample.imu_ready and self.condition.disabling_fault:
+            self.posture.disable()  # No fall would be seen, and the policy would flail on the floor.
         if self.ending is None:
-            if self.thermostat.level is Heat.SIT or self.battery.empty:
+            if self.must_rest:
                 self.posture.sit_down(before_relaxing=True)
             return
         powering_off = self.ending is Ending.POWER_OFF

@@ -7,6 +7,9 @@ from actors.body.joints import Angles
 from protocols.health import BusHealth, Fault, ImuHealth
 from protocols.shapes import Quaternion, Vector
 
+BRIDGED_READS = 3
+"""So many lost reads in a row are bridged on the last sample."""
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -43,6 +46,10 @@ class Condition:
     bus: BusHealth = field(default_factory=BusHealth)
     imu: ImuHealth | None = None
     faults: tuple[Fault, ...] = ()
+
+    @property
+    def disabling_fault(self) -> Fault | None:
+        return next((fault for fault in self.faults if fault.disabling), None)
 
 
 class Hardware(Protocol):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from actors.body import kinematics
-from actors.body.joints import JOINTS
+from actors.body.joints import SERVO_IDS
 from actors.robot.authority import Part, RefusedError
 from actors.robot.controller import Controller, Ending
 from actors.robot.gauges import Heat
@@ -17,7 +17,6 @@ from protocols.session import Rank
 from protocols.shapes import NoParams
 
 ACCEPTED = robot.Intent(accepted=True)
-SERVO_IDS = tuple(joint.servo_id for joint in JOINTS)
 
 
 def move(controller: Controller, call: Call[robot.Twist]) -> robot.Intent:
@@ -76,8 +75,6 @@ def do(controller: Controller, call: Call[robot.Do]) -> robot.Intent:
     controller.authority.check(Part.LEGS, call.caller, call.at)
     _require_fit(controller)
     _require_enabled(controller)
-    if fault := next((each for each in controller.condition.faults if each.disabling), None):
-        raise RefusedError(str(fault))
     if controller.posture.stage is not Stage.POLICY:
         raise RefusedError(f"the robot is not ready ({controller.posture.label}): try again")
     if refusal := controller.posture.performer.start(call.params.skill):
@@ -91,6 +88,8 @@ def init(controller: Controller, call: Call[NoParams]) -> robot.Intent:
     _require_fit(controller)
     _take_legs(controller, call)
     controller.posture.init()
+    if controller.posture.enabled:
+        return robot.Intent(accepted=True, reason="already up: the policy is enabled")
     return ACCEPTED
 
 
@@ -99,7 +98,7 @@ def enable(controller: Controller, call: Call[robot.Enable]) -> robot.Intent:
     on = not posture.enabled if call.params.toggle else call.params.on
     controller.authority.check(Part.LEGS, call.caller, call.at)
     # Switching the policy off would drop a robot that is on its way down.
-    if on or controller.ending:
+    if on or controller.ending or (controller.must_rest and posture.in_motion):
         _require_fit(controller)
     if on and (unusable := why_no_policy(controller)):
         raise RefusedError(unusable)
@@ -156,6 +155,7 @@ def stop(controller: Controller, call: Call[NoParams]) -> robot.Intent:
 
 def halt(controller: Controller, call: Call[NoParams]) -> robot.Intent:
     controller.steering.stop()
+    controller.posture.performer.call_off()
     controller.authority.halt(call.caller)
     return ACCEPTED
 
@@ -230,9 +230,10 @@ def _require_fit(controller: Controller) -> None:
         raise RefusedError("the battery is empty: charge it")
     if controller.thermostat.level is Heat.SIT:
         raise RefusedError('a servo is too hot: let it cool, and watch "robotctl health"')
+    if fault := controller.condition.disabling_fault:
+        raise RefusedError(str(fault))
     if controller.blind:
-        faults = controller.condition.faults
-        raise RefusedError(str(faults[0]) if faults else "the servo bus is not up yet: try again")
+        raise RefusedError("the servo bus is not answering yet: try again")
 
 
 def _require_enabled(controller: Controller) -> None:

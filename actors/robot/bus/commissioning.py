@@ -4,9 +4,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from itertools import cycle
 
-from actors.body.joints import IMU_ID
+from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import wording
-from actors.robot.bus.roll import DEVICE_IDS, SERVO_IDS
+from actors.robot.bus.roll import DEVICE_IDS
 from actors.robot.bus.sdk import Wire
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Register

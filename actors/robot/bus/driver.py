@@ -4,22 +4,21 @@ from collections import deque
 from collections.abc import Collection
 from statistics import fmean
 
-from actors.body.joints import IMU_ID
+from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import wording
 from actors.robot.bus.commissioning import Commissioning
 from actors.robot.bus.imu import ImuDecoder
 from actors.robot.bus.line import Line, LineError, SerialLine
-from actors.robot.bus.roll import DEVICE_IDS, SERVO_IDS, RollCall
+from actors.robot.bus.roll import DEVICE_IDS, RollCall
 from actors.robot.bus.sdk import Wire
 from actors.robot.bus.servos import Servos
-from actors.robot.hardware import Condition, Drive, Sample
+from actors.robot.hardware import BRIDGED_READS, Condition, Drive, Sample
 from protocols import dynamixel as dxl
 from protocols.health import BusHealth, Fault
 from protocols.robot_settings import BusSettings
 
 SLOW_READ_PERIOD_S = 1.0
 SLOW_READ_RETRY_S = 0.1
-_BRIDGED_READS = 3
 
 
 class ServoBus:
@@ -106,7 +105,7 @@ class ServoBus:
         self._startup_failures += not self._ever_up
         if self._ever_up:
             self._longest_gap = max(self._longest_gap, self._consecutive_errors)
-        if self._consecutive_errors > _BRIDGED_READS:
+        if self._consecutive_errors > BRIDGED_READS:
             self._imu.forget()
 
     def _sync_read(self, ids: Collection[int], register: dxl.Register) -> dict[int, bytes]:

@@ -3,10 +3,9 @@
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
 
-from actors.body.joints import IMU_ID, JOINTS
+from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import wording
 
-SERVO_IDS = tuple(joint.servo_id for joint in JOINTS)
 DEVICE_IDS = (IMU_ID, *SERVO_IDS)
 
 MISSING_AFTER_READS = 10

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from math import copysign, isfinite, pi
 
-from actors.body.joints import Angles
+from actors.body.joints import SERVO_IDS, Angles
 from actors.robot.bus import wording
-from actors.robot.bus.roll import SERVO_IDS
 from actors.robot.bus.sdk import Wire
 from actors.robot.hardware import Drive
 from protocols import dynamixel as dxl

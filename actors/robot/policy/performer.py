@@ -97,6 +97,7 @@ class Performer:
             return False
         self.begin(sample)
         self._queue.extend(self._moves[RECOVERY])
+        self._underway = True  # The gait cannot take over from this pose.
         return True
 
     def start(self, skill: str) -> str | None:
@@ -117,12 +118,18 @@ class Performer:
         self._queue.extend(self._moves[skill])
         return None
 
+    def call_off(self) -> None:
+        """Drop what has not begun. A move that has must end, or the robot would fall out of it."""
+        if not self._underway:
+            self._queue.clear()
+        elif len(self._queue) > 1 and self._queue[1] is self._queue[0]:
+            del self._queue[1]
+
     def sit(self) -> bool:
         """Sit as soon as any running move has ended. False if no policy can."""
         if "sit" not in self._moves:
             return False
-        if self._queue and not self._underway:
-            self._queue.clear()
+        self.call_off()
         if not (self._queue[-1].activity == "sit" if self._queue else self._in_seat):
             self._queue.extend(self._moves["sit"])
         return True

@@ -116,6 +116,33 @@ def test_a_halt_keeps_it_balancing_refuses_motion_and_outlives_robotd(duck):
     assert "halted_by" not in duck.state
 
 
+@pytest.mark.parametrize("skill", ["kick_left", "sit_toggle"])
+def test_a_halt_calls_off_a_skill_that_has_not_begun(duck, skill):
+    duck.drive(1, vx=0.1)
+    duck.call("robot.do", skill=skill)
+    duck.call("robot.halt")
+    duck.run(0.1)
+    assert duck.state["policy"] == "walk"
+    duck.call("robot.resume")
+    duck.run(3)
+    assert duck.state["policy"] == "walk"
+    assert duck.standing
+
+
+def test_a_halt_lets_a_skill_that_has_begun_reach_a_stable_pose(duck):
+    duck.call("robot.do", skill="sit_toggle")
+    duck.until(lambda: duck.body.position[2] < 0.09)
+    duck.call("robot.halt")
+    duck.run(3)
+    assert duck.seated
+
+
+def test_init_says_that_it_leaves_a_balancing_robot_alone(duck):
+    assert "already up" in duck.call("robot.init")["reason"]
+    duck.run(0.1)
+    assert duck.state["policy"] == "walk"
+
+
 def test_a_damaged_halt_latch_halts(root):
     (root / "var/lib/robot/robotd").mkdir(parents=True)
     (root / "var/lib/robot/robotd/halt.json").write_text('{"halted')

@@ -219,3 +219,35 @@ def test_an_hour_of_one_fault_is_one_line_and_a_count_beside_twelve_summaries(du
     assert caplog.text.count("60.0% of target") == 12
     logbook.record(replace(report, at=3700, ticks=10**6), ())
     assert "over, after 108001 ticks" in caplog.text
+
+
+def test_no_client_can_cut_short_the_sitting_down_of_a_hot_robot(duck):
+    duck.inject("heat", celsius=70)
+    duck.until(lambda: duck.state["policy"] == "sit")
+    assert "too hot" in duck.call("robot.enable", on=False)["reason"]
+    duck.until(lambda: duck.seated and duck.call("robot.safeToRestart")["safe"])
+    assert duck.call("robot.enable", on=False)["accepted"]
+
+
+def test_a_disabling_fault_refuses_all_motion_by_name_but_not_its_cure(duck):
+    duck.body.hold()
+    duck.inject("hardware_error", joint="left_knee")
+    duck.until(lambda: "hardware" in duck.limits)
+    asks = {"move": {"vx": 0.1}, "do": {"skill": "kick_left"}, "enable": {"on": True}, "init": {}}
+    for method, params in asks.items():
+        assert "left_knee (servo 23)" in duck.call(f"robot.{method}", **params)["reason"]
+    assert duck.call("robot.rebootMotors")["accepted"]
+    duck.until(lambda: duck.call("robot.enable", on=True)["accepted"])
+
+
+def test_the_policy_does_not_go_on_driving_with_a_frozen_imu(duck):
+    duck.inject("frozen_imu")
+    duck.until(lambda: "hardware" in duck.limits)
+    duck.run(0.1)
+    held = duck.state["targets"]
+    duck.run(1)
+    duck.robot.bus.clear()
+    duck.run(1)
+    assert (duck.state["policy"], duck.state["targets"]) == ("held", held)
+    duck.call("robot.enable", on=True)
+    duck.until(lambda: duck.state["policy"] == "walk")
