@@ -64,11 +64,13 @@ class Account:
         if transport and not method.via & transport and self.user not in method.trusts:
             raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
         if not self._listed_in(access):
-            raise RpcError(
-                Code.PERMISSION_DENIED,
-                f"{self.user} (uid {self.uid}) may not call {method.name}: "
-                "use sudo, or add the user to allow_users in the service's settings",
+            # Not allow_users: setting it replaces the default, which lets the other daemons in.
+            listing = f"add {self.uid} to [access] allow_uids in the service's settings"
+            joining = (
+                f'join the "{group}" group and log in again' for group in access.allow_groups
             )
+            message = f"{self.user} (uid {self.uid}) may not call {method.name}: use sudo, or "
+            raise RpcError(Code.PERMISSION_DENIED, message + next(joining, listing))
 
     def _listed_in(self, access: Access) -> bool:
         return (

@@ -183,7 +183,7 @@ class Controller:
 
     def _look_after_itself(self, now: float) -> None:
         if self.sample and not self.sample.imu_ready and self.condition.disabling_fault:
-            self.posture.disable()  # No fall would be seen, and the policy would flail on the floor.
+            self.posture.disable()  # It would see no fall, and flail on the floor.
         if self.ending is None:
             if self.must_rest:
                 self.posture.sit_down(before_relaxing=True)

@@ -37,6 +37,15 @@ def test_each_kind_of_listing_lets_an_account_move(listing):
     assert allowed("owner", robot.MOVE, Access(**listing))
 
 
+@pytest.mark.parametrize(
+    ("groups", "advice"),
+    [((), "add 1000 to .* allow_uids"), (("admin",), 'join the "admin" group')],
+)
+def test_a_denial_gives_advice_that_locks_no_daemon_out(groups, advice):
+    with pytest.raises(RpcError, match=advice):
+        account("owner").check_call(robot.MOVE, Access(allow_groups=groups))
+
+
 def test_a_listed_gateway_gets_no_more_than_its_transport_carries():
     access = Access(allow_users=("mediad",))
     for method in table.METHODS.values():

@@ -44,6 +44,7 @@ WATCH = Method("toy.watch", Value, bool, "", service=TOYD, streams=BEAT)
 NAP = Method("toy.nap", Value, bool, "", service=TOYD, timeout_s=60)
 RELAY = Method("caller.relay", Value, Any, "", service=CALLERD, timeout_s=60)
 HEARD = Method("caller.heard", NoParams, Any, "", service=CALLERD)
+PEERS = Method("toy.peers", NoParams, Any, "", service=TOYD, timeout_s=60)
 STATS, TALLY, DESK, RAISE, CRASH, SEGFAULT, IGNORE, FLOOD, HIRE = (
     Method(
         f"toy.{name}", NoParams, Any, "", service=TOYD, timeout_s=0.5 if name == "ignore" else 60
@@ -170,6 +171,10 @@ class ToyDesk(Desk):
     @serves(DESK)
     def report(self, _):
         return "at the desk"
+
+    @serves(PEERS)
+    def peers(self, _):
+        return [peer.name for peer in self.host.peers()]
 
 
 class Caller(Actor):

@@ -90,6 +90,7 @@ def test_a_twist_that_waited_out_a_stalled_socket_actor_moves_nothing(root):
 
 def test_two_drivers_see_one_holder_and_a_halt_outlives_robotd(root):
     with Simulation(root) as sim, sim.connect() as first, sim.connect() as second:
+        assert ask(sim.socket(), "robot.remoteSessionActive") == {"active": False}
         first.call("peer.declare", rank="network", name="alice")
         second.call("peer.declare", rank="network", name="bob")
         assert ask(sim.socket(), "robot.remoteSessionActive") == {"active": True}
@@ -105,7 +106,9 @@ def test_two_drivers_see_one_holder_and_a_halt_outlives_robotd(root):
             return second.event("robot.state").get("holder")
 
         assert wait_for(holder) == {"rank": "network", "name": "alice"}
-        assert second.call("robot.halt")["accepted"]
+        second.notify("robot.halt")
+        assert "halted by bob" in second.call("robot.init")["reason"]
+        assert "audit: robot.halt by bob" in sim.log()
         pid = sim.pid()
         os.kill(pid, signal.SIGKILL)
         wait_for(lambda: sim.pid() != pid, "a new robotd")

@@ -28,6 +28,7 @@ from transports.unix.postmark import Postmark
 
 MAX_CLIENTS = 64
 PERISH_S = 0.25
+_REPEAT_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -138,8 +139,7 @@ class SocketActor(EdgeActor[DaemonSettings]):
             connection.write(rpc.result_line(request.id, method.encode_result(result)))
             return
         connection.may_declare = False
-        if method.effect is not Effect.READS and not method.latest_wins and request.id is not None:
-            log.info("audit: %s by %s", method.name, connection.caller)
+        self._audit(connection, method, notification=request.id is None)
         role = self._role_serving(method.name)
         ticket = None if request.id is None else next(self._numbers)
         call = Call(method.name, params, connection.caller, at, ticket)
@@ -153,6 +153,17 @@ class SocketActor(EdgeActor[DaemonSettings]):
             return
         self._flush()
         self._deliver(role, call)
+
+    def _audit(self, connection: Connection, method: AnyMethod, *, notification: bool) -> None:
+        """A held button repeats its notification, and such a run is logged once."""
+        if method.effect is Effect.READS or method.latest_wins:
+            return
+        last_at, connection.called_at[method.name] = (
+            connection.called_at.get(method.name),
+            self.now(),
+        )
+        if not notification or last_at is None or self.now() - last_at > _REPEAT_S:
+            log.info("audit: %s by %s", method.name, connection.caller)
 
     def _greet(self, connection: Connection, params: session.Hello | session.Peer) -> object:
         if isinstance(params, session.Hello):

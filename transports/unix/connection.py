@@ -44,6 +44,7 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, server: Server, number: int, max_line_bytes: int) -> None:
         self.number = number
         self.subscriptions: dict[str, Subscription] = {}
+        self.called_at: dict[str, float] = {}
         self.may_declare = True
         self.declared = self.congested = False
         self._server = server

@@ -130,6 +130,16 @@ def test_a_peer_is_declared_once_and_first(toyd, wire):
     wire.call("toy.nap")
 
 
+def test_only_a_connection_that_speaks_for_someone_is_a_peer(toyd, wire):
+    """Else mediad's own calls to robotd would pass for a remote session, and block updates."""
+    with Wire(toyd.path) as transport:
+        transport.call("toy.desk")
+        with Wire(toyd.path) as viewer:
+            viewer.call("peer.declare", rank="network", name="viewer")
+            wait_for(lambda: wire.call("toy.peers") == ["viewer"])
+        wait_for(lambda: wire.call("toy.peers") == [])
+
+
 def test_past_the_limit_a_client_is_told_why_it_is_refused(root):
     with Daemon("toyd", root, module="tests.support.toy"):
         path = root / "run/toyd.sock"
