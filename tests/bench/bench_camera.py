@@ -19,7 +19,7 @@ WINDOW_S = 4
 
 def measure():
     with tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as folder:
-        duck = Duck(1, 1, Path(folder), 0, 0)
+        duck = Duck(1, Path(folder), 0, 0)
         mediad.provision(duck)
         with Simulation(Path(folder)), Mediad(duck.layout.root) as daemon:
             yield from _figures(daemon)

@@ -25,7 +25,7 @@ def no_bus(root):
 @pytest.fixture(scope="module")
 def duck():
     with tempfile.TemporaryDirectory("", "dt-", "/tmp") as folder:
-        duck = Duck(1, 1, Path(folder), 0, 0)
+        duck = Duck(1, Path(folder), 0, 0)
         simulated.provision(duck)
         with Daemon("configd", duck.layout.root, env=no_bus(folder)):
             yield duck

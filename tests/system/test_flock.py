@@ -39,7 +39,7 @@ def on_a_lan(root, seed, upset=lambda sim, broker: None):
         sim = Simulation(root, services=("robotd", "mediad"), ducks=3, seed=seed)
         stack.enter_context(sim)
         for number, ahead_s in enumerate((300, 0, 720), 1):
-            duck, host = Duck(number, 3, root, 0, 0), lan.host(clock_ahead_s=ahead_s)
+            duck, host = Duck(number, root, 0, 0), lan.host(clock_ahead_s=ahead_s)
             flockd.provision(duck)
             stack.enter_context(Daemon("flockd", duck.layout.root, prefix=host.command()))
         # The coordinator joins last, as it awards nothing in its first 9 s: the auction stays open.

@@ -6,23 +6,24 @@ import fcntl
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from types import ModuleType
 
 from actors.runtime.launcher import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
 from actors.sim import broker, ports, services
+from actors.sim.board.host import power_request
 from actors.sim.launcher import LaunchError, Options
 from actors.sim.launcher.owner import Owner
-from actors.sim.launcher.unit import Unit
+from actors.sim.launcher.power import PowerSwitch
+from actors.sim.launcher.unit import STOP_S, Unit
 from actors.sim.model import MAX_DUCKS
 from actors.sim.services import PYTHON, Duck
 from actors.sim.world import settings
 from protocols.documents import DocumentError
 from protocols.services import Layout
 
-STOP_S = 15.0
 FAILURES_AT_START = 3
 BROKER_PORT_OFFSET = 100
 """From the first TCP port, so that two simulators do not share a flock."""
@@ -71,14 +72,14 @@ class _Simulator:
     def __init__(self, options: Options, modules: dict[str, ModuleType]) -> None:
         self._options, self._modules = options, modules
         self._signals = 0
-        root, count = options.root, options.ducks
+        root = options.root
         command = [*PYTHON, "actors.sim.world", "--root", str(root)]
         self._world = Unit("world", root, lambda: command, partial(_say, "world:"))
         self._daemons: list[Unit] = []
         address = (options.broker or self._add_broker()) if "flockd" in modules else None
         self._ducks = [
-            Duck(n + 1, count, root, options.seed, options.port, address, options.announce)
-            for n in range(count)
+            Duck(n + 1, root, options.seed, options.port, address, options.announce)
+            for n in range(options.ducks)
         ]
 
     def _add_broker(self) -> str | None:
@@ -115,6 +116,7 @@ class _Simulator:
         settings.save(Layout(options.root), world)
         self._world.tend(time.monotonic())
         for duck in self._ducks:
+            power_request(duck.layout).unlink(missing_ok=True)
             for module in self._modules.values():
                 module.provision(duck)
         if not await self._wait_to_start(lambda: self._world.ready):
@@ -147,10 +149,15 @@ class _Simulator:
 
         if await self._wait_to_start(lambda: ready() or crashed()) and not crashed():
             self._announce()
-            await self._tend_until(lambda: self._signals > 0 or crashed())
+            switches = [self._switch_of(duck) for duck in self._ducks]
+            await self._tend_until(lambda: self._signals > 0 or crashed(), switches)
         for task in tasks:
             if not task.cancel():
                 task.result()
+
+    def _switch_of(self, duck: Duck) -> PowerSwitch:
+        units = [unit for unit in self._daemons if unit.root == duck.layout.root]
+        return PowerSwitch(duck.layout, units, partial(_say, duck.name))
 
     def _announce(self) -> None:
         options = self._options
@@ -197,8 +204,12 @@ class _Simulator:
             raise LaunchError(f"{unit.log.stem} cannot start: see {unit.log}", status)
         return not self._signals
 
-    async def _tend_until(self, done: Callable[[], bool]) -> None:
+    async def _tend_until(
+        self, done: Callable[[], bool], switches: Sequence[PowerSwitch] = ()
+    ) -> None:
         while not done():
             await asyncio.sleep(_POLL_S)
             for unit in (self._world, *self._daemons):
                 unit.tend(time.monotonic())
+            for switch in switches:
+                switch.tend(time.monotonic())

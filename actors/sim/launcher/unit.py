@@ -1,6 +1,7 @@
 """One service's process, kept running as systemd would keep it."""
 
 import contextlib
+import io
 import os
 import re
 import signal
@@ -9,12 +10,14 @@ import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 from actors.runtime.processes import die_with
 from protocols.services import ROOT_VARIABLE
 
 BACK_OFF_S = (0.0, 0.5, 1.0, 2.0)
 STEADY_S = 5.0
+STOP_S = 15.0
 REPEAT_AFTER_S = 60.0
 
 _WARNING = re.compile(r"\S+ \S+ (?:WARN|ERROR|CRITICAL) (?!launcher: starting service)(.*)")
@@ -31,17 +34,23 @@ class Unit:
         self.failures = 0
         """Exits since it last ran steadily."""
         self.status: int | None = None
-        self._root, self._command, self._say = root, command, say
+        self.root, self._command, self._say = root, command, say
         self._process: subprocess.Popen[bytes] | None = None
         self._started_at = self._start_at = 0.0
-        self._stopping = False
         self._said: dict[str, float] = {}
         self._notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._notices.bind("")
+        self._unread: TextIO = io.StringIO()
+        self.boot()
+
+    def boot(self) -> None:
+        """Have `tend` start it, with a new log. The one before is kept as `.log.1`."""
+        self._stopping = False
         self.log.parent.mkdir(parents=True, exist_ok=True)
         if self.log.exists():
             self.log.replace(self.log.with_suffix(".log.1"))
         self.log.touch()
+        self._unread.close()
         self._unread = self.log.open(errors="replace")
 
     @property
@@ -79,7 +88,7 @@ class Unit:
     def _start(self, now: float) -> None:
         self._started_at = now
         notify = "@" + self._notices.getsockname()[1:].decode()
-        environment = {**os.environ, "NOTIFY_SOCKET": notify, ROOT_VARIABLE: str(self._root)}
+        environment = {**os.environ, "NOTIFY_SOCKET": notify, ROOT_VARIABLE: str(self.root)}
         environment.pop("JOURNAL_STREAM", None)  # A desktop's terminal may have inherited it.
         try:
             with self.log.open("ab") as log:

@@ -26,7 +26,6 @@ PYTHON = (sys.executable, "-P", "-m")
 class Duck:
     number: int
     """From 1."""
-    count: int
     world_root: Path
     seed: int
     base_port: int

@@ -4,7 +4,6 @@ import time
 
 from actors.config import tokens
 from actors.config.store import Store
-from actors.sim.board.host import power_request
 from actors.sim.services import Duck
 from protocols.consent import Consent, TokenKind
 from protocols.system import WELL_KNOWN_PIN
@@ -23,7 +22,6 @@ def provision(duck: Duck) -> None:
             "host": {"backend": "actors.sim.board.host.Host"},
         },
     )
-    power_request(duck.layout).unlink(missing_ok=True)
     _store(duck)
 
 

@@ -3,10 +3,13 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
+from actors.sim.board.host import power_request
 from actors.sim.launcher.owner import RESCUE_AFTER_S
 from actors.sim.launcher.unit import BACK_OFF_S, Unit
+from protocols.services import CONFIGD
 from tests.support.daemon import is_gone
 from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for
@@ -87,6 +90,26 @@ def test_a_killed_robotd_is_restarted_and_its_duck_left_lying_without_rescue(roo
         assert not sim.truth()["upright"]
         sim.reset()
         assert sim.truth()["upright"]
+
+
+def test_a_duck_that_has_shut_down_is_off_until_it_is_switched_on_and_then_can_reboot(root):
+    with Simulation(root, services=("robotd", "configd")) as sim:
+        daemons = [psutil.Process(sim.pid(daemon=name)) for name in ("robotd", "configd")]
+        assert ask(sim.socket(), "robot.shutdown")["accepted"]
+        sim.wait_for_output("duck-1 is powering off")
+        wait_for(lambda: all(map(is_gone, daemons)), "the daemons to stop")
+        sim.wait(0.5)
+        assert (sim.truth()["upright"], sim.truth()["torque"]) == (True, False)
+        assert "is booting" not in sim.output
+
+        power_request(sim.layout()).unlink()
+        wait_for(lambda: ask(sim.socket(CONFIGD), "system.info"), "configd to be back")
+        pid = sim.pid(daemon="configd")
+        assert ask(sim.socket(CONFIGD), "system.reboot")
+        wait_for(lambda: sim.output.count("is booting") == 2, "the reboot")
+        last_boot = {"unit": "configd", "lines": 50, "boot": -1}
+        log = wait_for(lambda: ask(sim.socket(CONFIGD), "system.logs", **last_boot))["lines"]
+        assert f"pid={pid}" in log[0]
 
 
 def test_a_boot_without_servo_power_says_so_and_is_ready_once_it_comes(root):
