@@ -33,8 +33,8 @@ def examine(survey: Survey, layout: Layout) -> Iterator[Finding]:
 
 def _processor(health: Health | RpcError) -> Iterator[Finding]:
     if isinstance(health, RpcError):
-        return
-    if (throttle := health.cpu_throttle) and throttle.level:
+        yield unchecked("the processor", "robotd")
+    elif (throttle := health.cpu_throttle) and throttle.level:
         says = f"is throttled by heat to {throttle.khz // 1000} MHz"
         yield warn("the processor", says, "clear its vents, and let it cool")
     elif health.cpu_temp_c is not None:

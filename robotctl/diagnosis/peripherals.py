@@ -86,10 +86,10 @@ def _wifi(survey: Survey) -> Finding:
 
 
 def _flock(survey: Survey) -> Iterator[Finding]:
-    if isinstance(status := survey.flock, RpcError) or not (status.flock or status.problem):
-        return
-    if status.connected and not status.problem:
+    if isinstance(status := survey.flock, RpcError):
+        yield unchecked("the flock", "flockd")
+    elif status.connected and not status.problem:
         yield ok("the flock", f"is {status.flock}, on {status.broker}")
-    else:
+    elif status.flock or status.problem:
         says = f"has a problem: {status.problem or 'the broker is not connected'}"
         yield warn("the flock", says, 'check the broker, or run "robotctl flock leave"')

@@ -45,6 +45,12 @@ def test_a_simulated_robot_s_owner_is_sent_to_its_log_and_not_to_systemd(robot):
     assert "systemctl" not in report
 
 
+def test_no_part_drops_out_of_the_report_because_its_service_is_down(robot):
+    report = said(robot)
+    for part in ("servos", "battery", "camera", "network", "flock", "processor", "software"):
+        assert f"the {part} could not be checked" in report
+
+
 def test_a_full_disk_and_a_clock_in_the_past_fail(robot, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
     monkeypatch.setattr(time, "time", lambda: 86400.0)
