@@ -8,12 +8,12 @@ import platform
 import sys
 from pathlib import Path
 
-ON_REQUEST = ("reachy", "soak")
-"""One needs a compiler, and the other half an hour."""
+ON_REQUEST = ("console_soak", "reachy", "soak")
+"""They need 11 minutes, a compiler, and half an hour."""
 
 names = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*"))
 parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-choices = f"any of: {', '.join(names)} (default: all but {' and '.join(ON_REQUEST)})"
+choices = f"any of: {', '.join(names)} (default: all but {', '.join(ON_REQUEST)})"
 parser.add_argument("names", nargs="*", metavar="NAME", help=choices)
 chosen = parser.parse_args().names or [name for name in names if name not in ON_REQUEST]
 if unknown := set(chosen) - set(names):
