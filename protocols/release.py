@@ -61,6 +61,8 @@ KEPT_MANIFEST = ".updater-manifest.json"
 LATEST_MANIFEST = "manifest.json"
 SIGNATURE_SUFFIX = ".minisig"
 
+EARLIEST_CLOCK_S = 1_735_689_600
+"""2025-01-01. A board with no battery clock starts long before, and cannot judge a certificate."""
 MAX_ZSTD_WINDOW_BYTES = 16 * 1024 * 1024
 """Enough for every level up to 19, without `--long`."""
 

@@ -5,8 +5,8 @@ import contextlib
 from protocols import robot
 from protocols.errors import Code, RpcError
 from protocols.release import CURRENT
-from protocols.services import ROOT_VARIABLE
 from protocols.update import Phase
+from updater.inspection import root_variable
 from updater.ledger import Ledger
 from updater.programs import run_program
 from updater.run import Run
@@ -42,7 +42,7 @@ def probe(ledger: Ledger, robotd: Robot) -> tuple[bool, str | None]:
         except RpcError as error:
             return False, error.message
     if config.probe == "command" and config.program:
-        variables = {ROOT_VARIABLE: str(ledger.layout.root)}
+        variables = root_variable(ledger)
         finished = run_program([live / config.program, *config.args], config.timeout, variables)
         return not finished.failure, finished.failure and f"{config.program} {finished.failure}"
     return True, None

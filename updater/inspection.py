@@ -6,6 +6,7 @@ from protocols.errors import Code, RpcError
 from protocols.services import ROOT_VARIABLE
 from protocols.update import Phase
 from updater import units
+from updater.ledger import Ledger
 from updater.programs import run_program
 from updater.run import Run
 
@@ -16,8 +17,8 @@ HOOKS = {
 SELF_TEST_S = 120.0
 
 
-def root_variable(run: Run) -> dict[str, str]:
-    root = run.ledger.layout.root
+def root_variable(ledger: Ledger) -> dict[str, str]:
+    root = ledger.layout.root
     return {} if root == Path("/") else {ROOT_VARIABLE: str(root)}
 
 
@@ -41,16 +42,18 @@ def run_hook(run: Run, hook: str, tree: Path, old: str | None, new: str) -> str 
         "OLD_SCHEMA_VERSION": before.schema_version if before else None,
     }
     variables = {f"UPDATE_{key}": str(value) for key, value in values.items() if value is not None}
-    finished = run_program([tree / "hooks" / hook], timeout_s, variables | root_variable(run), tree)
+    variables |= root_variable(run.ledger)
+    finished = run_program([tree / "hooks" / hook], timeout_s, variables, tree)
     run.event("hook", hook=hook, exit_code=finished.exit_code, output=finished.output)
     return finished.failure and f"hooks/{hook} {finished.failure}"
 
 
 def self_test(run: Run, tree: Path) -> str | None:
     """Why the release cannot even be loaded, if it cannot."""
+    variables = root_variable(run.ledger)
     for program in sorted([*tree.glob("bin/*d"), *tree.glob("bin/robotctl")]):
         run.advance(0, None)
-        finished = run_program([program, "--self-test"], SELF_TEST_S, root_variable(run), tree)
+        finished = run_program([program, "--self-test"], SELF_TEST_S, variables, tree)
         if finished.failure:
             run.note(finished.output)
             return f"bin/{program.name} --self-test {finished.failure}"

@@ -1,7 +1,6 @@
 """Everything that is on disk for one component. It is light, so updaterd can always read it."""
 
 import contextlib
-from typing import Self
 
 from protocols.errors import Code, RpcError
 from protocols.release import GOLDEN, LAST_GOOD, precedence
@@ -24,10 +23,6 @@ class Ledger:
         self.store = Store(layout.resolve(self.config.install_dir), disk)
         self.state = State(layout.resolve(settings.state_dir), disk)
         self.history = History(layout.resolve(settings.state_dir), disk)
-
-    @classmethod
-    def every(cls, settings: UpdaterSettings, layout: Layout, disk: Disk) -> list[Self]:
-        return [cls(name, settings, layout, disk) for name in settings.component]
 
     def pinned(self) -> str | None:
         return self.state.pinned(self.name, self.config.pinned)

@@ -17,10 +17,8 @@ import minisign  # type: ignore[import-untyped, unused-ignore]
 
 from protocols.documents import DocumentError, decode, parse_json
 from protocols.errors import Code, RpcError
-from protocols.release import FORMAT_VERSION, Manifest, precedence
+from protocols.release import EARLIEST_CLOCK_S, FORMAT_VERSION, Manifest, precedence
 
-EARLIEST_CLOCK_S = 1_735_689_600
-"""2025-01-01. A board with no battery clock starts long before, and cannot judge a certificate."""
 MAX_PATH_BYTES = 1024
 
 log = logging.getLogger(__name__)

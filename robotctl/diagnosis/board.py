@@ -11,12 +11,11 @@ from actors.robot.blackbox.shelf import MIN_FREE_BYTES, filed
 from protocols import recording, stamp
 from protocols.errors import RpcError
 from protocols.health import Health
+from protocols.release import EARLIEST_CLOCK_S
 from protocols.services import Layout
 from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
 from robotctl.diagnosis.survey import Survey
 
-EARLIEST_CLOCK_S = 1_735_689_600
-"""2025-01-01, before which updaterd will not judge a certificate."""
 CLOCK_SLACK_S = 3600
 ROOM_FOR_AN_UPDATE = 500 * 2**20
 
