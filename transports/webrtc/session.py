@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import ipaddress
-import json
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -179,7 +178,7 @@ class Session:
     def _send(self, line: bytes) -> None:
         if len(line) > MAX_LINE_BYTES:
             error = RpcError(Code.INTERNAL, f"over {MAX_LINE_BYTES} bytes: ask on /agent instead")
-            line = rpc.error_line(json.loads(line).get("id"), error)
+            line = rpc.error_line(rpc.parse_reply(line).id, error)
         if self._control.bufferedAmount > MAX_UNSENT_BYTES:
             self._channel.close(Goodbye.SILENT, "the peer is not reading its answers")
         elif _is_open(self._control):

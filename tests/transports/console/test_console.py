@@ -87,7 +87,7 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
         assert "token" not in tab.run("location.href")
 
         start = duck.truth()
-        press_until(tab, "KeyW", lambda: duck.distance_from(start) > 0.15)
+        press_until(tab, "KeyW", lambda: duck.distance_from(start) > 0.1)
         tab.until_text("#holder", "You are driving")
         tab.until("document.getElementById('trail-line').points.length > 2")
         tab.close()

@@ -255,6 +255,17 @@ async def test_bad_signalling_is_answered_and_frees_the_media(duck):
 
 
 @in_a_loop
+async def test_a_session_takes_sixty_four_signals_and_no_more(duck):
+    async with signalling(duck.signalling_port, duck.view_token) as client:
+        await client.ask_for_offer(media=False)
+        nothing = {"type": "peer", "sessionId": client.id, "ice": {"candidate": ""}}
+        for message in (*[nothing] * 64, {"type": "list"}, nothing):
+            await client.socket.send_json(message)
+        await client.signal("list")
+        assert "63 candidates" in (await client.signal("error"))["details"]
+
+
+@in_a_loop
 async def test_a_stranger_cannot_make_the_robot_decode_video(duck):
     async with signalling(duck.signalling_port, None) as client:
         await client.ask_for_offer()
