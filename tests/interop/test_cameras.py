@@ -37,6 +37,7 @@ def simulate(inside, **web):
 def duck(inside):
     with simulate(inside) as duck:
         duck.link_token = duck.output.split("?token=")[1].split()[0]
+        duck.warm_camera()
         yield duck
 
 

@@ -28,6 +28,7 @@ pytestmark = pytest.mark.xdist_group("remote client")
 def shared_duck():
     with RemoteDuck.running(web={"max_round_trip_ms": 5000}) as duck:
         duck.url, duck.driver = f"ws://127.0.0.1:{duck.port}", duck.token("drive")
+        duck.warm_camera()
         yield duck
 
 

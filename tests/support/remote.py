@@ -61,6 +61,10 @@ class RemoteDuck(Simulation):
         status = wait_for(listening, "mediad's ports")
         self.port, self.signalling_port = status["port"], status["signalling_port"]
 
+    def warm_camera(self):
+        """On a busy machine, loading FFmpeg takes longer than a request for a picture waits."""
+        wait_for(lambda: ask(self.socket(MEDIAD), "media.get_frame"), "a first picture")
+
     def media_status(self):
         return ask(self.socket(MEDIAD), "media.status")
 

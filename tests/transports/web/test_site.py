@@ -42,6 +42,7 @@ NEVER = {
 def running():
     with RemoteDuck.running() as duck:
         duck.drive_token, duck.view_token = duck.token("drive"), duck.token("view")
+        duck.warm_camera()
         yield duck
         assert "Traceback" not in duck.log("mediad")
 
