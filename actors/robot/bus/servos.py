@@ -120,8 +120,8 @@ class Servos:
             self._confirm_torque(servo)
         elif servo.torque:
             servo.owe_torque(self._torque is False)
-        elif restarted and self._torque:
-            servo.owe_torque(True)
+        elif restarted:
+            servo.owe_torque(bool(self._torque))
         elif had_torque:
             servo.lost_torque = True
 

@@ -251,3 +251,14 @@ def test_the_policy_does_not_go_on_driving_with_a_frozen_imu(duck):
     assert (duck.state["policy"], duck.state["targets"]) == ("held", held)
     duck.call("robot.enable", on=True)
     duck.until(lambda: duck.state["policy"] == "walk")
+
+
+def test_a_power_cut_under_a_robotd_that_had_only_found_the_torque_on_needs_no_cure(duck):
+    duck.start_robotd()
+    duck.run(1.2)
+    duck.inject("no_power")
+    duck.run(0.5)
+    duck.robot.bus.clear()
+    duck.run(2.5)
+    assert duck.health["healthy"]
+    assert duck.call("robot.enable", on=True)["accepted"]
