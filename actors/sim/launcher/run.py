@@ -176,7 +176,7 @@ class _Simulator:
         _say("\n".join([*lines, "Ctrl-C stops the simulator."]))
 
     async def _stop(self) -> None:
-        """The daemons first, as a duck needs the world to sit down in."""
+        """The daemons first: a duck needs the world to sit in, and the broker to take leave."""
         _say("stopping; Ctrl-C again does so at once")
         deadline = time.monotonic() + STOP_S
 
@@ -184,7 +184,8 @@ class _Simulator:
             hurried = self._signals > 1 or time.monotonic() > deadline
             return hurried or not any(unit.running for unit in units)
 
-        for units in (self._daemons, [self._world]):
+        ducks = [unit for unit in self._daemons if unit.root != self._options.root]
+        for units in (ducks, [*self._daemons, self._world]):
             for unit in units:
                 unit.stop()
             await self._tend_until(partial(over, units))
