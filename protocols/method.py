@@ -87,6 +87,8 @@ class Method(Generic[P, R]):
     """It takes effect without an id too."""
     latest_wins: bool = False
     """Of a burst of notifications from one connection, only the last matters."""
+    never_stale: bool = False
+    """It is carried out however long it has waited, as a late stop is better than none."""
     streams: Event[Any] | None = None
     """Calling it subscribes the connection to this event, at `params.hz` if there is one."""
     silent: bool = False

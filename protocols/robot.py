@@ -179,9 +179,11 @@ REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, Intent,
                        "Reboot some servos, or all, to clear latched errors. Ends limp.",
                        service=ROBOTD, effect=_ACTS, via=_REMOTE)
 STOP = Method("robot.stop", NoParams, Intent, "Zero the twist, whoever is driving.",
-              service=ROBOTD, effect=Effect.STOPS, via=_NETWORK | Via.MQTT, notifiable=True)
+              service=ROBOTD, effect=Effect.STOPS, via=_NETWORK | Via.MQTT, notifiable=True,
+              never_stale=True)
 HALT = Method("robot.halt", NoParams, Intent, "Stop, and refuse motion until `robot.resume`.",
-              service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True, ours=True)
+              service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True, never_stale=True,
+              ours=True)
 RESUME = Method("robot.resume", NoParams, Intent, "Lift a halt.",
                 service=ROBOTD, effect=_ACTS, via=_REMOTE, ours=True)
 SHUTDOWN = Method("robot.shutdown", NoParams, Intent, "Sit, cut torque and power off.",

@@ -175,9 +175,11 @@ class Handlers(ABC, Generic[S]):
 
     @handles(Call)
     def _on_call(self, call: Call[Any]) -> None:
-        if self.now() - call.at > table.METHODS[call.method].timeout_s:
+        method = table.METHODS[call.method]
+        if self.now() - call.at > method.timeout_s and not method.never_stale:
             # Its caller has given up, and acting now would come as a surprise.
-            self.answer(call, RpcError(Code.INTERNAL, f"{call.method} waited too long: not done"))
+            message = f"{call.method} waited too long and was not done: try again"
+            self.answer(call, RpcError(Code.INTERNAL, message))
             return
         try:
             self._settle(call, getattr(self, self._table[call.method])(call))

@@ -9,24 +9,10 @@ from thespian import actors as thespian
 from thespian.actors import ActorAddress
 
 from actors.runtime import lifecycle, unix_base
-from actors.runtime.actor import Actor, BaseActor
+from actors.runtime.actor import BaseActor
 from actors.runtime.message import Message
 from actors.runtime.supervisor import Supervisor
 from actors.runtime.system import Launch, resolve
-
-
-class Recorder(Actor[Any]):
-    """A stand-in worker, for the socket role say, that keeps what it is sent."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.received: list[object] = []
-
-    def dispatch(self, message: object) -> bool:
-        if type(message).__module__ == lifecycle.__name__:
-            return super().dispatch(message)
-        self.received.append(message)
-        return True
 
 
 class VirtualSystem:

@@ -6,7 +6,9 @@ import math
 import pytest
 
 from actors.body.joints import HOME, MOUTH
+from actors.runtime.calls import Call
 from protocols.errors import RpcError
+from protocols.shapes import NoParams
 from tests.support.callers import caller
 from tests.support.lockstep import Lockstep
 
@@ -135,6 +137,13 @@ def test_a_halt_lets_a_skill_that_has_begun_reach_a_stable_pose(duck):
     duck.call("robot.halt")
     duck.run(3)
     assert duck.seated
+
+
+def test_of_calls_that_waited_out_a_long_stall_only_the_halt_is_carried_out(duck):
+    for method in ("robot.relax", "robot.halt"):
+        duck.system.tell("control", Call(method, NoParams(), duck.me, duck.system.now - 6, None))
+    duck.run(0.1)
+    assert (duck.state["policy"], duck.limits) == ("walk", ["halt"])
 
 
 def test_init_says_that_it_leaves_a_balancing_robot_alone(duck):
