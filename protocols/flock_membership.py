@@ -12,6 +12,8 @@ from protocols.shapes import Params
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
 """As quackd spells a member's name. It is safe as a part of a topic."""
 
+MAX_CA_BYTES = 32 * 1024
+
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _RESERVED = (COORDINATOR, "flock", "all")
 
@@ -21,7 +23,7 @@ class Broker(Params):
     """`mqtt://host[:port]`, or `mqtts://` for TLS."""
     username: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     password: Annotated[str | None, Field(min_length=1, max_length=1024, repr=False)] = None
-    ca_pem: Annotated[str | None, Field(min_length=1, max_length=32 * 1024, repr=False)] = None
+    ca_pem: Annotated[str | None, Field(min_length=1, max_length=MAX_CA_BYTES, repr=False)] = None
     """The certificates to trust, in place of the system's."""
 
     @field_validator("url")

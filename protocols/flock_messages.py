@@ -14,6 +14,7 @@ from protocols.shapes import Shape, explain
 
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_MEMBERS = 256
+MAX_TEXT = 400
 COORDINATOR = "coordinator"
 """The `src` of whoever referees a run."""
 FENCED_PREFIX = "dt-"
@@ -23,7 +24,7 @@ Label = Annotated[str, Field(max_length=64, pattern=r"^[^\p{Cc}]*$")]
 Seconds = Annotated[float, Field(ge=-1e12, le=1e12)]
 Distance = Annotated[float, Field(ge=0, le=1e6)]
 Offset = Annotated[float, Field(ge=-1e6, le=1e6)]
-Text = Annotated[str, Field(min_length=1, max_length=400)]
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 
 
 class Topic(StrEnum):
@@ -200,7 +201,7 @@ class Done(Part):
     """A RESULT or a VERDICT again, for as long as the order that it answers stands."""
 
     status: Ending | Literal["moved", "not_moved", "lost"]
-    detail: Annotated[str, Field(max_length=400)] = ""
+    detail: Annotated[str, Field(max_length=MAX_TEXT)] = ""
     moved_m: Distance | None = None
 
 
@@ -222,7 +223,7 @@ class Presence(Ours):
     kind: Literal["PRESENCE"] = "PRESENCE"
     stamp: Seconds
     """The sender's own clock. Nobody else reads it as a time: a GRANT hands it back."""
-    unfit: Annotated[str, Field(max_length=400)] | None = None
+    unfit: Annotated[str, Field(max_length=MAX_TEXT)] | None = None
     """Why it cannot take orders now."""
     epoch: int = 0
     """Of the newest order that it has taken."""

@@ -19,6 +19,7 @@ from actors.flock.seat import Seat
 from protocols.flock import Outcome, Step
 from protocols.flock_messages import (
     COORDINATOR,
+    MAX_TEXT,
     Announcement,
     Beat,
     Bid,
@@ -39,7 +40,6 @@ from protocols.flock_messages import (
     Wedge,
 )
 
-MAX_DETAIL = 400
 _LAST_WORDS = (Ending.FELL, Ending.BUDGET, Ending.ABORTED)
 _FLOCK_ROLES = {Duty.KICK: KICKER, Duty.SPOT: SPOTTER, Duty.JUDGE: SPOTTER}
 
@@ -345,5 +345,5 @@ class Coordinator:
 def _as_done(message: Report | Verdict) -> Done:
     if isinstance(message, Verdict):
         return Done(status=message.verdict, moved_m=message.moved_m)
-    detail = message.detail[:MAX_DETAIL]
+    detail = message.detail[:MAX_TEXT]
     return Done(status=message.status, detail=detail, moved_m=message.ball_moved_m)

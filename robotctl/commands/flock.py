@@ -11,7 +11,7 @@ import typer
 from actors.runtime.storage import read_text
 from protocols import flock
 from protocols.errors import RpcError
-from protocols.flock_membership import Broker, Membership
+from protocols.flock_membership import MAX_CA_BYTES, Broker, Membership
 from protocols.services import FLOCKD
 from robotctl.cli.exits import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
@@ -24,7 +24,6 @@ app = typer.Typer(help="Join a flock of robots, run a task with it, and talk to 
 POLL_S = 0.2
 CONNECT_S = 10.0
 SETTLE_S = 60.0
-MAX_CA_BYTES = 32 * 1024
 
 
 class TaskName(StrEnum):

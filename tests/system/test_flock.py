@@ -41,10 +41,10 @@ def on_a_lan(root, seed, upset=lambda sim, broker: None):
         for number, ahead_s in enumerate((300, 0, 720), 1):
             duck, host = Duck(number, root, 0, 0), lan.host(clock_ahead_s=ahead_s)
             flockd.provision(duck)
-            stack.enter_context(Daemon("flockd", duck.layout.root, prefix=host.command()))
-        # The coordinator joins last, as it awards nothing in its first 9 s: the auction stays open.
+            # Linux shares the CPU out by session, and each of the simulator's daemons has its own.
+            stack.enter_context(Daemon("flockd", duck.layout.root, prefix=host.command("setsid")))
         server = {"url": broker.url, "username": "duck", "password": "s3cret"}
-        for name in reversed(NAMES):
+        for name in NAMES:
             ask(root / name, "join", flock="pond", name=name, broker=server)
         yield sim, lambda: upset(sim, broker)
 
