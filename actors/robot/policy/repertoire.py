@@ -1,5 +1,6 @@
 """The policies that a robot has: which file fills each slot, and why any is empty."""
 
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ from protocols.services import Layout
 ROBOT_MODEL = "microduck"
 SIT_TOGGLE = "sit_toggle"
 ROLLER_PICK = "roller:ground_pick"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -149,9 +152,11 @@ class Repertoire:
             name, encoding = entry.name or Path(file).stem, _encoding(entry) or "constant"
             if encoding == "phase" and entry.mode == "roller":
                 name = ROLLER_PICK
-            elif encoding != "constant" or entry.kind != "episodic" or not entry.duration_s:
+            if file in stock_files or entry.slot in SLOTS.keys() - {"roller"}:
                 continue
-            if name in _RESERVED or file in stock_files or entry.slot in SLOTS.keys() - {"roller"}:
+            if name != ROLLER_PICK and (cause := _why_no_skill(name, entry)):
+                if entry.kind != "perpetual":  # A gait, for the owner to name in a slot.
+                    log.warning("%s is not loaded as a skill: %s", self._folder / file, cause)
                 continue
             try:
                 self.policies[name] = self._load(self._folder / file, encoding)
@@ -201,6 +206,16 @@ class Repertoire:
                 raise PolicyError(str(error)) from None
             self._manifests[folder] = manifest or Manifest()
         return self._manifests[folder]
+
+
+def _why_no_skill(name: str, entry: Entry) -> str | None:
+    if entry.kind != "episodic":
+        return f"its manifest has kind {entry.kind!r}, not 'episodic'"
+    if not entry.duration_s:
+        return "its manifest has no duration_s"
+    if (encoding := _encoding(entry)) not in (None, "constant"):
+        return f"its manifest has command.encoding {encoding!r}, not 'constant'"
+    return f"the name {name!r} is taken: give it another" if name in _RESERVED else None
 
 
 def _encoding(entry: Entry) -> str | None:

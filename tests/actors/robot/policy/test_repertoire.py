@@ -172,7 +172,7 @@ def test_a_broken_file_that_does_not_drive_costs_only_its_own_slot(layout, mode)
     assert "roulade.onnx: No such file" in repertoire.fallbacks[1]
 
 
-def test_a_sets_further_one_shots_become_skills(layout):
+def test_a_sets_further_one_shots_become_skills_or_the_log_says_why_not(layout, caplog):
     one_shot = {"kind": "episodic", "duration_s": 1}
     further = [
         one_shot | {"file": "bow.onnx"},
@@ -180,11 +180,17 @@ def test_a_sets_further_one_shots_become_skills(layout):
         one_shot | {"file": "c.onnx", "name": "walk"},
         one_shot | {"file": "../outside.onnx"},
         one_shot | {"file": "d.onnx", "command": {"encoding": "from the future"}},
+        one_shot | {"file": "e.onnx", "kind": "episodc"},
+        {"file": "f.onnx", "kind": "episodic"},
         {"file": "flamingo.onnx", "kind": "perpetual"},
     ]
     networks.install(layout.policies, {"policies": [{"file": "velstand.onnx"}, *further]})
     repertoire = load(layout)
     assert repertoire.skills == ("bow", "wave")
+    causes = {"c": "is taken", "d": "from the future", "e": "episodc", "f": "no duration_s"}
+    for line, (file, cause) in zip(caplog.messages, causes.items(), strict=True):
+        assert f"/{file}.onnx" in line
+        assert cause in line
     assert repertoire.files["walk"] == "velstand.onnx"
 
 
