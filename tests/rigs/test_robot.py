@@ -53,6 +53,13 @@ height = 120
 fps = 10
 [media.web]
 max_round_trip_ms = 10000
+indicator_led = "eye"
+"""
+# A container has no udev and no LED, so this makes the files and runs the rule's command.
+AN_LED = """
+mount -t tmpfs none /sys/class; mkdir -p /sys/class/leds/eye
+echo 1 | tee /sys/class/leds/eye/brightness > /sys/class/leds/eye/max_brightness
+sed -n '/"leds"/{s/.*RUN+="//; s/"$//; s|%p|/class/leds/eye|p}' /etc/udev/rules.d/*robot* | sh
 """
 # These two mount a fresh /proc, whose boot id is the host's: journalctl would find no such boot.
 CONFIGD_IN_A_CONTAINER = "[Service]\nProtectControlGroups=no\nProtectKernelTunables=no\n"
@@ -231,7 +238,7 @@ def install(robot):
         mkdir -p /etc/robot /etc/bluetooth /opt/robot/policies /etc/systemd/system/configd.service.d
         cp -r /mnt/policies /opt/robot/policies/current
         printf 'verbosity=1\\nconsole=both\\n' > /boot/armbianEnv.txt
-        printf '[General]\\n#ReverseServiceDiscovery = true\\n' > /etc/bluetooth/main.conf
+        printf '[General]\\nReverseServiceDiscovery = true\\n' > /etc/bluetooth/main.conf
     """)
     board.path("/etc/systemd/system/configd.service.d/rig.conf").write_text(CONFIGD_IN_A_CONTAINER)
     stock = (CHECKOUT / "deploy/config/robotd.toml").read_text()
@@ -242,8 +249,10 @@ def install(robot):
     assert not board.path(BASE).exists()
 
     robot.installer_said = board.run(INSTALL, "owner")
-    with board.path("/etc/robot/updater.toml").open("a") as settings:
-        settings.write(f"[component.daemon.health]\ntimeout = {GATE_S}\n")
+    settings = board.path("/etc/robot/updater.toml")
+    gate = f"[component.daemon.health]\ntimeout = {GATE_S}\n"
+    # Other tests would starve a job of low priority.
+    settings.write_text(f"job_nice = 0\n{settings.read_text()}{gate}")
     board.run("systemctl restart updaterd")
     robot.settle("1.0.0")
 
@@ -253,7 +262,7 @@ def test_the_installer_prints_the_pin_and_prepares_the_board(robot):
     assert robot.ctl("system pin")["pin"] in robot.installer_said
     assert board.unit("serial-getty@ttyS2", "LoadState") == "masked"
     assert board.run("grep ^console= /boot/armbianEnv.txt") == "console=display"
-    assert board.run("grep -c '^ReverseServiceDiscovery = false' /etc/bluetooth/main.conf") == "1"
+    assert board.run("grep ^Reverse /etc/bluetooth/main.conf") == "ReverseServiceDiscovery = false"
     assert board.run(f"readlink {BASE}/golden") == "releases/1.0.0"
     assert board.run(f"systemd-analyze verify {BASE}/current/systemd/* 2>&1") == ""
 
@@ -276,6 +285,21 @@ def test_each_daemon_runs_sandboxed_under_its_own_account(robot, daemon):
     assert int(status["CapEff"], 16).bit_count() == (5 if user == "root" else 0)
     assert "Read-only" in board.attempt(f"nsenter -t {pid} -m touch /usr/written").stderr
     assert board.unit(daemon, "NRestarts") == "0"
+
+
+@pytest.mark.parametrize(
+    ("daemon", "groups"),
+    [
+        ("robotd", {"dialout", "audio"}),
+        ("mediad", {"video", "audio"}),
+        ("padd", {"input"}),
+        ("tofd", {"i2c"}),
+    ],
+)
+def test_a_daemon_with_hardware_has_its_groups_and_the_boards_devices(robot, daemon, groups):
+    pid = robot.identity(daemon)["pid"]
+    assert set(robot.board.run(f"ps -o supgrp:99= -p {pid}").split(",")) == {"robot", *groups}
+    assert robot.board.attempt(f"nsenter -t {pid} -m test -c /dev/ttyS2").returncode == 0
 
 
 def test_only_the_group_may_look_and_only_an_admin_may_act(robot):
@@ -305,6 +329,7 @@ def test_mediad_lets_a_webrtc_peer_see_and_walk_the_duck(robot):
     settings.write_text(plain + MEDIAD_SETTINGS)
     token = robot.ctl("token create drive")["token"]
     robot.ctl("consent on")
+    board.run(AN_LED)
     board.run(f"""
         ip address add 192.0.2.7/32 dev lo  # WebRTC offers no 127.0.0.1.
         cp /mnt/cameras.py {BASE}/current/lib; systemctl restart mediad
@@ -320,6 +345,8 @@ def test_mediad_lets_a_webrtc_peer_see_and_walk_the_duck(robot):
         assert frame.size == (160, 120)
         assert frame.entropy() > 4
     assert token not in board.run("journalctl")
+    wait_for(lambda: board.run("cat /sys/class/leds/eye/brightness") == "0", "the LED to go out")
+    assert "chiming instead" not in board.run("journalctl -u mediad; umount /sys/class")
 
 
 def test_mediads_account_can_neither_claim_the_gamepad_class_nor_update(robot):

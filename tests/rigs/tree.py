@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 
 CACHE_VARIABLE = "DUCK_RIG_CACHE"
-SUITE = "bookworm"
-PYTHON = "3.11"
+SUITE = os.environ.get("DUCK_RIG_SUITE") or "bookworm"
+PYTHON = {"bookworm": "3.11", "trixie": "3.13"}[SUITE]
 PACKAGES = (
     "dbus",
     "polkitd",
