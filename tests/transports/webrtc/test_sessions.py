@@ -25,13 +25,15 @@ pytestmark = pytest.mark.xdist_group("webrtc sessions")
 
 @pytest.fixture(scope="module")
 def running():
-    with RemoteDuck.running(web={"anonymous_viewing": True, "indicator_led": "eye"}) as duck:
+    web, small = {"anonymous_viewing": True, "indicator_led": "eye"}, {"width": 320, "height": 240}
+    with RemoteDuck.running(web=web, camera=small | {"fps": 15}) as duck:
         led = duck.layout().resolve("/sys/class/leds/eye")
         led.mkdir(parents=True)
         (led / "max_brightness").write_text("255\n")
         (led / "brightness").write_text("0\n")
         duck.is_lit = lambda: (led / "brightness").read_text() == "255\n"
         duck.drive_token, duck.view_token = duck.token("drive"), duck.token("view")
+        duck.warm_camera()
         yield duck
         assert "Traceback" not in duck.log("mediad")
 
