@@ -30,7 +30,7 @@ class Logind(BusService):
 
     def __init__(self, bus):
         super().__init__(bus)
-        self.allowed = True
+        self.allowed, self.inhibited = True, False
         self.done = []
 
     @takes(f"{LOGIN}.CanReboot", "", "s")
@@ -45,7 +45,13 @@ class Logind(BusService):
     def _power_off(self, call, _interactive):
         self._do(call)
 
-    def _do(self, call):
+    @takes(f"{LOGIN}.PowerOffWithFlags", "t")
+    def _power_off_with_flags(self, call, flags):
+        self._do(call, skip_inhibitors=bool(flags & 16))
+
+    def _do(self, call, skip_inhibitors=False):
+        if self.inhibited and not skip_inhibitors:
+            raise DBusError("org.freedesktop.DBus.Error.AccessDenied", "Access denied")
         if not self.allowed:
             error = "org.freedesktop.DBus.Error.InteractiveAuthorizationRequired"
             raise DBusError(error, "Interactive authentication required.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from actors.config.backends import BackendError, Power
-from actors.config.linux.dbus import BusService
+from actors.config.linux.dbus import BusService, RefusalError
 from actors.config.settings import ConfigSettings
 from protocols.services import Layout
 from protocols.system import UnitState
@@ -18,6 +18,7 @@ _SYSTEMD = BusService("org.freedesktop.systemd1", "systemd")
 _LOGIND = BusService("org.freedesktop.login1", "logind", on_demand=True)
 _LOGIN_PATH, _LOGIN = "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
 _VERBS = {Power.REBOOT: "Reboot", Power.OFF: "PowerOff"}
+_SKIP_INHIBITORS = 16
 _STATES = {
     "active": UnitState.ACTIVE,
     "reloading": UnitState.ACTIVE,
@@ -75,7 +76,15 @@ class Systemd:
 
     async def power(self, action: Power) -> None:
         async with _LOGIND.connect() as logind:
-            await logind.call(_LOGIN_PATH, f"{_LOGIN}.{_VERBS[action]}", "b", False)
+            verb = f"{_LOGIN}.{_VERBS[action]}"
+            try:
+                await logind.call(_LOGIN_PATH, verb, "b", False)
+            except RefusalError as refusal:
+                # From systemd 257 an inhibitor, such as apt's, yields only to this flag.
+                try:
+                    await logind.call(_LOGIN_PATH, f"{verb}WithFlags", "t", _SKIP_INHIBITORS)
+                except RefusalError:
+                    raise refusal from None
 
 
 def _state(loaded: str, active: str) -> UnitState:

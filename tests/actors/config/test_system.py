@@ -100,6 +100,12 @@ def test_power_that_logind_would_not_switch_is_an_error_and_no_promise(board, me
         board.call(method)
 
 
+def test_an_inhibitor_does_not_keep_the_power_on(board):
+    board.logind.inhibited = True
+    board.call("system.powerOff")
+    assert board.logind.done == ["PowerOffWithFlags"]
+
+
 def test_a_subscriber_hears_of_each_change_to_tokens_and_consent(board):
     with Wire(board.socket) as mediad:
 
