@@ -147,6 +147,7 @@ class RobotBluez(Bluetoothd):
     async def start(self, adapter=True):
         self.objects.clear()
         self.links, self.bonds, self.adverts_registered = {}, set(), 0
+        self.advertises_while_linked, self.adverts_refused = True, 0
         self._forget_btd()
         await super().start()
         for rule in ("member=PropertiesChanged", "member=NameOwnerChanged"):
@@ -227,6 +228,9 @@ class RobotBluez(Bluetoothd):
                 self.uuid, self.flags = found["UUID"].value, found["Flags"].value
 
     async def on_registeradvertisement(self, call):
+        if self.links and not self.advertises_while_linked:
+            self.adverts_refused += 1
+            raise DBusError("org.bluez.Error.Failed", "Failed to register advertisement")
         self.advert_at = (call.sender, call.body[0])
         arguments = (PROPERTIES, "GetAll", "s", "org.bluez.LEAdvertisement1")
         (properties,) = await self.call(*self.advert_at, *arguments)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from ipaddress import IPv4Address
@@ -11,17 +12,19 @@ from protocols.ble import Advertisement
 from protocols.errors import RpcError
 from protocols.services import CONFIGD, Layout
 from protocols.shapes import NoParams
-from transports.ble.radio import Radio
+from transports.ble.radio import Radio, RadioError
 from transports.unix.link import Link
 
 REFRESH_S = 5.0
 NAMELESS = "duck"
 """The name until configd gives one."""
 
+log = logging.getLogger(__name__)
+
 
 class Beacon:
-    def __init__(self, radio: Radio, layout: Layout) -> None:
-        self._radio = radio
+    def __init__(self, radio: Radio, layout: Layout, linked: Callable[[], bool]) -> None:
+        self._radio, self._linked = radio, linked
         self._configd = Link(layout.socket(CONFIGD))
         self._due = asyncio.Event()
 
@@ -32,7 +35,7 @@ class Beacon:
     async def run(self, on_air: Callable[[], None]) -> None:
         with contextlib.closing(self._configd):
             shown = await self._refreshed(Advertisement(NAMELESS))
-            await self._radio.advertise(shown)
+            await self._advertise(shown)
             on_air()
             while True:
                 try:
@@ -42,7 +45,16 @@ class Beacon:
                     if shown == earlier:
                         continue
                 self._due.clear()
-                await self._radio.advertise(shown)
+                await self._advertise(shown)
+
+    async def _advertise(self, shown: Advertisement) -> None:
+        try:
+            await self._radio.advertise(shown)
+        except RadioError as error:
+            # Some controllers cannot while they have a link, and that must not end its session.
+            if not self._linked():
+                raise
+            log.info("not advertising until a device disconnects: %s", error)
 
     async def _refreshed(self, shown: Advertisement) -> Advertisement:
         """What configd cannot tell stays as it was."""

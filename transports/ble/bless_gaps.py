@@ -6,7 +6,7 @@ from typing import Any
 
 from bless import BlessServer, GATTAttributePermissions, GATTCharacteristicProperties
 from bless.backends.bluezdbus.dbus.advertisement import BlueZLEAdvertisement, Type
-from dbus_next import Message, PropertyAccess, Variant
+from dbus_next import DBusError, Message, PropertyAccess, Variant
 from dbus_next.service import dbus_property, method
 
 from protocols import ble
@@ -104,7 +104,8 @@ class GattServer:
     async def advertise(self, content: ble.Advertisement, released: Callable[[], None]) -> None:
         advertiser = self.adapter.get_interface(_ADVERTISER)
         if self._advertisement:
-            await advertiser.call_unregister_advertisement(self._advertisement.path)
+            with contextlib.suppress(DBusError):  # BlueZ has dropped one that it could not start.
+                await advertiser.call_unregister_advertisement(self._advertisement.path)
             self.bus.unexport(self._advertisement.path)
         self._advertisement = _Advertisement(self._server.app, content, released)
         await self._server.app.set_name(self.adapter, content.name)

@@ -18,6 +18,9 @@ class Seat:
         self._suspects: set[str] = set()
         self._phones: set[str] = set()
 
+    def has_company(self) -> bool:
+        return bool(self._present)
+
     def arrive(self, central: str, *, trusted: bool) -> None:
         self._present.add(central)
         (self._trusted.add if trusted else self._trusted.discard)(central)

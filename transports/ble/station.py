@@ -49,8 +49,8 @@ class Station:
     ) -> None:
         self._radio = make_radio(self)
         self._layout, self._lockout, self._on_judged = layout, lockout, on_judged
-        self._beacon = Beacon(self._radio, layout)
         self._seat = Seat()
+        self._beacon = Beacon(self._radio, layout, self._seat.has_company)
         self._guest: _Guest | None = None
         self._stirred = asyncio.Event()
         self._chores = asyncio.Queue[Callable[[], Coroutine[Any, Any, None]]]()
@@ -72,6 +72,7 @@ class Station:
 
     def on_connected(self, central: str, *, trusted: bool) -> None:
         self._seat.arrive(central, trusted=trusted)
+        self._beacon.renew()  # A link ends the advert, so one idle stranger would hide the robot.
 
     def on_disconnected(self, central: str) -> None:
         self._seat.leave(central)

@@ -52,13 +52,24 @@ def test_the_agent_agrees_to_just_works_and_to_nothing_else(board):
 
 @pytest.mark.parametrize("next_phone", [1, 2])
 def test_a_phone_that_vanishes_leaves_neither_its_login_nor_its_bytes(board, next_phone):
-    adverts = board.bluez.adverts_registered
     with Phone(board.bluez, 1) as phone:
         board.log_in(phone)
         phone.write(b'{"jsonrpc":"2.0","id":7,"method":"system.')
+        adverts = board.bluez.adverts_registered
     wait_for(lambda: board.bluez.adverts_registered > adverts, "advertising to resume")
     with Phone(board.bluez, next_phone) as phone:
         assert phone.call("system.info")["code"] == 14
+
+
+def test_a_radio_that_cannot_advertise_during_a_link_keeps_the_session(board, monkeypatch):
+    bluez = board.bluez
+    monkeypatch.setattr(bluez, "advertises_while_linked", False)
+    with Phone(bluez) as phone:
+        wait_for(lambda: bluez.adverts_refused, "btd to try to stay visible")
+        assert "name" in board.log_in(phone).call("system.info")
+        adverts = bluez.adverts_registered
+    wait_for(lambda: bluez.adverts_registered > adverts, "advertising to resume")
+    assert "Bluetooth is unavailable" not in board.btd.log
 
 
 def test_a_second_phone_is_refused_and_the_first_goes_on(board):

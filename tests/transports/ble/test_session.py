@@ -124,6 +124,16 @@ def test_a_broken_stream_ends_the_session_with_its_cause(data, cause):
     assert cause in session.ending
 
 
+def test_a_request_and_an_answer_of_exactly_the_limit_pass():
+    session = Session(Lockout(), 0)
+    passed, said = talk(session, line("hello").rstrip().ljust(ble.MAX_REQUEST_BYTES) + b"\n")
+    assert (len(passed), said) == (1, [])
+    room = ble.MAX_REPLY_BYTES - len(rpc.result_line(1, b'""'))
+    longest = rpc.result_line(1, b'"%s"' % (b"x" * room))
+    session.send(longest)
+    assert b"".join(session.take(200, 517, 0)) == longest
+
+
 def test_bad_json_is_answered_and_the_session_goes_on():
     passed, said = talk(Session(Lockout(), 0), b"{\n", line("hello"))
     assert (passed[0].method, said[0]["code"]) == ("hello", -32700)
