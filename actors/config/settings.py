@@ -2,27 +2,16 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
+from actors.runtime.backends import require_backend
 from actors.runtime.storage import read_settings
-from actors.runtime.system import resolve
 from protocols.access import Access, DaemonSettings
 from protocols.services import Layout
 from protocols.shapes import Section
 
-
-def _loadable(name: str) -> str:
-    try:
-        backend = resolve(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"cannot load {name!r}: {error}") from None
-    if not callable(backend):
-        raise ValueError(f"{name!r} is not a class")
-    return name
-
-
 DeviceName = Annotated[str, Field(min_length=1)]
-Backend = Annotated[str, AfterValidator(_loadable)]
+Backend = str
 """A class that is built from the Layout and these settings."""
 
 
@@ -55,4 +44,8 @@ class ConfigSettings(DaemonSettings):
 
 
 def load(layout: Layout) -> ConfigSettings:
-    return read_settings(ConfigSettings, layout.config / "configd.toml")
+    path = layout.config / "configd.toml"
+    settings = read_settings(ConfigSettings, path)
+    for table in ("wifi", "bluetooth", "host"):
+        require_backend(getattr(settings, table).backend, f"{path}: {table}.backend")
+    return settings

@@ -141,4 +141,4 @@ def renames_and_reboots(duckctl):
         assert configd.call("system.info")["name"] == "Señor Quack"
     wait_for(lambda: duckctl.robot.advert["LocalName"] == "Señor Quack", "the new name")
     assert duckctl.result("reboot") == {"in_seconds": 3}
-    wait_for((duckctl.duck / "run/power").exists, "the reboot")
+    duckctl.sim.wait_for_output("is rebooting")

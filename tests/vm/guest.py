@@ -9,7 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from tests.support.waiting import wait_for
+from tests.support import waiting
 from tests.vm.image import ROBOTD_ADDRESS
 
 # With -icount the guest's clock counts instructions, so a busy host trips none of its time-outs.
@@ -25,6 +25,9 @@ _KERNEL_OPTIONS = (
     "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0 "
     "systemd.wants=agent.service"
 )
+
+wait_for = partial(waiting.wait_for, timeout_s=600, every_s=0.2)
+"""Patient, as the guest's seconds can be many of the host's."""
 
 
 class GuestError(Exception):
@@ -52,7 +55,6 @@ class Guest:
         self.folder = folder
         self._names = (f"part{number}" for number in itertools.count())
         self._sock = socket.socket(socket.AF_UNIX)
-        self._sock.settimeout(900)
         wait_for(lambda: not self._sock.connect_ex(str(folder / "agent.sock")), "QEMU to listen")
         self._replies = self._sock.makefile("rb")
 

@@ -1,14 +1,14 @@
 """The guest's disk: Debian, with this checkout installed as a release, units and all."""
 
 import hashlib
+import os
 import platform
 import shutil
 import subprocess
 from pathlib import Path
 
-from tests.rigs.tree import PYTHON, cache_folder, root_tree
+from tests.rigs.tree import cache_folder, root_tree
 from tests.support.daemon import PROJECT
-from tests.support.outside import install
 from updater.release import code, dependencies
 from updater.release.recipe import LOCK_FILE, Recipe
 
@@ -16,6 +16,8 @@ PACKAGES = (
     *("bluez", "bluez-test-tools", "dnsmasq-base", "hostapd", "iproute2", "iw", "kmod"),
     *("linux-image-amd64", "network-manager", "tiny-initramfs", "udev", "wpasupplicant"),
 )
+SUITE = os.environ.get("DUCK_VM_SUITE", "bookworm")
+PYTHON = {"bookworm": "3.11", "trixie": "3.13"}[SUITE]
 ROBOT_ADAPTER = "hci2"
 ROBOTD_ADDRESS = "10.0.2.100:1"
 """On QEMU's own network, which has nothing else on it."""
@@ -43,10 +45,9 @@ _FILES = {
 def build(folder):
     """Write `vmlinuz`, `initrd` and `disk.img` into `folder`."""
     tree = folder / "tree"
-    _run("cp", "--archive", root_tree(PACKAGES), tree)
+    _run("cp", "--archive", root_tree(PACKAGES, SUITE), tree)
     _install_release(tree)
     shutil.copytree(Path(__file__).with_name("inside"), tree / "rig")
-    shutil.copy(install("duckctl", "duckctl==0.17.9"), tree / "usr/local/bin")
     for name, text in _FILES.items():
         (tree / name).write_text(text)
     with (tree / "etc/robot/configd.toml").open("a") as settings:
@@ -81,7 +82,7 @@ def _install_release(tree):
 
 def _dependencies(recipe):
     pins = b"".join((PROJECT / name).read_bytes() for name in (LOCK_FILE, "pyproject.toml"))
-    layer = cache_folder() / f"wheels-{hashlib.sha256(pins).hexdigest()[:12]}"
+    layer = cache_folder() / f"wheels-{PYTHON}-{hashlib.sha256(pins).hexdigest()[:12]}"
     if not layer.exists():
         partial = layer.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)

@@ -5,9 +5,9 @@ import contextlib
 import pytest
 
 from tests.support.simulation import Simulation
-from tests.support.waiting import wait_for
+from tests.vm.guest import wait_for
 
-pytestmark = [pytest.mark.vm, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.vm, pytest.mark.timeout(3600)]
 
 
 def test_a_gamepad_takes_the_duck_from_a_script_and_gives_it_back_when_unplugged(guest, root):

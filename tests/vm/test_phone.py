@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from tests.support.waiting import wait_for
+from tests.vm.guest import wait_for
 
-pytestmark = [pytest.mark.vm, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.vm, pytest.mark.timeout(3600)]
 
 FIRST, SECOND, ROBOT = (f"00:AA:01:0{n}:00:0{n}" for n in range(3))
 PIN = "481516"
@@ -99,7 +99,7 @@ def test_a_wrong_password_leaves_nothing_and_a_right_one_joins(guest):
         return guest.sh("nmcli -t -f NAME connection").split().count("home")
 
     with logged_in(guest) as phone:
-        wait_for(lambda: call(phone, "net.scan").get("networks"), "a scan", 300)
+        wait_for(lambda: call(phone, "net.scan").get("networks"), "a scan")
         (home,) = call(phone, "net.scan")["networks"]
         assert (home["ssid"], home["security"], home["saved"]) == ("home", "wpa_psk", False)
         assert call(phone, "net.connect", ssid="home", psk="wrong-horse")["reason"] == "bad_key"
@@ -146,7 +146,7 @@ def test_a_phone_gets_in_after_bluetoothd_restarts(guest):
 
     before = starts()
     guest.sh("systemctl restart bluetooth")
-    wait_for(lambda: starts() > before, "btd to advertise", 180)
+    wait_for(lambda: starts() > before, "btd to advertise")
     with logged_in(guest) as phone:
         assert "name" in call(phone, "system.info")
     assert guest.sh("systemctl show --value -p NRestarts btd configd").split() == ["0", "0"]

@@ -11,6 +11,7 @@ from transports.gamepad.pilot import Errand
 from transports.unix.link import Link
 
 SIT_DOWN_LIMIT_S = 8.0
+"""As long as robotd itself allows for sitting down before it stops."""
 _POLL_S = 0.2
 
 log = logging.getLogger(__name__)

@@ -108,5 +108,5 @@ def test_settings_keep_the_daemons_allowed_and_name_a_backend_that_is_missing(ro
     path.write_text('[access]\nallow_groups = ["robot-admin"]\n')
     assert settings.load(Layout(root)).access.allow_users == ("btd", "mediad", "robotd")
     path.write_text('[wifi]\nbackend = "actors.config.iwd.Iwd"\n')
-    with pytest.raises(DocumentError, match=r"wifi\.backend.*cannot load"):
+    with pytest.raises(DocumentError, match=r"wifi\.backend.*iwd"):
         settings.load(Layout(root))

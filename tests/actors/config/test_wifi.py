@@ -208,3 +208,8 @@ def test_a_worker_killed_mid_join_leaves_no_wrong_password_behind(own_board):
     board.nm.stalled = False
     wait_for(lambda: board.nm.keys() == AT_HOME)
     assert wait_for(lambda: ask(board.socket, "net.connect", ssid="home"))["ssid"] == "home"
+
+
+def test_a_scan_past_the_limit_leaves_out_the_weakest(board):
+    board.nm.routers = [Router(b"net%d" % signal, "x", signal) for signal in range(101)]
+    assert [each["signal"] for each in board.call("net.scan")["networks"]] == [*range(100, 0, -1)]
