@@ -90,7 +90,10 @@ class Site:
         else:
             badge = self._door.admit(secret, host)
         if route is None:
-            raise RefusalError(HTTPStatus.NOT_FOUND, "there is no such route on this port")
+            reason = "there is no such route"
+            if routes is not self.routes:
+                reason = f"this port is only for WebRTC signalling, so use port {self.port.number}"
+            raise RefusalError(HTTPStatus.NOT_FOUND, reason)
         if request.method != hdrs.METH_GET:
             raise RefusalError(HTTPStatus.METHOD_NOT_ALLOWED, "only GET is served")
         return await route(request, badge)

@@ -83,6 +83,11 @@ def test_every_route_refuses_a_missing_wrong_or_revoked_token_and_a_foreign_page
         duck.wait_until_alone()
 
 
+def test_an_agent_at_the_signalling_port_is_told_the_right_one(duck):
+    refusal = duck.get("/agent", duck.view_token, port=duck.signalling_port, headers=UPGRADE)
+    assert f"use port {duck.port}" in refusal.body.decode()
+
+
 def test_the_console_s_cookie_opens_its_files_only_and_dies_with_the_token(duck):
     token = duck.token("drive")
     page = duck.get(f"/?token={token}")
