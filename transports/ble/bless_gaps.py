@@ -93,9 +93,16 @@ class GattServer:
             server.app.subscribed_characteristics.clear()
             subscribed()
 
+        def take_write(message: Message) -> Message | None:
+            # Not in bless's callback, where dbus-next logs each refusal with a traceback.
+            if message.member != "WriteValue":
+                return None
+            write(self._device(), bytes(message.body[0]), self._mtu())
+            return Message.new_method_return(message)
+
         self.bus.add_message_handler(self._note_options)
+        self.bus.add_message_handler(take_write)
         server.read_request_func = lambda _: read(self._device())
-        server.write_request_func = lambda _, data: write(self._device(), bytes(data), self._mtu())
         server.app.StartNotify, server.app.StopNotify = start_notify, lambda _: unsubscribed()
         # Not `server.start`, which would advertise in its own way.
         self.bus.export(server.app.path, server.app)

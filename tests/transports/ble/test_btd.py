@@ -80,6 +80,7 @@ def test_a_second_phone_is_refused_and_the_first_goes_on(board):
             second.write(b"{")
         assert second.read() is None
         assert "name" in first.call("system.info")
+    assert "Traceback" not in board.btd.log
 
 
 def test_a_silent_subscriber_hears_nothing_even_when_its_bond_subscribed_for_it(board):
