@@ -16,7 +16,7 @@ def guest():
     """One boot for every test, with configd and btd running. Emulation is slow."""
     require(os.geteuid() == 0, "building the guest needs root")
     require(platform.machine() == "x86_64", "the guest is built for x86-64, on x86-64")
-    for program in ("mmdebstrap", "mke2fs", "qemu-system-x86_64"):
+    for program in ("ip", "mmdebstrap", "mke2fs", "qemu-system-x86_64"):
         require_program(program)
     folder = Path(tempfile.mkdtemp(prefix="dt-", dir="/tmp"))
     try:

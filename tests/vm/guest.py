@@ -1,4 +1,4 @@
-"""A QEMU guest, emulated in software, in a network namespace that has no interface."""
+"""A QEMU guest, emulated in software, in a network namespace that has only loopback."""
 
 import contextlib
 import itertools
@@ -12,9 +12,11 @@ from pathlib import Path
 from tests.support import waiting
 from tests.vm.image import ROBOTD_ADDRESS
 
+# QEMU reaches the bridge over loopback, which starts down.
+_ISOLATED = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 # With -icount the guest's clock counts instructions, so a busy host trips none of its time-outs.
 _COMMAND = """
-    unshare --net qemu-system-x86_64 -accel tcg -icount shift=1 -smp 1 -m 1024 -nodefaults
+    qemu-system-x86_64 -accel tcg -icount shift=1 -smp 1 -m 1024 -nodefaults
     -display none -no-reboot -serial file:console.log -kernel vmlinuz -initrd initrd
     -drive file=disk.img,format=raw,if=virtio,snapshot=on
     -chardev socket,id=agent,path=agent.sock,server=on,wait=off
@@ -38,7 +40,7 @@ class GuestError(Exception):
 def booted(folder):
     """Boot the image in `folder`. Its `/run/robotd.sock` can lead to `folder/robotd.sock`."""
     bridge = f"{sys.executable} -S {Path(__file__).with_name('bridge.py')} {folder}/robotd.sock"
-    command = _COMMAND.split()
+    command = [*_ISOLATED, *_COMMAND.split()]
     network = f"user,id=far,restrict=on,ipv6=off,guestfwd=tcp:{ROBOTD_ADDRESS}-cmd:{bridge}"
     qemu = subprocess.Popen([*command, "-netdev", network, "-append", _KERNEL_OPTIONS], cwd=folder)
     try:
@@ -76,7 +78,7 @@ class Guest:
         return output
 
     def make(self, kind, *arguments):
-        """Make a phone or a gamepad in the guest. The result has that class's methods."""
+        """Make a link, a phone or a gamepad in the guest. The result has that class's methods."""
         name = next(self._names)
         self.ask("make", name, kind, *arguments)
         return _Part(self, name)

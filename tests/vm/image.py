@@ -1,13 +1,12 @@
 """The guest's disk: Debian, with this checkout installed as a release, units and all."""
 
 import hashlib
-import os
 import platform
 import shutil
 import subprocess
 from pathlib import Path
 
-from tests.rigs.tree import cache_folder, root_tree
+from tests.rigs.tree import PYTHON, cache_folder, root_tree
 from tests.support.daemon import PROJECT
 from updater.release import code, dependencies
 from updater.release.recipe import LOCK_FILE, Recipe
@@ -16,8 +15,6 @@ PACKAGES = (
     *("bluez", "bluez-test-tools", "dnsmasq-base", "hostapd", "iproute2", "iw", "kmod"),
     *("linux-image-amd64", "network-manager", "tiny-initramfs", "udev", "wpasupplicant"),
 )
-SUITE = os.environ.get("DUCK_VM_SUITE", "bookworm")
-PYTHON = {"bookworm": "3.11", "trixie": "3.13"}[SUITE]
 ROBOT_ADAPTER = "hci2"
 ROBOTD_ADDRESS = "10.0.2.100:1"
 """On QEMU's own network, which has nothing else on it."""
@@ -45,7 +42,7 @@ _FILES = {
 def build(folder):
     """Write `vmlinuz`, `initrd` and `disk.img` into `folder`."""
     tree = folder / "tree"
-    _run("cp", "--archive", root_tree(PACKAGES, SUITE), tree)
+    _run("cp", "--archive", root_tree(PACKAGES), tree)
     _install_release(tree)
     shutil.copytree(Path(__file__).with_name("inside"), tree / "rig")
     for name, text in _FILES.items():

@@ -9,9 +9,9 @@ from tests.vm.guest import wait_for
 
 pytestmark = [pytest.mark.vm, pytest.mark.timeout(3600)]
 
-FIRST, SECOND, ROBOT = (f"00:AA:01:0{n}:00:0{n}" for n in range(3))
+FIRST, SECOND, ROBOT, BYSTANDER = (f"00:AA:01:0{n}:00:0{n}" for n in range(4))
 PIN = "481516"
-INSUFFICIENT_ENCRYPTION, WRITE_NOT_PERMITTED = 0x0F, 0x03
+INSUFFICIENT_ENCRYPTION = 0x0F
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -127,17 +127,22 @@ def test_logs_and_services_come_from_the_real_systemd(guest):
 
 
 def test_a_second_phone_is_refused_and_hears_nothing(guest):
-    with logged_in(guest) as first:
+    # btvirt delivers data only if both ends number a link alike, so each needs an earlier one.
+    with contextlib.closing(guest.make("link", SECOND, BYSTANDER)), logged_in(guest) as first:
         with connected(guest, SECOND) as second:
             assert second.encrypt()
             second.subscribe()
-            assert second.write(line("hello", api_version=41)) == WRITE_NOT_PERMITTED
-            assert second.read() is None
+            second.write("{}\n")  # BlueZ acknowledges it before btd can refuse.
+            assert (second.read(), second.chunk_sizes()) == (None, [])
         assert "name" in call(first, "system.info")
         with connected(guest, SECOND) as silent:  # Its bond has subscribed for it.
             assert silent.encrypt()
             assert "name" in call(first, "system.info")
             assert (silent.read(), silent.chunk_sizes()) == (None, [])
+    run = "$(systemctl show --value -p InvocationID btd)"
+    log = guest.sh(f"journalctl _SYSTEMD_INVOCATION_ID={run}")
+    assert f"disconnecting {SECOND}: another phone is connected" in log
+    assert "Traceback" not in log
 
 
 def test_a_phone_gets_in_after_bluetoothd_restarts(guest):

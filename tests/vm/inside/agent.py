@@ -10,7 +10,7 @@ import time
 import traceback
 
 from gamepad import Gamepad
-from phone import Phone
+from phone import Link, Phone
 
 PORT = "/dev/virtio-ports/agent"
 
@@ -32,7 +32,7 @@ def call(path, line):
 
 
 def make(name, kind, *arguments):
-    parts[name] = {"phone": Phone, "gamepad": Gamepad}[kind](*arguments)
+    parts[name] = {"link": Link, "phone": Phone, "gamepad": Gamepad}[kind](*arguments)
 
 
 ACTIONS = {"shell": shell, "call": call, "make": make}

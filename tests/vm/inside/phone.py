@@ -27,11 +27,19 @@ def _addressed(function, sock, address):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-class Phone:
-    def __init__(self, own_address, robot_address, mtu):
+class Link:
+    def __init__(self, own_address, far_address):
         self._sock = socket.socket(socket.AF_BLUETOOTH, socket.SOCK_SEQPACKET, socket.BTPROTO_L2CAP)
         _addressed("bind", self._sock, own_address)
-        _addressed("connect", self._sock, robot_address)
+        _addressed("connect", self._sock, far_address)
+
+    def close(self):
+        self._sock.close()
+
+
+class Phone(Link):
+    def __init__(self, own_address, robot_address, mtu):
+        super().__init__(own_address, robot_address)
         self._mtu, self._chunks, self._unread = mtu, [], b""
         self._responses, self._notifications = queue.Queue(), queue.Queue()
         self._listening = threading.Thread(target=self._listen, daemon=True)
@@ -80,7 +88,7 @@ class Phone:
         with contextlib.suppress(OSError):
             self._sock.shutdown(socket.SHUT_RDWR)
         self._listening.join(PATIENCE_S)
-        self._sock.close()
+        super().close()
 
     def _find_characteristic(self):
         start = 1

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Gives the guest three Bluetooth controllers, a wifi card, and an access point named "home".
+# Gives the guest four Bluetooth controllers, a wifi card, and an access point named "home".
 set -eu
 
 modprobe -a hci_vhci uinput
@@ -10,14 +10,16 @@ systemctl start bluetooth NetworkManager
 # A starved guest can miss a controller's reset.
 controllers() { busctl tree --list org.bluez | grep -c 'hci[0-9]$'; }
 for _ in 1 2 3 4 5; do
-    systemd-run --quiet --unit btvirt btvirt -l3
+    systemd-run --quiet --unit btvirt btvirt -l4
     for _ in $(seq 20); do
-        [ "$(controllers)" = 3 ] && break 2
+        [ "$(controllers)" = 4 ] && break 2
         sleep 1
     done
     systemctl stop btvirt
 done
-[ "$(controllers)" = 3 ]
+[ "$(controllers)" = 4 ]
+# The last only waits to be connected to. btmgmt quits as soon as its input ends.
+sleep 2 | btmgmt --index 3 add-adv -c -g 1
 
 ip netns add ap
 iw phy "$(cat /sys/class/net/wlan1/phy80211/name)" set netns name ap
