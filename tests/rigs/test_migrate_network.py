@@ -52,8 +52,9 @@ def test_a_board_moves_with_its_networks_and_a_second_run_does_nothing(board):
     assert board.run("nmcli -g IP4.ADDRESS device show eth0") == "192.0.2.7/24"
     wifi = board.run("nmcli -g NAME connection show | grep wlan0")
     fields = "802-11-wireless.ssid,802-11-wireless-security.psk"
-    secrets = board.run(f"nmcli -s -g {fields} connection show '{wifi}'")
-    assert secrets.splitlines() == ["Café au lait", "correct horse"]
+    show = f"nmcli -s -g {fields} connection show '{wifi}'"
+    # Just after NetworkManager starts, nmcli may leave the secret out.
+    wait_for(lambda: board.run(show) == "Café au lait\ncorrect horse", "the network", every_s=1)
     assert "correct horse" not in said + board.run("journalctl")
     assert board.unit("systemd-networkd", "UnitFileState") == "disabled"
     assert "Nothing to move" in board.run("/mnt/migrate-network.sh")
