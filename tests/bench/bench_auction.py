@@ -10,6 +10,7 @@ import asyncio
 import contextlib
 import statistics
 import time
+from unittest import mock
 
 from actors.flock.node import Node
 from actors.flock.timing import WINDOW_S
@@ -18,6 +19,7 @@ from tests.bench.figure import Figure
 from tests.support import flock_bus
 from tests.support.mosquitto import Mosquitto
 from tests.support.virtual_flock import WALKING_UP, Body
+from transports.mqtt import session
 
 SIZES = (10, 100)
 AUCTIONS = 3
@@ -79,7 +81,11 @@ async def auction(url, size, topic):
 
 def measure():
     medians = {}
-    with contextlib.redirect_stdout(None), Mosquitto(settings=["max_queued_messages 0"]) as broker:
+    with (
+        # With 100 members on one loop, a turn of it can outlast one robot's keep-alive.
+        mock.patch.object(session, "KEEPALIVE_S", 600),
+        Mosquitto(settings=["max_queued_messages 0"]) as broker,
+    ):
         for size in SIZES:
             runs = [asyncio.run(auction(broker.url, size, f"f{size}-{n}")) for n in range(AUCTIONS)]
             medians[size] = [statistics.median(column) for column in zip(*runs, strict=True)]

@@ -7,7 +7,6 @@ Both run in quackd's environment, so on the same Python, paho and pydantic.
 quackd leaves Nagle's algorithm on, and we do not.
 """
 
-import contextlib
 import json
 import subprocess
 from pathlib import Path
@@ -46,7 +45,7 @@ def measure():
     quackd = install("quackd", "quackd[lan]==0.27.0", "quackd-microduck==0.27.0", python="3.12")
     rounds = {"ours": [], "quackd": []}
     # By default mosquitto drops what waits behind 1,000 others.
-    with contextlib.redirect_stdout(None), Mosquitto(settings=["max_queued_messages 0"]) as broker:
+    with Mosquitto(settings=["max_queued_messages 0"]) as broker:
         for _ in range(ROUNDS):
             for side, results in rounds.items():
                 results.append(one_round(quackd.with_name("python"), side, broker.port))
