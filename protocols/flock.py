@@ -128,7 +128,7 @@ PROGRESS = Method("flock.progress", Since, Run, "The last run that this robot co
                   service=FLOCKD, via=_ANY, params_optional=True, ours=True)
 CANCEL = Method("flock.cancel", NoParams, Empty,
                 "Take this robot out of the run, and end the run if it is the coordinator.",
-                service=FLOCKD, effect=Effect.STOPS, via=_ANY, ours=True)
+                service=FLOCKD, effect=Effect.STOPS, via=_ANY, never_stale=True, ours=True)
 TALK = Method("flock.talk", Say, Said, "Send a TALK.",
               service=FLOCKD, effect=Effect.ACTS, via=_ANY, ours=True)
 TALKS = Method("flock.talks", NoParams, Talks, "The last 100 TALKs to this robot or to everyone.",
