@@ -14,7 +14,7 @@ _ROWS = (
         workers=(
             SOCKET,
             Worker("scribe", "actors.robot.blackbox.scribe.ScribeActor", on_demand=True),
-            Worker("control", "actors.robot.control.ControlActor"),
+            Worker("control", "actors.robot.control.ControlActor", warm=True),
         ),
         service=services.ROBOTD,
         desk="actors.robot.desk.RobotDesk",

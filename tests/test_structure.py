@@ -7,11 +7,12 @@ import re
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from actors.systems import SYSTEMS
 from protocols import stamp, table
-from tests.support.daemon import PROJECT
+from tests.support.daemon import PROJECT, Daemon
 
 HEAVY = {"numpy", "onnxruntime", "av", "aiortc", "mujoco", "PIL"}
 WAITS = {"ask", "sleep", "listen", "run_until_complete"}
@@ -54,14 +55,25 @@ def run(*arguments):
     return subprocess.check_output([sys.executable, *arguments], cwd=PROJECT, text=True)
 
 
-def test_a_parent_imports_nothing_heavy_on_behalf_of_its_workers():
+@pytest.mark.parametrize(
+    ("names", "heavy"),
+    [(sorted(SYSTEMS.keys() - {"robotd"}), set()), (["robotd"], {"numpy", "onnxruntime"})],
+)
+def test_a_parent_imports_nothing_heavy_but_what_a_new_control_actor_needs(names, heavy):
     script = (
         "import json, sys; from actors.runtime import launcher\n"
         "from actors.systems import SYSTEMS\n"
-        "for system in SYSTEMS.values(): launcher.preload(system)\n"
+        "for name in sys.argv[1:]: launcher.preload(SYSTEMS[name])\n"
         "print(json.dumps(list(sys.modules)))"
     )
-    assert not HEAVY.intersection(json.loads(run("-c", script)))
+    assert HEAVY.intersection(json.loads(run("-c", script, *names))) == heavy
+
+
+def test_robotd_s_parents_hold_no_thread_for_a_fork_to_lose(root):
+    with Daemon("robotd", root) as robotd:
+        launcher = psutil.Process(robotd.process.pid)
+        parents = [each for each in (launcher, *launcher.children(True)) if each.children()]
+        assert [each.num_threads() for each in parents] == [1, 1, 1]
 
 
 def test_the_lan_extra_is_imported_by_nothing_until_it_is_used():

@@ -38,7 +38,11 @@ class _Tick(Message):
 
 
 class ControlActor(Actor[RobotSettings]):
-    late_imports = ("actors.robot.policy.performer", "actors.robot.policy.repertoire")
+    late_imports = (
+        "actors.robot.policy.performer",
+        "actors.robot.policy.repertoire",
+        "onnxruntime",
+    )
 
     def on_start(self) -> None:
         from actors.robot.policy.performer import Performer

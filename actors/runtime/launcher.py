@@ -17,7 +17,7 @@ from actors.runtime.processes import lock_within
 from actors.runtime.sd_notify import Notifier
 from actors.runtime.storage import replace_file
 from actors.runtime.supervisor import Supervisor
-from actors.runtime.system import Launch, System, resolve
+from actors.runtime.system import Launch, System, Worker, resolve
 from protocols import session, stamp, table
 from protocols.documents import DocumentError
 from protocols.services import MAX_SOCKET_PATH_BYTES, Layout
@@ -73,6 +73,9 @@ def preload(system: System) -> None:
             served |= resolve(name).methods()
     for name in served:
         table.METHODS[name].prepare()
+    for worker in system.workers:
+        if worker.warm:
+            _import_late(worker)
 
 
 def self_test(system: System) -> None:
@@ -82,8 +85,12 @@ def self_test(system: System) -> None:
     for namespace in table.NAMESPACES:
         importlib.import_module(f"protocols.{namespace}")
     for worker in system.workers:
-        for module in resolve(worker.actor).late_imports:
-            importlib.import_module(module)
+        _import_late(worker)
+
+
+def _import_late(worker: Worker) -> None:
+    for module in resolve(worker.actor).late_imports:
+        importlib.import_module(module)
 
 
 def _identify(system: System) -> session.Identity:

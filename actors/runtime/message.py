@@ -8,7 +8,7 @@ from typing import dataclass_transform
 class Message:
     """Each subclass is a frozen dataclass that prints as its name alone.
 
-    Thespian formats every message that it carries, so that must be cheap and hold no secret.
+    Thespian may log a message that it carries, so that must show no secret.
     """
 
     def __init_subclass__(cls) -> None:

@@ -30,6 +30,8 @@ def run_program(system: System, arguments: list[str]) -> int:
     except ValueError as error:
         parser.error(str(error))
 
+    # Libraries read these as they are imported. A parent may hold no thread, and nothing calls out.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
     from actors.runtime import launcher  # Linux only.
 
     if options.self_test:

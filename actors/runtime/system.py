@@ -23,6 +23,8 @@ class Worker:
     actor: str
     on_demand: bool = False
     """Started by `Actor.hire` for one job. It may block, so it is not pinged, nor restarted."""
+    warm: bool = False
+    """The launcher loads its `late_imports`, so that a successor need not."""
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ def start_system(folder: Path) -> ActorSystem:
     # This clean-up forgets any other child that has just died, and its notice with it.
     multiprocCommon.MultiProcReplicator._childExited = lambda _self, _address: None
     utilis.thesplog_control(logging.CRITICAL + 1, False, 0)  # No thespian.log.
+    # It would still describe every message for that log, at a tenth of a busy actor's CPU.
+    wire.TransmitIntent.identify = wire.ReceiveEnvelope.identify = _name_message
     capabilities = {_FOLDER: folder, "Process Startup Method": "fork"}
     base = _Base(SimpleNamespace(capabilities=capabilities), {"version": 1})
     return ActorSystem(base, capabilities, transientUnique=True)
@@ -242,6 +244,10 @@ def _run_admin(
     transport.scheduleTransmit(None, wire.TransmitIntent(starter, EndpointConnected(0)))
     admin._activate()
     admin.run()
+
+
+def _name_message(envelope: Any) -> str:
+    return type(envelope.message).__name__
 
 
 def _deadline(period: float | timedelta) -> float:

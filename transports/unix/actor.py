@@ -188,7 +188,7 @@ class SocketActor(EdgeActor[DaemonSettings]):
         if self._coalescer.admits(call, self.now()):
             self._deliver(role, call)
         elif not was_holding:
-            self.loop.call_later(coalescer.INTERVAL_S, self._flush)
+            self.loop.call_later(coalescer.HOLD_S, self._flush)
 
     def _flush(self) -> None:
         for call in self._coalescer.release(self.now()):

@@ -6,6 +6,9 @@ from typing import Any
 from actors.runtime.calls import Call
 
 INTERVAL_S = 0.01
+"""Notifications that come closer together than this are a burst."""
+HOLD_S = 0.02
+"""One tick: the loop would use no more of a burst than its last."""
 
 
 class Coalescer:

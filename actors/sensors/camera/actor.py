@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 from dataclasses import replace
 from functools import partial
 
@@ -46,7 +45,6 @@ class CameraActor(Actor[MediaSettings]):
     late_imports = tuple(f"{__package__}.{name}" for name in ("darkroom", "v4l2", "alsa"))
 
     def on_start(self) -> None:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         self._wants: dict[str, streams.Want] = {}
         self._stills: dict[int, streams.TakeStill] = {}
         self._still_tickets = itertools.count()

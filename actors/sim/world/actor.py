@@ -1,6 +1,5 @@
 """Carries bytes between the ptys and the world, and serves `world.*`."""
 
-import os
 from functools import partial
 
 from actors.runtime.actor import Actor
@@ -23,7 +22,6 @@ class _Beat(Message):
 
 class PhysicsActor(Actor[WorldSettings]):
     def on_start(self) -> None:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         from actors.sim.world.world import World  # Brings in MuJoCo.
 
         self._world = World(self.settings)
