@@ -96,7 +96,6 @@ def peak_mb(pid):
 
 def on_a_standing_duck(publisher, site, root):
     with (
-        contextlib.redirect_stdout(sys.stderr),
         Simulation(root, services=("robotd",), patience_s=None) as sim,
     ):
         board = Board(sim.layout().root)
@@ -150,7 +149,7 @@ def code_only(publisher, site, whole, root):
 
 
 def idle(root):
-    with contextlib.redirect_stdout(sys.stderr), Daemon("updaterd", root) as updaterd:
+    with Daemon("updaterd", root) as updaterd:
         wait_for(lambda: "job is ready" in updaterd.log)
         wait_for(lambda: not psutil.pid_exists(updaterd.pid("job")))
         before = cpu_s(tree := updaterd.tree())

@@ -5,6 +5,7 @@ import json
 import math
 from dataclasses import replace
 
+from actors.robot.blackbox.scribe import ScribeActor
 from actors.robot.bus.driver import ServoBus
 from actors.robot.control import ControlActor
 from actors.robot.desk import RobotDesk
@@ -40,6 +41,11 @@ class WiredControl(ControlActor):
 
     def after(self, delay_s, message):
         super().after(max(delay_s, self._booted_at - self.now()), message)
+
+
+class InlineScribe(ScribeActor):
+    def on_start(self):
+        """It shares the test's process, whose priority must stay as it is."""
 
 
 class VirtualSocket(Actor):
@@ -125,7 +131,7 @@ class Lockstep:
         WiredControl.boot_s = 0.0
         workers = (
             Worker("socket", f"{__name__}.VirtualSocket"),
-            Worker("scribe", "actors.robot.blackbox.scribe.ScribeActor", on_demand=True),
+            Worker("scribe", f"{__name__}.InlineScribe", on_demand=True),
             Worker("control", f"{__name__}.WiredControl"),
         )
         row = replace(SYSTEMS["robotd"], workers=workers)

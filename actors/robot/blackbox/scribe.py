@@ -17,6 +17,8 @@ from protocols.recording import Reason, Saved, Setup
 from protocols.robot_settings import RobotSettings
 
 SCRIBE_ROLE = "scribe"
+NICENESS = 19
+"""After a crash it runs beside a new control actor, which has a fall to prevent."""
 
 
 class Save(Message):
@@ -38,7 +40,7 @@ class ScribeActor(Actor[RobotSettings]):
     late_imports = ("actors.robot.blackbox.mcap_file",)
 
     def on_start(self) -> None:
-        os.nice(max(0, -os.nice(0)))  # robotd's raised priority is for the loop.
+        os.setpriority(os.PRIO_PROCESS, 0, NICENESS)
 
     def on_peer_down(self, role: str) -> None:
         if role == SOCKET_ROLE:
