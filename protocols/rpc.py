@@ -8,6 +8,7 @@ from protocols.errors import Code, RpcError
 from protocols.lines import TooLong
 
 MAX_DEPTH = 32
+MAX_REPLY_BYTES = 4 * 1024 * 1024
 MAX_ID = 2**64 - 1
 
 Id = int | str

@@ -23,6 +23,9 @@ MEDIAD = Service("mediad", "run/mediad/media.sock")
 FLOCKD = Service("flockd", "run/flockd.sock")
 WORLD = Service("world", "world.sock")
 
+SOCKETS = {row.name: row for row in (ROBOTD, CONFIGD, UPDATERD, PADD, TOFD, MEDIAD, FLOCKD)}
+"""A robot's own."""
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from protocols.lines import LineSplitter, TooLong
+from protocols.rpc import MAX_REPLY_BYTES
 
-MAX_REPLY_BYTES = 4 * 1024 * 1024
 SEND_TIMEOUT_S = 5.0
 
 

@@ -14,7 +14,8 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from protocols.remote import Goodbye
-from robotctl.channel import MAX_REPLY_BYTES, SEND_TIMEOUT_S, NotAdmittedError
+from protocols.rpc import MAX_REPLY_BYTES
+from robotctl.channel import SEND_TIMEOUT_S, NotAdmittedError
 
 MAX_UNREAD = 128
 """Past this the oldest is dropped, as to stop reading would leave the robot's pings unanswered."""

@@ -14,6 +14,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 _JOINERS = "\u200c\u200d"  # Emoji and several scripts are spelt with them.
 
 
+def ago(seconds: float) -> str:
+    for unit, length_s in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length_s:
+            return f"{seconds // length_s:.0f} {unit} ago"
+    return "just now"
+
+
 def safe(text: object) -> str:
     """One line, with control characters and direction overrides spelt out."""
     return "".join(ascii(c)[1:-1] if _steers(c) else c for c in str(text))

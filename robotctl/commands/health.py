@@ -7,7 +7,7 @@ from protocols import robot, update
 from protocols.errors import RpcError
 from protocols.health import Health
 from robotctl.cli.exits import Exit, exit_for
-from robotctl.cli.output import Json, columns, show
+from robotctl.cli.output import Json, ago, columns, show
 from robotctl.cli.target import call
 
 Row = tuple[str, str]
@@ -89,17 +89,10 @@ def _software(status: update.Status, now: float) -> Iterator[Row]:
         ending = last.outcome.kind.replace("_", " ")
         reason = f": {last.outcome.reason}" if last.outcome.reason else ""
         change = f"{last.from_ or 'nothing'} to {last.to or 'an unknown version'}"
-        yield "last update", f"{change}, {_ago(now - last.at)}, {ending}{reason}"
-    checked = "never" if status.last_checked is None else _ago(now - status.last_checked)
+        yield "last update", f"{change}, {ago(now - last.at)}, {ending}{reason}"
+    checked = "never" if status.last_checked is None else ago(now - status.last_checked)
     if (attempt := status.last_check_attempt) and attempt.error:
-        checked = f"failed {_ago(now - attempt.at)} (last good: {checked}): {attempt.error}"
+        checked = f"failed {ago(now - attempt.at)} (last good: {checked}): {attempt.error}"
     yield "last check", checked
     if status.settings_error:
         yield "settings", status.settings_error
-
-
-def _ago(seconds: float) -> str:
-    for unit, length_s in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length_s:
-            return f"{seconds // length_s:.0f} {unit} ago"
-    return "just now"

@@ -11,7 +11,7 @@ from protocols.release import DAEMON
 from protocols.services import UPDATERD
 from robotctl.cli import target
 from robotctl.cli.exits import CommandError, Exit
-from robotctl.cli.output import Json, columns, say_json, show
+from robotctl.cli.output import Json, ago, columns, say_json, show
 
 SILENCE_S = 660.0
 """The longest that a run may go without a word is a hook's 600 s."""
@@ -168,14 +168,6 @@ def _when(at: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
-def _age(at: int) -> str:
-    seconds = max(0, int(time.time()) - at)
-    for unit, length_s in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length_s:
-            return f"{seconds // length_s} {unit} ago"
-    return f"{seconds} s ago"
-
-
 def _story(entry: update.Entry) -> str:
     story = f"{entry.from_ or '-'} -> {entry.to or '-'} {entry.outcome.kind.replace('_', ' ')}"
     return f"{story}: {entry.outcome.reason}" if entry.outcome.reason else story
@@ -185,14 +177,15 @@ def _status_lines(status: update.Status) -> Iterator[str]:
     verdicts = {True: "healthy", False: "unhealthy", None: "unknown"}
     health = "degraded" if status.degraded else verdicts[status.healthy]
     attempt, last = status.last_check_attempt, status.last_attempt
-    failed = attempt and attempt.error and f"{_age(attempt.at)}: {attempt.error}"
+    now = time.time()
+    failed = attempt and attempt.error and f"{ago(now - attempt.at)}: {attempt.error}"
     rows = {
         "phase": status.phase.replace("_", " "),
         "health": f"{health}: {status.reason}" if status.reason else health,
         "pinned to": status.pinned,
-        "last good check": _age(status.last_checked) if status.last_checked else "never",
+        "last good check": ago(now - status.last_checked) if status.last_checked else "never",
         "check failed": failed,
-        "last update": last and f"{_age(last.at)}: {_story(last)}",
+        "last update": last and f"{ago(now - last.at)}: {_story(last)}",
         "settings ignored": status.settings_error,
     }
     yield f"{status.component} {status.installed or '(no release installed)'}"

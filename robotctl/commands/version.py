@@ -3,10 +3,10 @@ import os
 from collections.abc import Iterator
 
 from actors.runtime.storage import read_record, read_settings
-from protocols import release, services, stamp, system, update
+from protocols import release, stamp, system, update
 from protocols.documents import DocumentError
 from protocols.errors import RpcError
-from protocols.services import Layout, Service
+from protocols.services import SOCKETS, Layout
 from protocols.session import Identity
 from protocols.shapes import Result
 from robotctl.address import LocalAddress
@@ -14,7 +14,6 @@ from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import address, call
 
 _ALWAYS = ("robotd", "configd", "updaterd")
-_SOCKETS = {row.name: row for row in vars(services).values() if isinstance(row, Service)}
 _CURRENT = f"/opt/robot/daemon/{release.CURRENT}"
 
 _DIAGNOSES = {
@@ -90,10 +89,10 @@ def _running(name: str, robot: Layout) -> Build:
         identity = read_record(Identity, robot.identity(name))
         if identity and _is_alive(identity.pid):
             build = _of(identity)
-    if name not in _SOCKETS:
+    if name not in SOCKETS:
         return build
     try:
-        with address().dial(_SOCKETS[name]) as connection:
+        with address().dial(SOCKETS[name]) as connection:
             welcome = connection.hello()
     except RpcError as error:
         return build.model_copy(update={"error": error.message})

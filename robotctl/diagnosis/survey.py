@@ -10,18 +10,12 @@ from protocols import flock, media, net, pad, robot, services, state, system, to
 from protocols.errors import RpcError
 from protocols.health import Health
 from protocols.method import AnyMethod
-from protocols.services import Service
+from protocols.services import SOCKETS, Service
 from protocols.session import Welcome
 from protocols.shapes import Params
 from robotctl.address import Address
 
 T = TypeVar("T")
-
-SOCKETS = {
-    row.name: row
-    for row in vars(services).values()
-    if isinstance(row, Service) and row.name in system.DAEMONS
-}
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from protocols import rpc, session
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.lines import LineSplitter
 from protocols.method import Method, P, R
+from protocols.rpc import MAX_REPLY_BYTES
 
-MAX_REPLY_BYTES = 4 * 1024 * 1024
 MAX_UNSENT_BYTES = 64 * 1024
 
 
