@@ -28,9 +28,10 @@ class _YieldingSelector(selectors.EpollSelector):
     loop: asyncio.AbstractEventLoop
     slice_ends_at = 0.0
     wake_at = math.inf
+    polling = True
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        events, now = super().select(0), time.monotonic()
+        events, now = super().select(0) if self.polling else [], time.monotonic()
         busy = bool(events) or timeout == 0
         self.wake_at = now if busy else math.inf if timeout is None else now + timeout
         if not busy or now > self.slice_ends_at:
@@ -71,6 +72,8 @@ class EdgeActor(Actor[S]):
             self._alarms.discard(message.at)
         elif not isinstance(message, thespian.WatchMessage) or len(self._watched) > 1:
             self.loop.call_soon(super()._receive, message)
+        # Mail reads no socket, or under a flood each message would wait for a batch of input.
+        self._selector.polling = isinstance(message, thespian.WatchMessage | _LoopDue)
         self._selector.slice_ends_at = time.monotonic() + _SLICE_S
         self.loop.run_forever()
         # Wake-ups cannot be cancelled, so set one only if none is due about as soon.

@@ -190,7 +190,7 @@ class _Transport:
         self._turn.append(wire.ReceiveEnvelope(address, message))
 
     def _gather(self, end: float | None) -> None:
-        """Fill one turn: ready descriptors, due timers, then one message, so that none starves."""
+        """Fill one turn: ready descriptors, due timers, then mail, so that none starves."""
         if self._timers and (end is None or self._timers[0][0] < end):
             end = self._timers[0][0]
         if self._mailbox.received or self._to_self:
@@ -208,8 +208,11 @@ class _Transport:
                 self._deliver(heapq.heappop(self._timers)[2])
             if self._to_self:
                 self._deliver(self._to_self.popleft())
-            if self._mailbox.received:
-                sender, message = pickle.loads(self._mailbox.received.popleft())
+            received = self._mailbox.received
+            # A descriptor brings a batch of work. At one message for each, a ping would wait
+            # behind the rest of the mail for so long that a flooded actor would pass for hung.
+            for _ in range(len(received) if ready else min(1, len(received))):
+                sender, message = pickle.loads(received.popleft())
                 self._deliver(message, sender)
         except Exception:
             log.exception("the actor's mailbox failed")  # Thespian would exit without a word.

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
@@ -67,6 +68,22 @@ def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orpha
         tree = launcher.children(recursive=True)
         launcher.kill()
         wait_for(lambda: all(map(is_gone, tree)), "robotd's workers to end")
+
+
+def test_a_flood_that_outruns_the_socket_actor_does_not_get_it_killed_as_hung(root):
+    burst = b'{"jsonrpc":"2.0","method":"robot.move","params":{"vyaw":0.3}}\n' * 100
+
+    def flood(wire):
+        while time.monotonic() < until:
+            wire.sock.sendall(burst)
+        return wire.call("robot.mode")["mode"]
+
+    with Simulation(root) as sim, contextlib.ExitStack() as stack, ThreadPoolExecutor(3) as pool:
+        watcher, *wires = (stack.enter_context(sim.connect()) for _ in range(4))
+        watcher.call("robot.subscribe")
+        pid, until = sim.pid("socket"), time.monotonic() + 5
+        assert list(pool.map(flood, wires)) == ["walk"] * 3
+        assert sim.pid("socket") == pid
 
 
 def test_a_twist_that_waited_out_a_stalled_socket_actor_moves_nothing(root):

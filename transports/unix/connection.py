@@ -12,7 +12,8 @@ from protocols.session import Peer
 from transports.unix.credentials import account_of
 
 MAX_UNSENT_BYTES = 64 * 1024
-_READ_BYTES = 16 * 1024
+_READ_BYTES = 4 * 1024
+"""Small, as a turn may read from every client before the actor answers its supervisor."""
 
 
 class Server(Protocol):
