@@ -8,7 +8,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-STAMP = "protocols/stamp.py"
+STAMP = "protocols/build_info.py"
 
 
 class StampHook(BuildHookInterface):
@@ -22,6 +22,6 @@ class StampHook(BuildHookInterface):
         for name, value in (("REVISION", revision), ("BUILT_AT", built_at)):
             text = text.replace(f"{name}: str | None = None", f"{name}: str | None = {value!r}")
         self._scratch = tempfile.TemporaryDirectory()
-        stamped = Path(self._scratch.name, "stamp.py")
+        stamped = Path(self._scratch.name, "build_info.py")
         stamped.write_text(text)
         build_data["force_include"][str(stamped)] = STAMP

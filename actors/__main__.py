@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from actors.runtime.program import run_program
+from actors.runtime.cli import run_program
 from actors.systems import SYSTEMS
 
 

@@ -13,11 +13,11 @@ _ROWS = (
         settings="actors.robot.settings.load",
         workers=(
             SOCKET,
-            Worker("scribe", "actors.robot.blackbox.scribe.ScribeActor", on_demand=True),
-            Worker("control", "actors.robot.control.ControlActor", warm=True),
+            Worker("scribe", "actors.robot.blackbox.writer.ScribeActor", on_demand=True),
+            Worker("control", "actors.robot.actor.ControlActor", warm=True),
         ),
         service=services.ROBOTD,
-        desk="actors.robot.desk.RobotDesk",
+        desk="actors.robot.status.RobotDesk",
         ping_s=0.25,
         stop_s=10.0,
     ),
@@ -69,7 +69,7 @@ _ROWS = (
             Worker("web", "transports.web.actor.WebActor"),
         ),
         service=services.MEDIAD,
-        desk="actors.sensors.camera.desk.MediaDesk",
+        desk="actors.sensors.camera.handlers.MediaDesk",
     ),
     System(
         "flockd",

@@ -5,8 +5,8 @@ from typing import Literal
 
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Via
+from protocols.models import Section
 from protocols.session import Peer, Rank
-from protocols.shapes import Section
 
 # A transport's account decides the highest class that it can claim.
 TRANSPORT_RANKS = {

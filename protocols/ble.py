@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from protocols.method import Method, Via
+from protocols.models import Params, Result
 from protocols.services import Service
-from protocols.shapes import Params, Result
 
 SERVICE_UUID = "6f5d2a10-3b47-4c8e-9a1f-2d7e8c4b6019"
 CHARACTERISTIC_UUID = "6f5d2a11-3b47-4c8e-9a1f-2d7e8c4b6019"

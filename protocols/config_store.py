@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import ConfigDict, Field
 
 from protocols.consent import Consent, Grants, HashedToken
-from protocols.shapes import Result
+from protocols.models import Result
 from protocols.system import Pin, RobotName
 
 FORMAT_VERSION = 1

@@ -8,9 +8,9 @@ from typing import Annotated
 from pydantic import Field
 
 from protocols.method import Effect, Event, Lane, Method
+from protocols.models import NoParams, Params, Result
 from protocols.net import Removed
 from protocols.services import CONFIGD
-from protocols.shapes import NoParams, Params, Result
 
 MAX_TOKENS = 64
 GRANTS_REPEAT_S = 5.0

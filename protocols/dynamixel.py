@@ -5,7 +5,7 @@ from math import pi, radians, sqrt
 from struct import Struct
 from typing import NamedTuple
 
-from protocols.shapes import Quaternion
+from protocols.models import Quaternion
 
 HEADER = b"\xff\xff\xfd\x00"
 BROADCAST_ID = 0xFE

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocols.shapes import Section
+from protocols.models import Section
 
 MAX_ROBOTS = 128
 

@@ -8,8 +8,8 @@ from pydantic import Field, JsonValue
 from protocols.flock_membership import Membership
 from protocols.flock_messages import MAX_MEMBERS, Label, Text
 from protocols.method import Effect, Event, Lane, Method, Via
+from protocols.models import Empty, Maybe, NoParams, Params, Result
 from protocols.services import FLOCKD
-from protocols.shapes import Empty, Maybe, NoParams, Params, Result
 
 Member = Annotated[Label, Field(min_length=1)]
 

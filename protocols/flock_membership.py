@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from protocols.flock_messages import COORDINATOR
-from protocols.shapes import Params
+from protocols.models import Params
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
 """As quackd spells a member's name. It is safe as a part of a topic."""

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
-from protocols.shapes import Shape, explain
+from protocols.models import Shape, explain
 
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_MEMBERS = 256

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from protocols.access import DaemonSettings
 from protocols.discovery import SERVICE_TYPE, check_service_type
-from protocols.shapes import Section
+from protocols.models import Section
 
 Metres = Annotated[float, Field(ge=-1000, le=1000)]
 

@@ -1,6 +1,6 @@
 """The answer to `robot.health`. What has not been measured is left out."""
 
-from protocols.shapes import Maybe, Result
+from protocols.models import Maybe, Result
 
 
 class Battery(Result):

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
-from protocols.shapes import Shape
+from protocols.models import Shape
 
 T = TypeVar("T")
 

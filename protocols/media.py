@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from protocols.method import Event, Lane, Method, Via
+from protocols.models import Maybe, NoParams, Params, Result, Vector
 from protocols.services import MEDIAD
-from protocols.shapes import Maybe, NoParams, Params, Result, Vector
 
 Rotation = Literal[0, 90, 180, 270]
 """The clockwise turn, in degrees, that makes the sensor's picture upright."""

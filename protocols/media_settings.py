@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from protocols.access import Access
 from protocols.media import Rotation
-from protocols.shapes import Section
+from protocols.models import Section
 
 Name = Annotated[str, Field(min_length=1)]
 Backend = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]

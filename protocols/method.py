@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from protocols.errors import Code, RpcError
+from protocols.models import NoParams, Params, Shape, explain
 from protocols.services import Service
-from protocols.shapes import NoParams, Params, Shape, explain
 
 P = TypeVar("P", bound=Params)
 R = TypeVar("R")

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from protocols.method import Effect, Lane, Method, Via
+from protocols.models import Maybe, NoParams, Params, Result
 from protocols.services import CONFIGD
-from protocols.shapes import Maybe, NoParams, Params, Result
 
 MAX_SSID_BYTES = 32
 MAX_NETWORKS = 100

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from protocols.method import Effect, Lane, Method, Via
+from protocols.models import Maybe, NoParams, Params, Result
 from protocols.net import Removed
 from protocols.services import CONFIGD
-from protocols.shapes import Maybe, NoParams, Params, Result
 from protocols.system import Device, Mac, UnitState
 
 DEFAULT_SEARCH_S = 15

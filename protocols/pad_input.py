@@ -3,8 +3,8 @@
 from typing import Literal
 
 from protocols.method import Event, Lane, Method, Via
+from protocols.models import Maybe, NoParams, Result
 from protocols.services import PADD
-from protocols.shapes import Maybe, NoParams, Result
 
 
 class Axis(Result):

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from protocols.models import Section
 from protocols.robot import Name
-from protocols.shapes import Section
 
 Stick = Literal["left_x", "left_y", "right_x", "right_y"]
 Least = Annotated[float, Field(le=0)]

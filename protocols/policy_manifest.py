@@ -8,8 +8,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from protocols.models import Section, Shape, Vector
 from protocols.robot_settings import Gain, Positive
-from protocols.shapes import Section, Shape, Vector
 
 MANIFEST_NAME = "manifest.json"
 IMU_MODEL_KEY = "imu_model"

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from protocols.method import Effect, Lane, Method
+from protocols.models import NoParams, Result
 from protocols.robot_settings import RobotSettings
 from protocols.services import ROBOTD, Layout
-from protocols.shapes import NoParams, Result
 
 FORMAT = "ducktroupe.black_box"
 FORMAT_VERSION = 1

@@ -49,7 +49,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from protocols.shapes import Maybe, Result
+from protocols.models import Maybe, Result
 
 FORMAT_VERSION = 1
 DAEMON = "daemon"

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from protocols.models import Maybe, Params, Result
 from protocols.robot import Head, Mouth, Pose, Twist
-from protocols.shapes import Maybe, Params, Result
 from protocols.state import Driver, Motion, Odometry, Safety
 
 Counter = Annotated[int, Field(ge=0, lt=2**63)]

@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from protocols.health import Health
 from protocols.method import Effect, Event, Method, Via
+from protocols.models import Maybe, NoParams, Params, Result
 from protocols.services import ROBOTD
 from protocols.session import Peer
-from protocols.shapes import Maybe, NoParams, Params, Result
 from protocols.state import Driver
 
 Name = Annotated[str, Field(max_length=64)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from protocols.access import TRANSPORT_RANKS, Access, DaemonSettings
-from protocols.shapes import Section
+from protocols.models import Section
 
 Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(gt=0, le=1)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from protocols.errors import Code, RpcError
-from protocols.lines import TooLong
+from protocols.line_splitter import TooLong
 
 MAX_DEPTH = 32
 MAX_REPLY_BYTES = 4 * 1024 * 1024

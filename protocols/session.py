@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from protocols import stamp
+from protocols import build_info
 from protocols.errors import Code, RpcError
 from protocols.method import Method, Via
-from protocols.shapes import Empty, Maybe, Params, Result
+from protocols.models import Empty, Maybe, Params, Result
 
 API_VERSION = 41
 OLDEST_CLIENT = 16
@@ -72,8 +72,8 @@ def welcome(hello: Hello) -> Welcome:
         )
     return Welcome(
         api_version=API_VERSION,
-        daemon_version=stamp.VERSION,
-        revision=stamp.REVISION,
+        daemon_version=build_info.VERSION,
+        revision=build_info.REVISION,
         implementation="ducktroupe",
     )
 

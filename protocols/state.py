@@ -6,9 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from protocols.method import Event, Lane, Method, Via
+from protocols.models import Maybe, Params, Quaternion, Result, Vector
 from protocols.services import ROBOTD
 from protocols.session import Peer, Rank
-from protocols.shapes import Maybe, Params, Quaternion, Result, Vector
 
 
 class Limit(StrEnum):

@@ -7,10 +7,10 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from protocols.method import Effect, Method, Via
+from protocols.models import Maybe, NoParams, Params, Result
 from protocols.net import Removed
 from protocols.services import CONFIGD
 from protocols.session import Identity
-from protocols.shapes import Maybe, NoParams, Params, Result
 
 DAEMONS = ("robotd", "configd", "updaterd", "btd", "padd", "tofd", "mediad", "flockd")
 LOG_UNITS = (*DAEMONS, "bluetooth", "NetworkManager")

@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from protocols.method import Event, Lane, Method, Via
+from protocols.models import Maybe, NoParams, Result
 from protocols.services import TOFD
-from protocols.shapes import Maybe, NoParams, Result
 
 SIDE = 8
 ZONES = SIDE * SIDE

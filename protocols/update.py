@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import ConfigDict, Field
 
 from protocols.method import Effect, Event, Lane, Method, Via
+from protocols.models import Empty, Maybe, NoParams, Params, Result
 from protocols.release import Version
 from protocols.services import UPDATERD
-from protocols.shapes import Empty, Maybe, NoParams, Params, Result
 
 ComponentName = Annotated[str, Field(max_length=64)]
 

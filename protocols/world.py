@@ -9,8 +9,8 @@ from pydantic import Field
 
 from protocols.bus_faults import BusFault
 from protocols.method import Effect, Method
+from protocols.models import Empty, NoParams, Params, Result, Vector
 from protocols.services import WORLD
-from protocols.shapes import Empty, NoParams, Params, Result, Vector
 from protocols.state import Frame
 
 Coordinate = Annotated[float, Field(ge=-1.9, le=1.9)]

@@ -18,12 +18,12 @@ def _run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
-    from robotctl.cli import exits, output, tree
+    from robotctl.cli import command_tree, exit_codes, output
 
     try:
-        tree.app(prog_name="robotctl")
+        command_tree.app(prog_name="robotctl")
     except Exception as error:
-        if not (diagnosis := exits.diagnose(error)):
+        if not (diagnosis := exit_codes.diagnose(error)):
             raise
         message, status = diagnosis
         output.note(*(f"robotctl: {line}" for line in message.split("\n")))

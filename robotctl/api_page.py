@@ -16,9 +16,9 @@ from pydantic_core import to_jsonable_python
 from protocols import rpc, session, table
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Event, Via
+from protocols.models import Params
 from protocols.services import WORLD, Service
-from protocols.shapes import Params
-from robotctl.cli.exits import exit_for
+from robotctl.cli.exit_codes import exit_for
 
 _INTRODUCTION = f"""\
 # The API

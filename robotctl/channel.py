@@ -7,7 +7,7 @@ from collections import deque
 from pathlib import Path
 from typing import Protocol
 
-from protocols.lines import LineSplitter, TooLong
+from protocols.line_splitter import LineSplitter, TooLong
 from protocols.rpc import MAX_REPLY_BYTES
 
 SEND_TIMEOUT_S = 5.0

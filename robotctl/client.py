@@ -12,8 +12,8 @@ from protocols import media, robot, session
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
 from protocols.method import E, Event, Method, P, R
+from protocols.models import Params
 from protocols.services import ROBOTD, Service
-from protocols.shapes import Params
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
 from robotctl.address import Address, resolve
 from robotctl.connection import Connection, RefusedError

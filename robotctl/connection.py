@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from protocols import rpc, session
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.method import E, Event, Method, P, R, Via
-from protocols.shapes import explain
+from protocols.models import explain
 from robotctl.channel import Channel, NotAdmittedError
 
 

@@ -12,11 +12,11 @@ from protocols.discovery import DiscoveredRobot, RecordError, ServiceRecord
 from protocols.flock_membership import Broker
 from protocols.manifest import Manifest, microduck
 from robotctl.client import Robot
-from transports.extra import MissingExtraError
+from transports.lan_extra import MissingExtraError
 from transports.mdns.announcement import Announcement, announce
-from transports.mdns.survey import discover
-from transports.mqtt.bus import Bus, MqttBus, Subscription
+from transports.mdns.browser import discover
 from transports.mqtt.connection import Connection
+from transports.mqtt.flock_bus import Bus, MqttBus, Subscription
 
 __all__ = [
     "Announcement", "Broker", "Bus", "Connection", "DiscoveredRobot", "Manifest", "MismatchError",

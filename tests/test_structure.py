@@ -11,19 +11,19 @@ import psutil
 import pytest
 
 from actors.systems import SYSTEMS
-from protocols import stamp, table
+from protocols import build_info, table
 from tests.support.daemon import PROJECT, Daemon
 
 HEAVY = {"numpy", "onnxruntime", "av", "aiortc", "mujoco", "PIL"}
 WAITS = {"ask", "sleep", "listen", "run_until_complete"}
 MAY_WAIT = {
-    ("transports/mdns/survey.py", "sleep"): "only robotctl and scripts browse",
+    ("transports/mdns/browser.py", "sleep"): "only robotctl and scripts browse",
     ("actors/runtime/launcher.py", "listen"): "a service's main process is no actor",
     ("actors/runtime/mailbox.py", "listen"): "a socket's listen() does not wait",
     ("transports/unix/actor.py", "listen"): "a socket's listen() does not wait",
     ("actors/runtime/processes.py", "sleep"): "a file lock that another program holds",
-    ("actors/sim/speaker.py", "sleep"): "a program of its own, standing in for aplay",
-    ("actors/sim/updates/units.py", "sleep"): "stands in for systemctl, in an update's job",
+    ("ducksim/speaker.py", "sleep"): "a program of its own, standing in for aplay",
+    ("ducksim/updates/service_manager.py", "sleep"): "stands in for systemctl, in an update's job",
 }
 
 
@@ -48,7 +48,7 @@ def test_no_actor_asks_or_sleeps():
 def test_thespian_s_private_api_is_used_in_one_file():
     files = [path for top in ("actors", "transports") for path in (PROJECT / top).rglob("*.py")]
     users = [f.name for f in files if re.search(r"thespian\.system|_myRef", f.read_text())]
-    assert users == ["unix_base.py"]
+    assert users == ["thespian_transport.py"]
 
 
 def run(*arguments):
@@ -90,7 +90,7 @@ def test_the_lan_extra_is_imported_by_nothing_until_it_is_used():
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_every_program_gives_its_version_and_passes_its_self_test(name):
-    assert run("-m", "actors", name, "--version") == f"{name} {stamp.describe()}\n"
+    assert run("-m", "actors", name, "--version") == f"{name} {build_info.describe()}\n"
     assert run("-m", "actors", name, "--self-test") == ""
 
 

@@ -14,13 +14,13 @@ from protocols.release import KEPT_MANIFEST, SIGNATURE_SUFFIX, Manifest
 from protocols.services import Layout
 from protocols.update import ApplyOptions, Outcome, Phase, Target
 from protocols.update_settings import UpdaterSettings
-from updater import gate, inspection, recovery, trial, trust, units
+from updater import activation, health_gate, recovery, release_checks, trust, unit_files
+from updater.component import Ledger
 from updater.disk import Disk
-from updater.ledger import Ledger
-from updater.run import Run, if_possible
+from updater.environment import Surroundings, UnitError
+from updater.run_log import Run, if_possible
 from updater.sources import LocalFolder, Offer, Source, open_source
 from updater.staging import Stager
-from updater.surroundings import Surroundings, UnitError
 
 SCHEDULER = "the schedule"
 _SELF = "updaterd.service"
@@ -160,7 +160,7 @@ class Engine:
             message = f"another build of {version} is in use: give this one a version of its own"
             raise RpcError(Code.INCOMPATIBLE, message)
         if version == installed:
-            return recovery.restart_stale(run, version, units.RESTARTED_LAST)
+            return recovery.restart_stale(run, version, unit_files.RESTARTED_LAST)
         if isinstance(target, str) and options.from_dir is None:
             trust.check_not_downgrade(version, installed)
         self._check_compatible(manifest)
@@ -177,13 +177,13 @@ class Engine:
             tree = Stager(run, found.offer, found.manifest, found.keyring).stage()
             disk.remove(tree / KEPT_MANIFEST)
             disk.create(tree / KEPT_MANIFEST, [found.signed_bytes])
-        inspection.check_complete(run, tree)
+        release_checks.check_complete(run, tree)
         if options.dry_run:
             return update.DryRunPassed(candidate=version)
-        if failure := inspection.run_hook(run, "preinstall", tree, installed, version):
+        if failure := release_checks.run_hook(run, "preinstall", tree, installed, version):
             raise RpcError(Code.HOOK_FAILED, failure)
         run.enter(Phase.VERIFYING, "that its programs load")
-        if failure := inspection.self_test(run, tree):
+        if failure := release_checks.self_test(run, tree):
             self._store.clear_downloads()
             run.conclude("rolled_back", installed, version, failure)
             return update.RolledBack(attempted=version, reverted_to=installed, reason=failure)
@@ -193,7 +193,7 @@ class Engine:
         self._store.clear_downloads()
         if not in_use:
             self._store.admit(version)
-        return trial.switch(run, version)
+        return activation.switch(run, version)
 
     def _switch(self, asked: str, choose: Callable[[], str], by: str | None) -> Outcome:
         """No preflight: this is the way out of a bad release, which must not be able to bar it."""
@@ -201,9 +201,9 @@ class Engine:
         def work(run: Run) -> Outcome:
             run.candidate = version = choose()
             if version == self._store.current:
-                return recovery.restart_stale(run, version, units.RESTARTED_LAST)
+                return recovery.restart_stale(run, version, unit_files.RESTARTED_LAST)
             run.enter(Phase.SWAPPING)
-            return trial.switch(run, version)
+            return activation.switch(run, version)
 
         with self._changing():
             return self._run(asked, by, work)
@@ -211,7 +211,9 @@ class Engine:
     def _preflight(self, options: ApplyOptions) -> None:
         if options.from_dir is None:  # With no network there is no time, and no need of it.
             trust.check_clock(self._around.wall_clock())
-        gate.check_restartable(self._around.robot, interrupt_sessions=options.interrupt_sessions)
+        health_gate.check_restartable(
+            self._around.robot, interrupt_sessions=options.interrupt_sessions
+        )
 
     def _check_compatible(self, manifest: Manifest) -> None:
         served = None
@@ -310,9 +312,9 @@ class Engine:
             finally:
                 if (postponed or self._store.current != before) and self._behind():
                     try:
-                        services.restart_later(units.RESTARTED_LAST)
+                        services.restart_later(unit_files.RESTARTED_LAST)
                     except UnitError as error:
                         log.error("updaterd will not restart by itself: %s", error)
 
     def _behind(self) -> bool:
-        return any(unit in units.RESTARTED_LAST for unit in recovery.stale_units(self._ledger))
+        return any(unit in unit_files.RESTARTED_LAST for unit in recovery.stale_units(self._ledger))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from protocols.documents import M
 from protocols.errors import Code, RpcError
+from protocols.parsing import M
 from protocols.release import precedence
 from protocols.update import Entry, RunEvent, Transcript
 from updater.disk import Disk

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from protocols.release import CURRENT, DAEMON, GOLDEN, LAST_GOOD, Trial, is_version
 from protocols.update import AlreadyCurrent, Outcome
-from updater import gate, trial, units
-from updater.ledger import Ledger
-from updater.run import Run, if_possible
-from updater.surroundings import Robot
+from updater import activation, health_gate, unit_files
+from updater.component import Ledger
+from updater.environment import Robot
+from updater.run_log import Run, if_possible
 
 MAX_BOOTS = 2
 """A trial that is cut short more often than this is taken to be the cause."""
@@ -27,12 +27,12 @@ def plan(ledger: Ledger, *, fell_back: bool) -> tuple[Trial | None, Work] | None
         # A release becomes last-good before its updaterd starts, so the guard has only golden.
         nearer = ledger.good_before(live) if store.linked(LAST_GOOD) == live else None
         failed = Trial(version=live, previous=nearer or own)
-        return None, lambda run: trial.revert(run, failed, reason)
+        return None, lambda run: activation.revert(run, failed, reason)
     if armed:
         return armed, lambda run: _resume(run, armed)
     if live and not store.current and store.installed():
         gone = Trial(version=live, previous=None)
-        return None, lambda run: trial.revert(run, gone, "its folder is gone")
+        return None, lambda run: activation.revert(run, gone, "its folder is gone")
     return None
 
 
@@ -51,17 +51,17 @@ def _log_rescue(run: Run, note: dict[str, str]) -> None:
 def _resume(run: Run, armed: Trial) -> Outcome | None:
     ledger = run.ledger
     if armed.failure:
-        return trial.revert(run, armed, armed.failure)
+        return activation.revert(run, armed, armed.failure)
     if ledger.store.linked(CURRENT) != armed.version:
         run.conclude("aborted", armed.previous, armed.version, "cut short, and not left live")
         ledger.state.set_trial(ledger.name, None)
         return None
     if armed.boots >= MAX_BOOTS:
-        return trial.revert(run, armed, f"its trial was cut short {armed.boots + 1} times")
+        return activation.revert(run, armed, f"its trial was cut short {armed.boots + 1} times")
     armed = armed.model_copy(update={"boots": armed.boots + 1})
     with if_possible("count this start"):
         ledger.state.set_trial(ledger.name, armed)
-    return trial.judge(run, armed)
+    return activation.judge(run, armed)
 
 
 def settle_links(ledger: Ledger, robotd: Robot) -> None:
@@ -73,8 +73,8 @@ def settle_links(ledger: Ledger, robotd: Robot) -> None:
         unproven = (
             not (store.target(LAST_GOOD) and golden) and ledger.name not in ledger.state.trials()
         )
-        if unproven and store.current and gate.probe(ledger, robotd)[0]:
-            trial.mark_good(ledger, store.current)
+        if unproven and store.current and health_gate.probe(ledger, robotd)[0]:
+            activation.mark_good(ledger, store.current)
 
 
 def stale_units(ledger: Ledger) -> list[str]:
@@ -82,12 +82,14 @@ def stale_units(ledger: Ledger) -> list[str]:
     current, running = ledger.store.current, ledger.store.running(ledger.layout)
     if current is None or ledger.config.on_apply.action != "restart":
         return []
-    return sorted(units.unit_name(name) for name, version in running.items() if version != current)
+    return sorted(
+        unit_files.unit_name(name) for name, version in running.items() if version != current
+    )
 
 
 def restart_stale(run: Run, version: str, spared: tuple[str, ...]) -> AlreadyCurrent:
     stale = stale_units(run.ledger)
     for unit in stale:
         if unit not in spared:
-            trial.restart_unit(run, unit)
+            activation.restart_unit(run, unit)
     return AlreadyCurrent(version=version, stale=tuple(stale) or None)

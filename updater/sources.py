@@ -10,14 +10,14 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from pydantic import TypeAdapter, ValidationError
 
 from protocols import release
-from protocols.documents import MAX_DOCUMENT_BYTES
 from protocols.errors import Code, RpcError
+from protocols.models import Result, T
+from protocols.parsing import MAX_DOCUMENT_BYTES
 from protocols.services import Layout
-from protocols.shapes import Result, T
 from protocols.update import Exact, Ref, StagingExact, Target
 from protocols.update_settings import GitHubSource, HttpSource, LocalSource
 from updater.disk import CHUNK_BYTES
-from updater.web import Download, MissingError, Web, body, shown
+from updater.http import Download, MissingError, Web, body, shown
 
 MAX_PAGES = 5
 MAX_PAGE_BYTES = 4 * 1024 * 1024

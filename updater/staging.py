@@ -15,9 +15,9 @@ from protocols.release import IndexEntry, Manifest, Part, Reuse
 from protocols.update import Phase
 from updater import archive, trust
 from updater.disk import CHUNK_BYTES
-from updater.run import Run
+from updater.http import InterruptionError
+from updater.run_log import Run
 from updater.sources import Offer
-from updater.web import InterruptionError
 
 TRIES = 4
 """In a row, with no byte gained."""

@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from protocols.documents import DocumentError, parse_json
 from protocols.errors import Code, RpcError
+from protocols.models import Result
+from protocols.parsing import DocumentError, parse_json
 from protocols.release import CheckRecord, Checks, Pending, Pins, Trial
-from protocols.shapes import Result
 from updater.disk import Disk
-from updater.store import read_if_whole
+from updater.release_store import read_if_whole
 
 
 class State:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from protocols.services import Layout
-from updater.programs import Finished, run_program
-from updater.surroundings import RESTART_DELAY_S, UnitError
+from updater.environment import RESTART_DELAY_S, UnitError
+from updater.subprocesses import Finished, run_program
 
 RESTART_TIMEOUT_S = 150.0
 """Long enough for a robot to sit down, and then for systemd's own limit on a start."""

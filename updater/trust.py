@@ -15,8 +15,8 @@ from typing import BinaryIO
 
 import minisign  # type: ignore[import-untyped, unused-ignore]
 
-from protocols.documents import DocumentError, decode, parse_json
 from protocols.errors import Code, RpcError
+from protocols.parsing import DocumentError, decode, parse_json
 from protocols.release import EARLIEST_CLOCK_S, FORMAT_VERSION, Manifest, precedence
 
 MAX_PATH_BYTES = 1024

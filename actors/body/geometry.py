@@ -7,7 +7,7 @@ The mouth carries no link.
 from dataclasses import dataclass, replace
 
 from actors.body.joints import JOINTS
-from protocols.shapes import Vector
+from protocols.models import Vector
 
 _INDEX = {joint.name: index for index, joint in enumerate(JOINTS)}
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from actors.body.geometry import CAMERA, CHAINS, HEAD_LINKS, TOF, Link
 from actors.body.joints import HEAD, HOME, JOINTS, Angles
 from actors.body.rotations import IDENTITY, about, add, inverse, multiply, rotate, subtract
-from protocols.shapes import Quaternion, Vector
+from protocols.models import Quaternion, Vector
 
 HeadOffsets = tuple[float, float, float, float]
 

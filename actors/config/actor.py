@@ -5,19 +5,19 @@ import logging
 import time
 from typing import Any
 
-from actors.config import reports, tokens
+from actors.config import system_info, tokens
 from actors.config.backends import BackendError, Host, Power
-from actors.config.bonds import Bonds
-from actors.config.networks import Networks
+from actors.config.bluetooth_bonds import Bonds
 from actors.config.settings import ConfigSettings
 from actors.config.store import Store
-from actors.runtime.calls import Call
-from actors.runtime.edge import EdgeActor
+from actors.config.wifi_networks import Networks
+from actors.runtime.asyncio_actor import EdgeActor
 from actors.runtime.handlers import serves
+from actors.runtime.rpc_messages import Call
 from actors.runtime.system import resolve
 from protocols import consent, net, pad, system
+from protocols.models import NoParams
 from protocols.net import Removed
-from protocols.shapes import NoParams
 
 REBOOT_DELAY_S = 3
 """Long enough for the answer to cross a BLE link."""
@@ -32,7 +32,7 @@ class ConfigActor(EdgeActor[ConfigSettings]):
         self._host: Host = self._build(self.settings.host.backend)
         self._networks = Networks(self._build(self.settings.wifi.backend))
         self._bonds = Bonds(self._build(self.settings.bluetooth.backend))
-        self._default_name = reports.default_name(self._host.serial(), self._layout)
+        self._default_name = system_info.default_name(self._host.serial(), self._layout)
         self._reboot: asyncio.Task[None] | None = None
         self._repeater: asyncio.Task[None] | None = None
         self._store = Store(self._layout)
@@ -61,7 +61,7 @@ class ConfigActor(EdgeActor[ConfigSettings]):
 
     @serves(pad.STATUS)
     async def _pad_status(self, _: Call[NoParams]) -> pad.PadStatus:
-        states = self.loop.create_task(reports.states(self._host, ["padd"]))
+        states = self.loop.create_task(system_info.states(self._host, ["padd"]))
         try:
             pads, why = await asyncio.wait_for(self._bonds.pads(), RADIO_TIMEOUT_S), None
         except (BackendError, TimeoutError) as error:
@@ -96,11 +96,11 @@ class ConfigActor(EdgeActor[ConfigSettings]):
 
     @serves(system.SERVICES)
     async def _services(self, _: Call[NoParams]) -> list[system.Unit]:
-        return await reports.services(self._host, self._layout)
+        return await system_info.services(self._host, self._layout)
 
     @serves(system.LOGS)
     async def _logs(self, call: Call[system.LogQuery]) -> system.Logs:
-        return await reports.logs(self._host, call.params)
+        return await system_info.logs(self._host, call.params)
 
     # The store is written in a thread: an SD card can take seconds over an fsync.
 

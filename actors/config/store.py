@@ -7,10 +7,10 @@ import secrets
 from collections.abc import Callable, Iterator
 
 from actors.runtime.processes import lock_within
-from actors.runtime.storage import read_record, replace_file
+from ducklib.files import read_record, replace_file
 from protocols.config_store import FORMAT_VERSION, StoredConfig, Versioned
-from protocols.documents import MAX_DOCUMENT_BYTES, DocumentError, parse_json
 from protocols.errors import Code, RpcError
+from protocols.parsing import MAX_DOCUMENT_BYTES, DocumentError, parse_json
 from protocols.services import Layout
 
 LOCK_WAIT_S = 2.0

@@ -6,26 +6,26 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from actors.flock import legs
+from actors.flock import robot_commands
+from actors.flock.estimator import Pose
 from actors.flock.journal import Journal
-from actors.flock.manoeuvres import Act
 from actors.flock.member import Member
+from actors.flock.membership_store import Store
+from actors.flock.motion_steps import Act
 from actors.flock.node import Node
-from actors.flock.senses import Pose
-from actors.flock.store import Store
 from actors.runtime.actor import Actor
-from actors.runtime.calls import Call
 from actors.runtime.handlers import handles, serves
-from actors.runtime.message import Message
+from actors.runtime.rpc_messages import Call
 from actors.runtime.system import resolve
 from protocols import flock, media, robot, state
-from protocols.documents import DocumentError
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.flock_link import LAN_ROLE, Connect, Delivered, LinkState, Send
 from protocols.flock_membership import Membership
 from protocols.flock_messages import Talk
 from protocols.flock_settings import FlockSettings
-from protocols.shapes import Empty, NoParams
+from protocols.flock_worker_messages import LAN_ROLE, Connect, Delivered, LinkState, Send
+from protocols.messages import Message
+from protocols.models import Empty, NoParams
+from protocols.parsing import DocumentError
 
 BUSY_TICK_S, IDLE_TICK_S = 0.1, 0.5
 STATE_HZ = 10
@@ -229,7 +229,7 @@ class FlockActor(Actor[FlockSettings]):
             return
         self._driving = act is not None
         member = self._node.member if self._node and act else None
-        for method, params in legs.calls_for(act):
+        for method, params in robot_commands.calls_for(act):
             self._unanswered += 1
             self.request(method, params, partial(self._on_answer, member))
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from actors.flock import timing
 from actors.flock.auction import KICKER, SPOTTER, Auction
-from actors.flock.fence import Fence
-from actors.flock.seat import Seat
+from actors.flock.kick_lease import Fence
+from actors.flock.member_state import Seat
 from protocols.flock import Outcome, Step
 from protocols.flock_messages import (
     COORDINATOR,

@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from actors.flock import timing
-from actors.flock.manoeuvres import MANOEUVRES, Act, Job, Manoeuvre, Moves
-from actors.flock.senses import Pose, Senses
-from actors.flock.timeline import Timeline
+from actors.flock.clock_sync import Timeline
+from actors.flock.estimator import Pose, Senses
+from actors.flock.motion_steps import MANOEUVRES, Act, Job, Manoeuvre, Moves
 from protocols.flock_messages import (
     COORDINATOR,
     FENCED_PREFIX,

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from actors.flock import timing
 from actors.flock.auction import KICKER, SPOTTER
 from actors.flock.coordinator import Coordinator
-from actors.flock.fellows import Fellows
-from actors.flock.manoeuvres import MANOEUVRES, Act, Manoeuvre
+from actors.flock.estimator import Pose
 from actors.flock.member import Member
-from actors.flock.senses import Pose
-from actors.flock.trails import Trails
+from actors.flock.motion_steps import MANOEUVRES, Act, Manoeuvre
+from actors.flock.peers import Fellows
+from actors.flock.trajectories import Trails
 from protocols.errors import Code, RpcError
 from protocols.flock import Outcome, Run, Say, Since, Start, Step
 from protocols.flock_messages import (

@@ -1,7 +1,7 @@
 """Reads flockd's settings."""
 
 from actors.runtime.backends import require_backend
-from actors.runtime.storage import read_settings
+from ducklib.files import read_settings
 from protocols.flock_settings import FlockSettings
 from protocols.services import Layout
 

@@ -8,20 +8,20 @@ from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
 from actors.body.odometry import Odometer
-from actors.robot.authority import Authority, Part
+from actors.robot.arbiter import Authority, Part
+from actors.robot.command_filter import Steering
 from actors.robot.depth_guard import UNGUARDED
-from actors.robot.gauges import BatteryGauge, Heat, Thermostat
 from actors.robot.hardware import BRIDGED_READS, Condition, Drive, Sample
-from actors.robot.posture import Posture, Stage
-from actors.robot.steering import Steering
+from actors.robot.monitors import BatteryGauge, Heat, Thermostat
+from actors.robot.state_machine import Posture, Stage
+from protocols.models import Vector
 from protocols.robot_settings import RobotSettings
 from protocols.session import Peer, Rank
-from protocols.shapes import Vector
 from protocols.state import Limit
 
 if TYPE_CHECKING:
-    from actors.robot.policy.performer import Performer
-    from actors.robot.policy.repertoire import Repertoire
+    from actors.robot.policy.registry import Repertoire
+    from actors.robot.policy.runner import Performer
 
 RECOVERABLE_GAP_S = 1.5
 PAUSE_S = 0.2

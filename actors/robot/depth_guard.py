@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from actors.body import kinematics
+from actors.body.depth_zones import BEAMS
 from actors.body.kinematics import Pose
 from actors.body.rotations import UP, about, multiply, rotate, yaw_of
-from actors.body.zones import BEAMS
 from actors.robot.hardware import Sample
 from protocols import tof
 from protocols.errors import RpcError
+from protocols.models import Vector
 from protocols.robot_settings import GuardSettings
-from protocols.shapes import Vector
 
 HALF_WIDTH = 0.12
 LOWEST, HIGHEST = 0.10, 0.32

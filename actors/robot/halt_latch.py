@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
-from actors.runtime.storage import read_record, replace_file
-from protocols.documents import DocumentError
+from ducklib.files import read_record, replace_file
+from protocols.parsing import DocumentError
 from protocols.robot import HaltRecord
 from protocols.services import Layout
 from protocols.session import Peer, Rank

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from actors.body.joints import Angles
 from protocols.health import BusHealth, Fault, ImuHealth
-from protocols.shapes import Quaternion, Vector
+from protocols.models import Quaternion, Vector
 
 BRIDGED_READS = 3
 """So many lost reads in a row are bridged on the last sample."""

@@ -2,7 +2,7 @@
 
 import logging
 
-from actors.runtime.storage import read_settings
+from ducklib.files import read_settings
 from protocols.robot_settings import RobotSettings, unused_keys
 from protocols.services import Layout
 

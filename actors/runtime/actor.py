@@ -8,11 +8,10 @@ from typing import ClassVar, cast
 
 from thespian import actors as thespian
 
-from actors.runtime import logs
-from actors.runtime.calls import Follow
-from actors.runtime.drops import Drops
+from actors.runtime import log_setup
+from actors.runtime.drop_counter import Drops
 from actors.runtime.handlers import Handlers, S, handles
-from actors.runtime.lifecycle import (
+from actors.runtime.lifecycle_messages import (
     Born,
     Colleague,
     Hire,
@@ -25,8 +24,9 @@ from actors.runtime.lifecycle import (
     Start,
     Stop,
 )
-from actors.runtime.message import Message
+from actors.runtime.rpc_messages import Follow
 from actors.runtime.system import SOCKET_ROLE
+from protocols.messages import Message
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +126,7 @@ class Actor(BaseActor[S]):
         self._supervisor = self.sender
         self.role, self.launch, self.predecessor = start.role, start.launch, start.predecessor
         self.settings = cast(S, start.launch.settings)
-        logs.name_process(start.role)
+        log_setup.name_process(start.role)
         self.send(self._supervisor, Born(self.pid))
         self.on_start()
         self.send(self._supervisor, Ready(self.methods()))

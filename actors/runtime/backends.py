@@ -1,7 +1,7 @@
 """Hardware backends, which a settings file names by dotted string."""
 
 from actors.runtime.system import resolve
-from protocols.documents import DocumentError
+from protocols.parsing import DocumentError
 
 
 def require_backend(name: str, where: str) -> None:

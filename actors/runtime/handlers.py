@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
-from actors.runtime.calls import (
+from actors.runtime.rpc_messages import (
     Answer,
     Audience,
     Call,
@@ -19,10 +19,10 @@ from actors.runtime.calls import (
     Request,
     Unfollow,
 )
-from actors.runtime.message import Message
 from actors.runtime.system import SOCKET_ROLE, Launch
 from protocols import table
 from protocols.errors import Code, RpcError, UnreachableError
+from protocols.messages import Message
 from protocols.method import AnyMethod, E, Event, Method, P, R
 
 S = TypeVar("S")

@@ -12,14 +12,14 @@ from pathlib import Path
 
 from thespian.actors import ActorSystem
 
-from actors.runtime import lifecycle, unix_base
+from actors.runtime import lifecycle_messages, thespian_transport
 from actors.runtime.processes import lock_within
 from actors.runtime.sd_notify import Notifier
-from actors.runtime.storage import replace_file
 from actors.runtime.supervisor import Supervisor
 from actors.runtime.system import Launch, System, Worker, resolve
-from protocols import session, stamp, table
-from protocols.documents import DocumentError
+from ducklib.files import replace_file
+from protocols import build_info, session, table
+from protocols.parsing import DocumentError
 from protocols.services import MAX_SOCKET_PATH_BYTES, Layout
 
 EXIT_FAILED = 1
@@ -43,7 +43,7 @@ def run(system: System, layout: Layout, socket_override: Path | None = None) -> 
     identity = _identify(system)
     log.warning(
         'starting service="%s" build=%s exe=%s pid=%d',
-        *(system.name, stamp.describe(), identity.exe, identity.pid),
+        *(system.name, build_info.describe(), identity.exe, identity.pid),
     )
     try:
         settings = _load_settings(system, layout)
@@ -57,7 +57,7 @@ def run(system: System, layout: Layout, socket_override: Path | None = None) -> 
     preload(system)
     gc.freeze()  # Else each child's collector would write to, and so copy, every shared page.
     notifier = Notifier()
-    status = _follow(unix_base.start_system(folder), launch, notifier)
+    status = _follow(thespian_transport.start_system(folder), launch, notifier)
     shutil.rmtree(folder, ignore_errors=True)
     layout.identity(system.name).unlink(missing_ok=True)
     if system.service:
@@ -96,9 +96,9 @@ def _import_late(worker: Worker) -> None:
 def _identify(system: System) -> session.Identity:
     return session.Identity(
         service=system.name,
-        version=stamp.VERSION,
-        revision=stamp.REVISION,
-        built_at=stamp.BUILT_AT,
+        version=build_info.VERSION,
+        revision=build_info.REVISION,
+        built_at=build_info.BUILT_AT,
         exe=os.path.realpath(sys.argv[0]),
         pid=os.getpid(),
     )
@@ -115,7 +115,7 @@ def _claim(launch: Launch) -> Path:
     """Become the one daemon of this name under this root, and make its private socket folder."""
     system = launch.system
     folder = launch.layout.runtime(system.name) / "actors"
-    sockets = [folder / ("x" * unix_base.NAME_LENGTH)]
+    sockets = [folder / ("x" * thespian_transport.NAME_LENGTH)]
     if system.service:
         sockets.append(launch.socket(system.service))
     for path in sockets:
@@ -139,20 +139,20 @@ def _follow(actors: ActorSystem, launch: Launch, notifier: Notifier) -> int:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: signals.append(number))
     supervisor = actors.createActor(Supervisor)
-    actors.tell(supervisor, lifecycle.Start(launch, "supervisor"))
+    actors.tell(supervisor, lifecycle_messages.Start(launch, "supervisor"))
     patience_polls = launch.system.ping_s * launch.system.patience_pings / _POLL_S
     supervisor_pid, silent_polls, announced = os.getpid(), 0, False
     while silent_polls <= patience_polls and Path(f"/proc/{supervisor_pid}").exists():
         if signals:
             signals.clear()
             notifier.send("STOPPING=1")
-            actors.tell(supervisor, lifecycle.Stop())
+            actors.tell(supervisor, lifecycle_messages.Stop())
         match actors.listen(_POLL_S):
-            case lifecycle.Heartbeat(pid, ready):
+            case lifecycle_messages.Heartbeat(pid, ready):
                 supervisor_pid, silent_polls = pid, 0
                 notifier.send("READY=1" if ready and not announced else "WATCHDOG=1")
                 announced |= ready
-            case lifecycle.Ended(failure):
+            case lifecycle_messages.Ended(failure):
                 actors.shutdown()
                 log.log(logging.CRITICAL if failure else logging.INFO, "%s", failure or "stopped")
                 return EXIT_FAILED if failure else 0

@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from actors.runtime.drops import Drops
+from actors.runtime.drop_counter import Drops
 
 MAX_BACKLOG_BYTES = 256 * 1024
 _READ_BYTES = 64 * 1024

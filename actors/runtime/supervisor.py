@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from thespian.actors import ActorAddress, ChildActorExited
 
-from actors.runtime import lifecycle, logs
+from actors.runtime import lifecycle_messages, log_setup
 from actors.runtime.actor import BaseActor
 from actors.runtime.handlers import handles
-from actors.runtime.message import Message
-from actors.runtime.restarts import Vigil
+from actors.runtime.restart_policy import Vigil
 from actors.runtime.system import Worker
+from protocols.messages import Message
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class _Child:
     worker: Worker
     address: ActorAddress
     pid: int | None = None
-    colleague: lifecycle.Colleague | None = None
+    colleague: lifecycle_messages.Colleague | None = None
     roster_version: int = 0
 
 
@@ -57,10 +57,10 @@ class Supervisor(BaseActor[object]):
         self._stopping = False
         self._failure: str | None = None
 
-    @handles(lifecycle.Start)
-    def _on_start(self, start: lifecycle.Start) -> None:
+    @handles(lifecycle_messages.Start)
+    def _on_start(self, start: lifecycle_messages.Start) -> None:
         self._launcher, self.launch = self.sender, start.launch
-        logs.name_process(start.role)
+        log_setup.name_process(start.role)
         system = self.launch.system
         self._workers = {worker.role: worker for worker in system.workers}
         self._vigils = {role: Vigil(system.ping_s, system.patience_pings) for role in self._workers}
@@ -69,8 +69,8 @@ class Supervisor(BaseActor[object]):
                 self._create(worker.role)
         self._on_round(_Round())
 
-    @handles(lifecycle.Hire)
-    def _on_hire(self, hire: lifecycle.Hire) -> None:
+    @handles(lifecycle_messages.Hire)
+    def _on_hire(self, hire: lifecycle_messages.Hire) -> None:
         if hire.role in self._children:
             self._rehire.add(hire.role)  # The last job's worker is still on its way out.
         else:
@@ -80,29 +80,31 @@ class Supervisor(BaseActor[object]):
     def _on_restart(self, restart: _Restart) -> None:
         self._create(restart.role)
 
-    @handles(lifecycle.Born)
-    def _on_born(self, born: lifecycle.Born) -> None:
+    @handles(lifecycle_messages.Born)
+    def _on_born(self, born: lifecycle_messages.Born) -> None:
         if child := self._child_at(self.sender):
             child.pid = born.pid
 
-    @handles(lifecycle.Ready)
-    def _on_ready(self, ready: lifecycle.Ready) -> None:
+    @handles(lifecycle_messages.Ready)
+    def _on_ready(self, ready: lifecycle_messages.Ready) -> None:
         if child := self._child_at(self.sender):
-            child.colleague = lifecycle.Colleague(self.sender, self._roster_version, ready.methods)
+            child.colleague = lifecycle_messages.Colleague(
+                self.sender, self._roster_version, ready.methods
+            )
             self._vigils[child.worker.role].ready(self.now())
             log.info("%s is ready, pid %s", child.worker.role, child.pid)
             self._send_roster()
 
-    @handles(lifecycle.Pong)
-    def _on_pong(self, pong: lifecycle.Pong) -> None:
+    @handles(lifecycle_messages.Pong)
+    def _on_pong(self, pong: lifecycle_messages.Pong) -> None:
         if child := self._child_at(self.sender):
             self._vigils[child.worker.role].answered(self.now())
             if child.roster_version != pong.roster_version:
                 child.roster_version = pong.roster_version
                 self._beat()
 
-    @handles(lifecycle.Remember)
-    def _on_remember(self, remember: lifecycle.Remember) -> None:
+    @handles(lifecycle_messages.Remember)
+    def _on_remember(self, remember: lifecycle_messages.Remember) -> None:
         if child := self._child_at(self.sender):
             self._vigils[child.worker.role].memento = remember.memento
 
@@ -115,7 +117,7 @@ class Supervisor(BaseActor[object]):
                 log.error("%s (pid %d) is hung: killing it", role, child.pid)
                 self.kill(child.pid)
             elif child.colleague:
-                self.send(child.address, lifecycle.Ping())
+                self.send(child.address, lifecycle_messages.Ping())
         self._beat()
         self.after(self.launch.system.ping_s, _Round())
 
@@ -135,8 +137,8 @@ class Supervisor(BaseActor[object]):
         elif not child.worker.on_demand:
             self._replace(role)
 
-    @handles(lifecycle.Stop)
-    def _on_stop(self, _: lifecycle.Stop) -> None:
+    @handles(lifecycle_messages.Stop)
+    def _on_stop(self, _: lifecycle_messages.Stop) -> None:
         if not self._stopping:
             self._stopping = True
             self._stop_next()
@@ -153,14 +155,14 @@ class Supervisor(BaseActor[object]):
             return
         worker, vigil = self._workers[role], self._vigils[role]
         child = self._children[role] = _Child(worker, self.createActor(worker.actor))
-        self.send(child.address, lifecycle.Start(self.launch, role, vigil.predecessor))
+        self.send(child.address, lifecycle_messages.Start(self.launch, role, vigil.predecessor))
         vigil.started()
 
     def _replace(self, role: str) -> None:
         delay_s = self._vigils[role].died(self.now())
         if delay_s is None:
             self._failure = f"{role} keeps dying: giving up; the cause is in the lines above"
-            self._on_stop(lifecycle.Stop())
+            self._on_stop(lifecycle_messages.Stop())
         else:
             log.error("%s died: restarting it in %.1f s", role, delay_s)
             self.after(delay_s, _Restart(role))
@@ -168,9 +170,9 @@ class Supervisor(BaseActor[object]):
     def _stop_next(self) -> None:
         remaining = [role for role in self._workers if role in self._children]
         if not remaining:
-            self.send(self._launcher, lifecycle.Ended(self._failure))
+            self.send(self._launcher, lifecycle_messages.Ended(self._failure))
             return
-        self.send(self._children[remaining[-1]].address, lifecycle.Stop())
+        self.send(self._children[remaining[-1]].address, lifecycle_messages.Stop())
         self.after(self.launch.system.stop_s, _StopOverdue(remaining[-1]))
 
     def _child_at(self, address: ActorAddress) -> _Child | None:
@@ -180,7 +182,7 @@ class Supervisor(BaseActor[object]):
         self.colleagues = {r: c.colleague for r, c in self._children.items() if c.colleague}
         self._roster_version += 1
         for role in self.colleagues:
-            self.tell(role, lifecycle.Roster(self._roster_version, self.colleagues))
+            self.tell(role, lifecycle_messages.Roster(self._roster_version, self.colleagues))
 
     def _beat(self) -> None:
         """A service is ready once its workers are, and each of them knows of the others."""
@@ -190,4 +192,4 @@ class Supervisor(BaseActor[object]):
         ready = self._roster_version > 0 and all(
             worker.on_demand or role in informed for role, worker in self._workers.items()
         )
-        self.send(self._launcher, lifecycle.Heartbeat(self.pid, ready))
+        self.send(self._launcher, lifecycle_messages.Heartbeat(self.pid, ready))

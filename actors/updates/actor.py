@@ -4,11 +4,10 @@ import logging
 from typing import Any
 
 from actors.runtime.actor import Actor
-from actors.runtime.calls import Call
 from actors.runtime.handlers import handles, serves
-from actors.runtime.message import Message
-from actors.updates.agenda import Agenda, Job
-from actors.updates.orders import (
+from actors.runtime.rpc_messages import Call
+from actors.updates.job_queue import Agenda, Job
+from actors.updates.messages import (
     JOB_ROLE,
     Dismissed,
     Finished,
@@ -21,11 +20,12 @@ from actors.updates.settings import Loaded
 from protocols import robot, update
 from protocols.errors import Code, RpcError
 from protocols.health import Health
-from protocols.shapes import Empty, NoParams
+from protocols.messages import Message
+from protocols.models import Empty, NoParams
 from protocols.update import Phase, Progress
+from updater.component import Ledger
 from updater.disk import Disk
 from updater.history import History
-from updater.ledger import Ledger
 
 RETRY_S = 1800.0
 """How soon a scheduled check or update is tried again after a bad network or a busy robot."""

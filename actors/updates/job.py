@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
 from actors.runtime.system import resolve
-from actors.updates.orders import (
+from actors.updates.messages import (
     UPDATES_ROLE,
     Dismissed,
     Finished,
@@ -19,10 +19,10 @@ from actors.updates.orders import (
 from actors.updates.settings import Loaded
 from protocols import update
 from protocols.errors import RpcError
-from protocols.shapes import Empty
+from protocols.models import Empty
 from updater.disk import Disk
-from updater.robot import RobotSocket
-from updater.surroundings import Surroundings
+from updater.environment import Surroundings
+from updater.robotd_client import RobotSocket
 
 if TYPE_CHECKING:
     from updater.engine import Engine

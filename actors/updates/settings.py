@@ -3,9 +3,9 @@
 import logging
 from dataclasses import dataclass
 
-from actors.runtime.storage import read_settings
+from ducklib.files import read_settings
 from protocols.access import Access
-from protocols.documents import DocumentError
+from protocols.parsing import DocumentError
 from protocols.services import Layout
 from protocols.update_settings import UpdaterSettings
 

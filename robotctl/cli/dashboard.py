@@ -10,8 +10,8 @@ from rich.text import Text
 from protocols.health import Health
 from protocols.state import State
 from robotctl.cli.output import safe
-from robotctl.cli.readings import alarms, position, twist
-from robotctl.cli.trail import Trail
+from robotctl.cli.path_map import Trail
+from robotctl.cli.state_text import alarms, position, twist
 
 _FACTS_WIDTH = 46
 

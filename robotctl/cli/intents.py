@@ -4,7 +4,7 @@ import os
 
 from protocols.method import Method, P
 from protocols.robot import Intent
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import say, say_json
 from robotctl.cli.target import address, call
 from robotctl.client import Robot

@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import Option
 
 from protocols.discovery import RecordError
-from protocols.documents import MAX_DOCUMENT_BYTES, parse_json
 from protocols.manifest import Manifest
-from robotctl.cli.exits import CommandError, Exit
-from transports.extra import MissingExtraError
+from protocols.parsing import MAX_DOCUMENT_BYTES, parse_json
+from robotctl.cli.exit_codes import CommandError, Exit
+from transports.lan_extra import MissingExtraError
 
 ManifestFile = Annotated[
     Path | None, Option(metavar="FILE", help="A robot's manifest, in quackd's JSON.")

@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Announce a Microduck, or any manifest, on the LAN until Ctrl-C. A robot announces itself."""
     from transports.mdns.announcement import announce
-    from transports.mdns.claim import Standing
+    from transports.mdns.name_conflict import Standing
 
     def show(standing: Standing) -> None:
         if standing.problem:

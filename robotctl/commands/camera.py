@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from protocols import media
-from protocols.shapes import NoParams
+from protocols.models import NoParams
 from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import call
 

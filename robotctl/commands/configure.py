@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from pydantic import BaseModel
 
-from actors.runtime.storage import read_settings
+from ducklib.files import read_settings
 from protocols.media_settings import MediaSettings
 from protocols.pad_settings import Axes, BodyTravel, HeadTravel, Skills, Speeds
 from protocols.robot_settings import RobotSettings

@@ -4,7 +4,7 @@ from typer import Option
 
 from protocols.discovery import SERVICE_TYPE, DiscoveredRobot
 from protocols.manifest import Manifest
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.lan import ManifestFile, ServiceType, explained, read_manifest
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """List the robots that answer on the LAN, and check one's digest against its manifest."""
     from protocols import flock
-    from transports.mdns.survey import discover
+    from transports.mdns.browser import discover
 
     if verify and manifest:
         raise CommandError("give --verify or --manifest, not both", Exit.USAGE)

@@ -4,7 +4,7 @@ import typer
 
 from protocols.services import ROBOTD, Layout
 from robotctl import locate
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, show
 from robotctl.cli.target import address, layout
 
@@ -16,11 +16,11 @@ TIMEOUT_S = 5.0
 
 def command(timeout: Timeout = TIMEOUT_S, as_json: Json = False) -> None:
     """Check every part, and say what to do about each fault. Exits 5 if any part fails."""
-    from robotctl.diagnosis import doctor, survey
+    from robotctl.diagnosis import doctor, snapshot
     from robotctl.diagnosis.finding import DENIED, Level
 
     robot = this_robot()
-    findings = doctor.examine(survey.take(address(), timeout), robot)
+    findings = doctor.examine(snapshot.take(address(), timeout), robot)
     failed = any(finding.level is Level.FAIL for finding in findings)
     denied = any(finding.says == DENIED for finding in findings)
     status = Exit.REFUSED if failed else Exit.DENIED if denied else Exit.OK

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from protocols.robot import MOVE, Twist
-from robotctl.cli import readings
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli import state_text
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.intents import driver
+from robotctl.cli.keyboard_drive import Keys, Steering
 from robotctl.cli.output import note, safe
-from robotctl.cli.steering import Keys, Steering
 from robotctl.cli.terminal import keyboard, unwind_on_signals
 from robotctl.client import REPEAT_S, STILL, Robot
 from robotctl.connection import RefusedError
@@ -70,7 +70,7 @@ def _steer(duck: Robot, steering: Steering, read: Callable[[float], bytes]) -> N
                 _status(what)
             if sent:
                 duck.call(MOVE, sent)
-                _status(readings.twist((sent.vx, sent.vy, sent.vyaw)))
+                _status(state_text.twist((sent.vx, sent.vy, sent.vyaw)))
         except RefusedError as refusal:
             _status(f"refused: {refusal.message}")
 

@@ -11,13 +11,13 @@ from protocols.errors import Code, RpcError
 from protocols.fleet import Entry
 from protocols.services import ROBOTD
 from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE, AddressError
-from robotctl.cli.exits import CommandError, Exit, diagnose
+from robotctl.cli.exit_codes import CommandError, Exit, diagnose
 from robotctl.cli.output import Json, columns, note, say, say_json, show
-from robotctl.cli.secret import read_secret
+from robotctl.cli.secret_input import read_secret
 from robotctl.commands.health import verdict
 from robotctl.connection import Connection, RefusedError
+from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
-from robotctl.fleet.roll_call import ask_all
 from robotctl.remote import RemoteAddress
 
 app = typer.Typer(help="Keep robots on the network by name, and reach them all at once.")

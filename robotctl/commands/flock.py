@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from actors.runtime.storage import read_text
+from ducklib.files import read_text
 from protocols import flock
 from protocols.errors import RpcError
 from protocols.flock_membership import MAX_CA_BYTES, Broker, Membership
 from protocols.services import FLOCKD
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
-from robotctl.cli.secret import read_secret
+from robotctl.cli.secret_input import read_secret
 from robotctl.cli.target import call, connect
 from robotctl.connection import Connection
 
@@ -118,7 +118,7 @@ def run(
     succeeded = ended.outcome is flock.Outcome.SUCCESS
     show(ended, as_json, f"{ended.reason}" if succeeded else ())
     if picture:
-        from robotctl.cli.flock_picture import draw
+        from robotctl.cli.flock_map import draw
 
         draw(ended).save(picture, "PNG")
         note(f"saved {picture}")

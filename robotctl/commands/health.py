@@ -6,7 +6,7 @@ import typer
 from protocols import robot, update
 from protocols.errors import RpcError
 from protocols.health import Health
-from robotctl.cli.exits import Exit, exit_for
+from robotctl.cli.exit_codes import Exit, exit_for
 from robotctl.cli.output import Json, ago, columns, show
 from robotctl.cli.target import call
 

@@ -2,7 +2,7 @@ import os
 import sys
 from importlib.util import find_spec
 
-from robotctl.cli.exits import CommandError
+from robotctl.cli.exit_codes import CommandError
 from robotctl.cli.output import note
 from robotctl.cli.target import address
 

@@ -7,7 +7,7 @@ import typer
 from protocols.robot import HEALTH
 from protocols.services import ROBOTD
 from protocols.state import STATE, SUBSCRIBE, Subscribe
-from robotctl.cli import readings
+from robotctl.cli import state_text
 from robotctl.cli.output import Json, note, show
 from robotctl.cli.target import connect
 from robotctl.cli.terminal import unwind_on_signals
@@ -37,7 +37,7 @@ def _print_lines(robotd: Connection, as_json: bool) -> None:
         if state is None:
             note(f"no frames: {robotd.call(HEALTH).reason or 'waiting for the control loop'}")
             state = next(robotd.events(STATE))
-        show(state, as_json, readings.one_line(state))
+        show(state, as_json, state_text.one_line(state))
 
 
 def _show_live(robotd: Connection) -> None:

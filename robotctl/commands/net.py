@@ -4,10 +4,10 @@ from typing import Annotated
 import typer
 
 from protocols import net
-from protocols.documents import decode
-from robotctl.cli.exits import CommandError, Exit
+from protocols.parsing import decode
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, say_json, show
-from robotctl.cli.secret import read_secret
+from robotctl.cli.secret_input import read_secret
 from robotctl.cli.target import call
 
 app = typer.Typer(help="Join and forget wifi networks.")

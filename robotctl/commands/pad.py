@@ -4,7 +4,7 @@ import typer
 
 from protocols import pad
 from protocols.system import Device
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, say_json, show
 from robotctl.cli.target import call
 

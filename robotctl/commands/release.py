@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import note, say
 
 app = typer.Typer(help="Build, sign and check releases. None of this needs a robot.")
@@ -19,7 +19,7 @@ ManifestPath = Annotated[
 
 @contextmanager
 def _explained(status: Exit = Exit.FAILED) -> Iterator[None]:
-    from updater.release.recipe import ReleaseError
+    from updater.release.build_spec import ReleaseError
 
     try:
         yield
@@ -55,8 +55,8 @@ def build(
 ) -> None:
     """Build an unsigned release, stamped with $DUCK_REVISION and $SOURCE_DATE_EPOCH."""
     from protocols.release import is_version, precedence
-    from updater.release import code, dependencies, packing
-    from updater.release.recipe import Recipe, ReleaseError, build_time
+    from updater.release import code_layer, dependency_layer, packing
+    from updater.release.build_spec import Recipe, ReleaseError, build_time
 
     with _explained(Exit.USAGE):
         revision = os.environ.get("DUCK_REVISION") or None
@@ -69,8 +69,8 @@ def build(
         packing.check_unpublished(out, version)
         ours, theirs = Path(scratch, "code"), Path(scratch, "dependencies")
         note(f"staging {version} for {arch} and Python {python}")
-        code.stage_code(recipe, ours)
-        dependencies.stage_dependencies(recipe, theirs)
+        code_layer.stage_code(recipe, ours)
+        dependency_layer.stage_dependencies(recipe, theirs)
         note("compressing")
         manifest = packing.pack(
             recipe, ours, theirs, out, min_supported=min_supported or None, changelog=changelog

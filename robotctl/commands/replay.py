@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from actors.runtime.storage import read_settings
-from protocols import stamp
-from protocols.documents import DocumentError, parse_toml
+from ducklib.files import read_settings
+from protocols import build_info
+from protocols.parsing import DocumentError, parse_toml
 from protocols.recording import Setup, decisive
 from protocols.robot_settings import RobotSettings
 from protocols.services import Layout
 from robotctl import locate
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import named_root
 
@@ -46,7 +46,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Run a recording through the control logic again. Exits 5 if any tick comes out otherwise."""
-    from actors.robot.blackbox import mcap_file, understudy
+    from actors.robot.blackbox import mcap_file, replay_setup
     from actors.robot.blackbox.replay import replay
 
     if plot and plot.suffix.lower() != ".png":
@@ -57,20 +57,20 @@ def command(
     layers += map(_parse_change, changes or ())
     recording = mcap_file.read(file)
     setup, robot = recording.setup, locate.find_robot(named_root())
-    recorded = understudy.settings_for(setup, ()).policy
+    recorded = replay_setup.settings_for(setup, ()).policy
     found = (
-        understudy.moved_to(policies, recorded)
+        replay_setup.moved_to(policies, recorded)
         if policies
-        else understudy.same_policies(setup, _policy_folders(robot), robot)
+        else replay_setup.same_policies(setup, _policy_folders(robot), robot)
     )
-    settings = understudy.settings_for(setup, [{"policy": _as_set(found)}, *layers])
-    controller = understudy.controller_for(settings, robot)
+    settings = replay_setup.settings_for(setup, [{"policy": _as_set(found)}, *layers])
+    controller = replay_setup.controller_for(settings, robot)
     if controller.repertoire.checksums != setup.policies:
         if unusable := controller.repertoire.problem or controller.repertoire.absent:
             raise CommandError(unusable)
         note("note: these policies are not the ones that were recorded")
-    if setup.build != stamp.describe():
-        note(f"note: it was recorded by {setup.build[:100]}, and this is {stamp.describe()}")
+    if setup.build != build_info.describe():
+        note(f"note: it was recorded by {setup.build[:100]}, and this is {build_info.describe()}")
 
     steps = list(replay(recording, controller))
     first = next((step for step in steps if step.differences), None)
@@ -113,9 +113,9 @@ def _without_effect(settings: RobotSettings) -> str | None:
 
 
 def _policy_folders(robot: Layout) -> list[Path]:
-    if not find_spec("actors.sim"):
+    if not find_spec("ducksim"):
         return [robot.policies]
-    from actors.sim.policies import FOLDER
+    from ducksim.policies import FOLDER
 
     return [robot.policies, FOLDER]
 

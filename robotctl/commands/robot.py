@@ -4,7 +4,7 @@ import typer
 
 from protocols import robot
 from protocols.robot import Intent
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.intents import driver, intend, report
 from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import call

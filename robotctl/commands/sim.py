@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from robotctl import locate
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.target import named_root
 
 
@@ -32,11 +32,11 @@ def command(
     """Run simulated ducks on the real daemons, until Ctrl-C."""
     if sys.platform != "linux":
         raise CommandError("the simulator runs on Linux only")
-    if not (find_spec("mujoco") and find_spec("actors.sim")):
+    if not (find_spec("mujoco") and find_spec("ducksim")):
         raise CommandError("a robot's release has no simulator: install ducktroupe on a computer")
 
-    from actors.sim.launcher import LaunchError, Options
-    from actors.sim.launcher.run import run
+    from ducksim.launcher import LaunchError, Options
+    from ducksim.launcher.run import run
 
     root = named_root()
     robotctl = shlex.join([*_program(), *(["--root", str(root)] if root else [])])

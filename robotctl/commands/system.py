@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from protocols import system
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
 

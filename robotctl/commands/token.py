@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from protocols import consent
-from robotctl.cli.exits import CommandError
+from robotctl.cli.exit_codes import CommandError
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
 

@@ -10,7 +10,7 @@ from protocols.method import Method, P
 from protocols.release import DAEMON
 from protocols.services import UPDATERD
 from robotctl.cli import target
-from robotctl.cli.exits import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, ago, columns, say_json, show
 
 SILENCE_S = 660.0

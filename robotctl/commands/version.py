@@ -2,13 +2,13 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from actors.runtime.storage import read_record, read_settings
-from protocols import release, stamp, system, update
-from protocols.documents import DocumentError
+from ducklib.files import read_record, read_settings
+from protocols import build_info, release, system, update
 from protocols.errors import RpcError
+from protocols.models import Result
+from protocols.parsing import DocumentError
 from protocols.services import SOCKETS, Layout
 from protocols.session import Identity
-from protocols.shapes import Result
 from robotctl.address import LocalAddress
 from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import address, call
@@ -49,7 +49,7 @@ def command(as_json: Json = False) -> None:
     """What each service is running, beside the release that is installed."""
     robot = address()
     running, installed = _on_board(robot.robot) if isinstance(robot, LocalAddress) else _from_afar()
-    builds = {"robotctl": Build(version=stamp.VERSION, revision=stamp.REVISION)}
+    builds = {"robotctl": Build(version=build_info.VERSION, revision=build_info.REVISION)}
     builds["installed"] = installed
     warnings = list(_diagnose(running, installed))
     rows = [(name, build, build.error or "") for name, build in (builds | running).items()]

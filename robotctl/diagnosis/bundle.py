@@ -16,14 +16,14 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from actors.robot.blackbox.shelf import filed
-from actors.runtime.storage import read_text
-from protocols import recording, stamp, system, update
+from actors.robot.blackbox.retention import filed
+from ducklib.files import read_text
+from protocols import build_info, recording, system, update
 from protocols.errors import RpcError
 from protocols.services import Layout
 from robotctl.address import Address
 from robotctl.cli.output import safe
-from robotctl.diagnosis import doctor, survey
+from robotctl.diagnosis import doctor, snapshot
 from robotctl.diagnosis.redaction import MARK, Redactor, is_secret_name, known_secrets
 
 FORMAT_VERSION = 1
@@ -48,14 +48,14 @@ _TAIL_BYTES = 1024 * 1024
 
 def collect(address: Address, layout: Layout, timeout_s: float) -> dict[str, bytes]:
     """Each file of the archive, by name."""
-    ask = partial(survey.call, address, timeout_s)
+    ask = partial(snapshot.call, address, timeout_s)
     questions: dict[str, Callable[[], Any]] = {
-        "survey": partial(survey.take, address, timeout_s),
+        "survey": partial(snapshot.take, address, timeout_s),
         "history": partial(ask, update.LOG, update.Log(limit=50)),
         "last_run": partial(ask, update.SHOW, update.Show()),
         **{name: partial(_log, layout, name, ask, timeout_s) for name in system.DAEMONS},
     }
-    answers = survey.side_by_side(questions)
+    answers = snapshot.side_by_side(questions)
     findings = doctor.examine(answers["survey"], layout)
     left_out: list[str] = []
     recordings = dict(_recordings(layout, left_out))
@@ -92,7 +92,7 @@ def _about(left_out: list[str]) -> dict[str, object]:
     return {
         "format_version": FORMAT_VERSION,
         "made_at_unix": int(time.time()),
-        "robotctl": stamp.describe(),
+        "robotctl": build_info.describe(),
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         "left_out": left_out,

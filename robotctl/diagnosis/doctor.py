@@ -4,18 +4,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from protocols.services import Layout
-from robotctl.diagnosis import board, body, peripherals, settings, units
+from robotctl.diagnosis import (
+    computer_checks,
+    motion_checks,
+    peripheral_checks,
+    service_checks,
+    settings_checks,
+)
 from robotctl.diagnosis.finding import Finding, Level
-from robotctl.diagnosis.survey import Survey
+from robotctl.diagnosis.snapshot import Survey
 
 
 def examine(survey: Survey, layout: Layout) -> list[Finding]:
     return [
-        *body.examine(survey.health, survey.state, survey.policies, settings.safety(layout)),
-        *peripherals.examine(survey),
-        *board.examine(survey, layout),
-        *settings.examine(layout),
-        *units.examine(survey, layout),
+        *motion_checks.examine(
+            survey.health, survey.state, survey.policies, settings_checks.safety(layout)
+        ),
+        *peripheral_checks.examine(survey),
+        *computer_checks.examine(survey, layout),
+        *settings_checks.examine(layout),
+        *service_checks.examine(survey, layout),
     ]
 
 

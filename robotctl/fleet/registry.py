@@ -12,9 +12,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from actors.runtime.storage import read_settings, read_text
-from protocols.documents import DocumentError, parse_toml
+from ducklib.files import read_settings, read_text
 from protocols.fleet import Entry, Fleet, RobotName
+from protocols.parsing import DocumentError, parse_toml
 from robotctl.address import AddressError
 from robotctl.remote import RemoteAddress
 

@@ -11,12 +11,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from protocols import consent, robot, stamp
+from protocols import build_info, consent, robot
 from protocols.errors import RpcError
 from protocols.session import Rank
 from robotctl.address import Address, AddressError, LocalAddress
 from robotctl.async_client import AsyncRobot
-from robotctl.mcp_server.legs import Legs
+from robotctl.mcp_server.motion import Legs
 
 MAX_WALK_S = 5.0
 MAX_TURN_S = 12.0
@@ -110,7 +110,7 @@ class Tools:
 async def serve(address: Address, name: str) -> None:
     """On stdin and stdout, until the client leaves."""
     server = MCPServer(
-        "microduck", instructions=_INSTRUCTIONS, version=stamp.VERSION, log_level="WARNING"
+        "microduck", instructions=_INSTRUCTIONS, version=build_info.VERSION, log_level="WARNING"
     )
     # On the robot's own sockets a model still gets only a network peer's class and camera.
     async with AsyncRobot(address, name=name, rank=Rank.NETWORK) as duck:

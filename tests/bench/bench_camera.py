@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from actors.runtime.streams import VideoPacket
-from actors.sim.services import Duck, mediad
+from ducksim.services import Duck, mediad
+from protocols.media_messages import VideoPacket
 from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
 from tests.support.media import Mediad
 from tests.support.simulation import Simulation

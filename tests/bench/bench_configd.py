@@ -9,7 +9,7 @@ import time
 
 from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
 from tests.support.configd import HOME_KEY, Board
-from tests.support.wire import Wire
+from tests.support.socket_client import Wire
 
 
 def measure():

@@ -17,7 +17,7 @@ from pathlib import Path
 import serial
 
 from actors.body.joints import JOINTS, MOUTH
-from actors.sim.world.settings import servo_port
+from ducksim.world.settings import servo_port
 from protocols import dynamixel as dxl
 from tests.bench.figure import Figure, percentile
 from tests.support.simulation import Simulation

@@ -15,16 +15,16 @@ from pathlib import Path
 import psutil
 
 from actors.body.joints import HOME
-from actors.robot.bus.roll import SERVO_IDS
-from actors.sim import policies
-from actors.sim.world.settings import servo_port
+from actors.robot.bus.presence import SERVO_IDS
+from ducksim import policies
+from ducksim.world.settings import servo_port
 from tests.bench import ticks
 from tests.bench.figure import Figure, percentile, pss_mb, ratio
 from tests.bench.load import flood
-from tests.support.outside import install
 from tests.support.simulation import Simulation
+from tests.support.socket_client import Wire
+from tests.support.third_party import install
 from tests.support.waiting import wait_for
-from tests.support.wire import Wire
 
 PLAIN_SERVER = """
 import asyncio, json, sys

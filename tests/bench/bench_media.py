@@ -16,7 +16,7 @@ import psutil
 
 from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
 from tests.support.remote import RemoteDuck, agent, repeating
-from tests.support.viewer import Tone, viewer
+from tests.support.webrtc_client import Tone, viewer
 
 
 def measure():

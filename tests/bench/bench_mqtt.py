@@ -15,7 +15,7 @@ from statistics import median
 from tests.bench.figure import Figure, percentile
 from tests.support.daemon import PROJECT
 from tests.support.mosquitto import Mosquitto
-from tests.support.outside import install
+from tests.support.third_party import install
 
 ROUNDS = 3
 

@@ -19,11 +19,11 @@ import time
 
 from tests.bench.figure import percentile, ratio
 from tests.support.daemon import PROJECT
-from tests.support.hosts import Lan
-from tests.support.outside import install
+from tests.support.lan_hosts import Lan
 from tests.support.simulation import Simulation
+from tests.support.socket_client import ask
+from tests.support.third_party import install
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 CALLS, STARTS = 500, 3
 _QUIET = ("--mockup-sim", "--headless", "--no-media", "--no-wake-up-on-start")

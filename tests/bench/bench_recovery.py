@@ -14,11 +14,11 @@ from pathlib import Path
 from tests.bench.figure import Figure, cpu_s, pss_mb
 from tests.support import releases
 from tests.support.daemon import Daemon
+from tests.support.fake_bluez import Phone, RobotBluez
 from tests.support.network_manager import NetworkManager, Router
 from tests.support.private_bus import PrivateBus
-from tests.support.stand_in_bluez import Phone, RobotBluez
+from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 IDLE_S = 20
 HEAVY = ("/numpy/", "/av/", "/onnxruntime/")

@@ -11,8 +11,8 @@ import time
 
 from tests.bench.figure import Figure
 from tests.support.simulation import Simulation
+from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 KILLS = 5
 

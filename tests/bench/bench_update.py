@@ -30,8 +30,8 @@ from tests.support.daemon import Daemon
 from tests.support.releases import Board
 from tests.support.repository import Site
 from tests.support.simulation import Simulation
+from tests.support.socket_client import Wire, ask
 from tests.support.waiting import wait_for
-from tests.support.wire import Wire, ask
 from updater import archive, trust
 from updater.disk import Disk
 from updater.release.packing import DEFAULT_LEVEL

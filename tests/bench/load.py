@@ -8,7 +8,7 @@ import time
 
 from protocols.services import CONFIGD, TOFD, UPDATERD
 from tests.support.remote import agent
-from tests.support.viewer import Tone, viewer
+from tests.support.webrtc_client import Tone, viewer
 
 _MOVE = b'{"jsonrpc":"2.0","method":"robot.move","params":{"vyaw":0.3}}\n'
 

@@ -12,8 +12,8 @@ import time
 async def ours(port, tap):
     from protocols.flock_membership import Broker
     from protocols.flock_messages import Bid
-    from transports.mqtt.bus import MqttBus
     from transports.mqtt.connection import Connection
+    from transports.mqtt.flock_bus import MqttBus
 
     connection = Connection(Broker(url=f"mqtt://127.0.0.1:{port}"))
     bus = MqttBus("bench", connection, tap=tap)

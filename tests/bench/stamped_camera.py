@@ -4,7 +4,7 @@ import time
 
 import av
 
-from actors.sim.camera import sensor
+from ducksim.camera import sensor
 
 BITS = 16
 CELL_PX = 16

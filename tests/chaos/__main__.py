@@ -10,7 +10,7 @@ import traceback
 from pathlib import Path
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.ordeal import Ordeal
+from tests.chaos.runner import Ordeal
 
 parser = argparse.ArgumentParser(prog="./dev chaos", description=__doc__)
 parser.add_argument("--faults", type=int, default=50, help="how many (default: 50)")

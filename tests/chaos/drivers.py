@@ -9,7 +9,7 @@ import time
 
 import aiohttp
 
-from tests.chaos.subject import UNANSWERED
+from tests.chaos.robot import UNANSWERED
 from tests.support.gamepad import FORWARD, Gamepad
 from tests.support.remote import agent
 

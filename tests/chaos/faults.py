@@ -12,7 +12,7 @@ import time
 from actors.body.joints import JOINTS
 from protocols.services import UPDATERD
 from protocols.system import DAEMONS
-from tests.chaos.subject import SERVICES, eventually, unless_gone
+from tests.chaos.robot import SERVICES, eventually, unless_gone
 from transports.unix.actor import MAX_CLIENTS
 
 _RELEASES = ("0.1.0", "0.1.1")

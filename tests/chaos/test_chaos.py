@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.ordeal import Ordeal
-from tests.chaos.witnesses import TwistWitness
+from tests.chaos.invariants import TwistWitness
+from tests.chaos.runner import Ordeal
 
 
 @pytest.mark.rig

@@ -11,24 +11,24 @@ import pytest
 from pydantic import ValidationError
 from zeroconf import ServiceInfo
 
-from actors.robot.bus.sdk import Wire
-from actors.sim.bus.packets import packet
+from actors.robot.bus.dynamixel_client import Wire
+from ducksim.bus.packets import packet
 from protocols import ble, discovery, flock_messages, rpc, table
 from protocols import dynamixel as dxl
-from protocols.documents import DocumentError
 from protocols.errors import RpcError
 from protocols.manifest import microduck
+from protocols.models import explain
+from protocols.parsing import DocumentError
 from protocols.remote import Signal
-from protocols.shapes import explain
 from robotctl.address import AddressError
 from robotctl.cli.output import safe
 from robotctl.remote import RemoteAddress
-from tests.actors.robot.bus.test_sdk import IDS, Script, reply_of
+from tests.actors.robot.bus.test_dynamixel_client import IDS, Script, reply_of
 from tests.fuzz.mutation import mutate
-from tests.protocols.test_documents import FILES, read
+from tests.protocols.test_parsing import FILES, read
 from tests.support.flock_bus import every_kind
 from tests.transports.ble.test_session import PIN, line, login, talk
-from transports.ble.lockout import Lockout
+from transports.ble.pin_lockout import Lockout
 from transports.ble.session import Session
 from transports.webrtc.teleop import Teleop
 

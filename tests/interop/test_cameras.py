@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from tests.support.daemon import PROJECT
-from tests.support.island import Island
-from tests.support.outside import install
+from tests.support.netns import Island
 from tests.support.remote import RemoteDuck
+from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.xdist_group("cameras"), pytest.mark.timeout(900)]
@@ -30,7 +30,7 @@ def inside():
 
 
 def simulate(inside, **web):
-    return RemoteDuck.running(web=web, program=(*inside, sys.executable, "-m", "actors.sim"))
+    return RemoteDuck.running(web=web, program=(*inside, sys.executable, "-m", "ducksim"))
 
 
 @pytest.fixture(scope="module")

@@ -14,11 +14,11 @@ import pytest
 
 from protocols.services import CONFIGD
 from tests.support.daemon import Daemon
-from tests.support.outside import install
+from tests.support.fake_bluez import LaptopBluez, RobotBluez
 from tests.support.private_bus import PrivateBus
 from tests.support.releases import LOCAL_SOURCE, Board
 from tests.support.simulation import Simulation
-from tests.support.stand_in_bluez import LaptopBluez, RobotBluez
+from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.timeout(900)

@@ -8,10 +8,10 @@ import pytest
 
 from protocols.services import PADD, TOFD
 from tests.support.gamepad import Gamepad
-from tests.support.outside import install
 from tests.support.simulation import Simulation
+from tests.support.socket_client import ask
+from tests.support.third_party import install
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 pytestmark = pytest.mark.timeout(900)
 

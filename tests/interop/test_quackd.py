@@ -10,8 +10,8 @@ from tests.interop.fenced import (
     height,
     repeat_until,
 )
-from tests.support.outside import install
 from tests.support.simulation import Simulation
+from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
 

@@ -8,10 +8,10 @@ import pytest
 from robotctl.lan import microduck
 from tests.support.command_line import ROBOTCTL
 from tests.support.daemon import PROJECT, Daemon
-from tests.support.hosts import Lan
-from tests.support.outside import install
+from tests.support.lan_hosts import Lan
+from tests.support.socket_client import ask
+from tests.support.third_party import install
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 DESCRIBE = """
 from quackd.adapters.factory import RobotSpec, describe

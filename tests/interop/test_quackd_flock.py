@@ -11,8 +11,8 @@ import pytest
 from tests.support.command_line import robotctl
 from tests.support.flockd import ask, flockd
 from tests.support.mosquitto import Mosquitto
-from tests.support.outside import install
 from tests.support.simulation import Simulation
+from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.timeout(900)

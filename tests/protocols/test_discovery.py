@@ -11,7 +11,7 @@ from zeroconf import ServiceInfo
 from protocols.discovery import SERVICE_TYPE, RecordError, instance_name, read_record, write_txt
 from protocols.manifest import Manifest, microduck
 from tests.support.daemon import PROJECT
-from transports.mdns.survey import discover
+from transports.mdns.browser import discover
 
 VECTORS = PROJECT.parent / "shared/data/flock"
 NAME = f"ada.{SERVICE_TYPE}"

@@ -10,7 +10,7 @@ from actors.flock.node import Node
 from protocols.flock import Start
 from protocols.flock_membership import Broker, Membership
 from protocols.flock_messages import MalformedError, decode, encode
-from protocols.shapes import explain
+from protocols.models import explain
 from tests.support.daemon import PROJECT
 from tests.support.flock_bus import every_kind
 

@@ -10,12 +10,12 @@ from pkgutil import resolve_name
 import pytest
 
 from protocols import consent, flock, net, rpc, services
-from protocols.documents import DocumentError, parse_toml
 from protocols.errors import RpcError
 from protocols.fleet import Fleet
-from protocols.lines import LineSplitter
-from robotctl.cli.exits import CommandError
-from robotctl.cli.secret import read_secret
+from protocols.line_splitter import LineSplitter
+from protocols.parsing import DocumentError, parse_toml
+from robotctl.cli.exit_codes import CommandError
+from robotctl.cli.secret_input import read_secret
 
 PAGE = (Path(__file__).parents[2] / "docs/limits.md").read_text()
 KIB, MIB = 2**10, 2**20
@@ -25,19 +25,19 @@ STATED = {
     "Clients of one socket | {} ": "transports.unix.actor:MAX_CLIENTS",
     "a client has not read | {} KiB": "transports.unix.connection:MAX_UNSENT_BYTES",
     "A socket's path | {} bytes": "protocols.services:MAX_SOCKET_PATH_BYTES",
-    "to a port | {}, and {} from": "transports.web.port:MAX_CONNECTIONS MAX_FROM_ONE_ADDRESS",
-    "Time to send a request | {} s": "transports.web.port:PATIENCE_S",
-    "pings included | {} s": "transports.websocket.channel:SILENCE_S",
-    "waiting for one service | {};": "transports.unix.relay:MAX_WAITING",
-    "read | {} KiB; {} MiB": "transports.websocket.channel:CONGESTED_BYTES MAX_UNSENT_BYTES",
+    "to a port | {}, and {} from": "transports.web.listener:MAX_CONNECTIONS MAX_FROM_ONE_ADDRESS",
+    "Time to send a request | {} s": "transports.web.listener:PATIENCE_S",
+    "pings included | {} s": "transports.websocket.connection:SILENCE_S",
+    "waiting for one service | {};": "transports.rpc.call_queue:MAX_WAITING",
+    "read | {} KiB; {} MiB": "transports.websocket.connection:CONGESTED_BYTES MAX_UNSENT_BYTES",
     "session to connect | {} s": "transports.webrtc.signalling:CONNECT_S",
     "messages in a session | {} ": "transports.webrtc.signalling:MAX_SIGNALS",
-    "`/frame` at once | {} ": "transports.web.studio:MAX_STILLS",
+    "`/frame` at once | {} ": "transports.remote.camera_client:MAX_STILLS",
     "A request | {} KiB": "protocols.ble:MAX_REQUEST_BYTES",
     "An answer | {} KiB": "protocols.ble:MAX_REPLY_BYTES",
     "output | {} KiB; {} KiB": "transports.ble.session:CONGESTED_BYTES MAX_UNSENT_BYTES",
-    "PINs | {} | A lock of {} s": "transports.ble.lockout:ATTEMPTS FIRST_LOCK_S",
-    "up to {} minutes": "transports.ble.lockout:LONGEST_LOCK_S",
+    "PINs | {} | A lock of {} s": "transports.ble.pin_lockout:ATTEMPTS FIRST_LOCK_S",
+    "up to {} minutes": "transports.ble.pin_lockout:LONGEST_LOCK_S",
     "is being checked | {} ": "transports.ble.session:MAX_HELD_LINES",
     "give the PIN | {} minutes": "transports.ble.session:LOGIN_S",
     "both directions | {} minutes": "transports.ble.session:IDLE_S",
@@ -50,17 +50,17 @@ STATED = {
     "; {} bytes | The same": "updater.trust:MAX_PATH_BYTES",
     "list | {} pages": "updater.sources:MAX_PAGES",
     "that list | {} MiB, in {} s": "updater.sources:MAX_PAGE_BYTES METADATA_DEADLINE_S",
-    "{} redirects; {} s of silence": "updater.web:MAX_REDIRECTS STALL_S",
+    "{} redirects; {} s of silence": "updater.http:MAX_REDIRECTS STALL_S",
     "; {} tries in a row": "updater.staging:TRIES",
     "transcripts | {} entries; {} runs": "updater.history:MAX_ENTRIES MAX_RUNS",
-    "A transcript | {} events": "updater.run:MAX_EVENTS",
+    "A transcript | {} events": "updater.run_log:MAX_EVENTS",
     "A bus message | {} KiB": "protocols.flock_messages:MAX_MESSAGE_BYTES",
     "over MQTT | {} KiB": "transports.mqtt.rpc:MAX_REQUEST_BYTES",
     "TALKs remembered | {} ": "actors.flock.actor:TALKS_KEPT",
     "has not taken | {} ": "transports.mqtt.session:MAX_UNSENT",
-    "one discovery | {} ": "transports.mdns.survey:MAX_ROBOTS",
+    "one discovery | {} ": "transports.mdns.browser:MAX_ROBOTS",
     "`flock.jsonl` | {} MiB": "actors.flock.journal:MAX_BYTES",
-    "A policy | {} MiB": "actors.robot.policy.network:MAX_FILE_BYTES",
+    "A policy | {} MiB": "actors.robot.policy.onnx_model:MAX_FILE_BYTES",
     "{} MiB, packed or unpacked, and {} m": "protocols.recording:MAX_FILE_BYTES MAX_MESSAGES",
 }
 UNITS = {"KiB": KIB, "MiB": MIB, "minutes": 60}

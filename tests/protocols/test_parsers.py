@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from protocols import rpc, table
 from protocols.errors import RpcError
-from protocols.lines import LineSplitter, TooLong
+from protocols.line_splitter import LineSplitter, TooLong
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),

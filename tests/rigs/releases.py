@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 from tests.rigs.tree import PYTHON
-from updater.release import code, dependencies, packing, signing
-from updater.release.recipe import Recipe, compile_bytecode
+from updater.release import code_layer, dependency_layer, packing, signing
+from updater.release.build_spec import Recipe, compile_bytecode
 
 CHECKOUT = Path(__file__).parents[2]
-DAEMONS = code.daemons_in(CHECKOUT)
+DAEMONS = code_layer.daemons_in(CHECKOUT)
 
 
 class Publisher:
@@ -26,10 +26,10 @@ class Publisher:
         """Return the manifest's path. `edit` may first change the project's staged files."""
         recipe = Recipe(CHECKOUT, version, platform.machine(), self._python, f"rev-{version}")
         if not self._dependencies.exists():
-            dependencies.stage_dependencies(recipe, self._dependencies)
+            dependency_layer.stage_dependencies(recipe, self._dependencies)
         layer = self._scratch / "code"
         shutil.rmtree(layer, ignore_errors=True)
-        code.stage_code(recipe, layer)
+        code_layer.stage_code(recipe, layer)
         if edit:
             edit(layer)
             compile_bytecode(recipe, layer)

@@ -17,8 +17,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from actors.sim import policies
-from actors.sim.world.settings import servo_port
+from ducksim import policies
+from ducksim.world.settings import servo_port
 from tests.rigs.container import Container
 from tests.rigs.releases import CHECKOUT, DAEMONS, Publisher
 from tests.support import waiting
@@ -392,8 +392,8 @@ def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a
     ("edit", "reason"),
     [
         (crashing_with_a_unit_of_its_own, "robotd.service did not restart"),
-        (appending("lib/actors/robot/control.py", "import no_such_module"), "no_such_module"),
-        (appending("lib/actors/robot/control.py", DEAF_TO_COMMANDS), "commands"),
+        (appending("lib/actors/robot/actor.py", "import no_such_module"), "no_such_module"),
+        (appending("lib/actors/robot/actor.py", DEAF_TO_COMMANDS), "commands"),
         (on_starting("updaterd", "os.abort()"), "its updaterd does not start"),
     ],
     ids=["crashes at start", "fails to import", "hangs on commands", "breaks updaterd"],

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from actors.config.store import Store
-from actors.sim.board.host import power_request
-from actors.sim.board.memory import PAD_MAC, PHONE_MAC
-from actors.sim.services import Duck
-from actors.sim.services import configd as simulated
+from ducksim.board.host import power_request
+from ducksim.board.saved_state import PAD_MAC, PHONE_MAC
+from ducksim.services import Duck
+from ducksim.services import configd as simulated
 from protocols.services import CONFIGD
 from tests.support.command_line import robotctl
 from tests.support.daemon import Daemon

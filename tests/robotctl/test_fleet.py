@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from protocols.documents import DocumentError
 from protocols.errors import UnreachableError
+from protocols.parsing import DocumentError
 from robotctl import fleet
 from robotctl.address import AddressError
+from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
-from robotctl.fleet.roll_call import ask_all
 from robotctl.remote import RemoteAddress
 from tests.robotctl.networked import accept_everything, stand_in, unanswering
 from tests.support.command_line import robotctl, start

@@ -7,8 +7,8 @@ import pytest
 import typer
 
 from protocols.errors import RpcError
-from robotctl.cli import tree
-from robotctl.cli.exits import exit_for
+from robotctl.cli import command_tree
+from robotctl.cli.exit_codes import exit_for
 from robotctl.cli.output import columns, safe
 from tests.robotctl.scripted import error, scripted, welcome
 from tests.support.command_line import environment, robotctl
@@ -105,7 +105,7 @@ def every_command(group, path=()):
 def test_the_manual_lists_every_command_and_no_other():
     page = (PROJECT / "docs/robotctl.md").read_text().partition("## Driving from")[0]
     listed = re.findall(r"(?m)^\| `([a-z][a-z-]*(?: [a-z][a-z-]*)?)", page)
-    commands = every_command(typer.main.get_command(tree.app))
+    commands = every_command(typer.main.get_command(command_tree.app))
     assert sorted(listed) == sorted(commands), "give each command one row in docs/robotctl.md"
 
 

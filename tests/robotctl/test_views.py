@@ -5,8 +5,8 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robotctl.cli.steering import HOLD_S, Keys, Steering
-from robotctl.cli.trail import Trail
+from robotctl.cli.keyboard_drive import HOLD_S, Keys, Steering
+from robotctl.cli.path_map import Trail
 
 TYPED = {b"w": "w", b"W": "w", b" ": " ", b"\x1b[A": "w", b"\x1bOD": "a", b"\x1b[1;5C": "d"}
 IGNORED = (b"\x1bOQ", b"\x1b[15~", b"\x1b[H", b"\x1bw", b"\x1b[[A")

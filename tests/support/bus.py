@@ -8,10 +8,10 @@ import tty
 
 from actors.body.joints import HOME
 from actors.robot.bus.driver import ServoBus
-from actors.robot.bus.line import LineError
+from actors.robot.bus.serial_port import LineError
 from actors.robot.hardware import Drive
-from actors.sim.bus.baud import line_baud
-from actors.sim.bus.emulator import EmulatedBus
+from ducksim.bus.baud import line_baud
+from ducksim.bus.emulator import EmulatedBus
 from protocols.dynamixel import BAUD
 from protocols.robot_settings import BusSettings
 

@@ -1,6 +1,6 @@
 import itertools
 
-from actors.runtime.calls import Caller
+from actors.runtime.rpc_messages import Caller
 from protocols.session import Peer, Rank
 
 _connections = itertools.count()

@@ -10,8 +10,8 @@ from tests.support.bluez_bonds import BlueZ
 from tests.support.daemon import Daemon
 from tests.support.network_manager import NetworkManager, Router
 from tests.support.private_bus import PrivateBus
+from tests.support.socket_client import Wire
 from tests.support.systemd_bus import Logind, Systemd
-from tests.support.wire import Wire
 
 HOME_KEY, WORK_KEY = "correct-horse", "battery staple"
 

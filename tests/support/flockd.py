@@ -2,7 +2,7 @@
 
 from protocols.services import FLOCKD, Layout
 from tests.support.daemon import Daemon
-from tests.support.wire import Wire
+from tests.support.socket_client import Wire
 
 
 def flockd(root, **options):

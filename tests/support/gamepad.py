@@ -1,6 +1,6 @@
 import socket
 
-from actors.sim.gamepad import FULL_STICK, plug_socket
+from ducksim.gamepad import FULL_STICK, plug_socket
 
 FORWARD = -FULL_STICK
 

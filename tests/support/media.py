@@ -6,17 +6,17 @@ import sys
 import time
 from multiprocessing.connection import Client, Listener
 
-from actors.runtime import streams
 from actors.runtime.actor import Actor
-from actors.runtime.program import run_program
-from actors.runtime.storage import replace_file
+from actors.runtime.cli import run_program
 from actors.runtime.system import SOCKET_ROLE, Worker
-from actors.sim.stock import to_toml
 from actors.systems import SYSTEMS
+from ducklib.files import replace_file
+from ducksim.default_config import to_toml
+from protocols import media_messages
 from protocols.services import MEDIAD, Layout
 from tests.support.daemon import Daemon
+from tests.support.socket_client import Wire
 from tests.support.waiting import wait_for
-from tests.support.wire import Wire
 
 TAP = "tap"
 
@@ -33,7 +33,7 @@ class TapActor(Actor):
         self.watch(self._listener._listener._socket.fileno(), self._accept)
 
     def dispatch(self, message):
-        if type(message).__module__ != streams.__name__:
+        if type(message).__module__ != media_messages.__name__:
             return super().dispatch(message)
         slot = getattr(message, "slot", None)
         self._test.send((message, slot and slot.read()))
@@ -45,8 +45,8 @@ class TapActor(Actor):
 
     def _relay(self):
         message = self._test.recv()
-        is_for_desk = isinstance(message, streams.Sessions)
-        self.tell(SOCKET_ROLE if is_for_desk else streams.CAMERA_ROLE, message)
+        is_for_desk = isinstance(message, media_messages.Sessions)
+        self.tell(SOCKET_ROLE if is_for_desk else media_messages.CAMERA_ROLE, message)
 
 
 class Mediad(Daemon):
@@ -83,7 +83,7 @@ class Mediad(Daemon):
         self._tap.send(message)
 
     def want(self, **wants):
-        self.tell(streams.Want(TAP, **wants))
+        self.tell(media_messages.Want(TAP, **wants))
 
     def hear(self, *kinds):
         """The next message of one of these kinds, and the bytes that its slot held."""

@@ -10,16 +10,16 @@ import minisign
 import zstandard
 
 from protocols import robot
-from protocols.documents import parse_toml
 from protocols.errors import RpcError
 from protocols.health import Health
+from protocols.parsing import parse_toml
 from protocols.services import Layout
 from protocols.update import ApplyOptions
 from protocols.update_settings import UpdaterSettings
+from updater.component import Ledger
 from updater.disk import Disk
 from updater.engine import Engine
-from updater.ledger import Ledger
-from updater.surroundings import Surroundings, UnitError
+from updater.environment import Surroundings, UnitError
 
 UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/robot\n[Install]\n"
 LOCAL_SOURCE = 'source = { type = "local_dir", path = "/published" }'

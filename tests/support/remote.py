@@ -13,8 +13,8 @@ import aiohttp
 
 from protocols.services import CONFIGD, MEDIAD, ROBOTD
 from tests.support.simulation import Simulation
+from tests.support.socket_client import CallError, ask
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError, ask
 
 PATIENCE_S = 60
 _token_numbers = itertools.count()

@@ -19,12 +19,12 @@ from pathlib import Path
 
 import psutil
 
-from actors.runtime.storage import replace_file
-from actors.sim.stock import to_toml
+from ducklib.files import replace_file
+from ducksim.default_config import to_toml
 from protocols.services import ROBOTD, WORLD, Layout
 from tests.support.daemon import PROJECT, is_gone, worker_pid
+from tests.support.socket_client import CallError, Wire
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError, Wire
 
 
 def free_port():
@@ -51,7 +51,7 @@ class Simulation:
         servo_power=True,
         settings=None,
         patience_s=3.0,
-        program=(sys.executable, "-m", "actors.sim"),
+        program=(sys.executable, "-m", "ducksim"),
         env=(),
     ):
         self.root, self.port = root, free_port()
@@ -188,7 +188,7 @@ class Simulation:
     def broker(self):
         """The process of the simulator's own MQTT broker. Its port is its last argument."""
         children = psutil.Process(self.process.pid).children()
-        return next((each for each in children if "actors.sim.broker" in each.cmdline()), None)
+        return next((each for each in children if "ducksim.mqtt_broker" in each.cmdline()), None)
 
     def tree(self):
         launcher = psutil.Process(self.process.pid)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from random import Random
 from types import SimpleNamespace as Fake
 
-from actors.flock.manoeuvres import Act
+from actors.flock.motion_steps import Act
 from actors.flock.node import Node
 from actors.flock.timing import SWING_S
 from protocols.flock import Since, Start

@@ -3,12 +3,12 @@
 import os
 import signal
 
-from actors.sim.depth import switch
-from actors.sim.model import ARENA_HALF_WIDTH
+from ducksim.depth import switch
+from ducksim.mujoco_model import ARENA_HALF_WIDTH
 from protocols.services import TOFD
 from tests.support.simulation import Simulation
+from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 
 def guard(sim):

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from actors.robot.logbook import FORGET_S, Logbook
+from actors.robot.loop_log import FORGET_S, Logbook
 from protocols.bus_faults import HardwareError
 from tests.support.bus import BusRig
 from tests.support.simulation import Simulation

@@ -8,12 +8,12 @@ from random import Random
 import pytest
 from PIL import Image
 
-from actors.sim.services import Duck, flockd
+from ducksim.services import Duck, flockd
 from protocols.services import FLOCKD
 from tests.support.command_line import start
 from tests.support.daemon import Daemon
 from tests.support.flockd import ask
-from tests.support.hosts import Lan
+from tests.support.lan_hosts import Lan
 from tests.support.mosquitto import Mosquitto
 from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for

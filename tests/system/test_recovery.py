@@ -5,13 +5,13 @@ import shutil
 import psutil
 import pytest
 
-from actors.sim.radio import advertisement_file, phone_socket
-from actors.sim.updates.boot import BROKEN_MARK
-from protocols import release, stamp
+from ducksim.ble_radio import advertisement_file, phone_socket
+from ducksim.updates.boot import BROKEN_MARK
+from protocols import build_info, release
 from protocols.services import CONFIGD, UPDATERD
 from tests.support.simulation import Simulation
+from tests.support.socket_client import CallError, Wire, ask
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError, Wire, ask
 
 EARLIER = "0.0.1"
 
@@ -19,7 +19,7 @@ EARLIER = "0.0.1"
 def keep_an_earlier_release(live):
     earlier = shutil.copytree(live, live.with_name(EARLIER))
     for file in (earlier / release.VERSION_FILE, earlier / release.KEPT_MANIFEST):
-        file.write_text(file.read_text().replace(stamp.VERSION, EARLIER))
+        file.write_text(file.read_text().replace(build_info.VERSION, EARLIER))
 
 
 def kill(processes, live):
@@ -49,7 +49,7 @@ def test_a_phone_joins_wifi_and_rolls_back_without_robotd(root, fault):
             with pytest.raises(CallError, match="robotd is unavailable"):
                 phone.call("robot.health")
             (status,) = phone.call("update.status")
-            assert (status["installed"], bool(status["healthy"])) == (stamp.VERSION, False)
+            assert (status["installed"], bool(status["healthy"])) == (build_info.VERSION, False)
 
             joined = phone.call("net.connect", ssid="workshop", psk="breadcrumbs")
             assert (joined["outcome"], phone.call("net.status")["ssid"]) == (
@@ -58,6 +58,6 @@ def test_a_phone_joins_wifi_and_rolls_back_without_robotd(root, fault):
             )
 
             outcome = phone.call("update.rollback", component="daemon")
-            assert outcome == {"outcome": "applied", "from": stamp.VERSION, "to": EARLIER}
+            assert outcome == {"outcome": "applied", "from": build_info.VERSION, "to": EARLIER}
             assert "health_gate" in [event["params"]["phase"] for event in phone.events]
         assert ask(sim.socket(), "hello", api_version=41)["daemon_version"] == EARLIER

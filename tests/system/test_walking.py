@@ -13,8 +13,8 @@ import psutil
 
 from tests.support.daemon import is_gone
 from tests.support.simulation import Simulation
+from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 # How fast a worker comes back is the host's doing, and `./dev bench restarts` measures it.
 PATIENT = {"robotd.toml": {"control": {"resume_within_ms": 30_000}}}

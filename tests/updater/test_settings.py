@@ -1,7 +1,7 @@
 import pytest
 
-from protocols.documents import DocumentError, parse_toml
 from protocols.method import Effect, Via
+from protocols.parsing import DocumentError, parse_toml
 from protocols.table import METHODS
 from protocols.update_settings import UpdaterSettings
 

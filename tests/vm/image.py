@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tests.rigs.tree import PYTHON, cache_folder, root_tree
 from tests.support.daemon import PROJECT
-from updater.release import code, dependencies
-from updater.release.recipe import LOCK_FILE, Recipe
+from updater.release import code_layer, dependency_layer
+from updater.release.build_spec import LOCK_FILE, Recipe
 
 PACKAGES = (
     *("bluez", "bluez-test-tools", "dnsmasq-base", "hostapd", "iproute2", "iw", "kmod"),
@@ -63,7 +63,7 @@ def _install_release(tree):
     """What install.sh leaves, less starting anything: emulation is too slow to unpack in."""
     recipe = Recipe(PROJECT, "0.1.0", platform.machine(), PYTHON)
     base, layer = tree / "opt/robot/daemon", tree / "opt/robot/daemon/releases/0.1.0"
-    code.stage_code(recipe, layer)
+    code_layer.stage_code(recipe, layer)
     shutil.copytree(_dependencies(recipe), layer, dirs_exist_ok=True)
     (base / "current").symlink_to(layer.relative_to(base))
     for source, destination in {
@@ -83,7 +83,7 @@ def _dependencies(recipe):
     if not layer.exists():
         partial = layer.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
-        dependencies.stage_dependencies(recipe, partial)
+        dependency_layer.stage_dependencies(recipe, partial)
         partial.rename(layer)
     return layer
 

@@ -4,12 +4,12 @@ import asyncio
 import logging
 from functools import partial
 
-from actors.runtime.edge import EdgeActor
+from actors.runtime.asyncio_actor import EdgeActor
 from actors.runtime.system import resolve
-from transports.ble.lockout import Lockout
-from transports.ble.radio import RadioError
+from transports.ble.backend import RadioError
+from transports.ble.peripheral import Station
+from transports.ble.pin_lockout import Lockout
 from transports.ble.settings import BleSettings
-from transports.ble.station import Station
 
 FIRST_RETRY_S = 0.5
 LONGEST_RETRY_S = 10.0

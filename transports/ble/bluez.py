@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 from dbus_next import DBusError, Message, MessageType, Variant
 
 from protocols.ble import Advertisement
-from transports.ble.bless_gaps import GattServer
-from transports.ble.radio import Radio, RadioError, WriteRefusedError
+from transports.ble.backend import Radio, RadioError, WriteRefusedError
+from transports.ble.bless_workarounds import GattServer
 
 DEADLINE_S = 30.0
 

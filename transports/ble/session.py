@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from protocols import ble, rpc
 from protocols.errors import Code, RpcError
-from protocols.lines import LineSplitter, TooLong
+from protocols.line_splitter import LineSplitter, TooLong
 from protocols.session import HELLO
-from transports.ble.lockout import Lockout
+from transports.ble.pin_lockout import Lockout
 
 LOGIN_S = 120.0
 IDLE_S = 900.0

@@ -5,22 +5,22 @@ import itertools
 import logging
 import time
 
-from actors.runtime.calls import Call
-from actors.runtime.edge import EdgeActor
+from actors.runtime.asyncio_actor import EdgeActor
 from actors.runtime.handlers import serves
+from actors.runtime.rpc_messages import Call
 from actors.runtime.system import resolve
 from protocols import pad_input
 from protocols.errors import RpcError
+from protocols.models import NoParams
 from protocols.pad_input import Report
 from protocols.services import ROBOTD
 from protocols.session import Peer, Rank
-from protocols.shapes import NoParams
-from transports.gamepad import errands
+from transports.gamepad import button_actions
 from transports.gamepad.bindings import Gesture
 from transports.gamepad.devices import Devices, Frame, Framer, Pad
-from transports.gamepad.grip import Controls
-from transports.gamepad.pilot import STALL_S, Errand, Pilot
+from transports.gamepad.mapper import STALL_S, Errand, Pilot
 from transports.gamepad.settings import GamepadSettings
+from transports.gamepad.state import Controls
 from transports.unix.link import Link
 
 SCAN_S = 0.5
@@ -144,7 +144,7 @@ class GamepadActor(EdgeActor[GamepadSettings]):
 
     async def _run(self, errand: Errand) -> None:
         try:
-            await errands.run(errand, self._robotd)
+            await button_actions.run(errand, self._robotd)
         except RpcError as error:
             log.warning("a button did nothing: %s", error)
 

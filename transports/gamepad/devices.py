@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from protocols.pad_input import Device, Input
 from protocols.services import Layout
-from transports.gamepad.codes import Kind, Syn, named
+from transports.gamepad.event_codes import Kind, Syn, named
 from transports.gamepad.settings import InputSettings
 
 MAX_FRAME_EVENTS = 256

@@ -8,8 +8,8 @@ import struct
 
 from protocols.pad_input import Axis, Button, Device
 from protocols.services import Layout
-from transports.gamepad.codes import Abs, Key, Kind, name_of
 from transports.gamepad.devices import Devices, Pad, RawEvent
+from transports.gamepad.event_codes import Abs, Key, Kind, name_of
 from transports.gamepad.settings import InputSettings
 
 _EVENT = struct.Struct("llHHi")

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from actors.runtime.backends import require_backend
-from actors.runtime.storage import read_settings
+from ducklib.files import read_settings
 from protocols.access import Access, DaemonSettings
+from protocols.models import Section
 from protocols.pad_settings import PadTables
 from protocols.services import Layout
-from protocols.shapes import Section
 
 
 class InputSettings(Section):

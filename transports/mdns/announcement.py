@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from protocols.discovery import SERVICE_TYPE, ServiceRecord
 from protocols.manifest import Manifest
-from transports.extra import require_lan
-from transports.mdns.claim import Claim, Responder, Standing
+from transports.lan_extra import require_lan
+from transports.mdns.name_conflict import Claim, Responder, Standing
 
 REVIEW_EVERY_S = 2.0
 

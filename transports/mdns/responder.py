@@ -5,7 +5,7 @@ from zeroconf import RecordUpdate, RecordUpdateListener, ServiceInfo, Zeroconf
 
 from protocols.discovery import ServiceRecord
 from transports.mdns.addresses import local_addresses
-from transports.mdns.claim import NameTakenError
+from transports.mdns.name_conflict import NameTakenError
 
 TTL_S = 120
 """zeroconf's own would keep a robot that lost power in others' lists for 75 minutes."""

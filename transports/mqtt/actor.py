@@ -5,24 +5,24 @@ import logging
 import socket
 from dataclasses import replace
 
-from actors.runtime.calls import Call
-from actors.runtime.edge import EdgeActor
+from actors.runtime.asyncio_actor import EdgeActor
 from actors.runtime.handlers import handles, serves
+from actors.runtime.rpc_messages import Call
 from actors.runtime.system import SOCKET_ROLE
 from protocols import flock, system
 from protocols.errors import RpcError
-from protocols.flock_link import FLOCK_ROLE, Connect, Delivered, LinkState, Send
 from protocols.flock_membership import Membership
 from protocols.flock_messages import FlockMessage
 from protocols.flock_settings import FlockSettings
+from protocols.flock_worker_messages import FLOCK_ROLE, Connect, Delivered, LinkState, Send
 from protocols.manifest import microduck
-from protocols.shapes import NoParams
-from transports.extra import MissingExtraError, lan_modules
-from transports.mdns.claim import Standing
-from transports.mdns.herald import Herald
+from protocols.models import NoParams
+from transports.lan_extra import MissingExtraError, lan_modules
+from transports.mdns.announcer import Herald
+from transports.mdns.name_conflict import Standing
 from transports.mqtt import rpc
-from transports.mqtt.bus import MqttBus
 from transports.mqtt.connection import Connection
+from transports.mqtt.flock_bus import MqttBus
 
 COUNTS_INTERVAL_S = 1.0
 NAME_INTERVAL_S = 5.0

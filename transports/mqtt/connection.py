@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from protocols.flock_membership import Broker
-from transports.extra import require_lan
+from transports.lan_extra import require_lan
 
 FIRST_RETRY_S = 0.1
 LONGEST_RETRY_S = 1.5

@@ -1,11 +1,11 @@
 """A robot's pair of JSON-RPC topics, which carry the methods that the table marks for MQTT."""
 
-from protocols.lines import TooLong
+from protocols.line_splitter import TooLong
 from protocols.method import Via
 from protocols.services import Layout
 from protocols.session import Peer, Rank
-from transports.mqtt.bus import Client
-from transports.unix.gateway import Gateway
+from transports.mqtt.flock_bus import Client
+from transports.rpc.gateway import Gateway
 
 MAX_REQUEST_BYTES = 16 * 1024
 QOS = 1

@@ -14,7 +14,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from protocols.flock_membership import Broker
-from transports.mqtt.paho_gaps import BufferedClient
+from transports.mqtt.paho_workarounds import BufferedClient
 
 KEEPALIVE_S = 5
 CONNECT_S = 3.0

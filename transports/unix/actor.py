@@ -10,21 +10,30 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from actors.runtime.calls import Answer, Audience, Call, Follow, Hangup, Publish, Request, Unfollow
-from actors.runtime.desk import DESK_ROLE, Desk, ForDesk
-from actors.runtime.edge import EdgeActor
+from actors.runtime.asyncio_actor import EdgeActor
 from actors.runtime.handlers import handles
-from actors.runtime.message import Message
+from actors.runtime.inline_handlers import DESK_ROLE, Desk, ForDesk
+from actors.runtime.rpc_messages import (
+    Answer,
+    Audience,
+    Call,
+    Follow,
+    Hangup,
+    Publish,
+    Request,
+    Unfollow,
+)
 from actors.runtime.system import resolve
 from protocols import rpc, session, table
 from protocols.access import DaemonSettings
 from protocols.errors import Code, RpcError
-from protocols.lines import TooLong
+from protocols.line_splitter import TooLong
+from protocols.messages import Message
 from protocols.method import AnyMethod, Effect
+from transports.rpc.arrival_time import Postmark
 from transports.unix import coalescer
 from transports.unix.connection import Connection, Subscription
 from transports.unix.outbound import Outbound
-from transports.unix.postmark import Postmark
 
 MAX_CLIENTS = 64
 PERISH_S = 0.25

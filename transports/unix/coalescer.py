@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from actors.runtime.calls import Call
+from actors.runtime.rpc_messages import Call
 
 INTERVAL_S = 0.01
 """Notifications that come closer together than this are a burst."""

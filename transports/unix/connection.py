@@ -5,9 +5,9 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Protocol, cast
 
-from actors.runtime.calls import Caller
+from actors.runtime.rpc_messages import Caller
 from protocols.access import Account
-from protocols.lines import LineSplitter, TooLong
+from protocols.line_splitter import LineSplitter, TooLong
 from protocols.session import Peer
 from transports.unix.credentials import account_of
 

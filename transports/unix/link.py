@@ -7,7 +7,7 @@ from pathlib import Path
 
 from protocols import rpc, session
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.lines import LineSplitter
+from protocols.line_splitter import LineSplitter
 from protocols.method import Method, P, R
 from protocols.rpc import MAX_REPLY_BYTES
 

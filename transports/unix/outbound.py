@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from actors.runtime.calls import Follow, Heard, Reply, Request
-from actors.runtime.edge import EdgeActor
-from actors.runtime.message import Message
+from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.rpc_messages import Follow, Heard, Reply, Request
 from protocols import rpc, table
 from protocols.errors import RpcError
+from protocols.messages import Message
 from protocols.method import AnyMethod, Lane
 from protocols.services import Service
 from transports.unix.link import Link

@@ -5,22 +5,21 @@ import logging
 from functools import partial
 from typing import TYPE_CHECKING
 
-from actors.runtime import streams
-from actors.runtime.edge import EdgeActor
+from actors.runtime.asyncio_actor import EdgeActor
 from actors.runtime.handlers import handles
-from actors.runtime.message import Message
 from actors.runtime.system import SOCKET_ROLE
-from protocols import consent
+from protocols import consent, media_messages
 from protocols.errors import RpcError
 from protocols.media_settings import MediaSettings
+from protocols.messages import Message
+from protocols.models import NoParams
 from protocols.remote import Goodbye
-from protocols.shapes import NoParams
-from transports.web.house import House
-from transports.web.indicator import Indicator
-from transports.web.studio import Studio
+from transports.remote.camera_client import Studio
+from transports.remote.clients import House
+from transports.web.privacy_indicator import Indicator
 
 if TYPE_CHECKING:
-    from transports.web.port import Port
+    from transports.web.listener import Port
 
 GRANTS_LAST_S = 2.5 * consent.GRANTS_REPEAT_S
 _FAREWELL_S = 0.3
@@ -29,14 +28,14 @@ log = logging.getLogger(__name__)
 
 
 class WebActor(EdgeActor[MediaSettings]):
-    late_imports = ("transports.web.site", "transports.webrtc.session")
+    late_imports = ("transports.web.routes", "transports.webrtc.peer_connection")
 
     def on_start(self) -> None:
-        from transports.web.site import Site
+        from transports.web.routes import Site
 
         layout, settings = self.launch.layout, self.settings.web
         self._house = House(layout, settings, self._on_change)
-        self._studio = Studio(self.role, partial(self.tell, streams.CAMERA_ROLE))
+        self._studio = Studio(self.role, partial(self.tell, media_messages.CAMERA_ROLE))
         self._indicator = Indicator(layout, settings.indicator_led)
         self._site = Site(self._house, self._studio)
         self._told: dict[str, Message] = {}
@@ -86,8 +85,10 @@ class WebActor(EdgeActor[MediaSettings]):
         house, site = self._house, self._site
         self._indicator.show(on=house.watching > 0)
         news = {
-            streams.CAMERA_ROLE: self._studio.want(stills=any(g.looked for g in house.guests)),
-            SOCKET_ROLE: streams.Sessions(
+            media_messages.CAMERA_ROLE: self._studio.want(
+                stills=any(g.looked for g in house.guests)
+            ),
+            SOCKET_ROLE: media_messages.Sessions(
                 self.role,
                 peers=len(house.guests),
                 watching=house.watching,
@@ -100,17 +101,17 @@ class WebActor(EdgeActor[MediaSettings]):
                 self._told[role] = message
                 self.tell(role, message)
 
-    @handles(streams.Still)
-    @handles(streams.NoStill)
-    def _on_still(self, still: streams.Still | streams.NoStill) -> None:
+    @handles(media_messages.Still)
+    @handles(media_messages.NoStill)
+    def _on_still(self, still: media_messages.Still | media_messages.NoStill) -> None:
         self._studio.deliver(still)
 
-    @handles(streams.VideoPacket)
-    def _on_video(self, packet: streams.VideoPacket) -> None:
+    @handles(media_messages.VideoPacket)
+    def _on_video(self, packet: media_messages.VideoPacket) -> None:
         if self._studio.screen:
             self._studio.screen.show(packet)
 
-    @handles(streams.Sound)
-    def _on_sound(self, sound: streams.Sound) -> None:
+    @handles(media_messages.Sound)
+    def _on_sound(self, sound: media_messages.Sound) -> None:
         if self._studio.screen:
             self._studio.screen.play(sound)

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from actors.runtime import streams
+from protocols import media_messages
+from protocols.models import explain
 from protocols.remote import Candidate, Description, Signal
-from protocols.shapes import explain
-from transports.web.access import NO_CONSENT
-from transports.web.house import Guest, House
-from transports.web.pace import PING_S
-from transports.web.studio import Studio
-from transports.websocket.channel import Channel
+from transports.remote.auth import NO_CONSENT
+from transports.remote.camera_client import Studio
+from transports.remote.clients import Guest, House
+from transports.remote.latency import PING_S
+from transports.websocket.connection import Channel
 
 if TYPE_CHECKING:
-    from transports.webrtc.session import Session
+    from transports.webrtc.peer_connection import Session
 
 PRODUCER = "mediad"
 CONNECT_S = 15.0
@@ -145,11 +145,11 @@ class _Call:
         if content := signal.sdp or signal.ice:
             self._signals.put_nowait(content)
 
-    def show(self, packet: streams.VideoPacket) -> None:
+    def show(self, packet: media_messages.VideoPacket) -> None:
         if self._session:
             self._session.show(packet)
 
-    def play(self, sound: streams.Sound) -> None:
+    def play(self, sound: media_messages.Sound) -> None:
         if self._session:
             self._session.play(sound)
 
@@ -170,8 +170,8 @@ class _Call:
 
     async def _negotiate(self) -> None:
         # aiortc and its codecs are much of mediad's memory. The thread keeps other peers served.
-        await asyncio.to_thread(importlib.import_module, "transports.webrtc.session")
-        from transports.webrtc.session import Session
+        await asyncio.to_thread(importlib.import_module, "transports.webrtc.peer_connection")
+        from transports.webrtc.peer_connection import Session
 
         if self.ended:
             return

@@ -5,9 +5,9 @@ from pydantic import ValidationError
 from protocols import robot, rpc
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
+from protocols.models import Params, explain
 from protocols.remote import Command, Summary, Telemetry
-from protocols.shapes import Params, explain
-from transports.web.pace import Heartbeat
+from transports.remote.latency import Heartbeat
 
 STATE_LASTS_S = 0.5
 

@@ -11,9 +11,9 @@ import av
 from aiortc import MediaStreamTrack
 from aiortc.mediastreams import VIDEO_CLOCK_RATE, VIDEO_TIME_BASE, MediaStreamError
 
-from actors.runtime import streams
-from actors.runtime.message import Message
-from transports.webrtc.reel import Reel
+from protocols import media_messages
+from protocols.messages import Message
+from transports.webrtc.keyframe_gate import Reel
 
 _WAITING_CHUNKS = 10
 _SAMPLE_BYTES = 2
@@ -30,7 +30,7 @@ class CameraTrack(MediaStreamTrack):
         self._started_at = time.monotonic()
         self.reel = Reel()
 
-    def put(self, packet: streams.VideoPacket) -> None:
+    def put(self, packet: media_messages.VideoPacket) -> None:
         self.reel.put(packet)
         self._arrived.set()
 
@@ -40,7 +40,7 @@ class CameraTrack(MediaStreamTrack):
             now = time.monotonic()
             taken = self.reel.take(now)
             if self.reel.should_ask_for_keyframe(now):
-                self._tell(streams.WantKeyframe())
+                self._tell(media_messages.WantKeyframe())
             if taken:
                 source, data = taken
                 packet = av.Packet(data)
@@ -56,11 +56,11 @@ class MicrophoneTrack(MediaStreamTrack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._chunks = deque[streams.Sound](maxlen=_WAITING_CHUNKS)
+        self._chunks = deque[media_messages.Sound](maxlen=_WAITING_CHUNKS)
         self._arrived = asyncio.Event()
         self._sent_samples = 0
 
-    def put(self, sound: streams.Sound) -> None:
+    def put(self, sound: media_messages.Sound) -> None:
         self._chunks.append(sound)
         self._arrived.set()
 
@@ -69,14 +69,17 @@ class MicrophoneTrack(MediaStreamTrack):
             if not self._chunks:
                 self._arrived.clear()
                 await self._arrived.wait()
-            elif time.monotonic() - (sound := self._chunks.popleft()).at <= streams.STALE_S:
+            elif time.monotonic() - (sound := self._chunks.popleft()).at <= media_messages.STALE_S:
                 return self._frame(sound.samples)
         raise MediaStreamError
 
     def _frame(self, samples: bytes) -> av.AudioFrame:
         frame = av.AudioFrame("s16", "mono", len(samples) // _SAMPLE_BYTES)
         frame.planes[0].update(samples)
-        frame.sample_rate, frame.time_base = streams.SAMPLE_RATE, Fraction(1, streams.SAMPLE_RATE)
+        frame.sample_rate, frame.time_base = (
+            media_messages.SAMPLE_RATE,
+            Fraction(1, media_messages.SAMPLE_RATE),
+        )
         frame.pts = self._sent_samples
         self._sent_samples += frame.samples
         return frame
@@ -84,9 +87,9 @@ class MicrophoneTrack(MediaStreamTrack):
 
 async def play(track: MediaStreamTrack, tell: Callable[[Message], None]) -> None:
     """Pass a peer's voice to the speaker, until its track ends."""
-    resampler = av.AudioResampler("s16", "mono", streams.SAMPLE_RATE)
+    resampler = av.AudioResampler("s16", "mono", media_messages.SAMPLE_RATE)
     with contextlib.suppress(MediaStreamError):
         while isinstance(frame := await track.recv(), av.AudioFrame):
             for mono in resampler.resample(frame):
                 samples = bytes(mono.planes[0])[: mono.samples * _SAMPLE_BYTES]
-                tell(streams.Sound(samples, time.monotonic()))
+                tell(media_messages.Sound(samples, time.monotonic()))

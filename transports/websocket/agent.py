@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from transports.web.conversation import Conversation
-from transports.web.house import Guest, House
-from transports.web.pace import PING_S
-from transports.websocket.channel import Channel
+from transports.remote.clients import Guest, House
+from transports.remote.latency import PING_S
+from transports.remote.rpc_session import Conversation
+from transports.websocket.connection import Channel
 
 _VIEWER_PING_S = 3.0
 

@@ -8,7 +8,7 @@ import zstandard
 
 from protocols import release
 from protocols.release import IndexEntry, Manifest, Part, Reuse
-from updater.release.recipe import Recipe, ReleaseError
+from updater.release.build_spec import Recipe, ReleaseError
 from updater.trust import sha256_of
 
 DEFAULT_LEVEL = 12

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import minisign
 
-from protocols.documents import MAX_DOCUMENT_BYTES, decode, parse_json, parse_toml
+from protocols.parsing import MAX_DOCUMENT_BYTES, decode, parse_json, parse_toml
 from protocols.release import (
     LATEST_MANIFEST,
     SIGNATURE_SUFFIX,
@@ -19,7 +19,7 @@ from protocols.release import (
 from protocols.update_settings import UpdaterSettings
 from updater import archive, trust
 from updater.disk import Disk
-from updater.release.recipe import ReleaseError
+from updater.release.build_spec import ReleaseError
 
 PASSWORD_VARIABLE = "DUCK_KEY_PASSWORD"
 

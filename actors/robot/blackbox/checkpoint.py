@@ -6,17 +6,17 @@ What follows from the settings is left out, so that a replay can change them.
 from operator import attrgetter
 from typing import Any
 
-from actors.robot.authority import Lease, Part, Push
+from actors.robot.arbiter import Lease, Part, Push
+from actors.robot.command_filter import Asked
 from actors.robot.controller import Controller, Ending, Memento
 from actors.robot.depth_guard import Clearance
-from actors.robot.gauges import Heat
 from actors.robot.hardware import Condition, Sample
+from actors.robot.monitors import Heat
 from actors.robot.policy.command import Command, HeadAngles
-from actors.robot.posture import Stage
-from actors.robot.steering import Asked
-from actors.runtime.calls import Caller
+from actors.robot.state_machine import Stage
+from actors.runtime.rpc_messages import Caller
+from protocols.models import Quaternion, Vector
 from protocols.session import Peer
-from protocols.shapes import Quaternion, Vector
 
 Checkpoint = dict[str, Any]
 """A value for each row of STATE."""

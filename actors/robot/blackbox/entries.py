@@ -6,13 +6,13 @@ These classes are the file's schemas. Times are seconds on the robot's monotonic
 from dataclasses import dataclass
 from typing import Any, Self
 
-from actors.robot.authority import Part
+from actors.robot.arbiter import Part
 from actors.robot.controller import Controller, Ending
 from actors.robot.depth_guard import Clearance
 from actors.robot.hardware import Condition, Drive, Sample
 from actors.robot.policy.command import Command
-from actors.runtime.calls import Caller
-from protocols.shapes import Vector
+from actors.runtime.rpc_messages import Caller
+from protocols.models import Vector
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from typing_extensions import TypedDict
 from actors.body.joints import JOINTS
 from actors.robot.blackbox.checkpoint import STATE, Checkpoint
 from actors.robot.blackbox.entries import Entry, Guarded, Intent, Left, Sensed, Stopping, Tick
-from protocols.documents import DocumentError
+from protocols.models import explain
+from protocols.parsing import DocumentError
 from protocols.recording import FORMAT, FORMAT_VERSION, MAX_FILE_BYTES, MAX_MESSAGES, Setup
-from protocols.shapes import explain
 
 _Start: Any = TypedDict("Checkpoint", STATE)  # type: ignore[misc]
 TOPICS: dict[str, Any] = {

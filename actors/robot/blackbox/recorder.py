@@ -3,15 +3,15 @@
 import pickle
 from typing import Any
 
-from actors.robot import intents
-from actors.robot.authority import RefusedError
+from actors.robot import commands
+from actors.robot.arbiter import RefusedError
 from actors.robot.blackbox import checkpoint
 from actors.robot.blackbox.entries import Change, Decision, Entry, Intent, Sensed, Tick
 from actors.robot.controller import Controller
 from actors.robot.hardware import Condition, Drive, Sample
-from actors.runtime.calls import Call
-from actors.runtime.message import Message
+from actors.runtime.rpc_messages import Call
 from protocols import robot, table
+from protocols.messages import Message
 from protocols.recording import Reason
 from protocols.state import Limit
 
@@ -76,7 +76,7 @@ class Recorder:
         """Raises RefusedError."""
         refusal = None
         try:
-            return intents.HANDLERS[table.METHODS[call.method]](self._controller, call)
+            return commands.HANDLERS[table.METHODS[call.method]](self._controller, call)
         except RefusedError as error:
             refusal = str(error)
             raise

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from actors.body.joints import JOINTS
-from actors.robot import intents
-from actors.robot.authority import RefusedError
+from actors.robot import commands
+from actors.robot.arbiter import RefusedError
 from actors.robot.blackbox import checkpoint
 from actors.robot.blackbox.entries import Decision, Intent, Tick
 from actors.robot.blackbox.mcap_file import Recording
 from actors.robot.controller import Controller
-from actors.runtime.calls import Call
+from actors.runtime.rpc_messages import Call
 
 TOLERANCE = 1e-4
 """Processors round a network's sums differently. A servo's smallest step is 15 times this."""
@@ -26,7 +26,7 @@ _MEMBERS = {
     "drive.targets": tuple(joint.name for joint in JOINTS),
     "position": ("x", "y", "z"),
 }
-_METHODS = {method.name: method for method in intents.HANDLERS}
+_METHODS = {method.name: method for method in commands.HANDLERS}
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _refusal(controller: Controller, intent: Intent) -> str | None:
     params = method.decode_params(intent.params)
     call = Call(method.name, params, intent.caller, intent.entered_at, None)
     try:
-        intents.HANDLERS[method](controller, call)
+        commands.HANDLERS[method](controller, call)
     except RefusedError as refusal:
         return str(refusal)
     return None

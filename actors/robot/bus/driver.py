@@ -5,12 +5,12 @@ from collections.abc import Collection
 from statistics import fmean
 
 from actors.body.joints import IMU_ID, SERVO_IDS
-from actors.robot.bus import wording
-from actors.robot.bus.commissioning import Commissioning
+from actors.robot.bus import fault_text
+from actors.robot.bus.device_setup import Commissioning
+from actors.robot.bus.dynamixel_client import Wire
 from actors.robot.bus.imu import ImuDecoder
-from actors.robot.bus.line import Line, LineError, SerialLine
-from actors.robot.bus.roll import DEVICE_IDS, RollCall
-from actors.robot.bus.sdk import Wire
+from actors.robot.bus.presence import DEVICE_IDS, RollCall
+from actors.robot.bus.serial_port import Line, LineError, SerialLine
 from actors.robot.bus.servos import Servos
 from actors.robot.hardware import BRIDGED_READS, Condition, Drive, Sample
 from protocols import dynamixel as dxl
@@ -34,7 +34,7 @@ class ServoBus:
         self._imu = ImuDecoder()
 
         self._open = self._ever_up = False
-        self._port_trouble: wording.Trouble | None = None
+        self._port_trouble: fault_text.Trouble | None = None
         self._reboots: deque[int] = deque()
         self._sample: Sample | None = None
         self._answering: Collection[int] = ()
@@ -94,7 +94,7 @@ class ServoBus:
 
     def _lose_line(self, error: LineError) -> None:
         self.close()
-        self._port_trouble = wording.unusable_port(error.errno)
+        self._port_trouble = fault_text.unusable_port(error.errno)
         self._commissioning.doubt(DEVICE_IDS)
         # Whoever asked has moved on by the time the device is back, and the robot may be standing.
         self._reboots.clear()
@@ -232,12 +232,12 @@ class ServoBus:
         if self._port_trouble:
             return [self._port_trouble.of(f"the serial device {self._settings.port}")]
         if self._roll.silent:
-            return [wording.SILENT.of(wording.BUS)]
+            return [fault_text.SILENT.of(fault_text.BUS)]
         troubles = [*self._commissioning.troubles.items(), *self._servos.troubles()]
         if self._imu.frozen:
-            troubles.append((IMU_ID, wording.FROZEN))
+            troubles.append((IMU_ID, fault_text.FROZEN))
         elif self._imu.overdue:
-            troubles.append((IMU_ID, wording.NO_ORIENTATION))
+            troubles.append((IMU_ID, fault_text.NO_ORIENTATION))
         current = [each for each in troubles if each[0] not in self._roll.missing]
-        faults = wording.name_parts([*self._roll.troubles(), *current])
-        return [*faults, wording.NOISY.of(wording.BUS)] if self._roll.noisy else faults
+        faults = fault_text.name_parts([*self._roll.troubles(), *current])
+        return [*faults, fault_text.NOISY.of(fault_text.BUS)] if self._roll.noisy else faults

@@ -5,7 +5,7 @@ from math import hypot, sqrt
 
 from protocols import dynamixel as dxl
 from protocols.health import ImuHealth
-from protocols.shapes import Quaternion, Vector
+from protocols.models import Quaternion, Vector
 
 READY_AFTER = 25
 FROZEN_AFTER = 25

@@ -6,8 +6,8 @@ from functools import lru_cache
 from math import copysign, isfinite, pi
 
 from actors.body.joints import SERVO_IDS, Angles
-from actors.robot.bus import wording
-from actors.robot.bus.sdk import Wire
+from actors.robot.bus import fault_text
+from actors.robot.bus.dynamixel_client import Wire
 from actors.robot.hardware import Drive
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Trip
@@ -66,15 +66,15 @@ class Servos:
     def awaits_read_back(self, ids: Collection[int]) -> bool:
         return any(s.gain_owed or s.torque_sent for each, s in self._servos.items() if each in ids)
 
-    def troubles(self) -> Iterator[tuple[int, wording.Trouble]]:
+    def troubles(self) -> Iterator[tuple[int, fault_text.Trouble]]:
         for servo_id, servo in self._servos.items():
             if servo.trips:
-                latched = (text for trip, text in wording.TRIPS.items() if servo.trips & trip)
+                latched = (text for trip, text in fault_text.TRIPS.items() if servo.trips & trip)
                 yield from ((servo_id, text) for text in latched)
             if servo.lost_torque and not servo.trips & _CUTS_TORQUE:
-                yield servo_id, wording.LOST_TORQUE
+                yield servo_id, fault_text.LOST_TORQUE
             if servo.restart_reported_until is not None:
-                yield servo_id, wording.RESTARTED
+                yield servo_id, fault_text.RESTARTED
 
     def drive(self, drive: Drive, positions: Angles | None, now: float) -> None:
         """Torque comes on only with this tick's `positions`. It goes off whatever is known."""

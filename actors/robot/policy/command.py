@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Self
 
+from protocols.models import Vector
 from protocols.policy_manifest import SafeRange
-from protocols.shapes import Vector
 
 MODEL_API = 2
 """The newest contract served: 1 is feed-forward, and 2 adds recurrent state."""

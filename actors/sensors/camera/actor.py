@@ -5,19 +5,18 @@ import logging
 from dataclasses import replace
 from functools import partial
 
-from actors.runtime import streams
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
-from actors.runtime.message import Message
 from actors.runtime.system import SOCKET_ROLE, resolve
-from actors.sensors.camera import lens, placing, sound
-from actors.sensors.camera.devices import Audio
-from actors.sensors.camera.keeper import Duty, Inbox, Keeper
-from actors.sensors.camera.orders import MAX_STILLS_WAITING, Orders
-from actors.sensors.camera.reports import Condition, DeviceChanged, Sighting
-from protocols import media, state
+from actors.sensors.camera import audio_loops, ball_transform, intrinsics
+from actors.sensors.camera.backends import Audio
+from actors.sensors.camera.demand import MAX_STILLS_WAITING, Orders
+from actors.sensors.camera.device_thread import Duty, Inbox, Keeper
+from actors.sensors.camera.messages import Condition, DeviceChanged, Sighting
+from protocols import media, media_messages, state
 from protocols.media import Device, DeviceState
 from protocols.media_settings import MediaSettings
+from protocols.messages import Message
 
 LINGER_S = 5.0
 """The camera stays open this long after a still, for the next one."""
@@ -45,13 +44,13 @@ class CameraActor(Actor[MediaSettings]):
     late_imports = tuple(f"{__package__}.{name}" for name in ("darkroom", "v4l2", "alsa"))
 
     def on_start(self) -> None:
-        self._wants: dict[str, streams.Want] = {}
-        self._stills: dict[int, streams.TakeStill] = {}
+        self._wants: dict[str, media_messages.Want] = {}
+        self._stills: dict[int, media_messages.TakeStill] = {}
         self._still_tickets = itertools.count()
         self._linger_until = 0.0
         self._reviewing = False
         self._inbox, self._orders = Inbox(), Orders()
-        self._placer, self._playlist = placing.Placer(), sound.Playlist()
+        self._placer, self._playlist = ball_transform.Placer(), audio_loops.Playlist()
         duties = {"camera": self._film, "microphone": self._record, "speaker": self._play}
         self._keepers = {
             name: Keeper(name, begin, partial(self._inbox.put, DeviceChanged(name)))
@@ -71,7 +70,9 @@ class CameraActor(Actor[MediaSettings]):
     def on_audience(self) -> None:
         wanted = media.SEEN.name in self.audience
         if wanted and not self._orders.features:
-            self.follow(state.SUBSCRIBE, state.Subscribe(hz=placing.STATE_HZ), self._hear_robotd)
+            self.follow(
+                state.SUBSCRIBE, state.Subscribe(hz=ball_transform.STATE_HZ), self._hear_robotd
+            )
         elif self._orders.features and not wanted:
             self.unfollow(state.SUBSCRIBE)
         self._orders.features = wanted
@@ -80,15 +81,15 @@ class CameraActor(Actor[MediaSettings]):
     # These three run on their keepers' threads, so that not even an import holds up the actor.
 
     def _film(self) -> Duty:
-        from actors.sensors.camera.darkroom import Darkroom  # Brings in av and numpy.
+        from actors.sensors.camera.pipeline import Darkroom  # Brings in av and numpy.
 
         return Darkroom(self.launch, self.settings, self._orders, self._inbox.put)
 
     def _record(self) -> Duty:
-        return sound.Recording(self._audio().open_microphone(), self._inbox.put)
+        return audio_loops.Recording(self._audio().open_microphone(), self._inbox.put)
 
     def _play(self) -> Duty:
-        return sound.Playing(self._audio().open_speaker(), self._playlist)
+        return audio_loops.Playing(self._audio().open_speaker(), self._playlist)
 
     def _audio(self) -> Audio:
         settings = self.settings.audio
@@ -97,66 +98,70 @@ class CameraActor(Actor[MediaSettings]):
 
     def _read_inbox(self) -> None:
         for message in self._inbox.take():
-            if isinstance(message, streams.Sound):
+            if isinstance(message, media_messages.Sound):
                 self._pass_on(message, [w for w in self._wants.values() if w.microphone])
-            elif isinstance(message, streams.VideoPacket):
+            elif isinstance(message, media_messages.VideoPacket):
                 self._pass_on(message, [w for w in self._wants.values() if w.video])
             else:
                 self.dispatch(message)
 
-    def _pass_on(self, message: Message, wants: list[streams.Want]) -> None:
+    def _pass_on(self, message: Message, wants: list[media_messages.Want]) -> None:
         for want in wants:
             self.tell(want.role, message)
 
-    @handles(streams.Want)
-    def _on_want(self, want: streams.Want) -> None:
-        if want.video and not self._wants.get(want.role, streams.Want(want.role)).video:
+    @handles(media_messages.Want)
+    def _on_want(self, want: media_messages.Want) -> None:
+        if want.video and not self._wants.get(want.role, media_messages.Want(want.role)).video:
             self._orders.keyframe = True
         self._wants[want.role] = want
         self._review()
 
-    @handles(streams.WantKeyframe)
-    def _on_want_keyframe(self, _: streams.WantKeyframe) -> None:
+    @handles(media_messages.WantKeyframe)
+    def _on_want_keyframe(self, _: media_messages.WantKeyframe) -> None:
         self._orders.keyframe = True
 
-    @handles(streams.Sound)
-    def _on_sound(self, heard: streams.Sound) -> None:
+    @handles(media_messages.Sound)
+    def _on_sound(self, heard: media_messages.Sound) -> None:
         if not self._playlist.add(heard, self.now()):
             self.drops.count("sounds that the speaker would play late")
         self._review()
 
-    @handles(streams.TakeStill)
-    def _on_take_still(self, request: streams.TakeStill) -> None:
+    @handles(media_messages.TakeStill)
+    def _on_take_still(self, request: media_messages.TakeStill) -> None:
         if len(self._stills) >= MAX_STILLS_WAITING:
             reason = f"{MAX_STILLS_WAITING} pictures are already being taken"
-            self.tell(request.role, streams.NoStill(request.ticket, reason))
+            self.tell(request.role, media_messages.NoStill(request.ticket, reason))
             return
         ticket = next(self._still_tickets)
         self._stills[ticket] = request
         self._orders.stills.append((ticket, request.format))
         self._orders.bell.set()
         self._linger_until = self.now() + LINGER_S
-        self.after(streams.STILL_PATIENCE_S, _StillOverdue(ticket))
+        self.after(media_messages.STILL_PATIENCE_S, _StillOverdue(ticket))
         self._review()
 
-    @handles(streams.Still)
-    def _on_still(self, still: streams.Still) -> None:
+    @handles(media_messages.Still)
+    def _on_still(self, still: media_messages.Still) -> None:
         if request := self._stills.pop(still.ticket, None):
             self.tell(request.role, replace(still, ticket=request.ticket))
 
     @handles(_StillOverdue)
     def _on_still_overdue(self, overdue: _StillOverdue) -> None:
-        self._refuse(overdue.ticket, f"the camera gave no frame in {streams.STILL_PATIENCE_S:g} s")
+        self._refuse(
+            overdue.ticket, f"the camera gave no frame in {media_messages.STILL_PATIENCE_S:g} s"
+        )
 
     def _refuse(self, ticket: int, reason: str) -> None:
         if request := self._stills.pop(ticket, None):
-            self.tell(request.role, streams.NoStill(request.ticket, reason))
+            self.tell(request.role, media_messages.NoStill(request.ticket, reason))
 
     @handles(Sighting)
     def _on_sighting(self, sighting: Sighting) -> None:
         self._placer.note_sighting(sighting)
         self._publish_sightings()
-        self.after(sighting.captured_at + placing.MAX_POSE_AGE_S - self.now(), _PoseOverdue())
+        self.after(
+            sighting.captured_at + ball_transform.MAX_POSE_AGE_S - self.now(), _PoseOverdue()
+        )
 
     def _hear_robotd(self, news: object) -> None:
         if isinstance(news, state.State):
@@ -168,7 +173,7 @@ class CameraActor(Actor[MediaSettings]):
         for sighting in self._placer.take(self.now()):
             at = sighting.captured_at
             seen = media.Features(
-                t_ns=round(at * 1e9), captured_at_unix_us=lens.unix_us(at), ball=sighting.ball
+                t_ns=round(at * 1e9), captured_at_unix_us=intrinsics.unix_us(at), ball=sighting.ball
             )
             self.publish(media.SEEN, seen, at=at)
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import av
 
-from actors.runtime.streams import CHUNK_SAMPLES, SAMPLE_RATE
+from protocols.media_messages import CHUNK_SAMPLES, SAMPLE_RATE
 from protocols.media_settings import AudioSettings
 from protocols.services import Layout
 

@@ -8,7 +8,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from actors.runtime.streams import StillFormat
+from protocols.media_messages import StillFormat
 from protocols.media_settings import CameraSettings
 
 KEYFRAME_EVERY_S = 1.0

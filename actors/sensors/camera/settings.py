@@ -1,6 +1,6 @@
 """Where mediad's settings come from."""
 
-from actors.runtime.storage import read_settings
+from ducklib.files import read_settings
 from protocols.media_settings import MediaFile, MediaSettings
 from protocols.services import Layout
 

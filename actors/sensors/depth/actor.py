@@ -6,14 +6,14 @@ import itertools
 import logging
 from typing import NoReturn
 
-from actors.runtime.calls import Call
-from actors.runtime.edge import EdgeActor
+from actors.runtime.asyncio_actor import EdgeActor
 from actors.runtime.handlers import serves
+from actors.runtime.rpc_messages import Call
 from actors.runtime.system import resolve
-from actors.sensors.depth.sensor import Sensor, SensorError
+from actors.sensors.depth.backend import Sensor, SensorError
 from actors.sensors.depth.settings import DepthSettings
 from protocols import tof
-from protocols.shapes import NoParams
+from protocols.models import NoParams
 
 FIRST_RETRY_S = 1.0
 LONGEST_RETRY_S = 60.0

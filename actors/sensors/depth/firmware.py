@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from actors.sensors.depth.sensor import SensorError
+from actors.sensors.depth.backend import SensorError
 
 FILE_BYTES = 88_540
 _CODE_END = 0x15000

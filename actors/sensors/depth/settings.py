@@ -5,10 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from actors.runtime.backends import require_backend
-from actors.runtime.storage import read_settings
+from ducklib.files import read_settings
 from protocols.access import DaemonSettings
+from protocols.models import Section
 from protocols.services import Layout
-from protocols.shapes import Section
 
 
 class SensorSettings(Section):

@@ -7,10 +7,10 @@ from actors.body.odometry import Odometer
 from actors.body.rotations import UP, about
 from actors.robot.hardware import Sample
 from actors.robot.policy.command import Command
-from actors.robot.policy.performer import Performer
-from actors.robot.policy.repertoire import Repertoire
-from actors.sim.physics import Physics
-from actors.sim.policies import FOLDER
+from actors.robot.policy.registry import Repertoire
+from actors.robot.policy.runner import Performer
+from ducksim.physics import Physics
+from ducksim.policies import FOLDER
 from protocols import dynamixel as dxl
 from protocols.robot_settings import PolicySettings
 from protocols.services import Layout

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.bluez_bonds import CLASSIC_GAMEPAD, GAMEPAD, PHONE, Gadget
+from tests.support.socket_client import CallError
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError
 
 PAD, OTHER, MOBILE = "02:00:00:00:00:0A", "02:00:00:00:00:0B", "02:00:00:00:00:0C"
 BONDED = {"mac": PAD, "name": "Xbox", "paired": True, "trusted": True, "connected": True}

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.configd import HOME_KEY
+from tests.support.socket_client import CallError, Wire
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError, Wire
 
 
 def journal_says(board, script):

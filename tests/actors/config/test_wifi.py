@@ -6,8 +6,8 @@ from dbus_fast import Variant
 
 from tests.support.configd import HOME_KEY, WORK_KEY
 from tests.support.network_manager import ENTERPRISE, WPA2, WPA3, Router
+from tests.support.socket_client import CallError, ask
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError, ask
 
 AT_HOME = [(b"home", HOME_KEY)]
 

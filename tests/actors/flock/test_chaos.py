@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from actors.flock import fence
+from actors.flock import kick_lease
 from actors.flock.timing import SILENCE_S
 from tests.support.virtual_flock import Body, VirtualFlock
 
@@ -81,6 +81,6 @@ def test_there_are_never_two_kickers_and_every_run_ends(seeds):
 
 
 def test_these_runs_do_make_two_kickers_without_the_fence(monkeypatch):
-    monkeypatch.setattr(fence, "FENCE_S", 0)
+    monkeypatch.setattr(kick_lease, "FENCE_S", 0)
     with pytest.raises(AssertionError, match="two kickers"):
         list(map(play, range(200)))

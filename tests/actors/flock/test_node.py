@@ -6,8 +6,8 @@ import pytest
 
 from actors.flock import timing
 from actors.flock.auction import Auction
+from actors.flock.estimator import Pose
 from actors.flock.node import Node
-from actors.flock.senses import Pose
 from protocols import flock_messages as m
 from protocols.errors import RpcError
 from protocols.flock import Outcome, Say, Since

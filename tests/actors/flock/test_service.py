@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from actors.flock import journal
-from actors.flock.store import Store
+from actors.flock.membership_store import Store
 from protocols import flock
 from protocols.flock import Step
 from protocols.services import Layout
@@ -14,8 +14,8 @@ from robotctl import Robot
 from tests.support.command_line import robotctl, start
 from tests.support.flockd import ask, flockd
 from tests.support.mosquitto import Mosquitto
+from tests.support.socket_client import CallError
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError
 
 PASSWORD = "pond-wëed-42"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.lockstep import Lockstep
+from tests.support.virtual_robot import Lockstep
 
 
 @pytest.fixture

@@ -10,15 +10,15 @@ from actors.body.kinematics import Pose, sensor_poses
 from actors.body.rotations import IDENTITY
 from actors.robot.depth_guard import DepthGuard
 from actors.robot.hardware import Sample
-from actors.runtime.calls import Heard
-from actors.sim import depth, model
+from actors.runtime.rpc_messages import Heard
+from ducksim import depth, mujoco_model
 from protocols import tof
 from protocols.errors import Code, UnreachableError
 from protocols.robot_settings import GuardSettings
 from tests.support.callers import caller
-from tests.support.lockstep import Lockstep
+from tests.support.virtual_robot import Lockstep
 
-WALL = model.ARENA_HALF_WIDTH
+WALL = mujoco_model.ARENA_HALF_WIDTH
 NO_SENSOR = tof.Streaming(accepted=True, unavailable="no depth sensor")
 
 
@@ -55,7 +55,7 @@ class Sighted(Lockstep):
 
     def _look(self):
         sensor = sensor_poses(self.body.positions, Pose(self.body.position, self.body.quat))[1]
-        seen = depth.measure(sensor, [(self.physics.ball.position, model.BALL_RADIUS)])
+        seen = depth.measure(sensor, [(self.physics.ball.position, mujoco_model.BALL_RADIUS)])
         noisy = tuple(round(mm + self._noise.gauss(0, 10)) for mm in seen.distance_mm)
         return seen._replace(distance_mm=noisy)
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.robot import board, voice
-from actors.robot.authority import RefusedError
-from actors.robot.metronome import Metronome
-from actors.robot.speaker import HOLD_S, Speaker
+from actors.robot import cpu_sensors, sound_synth
+from actors.robot.arbiter import RefusedError
+from actors.robot.rate_keeper import Metronome
+from actors.robot.sound_player import HOLD_S, Speaker
 from protocols.robot import Sound, SoundTag
 from protocols.robot_settings import SoundSettings
 from protocols.services import Layout
@@ -27,7 +27,7 @@ def test_ticks_stay_on_the_grid_and_late_ones_are_skipped_not_bunched(work_s):
 
 
 def test_every_tag_has_a_sound_of_its_own_that_neither_clips_nor_clicks():
-    files = {voice.render(voice.SONGS[tag], 1.0) for tag in SoundTag}
+    files = {sound_synth.render(sound_synth.SONGS[tag], 1.0) for tag in SoundTag}
     assert len(files) == len(SoundTag)
     for file in files:
         with wave.open(io.BytesIO(file)) as wav:
@@ -40,7 +40,9 @@ def test_a_sound_reaches_the_player_whole(root):
     speaker = Speaker(SoundSettings(player=("cp", "/dev/stdin", str(root / "heard"))))
     speaker.play(Sound(tag=SoundTag.GREET), 0)
     wait_for(lambda: not speaker.tend(1))
-    assert (root / "heard").read_bytes() == voice.render(voice.SONGS[SoundTag.GREET], 0.6)
+    assert (root / "heard").read_bytes() == sound_synth.render(
+        sound_synth.SONGS[SoundTag.GREET], 0.6
+    )
 
 
 def test_a_held_sound_lasts_only_while_it_is_repeated():
@@ -58,7 +60,7 @@ def test_a_missing_player_is_a_refusal_that_names_it():
 
 def test_the_soc_is_reported_only_where_sysfs_has_it(root):
     layout = Layout(root)
-    assert board.cpu_temp_c(layout) is board.cpu_throttle(layout) is None
+    assert cpu_sensors.cpu_temp_c(layout) is cpu_sensors.cpu_throttle(layout) is None
     (root / "sys/class/thermal/thermal_zone0").mkdir(parents=True)
     (root / "sys/class/thermal/thermal_zone0/temp").write_text("48750\n")
-    assert board.cpu_temp_c(layout) == 48.75
+    assert cpu_sensors.cpu_temp_c(layout) == 48.75

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from actors.robot.logbook import Logbook
-from actors.runtime.lifecycle import Ended
+from actors.robot.loop_log import Logbook
+from actors.runtime.lifecycle_messages import Ended
 from tests.support.callers import caller
-from tests.support.lockstep import Lockstep
+from tests.support.virtual_robot import Lockstep
 
 STILL = [0, 0, 0]
 

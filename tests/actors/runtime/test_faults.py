@@ -8,12 +8,12 @@ import psutil
 import pytest
 
 from tests.support.daemon import Daemon, is_gone
+from tests.support.socket_client import CallError, Wire, ask
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError, Wire, ask
 
 
 def start(root, name="toyd", **options):
-    return Daemon(name, root, module="tests.support.toy", **options)
+    return Daemon(name, root, module="tests.support.toy_service", **options)
 
 
 def stats(root):

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from actors.runtime.lifecycle import Ended
-from actors.runtime.restarts import BACK_OFF_S, STEADY_S
+from actors.runtime.lifecycle_messages import Ended
+from actors.runtime.restart_policy import BACK_OFF_S, STEADY_S
 from actors.runtime.system import Launch
-from actors.runtime.virtual import VirtualSystem
 from protocols.services import Layout
-from tests.support.toy import toy
+from tests.support.toy_service import toy
+from tests.support.virtual_system import VirtualSystem
 
 
 def run(*workers):

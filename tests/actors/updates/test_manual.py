@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 
-from protocols.documents import parse_toml
+from protocols.parsing import parse_toml
 from protocols.update_settings import UpdaterSettings
 from tests.support.daemon import PROJECT
 from tests.support.simulation import Simulation

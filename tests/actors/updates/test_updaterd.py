@@ -15,8 +15,8 @@ import pytest
 from tests.support.daemon import PROJECT, Daemon, is_gone
 from tests.support.releases import Board, script
 from tests.support.repository import Site
+from tests.support.socket_client import CallError, Wire, ask
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError, Wire, ask
 
 PLAIN = (
     'on_apply.action = "none"\nhealth = { probe = "command", program = "bin/robot", timeout = 20 }'

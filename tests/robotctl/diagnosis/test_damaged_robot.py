@@ -10,7 +10,7 @@ import pytest
 from protocols import recording
 from protocols.services import Layout
 from robotctl.address import LocalAddress
-from robotctl.diagnosis import bundle, doctor, survey
+from robotctl.diagnosis import bundle, doctor, snapshot
 from robotctl.diagnosis.redaction import Redactor
 from tests.robotctl.scripted import error, scripted
 from tests.support.command_line import robotctl
@@ -23,7 +23,7 @@ def robot(root):
 
 
 def said(robot):
-    findings = doctor.examine(survey.take(LocalAddress(robot), 30), robot)
+    findings = doctor.examine(snapshot.take(LocalAddress(robot), 30), robot)
     return "\n".join(doctor.report(findings))
 
 

@@ -9,8 +9,8 @@ from protocols import world
 from protocols.health import Health
 from protocols.robot import Policies
 from protocols.state import State
-from robotctl.diagnosis import body
-from tests.support.lockstep import Lockstep, WiredControl
+from robotctl.diagnosis import motion_checks
+from tests.support.virtual_robot import Lockstep, WiredControl
 
 KNEE, IMU = {"joint": "left_knee"}, {"joint": "imu"}
 LATCHED = "left_knee (servo 23) has latched an"
@@ -52,7 +52,7 @@ def duck(root):
 def findings(duck):
     answers = {Health: duck.health, State: duck.state, Policies: duck.call("robot.policies")}
     typed = [model.model_validate_json(json.dumps(each)) for model, each in answers.items()]
-    return list(body.examine(*typed, duck.settings.safety))
+    return list(motion_checks.examine(*typed, duck.settings.safety))
 
 
 def complaints(duck):

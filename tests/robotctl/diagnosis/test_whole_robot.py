@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from actors.sim.depth import switch
+from ducksim.depth import switch
 from protocols.services import CONFIGD, FLOCKD
 from protocols.system import DAEMONS
 from robotctl.address import LocalAddress
-from robotctl.diagnosis import bundle, doctor, peripherals, survey
+from robotctl.diagnosis import bundle, doctor, peripheral_checks, snapshot
 from tests.support.command_line import robotctl, start
 from tests.support.simulation import Simulation, free_port
 from tests.support.waiting import wait_for
@@ -34,7 +34,7 @@ def duck():
 
 def failures(duck):
     robot = duck.layout()
-    found = doctor.examine(survey.take(LocalAddress(robot), 60), robot)
+    found = doctor.examine(snapshot.take(LocalAddress(robot), 60), robot)
     return {each.part: each.says for each in found if each.level == "fail"}
 
 
@@ -65,9 +65,9 @@ def test_a_sound_robot_passes_with_every_part_named(duck):
     assert [part for part in (*wanted, *DAEMONS) if part not in parts] == []
 
 
-@pytest.mark.parametrize("name", survey.SOCKETS)
+@pytest.mark.parametrize("name", snapshot.SOCKETS)
 def test_one_service_out_of_reach_is_the_one_failure(duck, name):
-    path = duck.socket(survey.SOCKETS[name])
+    path = duck.socket(snapshot.SOCKETS[name])
     hidden = path.rename(path.with_suffix(".hidden"))
     try:
         wait_for(lambda: failures(duck) == {name: "is running, but not answering"}, "the verdict")
@@ -114,8 +114,8 @@ def test_a_bundle_holds_logs_and_recordings_and_none_of_the_robot_s_secrets(duck
 @pytest.mark.parametrize(("fault", "cause"), [("stale", "sent nothing"), ("absent", "no depth")])
 def test_each_fault_of_the_simulated_depth_sensor_is_named(duck, fault, cause):
     def depth():
-        answers = survey.take(LocalAddress(duck.layout()), 2)
-        return next(each for each in peripherals.examine(answers) if "depth" in each.part)
+        answers = snapshot.take(LocalAddress(duck.layout()), 2)
+        return next(each for each in peripheral_checks.examine(answers) if "depth" in each.part)
 
     (flag := switch(duck.layout(), fault)).touch()
     try:

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.daemon import Daemon
+from tests.support.fake_bluez import RobotBluez
 from tests.support.private_bus import PrivateBus
-from tests.support.stand_in_bluez import RobotBluez
+from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 
 class Board:

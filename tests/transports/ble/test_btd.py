@@ -8,9 +8,9 @@ import pytest
 from dbus_fast import DBusError
 
 from tests.support.daemon import PROJECT, Daemon
-from tests.support.stand_in_bluez import ADAPTER, ADAPTER_PATH, Phone, device_path
+from tests.support.fake_bluez import ADAPTER, ADAPTER_PATH, Phone, device_path
+from tests.support.socket_client import CallError, Wire
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError, Wire
 
 
 def test_the_pin_opens_the_bluetooth_subset_and_no_more(board):
@@ -134,7 +134,7 @@ def test_neither_a_new_address_nor_a_crash_lifts_the_lock_out(board):
     (root / "run").mkdir(parents=True)
     (root / "run/configd.sock").symlink_to(board.root / "run/configd.sock")
     (root / "etc/robot").mkdir(parents=True)
-    (root / "etc/robot/btd.toml").write_text('radio.backend = "actors.sim.radio.SimulatedRadio"')
+    (root / "etc/robot/btd.toml").write_text('radio.backend = "ducksim.ble_radio.SimulatedRadio"')
 
     def attempt(pin):
         with Wire(root / "run/btd/phone.sock") as phone:

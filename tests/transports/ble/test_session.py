@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from protocols import ble, rpc
 from protocols.errors import RpcError
-from transports.ble import lockout
+from transports.ble import pin_lockout
 from transports.ble import session as limits
-from transports.ble.lockout import Lockout
+from transports.ble.pin_lockout import Lockout
 from transports.ble.session import PinAttempt, Session
 
 PIN = "481516"
@@ -64,7 +64,7 @@ def test_without_the_pin_nothing_but_hello_passes(chunks):
     passed, said = talk(session, *chunks)
     assert {request.method for request in passed} <= {"hello"}
     assert not session.authenticated
-    assert sum("authenticated" in each for each in said) <= lockout.ATTEMPTS
+    assert sum("authenticated" in each for each in said) <= pin_lockout.ATTEMPTS
 
 
 @given(st.lists(st.text(max_size=600), max_size=5), st.integers(0, 1000), st.integers(1, 16))

@@ -1,7 +1,7 @@
 import pytest
 
 from actors.robot import settings as robotd
-from protocols.documents import DocumentError
+from protocols.parsing import DocumentError
 from protocols.services import Layout
 from transports.gamepad import settings as padd
 

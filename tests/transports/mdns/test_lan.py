@@ -11,9 +11,9 @@ from protocols.discovery import read_record
 from protocols.services import FLOCKD, Layout
 from tests.support.command_line import ROBOTCTL
 from tests.support.daemon import PROJECT, Daemon
-from tests.support.hosts import Lan
+from tests.support.lan_hosts import Lan
+from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from tests.support.flock_bus import every_kind, node, talk, until
 from tests.support.mosquitto import Mosquitto
 from tests.support.simulation import free_port
 from transports.mqtt import session
-from transports.mqtt.paho_gaps import MAX_KEPT_BYTES
+from transports.mqtt.paho_workarounds import MAX_KEPT_BYTES
 
 CONTROL = "quackd/pond/ctl"
 LOGIN = {"username": "duck", "password": "pässword"}
@@ -49,7 +49,7 @@ def test_every_kind_crosses_mosquitto_once(broker):
 
 
 def test_every_kind_crosses_the_simulator_s_broker_once():
-    command = [sys.executable, "-m", "actors.sim.broker", str(port := free_port())]
+    command = [sys.executable, "-m", "ducksim.mqtt_broker", str(port := free_port())]
     with subprocess.Popen(command, cwd=PROJECT) as process:
         try:
             asyncio.run(exchange(f"mqtt://127.0.0.1:{port}", every_kind()))

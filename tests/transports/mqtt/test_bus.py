@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from protocols.flock_messages import MAX_MESSAGE_BYTES, Report, encode
 from tests.support.flock_bus import every_kind, talk
-from transports.mqtt.bus import MAX_UNDRAINED, Bus, MqttBus
-from transports.mqtt.recent import MAX_AGE_S, MAX_PAYLOADS, Recent
+from transports.mqtt.dedup import MAX_AGE_S, MAX_PAYLOADS, Recent
+from transports.mqtt.flock_bus import MAX_UNDRAINED, Bus, MqttBus
 
 CONTROL = "quackd/pond/ctl"
 

@@ -12,8 +12,8 @@ from protocols.method import Via
 from protocols.services import FLOCKD
 from tests.support.mosquitto import Mosquitto
 from tests.support.simulation import Simulation
+from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
-from tests.support.wire import ask
 from transports.mqtt.rpc import MAX_REQUEST_BYTES
 
 BASE = "pond/north/sim/rpc/duck-1"

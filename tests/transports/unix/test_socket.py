@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.daemon import Daemon
+from tests.support.socket_client import CallError, Wire, ask
 from tests.support.waiting import require, wait_for
-from tests.support.wire import CallError, Wire, ask
 from transports.unix.actor import MAX_CLIENTS
 
 LOST = "the call was lost in a restart"
@@ -19,7 +19,7 @@ LOST = "the call was lost in a restart"
 @pytest.fixture(scope="module")
 def toyd():
     root = Path(tempfile.mkdtemp(prefix="dt-", dir="/tmp"))
-    with Daemon("toyd", root, module="tests.support.toy") as daemon:
+    with Daemon("toyd", root, module="tests.support.toy_service") as daemon:
         daemon.path = root / "run/toyd.sock"
         yield daemon
     shutil.rmtree(root)
@@ -141,7 +141,7 @@ def test_only_a_connection_that_speaks_for_someone_is_a_peer(toyd, wire):
 
 
 def test_past_the_limit_a_client_is_told_why_it_is_refused(root):
-    with Daemon("toyd", root, module="tests.support.toy"):
+    with Daemon("toyd", root, module="tests.support.toy_service"):
         path = root / "run/toyd.sock"
         wires = [Wire(path) for _ in range(MAX_CLIENTS)]
         assert all(wire.call("toy.desk") for wire in wires)
@@ -178,14 +178,14 @@ def test_reply_time_out_and_disconnection_all_come_back_to_a_calling_service(roo
     def heard():
         return ask(root / "run/callerd.sock", "caller.heard")
 
-    with Daemon("callerd", root, module="tests.support.toy"):
+    with Daemon("callerd", root, module="tests.support.toy_service"):
         assert "not reachable" in relay()
-        with Daemon("toyd", root, module="tests.support.toy") as toyd:
+        with Daemon("toyd", root, module="tests.support.toy_service") as toyd:
             assert relay() is True
             wait_for(lambda: "Beat" in heard())
             os.kill(toyd.pid("socket"), signal.SIGSTOP)
             assert relay(0.2) in ("toyd.sock did not answer toy.nap within 0.2 s", LOST)
         wait_for(lambda: heard()[-1] == "UnreachableError")
-        with Daemon("toyd", root, module="tests.support.toy"):
+        with Daemon("toyd", root, module="tests.support.toy_service"):
             assert relay() is True
             wait_for(lambda: heard()[-1] == "Beat")

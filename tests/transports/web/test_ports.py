@@ -10,17 +10,17 @@ import subprocess
 
 import pytest
 
-from actors.runtime.storage import replace_file
 from actors.sensors.camera.settings import load
-from actors.sim.stock import to_toml
-from protocols.documents import DocumentError
+from ducklib.files import replace_file
+from ducksim.default_config import to_toml
 from protocols.media_settings import WebSettings
+from protocols.parsing import DocumentError
 from protocols.services import MEDIAD, Layout
 from tests.support.daemon import Daemon
 from tests.support.remote import in_a_loop
+from tests.support.socket_client import ask
 from tests.support.waiting import require_program, wait_for
-from tests.support.wire import ask
-from transports.web.port import MAX_FROM_ONE_ADDRESS, Port
+from transports.web.listener import MAX_FROM_ONE_ADDRESS, Port
 
 
 def configure(root, **web):

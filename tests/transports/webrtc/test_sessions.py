@@ -15,10 +15,10 @@ import psutil
 import pytest
 from PIL import Image
 
-from tests.support.mangler import Mangler
 from tests.support.remote import BadLink, RemoteDuck, agent, background, in_a_loop, repeating, until
-from tests.support.viewer import RATE, RefusedError, Tone, signalling, viewer
+from tests.support.signalling_fuzzer import Mangler
 from tests.support.waiting import wait_for
+from tests.support.webrtc_client import RATE, RefusedError, Tone, signalling, viewer
 
 pytestmark = pytest.mark.xdist_group("webrtc sessions")
 

@@ -8,7 +8,7 @@ from aioice import stun
 
 from tests.support.remote import RemoteDuck, in_a_loop
 from tests.support.simulation import free_port
-from tests.support.viewer import viewer
+from tests.support.webrtc_client import viewer
 
 
 class Mirror(asyncio.DatagramProtocol):

@@ -18,8 +18,8 @@ from tests.rigs.releases import CHECKOUT, DAEMONS
 from tests.support.waiting import require_program
 from updater import archive
 from updater.disk import Disk
-from updater.release import code, dependencies, packing, signing
-from updater.release.recipe import Recipe, ReleaseError
+from updater.release import code_layer, dependency_layer, packing, signing
+from updater.release.build_spec import Recipe, ReleaseError
 
 PYTHON = f"3.{sys.version_info.minor}"
 RECIPE = Recipe(CHECKOUT, "1.2.3", platform.machine(), PYTHON, "abc123", "2026-01-02T03:04:05Z")
@@ -53,7 +53,7 @@ def elsewhere(folder):
 def layers(tmp_path_factory):
     """This project, and one stand-in dependency."""
     ours, theirs = tmp_path_factory.mktemp("code"), tmp_path_factory.mktemp("dependencies")
-    code.stage_code(RECIPE, ours)
+    code_layer.stage_code(RECIPE, ours)
     (theirs / "lib").mkdir()
     (theirs / "lib/dependency.py").write_text("VALUE = 1\n")
     return ours, theirs
@@ -80,13 +80,13 @@ def test_a_release_holds_every_service_and_no_simulator(built, tmp_path):
     assert not list(tree.glob("lib/**/sim*/")) + list(tree.glob("lib/**/sim.*"))
     assert len(list(tree.glob("lib/actors/**/*.pyc"))) == len(list(tree.glob("lib/actors/**/*.py")))
     assert tomllib.loads((tree / "version.toml").read_text()) == RECIPE.version_file.model_dump()
-    assert not [line for line in dependencies.requirements(CHECKOUT) if "mujoco" in line]
+    assert not [line for line in dependency_layer.requirements(CHECKOUT) if "mujoco" in line]
 
 
 def test_a_new_unit_file_brings_its_launcher_and_its_account(tmp_path):
     source, layer = elsewhere(tmp_path / "checkout"), tmp_path / "code"
     (source / "deploy/units/eard.service").write_text("[Service]\nExecStart=/bin/true\n")
-    code.stage_code(replace(RECIPE, source=source), layer)
+    code_layer.stage_code(replace(RECIPE, source=source), layer)
     assert os.access(layer / "bin/eard", os.X_OK)
     assert "User=%N" in (layer / "systemd/eard.service").read_text()
     lines = (layer / "setup/etc/sysusers.d/robot.conf").read_text().splitlines()
@@ -123,7 +123,9 @@ def test_the_hook_leaves_a_machine_that_is_no_robot_alone(layers, tmp_path):
 
 
 def test_the_projects_layer_is_the_same_from_any_checkout(built, layers, tmp_path):
-    code.stage_code(replace(RECIPE, source=elsewhere(tmp_path / "checkout")), tmp_path / "code")
+    code_layer.stage_code(
+        replace(RECIPE, source=elsewhere(tmp_path / "checkout")), tmp_path / "code"
+    )
     again = packing.pack(RECIPE, tmp_path / "code", layers[1], tmp_path / "again", level=1)
     assert digests(again.parent) == digests(built.parent)
 
@@ -133,8 +135,8 @@ def test_two_whole_builds_for_the_board_are_byte_identical(tmp_path):
     builds = []
     for name, source in (("first", CHECKOUT), ("second", elsewhere(tmp_path / "checkout"))):
         recipe, folder = replace(RECIPE, source=source, arch="aarch64"), tmp_path / name
-        code.stage_code(recipe, folder / "code")
-        dependencies.stage_dependencies(recipe, folder / "wheels")
+        code_layer.stage_code(recipe, folder / "code")
+        dependency_layer.stage_dependencies(recipe, folder / "wheels")
         packing.pack(recipe, folder / "code", folder / "wheels", folder / "dist", level=1)
         builds.append(digests(folder / "dist"))
         lib = folder / "wheels/lib"
@@ -230,4 +232,4 @@ def test_a_floor_above_the_release_itself_is_a_usage_error():
 def test_building_without_uv_names_the_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "uv", None)
     with pytest.raises(ReleaseError, match=r"\[release\]"):
-        dependencies.stage_dependencies(RECIPE, tmp_path)
+        dependency_layer.stage_dependencies(RECIPE, tmp_path)

@@ -14,7 +14,7 @@ from mcap.writer import CompressionType, Writer
 
 from actors.robot.blackbox import mcap_file, plot
 from protocols import recording
-from protocols.documents import DocumentError
+from protocols.parsing import DocumentError
 from tests.support.black_box import replayed
 from tests.support.command_line import robotctl
 

@@ -11,8 +11,8 @@ from PIL import Image
 from actors.robot.blackbox import checkpoint, mcap_file
 from actors.robot.blackbox.entries import Tick
 from actors.robot.depth_guard import BARRED, Clearance
-from actors.robot.reports import Cleared
-from actors.sim import policies
+from actors.robot.messages import Cleared
+from ducksim import policies
 from tests.support.black_box import differing, recorded_duck, replayed
 from tests.support.callers import caller
 from tests.support.command_line import robotctl
@@ -136,8 +136,8 @@ def eventful_life(duck):
 
 def test_a_replay_can_start_from_any_checkpoint_of_an_eventful_life(root, monkeypatch):
     monkeypatch.setattr("actors.robot.blackbox.recorder.FOOTAGES_PER_CHECKPOINT", 1)
-    monkeypatch.setattr("actors.robot.blackbox.reel.WINDOW_S", 1000)
-    monkeypatch.setattr("actors.robot.blackbox.archivist.AFTERMATH_S", 1000)
+    monkeypatch.setattr("actors.robot.blackbox.ring_buffer.WINDOW_S", 1000)
+    monkeypatch.setattr("actors.robot.blackbox.save_scheduler.AFTERMATH_S", 1000)
     duck = recorded_duck(root)
     at_first, changed = dict(attributes(duck.controller)), set()
     for _ in eventful_life(duck):

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from actors.robot.blackbox import shelf
-from actors.robot.blackbox.shelf import Shelf, ShelfError, filed
-from actors.robot.posture import Posture
+from actors.robot.blackbox import retention
+from actors.robot.blackbox.retention import Shelf, ShelfError, filed
+from actors.robot.state_machine import Posture
 from protocols import recording
 from protocols.errors import RpcError
 from protocols.recording import Reason
 from tests.support.black_box import differing, recorded_duck, replayed, saved
 from tests.support.callers import caller
-from tests.support.lockstep import Lockstep
+from tests.support.virtual_robot import Lockstep
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_a_hung_loop_can_still_be_recorded(duck):
 
 
 def test_a_flood_of_intents_cannot_outgrow_the_reel(duck, monkeypatch):
-    monkeypatch.setattr("actors.robot.blackbox.reel.MAX_REEL_BYTES", 100_000)
+    monkeypatch.setattr("actors.robot.blackbox.ring_buffer.MAX_REEL_BYTES", 100_000)
     for _ in range(40):
         for _ in range(70):
             duck.notify("robot.move", caller(), vx=0.1)
@@ -83,7 +83,7 @@ def test_a_full_disk_costs_only_the_recording(duck, monkeypatch):
         patch.setattr(os, "fsync", no_space)
         with pytest.raises(RpcError, match="No space left"):
             duck.call("robot.record")
-        patch.setattr(shelf, "MIN_FREE_BYTES", 2 * shutil.disk_usage(duck.layout.root).total)
+        patch.setattr(retention, "MIN_FREE_BYTES", 2 * shutil.disk_usage(duck.layout.root).total)
         with pytest.raises(RpcError, match="MB is free"):
             duck.call("robot.record")
     assert not list(recording.folder(duck.layout).iterdir())
@@ -125,4 +125,4 @@ def test_the_cap_takes_repeats_then_the_oldest_and_never_an_owner_s_file(root):
 
 def test_a_clock_that_jumps_back_neither_blocks_nor_reorders(root):
     paths = [put(root, Reason.REQUEST, 10**9 - day * 86400) for day in range(10)]
-    assert [each.path for each in filed(root)] == paths[-shelf.KEPT :]
+    assert [each.path for each in filed(root)] == paths[-retention.KEPT :]

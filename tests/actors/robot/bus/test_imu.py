@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors.robot.bus.imu import OVERDUE_AFTER, READY_AFTER, ImuDecoder
-from actors.sim.bus.devices import Imu
+from ducksim.bus.devices import Imu
 from protocols import dynamixel as dxl
 
 UPRIGHT = (0.0, sqrt(0.5), 0.0)

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from actors.body.joints import HOME
-from actors.robot.bus import wording
+from actors.robot.bus import fault_text
 from actors.robot.bus.driver import ServoBus
 from actors.robot.hardware import Drive
 from protocols import bus_faults as faults
@@ -95,4 +95,4 @@ def test_a_port_that_is_no_serial_device_points_at_the_setting(root, name):
 
 
 def test_a_forbidden_device_points_at_its_group():
-    assert "group" in wording.unusable_port(errno.EACCES).next_step
+    assert "group" in fault_text.unusable_port(errno.EACCES).next_step

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from actors.body.joints import HOME, JOINTS, SIMULATED_IMU_MODEL
-from actors.robot.bus.commissioning import MAX_CORRECTIONS
+from actors.robot.bus.device_setup import MAX_CORRECTIONS
 from actors.robot.hardware import Drive
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl

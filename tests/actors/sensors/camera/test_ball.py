@@ -8,11 +8,11 @@ import pytest
 from PIL import Image, ImageDraw
 
 from actors.body.rotations import about, multiply
-from actors.sensors.camera.placing import Placer
-from actors.sensors.camera.reports import Sighting
+from actors.sensors.camera.ball_transform import Placer
+from actors.sensors.camera.messages import Sighting
 from protocols.media import Ball
 from protocols.state import Frame, Frames, Imu, State
-from tests.support.views import duck_at, find_ball, picture_of, scene_of, true_sighting
+from tests.support.camera_scenes import duck_at, find_ball, picture_of, scene_of, true_sighting
 
 ORANGE = (255, 106, 0)
 

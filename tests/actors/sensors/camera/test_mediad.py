@@ -16,12 +16,12 @@ import psutil
 import pytest
 from PIL import Image
 
-from actors.runtime import streams
-from actors.runtime.streams import NoStill, Sound, Still, StillFormat, TakeStill, VideoPacket
+from protocols import media_messages
+from protocols.media_messages import NoStill, Sound, Still, StillFormat, TakeStill, VideoPacket
 from tests.support.daemon import PROJECT
 from tests.support.media import TAP, Mediad
+from tests.support.socket_client import CallError
 from tests.support.waiting import wait_for
-from tests.support.wire import CallError
 
 # Blue, with a red square in the sensor's top left corner.
 CARD = "color=blue:size=200x120:rate=30,drawbox=0:0:40:40:red:fill,format=yuyv422,realtime"
@@ -56,7 +56,9 @@ def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it
     asked_us = time.time() * 1e6
     picture = patiently(lambda: mediad.call("media.get_frame"))
     assert is_upright(base64.b64decode(picture["data"]))
-    assert asked_us - 1e6 * streams.STALE_S < picture["captured_at_unix_us"] < time.time() * 1e6
+    assert (
+        asked_us - 1e6 * media_messages.STALE_S < picture["captured_at_unix_us"] < time.time() * 1e6
+    )
 
     mediad.tell(TakeStill(TAP, 7, StillFormat.PNG))
     still, png = mediad.hear(Still, NoStill)
@@ -81,7 +83,7 @@ def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it
 
 def test_video_decodes_from_its_first_packet_and_ends_with_the_worker_that_wanted_it(mediad):
     mediad.want(video=True)
-    mediad.tell(streams.Sessions(TAP, peers=2, watching=1))
+    mediad.tell(media_messages.Sessions(TAP, peers=2, watching=1))
     heard = [mediad.hear(VideoPacket) for _ in range(10)]
     decoder = av.CodecContext.create("h264", "r")
     assert [len(decoder.decode(av.Packet(data))) for _, data in heard] == [1] * 10

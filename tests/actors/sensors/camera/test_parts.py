@@ -7,17 +7,17 @@ import pytest
 from PIL import Image
 
 from actors.robot import settings as robot_settings
-from actors.runtime.storage import replace_file
-from actors.runtime.streams import SAMPLE_RATE, STALE_S, Sound
 from actors.runtime.system import Launch
 from actors.sensors.camera import alsa, settings, v4l2
-from actors.sensors.camera.darkroom import Darkroom
+from actors.sensors.camera.audio_loops import Playlist
+from actors.sensors.camera.demand import Orders
 from actors.sensors.camera.encoders import VideoEncoder
-from actors.sensors.camera.orders import Orders
-from actors.sensors.camera.sound import Playlist
+from actors.sensors.camera.pipeline import Darkroom
 from actors.systems import SYSTEMS
-from protocols.documents import DocumentError
+from ducklib.files import replace_file
+from protocols.media_messages import SAMPLE_RATE, STALE_S, Sound
 from protocols.media_settings import AudioSettings, CameraSettings, MediaSettings
+from protocols.parsing import DocumentError
 from protocols.services import Layout
 from tests.support.cameras import Filters
 
@@ -41,7 +41,7 @@ def test_a_keyframe_comes_each_second_and_on_request_but_never_in_a_flood():
 
 
 def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
-    monkeypatch.setattr("actors.sensors.camera.darkroom.STALE_S", 600)
+    monkeypatch.setattr("actors.sensors.camera.pipeline.STALE_S", 600)
     camera = {"backend": "tests.support.cameras.Filters", "device": "testsrc=size=64x64"}
     media = MediaSettings(camera=SMALL.model_copy(update=camera))
     packets, caught_up = queue.Queue(), threading.Event()

@@ -6,12 +6,12 @@ from actors.runtime.system import Launch
 from actors.sensors.depth.actor import DepthActor
 from actors.sensors.depth.settings import DepthSettings, load
 from actors.systems import SYSTEMS
-from protocols.documents import DocumentError
+from protocols.parsing import DocumentError
 from protocols.services import TOFD, Layout
 from tests.support.daemon import Daemon
+from tests.support.socket_client import Wire
 from tests.support.vl53 import DISTANCES_MM, fit
 from tests.support.waiting import wait_for
-from tests.support.wire import Wire
 
 
 def test_it_says_that_it_has_no_sensor_answers_while_one_starts_and_outlives_its_cable(root):
@@ -64,6 +64,6 @@ def test_retries_back_off_from_a_second_to_a_minute(root, monkeypatch):
 
 def test_a_mistyped_backend_is_refused_at_the_start(root):
     Layout(root).config.mkdir(parents=True)
-    (Layout(root).config / "tofd.toml").write_text('sensor.backend = "actors.sim.depth.Sensr"')
+    (Layout(root).config / "tofd.toml").write_text('sensor.backend = "ducksim.depth.Sensr"')
     with pytest.raises(DocumentError, match=r"tofd.toml: sensor.backend: .*Sensr"):
         load(Layout(root))

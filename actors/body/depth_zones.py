@@ -1,0 +1,19 @@
+"""Where each zone of the depth sensor looks."""
+
+from math import hypot, radians, tan
+
+from protocols import tof
+from protocols.models import Vector
+
+
+def _beam(zone: int) -> Vector:
+    down, right = (
+        tan(radians((place + 0.5) / tof.SIDE - 0.5) * tof.FIELD_DEG)
+        for place in divmod(zone, tof.SIDE)
+    )
+    length = hypot(right, down, 1.0)
+    return right / length, down / length, 1.0 / length
+
+
+BEAMS = tuple(map(_beam, range(tof.ZONES)))
+"""Unit vectors in the sensor's frame, in the order of a frame's zones."""

@@ -1,0 +1,75 @@
+"""What the robot says of itself: its default name, its services and their logs."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import socket
+from collections.abc import Sequence
+
+from actors.config.backends import BackendError, Host
+from ducklib.files import read_record
+from protocols import system
+from protocols.parsing import DocumentError
+from protocols.services import Layout
+from protocols.session import Identity
+from protocols.system import MAX_LOG_BYTES, MAX_LOG_LINES, UnitState
+
+MAX_LINE_LENGTH = 2000
+STATES_TIMEOUT_S = 3.0
+
+
+def default_name(serial: str | None, layout: Layout) -> str:
+    """Hashed, as the boards of one batch have serial numbers that begin or end alike."""
+    seed = serial
+    with contextlib.suppress(OSError):
+        seed = seed or layout.resolve("/etc/machine-id").read_text(errors="replace").strip()
+    return "duck-" + hashlib.sha256((seed or socket.gethostname()).encode()).hexdigest()[:4]
+
+
+def running_identity(layout: Layout, daemon: str) -> Identity | None:
+    """None unless its process lives: a killed daemon leaves the file behind."""
+    try:
+        identity = read_record(Identity, layout.identity(daemon))
+        if identity:
+            with contextlib.suppress(PermissionError):  # Alive, under another user.
+                os.getpgid(identity.pid)
+    except (DocumentError, ProcessLookupError, OverflowError):
+        return None
+    return identity
+
+
+async def states(host: Host, daemons: Sequence[str]) -> dict[str, UnitState]:
+    try:
+        async with asyncio.timeout(STATES_TIMEOUT_S):
+            known = await host.states(daemons)
+    except (BackendError, TimeoutError):
+        known = {}
+    return {daemon: known.get(daemon, UnitState.UNKNOWN) for daemon in daemons}
+
+
+async def services(host: Host, layout: Layout) -> list[system.Unit]:
+    return [
+        system.Unit(unit=f"{name}.service", state=state, identity=running_identity(layout, name))
+        for name, state in (await states(host, system.DAEMONS)).items()
+    ]
+
+
+async def logs(host: Host, query: system.LogQuery) -> system.Logs:
+    # One line past the limit shows whether the limit cut anything.
+    lines = await host.log(query.unit, min(query.lines, MAX_LOG_LINES + 1), query.boot)
+    kept = newest_that_fit(lines)
+    return system.Logs(unit=f"{query.unit}.service", lines=tuple(kept), truncated=kept != lines)
+
+
+def newest_that_fit(lines: list[str]) -> list[str]:
+    """Measured as JSON, so that the answer fits a BLE reply whatever needs escaping."""
+    kept, size = [], 0
+    for line in reversed(lines[-MAX_LOG_LINES:]):
+        clipped = line[:MAX_LINE_LENGTH]
+        size += len(json.dumps(clipped)) + 1
+        if size > MAX_LOG_BYTES:
+            break
+        kept.append(clipped)
+    return kept[::-1]

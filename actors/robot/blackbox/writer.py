@@ -1,0 +1,84 @@
+"""The worker that writes recordings. It exists only while there is one to write."""
+
+import os
+import pickle
+import time
+
+from actors.robot.blackbox.entries import Tick
+from actors.robot.blackbox.recorder import Footage
+from actors.robot.blackbox.retention import Shelf, ShelfError
+from actors.runtime.actor import Actor
+from actors.runtime.handlers import handles
+from actors.runtime.system import SOCKET_ROLE
+from protocols import build_info, recording
+from protocols.errors import Code, RpcError
+from protocols.messages import Message
+from protocols.recording import Reason, Saved, Setup
+from protocols.robot_settings import RobotSettings
+
+SCRIBE_ROLE = "scribe"
+NICENESS = 19
+"""After a crash it runs beside a new control actor, which has a fall to prevent."""
+
+
+class Save(Message):
+    reason: Reason
+    footage: tuple[Footage, ...]
+    policies: dict[str, int]
+    unix_offset_s: float
+
+
+class Written(Message):
+    outcome: Saved | RpcError
+
+
+class Dismissed(Message):
+    pass
+
+
+class ScribeActor(Actor[RobotSettings]):
+    late_imports = ("actors.robot.blackbox.mcap_file",)
+
+    def on_start(self) -> None:
+        os.setpriority(os.PRIO_PROCESS, 0, NICENESS)
+
+    def on_peer_down(self, role: str) -> None:
+        if role == SOCKET_ROLE:
+            self.exit()
+
+    @handles(Dismissed)
+    def _on_dismissed(self, _: Dismissed) -> None:
+        self.exit()
+
+    @handles(Save)
+    def _on_save(self, save: Save) -> None:
+        try:
+            self.tell(SOCKET_ROLE, Written(self._write(save)))
+        except (ShelfError, OSError) as error:
+            refusal = RpcError(Code.PREFLIGHT_FAILED, f"cannot save a recording: {error}")
+            self.tell(SOCKET_ROLE, Written(refusal))
+
+    def _write(self, save: Save) -> Saved:
+        folder = recording.folder(self.launch.layout)
+        shelf = Shelf(folder, self.settings.black_box.max_disk_mb * 2**20)
+        path = shelf.place_for(save.reason, time.time())
+
+        from actors.robot.blackbox import mcap_file
+
+        setup = Setup(
+            reason=save.reason,
+            build=build_info.describe(),
+            unix_offset_s=save.unix_offset_s,
+            settings=recording.decisive(self.settings),
+            policies=save.policies,
+        )
+        start = pickle.loads(save.footage[0].checkpoint or b"")
+        entries = [entry for footage in save.footage for entry in pickle.loads(footage.entries)]
+        data = mcap_file.encode(mcap_file.Recording(setup, start, entries))
+        shelf.put(path, data)
+        return Saved(
+            path=str(path),
+            seconds=round(entries[-1].at - entries[0].at, 2),
+            ticks=sum(isinstance(entry, Tick) for entry in entries),
+            bytes=len(data),
+        )

@@ -1,0 +1,167 @@
+"""One ONNX file, checked against the contract and ready to run."""
+
+import os
+import zlib
+from collections.abc import Sequence
+from math import isfinite
+from pathlib import Path
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from actors.robot.policy import observation_layout
+from actors.robot.policy.observation_layout import (
+    ACTION_LEN,
+    ACTIONS,
+    OBS,
+    OBS_LEN,
+    STATE_IN,
+    STATE_OUT,
+)
+from protocols.policy_manifest import IMU_MODEL_KEY
+
+MAX_FILE_BYTES = 64 * 1024 * 1024
+MAX_STATE_ELEMENTS = 1024 * 1024
+MAX_RECORDED_ELEMENTS = 16 * 1024
+
+_OBS, _ACTION = Struct(f"{OBS_LEN}f"), Struct(f"{ACTION_LEN}f")
+
+
+class PolicyError(Exception):
+    """A policy that cannot be used. The message names the file and the cause."""
+
+
+class Network:
+    """Tensors are bound once: with cold caches, passing them in costs more than the arithmetic."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._obs = np.zeros((1, OBS_LEN), np.float32)
+        self._action = np.zeros((1, ACTION_LEN), np.float32)
+        try:
+            self._session = _open(path)
+            self.checksum = zlib.crc32(path.read_bytes())
+            self._action_name, shape = _signature(self._session)
+            self._recurrent = shape is not None
+            # A run reads one copy of the state and writes the other, which it may yet disown.
+            self._states = np.zeros((2, len(STATE_IN), *(shape or ())), np.float32)
+            self._bindings = [self._bind(0), self._bind(1)]
+            self._current = 0
+            metadata = self._session.get_modelmeta().custom_metadata_map
+            self.imu_model = int(metadata[IMU_MODEL_KEY]) if IMU_MODEL_KEY in metadata else None
+            self._warm_up()
+        except OSError as error:
+            raise PolicyError(f"{path}: {error.strerror}") from None
+        except Exception as error:  # onnxruntime's exceptions have no narrower base.
+            raise PolicyError(f"{path}: {error}") from None
+
+    @property
+    def memory(self) -> list[float]:
+        """The recurrent state, or nothing if it is too large to copy within a tick."""
+        state = self._states[self._current]
+        return state.ravel().tolist() if state.size <= MAX_RECORDED_ELEMENTS else []
+
+    @memory.setter
+    def memory(self, values: list[float]) -> None:
+        state = self._states[self._current]
+        state[...] = np.reshape(values, state.shape) if values else 0
+
+    def forget(self) -> None:
+        self._states.fill(0)
+
+    def act(self, obs: Sequence[float]) -> tuple[float, ...] | None:
+        """The action, or None if the network failed, which leaves its memory as it was."""
+        try:
+            return self._run(obs)
+        except Exception:
+            return None
+
+    def _run(self, obs: Sequence[float]) -> tuple[float, ...]:
+        _OBS.pack_into(self._obs.data, 0, *obs)
+        self._session.run_with_iobinding(self._bindings[self._current])
+        action = _ACTION.unpack(self._action.data)
+        if not isfinite(sum(action)):
+            raise PolicyError("its output is not finite")
+        if self._recurrent:
+            if not np.isfinite(self._states[1 - self._current]).all():
+                raise PolicyError("its state is not finite")
+            self._current = 1 - self._current
+        return action
+
+    def _bind(self, current: int) -> Any:
+        inputs, outputs = {OBS: self._obs}, {self._action_name: self._action}
+        if self._recurrent:
+            inputs |= zip(STATE_IN, self._states[current], strict=True)
+            outputs |= zip(STATE_OUT, self._states[1 - current], strict=True)
+        binding = self._session.io_binding()
+        for bind, tensors in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+            for name, array in tensors.items():
+                bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+        return binding
+
+    def _warm_up(self) -> None:
+        standing = [0.0] * OBS_LEN
+        standing[observation_layout.GRAVITY] = 0, 0, -1
+        self._run(standing)
+        self.forget()
+
+
+def _open(path: Path) -> Any:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise PolicyError(f"larger than {MAX_FILE_BYTES} bytes")
+    if not path.is_file():
+        raise PolicyError("not a file")
+    # onnxruntime reads this as it is imported, and otherwise reports to its makers.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # It would log a failing network at every tick.
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise PolicyError(f"not a usable ONNX model ({str(error).strip()})") from None
+
+
+def _signature(session: Any) -> tuple[str, tuple[int, int, int] | None]:
+    """The name of the action, and the shape of the state if there is one."""
+    inputs = {tensor.name: tensor for tensor in session.get_inputs()}
+    outputs = {tensor.name: tensor for tensor in session.get_outputs()}
+    recurrent = inputs.keys() == {OBS, *STATE_IN} and outputs.keys() == {ACTIONS, *STATE_OUT}
+    if not recurrent and (inputs.keys() != {OBS} or len(outputs) != 1):
+        raise PolicyError(
+            f"maps {', '.join(inputs)} to {', '.join(outputs)}, but a policy maps obs to one "
+            "output, or obs, h_in, c_in to actions, h_out, c_out"
+        )
+    tensors = inputs | outputs
+    for name, tensor in tensors.items():
+        if tensor.type != "tensor(float)":
+            raise PolicyError(f"{name} is {tensor.type}, but must be float32")
+    action = ACTIONS if recurrent else next(iter(outputs))
+    _expect(OBS, tensors[OBS].shape, (1, OBS_LEN))
+    _expect(action, tensors[action].shape, (1, ACTION_LEN))
+    if not recurrent:
+        return action, None
+    shape = _state_shape(tensors[STATE_IN[0]].shape)
+    for name in (*STATE_IN, *STATE_OUT):
+        _expect(name, tensors[name].shape, shape)
+    return action, shape
+
+
+def _state_shape(shape: Sequence[object]) -> tuple[int, int, int]:
+    match shape:
+        case [int(layers), _, int(hidden)] if 0 < layers * hidden <= MAX_STATE_ELEMENTS:
+            return layers, 1, hidden
+    raise PolicyError(
+        f"h_in has shape {list(shape)}, but must be [layers, 1, hidden], "
+        f"of at most {MAX_STATE_ELEMENTS} elements"
+    )
+
+
+def _expect(name: str, found: Sequence[object], wanted: Sequence[int]) -> None:
+    batch = len(wanted) - 2
+    sizes = [1 if i == batch and not isinstance(n, int) else n for i, n in enumerate(found)]
+    if sizes != list(wanted):
+        raise PolicyError(f"{name} has shape {list(found)}, but must be {list(wanted)}")

@@ -1,0 +1,37 @@
+"""A tick's report in the shape of `robot.state`. The kinematics here cost the loop nothing."""
+
+from actors.body import kinematics
+from actors.robot.messages import TickReport
+from protocols.state import Driver, Frame, Frames, Imu, Loop, Motion, Odometry, Safety, State
+
+
+def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State | None:
+    """None until the bus has given a sample."""
+    sample = tick.sample
+    if sample is None:
+        return None
+    camera, tof = map(_frame, kinematics.sensor_poses(sample.positions))
+    return State(
+        t=tick.began_at - started_at,
+        t_ns=round(tick.began_at * 1e9),
+        move=Motion(requested=tick.requested, applied=tick.applied, limited_by=tick.limits),
+        head=tick.head,
+        policy=tick.activity,
+        safety=Safety(fallen=tick.fallen, limp=tick.limp, gravity=sample.gravity, gain=tick.gain),
+        loop=Loop(hz=tick.achieved_hz or 0.0, missed=tick.missed),
+        joints=sample.positions,
+        targets=tuple(tick.targets or sample.positions),
+        velocities=sample.velocities if with_load else None,
+        currents_ma=sample.currents_ma if with_load else None,
+        odom=Odometry(position=tick.position, yaw=tick.yaw),
+        imu=Imu(gyro=sample.gyro, quat=sample.quat),
+        frames=Frames(camera=camera, tof=tof),
+        skeleton=tuple(map(_frame, kinematics.skeleton(sample.positions))),
+        holder=Driver.of(tick.holder),
+        head_holder=Driver.of(tick.head_holder),
+        halted_by=Driver.of(tick.halted_by),
+    )
+
+
+def _frame(pose: kinematics.Pose) -> Frame:
+    return Frame(pos=pose.pos, quat=pose.quat)

@@ -1,0 +1,40 @@
+"""The command line that every daemon shares."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from actors.runtime import log_setup
+from actors.runtime.system import System
+from protocols import build_info
+from protocols.services import ROOT_VARIABLE, Layout
+
+
+def run_program(system: System, arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog=system.name, description=system.summary)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {build_info.describe()}")
+    parser.add_argument(
+        "--root",
+        type=Path,
+        default=os.environ.get(ROOT_VARIABLE) or "/",
+        help=f"the folder that stands for / (default: ${ROOT_VARIABLE}, or /)",
+    )
+    parser.add_argument("--socket", type=Path, help="listen here instead")
+    parser.add_argument("--self-test", action="store_true", help="load the code, and exit")
+    options = parser.parse_args(arguments)
+    if sys.platform != "linux":
+        parser.error("the daemons run on Linux only")
+    try:
+        log_setup.configure()
+    except ValueError as error:
+        parser.error(str(error))
+
+    # Libraries read these as they are imported. A parent may hold no thread, and nothing calls out.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
+    from actors.runtime import launcher  # Linux only.
+
+    if options.self_test:
+        launcher.self_test(system)
+        return 0
+    return launcher.run(system, Layout(options.root.absolute()), options.socket)

@@ -1,0 +1,1 @@
+"""The mechanisms that the daemons, the updater, robotctl and the simulator all use."""

@@ -1,0 +1,63 @@
+"""A simulated duck's service manager, journal and power switch, all files under its root."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from actors.config.backends import BackendError, Power
+from actors.config.settings import ConfigSettings
+from actors.config.system_info import running_identity
+from ducklib.files import replace_file
+from protocols.services import Layout
+from protocols.system import UnitState
+
+TAIL_BYTES = 1024 * 1024
+
+
+def power_request(layout: Layout) -> Path:
+    """Appears when the duck asks for its power to be switched: it holds a `Power` value."""
+    return layout.resolve("/run/power")
+
+
+class Host:
+    simulated = True
+
+    def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
+        self._layout = layout
+
+    def serial(self) -> str:
+        return f"sim-{self._layout.root.name}"
+
+    def uptime_s(self) -> float:
+        return max(0.0, time.time() - self._layout.identity("configd").stat().st_mtime)
+
+    async def states(self, daemons: Sequence[str]) -> dict[str, UnitState]:
+        return {daemon: self._state(daemon) for daemon in daemons}
+
+    async def log(self, unit: str, lines: int, boot: int) -> list[str]:
+        if boot < -1:
+            raise BackendError.because("the simulator keeps the logs of this run and the last")
+        try:
+            with self._log(unit).with_suffix(".log.1" if boot else ".log").open("rb") as file:
+                start = file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
+                tail = file.read(TAIL_BYTES).splitlines()[1 if start else 0 :]
+        except FileNotFoundError:
+            return []
+        return [line.decode(errors="replace") for line in tail[max(0, len(tail) - lines) :]]
+
+    async def check_power(self, action: Power) -> None:
+        """Nothing refuses it."""
+
+    async def power(self, action: Power) -> None:
+        replace_file(power_request(self._layout), f"{action}\n".encode())
+
+    def _state(self, daemon: str) -> UnitState:
+        if running_identity(self._layout, daemon):
+            return UnitState.ACTIVE
+        if self._layout.identity(daemon).exists():  # Killed: the simulator will start it again.
+            return UnitState.RESTARTING
+        return UnitState.INACTIVE if self._log(daemon).exists() else UnitState.ABSENT
+
+    def _log(self, unit: str) -> Path:
+        return self._layout.root / "log" / f"{unit}.log"

@@ -1,0 +1,28 @@
+"""What NetworkManager and BlueZ would remember through a restart of configd."""
+
+from pydantic import Field
+
+from ducklib.files import read_record, replace_file
+from protocols.models import Result
+from protocols.services import Layout
+
+PAD_MAC, PHONE_MAC = "02:00:00:00:00:0A", "02:00:00:00:00:0B"
+
+
+class Remembered(Result):
+    format_version: int = 1
+    profiles: dict[str, str] = Field(default={"1": "duckpond"})
+    """Each saved network's name, by its profile's number."""
+    joined: str | None = "1"
+    bonded: tuple[str, ...] = (PHONE_MAC,)
+
+
+class Memory:
+    def __init__(self, layout: Layout) -> None:
+        self._path = layout.resolve("/var/lib/sim/board.json")
+
+    def read(self) -> Remembered:
+        return read_record(Remembered, self._path) or Remembered()
+
+    def set(self, **members: object) -> None:
+        replace_file(self._path, self.read().model_copy(update=members).model_dump_json().encode())

@@ -1,0 +1,175 @@
+"""One emulated XL330, and the emulated IMU board: a register table each."""
+
+from random import Random
+
+from actors.body.joints import IMU_ID, SIMULATED_IMU_MODEL, Joint
+from protocols import dynamixel as dxl
+from protocols.dynamixel import Register, Trip
+from protocols.models import Quaternion, Vector
+
+ACCESS_ERROR = 7
+FIRMWARE = 52
+ROOM_C = 32.0
+NOMINAL_VOLTS = 7.4
+FULL_BATTERY_VOLTS = 8.0
+BOOT_S = 0.05
+
+_FACTORY_SETTINGS = {
+    dxl.ID: dxl.FACTORY_ID,
+    dxl.RETURN_DELAY: 250,
+    dxl.HOMING_OFFSET: 0,
+    dxl.CURRENT_LIMIT: 1750,
+    dxl.PWM_SLOPE: 140,
+    dxl.SHUTDOWN: 53,
+}
+
+
+def _i16(value: float) -> int:
+    return max(-32768, min(32767, round(value)))
+
+
+class Device:
+    def __init__(self, device_id: int, model: int) -> None:
+        self.table = bytearray(dxl.SUPPLY.end)
+        self.silent_share = 0.0
+        self.awake_at = float("-inf")
+        self[dxl.MODEL] = model
+        self[dxl.FIRMWARE] = FIRMWARE
+        self[dxl.ID] = device_id
+        self[dxl.BAUD_RATE] = dxl.BAUD_CODES[dxl.BAUD]
+
+    def __getitem__(self, register: Register) -> int:
+        return register.decode(self.table)
+
+    def __setitem__(self, register: Register, value: int) -> None:
+        self.table[register.address : register.end] = register.encode(value)
+
+    @property
+    def alert(self) -> int:
+        return dxl.ALERT if self.table[dxl.HARDWARE_ERROR.address] else 0
+
+    def read(self, address: int, size: int) -> bytes | None:
+        """None if there are no such registers."""
+        if address + size > len(self.table):
+            return None
+        if address + size > dxl.MOTION.address:
+            self._measure()
+        return bytes(self.table[address : address + size])
+
+    def write(self, address: int, data: bytes) -> int:
+        """Returns the error number for the status packet."""
+        return ACCESS_ERROR
+
+    def boot(self) -> None:
+        """Lose whatever a power cut loses."""
+
+    def _measure(self) -> None:
+        raise NotImplementedError
+
+
+class Servo(Device):
+    """`position` and `goal` are the joint's true angles, whatever the homing offset says."""
+
+    def __init__(self, joint: Joint) -> None:
+        super().__init__(joint.servo_id, dxl.XL330_MODELS[0])
+        self.position = self.goal = joint.home
+        self.velocity = self.current_ma = 0.0
+        self.celsius = ROOM_C
+        self.volts = NOMINAL_VOLTS
+        self.eeprom_writes = 0
+        settings = dxl.required_settings(joint.servo_id)
+        # The horn is mounted askew by just what the right homing offset takes away.
+        self._horn_counts = -settings[dxl.HOMING_OFFSET]
+        for register, value in settings.items():
+            self[register] = value
+        self.boot()
+
+    @property
+    def torque(self) -> bool:
+        return bool(self.table[dxl.TORQUE.address])
+
+    def read(self, address: int, size: int) -> bytes | None:
+        if address + size > dxl.SUPPLY.address:
+            self[dxl.VOLTAGE] = round(self.volts / dxl.VOLTS_PER_COUNT)
+            self[dxl.TEMPERATURE] = round(self.celsius)
+        return super().read(address, size)
+
+    def write(self, address: int, data: bytes) -> int:
+        end = address + len(data)
+        in_eeprom = address < dxl.EEPROM.end
+        read_only = address < dxl.ID.address or end > dxl.GOAL.end
+        if read_only or address <= dxl.HARDWARE_ERROR.address < end or (in_eeprom and self.torque):
+            return ACCESS_ERROR
+        self.table[address:end] = data
+        self.eeprom_writes += in_eeprom
+        if end > dxl.GOAL.address:
+            self.goal = dxl.to_angle(self[dxl.GOAL] - self._skew_counts)
+        else:
+            self._protect()
+        return 0
+
+    def boot(self) -> None:
+        self.table[dxl.EEPROM.end :] = bytes(len(self.table) - dxl.EEPROM.end)
+        self[dxl.GAIN_P] = dxl.BOOT_GAIN
+        self.goal = self.position
+        self[dxl.GOAL] = dxl.to_counts(self.position) + self._skew_counts
+        self.supply(self.volts)
+
+    def supply(self, volts: float) -> None:
+        self.volts = volts
+        if volts >= FULL_BATTERY_VOLTS:
+            self.trip(Trip.VOLTAGE)
+
+    def trip(self, cause: Trip) -> None:
+        self[dxl.HARDWARE_ERROR] |= cause
+        self._protect()
+
+    def factory_reset(self, baud: int) -> None:
+        for register, value in _FACTORY_SETTINGS.items():
+            self[register] = value
+        self[dxl.BAUD_RATE] = dxl.BAUD_CODES[baud]
+        self.boot()
+
+    @property
+    def _skew_counts(self) -> int:
+        return self._horn_counts + self[dxl.HOMING_OFFSET]
+
+    def _protect(self) -> None:
+        if self[dxl.HARDWARE_ERROR] & self[dxl.SHUTDOWN]:
+            self[dxl.TORQUE] = 0
+
+    def _measure(self) -> None:
+        velocity = _i16(self.velocity / dxl.RAD_S_PER_COUNT)
+        position = dxl.to_counts(self.position) + self._skew_counts
+        dxl.SERVO_MOTION.pack_into(
+            self.table, dxl.MOTION.address, 0, _i16(self.current_ma), velocity, position
+        )
+
+
+class Imu(Device):
+    """`gyro` and `quat` are the trunk's."""
+
+    _NOISE_COUNTS = 3
+
+    def __init__(self, noise: Random) -> None:
+        super().__init__(IMU_ID, SIMULATED_IMU_MODEL)
+        self.gyro: Vector = (0.0, 0.0, 0.0)
+        self.quat: Quaternion = (1.0, 0.0, 0.0, 0.0)
+        self.repeats = 0.0
+        self._noise = noise
+        self._measure()
+
+    def _measure(self) -> None:
+        if self.repeats > 0:
+            self.repeats -= 1
+            return
+        roll, pitch, yaw = self.gyro
+        gyro = (
+            _i16(rate / dxl.GYRO_RAD_S_PER_COUNT + self._noise.gauss(0, self._NOISE_COUNTS))
+            for rate in (-yaw, pitch, roll)
+        )
+        # quat * IMU_MOUNT, with the sign that makes its w positive.
+        w, x, y, z = self.quat
+        scale = dxl.IMU_MOUNT[0] if w >= y else -dxl.IMU_MOUNT[0]
+        turned = (scale * (x - z), scale * (w + y), scale * (x + z))
+        dxl.IMU_MOTION.pack_into(self.table, dxl.MOTION.address, *gyro, *turned)

@@ -1,0 +1,222 @@
+"""The whole bus, without I/O: bytes in, bytes out, and the faults that can come between."""
+
+from math import inf
+from random import Random
+from typing import assert_never
+
+from actors.body.joints import JOINTS, Angles
+from ducksim.bus.devices import (
+    ACCESS_ERROR,
+    BOOT_S,
+    FIRMWARE,
+    NOMINAL_VOLTS,
+    ROOM_C,
+    Device,
+    Imu,
+    Servo,
+)
+from ducksim.bus.packets import Answer, Deframer, Request, fast_status, status
+from protocols import bus_faults as faults
+from protocols import dynamixel as dxl
+from protocols.dynamixel import Instruction
+from protocols.models import Quaternion, Vector
+
+_INSTRUCTION_ERROR = 2
+_GLITCH = b"\x00"
+
+
+class EmulatedBus:
+    """It starts powered, correctly configured and limp. Arrays are in the order of JOINTS."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self._chance = Random(seed)
+        self.servos = tuple(Servo(joint) for joint in JOINTS)
+        self.imu = Imu(Random(seed))
+        self.goal_writes = 0
+        """Sync writes of goals seen on the wire, powered or not: one for each control tick."""
+        self._devices: tuple[Device, ...] = (self.imu, *self.servos)
+        self._deframer = Deframer()
+        self._powered = True
+        self._reads_to_lose = 0
+        self._lost_reply = _GLITCH
+        self._corrupt_share = 0.0
+
+    def sense(
+        self,
+        positions: Angles,
+        velocities: Angles,
+        currents_ma: Angles,
+        gyro: Vector,
+        quat: Quaternion,
+    ) -> None:
+        """Set what the next read will find. `gyro` and `quat` are the trunk's."""
+        for servo, *state in zip(self.servos, positions, velocities, currents_ma, strict=True):
+            servo.position, servo.velocity, servo.current_ma = state
+        self.imu.gyro, self.imu.quat = gyro, quat
+
+    @property
+    def goals(self) -> list[float]:
+        return [servo.goal for servo in self.servos]
+
+    @property
+    def gains(self) -> list[int]:
+        return [servo[dxl.GAIN_P] for servo in self.servos]
+
+    @property
+    def torques(self) -> list[bool]:
+        return [servo.torque for servo in self.servos]
+
+    @property
+    def volts(self) -> float:
+        return self.servos[0].volts
+
+    @property
+    def temps_c(self) -> list[float]:
+        return [servo.celsius for servo in self.servos]
+
+    def receive(self, data: bytes, now: float, baud: int = dxl.BAUD) -> bytes:
+        """The replies to whatever requests `data` completes. Write them to the line at once."""
+        replies = b""
+        for request in self._deframer.feed(data):
+            replies += self._damage(self._serve(request, self._listening(now, baud), now))
+        return replies
+
+    def inject(self, fault: faults.BusFault) -> None:  # noqa: C901 - one flat case for each fault
+        """Raises ValueError for a joint that the robot does not have."""
+        match fault:
+            case faults.NoPower():
+                self._powered = False
+                for servo in self.servos:
+                    servo.boot()
+            case faults.LostReads():
+                self._reads_to_lose = fault.count
+                self._lost_reply = b"" if fault.silent else _GLITCH
+            case faults.Silent():
+                device = self.imu if fault.joint == "imu" else self.servo(fault.joint)
+                device.silent_share = fault.share
+            case faults.Corrupt():
+                self._corrupt_share = fault.share
+            case faults.HardwareError():
+                self.servo(fault.joint).trip(dxl.Trip[fault.cause.upper()])
+            case faults.LostTorque():
+                self.servo(fault.joint)[dxl.TORQUE] = 0
+            case faults.BrownOut():
+                self.servo(fault.joint).boot()
+            case faults.FrozenImu():
+                self.imu.repeats = fault.samples or inf
+            case faults.FactoryServo():
+                self.servo(fault.joint).factory_reset(fault.baud)
+            case faults.OldFirmware():
+                for servo in self._one_or_all(fault.joint):
+                    servo[dxl.FIRMWARE] = dxl.FAST_READ_FIRMWARE - 1
+            case faults.Volts():
+                for servo in self.servos:
+                    servo.supply(fault.volts)
+            case faults.Heat():
+                for servo in self._one_or_all(fault.joint):
+                    servo.celsius = fault.celsius
+            case _:
+                assert_never(fault)
+
+    def clear(self) -> None:
+        """End every fault. What one left in a servo's registers is for the driver to put right."""
+        self._powered = True
+        self._reads_to_lose = 0
+        self._corrupt_share = self.imu.repeats = 0.0
+        for device in self._devices:
+            device.silent_share = 0.0
+            device[dxl.FIRMWARE] = FIRMWARE
+        for servo in self.servos:
+            servo.volts, servo.celsius = NOMINAL_VOLTS, ROOM_C
+
+    def servo(self, joint: str) -> Servo:
+        names = [each.name for each in JOINTS]
+        if joint not in names:
+            raise ValueError(f"no joint is called {joint[:40]!r}: choose from {', '.join(names)}")
+        return self.servos[names.index(joint)]
+
+    def _one_or_all(self, joint: str | None) -> tuple[Servo, ...]:
+        return self.servos if joint is None else (self.servo(joint),)
+
+    def _listening(self, now: float, baud: int) -> dict[int, Device]:
+        code = dxl.BAUD_CODES.get(baud) if self._powered else None
+        return {
+            device.table[dxl.ID.address]: device
+            for device in self._devices
+            if device.table[dxl.BAUD_RATE.address] == code and now >= device.awake_at
+        }
+
+    def _serve(self, request: Request, devices: dict[int, Device], now: float) -> bytes:
+        if request.device_id == dxl.BROADCAST_ID:
+            return self._serve_all(request, devices)
+        if (device := devices.get(request.device_id)) is None:
+            return b""
+        error, data = _obey(device, request, now)
+        answer = Answer(request.device_id, error | device.alert, data)
+        return b"" if self._keeps_silent(device) else status(answer)
+
+    def _serve_all(self, request: Request, devices: dict[int, Device]) -> bytes:
+        address, size = _span(request.params)
+        rest = request.params[4:]
+        if request.instruction == Instruction.SYNC_WRITE:
+            self.goal_writes += address == dxl.GOAL.address
+            for at in range(0, len(rest) - size, size + 1):
+                if device := devices.get(rest[at]):
+                    device.write(address, rest[at + 1 : at + 1 + size])
+        elif request.instruction in (Instruction.SYNC_READ, Instruction.FAST_SYNC_READ):
+            if address == dxl.MOTION.address and self._reads_to_lose:
+                self._reads_to_lose -= 1
+                return self._lost_reply
+            fast = request.instruction == Instruction.FAST_SYNC_READ
+            return self._sync_read(devices, rest, address, size, fast)
+        return b""
+
+    def _sync_read(
+        self, devices: dict[int, Device], ids: bytes, address: int, size: int, fast: bool
+    ) -> bytes:
+        answers = []
+        for device_id in ids:
+            device = devices.get(device_id)
+            # Each device waits for the one before it, so one gap silences the rest.
+            if device is None or self._keeps_silent(device):
+                break
+            too_old = fast and device.table[dxl.FIRMWARE.address] < dxl.FAST_READ_FIRMWARE
+            if too_old or (data := device.read(address, size)) is None:
+                break
+            answers.append(Answer(device_id, device.alert, data))
+        if fast and answers:
+            return fast_status(answers, len(ids), size)
+        return b"".join(map(status, answers))
+
+    def _keeps_silent(self, device: Device) -> bool:
+        return device.silent_share > 0 and self._chance.random() < device.silent_share
+
+    def _damage(self, reply: bytes) -> bytes:
+        if len(reply) < 2 or self._chance.random() >= self._corrupt_share:
+            return reply
+        at = self._chance.randrange(1, len(reply))
+        if self._chance.random() < 0.5:
+            return reply[:at]
+        return reply[:at] + bytes([reply[at] ^ 1 << self._chance.randrange(8)]) + reply[at + 1 :]
+
+
+def _span(params: bytes) -> tuple[int, int]:
+    return int.from_bytes(params[:2], "little"), int.from_bytes(params[2:4], "little")
+
+
+def _obey(device: Device, request: Request, now: float) -> tuple[int, bytes]:
+    """Carry out a request to one device. Returns its error number and its data."""
+    address, size = _span(request.params)
+    match request.instruction:
+        case Instruction.PING:
+            return 0, dxl.MODEL.encode(device[dxl.MODEL]) + bytes([device[dxl.FIRMWARE]])
+        case Instruction.READ:
+            data = device.read(address, size)
+            return (ACCESS_ERROR, b"") if data is None else (0, data)
+        case Instruction.WRITE:
+            return device.write(address, request.params[2:]), b""
+        case Instruction.REBOOT:
+            device.boot()
+            device.awake_at = now + BOOT_S
+            return 0, b""
+    return _INSTRUCTION_ERROR, b""

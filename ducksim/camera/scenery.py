@@ -1,0 +1,102 @@
+"""The room and the ducks as flat, coloured quadrilaterals. Only the ball is orange."""
+
+import itertools
+import random
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from actors.body import geometry
+from actors.body.kinematics import Pose, chain_poses
+from actors.body.rotations import add, rotate
+from ducksim import mujoco_model
+from protocols.models import Quaternion, Vector
+from protocols.world import DuckPose
+
+Array = NDArray[np.float64]
+Colour = tuple[int, int, int]
+
+SKY: Colour = (226, 234, 243)
+BALL: Colour = (255, 106, 0)
+LIGHT = np.array((-0.36, 0.27, 0.893))
+"""Towards the lamp."""
+
+_TILE = 0.25
+_FLOOR = (196, 198, 200), (168, 173, 180)
+_WALLS = (110, 160, 205), (125, 185, 150), (170, 150, 205), (105, 180, 190)
+_SKIRTING, _SKIRTING_HEIGHT = (240, 240, 238), 0.04
+_SHELLS = (245, 243, 235), (90, 150, 230), (110, 200, 120), (190, 130, 220), (90, 205, 210)
+_SERVO, _BILL, _EYE = (60, 62, 70), (238, 222, 60), (15, 15, 20)
+
+_NORMALS = np.concatenate((np.eye(3), -np.eye(3)))
+_CUBE = np.array(
+    [
+        [n + a * np.roll(n, 1) + b * np.roll(n, 2) for a, b in ((1, 1), (1, -1), (-1, -1), (-1, 1))]
+        for n in _NORMALS
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Faces:
+    corners: Array
+    """Faces by four corners by three coordinates, in the order of drawing."""
+    colours: NDArray[np.int64]
+
+
+def matrix(quat: Quaternion) -> Array:
+    return np.array([rotate(quat, axis) for axis in ((1, 0, 0), (0, 1, 0), (0, 0, 1))]).T
+
+
+def room() -> Faces:
+    half, shades = mujoco_model.ARENA_HALF_WIDTH, random.Random(0)
+    steps = list(enumerate(np.arange(-half, half, _TILE).tolist()))
+    corners: list[list[Vector]] = []
+    colours = []
+    for (i, x), (j, y) in itertools.product(steps, steps):
+        corners.append([(x, y, 0), (x + _TILE, y, 0), (x + _TILE, y + _TILE, 0), (x, y + _TILE, 0)])
+        colours.append(np.add(_FLOOR[(i + j) % 2], shades.randint(-7, 7)))
+    for side, paint in enumerate(_WALLS):
+        panels = [
+            (y, y + 2 * _TILE, mujoco_model.WALL_HEIGHT, np.add(paint, 4 * (j % 4)))
+            for j, y in steps[::2]
+        ]
+        for start, end, top, colour in (*panels, (-half, half, _SKIRTING_HEIGHT, _SKIRTING)):
+            a, b = (complex(half, along) * 1j**side for along in (start, end))
+            corners.append([(p.real, p.imag, z) for p, z in ((a, 0), (b, 0), (b, top), (a, top))])
+            colours.append(np.array(colour))
+    return Faces(np.array(corners), np.array(colours))
+
+
+def duck(pose: DuckPose, number: int, eye: Array) -> Faces:
+    """The faces that are turned to `eye`, the farthest box first."""
+    poses, centres, sizes, paints = zip(*_boxes(pose, _SHELLS[number % len(_SHELLS)]), strict=True)
+    turns = np.array([matrix(each.quat).T for each in poses])
+    middles = np.array([each.outward(centre) for each, centre in zip(poses, centres, strict=True)])
+    corners = (_CUBE * np.array(sizes)[:, None, None]) @ turns[:, None] + middles[:, None, None]
+    normals = _NORMALS @ turns
+    colours = np.array(paints)[:, None] * (0.78 + 0.22 * normals @ LIGHT)[..., None]
+    order = np.argsort(-np.linalg.norm(middles - eye, axis=1))
+    facing = (((eye - corners[:, :, 0]) * normals).sum(axis=2) > 0)[order]
+    return Faces(corners[order][facing], colours[order][facing].astype(np.int64))
+
+
+def _boxes(pose: DuckPose, shell: Colour) -> list[tuple[Pose, Vector, Vector, Colour]]:
+    trunk = Pose(pose.trunk.pos, pose.trunk.quat)
+    left, neck, right = (chain_poses(chain, pose.joints, trunk) for chain in geometry.CHAINS)
+    head, sole = neck[-1], (geometry.SOLE_HALF_LENGTH, geometry.SOLE_HALF_WIDTH, 0.006)
+    boxes = [
+        (trunk, *mujoco_model.TRUNK_BOX, shell),
+        (neck[0], (0.0, -0.0145, 0.03), (0.01, 0.012, 0.036), _SERVO),
+        (head, *mujoco_model.HEAD_BOX, shell),
+        (head, (0.087, 0.0, -0.008), (0.012, 0.036, 0.006), _BILL),
+        (head, geometry.CAMERA, (0.005, 0.011, 0.011), _EYE),
+    ]
+    for leg, foot, side in ((left, geometry.LEFT_FOOT, 1), (right, geometry.RIGHT_FOOT, -1)):
+        boxes += [
+            (leg[2], (-0.018, side * 0.006, -0.011), (0.028, 0.011, 0.018), shell),
+            (leg[3], (0.0, side * 0.01, -0.028), (0.011, 0.012, 0.028), _SERVO),
+            (leg[4], add(foot, (geometry.SOLE_AHEAD, 0.0, sole[2])), sole, _BILL),
+        ]
+    return boxes

@@ -1,0 +1,92 @@
+"""The arena and the ducks in it, as a MuJoCo model. Lengths are in metres."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from actors.body import geometry
+from actors.body.joints import JOINTS
+from actors.body.rotations import add
+from protocols.models import Vector
+
+STEP_S = 0.005
+ARENA_HALF_WIDTH = 2.0
+"""From the origin to the inner face of each wall."""
+WALL_HEIGHT = 0.4
+BALL_RADIUS = 0.035
+BALL_START = (0.0, 0.3)
+DUCK_STARTS = tuple((x, y) for x in (-1.0, -1.5) for y in (0.0, -0.6, 0.6, -1.2, 1.2))
+"""Each duck starts facing +x, with the ball clear of its way."""
+MAX_DUCKS = len(DUCK_STARTS)
+
+# As centre and half-size: all that the trunk and the head can hit things with.
+TRUNK_BOX = (-0.008, 0.0, 0.003), (0.04, 0.032, 0.035)
+HEAD_BOX = (0.02, 0.0, 0.01), (0.055, 0.042, 0.025)
+
+_SOLE_SIZE = (geometry.SOLE_HALF_LENGTH, geometry.SOLE_HALF_WIDTH, 0.004)
+_SOLE_CENTRE = (geometry.SOLE_AHEAD, 0.0, _SOLE_SIZE[2])
+_TIP_BOXES = (
+    (add(geometry.LEFT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
+    HEAD_BOX,
+    (add(geometry.RIGHT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
+)
+_WALL_HALF_DEPTH = 0.25
+_MAX_TORQUE_NM = 0.96
+_EVERYTHING = (1 << (MAX_DUCKS + 1)) - 1
+
+
+def build(names: Sequence[str]) -> str:
+    """The MJCF text. A duck's trunk is `<name>`, and its links and servos are `<name>/<joint>`."""
+    root = Element("mujoco")
+    _add(root, "compiler", angle="radian")
+    _add(root, "option", timestep=STEP_S)
+    world, servos = _add(root, "worldbody"), _add(root, "actuator")
+    _add_arena(world)
+    for number, name in enumerate(names):
+        _add_duck(world, servos, name, collision_bit=2 << number)
+    return tostring(root, encoding="unicode")
+
+
+def _add_arena(world: Element) -> None:
+    _add(world, "geom", name="floor", type="plane", size=(0, 0, 0.1))
+    middle, length = ARENA_HALF_WIDTH + _WALL_HALF_DEPTH, ARENA_HALF_WIDTH + 2 * _WALL_HALF_DEPTH
+    for x, y in ((middle, 0), (-middle, 0), (0, middle), (0, -middle)):
+        size = (_WALL_HALF_DEPTH, length) if x else (length, _WALL_HALF_DEPTH)
+        _add(world, "geom", type="box", pos=(x, y, WALL_HEIGHT / 2), size=(*size, WALL_HEIGHT / 2))
+    ball = _add(world, "body", name="ball", pos=(*BALL_START, BALL_RADIUS))
+    _add(ball, "freejoint", name="ball")
+    rolling = {"condim": 6, "priority": 1, "friction": (0.5, 0.002, 0.0015)}
+    _add(ball, "geom", name="ball", type="sphere", size=BALL_RADIUS, mass=0.015, **rolling)
+
+
+def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) -> None:
+    def add_box(body: Element, box: tuple[Vector, Vector]) -> None:
+        # The boxes are too rough to meet their own duck's: they meet everything else.
+        masks = {"contype": collision_bit, "conaffinity": _EVERYTHING ^ collision_bit}
+        _add(body, "geom", type="box", pos=box[0], size=box[1], **masks)
+
+    trunk = _add_body(world, name, (0.0, 0.0, 0.0), geometry.TRUNK)
+    _add(trunk, "freejoint", name=name)
+    add_box(trunk, TRUNK_BOX)
+    gearbox = {"damping": 0.053, "frictionloss": 0.0048, "armature": 0.0018}
+    for chain, tip_box in zip(geometry.CHAINS, _TIP_BOXES, strict=True):
+        body = trunk
+        for link in chain:
+            part, travel = f"{name}/{link.name}", JOINTS[link.joint].travel
+            body = _add_body(body, part, link.offset, link.mass)
+            _add(body, "joint", name=part, axis=link.axis, range=travel, **gearbox)
+            limits = (-_MAX_TORQUE_NM, _MAX_TORQUE_NM)
+            _add(servos, "position", name=part, joint=part, forcerange=limits)
+        add_box(body, tip_box)
+
+
+def _add_body(parent: Element, name: str, offset: Vector, mass: geometry.Mass) -> Element:
+    body = _add(parent, "body", name=name, pos=offset)
+    _add(body, "inertial", pos=mass.centre, mass=mass.kg, diaginertia=mass.inertia)
+    return body
+
+
+def _add(parent: Element, tag: str, **attributes: object) -> Element:
+    def text(value: object) -> str:
+        return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+    return SubElement(parent, tag, {key: text(value) for key, value in attributes.items()})

@@ -1,0 +1,182 @@
+"""The ducks and the ball as rigid bodies. Time passes only in `Physics.step`."""
+
+import os
+from collections.abc import Sequence
+from math import exp
+
+import numpy as np
+
+from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS, Angles
+from actors.body.rotations import UP, about, gravity_in, yaw_of
+from ducksim import mujoco_model
+from protocols.models import Quaternion, Vector
+
+os.environ["MUJOCO_GL"] = "disable"  # Else the import goes looking for a display.
+
+import mujoco
+
+STEPS_PER_TICK = 4
+TICK_S = STEPS_PER_TICK * mujoco_model.STEP_S
+STANDING_HEIGHT = 0.12
+
+_NM_PER_RAD_PER_GAIN = 0.55 / 200
+_MA_PER_NM = 1000 / 0.354  # The XL330-M288's stall figures, at 5 V.
+_MOUTH_LAG_S = 0.05
+_UPRIGHT_GRAVITY_Z = -0.5
+_LINKED = list(POLICY_JOINTS)
+
+
+class _FreeBody:
+    def __init__(self, mj: mujoco.MjModel, data: mujoco.MjData, name: str) -> None:
+        joint = mj.joint(name)
+        self._qpos = data.qpos[joint.qposadr[0] :]
+        self._qvel = data.qvel[joint.dofadr[0] :]
+
+    @property
+    def position(self) -> Vector:
+        x, y, z = self._qpos[:3].tolist()
+        return x, y, z
+
+    @property
+    def velocity(self) -> Vector:
+        x, y, z = self._qvel[:3].tolist()
+        return x, y, z
+
+    def shove(self, vx: float, vy: float) -> None:
+        """Add to the velocity, in the world's frame."""
+        self._qvel[:2] += vx, vy
+
+    def _put(self, position: Vector, yaw: float = 0.0) -> None:
+        self._qpos[:7] = *position, *about(UP, yaw)
+        self._qvel[:6] = 0
+
+
+class Ball(_FreeBody):
+    def place(self, x: float, y: float) -> None:
+        self._put((x, y, mujoco_model.BALL_RADIUS))
+
+
+class Duck(_FreeBody):
+    """One duck's body. Joint arrays have all fifteen entries."""
+
+    def __init__(self, mj: mujoco.MjModel, data: mujoco.MjData, name: str) -> None:
+        super().__init__(mj, data, name)
+        first = mj.actuator(f"{name}/{JOINTS[0].name}").id
+        servos = slice(first, first + len(_LINKED))
+        self._angles = self._qpos[7 : 7 + len(_LINKED)]
+        self._rates = self._qvel[6 : 6 + len(_LINKED)]
+        self._goals, self._forces = data.ctrl[servos], data.actuator_force[servos]
+        self._stiffness, self._bias = mj.actuator_gainprm[servos, 0], mj.actuator_biasprm[servos, 1]
+        self._mouth = self._mouth_goal = HOME[MOUTH]
+        self._held_at: tuple[Vector, float] | None = None
+
+    @property
+    def quat(self) -> Quaternion:
+        """From the trunk to the world."""
+        w, x, y, z = self._qpos[3:7].tolist()
+        return w, x, y, z
+
+    @property
+    def gyro(self) -> Vector:
+        x, y, z = self._qvel[3:6].tolist()
+        return x, y, z
+
+    @property
+    def gravity(self) -> Vector:
+        return gravity_in(self.quat)
+
+    @property
+    def yaw(self) -> float:
+        return yaw_of(self.quat)
+
+    @property
+    def upright(self) -> bool:
+        """Standing or sitting, rather than lying."""
+        return self.gravity[2] < _UPRIGHT_GRAVITY_Z
+
+    @property
+    def held(self) -> bool:
+        return self._held_at is not None
+
+    @property
+    def positions(self) -> tuple[float, ...]:
+        return _with_mouth(self._angles.tolist(), self._mouth)
+
+    @property
+    def velocities(self) -> tuple[float, ...]:
+        return _with_mouth(self._rates.tolist(), (self._mouth_goal - self._mouth) / _MOUTH_LAG_S)
+
+    @property
+    def currents_ma(self) -> tuple[float, ...]:
+        return _with_mouth((self._forces * _MA_PER_NM).tolist(), 0.0)
+
+    def drive(
+        self,
+        targets: Angles,
+        gain: float | Sequence[float] = 200,
+        torque: bool | Sequence[bool] = True,
+    ) -> None:
+        """Set the servos until further notice. Gain and torque are one for all, or one each."""
+        stiffness = np.full(len(JOINTS), _NM_PER_RAD_PER_GAIN) * gain * torque
+        self._goals[:] = np.take(targets, _LINKED)
+        self._stiffness[:] = stiffness[_LINKED]
+        self._bias[:] = -self._stiffness
+        shut, wide = JOINTS[MOUTH].travel
+        self._mouth_goal = min(wide, max(shut, targets[MOUTH])) if stiffness[MOUTH] else self._mouth
+
+    def place(self, x: float, y: float, yaw: float = 0.0, angles: Angles = HOME) -> None:
+        """Set it on its feet. It cannot stand unaided: drive it, or `hold` it."""
+        self._put((x, y, STANDING_HEIGHT), yaw)
+        self._angles[:], self._rates[:] = np.take(angles, _LINKED), 0
+        if self.held:
+            self.hold()
+
+    def hold(self) -> None:
+        """Keep the trunk level and where it is, as a hand would, until `release`."""
+        self._held_at = self.position, self.yaw
+
+    def release(self) -> None:
+        self._held_at = None
+
+    def finish_step(self) -> None:
+        """What the model leaves out: the hand, and the mouth."""
+        if self._held_at:
+            self._put(*self._held_at)
+        self._mouth += (self._mouth_goal - self._mouth) * (
+            1 - exp(-mujoco_model.STEP_S / _MOUTH_LAG_S)
+        )
+
+
+def _with_mouth(values: list[float], mouth: float) -> tuple[float, ...]:
+    values.insert(MOUTH, mouth)
+    return tuple(values)
+
+
+class Physics:
+    """The arena. Each duck begins at its start in the home pose, without torque and not held."""
+
+    def __init__(self, names: Sequence[str] = ("duck-1",)) -> None:
+        self.model = mujoco.MjModel.from_xml_string(mujoco_model.build(names))
+        self.data = mujoco.MjData(self.model)
+        self.ball = Ball(self.model, self.data, "ball")
+        self.ducks = {name: Duck(self.model, self.data, name) for name in names}
+        for duck in self.ducks.values():
+            duck.drive(HOME, torque=False)
+        self.reset()
+
+    @property
+    def time(self) -> float:
+        return float(self.data.time)
+
+    def reset(self) -> None:
+        """Put everything back at its start. Time runs on."""
+        self.ball.place(*mujoco_model.BALL_START)
+        for duck, start in zip(self.ducks.values(), mujoco_model.DUCK_STARTS, strict=False):
+            duck.place(*start)
+
+    def step(self, steps: int = STEPS_PER_TICK) -> None:
+        """Advance by one control tick, or by so many steps of 5 ms."""
+        for _ in range(steps):
+            mujoco.mj_step(self.model, self.data)
+            for duck in self.ducks.values():
+                duck.finish_step()

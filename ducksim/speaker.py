@@ -1,0 +1,34 @@
+"""`python -m ducksim.speaker WORLD_SOCKET DUCK` is the simulator's `aplay`.
+
+It tells the world of the 16-bit WAV on its standard input, and lasts as long as the sound.
+It imports nothing of ours, because the next sound may cut it off at any moment.
+"""
+
+import json
+import socket
+import sys
+import time
+import wave
+from array import array
+
+_FULL_SCALE = 32768
+
+
+def play(world_socket: str, duck: str) -> None:
+    with wave.open(sys.stdin.buffer) as sound:
+        samples = array("h", sound.readframes(sound.getnframes()))
+        duration_s = len(samples) / sound.getnchannels() / sound.getframerate()
+    peak = max(map(abs, samples), default=0) / _FULL_SCALE
+    noise = {"duck": duck, "duration_s": duration_s, "peak": peak}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "world.hear", "params": noise}
+    with socket.socket(socket.AF_UNIX) as world:
+        world.settimeout(5)
+        world.connect(world_socket)
+        world.sendall(json.dumps(request).encode() + b"\n")
+        if error := json.loads(world.makefile("rb").readline()).get("error"):
+            sys.exit(error["message"])
+    time.sleep(duration_s)
+
+
+if __name__ == "__main__":
+    play(*sys.argv[1:])

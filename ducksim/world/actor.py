@@ -1,0 +1,145 @@
+"""Carries bytes between the ptys and the world, and serves `world.*`."""
+
+from functools import partial
+
+from actors.runtime.actor import Actor
+from actors.runtime.handlers import handles, serves
+from actors.runtime.rpc_messages import Call
+from ducksim.shared_clock import Dial
+from ducksim.world.servo_pty import Port
+from ducksim.world.settings import WorldSettings, servo_port
+from ducksim.world.step_scheduler import BEAT_S
+from protocols import world
+from protocols.errors import Code, RpcError
+from protocols.messages import Message
+from protocols.models import Empty, NoParams
+from protocols.services import Layout
+
+
+class _Beat(Message):
+    due_at: float
+
+
+class PhysicsActor(Actor[WorldSettings]):
+    def on_start(self) -> None:
+        from ducksim.world.world import World  # Brings in MuJoCo.
+
+        self._world = World(self.settings)
+        self._dial = Dial(self.launch.layout.root)
+        self._time_before = self._dial.seconds
+        self._ports: dict[str, Port] = {}
+        for name in self._world.robots:
+            self._plug(name)
+        self.after(0, _Beat(self.now()))
+
+    def on_stop(self) -> None:
+        for name in list(self._ports):
+            self._unplug(name)
+        self.exit()
+
+    @handles(_Beat)
+    def _on_beat(self, beat: _Beat) -> None:
+        self._world.beat()
+        self._reply()
+        due_at = beat.due_at + BEAT_S
+        if due_at < self.now():  # Beats that were missed are not made up.
+            due_at = self.now() + BEAT_S
+        self.after(due_at - self.now(), _Beat(due_at))
+
+    def _on_bytes(self, name: str) -> None:
+        port = self._ports[name]
+        self._world.receive(name, port.read(), port.baud)
+        self._reply()
+
+    def _reply(self) -> None:
+        for name, reply in self._world.replies(self.now()):
+            if port := self._ports.get(name):
+                port.write(reply)
+        self._dial.seconds = self._time_before + self._world.physics.time
+
+    def _plug(self, name: str) -> None:
+        if name not in self._ports:
+            port = self._ports[name] = Port(servo_port(Layout(self.launch.layout.root / name)))
+            self.watch(port.fd, partial(self._on_bytes, name))
+
+    def _unplug(self, name: str) -> None:
+        if port := self._ports.pop(name, None):
+            self.unwatch(port.fd)
+            port.close()
+
+    @serves(world.STATE)
+    def _state(self, _: Call[NoParams]) -> world.WorldState:
+        return self._world.state()
+
+    @serves(world.SCENE)
+    def _scene(self, _: Call[NoParams]) -> world.Scene:
+        return self._world.scene()
+
+    @serves(world.RESET)
+    def _reset(self, _: Call[NoParams]) -> Empty:
+        self._world.reset()
+        for name in self._world.robots:
+            self._plug(name)
+        return Empty()
+
+    @serves(world.STAND_UP)
+    def _stand_up(self, call: Call[world.Which]) -> Empty:
+        robot = self._world.robot(call.params.duck)
+        x, y, _ = robot.body.position
+        robot.stand(x, y, robot.body.yaw)
+        return Empty()
+
+    @serves(world.PLACE_DUCK)
+    def _place_duck(self, call: Call[world.Placement]) -> Empty:
+        self._world.robot(call.params.duck).stand(call.params.x, call.params.y, call.params.yaw)
+        return Empty()
+
+    @serves(world.RELEASE)
+    def _release(self, call: Call[world.Which]) -> Empty:
+        self._world.robot(call.params.duck).body.release()
+        return Empty()
+
+    @serves(world.PLACE_BALL)
+    def _place_ball(self, call: Call[world.Spot]) -> Empty:
+        self._world.physics.ball.place(call.params.x, call.params.y)
+        return Empty()
+
+    @serves(world.SHOVE)
+    def _shove(self, call: Call[world.Shove]) -> Empty:
+        body = self._world.robot(call.params.duck).body
+        if body.held:
+            raise RpcError(Code.BUSY, f"{call.params.duck} is held until its policy drives")
+        body.shove(call.params.vx, call.params.vy)
+        return Empty()
+
+    @serves(world.INJECT)
+    def _inject(self, call: Call[world.Injection]) -> Empty:
+        bus, fault = self._world.robot(call.params.duck).bus, call.params.fault
+        if isinstance(fault, world.Unplugged):
+            self._unplug(call.params.duck)
+            return Empty()
+        try:
+            bus.inject(fault)
+        except ValueError as error:
+            raise RpcError(Code.INVALID_PARAMS, str(error)) from None
+        return Empty()
+
+    @serves(world.CLEAR)
+    def _clear(self, call: Call[world.Which]) -> Empty:
+        self._world.robot(call.params.duck).bus.clear()
+        self._plug(call.params.duck)
+        return Empty()
+
+    @serves(world.SET_PATIENCE)
+    def _set_patience(self, call: Call[world.Patience]) -> Empty:
+        self._world.clock.patience_s = call.params.seconds
+        return Empty()
+
+    @serves(world.HEAR)
+    def _hear(self, call: Call[world.Noise]) -> Empty:
+        self._world.hear(call.params)
+        return Empty()
+
+    @serves(world.SOUNDS)
+    def _sounds(self, _: Call[NoParams]) -> world.Sounds:
+        return world.Sounds(sounds=tuple(self._world.sounds))

@@ -1,0 +1,35 @@
+"""What the launcher tells the world, in `world.json`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from ducklib.files import read_record, replace_file
+from ducksim.mujoco_model import MAX_DUCKS
+from protocols.access import DaemonSettings
+from protocols.services import Layout
+
+_FILE = "world.json"
+
+
+class WorldSettings(DaemonSettings):
+    ducks: Annotated[int, Field(ge=1, le=MAX_DUCKS)] = 1
+    seed: int = 0
+    servo_power: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        return [f"duck-{number}" for number in range(1, self.ducks + 1)]
+
+
+def servo_port(duck: Layout) -> Path:
+    return duck.resolve("/dev/servos")
+
+
+def load(layout: Layout) -> WorldSettings:
+    return read_record(WorldSettings, layout.root / _FILE) or WorldSettings()
+
+
+def save(layout: Layout, settings: WorldSettings) -> None:
+    replace_file(layout.root / _FILE, settings.model_dump_json().encode() + b"\n")

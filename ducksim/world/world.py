@@ -1,0 +1,138 @@
+"""The physics, wired to each duck's emulated bus and stepped by the clock. No I/O."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from actors.body.kinematics import Pose, sensor_poses
+from ducksim import mujoco_model
+from ducksim.bus.emulator import EmulatedBus
+from ducksim.physics import Duck, Physics
+from ducksim.world.settings import WorldSettings
+from ducksim.world.step_scheduler import Clock
+from protocols import bus_faults, dynamixel, world
+from protocols.errors import Code, RpcError
+from protocols.state import Frame
+
+MAX_SOUNDS = 100
+MAX_UNREAD_BYTES = 64 * 1024
+_CLEAR_OF_WALLS = mujoco_model.ARENA_HALF_WIDTH - 0.1
+
+
+@dataclass
+class Robot:
+    """One duck's hardware."""
+
+    body: Duck
+    bus: EmulatedBus
+    unread: bytes = b""
+    baud: int = dynamixel.BAUD
+
+    def stand(self, x: float, y: float, yaw: float) -> None:
+        x, y = (min(_CLEAR_OF_WALLS, max(-_CLEAR_OF_WALLS, each)) for each in (x, y))
+        self.body.place(x, y, yaw)
+        self.body.hold()
+        self.sense()
+
+    def actuate(self) -> None:
+        # The hand holds the limbs too, so whatever robotd last wanted, it finds the duck standing.
+        self.body.drive(self.bus.goals, self.bus.gains, not self.body.held and self.bus.torques)
+
+    def sense(self) -> None:
+        body = self.body
+        self.bus.sense(body.positions, body.velocities, body.currents_ma, body.gyro, body.quat)
+
+    def take_packet(self) -> bytes:
+        """The unread bytes up to the next header, which stuffing keeps out of a packet's body."""
+        end = self.unread.find(dynamixel.HEADER, 1)
+        end = len(self.unread) if end < 0 else end
+        packet, self.unread = self.unread[:end], self.unread[end:]
+        return packet
+
+
+class World:
+    """Every duck begins held on its feet, and limp."""
+
+    def __init__(self, settings: WorldSettings) -> None:
+        self.physics = Physics(settings.names)
+        self.clock = Clock()
+        self.sounds = deque[world.Heard](maxlen=MAX_SOUNDS)
+        self.robots = {
+            name: Robot(body, EmulatedBus(settings.seed * mujoco_model.MAX_DUCKS + index))
+            for index, (name, body) in enumerate(self.physics.ducks.items())
+        }
+        self.reset()
+        if not settings.servo_power:
+            for robot in self.robots.values():
+                robot.bus.inject(bus_faults.NoPower())
+
+    def robot(self, name: str) -> Robot:
+        if name not in self.robots:
+            message = f"no duck is called {name!r}: there is {', '.join(self.robots)}"
+            raise RpcError(Code.INVALID_PARAMS, message)
+        return self.robots[name]
+
+    def reset(self) -> None:
+        self.physics.reset()
+        self.sounds.clear()
+        for robot in self.robots.values():
+            robot.bus.clear()
+            robot.body.hold()
+            robot.sense()
+
+    def receive(self, name: str, data: bytes, baud: int = dynamixel.BAUD) -> None:
+        """Take bytes from a duck's serial line. `replies` acts on them."""
+        robot = self.robots[name]
+        robot.unread, robot.baud = (robot.unread + data)[-MAX_UNREAD_BYTES:], baud
+
+    def beat(self) -> None:
+        if self.clock.beat():
+            self._step()
+
+    def replies(self, now: float) -> Iterator[tuple[str, bytes]]:
+        """Serve every request whose turn has come, stepping as the goals come in."""
+        while due := [n for n, r in self.robots.items() if r.unread and not self.clock.is_ahead(n)]:
+            for name in due:
+                robot = self.robots[name]
+                writes = robot.bus.goal_writes
+                if reply := robot.bus.receive(robot.take_packet(), now, robot.baud):
+                    yield name, reply
+                if robot.bus.goal_writes > writes and self.clock.wrote(name):
+                    self._step()
+
+    def hear(self, noise: world.Noise) -> None:
+        self.robot(noise.duck)
+        self.sounds.append(world.Heard(time=self.physics.time, **noise.model_dump()))
+
+    def state(self) -> world.WorldState:
+        ducks = {
+            name: world.DuckState(
+                position=robot.body.position,
+                yaw=robot.body.yaw,
+                upright=robot.body.upright,
+                held=robot.body.held,
+                torque=any(robot.bus.torques),
+            )
+            for name, robot in self.robots.items()
+        }
+        return world.WorldState(time=self.physics.time, ducks=ducks, ball=self._ball())
+
+    def scene(self) -> world.Scene:
+        ducks = {name: _pose_of(body) for name, body in self.physics.ducks.items()}
+        return world.Scene(time=self.physics.time, ducks=ducks, ball=self._ball())
+
+    def _ball(self) -> world.BallState:
+        return world.BallState(position=self.physics.ball.position)
+
+    def _step(self) -> None:
+        for robot in self.robots.values():
+            robot.actuate()
+        self.physics.step()
+        for robot in self.robots.values():
+            robot.sense()
+
+
+def _pose_of(body: Duck) -> world.DuckPose:
+    poses = (pose := Pose(body.position, body.quat), *sensor_poses(body.positions, pose))
+    trunk, camera, tof = (Frame(pos=pos, quat=quat) for pos, quat in poses)
+    return world.DuckPose(trunk=trunk, joints=body.positions, camera=camera, tof=tof)

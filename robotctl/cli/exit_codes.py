@@ -1,0 +1,70 @@
+"""How a command ends: the exit codes of upstream's robotctl, and the error that earns each."""
+
+from enum import IntEnum
+
+from pydantic import ValidationError
+
+from protocols.errors import Code, RpcError, UnreachableError
+from protocols.models import explain
+from robotctl.address import AddressError
+from robotctl.connection import RefusedError
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    UNREACHABLE = 3
+    BUSY = 4
+    REFUSED = 5
+    DENIED = 6
+
+
+class CommandError(Exception):
+    """Ends a command with this message on stderr."""
+
+    def __init__(self, message: str, status: Exit = Exit.FAILED) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+_BY_CODE: dict[int, Exit] = {
+    Code.INVALID_PARAMS: Exit.USAGE,
+    Code.BUSY: Exit.BUSY,
+    Code.PROTOCOL_MISMATCH: Exit.USAGE,
+    Code.PREFLIGHT_FAILED: Exit.REFUSED,
+    Code.VERIFICATION_FAILED: Exit.REFUSED,
+    Code.INCOMPATIBLE: Exit.REFUSED,
+    Code.NOT_INSTALLED: Exit.REFUSED,
+    Code.WOULD_DOWNGRADE: Exit.REFUSED,
+    Code.ARCHIVE_TOO_LARGE: Exit.REFUSED,
+    Code.PERMISSION_DENIED: Exit.DENIED,
+}
+
+
+def exit_for(error: RpcError) -> Exit:
+    unlisted = Exit.UNREACHABLE if isinstance(error, UnreachableError) else Exit.FAILED
+    return _BY_CODE.get(error.code, unlisted)
+
+
+def diagnose(error: Exception) -> tuple[str, Exit] | None:
+    """The message and exit code for an error, or None for one that is a bug."""
+    from protocols.parsing import DocumentError  # Not worth loading until something has failed.
+
+    match error:
+        case CommandError():
+            return str(error), error.status
+        case RefusedError():
+            return f"refused: {error.message}", Exit.REFUSED
+        case RpcError():
+            return error.message, exit_for(error)
+        case ValidationError():
+            return explain(error), Exit.USAGE
+        case AddressError():
+            return str(error), Exit.USAGE
+        case DocumentError():
+            return str(error), Exit.FAILED
+        case OSError():
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            return message, Exit.DENIED if isinstance(error, PermissionError) else Exit.FAILED
+    return None

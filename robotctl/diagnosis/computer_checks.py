@@ -1,0 +1,107 @@
+"""Findings on the computer: its heat, clock, disk and software."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from actors.robot.blackbox.retention import MIN_FREE_BYTES, filed
+from protocols import build_info, recording
+from protocols.errors import RpcError
+from protocols.health import Health
+from protocols.release import EARLIEST_CLOCK_S
+from protocols.services import Layout
+from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
+from robotctl.diagnosis.snapshot import Survey
+
+CLOCK_SLACK_S = 3600
+ROOM_FOR_AN_UPDATE = 500 * 2**20
+
+_RELOAD = 'correct it, then run "sudo systemctl restart updaterd"'
+
+
+def examine(survey: Survey, layout: Layout) -> Iterator[Finding]:
+    yield from _processor(survey.health)
+    yield _clock(survey, layout, time.time())
+    yield _disk(layout)
+    yield from _software(survey)
+    yield from _black_box(layout)
+
+
+def _processor(health: Health | RpcError) -> Iterator[Finding]:
+    if isinstance(health, RpcError):
+        yield unchecked("the processor", "robotd")
+    elif (throttle := health.cpu_throttle) and throttle.level:
+        says = f"is throttled by heat to {throttle.khz // 1000} MHz"
+        yield warn("the processor", says, "clear its vents, and let it cool")
+    elif health.cpu_temp_c is not None:
+        yield ok("the processor", f"is at {health.cpu_temp_c:.0f} C")
+
+
+def _clock(survey: Survey, layout: Layout, now: float) -> Finding:
+    part, says = "the clock", time.strftime("says %Y-%m-%d %H:%M UTC", time.gmtime(now))
+    next_step = 'join a network, and see "timedatectl"'
+    past = [
+        EARLIEST_CLOCK_S,
+        datetime.fromisoformat(build_info.BUILT_AT or "2025-01-01").timestamp(),
+    ]
+    if not isinstance(survey.updates, RpcError):
+        past += [status.last_checked or 0 for status in survey.updates]
+    if now + CLOCK_SLACK_S < max(past):
+        return fail(part, f"{says}, which is in the past", next_step)
+    timesyncd = layout.resolve("/run/systemd/timesync")
+    if os.path.isdir(timesyncd) and not os.path.lexists(timesyncd / "synchronized"):  # noqa: PTH112
+        return warn(part, f"{says}, but has not been set from the network", next_step)
+    return ok(part, says)
+
+
+def _disk(layout: Layout) -> Finding:
+    part = "the disk"
+    folder = next(filter(os.path.exists, (layout.state, *layout.state.parents)), Path("/"))
+    try:
+        free, flags = shutil.disk_usage(folder).free, os.statvfs(folder).f_flag
+    except OSError as error:
+        return fail(part, f"cannot be read: {error.strerror}", 'see "dmesg"')
+    if flags & os.ST_RDONLY:
+        return fail(part, "is read-only", 'see "dmesg": a failing SD card does this')
+    says = f"has {free >> 20} MB free"
+    next_step = 'free some: "sudo journalctl --vacuum-size=20M" is a start'
+    if free < MIN_FREE_BYTES:
+        return fail(part, f"is full: it {says}", next_step)
+    if free < ROOM_FOR_AN_UPDATE:
+        return warn(part, f"{says}, which may be too little for an update", next_step)
+    return ok(part, says)
+
+
+def _software(survey: Survey) -> Iterator[Finding]:
+    if not isinstance(survey.info, RpcError):
+        for warning in survey.info.warnings or ():
+            yield warn(
+                "the stored settings", f"need a look: {warning}", 'run "robotctl system info"'
+            )
+    if isinstance(survey.updates, RpcError):
+        yield unchecked("the software", "updaterd")
+        return
+    for status in survey.updates:
+        part, last, check = "the software", status.last_attempt, status.last_check_attempt
+        if status.settings_error:
+            yield fail("updater.toml", f"is being ignored: {status.settings_error}", _RELOAD)
+        if last and last.outcome.kind != "success":
+            says = f"was not changed by the last update: {last.outcome.reason}"
+            yield warn(part, says, 'run "robotctl update show"')
+        elif check and check.error:
+            says = f"could not check for updates: {check.error}"
+            yield warn(part, says, 'see to the network, then run "robotctl update check"')
+        else:
+            yield ok(part, f"is {status.component} {status.installed or 'with no release'}")
+
+
+def _black_box(layout: Layout) -> Iterator[Finding]:
+    try:
+        recordings = filed(recording.folder(layout))
+    except OSError:
+        return
+    if recordings:
+        yield ok("the black box", f"last saved {recordings[-1].path}")

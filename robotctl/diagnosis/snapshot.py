@@ -1,0 +1,106 @@
+"""Puts every question to the services side by side, so that all the silent cost one time-out."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from protocols import flock, media, net, pad, robot, services, state, system, tof, update
+from protocols.errors import RpcError
+from protocols.health import Health
+from protocols.method import AnyMethod
+from protocols.models import Params
+from protocols.services import SOCKETS, Service
+from protocols.session import Welcome
+from robotctl.address import Address
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """None of it is secret, and it holds no picture."""
+
+    hellos: dict[str, Welcome | RpcError | None]
+    health: Health | RpcError
+    state: state.State | RpcError
+    policies: robot.Policies | RpcError
+    camera: tuple[int, int] | RpcError
+    """The size of a picture that it has just taken."""
+    media: media.Status | RpcError
+    depth: tof.DepthFrame | tof.Streaming | RpcError
+    """A frame or, if none came, the reason."""
+    pads: pad.PadStatus | RpcError
+    wifi: net.NetStatus | RpcError
+    info: system.Info | RpcError
+    units: list[system.Unit] | RpcError
+    updates: tuple[update.Status, ...] | RpcError
+    flock: flock.Status | RpcError
+
+
+def take(address: Address, timeout_s: float) -> Survey:
+    ask = partial(call, address, timeout_s)
+    hellos = {name: partial(_hello, address, timeout_s, row) for name, row in SOCKETS.items()}
+    answers = side_by_side(
+        {
+            **hellos,
+            "health": partial(ask, robot.HEALTH),
+            "state": partial(_state, address, timeout_s),
+            "policies": partial(ask, robot.POLICIES),
+            "camera": partial(_picture_size, address, timeout_s),
+            "media": partial(ask, media.STATUS),
+            "depth": partial(_depth, address, timeout_s),
+            "pads": partial(ask, pad.STATUS),
+            "wifi": partial(ask, net.STATUS),
+            "info": partial(ask, system.INFO),
+            "units": partial(ask, system.SERVICES),
+            "updates": partial(ask, update.STATUS),
+            "flock": partial(ask, flock.STATUS),
+        }
+    )
+    return Survey({name: answers.pop(name) for name in hellos}, **answers)
+
+
+def side_by_side(questions: dict[str, Callable[[], Any]]) -> dict[str, Any]:
+    """Each one's answer, or the RpcError that it raised."""
+    with ThreadPoolExecutor(len(questions)) as pool:
+        return dict(zip(questions, pool.map(_outcome, questions.values()), strict=True))
+
+
+def call(
+    address: Address, timeout_s: float, method: AnyMethod, params: Params | None = None
+) -> Any:
+    with address.dial(method.service or services.ROBOTD) as connection:
+        return connection.call(method, params, timeout_s=timeout_s)
+
+
+def _outcome(question: Callable[[], T]) -> T | RpcError:
+    try:
+        return question()
+    except RpcError as error:
+        return error
+
+
+def _hello(address: Address, timeout_s: float, service: Service) -> Welcome | None:
+    with address.dial(service) as connection:
+        return connection.hello(timeout_s)
+
+
+def _picture_size(address: Address, timeout_s: float) -> tuple[int, int]:
+    picture = call(address, timeout_s, media.GET_FRAME)
+    return picture.width, picture.height
+
+
+def _state(address: Address, timeout_s: float) -> state.State:
+    with address.dial(services.ROBOTD) as robotd:
+        robotd.call(state.SUBSCRIBE, timeout_s=timeout_s)
+        # A bus that never came up gives no state, and that should not hold up the diagnosis.
+        return next(robotd.events(state.STATE, timeout_s / 4))
+
+
+def _depth(address: Address, timeout_s: float) -> tof.DepthFrame | tof.Streaming:
+    with address.dial(services.TOFD) as tofd:
+        streaming = tofd.call(tof.STREAM, timeout_s=timeout_s)
+        frame = None if streaming.unavailable else tofd.next_event(tof.FRAME, timeout_s / 2)
+        return frame or streaming

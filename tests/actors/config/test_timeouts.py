@@ -1,0 +1,68 @@
+"""Time-outs, against the real backends in this process, where their limits can be shortened."""
+
+import asyncio
+
+import pytest
+
+from actors.config import system_info, wifi_networks
+from actors.config.bluetooth_bonds import Bonds
+from actors.config.linux.bluez import BlueZ
+from actors.config.linux.network_manager import NetworkManager
+from actors.config.linux.systemd import Systemd
+from actors.config.settings import ConfigSettings
+from protocols import net, pad
+from protocols.services import Layout
+from tests.support.bluez_bonds import GAMEPAD, Gadget
+from tests.support.configd import HOME_KEY, WORK_KEY
+
+
+@pytest.fixture
+def build(board, monkeypatch):
+    monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", board.bus.address)
+    return lambda backend: backend(Layout(board.root), ConfigSettings())
+
+
+def test_a_join_that_hangs_times_out_and_returns_to_the_previous_network(board, build, monkeypatch):
+    board.call("net.connect", ssid="home", psk=HOME_KEY)
+    board.nm.stalled = True
+    limits = []
+    timeout = asyncio.timeout
+
+    def noted(delay_s):
+        limit = timeout(delay_s)
+        if delay_s == net.JOIN_TIMEOUT_S:
+            limits.append(limit)
+        return limit
+
+    async def join_until_it_is_late():
+        join = asyncio.create_task(
+            wifi_networks.Networks(build(NetworkManager)).connect("work", WORK_KEY)
+        )
+        while board.nm.state != 50:
+            await asyncio.sleep(0.01)
+        limits[0].reschedule(0)
+        while "ActivateConnection" not in board.nm.calls and not join.done():
+            await asyncio.sleep(0.01)
+        board.nm.stalled = False
+        return await join
+
+    monkeypatch.setattr(asyncio, "timeout", noted)
+    assert asyncio.run(join_until_it_is_late()).reason == "timeout"
+    assert (board.nm.joined, board.nm.keys()) == (b"home", [(b"home", HOME_KEY)])
+
+
+def test_a_pairing_that_hangs_times_out(board, build, monkeypatch):
+    monkeypatch.setattr(pad, "BOND_TIMEOUT_S", 0.2)
+    gadget = Gadget("02:00:00:00:00:0A", "Xbox", GAMEPAD, pairing=True, asleep=True)
+    board.bluez.gadgets = [gadget]
+    assert asyncio.run(Bonds(build(BlueZ)).pair(gadget.mac, 30)).reason == "timeout"
+    assert not gadget.trusted
+
+
+def test_a_frozen_service_reads_as_unknown_rather_than_hanging(board, build, monkeypatch):
+    monkeypatch.setattr(wifi_networks, "STATUS_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(system_info, "STATES_TIMEOUT_S", 0.1)
+    board.nm.frozen = board.systemd.frozen = True
+    status = asyncio.run(wifi_networks.Networks(build(NetworkManager)).status())
+    assert (status.state, status.reason) == ("unavailable", "the network service does not answer")
+    assert asyncio.run(system_info.states(build(Systemd), ["padd"])) == {"padd": "unknown"}

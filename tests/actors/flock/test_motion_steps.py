@@ -1,0 +1,118 @@
+"""A flock of one on the real robotd, physics, pictures and perception, in virtual time."""
+
+import cmath
+import math
+from random import Random
+
+import pytest
+
+from actors.flock import robot_commands
+from actors.flock.node import Node
+from actors.sensors.camera.ball_transform import Placer
+from actors.sensors.camera.messages import Sighting
+from ducksim.world.world import _pose_of
+from protocols.flock import Outcome, Since, Start
+from protocols.media import Features
+from protocols.state import State
+from protocols.world import BallState, Scene
+from tests.support.callers import caller
+from tests.support.camera_scenes import find_ball, picture_of
+from tests.support.virtual_robot import Lockstep
+
+
+class Solo:
+    def __init__(self, root, ball, seed=0):
+        self.duck = Lockstep(root, seed).stand()
+        self.ball_start = ball
+        self.duck.physics.ball.place(*ball)
+        self._placer, self._caller = Placer(), caller("flock")
+        self.node = Node("duck-1", -60)
+        self.node.start(Start(members=("duck-1",)), self.now)
+
+    @property
+    def now(self):
+        return self.duck.physics.time
+
+    @property
+    def moved_m(self):
+        return math.dist(self.ball_start, self.duck.physics.ball.position[:2])
+
+    def step(self):
+        self.duck.run(0.1)
+        if member := self.node.member:
+            self._sense(member.senses)
+        act = self.node.tick(self.now)
+        for method, params in robot_commands.calls_for(act):
+            answer = self.duck.call(method.name, self._caller, **params.model_dump())
+            if act and not answer["accepted"]:
+                member.refused(answer["reason"])
+        self.duck.socket.events[:-5] = []
+
+    def until(self, condition):
+        while not (condition() or self.node.coordinator.outcome):
+            self.step()
+
+    def finish(self):
+        self.until(lambda: False)
+        run = self.node.progress(Since())
+        print(*(f"{step.t} {step.text};" for step in run.steps), f"truly {self.moved_m:.2f} m")
+        return run
+
+    def _sense(self, senses):
+        state = State.model_validate(self.duck.state)
+        ball = BallState(position=self.duck.physics.ball.position)
+        scene = Scene(time=0, ducks={"duck-1": _pose_of(self.duck.body)}, ball=ball)
+        self._placer.note_state(state)
+        self._placer.note_sighting(Sighting(find_ball(picture_of(scene)), state.t_ns / 1e9))
+        (sighting,) = self._placer.take(math.inf)
+        senses.feel(state, self.now)
+        senses.see(Features(t_ns=state.t_ns, captured_at_unix_us=0, ball=sighting.ball), self.now)
+
+
+def test_a_duck_finds_a_ball_behind_it_walks_up_and_reports_what_really_happened(root):
+    solo = Solo(root, (-1.1, 0.4))
+    run = solo.finish()
+    assert run.outcome is Outcome.SUCCESS
+    assert solo.moved_m >= 0.3
+    assert run.moved_m == pytest.approx(solo.moved_m, abs=0.2)
+
+
+def test_a_stop_takes_even_a_waiting_duck_out_for_the_rest_of_the_run(root):
+    solo = Solo(root, (-0.4, 0))
+    solo.until(lambda: solo.now > 0 and solo.duck.state.get("holder"))
+    assert math.hypot(*solo.duck.state["move"]["requested"]) < 0.001
+    start = solo.duck.body.position
+    solo.duck.call("robot.stop")
+    run = solo.finish()
+    assert run.outcome is Outcome.FAILURE
+    assert "stopped by" in run.reason
+    assert math.dist(start, solo.duck.body.position) < 0.02
+
+
+def test_a_duck_stopped_while_it_is_cut_off_stays_out_when_the_flock_is_back(root):
+    solo = Solo(root, (0.5, 0))
+    solo.until(lambda: solo.duck.state.get("holder"))
+    member, coordinator = solo.node.member, solo.node.coordinator
+    coordinator.closed = True
+    solo.until(lambda: member.adrift)
+    solo.step()
+    solo.duck.call("robot.stop")
+    solo.step()
+    start, coordinator.closed = solo.duck.body.position, False
+    assert "has left the run" in solo.finish().reason
+    assert math.dist(start, solo.duck.body.position) < 0.02
+
+
+@pytest.mark.sweep
+@pytest.mark.timeout(1800)
+def test_it_kicks_from_anywhere_and_never_claims_a_kick_that_fell_short(root):
+    kicked = 0
+    for seed in range(20):
+        random = Random(seed)
+        ball = -1 + cmath.rect(random.uniform(0.25, 0.85), random.uniform(0, math.tau))
+        solo = Solo(root / str(seed), (ball.real, ball.imag), seed)
+        if solo.finish().outcome is Outcome.SUCCESS:
+            assert solo.moved_m >= 0.3
+            kicked += 1
+    print(f"{kicked} of 20")
+    assert kicked >= 18

@@ -1,0 +1,249 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from math import inf
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from actors.body.joints import SIMULATED_IMU_MODEL
+from actors.robot.policy.command import Envelope
+from actors.robot.policy.registry import Repertoire
+from actors.robot.policy.runner import Performer
+from ducksim.policies import FOLDER as STAND_INS
+from protocols.policy_manifest import Entry
+from protocols.robot_settings import PolicySettings
+from protocols.services import Layout
+from tests.support import onnx_files
+from tests.support.onnx_files import OFFICIAL_SET
+
+REAL_IMU = 1
+
+
+@pytest.fixture
+def layout(tmp_path):
+    return Layout(tmp_path)
+
+
+def load(layout, **keys):
+    return Repertoire(PolicySettings(**keys), layout)
+
+
+def slot(repertoire, name):
+    return next(each for each in repertoire.slots if each.slot == name)
+
+
+def complaints(repertoire):
+    return repertoire.problem, repertoire.fallbacks, repertoire.absent
+
+
+def test_a_set_laid_out_as_upstream_does_fills_the_slots(layout):
+    onnx_files.install(layout.policies, network=onnx_files.mlp)
+    repertoire = load(layout)
+    assert complaints(repertoire) == (None, (), None)
+    assert repertoire.skills == ("sit_toggle", "ground_pick", "kick_left", "kick_right", "roulade")
+    assert repertoire.files["walk"] == "velstand.onnx"
+    assert slot(repertoire, "stand").path is None
+    assert repertoire.has_mode("roller")
+    assert not repertoire.has_mode("roulade")
+    assert repertoire.envelope == Envelope()
+    assert repertoire.refusal(REAL_IMU) is None
+
+
+@pytest.mark.parametrize("batch", [1, "batch"])
+@pytest.mark.parametrize("network", [onnx_files.mlp, onnx_files.lstm])
+def test_either_model_api_loads_without_a_manifest(layout, network, batch):
+    network(layout.policies / "velstand.onnx", batch=batch)
+    repertoire = load(layout)
+    assert complaints(repertoire) == (None, (), None)
+    assert repertoire.skills == ()
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda p: onnx_files.mlp(p, (51, 14)), "obs has shape [1, 51], but must be [1, 61]"),
+        (lambda p: onnx_files.mlp(p, (61, 15)), "has shape [1, 15], but must be [1, 14]"),
+        (lambda p: onnx_files.mlp(p, (61, 14), batch=8), "[8, 61], but must be [1, 61]"),
+        (lambda p: onnx_files.mlp(p, (61, 14), obs="input"), "maps input to"),
+        (lambda p: onnx_files.mlp(p, (61, 14), dtype=np.float64), "must be float32"),
+        (lambda p: onnx_files.lstm(p, batch=2), "[2, 61], but must be [1, 61]"),
+        (lambda p: onnx_files.probe(p, offset=inf), "not finite"),
+        (lambda p: p.write_bytes(b""), "not a usable ONNX model"),
+        (lambda p: p.write_text("version lfs-pointer\noid sha256:00\n"), "not a usable ONNX"),
+        (lambda p: os.truncate(onnx_files.probe(p), 2**27), "larger than"),
+        (lambda p: p.symlink_to("gone"), "No such file"),
+        (lambda p: p.mkdir(), "not a file"),
+        (os.mkfifo, "not a file"),
+    ],
+)
+def test_a_gait_that_breaks_the_contract_is_refused_by_name(layout, write, cause):
+    layout.policies.mkdir(parents=True)
+    write(layout.policies / "velstand.onnx")
+    repertoire = load(layout)
+    assert str(layout.policies / "velstand.onnx") in repertoire.problem
+    assert cause in repertoire.problem
+    assert cause in slot(repertoire, "walk").error
+    assert not repertoire.has_mode("walk")
+
+
+@pytest.mark.parametrize(
+    ("claim", "cause"),
+    [
+        ({"model_api": 3}, "needs model API 3, but this robotd serves 2"),
+        ({"obs_len": 51}, "obs_len 51, not 61"),
+        ({"action_len": 10}, "action_len 10, not 14"),
+        ({"robot": {"model": "goose"}}, "robot.model 'goose', not 'microduck'"),
+        ({"obs_len": "many"}, "manifest.json: obs_len"),
+        ({"envelope": {"vx": [0.1, 0.2]}}, "vx must be [lowest, highest]"),
+        ({"envelope": {"vxx": [0, 0.2]}}, "the nearest valid one is 'envelope.vx'"),
+    ],
+)
+def test_a_wrong_claim_in_the_manifest_is_refused(layout, claim, cause):
+    onnx_files.install(layout.policies, OFFICIAL_SET | claim)
+    assert cause in load(layout).problem
+
+
+def test_a_manifest_saved_on_windows_reads_the_same(layout):
+    onnx_files.install(layout.policies)
+    clean = load(layout)
+    text = json.dumps(OFFICIAL_SET, indent=2).replace("\n", "\r\n")
+    (layout.policies / "manifest.json").write_bytes(text.encode("utf-8-sig"))
+    assert load(layout).slots == clean.slots
+
+
+def test_no_policies_at_all_is_nobodys_fault(layout):
+    repertoire = load(layout)
+    assert repertoire.problem is None
+    assert str(layout.policies) in repertoire.absent
+
+
+@pytest.mark.parametrize("keys", [{"enabled": False}, {"walk": "none"}])
+def test_policies_can_be_switched_off(layout, keys):
+    onnx_files.install(layout.policies)
+    repertoire = load(layout, **keys)
+    assert repertoire.problem is None
+    assert "switched off" in repertoire.absent
+    assert not repertoire.has_mode("walk")
+
+
+def test_a_set_without_the_wanted_gait_is_a_problem(layout):
+    onnx_files.probe(layout.policies / "velstand.onnx")
+    assert "has no roller.onnx" in load(layout, mode="roller").problem
+
+
+def test_an_override_needs_no_set(layout):
+    mine = onnx_files.lstm(layout.root / "mine/policy.onnx")
+    repertoire = load(layout, walk=str(mine))
+    assert complaints(repertoire) == (None, (), None)
+    assert (slot(repertoire, "walk").origin, slot(repertoire, "walk").overridden) == ("local", True)
+
+
+@pytest.mark.parametrize("override", ["missing.onnx", "nul\0/x.onnx", "x" * 5000, ""])
+def test_a_bad_override_falls_back_to_stock_and_says_so(layout, override):
+    onnx_files.install(layout.policies)
+    repertoire = load(layout, walk=override)
+    assert repertoire.problem is None
+    assert repertoire.files["walk"] == "velstand.onnx"
+    (fallback,) = repertoire.fallbacks
+    assert "using velstand.onnx instead" in fallback
+
+
+def test_a_policy_in_a_slot_that_would_feed_it_wrongly_is_refused(layout):
+    onnx_files.install(layout.policies)
+    (fallback,) = load(layout, kick_left="alpha_ground_pick.onnx").fallbacks
+    assert "command.encoding 'phase', not 'constant'" in fallback
+
+
+@pytest.mark.parametrize("mode", ["walk", "roller"])
+def test_a_broken_file_that_does_not_drive_costs_only_its_own_slot(layout, mode):
+    onnx_files.install(layout.policies)
+    other = {"walk": "roller.onnx", "roller": "velstand.onnx"}[mode]
+    for file in (other, "roulade.onnx"):
+        (layout.policies / file).unlink()
+    repertoire = load(layout, mode=mode)
+    assert repertoire.problem is None
+    assert "roulade" not in repertoire.skills
+    assert other in repertoire.fallbacks[0]
+    assert "roulade.onnx: No such file" in repertoire.fallbacks[1]
+
+
+def test_a_sets_further_one_shots_become_skills_or_the_log_says_why_not(layout, caplog):
+    one_shot = {"kind": "episodic", "duration_s": 1}
+    further = [
+        one_shot | {"file": "bow.onnx"},
+        one_shot | {"file": "b.onnx", "name": "wave"},
+        one_shot | {"file": "c.onnx", "name": "walk"},
+        one_shot | {"file": "../outside.onnx"},
+        one_shot | {"file": "d.onnx", "command": {"encoding": "from the future"}},
+        one_shot | {"file": "e.onnx", "kind": "episodc"},
+        {"file": "f.onnx", "kind": "episodic"},
+        {"file": "flamingo.onnx", "kind": "perpetual"},
+    ]
+    onnx_files.install(layout.policies, {"policies": [{"file": "velstand.onnx"}, *further]})
+    repertoire = load(layout)
+    assert repertoire.skills == ("bow", "wave")
+    causes = {"c": "is taken", "d": "from the future", "e": "episodc", "f": "no duration_s"}
+    for line, (file, cause) in zip(caplog.messages, causes.items(), strict=True):
+        assert f"/{file}.onnx" in line
+        assert cause in line
+    assert repertoire.files["walk"] == "velstand.onnx"
+
+
+def test_the_envelope_is_what_every_gait_allows(layout):
+    gaits = [
+        {"file": "velstand.onnx", "envelope": {"vx": [-0.1, 0.3], "head_slew": 2}},
+        {"file": "roller.onnx", "envelope": {"vx": [-0.2, 0.2], "poses": False}},
+    ]
+    onnx_files.install(layout.policies, {"policies": gaits})
+    assert load(layout).envelope == Envelope(
+        twist_low=(-0.1, -inf, -inf), twist_high=(0.2, inf, inf), head_slew=2, poses=False
+    )
+
+
+def test_the_stand_ins_drive_only_the_simulators_bus(layout):
+    repertoire = load(layout, folder=str(STAND_INS))
+    assert complaints(repertoire) == (None, (), None)
+    assert repertoire.refusal(SIMULATED_IMU_MODEL) is None
+    assert "for the simulator only" in repertoire.refusal(REAL_IMU)
+    assert "for the simulator only" in repertoire.refusal(None)
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in STAND_INS.glob("*.onnx")))
+def test_a_stand_in_copied_away_from_its_manifest_is_still_refused(layout, file):
+    onnx_files.install(layout.policies)
+    shutil.copy(STAND_INS / file, layout.root / "mine.onnx")
+    repertoire = load(layout, kick_left=str(layout.root / "mine.onnx"))
+    assert "mine.onnx is a stand-in" in repertoire.refusal(REAL_IMU)
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
+feeds = st.dictionaries(st.sampled_from(["encoding", "idle", "period_s", "end_phase"]), scalars)
+members = st.sampled_from([name for name in Entry.model_fields if name != "file"])
+
+
+@settings(max_examples=60)
+@given(index=st.integers(0, 8), claims=st.dictionaries(members, scalars | feeds, max_size=2))
+def test_no_manifest_makes_loading_raise(tmp_path_factory, index, claims):
+    layout = Layout(tmp_path_factory.mktemp("set"))
+    entries = list(OFFICIAL_SET["policies"])
+    entries[index] = entries[index] | claims
+    onnx_files.install(layout.policies, {"policies": entries})
+    repertoire = load(layout)
+    Performer(repertoire, PolicySettings(), 50)
+    assert repertoire.has_mode("walk") != bool(repertoire.problem)
+
+
+def test_loading_leaves_no_telemetry_behind(tmp_path):
+    script = (
+        "from actors.robot.policy.onnx_model import Network\n"
+        "from ducksim.policies import FOLDER\n"
+        "Network(FOLDER / 'gait.onnx')"
+    )
+    env = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", script], env=env, check=True)
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,291 @@
+from dataclasses import replace
+from itertools import groupby
+from math import cos, isfinite, nan, sin, tau
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS
+from actors.robot.hardware import Sample
+from actors.robot.policy.command import Command
+from actors.robot.policy.registry import Repertoire
+from actors.robot.policy.runner import Performer
+from ducksim.policies import FOLDER as STAND_INS
+from protocols.robot_settings import PolicySettings
+from protocols.services import Layout
+from tests.support import onnx_files
+from tests.support.onnx_files import OFFICIAL_SET
+
+STANDING = Sample(HOME, (0,) * 15, (0,) * 15, (0, 0, 0), (0, 0, -1), (1, 0, 0, 0), True)
+SEATED = replace(STANDING, positions=tuple(joint.rest for joint in JOINTS))
+FALLEN = replace(STANDING, gravity=(1, 0, 0))
+STILL = Command()
+BUSY_DRIVER = Command((0.1, 0.2, 0.3), (0.4, 0.5, 0.6, 0.7), (0.01, 0.02, 0.03))
+UNFILTERED = {"head_lowpass": 1, "legs_lowpass": 1}
+
+
+@pytest.fixture
+def layout(tmp_path):
+    layout = Layout(tmp_path)
+    onnx_files.install(layout.policies)
+    return layout
+
+
+def begun(layout, **keys):
+    chosen = PolicySettings(**keys)
+    performer = Performer(Repertoire(chosen, layout), chosen, 50)
+    performer.begin(STANDING)
+    return performer
+
+
+def offsets(performer, command=STILL, sample=STANDING, volts=None):
+    targets, _ = performer.step(sample, command, volts)
+    assert targets[MOUTH] == HOME[MOUTH]
+    return [targets[joint] - HOME[joint] for joint in POLICY_JOINTS]
+
+
+def fed(performer, command=STILL):
+    """The thirteen command values that a probe saw, times its scale."""
+    return offsets(performer, command)[1:]
+
+
+def activities(performer, ticks, command=STILL, sample=STANDING):
+    seen = []
+    for _ in range(ticks):
+        seen.append(performer.activity)
+        performer.step(sample, command, None)
+    return [(activity, len(list(run))) for activity, run in groupby(seen)]
+
+
+def test_the_observation_is_laid_out_as_the_official_networks_expect(layout):
+    sample = replace(
+        STANDING,
+        gyro=(1, 2, 3),
+        gravity=(4, 5, 6),
+        positions=tuple(home + 10 + index for index, home in enumerate(HOME)),
+        velocities=tuple(range(30, 45)),
+    )
+    expected = [
+        *(1, 2, 3, 4, 5, 6),
+        *(10 + index for index in POLICY_JOINTS),
+        *(30 + index for index in POLICY_JOINTS),
+        *[0] * 14,
+        *(0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0, 0, 0.01, 0.02, 0.03, 0),
+    ]
+    for first in (0, 14, 28, 42, 47):
+        onnx_files.probe(layout.policies / "velstand.onnx", first)
+        performer = begun(layout, action_scale=1, **UNFILTERED)
+        seen = offsets(performer, BUSY_DRIVER, sample)
+        assert seen == pytest.approx(expected[first : first + 14], abs=1e-5)
+
+
+def test_a_network_sees_its_last_raw_action_until_a_reset(layout):
+    onnx_files.probe(layout.policies / "velstand.onnx", first=34, offset=1)
+    performer = begun(layout, **UNFILTERED)
+    assert [offsets(performer)[0] for _ in range(3)] == pytest.approx([0.9, 1.8, 2.7])
+    performer.reset(STANDING)
+    assert offsets(performer)[0] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    ("volts", "keys", "scale"),
+    [
+        (None, {}, 0.9),
+        (8.2, {}, 0.9 * 7.4 / 8.2),
+        (3.0, {}, 0.9 * 7.4 / 6.0),
+        (12.0, {}, 0.9 * 7.4 / 9.5),
+        (8.2, {"voltage_adapt": False}, 0.9),
+        (None, {"mode": "roller"}, 0.8),
+        (None, {"mode": "roller", "action_scale": 0.5}, 0.5),
+    ],
+)
+def test_an_action_is_scaled_and_then_filtered(layout, volts, keys, scale):
+    for file in ("velstand.onnx", "roller.onnx"):
+        onnx_files.probe(layout.policies / file, offset=1)
+    alphas = [0.7] * 5 + [0.5] * 4 + [0.7] * 5
+    assert offsets(begun(layout, **keys), volts=volts) == pytest.approx([a * scale for a in alphas])
+
+
+def test_recurrent_memory_lasts_until_a_reset_or_another_network(layout):
+    onnx_files.lstm(layout.policies / "velstand.onnx")
+    onnx_files.probe(layout.policies / "ball_kick_left.onnx", first=20)  # Always says zero.
+    performer = begun(layout, **UNFILTERED)
+    first, second = offsets(performer), offsets(performer)
+    assert first != pytest.approx(second)
+    performer.reset(STANDING)
+    assert offsets(performer) == pytest.approx(first)
+    performer.start("kick_left")
+    activities(performer, 25)
+    assert offsets(performer) == pytest.approx(first)
+
+
+def test_a_tick_that_is_not_finite_is_passed_on_and_poisons_nothing(layout):
+    onnx_files.lstm(layout.policies / "velstand.onnx")
+    upset, calm = begun(layout), begun(layout)
+    assert offsets(upset) == offsets(calm)
+    assert not any(map(isfinite, offsets(upset, sample=replace(STANDING, gyro=(nan, 0, 0)))))
+    assert offsets(upset) == offsets(calm)
+
+
+def test_the_stand_slot_drives_softly_while_the_twist_is_small(layout):
+    performer = begun(layout, stand="alpha_stand.onnx")
+    for vx, activity, gain in [(0.05, "stand", 160), (0.06, "walk", 200)]:
+        assert performer.step(STANDING, Command((vx, 0, 0)), None)[1] == gain
+        assert performer.activity == activity
+
+
+@pytest.mark.parametrize(
+    ("skill", "keys", "ticks"),
+    [
+        ("kick_left", {}, 25),
+        ("kick_right", {"kick_duration": 0.8}, 40),
+        ("roulade", {}, 50),
+        ("ground_pick", {}, 140),
+        ("ground_pick", {"ground_pick_period": 2}, 70),
+        ("ground_pick", {"mode": "roller"}, 50),
+    ],
+)
+def test_a_skill_runs_for_its_time_and_hands_back(layout, skill, keys, ticks):
+    performer = begun(layout, **keys)
+    assert performer.start(skill) is None
+    assert activities(performer, ticks + 1, BUSY_DRIVER) == [(skill, ticks), ("walk", 1)]
+
+
+def test_a_pick_is_fed_its_phase_and_nothing_of_the_drivers(layout):
+    performer = begun(layout, **UNFILTERED)
+    performer.start("ground_pick")
+    for tick in range(140):
+        angle = tau * tick / 200
+        expected = [cos(angle), sin(angle), *[0] * 11]
+        assert fed(performer, BUSY_DRIVER) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_seated_robot_accepts_only_rising(layout):
+    performer = begun(layout, **UNFILTERED)
+    performer.start("sit_toggle")
+    assert (performer.seated, performer.busy) == (True, True)
+    assert "busy with sit" in performer.start("sit_toggle")
+    assert activities(performer, 100) == [("sit", 100)]
+    assert (performer.seated, performer.busy) == (True, False)
+    assert fed(performer, BUSY_DRIVER) == pytest.approx([1, *[0] * 12])
+    assert "seated" in performer.start("kick_left")
+    assert performer.start("sit_toggle") is None
+    assert not performer.seated
+    assert fed(performer, BUSY_DRIVER) == pytest.approx([0] * 13)
+    assert activities(performer, 50) == [("rise", 49), ("walk", 1)]
+
+
+def test_a_move_with_no_policy_is_refused(layout):
+    performer = begun(layout, roulade="none", sitstand="none")
+    assert "no policy is loaded for 'roulade'" in performer.start("roulade")
+    assert "there is no skill 'fly': this robot has ground_pick, kick" in performer.start("fly")
+    assert not performer.sit()
+    assert not performer.recover(SEATED)
+    assert not performer.busy
+
+
+def test_a_roulade_repeats_only_if_asked_near_its_end(layout):
+    performer = begun(layout)
+    performer.start("roulade")
+    activities(performer, 42)
+    assert "busy with roulade" in performer.start("roulade")
+    activities(performer, 1)
+    assert [performer.start("roulade") for _ in range(3)] == [None] * 3
+    assert activities(performer, 58) == [("roulade", 57), ("walk", 1)]
+
+
+def test_a_further_skill_unwinds_with_its_idle_twist(layout):
+    bow = {"file": "bow.onnx", "kind": "episodic", "duration_s": 0.2, "unwind_s": 0.1}
+    bow |= {"action_scale": 0.5, "command": {"idle": [0, 1, 0]}}
+    onnx_files.install(layout.policies, {"policies": [*OFFICIAL_SET["policies"], bow]})
+    performer = begun(layout, **UNFILTERED)
+    performer.start("bow")
+    assert activities(performer, 10) == [("bow", 10)]
+    assert fed(performer)[:3] == pytest.approx([0, 0.5, 0])
+    assert activities(performer, 5) == [("bow:unwind", 4), ("walk", 1)]
+
+
+def test_a_move_waits_for_as_much_stillness_as_its_manifest_asks(layout):
+    kick = {"file": "ball_kick_left.onnx", "settle_s": 0.4}
+    onnx_files.install(layout.policies, {"policies": [{"file": "velstand.onnx"}, kick]})
+    onnx_files.probe(layout.policies / kick["file"], offset=-1)
+    performer = begun(layout, action_scale=1, **UNFILTERED)
+    performer.start("kick_left")
+    vx = [fed(performer, Command((0.3, 0, 0)))[0] for _ in range(80)]
+    kicked = vx.index(pytest.approx(-1))
+    assert vx[0] > 0.25
+    assert vx[kicked - 21] > 0.01
+    assert vx[kicked - 20 : kicked] == pytest.approx([0] * 20, abs=1e-6)
+    assert 0 < vx[kicked + 25] < 0.05
+    assert vx[-1] == pytest.approx(0.3)
+
+    activities(performer, 20)
+    performer.start("kick_left")
+    assert fed(performer)[0] == pytest.approx(-1)
+
+
+def test_sitting_for_safety_waits_for_a_running_move_but_not_a_waiting_one(layout):
+    performer = begun(layout)
+    performer.start("kick_left")
+    activities(performer, 5)
+    assert performer.sit()
+    assert performer.sit()
+    assert activities(performer, 120) == [("kick_left", 20), ("sit", 100)]
+    assert not performer.busy
+
+    performer = begun(layout)
+    performer.start("ground_pick")
+    performer.sit()
+    assert performer.activity == "sit"
+
+
+def test_without_a_get_up_policy_only_an_upright_robot_recovers(layout):
+    performer = begun(layout)
+    assert not performer.recover(STANDING)
+    assert not performer.recover(FALLEN)
+    assert performer.recover(SEATED)
+    assert activities(performer, 151) == [("rise", 150), ("walk", 1)]
+
+
+def test_getting_up_ends_once_the_robot_stands_or_the_time_is_spent(layout):
+    onnx_files.probe(layout.policies / "get_up.onnx")
+    performer = begun(layout)
+    assert performer.recover(FALLEN)
+    assert activities(performer, 501, sample=FALLEN) == [("get_up", 500), ("walk", 1)]
+    assert performer.recover(FALLEN)
+    assert activities(performer, 16) == [("get_up", 15), ("walk", 1)]
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    chosen = PolicySettings(folder=str(STAND_INS))
+    return Repertoire(chosen, Layout(tmp_path_factory.mktemp("root"))), chosen
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.sampled_from(["sit_toggle", "kick_left", "ground_pick", "sit", "recover", "reset"])
+        | st.integers(1, 150),
+        max_size=10,
+    )
+)
+def test_whatever_came_before_a_safety_sit_ends_in_the_seat(stand_ins, events):
+    performer = Performer(*stand_ins, 50)
+    performer.begin(STANDING)
+    for event in events:
+        was_busy = performer.busy
+        if isinstance(event, int):
+            activities(performer, event, BUSY_DRIVER)
+        elif event == "sit":
+            performer.sit()
+        elif event in ("recover", "reset"):
+            getattr(performer, event)(SEATED)
+        elif performer.start(event) is None:
+            assert not was_busy
+    assert performer.sit()
+    for _ in range(2000):
+        if performer.busy:
+            performer.step(STANDING, BUSY_DRIVER, None)
+    assert (performer.seated, performer.busy) == (True, False)

@@ -1,0 +1,154 @@
+"""Seeded trials of the stand-ins through the whole of robotd, judged by the physics alone.
+
+A seed picks the floor's friction, the IMU's noise, the timing and whatever the trial places.
+`./dev test --sweep -s tests/ducksim/policies` prints the counts.
+"""
+
+import math
+from functools import partial
+from random import Random
+
+import pytest
+
+from actors.body.rotations import UP, about, add, rotate
+from ducksim.mujoco_model import HEAD_BOX
+from tests.support.virtual_robot import Lockstep
+
+FULL_STICK = {"vx": 0.3, "vy": 0.3, "vyaw": 1.5}
+
+
+def do(duck, skill):
+    """Run a skill to its end, and return whether the duck kept its feet throughout."""
+    assert duck.call("robot.do", skill=skill)["accepted"]
+    duck.until(lambda: not duck.body.upright or not duck.controller.posture.in_motion)
+    return duck.body.upright
+
+
+def walks(duck):
+    return duck.drive(3, vx=0.15) > 0.15 and duck.standing
+
+
+def enable(duck):
+    assert duck.call("robot.enable", on=True)["accepted"]
+    duck.until(lambda: duck.state["policy"] in ("get_up", "walk"))
+    duck.until(lambda: duck.state["policy"] != "get_up")
+
+
+def kick(duck, random, foot):
+    duck.notify("robot.head", head_pitch=1.0)
+    duck.drive(random.uniform(1, 2), vx=0.1)
+    duck.call("robot.stop")
+    duck.run(0.6)
+    side = {"left": 1, "right": -1}[foot]
+    offset = random.uniform(0.06, 0.095), side * random.uniform(0.02, 0.07), 0
+    # From the feet, as looking down leans the trunk back, and the ball must not be put in a toe.
+    left, right = (duck.physics.data.body(f"duck-1/{leg}_ankle").xpos for leg in ("left", "right"))
+    x, y, _ = add((left + right) / 2, rotate(about(UP, duck.body.yaw), offset))
+    duck.physics.ball.place(x, y)
+    stayed_up = do(duck, f"kick_{foot}")
+    duck.run(2)
+    return stayed_up and duck.standing and math.dist((x, y), duck.physics.ball.position[:2]) >= 0.3
+
+
+def sit_rise_walk(duck, random):
+    duck.drive(random.uniform(0, 1), vx=0.15, vyaw=random.uniform(-1, 1))
+    sat = do(duck, "sit_toggle") and duck.seated
+    duck.run(random.uniform(0, 1))
+    return sat and do(duck, "sit_toggle") and walks(duck)
+
+
+def sit_relax_enable_walk(duck, random):
+    sat = do(duck, "sit_toggle") and duck.seated
+    duck.call("robot.relax")
+    duck.run(random.uniform(1, 3))
+    enable(duck)
+    return sat and walks(duck)
+
+
+def pick(duck, random):
+    head, heights = duck.physics.data.body("duck-1/head_roll"), []
+    (x, _, z), (half_length, _, half_height) = HEAD_BOX
+    beak = x + half_length, 0, z - half_height
+    assert duck.call("robot.do", skill="ground_pick")["accepted"]
+    while duck.controller.posture.in_motion:
+        duck.run(0.02)
+        heights.append(head.xpos[2] + head.xmat[6:] @ beak)
+    return min(heights) < 0.02 and walks(duck)
+
+
+def shove_get_up_walk(duck, random):
+    heading = random.uniform(0, math.tau)
+    duck.body.shove(1.5 * math.cos(heading), 1.5 * math.sin(heading))
+    duck.until(lambda: duck.state["policy"] == "limp_fall")
+    duck.until(lambda: duck.state["policy"] == "held")
+    assert not duck.body.upright
+    enable(duck)
+    return walks(duck)
+
+
+def full_stick(duck, random, changes, poses=False):
+    for _ in range(changes):
+        moving = random.random() > 0.25
+        twist = {axis: moving * random.uniform(-top, top) for axis, top in FULL_STICK.items()}
+        joints = ("neck_pitch", "head_pitch", "head_yaw", "head_roll")
+        duck.notify("robot.head", **{joint: random.uniform(-1.5, 1.5) for joint in joints})
+        if poses:
+            tilt = {axis: random.uniform(-0.26, 0.26) for axis in ("roll", "pitch")}
+            duck.notify("robot.pose", z=random.uniform(-0.025, 0.01), **tilt)
+        duck.drive(2, **twist)
+        duck.run(random.uniform(0, 0.08))
+        if duck.state["policy"] != "walk":
+            return False
+    return duck.body.upright
+
+
+def successes(root, trial, seeds):
+    count = 0
+    for seed in range(seeds):
+        random, duck = Random(seed), Lockstep(root / str(seed), seed)
+        duck.physics.model.geom_friction[:, 0] *= random.uniform(0.7, 1.1)
+        duck.stand().run(random.uniform(0, 0.5))
+        count += bool(trial(duck, random))
+    return count
+
+
+# Each trial, and the share of seeds that must succeed.
+TRIALS = {
+    "kick_left": (partial(kick, foot="left"), 0.9),
+    "kick_right": (partial(kick, foot="right"), 0.9),
+    "sit_rise_walk": (sit_rise_walk, 1),
+    "sit_relax_enable_walk": (sit_relax_enable_walk, 1),
+    "pick": (pick, 1),
+    "shove_get_up_walk": (shove_get_up_walk, 0.9),
+    "full_stick": (partial(full_stick, changes=6), 1),
+    "full_stick_and_poses": (partial(full_stick, changes=6, poses=True), 1),
+}
+
+
+@pytest.mark.parametrize("seeds", [2, pytest.param(20, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("name", TRIALS)
+def test_the_duck_really_does_it(root, name, seeds):
+    trial, share = TRIALS[name]
+    count = successes(root, trial, seeds)
+    print(f"{name}: {count} of {seeds}")
+    assert count >= share * seeds
+
+
+def test_the_gait_crouches_and_leans_as_asked(root):
+    duck = Lockstep(root).stand()
+    height, level = duck.body.position[2], duck.body.gravity
+    duck.notify("robot.pose", z=-0.012, roll=0.07, pitch=0.07)
+    duck.run(0.9)
+    assert duck.body.position[2] - height == pytest.approx(-0.012, abs=0.005)
+    assert duck.body.gravity[0] - level[0] == pytest.approx(0.07, abs=0.035)
+    assert duck.body.gravity[1] - level[1] == pytest.approx(-0.07, abs=0.035)
+
+
+def test_a_duck_that_was_seated_when_its_controller_died_rises_at_once(root):
+    duck = Lockstep(root).stand()
+    assert do(duck, "sit_toggle")
+    duck.kill_control(boot_s=0.2)
+    duck.run(0.5)
+    assert duck.state["policy"] == "sit"
+    assert do(duck, "sit_toggle")
+    assert walks(duck)

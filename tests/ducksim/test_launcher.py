@@ -1,0 +1,131 @@
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from ducksim.board.host import power_request
+from ducksim.launcher.auto_enable import RESCUE_AFTER_S
+from ducksim.launcher.service_process import BACK_OFF_S, Unit
+from protocols.services import CONFIGD
+from tests.support.daemon import is_gone
+from tests.support.simulation import Simulation
+from tests.support.socket_client import ask
+from tests.support.waiting import wait_for
+
+ROBOTCTL_SIM = (sys.executable, "-m", "robotctl", "sim")
+
+
+def refused(root, *flags):
+    command = [*ROBOTCTL_SIM, "--root", root, *flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert "Traceback" not in done.stdout + done.stderr
+    return done.returncode, done.stdout + done.stderr
+
+
+def topple(sim, duck):
+    sim.world("shove", duck=f"duck-{duck}", vx=2)
+    wait_for(lambda: not sim.truth(duck)["upright"], "the fall")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_process_behind(root, number):
+    services = ("robotd",) if number == signal.SIGINT else ()
+    with Simulation(root, services=services, program=ROBOTCTL_SIM) as sim:
+        tree = sim.tree()
+        sim.process.send_signal(number)
+        assert sim.process.wait(60) == (-number if number == signal.SIGKILL else 0)
+        wait_for(lambda: all(map(is_gone, tree)), "every process to end")
+
+
+def test_a_second_simulator_on_the_same_root_is_refused(root):
+    with Simulation(root, services=()) as sim:
+        status, said = refused(root, "--ducks=3")
+        assert (status, "already running" in said) == (4, True)
+        assert list(sim.world("state")["ducks"]) == ["duck-1"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"), [("--ducks=11", "1 to 10 ducks"), ("--services=robot", "robotd")]
+)
+def test_a_bad_flag_is_told_what_would_do(root, flag, cause):
+    status, said = refused(root, flag)
+    assert (status, cause in said) == (2, True)
+
+
+def test_a_typo_in_a_duck_s_settings_ends_the_run_and_names_the_key(root):
+    (config := root / "duck-1/etc/robot").mkdir(parents=True)
+    (config / "robotd.toml").write_text("[safety]\ndeadman = 100\n")
+    status, said = refused(root, "--services=robotd")
+    assert (status, "safety.deadman_ms" in said) == (2, True)
+
+
+def test_only_a_duck_that_fell_by_accident_is_rescued(root):
+    with Simulation(root, ducks=3, rescue=True) as sim:
+        assert not any(duck["held"] for duck in sim.world("state")["ducks"].values())
+        assert ask(sim.socket(duck=2), "robot.halt")["accepted"]
+        assert ask(sim.socket(duck=3), "robot.relax")["accepted"]
+        for duck in (3, 2, 1):
+            topple(sim, duck)
+        sim.wait_for_output("duck-1 has fallen: standing it up")
+        sim.wait_until_released()
+        with sim.connect() as robotd:
+            before = sim.truth()["position"]
+            sim.drive(robotd, 1.5, vx=0.15)
+        assert sim.truth()["position"] != pytest.approx(before, abs=0.04)
+        assert [sim.truth(duck)["upright"] for duck in (1, 2, 3)] == [True, False, False]
+        assert sim.output.count("standing it up") == 1
+
+
+def test_a_killed_robotd_is_restarted_and_its_duck_left_lying_without_rescue(root):
+    with Simulation(root, patience_s=None) as sim:
+        os.kill(pid := sim.pid(), signal.SIGKILL)
+        sim.wait_for_output("robotd: was killed by signal 9: restarting it")
+        wait_for(lambda: not sim.truth()["upright"], "the fall")
+        sim.wait(RESCUE_AFTER_S + 0.5)
+        wait_for(lambda: ask(sim.socket(), "robot.health"), "the new robotd")
+        assert sim.pid() != pid
+        assert not sim.truth()["upright"]
+        sim.reset()
+        assert sim.truth()["upright"]
+
+
+def test_a_duck_that_has_shut_down_is_off_until_it_is_switched_on_and_then_can_reboot(root):
+    with Simulation(root, services=("robotd", "configd")) as sim:
+        daemons = [psutil.Process(sim.pid(daemon=name)) for name in ("robotd", "configd")]
+        assert ask(sim.socket(), "robot.shutdown")["accepted"]
+        sim.wait_for_output("duck-1 is powering off")
+        wait_for(lambda: all(map(is_gone, daemons)), "the daemons to stop")
+        sim.wait(0.5)
+        assert (sim.truth()["upright"], sim.truth()["torque"]) == (True, False)
+        assert "is booting" not in sim.output
+
+        power_request(sim.layout()).unlink()
+        wait_for(lambda: ask(sim.socket(CONFIGD), "system.info"), "configd to be back")
+        pid = sim.pid(daemon="configd")
+        assert ask(sim.socket(CONFIGD), "system.reboot")
+        wait_for(lambda: sim.output.count("is booting") == 2, "the reboot")
+        last_boot = {"unit": "configd", "lines": 50, "boot": -1}
+        log = wait_for(lambda: ask(sim.socket(CONFIGD), "system.logs", **last_boot))["lines"]
+        assert f"pid={pid}" in log[0]
+
+
+def test_a_boot_without_servo_power_says_so_and_is_ready_once_it_comes(root):
+    with Simulation(root, servo_power=False) as sim:
+        assert "\nready" not in sim.output
+        sim.clear()
+        sim.wait_until_ready()
+        assert sim.truth()["upright"]
+
+
+@pytest.mark.parametrize("program", ["true", "false", "/no/such/program"])
+def test_a_daemon_that_keeps_ending_is_restarted_for_ever_and_reported_once(tmp_path, program):
+    said, starts, now = [], [], 0.0
+    unit = Unit("toyd", tmp_path, lambda: starts.append(now) or [program], said.append)
+    while now < 20:
+        wait_for(lambda now=now: unit.tend(now) or not unit.running)
+        now += 0.5
+    assert starts[-1] - starts[-2] == BACK_OFF_S[-1]
+    assert len(said) == 1

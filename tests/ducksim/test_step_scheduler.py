@@ -1,0 +1,76 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actors.body.joints import JOINTS
+from ducksim.bus.packets import packet
+from ducksim.world.settings import WorldSettings
+from ducksim.world.step_scheduler import Clock
+from ducksim.world.world import World
+from protocols import dynamixel as dxl
+
+IDS = bytes(joint.servo_id for joint in JOINTS)
+READ = packet(dxl.BROADCAST_ID, dxl.Instruction.FAST_SYNC_READ, bytes([124, 0, 12, 0]) + IDS)
+WRITE = packet(dxl.BROADCAST_ID, dxl.Instruction.SYNC_WRITE, bytes([116, 0, 4, 0, 20, 0, 8, 0, 0]))
+
+
+def beats(clock, count):
+    return [clock.beat() for _ in range(count)]
+
+
+def test_with_no_duck_running_every_beat_is_a_step():
+    assert beats(Clock(), 3) == [True] * 3
+
+
+def test_a_lone_duck_sets_the_pace_until_it_is_silent_for_a_tenth_of_a_second():
+    clock = Clock()
+    for _ in range(3):
+        assert clock.wrote("a")
+        assert beats(clock, 5) == [False] * 5
+    assert beats(clock, 3) == [True] * 3
+    assert clock.wrote("a")
+    assert not clock.beat()
+
+
+def test_the_others_run_on_without_a_silent_duck_and_wait_for_it_once_it_is_back():
+    clock = Clock()
+    clock.wrote("a")
+    assert not clock.wrote("b")
+    assert clock.is_ahead("b")
+    assert beats(clock, 6) == [False] * 5 + [True]
+    assert clock.wrote("b")
+    assert not clock.wrote("a")
+    assert clock.wrote("b")
+    assert not clock.wrote("b")
+
+
+@given(st.lists(st.sampled_from(["a", "b", "c", None]), max_size=200))
+def test_no_mix_of_ducks_stops_the_world_for_longer_than_its_patience(events):
+    clock, waited = Clock(), 0
+    for duck in events:
+        stepped = clock.wrote(duck) if duck else clock.beat()
+        waited = 0 if stepped else waited + (duck is None)
+        assert waited <= 5
+
+
+def serve(world, name, data):
+    world.receive(name, data)
+    return [name for name, _ in world.replies(0.0)]
+
+
+def test_a_reply_is_held_until_every_duck_has_written():
+    world = World(WorldSettings(ducks=2))
+    assert serve(world, "duck-1", WRITE) == []
+    before = world.physics.time
+    assert serve(world, "duck-2", WRITE + READ) == []
+    assert serve(world, "duck-1", READ) == ["duck-1"]
+    assert world.physics.time == before
+    assert serve(world, "duck-1", WRITE) == ["duck-2"]
+    assert round(world.physics.time - before, 6) == 0.02
+
+
+@given(st.sampled_from([1, 2, 3, 5, 31, 47, 4096]))
+def test_every_write_is_one_tick_however_the_bytes_arrive(size):
+    world, stream = World(WorldSettings()), (READ + WRITE) * 5
+    chunks = [stream[at : at + size] for at in range(0, len(stream), size)]
+    assert sum(len(serve(world, "duck-1", chunk)) for chunk in chunks) == 5
+    assert round(world.physics.time, 6) == 0.1

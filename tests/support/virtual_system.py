@@ -1,0 +1,102 @@
+"""Runs real actor classes in one process and in virtual time, for tests."""
+
+import heapq
+import itertools
+import pickle
+from typing import Any
+
+from thespian import actors as thespian
+from thespian.actors import ActorAddress
+
+from actors.runtime import lifecycle_messages, thespian_transport
+from actors.runtime.actor import BaseActor
+from actors.runtime.supervisor import Supervisor
+from actors.runtime.system import Launch, resolve
+from protocols.messages import Message
+
+
+class VirtualSystem:
+    """A supervisor and its workers. Messages are pickled, as between real processes."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.now = 0.0
+        self.heard_by_launcher: list[object] = []
+        self._queue: list[tuple[float, int, int, int, bytes]] = []
+        self._order = itertools.count()
+        self._pids = itertools.count(1)
+        self._actors: dict[int, BaseActor[Any]] = {}
+        self._frozen: set[int] = set()
+        self._supervisor = Supervisor()
+        self._supervisor.kill = self.kill
+        self._adopt(self._supervisor)
+        self.post(self._supervisor.pid, lifecycle_messages.Start(launch, "supervisor"))
+        self.advance(0)
+
+    def actor(self, role: str) -> Any:
+        """The live worker in a role, or None."""
+        return next((a for a in self._actors.values() if getattr(a, "role", None) == role), None)
+
+    def tell(self, role: str, message: Message) -> None:
+        self.post(self.actor(role).pid, message)
+
+    def stop(self) -> None:
+        self.post(self._supervisor.pid, lifecycle_messages.Stop())
+
+    def kill(self, pid: int) -> None:
+        if self._actors.pop(pid, None):
+            self.post(self._supervisor.pid, thespian.ChildActorExited(_address(pid)))
+
+    def freeze(self, pid: int) -> None:
+        self._frozen.add(pid)
+
+    def advance(self, seconds: float) -> None:
+        end = self.now + seconds
+        while self._queue and self._queue[0][0] <= end:
+            due, _, pid, sender, data = heapq.heappop(self._queue)
+            self.now = max(self.now, due)
+            message = pickle.loads(data)
+            if pid == _LAUNCHER:
+                self.heard_by_launcher.append(message)
+            elif isinstance(message, thespian.ActorExitRequest):
+                self.kill(pid)
+            elif pid in self._actors and pid not in self._frozen:
+                self._actors[pid].receiveMessage(message, _address(sender))
+        self.now = max(self.now, end)
+
+    def post(self, pid: int, message: object, sender: int = 0, delay_s: float = 0.0) -> None:
+        entry = (self.now + delay_s, next(self._order), pid, sender, pickle.dumps(message))
+        heapq.heappush(self._queue, entry)
+
+    def create(self, actor_class: str) -> ActorAddress:
+        return self._adopt(resolve(actor_class)())
+
+    def _adopt(self, actor: BaseActor[Any]) -> ActorAddress:
+        actor.pid, actor.clock = next(self._pids), lambda: self.now
+        self._actors[actor.pid] = actor
+        thespian_transport.attach(actor, _Process(self, actor.pid))
+        return _address(actor.pid)
+
+
+_LAUNCHER = 0
+
+
+def _address(pid: int) -> ActorAddress:
+    return ActorAddress(str(pid))
+
+
+class _Process:
+    """What Thespian's Actor expects of the runtime under it."""
+
+    def __init__(self, system: VirtualSystem, pid: int) -> None:
+        self.address = _address(pid)
+        self._system, self._pid = system, pid
+
+    def actor_send(self, to: ActorAddress, message: object) -> None:
+        self._system.post(int(to.addressDetails), message, self._pid)
+
+    def wakeupAfter(self, period_s: float, payload: object) -> None:
+        wakeup = thespian.WakeupMessage(period_s, payload)
+        self._system.post(self._pid, wakeup, self._pid, period_s)
+
+    def createActor(self, actor_class: str, *_: object) -> ActorAddress:
+        return self._system.create(actor_class)

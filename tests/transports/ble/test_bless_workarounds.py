@@ -1,0 +1,62 @@
+"""One test for each workaround, seen from BlueZ's side."""
+
+import psutil
+import pytest
+from dbus_fast import DBusError
+
+from protocols import ble
+from tests.support.fake_bluez import CHARACTERISTIC, Bluetoothd, Phone
+from tests.support.waiting import wait_for
+
+
+def test_both_kinds_of_write_need_encryption(board):
+    assert set(board.bluez.flags) == {"read", "encrypt-write", "write-without-response", "notify"}
+
+
+def test_the_advertisement_is_discoverable_and_has_manufacturer_data(board):
+    advert = board.bluez.advert
+    assert (advert["Discoverable"], advert["ServiceUUIDs"]) == (True, [ble.SERVICE_UUID])
+    assert advert["ManufacturerData"][0xFFFF].value == bytes(4)
+    assert (advert["MinInterval"], advert["MaxInterval"]) == (100, 150)
+
+
+def test_a_write_tells_us_its_device_and_mtu(board):
+    for number, mtu in enumerate((23, 64)):
+        with Phone(board.bluez, 0xA0 + number, mtu=mtu) as phone:
+            assert phone.do(board.bluez.read) == bytes([41])
+            assert phone.call("hello", api_version=41)["api_version"] == 41
+            assert len(phone.chunks[0]) == mtu - 3
+            board.await_log(f"session with {phone.address} began")
+
+
+def test_a_new_name_is_advertised_and_cut_between_characters(board):
+    board.configure("system.setName", name="/ " + "🦆" * 20)
+    wait_for(lambda: board.bluez.advert["LocalName"] == "/ " + "🦆" * 6, "the new name")
+
+
+def test_a_long_answer_in_small_chunks_does_not_cost_the_bus(board):
+    with Phone(board.bluez) as phone:
+        call = b'{"jsonrpc":"2.0","id":"%s","method":"hello","params":{"api_version":41}}\n'
+        phone.mtu = 517
+        phone.write((call % (b"x" * 8000))[:-1])
+        phone.mtu = 23
+        phone.write(b"\n")
+        assert phone.read()["id"] == "x" * 8000
+        assert len(phone.chunks) > 400
+
+
+def test_only_bluez_may_call_the_characteristic(board):
+    stranger = Bluetoothd(board.bus)
+    stranger.connection = board.bus.run(board.bus.connect())
+    with pytest.raises(DBusError, match="only for BlueZ"):
+        board.bus.run(stranger.call(*board.bluez.characteristic, CHARACTERISTIC, "StartNotify"))
+
+
+def test_a_released_advertisement_comes_back_and_no_connection_is_left_behind(board):
+    worker, bluez = psutil.Process(board.btd.pid("ble")), board.bluez
+    files = worker.num_fds()
+    for _ in range(2):
+        earlier = bluez.advert_at
+        board.bus.run(bluez.call(*earlier, "org.bluez.LEAdvertisement1", "Release"))
+        wait_for(lambda: bluez.advert_at != earlier and bluez.advert)  # noqa: B023
+    wait_for(lambda: worker.num_fds() <= files, "the old connections to close")

@@ -1,0 +1,108 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from protocols import media, table
+from protocols.consent import Grants, HashedToken, digest
+from protocols.errors import RpcError
+from protocols.media_settings import WebSettings
+from protocols.method import Effect, Via
+from protocols.remote import Goodbye
+from transports.remote.auth import Badge, Door, RefusalError, files_key
+
+DRIVE = HashedToken(name="pilot", kind="drive", created_at=0, sha256=digest("d"))
+VIEW = HashedToken(name="guest", kind="view", created_at=0, sha256=digest("v"))
+CARRIED = [method for method in table.METHODS.values() if method.via & Via.NETWORK]
+
+
+def door(consent=True, **settings):
+    made = Door(WebSettings(**settings))
+    made.grants = Grants(consent=consent, tokens=(DRIVE, VIEW))
+    return made
+
+
+def status(act, *arguments):
+    try:
+        act(*arguments)
+    except RefusalError as refusal:
+        return refusal.status
+    return 200
+
+
+@pytest.mark.parametrize(
+    ("origin", "host", "expected"),
+    [
+        (None, "anything", 200),
+        ("http://duck.local:8080", "duck.local:8080", 200),
+        ("http://duck.local:8080", "DUCK.local:8443", 200),
+        ("http://[::1]:8080", "[::1]:8443", 200),
+        ("http://localhost:9000", "localhost:9000", 200),
+        ("https://duck.example", "duck.example", 200),
+        ("https://lab.example", "duck.local:8080", 200),
+        ("http://lab.example", "duck.local:8080", 403),
+        ("http://duck.local:3000", "duck.local:8080", 403),
+        ("http://duck.local.other.example:8080", "duck.local:8080", 403),
+        ("null", "duck.local:8080", 403),
+        ("", "", 403),
+        ("http://[", "[", 403),
+    ],
+)
+def test_only_the_console_and_listed_pages_may_call(origin, host, expected):
+    guard = door(allowed_origins=("https://Lab.example/",))
+    assert status(guard.check_origin, origin, host, 8080) == expected
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        *[(ours, 200) for ours in ("192.0.2.7:8080", "[::1]", "duck", "duck.local", "lab.example")],
+        *[(other, 401) for other in ("rebound.example:8080", "192.0.2.7.example", "a.b.local", "")],
+    ],
+)
+def test_a_site_that_points_its_name_at_the_robot_is_no_anonymous_viewer(host, expected):
+    guard = door(anonymous_viewing=True, allowed_origins=("https://lab.example",))
+    assert status(guard.admit, None, host) == expected
+    assert guard.admit("d", host).drives
+
+
+@given(st.text().filter(lambda text: text not in ("d", "v")), st.text())
+def test_no_other_secret_or_cookie_gets_in_even_with_anonymous_viewing(secret, host):
+    guard = door(anonymous_viewing=True)
+    assert status(guard.admit, secret, host) == 401
+    assert not guard.opens_files(secret)
+    assert status(guard.check_origin, secret, host, 8080) in (200, 403)
+
+
+def test_without_grants_nobody_is_admitted_or_stays():
+    guard = door(anonymous_viewing=True)
+    guard.grants = None
+    assert [status(guard.admit, secret, "duck") for secret in ("d", None)] == [503, 503]
+    assert guard.objection(Badge(None), watching=False)[0] is Goodbye.TRY_LATER
+    assert not guard.opens_files(files_key(DRIVE))
+
+
+def test_a_new_token_of_the_same_name_does_not_keep_the_old_session():
+    guard = door()
+    guard.grants = Grants(tokens=(DRIVE.model_copy(update={"sha256": digest("new")}),))
+    assert guard.objection(Badge(DRIVE), watching=False)[0] is Goodbye.TOKEN_REVOKED
+
+
+def test_a_view_token_reads_and_stops_and_a_stranger_reads_less():
+    viewer = {method for method in CARRIED if Badge(VIEW).may_call(method)}
+    stranger = {method for method in CARRIED if Badge(None).may_call(method)}
+    acts = {method.name for method in viewer if method.effect is not Effect.READS}
+    assert acts == {"robot.stop", "flock.cancel"}
+    assert {method.effect for method in stranger} == {Effect.READS}
+    assert not {m.name for m in stranger} & {"system.logs", "net.scan", "update.check", "pad.input"}
+
+
+def test_every_media_method_is_known_to_need_consent_or_not():
+    refused = set()
+    for method in CARRIED:
+        try:
+            door(consent=False).check_call(Badge(DRIVE), method)
+        except RpcError:
+            refused.add(method)
+    others = {m for m in CARRIED if m.name.startswith("media.")} - refused
+    assert refused == {media.GET_FRAME, media.WATCH, media.FEATURES}
+    assert others == {media.VIDEO, media.STATUS}

@@ -1,0 +1,41 @@
+import pytest
+
+from actors.runtime.frame_ring import FrameRing
+from protocols.media_messages import STALE_S, VideoPacket
+from transports.webrtc.keyframe_gate import KEYFRAME_GAP_S, MAX_WAITING, Reel
+
+
+@pytest.fixture
+def packet(tmp_path):
+    ring = FrameRing(tmp_path / "ring", 1000)
+
+    def make(number, at=0, size=10):
+        return VideoPacket(ring.write(bytes([number]) * size), number, number % 10 == 0, at)
+
+    return make
+
+
+def shown(reel, packets, now=0):
+    for each in packets:
+        reel.put(each)
+    return [taken[0].number for taken in iter(lambda: reel.take(now), None)]
+
+
+def test_it_starts_at_a_keyframe_and_after_a_gap_waits_for_the_next(packet):
+    assert shown(Reel(), map(packet, (9, 10, 11, 13, 14, 20, 21))) == [10, 11, 20, 21]
+
+
+def test_what_is_stale_overwritten_or_crowded_out_is_dropped_with_all_that_builds_on_it(packet):
+    assert shown(Reel(), [packet(0), packet(1, at=1)], now=1 + STALE_S / 2) == []
+    assert shown(Reel(), [packet(0, size=600), packet(1, size=600)]) == []
+    assert shown(Reel(), map(packet, range(MAX_WAITING + 1))) == []
+
+
+def test_it_asks_for_a_keyframe_until_it_has_one_but_not_at_every_frame(packet):
+    reel = Reel()
+    asked = [reel.should_ask_for_keyframe(now) for now in (0, 0.1, KEYFRAME_GAP_S)]
+    assert asked == [True, False, True]
+    shown(reel, [packet(0)])
+    assert not reel.should_ask_for_keyframe(5)
+    reel.want_keyframe()
+    assert reel.should_ask_for_keyframe(5)

@@ -1,0 +1,1 @@
+"""What WebSocket and WebRTC clients have in common: tokens, consent, latency and the API."""

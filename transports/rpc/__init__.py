@@ -1,0 +1,1 @@
+"""JSON-RPC on the server side, whatever carries it: the per-peer session and the gateway."""

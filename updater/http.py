@@ -1,0 +1,116 @@
+"""HTTP, as the engine needs it: bounded, resumable, and careful about who is sent the token."""
+
+import contextlib
+import http.client
+import re
+import time
+import urllib.request
+from collections.abc import Generator, Iterator, Mapping
+from urllib.parse import urljoin, urlsplit
+
+from protocols import build_info
+from protocols.errors import Code, RpcError
+from updater.disk import CHUNK_BYTES
+
+STALL_S = 30.0
+MAX_REDIRECTS = 5
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+Download = Generator[bytes, None, None]
+
+
+class InterruptionError(RpcError):
+    """A failure that trying again may cure."""
+
+
+class MissingError(RpcError):
+    """The source has no such file."""
+
+
+def shown(url: str) -> str:
+    """An address without its query, which after a redirect is a credential."""
+    return url.partition("?")[0]
+
+
+def _origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc.lower()
+
+
+class Web:
+    def __init__(self, token: str | None = None, token_url: str = "") -> None:
+        self._token, self._token_origin = token, _origin(token_url)
+        # No redirect handler, as urllib's would forward the token to any host.
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.add_handler(urllib.request.ProxyHandler())
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        self._opener.add_handler(urllib.request.HTTPSHandler())
+
+    def chunks(self, url: str, offset: int = 0) -> Download:
+        """The file from `offset` on, whether or not the server honours `Range`."""
+        headers = {"Range": f"bytes={offset}-"} if offset else {}
+        with self.get(url, {"Accept": "application/octet-stream", **headers}) as response:
+            if response.status == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                return
+            span = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+            position = int(span[1]) if span and response.status == 206 else 0
+            if position > offset:
+                raise RpcError(Code.NETWORK, f"{shown(url)} sent a part that was not asked for")
+            for chunk in body(response):
+                yield chunk[max(0, offset - position) :]
+                position += len(chunk)
+
+    @contextlib.contextmanager
+    def get(self, url: str, headers: Mapping[str, str]) -> Iterator[http.client.HTTPResponse]:
+        try:
+            with self._follow(url, headers) as response:
+                _check_status(response, url)
+                yield response
+        except (OSError, http.client.HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            raise InterruptionError(Code.NETWORK, f"cannot fetch {shown(url)}: {cause}") from None
+
+    def _follow(self, url: str, headers: Mapping[str, str]) -> http.client.HTTPResponse:
+        schemes: tuple[str, ...] = ("http", "https")
+        try:
+            for _ in range(MAX_REDIRECTS + 1):
+                if (scheme := urlsplit(url).scheme) not in schemes:
+                    raise RpcError(Code.NETWORK, f"{shown(url)} is not {' or '.join(schemes)}")
+                schemes = schemes if scheme == "http" else ("https",)
+                request = urllib.request.Request(url, headers=dict(headers))
+                request.add_header("User-Agent", f"ducktroupe/{build_info.VERSION}")
+                if self._token and _origin(url) == self._token_origin:
+                    request.add_header("Authorization", f"Bearer {self._token}")
+                response: http.client.HTTPResponse = self._opener.open(request, timeout=STALL_S)
+                if response.status not in _REDIRECTS:
+                    return response
+                response.close()
+                url = urljoin(url, response.headers.get("Location", ""))
+        except (ValueError, http.client.InvalidURL):  # Its text could quote the token.
+            message = f"cannot ask for {shown(url)}: the address or GITHUB_TOKEN is malformed"
+            raise RpcError(Code.NETWORK, message) from None
+        raise RpcError(Code.NETWORK, f"more than {MAX_REDIRECTS} redirects, at {shown(url)}")
+
+
+def body(response: http.client.HTTPResponse) -> Iterator[bytes]:
+    while chunk := response.read1(CHUNK_BYTES):
+        yield chunk
+    if response.length:
+        raise ConnectionError(f"the connection closed {response.length} bytes early")
+
+
+def _check_status(response: http.client.HTTPResponse, url: str) -> None:
+    status, headers = response.status, response.headers
+    if status in (200, 206, 416):
+        return
+    message = f"{shown(url)} answered {status} {response.reason[:60]}"
+    spent = headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers
+    if status == 429 or (status == 403 and spent):
+        after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+        wait_s = int(reset) - time.time() if reset.isdecimal() else 60
+        minutes = max(1, round((int(after) if after.isdecimal() else wait_s) / 60))
+        advice = f"try again in {minutes} min, or set GITHUB_TOKEN for a higher one"
+        raise RpcError(Code.NETWORK, f"{message}, a rate limit: {advice}")
+    if status == 404:
+        raise MissingError(Code.NETWORK, message)
+    raise (InterruptionError if status >= 500 else RpcError)(Code.NETWORK, message)
