@@ -2,7 +2,7 @@
 
 from actors.runtime.system import SOCKET_ROLE, System, Worker
 from protocols import services
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 
 SOCKET = Worker(SOCKET_ROLE, "transports.unix.actor.SocketActor")
 
@@ -13,11 +13,11 @@ _ROWS = (
         settings="actors.robot.settings.load",
         workers=(
             SOCKET,
-            Worker("scribe", "actors.robot.blackbox.writer.ScribeActor", on_demand=True),
+            Worker("scribe", "actors.robot.blackbox.writer.WriterActor", on_demand=True),
             Worker("control", "actors.robot.actor.ControlActor", warm=True),
         ),
         service=services.ROBOTD,
-        desk="actors.robot.status.RobotDesk",
+        desk="actors.robot.status.StatusHandlers",
         ping_s=0.25,
         stop_s=10.0,
     ),
@@ -69,7 +69,7 @@ _ROWS = (
             Worker("web", "transports.web.actor.WebActor"),
         ),
         service=services.MEDIAD,
-        desk="actors.sensors.camera.handlers.MediaDesk",
+        desk="actors.sensors.camera.handlers.MediaHandlers",
     ),
     System(
         "flockd",
@@ -81,7 +81,7 @@ _ROWS = (
             Worker("lan", "transports.mqtt.actor.LanActor"),
         ),
         service=services.FLOCKD,
-        peer=Peer(rank=Rank.FLOCK, name="the flock"),
+        peer=Peer(rank=Priority.FLOCK, name="the flock"),
     ),
 )
 

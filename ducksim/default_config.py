@@ -17,7 +17,7 @@ class _Tables(RootModel[dict[str, Any]]):
     pass
 
 
-def write_stock(path: Path, stock: Mapping[str, object]) -> None:
+def write_defaults(path: Path, stock: Mapping[str, object]) -> None:
     """A value that is missing, or is still the one that we last wrote, becomes the stock one.
 
     The file is rewritten only if that changes something. That loses its comments, so a copy stays

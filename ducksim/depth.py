@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from actors.body.depth_zones import BEAMS
-from actors.body.kinematics import Pose
+from actors.body.kinematics import Transform
 from actors.body.rotations import rotate, subtract
 from actors.sensors.depth.backend import Reading, Sensor, SensorError
 from actors.sensors.depth.settings import SensorSettings
@@ -63,13 +63,13 @@ def view(scene: world.Scene, duck: str) -> Reading:
     spheres = [(scene.ball.position, mujoco_model.BALL_RADIUS)]
     for name, other in scene.ducks.items():
         if name != duck:
-            head = Pose(other.camera.pos, other.camera.quat).outward(_HEAD_FROM_CAMERA)
+            head = Transform(other.camera.pos, other.camera.quat).outward(_HEAD_FROM_CAMERA)
             spheres += [(other.trunk.pos, _BODY_RADIUS), (head, _BODY_RADIUS)]
     sensor = scene.ducks[duck].tof
-    return measure(Pose(sensor.pos, sensor.quat), spheres)
+    return measure(Transform(sensor.pos, sensor.quat), spheres)
 
 
-def measure(sensor: Pose, spheres: Iterable[Sphere] = ()) -> Reading:
+def measure(sensor: Transform, spheres: Iterable[Sphere] = ()) -> Reading:
     near = [(subtract(centre, sensor.pos), radius) for centre, radius in spheres]
     ranges_mm = [1000 * _cast(sensor.pos, rotate(sensor.quat, beam), near) for beam in BEAMS]
     return Reading(

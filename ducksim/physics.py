@@ -51,12 +51,12 @@ class _FreeBody:
         self._qvel[:6] = 0
 
 
-class Ball(_FreeBody):
+class BallBody(_FreeBody):
     def place(self, x: float, y: float) -> None:
         self._put((x, y, mujoco_model.BALL_RADIUS))
 
 
-class Duck(_FreeBody):
+class DuckBody(_FreeBody):
     """One duck's body. Joint arrays have all fifteen entries."""
 
     def __init__(self, mj: mujoco.MjModel, data: mujoco.MjData, name: str) -> None:
@@ -158,8 +158,8 @@ class Physics:
     def __init__(self, names: Sequence[str] = ("duck-1",)) -> None:
         self.model = mujoco.MjModel.from_xml_string(mujoco_model.build(names))
         self.data = mujoco.MjData(self.model)
-        self.ball = Ball(self.model, self.data, "ball")
-        self.ducks = {name: Duck(self.model, self.data, name) for name in names}
+        self.ball = BallBody(self.model, self.data, "ball")
+        self.ducks = {name: DuckBody(self.model, self.data, name) for name in names}
         for duck in self.ducks.values():
             duck.drive(HOME, torque=False)
         self.reset()

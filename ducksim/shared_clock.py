@@ -13,7 +13,7 @@ from protocols.services import Layout
 _BYTES = 8
 
 
-class Dial:
+class SharedClock:
     """Seconds in a shared file, which carry on from where they were if the world restarts."""
 
     def __init__(self, world_root: Path) -> None:
@@ -34,7 +34,7 @@ class Clock:
     """It runs at the world's rate from this machine's own origin, so no two ducks agree."""
 
     def __init__(self, layout: Layout) -> None:
-        self._dial = Dial(layout.root.parent)
+        self._dial = SharedClock(layout.root.parent)
         self._origin = time.monotonic() - self._dial.seconds
 
     def __call__(self) -> float:

@@ -6,14 +6,14 @@ from typing import Literal
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Via
 from protocols.models import Section
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 
 # A transport's account decides the highest class that it can claim.
 TRANSPORT_RANKS = {
-    "padd": Rank.GAMEPAD,
-    "btd": Rank.APP,
-    "mediad": Rank.NETWORK,
-    "flockd": Rank.FLOCK,
+    "padd": Priority.GAMEPAD,
+    "btd": Priority.APP,
+    "mediad": Priority.NETWORK,
+    "flockd": Priority.FLOCK,
 }
 # A gateway that strangers can reach gets no more on a socket than its transport may carry.
 GATEWAY_TRANSPORTS = {"btd": Via.BLE, "mediad": Via.NETWORK}
@@ -48,11 +48,11 @@ class Account:
     """Root or the daemon's own user, either of which could replace the daemon anyway."""
 
     def default_peer(self) -> Peer:
-        rank = TRANSPORT_RANKS.get(self.user, Rank.LOCAL)
+        rank = TRANSPORT_RANKS.get(self.user, Priority.LOCAL)
         return Peer(rank=rank, name=f"{self.user[:40]} (pid {self.pid})")
 
     def check_claim(self, peer: Peer) -> None:
-        highest = Rank.GAMEPAD if self.privileged else self.default_peer().rank
+        highest = Priority.GAMEPAD if self.privileged else self.default_peer().rank
         if peer.rank.outranks(highest):
             message = f"{self.user} may not claim the {peer.rank} class: its highest is {highest}"
             raise RpcError(Code.PERMISSION_DENIED, message)

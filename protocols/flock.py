@@ -14,7 +14,7 @@ from protocols.services import FLOCKD
 Member = Annotated[Label, Field(min_length=1)]
 
 
-class Fellow(Result):
+class MemberStatus(Result):
     """A member that has been heard in the last few seconds, this robot included."""
 
     name: str
@@ -35,7 +35,7 @@ class Status(Result):
     problem: Maybe[str] = None
     duty: Maybe[str] = None
     """What this robot is doing in a run."""
-    members: tuple[Fellow, ...] = ()
+    members: tuple[MemberStatus, ...] = ()
     counts: dict[str, int] = Field(default_factory=dict)
     announced: Maybe[str] = None
     announce_problem: Maybe[str] = None
@@ -85,7 +85,7 @@ class Run(Result):
     ball: tuple[tuple[float, float], ...] = ()
 
 
-class Since(Params):
+class ProgressParams(Params):
     skip: Annotated[int, Field(ge=0)] = 0
     """How many steps the caller has already."""
 
@@ -96,7 +96,7 @@ class Say(Params):
     """Everyone, by default."""
 
 
-class Said(Result):
+class TalkMessage(Result):
     sender: str
     to: str | None
     text: str
@@ -105,7 +105,7 @@ class Said(Result):
 
 
 class Talks(Result):
-    messages: tuple[Said, ...]
+    messages: tuple[TalkMessage, ...]
 
 
 class Description(Result):
@@ -124,19 +124,24 @@ LEAVE = Method("flock.leave", NoParams, Status, "Leave the flock, and forget its
                service=FLOCKD, effect=Effect.CHANGES, ours=True)
 RUN = Method("flock.run", Start, Run, "Start a task, with this robot as its coordinator.",
              service=FLOCKD, effect=Effect.ACTS, via=_ANY, params_optional=True, ours=True)
-PROGRESS = Method("flock.progress", Since, Run, "The last run that this robot coordinated.",
+PROGRESS = Method("flock.progress", ProgressParams, Run, "The last run that this robot coordinated.",
                   service=FLOCKD, via=_ANY, params_optional=True, ours=True)
 CANCEL = Method("flock.cancel", NoParams, Empty,
                 "Take this robot out of the run, and end the run if it is the coordinator.",
                 service=FLOCKD, effect=Effect.STOPS, via=_ANY, never_stale=True, ours=True)
-TALK = Method("flock.talk", Say, Said, "Send a TALK.",
+TALK = Method("flock.talk", Say, TalkMessage, "Send a TALK.",
               service=FLOCKD, effect=Effect.ACTS, via=_ANY, ours=True)
 TALKS = Method("flock.talks", NoParams, Talks, "The last 100 TALKs to this robot or to everyone.",
                service=FLOCKD, via=_NETWORK, ours=True)
-HEARD = Event("flock.heard", Said, "A TALK to this robot or to everyone.", ours=True)
+HEARD = Event("flock.heard", TalkMessage, "A TALK to this robot or to everyone.", ours=True)
 LISTEN = Method("flock.listen", NoParams, Empty, "Stream `flock.heard`.",
                 service=FLOCKD, via=_NETWORK, lane=Lane.STREAM, streams=HEARD, ours=True)
 MANIFEST = Method("flock.manifest", NoParams, Description,
                   "The manifest whose digest the robot announces on the LAN.",
                   service=FLOCKD, via=_ANY, ours=True)
 # fmt: on
+
+# Earlier names, which scripts may still use.
+Fellow = MemberStatus
+Said = TalkMessage
+Since = ProgressParams

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
-from protocols.models import Shape, explain
+from protocols.models import Model, explain
 
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_MEMBERS = 256
@@ -42,7 +42,7 @@ class Topic(StrEnum):
         return 1 if self is Topic.CONTROL else 0
 
 
-class Duty(StrEnum):
+class Role(StrEnum):
     SEARCH = "SEARCH"
     KICK = "KICK"
     YIELD = "YIELD"
@@ -51,7 +51,7 @@ class Duty(StrEnum):
     JUDGE = "JUDGE"
 
 
-class Ending(StrEnum):
+class OrderStatus(StrEnum):
     """How a member's order ended."""
 
     KICKED = "kicked"
@@ -63,19 +63,19 @@ class Ending(StrEnum):
     KICK_DONE = "kick_done"
 
 
-class Part(Shape):
+class LenientModel(Model):
     """As lax about types as quackd is, but a number must be finite."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class RoleNeeds(Part):
+class RoleNeeds(LenientModel):
     requires: tuple[str, ...]
     needs: dict[str, JsonValue] = Field(default_factory=dict)
     count: int = 1
 
 
-class Task(Part):
+class Task(LenientModel):
     task_id: Label
     name: str
     goal: str
@@ -93,12 +93,12 @@ class Task(Part):
     judge_timeout_s: Annotated[float, Field(gt=0, le=60)] = 6.0
 
 
-class Wedge(Part):
+class Wedge(LenientModel):
     start_deg: Offset
     end_deg: Offset
 
 
-class Sighting(Part):
+class Sighting(LenientModel):
     target: str
     frame: Literal["arena"] = "arena"
     x_m: Offset
@@ -108,7 +108,7 @@ class Sighting(Part):
     bearing_deg: Offset
 
 
-class Envelope(Part):
+class MessageHeader(LenientModel):
     topic: ClassVar[Topic] = Topic.CONTROL
 
     t: Seconds
@@ -117,13 +117,13 @@ class Envelope(Part):
     task_id: Label
 
 
-class Announcement(Envelope):
+class TaskAnnouncement(MessageHeader):
     kind: Literal["TASK"] = "TASK"
     task: Task
     members: Annotated[tuple[Label, ...], Field(max_length=MAX_MEMBERS)]
 
 
-class Bid(Envelope):
+class Bid(MessageHeader):
     kind: Literal["BID"] = "BID"
     ball_dist_m: Distance
     bearing_deg: Offset = 0.0
@@ -134,17 +134,17 @@ class Bid(Envelope):
     mobility: str | None = None
 
 
-class Claim(Envelope):
+class Claim(MessageHeader):
     kind: Literal["CLAIM"] = "CLAIM"
     kicker: Label
     lease_s: Seconds = 6.0
     assignments: dict[str, Label] = Field(default_factory=dict)
 
 
-class Order(Envelope):
+class RoleAssignment(MessageHeader):
     kind: Literal["ROLE"] = "ROLE"
     duck: Label
-    role: Duty
+    role: Role
     wedge: Wedge | None = None
     min_sep_m: Distance = 0.4
     retreat: bool = False
@@ -155,7 +155,7 @@ class Order(Envelope):
     kicker: Label | None = None
 
 
-class Heartbeat(Envelope):
+class Heartbeat(MessageHeader):
     topic = Topic.HEARTBEAT
 
     kind: Literal["HB"] = "HB"
@@ -168,19 +168,19 @@ class Heartbeat(Envelope):
     steps: int = 0
 
 
-class Report(Envelope):
+class Report(MessageHeader):
     kind: Literal["RESULT"] = "RESULT"
-    status: Ending
+    status: OrderStatus
     detail: str = ""
     ball_moved_m: Distance | None = None
 
 
-class Hint(Envelope):
+class Hint(MessageHeader):
     kind: Literal["HINT"] = "HINT"
     hint: Sighting
 
 
-class Verdict(Envelope):
+class Verdict(MessageHeader):
     kind: Literal["VERDICT"] = "VERDICT"
     target: str
     kicker: Label
@@ -191,21 +191,21 @@ class Verdict(Envelope):
     frames: int = 0
 
 
-class Talk(Envelope):
+class Talk(MessageHeader):
     kind: Literal["TALK"] = "TALK"
     to: Label | None = None
     text: Text
 
 
-class Done(Part):
+class Done(LenientModel):
     """A RESULT or a VERDICT again, for as long as the order that it answers stands."""
 
-    status: Ending | Literal["moved", "not_moved", "lost"]
+    status: OrderStatus | Literal["moved", "not_moved", "lost"]
     detail: Annotated[str, Field(max_length=MAX_TEXT)] = ""
     moved_m: Distance | None = None
 
 
-class Ours(Envelope):
+class Extension(MessageHeader):
     """Unknown members are ignored, so these can grow. A change of meaning raises `v`."""
 
     model_config = ConfigDict(extra="ignore")
@@ -215,7 +215,7 @@ class Ours(Envelope):
     """Random, and new each time that the sender starts."""
 
 
-class Presence(Ours):
+class Presence(Extension):
     """From every member, in a run or not. Outside one, `task_id` is empty."""
 
     topic = Topic.PRESENCE
@@ -234,7 +234,7 @@ class Presence(Ours):
     """Where it last saw the ball, on the same axes."""
 
 
-class Beat(Ours):
+class CoordinatorHeartbeat(Extension):
     """From our coordinator, throughout a run: the timeline, and proof that it is there."""
 
     topic = Topic.CLOCK
@@ -245,7 +245,7 @@ class Beat(Ours):
     over: bool = False
 
 
-class Grant(Ours):
+class Grant(Extension):
     """Lets one node act on one KICK order, until its own clock reads `stamp + lease_s`."""
 
     topic = Topic.FENCE
@@ -259,17 +259,17 @@ class Grant(Ours):
 
 
 FlockMessage = (
-    Announcement
+    TaskAnnouncement
     | Bid
     | Claim
-    | Order
+    | RoleAssignment
     | Heartbeat
     | Report
     | Hint
     | Verdict
     | Talk
     | Presence
-    | Beat
+    | CoordinatorHeartbeat
     | Grant
 )
 

@@ -11,7 +11,7 @@ from protocols.models import Section
 Metres = Annotated[float, Field(ge=-1000, le=1000)]
 
 
-class BusSettings(Section):
+class MqttSettings(Section):
     topic_prefix: Annotated[str, Field(max_length=128, pattern=r"^[\w.-]+(/[\w.-]+)*$")] = "quackd"
 
 
@@ -29,5 +29,5 @@ class MemberSettings(Section):
 
 class FlockSettings(DaemonSettings):
     member: MemberSettings = MemberSettings()
-    bus: BusSettings = BusSettings()
+    bus: MqttSettings = MqttSettings()
     discovery: DiscoverySettings = DiscoverySettings()

@@ -12,7 +12,7 @@ FLOCK_ROLE, LAN_ROLE = "flock", "lan"
 
 
 @dataclass(frozen=True, repr=False)
-class Connect:
+class ConnectToBroker:
     """To `lan`, whenever it comes up and at each join or leave. A repeat changes nothing."""
 
     membership: Membership | None
@@ -33,7 +33,7 @@ class Delivered:
 
 
 @dataclass(frozen=True, repr=False)
-class LinkState:
+class BrokerState:
     """To `flock`, whenever it comes up and at each change; for counts, once a second at most."""
 
     connected: bool = False

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
-from protocols.models import Shape
+from protocols.models import Model
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ Intent = Literal["twist", "skill", "gaze", "sound", "joint", "pose", "gripper"]
 Sensor = Literal["camera", "battery", "odometry", "imu", "tof", "microphone", "joint_state"]
 
 
-class _Part(Shape):
+class _Part(Model):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 

@@ -7,20 +7,20 @@ Times are on the monotonic clock that every process shares.
 
 from enum import StrEnum
 
-from actors.runtime.frame_ring import Slot
+from actors.runtime.frame_ring import FrameSlot
 from protocols.messages import Message
 
 CAMERA_ROLE = "camera"
 
 STALE_S = 0.25
-STILL_PATIENCE_S = 3.0
+STILL_TIMEOUT_S = 3.0
 
 SAMPLE_RATE = 48_000
 CHUNK_SAMPLES = 960
 """20 ms. All sound is mono, as signed 16-bit little-endian samples."""
 
 
-class Want(Message):
+class MediaDemand(Message):
     """All that `role` wants now. Send it at each change, and again when the owner comes up.
 
     It lapses when that role's worker ends. Devices are open only while someone wants them.
@@ -33,7 +33,7 @@ class Want(Message):
     microphone: bool = False
 
 
-class WantKeyframe(Message):
+class KeyframeRequest(Message):
     """Make the next packet a keyframe. One comes each second anyway, and first."""
 
 
@@ -41,10 +41,10 @@ class VideoPacket(Message):
     """One picture: H.264 constrained baseline, Annex B, as the sensor sees it, not turned.
 
     A keyframe carries its SPS and PPS. After a packet that is missing, stale or overwritten,
-    send `WantKeyframe` and skip to the next keyframe.
+    send `KeyframeRequest` and skip to the next keyframe.
     """
 
-    slot: Slot
+    slot: FrameSlot
     number: int
     """One more than the packet before."""
     keyframe: bool
@@ -61,7 +61,7 @@ class StillFormat(StrEnum):
 class TakeStill(Message):
     """Opens the camera if need be, and leaves it open for a few seconds more.
 
-    `Still` or `NoStill` comes back within `STILL_PATIENCE_S`, unless the owner dies or hangs:
+    `Still` or `NoStill` comes back within `STILL_TIMEOUT_S`, unless the owner dies or hangs:
     keep a deadline too.
     """
 
@@ -74,7 +74,7 @@ class Still(Message):
     """The newest frame, which is never older than `STALE_S`."""
 
     ticket: int
-    slot: Slot
+    slot: FrameSlot
     width: int
     height: int
     captured_at: float
@@ -86,7 +86,7 @@ class NoStill(Message):
     reason: str
 
 
-class Sound(Message):
+class AudioChunk(Message):
     """From the owner, `CHUNK_SAMPLES` of the microphone. To it, any length for the speaker.
 
     The speaker opens at the first sound that is not silence, and closes after a silent second.
@@ -97,7 +97,7 @@ class Sound(Message):
 
 
 class Sessions(Message):
-    """Who is connected from the network. Send it to the socket role, as `Want` is sent."""
+    """Who is connected from the network. Send it to the socket role, as `MediaDemand` is sent."""
 
     role: str
     peers: int = 0

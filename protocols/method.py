@@ -9,12 +9,12 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from protocols.errors import Code, RpcError
-from protocols.models import NoParams, Params, Shape, explain
+from protocols.models import Model, NoParams, Params, explain
 from protocols.services import Service
 
 P = TypeVar("P", bound=Params)
 R = TypeVar("R")
-E = TypeVar("E", bound=Shape)
+E = TypeVar("E", bound=Model)
 
 
 class Via(Flag):
@@ -57,7 +57,7 @@ class Event(Generic[E]):
     params: type[E]
     summary: str
     _: KW_ONLY
-    perishable: bool = False
+    drop_if_stale: bool = False
     """A newer one replaces it, so a late one is dropped rather than delivered."""
     ours: bool = False
 

@@ -13,7 +13,7 @@ Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
 
 
-class Shape(BaseModel):
+class Model(BaseModel):
     # Validators are built on first use, so a short-lived command pays only for what it calls.
     model_config = ConfigDict(
         frozen=True,
@@ -24,13 +24,13 @@ class Shape(BaseModel):
     )
 
 
-class Params(Shape):
+class Params(Model):
     """Input from outside: exact types, finite numbers and no unknown members."""
 
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
 
-class Result(Shape):
+class Result(Model):
     """Output. Readers ignore members that they do not know, so results can grow."""
 
 

@@ -58,13 +58,16 @@ class Report(Result):
     """The kernel lost events before this frame, which therefore holds every control's state."""
 
 
-class Tapped(Result):
+class InputSubscribed(Result):
     accepted: bool
     reason: Maybe[str] = None
 
 
 # fmt: off
 REPORT = Event("pad.report", Report, "A pad came, went, or was touched.")
-INPUT = Method("pad.input", NoParams, Tapped, "Stream `pad.report`. Accepted even with no pad.",
+INPUT = Method("pad.input", NoParams, InputSubscribed, "Stream `pad.report`. Accepted even with no pad.",
                service=PADD, via=Via.NETWORK, lane=Lane.STREAM, streams=REPORT)
 # fmt: on
+
+# Earlier names, which scripts may still use.
+Tapped = InputSubscribed

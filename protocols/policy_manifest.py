@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from protocols.models import Section, Shape, Vector
+from protocols.models import Model, Section, Vector
 from protocols.robot_settings import Gain, Positive
 
 MANIFEST_NAME = "manifest.json"
@@ -21,7 +21,7 @@ Keyword = Annotated[str, AfterValidator(lambda word: word.strip().lower())]
 """One of an open set, so "Episodic" would pass for a new word, and its skill be left out."""
 
 
-class Claims(Shape):
+class Claims(Model):
     model_config = ConfigDict(strict=True, allow_inf_nan=False, protected_namespaces=())
 
 
@@ -59,7 +59,7 @@ class Feed(Claims):
     end_phase: Annotated[float, Field(gt=0, le=1)] | None = None
 
 
-class Entry(Claims):
+class PolicyEntry(Claims):
     """One policy. A member that is absent claims nothing."""
 
     file: str | None = None
@@ -100,14 +100,14 @@ _SET_WIDE = (
 )
 
 
-class Manifest(Entry):
+class PolicyManifest(PolicyEntry):
     schema_version: int | None = None
-    policies: tuple[Entry, ...] | None = None
+    policies: tuple[PolicyEntry, ...] | None = None
 
-    def entry(self, file: str) -> Entry:
+    def entry(self, file: str) -> PolicyEntry:
         """What is claimed of this file, with what the set claims of all of them."""
         if self.policies is None:
             return self
-        own = next((entry for entry in self.policies if entry.file == file), Entry())
+        own = next((entry for entry in self.policies if entry.file == file), PolicyEntry())
         inherited = {name: getattr(self, name) for name in _SET_WIDE if getattr(own, name) is None}
         return own.model_copy(update=inherited)

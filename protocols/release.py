@@ -139,7 +139,7 @@ class IndexEntry(Result):
     """The code archive holds it."""
 
 
-class Manifest(Result):
+class ReleaseManifest(Result):
     channel: str
     version: Version
     url: str

@@ -12,13 +12,13 @@ from protocols.state import Driver, Motion, Odometry, Safety
 Counter = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Standing(StrEnum):
+class AccessLevel(StrEnum):
     DRIVE = "drive"
     VIEW = "view"
     ANONYMOUS = "anonymous"
 
 
-class Goodbye(IntEnum):
+class CloseCode(IntEnum):
     """Why the robot closed a WebSocket."""
 
     DONE = 1000
@@ -39,7 +39,7 @@ class BrowserIceServer(Result):
 
 
 class SessionInfo(Result):
-    kind: Standing
+    kind: AccessLevel
     name: str
     consent: bool
     ice_servers: tuple[BrowserIceServer, ...]
@@ -72,7 +72,7 @@ class Signal(_Signal):
     ice: Candidate | None = None
 
 
-class Command(Params):
+class TeleopCommand(Params):
     """A client's message on `teleop`."""
 
     seq: Counter

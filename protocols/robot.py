@@ -90,7 +90,7 @@ class RebootMotors(Params):
     ids: Annotated[tuple[int, ...], Field(max_length=64)] = ()
 
 
-class Intent(Result):
+class CommandResult(Result):
     """A refusal is a normal result, not an error."""
 
     accepted: bool
@@ -153,40 +153,40 @@ _NETWORK, _REMOTE = Via.NETWORK, Via.BLE | Via.NETWORK
 _ACTS = Effect.ACTS
 
 # fmt: off
-MOVE = Method("robot.move", Twist, Intent, "Walk. Repeat it: the deadman stops after 500 ms.",
+MOVE = Method("robot.move", Twist, CommandResult, "Walk. Repeat it: the deadman stops after 500 ms.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
-HEAD = Method("robot.head", Head, Intent, "Set the four head joints.",
+HEAD = Method("robot.head", Head, CommandResult, "Set the four head joints.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
-POSE = Method("robot.pose", Pose, Intent, "Crouch or lean; `active: false` resets.",
+POSE = Method("robot.pose", Pose, CommandResult, "Crouch or lean; `active: false` resets.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
-MOUTH = Method("robot.mouth", Mouth, Intent, "Open the beak, from 0 to 1.",
+MOUTH = Method("robot.mouth", Mouth, CommandResult, "Open the beak, from 0 to 1.",
                service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
 LOOK = Method("robot.look", Look, Gaze, "Point the camera at a spot. A refusal is error 1.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK)
-DO = Method("robot.do", Do, Intent, "Start a skill. Answered at acceptance.",
+DO = Method("robot.do", Do, CommandResult, "Start a skill. Answered at acceptance.",
             service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
-SOUND = Method("robot.sound", Sound, Intent, "Make a sound.",
+SOUND = Method("robot.sound", Sound, CommandResult, "Make a sound.",
                service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
-INIT = Method("robot.init", NoParams, Intent, "Torque on, and ramp to the home pose.",
+INIT = Method("robot.init", NoParams, CommandResult, "Torque on, and ramp to the home pose.",
               service=ROBOTD, effect=_ACTS, via=_REMOTE)
-ENABLE = Method("robot.enable", Enable, Intent, "Turn the policy on or off.",
+ENABLE = Method("robot.enable", Enable, CommandResult, "Turn the policy on or off.",
                 service=ROBOTD, effect=_ACTS, via=_REMOTE)
-RELAX = Method("robot.relax", NoParams, Intent, "Torque off: a standing robot drops.",
+RELAX = Method("robot.relax", NoParams, CommandResult, "Torque off: a standing robot drops.",
                service=ROBOTD, effect=_ACTS, via=_NETWORK)
-SET_MODE = Method("robot.setMode", SetMode, Intent, "Choose `walk` or `roller`.",
+SET_MODE = Method("robot.setMode", SetMode, CommandResult, "Choose `walk` or `roller`.",
                   service=ROBOTD, effect=_ACTS)
-REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, Intent,
+REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, CommandResult,
                        "Reboot some servos, or all, to clear latched errors. Ends limp.",
                        service=ROBOTD, effect=_ACTS, via=_REMOTE)
-STOP = Method("robot.stop", NoParams, Intent, "Zero the twist, whoever is driving.",
+STOP = Method("robot.stop", NoParams, CommandResult, "Zero the twist, whoever is driving.",
               service=ROBOTD, effect=Effect.STOPS, via=_NETWORK | Via.MQTT, notifiable=True,
               never_stale=True)
-HALT = Method("robot.halt", NoParams, Intent, "Stop, and refuse motion until `robot.resume`.",
+HALT = Method("robot.halt", NoParams, CommandResult, "Stop, and refuse motion until `robot.resume`.",
               service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True, never_stale=True,
               ours=True)
-RESUME = Method("robot.resume", NoParams, Intent, "Lift a halt.",
+RESUME = Method("robot.resume", NoParams, CommandResult, "Lift a halt.",
                 service=ROBOTD, effect=_ACTS, via=_REMOTE, ours=True)
-SHUTDOWN = Method("robot.shutdown", NoParams, Intent, "Sit, cut torque and power off.",
+SHUTDOWN = Method("robot.shutdown", NoParams, CommandResult, "Sit, cut torque and power off.",
                   service=ROBOTD, effect=Effect.CHANGES, via=_NETWORK)
 HEALTH = Method("robot.health", NoParams, Health, "Answered even when the loop is down.",
                 service=ROBOTD, via=_REMOTE | Via.MQTT)
@@ -203,3 +203,6 @@ REMOTE_SESSION = Method("robot.remoteSessionActive", NoParams, RemoteSession,
 REFUSED = Event("robot.refused", Refused,
                 "A notification of yours was refused. At most one a second.", ours=True)
 # fmt: on
+
+# Earlier names, which scripts may still use.
+Intent = CommandResult

@@ -14,7 +14,7 @@ API_VERSION = 41
 OLDEST_CLIENT = 16
 
 
-class Rank(StrEnum):
+class Priority(StrEnum):
     """The classes of driver, highest first."""
 
     GAMEPAD = "gamepad"
@@ -23,11 +23,11 @@ class Rank(StrEnum):
     NETWORK = "network"
     FLOCK = "flock"
 
-    def outranks(self, other: "Rank") -> bool:
+    def outranks(self, other: "Priority") -> bool:
         return _ORDER[self] < _ORDER[other]
 
 
-_ORDER = {rank: place for place, rank in enumerate(Rank)}
+_ORDER = {rank: place for place, rank in enumerate(Priority)}
 
 
 class Hello(Params):
@@ -44,7 +44,7 @@ class Welcome(Result):
 class Peer(Params):
     """Whom a connection speaks for."""
 
-    rank: Rank
+    rank: Priority
     name: Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$")]
 
     def __str__(self) -> str:
@@ -85,3 +85,6 @@ DECLARE = Method("peer.declare", Peer, Empty,
                  "Give this connection's class and name. Once, before any call but `hello`.",
                  service=None, ours=True)
 # fmt: on
+
+# Earlier names, which scripts may still use.
+Rank = Priority

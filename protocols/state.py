@@ -8,7 +8,7 @@ from pydantic import Field
 from protocols.method import Event, Lane, Method, Via
 from protocols.models import Maybe, Params, Quaternion, Result, Vector
 from protocols.services import ROBOTD
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 
 
 class Limit(StrEnum):
@@ -28,7 +28,7 @@ class Limit(StrEnum):
 
 
 class Driver(Result):
-    rank: Rank
+    rank: Priority
     name: str
 
     @classmethod
@@ -120,7 +120,7 @@ class Subscribed(Result):
 
 
 # fmt: off
-STATE = Event("robot.state", State, "The robot at one tick.", perishable=True)
+STATE = Event("robot.state", State, "The robot at one tick.", drop_if_stale=True)
 SUBSCRIBE = Method("robot.subscribe", Subscribe, Subscribed,
                    "Stream `robot.state` at `hz`, or at every tick. A repeat changes the rate.",
                    service=ROBOTD, via=Via.NETWORK, lane=Lane.STREAM, streams=STATE)

@@ -87,7 +87,7 @@ class Injection(Which):
     fault: Fault
 
 
-class Patience(Params):
+class BusTimeout(Params):
     seconds: Annotated[float, Field(ge=0.02, le=3600)]
 
 
@@ -96,7 +96,7 @@ class Noise(Which):
     peak: Annotated[float, Field(ge=0, le=1)]
 
 
-class Heard(Result):
+class PlayedSound(Result):
     duck: str
     time: float
     duration_s: float
@@ -105,7 +105,7 @@ class Heard(Result):
 
 
 class Sounds(Result):
-    sounds: tuple[Heard, ...]
+    sounds: tuple[PlayedSound, ...]
 
 
 _ACTS = Effect.ACTS
@@ -133,7 +133,7 @@ INJECT = Method("world.inject", Injection, Empty, "Break something, or set the b
                 service=WORLD, effect=_ACTS, ours=True)
 CLEAR = Method("world.clear", Which, Empty, "End a duck's faults.",
                service=WORLD, effect=_ACTS, ours=True)
-SET_PATIENCE = Method("world.setPatience", Patience, Empty,
+SET_PATIENCE = Method("world.setPatience", BusTimeout, Empty,
                       "How long the world waits for a silent duck before it runs on.",
                       service=WORLD, effect=_ACTS, ours=True)
 HEAR = Method("world.hear", Noise, Empty, "A duck has begun a sound. Its speaker calls it.",
@@ -141,3 +141,7 @@ HEAR = Method("world.hear", Noise, Empty, "A duck has begun a sound. Its speaker
 SOUNDS = Method("world.sounds", NoParams, Sounds, "The last 100 sounds, oldest first.",
                 service=WORLD, ours=True)
 # fmt: on
+
+# Earlier names, which scripts may still use.
+Patience = BusTimeout
+Heard = PlayedSound

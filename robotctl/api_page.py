@@ -89,7 +89,7 @@ class _Page:
         )
 
     def _event(self, event: Event[Any]) -> tuple[str, ...]:
-        perishes = " A slow reader loses some." if event.perishable else ""
+        perishes = " A slow reader loses some." if event.drop_if_stale else ""
         return _name(event), self._type(event.params), event.summary + perishes
 
     def _shape(self, shape: type[BaseModel]) -> Iterator[str]:

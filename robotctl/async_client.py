@@ -29,7 +29,7 @@ class AsyncRobot:
         *,
         duck: int | None = None,
         name: str | None = None,
-        rank: session.Rank = session.Rank.LOCAL,
+        rank: session.Priority = session.Priority.LOCAL,
         token: str | None = None,
         ca_file: str | Path | None = None,
     ) -> None:

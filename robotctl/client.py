@@ -38,12 +38,12 @@ class Robot:
         *,
         duck: int | None = None,
         name: str | None = None,
-        rank: session.Rank = session.Rank.LOCAL,
+        rank: session.Priority = session.Priority.LOCAL,
         token: str | None = None,
         ca_file: str | Path | None = None,
     ) -> None:
         self._address = resolve(address, duck, token, ca_file)
-        declared = name or rank is not session.Rank.LOCAL
+        declared = name or rank is not session.Priority.LOCAL
         self._peer = session.Peer(rank=rank, name=name or "a script") if declared else None
         self._connections: dict[Service, Connection] = {}
         self._streams: WeakSet[Connection] = WeakSet()
@@ -86,7 +86,7 @@ class Robot:
             if method.name == robot.LOOK.name and error.code == Code.BUSY:
                 raise RefusedError(Code.BUSY, error.message) from None
             raise
-        if isinstance(result, robot.Intent) and not result.accepted:
+        if isinstance(result, robot.CommandResult) and not result.accepted:
             raise RefusedError(Code.BUSY, result.reason or f"{method.name} was refused")
         return result
 

@@ -15,7 +15,7 @@ from robotctl.client import Robot
 from transports.lan_extra import MissingExtraError
 from transports.mdns.announcement import Announcement, announce
 from transports.mdns.browser import discover
-from transports.mqtt.connection import Connection
+from transports.mqtt.connection import BrokerConnection as Connection
 from transports.mqtt.flock_bus import Bus, MqttBus, Subscription
 
 __all__ = [

@@ -13,7 +13,7 @@ from http import HTTPStatus
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from protocols.remote import Goodbye
+from protocols.remote import CloseCode
 from protocols.rpc import MAX_REPLY_BYTES
 from robotctl.channel import SEND_TIMEOUT_S, NotAdmittedError
 
@@ -25,8 +25,8 @@ _QUIET = logging.Logger("robotctl.websocket", logging.CRITICAL)  # websockets lo
 _DENIALS = (
     HTTPStatus.UNAUTHORIZED,
     HTTPStatus.FORBIDDEN,
-    Goodbye.TOKEN_REVOKED,
-    Goodbye.CONSENT_WITHDRAWN,
+    CloseCode.TOKEN_REVOKED,
+    CloseCode.CONSENT_WITHDRAWN,
 )
 
 

@@ -8,14 +8,14 @@ from protocols.errors import Code, RpcError
 from protocols.release import CURRENT, GOLDEN, LAST_GOOD, Trial
 from protocols.update import Applied, Phase, RolledBack, Stuck
 from updater import health_gate, release_checks, unit_files
-from updater.component import Ledger
+from updater.component import InstalledComponent
 from updater.environment import UnitError
-from updater.run_log import Run, if_possible
+from updater.run_log import RunLog, if_possible
 
 Verdict = Applied | RolledBack | Stuck
 
 
-def switch(run: Run, version: str) -> Verdict:
+def switch(run: RunLog, version: str) -> Verdict:
     store, previous = run.ledger.store, run.ledger.store.current
     trial = Trial(version=version, previous=previous, run=run.number, requested_by=run.requested_by)
     try:
@@ -31,7 +31,7 @@ def switch(run: Run, version: str) -> Verdict:
     return judge(run, trial)
 
 
-def judge(run: Run, trial: Trial) -> Verdict:
+def judge(run: RunLog, trial: Trial) -> Verdict:
     tree = run.ledger.store.path(trial.version)
     failure = (
         release_checks.run_hook(run, "postinstall", tree, trial.previous, trial.version)
@@ -48,7 +48,7 @@ def judge(run: Run, trial: Trial) -> Verdict:
     return Applied(from_=trial.previous, to=trial.version)
 
 
-def revert(run: Run, trial: Trial, reason: str) -> RolledBack | Stuck:
+def revert(run: RunLog, trial: Trial, reason: str) -> RolledBack | Stuck:
     """Needs no free space until the old release is live again."""
     ledger, store = run.ledger, run.ledger.store
     run.enter(Phase.ROLLING_BACK, reason)
@@ -83,12 +83,12 @@ def revert(run: Run, trial: Trial, reason: str) -> RolledBack | Stuck:
     return RolledBack(attempted=trial.version, reverted_to=back, reason=reason)
 
 
-def mark_good(ledger: Ledger, version: str) -> None:
+def mark_good(ledger: InstalledComponent, version: str) -> None:
     ledger.store.point(LAST_GOOD, version)
     ledger.store.point(GOLDEN, ledger.golden() or version)
 
 
-def _close(ledger: Ledger, left: str | None) -> None:
+def _close(ledger: InstalledComponent, left: str | None) -> None:
     """End the trial and prune. A release that failed never takes a good one's place."""
     ledger.state.set_trial(ledger.name, None)
     store, bad = ledger.store, ledger.history.known_bad(ledger.name)
@@ -99,7 +99,7 @@ def _close(ledger: Ledger, left: str | None) -> None:
     store.clear_spare_links()
 
 
-def restart_unit(run: Run, unit: str, signal: str | None = None) -> str | None:
+def restart_unit(run: RunLog, unit: str, signal: str | None = None) -> str | None:
     services, action = run.around.services, "reload" if signal else "restart"
     try:
         exists = services.signal(unit, signal) if signal else services.restart(unit)
@@ -110,7 +110,7 @@ def restart_unit(run: Run, unit: str, signal: str | None = None) -> str | None:
     return None
 
 
-def _restart(run: Run, version: str) -> str | None:
+def _restart(run: RunLog, version: str) -> str | None:
     on_apply = run.ledger.config.on_apply
     if on_apply.action == "none":
         return None

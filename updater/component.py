@@ -9,19 +9,19 @@ from protocols.update import CheckAttempt, Installed, Phase, Status
 from protocols.update_settings import UpdaterSettings
 from updater.disk import Disk
 from updater.history import History
-from updater.release_store import Store
-from updater.state import State
+from updater.release_store import ReleaseStore
+from updater.state import UpdateState
 
 
-class Ledger:
+class InstalledComponent:
     def __init__(self, name: str, settings: UpdaterSettings, layout: Layout, disk: Disk) -> None:
         if name not in settings.component:
             known = ", ".join(settings.component) or "none"
             raise RpcError(Code.UNKNOWN_COMPONENT, f"no component {name!r}: there is {known}")
         self.name, self.config = name, settings.component[name]
         self.settings, self.layout, self.disk = settings, layout, disk
-        self.store = Store(layout.resolve(self.config.install_dir), disk)
-        self.state = State(layout.resolve(settings.state_dir), disk)
+        self.store = ReleaseStore(layout.resolve(self.config.install_dir), disk)
+        self.state = UpdateState(layout.resolve(settings.state_dir), disk)
         self.history = History(layout.resolve(settings.state_dir), disk)
 
     def pinned(self) -> str | None:

@@ -10,15 +10,15 @@ from typing import TypeVar
 
 from protocols import robot, update
 from protocols.errors import Code, RpcError
-from protocols.release import KEPT_MANIFEST, SIGNATURE_SUFFIX, Manifest
+from protocols.release import KEPT_MANIFEST, SIGNATURE_SUFFIX, ReleaseManifest
 from protocols.services import Layout
 from protocols.update import ApplyOptions, Outcome, Phase, Target
 from protocols.update_settings import UpdaterSettings
 from updater import activation, health_gate, recovery, release_checks, trust, unit_files
-from updater.component import Ledger
+from updater.component import InstalledComponent
 from updater.disk import Disk
-from updater.environment import Surroundings, UnitError
-from updater.run_log import Run, if_possible
+from updater.environment import Environment, UnitError
+from updater.run_log import RunLog, if_possible
 from updater.sources import LocalFolder, Offer, Source, open_source
 from updater.staging import Stager
 
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class _Found:
     offer: Offer
     keyring: trust.Keyring
-    manifest: Manifest
+    manifest: ReleaseManifest
     signed_bytes: bytes
     signer: str
 
@@ -47,10 +47,10 @@ class Engine:
         component: str,
         settings: UpdaterSettings,
         layout: Layout,
-        around: Surroundings,
+        around: Environment,
         disk: Disk,
     ) -> None:
-        self._ledger = Ledger(component, settings, layout, disk)
+        self._ledger = InstalledComponent(component, settings, layout, disk)
         self._name, self._store, self._around = component, self._ledger.store, around
 
     def check(self) -> update.Verdict:
@@ -138,7 +138,7 @@ class Engine:
             if (live := self._store.current) and {*recovery.stale_units(ledger)} - {_SELF}:
                 self._run("recovery", None, lambda r: recovery.restart_stale(r, live, (_SELF,)))
 
-    def _apply(self, run: Run, target: Target, options: ApplyOptions) -> Outcome:
+    def _apply(self, run: RunLog, target: Target, options: ApplyOptions) -> Outcome:
         run.enter(Phase.PREFLIGHT)
         self._preflight(options)
         run.enter(Phase.CHECKING)
@@ -170,7 +170,9 @@ class Engine:
             with if_possible("clear the staging folder"):
                 self._store.clear_staging()
 
-    def _install(self, run: Run, found: _Found, options: ApplyOptions, *, in_use: bool) -> Outcome:
+    def _install(
+        self, run: RunLog, found: _Found, options: ApplyOptions, *, in_use: bool
+    ) -> Outcome:
         version, installed, disk = found.manifest.version, self._store.current, self._ledger.disk
         tree = self._store.path(version)
         if not in_use:
@@ -198,7 +200,7 @@ class Engine:
     def _switch(self, asked: str, choose: Callable[[], str], by: str | None) -> Outcome:
         """No preflight: this is the way out of a bad release, which must not be able to bar it."""
 
-        def work(run: Run) -> Outcome:
+        def work(run: RunLog) -> Outcome:
             run.candidate = version = choose()
             if version == self._store.current:
                 return recovery.restart_stale(run, version, unit_files.RESTARTED_LAST)
@@ -215,7 +217,7 @@ class Engine:
             self._around.robot, interrupt_sessions=options.interrupt_sessions
         )
 
-    def _check_compatible(self, manifest: Manifest) -> None:
+    def _check_compatible(self, manifest: ReleaseManifest) -> None:
         served = None
         if manifest.model_api is not None:
             with contextlib.suppress(RpcError):
@@ -264,11 +266,11 @@ class Engine:
         self,
         asked: str,
         by: str | None,
-        work: Callable[[Run], Done],
+        work: Callable[[RunLog], Done],
         options: ApplyOptions | None = None,
         number: int | None = None,
     ) -> Done:
-        run, before = Run(self._ledger, self._around, by, number), self._store.current
+        run, before = RunLog(self._ledger, self._around, by, number), self._store.current
         run.begin(asked, str(self._source(options.from_dir) if options else self._store.releases))
         try:
             with self._disk_faults():

@@ -31,14 +31,14 @@ class ServiceManager(Protocol):
         """Call off a `restart_later` that has not happened yet."""
 
 
-class Robot(Protocol):
+class RobotdQueries(Protocol):
     def ask(self, method: Method[NoParams, R]) -> R | None:
         """None if robotd cannot answer. Raises RpcError if its answer makes no sense."""
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    robot: Robot
+class Environment:
+    robot: RobotdQueries
     services: ServiceManager
     on_progress: Callable[[Progress], None] = lambda progress: None
     token: str | None = field(default=None, repr=False)

@@ -6,16 +6,16 @@ from protocols import robot
 from protocols.errors import Code, RpcError
 from protocols.release import CURRENT
 from protocols.update import Phase
-from updater.component import Ledger
-from updater.environment import Robot
+from updater.component import InstalledComponent
+from updater.environment import RobotdQueries
 from updater.release_checks import root_variable
-from updater.run_log import Run
+from updater.run_log import RunLog
 from updater.subprocesses import run_program
 
 POLL_S = 0.5
 
 
-def check_restartable(robotd: Robot, *, interrupt_sessions: bool) -> None:
+def check_restartable(robotd: RobotdQueries, *, interrupt_sessions: bool) -> None:
     """Silence passes: a robot that cannot answer is the one that most needs an update."""
     session = None
     with contextlib.suppress(RpcError):
@@ -33,7 +33,7 @@ def check_restartable(robotd: Robot, *, interrupt_sessions: bool) -> None:
         raise RpcError(Code.PREFLIGHT_FAILED, message)
 
 
-def probe(ledger: Ledger, robotd: Robot) -> tuple[bool, str | None]:
+def probe(ledger: InstalledComponent, robotd: RobotdQueries) -> tuple[bool, str | None]:
     """One look at the live release: whether it passes, and anything that is wrong."""
     config, live = ledger.config.health, ledger.store.folder / CURRENT
     if config.probe == "socket":
@@ -48,7 +48,7 @@ def probe(ledger: Ledger, robotd: Robot) -> tuple[bool, str | None]:
     return True, None
 
 
-def _ask(ledger: Ledger, robotd: Robot) -> tuple[bool, str | None]:
+def _ask(ledger: InstalledComponent, robotd: RobotdQueries) -> tuple[bool, str | None]:
     current = ledger.store.current
     if (running := ledger.store.running(ledger.layout).get("robotd", current)) != current:
         return False, f"robotd still runs {running}"
@@ -62,7 +62,7 @@ def _ask(ledger: Ledger, robotd: Robot) -> tuple[bool, str | None]:
     return True, None if health.healthy else f"degraded: {health.reason}"
 
 
-def await_health(run: Run) -> str | None:
+def await_health(run: RunLog) -> str | None:
     """Why the live release fails the gate, if it does."""
     run.enter(Phase.HEALTH_GATE)
     around, timeout_s = run.around, run.ledger.config.health.timeout

@@ -37,7 +37,7 @@ def _origin(url: str) -> tuple[str, str]:
     return parts.scheme, parts.netloc.lower()
 
 
-class Web:
+class HttpClient:
     def __init__(self, token: str | None = None, token_url: str = "") -> None:
         self._token, self._token_origin = token, _origin(token_url)
         # No redirect handler, as urllib's would forward the token to any host.

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from protocols.release import CURRENT, DAEMON, GOLDEN, LAST_GOOD, Trial, is_version
 from protocols.update import AlreadyCurrent, Outcome
 from updater import activation, health_gate, unit_files
-from updater.component import Ledger
-from updater.environment import Robot
-from updater.run_log import Run, if_possible
+from updater.component import InstalledComponent
+from updater.environment import RobotdQueries
+from updater.run_log import RunLog, if_possible
 
 MAX_BOOTS = 2
 """A trial that is cut short more often than this is taken to be the cause."""
 
-Work = Callable[[Run], Outcome | None]
+Work = Callable[[RunLog], Outcome | None]
 
 
-def plan(ledger: Ledger, *, fell_back: bool) -> tuple[Trial | None, Work] | None:
+def plan(ledger: InstalledComponent, *, fell_back: bool) -> tuple[Trial | None, Work] | None:
     """The run that is due, if any: the trial that it resumes, and its work."""
     store, armed = ledger.store, ledger.state.trials().get(ledger.name)
     note, live = ledger.state.rescue_note(), store.linked(CURRENT)
@@ -36,7 +36,7 @@ def plan(ledger: Ledger, *, fell_back: bool) -> tuple[Trial | None, Work] | None
     return None
 
 
-def _log_rescue(run: Run, note: dict[str, str]) -> None:
+def _log_rescue(run: RunLog, note: dict[str, str]) -> None:
     ledger, failed = run.ledger, note.get("from", "")
     reason = f"rescued by the boot check: {note.get('reason') or 'it gave no reason'}"
     run.conclude(
@@ -48,7 +48,7 @@ def _log_rescue(run: Run, note: dict[str, str]) -> None:
     ledger.state.drop_rescue_note()
 
 
-def _resume(run: Run, armed: Trial) -> Outcome | None:
+def _resume(run: RunLog, armed: Trial) -> Outcome | None:
     ledger = run.ledger
     if armed.failure:
         return activation.revert(run, armed, armed.failure)
@@ -64,7 +64,7 @@ def _resume(run: Run, armed: Trial) -> Outcome | None:
     return activation.judge(run, armed)
 
 
-def settle_links(ledger: Ledger, robotd: Robot) -> None:
+def settle_links(ledger: InstalledComponent, robotd: RobotdQueries) -> None:
     """Follow the settings' golden, and vouch for a healthy release that an installer put there."""
     store = ledger.store
     with if_possible("write last-good and golden"):
@@ -77,7 +77,7 @@ def settle_links(ledger: Ledger, robotd: Robot) -> None:
             activation.mark_good(ledger, store.current)
 
 
-def stale_units(ledger: Ledger) -> list[str]:
+def stale_units(ledger: InstalledComponent) -> list[str]:
     """The units whose process runs from another release than the live one."""
     current, running = ledger.store.current, ledger.store.running(ledger.layout)
     if current is None or ledger.config.on_apply.action != "restart":
@@ -87,7 +87,7 @@ def stale_units(ledger: Ledger) -> list[str]:
     )
 
 
-def restart_stale(run: Run, version: str, spared: tuple[str, ...]) -> AlreadyCurrent:
+def restart_stale(run: RunLog, version: str, spared: tuple[str, ...]) -> AlreadyCurrent:
     stale = stale_units(run.ledger)
     for unit in stale:
         if unit not in spared:

@@ -6,8 +6,8 @@ from protocols.errors import Code, RpcError
 from protocols.services import ROOT_VARIABLE
 from protocols.update import Phase
 from updater import unit_files
-from updater.component import Ledger
-from updater.run_log import Run
+from updater.component import InstalledComponent
+from updater.run_log import RunLog
 from updater.subprocesses import run_program
 
 HOOKS = {
@@ -17,12 +17,12 @@ HOOKS = {
 SELF_TEST_S = 120.0
 
 
-def root_variable(ledger: Ledger) -> dict[str, str]:
+def root_variable(ledger: InstalledComponent) -> dict[str, str]:
     root = ledger.layout.root
     return {} if root == Path("/") else {ROOT_VARIABLE: str(root)}
 
 
-def run_hook(run: Run, hook: str, tree: Path, old: str | None, new: str) -> str | None:
+def run_hook(run: RunLog, hook: str, tree: Path, old: str | None, new: str) -> str | None:
     """Why it failed, if it did."""
     if not (tree / "hooks" / hook).exists():
         return None
@@ -48,7 +48,7 @@ def run_hook(run: Run, hook: str, tree: Path, old: str | None, new: str) -> str 
     return finished.failure and f"hooks/{hook} {finished.failure}"
 
 
-def self_test(run: Run, tree: Path) -> str | None:
+def self_test(run: RunLog, tree: Path) -> str | None:
     """Why the release cannot even be loaded, if it cannot."""
     variables = root_variable(run.ledger)
     for program in sorted([*tree.glob("bin/*d"), *tree.glob("bin/robotctl")]):
@@ -60,7 +60,7 @@ def self_test(run: Run, tree: Path) -> str | None:
     return None
 
 
-def check_complete(run: Run, tree: Path) -> None:
+def check_complete(run: RunLog, tree: Path) -> None:
     ledger = run.ledger
     needed = dict.fromkeys(ledger.config.required_files, "required_files")
     # The units that came with the live release leave with it. Any other stays, and must still run.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from protocols import release
 from protocols.parsing import DocumentError, M, parse_json
-from protocols.release import CURRENT, Manifest
+from protocols.release import CURRENT, ReleaseManifest
 from protocols.services import Layout
 from protocols.session import Identity
 from updater.disk import Disk
@@ -19,7 +19,7 @@ def read_if_whole(model: type[M], path: Path) -> M | None:
         return None
 
 
-class Store:
+class ReleaseStore:
     def __init__(self, folder: Path, disk: Disk) -> None:
         self.folder, self._disk = folder, disk
         self.releases = folder / release.RELEASES
@@ -36,11 +36,11 @@ class Store:
         names = [path.name for path in self.releases.glob("*/") if release.is_version(path.name)]
         return sorted(names, key=release.precedence, reverse=True)
 
-    def manifest(self, version: str) -> Manifest | None:
+    def manifest(self, version: str) -> ReleaseManifest | None:
         return self.manifest_in(self.path(version))
 
-    def manifest_in(self, tree: Path) -> Manifest | None:
-        return read_if_whole(Manifest, tree / release.KEPT_MANIFEST)
+    def manifest_in(self, tree: Path) -> ReleaseManifest | None:
+        return read_if_whole(ReleaseManifest, tree / release.KEPT_MANIFEST)
 
     def linked(self, link: str) -> str | None:
         """The version that a link names, whether or not it is still there."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from protocols.update import Ending, Entry, Phase, Progress, RunEvent
-from updater.component import Ledger
-from updater.environment import Surroundings
+from updater.component import InstalledComponent
+from updater.environment import Environment
 
 MAX_EVENTS = 200
 MAX_REASON_LENGTH = 600
@@ -25,9 +25,13 @@ def if_possible(what: str) -> Iterator[None]:
         log.warning("could not %s: %s", what, error)
 
 
-class Run:
+class RunLog:
     def __init__(
-        self, ledger: Ledger, around: Surroundings, requested_by: str | None, number: int | None
+        self,
+        ledger: InstalledComponent,
+        around: Environment,
+        requested_by: str | None,
+        number: int | None,
     ) -> None:
         self.ledger, self.around, self.requested_by = ledger, around, requested_by
         self.number = number or ledger.history.next_run()

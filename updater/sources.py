@@ -17,7 +17,7 @@ from protocols.services import Layout
 from protocols.update import Exact, Ref, StagingExact, Target
 from protocols.update_settings import GitHubSource, HttpSource, LocalSource
 from updater.disk import CHUNK_BYTES
-from updater.http import Download, MissingError, Web, body, shown
+from updater.http import Download, HttpClient, MissingError, body, shown
 
 MAX_PAGES = 5
 MAX_PAGE_BYTES = 4 * 1024 * 1024
@@ -127,7 +127,7 @@ class LocalFolder:
 
 class WebFolder:
     def __init__(self, url: str) -> None:
-        self._url, self._web = url.rstrip("/") + "/", Web()
+        self._url, self._web = url.rstrip("/") + "/", HttpClient()
 
     def __str__(self) -> str:
         return self._url
@@ -155,7 +155,7 @@ class _Release(Result):
 class GitHub:
     def __init__(self, config: GitHubSource, token: str | None) -> None:
         self._config, self._has_token = config, bool(token)
-        self._web = Web(token, config.api_url)
+        self._web = HttpClient(token, config.api_url)
         self._releases = f"{config.api_url.rstrip('/')}/repos/{config.repo}/releases"
 
     def __str__(self) -> str:

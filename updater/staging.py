@@ -11,12 +11,12 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from protocols.errors import Code, RpcError
-from protocols.release import IndexEntry, Manifest, Part, Reuse
+from protocols.release import IndexEntry, Part, ReleaseManifest, Reuse
 from protocols.update import Phase
 from updater import archive, trust
 from updater.disk import CHUNK_BYTES
 from updater.http import InterruptionError
-from updater.run_log import Run
+from updater.run_log import RunLog
 from updater.sources import Offer
 
 TRIES = 4
@@ -49,7 +49,9 @@ def _holds(path: str, entry: IndexEntry) -> bool:
 
 
 class Stager:
-    def __init__(self, run: Run, offer: Offer, manifest: Manifest, keyring: trust.Keyring) -> None:
+    def __init__(
+        self, run: RunLog, offer: Offer, manifest: ReleaseManifest, keyring: trust.Keyring
+    ) -> None:
         self._run, self._offer, self._manifest, self._keyring = run, offer, manifest, keyring
         self._store, self._disk, settings = run.ledger.store, run.ledger.disk, run.ledger.settings
         self._folder = self._store.staging(manifest.version)

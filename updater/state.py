@@ -14,7 +14,7 @@ from updater.disk import Disk
 from updater.release_store import read_if_whole
 
 
-class State:
+class UpdateState:
     def __init__(self, folder: Path, disk: Disk) -> None:
         self._folder, self._disk = folder, disk
         self._pending, self._pins = folder / "pending.json", folder / "pins.json"

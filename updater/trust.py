@@ -17,7 +17,7 @@ import minisign  # type: ignore[import-untyped, unused-ignore]
 
 from protocols.errors import Code, RpcError
 from protocols.parsing import DocumentError, decode, parse_json
-from protocols.release import EARLIEST_CLOCK_S, FORMAT_VERSION, Manifest, precedence
+from protocols.release import EARLIEST_CLOCK_S, FORMAT_VERSION, ReleaseManifest, precedence
 
 MAX_PATH_BYTES = 1024
 
@@ -48,15 +48,15 @@ class Keyring:
         if not self._keys:
             raise unverified(f"no trusted key: put a minisign *.pub in {path}{self._unusable}")
 
-    def manifest(self, data: bytes, signature: bytes) -> tuple[Manifest, str]:
+    def manifest(self, data: bytes, signature: bytes) -> tuple[ReleaseManifest, str]:
         """The manifest and the name of the key that signed it. Only signed bytes are parsed."""
         signer = self._verify(data, signature, "the manifest")
         try:
-            return parse_json(Manifest, data, "the manifest"), signer
+            return parse_json(ReleaseManifest, data, "the manifest"), signer
         except DocumentError as error:
             raise unverified(str(error)) from None
 
-    def verify_artifact(self, path: Path, manifest: Manifest, signature: bytes) -> None:
+    def verify_artifact(self, path: Path, manifest: ReleaseManifest, signature: bytes) -> None:
         verify_digest(path, manifest.sha256, "the artifact")
         with path.open("rb") as file:
             self._verify(file, signature, "the artifact")
@@ -101,7 +101,7 @@ def check_clock(now: float) -> None:
         raise RpcError(Code.PREFLIGHT_FAILED, message)
 
 
-def check_identity(manifest: Manifest, component: str, version: str | None) -> None:
+def check_identity(manifest: ReleaseManifest, component: str, version: str | None) -> None:
     """A good signature on some other release proves nothing about the one that was asked for."""
     if manifest.channel != component:
         message = f"the manifest is for {manifest.channel!r}, not for {component!r}"
@@ -133,11 +133,11 @@ def check_not_downgrade(version: str, installed: str | None) -> None:
         )
 
 
-def is_mandatory(manifest: Manifest, installed: str | None) -> bool:
+def is_mandatory(manifest: ReleaseManifest, installed: str | None) -> bool:
     return installed is not None and is_older(installed, than=manifest.min_supported)
 
 
-def check_compatible(manifest: Manifest, hw_rev: int, model_api: int | None) -> None:
+def check_compatible(manifest: ReleaseManifest, hw_rev: int, model_api: int | None) -> None:
     """`model_api` is robotd's, or None while it is silent."""
     needs = None
     if manifest.format_version > FORMAT_VERSION:

@@ -21,7 +21,7 @@ class Mass:
 
 
 @dataclass(frozen=True)
-class Link:
+class RigidBody:
     """What one joint turns. It bears that joint's name."""
 
     name: str
@@ -41,18 +41,18 @@ def _mass(grams: float, centre_mm: Vector, inertia_kg_mm2: Vector) -> Mass:
     return Mass(grams / 1e3, _mm(*centre_mm), _mm(*_mm(*inertia_kg_mm2)))
 
 
-def _link(name: str, offset_mm: Vector, axis: Vector, mass: Mass) -> Link:
-    return Link(name, _INDEX[name], _mm(*offset_mm), axis, mass)
+def _link(name: str, offset_mm: Vector, axis: Vector, mass: Mass) -> RigidBody:
+    return RigidBody(name, _INDEX[name], _mm(*offset_mm), axis, mass)
 
 
 def _mirrored(v: Vector) -> Vector:
     return v[0], -v[1], v[2]
 
 
-def _right(left: Link) -> Link:
+def _right(left: RigidBody) -> RigidBody:
     name = left.name.replace("left", "right")
     mass = replace(left.mass, centre=_mirrored(left.mass.centre))
-    return Link(name, _INDEX[name], _mirrored(left.offset), _mirrored(left.axis), mass)
+    return RigidBody(name, _INDEX[name], _mirrored(left.offset), _mirrored(left.axis), mass)
 
 
 TRUNK = _mass(199.2, (-22.6, 0, 2.8), (124, 146, 115))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from math import asin, atan2, cos, hypot, pi, remainder, sin, tau
 from typing import NamedTuple
 
-from actors.body.geometry import CAMERA, CHAINS, HEAD_LINKS, TOF, Link
+from actors.body.geometry import CAMERA, CHAINS, HEAD_LINKS, TOF, RigidBody
 from actors.body.joints import HEAD, HOME, JOINTS, Angles
 from actors.body.rotations import IDENTITY, about, add, inverse, multiply, rotate, subtract
 from protocols.models import Quaternion, Vector
@@ -18,7 +18,7 @@ _OPTICAL: Quaternion = (0.5, -0.5, 0.5, -0.5)
 _AIM_TOLERANCE = 1e-3
 
 
-class Pose(NamedTuple):
+class Transform(NamedTuple):
     pos: Vector
     quat: Quaternion
 
@@ -30,30 +30,32 @@ class Pose(NamedTuple):
         return rotate(inverse(self.quat), subtract(point, self.pos))
 
 
-ORIGIN = Pose((0.0, 0.0, 0.0), IDENTITY)
+ORIGIN = Transform((0.0, 0.0, 0.0), IDENTITY)
 
 
-def chain_poses(chain: Sequence[Link], angles: Angles, trunk: Pose = ORIGIN) -> list[Pose]:
+def chain_poses(
+    chain: Sequence[RigidBody], angles: Angles, trunk: Transform = ORIGIN
+) -> list[Transform]:
     """Each link of a leg or of the neck, from the trunk outward."""
     pos, quat = trunk
     poses = []
     for link in chain:
         pos = add(pos, rotate(quat, link.offset))
         quat = multiply(quat, about(link.axis, angles[link.joint]))
-        poses.append(Pose(pos, quat))
+        poses.append(Transform(pos, quat))
     return poses
 
 
-def skeleton(angles: Angles) -> tuple[Pose, ...]:
+def skeleton(angles: Angles) -> tuple[Transform, ...]:
     """The fourteen links, in joint order without the mouth."""
     return tuple(pose for chain in CHAINS for pose in chain_poses(chain, angles))
 
 
-def sensor_poses(angles: Angles, trunk: Pose = ORIGIN) -> tuple[Pose, Pose]:
+def sensor_poses(angles: Angles, trunk: Transform = ORIGIN) -> tuple[Transform, Transform]:
     """The camera and the depth sensor. Each looks along its own +z, with +x right and +y down."""
     head = chain_poses(HEAD_LINKS, angles, trunk)[-1]
     quat = multiply(head.quat, _OPTICAL)
-    return Pose(head.outward(CAMERA), quat), Pose(head.outward(TOF), quat)
+    return Transform(head.outward(CAMERA), quat), Transform(head.outward(TOF), quat)
 
 
 def look_at(point: Vector, neck_offset: float = 0.0) -> tuple[HeadOffsets, bool]:
@@ -80,7 +82,7 @@ def look_at(point: Vector, neck_offset: float = 0.0) -> tuple[HeadOffsets, bool]
     return offsets, miss > _AIM_TOLERANCE or neck != wanted_neck
 
 
-def _within_travel(link: Link, angle: float) -> float:
+def _within_travel(link: RigidBody, angle: float) -> float:
     low, high = JOINTS[link.joint].travel
     return min(high, max(low, angle))
 

@@ -2,7 +2,7 @@
 
 from actors.body import geometry
 from actors.body.joints import Angles
-from actors.body.kinematics import Pose, chain_poses
+from actors.body.kinematics import Transform, chain_poses
 from actors.body.rotations import UP, about, add, multiply, yaw_of
 from protocols.models import Quaternion, Vector
 
@@ -34,7 +34,7 @@ class Odometer:
         """Call it every tick. `quat` is the trunk's orientation, as the IMU gives it."""
         if self._from_imu is None:
             self._from_imu = about(UP, self.yaw - yaw_of(quat))
-        trunk = Pose((0.0, 0.0, 0.0), multiply(self._from_imu, quat))
+        trunk = Transform((0.0, 0.0, 0.0), multiply(self._from_imu, quat))
         corners: list[Vector] = []
         for links, sole in _LEGS:
             corners += map(chain_poses(links, angles, trunk)[-1].outward, sole)

@@ -6,12 +6,12 @@ import time
 from typing import Any
 
 from actors.config import system_info, tokens
-from actors.config.backends import BackendError, Host, Power
+from actors.config.backends import BackendError, HostBackend, Power
 from actors.config.bluetooth_bonds import Bonds
 from actors.config.settings import ConfigSettings
-from actors.config.store import Store
-from actors.config.wifi_networks import Networks
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.config.store import ConfigStore
+from actors.config.wifi_networks import WifiNetworks
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import serves
 from actors.runtime.rpc_messages import Call
 from actors.runtime.system import resolve
@@ -26,16 +26,16 @@ RADIO_TIMEOUT_S = 4.0
 log = logging.getLogger(__name__)
 
 
-class ConfigActor(EdgeActor[ConfigSettings]):
+class ConfigActor(AsyncioActor[ConfigSettings]):
     def on_start(self) -> None:
         self._layout = self.launch.layout
-        self._host: Host = self._build(self.settings.host.backend)
-        self._networks = Networks(self._build(self.settings.wifi.backend))
+        self._host: HostBackend = self._build(self.settings.host.backend)
+        self._networks = WifiNetworks(self._build(self.settings.wifi.backend))
         self._bonds = Bonds(self._build(self.settings.bluetooth.backend))
         self._default_name = system_info.default_name(self._host.serial(), self._layout)
         self._reboot: asyncio.Task[None] | None = None
         self._repeater: asyncio.Task[None] | None = None
-        self._store = Store(self._layout)
+        self._store = ConfigStore(self._layout)
         self._store.read()
         for warning in self._store.warnings():
             log.warning("%s", warning)
@@ -178,10 +178,10 @@ class ConfigActor(EdgeActor[ConfigSettings]):
     def _subscribe(self, _: Call[NoParams]) -> consent.Grants:
         return self._store.read().grants
 
-    def on_audience(self) -> None:
+    def on_subscriptions_changed(self) -> None:
         if self._repeater:
             self._repeater.cancel()
-        if consent.GRANTS.name in self.audience:
+        if consent.GRANTS.name in self.subscribed_events:
             self._repeater = self.spawn(self._repeat_grants())
 
     async def _repeat_grants(self) -> None:

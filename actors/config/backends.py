@@ -52,7 +52,7 @@ class Profile:
     active: bool = False
 
 
-class Wifi(Protocol):
+class WifiBackend(Protocol):
     async def status(self) -> NetStatus: ...
 
     async def scan(self, probe: bytes | None = None) -> None:
@@ -78,7 +78,7 @@ class Wifi(Protocol):
 
 
 @dataclass(frozen=True)
-class Peripheral:
+class BluetoothDevice:
     mac: str
     name: str
     gamepad: bool = False
@@ -90,13 +90,13 @@ class Peripheral:
     connected: bool = False
 
 
-class Radio(Protocol):
-    async def devices(self) -> list[Peripheral]: ...
+class BluetoothBackend(Protocol):
+    async def devices(self) -> list[BluetoothDevice]: ...
 
     def searching(self) -> AbstractAsyncContextManager[None]:
         """Listen for devices in pairing mode."""
 
-    async def bond(self, mac: str) -> Peripheral:
+    async def bond(self, mac: str) -> BluetoothDevice:
         """Pair, trust and connect, or raise PairError."""
 
     async def remove(self, mac: str) -> None:
@@ -108,7 +108,7 @@ class Power(StrEnum):
     OFF = "power-off"
 
 
-class Host(Protocol):
+class HostBackend(Protocol):
     @property
     def simulated(self) -> bool: ...
 

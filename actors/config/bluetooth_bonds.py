@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
-from actors.config.backends import BackendError, PairError, Peripheral, Radio
-from actors.config.exclusive import Turn
+from actors.config.backends import BackendError, BluetoothBackend, BluetoothDevice, PairError
+from actors.config.exclusive import ExclusiveOperation
 from protocols import pad
 from protocols.pad import PairFailure
 from protocols.system import Phone
@@ -17,9 +17,9 @@ log = logging.getLogger(__name__)
 
 
 class Bonds:
-    def __init__(self, radio: Radio) -> None:
+    def __init__(self, radio: BluetoothBackend) -> None:
         self._radio = radio
-        self._turn = Turn()
+        self._turn = ExclusiveOperation()
 
     async def pads(self) -> tuple[pad.Pad, ...]:
         return tuple(_as_pad(d) for d in await self._radio.devices() if d.paired and _is_pad(d))
@@ -51,7 +51,7 @@ class Bonds:
             log.info("dropped the bond with %s", mac)
         return mac in among
 
-    async def _find(self, mac: str | None, search_s: float) -> Peripheral:
+    async def _find(self, mac: str | None, search_s: float) -> BluetoothDevice:
         try:
             async with self._radio.searching():
                 found = await self._search(mac, search_s)
@@ -70,7 +70,7 @@ class Bonds:
             raise PairError(PairFailure.REJECTED, f"{mac} is bonded as a phone")
         return found[0]
 
-    async def _search(self, mac: str | None, search_s: float) -> list[Peripheral]:
+    async def _search(self, mac: str | None, search_s: float) -> list[BluetoothDevice]:
         clock = asyncio.get_running_loop().time
         deadline = clock() + search_s
         while True:
@@ -81,7 +81,7 @@ class Bonds:
                 deadline = min(deadline, clock() + SETTLE_S)
             await asyncio.sleep(POLL_S)
 
-    async def _bond(self, device: Peripheral) -> Peripheral:
+    async def _bond(self, device: BluetoothDevice) -> BluetoothDevice:
         try:
             async with asyncio.timeout(pad.BOND_TIMEOUT_S):
                 bonded = await self._radio.bond(device.mac)
@@ -96,18 +96,18 @@ class Bonds:
         return bonded
 
 
-def _wanted(device: Peripheral, mac: str | None) -> bool:
+def _wanted(device: BluetoothDevice, mac: str | None) -> bool:
     if mac:
         return device.mac == mac and (device.in_range or device.paired)
     return device.gamepad and device.in_range and not device.paired
 
 
-def _is_pad(device: Peripheral) -> bool:
+def _is_pad(device: BluetoothDevice) -> bool:
     # Not every gamepad says what it is, but only `pair` grants trust.
     return device.gamepad or device.trusted
 
 
-def _as_pad(d: Peripheral) -> pad.Pad:
+def _as_pad(d: BluetoothDevice) -> pad.Pad:
     return pad.Pad(
         mac=d.mac, name=d.name, paired=d.paired, trusted=d.trusted, connected=d.connected
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from protocols.errors import Code, RpcError
 
 
-class Turn:
+class ExclusiveOperation:
     """Refuses a second taker rather than queueing it: its caller would have given up by then."""
 
     def __init__(self) -> None:

@@ -22,7 +22,7 @@ class _NewerFormatError(Exception):
     pass
 
 
-class Store:
+class ConfigStore:
     """Reading never fails: a phone needs the PIN most when the disk is in trouble.
 
     A spare file repeats the name and the PIN for that case. It holds no token and no consent,

@@ -8,7 +8,7 @@ import os
 import socket
 from collections.abc import Sequence
 
-from actors.config.backends import BackendError, Host
+from actors.config.backends import BackendError, HostBackend
 from ducklib.files import read_record
 from protocols import system
 from protocols.parsing import DocumentError
@@ -40,7 +40,7 @@ def running_identity(layout: Layout, daemon: str) -> Identity | None:
     return identity
 
 
-async def states(host: Host, daemons: Sequence[str]) -> dict[str, UnitState]:
+async def states(host: HostBackend, daemons: Sequence[str]) -> dict[str, UnitState]:
     try:
         async with asyncio.timeout(STATES_TIMEOUT_S):
             known = await host.states(daemons)
@@ -49,14 +49,14 @@ async def states(host: Host, daemons: Sequence[str]) -> dict[str, UnitState]:
     return {daemon: known.get(daemon, UnitState.UNKNOWN) for daemon in daemons}
 
 
-async def services(host: Host, layout: Layout) -> list[system.Unit]:
+async def services(host: HostBackend, layout: Layout) -> list[system.Unit]:
     return [
         system.Unit(unit=f"{name}.service", state=state, identity=running_identity(layout, name))
         for name, state in (await states(host, system.DAEMONS)).items()
     ]
 
 
-async def logs(host: Host, query: system.LogQuery) -> system.Logs:
+async def logs(host: HostBackend, query: system.LogQuery) -> system.Logs:
     # One line past the limit shows whether the limit cut anything.
     lines = await host.log(query.unit, min(query.lines, MAX_LOG_LINES + 1), query.boot)
     kept = newest_that_fit(lines)

@@ -3,7 +3,7 @@
 import itertools
 import secrets
 
-from actors.config.store import Store
+from actors.config.store import ConfigStore
 from protocols.config_store import StoredConfig
 from protocols.consent import MAX_TOKENS, HashedToken, NewToken, TokenKind, digest
 from protocols.errors import Code, RpcError
@@ -11,7 +11,7 @@ from protocols.errors import Code, RpcError
 _SECRET_BYTES = 24
 
 
-def create(store: Store, kind: TokenKind, name: str | None, now_unix: int) -> NewToken:
+def create(store: ConfigStore, kind: TokenKind, name: str | None, now_unix: int) -> NewToken:
     secret = secrets.token_hex(_SECRET_BYTES)
 
     def add(stored: StoredConfig) -> StoredConfig:
@@ -31,7 +31,7 @@ def create(store: Store, kind: TokenKind, name: str | None, now_unix: int) -> Ne
     return NewToken(name=made.name, kind=kind, created_at=now_unix, token=secret)
 
 
-def revoke(store: Store, name: str) -> bool:
+def revoke(store: ConfigStore, name: str) -> bool:
     """False if there was no such token."""
     found = False
 

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import re
 
-from actors.config.backends import AccessPoint, BackendError, JoinError, Profile, Wifi
-from actors.config.exclusive import Turn
+from actors.config.backends import AccessPoint, BackendError, JoinError, Profile, WifiBackend
+from actors.config.exclusive import ExclusiveOperation
 from protocols import net
 from protocols.net import JoinFailure, LinkState, Security, ssid_text
 
@@ -15,10 +15,10 @@ RETURN_WAIT_S = 8.0
 log = logging.getLogger(__name__)
 
 
-class Networks:
-    def __init__(self, wifi: Wifi) -> None:
+class WifiNetworks:
+    def __init__(self, wifi: WifiBackend) -> None:
         self._wifi = wifi
-        self._turn = Turn()
+        self._turn = ExclusiveOperation()
         self._hidden: set[bytes] = set()
 
     async def status(self) -> net.NetStatus:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import partial
 
 from actors.flock import robot_commands
-from actors.flock.estimator import Pose
+from actors.flock.estimator import PlanarPose
 from actors.flock.journal import Journal
 from actors.flock.member import Member
-from actors.flock.membership_store import Store
+from actors.flock.membership_store import MembershipStore
 from actors.flock.motion_steps import Act
 from actors.flock.node import Node
 from actors.runtime.actor import Actor
@@ -22,7 +22,7 @@ from protocols.errors import Code, RpcError, UnreachableError
 from protocols.flock_membership import Membership
 from protocols.flock_messages import Talk
 from protocols.flock_settings import FlockSettings
-from protocols.flock_worker_messages import LAN_ROLE, Connect, Delivered, LinkState, Send
+from protocols.flock_worker_messages import LAN_ROLE, BrokerState, ConnectToBroker, Delivered, Send
 from protocols.messages import Message
 from protocols.models import Empty, NoParams
 from protocols.parsing import DocumentError
@@ -41,10 +41,10 @@ class _Tick(Message):
 class FlockActor(Actor[FlockSettings]):
     def on_start(self) -> None:
         self._time: Callable[[], float] = resolve(self.settings.member.clock)(self.launch.layout)
-        self._store = Store(self.launch.layout)
+        self._store = MembershipStore(self.launch.layout)
         self._journal = Journal(self._store.folder)
-        self._link = LinkState()
-        self._talks = deque[flock.Said](maxlen=TALKS_KEPT)
+        self._link = BrokerState()
+        self._talks = deque[flock.TalkMessage](maxlen=TALKS_KEPT)
         self._membership: Membership | None = None
         self._node: Node | None = None
         self._unreadable: str | None = None
@@ -56,22 +56,22 @@ class FlockActor(Actor[FlockSettings]):
         except DocumentError as error:
             self._unreadable = f'{error}: run "robotctl flock join" again'
             log.error("in no flock: %s", self._unreadable)
-        self.after(0, _Tick())
+        self.send_after(0, _Tick())
 
     def on_stop(self) -> None:
         self._withdraw("is shutting down")
         self.exit()
 
-    def on_peer_up(self, role: str) -> None:
+    def on_worker_up(self, role: str) -> None:
         if role == LAN_ROLE:
-            self.tell(LAN_ROLE, Connect(self._membership))
+            self.tell(LAN_ROLE, ConnectToBroker(self._membership))
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         if role == LAN_ROLE:
-            self._on_link(LinkState(problem="flockd's lan worker is restarting"))
+            self._on_link(BrokerState(problem="flockd's lan worker is restarting"))
 
-    @handles(LinkState)
-    def _on_link(self, link: LinkState) -> None:
+    @handles(BrokerState)
+    def _on_link(self, link: BrokerState) -> None:
         self._link = link
         if self._node:
             self._node.link(link.connected, self._time())
@@ -90,7 +90,7 @@ class FlockActor(Actor[FlockSettings]):
         self._send()
         self._journal.flush()
         self._report_twins()
-        self.after(BUSY_TICK_S if node and node.busy else IDLE_TICK_S, tick)
+        self.send_after(BUSY_TICK_S if node and node.busy else IDLE_TICK_S, tick)
 
     @serves(flock.STATUS)
     def _status(self, _: object) -> flock.Status:
@@ -121,7 +121,7 @@ class FlockActor(Actor[FlockSettings]):
         if membership != self._membership:
             self._withdraw("has left the flock")
             self._enter(membership)
-            self.tell(LAN_ROLE, Connect(membership))
+            self.tell(LAN_ROLE, ConnectToBroker(membership))
         return self._status(call)
 
     @serves(flock.RUN)
@@ -129,10 +129,10 @@ class FlockActor(Actor[FlockSettings]):
         node = self._connected_node()
         node.start(call.params, self._time())
         self._send()
-        return node.progress(flock.Since())
+        return node.progress(flock.ProgressParams())
 
     @serves(flock.PROGRESS)
-    def _progress(self, call: Call[flock.Since]) -> flock.Run:
+    def _progress(self, call: Call[flock.ProgressParams]) -> flock.Run:
         return self._joined_node().progress(call.params)
 
     @serves(flock.CANCEL)
@@ -141,11 +141,11 @@ class FlockActor(Actor[FlockSettings]):
         return Empty()
 
     @serves(flock.TALK)
-    def _talk(self, call: Call[flock.Say]) -> flock.Said:
+    def _talk(self, call: Call[flock.Say]) -> flock.TalkMessage:
         node, say = self._connected_node(), call.params
         node.talk(say, self._time())
         self._send()
-        return flock.Said(sender=node.name, to=say.to, text=say.text, at=time.time())
+        return flock.TalkMessage(sender=node.name, to=say.to, text=say.text, at=time.time())
 
     @serves(flock.TALKS)
     def _past_talks(self, _: Call[NoParams]) -> flock.Talks:
@@ -156,7 +156,7 @@ class FlockActor(Actor[FlockSettings]):
         return Empty()
 
     def _on_talk(self, talk: Talk) -> None:
-        said = flock.Said(sender=talk.src, to=talk.to, text=talk.text, at=time.time())
+        said = flock.TalkMessage(sender=talk.src, to=talk.to, text=talk.text, at=time.time())
         self._talks.append(said)
         self.publish(flock.HEARD, said)
 
@@ -185,7 +185,7 @@ class FlockActor(Actor[FlockSettings]):
                 self._time(),
                 record=self._journal.add,
                 on_talk=self._on_talk,
-                arena=Pose(complex(*start[:2]), start[2]) if start else None,
+                arena=PlanarPose(complex(*start[:2]), start[2]) if start else None,
             )
 
     def _withdraw(self, why: str) -> None:
@@ -208,11 +208,11 @@ class FlockActor(Actor[FlockSettings]):
     def _watch(self, wanted: bool) -> None:
         """The camera is open, and robotd streams, only during a run."""
         if wanted and not self._watching:
-            self.follow(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sense)
-            self.follow(media.FEATURES, media.Sample(), self._on_sense)
+            self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sense)
+            self.subscribe(media.FEATURES, media.Sample(), self._on_sense)
         elif self._watching and not wanted:
-            self.unfollow(state.SUBSCRIBE)
-            self.unfollow(media.FEATURES)
+            self.unsubscribe(state.SUBSCRIBE)
+            self.unsubscribe(media.FEATURES)
         self._watching = wanted
 
     def _on_sense(self, news: object) -> None:
@@ -233,7 +233,7 @@ class FlockActor(Actor[FlockSettings]):
             self._unanswered += 1
             self.request(method, params, partial(self._on_answer, member))
 
-    def _on_answer(self, member: Member | None, answer: robot.Intent | RpcError) -> None:
+    def _on_answer(self, member: Member | None, answer: robot.CommandResult | RpcError) -> None:
         self._unanswered -= 1
         if member is None or isinstance(answer, UnreachableError):
             return

@@ -1,7 +1,7 @@
 """A run's time, as a member estimates it from its coordinator's messages."""
 
 
-class Timeline:
+class ClockSync:
     """A message is never early, so the one that puts the run furthest on was delayed least.
 
     The estimate therefore lags by the quickest delivery, and a late repeat cannot set it back.

@@ -14,34 +14,34 @@ from typing import Any
 
 from actors.flock import timing
 from actors.flock.auction import KICKER, SPOTTER, Auction
-from actors.flock.kick_lease import Fence
-from actors.flock.member_state import Seat
+from actors.flock.kick_lease import KickLease
+from actors.flock.member_state import MemberState
 from protocols.flock import Outcome, Step
 from protocols.flock_messages import (
     COORDINATOR,
     MAX_TEXT,
-    Announcement,
-    Beat,
     Bid,
     Claim,
+    CoordinatorHeartbeat,
     Done,
-    Duty,
-    Ending,
     FlockMessage,
     Grant,
     Heartbeat,
     Hint,
-    Order,
+    OrderStatus,
     Presence,
     Report,
+    Role,
+    RoleAssignment,
     Sighting,
     Task,
+    TaskAnnouncement,
     Verdict,
     Wedge,
 )
 
-_LAST_WORDS = (Ending.FELL, Ending.BUDGET, Ending.ABORTED)
-_FLOCK_ROLES = {Duty.KICK: KICKER, Duty.SPOT: SPOTTER, Duty.JUDGE: SPOTTER}
+_LAST_WORDS = (OrderStatus.FELL, OrderStatus.BUDGET, OrderStatus.ABORTED)
+_FLOCK_ROLES = {Role.KICK: KICKER, Role.SPOT: SPOTTER, Role.JUDGE: SPOTTER}
 
 
 class Coordinator:
@@ -66,24 +66,24 @@ class Coordinator:
         self.last_kicker: str | None = None
         self.closed = False
         """It is over, and has nothing more to send."""
-        self.fence = Fence(quiet_at)
+        self.fence = KickLease(quiet_at)
         self._host, self._node, self._send, self._note = host, node, send, note
         self._began_at = self._now = self._manned_at = now
         self._beat_at = self._announced_at = self._deadline = -math.inf
         width = 360 / len(self.members)
         self._seats = {
-            name: Seat(name, Wedge(start_deg=n * width, end_deg=(n + 1) * width), now)
+            name: MemberState(name, Wedge(start_deg=n * width, end_deg=(n + 1) * width), now)
             for n, name in enumerate(self.members)
         }
         self._epochs, self._auction, self._rounds = itertools.count(1), Auction(), 0
-        self._kicker: Seat | None = None
-        self._spotter: Seat | None = None
+        self._kicker: MemberState | None = None
+        self._spotter: MemberState | None = None
         self._hint: Sighting | None = None
         self._rally_m = self._gap_m = 0.0
         self._say("flock_start", f"searching with {', '.join(self.members)}")
         self._announce()
         for seat in self._seats.values():
-            self._order(seat, Duty.SEARCH, wedge=seat.wedge)
+            self._order(seat, Role.SEARCH, wedge=seat.wedge)
 
     @property
     def t(self) -> float:
@@ -117,10 +117,10 @@ class Coordinator:
             self._kicker, self._deadline = None, self._now + timing.SILENCE_S
             self._say("flock_end", reason)
             for seat in self._seats.values():
-                self._order(seat, Duty.STOP)
+                self._order(seat, Role.STOP)
             self._beat()
 
-    def _on_presence(self, seat: Seat, presence: Presence) -> None:
+    def _on_presence(self, seat: MemberState, presence: Presence) -> None:
         if presence.node == seat.node and presence.stamp < seat.latest:
             return
         if seat.node not in (None, presence.node):
@@ -143,7 +143,7 @@ class Coordinator:
             self._grant(seat, presence)
             self._note_approach(seat, presence)
 
-    def _on_unfenced(self, seat: Seat, message: FlockMessage) -> None:
+    def _on_unfenced(self, seat: MemberState, message: FlockMessage) -> None:
         """quackd's members answer once and name no order, so only `t` tells a repeat."""
         seat.heard_at, seat.in_run = self._now, True
         self._readmit(seat)
@@ -160,8 +160,8 @@ class Coordinator:
             else:
                 self._on_answer(seat, done)
 
-    def _on_bid(self, seat: Seat, bid: Bid) -> None:
-        if seat.duty is not Duty.SEARCH or seat.out or self._now < seat.bids_from:
+    def _on_bid(self, seat: MemberState, bid: Bid) -> None:
+        if seat.duty is not Role.SEARCH or seat.out or self._now < seat.bids_from:
             return
         if seat.node and seat.order and bid.t < seat.order.t:
             return  # From before the ball last moved.
@@ -174,23 +174,26 @@ class Coordinator:
             bid.role if needs and bid.role else KICKER, seat.name, bid.ball_dist_m, self._now
         )
 
-    def _on_answer(self, seat: Seat, done: Done) -> None:
+    def _on_answer(self, seat: MemberState, done: Done) -> None:
         if seat.answered or self.outcome:
             return
         match seat.duty, done.status:
-            case Duty.SEARCH, Ending.SEARCH_EMPTY:
+            case Role.SEARCH, OrderStatus.SEARCH_EMPTY:
                 seat.answered = True
                 self._auction.withdraw(seat.name)
-            case Duty.KICK, Ending.KICKED | Ending.KICK_DONE if self._spotter:
+            case Role.KICK, OrderStatus.KICKED | OrderStatus.KICK_DONE if self._spotter:
                 seat.answered, self._deadline = True, self._now + self.task.judge_timeout_s
                 self._say("kick_done", f"{seat.name} has kicked: {self._spotter.name} judges")
-                self._order(self._spotter, Duty.JUDGE, kicker=seat.name)
-            case (Duty.KICK, Ending.KICKED) | (Duty.JUDGE, "moved"):
+                self._order(self._spotter, Role.JUDGE, kicker=seat.name)
+            case (Role.KICK, OrderStatus.KICKED) | (Role.JUDGE, "moved"):
                 self._on_sighted_move(seat, done.moved_m or 0.0)
-            case (Duty.KICK, Ending.MISS | Ending.KICK_DONE) | (Duty.JUDGE, "not_moved" | "lost"):
+            case (Role.KICK, OrderStatus.MISS | OrderStatus.KICK_DONE) | (
+                Role.JUDGE,
+                "not_moved" | "lost",
+            ):
                 self._miss(done.detail or done.status.replace("_", " "))
 
-    def _on_sighted_move(self, witness: Seat, moved_m: float) -> None:
+    def _on_sighted_move(self, witness: MemberState, moved_m: float) -> None:
         if moved_m < self.task.success_moved_m:
             self._miss(f"the ball moved only {moved_m:.2f} m")
             return
@@ -225,13 +228,13 @@ class Coordinator:
         if winners and self._now >= self.fence.open_at:
             self._award(winners)
         elif not winners:
-            able = [s for s in self._seats.values() if s.duty is Duty.SEARCH and not s.out]
+            able = [s for s in self._seats.values() if s.duty is Role.SEARCH and not s.out]
             bidders = [seat for seat in able if self._auction.has_bid(seat.name)]
             empty = [seat for seat in able if seat.answered and seat not in bidders]
             if empty and len(empty) + len(bidders) == len(able) and len(bidders) < len(roles):
                 self._search_again(empty)
 
-    def _search_again(self, seats: list[Seat]) -> None:
+    def _search_again(self, seats: list[MemberState]) -> None:
         self._rounds += 1
         if self._rounds >= self.task.max_search_rounds:
             who = "only one member" if self._auction.bids or self._spotter else "nobody"
@@ -243,7 +246,7 @@ class Coordinator:
             half = (end - start) / 2
             seat.wedge = Wedge(start_deg=start + half, end_deg=end + half)
             last = self._rounds + 1 == self.task.max_search_rounds
-            self._order(seat, Duty.SEARCH, wedge=None if last and self._rounds > 1 else seat.wedge)
+            self._order(seat, Role.SEARCH, wedge=None if last and self._rounds > 1 else seat.wedge)
 
     def _award(self, winners: dict[str, str]) -> None:
         kicker = self._kicker = self._seats[winners[KICKER]]
@@ -253,20 +256,20 @@ class Coordinator:
         self._say("auction_decision", f"{kicker.name} wins, at {self._gap_m:.2f} m")
         if SPOTTER in winners:
             self._spotter = self._seats[winners[SPOTTER]]
-            self._order(self._spotter, Duty.SPOT)
+            self._order(self._spotter, Role.SPOT)
         assignments = {**winners, SPOTTER: self._spotter.name} if self._spotter else {}
         self._post(Claim, kicker=kicker.name, lease_s=timing.CLAIM_S, assignments=assignments)
         for seat in self._seats.values():
             if seat is not kicker and seat is not self._spotter:
-                self._order(seat, Duty.YIELD)
-        self._order(kicker, Duty.KICK, hint=self._hint if self.task.frame_hints else None)
+                self._order(seat, Role.YIELD)
+        self._order(kicker, Role.KICK, hint=self._hint if self.task.frame_hints else None)
 
-    def _grant(self, seat: Seat, presence: Presence) -> None:
+    def _grant(self, seat: MemberState, presence: Presence) -> None:
         self.fence.granted(presence.node, seat.epoch, self._now)
         terms = {"epoch": seat.epoch, "stamp": presence.stamp, "lease_s": timing.LEASE_S}
         self._post(Grant, node=self._node, holder=presence.node, **terms)
 
-    def _note_approach(self, seat: Seat, presence: Presence) -> None:
+    def _note_approach(self, seat: MemberState, presence: Presence) -> None:
         if presence.pose and presence.ball:
             gap_m = math.dist(presence.pose[:2], presence.ball)
             if gap_m <= self._gap_m / 2:
@@ -280,9 +283,9 @@ class Coordinator:
         kicker.bids_from = self._now + timing.COOLDOWN_S
         self._say("miss", f"{kicker.name} missed: {why}")
         for seat in self._seats.values():
-            self._order(seat, Duty.SPOT if seat is self._spotter else Duty.SEARCH)
+            self._order(seat, Role.SPOT if seat is self._spotter else Role.SEARCH)
 
-    def _drop(self, seat: Seat, why: str | None) -> None:
+    def _drop(self, seat: MemberState, why: str | None) -> None:
         """Take away its bids and its role. With a reason, it is out until it shows otherwise."""
         if self.outcome or seat.for_good:
             return
@@ -292,19 +295,19 @@ class Coordinator:
         self._auction.withdraw(seat.name)
         if seat is self._spotter:
             self._spotter = None
-            self._order(seat, Duty.YIELD if self._kicker else Duty.SEARCH)
+            self._order(seat, Role.YIELD if self._kicker else Role.SEARCH)
             self._miss("its spotter is out")
         elif seat is self._kicker:
             self._miss("it is out")
 
-    def _readmit(self, seat: Seat) -> None:
+    def _readmit(self, seat: MemberState) -> None:
         if seat.out and not seat.for_good and not self.outcome:
             seat.out = None
             self._say("member_back", f"{seat.name} is back")
-            self._order(seat, Duty.YIELD if self._kicker else Duty.SEARCH)
+            self._order(seat, Role.YIELD if self._kicker else Role.SEARCH)
 
-    def _order(self, seat: Seat, duty: Duty, **details: Any) -> None:
-        seat.order = Order(
+    def _order(self, seat: MemberState, duty: Role, **details: Any) -> None:
+        seat.order = RoleAssignment(
             t=self.t,
             src=COORDINATOR,
             task_id=self.task.task_id,
@@ -317,7 +320,7 @@ class Coordinator:
         seat.answered, seat.sent_at = False, self._now
         self._send(seat.order)
 
-    def _repeat(self, seat: Seat) -> None:
+    def _repeat(self, seat: MemberState) -> None:
         if seat.order and self._now - seat.sent_at >= timing.BEAT_S / 2:
             seat.sent_at = self._now
             # With a new time, or the bus would drop it as a duplicate.
@@ -325,11 +328,11 @@ class Coordinator:
 
     def _announce(self) -> None:
         self._announced_at = self._now
-        self._post(Announcement, task=self.task, members=self.members)
+        self._post(TaskAnnouncement, task=self.task, members=self.members)
 
     def _beat(self) -> None:
         self._beat_at, over = self._now, self.outcome is not None
-        self._post(Beat, node=self._node, host=self._host, over=over)
+        self._post(CoordinatorHeartbeat, node=self._node, host=self._host, over=over)
         if over:
             self.closed = self._now >= self._deadline
         elif self._now > self._announced_at and not all(s.in_run for s in self._seats.values()):

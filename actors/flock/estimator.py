@@ -20,7 +20,7 @@ _ABLE_POLICIES = ("walk", "stand", "roller", "kick_left", "kick_right")
 
 
 @dataclass(frozen=True)
-class Pose:
+class PlanarPose:
     position: complex = 0j
     yaw: float = 0.0
 
@@ -36,12 +36,12 @@ def turn_between(start: float, end: float) -> float:
     return math.remainder(end - start, math.tau)
 
 
-class Senses:
+class Estimator:
     """Made anew for each run. `now` is kept current by its member."""
 
     def __init__(self, now: float) -> None:
         self.now = self._began_at = now
-        self.pose = Pose()
+        self.pose = PlanarPose()
         self.ball: complex | None = None
         """Where it was last seen."""
         self.ball_at = -math.inf
@@ -49,10 +49,10 @@ class Senses:
         self.fallen = False
         self._trouble: str | None = None
         self._state_at = self._frame_at = -math.inf
-        self._poses = deque[tuple[int, Pose]](maxlen=32)
+        self._poses = deque[tuple[int, PlanarPose]](maxlen=32)
 
     def feel(self, state: State, now: float) -> None:
-        self.pose = Pose(complex(*state.odom.position[:2]), state.odom.yaw)
+        self.pose = PlanarPose(complex(*state.odom.position[:2]), state.odom.yaw)
         self._poses.append((state.t_ns, self.pose))
         self._state_at, self.fallen = now, state.safety.fallen
         if self.fallen:

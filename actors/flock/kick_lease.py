@@ -9,7 +9,7 @@ from actors.flock.timing import FENCE_S
 from protocols.flock_messages import Presence
 
 
-class Fence:
+class KickLease:
     def __init__(self, open_at: float) -> None:
         self.open_at = open_at
         self._holder: tuple[str, int] | None = None

@@ -10,27 +10,27 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from actors.flock import timing
-from actors.flock.clock_sync import Timeline
-from actors.flock.estimator import Pose, Senses
+from actors.flock.clock_sync import ClockSync
+from actors.flock.estimator import Estimator, PlanarPose
 from actors.flock.motion_steps import MANOEUVRES, Act, Job, Manoeuvre, Moves
 from protocols.flock_messages import (
     COORDINATOR,
     FENCED_PREFIX,
-    Announcement,
-    Beat,
     Bid,
     Claim,
+    CoordinatorHeartbeat,
     Done,
-    Duty,
-    Ending,
     FlockMessage,
     Grant,
     Heartbeat,
     Hint,
-    Order,
+    OrderStatus,
     Presence,
     Report,
+    Role,
+    RoleAssignment,
     Sighting,
+    TaskAnnouncement,
     Verdict,
 )
 
@@ -43,21 +43,21 @@ class Member:
 
     def __init__(
         self,
-        announcement: Announcement,
+        announcement: TaskAnnouncement,
         *,
         name: str,
         node: str,
         now: float,
         send: Callable[[FlockMessage], None],
-        arena: Pose | None = None,
-        manoeuvres: Mapping[Duty, Manoeuvre] = MANOEUVRES,
+        arena: PlanarPose | None = None,
+        manoeuvres: Mapping[Role, Manoeuvre] = MANOEUVRES,
     ) -> None:
         self.task, self.roster = announcement.task, frozenset(announcement.members)
         self.task_id = announcement.task_id
         self.fenced = self.task_id.startswith(FENCED_PREFIX)
-        self.senses = Senses(now)
-        self.timeline = Timeline(announcement.t, now)
-        self.order: Order | None = None
+        self.senses = Estimator(now)
+        self.timeline = ClockSync(announcement.t, now)
+        self.order: RoleAssignment | None = None
         self.over = False
         self.benched: str | None = None
         """Why it takes no more part in this run."""
@@ -67,7 +67,7 @@ class Member:
         self._job = Job(self.task, self.senses)
         self._now = self._heard_at = self._done_at = now
         self._ends_at = now + self.task.timeout_s + timing.SILENCE_S
-        self._next: Order | None = None
+        self._next: RoleAssignment | None = None
         self._moves: Moves[Done | None] | None = None
         self._done: Done | None = None
         self._lease_until: float | None = None
@@ -122,9 +122,11 @@ class Member:
     def _obey(self, message: FlockMessage, now: float) -> None:
         newest = self._next or self.order
         match message:
-            case Order() if message.duck == self._name and self._supersedes(message, newest):
+            case RoleAssignment() if message.duck == self._name and self._supersedes(
+                message, newest
+            ):
                 self._next = message
-            case Beat(over=True):
+            case CoordinatorHeartbeat(over=True):
                 self._ends_at = -math.inf
             case Claim() if message.kicker == self._name and not self.fenced:
                 self._claim_until = now + message.lease_s - (self.timeline.at(now) - message.t)
@@ -136,7 +138,7 @@ class Member:
                 if until > max(now, self._lease_until or now):
                     self._lease_until = until
 
-    def _supersedes(self, order: Order, newest: Order | None) -> bool:
+    def _supersedes(self, order: RoleAssignment, newest: RoleAssignment | None) -> bool:
         if newest is None:
             return True
         if self.fenced:
@@ -149,10 +151,10 @@ class Member:
             return
         self.order, self._done, self._held, self._pulse_at = order, None, None, -math.inf
         self._lease_until = None if self.fenced else self._claim_until
-        self.over = order.role is Duty.STOP
+        self.over = order.role is Role.STOP
         if order.hint:
             self._take_hint(order.hint)
-        if order.role is Duty.SEARCH:
+        if order.role is Role.SEARCH:
             self._job.reference = None
         self._moves = None if self.over else self._manoeuvres[order.role](self._job, order)
 
@@ -162,25 +164,27 @@ class Member:
         if unfit != self.unfit:
             self._pulse_at = -math.inf
         if unfit and not self.unfit:
-            status = Ending.FELL if self.senses.fallen else Ending.ABORTED
+            status = OrderStatus.FELL if self.senses.fallen else OrderStatus.ABORTED
             self._post(Report, status=status, detail=unfit)
         self.unfit = unfit
 
     def _act(self) -> Act | None:
         order = self.order
         if order is None or self.unfit or self.adrift or not self.senses.felt:
-            if order and order.role is Duty.KICK and self._moves and not self.swinging:
-                self._finish(Done(status=Ending.MISS, detail=self.unfit or "it lost the flock"))
+            if order and order.role is Role.KICK and self._moves and not self.swinging:
+                self._finish(
+                    Done(status=OrderStatus.MISS, detail=self.unfit or "it lost the flock")
+                )
             # One that may yet move holds on, or it would not learn of a stop in the meantime.
             return Act() if self.senses.felt and not self.benched else None
         rested = self._moves is None and self._now - self._done_at >= self.task.restart_s
-        if rested and order.role is Duty.SEARCH and not self.fenced:
+        if rested and order.role is Role.SEARCH and not self.fenced:
             self._next = order  # quackd's coordinator expects a search to repeat unasked.
-        if order.role is Duty.KICK and self._moves:
+        if order.role is Role.KICK and self._moves:
             if self._lease_until is None:
                 return Act()
             if self._now >= self._lease_until:
-                self._finish(Done(status=Ending.MISS, detail="its lease ran out"))
+                self._finish(Done(status=OrderStatus.MISS, detail="its lease ran out"))
         return self._step() if self.senses.fresh else Act()
 
     def _step(self) -> Act:
@@ -204,7 +208,7 @@ class Member:
         self._moves, self._done, self._done_at, self._pulse_at = None, done, self._now, -math.inf
         if done is None or self.order is None:
             return
-        if isinstance(done.status, Ending):
+        if isinstance(done.status, OrderStatus):
             self._post(Report, status=done.status, detail=done.detail, ball_moved_m=done.moved_m)
             return
         self._post(
@@ -243,7 +247,7 @@ class Member:
 
     def _pulse(self) -> None:
         self._pulse_at = self._now + timing.BEAT_S
-        senses, axes = self.senses, self._arena or Pose()
+        senses, axes = self.senses, self._arena or PlanarPose()
         self._post(Heartbeat, role=self.order.role if self.order else "IDLE", fallen=senses.fallen)
         here, ball = axes.outward(senses.pose.position), senses.ball
         self._post(

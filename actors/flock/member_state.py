@@ -3,15 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from protocols.flock_messages import Duty, Order, Wedge
+from protocols.flock_messages import Role, RoleAssignment, Wedge
 
 
 @dataclass
-class Seat:
+class MemberState:
     name: str
     wedge: Wedge
     heard_at: float
-    order: Order | None = None
+    order: RoleAssignment | None = None
     sent_at: float = -math.inf
     answered: bool = False
     """Its answer to this order has been dealt with."""
@@ -27,7 +27,7 @@ class Seat:
     bids_from: float = -math.inf
 
     @property
-    def duty(self) -> Duty | None:
+    def duty(self) -> Role | None:
         return self.order.role if self.order else None
 
     @property

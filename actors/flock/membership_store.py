@@ -5,7 +5,7 @@ from protocols.flock_membership import Membership, MembershipRecord
 from protocols.services import Layout
 
 
-class Store:
+class MembershipStore:
     def __init__(self, layout: Layout) -> None:
         self.folder = layout.state / "flockd"
         self._path = self.folder / "membership.json"

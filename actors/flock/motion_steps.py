@@ -10,9 +10,9 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from actors.flock.estimator import Senses, turn_between
+from actors.flock.estimator import Estimator, turn_between
 from actors.flock.timing import SWING_S
-from protocols.flock_messages import Done, Duty, Ending, Order, Task
+from protocols.flock_messages import Done, OrderStatus, Role, RoleAssignment, Task
 
 WALK, BACK, SIDESTEP, TURN = 0.12, -0.06, 0.03, 0.6
 """The top speeds, in m/s and rad/s. robotd may allow less."""
@@ -45,7 +45,7 @@ class Job:
     """What lasts from one order of a run to the next."""
 
     task: Task
-    senses: Senses
+    senses: Estimator
     zero_yaw: float | None = None
     """The heading that wedges are measured from."""
     hinted: complex | None = None
@@ -56,10 +56,10 @@ class Job:
 
 R = TypeVar("R")
 Moves = Generator[Act, None, R]
-Manoeuvre = Callable[[Job, Order], Moves[Done | None]]
+Manoeuvre = Callable[[Job, RoleAssignment], Moves[Done | None]]
 
 
-def search(job: Job, order: Order) -> Moves[Done]:
+def search(job: Job, order: RoleAssignment) -> Moves[Done]:
     """Bid for as long as the ball is in sight."""
     senses = job.senses
     if job.zero_yaw is None:
@@ -77,27 +77,27 @@ def search(job: Job, order: Order) -> Moves[Done]:
         while (ball := senses.ball_within(LOST_S)) is not None:
             yield _facing(ball, bid=True)
         found = yield from _find(job)
-    return Done(status=Ending.SEARCH_EMPTY)
+    return Done(status=OrderStatus.SEARCH_EMPTY)
 
 
-def kick(job: Job, _: Order) -> Moves[Done]:
+def kick(job: Job, _: RoleAssignment) -> Moves[Done]:
     senses, task = job.senses, job.task
     foot = yield from _walk_up(job)
     if foot is None or (before := senses.ball) is None:
-        return Done(status=Ending.MISS, detail="it lost sight of the ball")
+        return Done(status=OrderStatus.MISS, detail="it lost sight of the ball")
     yield Act(skill=f"kick_{foot}")
     yield from _stand(senses, SWING_S)
     if task.roles:
-        return Done(status=Ending.KICK_DONE, detail=f"kicked with the {foot} foot")
+        return Done(status=OrderStatus.KICK_DONE, detail=f"kicked with the {foot} foot")
     after = yield from _where_it_rests(job)
     if after is None:
-        return Done(status=Ending.MISS, detail="it could not find the ball after the kick")
+        return Done(status=OrderStatus.MISS, detail="it could not find the ball after the kick")
     moved_m = round(abs(after - before), 3)
-    status = Ending.KICKED if moved_m >= task.success_moved_m + SURE_BY_M else Ending.MISS
+    status = OrderStatus.KICKED if moved_m >= task.success_moved_m + SURE_BY_M else OrderStatus.MISS
     return Done(status=status, detail=f"the ball moved {moved_m:.2f} m", moved_m=moved_m)
 
 
-def give_way(job: Job, order: Order) -> Moves[None]:
+def give_way(job: Job, order: RoleAssignment) -> Moves[None]:
     """Ducks cannot see where each other are, so it keeps its distance from the ball."""
     senses = job.senses
     until = senses.now + RETREAT_S
@@ -112,13 +112,13 @@ def give_way(job: Job, order: Order) -> Moves[None]:
         yield Act() if ball is None else _facing(ball)
 
 
-def spot(job: Job, order: Order) -> Moves[None]:
+def spot(job: Job, order: RoleAssignment) -> Moves[None]:
     if job.reference is None:
         job.reference = job.senses.ball
     yield from give_way(job, order)
 
 
-def judge(job: Job, _: Order) -> Moves[Done]:
+def judge(job: Job, _: RoleAssignment) -> Moves[Done]:
     after = yield from _where_it_rests(job)
     if after is None or job.reference is None:
         return Done(status="lost", detail="the spotter lost sight of the ball")
@@ -128,12 +128,12 @@ def judge(job: Job, _: Order) -> Moves[Done]:
     return Done(status="moved" if enough else "not_moved", detail=detail, moved_m=moved_m)
 
 
-MANOEUVRES: Mapping[Duty, Manoeuvre] = {
-    Duty.SEARCH: search,
-    Duty.KICK: kick,
-    Duty.YIELD: give_way,
-    Duty.SPOT: spot,
-    Duty.JUDGE: judge,
+MANOEUVRES: Mapping[Role, Manoeuvre] = {
+    Role.SEARCH: search,
+    Role.KICK: kick,
+    Role.YIELD: give_way,
+    Role.SPOT: spot,
+    Role.JUDGE: judge,
 }
 
 
@@ -212,13 +212,13 @@ def _look_about(job: Job) -> Moves[bool]:
     return (yield from _sweep(senses, cmath.phase(senses.pose.inward(job.hinted))))
 
 
-def _circle(senses: Senses) -> float:
+def _circle(senses: Estimator) -> float:
     """A whole turn, starting toward where the ball last was."""
     last = senses.ball_within(math.inf)
     return math.tau if last is None else math.copysign(math.tau, last.imag)
 
 
-def _sweep(senses: Senses, angle: float) -> Moves[bool]:
+def _sweep(senses: Estimator, angle: float) -> Moves[bool]:
     """Turn through an angle, or until the ball is seen."""
     since, turned = senses.now, 0.0
     give_up_at = since + 3 * abs(angle) / TURN + 1
@@ -231,7 +231,7 @@ def _sweep(senses: Senses, angle: float) -> Moves[bool]:
     return False
 
 
-def _stand(senses: Senses, seconds: float, pitch: float = SCAN_PITCH) -> Moves[None]:
+def _stand(senses: Estimator, seconds: float, pitch: float = SCAN_PITCH) -> Moves[None]:
     until = senses.now + seconds
     while senses.now < until:
         yield Act(pitch=pitch)

@@ -8,27 +8,27 @@ from collections.abc import Callable, Iterable, Mapping
 from actors.flock import timing
 from actors.flock.auction import KICKER, SPOTTER
 from actors.flock.coordinator import Coordinator
-from actors.flock.estimator import Pose
+from actors.flock.estimator import PlanarPose
 from actors.flock.member import Member
 from actors.flock.motion_steps import MANOEUVRES, Act, Manoeuvre
-from actors.flock.peers import Fellows
-from actors.flock.trajectories import Trails
+from actors.flock.peers import PeerTable
+from actors.flock.trajectories import Trajectories
 from protocols.errors import Code, RpcError
-from protocols.flock import Outcome, Run, Say, Since, Start, Step
+from protocols.flock import Outcome, ProgressParams, Run, Say, Start, Step
 from protocols.flock_messages import (
     COORDINATOR,
     FENCED_PREFIX,
-    Announcement,
-    Beat,
     Claim,
-    Duty,
+    CoordinatorHeartbeat,
     FlockMessage,
     Grant,
-    Order,
     Presence,
+    Role,
+    RoleAssignment,
     RoleNeeds,
     Talk,
     Task,
+    TaskAnnouncement,
 )
 
 MAX_STEPS = 1000
@@ -37,7 +37,7 @@ ROLES = {
     SPOTTER: RoleNeeds(requires=("observe", "gaze")),
     KICKER: RoleNeeds(requires=("go_to", "kick")),
 }
-_COORDINATOR_KINDS = (Announcement, Order, Claim, Beat, Grant)
+_COORDINATOR_KINDS = (TaskAnnouncement, RoleAssignment, Claim, CoordinatorHeartbeat, Grant)
 
 
 class Node:
@@ -50,12 +50,12 @@ class Node:
         *,
         record: Callable[[FlockMessage | Step], None] = lambda _: None,
         on_talk: Callable[[Talk], None] = lambda _: None,
-        arena: Pose | None = None,
-        manoeuvres: Mapping[Duty, Manoeuvre] = MANOEUVRES,
+        arena: PlanarPose | None = None,
+        manoeuvres: Mapping[Role, Manoeuvre] = MANOEUVRES,
         new_id: Callable[[], str] = lambda: secrets.token_hex(6),
     ) -> None:
         self.name, self.id = name, new_id()
-        self.fellows = Fellows()
+        self.fellows = PeerTable()
         self.dropped = Counter[str]()
         self.member: Member | None = None
         self.coordinator: Coordinator | None = None
@@ -65,11 +65,11 @@ class Node:
         self._connected_at = math.inf
         # A run that it has not heard of, having been off or cut off, may still have a kicker.
         self._quiet_at = now + timing.FENCE_S
-        self._rival: tuple[Beat, float] | None = None
+        self._rival: tuple[CoordinatorHeartbeat, float] | None = None
         self._finished = deque[str](maxlen=256)
         self._talk_id = ""
         self._steps: list[Step] = []
-        self._trails = Trails()
+        self._trails = Trajectories()
         self._own = deque[FlockMessage]()
         self._outbox: list[FlockMessage] = []
 
@@ -138,7 +138,7 @@ class Node:
             judge_timeout_s=25,
         )
         earlier = self.coordinator.fence.open_at if self.coordinator else -math.inf
-        self._steps, self._trails = [], Trails()
+        self._steps, self._trails = [], Trajectories()
         self.coordinator = Coordinator(
             task,
             list(members),
@@ -159,7 +159,7 @@ class Node:
             self.coordinator.end(Outcome.CANCELLED, f"{self.name} {why}")
         self._hear_own()
 
-    def progress(self, since: Since) -> Run:
+    def progress(self, since: ProgressParams) -> Run:
         run = self.coordinator
         if run is None:
             raise RpcError(Code.BUSY, "this robot has coordinated no run since flockd started")
@@ -209,9 +209,9 @@ class Node:
         if isinstance(message, Presence):
             self._on_presence(message)
             return None
-        if isinstance(message, Announcement):
+        if isinstance(message, TaskAnnouncement):
             self._on_announcement(message)
-        elif isinstance(message, Beat) and message.node != self.id:
+        elif isinstance(message, CoordinatorHeartbeat) and message.node != self.id:
             self._on_rival(message)
         return self._deliver(message)
 
@@ -236,7 +236,7 @@ class Node:
                 self._trails.hear(presence, kicker=run.last_kicker)
             run.hear(presence, self._now)
 
-    def _on_announcement(self, announcement: Announcement) -> None:
+    def _on_announcement(self, announcement: TaskAnnouncement) -> None:
         if self.name not in announcement.members or announcement.task_id in self._finished:
             return
         if member := self.member:
@@ -253,7 +253,7 @@ class Node:
             manoeuvres=self._manoeuvres,
         )
 
-    def _on_rival(self, beat: Beat) -> None:
+    def _on_rival(self, beat: CoordinatorHeartbeat) -> None:
         """Another robot is coordinating. Of two runs begun at once, the lower id goes on."""
         if beat.over:
             if self._rival and self._rival[0].task_id == beat.task_id:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from actors.flock.timing import SILENCE_S
-from protocols.flock import Fellow
+from protocols.flock import MemberStatus
 from protocols.flock_messages import MAX_MEMBERS, Presence
 
 _MAX_NODES_A_NAME = 4
@@ -16,7 +16,7 @@ class _Node:
     presence: Presence
 
 
-class Fellows:
+class PeerTable:
     def __init__(self) -> None:
         self._names: dict[str, dict[str, _Node]] = {}
 
@@ -47,12 +47,14 @@ class Fellows:
             name for name, nodes in self._names.items() if len(nodes) > 1 and self.sharing(name) > 1
         }
 
-    def present(self) -> tuple[Fellow, ...]:
+    def present(self) -> tuple[MemberStatus, ...]:
         latest = {
             name: max(nodes.values(), key=lambda node: node.last_at).presence
             for name, nodes in sorted(self._names.items())
         }
         return tuple(
-            Fellow(name=name, nodes=self.sharing(name), in_run=bool(last.task_id), unfit=last.unfit)
+            MemberStatus(
+                name=name, nodes=self.sharing(name), in_run=bool(last.task_id), unfit=last.unfit
+            )
             for name, last in latest.items()
         )

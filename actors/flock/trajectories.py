@@ -11,7 +11,7 @@ MAX_POINTS = 4000
 _STRIDE_M, _ROLL_M = 0.04, 0.2
 
 
-class Trails:
+class Trajectories:
     def __init__(self) -> None:
         self._paths: dict[str, list[complex]] = {}
         self._yaws: dict[str, float] = {}

@@ -6,18 +6,18 @@ from typing import Any
 
 from actors.body.joints import SERVO_IDS
 from actors.robot import commands, halt_latch
-from actors.robot.arbiter import RefusedError
+from actors.robot.arbiter import CommandRefusedError
 from actors.robot.blackbox.entries import Guarded, Left, Stopping
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
-from actors.robot.controller import Controller, Ending, Memento
-from actors.robot.hardware import Condition, Hardware
+from actors.robot.controller import Controller, Memento, StopSequence
+from actors.robot.hardware import BusStatus, Hardware
 from actors.robot.messages import Cleared, HaltChanged, slow_report, tick_report
 from actors.robot.policy.command import MODEL_API
-from actors.robot.rate_keeper import Metronome
+from actors.robot.rate_keeper import RateKeeper
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles, serves
-from actors.runtime.rpc_messages import Call, Caller, Hangup
+from actors.runtime.rpc_messages import Call, Caller, Disconnected
 from actors.runtime.system import SOCKET_ROLE
 from protocols import robot, state, system
 from protocols.errors import Code, RpcError
@@ -45,27 +45,27 @@ class ControlActor(Actor[RobotSettings]):
     )
 
     def on_start(self) -> None:
-        from actors.robot.policy.registry import Repertoire
-        from actors.robot.policy.runner import Performer
+        from actors.robot.policy.registry import PolicyRegistry
+        from actors.robot.policy.runner import PolicyRunner
 
         settings, layout = self.settings, self.launch.layout
-        repertoire = Repertoire(settings.policy, layout)
-        performer = Performer(repertoire, settings.policy, settings.control.hz)
+        repertoire = PolicyRegistry(settings.policy, layout)
+        performer = PolicyRunner(repertoire, settings.policy, settings.control.hz)
         self.controller = Controller(settings, repertoire, performer, halt_latch.load(layout))
         self._hardware = self.open_hardware()
-        self._reported: Condition | None = None
+        self._reported: BusStatus | None = None
         self._remembered: tuple[bool, bool] | None = None
         self._refused_at: dict[Caller, float] = {}
-        if self.predecessor and isinstance(self.predecessor.memento, Memento):
-            steady = self.predecessor.crashes < CRASH_LOOP
+        if self.restart_info and isinstance(self.restart_info.saved_state, Memento):
+            steady = self.restart_info.crashes < CRASH_LOOP
             grace_s = settings.control.resume_within_ms / 1000 if steady else -1.0
             self.controller.inherit(
-                self.predecessor.memento, self.predecessor.last_alive_at + grace_s
+                self.restart_info.saved_state, self.restart_info.last_alive_at + grace_s
             )
         self._recorder = Recorder(self.controller)
         gc.freeze()  # A full collection over numpy's and onnxruntime's objects would cost a tick.
-        self._metronome = Metronome(settings.control.hz, self.now())
-        self.after(0, _Tick())
+        self._metronome = RateKeeper(settings.control.hz, self.now())
+        self.send_after(0, _Tick())
 
     def open_hardware(self) -> Hardware:
         return ServoBus(self.settings.bus)
@@ -78,10 +78,10 @@ class ControlActor(Actor[RobotSettings]):
         if hasattr(self, "_recorder"):
             self._send_footage()
 
-    def on_peer_up(self, role: str) -> None:
+    def on_worker_up(self, role: str) -> None:
         self._reported = None
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         if role == SOCKET_ROLE:
             self._recorder.apply(Left(self.now(), None))
             self._refused_at.clear()
@@ -97,12 +97,12 @@ class ControlActor(Actor[RobotSettings]):
         self._report(now)
         if self._recorder.due:
             self._send_footage()
-        self.after(deadline - self.now(), tick)
+        self.send_after(deadline - self.now(), tick)
         match self.controller.take_ended():
-            case Ending.SERVICE_STOP:
+            case StopSequence.SERVICE_STOP:
                 self._hardware.close()
                 self.exit()
-            case Ending.POWER_OFF:
+            case StopSequence.POWER_OFF:
                 self.request(system.POWER_OFF, NoParams(), self._on_power_off)
 
     def _report(self, now: float) -> None:
@@ -112,19 +112,19 @@ class ControlActor(Actor[RobotSettings]):
         # Until the bus is up, the predecessor's memento is still the one that counts.
         if controller.sample and (stance != self._remembered or ticks % _MEMENTO_TICKS == 0):
             self._remembered = stance
-            self.remember(memento)
-        if SOCKET_ROLE not in self.colleagues:
+            self.save_state(memento)
+        if SOCKET_ROLE not in self.workers:
             return
         if controller.condition is not self._reported:
             self._reported = controller.condition
             self.tell(SOCKET_ROLE, slow_report(controller))
-        watched = state.STATE.name in self.audience or controller.is_guarded(now)
+        watched = state.STATE.name in self.subscribed_events or controller.is_guarded(now)
         if watched or ticks % _UNWATCHED_REPORT_TICKS == 0:
             self.tell(SOCKET_ROLE, tick_report(controller, self._metronome, now))
 
     def _send_footage(self) -> None:
         footage = self._recorder.cut(self.now())
-        if SOCKET_ROLE in self.colleagues and self.settings.black_box.enabled:
+        if SOCKET_ROLE in self.workers and self.settings.black_box.enabled:
             self.tell(SOCKET_ROLE, footage)
 
     @handles(Cleared)
@@ -136,12 +136,12 @@ class ControlActor(Actor[RobotSettings]):
             log.error("torque is off, but the board is still on: switch it off (%s)", outcome)
 
     @serves(*commands.HANDLERS)
-    def _on_intent(self, call: Call[Any]) -> robot.Intent | robot.Gaze:
+    def _on_intent(self, call: Call[Any]) -> robot.CommandResult | robot.Gaze:
         authority = self.controller.authority
         halted_by = authority.halted_by
         try:
             result = self._recorder.intend(call, self.now())
-        except RefusedError as refusal:
+        except CommandRefusedError as refusal:
             return self._refuse(call, refusal)
         if authority.halted_by != halted_by:
             # The desk writes this down before it passes on the answer, which follows it.
@@ -150,7 +150,7 @@ class ControlActor(Actor[RobotSettings]):
             self._hardware.reboot(call.params.ids or SERVO_IDS)
         return result
 
-    def _refuse(self, call: Call[Any], refusal: RefusedError) -> robot.Intent:
+    def _refuse(self, call: Call[Any], refusal: CommandRefusedError) -> robot.CommandResult:
         if call.method == robot.LOOK.name:  # Its result has no room for a refusal.
             raise RpcError(Code.BUSY, str(refusal))
         told_at = self._refused_at.get(call.caller)
@@ -159,10 +159,10 @@ class ControlActor(Actor[RobotSettings]):
             holder = state.Driver.of(refusal.holder)
             event = robot.Refused(method=call.method, reason=str(refusal), holder=holder)
             self.publish(robot.REFUSED, event, to=call.caller)
-        return robot.Intent(accepted=False, reason=str(refusal))
+        return robot.CommandResult(accepted=False, reason=str(refusal))
 
-    @handles(Hangup)
-    def _on_hangup(self, hangup: Hangup) -> None:
+    @handles(Disconnected)
+    def _on_hangup(self, hangup: Disconnected) -> None:
         self._recorder.apply(Left(self.now(), hangup.caller))
         self._refused_at.pop(hangup.caller, None)
 

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from enum import Enum
 
 from actors.runtime.rpc_messages import Caller
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 
 
-class Part(Enum):
+class BodyPart(Enum):
     LEGS = "legs"
     HEAD = "head"
 
 
 # quackd holds a gaze by resending it each second.
-LEASE_S = {Part.LEGS: 1.0, Part.HEAD: 2.5}
+LEASE_S = {BodyPart.LEGS: 1.0, BodyPart.HEAD: 2.5}
 PAUSE_S = 1.0
 
 
-class RefusedError(Exception):
+class CommandRefusedError(Exception):
     """An intent that will not be carried out. The message says why, and what to do."""
 
     def __init__(self, reason: str, holder: Peer | None = None) -> None:
@@ -32,48 +32,48 @@ class Lease:
 
 
 @dataclass
-class Push:
+class ActiveCommand:
     """A sender that is asking for motion, whether or not it is being obeyed."""
 
     at: float
     stopped_by: Peer | None = None
 
 
-class Authority:
+class CommandArbiter:
     def __init__(self, halted_by: Peer | None = None) -> None:
         self.halted_by = halted_by
-        self._leases: dict[Part, Lease] = {}
+        self._leases: dict[BodyPart, Lease] = {}
         # By connection while it is open, then by peer, so that reconnecting shakes off no stop.
-        self._pushes: dict[Caller | Peer, Push] = {}
+        self._pushes: dict[Caller | Peer, ActiveCommand] = {}
 
     @property
-    def pushes(self) -> list[tuple[Caller | Peer, Push]]:
+    def pushes(self) -> list[tuple[Caller | Peer, ActiveCommand]]:
         return list(self._pushes.items())
 
     @pushes.setter
-    def pushes(self, pushes: list[tuple[Caller | Peer, Push]]) -> None:
+    def pushes(self, pushes: list[tuple[Caller | Peer, ActiveCommand]]) -> None:
         self._pushes = dict(pushes)
 
-    def holder(self, part: Part, now: float) -> Caller | None:
+    def holder(self, part: BodyPart, now: float) -> Caller | None:
         lease = self._leases.get(part)
         return lease.holder if lease and now < lease.until else None
 
-    def check(self, part: Part, caller: Caller, now: float, *, resting: bool = False) -> None:
+    def check(self, part: BodyPart, caller: Caller, now: float, *, resting: bool = False) -> None:
         """Raises RefusedError unless `caller` may command `part`. A resting stick takes nothing."""
         if self.halted_by and not resting:
-            raise RefusedError(f'halted by {self.halted_by}: run "robotctl robot resume"')
+            raise CommandRefusedError(f'halted by {self.halted_by}: run "robotctl robot resume"')
         holder = self.holder(part, now)
         if holder is None or holder == caller:
             return
         if resting or not caller.peer.rank.outranks(holder.peer.rank):
-            raise RefusedError(f"{holder.peer} has the {part.value}", holder.peer)
+            raise CommandRefusedError(f"{holder.peer} has the {part.value}", holder.peer)
 
     def check_power_down(self, caller: Caller, now: float) -> None:
         """Someone who is with the robot may always switch it off."""
-        if Rank.LOCAL.outranks(caller.peer.rank):
-            self.check(Part.LEGS, caller, now)
+        if Priority.LOCAL.outranks(caller.peer.rank):
+            self.check(BodyPart.LEGS, caller, now)
 
-    def grant(self, part: Part, caller: Caller, now: float) -> None:
+    def grant(self, part: BodyPart, caller: Caller, now: float) -> None:
         self._leases[part] = Lease(caller, now + LEASE_S[part])
 
     def check_twist(self, caller: Caller, now: float, *, resting: bool) -> None:
@@ -81,12 +81,14 @@ class Authority:
         earlier = self._pushes.pop(caller, None) or self._pushes.pop(caller.peer, None)
         stopped_by = earlier.stopped_by if earlier and now - earlier.at < PAUSE_S else None
         if not resting:
-            self._pushes[caller] = Push(now, stopped_by)
+            self._pushes[caller] = ActiveCommand(now, stopped_by)
         if self.halted_by and not resting:
             self._pushes[caller].stopped_by = self.halted_by
         elif stopped_by and not resting:
-            raise RefusedError(f"stopped by {stopped_by}: send a zero twist, or pause, to go on")
-        self.check(Part.LEGS, caller, now, resting=resting)
+            raise CommandRefusedError(
+                f"stopped by {stopped_by}: send a zero twist, or pause, to go on"
+            )
+        self.check(BodyPart.LEGS, caller, now, resting=resting)
 
     def stop(self, by: Peer, sparing: Caller | None = None) -> None:
         """Everyone who is pushing must let go first, or a waiting driver would take over."""
@@ -103,8 +105,8 @@ class Authority:
 
     def resume(self, caller: Caller) -> None:
         rank = caller.peer.rank
-        if self.halted_by and rank is not Rank.LOCAL and self.halted_by.rank.outranks(rank):
-            raise RefusedError(
+        if self.halted_by and rank is not Priority.LOCAL and self.halted_by.rank.outranks(rank):
+            raise CommandRefusedError(
                 f"halted by {self.halted_by}: only that class, a higher one "
                 "or the local socket may resume"
             )

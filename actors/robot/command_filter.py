@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from actors.body.joints import HEAD, JOINTS, MOUTH
-from actors.robot.policy.command import Command, Envelope, HeadAngles
+from actors.robot.policy.command import Envelope, HeadAngles, PolicyCommand
 from actors.runtime.rpc_messages import Caller
 from protocols.models import Vector
 from protocols.robot_settings import RobotSettings
@@ -23,13 +23,13 @@ _SETTLED = 1e-4
 
 
 @dataclass(frozen=True)
-class Asked:
+class Setpoint:
     twist: Vector
     sender: Caller | None
     at: float
 
 
-class Steering:
+class CommandFilter:
     """Intents only overwrite a slot here; `advance` reads the slots once a tick."""
 
     def __init__(self, settings: RobotSettings, envelope: Envelope) -> None:
@@ -49,18 +49,18 @@ class Steering:
         return self._asked.twist
 
     def reset(self) -> None:
-        self._asked = Asked(STILL, None, 0.0)
+        self._asked = Setpoint(STILL, None, 0.0)
         self._slewed_head = self.head = AHEAD
         self.pose = STILL
         self.mouth = JOINTS[MOUTH].home
-        self.command = Command(STILL, AHEAD, STILL)
+        self.command = PolicyCommand(STILL, AHEAD, STILL)
 
     def move(self, twist: Vector, sender: Caller, at: float) -> None:
-        self._asked = Asked(twist, sender, at)
+        self._asked = Setpoint(twist, sender, at)
 
     def stop(self) -> None:
-        self._asked = Asked(STILL, None, 0.0)
-        self.command = Command(STILL, self.command.head, self.command.body)
+        self._asked = Setpoint(STILL, None, 0.0)
+        self.command = PolicyCommand(STILL, self.command.head, self.command.body)
 
     def open_mouth(self, share: float) -> None:
         shut, wide = JOINTS[MOUTH].travel
@@ -87,7 +87,7 @@ class Steering:
         low = [angle - self._head_step for angle in self._slewed_head]
         high = [angle + self._head_step for angle in self._slewed_head]
         self._slewed_head = _clip(head, low, high)
-        self.command = Command(
+        self.command = PolicyCommand(
             twist,
             _smooth(self.command.head, self._slewed_head, self._control.head_alpha),
             _smooth(self.command.body, pose, self._control.cmd_alpha),

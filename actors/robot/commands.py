@@ -5,47 +5,47 @@ from typing import Any
 
 from actors.body import kinematics
 from actors.body.joints import SERVO_IDS
-from actors.robot.arbiter import Part, RefusedError
+from actors.robot.arbiter import BodyPart, CommandRefusedError
 from actors.robot.command_filter import AHEAD, STILL
-from actors.robot.controller import Controller, Ending
-from actors.robot.monitors import Heat
-from actors.robot.state_machine import Stage
+from actors.robot.controller import Controller, StopSequence
+from actors.robot.monitors import ThermalLevel
+from actors.robot.state_machine import MotionState
 from actors.runtime.rpc_messages import Call
 from protocols import robot
 from protocols.method import AnyMethod
 from protocols.models import NoParams
-from protocols.session import Rank
+from protocols.session import Priority
 
-ACCEPTED = robot.Intent(accepted=True)
+ACCEPTED = robot.CommandResult(accepted=True)
 
 
-def move(controller: Controller, call: Call[robot.Twist]) -> robot.Intent:
+def move(controller: Controller, call: Call[robot.Twist]) -> robot.CommandResult:
     twist = (call.params.vx, call.params.vy, call.params.vyaw)
     controller.authority.check_twist(call.caller, call.at, resting=twist == STILL)
     if twist != STILL:
         _require_standing(controller)
-        controller.authority.grant(Part.LEGS, call.caller, call.at)
+        controller.authority.grant(BodyPart.LEGS, call.caller, call.at)
     controller.steering.move(twist, call.caller, call.at)
     return ACCEPTED
 
 
-def pose(controller: Controller, call: Call[robot.Pose]) -> robot.Intent:
+def pose(controller: Controller, call: Call[robot.Pose]) -> robot.CommandResult:
     asked = call.params
     offsets = (asked.z, asked.roll, asked.pitch) if asked.active else STILL
     resting = offsets == STILL and (controller.steering.pose == STILL or _from_a_stick(call))
-    controller.authority.check(Part.LEGS, call.caller, call.at, resting=resting)
+    controller.authority.check(BodyPart.LEGS, call.caller, call.at, resting=resting)
     if offsets != STILL:
         _require_standing(controller)
         if not controller.repertoire.envelope.poses:
-            raise RefusedError("the walking policy in use cannot crouch or lean")
+            raise CommandRefusedError("the walking policy in use cannot crouch or lean")
     if not resting:
-        controller.authority.grant(Part.LEGS, call.caller, call.at)
+        controller.authority.grant(BodyPart.LEGS, call.caller, call.at)
     _require_no_halt(controller)
     controller.steering.pose = offsets
     return ACCEPTED
 
 
-def head(controller: Controller, call: Call[robot.Head]) -> robot.Intent:
+def head(controller: Controller, call: Call[robot.Head]) -> robot.CommandResult:
     asked = call.params
     angles = (asked.neck_pitch, asked.head_pitch, asked.head_yaw, asked.head_roll)
     _take_head(controller, call, resting=angles == AHEAD and _from_a_stick(call))
@@ -53,7 +53,7 @@ def head(controller: Controller, call: Call[robot.Head]) -> robot.Intent:
     return ACCEPTED
 
 
-def mouth(controller: Controller, call: Call[robot.Mouth]) -> robot.Intent:
+def mouth(controller: Controller, call: Call[robot.Mouth]) -> robot.CommandResult:
     _take_head(controller, call, resting=call.params.open <= 0 and _from_a_stick(call))
     controller.steering.open_mouth(call.params.open)
     return ACCEPTED
@@ -71,46 +71,46 @@ def look(controller: Controller, call: Call[robot.Look]) -> robot.Gaze:
     )
 
 
-def do(controller: Controller, call: Call[robot.Do]) -> robot.Intent:
-    controller.authority.check(Part.LEGS, call.caller, call.at)
+def do(controller: Controller, call: Call[robot.Do]) -> robot.CommandResult:
+    controller.authority.check(BodyPart.LEGS, call.caller, call.at)
     _require_fit(controller)
     _require_enabled(controller)
-    if controller.posture.stage is not Stage.POLICY:
-        raise RefusedError(f"the robot is not ready ({controller.posture.label}): try again")
+    if controller.posture.stage is not MotionState.POLICY:
+        raise CommandRefusedError(f"the robot is not ready ({controller.posture.label}): try again")
     if refusal := controller.posture.performer.start(call.params.skill):
-        raise RefusedError(refusal)
+        raise CommandRefusedError(refusal)
     _take_legs(controller, call)
     return ACCEPTED
 
 
-def init(controller: Controller, call: Call[NoParams]) -> robot.Intent:
-    controller.authority.check(Part.LEGS, call.caller, call.at)
+def init(controller: Controller, call: Call[NoParams]) -> robot.CommandResult:
+    controller.authority.check(BodyPart.LEGS, call.caller, call.at)
     _require_fit(controller)
     _take_legs(controller, call)
     controller.posture.init()
     if controller.posture.enabled:
-        return robot.Intent(accepted=True, reason="already up: the policy is enabled")
+        return robot.CommandResult(accepted=True, reason="already up: the policy is enabled")
     return ACCEPTED
 
 
-def enable(controller: Controller, call: Call[robot.Enable]) -> robot.Intent:
+def enable(controller: Controller, call: Call[robot.Enable]) -> robot.CommandResult:
     posture = controller.posture
     on = not posture.enabled if call.params.toggle else call.params.on
-    controller.authority.check(Part.LEGS, call.caller, call.at)
+    controller.authority.check(BodyPart.LEGS, call.caller, call.at)
     # Switching the policy off would drop a robot that is on its way down.
     if on or controller.ending or (controller.must_rest and posture.in_motion):
         _require_fit(controller)
     if on and (unusable := why_no_policy(controller)):
-        raise RefusedError(unusable)
+        raise CommandRefusedError(unusable)
     _take_legs(controller, call)
     if on:
         posture.enable()
     else:
         posture.disable()
-    return robot.Intent(accepted=True, reason="enabled" if on else "disabled")
+    return robot.CommandResult(accepted=True, reason="enabled" if on else "disabled")
 
 
-def relax(controller: Controller, call: Call[Any]) -> robot.Intent:
+def relax(controller: Controller, call: Call[Any]) -> robot.CommandResult:
     controller.authority.check_power_down(call.caller, call.at)
     controller.interrupt(call.caller.peer)
     controller.steering.reset()
@@ -118,54 +118,58 @@ def relax(controller: Controller, call: Call[Any]) -> robot.Intent:
     return ACCEPTED
 
 
-def reboot_motors(controller: Controller, call: Call[robot.RebootMotors]) -> robot.Intent:
+def reboot_motors(controller: Controller, call: Call[robot.RebootMotors]) -> robot.CommandResult:
     """Only goes limp: the caller, which has the bus, does the rebooting."""
     if unknown := set(call.params.ids) - set(SERVO_IDS):
-        raise RefusedError(f"no servo has the id {min(unknown)}: they are {sorted(SERVO_IDS)}")
+        raise CommandRefusedError(
+            f"no servo has the id {min(unknown)}: they are {sorted(SERVO_IDS)}"
+        )
     return relax(controller, call)
 
 
-def shutdown(controller: Controller, call: Call[NoParams]) -> robot.Intent:
+def shutdown(controller: Controller, call: Call[NoParams]) -> robot.CommandResult:
     controller.authority.check_power_down(call.caller, call.at)
     controller.interrupt(call.caller.peer)
-    controller.end(Ending.POWER_OFF, call.at)
+    controller.end(StopSequence.POWER_OFF, call.at)
     return ACCEPTED
 
 
-def set_mode(controller: Controller, call: Call[robot.SetMode]) -> robot.Intent:
+def set_mode(controller: Controller, call: Call[robot.SetMode]) -> robot.CommandResult:
     mode, performer = call.params.mode, controller.posture.performer
     if mode not in ("walk", "roller"):
-        raise RefusedError(f"unknown mode {mode!r}: there are walk and roller")
-    controller.authority.check(Part.LEGS, call.caller, call.at)
+        raise CommandRefusedError(f"unknown mode {mode!r}: there are walk and roller")
+    controller.authority.check(BodyPart.LEGS, call.caller, call.at)
     if mode != performer.mode:
         if not controller.repertoire.has_mode(mode):
-            raise RefusedError(f"no {mode} policy is loaded: set [policy] {mode} in robotd.toml")
+            raise CommandRefusedError(
+                f"no {mode} policy is loaded: set [policy] {mode} in robotd.toml"
+            )
         if not restart_safety(controller).safe:
-            raise RefusedError("the robot is moving: stop it first")
+            raise CommandRefusedError("the robot is moving: stop it first")
         _take_legs(controller, call)
         performer.mode = mode
     return ACCEPTED
 
 
-def stop(controller: Controller, call: Call[NoParams]) -> robot.Intent:
+def stop(controller: Controller, call: Call[NoParams]) -> robot.CommandResult:
     controller.steering.stop()
     controller.authority.stop(call.caller.peer, sparing=call.caller)
     return ACCEPTED
 
 
-def halt(controller: Controller, call: Call[NoParams]) -> robot.Intent:
+def halt(controller: Controller, call: Call[NoParams]) -> robot.CommandResult:
     controller.steering.stop()
     controller.posture.performer.call_off()
     controller.authority.halt(call.caller)
     return ACCEPTED
 
 
-def resume(controller: Controller, call: Call[NoParams]) -> robot.Intent:
+def resume(controller: Controller, call: Call[NoParams]) -> robot.CommandResult:
     controller.authority.resume(call.caller)
     return ACCEPTED
 
 
-HANDLERS: dict[AnyMethod, Callable[[Controller, Call[Any]], robot.Intent | robot.Gaze]] = {
+HANDLERS: dict[AnyMethod, Callable[[Controller, Call[Any]], robot.CommandResult | robot.Gaze]] = {
     robot.MOVE: move,
     robot.POSE: pose,
     robot.HEAD: head,
@@ -199,51 +203,51 @@ def restart_safety(controller: Controller) -> robot.RestartSafety:
 
 
 def _from_a_stick(call: Call[Any]) -> bool:
-    return call.caller.peer.rank is Rank.GAMEPAD
+    return call.caller.peer.rank is Priority.GAMEPAD
 
 
 def _take_legs(controller: Controller, call: Call[Any]) -> None:
-    controller.authority.grant(Part.LEGS, call.caller, call.at)
+    controller.authority.grant(BodyPart.LEGS, call.caller, call.at)
     controller.steering.stop()
 
 
 def _take_head(controller: Controller, call: Call[Any], *, resting: bool) -> None:
-    controller.authority.check(Part.HEAD, call.caller, call.at, resting=resting)
+    controller.authority.check(BodyPart.HEAD, call.caller, call.at, resting=resting)
     _require_no_halt(controller)
     if resting:
         return
     if not (controller.posture.enabled or controller.posture.homed):
-        raise RefusedError('the robot is not up: run "robotctl robot enable"')
-    controller.authority.grant(Part.HEAD, call.caller, call.at)
+        raise CommandRefusedError('the robot is not up: run "robotctl robot enable"')
+    controller.authority.grant(BodyPart.HEAD, call.caller, call.at)
 
 
 def _require_no_halt(controller: Controller) -> None:
     """Letting go of the head or a pose moves joints too."""
     if controller.authority.halted_by:
-        raise RefusedError(f"halted by {controller.authority.halted_by}")
+        raise CommandRefusedError(f"halted by {controller.authority.halted_by}")
 
 
 def _require_fit(controller: Controller) -> None:
     if controller.ending:
-        raise RefusedError("the robot is sitting down to stop")
+        raise CommandRefusedError("the robot is sitting down to stop")
     if controller.battery.empty:
-        raise RefusedError("the battery is empty: charge it")
-    if controller.thermostat.level is Heat.SIT:
-        raise RefusedError('a servo is too hot: let it cool, and watch "robotctl health"')
+        raise CommandRefusedError("the battery is empty: charge it")
+    if controller.thermostat.level is ThermalLevel.SIT:
+        raise CommandRefusedError('a servo is too hot: let it cool, and watch "robotctl health"')
     if fault := controller.condition.disabling_fault:
-        raise RefusedError(str(fault))
+        raise CommandRefusedError(str(fault))
     if controller.blind:
-        raise RefusedError("the servo bus is not answering yet: try again")
+        raise CommandRefusedError("the servo bus is not answering yet: try again")
 
 
 def _require_enabled(controller: Controller) -> None:
     if not controller.posture.enabled:
         state = "has fallen" if controller.posture.falls.fallen else "is not enabled"
-        raise RefusedError(f'the robot {state}: run "robotctl robot enable"')
+        raise CommandRefusedError(f'the robot {state}: run "robotctl robot enable"')
 
 
 def _require_standing(controller: Controller) -> None:
     _require_fit(controller)
     _require_enabled(controller)
     if controller.posture.seated:
-        raise RefusedError('the robot is seated: run "robotctl robot do sit_toggle"')
+        raise CommandRefusedError('the robot is seated: run "robotctl robot do sit_toggle"')

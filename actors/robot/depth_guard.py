@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from actors.body import kinematics
 from actors.body.depth_zones import BEAMS
-from actors.body.kinematics import Pose
+from actors.body.kinematics import Transform
 from actors.body.rotations import UP, about, multiply, rotate, yaw_of
-from actors.robot.hardware import Sample
+from actors.robot.hardware import BusSample
 from protocols import tof
 from protocols.errors import RpcError
 from protocols.models import Vector
@@ -57,11 +57,11 @@ class View(NamedTuple):
 
 class _Stance(NamedTuple):
     at: float
-    sample: Sample
+    sample: BusSample
     height: float
 
 
-def survey(frame: tof.DepthFrame, sensor: Pose, lowest: float = LOWEST) -> View:
+def survey(frame: tof.DepthFrame, sensor: Transform, lowest: float = LOWEST) -> View:
     """`sensor` is relative to the floor below the trunk, with x along the robot's heading."""
     box = ((0.0, math.inf), (-HALF_WIDTH, HALF_WIDTH), (lowest, HIGHEST))
     hits, sight = [], 0.0
@@ -109,7 +109,7 @@ class DepthGuard:
         if not self.armed:
             self.clearance = BARRED
 
-    def track(self, sample: Sample, trunk_height: float, at: float) -> None:
+    def track(self, sample: BusSample, trunk_height: float, at: float) -> None:
         self._stances.append(_Stance(at, sample, trunk_height))
 
     def hear(self, news: tof.Streaming | tof.DepthFrame | RpcError) -> None:
@@ -139,7 +139,7 @@ class DepthGuard:
         if stance is None or abs(stance.at - at) > stale_s:
             return
         quat = stance.sample.quat
-        trunk = Pose((0.0, 0.0, stance.height), multiply(about(UP, -yaw_of(quat)), quat))
+        trunk = Transform((0.0, 0.0, stance.height), multiply(about(UP, -yaw_of(quat)), quat))
         sensor = kinematics.sensor_poses(stance.sample.positions, trunk)[1]
         wary = self._blocked_by is not None
         view = survey(frame, sensor, LOWEST - wary * RELEASE_LOWER)

@@ -1,6 +1,6 @@
 """Whether the robot has fallen, and whether it is about to."""
 
-from actors.robot.hardware import Sample
+from actors.robot.hardware import BusSample
 from protocols.robot_settings import SafetySettings
 
 
@@ -18,17 +18,17 @@ class Streak:
         self._count = self._count + 1 if holds else 0
 
 
-class FallWatch:
+class FallDetector:
     def __init__(self, settings: SafetySettings, hz: float) -> None:
         self._settings = settings
         self.fallen = Streak(settings.fall_debounce_ms, hz)
         self.toppling = Streak(settings.limp_fall_debounce_ms, hz)
         self.at_rest = Streak(settings.limp_fall_still_ms, hz)
 
-    def is_upright(self, sample: Sample) -> bool:
+    def is_upright(self, sample: BusSample) -> bool:
         return sample.gravity[2] <= self._settings.limp_fall_tilt_z
 
-    def update(self, sample: Sample) -> None:
+    def update(self, sample: BusSample) -> None:
         settings = self._settings
         (gx, gy, gz), (wx, wy, wz) = sample.gravity, sample.gyro
         tipping_rate = wy * gx - wx * gy  # The z part of -(gyro x gravity).

@@ -7,7 +7,7 @@ from ducklib.files import read_record, replace_file
 from protocols.parsing import DocumentError
 from protocols.robot import HaltRecord
 from protocols.services import Layout
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ def load(layout: Layout) -> Peer | None:
         record = read_record(HaltRecord, _path(layout))
     except DocumentError as error:
         log.error("staying halted, as the latch cannot be read: %s", error)
-        return Peer(rank=Rank.LOCAL, name="an unreadable halt latch")
+        return Peer(rank=Priority.LOCAL, name="an unreadable halt latch")
     return record.halted_by if record else None
 
 

@@ -12,7 +12,7 @@ BRIDGED_READS = 3
 
 
 @dataclass(frozen=True)
-class Sample:
+class BusSample:
     """One whole, checked read of the bus, in the trunk frame."""
 
     positions: tuple[float, ...]
@@ -35,7 +35,7 @@ class Drive:
 
 
 @dataclass(frozen=True)
-class Condition:
+class BusStatus:
     """The slow facts. The driver makes a new one only when something in it has changed."""
 
     volts: float | None = None
@@ -56,9 +56,9 @@ class Hardware(Protocol):
     """No call raises, and none takes much longer than the bus time-out."""
 
     @property
-    def condition(self) -> Condition: ...
+    def condition(self) -> BusStatus: ...
 
-    def read(self, now: float) -> Sample | None:
+    def read(self, now: float) -> BusSample | None:
         """This tick's sample, or None. While the bus is not up, a step towards bringing it up."""
 
     def write(self, drive: Drive, now: float) -> None:

@@ -20,7 +20,7 @@ class _Entry:
     last_seen_at: float
 
 
-class Logbook:
+class LoopLog:
     """A fault counts as over only after a quiet minute, so one that flickers is still one entry."""
 
     def __init__(self, target_hz: float) -> None:

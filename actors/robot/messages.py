@@ -1,14 +1,14 @@
 """What the control actor tells the desk. Health and state are made from these, never by asking."""
 
 from actors.body.joints import Angles
-from actors.robot.arbiter import Part
+from actors.robot.arbiter import BodyPart
 from actors.robot.commands import why_no_policy
 from actors.robot.controller import Controller
 from actors.robot.depth_guard import UNGUARDED, Clearance
-from actors.robot.hardware import Condition, Sample
+from actors.robot.hardware import BusSample, BusStatus
 from actors.robot.policy.command import HeadAngles
-from actors.robot.rate_keeper import Metronome
-from actors.robot.state_machine import Stage
+from actors.robot.rate_keeper import RateKeeper
+from actors.robot.state_machine import MotionState
 from protocols.messages import Message
 from protocols.models import Vector
 from protocols.session import Peer
@@ -20,7 +20,7 @@ class TickReport(Message):
     ticks: int
     missed: int
     achieved_hz: float | None
-    sample: Sample | None
+    sample: BusSample | None
     targets: Angles | None
     gain: int | None
     requested: Vector
@@ -41,7 +41,7 @@ class TickReport(Message):
 class SlowReport(Message):
     """Sent when the hardware's condition changes, which is about once a second."""
 
-    condition: Condition
+    condition: BusStatus
     policy_files: dict[str, str]
     policy_checksums: dict[str, int]
     skills: tuple[str, ...]
@@ -63,11 +63,11 @@ class Cleared(Message):
     clearance: Clearance
 
 
-def tick_report(controller: Controller, metronome: Metronome, now: float) -> TickReport:
+def tick_report(controller: Controller, metronome: RateKeeper, now: float) -> TickReport:
     posture, steering, authority = controller.posture, controller.steering, controller.authority
-    legs, head = (authority.holder(part, now) for part in Part)
+    legs, head = (authority.holder(part, now) for part in BodyPart)
     drive = posture.drive
-    unpowered = posture.stage is Stage.FOUND and not controller.condition.torque_on
+    unpowered = posture.stage is MotionState.FOUND and not controller.condition.torque_on
     return TickReport(
         began_at=metronome.began_at,
         at=now,
@@ -83,7 +83,7 @@ def tick_report(controller: Controller, metronome: Metronome, now: float) -> Tic
         limits=tuple(sorted(limit.value for limit in controller.limits)),
         activity=posture.label,
         fallen=bool(posture.falls.fallen),
-        limp=unpowered or posture.stage in (Stage.LIMP, Stage.LIMP_FALL),
+        limp=unpowered or posture.stage in (MotionState.LIMP, MotionState.LIMP_FALL),
         volts=controller.battery.volts,
         position=controller.odometer.position,
         yaw=controller.odometer.yaw,

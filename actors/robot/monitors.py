@@ -9,18 +9,21 @@ _SMOOTHING = 0.1
 _EMPTY_READINGS = 3
 
 
-class Heat(IntEnum):
+class ThermalLevel(IntEnum):
     COOL = 0
     SLOW = 1
     SIT = 2
 
 
-class Thermostat:
+class ThermalMonitor:
     """A level starts at its threshold, and ends only some degrees below it."""
 
     def __init__(self, settings: SafetySettings) -> None:
-        self.level = Heat.COOL
-        self._thresholds_c = {Heat.SLOW: settings.thermal_slow_c, Heat.SIT: settings.thermal_sit_c}
+        self.level = ThermalLevel.COOL
+        self._thresholds_c = {
+            ThermalLevel.SLOW: settings.thermal_slow_c,
+            ThermalLevel.SIT: settings.thermal_sit_c,
+        }
         self._hysteresis_c = settings.thermal_hysteresis_c
 
     def update(self, hottest_c: float) -> None:
@@ -29,10 +32,10 @@ class Thermostat:
             for level, threshold_c in self._thresholds_c.items()
             if hottest_c >= threshold_c - (self._hysteresis_c if level <= self.level else 0)
         ]
-        self.level = max(reached, default=Heat.COOL)
+        self.level = max(reached, default=ThermalLevel.COOL)
 
 
-class BatteryGauge:
+class BatteryMonitor:
     """Takes one reading a second. The pack sags under load, so no single reading decides."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ _WINDOW_S = 1.0
 _FEWEST_TICKS = 10
 
 
-class Metronome:
+class RateKeeper:
     """Ticks fall on a fixed grid. One that is late is skipped, never bunched with the next."""
 
     def __init__(self, hz: float, start: float) -> None:

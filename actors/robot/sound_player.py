@@ -5,7 +5,7 @@ import os
 import subprocess
 
 from actors.robot import sound_synth
-from actors.robot.arbiter import RefusedError
+from actors.robot.arbiter import CommandRefusedError
 from protocols.robot import Sound, SoundTag
 from protocols.robot_settings import SoundSettings
 
@@ -16,7 +16,7 @@ LONGEST_S = 10.0
 log = logging.getLogger(__name__)
 
 
-class Speaker:
+class SoundPlayer:
     def __init__(self, settings: SoundSettings) -> None:
         self._settings = settings
         self._player: subprocess.Popen[bytes] | None = None
@@ -55,9 +55,9 @@ class Speaker:
 
     def _start(self, song: tuple[sound_synth.Note, ...], now: float) -> None:
         if not self._settings.player:
-            raise RefusedError("sound is switched off: see [sound] in robotd.toml")
+            raise CommandRefusedError("sound is switched off: see [sound] in robotd.toml")
         if now - self._started_at < MIN_GAP_S:
-            raise RefusedError(f"at most {1 / MIN_GAP_S:g} sounds a second")
+            raise CommandRefusedError(f"at most {1 / MIN_GAP_S:g} sounds a second")
         if self._player:
             self._player.kill()
         # A file, because writing to a pipe would wait for the player.
@@ -71,5 +71,5 @@ class Speaker:
                 )
             except OSError as error:
                 reason = f"cannot run {self._settings.player[0]}: {error.strerror}"
-                raise RefusedError(f"{reason}; install alsa-utils, or see [sound]") from None
+                raise CommandRefusedError(f"{reason}; install alsa-utils, or see [sound]") from None
         self._started_at = now

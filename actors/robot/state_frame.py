@@ -33,5 +33,5 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
     )
 
 
-def _frame(pose: kinematics.Pose) -> Frame:
+def _frame(pose: kinematics.Transform) -> Frame:
     return Frame(pos=pose.pos, quat=pose.quat)

@@ -3,18 +3,18 @@
 from functools import partial
 
 from actors.robot import cpu_sensors, halt_latch
-from actors.robot.arbiter import RefusedError
-from actors.robot.blackbox.recorder import Footage
-from actors.robot.blackbox.save_scheduler import Archivist
-from actors.robot.blackbox.writer import SCRIBE_ROLE, Written
+from actors.robot.arbiter import CommandRefusedError
+from actors.robot.blackbox.recorder import Segment
+from actors.robot.blackbox.save_scheduler import SaveScheduler
+from actors.robot.blackbox.writer import WRITER_ROLE, Written
 from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import Evidence, assess
-from actors.robot.loop_log import Logbook
+from actors.robot.loop_log import LoopLog
 from actors.robot.messages import Cleared, HaltChanged, SlowReport, TickReport
-from actors.robot.sound_player import Speaker
+from actors.robot.sound_player import SoundPlayer
 from actors.robot.state_frame import state_of
 from actors.runtime.handlers import handles, serves
-from actors.runtime.inline_handlers import Desk
+from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from protocols import recording, robot, state, tof
 from protocols.errors import Code, RpcError
@@ -22,7 +22,7 @@ from protocols.health import Health
 from protocols.messages import Message
 from protocols.models import NoParams
 from protocols.robot_settings import RobotSettings
-from protocols.session import Rank
+from protocols.session import Priority
 
 PROBE_S = 1.0
 PROBE_TIMEOUT_S = 3.0
@@ -33,29 +33,29 @@ class _ProbeDue(Message):
     pass
 
 
-class RobotDesk(Desk[RobotSettings]):
+class StatusHandlers(InlineHandlers[RobotSettings]):
     def on_start(self) -> None:
         self._tick: TickReport | None = None
         self._slow: SlowReport | None = None
         self._probe_failure: str | None = _STARTING
         self._probing = False
-        self._logbook = Logbook(self.settings.control.hz)
-        self._speaker = Speaker(self.settings.sound)
+        self._logbook = LoopLog(self.settings.control.hz)
+        self._speaker = SoundPlayer(self.settings.sound)
         self._guard = DepthGuard(self.settings.depth_guard)
-        self._archivist = Archivist(self.host)
-        self.after(PROBE_S, _ProbeDue())
+        self._archivist = SaveScheduler(self.host)
+        self.send_after(PROBE_S, _ProbeDue())
         if self.settings.depth_guard.mode != "off":
-            self.follow(tof.STREAM, NoParams(), self._on_depth)
+            self.subscribe(tof.STREAM, NoParams(), self._on_depth)
 
-    def on_peer_up(self, role: str) -> None:
-        if role == SCRIBE_ROLE:
+    def on_worker_up(self, role: str) -> None:
+        if role == WRITER_ROLE:
             self._archivist.on_scribe_free()
         else:
             self._send_clearance()
             self._probe()
 
-    def on_peer_down(self, role: str) -> None:
-        if role == SCRIBE_ROLE:
+    def on_worker_down(self, role: str) -> None:
+        if role == WRITER_ROLE:
             self._archivist.on_scribe_down()
         else:
             self._tick = self._slow = None
@@ -64,7 +64,7 @@ class RobotDesk(Desk[RobotSettings]):
     @handles(_ProbeDue)
     def _on_probe_due(self, due: _ProbeDue) -> None:
         self._probe()
-        self.after(PROBE_S, due)
+        self.send_after(PROBE_S, due)
 
     def _probe(self) -> None:
         """Call ourselves as a client would: a loop can tick while commands go unanswered."""
@@ -108,8 +108,8 @@ class RobotDesk(Desk[RobotSettings]):
     def _on_halt_changed(self, change: HaltChanged) -> None:
         halt_latch.save(self.launch.layout, change.halted_by)
 
-    @handles(Footage)
-    def _on_footage(self, footage: Footage) -> None:
+    @handles(Segment)
+    def _on_footage(self, footage: Segment) -> None:
         self._archivist.add(footage)
 
     @handles(Written)
@@ -152,14 +152,14 @@ class RobotDesk(Desk[RobotSettings]):
         )
 
     @serves(robot.SOUND)
-    def _sound(self, call: Call[robot.Sound]) -> robot.Intent:
+    def _sound(self, call: Call[robot.Sound]) -> robot.CommandResult:
         try:
             self._speaker.play(call.params, self.now())
-        except RefusedError as refusal:
-            return robot.Intent(accepted=False, reason=str(refusal))
-        return robot.Intent(accepted=True)
+        except CommandRefusedError as refusal:
+            return robot.CommandResult(accepted=False, reason=str(refusal))
+        return robot.CommandResult(accepted=True)
 
     @serves(robot.REMOTE_SESSION)
     def _remote_session(self, _: Call[NoParams]) -> robot.RemoteSession:
         ranks = {peer.rank for peer in self.host.peers()}
-        return robot.RemoteSession(active=Rank.NETWORK in ranks)
+        return robot.RemoteSession(active=Priority.NETWORK in ranks)

@@ -9,20 +9,20 @@ from typing import ClassVar, cast
 from thespian import actors as thespian
 
 from actors.runtime import log_setup
-from actors.runtime.drop_counter import Drops
+from actors.runtime.drop_counter import DropCounter
 from actors.runtime.handlers import Handlers, S, handles
 from actors.runtime.lifecycle_messages import (
-    Born,
-    Colleague,
-    Hire,
     Ping,
     Pong,
-    Predecessor,
     Ready,
-    Remember,
-    Roster,
+    RestartInfo,
+    SaveState,
+    SpawnWorker,
     Start,
+    Started,
     Stop,
+    WorkerRef,
+    WorkerTable,
 )
 from actors.runtime.rpc_messages import Follow
 from actors.runtime.system import SOCKET_ROLE
@@ -41,19 +41,19 @@ class BaseActor(Handlers[S], thespian.Actor):
         super().__init__()
         self.clock: Callable[[], float] = time.monotonic
         self.pid = os.getpid()
-        self.drops = Drops()
-        self.colleagues: dict[str, Colleague] = {}
+        self.drops = DropCounter()
+        self.workers: dict[str, WorkerRef] = {}
         self._watched: dict[int, Callable[[], None]] = {}
         self._exiting = False
 
     def now(self) -> float:
         return self.clock()
 
-    def after(self, delay_s: float, message: Message) -> None:
+    def send_after(self, delay_s: float, message: Message) -> None:
         self.wakeupAfter(max(0.0, delay_s), message)
 
     def tell(self, role: str, message: object) -> None:
-        if colleague := self.colleagues.get(role):
+        if colleague := self.workers.get(role):
             self.send(colleague.address, message)
         elif not isinstance(message, Follow):  # Those are sent again when the socket is up.
             self.drops.count(f"messages to {role} while it is down")
@@ -106,51 +106,51 @@ class Actor(BaseActor[S]):
     late_imports: ClassVar[tuple[str, ...]] = ()
     """Modules that it imports only once it runs. `--self-test` loads them too."""
 
-    predecessor: Predecessor | None
+    predecessor: RestartInfo | None
     _roster_version = 0
 
     def on_stop(self) -> None:
         """The service is stopping. Call `exit`, now or within the system's `stop_s`."""
         self.exit()
 
-    def remember(self, memento: object) -> None:
+    def save_state(self, memento: object) -> None:
         """Leave something with the supervisor, for this worker's successor."""
-        self.send(self._supervisor, Remember(memento))
+        self.send(self._supervisor, SaveState(memento))
 
     def hire(self, role: str) -> None:
-        """Have an on-demand worker started. `on_peer_up` and `on_peer_down` tell of its life."""
-        self.send(self._supervisor, Hire(role))
+        """Have an on-demand worker started. `on_worker_up` and `on_worker_down` tell of its life."""
+        self.send(self._supervisor, SpawnWorker(role))
 
     @handles(Start)
     def _on_start(self, start: Start) -> None:
         self._supervisor = self.sender
-        self.role, self.launch, self.predecessor = start.role, start.launch, start.predecessor
+        self.role, self.launch, self.restart_info = start.role, start.launch, start.restart_info
         self.settings = cast(S, start.launch.settings)
         log_setup.name_process(start.role)
-        self.send(self._supervisor, Born(self.pid))
+        self.send(self._supervisor, Started(self.pid))
         self.on_start()
         self.send(self._supervisor, Ready(self.methods()))
 
-    @handles(Roster)
-    def _on_roster(self, roster: Roster) -> None:
+    @handles(WorkerTable)
+    def _on_roster(self, roster: WorkerTable) -> None:
         if roster.version <= self._roster_version:
             return
         self._roster_version = roster.version
-        before = {(role, each.incarnation) for role, each in self.colleagues.items()}
-        self.colleagues = {role: each for role, each in roster.workers.items() if role != self.role}
-        after = {(role, each.incarnation) for role, each in self.colleagues.items()}
+        before = {(role, each.incarnation) for role, each in self.workers.items()}
+        self.workers = {role: each for role, each in roster.workers.items() if role != self.role}
+        after = {(role, each.incarnation) for role, each in self.workers.items()}
         for role, _ in sorted(before - after):
             if role == SOCKET_ROLE:
-                self.audience = frozenset()
-                self.on_audience()
-            self.on_peer_down(role)
+                self.subscribed_events = frozenset()
+                self.on_subscriptions_changed()
+            self.on_worker_down(role)
         for role, _ in after - before:
             self.tell(role, roster)  # Else a message of ours could reach it before news of us does.
         for role, _ in sorted(after - before):
             if role == SOCKET_ROLE:
                 for follow, _hear in self._followed.values():
                     self.tell(SOCKET_ROLE, follow)
-            self.on_peer_up(role)
+            self.on_worker_up(role)
         self._on_ping(Ping())
 
     @handles(Ping)

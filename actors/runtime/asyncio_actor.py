@@ -39,7 +39,7 @@ class _YieldingSelector(selectors.EpollSelector):
         return events
 
 
-class EdgeActor(Actor[S]):
+class AsyncioActor(Actor[S]):
     """Its handlers run inside an event loop, and a `@serves` handler may be a coroutine.
 
     Coroutines may send. Threads may not: they go through `loop.call_soon_threadsafe`.
@@ -80,7 +80,7 @@ class EdgeActor(Actor[S]):
         wake_at = self._selector.wake_at
         if wake_at < min(self._alarms, default=math.inf) - 0.0005:
             self._alarms.add(wake_at)
-            self.after(wake_at - time.monotonic(), _LoopDue(wake_at))
+            self.send_after(wake_at - time.monotonic(), _LoopDue(wake_at))
 
     def _settle(self, call: Call[Any], result: object) -> None:
         if inspect.isawaitable(result):

@@ -6,7 +6,7 @@ from collections import Counter
 log = logging.getLogger(__name__)
 
 
-class Drops:
+class DropCounter:
     """Counts by cause, and logs at each power of two so that a flood cannot fill the journal."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from actors.runtime.system import Launch
 
 
 @dataclass(frozen=True)
-class Slot:
+class FrameSlot:
     ring: Path
     offset: int
     size: int
@@ -44,14 +44,14 @@ class FrameRing:
         finally:
             os.close(fd)
 
-    def write(self, frame: bytes) -> Slot:
+    def write(self, frame: bytes) -> FrameSlot:
         size, capacity = len(frame), len(self._memory)
         if size > capacity:
             raise ValueError(f"a frame of {size} bytes does not fit a ring of {capacity}")
         offset = self._next if self._next + size <= capacity else 0
         self._next = offset + size
         self._memory[offset : self._next] = frame
-        return Slot(self._path, offset, size, zlib.crc32(frame))
+        return FrameSlot(self._path, offset, size, zlib.crc32(frame))
 
     def close(self) -> None:
         """Give the memory back, and leave no picture behind."""

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from actors.runtime.rpc_messages import (
     Answer,
-    Audience,
     Call,
     Caller,
     Follow,
@@ -17,6 +16,7 @@ from actors.runtime.rpc_messages import (
     Publish,
     Reply,
     Request,
+    SubscribedEvents,
     Unfollow,
 )
 from actors.runtime.system import SOCKET_ROLE, Launch
@@ -80,7 +80,7 @@ class Handlers(ABC, Generic[S]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.audience = frozenset[str]()
+        self.subscribed_events = frozenset[str]()
         self._tickets = itertools.count(time.monotonic_ns())  # Never a predecessor's.
         self._awaited: dict[int, Callable[[Any], None]] = {}
         self._followed: dict[str, tuple[Follow, Callable[[Any], None]]] = {}
@@ -94,7 +94,7 @@ class Handlers(ABC, Generic[S]):
         """Monotonic seconds, the same in every process."""
 
     @abstractmethod
-    def after(self, delay_s: float, message: Message) -> None:
+    def send_after(self, delay_s: float, message: Message) -> None:
         """Receive `message` later. It cannot be cancelled."""
 
     @abstractmethod
@@ -104,14 +104,14 @@ class Handlers(ABC, Generic[S]):
     def on_start(self) -> None:
         """Open devices and import heavy libraries here."""
 
-    def on_peer_up(self, role: str) -> None:
+    def on_worker_up(self, role: str) -> None:
         """Another worker became ready, for the first time or after a restart."""
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         """Another worker ended."""
 
-    def on_audience(self) -> None:
-        """`self.audience`, the names of the events that have a subscriber, has changed."""
+    def on_subscriptions_changed(self) -> None:
+        """`self.subscribed_events`, the names of the events that have a subscriber, has changed."""
 
     def dispatch(self, message: object) -> bool:
         """Run the handler for a message. False if there is none."""
@@ -131,7 +131,7 @@ class Handlers(ABC, Generic[S]):
         self, event: Event[E], params: E, *, to: Caller | None = None, at: float | None = None
     ) -> None:
         """Send an event to its subscribers, or to one caller. `at` is when it was true."""
-        if to is not None or event.name in self.audience:
+        if to is not None or event.name in self.subscribed_events:
             at, connection = self.now() if at is None else at, to.connection if to else None
             self.tell(SOCKET_ROLE, Publish(event.name, event.encode(params), at, connection))
 
@@ -147,7 +147,7 @@ class Handlers(ABC, Generic[S]):
         self._awaited[ticket] = then
         self.tell(SOCKET_ROLE, Request(self.role, ticket, method.name, params, timeout_s))
         # The socket actor keeps the deadline, but it may die with the request in its hands.
-        self.after(timeout_s + _REPLY_GRACE_S, _Overdue(ticket))
+        self.send_after(timeout_s + _REPLY_GRACE_S, _Overdue(ticket))
 
     def follow(self, method: Method[P, Any], params: P, hear: Callable[[Any], None]) -> None:
         """Stay subscribed to another service, through its restarts and our socket actor's.
@@ -186,10 +186,10 @@ class Handlers(ABC, Generic[S]):
         except Exception as error:
             self._fail(call, error)
 
-    @handles(Audience)
-    def _on_audience(self, audience: Audience) -> None:
-        self.audience = audience.events
-        self.on_audience()
+    @handles(SubscribedEvents)
+    def _on_audience(self, audience: SubscribedEvents) -> None:
+        self.subscribed_events = audience.events
+        self.on_subscriptions_changed()
 
     @handles(Reply)
     def _on_reply(self, reply: Reply) -> None:

@@ -7,14 +7,14 @@ from actors.runtime.system import SOCKET_ROLE, Launch
 from protocols.messages import Message
 from protocols.session import Peer
 
-DESK_ROLE = "desk"
+INLINE_ROLE = "desk"
 
 
-class Host(Protocol):
+class SocketHost(Protocol):
     launch: Launch
 
     def now(self) -> float: ...
-    def after(self, delay_s: float, message: Message) -> None: ...
+    def send_after(self, delay_s: float, message: Message) -> None: ...
     def tell(self, role: str, message: object) -> None: ...
     def dispatch(self, message: object) -> bool: ...
     def hire(self, role: str) -> None: ...
@@ -22,23 +22,23 @@ class Host(Protocol):
     def peers(self) -> list[Peer]: ...
 
 
-class Desk(Handlers[S]):
+class InlineHandlers(Handlers[S]):
     """Serves methods from what workers have sent to the socket role, so it answers when they hang.
 
     It gets every message that the socket actor has no handler for. It must never block.
     """
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: SocketHost) -> None:
         super().__init__()
         self.host = host
-        self.role, self.launch = DESK_ROLE, host.launch
+        self.role, self.launch = INLINE_ROLE, host.launch
         self.settings = cast(S, host.launch.settings)
 
     def now(self) -> float:
         return self.host.now()
 
-    def after(self, delay_s: float, message: Message) -> None:
-        self.host.after(delay_s, ForDesk(message))
+    def send_after(self, delay_s: float, message: Message) -> None:
+        self.host.send_after(delay_s, InlineTimer(message))
 
     def tell(self, role: str, message: object) -> None:
         if role == SOCKET_ROLE:
@@ -47,7 +47,7 @@ class Desk(Handlers[S]):
             self.host.tell(role, message)
 
 
-class ForDesk(Message):
+class InlineTimer(Message):
     """A desk's own timer, which its host must not take for one of its own."""
 
     message: Message

@@ -140,7 +140,7 @@ def _follow(actors: ActorSystem, launch: Launch, notifier: Notifier) -> int:
         signal.signal(number, lambda number, _: signals.append(number))
     supervisor = actors.createActor(Supervisor)
     actors.tell(supervisor, lifecycle_messages.Start(launch, "supervisor"))
-    patience_polls = launch.system.ping_s * launch.system.patience_pings / _POLL_S
+    patience_polls = launch.system.ping_s * launch.system.max_missed_pings / _POLL_S
     supervisor_pid, silent_polls, announced = os.getpid(), 0, False
     while silent_polls <= patience_polls and Path(f"/proc/{supervisor_pid}").exists():
         if signals:

@@ -9,7 +9,7 @@ from protocols.messages import Message
 
 
 @dataclass(frozen=True)
-class Predecessor:
+class RestartInfo:
     """What a restarted worker knows of the one that it replaces."""
 
     last_alive_at: float
@@ -19,7 +19,7 @@ class Predecessor:
 
 
 @dataclass(frozen=True)
-class Colleague:
+class WorkerRef:
     address: ActorAddress
     incarnation: int
     methods: frozenset[str]
@@ -28,10 +28,10 @@ class Colleague:
 class Start(Message):
     launch: Launch
     role: str
-    predecessor: Predecessor | None = None
+    predecessor: RestartInfo | None = None
 
 
-class Born(Message):
+class Started(Message):
     """Sent before any start-up work, so that a worker that hangs in it can be killed."""
 
     pid: int
@@ -41,11 +41,11 @@ class Ready(Message):
     methods: frozenset[str]
 
 
-class Roster(Message):
+class WorkerTable(Message):
     """The workers that are ready, by role. Sent to each of them at every change."""
 
     version: int
-    workers: dict[str, Colleague]
+    workers: dict[str, WorkerRef]
 
 
 class Ping(Message):
@@ -56,11 +56,11 @@ class Pong(Message):
     roster_version: int
 
 
-class Remember(Message):
+class SaveState(Message):
     memento: object
 
 
-class Hire(Message):
+class SpawnWorker(Message):
     role: str
 
 

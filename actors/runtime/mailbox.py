@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from actors.runtime.drop_counter import Drops
+from actors.runtime.drop_counter import DropCounter
 
 MAX_BACKLOG_BYTES = 256 * 1024
 _READ_BYTES = 64 * 1024
@@ -26,7 +26,7 @@ class Mailbox:
     def __init__(self, folder: Path, name: str) -> None:
         self.name = name
         self.received = deque[bytes]()
-        self.drops = Drops()
+        self.drops = DropCounter()
         self._folder = folder
         self._incoming: dict[socket.socket, bytearray] = {}
         self._outgoing: dict[str, _Outgoing] = {}

@@ -42,7 +42,7 @@ class Answer(Message):
     """Raw bytes to follow the line, after which the connection closes."""
 
 
-class Hangup(Message):
+class Disconnected(Message):
     """A connection that had made calls has closed."""
 
     caller: Caller
@@ -56,7 +56,7 @@ class Publish(Message):
     """One connection to tell, in place of the event's subscribers."""
 
 
-class Audience(Message):
+class SubscribedEvents(Message):
     """The events that have a subscriber. Sent at every change."""
 
     events: frozenset[str]

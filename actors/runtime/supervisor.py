@@ -12,7 +12,7 @@ from thespian.actors import ActorAddress, ChildActorExited
 from actors.runtime import lifecycle_messages, log_setup
 from actors.runtime.actor import BaseActor
 from actors.runtime.handlers import handles
-from actors.runtime.restart_policy import Vigil
+from actors.runtime.restart_policy import RestartPolicy
 from actors.runtime.system import Worker
 from protocols.messages import Message
 
@@ -36,7 +36,7 @@ class _Child:
     worker: Worker
     address: ActorAddress
     pid: int | None = None
-    colleague: lifecycle_messages.Colleague | None = None
+    colleague: lifecycle_messages.WorkerRef | None = None
     roster_version: int = 0
 
 
@@ -63,14 +63,16 @@ class Supervisor(BaseActor[object]):
         log_setup.name_process(start.role)
         system = self.launch.system
         self._workers = {worker.role: worker for worker in system.workers}
-        self._vigils = {role: Vigil(system.ping_s, system.patience_pings) for role in self._workers}
+        self._vigils = {
+            role: RestartPolicy(system.ping_s, system.max_missed_pings) for role in self._workers
+        }
         for worker in system.workers:
             if not worker.on_demand:
                 self._create(worker.role)
         self._on_round(_Round())
 
-    @handles(lifecycle_messages.Hire)
-    def _on_hire(self, hire: lifecycle_messages.Hire) -> None:
+    @handles(lifecycle_messages.SpawnWorker)
+    def _on_hire(self, hire: lifecycle_messages.SpawnWorker) -> None:
         if hire.role in self._children:
             self._rehire.add(hire.role)  # The last job's worker is still on its way out.
         else:
@@ -80,15 +82,15 @@ class Supervisor(BaseActor[object]):
     def _on_restart(self, restart: _Restart) -> None:
         self._create(restart.role)
 
-    @handles(lifecycle_messages.Born)
-    def _on_born(self, born: lifecycle_messages.Born) -> None:
+    @handles(lifecycle_messages.Started)
+    def _on_born(self, born: lifecycle_messages.Started) -> None:
         if child := self._child_at(self.sender):
             child.pid = born.pid
 
     @handles(lifecycle_messages.Ready)
     def _on_ready(self, ready: lifecycle_messages.Ready) -> None:
         if child := self._child_at(self.sender):
-            child.colleague = lifecycle_messages.Colleague(
+            child.colleague = lifecycle_messages.WorkerRef(
                 self.sender, self._roster_version, ready.methods
             )
             self._vigils[child.worker.role].ready(self.now())
@@ -103,8 +105,8 @@ class Supervisor(BaseActor[object]):
                 child.roster_version = pong.roster_version
                 self._beat()
 
-    @handles(lifecycle_messages.Remember)
-    def _on_remember(self, remember: lifecycle_messages.Remember) -> None:
+    @handles(lifecycle_messages.SaveState)
+    def _on_remember(self, remember: lifecycle_messages.SaveState) -> None:
         if child := self._child_at(self.sender):
             self._vigils[child.worker.role].memento = remember.memento
 
@@ -119,7 +121,7 @@ class Supervisor(BaseActor[object]):
             elif child.colleague:
                 self.send(child.address, lifecycle_messages.Ping())
         self._beat()
-        self.after(self.launch.system.ping_s, _Round())
+        self.send_after(self.launch.system.ping_s, _Round())
 
     @handles(ChildActorExited)
     def _on_exit(self, notice: ChildActorExited) -> None:
@@ -155,7 +157,7 @@ class Supervisor(BaseActor[object]):
             return
         worker, vigil = self._workers[role], self._vigils[role]
         child = self._children[role] = _Child(worker, self.createActor(worker.actor))
-        self.send(child.address, lifecycle_messages.Start(self.launch, role, vigil.predecessor))
+        self.send(child.address, lifecycle_messages.Start(self.launch, role, vigil.restart_info))
         vigil.started()
 
     def _replace(self, role: str) -> None:
@@ -165,7 +167,7 @@ class Supervisor(BaseActor[object]):
             self._on_stop(lifecycle_messages.Stop())
         else:
             log.error("%s died: restarting it in %.1f s", role, delay_s)
-            self.after(delay_s, _Restart(role))
+            self.send_after(delay_s, _Restart(role))
 
     def _stop_next(self) -> None:
         remaining = [role for role in self._workers if role in self._children]
@@ -173,16 +175,16 @@ class Supervisor(BaseActor[object]):
             self.send(self._launcher, lifecycle_messages.Ended(self._failure))
             return
         self.send(self._children[remaining[-1]].address, lifecycle_messages.Stop())
-        self.after(self.launch.system.stop_s, _StopOverdue(remaining[-1]))
+        self.send_after(self.launch.system.stop_s, _StopOverdue(remaining[-1]))
 
     def _child_at(self, address: ActorAddress) -> _Child | None:
         return next((child for child in self._children.values() if child.address == address), None)
 
     def _send_roster(self) -> None:
-        self.colleagues = {r: c.colleague for r, c in self._children.items() if c.colleague}
+        self.workers = {r: c.colleague for r, c in self._children.items() if c.colleague}
         self._roster_version += 1
-        for role in self.colleagues:
-            self.tell(role, lifecycle_messages.Roster(self._roster_version, self.colleagues))
+        for role in self.workers:
+            self.tell(role, lifecycle_messages.WorkerTable(self._roster_version, self.workers))
 
     def _beat(self) -> None:
         """A service is ready once its workers are, and each of them knows of the others."""

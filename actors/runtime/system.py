@@ -41,7 +41,7 @@ class System:
     peer: Peer | None = None
     """Who its workers' calls come from, whichever account it runs as."""
     ping_s: float = 2.0
-    patience_pings: int = 8
+    max_missed_pings: int = 8
     """How many pings in a row a worker may leave unanswered before it is killed."""
     stop_s: float = 3.0
     """How long each worker has to stop."""

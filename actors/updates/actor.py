@@ -6,7 +6,7 @@ from typing import Any
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
-from actors.updates.job_queue import Agenda, Job
+from actors.updates.job_queue import Job, JobQueue
 from actors.updates.messages import (
     JOB_ROLE,
     Dismissed,
@@ -23,7 +23,7 @@ from protocols.health import Health
 from protocols.messages import Message
 from protocols.models import Empty, NoParams
 from protocols.update import Phase, Progress
-from updater.component import Ledger
+from updater.component import InstalledComponent
 from updater.disk import Disk
 from updater.history import History
 
@@ -47,22 +47,22 @@ class UpdatesActor(Actor[Loaded]):
     def on_start(self) -> None:
         settings, layout = self.settings.file, self.launch.layout
         self._history = History(layout.resolve(settings.state_dir), Disk())
-        self._agenda = Agenda()
+        self._agenda = JobQueue()
         self._last_progress: dict[str, Progress] = {}
         for name, component in settings.component.items():
-            self._agenda.add(Recover(name, starting=self.predecessor is None))
+            self._agenda.add(Recover(name, starting=self.restart_info is None))
             if component.source and settings.check_interval:
-                self.after(settings.first_check, _CheckDue(name))
+                self.send_after(settings.first_check, _CheckDue(name))
         self._worker_is_free = False
         self._hired_at: float | None = None
         self._proceed()
 
-    def on_peer_up(self, role: str) -> None:
+    def on_worker_up(self, role: str) -> None:
         if role == JOB_ROLE:
             self._worker_is_free, self._hired_at = True, None
             self._proceed()
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         if role != JOB_ROLE:
             return
         self._worker_is_free = False
@@ -145,7 +145,7 @@ class UpdatesActor(Actor[Loaded]):
             interval_s = self.settings.file.check_interval
             passing = (Code.NETWORK, Code.PREFLIGHT_FAILED, Code.BUSY)
             soon = isinstance(outcome, RpcError) and outcome.code in passing
-            self.after(min(interval_s, RETRY_S) if soon else interval_s, _CheckDue(component))
+            self.send_after(min(interval_s, RETRY_S) if soon else interval_s, _CheckDue(component))
 
     def _proceed(self) -> None:
         if not self._agenda.needs_worker:
@@ -156,7 +156,7 @@ class UpdatesActor(Actor[Loaded]):
         elif self._hired_at is None or self.now() >= self._hired_at + HIRE_TIMEOUT_S:
             self.hire(JOB_ROLE)
             self._hired_at = self.now()
-            self.after(HIRE_TIMEOUT_S, _HireOverdue())
+            self.send_after(HIRE_TIMEOUT_S, _HireOverdue())
 
     def _announce(self, progress: Progress, call: Call[Any] | None) -> None:
         self._last_progress[progress.component] = progress
@@ -164,8 +164,8 @@ class UpdatesActor(Actor[Loaded]):
         if call:
             self.publish(update.PROGRESS, progress, to=call.caller)
 
-    def _ledger(self, component: str) -> Ledger:
-        return Ledger(component, self.settings.file, self.launch.layout, Disk())
+    def _ledger(self, component: str) -> InstalledComponent:
+        return InstalledComponent(component, self.settings.file, self.launch.layout, Disk())
 
     def _status(self, component: str, health: Health | RpcError) -> update.Status:
         ledger = self._ledger(component)

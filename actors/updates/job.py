@@ -21,7 +21,7 @@ from protocols import update
 from protocols.errors import RpcError
 from protocols.models import Empty
 from updater.disk import Disk
-from updater.environment import Surroundings
+from updater.environment import Environment
 from updater.robotd_client import RobotSocket
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class JobActor(Actor[Loaded]):
     def on_start(self) -> None:
         self._done = False
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         if role == UPDATES_ROLE and self._done:
             self.exit()
 
@@ -65,7 +65,7 @@ class JobActor(Actor[Loaded]):
         from updater.engine import Engine
 
         settings, layout = self.settings.file, self.launch.layout
-        around = Surroundings(
+        around = Environment(
             robot=RobotSocket(layout.resolve(settings.robot_socket)),
             services=resolve(settings.service_manager)(layout),
             on_progress=lambda progress: self.tell(UPDATES_ROLE, Progressed(progress)),

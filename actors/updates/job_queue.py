@@ -21,7 +21,7 @@ class Job:
     finished: bool = False
 
 
-class Agenda:
+class JobQueue:
     def __init__(self) -> None:
         self.running: Job | None = None
         self._waiting = deque[Job]()

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from actors.config.backends import Peripheral
+from actors.config.backends import BluetoothDevice
 from actors.config.settings import ConfigSettings
 from ducksim.board.saved_state import PAD_MAC, PHONE_MAC, Memory
 from protocols.services import Layout
@@ -13,16 +13,16 @@ class Bluetooth:
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
         self._memory = Memory(layout)
 
-    async def devices(self) -> list[Peripheral]:
+    async def devices(self) -> list[BluetoothDevice]:
         bonded = self._memory.read().bonded
-        phone = Peripheral(PHONE_MAC, "Simulated phone", paired=PHONE_MAC in bonded)
+        phone = BluetoothDevice(PHONE_MAC, "Simulated phone", paired=PHONE_MAC in bonded)
         return [_gamepad(PAD_MAC in bonded), phone]
 
     @contextlib.asynccontextmanager
     async def searching(self) -> AsyncIterator[None]:
         yield
 
-    async def bond(self, mac: str) -> Peripheral:
+    async def bond(self, mac: str) -> BluetoothDevice:
         self._memory.set(bonded=tuple(sorted({*self._memory.read().bonded, mac})))
         return _gamepad(bonded=True)
 
@@ -30,8 +30,8 @@ class Bluetooth:
         self._memory.set(bonded=tuple(each for each in self._memory.read().bonded if each != mac))
 
 
-def _gamepad(bonded: bool) -> Peripheral:
-    return Peripheral(
+def _gamepad(bonded: bool) -> BluetoothDevice:
+    return BluetoothDevice(
         PAD_MAC,
         "Simulated gamepad",
         gamepad=True,

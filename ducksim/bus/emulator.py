@@ -15,7 +15,7 @@ from ducksim.bus.devices import (
     Imu,
     Servo,
 )
-from ducksim.bus.packets import Answer, Deframer, Request, fast_status, status
+from ducksim.bus.packets import Deframer, InstructionPacket, StatusPacket, fast_status, status
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Instruction
@@ -146,16 +146,16 @@ class EmulatedBus:
             if device.table[dxl.BAUD_RATE.address] == code and now >= device.awake_at
         }
 
-    def _serve(self, request: Request, devices: dict[int, Device], now: float) -> bytes:
+    def _serve(self, request: InstructionPacket, devices: dict[int, Device], now: float) -> bytes:
         if request.device_id == dxl.BROADCAST_ID:
             return self._serve_all(request, devices)
         if (device := devices.get(request.device_id)) is None:
             return b""
         error, data = _obey(device, request, now)
-        answer = Answer(request.device_id, error | device.alert, data)
+        answer = StatusPacket(request.device_id, error | device.alert, data)
         return b"" if self._keeps_silent(device) else status(answer)
 
-    def _serve_all(self, request: Request, devices: dict[int, Device]) -> bytes:
+    def _serve_all(self, request: InstructionPacket, devices: dict[int, Device]) -> bytes:
         address, size = _span(request.params)
         rest = request.params[4:]
         if request.instruction == Instruction.SYNC_WRITE:
@@ -183,7 +183,7 @@ class EmulatedBus:
             too_old = fast and device.table[dxl.FIRMWARE.address] < dxl.FAST_READ_FIRMWARE
             if too_old or (data := device.read(address, size)) is None:
                 break
-            answers.append(Answer(device_id, device.alert, data))
+            answers.append(StatusPacket(device_id, device.alert, data))
         if fast and answers:
             return fast_status(answers, len(ids), size)
         return b"".join(map(status, answers))
@@ -204,7 +204,7 @@ def _span(params: bytes) -> tuple[int, int]:
     return int.from_bytes(params[:2], "little"), int.from_bytes(params[2:4], "little")
 
 
-def _obey(device: Device, request: Request, now: float) -> tuple[int, bytes]:
+def _obey(device: Device, request: InstructionPacket, now: float) -> tuple[int, bytes]:
     """Carry out a request to one device. Returns its error number and its data."""
     address, size = _span(request.params)
     match request.instruction:

@@ -25,13 +25,13 @@ def crc(data: bytes, value: int = 0) -> int:
     return value
 
 
-class Request(NamedTuple):
+class InstructionPacket(NamedTuple):
     device_id: int
     instruction: int
     params: bytes
 
 
-class Answer(NamedTuple):
+class StatusPacket(NamedTuple):
     device_id: int
     error: int
     data: bytes = b""
@@ -43,11 +43,11 @@ def packet(device_id: int, instruction: int, params: bytes = b"") -> bytes:
     return start + crc(start).to_bytes(2, "little")
 
 
-def status(answer: Answer) -> bytes:
+def status(answer: StatusPacket) -> bytes:
     return packet(answer.device_id, Instruction.STATUS, bytes([answer.error]) + answer.data)
 
 
-def fast_status(answers: Sequence[Answer], asked: int, size: int) -> bytes:
+def fast_status(answers: Sequence[StatusPacket], asked: int, size: int) -> bytes:
     """One unstuffed packet, whose length counts all `asked` devices however few answered."""
     reply, running = b"", 0
     lead = _preamble(BROADCAST_ID, 1 + asked * (size + 4)) + bytes([Instruction.STATUS])
@@ -71,7 +71,7 @@ class Deframer:
     def __init__(self) -> None:
         self._pending = b""
 
-    def feed(self, data: bytes) -> Iterator[Request]:
+    def feed(self, data: bytes) -> Iterator[InstructionPacket]:
         self._pending += data
         while (start := self._pending.find(HEADER)) >= 0:
             pending = self._pending = self._pending[start:]
@@ -85,7 +85,7 @@ class Deframer:
             if 3 <= length <= len(pending) - _PREAMBLE and crc(pending[: end - 2]) == check:
                 body = unstuff(pending[_PREAMBLE : end - 2])
                 self._pending = pending[end:]
-                yield Request(pending[len(HEADER)], body[0], body[1:])
+                yield InstructionPacket(pending[len(HEADER)], body[0], body[1:])
             else:
                 self._pending = pending[1:]
         self._pending = self._pending[1 - len(HEADER) :]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actors.body import geometry
-from actors.body.kinematics import Pose, chain_poses
+from actors.body.kinematics import Transform, chain_poses
 from actors.body.rotations import add, rotate
 from ducksim import mujoco_model
 from protocols.models import Quaternion, Vector
@@ -82,8 +82,8 @@ def duck(pose: DuckPose, number: int, eye: Array) -> Faces:
     return Faces(corners[order][facing], colours[order][facing].astype(np.int64))
 
 
-def _boxes(pose: DuckPose, shell: Colour) -> list[tuple[Pose, Vector, Vector, Colour]]:
-    trunk = Pose(pose.trunk.pos, pose.trunk.quat)
+def _boxes(pose: DuckPose, shell: Colour) -> list[tuple[Transform, Vector, Vector, Colour]]:
+    trunk = Transform(pose.trunk.pos, pose.trunk.quat)
     left, neck, right = (chain_poses(chain, pose.joints, trunk) for chain in geometry.CHAINS)
     head, sole = neck[-1], (geometry.SOLE_HALF_LENGTH, geometry.SOLE_HALF_WIDTH, 0.006)
     boxes = [

@@ -9,7 +9,7 @@ from protocols import robot, rpc, state, world
 from protocols.errors import RpcError
 from protocols.models import NoParams
 from protocols.services import ROBOTD
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 from protocols.state import Limit
 from transports.unix.link import Link
 
@@ -22,7 +22,7 @@ _STEADY_FRAMES = 3
 _EXPLAIN_AFTER_FRAMES = 10
 _BALANCING = ("walk", "stand")
 _UNFIT = {Limit.HALT, Limit.BATTERY, Limit.THERMAL, Limit.SHUTDOWN, Limit.HARDWARE}
-_OWNER = Peer(rank=Rank.LOCAL, name="the simulator")
+_OWNER = Peer(rank=Priority.LOCAL, name="the simulator")
 
 
 def wants_rescue(frame: state.State) -> bool:
@@ -31,7 +31,7 @@ def wants_rescue(frame: state.State) -> bool:
     return not unfit and frame.policy not in ("get_up", "rise")
 
 
-class Owner:
+class AutoEnable:
     def __init__(self, duck: Duck, say: Callable[[str], None], *, rescue: bool) -> None:
         self.has_stood = False
         self._duck, self._say, self._rescues = duck, say, rescue

@@ -4,14 +4,16 @@ from collections.abc import Callable
 
 from actors.config.backends import Power
 from ducksim.board.host import power_request
-from ducksim.launcher.service_process import STOP_S, Unit
+from ducksim.launcher.service_process import STOP_S, ServiceProcess
 from protocols.services import Layout
 
 
 class PowerSwitch:
     """The servos keep their power, as on a robot, so a duck that has sat down stays seated."""
 
-    def __init__(self, layout: Layout, units: list[Unit], say: Callable[[str], None]) -> None:
+    def __init__(
+        self, layout: Layout, units: list[ServiceProcess], say: Callable[[str], None]
+    ) -> None:
         self._request, self._units, self._say = power_request(layout), units, say
         self._kill_at: float | None = None
 

@@ -15,9 +15,9 @@ from actors.runtime.launcher import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISC
 from ducksim import mqtt_broker, services, tcp_ports
 from ducksim.board.host import power_request
 from ducksim.launcher import LaunchError, Options
-from ducksim.launcher.auto_enable import Owner
+from ducksim.launcher.auto_enable import AutoEnable
 from ducksim.launcher.power import PowerSwitch
-from ducksim.launcher.service_process import STOP_S, Unit
+from ducksim.launcher.service_process import STOP_S, ServiceProcess
 from ducksim.mujoco_model import MAX_DUCKS
 from ducksim.services import PYTHON, Duck
 from ducksim.world import settings
@@ -74,8 +74,8 @@ class _Simulator:
         self._signals = 0
         root = options.root
         command = [*PYTHON, "ducksim.world", "--root", str(root)]
-        self._world = Unit("world", root, lambda: command, partial(_say, "world:"))
-        self._daemons: list[Unit] = []
+        self._world = ServiceProcess("world", root, lambda: command, partial(_say, "world:"))
+        self._daemons: list[ServiceProcess] = []
         address = (options.broker or self._add_broker()) if "flockd" in modules else None
         self._ducks = [
             Duck(n + 1, root, options.seed, options.port, address, options.announce)
@@ -90,7 +90,7 @@ class _Simulator:
         port = tcp_ports.free(self._options.port + BROKER_PORT_OFFSET)
         command = [*PYTHON, mqtt_broker.__name__, str(port)]
         say = partial(_say, "broker:")
-        self._daemons.append(Unit("broker", self._options.root, lambda: command, say))
+        self._daemons.append(ServiceProcess("broker", self._options.root, lambda: command, say))
         return f"mqtt://{tcp_ports.LOOPBACK}:{port}"
 
     async def run(self) -> None:
@@ -134,11 +134,11 @@ class _Simulator:
                 own = getattr(self._modules[name], "command", None)
                 command = partial(own, duck) if own else partial(duck.command, name)
                 say = partial(_say, f"{duck.name} {name}:")
-                self._daemons.append(Unit(name, duck.layout.root, command, say))
+                self._daemons.append(ServiceProcess(name, duck.layout.root, command, say))
 
     async def _serve(self) -> None:
         driven = self._ducks if "robotd" in self._modules else []
-        owners = [Owner(d, partial(_say, d.name), rescue=self._options.rescue) for d in driven]
+        owners = [AutoEnable(d, partial(_say, d.name), rescue=self._options.rescue) for d in driven]
         tasks = [asyncio.create_task(owner.attend()) for owner in owners]
 
         def crashed() -> bool:
@@ -180,7 +180,7 @@ class _Simulator:
         _say("stopping; Ctrl-C again does so at once")
         deadline = time.monotonic() + STOP_S
 
-        def over(units: list[Unit]) -> bool:
+        def over(units: list[ServiceProcess]) -> bool:
             hurried = self._signals > 1 or time.monotonic() > deadline
             return hurried or not any(unit.running for unit in units)
 
@@ -193,7 +193,7 @@ class _Simulator:
     async def _wait_to_start(self, started: Callable[[], bool]) -> bool:
         """False if interrupted. Until all is up, a service that cannot start ends the run."""
 
-        def hopeless() -> Unit | None:
+        def hopeless() -> ServiceProcess | None:
             for unit in (self._world, *self._daemons):
                 if unit.failures >= FAILURES_AT_START or unit.status == EXIT_MISCONFIGURED:
                     return unit

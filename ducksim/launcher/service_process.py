@@ -23,7 +23,7 @@ REPEAT_AFTER_S = 60.0
 _WARNING = re.compile(r"\S+ \S+ (?:WARN|ERROR|CRITICAL) (?!launcher: starting service)(.*)")
 
 
-class Unit:
+class ServiceProcess:
     """Its output goes to `log/<name>.log` under its root, and its warnings to `say` as well."""
 
     def __init__(

@@ -12,9 +12,9 @@ from protocols.policy_manifest import (
     IMU_MODEL_KEY,
     MANIFEST_NAME,
     Body,
-    Entry,
     Feed,
-    Manifest,
+    PolicyEntry,
+    PolicyManifest,
     SafeRange,
 )
 
@@ -32,14 +32,14 @@ SAFE_RANGE = SafeRange(
     head_slew=1.0,
 )
 
-_KICK = Entry(kind="episodic", duration_s=seconds(keyframes.KICK_LEFT), settle_s=SETTLE_S)
+_KICK = PolicyEntry(kind="episodic", duration_s=seconds(keyframes.KICK_LEFT), settle_s=SETTLE_S)
 
 # By slot: the score, which a gait does without, and what the manifest says.
-POLICIES: dict[str, tuple[moves.Score | None, Entry]] = {
-    "walk": (None, Entry(kind="perpetual", envelope=SAFE_RANGE)),
+POLICIES: dict[str, tuple[moves.Score | None, PolicyEntry]] = {
+    "walk": (None, PolicyEntry(kind="perpetual", envelope=SAFE_RANGE)),
     "sitstand": (
         moves.sit_or_rise,
-        Entry(
+        PolicyEntry(
             kind="scripted",
             command=Feed(encoding="posture_flag"),
             ramp_s=1.4,
@@ -49,7 +49,7 @@ POLICIES: dict[str, tuple[moves.Score | None, Entry]] = {
     ),
     "ground_pick": (
         moves.once(keyframes.PICK),
-        Entry(
+        PolicyEntry(
             kind="episodic",
             command=Feed(encoding="phase", period_s=seconds(keyframes.PICK), end_phase=1),
             settle_s=SETTLE_S,
@@ -57,7 +57,7 @@ POLICIES: dict[str, tuple[moves.Score | None, Entry]] = {
     ),
     "kick_left": (moves.once(keyframes.KICK_LEFT), _KICK),
     "kick_right": (moves.once(keyframes.KICK_RIGHT), _KICK),
-    "get_up": (moves.get_up, Entry(kind="scripted", duration_s=25)),
+    "get_up": (moves.get_up, PolicyEntry(kind="scripted", duration_s=25)),
 }
 
 
@@ -71,7 +71,7 @@ def make(folder: Path) -> None:
         entries.append(
             entry.model_copy(update={"file": file, "slot": slot, "action_scale": gait.SCALE})
         )
-    manifest = Manifest(
+    manifest = PolicyManifest(
         schema_version=2,
         model_api=MODEL_API,
         obs_len=OBS_LEN,

@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ducksim.default_config import write_stock
+from ducksim.default_config import write_defaults
 from protocols.services import WORLD, Layout
 
 PYTHON = (sys.executable, "-P", "-m")
@@ -48,7 +48,7 @@ class Duck:
 
     def configure(self, file: str, tables: Mapping[str, object]) -> None:
         """Write a TOML file in `etc/robot`, keeping the user's edits. Paths become strings."""
-        write_stock(self.layout.config / file, tables)
+        write_defaults(self.layout.config / file, tables)
 
     def command(self, daemon: str) -> list[str]:
         """The installed release's program if there is one, as on a board; otherwise our own."""

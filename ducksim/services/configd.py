@@ -3,7 +3,7 @@
 import time
 
 from actors.config import tokens
-from actors.config.store import Store
+from actors.config.store import ConfigStore
 from ducksim.services import Duck
 from protocols.consent import Consent, TokenKind
 from protocols.system import WELL_KNOWN_PIN
@@ -32,9 +32,9 @@ def console_token(duck: Duck) -> str:
     return tokens.create(store, TokenKind.DRIVE, _CONSOLE, int(time.time())).token
 
 
-def _store(duck: Duck) -> Store:
+def _store(duck: Duck) -> ConfigStore:
     """Filled in for a new duck only, so that what the user changes stays changed."""
-    store = Store(duck.layout)
+    store = ConfigStore(duck.layout)
     if not store.path.exists():
         consent = Consent(granted=True, changed_at=int(time.time()))
         store.set(name=duck.name, pairing_pin=WELL_KNOWN_PIN, consent=consent)

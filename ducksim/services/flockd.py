@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from actors.flock.membership_store import Store
+from actors.flock.membership_store import MembershipStore
 from ducksim.mujoco_model import DUCK_STARTS
 from ducksim.services import Duck
 from protocols.flock_membership import Broker, Membership
@@ -16,7 +16,7 @@ FLOCK_NAME = "sim"
 def provision(duck: Duck) -> None:
     member = {"clock": "ducksim.shared_clock.Clock", "start": [*DUCK_STARTS[duck.number - 1], 0.0]}
     duck.configure("flockd.toml", {"member": member, "discovery": {"announce": duck.announce}})
-    store = Store(duck.layout)
+    store = MembershipStore(duck.layout)
     joined = store.load()
     if duck.broker and (joined is None or joined.flock == FLOCK_NAME):
         store.save(Membership(flock=FLOCK_NAME, name=duck.name, broker=_broker(duck.broker)))

@@ -15,7 +15,7 @@ import zstandard
 from ducksim import services
 from ducksim.updates.boot import BROKEN_MARK
 from protocols import build_info, release
-from protocols.release import Manifest
+from protocols.release import ReleaseManifest
 from updater import archive
 from updater.disk import Disk
 from updater.release import signing
@@ -60,7 +60,7 @@ def _pack(folder: Path, version: str, changelog: str, *marks: str) -> Path:
             header = tarfile.TarInfo(name)
             header.size, header.mode = len(text), 0o755 if text is _PROGRAM else 0o644
             tar.addfile(header, io.BytesIO(text.encode()))
-    manifest = Manifest(
+    manifest = ReleaseManifest(
         channel=release.DAEMON,
         version=version,
         url=artifact.name,

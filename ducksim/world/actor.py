@@ -5,8 +5,8 @@ from functools import partial
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
-from ducksim.shared_clock import Dial
-from ducksim.world.servo_pty import Port
+from ducksim.shared_clock import SharedClock
+from ducksim.world.servo_pty import ServoPty
 from ducksim.world.settings import WorldSettings, servo_port
 from ducksim.world.step_scheduler import BEAT_S
 from protocols import world
@@ -25,12 +25,12 @@ class PhysicsActor(Actor[WorldSettings]):
         from ducksim.world.world import World  # Brings in MuJoCo.
 
         self._world = World(self.settings)
-        self._dial = Dial(self.launch.layout.root)
+        self._dial = SharedClock(self.launch.layout.root)
         self._time_before = self._dial.seconds
-        self._ports: dict[str, Port] = {}
+        self._ports: dict[str, ServoPty] = {}
         for name in self._world.robots:
             self._plug(name)
-        self.after(0, _Beat(self.now()))
+        self.send_after(0, _Beat(self.now()))
 
     def on_stop(self) -> None:
         for name in list(self._ports):
@@ -44,7 +44,7 @@ class PhysicsActor(Actor[WorldSettings]):
         due_at = beat.due_at + BEAT_S
         if due_at < self.now():  # Beats that were missed are not made up.
             due_at = self.now() + BEAT_S
-        self.after(due_at - self.now(), _Beat(due_at))
+        self.send_after(due_at - self.now(), _Beat(due_at))
 
     def _on_bytes(self, name: str) -> None:
         port = self._ports[name]
@@ -59,7 +59,7 @@ class PhysicsActor(Actor[WorldSettings]):
 
     def _plug(self, name: str) -> None:
         if name not in self._ports:
-            port = self._ports[name] = Port(servo_port(Layout(self.launch.layout.root / name)))
+            port = self._ports[name] = ServoPty(servo_port(Layout(self.launch.layout.root / name)))
             self.watch(port.fd, partial(self._on_bytes, name))
 
     def _unplug(self, name: str) -> None:
@@ -131,7 +131,7 @@ class PhysicsActor(Actor[WorldSettings]):
         return Empty()
 
     @serves(world.SET_PATIENCE)
-    def _set_patience(self, call: Call[world.Patience]) -> Empty:
+    def _set_patience(self, call: Call[world.BusTimeout]) -> Empty:
         self._world.clock.patience_s = call.params.seconds
         return Empty()
 

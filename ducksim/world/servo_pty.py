@@ -8,7 +8,7 @@ from pathlib import Path
 from ducksim.bus.baud import line_baud
 
 
-class Port:
+class ServoPty:
     def __init__(self, link: Path) -> None:
         self._link = link
         # The robot's end stays open here too, or ours would fail whenever robotd is down.

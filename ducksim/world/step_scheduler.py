@@ -4,7 +4,7 @@ BEAT_S = 0.02
 PATIENCE_S = 0.1
 
 
-class Clock:
+class StepScheduler:
     """One step each time that every running duck has written its goals.
 
     A duck runs from its first write until it has kept the world waiting for `patience_s`. With

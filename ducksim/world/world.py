@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from actors.body.kinematics import Pose, sensor_poses
+from actors.body.kinematics import Transform, sensor_poses
 from ducksim import mujoco_model
 from ducksim.bus.emulator import EmulatedBus
-from ducksim.physics import Duck, Physics
+from ducksim.physics import DuckBody, Physics
 from ducksim.world.settings import WorldSettings
-from ducksim.world.step_scheduler import Clock
+from ducksim.world.step_scheduler import StepScheduler
 from protocols import bus_faults, dynamixel, world
 from protocols.errors import Code, RpcError
 from protocols.state import Frame
@@ -20,10 +20,10 @@ _CLEAR_OF_WALLS = mujoco_model.ARENA_HALF_WIDTH - 0.1
 
 
 @dataclass
-class Robot:
+class SimulatedRobot:
     """One duck's hardware."""
 
-    body: Duck
+    body: DuckBody
     bus: EmulatedBus
     unread: bytes = b""
     baud: int = dynamixel.BAUD
@@ -55,10 +55,10 @@ class World:
 
     def __init__(self, settings: WorldSettings) -> None:
         self.physics = Physics(settings.names)
-        self.clock = Clock()
-        self.sounds = deque[world.Heard](maxlen=MAX_SOUNDS)
+        self.clock = StepScheduler()
+        self.sounds = deque[world.PlayedSound](maxlen=MAX_SOUNDS)
         self.robots = {
-            name: Robot(body, EmulatedBus(settings.seed * mujoco_model.MAX_DUCKS + index))
+            name: SimulatedRobot(body, EmulatedBus(settings.seed * mujoco_model.MAX_DUCKS + index))
             for index, (name, body) in enumerate(self.physics.ducks.items())
         }
         self.reset()
@@ -66,7 +66,7 @@ class World:
             for robot in self.robots.values():
                 robot.bus.inject(bus_faults.NoPower())
 
-    def robot(self, name: str) -> Robot:
+    def robot(self, name: str) -> SimulatedRobot:
         if name not in self.robots:
             message = f"no duck is called {name!r}: there is {', '.join(self.robots)}"
             raise RpcError(Code.INVALID_PARAMS, message)
@@ -102,7 +102,7 @@ class World:
 
     def hear(self, noise: world.Noise) -> None:
         self.robot(noise.duck)
-        self.sounds.append(world.Heard(time=self.physics.time, **noise.model_dump()))
+        self.sounds.append(world.PlayedSound(time=self.physics.time, **noise.model_dump()))
 
     def state(self) -> world.WorldState:
         ducks = {
@@ -132,7 +132,7 @@ class World:
             robot.sense()
 
 
-def _pose_of(body: Duck) -> world.DuckPose:
-    poses = (pose := Pose(body.position, body.quat), *sensor_poses(body.positions, pose))
+def _pose_of(body: DuckBody) -> world.DuckPose:
+    poses = (pose := Transform(body.position, body.quat), *sensor_poses(body.positions, pose))
     trunk, camera, tof = (Frame(pos=pos, quat=quat) for pos, quat in poses)
     return world.DuckPose(trunk=trunk, joints=body.positions, camera=camera, tof=tof)

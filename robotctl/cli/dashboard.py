@@ -10,7 +10,7 @@ from rich.text import Text
 from protocols.health import Health
 from protocols.state import State
 from robotctl.cli.output import safe
-from robotctl.cli.path_map import Trail
+from robotctl.cli.path_map import PathMap
 from robotctl.cli.state_text import alarms, position, twist
 
 _FACTS_WIDTH = 46
@@ -20,7 +20,7 @@ class Dashboard:
     def __init__(self) -> None:
         self.health: Health | None = None
         self._state: State | None = None
-        self._trail = Trail()
+        self._trail = PathMap()
 
     def update(self, state: State | None) -> None:
         """None when the frames have stopped, so that old readings do not pass for live ones."""

@@ -3,7 +3,7 @@
 import os
 
 from protocols.method import Method, P
-from protocols.robot import Intent
+from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import say, say_json
 from robotctl.cli.target import address, call
@@ -15,11 +15,11 @@ def driver(name: str) -> Robot:
     return Robot(address(), name=f"{name} (pid {os.getpid()})")
 
 
-def intend(method: Method[P, Intent], params: P | None, as_json: bool, done: str) -> None:
+def intend(method: Method[P, CommandResult], params: P | None, as_json: bool, done: str) -> None:
     report(call(method, params), as_json, done)
 
 
-def report(intent: Intent, as_json: bool, done: str) -> None:
+def report(intent: CommandResult, as_json: bool, done: str) -> None:
     if as_json:
         say_json(intent)
     if not intent.accepted:

@@ -46,7 +46,7 @@ class Keys:
         return [key for key in keys if key]
 
 
-class Steering:
+class KeyboardDrive:
     def __init__(self, speed: float, turn: float) -> None:
         self._full = Twist(vx=speed, vy=speed, vyaw=turn)
         self._twist: Twist | None = None

@@ -12,7 +12,7 @@ _BRAILLE = 0x2800
 _DOTS = ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
 
 
-class Trail:
+class PathMap:
     def __init__(self) -> None:
         self._points: deque[tuple[float, float]] = deque(maxlen=MAX_POINTS)
         self._here, self._yaw = (0.0, 0.0), 0.0

@@ -26,9 +26,9 @@ def command(
 ) -> None:
     """Announce a Microduck, or any manifest, on the LAN until Ctrl-C. A robot announces itself."""
     from transports.mdns.announcement import announce
-    from transports.mdns.name_conflict import Standing
+    from transports.mdns.name_conflict import AnnouncementStatus
 
-    def show(standing: Standing) -> None:
+    def show(standing: AnnouncementStatus) -> None:
         if standing.problem:
             note(standing.problem)
         if record := standing.record:

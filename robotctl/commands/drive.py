@@ -11,7 +11,7 @@ from protocols.robot import MOVE, Twist
 from robotctl.cli import state_text
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.intents import driver
-from robotctl.cli.keyboard_drive import Keys, Steering
+from robotctl.cli.keyboard_drive import KeyboardDrive, Keys
 from robotctl.cli.output import note, safe
 from robotctl.cli.terminal import keyboard, unwind_on_signals
 from robotctl.client import REPEAT_S, STILL, Robot
@@ -37,7 +37,7 @@ def command(
     if not sys.stdin.isatty():
         message = 'drive needs a terminal: in a script, use "robotctl robot move"'
         raise CommandError(message, Exit.USAGE)
-    steering = Steering(speed, turn)
+    steering = KeyboardDrive(speed, turn)
     unwind_on_signals()
     with driver("robotctl drive") as duck, keyboard() as read, contextlib.suppress(EOFError):
         duck.health()
@@ -52,7 +52,7 @@ def command(
             _status("")
 
 
-def _steer(duck: Robot, steering: Steering, read: Callable[[float], bytes]) -> None:
+def _steer(duck: Robot, steering: KeyboardDrive, read: Callable[[float], bytes]) -> None:
     keys = Keys()
     sent: Twist | None = None
     while _QUIT.isdisjoint(pressed := keys.feed(read(REPEAT_S))):

@@ -167,7 +167,7 @@ def _stop(connection: Connection) -> Answer:
     return Answer("stopped", _insist(connection.call(robot.STOP)))
 
 
-def _insist(intent: robot.Intent) -> robot.Intent:
+def _insist(intent: robot.CommandResult) -> robot.CommandResult:
     if not intent.accepted:
         raise RefusedError(Code.BUSY, intent.reason or "no reason given")
     return intent

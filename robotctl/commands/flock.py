@@ -188,7 +188,7 @@ def _follow(flockd: Connection, run: flock.Run) -> flock.Run:
             if run.outcome:
                 return run.model_copy(update={"steps": tuple(steps)})
             time.sleep(POLL_S)
-            run = flockd.call(flock.PROGRESS, flock.Since(skip=len(steps)))
+            run = flockd.call(flock.PROGRESS, flock.ProgressParams(skip=len(steps)))
     except BaseException:
         with contextlib.suppress(RpcError):
             call(flock.CANCEL)
@@ -196,11 +196,11 @@ def _follow(flockd: Connection, run: flock.Run) -> flock.Run:
     raise CommandError("another run began before this one's end was read")
 
 
-def _describe(fellow: flock.Fellow) -> str:
+def _describe(fellow: flock.MemberStatus) -> str:
     if fellow.nodes > 1:
         return f"{fellow.nodes} robots use this name: join all but one again with another"
     return fellow.unfit or ("in a run" if fellow.in_run else "present")
 
 
-def _line(said: flock.Said) -> str:
+def _line(said: flock.TalkMessage) -> str:
     return f"{datetime.fromtimestamp(said.at):%X}  {said.sender} to {said.to or 'all'}: {said.text}"

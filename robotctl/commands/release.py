@@ -56,12 +56,12 @@ def build(
     """Build an unsigned release, stamped with $DUCK_REVISION and $SOURCE_DATE_EPOCH."""
     from protocols.release import is_version, precedence
     from updater.release import code_layer, dependency_layer, packing
-    from updater.release.build_spec import Recipe, ReleaseError, build_time
+    from updater.release.build_spec import BuildSpec, ReleaseError, build_time
 
     with _explained(Exit.USAGE):
         revision = os.environ.get("DUCK_REVISION") or None
         built_at = build_time(os.environ.get("SOURCE_DATE_EPOCH"))
-        recipe = Recipe(source.absolute(), version, arch, python, revision, built_at)
+        recipe = BuildSpec(source.absolute(), version, arch, python, revision, built_at)
         floor = min_supported or version
         if not is_version(floor) or precedence(floor) > precedence(version):
             raise ReleaseError(f"--min-supported must be a version no higher than {version}")

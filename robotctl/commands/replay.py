@@ -18,7 +18,7 @@ from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import named_root
 
 if TYPE_CHECKING:
-    from actors.robot.blackbox.replay import Step
+    from actors.robot.blackbox.replay import ReplayStep
 
 _FIELDS_SHOWN = 6
 _MOMENTS_SHOWN = 20
@@ -120,11 +120,13 @@ def _policy_folders(robot: Layout) -> list[Path]:
     return [robot.policies, FOLDER]
 
 
-def _seconds(steps: Sequence["Step"], step: "Step") -> float:
+def _seconds(steps: Sequence["ReplayStep"], step: "ReplayStep") -> float:
     return round(step.recorded.at - steps[0].recorded.at, 2)
 
 
-def _facts(setup: Setup, steps: Sequence["Step"], first: "Step | None") -> dict[str, object]:
+def _facts(
+    setup: Setup, steps: Sequence["ReplayStep"], first: "ReplayStep | None"
+) -> dict[str, object]:
     return {
         "reason": setup.reason,
         "build": setup.build,
@@ -141,8 +143,8 @@ def _facts(setup: Setup, steps: Sequence["Step"], first: "Step | None") -> dict[
     }
 
 
-def _story(setup: Setup, steps: Sequence["Step"]) -> Iterator[str]:
-    def moment(step: "Step") -> str:
+def _story(setup: Setup, steps: Sequence["ReplayStep"]) -> Iterator[str]:
+    def moment(step: "ReplayStep") -> str:
         if (decision := step.recorded.decision) is None:
             return "crashed"
         limits = [f"limited by {', '.join(decision.limits)}"] * bool(decision.limits)
@@ -158,7 +160,7 @@ def _story(setup: Setup, steps: Sequence["Step"]) -> Iterator[str]:
     )
 
 
-def _verdict(steps: Sequence["Step"], first: "Step | None") -> Iterator[str]:
+def _verdict(steps: Sequence["ReplayStep"], first: "ReplayStep | None") -> Iterator[str]:
     if first is None:
         yield "no tick differs"
     else:

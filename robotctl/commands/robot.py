@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from protocols import robot
-from protocols.robot import Intent
+from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.intents import driver, intend, report
 from robotctl.cli.output import Json, columns, show
@@ -33,12 +33,12 @@ def move(
     if not (vx or vy or vyaw):
         message = 'give --vx, --vy or --vyaw; "robotctl robot stop" stops a walk'
         raise CommandError(message, Exit.USAGE)
-    intent = Intent(accepted=True)
+    intent = CommandResult(accepted=True)
     try:
         with driver("robotctl move") as duck:
             duck.move(vx, vy, vyaw, seconds=seconds)
     except RefusedError as refusal:
-        intent = Intent(accepted=False, reason=refusal.message)
+        intent = CommandResult(accepted=False, reason=refusal.message)
     report(intent, as_json, f"drove for {seconds:g} s")
 
 
@@ -97,7 +97,7 @@ def look(x: Metres, y: Metres, z: Metres, neck_pitch: Radians = 0.0, as_json: Js
         with driver("robotctl look") as duck:
             gaze = duck.call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
     except RefusedError as refusal:
-        report(Intent(accepted=False, reason=refusal.message), as_json, "")
+        report(CommandResult(accepted=False, reason=refusal.message), as_json, "")
         return
     angles = ", ".join(f"{joint} {angle:+.2f}" for joint, angle in gaze.head)
     show(gaze, as_json, angles + (" (as far as the head turns)" if gaze.clamped else ""))

@@ -14,7 +14,7 @@ from protocols.health import Health
 from protocols.release import EARLIEST_CLOCK_S
 from protocols.services import Layout
 from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
-from robotctl.diagnosis.snapshot import Survey
+from robotctl.diagnosis.snapshot import Snapshot
 
 CLOCK_SLACK_S = 3600
 ROOM_FOR_AN_UPDATE = 500 * 2**20
@@ -22,7 +22,7 @@ ROOM_FOR_AN_UPDATE = 500 * 2**20
 _RELOAD = 'correct it, then run "sudo systemctl restart updaterd"'
 
 
-def examine(survey: Survey, layout: Layout) -> Iterator[Finding]:
+def examine(survey: Snapshot, layout: Layout) -> Iterator[Finding]:
     yield from _processor(survey.health)
     yield _clock(survey, layout, time.time())
     yield _disk(layout)
@@ -40,7 +40,7 @@ def _processor(health: Health | RpcError) -> Iterator[Finding]:
         yield ok("the processor", f"is at {health.cpu_temp_c:.0f} C")
 
 
-def _clock(survey: Survey, layout: Layout, now: float) -> Finding:
+def _clock(survey: Snapshot, layout: Layout, now: float) -> Finding:
     part, says = "the clock", time.strftime("says %Y-%m-%d %H:%M UTC", time.gmtime(now))
     next_step = 'join a network, and see "timedatectl"'
     past = [
@@ -75,7 +75,7 @@ def _disk(layout: Layout) -> Finding:
     return ok(part, says)
 
 
-def _software(survey: Survey) -> Iterator[Finding]:
+def _software(survey: Snapshot) -> Iterator[Finding]:
     if not isinstance(survey.info, RpcError):
         for warning in survey.info.warnings or ():
             yield warn(

@@ -12,10 +12,10 @@ from robotctl.diagnosis import (
     settings_checks,
 )
 from robotctl.diagnosis.finding import Finding, Level
-from robotctl.diagnosis.snapshot import Survey
+from robotctl.diagnosis.snapshot import Snapshot
 
 
-def examine(survey: Survey, layout: Layout) -> list[Finding]:
+def examine(survey: Snapshot, layout: Layout) -> list[Finding]:
     return [
         *motion_checks.examine(
             survey.health, survey.state, survey.policies, settings_checks.safety(layout)

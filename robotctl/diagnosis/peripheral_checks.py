@@ -6,17 +6,17 @@ from protocols import media, tof
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.net import LinkState
 from robotctl.diagnosis.finding import Finding, denied, fail, ok, unchecked, warn
-from robotctl.diagnosis.snapshot import Survey
+from robotctl.diagnosis.snapshot import Snapshot
 
 WEAK_SIGNAL = 30
 
 
-def examine(survey: Survey) -> Iterator[Finding]:
+def examine(survey: Snapshot) -> Iterator[Finding]:
     yield from (_camera(survey), *_audio(survey), _depth(survey), _radio(survey), _wifi(survey))
     yield from _flock(survey)
 
 
-def _camera(survey: Survey) -> Finding:
+def _camera(survey: Snapshot) -> Finding:
     part = "the camera"
     if not isinstance(survey.camera, RpcError):
         return ok(part, "takes {}x{} pictures".format(*survey.camera))
@@ -29,7 +29,7 @@ def _camera(survey: Survey) -> Finding:
     return fail(part, says, "check its ribbon cable, and [media.camera] in robotd.toml")
 
 
-def _audio(survey: Survey) -> Iterator[Finding]:
+def _audio(survey: Snapshot) -> Iterator[Finding]:
     """They are not opened for a test, so only a failure in use is known."""
     if isinstance(status := survey.media, media.Status):
         for part, device in (
@@ -41,7 +41,7 @@ def _audio(survey: Survey) -> Iterator[Finding]:
                 yield warn(part, f"failed when last used: {device.reason}", next_step)
 
 
-def _depth(survey: Survey) -> Finding:
+def _depth(survey: Snapshot) -> Finding:
     part, depth = "the depth sensor", survey.depth
     if isinstance(depth, RpcError):
         return unchecked(part, "tofd")
@@ -57,7 +57,7 @@ def _depth(survey: Survey) -> Finding:
     return ok(part, says)
 
 
-def _radio(survey: Survey) -> Finding:
+def _radio(survey: Snapshot) -> Finding:
     part, pads = "the Bluetooth radio", survey.pads
     if isinstance(pads, RpcError):
         return unchecked(part, "configd")
@@ -67,7 +67,7 @@ def _radio(survey: Survey) -> Finding:
     return ok(part, f"answers; gamepads connected: {sum(pad.connected for pad in pads.pads)}")
 
 
-def _wifi(survey: Survey) -> Finding:
+def _wifi(survey: Snapshot) -> Finding:
     part, wifi = "the network", survey.wifi
     if isinstance(wifi, RpcError):
         return unchecked(part, "configd")
@@ -85,7 +85,7 @@ def _wifi(survey: Survey) -> Finding:
     return ok(part, f"is {wifi.ssid}, as {address}")
 
 
-def _flock(survey: Survey) -> Iterator[Finding]:
+def _flock(survey: Snapshot) -> Iterator[Finding]:
     if isinstance(status := survey.flock, RpcError):
         yield unchecked("the flock", "flockd")
     elif status.connected and not status.problem:

@@ -11,11 +11,11 @@ from protocols.services import Layout
 from protocols.session import Identity
 from protocols.system import DAEMONS, UnitState
 from robotctl.diagnosis.finding import Finding, denied, fail, ok, warn
-from robotctl.diagnosis.snapshot import Survey
+from robotctl.diagnosis.snapshot import Snapshot
 from robotctl.locate import BOARD
 
 
-def examine(survey: Survey, layout: Layout) -> Iterator[Finding]:
+def examine(survey: Snapshot, layout: Layout) -> Iterator[Finding]:
     units = () if isinstance(survey.units, RpcError) else survey.units
     states = {unit.unit.removesuffix(".service"): unit.state for unit in units}
     processes = _processes()
@@ -26,7 +26,7 @@ def examine(survey: Survey, layout: Layout) -> Iterator[Finding]:
 
 
 def _service(
-    name: str, state: UnitState, tree: set[str], survey: Survey, layout: Layout
+    name: str, state: UnitState, tree: set[str], survey: Snapshot, layout: Layout
 ) -> Finding:
     hello, work = survey.hellos.get(name), _work(survey).get(name)
     restart, see_log = _advice(name, layout)
@@ -57,7 +57,7 @@ def _advice(name: str, layout: Layout) -> tuple[str, str]:
     return f"start the simulator again, and {see_log}", see_log
 
 
-def _work(survey: Survey) -> dict[str, object]:
+def _work(survey: Snapshot) -> dict[str, object]:
     """For each service, an answer that takes a worker to give, and no hardware."""
     return {
         "robotd": survey.policies,

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Survey:
+class Snapshot:
     """None of it is secret, and it holds no picture."""
 
     hellos: dict[str, Welcome | RpcError | None]
@@ -39,7 +39,7 @@ class Survey:
     flock: flock.Status | RpcError
 
 
-def take(address: Address, timeout_s: float) -> Survey:
+def take(address: Address, timeout_s: float) -> Snapshot:
     ask = partial(call, address, timeout_s)
     hellos = {name: partial(_hello, address, timeout_s, row) for name, row in SOCKETS.items()}
     answers = side_by_side(
@@ -59,7 +59,7 @@ def take(address: Address, timeout_s: float) -> Survey:
             "flock": partial(ask, flock.STATUS),
         }
     )
-    return Survey({name: answers.pop(name) for name in hellos}, **answers)
+    return Snapshot({name: answers.pop(name) for name in hellos}, **answers)
 
 
 def side_by_side(questions: dict[str, Callable[[], Any]]) -> dict[str, Any]:

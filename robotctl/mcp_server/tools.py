@@ -13,7 +13,7 @@ from pydantic import Field
 
 from protocols import build_info, consent, robot
 from protocols.errors import RpcError
-from protocols.session import Rank
+from protocols.session import Priority
 from robotctl.address import Address, AddressError, LocalAddress
 from robotctl.async_client import AsyncRobot
 from robotctl.mcp_server.motion import Legs
@@ -113,7 +113,7 @@ async def serve(address: Address, name: str) -> None:
         "microduck", instructions=_INSTRUCTIONS, version=build_info.VERSION, log_level="WARNING"
     )
     # On the robot's own sockets a model still gets only a network peer's class and camera.
-    async with AsyncRobot(address, name=name, rank=Rank.NETWORK) as duck:
+    async with AsyncRobot(address, name=name, rank=Priority.NETWORK) as duck:
         tools = Tools(duck, check_consent=isinstance(address, LocalAddress))
         for tool in (
             tools.see,

@@ -9,11 +9,11 @@ import time
 
 from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
 from tests.support.configd import HOME_KEY, Board
-from tests.support.socket_client import Wire
+from tests.support.socket_client import SocketClient
 
 
 def measure():
-    with Board() as board, board.afresh(), Wire(board.socket) as btd:
+    with Board() as board, board.afresh(), SocketClient(board.socket) as btd:
         btd.call("net.connect", ssid="home", psk=HOME_KEY)
         btd.call("net.scan")
         tree = board.daemon.tree()

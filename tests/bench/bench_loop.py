@@ -22,7 +22,7 @@ from tests.bench import ticks
 from tests.bench.figure import Figure, percentile, pss_mb, ratio
 from tests.bench.load import flood
 from tests.support.simulation import Simulation
-from tests.support.socket_client import Wire
+from tests.support.socket_client import SocketClient
 from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
@@ -42,7 +42,7 @@ def round_trips(sim):
     path = sim.root / "plain.sock"
     server = subprocess.Popen([sys.executable, "-c", PLAIN_SERVER, path])
     wait_for(path.exists)
-    with sim.connect() as robotd, Wire(path) as plain:
+    with sim.connect() as robotd, SocketClient(path) as plain:
         calls = [(robotd, "robot.remoteSessionActive"), (robotd, "robot.mode"), (plain, "")]
         times = {method: [] for _, method in calls}
         for wire, method in calls * 400:

@@ -30,7 +30,7 @@ from tests.support.daemon import Daemon
 from tests.support.releases import Board
 from tests.support.repository import Site
 from tests.support.simulation import Simulation
-from tests.support.socket_client import Wire, ask
+from tests.support.socket_client import SocketClient, ask
 from tests.support.waiting import wait_for
 from updater import archive, trust
 from updater.disk import Disk
@@ -103,7 +103,7 @@ def on_a_standing_duck(publisher, site, root):
         shutil.copy(publisher.public_key, board.keys)
         with (
             Daemon("updaterd", board.root, env={"no_proxy": "127.0.0.1"}) as updaterd,
-            Wire(sim.socket(UPDATERD), timeout_s=600) as wire,
+            SocketClient(sim.socket(UPDATERD), timeout_s=600) as wire,
             sim.connect() as robotd,
             ThreadPoolExecutor() as pool,
         ):

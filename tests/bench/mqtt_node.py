@@ -12,10 +12,10 @@ import time
 async def ours(port, tap):
     from protocols.flock_membership import Broker
     from protocols.flock_messages import Bid
-    from transports.mqtt.connection import Connection
+    from transports.mqtt.connection import BrokerConnection
     from transports.mqtt.flock_bus import MqttBus
 
-    connection = Connection(Broker(url=f"mqtt://127.0.0.1:{port}"))
+    connection = BrokerConnection(Broker(url=f"mqtt://127.0.0.1:{port}"))
     bus = MqttBus("bench", connection, tap=tap)
     bus.running = asyncio.create_task(connection.run())
     return bus, Bid

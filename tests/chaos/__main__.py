@@ -10,7 +10,7 @@ import traceback
 from pathlib import Path
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.runner import Ordeal
+from tests.chaos.runner import ChaosRunner
 
 parser = argparse.ArgumentParser(prog="./dev chaos", description=__doc__)
 parser.add_argument("--faults", type=int, default=50, help="how many (default: 50)")
@@ -19,7 +19,7 @@ parser.add_argument("--only", choices=FAULTS, action="append", help="may be repe
 options = parser.parse_args()
 
 root, terminal = Path(tempfile.mkdtemp(prefix="chaos-", dir="/tmp")), sys.stdout
-ordeal = Ordeal(options.seed, say=lambda line: print(line, file=terminal, flush=True))
+ordeal = ChaosRunner(options.seed, say=lambda line: print(line, file=terminal, flush=True))
 try:
     with contextlib.redirect_stdout(None):
         ordeal.run(root, options.faults, options.only or list(FAULTS))

@@ -10,7 +10,7 @@ STALE_TWIST_S = 2.0
 """The deadman, a network peer's round-trip limit, and as long again for a busy host."""
 
 
-class Witness(threading.Thread):
+class InvariantMonitor(threading.Thread):
     def __init__(self, duck):
         super().__init__(daemon=True)
         self.duck, self.over, self.broken = duck, threading.Event(), []
@@ -21,7 +21,7 @@ class Witness(threading.Thread):
                 self.attend()
 
 
-class TwistWitness(Witness):
+class TwistMonitor(InvariantMonitor):
     """No twist is applied without a lease holder who is still asking for one."""
 
     ticks = moving_ticks = 0
@@ -50,7 +50,7 @@ class TwistWitness(Witness):
             )
 
 
-class StoreWitness(Witness):
+class StoreMonitor(InvariantMonitor):
     """Nothing stored is lost. It renames the robot without pause, so that faults hit writes."""
 
     renames = 0

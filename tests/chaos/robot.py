@@ -10,7 +10,7 @@ from ducksim.ble_radio import phone_socket
 from protocols.services import CONFIGD, FLOCKD, MEDIAD, PADD, ROBOTD, TOFD, UPDATERD
 from protocols.system import DAEMONS, WELL_KNOWN_PIN
 from tests.support.remote import RemoteDuck
-from tests.support.socket_client import CallError, Wire
+from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
 
 SERVICES = (ROBOTD, CONFIGD, UPDATERD, PADD, TOFD, MEDIAD, FLOCKD)
@@ -35,7 +35,7 @@ def eventually(check, what, timeout_s=COME_BACK_S):
         raise AssertionError(f"{error}: {failures[-1]}") from None
 
 
-class Subject(RemoteDuck):
+class ChaosRobot(RemoteDuck):
     """All eight services."""
 
     def __init__(self, root, seed):
@@ -50,12 +50,12 @@ class Subject(RemoteDuck):
         return self.call("update.status", UPDATERD)[0]["installed"]
 
     def first_event(self, service, method, event):
-        with Wire(self.socket(service), timeout_s=5) as wire:
+        with SocketClient(self.socket(service), timeout_s=5) as wire:
             wire.call(method)
             return wire.event(event)
 
     def phone_gets_through(self, method):
-        with Wire(phone_socket(self.layout()), timeout_s=10) as phone:
+        with SocketClient(phone_socket(self.layout()), timeout_s=10) as phone:
             phone.call("system.authenticate", pin=WELL_KNOWN_PIN)
             return phone.call(method)
 

@@ -7,13 +7,13 @@ import time
 from protocols.services import CONFIGD, UPDATERD
 from tests.chaos.drivers import Drivers
 from tests.chaos.faults import FAULTS
-from tests.chaos.invariants import StoreWitness, TwistWitness
-from tests.chaos.robot import Subject, eventually
+from tests.chaos.invariants import StoreMonitor, TwistMonitor
+from tests.chaos.robot import ChaosRobot, eventually
 
 _RECOVERY_PATH_S = 60
 
 
-class Ordeal:
+class ChaosRunner:
     """`run` raises AssertionError at the first invariant that breaks."""
 
     def __init__(self, seed, say=print):
@@ -24,7 +24,7 @@ class Ordeal:
         """Deal `count` faults: one of each kind first, then at random."""
         weights = [FAULTS[kind][1] for kind in kinds]
         deck = [*kinds, *self._rng.choices(kinds, weights, k=count)][:count]
-        with Subject(root, self._seed) as duck, self._attended(duck):
+        with ChaosRobot(root, self._seed) as duck, self._attended(duck):
             slowest_s = 0.0
             while deck:
                 size = self._rng.randint(1, 3)
@@ -43,7 +43,7 @@ class Ordeal:
         duck.wait_for_ports()
         self._token = duck.token("drive")
         duck.drivers = Drivers(duck, self._token, random.Random(self._seed))
-        self._twists, self._store = TwistWitness(duck), StoreWitness(duck)
+        self._twists, self._store = TwistMonitor(duck), StoreMonitor(duck)
         threads = (duck.drivers, self._twists, self._store)
         for thread in threads:
             thread.start()

@@ -28,7 +28,7 @@ def test_every_service_has_a_unit_and_time_to_stop(name):
     unit = dict(re.findall(r"^(\w+)=(.*)$", text.replace("%N", name), re.MULTILINE))
     system = SYSTEMS[name]
     assert int(unit["TimeoutStopSec"]) > system.stop_s * len(system.workers)
-    assert int(unit["WatchdogSec"]) > system.ping_s * system.patience_pings
+    assert int(unit["WatchdogSec"]) > system.ping_s * system.max_missed_pings
 
 
 @pytest.mark.parametrize("name", ["robotd", "configd", "updaterd"])

@@ -11,7 +11,7 @@ from PIL import Image
 from actors.sensors.camera import settings
 from ducksim.camera.audio import TONE_HZ
 from ducksim.services import Duck, mediad
-from protocols.media_messages import Sound
+from protocols.media_messages import AudioChunk
 from tests.support.command_line import robotctl
 from tests.support.media import Mediad
 from tests.support.simulation import Simulation
@@ -47,13 +47,13 @@ def test_a_duck_sees_where_the_ball_is_and_hears_and_is_heard(root):
         assert json.loads(robotctl(root, "camera", "status", "--json").stdout)["peers"] == 0
 
         daemon.want(microphone=True)
-        samples = array("h", daemon.hear(Sound)[0].samples)
+        samples = array("h", daemon.hear(AudioChunk)[0].samples)
         cycles = sum(samples[n - 1] < 0 <= samples[n] for n in range(len(samples)))
         assert cycles / 0.02 == TONE_HZ
         daemon.want()
 
         def is_heard():
-            daemon.tell(Sound(array("h", [12288, -12288] * 480).tobytes(), time.monotonic()))
+            daemon.tell(AudioChunk(array("h", [12288, -12288] * 480).tobytes(), time.monotonic()))
             return any(sound["peak"] == 0.375 for sound in sim.world("sounds")["sounds"])
 
         wait_for(is_heard, "the world to hear the speaker")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ducksim.default_config import to_toml, write_stock
+from ducksim.default_config import to_toml, write_defaults
 from protocols.parsing import DocumentError
 
 STOCK = {"bus": {"port": "/a", "timeout_ms": 500}}
@@ -17,14 +17,14 @@ values = st.recursive(scalars, lambda v: st.lists(v) | st.dictionaries(keys, v),
 
 @pytest.fixture
 def file(tmp_path):
-    write_stock(tmp_path / "robotd.toml", STOCK)
+    write_defaults(tmp_path / "robotd.toml", STOCK)
     return tmp_path / "robotd.toml"
 
 
 def test_an_edited_file_is_left_byte_for_byte(file):
     edited = b"\xef\xbb\xbf# mine\r\n" + file.read_bytes().replace(b"500", b"90")
     file.write_bytes(edited)
-    write_stock(file, STOCK)
+    write_defaults(file, STOCK)
     assert file.read_bytes() == edited
 
 
@@ -32,7 +32,7 @@ def test_a_new_stock_value_arrives_beside_an_edit_and_the_comments_are_kept_in_a
     edited = "# mine\n" + file.read_text().replace("500", "90") + "[safety]\nmax_vx = 0.1\n"
     file.write_text(edited)
     for _ in range(2):
-        write_stock(file, MOVED)
+        write_defaults(file, MOVED)
     assert tomllib.loads(file.read_text()) == {
         "bus": {"port": "/b", "timeout_ms": 90},
         "safety": {"max_vx": 0.1},
@@ -42,20 +42,20 @@ def test_a_new_stock_value_arrives_beside_an_edit_and_the_comments_are_kept_in_a
 
 def test_a_file_with_no_port_never_falls_back_to_the_host_s_own(file):
     file.write_text("[bus]\nfast_sync_read = false\n")
-    write_stock(file, STOCK)
+    write_defaults(file, STOCK)
     assert tomllib.loads(file.read_text())["bus"] == {**STOCK["bus"], "fast_sync_read": False}
 
 
 def test_two_daemons_keep_each_other_s_tables(file):
     for stock in ({"media": {"port": 1}}, MOVED, {"media": {"port": 2}}):
-        write_stock(file, stock)
+        write_defaults(file, stock)
     assert tomllib.loads(file.read_text()) == {**MOVED, "media": {"port": 2}}
 
 
 def test_a_broken_file_is_named_and_untouched(file):
     file.write_text("[bus")
     with pytest.raises(DocumentError, match=r"robotd\.toml"):
-        write_stock(file, MOVED)
+        write_defaults(file, MOVED)
     assert file.read_text() == "[bus"
 
 

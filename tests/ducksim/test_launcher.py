@@ -8,7 +8,7 @@ import pytest
 
 from ducksim.board.host import power_request
 from ducksim.launcher.auto_enable import RESCUE_AFTER_S
-from ducksim.launcher.service_process import BACK_OFF_S, Unit
+from ducksim.launcher.service_process import BACK_OFF_S, ServiceProcess
 from protocols.services import CONFIGD
 from tests.support.daemon import is_gone
 from tests.support.simulation import Simulation
@@ -123,7 +123,7 @@ def test_a_boot_without_servo_power_says_so_and_is_ready_once_it_comes(root):
 @pytest.mark.parametrize("program", ["true", "false", "/no/such/program"])
 def test_a_daemon_that_keeps_ending_is_restarted_for_ever_and_reported_once(tmp_path, program):
     said, starts, now = [], [], 0.0
-    unit = Unit("toyd", tmp_path, lambda: starts.append(now) or [program], said.append)
+    unit = ServiceProcess("toyd", tmp_path, lambda: starts.append(now) or [program], said.append)
     while now < 20:
         wait_for(lambda now=now: unit.tend(now) or not unit.running)
         now += 0.5

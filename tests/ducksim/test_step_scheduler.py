@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from actors.body.joints import JOINTS
 from ducksim.bus.packets import packet
 from ducksim.world.settings import WorldSettings
-from ducksim.world.step_scheduler import Clock
+from ducksim.world.step_scheduler import StepScheduler
 from ducksim.world.world import World
 from protocols import dynamixel as dxl
 
@@ -18,11 +18,11 @@ def beats(clock, count):
 
 
 def test_with_no_duck_running_every_beat_is_a_step():
-    assert beats(Clock(), 3) == [True] * 3
+    assert beats(StepScheduler(), 3) == [True] * 3
 
 
 def test_a_lone_duck_sets_the_pace_until_it_is_silent_for_a_tenth_of_a_second():
-    clock = Clock()
+    clock = StepScheduler()
     for _ in range(3):
         assert clock.wrote("a")
         assert beats(clock, 5) == [False] * 5
@@ -32,7 +32,7 @@ def test_a_lone_duck_sets_the_pace_until_it_is_silent_for_a_tenth_of_a_second():
 
 
 def test_the_others_run_on_without_a_silent_duck_and_wait_for_it_once_it_is_back():
-    clock = Clock()
+    clock = StepScheduler()
     clock.wrote("a")
     assert not clock.wrote("b")
     assert clock.is_ahead("b")
@@ -45,7 +45,7 @@ def test_the_others_run_on_without_a_silent_duck_and_wait_for_it_once_it_is_back
 
 @given(st.lists(st.sampled_from(["a", "b", "c", None]), max_size=200))
 def test_no_mix_of_ducks_stops_the_world_for_longer_than_its_patience(events):
-    clock, waited = Clock(), 0
+    clock, waited = StepScheduler(), 0
     for duck in events:
         stepped = clock.wrote(duck) if duck else clock.beat()
         waited = 0 if stepped else waited + (duck is None)

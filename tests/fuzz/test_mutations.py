@@ -11,7 +11,7 @@ import pytest
 from pydantic import ValidationError
 from zeroconf import ServiceInfo
 
-from actors.robot.bus.dynamixel_client import Wire
+from actors.robot.bus.dynamixel_client import DynamixelClient
 from ducksim.bus.packets import packet
 from protocols import ble, discovery, flock_messages, rpc, table
 from protocols import dynamixel as dxl
@@ -28,8 +28,8 @@ from tests.fuzz.mutation import mutate
 from tests.protocols.test_parsing import FILES, read
 from tests.support.flock_bus import every_kind
 from tests.transports.ble.test_session import PIN, line, login, talk
-from transports.ble.pin_lockout import Lockout
-from transports.ble.session import Session
+from transports.ble.pin_lockout import PinLockout
+from transports.ble.session import PhoneSession
 from transports.webrtc.teleop import Teleop
 
 TRIALS = 400
@@ -85,7 +85,7 @@ def reply(data):
 
 
 def ble_chunks(data):
-    size, session = len(data) % 20 + 1, Session(Lockout(), 0)
+    size, session = len(data) % 20 + 1, PhoneSession(PinLockout(), 0)
     chunks = [data[at : at + size] for at in range(0, len(data), size)]
     passed, _ = talk(session, *chunks, b"\n")
     if PIN.encode() not in data:
@@ -100,7 +100,9 @@ def bus_reply(data):
     found = {}
     for received in (data, packet(data[4] if data[4:] else 0, dxl.Instruction.STATUS, data[8:-2])):
         for fast in (True, False):
-            part = Wire(Script(received, 7), timeout_s=60).sync_read(IDS, dxl.MOTION, fast)
+            part = DynamixelClient(Script(received, 7), timeout_s=60).sync_read(
+                IDS, dxl.MOTION, fast
+            )
             assert list(part) == list(IDS[: len(part)])
             assert all(len(block) == dxl.MOTION.size for block in part.values())
             found |= part

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.support.daemon import PROJECT
-from tests.support.netns import Island
+from tests.support.netns import NetworkNamespace
 from tests.support.remote import RemoteDuck
 from tests.support.third_party import install
 from tests.support.waiting import wait_for
@@ -25,7 +25,7 @@ quackd.cli.main()
 
 @pytest.fixture(scope="module")
 def inside():
-    with Island.made() as island:
+    with NetworkNamespace.made() as island:
         yield island.inside
 
 

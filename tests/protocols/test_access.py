@@ -4,7 +4,7 @@ from protocols import robot, table
 from protocols.access import Access, Account
 from protocols.errors import RpcError
 from protocols.method import Via
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 
 
 def account(user):
@@ -58,9 +58,9 @@ def test_a_listed_gateway_gets_no_more_than_its_transport_carries():
     [("padd", "gamepad"), ("owner", "local"), ("btd", "app"), ("mediad", "network")],
 )
 def test_an_account_caps_the_class_that_it_can_claim(user, highest):
-    for rank in Rank:
+    for rank in Priority:
         claim = Peer(rank=rank, name="peer")
-        if rank.outranks(Rank(highest)):
+        if rank.outranks(Priority(highest)):
             with pytest.raises(RpcError, match="may not claim"):
                 account(user).check_claim(claim)
         else:

@@ -29,7 +29,7 @@ FILES = {
     UpdaterSettings: (PROJECT / "deploy/config/updater.toml").read_text(),
     FlockSettings: '[bus]\ntopic_prefix = "pond"\n',
     Fleet: '[robots."küche"]\naddress = "ws://127.0.0.1"\n',
-    policy_manifest.Manifest: (PROJECT / "ducksim/policies/manifest.json").read_text(),
+    policy_manifest.PolicyManifest: (PROJECT / "ducksim/policies/manifest.json").read_text(),
     Manifest: microduck("ada").model_dump_json(indent=1),
 }
 SAVED = {
@@ -99,7 +99,7 @@ def test_a_secret_is_its_first_line_with_its_spaces(typed, monkeypatch):
 
 def test_a_policy_s_keywords_are_read_in_any_case():
     typed = b'{"kind": " Episodic", "slot": "WALK", "command": {"encoding": "Phase "}}'
-    entry = read(policy_manifest.Manifest, typed)
+    entry = read(policy_manifest.PolicyManifest, typed)
     assert (entry.kind, entry.slot, entry.command.encoding) == ("episodic", "walk", "phase")
 
 
@@ -146,7 +146,7 @@ JSON_SLIPS = {
 
 
 @pytest.mark.parametrize(
-    ("model", "slips"), [(RobotSettings, TOML_SLIPS), (policy_manifest.Manifest, JSON_SLIPS)]
+    ("model", "slips"), [(RobotSettings, TOML_SLIPS), (policy_manifest.PolicyManifest, JSON_SLIPS)]
 )
 def test_a_slip_is_refused_with_its_cause_and_without_its_value(model, slips):
     for text, cause in slips.items():

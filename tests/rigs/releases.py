@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.rigs.tree import PYTHON
 from updater.release import code_layer, dependency_layer, packing, signing
-from updater.release.build_spec import Recipe, compile_bytecode
+from updater.release.build_spec import BuildSpec, compile_bytecode
 
 CHECKOUT = Path(__file__).parents[2]
 DAEMONS = code_layer.daemons_in(CHECKOUT)
@@ -24,7 +24,7 @@ class Publisher:
 
     def publish(self, version, edit=None, level=1):
         """Return the manifest's path. `edit` may first change the project's staged files."""
-        recipe = Recipe(CHECKOUT, version, platform.machine(), self._python, f"rev-{version}")
+        recipe = BuildSpec(CHECKOUT, version, platform.machine(), self._python, f"rev-{version}")
         if not self._dependencies.exists():
             dependency_layer.stage_dependencies(recipe, self._dependencies)
         layer = self._scratch / "code"

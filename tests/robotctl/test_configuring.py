@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from actors.config.store import Store
+from actors.config.store import ConfigStore
 from ducksim.board.host import power_request
 from ducksim.board.saved_state import PAD_MAC, PHONE_MAC
 from ducksim.services import Duck
@@ -76,7 +76,7 @@ def test_a_gamepad_is_paired_and_a_phone_revoked(run):
 
 
 def test_tokens_and_consent_outlive_the_next_provisioning(run, duck):
-    store = Store(duck.layout)
+    store = ConfigStore(duck.layout)
     secret = run("token", "create", "view").stdout.strip()
     assert run("consent", "status").stdout.startswith("on")
     run("consent", "off")

@@ -5,8 +5,8 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robotctl.cli.keyboard_drive import HOLD_S, Keys, Steering
-from robotctl.cli.path_map import Trail
+from robotctl.cli.keyboard_drive import HOLD_S, KeyboardDrive, Keys
+from robotctl.cli.path_map import PathMap
 
 TYPED = {b"w": "w", b"W": "w", b" ": " ", b"\x1b[A": "w", b"\x1bOD": "a", b"\x1b[1;5C": "d"}
 IGNORED = (b"\x1bOQ", b"\x1b[15~", b"\x1b[H", b"\x1bw", b"\x1b[[A")
@@ -25,7 +25,7 @@ def test_a_lone_escape_does_not_swallow_a_later_key():
 
 
 def test_a_key_steers_until_it_stops_repeating_or_another_is_pressed():
-    steering = Steering(speed=0.1, turn=0.5)
+    steering = KeyboardDrive(speed=0.1, turn=0.5)
     steering.press("e", 0)
     assert steering.twist(HOLD_S - 0.01).model_dump() == {"vx": 0.1, "vy": 0, "vyaw": -0.5}
     assert steering.twist(HOLD_S) is None
@@ -35,7 +35,7 @@ def test_a_key_steers_until_it_stops_repeating_or_another_is_pressed():
 
 
 def test_the_trail_puts_forward_up_and_left_to_the_left():
-    trail = Trail()
+    trail = PathMap()
     for step in range(101):
         trail.add(step / 50, 0, 0)
     for step in range(101):
@@ -52,7 +52,7 @@ COORDINATE = st.floats(-1e4, 1e4) | st.just(math.nan)
 
 @given(st.lists(st.tuples(*[COORDINATE] * 3)), st.integers(1, 40), st.integers(1, 20))
 def test_any_trail_fits_any_window(poses, columns, rows):
-    trail = Trail()
+    trail = PathMap()
     for pose in poses:
         trail.add(*pose)
     picture, _ = trail.draw(columns, rows)

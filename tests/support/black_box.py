@@ -5,11 +5,11 @@ from actors.robot.blackbox.replay import replay
 from actors.robot.blackbox.retention import filed
 from protocols import recording
 from robotctl.locate import BOARD
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 
 
 def recorded_duck(root, **settings):
-    return Lockstep(root, black_box={"enabled": True}, **settings)
+    return VirtualRobot(root, black_box={"enabled": True}, **settings)
 
 
 def saved(duck):

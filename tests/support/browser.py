@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 
-from tests.support.netns import Island
+from tests.support.netns import NetworkNamespace
 from tests.support.remote import PATIENCE_S, RemoteDuck
 from tests.support.waiting import require_program, wait_for
 
@@ -48,7 +48,7 @@ window.RTCPeerConnection = class extends RTCPeerConnection {
 def duck_and_browser(*flags, **options):
     """The duck has the `link` that the simulator printed, and its `island`."""
     require_program("chromium")
-    with Island.made() as island:
+    with NetworkNamespace.made() as island:
         program = (*island.inside, sys.executable, "-m", "ducksim")
         with (
             contextlib.closing(Browser(island, *flags)) as browser,

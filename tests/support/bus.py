@@ -8,7 +8,7 @@ import tty
 
 from actors.body.joints import HOME
 from actors.robot.bus.driver import ServoBus
-from actors.robot.bus.serial_port import LineError
+from actors.robot.bus.serial_port import PortError
 from actors.robot.hardware import Drive
 from ducksim.bus.baud import line_baud
 from ducksim.bus.emulator import EmulatedBus
@@ -53,7 +53,7 @@ class MemoryLine:
 
     def _need_device(self):
         if not self.plugged:
-            raise LineError(errno.ENOENT)
+            raise PortError(errno.ENOENT)
 
 
 class Pty:

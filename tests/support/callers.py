@@ -1,11 +1,11 @@
 import itertools
 
 from actors.runtime.rpc_messages import Caller
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 
 _connections = itertools.count()
 
 
 def caller(rank="local", name="someone"):
     """A new connection."""
-    return Caller(next(_connections), Peer(rank=Rank(rank), name=name), uid=1000, pid=1)
+    return Caller(next(_connections), Peer(rank=Priority(rank), name=name), uid=1000, pid=1)

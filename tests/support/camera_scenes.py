@@ -6,10 +6,10 @@ import av
 import numpy as np
 
 from actors.body.joints import HEAD, HOME
-from actors.body.kinematics import Pose, sensor_poses
+from actors.body.kinematics import Transform, sensor_poses
 from actors.body.rotations import UP, about
 from actors.sensors.camera import intrinsics
-from actors.sensors.camera.ball_detector import BallFinder
+from actors.sensors.camera.ball_detector import BallDetector
 from actors.sensors.camera.encoders import Converter
 from ducksim.camera.render import render
 from ducksim.mujoco_model import BALL_RADIUS
@@ -21,7 +21,7 @@ from protocols.world import BallState, DuckPose, Scene
 def duck_at(x=0.0, y=0.0, yaw=0.0, pitch=0.0):
     joints = list(HOME)
     joints[HEAD.start + 1] += pitch
-    trunk = Pose((x, y, 0.117), about(UP, yaw))
+    trunk = Transform((x, y, 0.117), about(UP, yaw))
     frames = [Frame(pos=pos, quat=quat) for pos, quat in (trunk, *sensor_poses(joints, trunk))]
     return DuckPose(trunk=frames[0], joints=joints, camera=frames[1], tof=frames[2])
 
@@ -39,12 +39,12 @@ def picture_of(scene, width=320):
 
 def find_ball(image):
     planes = Converter("yuv444p", 320, 240)(av.VideoFrame.from_image(image)).to_ndarray()
-    finder = BallFinder(PerceptionSettings(), intrinsics.focal_px(CameraSettings(), 320))
+    finder = BallDetector(PerceptionSettings(), intrinsics.focal_px(CameraSettings(), 320))
     return finder.find(planes.astype(np.float32))
 
 
 def true_sighting(scene):
     """Bearing, elevation and distance."""
     camera = scene.ducks["duck-1"].camera
-    x, y, z = Pose(camera.pos, camera.quat).inward(scene.ball.position)
+    x, y, z = Transform(camera.pos, camera.quat).inward(scene.ball.position)
     return math.atan2(-x, z), math.atan2(-y, math.hypot(x, z)), math.hypot(x, y, z)

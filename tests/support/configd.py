@@ -10,7 +10,7 @@ from tests.support.bluez_bonds import BlueZ
 from tests.support.daemon import Daemon
 from tests.support.network_manager import NetworkManager, Router
 from tests.support.private_bus import PrivateBus
-from tests.support.socket_client import Wire
+from tests.support.socket_client import SocketClient
 from tests.support.systemd_bus import Logind, Systemd
 
 HOME_KEY, WORK_KEY = "correct-horse", "battery staple"
@@ -56,13 +56,13 @@ class Board:
         self._start()
 
     def call(self, method, /, **params):
-        with Wire(self.socket, timeout_s=90) as wire:
+        with SocketClient(self.socket, timeout_s=90) as wire:
             return wire.call(method, **params)
 
     @contextlib.contextmanager
     def calling(self, method, /, **params):
         """Start a call, and give a function that waits for its result."""
-        with Wire(self.socket, timeout_s=90) as wire:
+        with SocketClient(self.socket, timeout_s=90) as wire:
             wire.send(id=1, method=method, params=params)
             yield lambda: wire.read()["result"]
 

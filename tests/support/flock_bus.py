@@ -5,7 +5,7 @@ import contextlib
 
 from protocols import flock_messages as m
 from protocols.flock_membership import Broker
-from transports.mqtt.connection import Connection
+from transports.mqtt.connection import BrokerConnection
 from transports.mqtt.flock_bus import MqttBus
 
 
@@ -19,7 +19,7 @@ async def until(condition, timeout_s=60):
 @contextlib.asynccontextmanager
 async def node(broker, flock="pond", *, wait=True, **options):
     """Yields a bus and its connection. `broker` is a Broker or a URL."""
-    connection = Connection(broker if isinstance(broker, Broker) else Broker(url=broker))
+    connection = BrokerConnection(broker if isinstance(broker, Broker) else Broker(url=broker))
     bus = MqttBus(flock, connection, **options)
     running = asyncio.create_task(connection.run())
     try:
@@ -40,16 +40,18 @@ def every_kind(src="ada"):
     of = {"t": 1.0, "src": src, "task_id": "t1"}
     seen = m.Sighting(target="ball", x_m=1, y_m=0, by=src, est_dist_m=1, bearing_deg=0)
     return [
-        m.Announcement(**of, task=m.Task(task_id="t1", name="kick", goal="kick"), members=[src]),
+        m.TaskAnnouncement(
+            **of, task=m.Task(task_id="t1", name="kick", goal="kick"), members=[src]
+        ),
         m.Bid(**of, ball_dist_m=0.5),
         m.Claim(**of, kicker=src),
-        m.Order(**of, duck=src, role="KICK"),
+        m.RoleAssignment(**of, duck=src, role="KICK"),
         m.Heartbeat(**of, role="KICK"),
         m.Report(**of, status="kicked"),
         m.Hint(**of, hint=seen),
         m.Verdict(**of, target="ball", kicker=src, verdict="moved"),
         m.Talk(**of, text="coin coin 🦆"),
         m.Presence(**of, node="n", stamp=1),
-        m.Beat(**of, node="n", host=src),
+        m.CoordinatorHeartbeat(**of, node="n", host=src),
         m.Grant(**of, node="n", holder="n", epoch=1, stamp=1, lease_s=1),
     ]

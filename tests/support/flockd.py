@@ -2,7 +2,7 @@
 
 from protocols.services import FLOCKD, Layout
 from tests.support.daemon import Daemon
-from tests.support.socket_client import Wire
+from tests.support.socket_client import SocketClient
 
 
 def flockd(root, **options):
@@ -13,5 +13,5 @@ def flockd(root, **options):
 
 def ask(root, method, **params):
     """Call `flock.<method>`."""
-    with Wire(Layout(root).socket(FLOCKD)) as wire:
+    with SocketClient(Layout(root).socket(FLOCKD)) as wire:
         return wire.call(f"flock.{method}", **params)

@@ -15,7 +15,7 @@ from ducksim.default_config import to_toml
 from protocols import media_messages
 from protocols.services import MEDIAD, Layout
 from tests.support.daemon import Daemon
-from tests.support.socket_client import Wire
+from tests.support.socket_client import SocketClient
 from tests.support.waiting import wait_for
 
 TAP = "tap"
@@ -65,7 +65,7 @@ class Mediad(Daemon):
             self._tap.close()
 
     def connect(self):
-        return Wire(self.layout.socket(MEDIAD))
+        return SocketClient(self.layout.socket(MEDIAD))
 
     def call(self, method, /, **params):
         with self.connect() as wire:
@@ -83,7 +83,7 @@ class Mediad(Daemon):
         self._tap.send(message)
 
     def want(self, **wants):
-        self.tell(media_messages.Want(TAP, **wants))
+        self.tell(media_messages.MediaDemand(TAP, **wants))
 
     def hear(self, *kinds):
         """The next message of one of these kinds, and the bytes that its slot held."""

@@ -16,7 +16,7 @@ while read -r words; do ip $words; echo done; done
 """
 
 
-class Island:
+class NetworkNamespace:
     def __init__(self, holder):
         self._holder = holder
         self.inside = ("nsenter", f"-t{holder.pid}", "--user", "--net", "--preserve-credentials")

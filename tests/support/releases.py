@@ -16,10 +16,10 @@ from protocols.parsing import parse_toml
 from protocols.services import Layout
 from protocols.update import ApplyOptions
 from protocols.update_settings import UpdaterSettings
-from updater.component import Ledger
+from updater.component import InstalledComponent
 from updater.disk import Disk
 from updater.engine import Engine
-from updater.environment import Surroundings, UnitError
+from updater.environment import Environment, UnitError
 
 UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/robot\n[Install]\n"
 LOCAL_SOURCE = 'source = { type = "local_dir", path = "/published" }'
@@ -130,11 +130,11 @@ class Board:
         text = f"{top}\n[component.daemon]\n{component}\n"
         (self.layout.config / "updater.toml").write_text(text)
         self.settings = parse_toml(UpdaterSettings, text.encode(), "updater.toml")
-        self.ledger = Ledger("daemon", self.settings, self.layout, QuickDisk())
+        self.ledger = InstalledComponent("daemon", self.settings, self.layout, QuickDisk())
 
     def engine(self, disk=None, component="daemon"):
         clocks = dict.fromkeys(("clock", "wall_clock"), lambda: self.now)
-        around = Surroundings(
+        around = Environment(
             self, self, self.progress.append, self.token, sleep=self.sleep, **clocks
         )
         return Engine(component, self.settings, self.layout, around, disk or QuickDisk())

@@ -8,7 +8,7 @@ WORDS = ("", "0", "-1", "9" * 30, "1e9", "x", "\x00", "é", "a=b:c/d;e", "sendre
 VALUES = (None, True, -1, 1e308, "", "\ud800", "x" * 5000, [], {}, [[[[{}]]]], "answer", "mediad")
 
 
-class Mangler:
+class SignallingFuzzer:
     def __init__(self, seed, answer):
         self._random, self._answer = random.Random(seed), answer
 

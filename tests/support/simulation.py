@@ -23,7 +23,7 @@ from ducklib.files import replace_file
 from ducksim.default_config import to_toml
 from protocols.services import ROBOTD, WORLD, Layout
 from tests.support.daemon import PROJECT, is_gone, worker_pid
-from tests.support.socket_client import CallError, Wire
+from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
 
 
@@ -130,7 +130,7 @@ class Simulation:
         )
 
     def connect(self, service=ROBOTD, duck=1):
-        return Wire(self.socket(service, duck))
+        return SocketClient(self.socket(service, duck))
 
     def world(self, method, /, **params):
         """Call `world.<method>`."""

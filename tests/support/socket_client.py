@@ -9,7 +9,7 @@ class CallError(Exception):
         self.code, self.message = error["code"], error["message"]
 
 
-class Wire:
+class SocketClient:
     """A bare JSON-RPC client that shares no code with the product."""
 
     def __init__(self, path, timeout_s=30):
@@ -65,7 +65,7 @@ class Wire:
 def ask(path, method, /, **params):
     """One call on a connection of its own. None if the service is not answering."""
     try:
-        with Wire(path) as wire:
+        with SocketClient(path) as wire:
             return wire.call(method, **params)
     except (OSError, CallError):
         return None

@@ -7,11 +7,11 @@ import sys
 from typing import Any
 
 from actors.runtime.actor import Actor
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.cli import run_program
 from actors.runtime.handlers import handles, serves
-from actors.runtime.inline_handlers import Desk
-from actors.runtime.rpc_messages import Hangup
+from actors.runtime.inline_handlers import InlineHandlers
+from actors.runtime.rpc_messages import Disconnected
 from actors.runtime.system import System, Worker
 from actors.systems import SOCKET
 from ducklib.files import read_settings
@@ -36,7 +36,7 @@ class Beat(Result):
     padding: str
 
 
-BEAT = Event("toy.beat", Beat, "", perishable=True)
+BEAT = Event("toy.beat", Beat, "", drop_if_stale=True)
 SET = Method(
     "toy.set", Value, float, "", service=TOYD, effect=Effect.ACTS, notifiable=True, latest_wins=True
 )
@@ -71,16 +71,16 @@ class Ticker(Actor):
 
     def on_start(self):
         self.stats = {"ticks": 0, "sets": 0, "x": 0.0, "raises": 0, "hangups": 0, "jobs": 0}
-        self.after(0.02, Tick())
+        self.send_after(0.02, Tick())
 
     @handles(Tick)
     def tick(self, _):
         self.stats["ticks"] += 1
         self.tell("sink", Note(-1, bytes(20_000)))
         self.publish(BEAT, Beat(n=self.stats["ticks"], padding="x" * 8000))
-        self.after(0.02, Tick())
+        self.send_after(0.02, Tick())
 
-    @handles(Hangup)
+    @handles(Disconnected)
     def hangup(self, _):
         self.stats["hangups"] += 1
 
@@ -104,7 +104,7 @@ class Ticker(Actor):
 
     @serves(CRASH)
     def order_crash(self, _):
-        self.after(0, Explode("hunter2"))
+        self.send_after(0, Explode("hunter2"))
 
     @handles(Explode)
     def explode(self, _):
@@ -131,11 +131,11 @@ class Ticker(Actor):
         self.hire("job")
         return True
 
-    def on_peer_up(self, role):
+    def on_worker_up(self, role):
         if role == "job":
             self.tell("job", Note(0))
 
-    def on_peer_down(self, role):
+    def on_worker_down(self, role):
         self.stats["jobs"] += role == "job"
 
 
@@ -143,7 +143,7 @@ class Sink(Actor):
     pass
 
 
-class Tally(EdgeActor):
+class Tally(AsyncioActor):
     def on_start(self):
         self.notes = []
 
@@ -167,7 +167,7 @@ class Job(Actor):
         self.exit()
 
 
-class ToyDesk(Desk):
+class ToyHandlers(InlineHandlers):
     @serves(DESK)
     def report(self, _):
         return "at the desk"
@@ -180,7 +180,7 @@ class ToyDesk(Desk):
 class Caller(Actor):
     def on_start(self):
         self.heard = []
-        self.follow(WATCH, Value(hz=10), lambda news: self.heard.append(type(news).__name__))
+        self.subscribe(WATCH, Value(hz=10), lambda news: self.heard.append(type(news).__name__))
 
     @serves(RELAY)
     def relay(self, call):
@@ -210,9 +210,9 @@ def toy(name, *workers, **traits):
     return System(name, "", f"{here}.load", (*sockets, *rows), **traits)
 
 
-WORKERS, TOY_DESK = ("ticker", "sink", "tally", "job"), "tests.support.toy_service.ToyDesk"
+WORKERS, TOY_DESK = ("ticker", "sink", "tally", "job"), "tests.support.toy_service.ToyHandlers"
 SYSTEMS = {
-    "toyd": toy("toyd", *WORKERS, service=TOYD, desk=TOY_DESK, ping_s=0.25, patience_pings=400),
+    "toyd": toy("toyd", *WORKERS, service=TOYD, desk=TOY_DESK, ping_s=0.25, max_missed_pings=400),
     "impatient": toy("toyd", *WORKERS, service=TOYD, ping_s=0.25),
     "callerd": toy("callerd", "caller", service=CALLERD),
 }

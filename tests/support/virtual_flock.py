@@ -10,8 +10,8 @@ from types import SimpleNamespace as Fake
 from actors.flock.motion_steps import Act
 from actors.flock.node import Node
 from actors.flock.timing import SWING_S
-from protocols.flock import Since, Start
-from protocols.flock_messages import Done, Duty, Ending
+from protocols.flock import ProgressParams, Start
+from protocols.flock_messages import Done, OrderStatus, Role
 
 DEADMAN_S = 0.5
 WALKING_UP, STILL, BIDDING = Act(vx=0.12), Act(), Act(bid=True)
@@ -31,11 +31,11 @@ class Body:
         self.distance_m, self.walk_s, self.state = distance_m, walk_s, STANDING
         self._kicks = itertools.cycle(kicks)
         self.manoeuvres = {
-            Duty.SEARCH: self._search,
-            Duty.KICK: self._kick,
-            Duty.YIELD: self._wait,
-            Duty.SPOT: self._wait,
-            Duty.JUDGE: self._judge,
+            Role.SEARCH: self._search,
+            Role.KICK: self._kick,
+            Role.YIELD: self._wait,
+            Role.SPOT: self._wait,
+            Role.JUDGE: self._judge,
         }
 
     def sense(self, senses, now):
@@ -47,16 +47,16 @@ class Body:
         yield STILL
         while self.distance_m:
             yield BIDDING
-        return Done(status=Ending.SEARCH_EMPTY)
+        return Done(status=OrderStatus.SEARCH_EMPTY)
 
     def _kick(self, job, _):
         yield from _repeat(job, WALKING_UP, self.walk_s)
         yield Act(skill="kick_left")
         yield from _repeat(job, STILL, SWING_S if self.walk_s else 0)
         if job.task.roles:
-            return Done(status=Ending.KICK_DONE)
+            return Done(status=OrderStatus.KICK_DONE)
         moved_m = next(self._kicks)
-        return Done(status=Ending.KICKED if moved_m else Ending.MISS, moved_m=moved_m)
+        return Done(status=OrderStatus.KICKED if moved_m else OrderStatus.MISS, moved_m=moved_m)
 
     def _judge(self, job, _):
         yield STILL
@@ -148,7 +148,7 @@ class VirtualFlock:
 
     def finish(self, node):
         self.until(lambda: node.coordinator.outcome)
-        return node.progress(Since())
+        return node.progress(ProgressParams())
 
     def step(self):
         self.now += self.tick_s

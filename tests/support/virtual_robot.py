@@ -6,19 +6,27 @@ import math
 from dataclasses import replace
 
 from actors.robot.actor import ControlActor
-from actors.robot.blackbox.writer import ScribeActor
+from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
-from actors.robot.status import RobotDesk
+from actors.robot.status import StatusHandlers
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
-from actors.runtime.inline_handlers import ForDesk
-from actors.runtime.rpc_messages import Answer, Audience, Call, Hangup, Publish, Reply, Request
+from actors.runtime.inline_handlers import InlineTimer
+from actors.runtime.rpc_messages import (
+    Answer,
+    Call,
+    Disconnected,
+    Publish,
+    Reply,
+    Request,
+    SubscribedEvents,
+)
 from actors.runtime.system import Launch, Worker
 from actors.systems import SYSTEMS
 from ducksim import policies
 from ducksim.bus.emulator import EmulatedBus
 from ducksim.physics import TICK_S, Physics
-from ducksim.world.world import Robot
+from ducksim.world.world import SimulatedRobot
 from protocols import state, table
 from protocols.errors import RpcError
 from protocols.robot_settings import RobotSettings
@@ -39,11 +47,11 @@ class WiredControl(ControlActor):
         self._booted_at = self.now() + self.boot_s
         return ServoBus(self.settings.bus, self.line)
 
-    def after(self, delay_s, message):
-        super().after(max(delay_s, self._booted_at - self.now()), message)
+    def send_after(self, delay_s, message):
+        super().send_after(max(delay_s, self._booted_at - self.now()), message)
 
 
-class InlineScribe(ScribeActor):
+class InlineWriter(WriterActor):
     def on_start(self):
         """It shares the test's process, whose priority must stay as it is."""
 
@@ -54,15 +62,15 @@ class VirtualSocket(Actor):
     def on_start(self):
         self.answers, self.events, self.requests = {}, [], []
         self._probes, self._numbers = {}, itertools.count()
-        self.desk = RobotDesk(self)
+        self.desk = StatusHandlers(self)
         self.desk.on_start()
 
-    def on_peer_up(self, role):
-        self.tell(role, Audience(self.desk.audience))
-        self.desk.on_peer_up(role)
+    def on_worker_up(self, role):
+        self.tell(role, SubscribedEvents(self.desk.subscribed_events))
+        self.desk.on_worker_up(role)
 
-    def on_peer_down(self, role):
-        self.desk.on_peer_down(role)
+    def on_worker_down(self, role):
+        self.desk.on_worker_down(role)
 
     def dispatch(self, message):
         return super().dispatch(message) or self.desk.dispatch(message)
@@ -74,7 +82,7 @@ class VirtualSocket(Actor):
         return []
 
     def listen_to_state(self, on):
-        audience = Audience(frozenset({state.STATE.name} if on else ()))
+        audience = SubscribedEvents(frozenset({state.STATE.name} if on else ()))
         self.desk.dispatch(audience)
         self.tell("control", audience)
 
@@ -105,12 +113,12 @@ class VirtualSocket(Actor):
     def on_publish(self, publish):
         self.events.append(publish)
 
-    @handles(ForDesk)
+    @handles(InlineTimer)
     def on_desk_timer(self, timer):
         self.desk.dispatch(timer.message)
 
 
-class Lockstep:
+class VirtualRobot:
     """A duck that is held and limp at first. `settings` are tables of robotd.toml."""
 
     def __init__(self, root, seed=0, **settings):
@@ -120,7 +128,7 @@ class Lockstep:
         self.layout = Layout(root)
         self.physics = Physics()
         self.body = self.physics.ducks["duck-1"]
-        self.robot = Robot(self.body, EmulatedBus(seed))
+        self.robot = SimulatedRobot(self.body, EmulatedBus(seed))
         self.body.hold()
         self.robot.sense()
         self.me = caller()
@@ -165,7 +173,7 @@ class Lockstep:
         self.socket.route(method, checked, by or self.me, notification=True)
 
     def hang_up(self, who):
-        self.system.tell("control", Hangup(who))
+        self.system.tell("control", Disconnected(who))
 
     def inject(self, kind, **details):
         injection = json.dumps({"fault": {"kind": kind, **details}})

@@ -37,7 +37,7 @@ class Tone(MediaStreamTrack):
         return frame
 
 
-class Viewer:
+class WebRtcClient:
     def __init__(self, socket):
         self.socket, self.signals = socket, asyncio.Queue()
         self.connection = RTCPeerConnection(RTCConfiguration(iceServers=[]))
@@ -125,7 +125,7 @@ class Viewer:
 async def signalling(port, token):
     """A Viewer that has said nothing yet. Its `closed` gives the close code."""
     async with websocket(port, "/", token) as socket:
-        client = Viewer(socket)
+        client = WebRtcClient(socket)
         reading = read_until_closed(socket, lambda t: client.signals.put_nowait(json.loads(t)))
         async with background(reading) as task:
             client.closed = lambda: asyncio.wait_for(task, PATIENCE_S)

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from actors.robot.loop_log import FORGET_S, Logbook
+from actors.robot.loop_log import FORGET_S, LoopLog
 from protocols.bus_faults import HardwareError
 from tests.support.bus import BusRig
 from tests.support.simulation import Simulation
@@ -198,7 +198,7 @@ def test_a_limp_joint_is_named_logged_once_and_cured_by_the_next_step(duck, kind
 
 
 def test_a_fault_held_for_an_hour_is_one_line_and_then_its_count(caplog):
-    rig, logbook, ticks = BusRig(), Logbook(50), 0
+    rig, logbook, ticks = BusRig(), LoopLog(50), 0
     rig.tick()
     rig.emulator.inject(HardwareError(joint="left_knee"))
 

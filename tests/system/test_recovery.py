@@ -10,7 +10,7 @@ from ducksim.updates.boot import BROKEN_MARK
 from protocols import build_info, release
 from protocols.services import CONFIGD, UPDATERD
 from tests.support.simulation import Simulation
-from tests.support.socket_client import CallError, Wire, ask
+from tests.support.socket_client import CallError, SocketClient, ask
 from tests.support.waiting import wait_for
 
 EARLIER = "0.0.1"
@@ -44,7 +44,7 @@ def test_a_phone_joins_wifi_and_rolls_back_without_robotd(root, fault):
 
         for service in (CONFIGD, UPDATERD):
             assert ask(sim.socket(service), "hello", api_version=41)
-        with Wire(phone_socket(sim.layout()), timeout_s=240) as phone:
+        with SocketClient(phone_socket(sim.layout()), timeout_s=240) as phone:
             assert phone.call("system.authenticate", pin="000000")["authenticated"]
             with pytest.raises(CallError, match="robotd is unavailable"):
                 phone.call("robot.health")

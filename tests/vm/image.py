@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.rigs.tree import PYTHON, cache_folder, root_tree
 from tests.support.daemon import PROJECT
 from updater.release import code_layer, dependency_layer
-from updater.release.build_spec import LOCK_FILE, Recipe
+from updater.release.build_spec import LOCK_FILE, BuildSpec
 
 PACKAGES = (
     *("bluez", "bluez-test-tools", "dnsmasq-base", "hostapd", "iproute2", "iw", "kmod"),
@@ -61,7 +61,7 @@ def build(folder):
 
 def _install_release(tree):
     """What install.sh leaves, less starting anything: emulation is too slow to unpack in."""
-    recipe = Recipe(PROJECT, "0.1.0", platform.machine(), PYTHON)
+    recipe = BuildSpec(PROJECT, "0.1.0", platform.machine(), PYTHON)
     base, layer = tree / "opt/robot/daemon", tree / "opt/robot/daemon/releases/0.1.0"
     code_layer.stage_code(recipe, layer)
     shutil.copytree(_dependencies(recipe), layer, dirs_exist_ok=True)

@@ -4,11 +4,11 @@ import asyncio
 import logging
 from functools import partial
 
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.system import resolve
 from transports.ble.backend import RadioError
-from transports.ble.peripheral import Station
-from transports.ble.pin_lockout import Lockout
+from transports.ble.peripheral import Peripheral
+from transports.ble.pin_lockout import PinLockout
 from transports.ble.settings import BleSettings
 
 FIRST_RETRY_S = 0.5
@@ -17,10 +17,10 @@ LONGEST_RETRY_S = 10.0
 log = logging.getLogger(__name__)
 
 
-class BleActor(EdgeActor[BleSettings]):
+class BleActor(AsyncioActor[BleSettings]):
     def on_start(self) -> None:
-        memento = self.predecessor and self.predecessor.memento
-        self._lockout = memento if isinstance(memento, Lockout) else Lockout()
+        memento = self.restart_info and self.restart_info.saved_state
+        self._lockout = memento if isinstance(memento, PinLockout) else PinLockout()
         self._retry_s = FIRST_RETRY_S
         self._trouble: str | None = None
         self.spawn(self._stay_on_air())
@@ -28,10 +28,10 @@ class BleActor(EdgeActor[BleSettings]):
     async def _stay_on_air(self) -> None:
         radio, layout = self.settings.radio, self.launch.layout
         make_radio = partial(resolve(radio.backend), radio, layout)
-        keep_lockout = partial(self.remember, self._lockout)
+        keep_lockout = partial(self.save_state, self._lockout)
         while True:
             try:
-                await Station(make_radio, layout, self._lockout, keep_lockout).run(self._on_air)
+                await Peripheral(make_radio, layout, self._lockout, keep_lockout).run(self._on_air)
             except* RadioError as failures:
                 self._report(str(failures.exceptions[0]))
             await asyncio.sleep(self._retry_s)

@@ -22,7 +22,7 @@ NAMELESS = "duck"
 log = logging.getLogger(__name__)
 
 
-class Beacon:
+class Advertiser:
     def __init__(self, radio: Radio, layout: Layout, linked: Callable[[], bool]) -> None:
         self._radio, self._linked = radio, linked
         self._configd = Link(layout.socket(CONFIGD))

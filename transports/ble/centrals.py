@@ -7,7 +7,7 @@ have made a subscription is taken to hold it, and the robot is silent while any 
 from transports.ble.backend import WriteRefusedError
 
 
-class Seat:
+class CentralTracker:
     def __init__(self) -> None:
         self.holder: str | None = None
         self._subscribed = False

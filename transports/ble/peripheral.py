@@ -13,12 +13,12 @@ from protocols.errors import RpcError
 from protocols.method import Via
 from protocols.models import NoParams
 from protocols.services import CONFIGD, Layout
-from protocols.session import API_VERSION, Peer, Rank
-from transports.ble.advertiser import Beacon
+from protocols.session import API_VERSION, Peer, Priority
+from transports.ble.advertiser import Advertiser
 from transports.ble.backend import Listener, Radio, WriteRefusedError
-from transports.ble.centrals import Seat
-from transports.ble.pin_lockout import Lockout
-from transports.ble.session import Action, PinAttempt, Session
+from transports.ble.centrals import CentralTracker
+from transports.ble.pin_lockout import PinLockout
+from transports.ble.session import Action, PhoneSession, PinAttempt
 from transports.rpc.gateway import Gateway
 from transports.unix.link import Link
 
@@ -32,25 +32,25 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Guest:
     central: str
-    session: Session
+    session: PhoneSession
     gateway: Gateway
     mtu: int = ble.DEFAULT_MTU
 
 
-class Station:
+class Peripheral:
     """`on_judged` is called whenever the lock-out may have changed."""
 
     def __init__(
         self,
         make_radio: Callable[[Listener], Radio],
         layout: Layout,
-        lockout: Lockout,
+        lockout: PinLockout,
         on_judged: Callable[[], None],
     ) -> None:
         self._radio = make_radio(self)
         self._layout, self._lockout, self._on_judged = layout, lockout, on_judged
-        self._seat = Seat()
-        self._beacon = Beacon(self._radio, layout, self._seat.has_company)
+        self._seat = CentralTracker()
+        self._beacon = Advertiser(self._radio, layout, self._seat.has_company)
         self._guest: _Guest | None = None
         self._stirred = asyncio.Event()
         self._chores = asyncio.Queue[Callable[[], Coroutine[Any, Any, None]]]()
@@ -109,13 +109,13 @@ class Station:
 
     def _welcome(self, central: str) -> _Guest:
         log.info("session with %s began", central)
-        session = Session(self._lockout, time.monotonic())
+        session = PhoneSession(self._lockout, time.monotonic())
 
         def send(line: bytes) -> None:
             session.send(line)
             self._stirred.set()
 
-        peer = Peer(rank=Rank.APP, name=f"phone {central}")
+        peer = Peer(rank=Priority.APP, name=f"phone {central}")
         gateway = Gateway(self._layout, Via.BLE, peer, send, congested=lambda: session.congested)
         guest = _Guest(central, session, gateway)
         self._check_expiry(guest)

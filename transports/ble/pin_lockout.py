@@ -11,7 +11,7 @@ LONGEST_LOCK_S = 900.0
 
 
 @dataclass
-class Lockout:
+class PinLockout:
     """One count for the whole robot, because a phone can take a new address whenever it likes."""
 
     failures: int = 0

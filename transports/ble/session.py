@@ -8,7 +8,7 @@ from protocols import ble, rpc
 from protocols.errors import Code, RpcError
 from protocols.line_splitter import LineSplitter, TooLong
 from protocols.session import HELLO
-from transports.ble.pin_lockout import Lockout
+from transports.ble.pin_lockout import PinLockout
 
 LOGIN_S = 120.0
 IDLE_S = 900.0
@@ -19,7 +19,7 @@ MAX_UNSENT_BYTES = 256 * 1024
 
 @dataclass(frozen=True)
 class PinAttempt:
-    """Asks for the robot's PIN, to be given to `Session.judge`."""
+    """Asks for the robot's PIN, to be given to `PhoneSession.judge`."""
 
     request_id: rpc.Id
     pin: str = field(repr=False)
@@ -29,10 +29,10 @@ Action = rpc.Request | PinAttempt
 """A Request is for the gateway."""
 
 
-class Session:
+class PhoneSession:
     """Once `ending` gives a reason, nothing more goes in; what is unsent may still be taken."""
 
-    def __init__(self, lockout: Lockout, now: float) -> None:
+    def __init__(self, lockout: PinLockout, now: float) -> None:
         self.authenticated = False
         self.ending: str | None = None
         self._lockout = lockout

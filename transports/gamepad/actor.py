@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import serves
 from actors.runtime.rpc_messages import Call
 from actors.runtime.system import resolve
@@ -14,25 +14,25 @@ from protocols.errors import RpcError
 from protocols.models import NoParams
 from protocols.pad_input import Report
 from protocols.services import ROBOTD
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 from transports.gamepad import button_actions
 from transports.gamepad.bindings import Gesture
 from transports.gamepad.devices import Devices, Frame, Framer, Pad
-from transports.gamepad.mapper import STALL_S, Errand, Pilot
+from transports.gamepad.mapper import STALL_S, Errand, InputMapper
 from transports.gamepad.settings import GamepadSettings
 from transports.gamepad.state import Controls
 from transports.unix.link import Link
 
 SCAN_S = 0.5
 TICK_S = 0.02
-PEER = Peer(rank=Rank.GAMEPAD, name="gamepad")
+PEER = Peer(rank=Priority.GAMEPAD, name="gamepad")
 
 log = logging.getLogger(__name__)
 
 
-class GamepadActor(EdgeActor[GamepadSettings]):
+class GamepadActor(AsyncioActor[GamepadSettings]):
     def on_start(self) -> None:
-        self._pilot = Pilot[Pad](self.settings.tables)
+        self._pilot = InputMapper[Pad](self.settings.tables)
         self._controls: dict[Pad, Controls] = {}
         self._robotd = Link(self.launch.socket(ROBOTD), peer=PEER, on_lost=self._on_robotd_lost)
         self._stirred = asyncio.Event()
@@ -48,7 +48,7 @@ class GamepadActor(EdgeActor[GamepadSettings]):
     def _tap(self, call: Call[NoParams]) -> None:
         pad = self._tapped
         reason = None if pad else "no gamepad is connected"
-        self.answer(call, pad_input.Tapped(accepted=True, reason=reason))
+        self.answer(call, pad_input.InputSubscribed(accepted=True, reason=reason))
         if pad:
             self.publish(pad_input.REPORT, self._introduction(pad), to=call.caller)
 

@@ -52,7 +52,7 @@ async def _sit_down(robotd: Link) -> None:
             return
 
 
-async def _intend(robotd: Link, method: Method[P, robot.Intent], params: P) -> bool:
+async def _intend(robotd: Link, method: Method[P, robot.CommandResult], params: P) -> bool:
     outcome = await robotd.call(method, params)
     if not outcome.accepted:
         log.info("%s was refused: %s", method.name, outcome.reason)

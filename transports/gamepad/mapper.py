@@ -12,7 +12,7 @@ from protocols.method import AnyMethod
 from protocols.models import Params
 from protocols.pad_settings import PadTables
 from transports.gamepad.bindings import FIRST_MODE, HOLDS, MODE_BUTTONS, Gesture, bind
-from transports.gamepad.state import Grip
+from transports.gamepad.state import PadState
 
 HANDOVER_S = 10.0
 STALL_S = 1.0
@@ -24,13 +24,13 @@ Intent = tuple[AnyMethod, Params]
 K = TypeVar("K")
 
 
-class Pilot(Generic[K]):
+class InputMapper(Generic[K]):
     """`K` tells pads apart. Call `tick` at a steady rate for as long as `busy` is true."""
 
     def __init__(self, tables: PadTables) -> None:
         self._skills: dict[str, str] = dict(tables.pad)
         self._modes = bind(tables)
-        self._grips: dict[K, Grip] = {}
+        self._grips: dict[K, PadState] = {}
         self._streaming: set[str] = set()
         self._awake_at = self._used_at = -math.inf
         self._hand_to(None)
@@ -39,7 +39,7 @@ class Pilot(Generic[K]):
     def busy(self) -> bool:
         return bool(self._streaming or self._pressed_at or self._asked())
 
-    def attach(self, pad: K, grip: Grip) -> None:
+    def attach(self, pad: K, grip: PadState) -> None:
         self._grips[pad] = grip
         if self.in_charge is None:
             self._hand_to(pad)
@@ -49,7 +49,7 @@ class Pilot(Generic[K]):
         if pad == self.in_charge:
             self._hand_to(next(iter(self._grips), None))
 
-    def resync(self, pad: K, grip: Grip) -> None:
+    def resync(self, pad: K, grip: PadState) -> None:
         """The pad's state after a gap, in which anything may have happened."""
         self._grips[pad] = grip
         if pad == self.in_charge:
@@ -61,7 +61,7 @@ class Pilot(Generic[K]):
         self._trigger_live = not self._grip.trigger
         self._pressed_at: dict[str, float] = {}
 
-    def feel(self, pad: K, grip: Grip, now: float) -> list[Errand]:
+    def feel(self, pad: K, grip: PadState, now: float) -> list[Errand]:
         self._notice_time(now)
         free = not self.busy and now - self._used_at >= HANDOVER_S
         if pad != self.in_charge and free and grip and not self._grips[pad]:
@@ -98,8 +98,8 @@ class Pilot(Generic[K]):
         return intents, [HOLDS[button].kept for button in kept]
 
     @property
-    def _grip(self) -> Grip:
-        return Grip() if self.in_charge is None else self._grips[self.in_charge]
+    def _grip(self) -> PadState:
+        return PadState() if self.in_charge is None else self._grips[self.in_charge]
 
     def _hand_to(self, pad: K | None) -> None:
         self.in_charge, self.mode, self._used_at = pad, FIRST_MODE, -math.inf

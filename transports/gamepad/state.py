@@ -32,7 +32,7 @@ _WITHOUT_RX = (Abs.ABS_Z, Abs.ABS_RZ, Abs.ABS_BRAKE, Abs.ABS_GAS)
 
 
 @dataclass(frozen=True)
-class Grip:
+class PadState:
     """What the hands are doing. Whatever is at rest is left out."""
 
     sticks: Mapping[str, float] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class Controls:
         return self._device.model_copy(update={"axes": tuple(axes), "buttons": tuple(buttons)})
 
     @property
-    def grip(self) -> Grip:
+    def grip(self) -> PadState:
         leans = {name: sign * self._lean(code) for name, (code, sign) in self._sticks.items()}
         pulls = [self._share(code, 0.0) for code in self._triggers]
         pull = max(pulls + [1.0 for key in self._trigger_keys() if self._keys.get(key)])
@@ -86,7 +86,7 @@ class Controls:
         for code, (back, forth) in _HATS.items():
             if abs(lean := self._lean(code)) > 0.5:
                 buttons.add(forth if lean > 0 else back)
-        return Grip(
+        return PadState(
             {name: lean for name, lean in leans.items() if abs(lean) > self._deadzone},
             pull if pull > TRIGGER_SLACK else 0.0,
             frozenset(buttons),

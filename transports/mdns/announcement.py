@@ -7,7 +7,7 @@ from typing import Any, Self
 from protocols.discovery import SERVICE_TYPE, ServiceRecord
 from protocols.manifest import Manifest
 from transports.lan_extra import require_lan
-from transports.mdns.name_conflict import Claim, Responder, Standing
+from transports.mdns.name_conflict import AnnouncementStatus, NameConflictResolver, Responder
 
 REVIEW_EVERY_S = 2.0
 
@@ -15,9 +15,11 @@ REVIEW_EVERY_S = 2.0
 class Announcement:
     """`on_change` is called on the announcement's own thread."""
 
-    def __init__(self, claim: Claim, on_change: Callable[[Standing], None]) -> None:
+    def __init__(
+        self, claim: NameConflictResolver, on_change: Callable[[AnnouncementStatus], None]
+    ) -> None:
         self._claim, self._on_change = claim, on_change
-        self._standing = Standing()
+        self._standing = AnnouncementStatus()
         self._failure: Exception | None = None
         self._settled, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep, name="announcement", daemon=True)
@@ -56,15 +58,15 @@ class Announcement:
                 if standing := self._claim.review():
                     self._stand(standing)
                     self._closing.wait(REVIEW_EVERY_S)
-            self._standing = Standing()
+            self._standing = AnnouncementStatus()
         except Exception as error:
             self._failure = error
-            self._stand(Standing(problem=f"announcing has ended: {error!r}"))
+            self._stand(AnnouncementStatus(problem=f"announcing has ended: {error!r}"))
         finally:
             self._settled.set()
             self._claim.withdraw()
 
-    def _stand(self, standing: Standing) -> None:
+    def _stand(self, standing: AnnouncementStatus) -> None:
         if standing != self._standing:
             self._standing = standing
             self._on_change(standing)
@@ -77,7 +79,7 @@ def announce(
     adapter: str = "microduck",
     service_type: str = SERVICE_TYPE,
     port: int = 0,
-    on_change: Callable[[Standing], None] = lambda _: None,
+    on_change: Callable[[AnnouncementStatus], None] = lambda _: None,
     wait: bool = True,
     zc: Any = None,
     info_factory: Callable[[ServiceRecord], Any] | None = None,
@@ -87,7 +89,9 @@ def announce(
     `zc` stands in for zeroconf, with `register_service(info)` and `unregister_service(info)`.
     `info_factory` makes that `info`. Given both, nothing needs the `lan` extra or a network.
     """
-    claim = Claim(_responder(zc, info_factory), manifest, adapter, service_type, port)
+    claim = NameConflictResolver(
+        _responder(zc, info_factory), manifest, adapter, service_type, port
+    )
     announcement = Announcement(claim, on_change)
     if wait:
         announcement.settle()

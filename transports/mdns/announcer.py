@@ -7,13 +7,13 @@ from collections.abc import Callable
 from protocols.manifest import microduck
 from transports.lan_extra import MissingExtraError
 from transports.mdns.announcement import announce
-from transports.mdns.name_conflict import Standing
+from transports.mdns.name_conflict import AnnouncementStatus
 
 log = logging.getLogger(__name__)
 
 
-class Herald:
-    def __init__(self, service_type: str, on_change: Callable[[Standing], None]) -> None:
+class Announcer:
+    def __init__(self, service_type: str, on_change: Callable[[AnnouncementStatus], None]) -> None:
         self._service_type, self._on_change = service_type, on_change
         self._name: str | None = None
         self._renamed = asyncio.Event()
@@ -32,7 +32,7 @@ class Herald:
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
 
-        def on_change(standing: Standing) -> None:
+        def on_change(standing: AnnouncementStatus) -> None:
             loop.call_soon_threadsafe(self._tell, standing)
 
         await self._renamed.wait()
@@ -46,12 +46,12 @@ class Herald:
                     wait=False,
                 )
             except MissingExtraError as error:
-                self._tell(Standing(problem=str(error)))
+                self._tell(AnnouncementStatus(problem=str(error)))
                 return
             await self._renamed.wait()
             await asyncio.to_thread(announcement.close)
 
-    def _tell(self, standing: Standing) -> None:
+    def _tell(self, standing: AnnouncementStatus) -> None:
         if standing.problem:
             log.warning("%s", standing.problem)
         if record := standing.record:

@@ -31,13 +31,13 @@ class Responder(Protocol):
 
 
 @dataclass(frozen=True)
-class Standing:
+class AnnouncementStatus:
     record: ServiceRecord | None = None
     problem: str | None = None
     """Why there is no record, or why its name is not the one asked for."""
 
 
-class Claim:
+class NameConflictResolver:
     def __init__(
         self, responder: Responder, manifest: Manifest, adapter: str, service_type: str, port: int
     ) -> None:
@@ -55,7 +55,7 @@ class Claim:
         self._number = 1
         self._record: ServiceRecord | None = None
 
-    def review(self) -> Standing | None:
+    def review(self) -> AnnouncementStatus | None:
         """Bring the record up to date. None if a name was taken: review again, for the next."""
         try:
             return self._review()
@@ -65,19 +65,21 @@ class Claim:
             return None
         except OSError as error:
             self.withdraw()
-            return Standing(problem=f"cannot announce: {error}")
+            return AnnouncementStatus(problem=f"cannot announce: {error}")
 
     def withdraw(self) -> None:
         self._record = None
         self._responder.withdraw()
 
-    def _review(self) -> Standing:
+    def _review(self) -> AnnouncementStatus:
         addresses = self._responder.addresses()
         if self._record and self._record.addresses != addresses:
             self.withdraw()
             self._number = 1  # The name may be free on another network.
         if addresses is None:
-            return Standing(problem="waiting for a network: there is no address but loopback")
+            return AnnouncementStatus(
+                problem="waiting for a network: there is no address but loopback"
+            )
         if self._record is None:
             name = instance_name(self._id, self._type, self._number)
             record = ServiceRecord(self._type, name, self._server, self._port, self._txt, addresses)
@@ -86,7 +88,7 @@ class Claim:
         elif (rival := self._responder.rival()) and self._gives_way_to(rival):
             raise NameTakenError
         clash = f"another robot on this network is called {self._id}: rename one of the two"
-        return Standing(self._record, clash if self._number > 1 else None)
+        return AnnouncementStatus(self._record, clash if self._number > 1 else None)
 
     def _gives_way_to(self, rival: str) -> bool:
         """Of two of ours, exactly one does. Any other program may never."""

@@ -5,7 +5,7 @@ import logging
 import socket
 from dataclasses import replace
 
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
 from actors.runtime.system import SOCKET_ROLE
@@ -14,14 +14,20 @@ from protocols.errors import RpcError
 from protocols.flock_membership import Membership
 from protocols.flock_messages import FlockMessage
 from protocols.flock_settings import FlockSettings
-from protocols.flock_worker_messages import FLOCK_ROLE, Connect, Delivered, LinkState, Send
+from protocols.flock_worker_messages import (
+    FLOCK_ROLE,
+    BrokerState,
+    ConnectToBroker,
+    Delivered,
+    Send,
+)
 from protocols.manifest import microduck
 from protocols.models import NoParams
 from transports.lan_extra import MissingExtraError, lan_modules
-from transports.mdns.announcer import Herald
-from transports.mdns.name_conflict import Standing
+from transports.mdns.announcer import Announcer
+from transports.mdns.name_conflict import AnnouncementStatus
 from transports.mqtt import rpc
-from transports.mqtt.connection import Connection
+from transports.mqtt.connection import BrokerConnection
 from transports.mqtt.flock_bus import MqttBus
 
 COUNTS_INTERVAL_S = 1.0
@@ -30,7 +36,7 @@ NAME_INTERVAL_S = 5.0
 log = logging.getLogger(__name__)
 
 
-class LanActor(EdgeActor[FlockSettings]):
+class LanActor(AsyncioActor[FlockSettings]):
     """It announces the robot by its name in the flock, else its own, else the host's."""
 
     late_imports = lan_modules("transports.mqtt.session", "transports.mdns.responder")
@@ -40,10 +46,10 @@ class LanActor(EdgeActor[FlockSettings]):
         self._bus: MqttBus | None = None
         self._staying: asyncio.Task[None] | None = None
         self._arrived: list[FlockMessage] = []
-        self._state = LinkState()
+        self._state = BrokerState()
         self._own_name: str | None = None
         self._can_call = asyncio.Event()
-        self._herald = Herald(self.settings.discovery.service_type, self._on_standing)
+        self._herald = Announcer(self.settings.discovery.service_type, self._on_standing)
         self._announcing = self.settings.discovery.announce and self.spawn(self._herald.run())
         self.spawn(self._follow_name())
 
@@ -54,14 +60,14 @@ class LanActor(EdgeActor[FlockSettings]):
         else:
             self.exit()
 
-    def on_peer_up(self, role: str) -> None:
+    def on_worker_up(self, role: str) -> None:
         if role == SOCKET_ROLE:
             self._can_call.set()
         elif role == FLOCK_ROLE:
             self.tell(FLOCK_ROLE, self._state)
 
-    @handles(Connect)
-    def _on_connect(self, connect: Connect) -> None:
+    @handles(ConnectToBroker)
+    def _on_connect(self, connect: ConnectToBroker) -> None:
         if connect.membership == self._membership:
             return
         if self._staying:
@@ -99,7 +105,7 @@ class LanActor(EdgeActor[FlockSettings]):
             self._own_name = info.name
         self._herald.call_it(self._name)
 
-    def _on_standing(self, standing: Standing) -> None:
+    def _on_standing(self, standing: AnnouncementStatus) -> None:
         name = standing.record.name.partition(".")[0] if standing.record else None
         self._report(replace(self._state, announced=name, announce_problem=standing.problem))
 
@@ -110,7 +116,7 @@ class LanActor(EdgeActor[FlockSettings]):
             self._report(replace(self._state, connected=connected, problem=problem, counts=counts))
 
         try:
-            connection = Connection(membership.broker, membership.name, report)
+            connection = BrokerConnection(membership.broker, membership.name, report)
         except MissingExtraError as error:
             log.warning("%s", error)
             self._report(replace(self._state, problem=str(error)))
@@ -138,8 +144,8 @@ class LanActor(EdgeActor[FlockSettings]):
         if arrived:
             self.tell(FLOCK_ROLE, Delivered(arrived))
 
-    def _report(self, state: LinkState) -> None:
+    def _report(self, state: BrokerState) -> None:
         if state != self._state:
             self._state = state
-            if FLOCK_ROLE in self.colleagues:
+            if FLOCK_ROLE in self.workers:
                 self.tell(FLOCK_ROLE, state)

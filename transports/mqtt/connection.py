@@ -16,7 +16,7 @@ LONGEST_RETRY_S = 1.5
 log = logging.getLogger(__name__)
 
 
-class Connection:
+class BrokerConnection:
     """Subscribe, then keep `run` going as a task. `on_change` follows `connected` and `problem`.
 
     Nothing is kept for a broker that is away: an order that came late would do more harm than one
@@ -52,11 +52,11 @@ class Connection:
 
     async def run(self) -> None:
         """Until it is cancelled."""
-        from transports.mqtt.session import Session, SessionError
+        from transports.mqtt.session import MqttSession, SessionError
 
         while True:
             try:
-                async with Session(self._broker, self._client_id, self._receive) as session:
+                async with MqttSession(self._broker, self._client_id, self._receive) as session:
                     await session.open(self._qos)
                     self._on_subscribed(session.publish)
                     await session.keep_alive()

@@ -7,7 +7,7 @@ MAX_AGE_S = 60.0
 MAX_PAYLOADS = 8192
 
 
-class Recent:
+class Deduplicator:
     def __init__(self) -> None:
         self._seen_at = OrderedDict[int, float]()
 

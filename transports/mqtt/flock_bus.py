@@ -5,10 +5,10 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Protocol
 
-from actors.runtime.drop_counter import Drops
+from actors.runtime.drop_counter import DropCounter
 from protocols import flock_messages
 from protocols.flock_messages import MAX_MESSAGE_BYTES, FlockMessage, MalformedError, Topic
-from transports.mqtt.dedup import Recent
+from transports.mqtt.dedup import Deduplicator
 
 MAX_UNDRAINED = 10_000
 
@@ -90,8 +90,8 @@ class MqttBus(Bus):
         super().__init__(tap=tap)
         self._client, self._on_remote, self._clock = client, on_remote, clock
         self._paths = {topic: f"{prefix}/{flock}/{topic}" for topic in Topic}
-        self._sent, self._heard = Recent(), Recent()
-        self._routine, self._drops = Counter[str](), Drops()
+        self._sent, self._heard = Deduplicator(), Deduplicator()
+        self._routine, self._drops = Counter[str](), DropCounter()
         for topic, path in self._paths.items():
             client.subscribe(path, topic.qos, self._receiver(topic))
 

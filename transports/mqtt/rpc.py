@@ -3,14 +3,14 @@
 from protocols.line_splitter import TooLong
 from protocols.method import Via
 from protocols.services import Layout
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 from transports.mqtt.flock_bus import Client
 from transports.rpc.gateway import Gateway
 
 MAX_REQUEST_BYTES = 16 * 1024
 QOS = 1
 
-_PEER = Peer(rank=Rank.FLOCK, name="a caller on MQTT")
+_PEER = Peer(rank=Priority.FLOCK, name="a caller on MQTT")
 
 
 def serve(client: Client, base: str, layout: Layout) -> Gateway:

@@ -28,7 +28,7 @@ class SessionError(Exception):
     """Why the broker cannot be used, in words for the robot's owner."""
 
 
-class Session:
+class MqttSession:
     def __init__(
         self, broker: Broker, client_id: str, receive: Callable[[str, bytes, bool], None]
     ) -> None:

@@ -11,7 +11,7 @@ from protocols.consent import Grants, HashedToken, digest
 from protocols.errors import Code, RpcError
 from protocols.media_settings import WebSettings
 from protocols.method import AnyMethod, Effect
-from protocols.remote import Goodbye, Standing
+from protocols.remote import AccessLevel, CloseCode
 from protocols.services import MEDIAD, ROBOTD, TOFD
 
 NO_CONSENT = 'the camera and microphone are closed: the owner must run "robotctl consent on"'
@@ -19,7 +19,7 @@ NO_GRANTS = "configd is not answering, so nobody can be admitted: try again"
 _HOW = 'send one as "Authorization: Bearer" or ?token=, from "robotctl token create"'
 
 
-class RefusalError(Exception):
+class HttpError(Exception):
     """A request that is not served. The message never quotes it."""
 
     def __init__(self, status: HTTPStatus, reason: str) -> None:
@@ -28,14 +28,14 @@ class RefusalError(Exception):
 
 
 @dataclass(frozen=True)
-class Badge:
+class Principal:
     """What a caller was admitted with."""
 
     token: HashedToken | None
 
     @property
-    def standing(self) -> Standing:
-        return Standing(self.token.kind) if self.token else Standing.ANONYMOUS
+    def standing(self) -> AccessLevel:
+        return AccessLevel(self.token.kind) if self.token else AccessLevel.ANONYMOUS
 
     @property
     def name(self) -> str:
@@ -43,7 +43,7 @@ class Badge:
 
     @property
     def drives(self) -> bool:
-        return self.standing is Standing.DRIVE
+        return self.standing is AccessLevel.DRIVE
 
     def may_call(self, method: AnyMethod) -> bool:
         """Of the methods that the network carries."""
@@ -54,7 +54,7 @@ class Badge:
         return public and method.effect is Effect.READS
 
 
-class Door:
+class Authenticator:
     def __init__(self, settings: WebSettings) -> None:
         self._settings = settings
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
@@ -72,41 +72,41 @@ class Door:
         page, asked = _endpoint(origin), _endpoint(f"{origin.partition('://')[0]}://{host}")
         if not page or not asked or page not in (asked, (asked[0], console_port)):
             reason = "that Origin is not allowed: see allowed_origins in robotd.toml"
-            raise RefusalError(HTTPStatus.FORBIDDEN, reason)
+            raise HttpError(HTTPStatus.FORBIDDEN, reason)
 
-    def admit(self, secret: str | None, host: str) -> Badge:
+    def admit(self, secret: str | None, host: str) -> Principal:
         if self.grants is None:
-            raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, NO_GRANTS)
+            raise HttpError(HTTPStatus.SERVICE_UNAVAILABLE, NO_GRANTS)
         if secret is not None:
             if token := self.grants.check(secret):
-                return Badge(token)
-            raise RefusalError(HTTPStatus.UNAUTHORIZED, f"the token is wrong or revoked: {_HOW}")
+                return Principal(token)
+            raise HttpError(HTTPStatus.UNAUTHORIZED, f"the token is wrong or revoked: {_HOW}")
         if not self._settings.anonymous_viewing:
-            raise RefusalError(HTTPStatus.UNAUTHORIZED, f"a token is needed: {_HOW}")
+            raise HttpError(HTTPStatus.UNAUTHORIZED, f"a token is needed: {_HOW}")
         if not self._is_our_name(host):
             reason = f"a token is needed to reach the robot by that name: {_HOW}"
-            raise RefusalError(HTTPStatus.UNAUTHORIZED, reason)
-        return Badge(None)
+            raise HttpError(HTTPStatus.UNAUTHORIZED, reason)
+        return Principal(None)
 
     def opens_files(self, cookie: str) -> bool:
         tokens = self.grants.tokens if self.grants else ()
         return cookie.isascii() and any(hmac.compare_digest(files_key(t), cookie) for t in tokens)
 
-    def check_call(self, badge: Badge, method: AnyMethod) -> None:
+    def check_call(self, badge: Principal, method: AnyMethod) -> None:
         if not badge.may_call(method):
             who = "a view token" if badge.token else "a caller with no token"
             raise RpcError(Code.PERMISSION_DENIED, f"{who} may not call {method.name}")
         if method.name in media.NEEDS_CONSENT and not self.consent:
             raise RpcError(Code.PERMISSION_DENIED, NO_CONSENT)
 
-    def objection(self, badge: Badge, *, watching: bool) -> tuple[Goodbye, str] | None:
+    def objection(self, badge: Principal, *, watching: bool) -> tuple[CloseCode, str] | None:
         """Why someone who was admitted must now leave."""
         if self.grants is None:
-            return Goodbye.TRY_LATER, NO_GRANTS
+            return CloseCode.TRY_LATER, NO_GRANTS
         if badge.token and badge.token not in self.grants.tokens:
-            return Goodbye.TOKEN_REVOKED, "the token was revoked"
+            return CloseCode.TOKEN_REVOKED, "the token was revoked"
         if watching and not self.consent:
-            return Goodbye.CONSENT_WITHDRAWN, NO_CONSENT
+            return CloseCode.CONSENT_WITHDRAWN, NO_CONSENT
         return None
 
     def _is_our_name(self, host: str) -> bool:

@@ -9,10 +9,10 @@ from http import HTTPStatus
 
 from protocols.consent import Grants
 from protocols.media_settings import WebSettings
-from protocols.remote import Goodbye
+from protocols.remote import CloseCode
 from protocols.services import Layout
-from protocols.session import Peer, Rank
-from transports.remote.auth import Badge, Door, RefusalError
+from protocols.session import Peer, Priority
+from transports.remote.auth import Authenticator, HttpError, Principal
 
 GLANCE_S = 3.0
 """How long one picture counts as watching, so that the indicator is seen."""
@@ -21,12 +21,12 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Guest:
+class Client:
     """One WebSocket, and the WebRTC session that it may hold."""
 
-    badge: Badge
+    badge: Principal
     address: str
-    dismiss: Callable[[Goodbye, str], None]
+    dismiss: Callable[[CloseCode, str], None]
     """Takes effect before it returns: nothing more is sent or obeyed."""
     looked: bool = False
     """It has asked for pictures or features, and counts as watching until it leaves."""
@@ -38,16 +38,16 @@ class Guest:
 
     @property
     def peer(self) -> Peer:
-        return Peer(rank=Rank.NETWORK, name=f"{self.badge.name} at {self.address}"[:64])
+        return Peer(rank=Priority.NETWORK, name=f"{self.badge.name} at {self.address}"[:64])
 
 
-class House:
+class ClientRegistry:
     """Call `changed` after changing a guest."""
 
     def __init__(self, layout: Layout, settings: WebSettings, changed: Callable[[], None]) -> None:
         self.layout, self.settings, self.changed = layout, settings, changed
-        self.door = Door(settings)
-        self.guests: list[Guest] = []
+        self.door = Authenticator(settings)
+        self.guests: list[Client] = []
         self._glance: asyncio.TimerHandle | None = None
 
     @property
@@ -61,7 +61,7 @@ class House:
                 guest.dismiss(*objection)
 
     @contextlib.contextmanager
-    def visit(self, guest: Guest) -> Iterator[None]:
+    def visit(self, guest: Client) -> Iterator[None]:
         self._check_room(guest.badge)
         self.guests.append(guest)
         log.info("%s has connected", guest.peer.name)
@@ -84,9 +84,9 @@ class House:
         self._glance = None
         self.changed()
 
-    def _check_room(self, badge: Badge) -> None:
+    def _check_room(self, badge: Principal) -> None:
         limit = self.settings.max_peers
         anonymous = sum(guest.badge.token is None for guest in self.guests)
         if len(self.guests) >= limit or (badge.token is None and anonymous >= limit // 2):
             reason = f"the robot takes {limit} peers at a time, of which {limit // 2} anonymous"
-            raise RefusalError(HTTPStatus.TOO_MANY_REQUESTS, reason)
+            raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, reason)

@@ -7,7 +7,7 @@ _REMEMBERED_PINGS = 200
 _FIRST_RETRANSMISSION_S = 1.0
 
 
-class Heartbeat:
+class RttMonitor:
     """Dates a peer's messages without its clock: what follows an echo was sent after the ping."""
 
     def __init__(self, limit_s: float, now: float) -> None:

@@ -9,7 +9,7 @@ from protocols import media, robot, rpc, session, state, table
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Via
 from protocols.services import ROBOTD
-from transports.remote.clients import Guest, House
+from transports.remote.clients import Client, ClientRegistry
 from transports.remote.latency import PING_S
 from transports.rpc.gateway import Gateway
 from transports.unix.link import Link
@@ -21,13 +21,13 @@ Timely = Callable[[float], bool]
 """Whether the channel that a request came by is delivering on time."""
 
 
-class Conversation:
+class RemoteSession:
     """`send` and `congested` are a Gateway's. `on_state` gets `robot.state` ten times a second."""
 
     def __init__(
         self,
-        house: House,
-        guest: Guest,
+        house: ClientRegistry,
+        guest: Client,
         send: Callable[[bytes], None],
         congested: Callable[[], bool],
         on_state: Callable[[rpc.Request], None] | None = None,

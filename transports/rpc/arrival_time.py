@@ -3,7 +3,7 @@
 BACKLOG_S = 0.1
 
 
-class Postmark:
+class ArrivalClock:
     """The kernel does not date a stream's bytes, so what waited out a stall would pass for fresh.
 
     A process that is woken regularly knows a stall by the gap. What it reads just after one is

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import handles
-from actors.runtime.inline_handlers import DESK_ROLE, Desk, ForDesk
+from actors.runtime.inline_handlers import INLINE_ROLE, InlineHandlers, InlineTimer
 from actors.runtime.rpc_messages import (
     Answer,
-    Audience,
     Call,
+    Disconnected,
     Follow,
-    Hangup,
     Publish,
     Request,
+    SubscribedEvents,
     Unfollow,
 )
 from actors.runtime.system import resolve
@@ -30,7 +30,7 @@ from protocols.errors import Code, RpcError
 from protocols.line_splitter import TooLong
 from protocols.messages import Message
 from protocols.method import AnyMethod, Effect
-from transports.rpc.arrival_time import Postmark
+from transports.rpc.arrival_time import ArrivalClock
 from transports.unix import coalescer
 from transports.unix.connection import Connection, Subscription
 from transports.unix.outbound import Outbound
@@ -52,39 +52,39 @@ class _Unanswered:
     deadline: asyncio.TimerHandle
 
 
-class SocketActor(EdgeActor[DaemonSettings]):
-    _postmark: Postmark | None = None
+class SocketActor(AsyncioActor[DaemonSettings]):
+    _postmark: ArrivalClock | None = None
 
     def on_start(self) -> None:
         system = self.launch.system
         if system.service is None:
             raise ValueError(f"{system.name} has a socket actor but no service to listen as")
         self._service = system.service
-        self._postmark = Postmark(2 * system.ping_s, self.now())
+        self._postmark = ArrivalClock(2 * system.ping_s, self.now())
         self._numbers = itertools.count(time.monotonic_ns())  # Never a predecessor's.
         self._connections: dict[int, Connection] = {}
         self._unanswered: dict[int, _Unanswered] = {}
         self._coalescer = coalescer.Coalescer()
         self._outbound = Outbound(self, self._deliver)
-        self._desk: Desk[Any] | None = None
+        self._desk: InlineHandlers[Any] | None = None
         listener = _listen(self.launch.socket(self._service))
         self.spawn(self._accept(listener))
         if system.desk:
             self._desk = desk = resolve(system.desk)(self)
             desk.on_start()
 
-    def on_peer_up(self, role: str) -> None:
-        self.tell(role, Audience(self.audience))
+    def on_worker_up(self, role: str) -> None:
+        self.tell(role, SubscribedEvents(self.subscribed_events))
         if self._desk:
-            self._desk.on_peer_up(role)
+            self._desk.on_worker_up(role)
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         self._outbound.forget(role)
         error = RpcError(Code.INTERNAL, f"{self._service.name}'s {role} worker died mid-call")
         for ticket in [t for t, waiting in self._unanswered.items() if waiting.role == role]:
             self._on_answer(Answer(ticket, error))
         if self._desk:
-            self._desk.on_peer_down(role)
+            self._desk.on_worker_down(role)
 
     def dispatch(self, message: object) -> bool:
         self.arrival()  # The supervisor's pings are what shows that we were awake.
@@ -116,7 +116,7 @@ class SocketActor(EdgeActor[DaemonSettings]):
         del self._connections[connection.number]
         if not connection.may_declare:
             self._flush()
-            self._broadcast(Hangup(connection.caller))
+            self._broadcast(Disconnected(connection.caller))
             self._count_audience()
 
     def serve(self, connection: Connection, line: bytes | TooLong, at: float) -> None:
@@ -186,8 +186,8 @@ class SocketActor(EdgeActor[DaemonSettings]):
 
     def _role_serving(self, method: str) -> str:
         if self._desk and method in self._desk.methods():
-            return DESK_ROLE
-        for role, colleague in self.colleagues.items():
+            return INLINE_ROLE
+        for role, colleague in self.workers.items():
             if method in colleague.methods:
                 return role
         raise RpcError(Code.INTERNAL, f"{self._service.name} is starting a worker: try again")
@@ -201,18 +201,18 @@ class SocketActor(EdgeActor[DaemonSettings]):
 
     def _flush(self) -> None:
         for call in self._coalescer.release(self.now()):
-            for role, colleague in self.colleagues.items():
+            for role, colleague in self.workers.items():
                 if call.method in colleague.methods:
                     self.tell(role, call)
 
     def _deliver(self, role: str, message: Message) -> None:
-        if role == DESK_ROLE and self._desk:
+        if role == INLINE_ROLE and self._desk:
             self._desk.dispatch(message)
         else:
             self.tell(role, message)
 
     def _broadcast(self, message: Message) -> None:
-        for role in (*self.colleagues, *([DESK_ROLE] if self._desk else [])):
+        for role in (*self.workers, *([INLINE_ROLE] if self._desk else [])):
             self._deliver(role, message)
 
     def _time_out(self, ticket: int) -> None:
@@ -244,7 +244,7 @@ class SocketActor(EdgeActor[DaemonSettings]):
     @handles(Publish)
     def _on_publish(self, publish: Publish) -> None:
         now = self.now()
-        if table.EVENTS[publish.event].perishable and now - publish.at > PERISH_S:
+        if table.EVENTS[publish.event].drop_if_stale and now - publish.at > PERISH_S:
             self.drops.count(f"stale {publish.event} events")
             return
         line = rpc.request_line(None, publish.event, publish.params)
@@ -268,9 +268,9 @@ class SocketActor(EdgeActor[DaemonSettings]):
 
     def _count_audience(self) -> None:
         events = frozenset(e for each in self._connections.values() for e in each.subscriptions)
-        if events != self.audience:
-            self.audience = events
-            self._broadcast(Audience(events))
+        if events != self.subscribed_events:
+            self.subscribed_events = events
+            self._broadcast(SubscribedEvents(events))
 
     @handles(Request)
     def _on_request(self, request: Request) -> None:
@@ -284,9 +284,9 @@ class SocketActor(EdgeActor[DaemonSettings]):
     def _on_unfollow(self, unfollow: Unfollow) -> None:
         self._outbound.unfollow(unfollow.role, unfollow.method)
 
-    @handles(ForDesk)
-    def _on_desk_timer(self, timer: ForDesk) -> None:
-        self._deliver(DESK_ROLE, timer.message)
+    @handles(InlineTimer)
+    def _on_desk_timer(self, timer: InlineTimer) -> None:
+        self._deliver(INLINE_ROLE, timer.message)
 
     async def _accept(self, listener: socket.socket) -> None:
         limit = self._service.max_line_bytes

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.rpc_messages import Follow, Heard, Reply, Request
 from protocols import rpc, table
 from protocols.errors import RpcError
@@ -19,7 +19,7 @@ RETRY_S = 1.0
 
 
 class Outbound:
-    def __init__(self, actor: EdgeActor[Any], deliver: Callable[[str, Message], None]) -> None:
+    def __init__(self, actor: AsyncioActor[Any], deliver: Callable[[str, Message], None]) -> None:
         self._actor, self._deliver = actor, deliver
         self._links: dict[tuple[Service, Lane], Link] = {}
         self._following: dict[tuple[str, str], asyncio.Task[None]] = {}
@@ -28,7 +28,7 @@ class Outbound:
         self._actor.spawn(self._call(request))
 
     def follow(self, follow: Follow) -> None:
-        self.unfollow(follow.role, follow.method)
+        self.unsubscribe(follow.role, follow.method)
         self._following[follow.role, follow.method] = self._actor.spawn(self._stay_on(follow))
 
     def unfollow(self, role: str, method: str) -> None:
@@ -37,7 +37,7 @@ class Outbound:
 
     def forget(self, role: str) -> None:
         for method in [method for follower, method in self._following if follower == role]:
-            self.unfollow(role, method)
+            self.unsubscribe(role, method)
 
     async def _call(self, request: Request) -> None:
         method = table.METHODS[request.method]

@@ -5,7 +5,7 @@ import logging
 from functools import partial
 from typing import TYPE_CHECKING
 
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import handles
 from actors.runtime.system import SOCKET_ROLE
 from protocols import consent, media_messages
@@ -13,13 +13,13 @@ from protocols.errors import RpcError
 from protocols.media_settings import MediaSettings
 from protocols.messages import Message
 from protocols.models import NoParams
-from protocols.remote import Goodbye
-from transports.remote.camera_client import Studio
-from transports.remote.clients import House
-from transports.web.privacy_indicator import Indicator
+from protocols.remote import CloseCode
+from transports.remote.camera_client import CameraClient
+from transports.remote.clients import ClientRegistry
+from transports.web.privacy_indicator import PrivacyIndicator
 
 if TYPE_CHECKING:
-    from transports.web.listener import Port
+    from transports.web.listener import Listener
 
 GRANTS_LAST_S = 2.5 * consent.GRANTS_REPEAT_S
 _FAREWELL_S = 0.3
@@ -27,28 +27,28 @@ _FAREWELL_S = 0.3
 log = logging.getLogger(__name__)
 
 
-class WebActor(EdgeActor[MediaSettings]):
+class WebActor(AsyncioActor[MediaSettings]):
     late_imports = ("transports.web.routes", "transports.webrtc.peer_connection")
 
     def on_start(self) -> None:
-        from transports.web.routes import Site
+        from transports.web.routes import Routes
 
         layout, settings = self.launch.layout, self.settings.web
-        self._house = House(layout, settings, self._on_change)
-        self._studio = Studio(self.role, partial(self.tell, media_messages.CAMERA_ROLE))
-        self._indicator = Indicator(layout, settings.indicator_led)
-        self._site = Site(self._house, self._studio)
+        self._house = ClientRegistry(layout, settings, self._on_change)
+        self._studio = CameraClient(self.role, partial(self.tell, media_messages.CAMERA_ROLE))
+        self._indicator = PrivacyIndicator(layout, settings.indicator_led)
+        self._site = Routes(self._house, self._studio)
         self._told: dict[str, Message] = {}
         self._expiry: asyncio.TimerHandle | None = None
-        self.follow(consent.SUBSCRIBE, NoParams(), self._on_grants)
+        self.subscribe(consent.SUBSCRIBE, NoParams(), self._on_grants)
         self.spawn(self._open(self._site.port))
         self.spawn(self._open(self._site.signalling_port))
 
-    def on_peer_up(self, role: str) -> None:
+    def on_worker_up(self, role: str) -> None:
         self._told.pop(role, None)
         self._on_change()
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         if role == SOCKET_ROLE:  # Revocations come through it.
             self._distrust("mediad's socket has restarted")
 
@@ -56,14 +56,14 @@ class WebActor(EdgeActor[MediaSettings]):
         self._site.port.close()
         self._site.signalling_port.close()
         for guest in self._house.guests:
-            guest.dismiss(Goodbye.STOPPING, "mediad is stopping")
+            guest.dismiss(CloseCode.STOPPING, "mediad is stopping")
         self.loop.call_later(_FAREWELL_S if self._house.guests else 0, self._leave)
 
     def _leave(self) -> None:
         self._indicator.show(on=False)
         self.exit()
 
-    async def _open(self, port: "Port") -> None:
+    async def _open(self, port: "Listener") -> None:
         await port.open()
         self._on_change()
 
@@ -97,7 +97,7 @@ class WebActor(EdgeActor[MediaSettings]):
             ),
         }
         for role, message in news.items():
-            if role in self.colleagues and message != self._told.get(role):
+            if role in self.workers and message != self._told.get(role):
                 self._told[role] = message
                 self.tell(role, message)
 
@@ -111,7 +111,7 @@ class WebActor(EdgeActor[MediaSettings]):
         if self._studio.screen:
             self._studio.screen.show(packet)
 
-    @handles(media_messages.Sound)
-    def _on_sound(self, sound: media_messages.Sound) -> None:
+    @handles(media_messages.AudioChunk)
+    def _on_sound(self, sound: media_messages.AudioChunk) -> None:
         if self._studio.screen:
             self._studio.screen.play(sound)

@@ -26,7 +26,7 @@ _unheard.disabled = True
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
-class Port(web.Server):
+class Listener(web.Server):
     def __init__(self, key: str, layout: Layout, settings: WebSettings, handle: Handler) -> None:
         """`key` names the setting that holds its number."""
         super().__init__(

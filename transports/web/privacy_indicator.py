@@ -9,7 +9,7 @@ import time
 from protocols import robot
 from protocols.errors import RpcError
 from protocols.services import ROBOTD, Layout
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 from transports.unix.link import Link
 
 CHIME = robot.Sound(tag=robot.SoundTag.INQUIRE)
@@ -21,7 +21,7 @@ _RETRY_S = 1.0
 log = logging.getLogger(__name__)
 
 
-class Indicator:
+class PrivacyIndicator:
     def __init__(self, layout: Layout, led: str | None) -> None:
         self._robotd = layout.socket(ROBOTD)
         self._led = layout.resolve("/sys/class/leds") / led if led else None
@@ -65,7 +65,7 @@ class Indicator:
 
     async def _chime(self) -> bool:
         # A connection that stayed open would pass for a remote session, and hold up updates.
-        link = Link(self._robotd, peer=Peer(rank=Rank.NETWORK, name="streaming indicator"))
+        link = Link(self._robotd, peer=Peer(rank=Priority.NETWORK, name="streaming indicator"))
         with contextlib.closing(link):
             try:
                 reason = (await link.call(robot.SOUND, CHIME)).reason

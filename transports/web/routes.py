@@ -8,13 +8,13 @@ from pathlib import Path
 from aiohttp import hdrs, web
 
 from protocols.remote import BrowserIceServer, SessionInfo
-from transports.remote.auth import NO_CONSENT, Badge, RefusalError, files_key
-from transports.remote.camera_client import Studio
-from transports.remote.clients import Guest, House
-from transports.web.listener import Port
+from transports.remote.auth import NO_CONSENT, HttpError, Principal, files_key
+from transports.remote.camera_client import CameraClient
+from transports.remote.clients import Client, ClientRegistry
+from transports.web.listener import Listener
 from transports.webrtc import signalling
 from transports.websocket import agent
-from transports.websocket.connection import Channel
+from transports.websocket.connection import WebSocketConnection
 
 CONSOLE = Path(__file__).parents[1] / "console"
 
@@ -37,12 +37,12 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-Route = Callable[[web.BaseRequest, Badge], Awaitable[web.StreamResponse]]
-Talk = Callable[[Guest, Channel], Awaitable[None]]
+Route = Callable[[web.BaseRequest, Principal], Awaitable[web.StreamResponse]]
+Talk = Callable[[Client, WebSocketConnection], Awaitable[None]]
 
 
-class Site:
-    def __init__(self, house: House, studio: Studio) -> None:
+class Routes:
+    def __init__(self, house: ClientRegistry, studio: CameraClient) -> None:
         self._house, self._door, self._studio = house, house.door, studio
         files = (path for path in CONSOLE.rglob("*") if path.suffix in _TYPES)
         self._files = {f"/{path.relative_to(CONSOLE)}": path for path in files}
@@ -58,15 +58,15 @@ class Site:
         self.port = self._port("port", self.routes)
         self.signalling_port = self._port("signalling_port", {"/": signal})
 
-    def _port(self, key: str, routes: Mapping[str, Route]) -> Port:
-        return Port(key, self._house.layout, self._house.settings, partial(self._serve, routes))
+    def _port(self, key: str, routes: Mapping[str, Route]) -> Listener:
+        return Listener(key, self._house.layout, self._house.settings, partial(self._serve, routes))
 
     async def _serve(
         self, routes: Mapping[str, Route], request: web.BaseRequest
     ) -> web.StreamResponse:
         try:
             response = await self._route(routes, request)
-        except RefusalError as refusal:
+        except HttpError as refusal:
             response = web.Response(status=refusal.status, text=f"{refusal}\n")
             response.force_close()
             if refusal.status is HTTPStatus.UNAUTHORIZED:
@@ -86,23 +86,23 @@ class Site:
         self._door.check_origin(request.headers.get(hdrs.ORIGIN), host, self.port.number)
         route, cookie = routes.get(request.path), request.cookies.get(self._cookie, "")
         if route == self._file and secret is None and self._door.opens_files(cookie):
-            badge = Badge(None)
+            badge = Principal(None)
         else:
             badge = self._door.admit(secret, host)
         if route is None:
             reason = "there is no such route"
             if routes is not self.routes:
                 reason = f"this port is only for WebRTC signalling, so use port {self.port.number}"
-            raise RefusalError(HTTPStatus.NOT_FOUND, reason)
+            raise HttpError(HTTPStatus.NOT_FOUND, reason)
         if request.method != hdrs.METH_GET:
-            raise RefusalError(HTTPStatus.METHOD_NOT_ALLOWED, "only GET is served")
+            raise HttpError(HTTPStatus.METHOD_NOT_ALLOWED, "only GET is served")
         return await route(request, badge)
 
     @property
     def _cookie(self) -> str:
         return f"console-{self.port.number}"
 
-    async def _file(self, request: web.BaseRequest, badge: Badge) -> web.Response:
+    async def _file(self, request: web.BaseRequest, badge: Principal) -> web.Response:
         path = self._files[request.path]
         headers = {hdrs.CONTENT_TYPE: _TYPES[path.suffix]}
         response = web.Response(body=path.read_bytes(), headers=headers)
@@ -111,7 +111,7 @@ class Site:
             response.set_cookie(self._cookie, key, httponly=True, samesite="Lax", secure=secure)
         return response
 
-    async def _session(self, _: web.BaseRequest, badge: Badge) -> web.Response:
+    async def _session(self, _: web.BaseRequest, badge: Principal) -> web.Response:
         settings = self._house.settings
         info = SessionInfo(
             kind=badge.standing,
@@ -126,7 +126,7 @@ class Site:
         )
         return web.json_response(text=info.model_dump_json())
 
-    async def _frame(self, request: web.BaseRequest, _: Badge) -> web.Response:
+    async def _frame(self, request: web.BaseRequest, _: Principal) -> web.Response:
         self._require_consent()
         png = await self._studio.take_png()
         # Either may have been withdrawn while the picture was taken.
@@ -137,13 +137,13 @@ class Site:
 
     def _require_consent(self) -> None:
         if not self._door.consent:
-            raise RefusalError(HTTPStatus.FORBIDDEN, NO_CONSENT)
+            raise HttpError(HTTPStatus.FORBIDDEN, NO_CONSENT)
 
     async def _websocket(
-        self, talk: Talk, request: web.BaseRequest, badge: Badge
+        self, talk: Talk, request: web.BaseRequest, badge: Principal
     ) -> web.StreamResponse:
-        channel = Channel(request, self._house.settings)
-        guest = Guest(badge, request.remote or "an unknown address", channel.close)
+        channel = WebSocketConnection(request, self._house.settings)
+        guest = Client(badge, request.remote or "an unknown address", channel.close)
         with self._house.visit(guest):
             await channel.accept()
             await talk(guest, channel)

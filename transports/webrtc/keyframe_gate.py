@@ -10,7 +10,7 @@ KEYFRAME_GAP_S = 0.3
 """Keyframes are large, and a link that loses packets asks for one after each loss."""
 
 
-class Reel:
+class KeyframeGate:
     """A picture builds on the one before, so after any loss it skips to the next keyframe."""
 
     def __init__(self) -> None:

@@ -23,31 +23,31 @@ from aiortc.sdp import candidate_from_sdp
 from protocols import media, media_messages, rpc
 from protocols.errors import Code, RpcError
 from protocols.models import NoParams
-from protocols.remote import Candidate, Description, Goodbye
+from protocols.remote import Candidate, CloseCode, Description
 from protocols.services import MEDIAD
-from transports.remote.camera_client import Studio
-from transports.remote.clients import Guest, House
+from transports.remote.camera_client import CameraClient
+from transports.remote.clients import Client, ClientRegistry
 from transports.remote.latency import PING_S
-from transports.remote.rpc_session import Conversation
+from transports.remote.rpc_session import RemoteSession
 from transports.unix.link import Link
 from transports.webrtc import aiortc_workarounds, tracks
 from transports.webrtc.signalling import MAX_SIGNALS, SignalError
 from transports.webrtc.teleop import Teleop
-from transports.websocket.connection import CONGESTED_BYTES, MAX_UNSENT_BYTES, Channel
+from transports.websocket.connection import CONGESTED_BYTES, MAX_UNSENT_BYTES, WebSocketConnection
 
 MAX_LINE_BYTES = 256 * 1024
 """A browser closes a data channel that brings it more."""
 
 
-class Session:
+class PeerConnection:
     """With no `studio` it has only the data channels. `end` is called when it cannot go on."""
 
     def __init__(
         self,
-        house: House,
-        studio: Studio | None,
-        guest: Guest,
-        channel: Channel,
+        house: ClientRegistry,
+        studio: CameraClient | None,
+        guest: Client,
+        channel: WebSocketConnection,
         end: Callable[[str], None],
     ) -> None:
         self._house, self._channel, self._end = house, channel, end
@@ -65,7 +65,9 @@ class Session:
         self._control = self._connection.createDataChannel("control")
         self._stick = self._connection.createDataChannel("teleop", ordered=False, maxRetransmits=0)
         self._teleop = Teleop(settings.max_round_trip_ms / 1000, time.monotonic())
-        self._conversation = Conversation(house, guest, self._send, self._congested, self._on_state)
+        self._conversation = RemoteSession(
+            house, guest, self._send, self._congested, self._on_state
+        )
         self._connection.on("connectionstatechange", self._on_state_change)
         self._control.on("open", lambda: self._spawn(self._describe_video()))
         self._control.on("message", self._on_control)
@@ -100,7 +102,7 @@ class Session:
         if self._camera and self._keeping_up():
             self._camera.put(packet)
 
-    def play(self, sound: media_messages.Sound) -> None:
+    def play(self, sound: media_messages.AudioChunk) -> None:
         if self._microphone and self._keeping_up():
             self._microphone.put(sound)
 
@@ -124,7 +126,7 @@ class Session:
             candidate.sdpMLineIndex = 0  # Everything is bundled on the first.
             await self._connection.addIceCandidate(candidate)
 
-    def _add_tracks(self, studio: Studio, guest: Guest) -> None:
+    def _add_tracks(self, studio: CameraClient, guest: Client) -> None:
         self._camera = tracks.CameraTrack(studio.tell)
         video = self._connection.addTransceiver(self._camera, "sendonly")
         _prefer(video, "video/H264", "video/rtx")
@@ -179,7 +181,7 @@ class Session:
             error = RpcError(Code.INTERNAL, f"over {MAX_LINE_BYTES} bytes: ask on /agent instead")
             line = rpc.error_line(rpc.parse_reply(line).id, error)
         if self._control.bufferedAmount > MAX_UNSENT_BYTES:
-            self._channel.close(Goodbye.SILENT, "the peer is not reading its answers")
+            self._channel.close(CloseCode.SILENT, "the peer is not reading its answers")
         elif _is_open(self._control):
             self._control.send(line.decode().removesuffix("\n"))
 
@@ -200,7 +202,7 @@ class Session:
                 self._stick.send(telemetry.model_dump_json())
             await asyncio.sleep(PING_S)
         limit = self._house.settings.max_message_bytes
-        self._channel.close(Goodbye.TOO_LONG, f"a message may have {limit} bytes")
+        self._channel.close(CloseCode.TOO_LONG, f"a message may have {limit} bytes")
 
 
 def _prefer(transceiver: RTCRtpTransceiver, *types: str) -> None:

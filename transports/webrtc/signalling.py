@@ -13,13 +13,13 @@ from protocols import media_messages
 from protocols.models import explain
 from protocols.remote import Candidate, Description, Signal
 from transports.remote.auth import NO_CONSENT
-from transports.remote.camera_client import Studio
-from transports.remote.clients import Guest, House
+from transports.remote.camera_client import CameraClient
+from transports.remote.clients import Client, ClientRegistry
 from transports.remote.latency import PING_S
-from transports.websocket.connection import Channel
+from transports.websocket.connection import WebSocketConnection
 
 if TYPE_CHECKING:
-    from transports.webrtc.peer_connection import Session
+    from transports.webrtc.peer_connection import PeerConnection
 
 PRODUCER = "mediad"
 CONNECT_S = 15.0
@@ -33,19 +33,27 @@ class SignalError(Exception):
     """A message that cannot be acted on. The client is told why."""
 
 
-async def talk(house: House, studio: Studio, guest: Guest, channel: Channel) -> None:
+async def talk(
+    house: ClientRegistry, studio: CameraClient, guest: Client, channel: WebSocketConnection
+) -> None:
     exchange = _Exchange(house, studio, guest, channel)
     _say(channel, "welcome", peerId=str(uuid.uuid4()))
     await channel.run(exchange.hear, exchange.close, PING_S)
     await exchange.finish()
 
 
-def _say(channel: Channel, kind: str, **members: object) -> None:
+def _say(channel: WebSocketConnection, kind: str, **members: object) -> None:
     channel.send(json.dumps({"type": kind, **members}).encode())
 
 
 class _Exchange:
-    def __init__(self, house: House, studio: Studio, guest: Guest, channel: Channel) -> None:
+    def __init__(
+        self,
+        house: ClientRegistry,
+        studio: CameraClient,
+        guest: Client,
+        channel: WebSocketConnection,
+    ) -> None:
         self._house, self._studio, self._guest, self._channel = house, studio, guest, channel
         self._call: _Call | None = None
         self._running: asyncio.Task[None] | None = None
@@ -111,12 +119,17 @@ class _Call:
     """One session, from `startSession` on. It holds the media while aiortc is still loading."""
 
     def __init__(
-        self, house: House, studio: Studio, guest: Guest, channel: Channel, media: bool
+        self,
+        house: ClientRegistry,
+        studio: CameraClient,
+        guest: Client,
+        channel: WebSocketConnection,
+        media: bool,
     ) -> None:
         self._house, self._studio, self._guest, self._channel = house, studio, guest, channel
         self._media = media
         self.id, self.anonymous, self.ended = str(uuid.uuid4()), guest.badge.token is None, False
-        self._session: Session | None = None
+        self._session: PeerConnection | None = None
         self._signals = asyncio.Queue[Description | Candidate | None]()
         self._heard = 0
         if media:
@@ -149,7 +162,7 @@ class _Call:
         if self._session:
             self._session.show(packet)
 
-    def play(self, sound: media_messages.Sound) -> None:
+    def play(self, sound: media_messages.AudioChunk) -> None:
         if self._session:
             self._session.play(sound)
 
@@ -171,12 +184,14 @@ class _Call:
     async def _negotiate(self) -> None:
         # aiortc and its codecs are much of mediad's memory. The thread keeps other peers served.
         await asyncio.to_thread(importlib.import_module, "transports.webrtc.peer_connection")
-        from transports.webrtc.peer_connection import Session
+        from transports.webrtc.peer_connection import PeerConnection
 
         if self.ended:
             return
         studio = self._studio if self._media else None
-        session = self._session = Session(self._house, studio, self._guest, self._channel, self.end)
+        session = self._session = PeerConnection(
+            self._house, studio, self._guest, self._channel, self.end
+        )
         offer = {"type": "offer", "sdp": await session.offer()}
         if not self.ended:
             _say(self._channel, "peer", sessionId=self.id, sdp=offer)
@@ -187,6 +202,6 @@ class _Call:
         finally:
             deadline.cancel()
 
-    def _give_up(self, session: "Session") -> None:
+    def _give_up(self, session: "PeerConnection") -> None:
         if not session.connected:
             self.end(f"no connection within {CONNECT_S:g} s: UDP to the robot may be blocked")

@@ -6,15 +6,15 @@ from protocols import robot, rpc
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
 from protocols.models import Params, explain
-from protocols.remote import Command, Summary, Telemetry
-from transports.remote.latency import Heartbeat
+from protocols.remote import Summary, Telemetry, TeleopCommand
+from transports.remote.latency import RttMonitor
 
 STATE_LASTS_S = 0.5
 
 
 class Teleop:
     def __init__(self, limit_s: float, now: float) -> None:
-        self.heartbeat = Heartbeat(limit_s, now)
+        self.heartbeat = RttMonitor(limit_s, now)
         self._highest = -1
         self._taken: int | None = None
         self._state: tuple[Summary, float] | None = None
@@ -22,7 +22,7 @@ class Teleop:
     def hear(self, text: bytes, now: float) -> list[rpc.Request]:
         """The notifications that a command stands for, to be held to `heartbeat`."""
         try:
-            command = Command.model_validate_json(text)
+            command = TeleopCommand.model_validate_json(text)
         except ValidationError as error:
             raise RpcError(Code.INVALID_PARAMS, f"teleop: {explain(error)}") from None
         if command.seq <= self._highest:

@@ -13,7 +13,7 @@ from aiortc.mediastreams import VIDEO_CLOCK_RATE, VIDEO_TIME_BASE, MediaStreamEr
 
 from protocols import media_messages
 from protocols.messages import Message
-from transports.webrtc.keyframe_gate import Reel
+from transports.webrtc.keyframe_gate import KeyframeGate
 
 _WAITING_CHUNKS = 10
 _SAMPLE_BYTES = 2
@@ -28,7 +28,7 @@ class CameraTrack(MediaStreamTrack):
         super().__init__()
         self._tell, self._arrived = tell, asyncio.Event()
         self._started_at = time.monotonic()
-        self.reel = Reel()
+        self.reel = KeyframeGate()
 
     def put(self, packet: media_messages.VideoPacket) -> None:
         self.reel.put(packet)
@@ -40,7 +40,7 @@ class CameraTrack(MediaStreamTrack):
             now = time.monotonic()
             taken = self.reel.take(now)
             if self.reel.should_ask_for_keyframe(now):
-                self._tell(media_messages.WantKeyframe())
+                self._tell(media_messages.KeyframeRequest())
             if taken:
                 source, data = taken
                 packet = av.Packet(data)
@@ -56,11 +56,11 @@ class MicrophoneTrack(MediaStreamTrack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._chunks = deque[media_messages.Sound](maxlen=_WAITING_CHUNKS)
+        self._chunks = deque[media_messages.AudioChunk](maxlen=_WAITING_CHUNKS)
         self._arrived = asyncio.Event()
         self._sent_samples = 0
 
-    def put(self, sound: media_messages.Sound) -> None:
+    def put(self, sound: media_messages.AudioChunk) -> None:
         self._chunks.append(sound)
         self._arrived.set()
 
@@ -92,4 +92,4 @@ async def play(track: MediaStreamTrack, tell: Callable[[Message], None]) -> None
         while isinstance(frame := await track.recv(), av.AudioFrame):
             for mono in resampler.resample(frame):
                 samples = bytes(mono.planes[0])[: mono.samples * _SAMPLE_BYTES]
-                tell(media_messages.Sound(samples, time.monotonic()))
+                tell(media_messages.AudioChunk(samples, time.monotonic()))

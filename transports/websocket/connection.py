@@ -12,9 +12,9 @@ from http import HTTPStatus
 from aiohttp import WSMsgType, web
 
 from protocols.media_settings import WebSettings
-from protocols.remote import Goodbye
-from transports.remote.auth import RefusalError
-from transports.remote.latency import Allowance, Heartbeat
+from protocols.remote import CloseCode
+from transports.remote.auth import HttpError
+from transports.remote.latency import Allowance, RttMonitor
 
 SILENCE_S = 15.0
 CONGESTED_BYTES = 64 * 1024
@@ -25,22 +25,22 @@ _PARTING_S = 2.0
 log = logging.getLogger(__name__)
 
 
-class Channel:
+class WebSocketConnection:
     def __init__(self, request: web.BaseRequest, settings: WebSettings) -> None:
         self._socket = web.WebSocketResponse(
             autoping=False, compress=False, max_msg_size=settings.max_message_bytes + 1
         )
         if request.transport is None or not self._socket.can_prepare(request).ok:
-            raise RefusalError(HTTPStatus.UPGRADE_REQUIRED, "this route is a WebSocket")
+            raise HttpError(HTTPStatus.UPGRADE_REQUIRED, "this route is a WebSocket")
         self._request, self._transport, self._settings = request, request.transport, settings
         self.local_address: str = self._transport.get_extra_info("sockname")[0]
         self._heard_at = now = time.monotonic()
-        self.heartbeat = Heartbeat(settings.max_round_trip_ms / 1000, now)
+        self.heartbeat = RttMonitor(settings.max_round_trip_ms / 1000, now)
         self._allowance = Allowance(settings.max_messages_per_s, now)
         self._outbox = deque[tuple[bytes, WSMsgType]]()
         self._unsent_bytes = 0
         self._posted, self._closed = asyncio.Event(), asyncio.Event()
-        self._goodbye = (Goodbye.DONE, "")
+        self._goodbye = (CloseCode.DONE, "")
         self._on_close: Callable[[], None] = lambda: None
 
     async def accept(self) -> None:
@@ -67,7 +67,7 @@ class Channel:
         except* ConnectionError:
             pass
         finally:
-            self.close(Goodbye.DONE, "")
+            self.close(CloseCode.DONE, "")
 
     async def part(self) -> web.WebSocketResponse:
         """Say why it was closed, to a peer that is still listening."""
@@ -79,7 +79,7 @@ class Channel:
             self._transport.abort()
         return self._socket
 
-    def close(self, code: Goodbye, reason: str) -> None:
+    def close(self, code: CloseCode, reason: str) -> None:
         if self._closed.is_set():
             return
         if reason:
@@ -99,9 +99,9 @@ class Channel:
         """Hold a message from this peer, by any channel, to the limits. None if it broke one."""
         limit = self._settings.max_message_bytes
         if not isinstance(message, str):
-            self.close(Goodbye.NOT_TEXT, "send JSON as text messages")
+            self.close(CloseCode.NOT_TEXT, "send JSON as text messages")
         elif len(text := message.encode()) > limit:
-            self.close(Goodbye.TOO_LONG, f"a message may have {limit} bytes")
+            self.close(CloseCode.TOO_LONG, f"a message may have {limit} bytes")
         elif self._spend():
             return text
         return None
@@ -109,12 +109,12 @@ class Channel:
     def _spend(self) -> bool:
         if not self._allowance.spend(time.monotonic()):
             limit = self._settings.max_messages_per_s
-            self.close(Goodbye.TOO_FAST, f"a peer may send {limit} messages a second")
+            self.close(CloseCode.TOO_FAST, f"a peer may send {limit} messages a second")
         return not self._closed.is_set()
 
     def _post(self, payload: bytes, kind: WSMsgType) -> None:
         if self._unsent_bytes > MAX_UNSENT_BYTES:
-            self.close(Goodbye.SILENT, "the peer is not reading its answers")
+            self.close(CloseCode.SILENT, "the peer is not reading its answers")
         if not self._closed.is_set():
             self._outbox.append((payload, kind))
             self._unsent_bytes += len(payload)
@@ -142,10 +142,10 @@ class Channel:
             elif (text := self.admit(message.data)) is not None:
                 hear(text)
             await asyncio.sleep(0)  # A burst from one peer must not hold up the others.
-        self.close(Goodbye.DONE, "")
+        self.close(CloseCode.DONE, "")
 
     async def _ping(self, ping_s: float) -> None:
         while (now := time.monotonic()) - self._heard_at < SILENCE_S:
             self._post(self.heartbeat.ping(now).to_bytes(8), WSMsgType.PING)
             await asyncio.sleep(ping_s)
-        self.close(Goodbye.SILENT, f"no ping was answered for {SILENCE_S:g} s")
+        self.close(CloseCode.SILENT, f"no ping was answered for {SILENCE_S:g} s")

@@ -21,7 +21,7 @@ class ReleaseError(Exception):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BuildSpec:
     source: Path
     version: str
     arch: str
@@ -81,7 +81,7 @@ def run(*command: str | Path, cwd: Path | None = None, env: dict[str, str] | Non
     return done.stdout
 
 
-def compile_bytecode(recipe: Recipe, layer: Path) -> None:
+def compile_bytecode(recipe: BuildSpec, layer: Path) -> None:
     """A board never writes bytecode, and a release's fixed times cannot validate any."""
     run(
         *(recipe.interpreter(), "-B", "-P", "-S", "-W", "ignore", "-m", "compileall", "-q", "-f"),

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from protocols.release import VERSION_FILE
-from updater.release.build_spec import Recipe, compile_bytecode
+from updater.release.build_spec import BuildSpec, compile_bytecode
 
 _PACKAGES = ("actors", "ducklib", "protocols", "robotctl", "transports", "updater")
 _SIMULATOR = ("robotctl/commands/sim.py",)
@@ -15,7 +15,7 @@ _SETUP = ("config", "etc", "recovery")
 _ACCOUNTS = "setup/etc/sysusers.d/robot.conf"
 
 
-def stage_code(recipe: Recipe, layer: Path) -> None:
+def stage_code(recipe: BuildSpec, layer: Path) -> None:
     for package in _PACKAGES:
         _copy(recipe.source, package, layer / "lib" / package)
     _stamp(recipe, layer / "lib/protocols/build_info.py")
@@ -60,7 +60,7 @@ def _copy(source: Path, folder: str, destination: Path) -> None:
     shutil.copytree(source / folder, destination, ignore=left_out)
 
 
-def _stamp(recipe: Recipe, path: Path) -> None:
+def _stamp(recipe: BuildSpec, path: Path) -> None:
     values = {"VERSION": recipe.version, "REVISION": recipe.revision, "BUILT_AT": recipe.built_at}
     assignment = re.compile(rf"^(({'|'.join(values)})\b[^=]*= ).*$", re.MULTILINE)
     path.write_text(assignment.sub(lambda line: line[1] + repr(values[line[2]]), path.read_text()))

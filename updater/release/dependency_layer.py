@@ -6,7 +6,7 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from updater.release.build_spec import LOCK_FILE, Recipe, ReleaseError, compile_bytecode, run
+from updater.release.build_spec import LOCK_FILE, BuildSpec, ReleaseError, compile_bytecode, run
 
 _EXTRAS = ("lan",)
 _SIMULATOR_ONLY = ("mujoco",)
@@ -16,7 +16,7 @@ _OLDEST_GLIBC = "manylinux_2_28"
 _HOST_TRACES = ("INSTALLER", "RECORD", "REQUESTED", "WHEEL", "direct_url.json", "uv_*.json")
 
 
-def stage_dependencies(recipe: Recipe, layer: Path) -> None:
+def stage_dependencies(recipe: BuildSpec, layer: Path) -> None:
     try:
         from uv import find_uv_bin
     except ModuleNotFoundError:

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 import zstandard
 
 from protocols import release
-from protocols.release import IndexEntry, Manifest, Part, Reuse
-from updater.release.build_spec import Recipe, ReleaseError
+from protocols.release import IndexEntry, Part, ReleaseManifest, Reuse
+from updater.release.build_spec import BuildSpec, ReleaseError
 from updater.trust import sha256_of
 
 DEFAULT_LEVEL = 12
@@ -17,7 +17,7 @@ _MTIME = 1735689600  # Any fixed time would do, but tar warns of zero.
 
 
 def pack(
-    recipe: Recipe,
+    recipe: BuildSpec,
     code: Path,
     dependencies: Path,
     out: Path,
@@ -41,7 +41,7 @@ def pack(
     index_path.write_bytes(zstandard.compress(lines.encode(), _INDEX_LEVEL))
     whole = _archive(files, out / release.artifact_name(version), level)
     code_part = _archive(ours, out / release.code_name(version), DEFAULT_LEVEL)
-    manifest = Manifest(
+    manifest = ReleaseManifest(
         channel=facts.channel,
         version=version,
         url=whole.url,

@@ -12,7 +12,7 @@ from protocols.release import (
     LATEST_MANIFEST,
     SIGNATURE_SUFFIX,
     VERSION_FILE,
-    Manifest,
+    ReleaseManifest,
     VersionFile,
     precedence,
 )
@@ -58,7 +58,7 @@ def load_key(path: Path, password: str | None = None) -> minisign.SecretKey:
     return key
 
 
-def sign(manifest_path: Path, key: minisign.SecretKey) -> Manifest:
+def sign(manifest_path: Path, key: minisign.SecretKey) -> ReleaseManifest:
     """Sign a release, and make it its folder's `manifest.json` unless that names a newer one."""
     manifest, folder = _read_manifest(manifest_path), manifest_path.parent
     _check_parts(manifest, folder)
@@ -74,7 +74,7 @@ def sign(manifest_path: Path, key: minisign.SecretKey) -> Manifest:
     return manifest
 
 
-def verify(manifest_path: Path, keys: Path) -> tuple[Manifest, str]:
+def verify(manifest_path: Path, keys: Path) -> tuple[ReleaseManifest, str]:
     """Do what a robot does before it runs a release. Returns the manifest and its signer's name."""
     keyring, folder = trust.Keyring(keys, allow_dev_keys=True), manifest_path.parent
     signature = _head(Path(f"{manifest_path}{SIGNATURE_SUFFIX}"))
@@ -91,7 +91,7 @@ def verify(manifest_path: Path, keys: Path) -> tuple[Manifest, str]:
     return manifest, signer
 
 
-def _check_parts(manifest: Manifest, folder: Path) -> None:
+def _check_parts(manifest: ReleaseManifest, folder: Path) -> None:
     parts = (manifest.reuse.index, manifest.reuse.code) if manifest.reuse else ()
     for url, sha256 in [(manifest.url, manifest.sha256), *((p.url, p.sha256) for p in parts)]:
         path = _beside(folder, url)
@@ -102,8 +102,8 @@ def _beside(folder: Path, url: str) -> Path:
     return folder / url.rpartition("/")[2]
 
 
-def _read_manifest(path: Path) -> Manifest:
-    return parse_json(Manifest, _head(path), str(path))
+def _read_manifest(path: Path) -> ReleaseManifest:
+    return parse_json(ReleaseManifest, _head(path), str(path))
 
 
 def _head(path: Path) -> bytes:

@@ -8,13 +8,13 @@ from functools import partial
 
 from dbus_fast import Message, unpack_variants
 
-from actors.config.backends import BackendError, PairError, Peripheral
-from actors.config.linux.dbus import BusService, Conversation, Properties, RefusalError
+from actors.config.backends import BackendError, BluetoothDevice, PairError
+from actors.config.linux.dbus import DbusCallError, DbusClient, DbusService, Properties
 from actors.config.settings import ConfigSettings
 from protocols.pad import PairFailure
 from protocols.services import Layout
 
-_SERVICE = BusService("org.bluez", "bluetoothd")
+_SERVICE = DbusService("org.bluez", "bluetoothd")
 _ADAPTER, _DEVICE, _AGENT = "org.bluez.Adapter1", "org.bluez.Device1", "org.bluez.Agent1"
 _AGENT_PATH = "/org/ducktroupe/configd/agent"
 
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 class _Adapter:
     path: str
     properties: Properties
-    devices: dict[str, Peripheral]
+    devices: dict[str, BluetoothDevice]
     """By object path."""
 
     def path_of(self, mac: str) -> str | None:
@@ -49,7 +49,7 @@ class BlueZ:
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
         self._name = settings.bluetooth.adapter
 
-    async def devices(self) -> list[Peripheral]:
+    async def devices(self) -> list[BluetoothDevice]:
         async with _SERVICE.connect() as bluez:
             return list((await self._adapter(bluez)).devices.values())
 
@@ -62,10 +62,10 @@ class BlueZ:
             await bluez.call(adapter.path, f"{_ADAPTER}.StartDiscovery")
             yield
             # Waited for, because some chips cannot pair while they search.
-            with contextlib.suppress(RefusalError):
+            with contextlib.suppress(DbusCallError):
                 await bluez.call(adapter.path, f"{_ADAPTER}.StopDiscovery")
 
-    async def bond(self, mac: str) -> Peripheral:
+    async def bond(self, mac: str) -> BluetoothDevice:
         async with _SERVICE.connect() as bluez:
             adapter = await self._adapter(bluez)
             path = adapter.path_of(mac)
@@ -89,7 +89,7 @@ class BlueZ:
             if path := adapter.path_of(mac):
                 await bluez.call(adapter.path, f"{_ADAPTER}.RemoveDevice", "o", path)
 
-    async def _adapter(self, bluez: Conversation) -> _Adapter:
+    async def _adapter(self, bluez: DbusClient) -> _Adapter:
         (answer,) = await bluez.call("/", "org.freedesktop.DBus.ObjectManager.GetManagedObjects")
         objects: dict[str, dict[str, Properties]] = unpack_variants(answer)
         for path, interfaces in sorted(objects.items()):
@@ -104,7 +104,7 @@ class BlueZ:
         raise BackendError.because(f"there is no Bluetooth adapter{named}")
 
 
-async def _pair(bluez: Conversation, adapter: _Adapter, device: str) -> None:
+async def _pair(bluez: DbusClient, adapter: _Adapter, device: str) -> None:
     # BlueZ asks the agent of whoever called Pair, so btd's stays the default for phones.
     bluez.serve(partial(_answer_as_agent, device))
     register = "org.bluez.AgentManager1.RegisterAgent"
@@ -115,7 +115,7 @@ async def _pair(bluez: Conversation, adapter: _Adapter, device: str) -> None:
     try:
         # With no limit of its own: BlueZ cancels it when we hang up.
         await bluez.call(device, f"{_DEVICE}.Pair", timeout_s=None)
-    except RefusalError as error:
+    except DbusCallError as error:
         if error.kind != "AlreadyExists":
             raise PairError(_FAILURES.get(error.kind, PairFailure.OTHER), error.message) from None
     finally:
@@ -135,8 +135,8 @@ def _answer_as_agent(device: str, call: Message) -> Message | None:
     return Message.new_method_return(call)
 
 
-def _peripheral(device: Properties) -> Peripheral:
-    return Peripheral(
+def _peripheral(device: Properties) -> BluetoothDevice:
+    return BluetoothDevice(
         mac=device["Address"],
         name=device.get("Alias") or device.get("Name", ""),
         gamepad=device.get("Icon") == "input-gaming"

@@ -28,7 +28,7 @@ _BROKEN = (OSError, EOFError, DBusFastError)
 Properties = dict[str, Any]
 
 
-class RefusalError(BackendError):
+class DbusCallError(BackendError):
     """The service answered with an error."""
 
     kind = ""
@@ -40,14 +40,14 @@ class RefusalError(BackendError):
 
 
 @dataclass(frozen=True)
-class BusService:
+class DbusService:
     name: str
     title: str
     on_demand: bool = False
     """The bus may start it. Otherwise a question never revives what the owner has stopped."""
 
     @contextlib.asynccontextmanager
-    async def connect(self) -> AsyncIterator["Conversation"]:
+    async def connect(self) -> AsyncIterator["DbusClient"]:
         try:
             async with asyncio.timeout(CALL_TIMEOUT_S):
                 bus = await MessageBus(bus_type=BusType.SYSTEM).connect()
@@ -55,15 +55,15 @@ class BusService:
             cause = str(error) or "no answer"
             message = f"cannot reach {self.title}: the system bus is down ({cause})"
             raise BackendError.because(message) from None
-        conversation = Conversation(self, bus)
+        conversation = DbusClient(self, bus)
         try:
             yield conversation
         finally:
             bus.disconnect()
 
 
-class Conversation:
-    def __init__(self, service: BusService, bus: MessageBus) -> None:
+class DbusClient:
+    def __init__(self, service: DbusService, bus: MessageBus) -> None:
         self._service, self._bus = service, bus
         self._signals = asyncio.Queue[Message | None]()
         self._watcher = asyncio.create_task(self._watch_bus())
@@ -90,7 +90,7 @@ class Conversation:
             return {}
         try:
             (values,) = await self.call(path, f"{PROPERTIES}.GetAll", "s", interface)
-        except RefusalError as error:
+        except DbusCallError as error:
             if error.vanished:
                 return {}
             raise
@@ -151,6 +151,6 @@ class Conversation:
         if kind in _ABSENT:
             raise BackendError.because(f"{title} is not running")
         said = reply.body[0] if reply.body else kind
-        refusal = RefusalError(Code.INTERNAL, f"{title} refused {message.member}: {said}")
+        refusal = DbusCallError(Code.INTERNAL, f"{title} refused {message.member}: {said}")
         refusal.kind = kind
         raise refusal

@@ -8,7 +8,7 @@ from typing import Any
 from dbus_fast import Variant, unpack_variants
 
 from actors.config.backends import AccessPoint, BackendError, JoinError, Profile
-from actors.config.linux.dbus import PROPERTIES, BusService, Conversation, Properties, RefusalError
+from actors.config.linux.dbus import PROPERTIES, DbusCallError, DbusClient, DbusService, Properties
 from actors.config.settings import ConfigSettings
 from protocols.net import JoinFailure, LinkState, NetStatus, Security, ssid_text
 from protocols.services import Layout
@@ -22,7 +22,7 @@ _POINT, _ACTIVE, _PROFILE = (
     f"{_NM}.{name}" for name in ("AccessPoint", "Connection.Active", "Settings.Connection")
 )
 _WIFI_SECTION = "802-11-wireless"
-_SERVICE = BusService(_NM, "NetworkManager")
+_SERVICE = DbusService(_NM, "NetworkManager")
 
 _WIFI_DEVICE = 2
 _UNMANAGED, _DISCONNECTED, _PREPARING, _ACTIVATED, _FAILED = 10, 30, 40, 100, 120
@@ -85,7 +85,7 @@ class NetworkManager:
             options = {"ssids": Variant("aay", [probe])} if probe else {}
             try:
                 await nm.call(path, f"{_WIRELESS}.RequestScan", "a{sv}", options)
-            except RefusalError as error:
+            except DbusCallError as error:
                 if error.kind == "NotAllowed":  # It is joining, or has only just scanned.
                     return
                 raise
@@ -133,7 +133,7 @@ class NetworkManager:
                     _ROOT, f"{_NM}.AddAndActivateConnection2", "a{sa{sv}}ooa{sv}",
                     sections, device, point.handle, options,
                 )  # fmt: skip
-            except RefusalError as error:
+            except DbusCallError as error:
                 if error.kind == "SpecificObjectNotFound":
                     raise JoinError(*_OUT_OF_RANGE) from None
                 raise
@@ -160,7 +160,7 @@ class NetworkManager:
             if wifi and bytes(wifi["ssid"].value) == profile.ssid:
                 await nm.call(profile.handle, f"{_PROFILE}.Delete")
 
-    async def _device(self, nm: Conversation) -> tuple[str, Properties]:
+    async def _device(self, nm: DbusClient) -> tuple[str, Properties]:
         unmanaged = None
         for path in (await nm.call(_ROOT, f"{_NM}.GetDevices"))[0]:
             device = await nm.properties(path, _DEVICE)
@@ -174,13 +174,13 @@ class NetworkManager:
             raise BackendError.because(f"NetworkManager has no wifi device{named}")
         return unmanaged
 
-    async def _listen_to_device(self, nm: Conversation) -> str:
+    async def _listen_to_device(self, nm: DbusClient) -> str:
         """Listen first: the cause of a failure is told once, and gone a moment later."""
         await nm.listen("member='StateChanged'")
         return (await self._device(nm))[0]
 
 
-async def _await_verdict(nm: Conversation, device: str, active: str) -> None:
+async def _await_verdict(nm: DbusClient, device: str, active: str) -> None:
     """The activation says whether it worked. Only the device says why not."""
     cause = None
     while True:
@@ -197,9 +197,9 @@ async def _await_verdict(nm: Conversation, device: str, active: str) -> None:
             raise JoinError(*_FAILURES.get(cause, unknown))
 
 
-async def _sections(nm: Conversation, profile: str) -> Sections:
+async def _sections(nm: DbusClient, profile: str) -> Sections:
     """A profile without its secrets. Empty if it is gone, or is private to another user."""
-    with contextlib.suppress(RefusalError):
+    with contextlib.suppress(DbusCallError):
         return dict((await nm.call(profile, f"{_PROFILE}.GetSettings"))[0])
     return {}
 
@@ -224,7 +224,7 @@ def _new_profile(point: AccessPoint, psk: str | None, hidden: bool, like: Sectio
     return sections
 
 
-async def _address(nm: Conversation, path: str, interface: str) -> str | None:
+async def _address(nm: DbusClient, path: str, interface: str) -> str | None:
     entries: list[Any] = (await nm.properties(path, f"{_NM}.{interface}")).get("AddressData", [])
     addresses = [str(entry["address"]) for entry in entries]
     return min(addresses, key=lambda a: ipaddress.ip_address(a).is_link_local, default=None)

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from actors.config.backends import BackendError, Power
-from actors.config.linux.dbus import BusService, RefusalError
+from actors.config.linux.dbus import DbusCallError, DbusService
 from actors.config.settings import ConfigSettings
 from protocols.services import Layout
 from protocols.system import UnitState
 
 JOURNAL_TIMEOUT_S = 12.0
 
-_SYSTEMD = BusService("org.freedesktop.systemd1", "systemd")
-_LOGIND = BusService("org.freedesktop.login1", "logind", on_demand=True)
+_SYSTEMD = DbusService("org.freedesktop.systemd1", "systemd")
+_LOGIND = DbusService("org.freedesktop.login1", "logind", on_demand=True)
 _LOGIN_PATH, _LOGIN = "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
 _VERBS = {Power.REBOOT: "Reboot", Power.OFF: "PowerOff"}
 _SKIP_INHIBITORS = 16
@@ -79,11 +79,11 @@ class Systemd:
             verb = f"{_LOGIN}.{_VERBS[action]}"
             try:
                 await logind.call(_LOGIN_PATH, verb, "b", False)
-            except RefusalError as refusal:
+            except DbusCallError as refusal:
                 # From systemd 257 an inhibitor, such as apt's, yields only to this flag.
                 try:
                     await logind.call(_LOGIN_PATH, f"{verb}WithFlags", "t", _SKIP_INHIBITORS)
-                except RefusalError:
+                except DbusCallError:
                     raise refusal from None
 
 

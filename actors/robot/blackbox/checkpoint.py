@@ -6,14 +6,14 @@ What follows from the settings is left out, so that a replay can change them.
 from operator import attrgetter
 from typing import Any
 
-from actors.robot.arbiter import Lease, Part, Push
-from actors.robot.command_filter import Asked
-from actors.robot.controller import Controller, Ending, Memento
+from actors.robot.arbiter import ActiveCommand, BodyPart, Lease
+from actors.robot.command_filter import Setpoint
+from actors.robot.controller import Controller, Memento, StopSequence
 from actors.robot.depth_guard import Clearance
-from actors.robot.hardware import Condition, Sample
-from actors.robot.monitors import Heat
-from actors.robot.policy.command import Command, HeadAngles
-from actors.robot.state_machine import Stage
+from actors.robot.hardware import BusSample, BusStatus
+from actors.robot.monitors import ThermalLevel
+from actors.robot.policy.command import HeadAngles, PolicyCommand
+from actors.robot.state_machine import MotionState
 from actors.runtime.rpc_messages import Caller
 from protocols.models import Quaternion, Vector
 from protocols.session import Peer
@@ -24,25 +24,25 @@ Checkpoint = dict[str, Any]
 _Floats = tuple[float, ...]
 
 STATE: dict[str, object] = {
-    "condition": Condition,
-    "sample": Sample | None,
+    "condition": BusStatus,
+    "sample": BusSample | None,
     "clearance": Clearance,
-    "ending": Ending | None,
+    "ending": StopSequence | None,
     "_ending_since": float,
     "_lost_reads": int,
     "_last_step_at": float,
     "_gauges_due_at": float,
     "_inherited": tuple[Memento, float] | None,
     "authority.halted_by": Peer | None,
-    "authority._leases": dict[Part, Lease],
-    "authority.pushes": list[tuple[Caller | Peer, Push]],
-    "steering._asked": Asked,
+    "authority._leases": dict[BodyPart, Lease],
+    "authority.pushes": list[tuple[Caller | Peer, ActiveCommand]],
+    "steering._asked": Setpoint,
     "steering._slewed_head": HeadAngles,
     "steering.head": HeadAngles,
     "steering.pose": Vector,
     "steering.mouth": float,
-    "steering.command": Command,
-    "thermostat.level": Heat,
+    "steering.command": PolicyCommand,
+    "thermostat.level": ThermalLevel,
     "battery.volts": float | None,
     "battery.empty": bool,
     "battery._low_readings": int,
@@ -50,7 +50,7 @@ STATE: dict[str, object] = {
     "odometer.yaw": float,
     "odometer._from_imu": Quaternion | None,
     "odometer._corners": list[Vector],
-    "posture.stage": Stage,
+    "posture.stage": MotionState,
     "posture.enabled": bool,
     "posture.homed": bool,
     "posture.targets": _Floats | None,

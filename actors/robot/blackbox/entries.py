@@ -6,11 +6,11 @@ These classes are the file's schemas. Times are seconds on the robot's monotonic
 from dataclasses import dataclass
 from typing import Any, Self
 
-from actors.robot.arbiter import Part
-from actors.robot.controller import Controller, Ending
+from actors.robot.arbiter import BodyPart
+from actors.robot.controller import Controller, StopSequence
 from actors.robot.depth_guard import Clearance
-from actors.robot.hardware import Condition, Drive, Sample
-from actors.robot.policy.command import Command
+from actors.robot.hardware import BusSample, BusStatus, Drive
+from actors.robot.policy.command import PolicyCommand
 from actors.runtime.rpc_messages import Caller
 from protocols.models import Vector
 
@@ -25,14 +25,14 @@ class Decision:
     activity: str
     limits: tuple[str, ...]
     requested: Vector
-    command: Command
+    command: PolicyCommand
     drive: Drive | None
     position: Vector
     yaw: float
 
     @classmethod
     def of(cls, controller: Controller, drive: Drive | None, now: float) -> Self:
-        holder = controller.authority.holder(Part.LEGS, now)
+        holder = controller.authority.holder(BodyPart.LEGS, now)
         return cls(
             holder.connection if holder else None,
             bool(controller.posture.falls.fallen),
@@ -50,7 +50,7 @@ class Decision:
 class Tick:
     at: float
     number: int
-    sample: Sample | None
+    sample: BusSample | None
     """Null for a read that was lost."""
     decision: Decision | None
     """Null if the control logic raised."""
@@ -71,7 +71,7 @@ class Sensed:
     """The slow facts have changed, as of the next tick."""
 
     at: float
-    condition: Condition
+    condition: BusStatus
 
     def apply(self, controller: Controller) -> None:
         controller.condition = self.condition
@@ -104,7 +104,7 @@ class Stopping:
     at: float
 
     def apply(self, controller: Controller) -> None:
-        controller.end(Ending.SERVICE_STOP, self.at)
+        controller.end(StopSequence.SERVICE_STOP, self.at)
 
 
 Change = Sensed | Guarded | Left | Stopping

@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from actors.body.joints import JOINTS
 from actors.robot.blackbox.entries import Decision, Tick
-from actors.robot.blackbox.replay import Step
-from actors.robot.hardware import Sample
+from actors.robot.blackbox.replay import ReplayStep
+from actors.robot.hardware import BusSample
 
 WIDTH, PANEL_HEIGHT = 1400, 140
 _LEFT, _RIGHT, _TOP, _GAP, _BAND = 70, 20, 44, 30, 22
@@ -24,7 +24,7 @@ Points = list[tuple[float, float | None]]
 @dataclass(frozen=True)
 class _Panel:
     title: str
-    sensed: Callable[[Sample], float] | None = None
+    sensed: Callable[[BusSample], float] | None = None
     asked: Callable[[Decision], float] | None = None
     decided: Callable[[Decision], float | None] | None = None
 
@@ -47,7 +47,7 @@ _BANDS: dict[str, Callable[[Decision], str]] = {
 }
 
 
-def draw(steps: Sequence[Step], title: str) -> Image.Image:
+def draw(steps: Sequence[ReplayStep], title: str) -> Image.Image:
     height = _TOP + len(_BANDS) * _BAND + len(_PANELS) * (PANEL_HEIGHT + _GAP) + _GAP
     image = Image.new("RGB", (WIDTH, height), "white")
     sheet = _Sheet(ImageDraw.Draw(image), [step.recorded for step in steps])
@@ -63,7 +63,7 @@ def draw(steps: Sequence[Step], title: str) -> Image.Image:
     return image
 
 
-def _traces(panel: _Panel, steps: Sequence[Step]) -> dict[str, Points]:
+def _traces(panel: _Panel, steps: Sequence[ReplayStep]) -> dict[str, Points]:
     """By colour, in the order of drawing, so that a replay shows only where it differs."""
     ticks, traces = [step.recorded for step in steps], dict[str, Points]()
     if sensed := panel.sensed:

@@ -4,11 +4,11 @@ import pickle
 from typing import Any
 
 from actors.robot import commands
-from actors.robot.arbiter import RefusedError
+from actors.robot.arbiter import CommandRefusedError
 from actors.robot.blackbox import checkpoint
 from actors.robot.blackbox.entries import Change, Decision, Entry, Intent, Sensed, Tick
 from actors.robot.controller import Controller
-from actors.robot.hardware import Condition, Drive, Sample
+from actors.robot.hardware import BusSample, BusStatus, Drive
 from actors.runtime.rpc_messages import Call
 from protocols import robot, table
 from protocols.messages import Message
@@ -29,7 +29,7 @@ _INCIDENTS = {
 }
 
 
-class Footage(Message):
+class Segment(Message):
     """Pickled, as bytes are small and no work for the garbage collector. No file holds a pickle."""
 
     number: int
@@ -59,7 +59,7 @@ class Recorder:
         self._entries.append(change)
         change.apply(self._controller)
 
-    def tick(self, sample: Sample | None, condition: Condition, now: float) -> Drive | None:
+    def tick(self, sample: BusSample | None, condition: BusStatus, now: float) -> Drive | None:
         controller, decision = self._controller, None
         if condition is not controller.condition:
             self.apply(Sensed(now, condition))
@@ -72,22 +72,22 @@ class Recorder:
         self._watch(decision.fallen)
         return drive
 
-    def intend(self, call: Call[Any], now: float) -> robot.Intent | robot.Gaze:
+    def intend(self, call: Call[Any], now: float) -> robot.CommandResult | robot.Gaze:
         """Raises RefusedError."""
         refusal = None
         try:
             return commands.HANDLERS[table.METHODS[call.method]](self._controller, call)
-        except RefusedError as error:
+        except CommandRefusedError as error:
             refusal = str(error)
             raise
         finally:
             params = call.params.model_dump()
             self._entries.append(Intent(now, call.at, call.method, params, call.caller, refusal))
 
-    def cut(self, now: float) -> Footage:
+    def cut(self, now: float) -> Segment:
         """All since the last cut."""
         entries = pickle.dumps(self._entries)
-        footage = Footage(self._footages, now, self._checkpoint, entries, self._incident)
+        footage = Segment(self._footages, now, self._checkpoint, entries, self._incident)
         self._entries, self._checkpoint, self._incident = [], None, None
         self._footages += 1
         if self._footages % FOOTAGES_PER_CHECKPOINT == 0:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from actors.body.joints import JOINTS
 from actors.robot import commands
-from actors.robot.arbiter import RefusedError
+from actors.robot.arbiter import CommandRefusedError
 from actors.robot.blackbox import checkpoint
 from actors.robot.blackbox.entries import Decision, Intent, Tick
 from actors.robot.blackbox.mcap_file import Recording
@@ -37,7 +37,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Step:
+class ReplayStep:
     """One tick, run again."""
 
     recorded: Tick
@@ -48,7 +48,7 @@ class Step:
     """What the control logic raised, which ends the replay."""
 
 
-def replay(recording: Recording, controller: Controller) -> Iterator[Step]:
+def replay(recording: Recording, controller: Controller) -> Iterator[ReplayStep]:
     """`controller` is fresh. The samples stay as recorded, whatever it now decides."""
     error, differences = None, list[Difference]()
     try:
@@ -72,7 +72,7 @@ def replay(recording: Recording, controller: Controller) -> Iterator[Step]:
             error = repr(raised)
         if isinstance(entry, Tick):
             differences += _compare_decisions(entry.decision, decision)
-            yield Step(entry, decision, tuple(differences), error)
+            yield ReplayStep(entry, decision, tuple(differences), error)
             differences.clear()
             if error:
                 return
@@ -84,7 +84,7 @@ def _refusal(controller: Controller, intent: Intent) -> str | None:
     call = Call(method.name, params, intent.caller, intent.entered_at, None)
     try:
         commands.HANDLERS[method](controller, call)
-    except RefusedError as refusal:
+    except CommandRefusedError as refusal:
         return str(refusal)
     return None
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from actors.robot.controller import Controller
-from actors.robot.policy.registry import SLOTS, Repertoire
-from actors.robot.policy.runner import Performer
+from actors.robot.policy.registry import SLOTS, PolicyRegistry
+from actors.robot.policy.runner import PolicyRunner
 from protocols.parsing import DocumentError, parse_json
 from protocols.recording import Setup
 from protocols.robot_settings import PolicySettings, RobotSettings
@@ -29,7 +29,7 @@ def same_policies(setup: Setup, folders: Sequence[Path], layout: Layout) -> Poli
     """Settings that load the very files that were recorded: where they were, or from `folders`."""
     recorded = settings_for(setup, ()).policy
     for candidate in (recorded, *(moved_to(folder, recorded) for folder in folders)):
-        if Repertoire(candidate, layout).checksums == setup.policies:
+        if PolicyRegistry(candidate, layout).checksums == setup.policies:
             return candidate
     raise DocumentError(
         f"the policies that it was recorded with ({', '.join(setup.policies)[:200]}) are not "
@@ -45,6 +45,6 @@ def moved_to(folder: Path, settings: PolicySettings) -> PolicySettings:
 
 
 def controller_for(settings: RobotSettings, layout: Layout) -> Controller:
-    repertoire = Repertoire(settings.policy, layout)
-    performer = Performer(repertoire, settings.policy, settings.control.hz)
+    repertoire = PolicyRegistry(settings.policy, layout)
+    performer = PolicyRunner(repertoire, settings.policy, settings.control.hz)
     return Controller(settings, repertoire, performer)

@@ -20,7 +20,7 @@ RATION_S = 10 * 60
 MIN_FREE_BYTES = 64 * 2**20
 
 
-class ShelfError(Exception):
+class RecordingStoreError(Exception):
     pass
 
 
@@ -30,7 +30,7 @@ def filed(folder: Path) -> list[Filed]:
     return sorted(found, key=lambda each: each.number)
 
 
-class Shelf:
+class RecordingStore:
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder, self._max_bytes = folder, max_bytes
 
@@ -38,7 +38,7 @@ class Shelf:
         """Raises ShelfError if nothing should be written."""
         self._folder.mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(self._folder).free < MIN_FREE_BYTES:
-            raise ShelfError(f"under {MIN_FREE_BYTES >> 20} MB is free in {self._folder}")
+            raise RecordingStoreError(f"under {MIN_FREE_BYTES >> 20} MB is free in {self._folder}")
         everything = filed(self._folder)
         # The clock can jump either way, as the board has no battery for it.
         ages = {
@@ -47,7 +47,9 @@ class Shelf:
             if each.reason is reason is not Reason.REQUEST
         }
         if sum(each.repeat and age < RATION_S for each, age in ages.items()) >= KEPT_REPEATS:
-            raise ShelfError(f"there are several of this {reason} already, in {self._folder}")
+            raise RecordingStoreError(
+                f"there are several of this {reason} already, in {self._folder}"
+            )
         again = "-again" if any(age < SERIES_S for age in ages.values()) else ""
         number = everything[-1].number + 1 if everything else 1
         when = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now_unix))

@@ -2,25 +2,25 @@
 
 from collections import deque
 
-from actors.robot.blackbox.recorder import Footage
+from actors.robot.blackbox.recorder import Segment
 from protocols.recording import MAX_REEL_BYTES, WINDOW_S
 
 
-class Reel:
+class RingBuffer:
     def __init__(self) -> None:
-        self._chapters: deque[list[Footage]] = deque()
+        self._chapters: deque[list[Segment]] = deque()
         """Each starts with a checkpoint."""
         self._bytes = 0
 
     @property
-    def footage(self) -> tuple[Footage, ...]:
+    def footage(self) -> tuple[Segment, ...]:
         return tuple(footage for chapter in self._chapters for footage in chapter)
 
-    def is_broken_by(self, footage: Footage) -> bool:
+    def is_broken_by(self, footage: Segment) -> bool:
         """Whether some was lost before this, or it is another control actor's."""
         return bool(self._chapters) and footage.number != self._chapters[-1][-1].number + 1
 
-    def add(self, footage: Footage) -> None:
+    def add(self, footage: Segment) -> None:
         chapters = self._chapters
         if self.is_broken_by(footage):
             chapters.clear()
@@ -37,5 +37,5 @@ class Reel:
             self._bytes -= sum(map(_size, chapters.popleft()))
 
 
-def _size(footage: Footage) -> int:
+def _size(footage: Segment) -> int:
     return len(footage.entries) + len(footage.checkpoint or b"")

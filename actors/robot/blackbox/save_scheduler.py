@@ -6,10 +6,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 
-from actors.robot.blackbox.recorder import Footage
-from actors.robot.blackbox.ring_buffer import Reel
-from actors.robot.blackbox.writer import SCRIBE_ROLE, Dismissed, Save, Written
-from actors.runtime.inline_handlers import Host
+from actors.robot.blackbox.recorder import Segment
+from actors.robot.blackbox.ring_buffer import RingBuffer
+from actors.robot.blackbox.writer import WRITER_ROLE, Dismissed, Save, Written
+from actors.runtime.inline_handlers import SocketHost
 from protocols.errors import Code, RpcError
 from protocols.recording import Reason, Saved
 
@@ -23,19 +23,19 @@ Then = Callable[[Saved | RpcError], None]
 log = logging.getLogger(__name__)
 
 
-class Archivist:
+class SaveScheduler:
     """Part of the desk, so that the reel outlives a control actor that dies or hangs."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: SocketHost) -> None:
         self.policies: Mapping[str, int] = {}
         self._host = host
-        self._reel = Reel()
+        self._reel = RingBuffer()
         self._due_at: dict[Reason, float] = {}
         self._saved_at: dict[Reason, float] = {}
         self._jobs: deque[tuple[Save, Then]] = deque()
         self._writing = False
 
-    def add(self, footage: Footage) -> None:
+    def add(self, footage: Segment) -> None:
         if self._reel.is_broken_by(footage):
             self._save_due(math.inf)
         self._reel.add(footage)
@@ -47,7 +47,7 @@ class Archivist:
     def on_control_down(self) -> None:
         self._due_at[Reason.CRASH] = -math.inf
         self._save_due(math.inf)
-        self._reel = Reel()
+        self._reel = RingBuffer()
 
     def save(self, reason: Reason, then: Then) -> None:
         now, footage = self._host.now(), self._reel.footage
@@ -59,12 +59,12 @@ class Archivist:
         else:
             then(RpcError(Code.BUSY, "earlier recordings are still being written: try again"))
         if not self._writing:
-            self._host.hire(SCRIBE_ROLE)
+            self._host.hire(WRITER_ROLE)
         return None
 
     def on_scribe_free(self) -> None:
         self._writing = bool(self._jobs)
-        self._host.tell(SCRIBE_ROLE, self._jobs[0][0] if self._jobs else Dismissed())
+        self._host.tell(WRITER_ROLE, self._jobs[0][0] if self._jobs else Dismissed())
 
     def on_written(self, written: Written) -> None:
         if self._writing:

@@ -5,8 +5,8 @@ import pickle
 import time
 
 from actors.robot.blackbox.entries import Tick
-from actors.robot.blackbox.recorder import Footage
-from actors.robot.blackbox.retention import Shelf, ShelfError
+from actors.robot.blackbox.recorder import Segment
+from actors.robot.blackbox.retention import RecordingStore, RecordingStoreError
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
 from actors.runtime.system import SOCKET_ROLE
@@ -16,14 +16,14 @@ from protocols.messages import Message
 from protocols.recording import Reason, Saved, Setup
 from protocols.robot_settings import RobotSettings
 
-SCRIBE_ROLE = "scribe"
+WRITER_ROLE = "scribe"
 NICENESS = 19
 """After a crash it runs beside a new control actor, which has a fall to prevent."""
 
 
 class Save(Message):
     reason: Reason
-    footage: tuple[Footage, ...]
+    footage: tuple[Segment, ...]
     policies: dict[str, int]
     unix_offset_s: float
 
@@ -36,13 +36,13 @@ class Dismissed(Message):
     pass
 
 
-class ScribeActor(Actor[RobotSettings]):
+class WriterActor(Actor[RobotSettings]):
     late_imports = ("actors.robot.blackbox.mcap_file",)
 
     def on_start(self) -> None:
         os.setpriority(os.PRIO_PROCESS, 0, NICENESS)
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         if role == SOCKET_ROLE:
             self.exit()
 
@@ -54,13 +54,13 @@ class ScribeActor(Actor[RobotSettings]):
     def _on_save(self, save: Save) -> None:
         try:
             self.tell(SOCKET_ROLE, Written(self._write(save)))
-        except (ShelfError, OSError) as error:
+        except (RecordingStoreError, OSError) as error:
             refusal = RpcError(Code.PREFLIGHT_FAILED, f"cannot save a recording: {error}")
             self.tell(SOCKET_ROLE, Written(refusal))
 
     def _write(self, save: Save) -> Saved:
         folder = recording.folder(self.launch.layout)
-        shelf = Shelf(folder, self.settings.black_box.max_disk_mb * 2**20)
+        shelf = RecordingStore(folder, self.settings.black_box.max_disk_mb * 2**20)
         path = shelf.place_for(save.reason, time.time())
 
         from actors.robot.blackbox import mcap_file

@@ -6,7 +6,7 @@ from itertools import cycle
 
 from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import fault_text
-from actors.robot.bus.dynamixel_client import Wire
+from actors.robot.bus.dynamixel_client import DynamixelClient
 from actors.robot.bus.presence import DEVICE_IDS
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Register
@@ -18,10 +18,10 @@ MAX_CORRECTIONS = 3
 _EEPROM_AND_TORQUE = Register("EEPROM and torque", 0, dxl.TORQUE.end)
 
 
-class Commissioning:
-    def __init__(self, wire: Wire, reboot: Callable[[tuple[int, ...]], None]) -> None:
+class DeviceSetup:
+    def __init__(self, wire: DynamixelClient, reboot: Callable[[tuple[int, ...]], None]) -> None:
         self.imu_model: int | None = None
-        self.troubles: dict[int, fault_text.Trouble] = {}
+        self.troubles: dict[int, fault_text.FaultText] = {}
         self.locked: set[int] = set()
         """Servos to check again once their torque is off."""
         self.old_firmware: set[int] = set()

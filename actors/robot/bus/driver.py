@@ -6,13 +6,13 @@ from statistics import fmean
 
 from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import fault_text
-from actors.robot.bus.device_setup import Commissioning
-from actors.robot.bus.dynamixel_client import Wire
+from actors.robot.bus.device_setup import DeviceSetup
+from actors.robot.bus.dynamixel_client import DynamixelClient
 from actors.robot.bus.imu import ImuDecoder
-from actors.robot.bus.presence import DEVICE_IDS, RollCall
-from actors.robot.bus.serial_port import Line, LineError, SerialLine
+from actors.robot.bus.presence import DEVICE_IDS, DevicePresence
+from actors.robot.bus.serial_port import BusPort, PortError, SerialPort
 from actors.robot.bus.servos import Servos
-from actors.robot.hardware import BRIDGED_READS, Condition, Drive, Sample
+from actors.robot.hardware import BRIDGED_READS, BusSample, BusStatus, Drive
 from protocols import dynamixel as dxl
 from protocols.health import BusHealth, Fault
 from protocols.robot_settings import BusSettings
@@ -24,30 +24,30 @@ SLOW_READ_RETRY_S = 0.1
 class ServoBus:
     """A tick goes on to its next transaction only while the devices that it needs answer."""
 
-    def __init__(self, settings: BusSettings, line: Line | None = None) -> None:
+    def __init__(self, settings: BusSettings, line: BusPort | None = None) -> None:
         self._settings = settings
-        self._line = line or SerialLine(settings.port)
-        self._wire = Wire(self._line, settings.timeout_ms / 1000)
-        self._roll = RollCall()
-        self._commissioning = Commissioning(self._wire, self.reboot)
+        self._line = line or SerialPort(settings.port)
+        self._wire = DynamixelClient(self._line, settings.timeout_ms / 1000)
+        self._roll = DevicePresence()
+        self._commissioning = DeviceSetup(self._wire, self.reboot)
         self._servos = Servos(self._wire)
         self._imu = ImuDecoder()
 
         self._open = self._ever_up = False
-        self._port_trouble: fault_text.Trouble | None = None
+        self._port_trouble: fault_text.FaultText | None = None
         self._reboots: deque[int] = deque()
-        self._sample: Sample | None = None
+        self._sample: BusSample | None = None
         self._answering: Collection[int] = ()
         self._supply: dict[int, bytes] = {}
         self._volts: float | None = None
         self._temps_c: tuple[float, ...] | None = None
         self._status_at = self._supply_at = float("-inf")
         self._errors = self._consecutive_errors = self._startup_failures = self._longest_gap = 0
-        self._condition = Condition()
+        self._condition = BusStatus()
         self._signs: object = None
 
     @property
-    def condition(self) -> Condition:
+    def condition(self) -> BusStatus:
         # While samples keep coming, nothing changes without one of these, and they cost less.
         signs = (
             (self._open, self._sample is None, self._errors, self._status_at, self._supply_at),
@@ -59,7 +59,7 @@ class ServoBus:
                 self._condition = latest
         return self._condition
 
-    def read(self, now: float) -> Sample | None:
+    def read(self, now: float) -> BusSample | None:
         self._sample, self._answering = None, ()
         try:
             if not self._open:
@@ -69,7 +69,7 @@ class ServoBus:
                 self._send_reboots(now)
             else:
                 self._sample = self._take_sample(now)
-        except LineError as error:
+        except PortError as error:
             self._count_failure()
             self._lose_line(error)
         return self._sample
@@ -81,7 +81,7 @@ class ServoBus:
         try:
             self._servos.drive(drive, self._sample.positions if self._sample else None, now)
             self._keep_up(now)
-        except LineError as error:
+        except PortError as error:
             self._lose_line(error)
 
     def reboot(self, servo_ids: tuple[int, ...]) -> None:
@@ -92,7 +92,7 @@ class ServoBus:
         self._open = False
         self._line.close()
 
-    def _lose_line(self, error: LineError) -> None:
+    def _lose_line(self, error: PortError) -> None:
         self.close()
         self._port_trouble = fault_text.unusable_port(error.errno)
         self._commissioning.doubt(DEVICE_IDS)
@@ -121,7 +121,7 @@ class ServoBus:
             self._servos.rebooted(servo_id)
         self._wire.patience.hurry()
 
-    def _take_sample(self, now: float) -> Sample | None:
+    def _take_sample(self, now: float) -> BusSample | None:
         blocks = self._sync_read(self._roll.order, dxl.MOTION)
         if self._roll.note(blocks, now):
             self._count_failure()
@@ -153,12 +153,12 @@ class ServoBus:
             self._read_supply(SERVO_IDS, now - SLOW_READ_PERIOD_S / 2)
         return self._commissioning.done
 
-    def _decode(self, blocks: dict[int, bytes]) -> Sample:
+    def _decode(self, blocks: dict[int, bytes]) -> BusSample:
         imu = self._imu
         imu.decode(blocks[IMU_ID])
         motion = [dxl.SERVO_MOTION.unpack(blocks[each]) for each in SERVO_IDS]
         _, currents, velocities, positions = zip(*motion, strict=True)
-        return Sample(
+        return BusSample(
             positions=tuple(map(dxl.to_angle, positions)),
             velocities=tuple(counts * dxl.RAD_S_PER_COUNT for counts in velocities),
             currents_ma=tuple(float(abs(current)) for current in currents),
@@ -206,11 +206,11 @@ class ServoBus:
             supply = (self._supply[each] for each in SERVO_IDS)
             self._temps_c = tuple(float(dxl.TEMPERATURE.decode(data, start)) for data in supply)
 
-    def _assess(self) -> Condition:
+    def _assess(self) -> BusStatus:
         absent = DEVICE_IDS if self._port_trouble else self._roll.absent
         missing = tuple(each for each in SERVO_IDS if each in absent)
         dark = len(missing) == len(SERVO_IDS)
-        return Condition(
+        return BusStatus(
             volts=None if dark else self._volts,
             temps_c=None if dark else self._temps_c,
             torque_on=self._servos.torque_on,

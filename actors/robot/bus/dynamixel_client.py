@@ -3,7 +3,7 @@
 | The SDK | Here |
 |---|---|
 | spins while it waits | sleeps in `poll` |
-| waits 34 ms, on the wall clock | waits as `Patience` says, on the monotonic clock |
+| waits 34 ms, on the wall clock | waits as `AdaptiveTimeout` says, on the monotonic clock |
 | never times out while noise keeps coming | stops listening at the deadline |
 | leaves `is_using` set after an exception | has no such flag to set |
 | lets `termios.error` out of its flush | drains by reading, and raises only `LineError` |
@@ -20,8 +20,8 @@ from collections.abc import Mapping, Sequence
 
 from dynamixel_sdk import COMM_SUCCESS, Protocol2PacketHandler
 
-from actors.robot.bus.serial_port import Line
-from actors.robot.bus.timeout import Patience
+from actors.robot.bus.serial_port import BusPort
+from actors.robot.bus.timeout import AdaptiveTimeout
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Instruction, Register
 
@@ -36,7 +36,7 @@ class _Port:
 
     is_using = property(lambda _: False, lambda _, __: None)
 
-    def __init__(self, line: Line, patience: Patience) -> None:
+    def __init__(self, line: BusPort, patience: AdaptiveTimeout) -> None:
         self.baud = dxl.BAUD
         self._line = line
         self._patience = patience
@@ -96,11 +96,11 @@ def _data(status: Sequence[int], device_id: int, size: int) -> bytes | None:
     return bytes(status[_DATA:-_CRC_SIZE]) if whole and not status[_ERROR] & ~dxl.ALERT else None
 
 
-class Wire:
+class DynamixelClient:
     """Each call waits for one time-out at most, and raises nothing but LineError."""
 
-    def __init__(self, line: Line, timeout_s: float) -> None:
-        self.patience = Patience(timeout_s)
+    def __init__(self, line: BusPort, timeout_s: float) -> None:
+        self.patience = AdaptiveTimeout(timeout_s)
         self._line = line
         self._port = _Port(line, self.patience)
         self._packets = _Packets()

@@ -15,7 +15,7 @@ INTERMITTENT_LAPSES = 5
 NOISY_LAPSES = 25
 
 
-class RollCall:
+class DevicePresence:
     """Each device in a sync read waits for the one before it, so a silent one hides the rest.
 
     Whoever breaks the chain therefore goes to its end. The next read then hears from all the
@@ -41,7 +41,7 @@ class RollCall:
     def absent(self) -> Collection[int]:
         return DEVICE_IDS if self.silent else self.missing
 
-    def troubles(self) -> Iterator[tuple[int, fault_text.Trouble]]:
+    def troubles(self) -> Iterator[tuple[int, fault_text.FaultText]]:
         yield from ((each, fault_text.MISSING) for each in self.missing)
         yield from ((each, fault_text.INTERMITTENT) for each in self._intermittent - self.missing)
 

@@ -14,14 +14,14 @@ from protocols.dynamixel import BAUD
 _DEVICE_ERRORS = (OSError, termios.error, ValueError)
 
 
-class LineError(Exception):
+class PortError(Exception):
     """The device cannot be used until it is opened again."""
 
     def __init__(self, code: int | None = None) -> None:
         self.errno = code
 
 
-class Line(Protocol):
+class BusPort(Protocol):
     """Every method but `close` may raise LineError."""
 
     def open(self) -> None: ...
@@ -37,7 +37,7 @@ class Line(Protocol):
         """Whatever has arrived, after sleeping up to `wait_s` for the first of it."""
 
 
-class SerialLine:
+class SerialPort:
     """pyserial sets the device up. Its own reads and writes would spin, so they are not used."""
 
     def __init__(self, path: str) -> None:
@@ -52,7 +52,7 @@ class SerialLine:
             self._serial.baudrate = BAUD
             self._serial.open()
         except _DEVICE_ERRORS as error:
-            raise LineError(getattr(error, "errno", None)) from error
+            raise PortError(getattr(error, "errno", None)) from error
         self._fd = self._serial.fileno()
         self._readable = select.poll()
         self._readable.register(self._fd, select.POLLIN)
@@ -64,7 +64,7 @@ class SerialLine:
         try:
             self._serial.baudrate = baud
         except _DEVICE_ERRORS as error:
-            raise LineError from error
+            raise PortError from error
 
     def send(self, data: bytes) -> int:
         try:
@@ -72,7 +72,7 @@ class SerialLine:
         except BlockingIOError:
             return 0
         except OSError as error:
-            raise LineError(error.errno) from error
+            raise PortError(error.errno) from error
 
     def receive(self, wait_s: float) -> bytes:
         if not self._readable.poll(wait_s * 1000):
@@ -80,7 +80,7 @@ class SerialLine:
         try:
             data = os.read(self._fd, 4096)
         except OSError as error:
-            raise LineError(error.errno) from error
+            raise PortError(error.errno) from error
         if not data:
-            raise LineError(errno.ENODEV)
+            raise PortError(errno.ENODEV)
         return data

@@ -7,7 +7,7 @@ from math import copysign, isfinite, pi
 
 from actors.body.joints import SERVO_IDS, Angles
 from actors.robot.bus import fault_text
-from actors.robot.bus.dynamixel_client import Wire
+from actors.robot.bus.dynamixel_client import DynamixelClient
 from actors.robot.hardware import Drive
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Trip
@@ -47,7 +47,7 @@ class _Servo:
 class Servos:
     """Changes go out as sync writes, which no silent servo can delay, until they are read back."""
 
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: DynamixelClient) -> None:
         self._wire = wire
         self._servos = {servo_id: _Servo() for servo_id in SERVO_IDS}
         self._gains: bytes | None = None
@@ -66,7 +66,7 @@ class Servos:
     def awaits_read_back(self, ids: Collection[int]) -> bool:
         return any(s.gain_owed or s.torque_sent for each, s in self._servos.items() if each in ids)
 
-    def troubles(self) -> Iterator[tuple[int, fault_text.Trouble]]:
+    def troubles(self) -> Iterator[tuple[int, fault_text.FaultText]]:
         for servo_id, servo in self._servos.items():
             if servo.trips:
                 latched = (text for trip, text in fault_text.TRIPS.items() if servo.trips & trip)

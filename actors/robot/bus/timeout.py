@@ -6,7 +6,7 @@ _TRUST_AFTER = 10
 _TRUST_AFTER_RELAPSE = 500
 
 
-class Patience:
+class AdaptiveTimeout:
     """The full time-out for a reply to begin, unless the bus has lately been silent."""
 
     def __init__(self, timeout_s: float) -> None:

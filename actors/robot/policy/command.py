@@ -15,7 +15,7 @@ HeadAngles = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
-class Command:
+class PolicyCommand:
     """Already clipped and smoothed."""
 
     twist: Vector = (0.0, 0.0, 0.0)
@@ -35,7 +35,7 @@ class Envelope:
     head_slew: float | None = None
     """In rad/s."""
     poses: bool = True
-    """Whether the gaits follow `Command.body`."""
+    """Whether the gaits follow `PolicyCommand.body`."""
 
     @classmethod
     def within(cls, ranges: Iterable[SafeRange]) -> Self:

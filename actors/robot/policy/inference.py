@@ -3,11 +3,11 @@
 from math import nan
 
 from actors.body.joints import HEAD, HOME, JOINTS, MOUTH, POLICY_JOINTS
-from actors.robot.hardware import Sample
+from actors.robot.hardware import BusSample
 from actors.robot.policy import observation_layout
-from actors.robot.policy.command import Command
-from actors.robot.policy.onnx_model import Network
-from actors.robot.policy.phases import Stage
+from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.onnx_model import OnnxModel
+from actors.robot.policy.phases import SkillPhase
 from protocols.robot_settings import PolicySettings
 
 LOWEST_VOLTS, HIGHEST_VOLTS = 6.0, 9.5
@@ -16,7 +16,7 @@ _HOME = [HOME[joint] for joint in POLICY_JOINTS]
 _FAILED = tuple(HOME[MOUTH] if joint == MOUTH else nan for joint in range(len(JOINTS)))
 
 
-class Pipeline:
+class Inference:
     def __init__(self, settings: PolicySettings) -> None:
         self._settings = settings
         self._alphas = [
@@ -25,10 +25,10 @@ class Pipeline:
         ]
         self._obs = [0.0] * observation_layout.OBS_LEN
         self._targets = _HOME
-        self.network: Network | None = None
+        self.network: OnnxModel | None = None
         """The last to run, and so the only one whose memory counts."""
 
-    def restart_from(self, sample: Sample) -> None:
+    def restart_from(self, sample: BusSample) -> None:
         self._obs[observation_layout.LAST_ACTION] = [0.0] * observation_layout.ACTION_LEN
         self._targets = [sample.positions[joint] for joint in POLICY_JOINTS]
 
@@ -37,7 +37,7 @@ class Pipeline:
         self.network = None
 
     def run(
-        self, stage: Stage, sample: Sample, command: Command, volts: float | None
+        self, stage: SkillPhase, sample: BusSample, command: PolicyCommand, volts: float | None
     ) -> tuple[float, ...]:
         """A target for every joint. If the network fails they are NaN, and nothing is kept."""
         network, scale = stage.network, stage.scale
@@ -60,7 +60,7 @@ class Pipeline:
         ]
         return (*targets[:MOUTH], HOME[MOUTH], *targets[MOUTH:])
 
-    def _observe(self, sample: Sample, command: Command) -> None:
+    def _observe(self, sample: BusSample, command: PolicyCommand) -> None:
         obs = self._obs
         obs[observation_layout.GYRO] = sample.gyro
         obs[observation_layout.GRAVITY] = sample.gravity

@@ -32,7 +32,7 @@ class PolicyError(Exception):
     """A policy that cannot be used. The message names the file and the cause."""
 
 
-class Network:
+class OnnxModel:
     """Tensors are bound once: with cold caches, passing them in costs more than the arithmetic."""
 
     def __init__(self, path: Path) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import cos, sin, tau
 from typing import TypeVar
 
-from actors.robot.policy.onnx_model import Network
+from actors.robot.policy.onnx_model import OnnxModel
 from actors.robot.policy.registry import GAITS, ROLLER_PICK, Policy
 from protocols.models import Vector
 from protocols.policy_manifest import Feed
@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Stage:
+class SkillPhase:
     """One network, driving in one way. A move is one or more of these in a row."""
 
     activity: str
-    network: Network
+    network: OnnxModel
     scale: float
     gain: int
     voltage_adapt: bool
@@ -42,10 +42,10 @@ class Stage:
 
 def stage_all(
     policies: dict[str, Policy], settings: PolicySettings, hz: float
-) -> dict[str, tuple[Stage, ...]]:
+) -> dict[str, tuple[SkillPhase, ...]]:
     """Every gait and move by name, with `sit` and `rise` for the one that does both."""
-    director = _Director(settings, hz, "stand" in policies)
-    moves: dict[str, tuple[Stage, ...]] = {}
+    director = _PhaseBuilder(settings, hz, "stand" in policies)
+    moves: dict[str, tuple[SkillPhase, ...]] = {}
     for name, policy in policies.items():
         if name in GAITS:
             moves[name] = (director.gait(name, policy),)
@@ -64,30 +64,30 @@ def stage_all(
 
 
 @dataclass(frozen=True)
-class _Director:
+class _PhaseBuilder:
     settings: PolicySettings
     hz: float
     has_stand: bool
 
-    def gait(self, name: str, policy: Policy) -> Stage:
+    def gait(self, name: str, policy: Policy) -> SkillPhase:
         if name == "stand":
             return self._standing(self._stage("stand", policy, 0), policy)
         scale = self._chosen("action_scale", policy.entry.action_scale, self.settings.action_scale)
         return replace(self._stage("walk", policy, 0), scale=scale)
 
-    def sit_and_rise(self, policy: Policy) -> tuple[Stage, Stage]:
+    def sit_and_rise(self, policy: Policy) -> tuple[SkillPhase, SkillPhase]:
         entry = policy.entry
         sit = self._stage("sit", policy, 2 * entry.ramp_s if entry.ramp_s else SIT_S)
         rise = self._stage("rise", policy, entry.unwind_s or RISE_S)
         return replace(sit, twist=(1.0, 0.0, 0.0)), replace(rise, settle_ticks=0)
 
-    def pick(self, policy: Policy) -> Stage:
+    def pick(self, policy: Policy) -> SkillPhase:
         feed = policy.entry.command or Feed()
         period_s = self.settings.ground_pick_period or feed.period_s or PICK_PERIOD_S
         stage = self._stage("ground_pick", policy, period_s * (feed.end_phase or PICK_END_PHASE))
         return replace(stage, phase_per_tick=1 / (period_s * self.hz))
 
-    def skill(self, name: str, policy: Policy) -> tuple[Stage, ...]:
+    def skill(self, name: str, policy: Policy) -> tuple[SkillPhase, ...]:
         entry, settings = policy.entry, self.settings
         if name in ("kick_left", "kick_right"):
             stage = self._stage(name, policy, settings.kick_duration or entry.duration_s or KICK_S)
@@ -111,9 +111,9 @@ class _Director:
         )
         return stage, unwind
 
-    def _stage(self, activity: str, policy: Policy, seconds: float) -> Stage:
+    def _stage(self, activity: str, policy: Policy, seconds: float) -> SkillPhase:
         entry = policy.entry
-        return Stage(
+        return SkillPhase(
             activity,
             policy.network,
             scale=entry.action_scale or 1.0,
@@ -126,7 +126,7 @@ class _Director:
             chains=bool(entry.chain),
         )
 
-    def _standing(self, stage: Stage, policy: Policy) -> Stage:
+    def _standing(self, stage: SkillPhase, policy: Policy) -> SkillPhase:
         settings = self.settings
         scale = self._chosen(
             "standing_action_scale", policy.entry.action_scale, settings.standing_action_scale

@@ -3,7 +3,7 @@
 from math import hypot
 
 from actors.body.joints import HOME, JOINTS
-from actors.robot.hardware import Sample
+from actors.robot.hardware import BusSample
 
 UPRIGHT_GRAVITY_Z = -0.85
 CROUCHED_KNEE = 0.6
@@ -13,15 +13,15 @@ STEADY_RATE = 0.5
 _LEFT_KNEE, _RIGHT_KNEE = (i for i, joint in enumerate(JOINTS) if joint.name.endswith("knee"))
 
 
-def is_upright(sample: Sample) -> bool:
+def is_upright(sample: BusSample) -> bool:
     return sample.gravity[2] < UPRIGHT_GRAVITY_Z
 
 
-def is_standing(sample: Sample) -> bool:
+def is_standing(sample: BusSample) -> bool:
     left, right = (sample.positions[knee] - HOME[knee] for knee in (_LEFT_KNEE, _RIGHT_KNEE))
     return is_upright(sample) and abs(left - right) / 2 < CROUCHED_KNEE
 
 
-def is_steady(sample: Sample) -> bool:
+def is_steady(sample: BusSample) -> bool:
     level = sample.gravity[2] < STEADY_GRAVITY_Z
     return level and hypot(*sample.gyro) < STEADY_RATE and is_standing(sample)

@@ -8,9 +8,9 @@ from pathlib import Path
 from actors.body.joints import SIMULATED_IMU_MODEL
 from actors.robot.policy.command import MODEL_API, Envelope
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
-from actors.robot.policy.onnx_model import Network, PolicyError
+from actors.robot.policy.onnx_model import OnnxModel, PolicyError
 from ducklib.files import read_record
-from protocols.policy_manifest import MANIFEST_NAME, Entry, Manifest
+from protocols.policy_manifest import MANIFEST_NAME, PolicyEntry, PolicyManifest
 from protocols.robot import Slot
 from protocols.robot_settings import PolicySettings
 from protocols.services import Layout
@@ -23,22 +23,22 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Purpose:
+class SlotSpec:
     stock_file: str | None
     encoding: str = "constant"
     skill: str | None = None
 
 
 SLOTS = {
-    "walk": Purpose("velstand.onnx"),
-    "roller": Purpose("roller.onnx"),
-    "stand": Purpose(None),
-    "sitstand": Purpose("alpha_sitstand.onnx", "posture_flag", SIT_TOGGLE),
-    "ground_pick": Purpose("alpha_ground_pick.onnx", "phase", "ground_pick"),
-    "kick_left": Purpose("ball_kick_left.onnx", skill="kick_left"),
-    "kick_right": Purpose("ball_kick_right.onnx", skill="kick_right"),
-    "roulade": Purpose("roulade.onnx", skill="roulade"),
-    "get_up": Purpose("get_up.onnx"),
+    "walk": SlotSpec("velstand.onnx"),
+    "roller": SlotSpec("roller.onnx"),
+    "stand": SlotSpec(None),
+    "sitstand": SlotSpec("alpha_sitstand.onnx", "posture_flag", SIT_TOGGLE),
+    "ground_pick": SlotSpec("alpha_ground_pick.onnx", "phase", "ground_pick"),
+    "kick_left": SlotSpec("ball_kick_left.onnx", skill="kick_left"),
+    "kick_right": SlotSpec("ball_kick_right.onnx", skill="kick_right"),
+    "roulade": SlotSpec("roulade.onnx", skill="roulade"),
+    "get_up": SlotSpec("get_up.onnx"),
 }
 MODES = ("walk", "roller")
 GAITS = (*MODES, "stand")
@@ -48,11 +48,11 @@ _RESERVED = {*SLOTS, SIT_TOGGLE, "sit", "rise", "held", "homing", "rest", "limp_
 
 @dataclass(frozen=True)
 class Policy:
-    network: Network
-    entry: Entry
+    network: OnnxModel
+    entry: PolicyEntry
 
 
-class Repertoire:
+class PolicyRegistry:
     """Loading never raises. What went wrong is in `problem`, `fallbacks` and `absent`."""
 
     def __init__(self, settings: PolicySettings, layout: Layout) -> None:
@@ -66,7 +66,7 @@ class Repertoire:
         """Why there is no gait to load, which is no fault of the software."""
         self._settings = settings
         self._folder = layout.root / settings.folder if settings.folder else layout.policies
-        self._manifests: dict[Path, Manifest] = {}
+        self._manifests: dict[Path, PolicyManifest] = {}
 
         self.slots = tuple(self._fill(name) for name in SLOTS)
         self._report_slots()
@@ -135,7 +135,7 @@ class Repertoire:
         claimants = (file for file, entry in listed.items() if entry.slot == name)
         return next((self._folder / file for file in claimants), None)
 
-    def _listed(self) -> dict[str, Entry]:
+    def _listed(self) -> dict[str, PolicyEntry]:
         return {
             entry.file: entry
             for entry in self._manifest(self._folder).policies or ()
@@ -196,19 +196,19 @@ class Repertoire:
         ):
             if claimed is not None and claimed != wanted:
                 raise PolicyError(f"{path}: its manifest has {member} {claimed!r}, not {wanted!r}")
-        return Policy(Network(path), entry)
+        return Policy(OnnxModel(path), entry)
 
-    def _manifest(self, folder: Path) -> Manifest:
+    def _manifest(self, folder: Path) -> PolicyManifest:
         if folder not in self._manifests:
             try:
-                manifest = read_record(Manifest, folder / MANIFEST_NAME)
+                manifest = read_record(PolicyManifest, folder / MANIFEST_NAME)
             except ValueError as error:  # A bad document, or a path with a NUL in it.
                 raise PolicyError(str(error)) from None
-            self._manifests[folder] = manifest or Manifest()
+            self._manifests[folder] = manifest or PolicyManifest()
         return self._manifests[folder]
 
 
-def _why_no_skill(name: str, entry: Entry) -> str | None:
+def _why_no_skill(name: str, entry: PolicyEntry) -> str | None:
     if entry.kind != "episodic":
         return f"its manifest has kind {entry.kind!r}, not 'episodic'"
     if not entry.duration_s:
@@ -218,6 +218,6 @@ def _why_no_skill(name: str, entry: Entry) -> str | None:
     return f"the name {name!r} is taken: give it another" if name in _RESERVED else None
 
 
-def _encoding(entry: Entry) -> str | None:
+def _encoding(entry: PolicyEntry) -> str | None:
     feed = entry.command
     return feed.encoding if feed and "encoding" in feed.model_fields_set else None

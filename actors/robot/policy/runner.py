@@ -3,12 +3,12 @@
 from collections import deque
 from math import hypot
 
-from actors.robot.hardware import Sample
+from actors.robot.hardware import BusSample
 from actors.robot.policy import pose_checks
-from actors.robot.policy.command import Command
-from actors.robot.policy.inference import Pipeline
-from actors.robot.policy.phases import RECOVERY, Stage, stage_all
-from actors.robot.policy.registry import ROLLER_PICK, SIT_TOGGLE, SLOTS, Repertoire
+from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.inference import Inference
+from actors.robot.policy.phases import RECOVERY, SkillPhase, stage_all
+from actors.robot.policy.registry import ROLLER_PICK, SIT_TOGGLE, SLOTS, PolicyRegistry
 from protocols.robot_settings import PolicySettings
 
 STAND_BELOW = 0.05
@@ -22,16 +22,16 @@ RISEN_AFTER_S = 0.3
 _KNOWN_SKILLS = {purpose.skill for purpose in SLOTS.values()}
 
 
-class Performer:
+class PolicyRunner:
     """`step` needs a repertoire that has a gait for `mode`."""
 
-    def __init__(self, repertoire: Repertoire, settings: PolicySettings, hz: float) -> None:
+    def __init__(self, repertoire: PolicyRegistry, settings: PolicySettings, hz: float) -> None:
         self.mode: str = settings.mode
         self._skills = repertoire.skills
         self._head_slew = repertoire.envelope.head_slew
         self._hz = hz
         self._moves = stage_all(repertoire.policies, settings, hz)
-        self._pipeline = Pipeline(settings)
+        self._pipeline = Inference(settings)
         self._gait_activity = "walk"
         self._clear()
 
@@ -77,19 +77,19 @@ class Performer:
             self._pipeline.network = network = self._moves[memory[0]][0].network
             network.memory = memory[1]
 
-    def begin(self, sample: Sample, *, seated: bool = False) -> None:
+    def begin(self, sample: BusSample, *, seated: bool = False) -> None:
         """Take over a robot that is standing, or in its seat."""
         self._clear()
         self._in_seat = seated and "sit" in self._moves
         self.reset(sample)
 
-    def reset(self, sample: Sample) -> None:
+    def reset(self, sample: BusSample) -> None:
         """After a pause. A move keeps its memory, which is its place in the move."""
         self._pipeline.restart_from(sample)
         if not self._queue:
             self._pipeline.forget()
 
-    def recover(self, sample: Sample) -> bool:
+    def recover(self, sample: BusSample) -> bool:
         """Start for the standing pose from this one. False if it is there, or has no way there."""
         if pose_checks.is_standing(sample) or RECOVERY not in self._moves:
             return False
@@ -135,17 +135,17 @@ class Performer:
         return True
 
     def step(
-        self, sample: Sample, command: Command, volts: float | None
+        self, sample: BusSample, command: PolicyCommand, volts: float | None
     ) -> tuple[tuple[float, ...], int]:
         """This tick's fifteen targets, and the gain to hold them with."""
         moving = bool(self._queue) and self._is_settled_for(self._queue[0])
         if moving:
             stage = self._queue[0]
             self._underway, self._heed, self._still_ticks = True, 0.0, 0
-            fed = Command(twist=stage.twist_at(self._tick))
+            fed = PolicyCommand(twist=stage.twist_at(self._tick))
         elif self._in_seat:
             stage = self._moves["sit"][0]
-            fed = Command(twist=stage.twist)
+            fed = PolicyCommand(twist=stage.twist)
         else:
             fed = self._eased(command)
             stage = self._gait_for(fed)
@@ -155,7 +155,7 @@ class Performer:
         return targets, stage.gain
 
     def _clear(self) -> None:
-        self._queue = deque[Stage]()
+        self._queue = deque[SkillPhase]()
         self._underway = False
         """Whether the queue's first move has begun, and so must be finished."""
         self._tick = 0
@@ -165,10 +165,10 @@ class Performer:
         self._still_ticks = 0
         self._steady_ticks = 0
 
-    def _is_settled_for(self, stage: Stage) -> bool:
+    def _is_settled_for(self, stage: SkillPhase) -> bool:
         return self._tick > 0 or self._in_seat or self._still_ticks >= stage.settle_ticks
 
-    def _advance(self, stage: Stage, sample: Sample) -> None:
+    def _advance(self, stage: SkillPhase, sample: BusSample) -> None:
         self._tick += 1
         rising = stage.activity == "get_up" and pose_checks.is_steady(sample)
         self._steady_ticks = self._steady_ticks + 1 if rising else 0
@@ -193,7 +193,7 @@ class Performer:
             self._queue.insert(1, stage)
         return True
 
-    def _eased(self, command: Command) -> Command:
+    def _eased(self, command: PolicyCommand) -> PolicyCommand:
         """A move gets no commands, and a step in them could topple the gait on either side."""
         if self._queue or self._heed < 1:
             reach = max(map(abs, command.head))
@@ -201,7 +201,7 @@ class Performer:
             change = (-1 if self._queue else 1) / (ease_s * self._hz)
             self._heed = heed = min(max(self._heed + change, 0.0), 1.0)
             (vx, vy, vyaw), (neck, pitch, yaw, roll) = command.twist, command.head
-            command = Command(
+            command = PolicyCommand(
                 (heed * vx, heed * vy, heed * vyaw),
                 (heed * neck, heed * pitch, heed * yaw, heed * roll),
                 (heed * command.body[0], heed * command.body[1], heed * command.body[2]),
@@ -210,7 +210,7 @@ class Performer:
         self._still_ticks = self._still_ticks + 1 if still else 0
         return command
 
-    def _gait_for(self, command: Command) -> Stage:
+    def _gait_for(self, command: PolicyCommand) -> SkillPhase:
         stands = self.mode == "walk" and "stand" in self._moves
         name = "stand" if stands and hypot(*command.twist) <= STAND_BELOW else self.mode
         (stage,) = self._moves[name]

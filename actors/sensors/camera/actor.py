@@ -10,9 +10,9 @@ from actors.runtime.handlers import handles
 from actors.runtime.system import SOCKET_ROLE, resolve
 from actors.sensors.camera import audio_loops, ball_transform, intrinsics
 from actors.sensors.camera.backends import Audio
-from actors.sensors.camera.demand import MAX_STILLS_WAITING, Orders
-from actors.sensors.camera.device_thread import Duty, Inbox, Keeper
-from actors.sensors.camera.messages import Condition, DeviceChanged, Sighting
+from actors.sensors.camera.demand import MAX_STILLS_WAITING, PipelineDemand
+from actors.sensors.camera.device_thread import DeviceLoop, DeviceThread, Inbox
+from actors.sensors.camera.messages import BallDetection, DeviceChanged, DeviceStatuses
 from protocols import media, media_messages, state
 from protocols.media import Device, DeviceState
 from protocols.media_settings import MediaSettings
@@ -41,55 +41,55 @@ class _PoseOverdue(Message):
 
 
 class CameraActor(Actor[MediaSettings]):
-    late_imports = tuple(f"{__package__}.{name}" for name in ("darkroom", "v4l2", "alsa"))
+    late_imports = tuple(f"{__package__}.{name}" for name in ("pipeline", "v4l2", "alsa"))
 
     def on_start(self) -> None:
-        self._wants: dict[str, media_messages.Want] = {}
+        self._wants: dict[str, media_messages.MediaDemand] = {}
         self._stills: dict[int, media_messages.TakeStill] = {}
         self._still_tickets = itertools.count()
         self._linger_until = 0.0
         self._reviewing = False
-        self._inbox, self._orders = Inbox(), Orders()
-        self._placer, self._playlist = ball_transform.Placer(), audio_loops.Playlist()
+        self._inbox, self._orders = Inbox(), PipelineDemand()
+        self._placer, self._playlist = ball_transform.BallTransform(), audio_loops.PlaybackQueue()
         duties = {"camera": self._film, "microphone": self._record, "speaker": self._play}
         self._keepers = {
-            name: Keeper(name, begin, partial(self._inbox.put, DeviceChanged(name)))
+            name: DeviceThread(name, begin, partial(self._inbox.put, DeviceChanged(name)))
             for name, begin in duties.items()
         }
         self._devices = dict.fromkeys(duties, Device())
         self.watch(self._inbox.fd, self._read_inbox)
 
-    def on_peer_up(self, role: str) -> None:
+    def on_worker_up(self, role: str) -> None:
         if role == SOCKET_ROLE:
-            self.tell(SOCKET_ROLE, Condition(**self._devices))
+            self.tell(SOCKET_ROLE, DeviceStatuses(**self._devices))
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         self._wants.pop(role, None)
         self._review()
 
-    def on_audience(self) -> None:
-        wanted = media.SEEN.name in self.audience
+    def on_subscriptions_changed(self) -> None:
+        wanted = media.SEEN.name in self.subscribed_events
         if wanted and not self._orders.features:
-            self.follow(
+            self.subscribe(
                 state.SUBSCRIBE, state.Subscribe(hz=ball_transform.STATE_HZ), self._hear_robotd
             )
         elif self._orders.features and not wanted:
-            self.unfollow(state.SUBSCRIBE)
+            self.unsubscribe(state.SUBSCRIBE)
         self._orders.features = wanted
         self._review()
 
     # These three run on their keepers' threads, so that not even an import holds up the actor.
 
-    def _film(self) -> Duty:
-        from actors.sensors.camera.pipeline import Darkroom  # Brings in av and numpy.
+    def _film(self) -> DeviceLoop:
+        from actors.sensors.camera.pipeline import FramePipeline  # Brings in av and numpy.
 
-        return Darkroom(self.launch, self.settings, self._orders, self._inbox.put)
+        return FramePipeline(self.launch, self.settings, self._orders, self._inbox.put)
 
-    def _record(self) -> Duty:
-        return audio_loops.Recording(self._audio().open_microphone(), self._inbox.put)
+    def _record(self) -> DeviceLoop:
+        return audio_loops.CaptureLoop(self._audio().open_microphone(), self._inbox.put)
 
-    def _play(self) -> Duty:
-        return audio_loops.Playing(self._audio().open_speaker(), self._playlist)
+    def _play(self) -> DeviceLoop:
+        return audio_loops.PlaybackLoop(self._audio().open_speaker(), self._playlist)
 
     def _audio(self) -> Audio:
         settings = self.settings.audio
@@ -98,30 +98,33 @@ class CameraActor(Actor[MediaSettings]):
 
     def _read_inbox(self) -> None:
         for message in self._inbox.take():
-            if isinstance(message, media_messages.Sound):
+            if isinstance(message, media_messages.AudioChunk):
                 self._pass_on(message, [w for w in self._wants.values() if w.microphone])
             elif isinstance(message, media_messages.VideoPacket):
                 self._pass_on(message, [w for w in self._wants.values() if w.video])
             else:
                 self.dispatch(message)
 
-    def _pass_on(self, message: Message, wants: list[media_messages.Want]) -> None:
+    def _pass_on(self, message: Message, wants: list[media_messages.MediaDemand]) -> None:
         for want in wants:
             self.tell(want.role, message)
 
-    @handles(media_messages.Want)
-    def _on_want(self, want: media_messages.Want) -> None:
-        if want.video and not self._wants.get(want.role, media_messages.Want(want.role)).video:
+    @handles(media_messages.MediaDemand)
+    def _on_want(self, want: media_messages.MediaDemand) -> None:
+        if (
+            want.video
+            and not self._wants.get(want.role, media_messages.MediaDemand(want.role)).video
+        ):
             self._orders.keyframe = True
         self._wants[want.role] = want
         self._review()
 
-    @handles(media_messages.WantKeyframe)
-    def _on_want_keyframe(self, _: media_messages.WantKeyframe) -> None:
+    @handles(media_messages.KeyframeRequest)
+    def _on_want_keyframe(self, _: media_messages.KeyframeRequest) -> None:
         self._orders.keyframe = True
 
-    @handles(media_messages.Sound)
-    def _on_sound(self, heard: media_messages.Sound) -> None:
+    @handles(media_messages.AudioChunk)
+    def _on_sound(self, heard: media_messages.AudioChunk) -> None:
         if not self._playlist.add(heard, self.now()):
             self.drops.count("sounds that the speaker would play late")
         self._review()
@@ -137,7 +140,7 @@ class CameraActor(Actor[MediaSettings]):
         self._orders.stills.append((ticket, request.format))
         self._orders.bell.set()
         self._linger_until = self.now() + LINGER_S
-        self.after(media_messages.STILL_PATIENCE_S, _StillOverdue(ticket))
+        self.send_after(media_messages.STILL_TIMEOUT_S, _StillOverdue(ticket))
         self._review()
 
     @handles(media_messages.Still)
@@ -148,18 +151,18 @@ class CameraActor(Actor[MediaSettings]):
     @handles(_StillOverdue)
     def _on_still_overdue(self, overdue: _StillOverdue) -> None:
         self._refuse(
-            overdue.ticket, f"the camera gave no frame in {media_messages.STILL_PATIENCE_S:g} s"
+            overdue.ticket, f"the camera gave no frame in {media_messages.STILL_TIMEOUT_S:g} s"
         )
 
     def _refuse(self, ticket: int, reason: str) -> None:
         if request := self._stills.pop(ticket, None):
             self.tell(request.role, media_messages.NoStill(request.ticket, reason))
 
-    @handles(Sighting)
-    def _on_sighting(self, sighting: Sighting) -> None:
+    @handles(BallDetection)
+    def _on_sighting(self, sighting: BallDetection) -> None:
         self._placer.note_sighting(sighting)
         self._publish_sightings()
-        self.after(
+        self.send_after(
             sighting.captured_at + ball_transform.MAX_POSE_AGE_S - self.now(), _PoseOverdue()
         )
 
@@ -192,7 +195,7 @@ class CameraActor(Actor[MediaSettings]):
             else:
                 log.info("the %s is %s", name, device.state)
             self._devices[name] = device
-            self.tell(SOCKET_ROLE, Condition(**self._devices))
+            self.tell(SOCKET_ROLE, DeviceStatuses(**self._devices))
 
     @handles(_Review)
     def _on_review(self, _: _Review) -> None:
@@ -221,4 +224,4 @@ class CameraActor(Actor[MediaSettings]):
         busy = any(wanted.values()) or any(k.blocked_s(now) for k in self._keepers.values())
         if busy and not self._reviewing:
             self._reviewing = True
-            self.after(_REVIEW_S, _Review())
+            self.send_after(_REVIEW_S, _Review())

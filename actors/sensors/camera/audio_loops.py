@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Callable
 
 from actors.sensors.camera.backends import Microphone, Speaker
-from protocols.media_messages import SAMPLE_RATE, STALE_S, Sound
+from protocols.media_messages import SAMPLE_RATE, STALE_S, AudioChunk
 
 QUIET_S = 1.0
 CUSHION_S = 0.06
@@ -17,17 +17,17 @@ _SILENCE_PEAK = 16
 _POLL_S = 0.1
 
 
-class Playlist:
+class PlaybackQueue:
     """Lets through only what the speaker will play within `STALE_S`, so delay never builds."""
 
     def __init__(self) -> None:
-        self.sounds = queue.Queue[Sound](maxsize=64)
+        self.sounds = queue.Queue[AudioChunk](maxsize=64)
         self._ends_at = self._quiet_at = 0.0
 
     def is_playing(self, now: float) -> bool:
         return now < self._quiet_at
 
-    def add(self, sound: Sound, now: float) -> bool:
+    def add(self, sound: AudioChunk, now: float) -> bool:
         """False if it came too late, or too much is waiting."""
         if now - sound.at > STALE_S or self._ends_at - now > STALE_S:
             return False
@@ -40,12 +40,12 @@ class Playlist:
             if self.sounds.full():  # The speaker has failed, and must still be asked for.
                 with contextlib.suppress(queue.Empty):
                     self.sounds.get_nowait()
-            self.sounds.put_nowait(Sound(samples, now))
+            self.sounds.put_nowait(AudioChunk(samples, now))
         return True
 
 
-class Playing:
-    def __init__(self, speaker: Speaker, playlist: Playlist) -> None:
+class PlaybackLoop:
+    def __init__(self, speaker: Speaker, playlist: PlaybackQueue) -> None:
         self._speaker, self._sounds = speaker, playlist.sounds
         self._cushion = bytes(2 * round(CUSHION_S * SAMPLE_RATE))
 
@@ -60,12 +60,12 @@ class Playing:
         self._speaker.close()
 
 
-class Recording:
-    def __init__(self, microphone: Microphone, deliver: Callable[[Sound], None]) -> None:
+class CaptureLoop:
+    def __init__(self, microphone: Microphone, deliver: Callable[[AudioChunk], None]) -> None:
         self._microphone, self._deliver = microphone, deliver
 
     def step(self) -> None:
-        self._deliver(Sound(self._microphone.read(), time.monotonic()))
+        self._deliver(AudioChunk(self._microphone.read(), time.monotonic()))
 
     def close(self) -> None:
         self._microphone.close()

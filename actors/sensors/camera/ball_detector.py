@@ -46,7 +46,7 @@ class _Cone:
         return angles - self.half_angle
 
 
-class BallFinder:
+class BallDetector:
     def __init__(self, settings: PerceptionSettings, focal_px: float) -> None:
         self._radius_m, self._focal_px = settings.ball_radius_mm / 1000, focal_px
         red, green, blue = bytes.fromhex(settings.ball_rgb[1:])

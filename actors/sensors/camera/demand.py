@@ -10,7 +10,7 @@ MAX_STILLS_WAITING = 64
 
 
 @dataclass
-class Orders:
+class PipelineDemand:
     video: bool = False
     features: bool = False
     keyframe: bool = False

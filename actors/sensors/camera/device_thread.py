@@ -32,20 +32,22 @@ class Inbox:
         return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
 
-class Duty(Protocol):
+class DeviceLoop(Protocol):
     """An open device at work."""
 
     def step(self) -> None: ...
     def close(self) -> None: ...
 
 
-class Keeper:
+class DeviceThread:
     """Keeps one device at work while it is wanted, and opens it again after any failure.
 
     `on_change` runs on its thread: when `device` changes, and at each failed attempt.
     """
 
-    def __init__(self, name: str, begin: Callable[[], Duty], on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, name: str, begin: Callable[[], DeviceLoop], on_change: Callable[[], None]
+    ) -> None:
         self.device = Device()
         self._begin, self._on_change = begin, on_change
         self._changed = threading.Condition()

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import partial
 
 from actors.runtime.handlers import handles, serves
-from actors.runtime.inline_handlers import Desk
+from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from actors.runtime.system import SOCKET_ROLE
 from actors.sensors.camera import intrinsics
-from actors.sensors.camera.messages import Condition
+from actors.sensors.camera.messages import DeviceStatuses
 from protocols import media, media_messages
 from protocols.errors import Code, RpcError
 from protocols.media_messages import CAMERA_ROLE, NoStill, Still, StillFormat
@@ -29,36 +29,36 @@ class _WatchDue(Message):
     pass
 
 
-class MediaDesk(Desk[MediaSettings]):
+class MediaHandlers(InlineHandlers[MediaSettings]):
     def on_start(self) -> None:
-        self._condition = Condition(_DOWN, _DOWN, _DOWN)
+        self._condition = DeviceStatuses(_DOWN, _DOWN, _DOWN)
         self._sessions = media_messages.Sessions("")
         self._numbers = itertools.count(time.monotonic_ns())  # Never a predecessor's.
         self._awaited_stills: dict[int, tuple[Callable[[Still, bytes], None], _Refuse]] = {}
         self._camera_is_up = self._polling = self._taking = False
 
-    def on_peer_up(self, role: str) -> None:
+    def on_worker_up(self, role: str) -> None:
         if role == CAMERA_ROLE:
             self._camera_is_up = True
-            self.on_audience()
+            self.on_subscriptions_changed()
 
-    def on_peer_down(self, role: str) -> None:
+    def on_worker_down(self, role: str) -> None:
         if role == self._sessions.role:
             self._sessions = media_messages.Sessions("")
         if role == CAMERA_ROLE:
-            self._camera_is_up, self._condition = False, Condition(_DOWN, _DOWN, _DOWN)
+            self._camera_is_up, self._condition = False, DeviceStatuses(_DOWN, _DOWN, _DOWN)
             for ticket in list(self._awaited_stills):
                 self._on_no_still(NoStill(ticket, "the camera worker died"))
 
-    def on_audience(self) -> None:
-        watched = media.PICTURE.name in self.audience
+    def on_subscriptions_changed(self) -> None:
+        watched = media.PICTURE.name in self.subscribed_events
         if self._camera_is_up:
-            self.tell(CAMERA_ROLE, media_messages.Want(SOCKET_ROLE, stills=watched))
+            self.tell(CAMERA_ROLE, media_messages.MediaDemand(SOCKET_ROLE, stills=watched))
         if not self._polling:
             self._on_watch_due(_WatchDue())
 
-    @handles(Condition)
-    def _on_condition(self, condition: Condition) -> None:
+    @handles(DeviceStatuses)
+    def _on_condition(self, condition: DeviceStatuses) -> None:
         self._condition = condition
 
     @handles(media_messages.Sessions)
@@ -127,9 +127,9 @@ class MediaDesk(Desk[MediaSettings]):
         def skip(_: RpcError) -> None:
             self._taking = False
 
-        self._polling = media.PICTURE.name in self.audience
+        self._polling = media.PICTURE.name in self.subscribed_events
         if self._polling:
-            self.after(_WATCH_POLL_S, due)
+            self.send_after(_WATCH_POLL_S, due)
             if not self._taking and self.host.is_due(media.PICTURE.name):
                 self._taking = True
                 self._take(StillFormat.JPEG, push, skip)

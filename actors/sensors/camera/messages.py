@@ -8,14 +8,14 @@ class DeviceChanged(Message):
     name: str
 
 
-class Sighting(Message):
+class BallDetection(Message):
     """What one frame shows, from the camera alone."""
 
     ball: Ball | None
     captured_at: float
 
 
-class Condition(Message):
+class DeviceStatuses(Message):
     camera: Device
     microphone: Device
     speaker: Device

@@ -14,10 +14,10 @@ from actors.runtime.frame_ring import FrameRing, ring_path
 from actors.runtime.system import Launch, resolve
 from actors.sensors.camera import intrinsics
 from actors.sensors.camera.backends import Camera, Exposure
-from actors.sensors.camera.ball_detector import BallFinder
-from actors.sensors.camera.demand import Orders
+from actors.sensors.camera.ball_detector import BallDetector
+from actors.sensors.camera.demand import PipelineDemand
 from actors.sensors.camera.encoders import Converter, StillEncoder, VideoEncoder
-from actors.sensors.camera.messages import Sighting
+from actors.sensors.camera.messages import BallDetection
 from protocols.media_messages import STALE_S, Still, StillFormat, VideoPacket
 from protocols.media_settings import MediaSettings
 from protocols.messages import Message
@@ -27,7 +27,7 @@ EXAMINED_WIDTH = 320
 _numbers = itertools.count()
 
 
-class Darkroom:
+class FramePipeline:
     """An open camera. `step` only captures, and a second thread takes the newest frame from it.
 
     So a slow encoder skips frames, where on one thread they would queue in the driver.
@@ -37,7 +37,7 @@ class Darkroom:
         self,
         launch: Launch,
         settings: MediaSettings,
-        orders: Orders,
+        orders: PipelineDemand,
         deliver: Callable[[Message], None],
     ) -> None:
         self._orders, self._deliver = orders, deliver
@@ -45,7 +45,7 @@ class Darkroom:
         width = min(EXAMINED_WIDTH, camera.width)
         self._small = width, round(camera.height * width / camera.width)
         self._shrink = Converter("yuv444p", *self._small)
-        self._finder = BallFinder(settings.perception, intrinsics.focal_px(camera, width))
+        self._finder = BallDetector(settings.perception, intrinsics.focal_px(camera, width))
         self._examine_every_s, self._examine_at = 1 / settings.perception.features_hz, 0.0
         self._still_encoder = StillEncoder(camera)
         self._video_encoder: VideoEncoder | None = None
@@ -112,7 +112,7 @@ class Darkroom:
                 self._deliver(Still(ticket, slot, width, height, at, intrinsics.unix_us(at)))
         if examine:
             upright = np.rot90(self._shrink(frame).to_ndarray(), -camera.rotate // 90, (1, 2))
-            self._deliver(Sighting(self._finder.find(upright.astype(np.float32)), at))
+            self._deliver(BallDetection(self._finder.find(upright.astype(np.float32)), at))
 
     def _examination_is_due(self, now: float) -> bool:
         if now < self._examine_at - 0.5 / self._settings.fps:

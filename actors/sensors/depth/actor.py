@@ -6,7 +6,7 @@ import itertools
 import logging
 from typing import NoReturn
 
-from actors.runtime.asyncio_actor import EdgeActor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import serves
 from actors.runtime.rpc_messages import Call
 from actors.runtime.system import resolve
@@ -22,9 +22,9 @@ SILENCE_S = 3.0
 log = logging.getLogger(__name__)
 
 
-class DepthActor(EdgeActor[DepthSettings]):
+class DepthActor(AsyncioActor[DepthSettings]):
     def on_start(self) -> None:
-        memento = self.predecessor and self.predecessor.memento
+        memento = self.restart_info and self.restart_info.saved_state
         self._model = memento if isinstance(memento, str) else None
         """Kept once it is known: a sensor that has failed is not the same as none."""
         self._unavailable: str | None = None
@@ -53,7 +53,7 @@ class DepthActor(EdgeActor[DepthSettings]):
 
     async def _range(self, sensor: Sensor) -> NoReturn:
         self._model = sensor.find()
-        self.remember(self._model)
+        self.save_state(self._model)
         self._unavailable = f"the {self._model} is starting"
         await sensor.start()
         while True:

@@ -5,10 +5,10 @@ import pytest
 from actors.body.joints import HOME
 from actors.body.odometry import Odometer
 from actors.body.rotations import UP, about
-from actors.robot.hardware import Sample
-from actors.robot.policy.command import Command
-from actors.robot.policy.registry import Repertoire
-from actors.robot.policy.runner import Performer
+from actors.robot.hardware import BusSample
+from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.registry import PolicyRegistry
+from actors.robot.policy.runner import PolicyRunner
 from ducksim.physics import Physics
 from ducksim.policies import FOLDER
 from protocols import dynamixel as dxl
@@ -29,7 +29,7 @@ def test_the_origin_is_the_first_pose_whichever_way_the_imu_faces():
 
 def test_two_metres_with_turns_and_a_restart_end_within_a_tenth_of_the_truth(tmp_path):
     settings = PolicySettings(folder=str(FOLDER))
-    performer = Performer(Repertoire(settings, Layout(tmp_path)), settings, 50)
+    performer = PolicyRunner(PolicyRegistry(settings, Layout(tmp_path)), settings, 50)
     physics, odometer = Physics(), Odometer()
     duck = physics.ducks["duck-1"]
     duck.place(0, 0)
@@ -38,7 +38,7 @@ def test_two_metres_with_turns_and_a_restart_end_within_a_tenth_of_the_truth(tmp
     def sense():
         angles = tuple(dxl.to_angle(dxl.to_counts(angle)) for angle in duck.positions)
         motion = (duck.velocities, duck.currents_ma, duck.gyro, duck.gravity, duck.quat)
-        return Sample(angles, *motion, imu_ready=True)
+        return BusSample(angles, *motion, imu_ready=True)
 
     performer.begin(sense())
     walked, twist = 0.0, (0.0, 0.0, 0.0)
@@ -48,7 +48,7 @@ def test_two_metres_with_turns_and_a_restart_end_within_a_tenth_of_the_truth(tmp
             sample = sense()
             odometer.update(sample.positions, sample.quat)
             twist = tuple(a + 0.2 * (b - a) for a, b in zip(twist, (vx, 0, vyaw), strict=True))
-            duck.drive(*performer.step(sample, Command(twist), 7.4))
+            duck.drive(*performer.step(sample, PolicyCommand(twist), 7.4))
             physics.step()
         walked += dist(start, duck.position)
     print(f"walked {walked:.2f} m, off by {dist(odometer.position, duck.position):.3f} m")

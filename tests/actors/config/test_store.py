@@ -8,7 +8,7 @@ import pytest
 
 from actors.config import store as store_module
 from actors.config import tokens
-from actors.config.store import Store
+from actors.config.store import ConfigStore
 from protocols.consent import MAX_TOKENS, Consent, Grants, TokenKind
 from protocols.errors import Code, RpcError
 from protocols.services import Layout
@@ -16,14 +16,14 @@ from protocols.services import Layout
 
 @pytest.fixture
 def store(root):
-    store = Store(Layout(root))
+    store = ConfigStore(Layout(root))
     store.set(name="Edith", pairing_pin="012345", consent=Consent(granted=True))
     tokens.create(store, TokenKind.DRIVE, "laptop", 0)
     return store
 
 
 def test_each_robot_makes_a_pin_of_its_own(root):
-    assert len({Store(Layout(root / str(n))).read().pairing_pin for n in range(5)}) > 1
+    assert len({ConfigStore(Layout(root / str(n))).read().pairing_pin for n in range(5)}) > 1
 
 
 def test_deleting_the_store_makes_a_new_pin(store):
@@ -42,7 +42,7 @@ def test_deleting_the_store_makes_a_new_pin(store):
 def test_a_damaged_store_is_kept_aside_and_fails_closed(store, root, damage):
     for count in (1, 2):
         store.path.write_bytes(damage)
-        again = Store(Layout(root))
+        again = ConfigStore(Layout(root))
         stored = again.read()
         assert (stored.name, stored.pairing_pin, stored.grants) == ("Edith", "012345", Grants())
         assert store.path.with_name(f"config.json.damaged-{count}").read_bytes() == damage
@@ -82,7 +82,7 @@ def test_a_full_disk_loses_nothing_and_says_so(store, root, monkeypatch):
     with pytest.raises(RpcError, match=r"not saved.*No space left"):
         store.set(name="Ada")
     assert store.read() == before
-    unborn = Store(Layout(root / "new"))
+    unborn = ConfigStore(Layout(root / "new"))
     pin = unborn.read().pairing_pin
     assert "No space left" in unborn.warnings()[0]
     monkeypatch.undo()
@@ -103,7 +103,7 @@ def test_racing_writers_lose_no_token_and_stop_at_the_limit(store, root, monkeyp
     monkeypatch.setattr(store_module, "LOCK_WAIT_S", 120)
 
     def create(_):
-        return tokens.create(Store(Layout(root)), TokenKind.VIEW, None, 0)
+        return tokens.create(ConfigStore(Layout(root)), TokenKind.VIEW, None, 0)
 
     with ThreadPoolExecutor(4) as pool:
         made = list(pool.map(create, range(MAX_TOKENS - 1)))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.configd import HOME_KEY
-from tests.support.socket_client import CallError, Wire
+from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
 
 
@@ -107,7 +107,7 @@ def test_an_inhibitor_does_not_keep_the_power_on(board):
 
 
 def test_a_subscriber_hears_of_each_change_to_tokens_and_consent(board):
-    with Wire(board.socket) as mediad:
+    with SocketClient(board.socket) as mediad:
 
         def hears(condition):
             wait_for(lambda: condition(mediad.event("consent.grants")))

@@ -36,7 +36,7 @@ def test_a_join_that_hangs_times_out_and_returns_to_the_previous_network(board, 
 
     async def join_until_it_is_late():
         join = asyncio.create_task(
-            wifi_networks.Networks(build(NetworkManager)).connect("work", WORK_KEY)
+            wifi_networks.WifiNetworks(build(NetworkManager)).connect("work", WORK_KEY)
         )
         while board.nm.state != 50:
             await asyncio.sleep(0.01)
@@ -63,6 +63,6 @@ def test_a_frozen_service_reads_as_unknown_rather_than_hanging(board, build, mon
     monkeypatch.setattr(wifi_networks, "STATUS_TIMEOUT_S", 0.1)
     monkeypatch.setattr(system_info, "STATES_TIMEOUT_S", 0.1)
     board.nm.frozen = board.systemd.frozen = True
-    status = asyncio.run(wifi_networks.Networks(build(NetworkManager)).status())
+    status = asyncio.run(wifi_networks.WifiNetworks(build(NetworkManager)).status())
     assert (status.state, status.reason) == ("unavailable", "the network service does not answer")
     assert asyncio.run(system_info.states(build(Systemd), ["padd"])) == {"padd": "unknown"}

@@ -8,24 +8,24 @@ import pytest
 
 from actors.flock import robot_commands
 from actors.flock.node import Node
-from actors.sensors.camera.ball_transform import Placer
-from actors.sensors.camera.messages import Sighting
+from actors.sensors.camera.ball_transform import BallTransform
+from actors.sensors.camera.messages import BallDetection
 from ducksim.world.world import _pose_of
-from protocols.flock import Outcome, Since, Start
+from protocols.flock import Outcome, ProgressParams, Start
 from protocols.media import Features
 from protocols.state import State
 from protocols.world import BallState, Scene
 from tests.support.callers import caller
 from tests.support.camera_scenes import find_ball, picture_of
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 
 
 class Solo:
     def __init__(self, root, ball, seed=0):
-        self.duck = Lockstep(root, seed).stand()
+        self.duck = VirtualRobot(root, seed).stand()
         self.ball_start = ball
         self.duck.physics.ball.place(*ball)
-        self._placer, self._caller = Placer(), caller("flock")
+        self._placer, self._caller = BallTransform(), caller("flock")
         self.node = Node("duck-1", -60)
         self.node.start(Start(members=("duck-1",)), self.now)
 
@@ -54,7 +54,7 @@ class Solo:
 
     def finish(self):
         self.until(lambda: False)
-        run = self.node.progress(Since())
+        run = self.node.progress(ProgressParams())
         print(*(f"{step.t} {step.text};" for step in run.steps), f"truly {self.moved_m:.2f} m")
         return run
 
@@ -63,7 +63,7 @@ class Solo:
         ball = BallState(position=self.duck.physics.ball.position)
         scene = Scene(time=0, ducks={"duck-1": _pose_of(self.duck.body)}, ball=ball)
         self._placer.note_state(state)
-        self._placer.note_sighting(Sighting(find_ball(picture_of(scene)), state.t_ns / 1e9))
+        self._placer.note_sighting(BallDetection(find_ball(picture_of(scene)), state.t_ns / 1e9))
         (sighting,) = self._placer.take(math.inf)
         senses.feel(state, self.now)
         senses.see(Features(t_ns=state.t_ns, captured_at_unix_us=0, ball=sighting.ball), self.now)

@@ -6,11 +6,11 @@ import pytest
 
 from actors.flock import timing
 from actors.flock.auction import Auction
-from actors.flock.estimator import Pose
+from actors.flock.estimator import PlanarPose
 from actors.flock.node import Node
 from protocols import flock_messages as m
 from protocols.errors import RpcError
-from protocols.flock import Outcome, Say, Since
+from protocols.flock import Outcome, ProgressParams, Say
 from tests.support.virtual_flock import STANDING, STILL, WALKING_UP, Body, VirtualFlock
 
 
@@ -34,9 +34,11 @@ def test_the_nearest_kicks_and_everyone_is_let_go():
     flock = three()
     run = flock.finish(flock.start("ada", members=()))
     assert (run.outcome, run.kicker, run.moved_m) == (Outcome.SUCCESS, "bo", 0.8)
-    wedges = [(o.duck, o.wedge.start_deg, o.wedge.end_deg) for o in sent(flock, m.Order)[:3]]
+    wedges = [
+        (o.duck, o.wedge.start_deg, o.wedge.end_deg) for o in sent(flock, m.RoleAssignment)[:3]
+    ]
     assert wedges == [("ada", 0, 120), ("bo", 120, 240), ("cy", 240, 360)]
-    assert {order.duck for order in sent(flock, m.Order, role="YIELD")} == {"ada", "cy"}
+    assert {order.duck for order in sent(flock, m.RoleAssignment, role="YIELD")} == {"ada", "cy"}
     flock.run(1)
     assert [(each.act, each.node.member) for each in flock.machines] == [(None, None)] * 3
 
@@ -112,7 +114,7 @@ def test_a_kicker_that_hears_the_flock_but_is_not_heard_stops_when_its_lease_run
     flock.start("ada")
     flock.until(walking(flock, "bo"))
     flock["bo"].side = 1
-    beat = sent(flock, m.Beat)[-1]
+    beat = sent(flock, m.CoordinatorHeartbeat)[-1]
     while flock["bo"].act is WALKING_UP:
         flock["bo"].node.hear([beat], flock.clock(flock["bo"]))
         flock.step()
@@ -143,7 +145,7 @@ def test_with_no_ball_the_wedges_turn_and_then_the_run_fails():
     flock = VirtualFlock({"ada": Body(None), "bo": Body(None)})
     run = flock.finish(flock.start("ada"))
     assert run.reason == "nobody found the ball in 3 rounds of searching"
-    wedges = [order.wedge for order in sent(flock, m.Order, duck="bo", role="SEARCH")]
+    wedges = [order.wedge for order in sent(flock, m.RoleAssignment, duck="bo", role="SEARCH")]
     assert [wedge and wedge.start_deg for wedge in wedges] == [180, 270, None]
 
 
@@ -159,12 +161,12 @@ def test_only_the_spotter_s_verdict_counts_and_the_spotter_is_kept():
 
 def test_a_hint_is_on_the_shared_axes():
     body = Body(1.0)
-    node = Node("bo", 0, arena=Pose(2 + 1j, 1.5708), manoeuvres=body.manoeuvres)
+    node = Node("bo", 0, arena=PlanarPose(2 + 1j, 1.5708), manoeuvres=body.manoeuvres)
     node.link(True, 0)
     task = m.Task(task_id="q", name="n", goal="g", frame_hints=True)
     of = {"t": 0, "src": "coordinator", "task_id": "q"}
-    order = m.Order(**of, duck="bo", role="SEARCH")
-    node.hear([m.Announcement(**of, task=task, members=["bo"]), order], 0)
+    order = m.RoleAssignment(**of, duck="bo", role="SEARCH")
+    node.hear([m.TaskAnnouncement(**of, task=task, members=["bo"]), order], 0)
     for now in (0.1, 0.2):
         body.sense(node.member.senses, now)
         node.tick(now)
@@ -198,7 +200,7 @@ def test_strangers_and_other_tasks_are_dropped_and_counted():
     task_id = node.coordinator.task.task_id
     flock.inject(
         m.Bid(t=9, src="eve", task_id=task_id, ball_dist_m=0),
-        m.Order(t=9, src="cy", task_id=task_id, duck="cy", role="KICK", seq=99),
+        m.RoleAssignment(t=9, src="cy", task_id=task_id, duck="cy", role="KICK", seq=99),
         m.Report(t=9, src="bo", task_id="other", status="kicked", ball_moved_m=1),
     )
     assert node.dropped == {"non_member": 2, "foreign_task": 1}
@@ -229,7 +231,7 @@ def test_a_cancelled_run_stops_everyone():
     flock.until(walking(flock, "bo"))
     node.cancel("was called off")
     flock.run(0.5)
-    assert node.progress(Since()).outcome is Outcome.CANCELLED
+    assert node.progress(ProgressParams()).outcome is Outcome.CANCELLED
     assert [machine.act for machine in flock.machines] == [None] * 3
 
 
@@ -237,9 +239,11 @@ def test_under_quackd_a_member_keeps_to_the_claim_and_stops_when_the_broker_goes
     flock = VirtualFlock({"bo": Body(1, walk_s=50)})
     of = {"src": "coordinator", "task_id": "q"}
     task = m.Task(task_id="q", name="n", goal="g")
-    flock.inject(m.Announcement(t=0, **of, task=task, members=["bo"]))
+    flock.inject(m.TaskAnnouncement(t=0, **of, task=task, members=["bo"]))
     for t, ending in ((0, "its lease ran out"), (10, "it lost the flock")):
-        flock.inject(m.Claim(t=t, **of, kicker="bo"), m.Order(t=t, **of, duck="bo", role="KICK"))
+        flock.inject(
+            m.Claim(t=t, **of, kicker="bo"), m.RoleAssignment(t=t, **of, duck="bo", role="KICK")
+        )
         flock.until(walking(flock, "bo"), 1)
         flock["bo"].node.link(t == 0, 0)
         flock.until(lambda: not walking(flock, "bo")(), 6.5 if t == 0 else 0.5)
@@ -256,7 +260,7 @@ def test_a_repeated_miss_from_quackd_s_member_counts_once_and_its_short_kicks_ad
         flock.inject(m.Bid(t=0, **of, ball_dist_m=1))
         flock.run(timing.WINDOW_S + 0.5)
         flock.inject(*answers)
-    assert node.progress(Since()).moved_m == pytest.approx(0.35)
+    assert node.progress(ProgressParams()).moved_m == pytest.approx(0.35)
 
 
 def test_talk_reaches_whom_it_names():

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from actors.flock import journal
-from actors.flock.membership_store import Store
+from actors.flock.membership_store import MembershipStore
 from protocols import flock
 from protocols.flock import Step
 from protocols.services import Layout
@@ -23,7 +23,7 @@ PASSWORD = "pond-wëed-42"
 def test_join_talk_restart_and_leave_with_the_password_kept_secret(root):
     ada, bo, secret = root / "ada", root / "bo", root / "secret"
     secret.write_bytes(f"\ufeff{PASSWORD}\r\n".encode())
-    record = Store(Layout(ada)).folder / "membership.json"
+    record = MembershipStore(Layout(ada)).folder / "membership.json"
     with Mosquitto(users={"duck": PASSWORD}) as broker, flockd(bo):
         server = {"url": broker.url, "username": "duck", "password": PASSWORD}
         ask(bo, "join", flock="pond", name="bo", broker=server)
@@ -60,7 +60,7 @@ def test_join_talk_restart_and_leave_with_the_password_kept_secret(root):
 
 
 def test_a_damaged_record_is_reported_and_kept_and_a_missing_extra_is_named(root):
-    record = Store(Layout(root)).folder / "membership.json"
+    record = MembershipStore(Layout(root)).folder / "membership.json"
     record.parent.mkdir(parents=True)
     record.write_text('{"format_version": 2, "password": "hunter2"}')
     (root / "hidden").mkdir()

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 
 
 @pytest.fixture
 def duck(root):
     """Standing under its policy, in virtual time."""
-    return Lockstep(root).stand()
+    return VirtualRobot(root).stand()

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from actors.robot.arbiter import LEASE_S, Authority, Part, RefusedError
-from protocols.session import Rank
+from actors.robot.arbiter import LEASE_S, BodyPart, CommandArbiter, CommandRefusedError
+from protocols.session import Priority
 from tests.support.callers import caller
 
-LEGS, HEAD = Part
+LEGS, HEAD = BodyPart
 
 
 def push(authority, who, now):
@@ -19,7 +19,7 @@ def push(authority, who, now):
 def obeyed(action, *arguments, **options):
     try:
         action(*arguments, **options)
-    except RefusedError:
+    except CommandRefusedError:
         return False
     return True
 
@@ -27,12 +27,12 @@ def obeyed(action, *arguments, **options):
 class Drivers(RuleBasedStateMachine):
     """Two peers of each class push, rest, stop, halt, resume and reconnect in any order."""
 
-    seats = st.integers(0, 2 * len(Rank) - 1)
+    seats = st.integers(0, 2 * len(Priority) - 1)
 
     def __init__(self):
         super().__init__()
-        self.authority, self.now = Authority(), 0.0
-        self.callers = [caller(rank, f"{rank} {n}") for rank in Rank for n in (1, 2)]
+        self.authority, self.now = CommandArbiter(), 0.0
+        self.callers = [caller(rank, f"{rank} {n}") for rank in Priority for n in (1, 2)]
         self.halt_rank = None
         self.last_push = {}
         self.must_let_go = set()
@@ -58,7 +58,7 @@ class Drivers(RuleBasedStateMachine):
 
     @rule(seat=seats)
     def rest(self, seat):
-        with contextlib.suppress(RefusedError):
+        with contextlib.suppress(CommandRefusedError):
             self.authority.check_twist(self.callers[seat], self.now, resting=True)
         self.last_push.pop(seat, None)
 
@@ -80,7 +80,7 @@ class Drivers(RuleBasedStateMachine):
     @rule(seat=seats)
     def resume(self, seat):
         rank = self.callers[seat].peer.rank
-        entitled = not self.halt_rank or rank is Rank.LOCAL or not self.halt_rank.outranks(rank)
+        entitled = not self.halt_rank or rank is Priority.LOCAL or not self.halt_rank.outranks(rank)
         assert obeyed(self.authority.resume, self.callers[seat]) == entitled
         if entitled:
             self.halt_rank = None
@@ -109,16 +109,20 @@ TestDrivers = Drivers.TestCase
 
 
 def test_an_equal_class_is_told_who_has_the_legs_until_the_lease_lapses():
-    authority, first, second = Authority(), caller("network", "alice"), caller("network", "bob")
+    authority, first, second = (
+        CommandArbiter(),
+        caller("network", "alice"),
+        caller("network", "bob"),
+    )
     push(authority, first, 0)
-    with pytest.raises(RefusedError, match=r"alice \[network\] has the legs"):
+    with pytest.raises(CommandRefusedError, match=r"alice \[network\] has the legs"):
         push(authority, second, 0.99)
     push(authority, second, 1.0)
     assert authority.holder(LEGS, 1.0) == second
 
 
 def test_the_head_has_a_lease_of_its_own_that_outlasts_a_second():
-    authority, walker, looker = Authority(), caller("local"), caller("flock")
+    authority, walker, looker = CommandArbiter(), caller("local"), caller("flock")
     push(authority, walker, 0)
     authority.check(HEAD, looker, 0)
     authority.grant(HEAD, looker, 0)
@@ -126,14 +130,14 @@ def test_the_head_has_a_lease_of_its_own_that_outlasts_a_second():
 
 
 def test_a_resting_stick_takes_nothing_from_a_lower_class():
-    authority, agent = Authority(), caller("network")
+    authority, agent = CommandArbiter(), caller("network")
     push(authority, agent, 0)
     assert not obeyed(authority.check_twist, caller("gamepad"), 0.1, resting=True)
     assert authority.holder(LEGS, 0.1) == agent
 
 
 def test_only_someone_with_the_robot_may_power_it_down_over_a_driver_or_a_halt():
-    authority = Authority()
+    authority = CommandArbiter()
     push(authority, caller("gamepad"), 0)
     assert obeyed(authority.check_power_down, caller("local"), 0)
     assert not obeyed(authority.check_power_down, caller("network"), 0)

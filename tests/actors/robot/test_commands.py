@@ -10,13 +10,13 @@ from actors.runtime.rpc_messages import Call
 from protocols.errors import RpcError
 from protocols.models import NoParams
 from tests.support.callers import caller
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 
 STILL = [0, 0, 0]
 
 
 def test_a_start_moves_nothing_and_init_ramps_home_in_two_seconds(root):
-    duck = Lockstep(root)
+    duck = VirtualRobot(root)
     duck.body.place(0, 0, angles=[angle + 0.2 for angle in HOME])
     duck.robot.sense()
     duck.run(1)
@@ -155,7 +155,7 @@ def test_init_says_that_it_leaves_a_balancing_robot_alone(duck):
 def test_a_damaged_halt_latch_halts(root):
     (root / "var/lib/robot/robotd").mkdir(parents=True)
     (root / "var/lib/robot/robotd/halt.json").write_text('{"halted')
-    duck = Lockstep(root)
+    duck = VirtualRobot(root)
     duck.run(0.2)
     assert "unreadable halt latch" in duck.call("robot.init")["reason"]
 
@@ -194,7 +194,7 @@ def test_a_restart_is_unsafe_only_while_it_moves(duck):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_odometry_is_within_a_tenth_over_two_metres_with_turns(root, seed):
-    duck = Lockstep(root, seed).stand()
+    duck = VirtualRobot(root, seed).stand()
     origin, odom_origin = duck.body.position, duck.state["odom"]["position"]
     legs, travelled = itertools.cycle([(5, 0.0), (2, 0.5), (5, 0.0), (1 + seed, -0.4)]), 0.0
     while travelled < 2:

@@ -6,17 +6,17 @@ import random
 import pytest
 
 from actors.body.joints import HEAD, HOME
-from actors.body.kinematics import Pose, sensor_poses
+from actors.body.kinematics import Transform, sensor_poses
 from actors.body.rotations import IDENTITY
 from actors.robot.depth_guard import DepthGuard
-from actors.robot.hardware import Sample
+from actors.robot.hardware import BusSample
 from actors.runtime.rpc_messages import Heard
 from ducksim import depth, mujoco_model
 from protocols import tof
 from protocols.errors import Code, UnreachableError
 from protocols.robot_settings import GuardSettings
 from tests.support.callers import caller
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 
 WALL = mujoco_model.ARENA_HALF_WIDTH
 NO_SENSOR = tof.Streaming(accepted=True, unavailable="no depth sensor")
@@ -26,7 +26,7 @@ def frame_of(reading, at):
     return tof.DepthFrame(seq=0, at_us=0, t_ns=round(at * 1e9), **reading._asdict())
 
 
-class Sighted(Lockstep):
+class Sighted(VirtualRobot):
     """With a sensor that gives a frame every third tick, a frame late and with 10 mm of noise."""
 
     def __init__(self, root, x, yaw=0.0, seed=0, **settings):
@@ -54,7 +54,7 @@ class Sighted(Lockstep):
                 self._taken = self._look()
 
     def _look(self):
-        sensor = sensor_poses(self.body.positions, Pose(self.body.position, self.body.quat))[1]
+        sensor = sensor_poses(self.body.positions, Transform(self.body.position, self.body.quat))[1]
         seen = depth.measure(sensor, [(self.physics.ball.position, mujoco_model.BALL_RADIUS)])
         noisy = tuple(round(mm + self._noise.gauss(0, 10)) for mm in seen.distance_mm)
         return seen._replace(distance_mm=noisy)
@@ -137,7 +137,7 @@ def test_a_local_driver_does_reach_the_wall(root):
 
 def test_with_no_sensor_it_is_off_unless_it_is_required(root):
     for mode, status, limits in (("auto", "off: no depth", []), ("required", "stale", ["depth"])):
-        duck = Lockstep(root, depth_guard={"mode": mode}).stand()
+        duck = VirtualRobot(root, depth_guard={"mode": mode}).stand()
         duck.socket.desk.dispatch(Heard(tof.STREAM.name, NO_SENSOR))
         duck.drive(0.3, caller("network"), vx=0.1)
         assert duck.limits == limits
@@ -187,8 +187,8 @@ class Bench:
     def speed(self, *spheres, x=0.0, head=(0, 0, 0, 0), spoil=lambda seen: seen, frames=1):
         angles = list(HOME)
         angles[HEAD] = map(sum, zip(HOME[HEAD], head, strict=True))
-        sample = Sample(tuple(angles), (), (), (0, 0, 0), (0, 0, -1), IDENTITY, imu_ready=True)
-        seen = depth.measure(sensor_poses(angles, Pose((x, 0, 0.117), IDENTITY))[1], spheres)
+        sample = BusSample(tuple(angles), (), (), (0, 0, 0), (0, 0, -1), IDENTITY, imu_ready=True)
+        seen = depth.measure(sensor_poses(angles, Transform((x, 0, 0.117), IDENTITY))[1], spheres)
         for _ in range(frames):
             self.now += 1 / tof.HZ
             self.guard.track(sample, 0.117, self.now)

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from actors.robot.loop_log import Logbook
+from actors.robot.loop_log import LoopLog
 from actors.runtime.lifecycle_messages import Ended
 from tests.support.callers import caller
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 
 STILL = [0, 0, 0]
 
@@ -183,19 +183,19 @@ def test_a_loop_that_ticks_but_answers_no_command_is_unhealthy(duck, monkeypatch
 
 
 def test_missing_policies_blame_the_board_and_a_broken_one_the_release(root):
-    duck = Lockstep(root, policy={"folder": str(root / "none")})
+    duck = VirtualRobot(root, policy={"folder": str(root / "none")})
     duck.run(1)
     assert duck.health["degraded"]
     assert not duck.call("robot.enable", on=True)["accepted"]
     (root / "velstand.onnx").write_text("not a model")
-    duck = Lockstep(root, policy={"folder": str(root)})
+    duck = VirtualRobot(root, policy={"folder": str(root)})
     duck.run(1)
     assert "velstand.onnx" in duck.health["reason"]
     assert "degraded" not in duck.health
 
 
 def test_servo_power_that_comes_30_s_late_is_waited_for_by_name(root):
-    duck = Lockstep(root)
+    duck = VirtualRobot(root)
     duck.inject("no_power")
     duck.start_robotd()
     duck.run(30)
@@ -209,7 +209,7 @@ def test_an_hour_of_one_fault_is_one_line_and_a_count_beside_twelve_summaries(du
     duck.inject("hardware_error", joint="left_knee", cause="overload")
     duck.run(3)
     (fault,) = duck.controller.condition.faults
-    report, logbook = duck.socket.desk._tick, Logbook(50)
+    report, logbook = duck.socket.desk._tick, LoopLog(50)
     caplog.clear()
     caplog.set_level(logging.INFO)
     for second in range(3601):

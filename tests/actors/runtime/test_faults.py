@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support.daemon import Daemon, is_gone
-from tests.support.socket_client import CallError, Wire, ask
+from tests.support.socket_client import CallError, SocketClient, ask
 from tests.support.waiting import wait_for
 
 
@@ -38,7 +38,7 @@ def test_a_stopped_peer_neither_freezes_its_sender_nor_cuts_off_a_sibling(toyd, 
 
 
 def test_a_burst_arrives_whole_and_in_order(toyd, root):
-    with Wire(root / "run/toyd.sock") as wire:
+    with SocketClient(root / "run/toyd.sock") as wire:
         wire.call("toy.flood")
         wait_for(lambda: wire.call("toy.tally") == list(range(2000)))
 
@@ -62,7 +62,10 @@ def test_killing_a_worker_while_it_sends_wedges_nobody(toyd, root):
 
 def test_a_segfault_kills_with_a_traceback_and_fails_the_call(toyd, root):
     pid = toyd.pid("ticker")
-    with Wire(root / "run/toyd.sock") as wire, pytest.raises(CallError, match="died mid-call"):
+    with (
+        SocketClient(root / "run/toyd.sock") as wire,
+        pytest.raises(CallError, match="died mid-call"),
+    ):
         wire.call("toy.segfault")
     replaced(toyd, "ticker", pid)
     assert "Segmentation fault" in toyd.log
@@ -77,7 +80,7 @@ def test_a_failing_handler_runs_once_and_its_message_stays_out_of_the_log(toyd, 
 
 
 def test_a_failing_call_is_an_error_and_the_worker_goes_on(toyd, root):
-    with Wire(root / "run/toyd.sock") as wire:
+    with SocketClient(root / "run/toyd.sock") as wire:
         with pytest.raises(CallError) as failure:
             wire.call("toy.raise")
         assert failure.value.code == -32603

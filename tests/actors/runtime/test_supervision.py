@@ -31,17 +31,17 @@ def test_occasional_deaths_are_restarted_at_once_for_ever():
         system.advance(STEADY_S + 1)
         system.kill(system.actor("sink").pid)
         system.advance(0)
-        assert system.actor("sink").predecessor.crashes == 1
+        assert system.actor("sink").restart_info.crashes == 1
 
 
 def test_a_successor_gets_the_memento_and_the_time_that_a_hang_began():
     system = run("sink")
-    system.actor("sink").remember("standing")
+    system.actor("sink").save_state("standing")
     system.advance(5)
     system.freeze(system.actor("sink").pid)
     system.advance(3)
-    predecessor = system.actor("sink").predecessor
-    assert (predecessor.memento, predecessor.last_alive_at) == ("standing", 5)
+    predecessor = system.actor("sink").restart_info
+    assert (predecessor.saved_state, predecessor.last_alive_at) == ("standing", 5)
 
 
 def test_a_pause_of_the_whole_machine_kills_nobody():

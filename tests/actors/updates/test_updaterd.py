@@ -15,7 +15,7 @@ import pytest
 from tests.support.daemon import PROJECT, Daemon, is_gone
 from tests.support.releases import Board, script
 from tests.support.repository import Site
-from tests.support.socket_client import CallError, Wire, ask
+from tests.support.socket_client import CallError, SocketClient, ask
 from tests.support.waiting import wait_for
 
 PLAIN = (
@@ -51,7 +51,7 @@ def robotctl(board, *words):
 def begin_a_stalled_download(board, version="1.1.0"):
     board.publish(version, BULK)
     board.site.flowing.clear()
-    with Wire(board.socket, timeout_s=120) as caller:
+    with SocketClient(board.socket, timeout_s=120) as caller:
         caller.send(id=1, method="update.apply", params=LATEST)
         while caller.event("update.progress")["percent"] is None:
             pass
@@ -68,7 +68,7 @@ def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_fro
         frozen.listen()
         begin_a_stalled_download(board)
         assert psutil.Process(daemon.pid("job")).nice() == min(19, os.nice(0) + 1)
-        with Wire(board.socket) as wire, Wire(board.socket) as watcher:
+        with SocketClient(board.socket) as wire, SocketClient(board.socket) as watcher:
             (now,) = wire.call("update.status")
             assert (now["phase"], now["installed"], now["healthy"]) == (
                 "downloading",
@@ -98,7 +98,7 @@ def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_fro
 def test_a_worker_killed_during_the_trial_leaves_it_to_be_finished(board, victim):
     hook = script('touch "$ROBOT_ROOT/hooked"; until [ -e "$ROBOT_ROOT/go" ]; do sleep 0.05; done')
     board.publish("1.1.0", {"hooks/postinstall": hook})
-    with updaterd(board) as daemon, Wire(board.socket, timeout_s=120) as wire:
+    with updaterd(board) as daemon, SocketClient(board.socket, timeout_s=120) as wire:
         wire.send(id=1, method="update.apply", params=LATEST)
         try:
             wait_for((board.root / "hooked").exists)
@@ -121,7 +121,7 @@ def test_a_download_resumes_after_updaterd_is_killed(board):
         processes = daemon.tree()
     wait_for(lambda: all(map(is_gone, processes)))
     board.site.flowing.set()
-    with updaterd(board), Wire(board.socket, timeout_s=120) as wire:
+    with updaterd(board), SocketClient(board.socket, timeout_s=120) as wire:
         assert wire.call("update.apply", **LATEST) == {
             "outcome": "applied",
             "from": "1.0.0",
@@ -146,7 +146,7 @@ def test_with_broken_settings_it_starts_says_why_and_can_still_roll_back(board):
     board.configure()
     board.install("1.1.0", {"systemd/robotd.service": None})
     (board.layout.config / "updater.toml").write_text("hw_revv = 1")
-    with updaterd(board), Wire(board.socket, timeout_s=120) as wire:
+    with updaterd(board), SocketClient(board.socket, timeout_s=120) as wire:
         assert "hw_revv" in status(board)["settings_error"]
         with pytest.raises(CallError, match="hw_revv"):
             wire.call("update.check", component="daemon")

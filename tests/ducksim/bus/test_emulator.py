@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from actors.body.joints import HOME, JOINTS
 from ducksim.bus.emulator import EmulatedBus
-from ducksim.bus.packets import Deframer, Request, packet
+from ducksim.bus.packets import Deframer, InstructionPacket, packet
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
 from tests.support.bus import Pty
@@ -72,7 +72,10 @@ def test_a_latched_error_raises_the_alert_bit(wired):
 
 params = st.lists(st.sampled_from([b"\xff", b"\xfd", b"\x00", b"\x17", b"\x7c"])).map(b"".join)
 requests = st.builds(
-    Request, st.sampled_from([1, 23, 200, 254]), st.sampled_from([*dxl.Instruction, 9]), params
+    InstructionPacket,
+    st.sampled_from([1, 23, 200, 254]),
+    st.sampled_from([*dxl.Instruction, 9]),
+    params,
 )
 
 

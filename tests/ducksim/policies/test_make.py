@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from actors.robot.policy import observation_layout
-from actors.robot.policy.onnx_model import Network
+from actors.robot.policy.onnx_model import OnnxModel
 from ducksim.policies import FOLDER, gait
 from ducksim.policies.make import make
 
@@ -23,14 +23,14 @@ def test_the_committed_manifest_is_the_scripts(fresh):
 
 @pytest.mark.parametrize("file", FILES)
 def test_a_committed_file_behaves_as_the_scripts(fresh, file):
-    committed, made = Network(FOLDER / file), Network(fresh / file)
+    committed, made = OnnxModel(FOLDER / file), OnnxModel(fresh / file)
     random = np.random.default_rng(0)
     for obs in random.uniform(-1.5, 1.5, (600, observation_layout.OBS_LEN)).tolist():
         assert np.allclose(committed.act(obs), made.act(obs), atol=1e-5)
 
 
 def test_the_gait_keeps_time_through_its_last_action_however_the_head_rolls():
-    network, random = Network(FOLDER / "gait.onnx"), np.random.default_rng(0)
+    network, random = OnnxModel(FOLDER / "gait.onnx"), np.random.default_rng(0)
     obs = np.zeros(observation_layout.OBS_LEN)
     obs[observation_layout.TWIST] = 0.1, 0, 0
     obs[observation_layout.LAST_ACTION] = random.uniform(-1, 1, observation_layout.ACTION_LEN)

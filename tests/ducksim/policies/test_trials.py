@@ -12,7 +12,7 @@ import pytest
 
 from actors.body.rotations import UP, about, add, rotate
 from ducksim.mujoco_model import HEAD_BOX
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 
 FULL_STICK = {"vx": 0.3, "vy": 0.3, "vyaw": 1.5}
 
@@ -105,7 +105,7 @@ def full_stick(duck, random, changes, poses=False):
 def successes(root, trial, seeds):
     count = 0
     for seed in range(seeds):
-        random, duck = Random(seed), Lockstep(root / str(seed), seed)
+        random, duck = Random(seed), VirtualRobot(root / str(seed), seed)
         duck.physics.model.geom_friction[:, 0] *= random.uniform(0.7, 1.1)
         duck.stand().run(random.uniform(0, 0.5))
         count += bool(trial(duck, random))
@@ -135,7 +135,7 @@ def test_the_duck_really_does_it(root, name, seeds):
 
 
 def test_the_gait_crouches_and_leans_as_asked(root):
-    duck = Lockstep(root).stand()
+    duck = VirtualRobot(root).stand()
     height, level = duck.body.position[2], duck.body.gravity
     duck.notify("robot.pose", z=-0.012, roll=0.07, pitch=0.07)
     duck.run(0.9)
@@ -145,7 +145,7 @@ def test_the_gait_crouches_and_leans_as_asked(root):
 
 
 def test_a_duck_that_was_seated_when_its_controller_died_rises_at_once(root):
-    duck = Lockstep(root).stand()
+    duck = VirtualRobot(root).stand()
     assert do(duck, "sit_toggle")
     duck.kill_control(boot_s=0.2)
     duck.run(0.5)

@@ -10,7 +10,7 @@ from protocols.health import Health
 from protocols.robot import Policies
 from protocols.state import State
 from robotctl.diagnosis import motion_checks
-from tests.support.virtual_robot import Lockstep, WiredControl
+from tests.support.virtual_robot import VirtualRobot, WiredControl
 
 KNEE, IMU = {"joint": "left_knee"}, {"joint": "imu"}
 LATCHED = "left_knee (servo 23) has latched an"
@@ -42,7 +42,7 @@ FAULTS = [
 @pytest.fixture
 def duck(root):
     """Enabled, and held on its feet."""
-    duck = Lockstep(root)
+    duck = VirtualRobot(root)
     duck.run(0.1)
     duck.call("robot.enable", on=True)
     duck.run(1.2)

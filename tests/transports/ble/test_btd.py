@@ -9,7 +9,7 @@ from dbus_fast import DBusError
 
 from tests.support.daemon import PROJECT, Daemon
 from tests.support.fake_bluez import ADAPTER, ADAPTER_PATH, Phone, device_path
-from tests.support.socket_client import CallError, Wire
+from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
 
 
@@ -29,7 +29,7 @@ def test_the_pin_opens_the_bluetooth_subset_and_no_more(board):
 
 
 def test_a_socket_refuses_to_authenticate(board):
-    with Wire(board.root / "run/configd.sock") as wire, pytest.raises(CallError) as refusal:
+    with SocketClient(board.root / "run/configd.sock") as wire, pytest.raises(CallError) as refusal:
         wire.call("system.authenticate", pin=board.pin)
     assert refusal.value.code == -32601
 
@@ -137,7 +137,7 @@ def test_neither_a_new_address_nor_a_crash_lifts_the_lock_out(board):
     (root / "etc/robot/btd.toml").write_text('radio.backend = "ducksim.ble_radio.SimulatedRadio"')
 
     def attempt(pin):
-        with Wire(root / "run/btd/phone.sock") as phone:
+        with SocketClient(root / "run/btd/phone.sock") as phone:
             answer = phone.call("system.authenticate", pin=pin)
         wait_for(lambda: btd.log.count("began") == btd.log.count("ended"))
         return answer["attempts_remaining"]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from transports.ble.backend import WriteRefusedError
-from transports.ble.centrals import Seat
+from transports.ble.centrals import CentralTracker
 
 STEPS = st.tuples(
     st.sampled_from(["link", "link", "subscribe", "write", "unbond"]), st.integers(0, 2)
@@ -16,7 +16,7 @@ STEPS = st.tuples(
 @given(st.lists(STEPS, min_size=15, max_size=60))
 def test_whoever_could_hear_the_holder_is_named(steps):
     """Against what BlueZ knows and keeps to itself: who is subscribed."""
-    seat, connected, subscribed = Seat(), set(), set()
+    seat, connected, subscribed = CentralTracker(), set(), set()
     for step, number in steps:
         central = str(number)
         if step == "link":
@@ -41,7 +41,7 @@ def test_whoever_could_hear_the_holder_is_named(steps):
 
 
 def test_a_gamepad_is_never_taken_for_a_listener_even_while_it_pairs():
-    seat = Seat()
+    seat = CentralTracker()
     seat.arrive("old pad", trusted=True)
     seat.arrive("phone", trusted=False)
     seat.subscribe()
@@ -54,7 +54,7 @@ def test_a_gamepad_is_never_taken_for_a_listener_even_while_it_pairs():
 
 
 def test_a_dismissed_phone_is_refused_until_it_connects_again():
-    seat = Seat()
+    seat = CentralTracker()
     with pytest.raises(WriteRefusedError, match="subscribe"):
         seat.claim("phone")
     seat.subscribe()

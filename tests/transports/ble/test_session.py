@@ -8,8 +8,8 @@ from protocols import ble, rpc
 from protocols.errors import RpcError
 from transports.ble import pin_lockout
 from transports.ble import session as limits
-from transports.ble.pin_lockout import Lockout
-from transports.ble.session import PinAttempt, Session
+from transports.ble.pin_lockout import PinLockout
+from transports.ble.session import PhoneSession, PinAttempt
 
 PIN = "481516"
 
@@ -45,7 +45,7 @@ def test_calls_pass_whole_and_in_order_however_they_are_cut(names, size, crlf):
     data = login(PIN) + b"".join(line("system.setName", name=name) for name in names)
     data = data.replace(b"\n", b"\r\n") if crlf else data
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
-    passed, said = talk(Session(Lockout(), 0), *chunks)
+    passed, said = talk(PhoneSession(PinLockout(), 0), *chunks)
     assert [request.params["name"] for request in passed] == names
     assert said == [verdict(True, 3)]
 
@@ -60,7 +60,7 @@ def test_calls_pass_whole_and_in_order_however_they_are_cut(names, size, crlf):
     )
 )
 def test_without_the_pin_nothing_but_hello_passes(chunks):
-    session = Session(Lockout(), 0)
+    session = PhoneSession(PinLockout(), 0)
     passed, said = talk(session, *chunks)
     assert {request.method for request in passed} <= {"hello"}
     assert not session.authenticated
@@ -69,7 +69,7 @@ def test_without_the_pin_nothing_but_hello_passes(chunks):
 
 @given(st.lists(st.text(max_size=600), max_size=5), st.integers(0, 1000), st.integers(1, 16))
 def test_notifications_fit_the_link_and_add_up_to_the_lines(texts, mtu, burst):
-    session, chunks = Session(Lockout(), 0), []
+    session, chunks = PhoneSession(PinLockout(), 0), []
     lines = [rpc.result_line(1, json.dumps(text).encode()) for text in texts]
     for each in lines:
         session.send(each)
@@ -81,31 +81,31 @@ def test_notifications_fit_the_link_and_add_up_to_the_lines(texts, mtu, burst):
 
 
 def test_the_third_wrong_pin_ends_the_session_and_the_next_is_locked_out():
-    shared = Lockout()
-    assert talk(Session(shared, 0), login("000000"))[1] == [verdict(False, 2)]
-    second = Session(shared, 0)
+    shared = PinLockout()
+    assert talk(PhoneSession(shared, 0), login("000000"))[1] == [verdict(False, 2)]
+    second = PhoneSession(shared, 0)
     _, said = talk(second, login("1"), line("net.status"), login("é"), login(PIN))
     assert [each.get("code", each) for each in said] == [verdict(False, 1), 14, verdict(False, 0)]
     assert second.ending
-    third = Session(shared, 0)
+    third = PhoneSession(shared, 0)
     locked = {"code": 1, "message": "too many wrong PINs: try again in 20 s"}
     assert talk(third, login(PIN), now=10)[1] == [locked]
     assert talk(third, login(PIN), now=30)[1] == [verdict(True, 3)]
 
 
 def test_a_day_of_guessing_tries_three_hundred_pins():
-    shared, guesses = Lockout(), 0
+    shared, guesses = PinLockout(), 0
     for now in range(0, 24 * 3600, 10):
-        _, said = talk(Session(shared, now), *[login("000000")] * 4, now=now)
+        _, said = talk(PhoneSession(shared, now), *[login("000000")] * 4, now=now)
         guesses += sum("authenticated" in each for each in said)
     assert guesses == 300
 
 
 def test_with_configd_down_nobody_gets_in_and_no_attempt_is_spent():
-    shared = Lockout()
+    shared = PinLockout()
     down = RpcError(-32603, "configd.sock is not reachable")
-    passed, said = talk(Session(shared, 0), login(PIN), line("net.status"), pin=down)
-    assert (passed, [each["code"] for each in said], shared) == ([], [-32603, 14], Lockout())
+    passed, said = talk(PhoneSession(shared, 0), login(PIN), line("net.status"), pin=down)
+    assert (passed, [each["code"] for each in said], shared) == ([], [-32603, 14], PinLockout())
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_with_configd_down_nobody_gets_in_and_no_attempt_is_spent():
     ],
 )
 def test_a_broken_stream_ends_the_session_with_its_cause(data, cause):
-    session = Session(Lockout(), 0)
+    session = PhoneSession(PinLockout(), 0)
     passed, said = talk(session, data, b"\n" + line("hello"))
     assert (passed, len(said)) == ([], 1)
     assert cause in said[0]["message"]
@@ -125,7 +125,7 @@ def test_a_broken_stream_ends_the_session_with_its_cause(data, cause):
 
 
 def test_a_request_and_an_answer_of_exactly_the_limit_pass():
-    session = Session(Lockout(), 0)
+    session = PhoneSession(PinLockout(), 0)
     passed, said = talk(session, line("hello").rstrip().ljust(ble.MAX_REQUEST_BYTES) + b"\n")
     assert (len(passed), said) == (1, [])
     room = ble.MAX_REPLY_BYTES - len(rpc.result_line(1, b'""'))
@@ -135,12 +135,12 @@ def test_a_request_and_an_answer_of_exactly_the_limit_pass():
 
 
 def test_bad_json_is_answered_and_the_session_goes_on():
-    passed, said = talk(Session(Lockout(), 0), b"{\n", line("hello"))
+    passed, said = talk(PhoneSession(PinLockout(), 0), b"{\n", line("hello"))
     assert (passed[0].method, said[0]["code"]) == ("hello", -32700)
 
 
 def test_answers_are_bounded_singly_and_together():
-    session = Session(Lockout(), 0)
+    session = PhoneSession(PinLockout(), 0)
     session.send(rpc.result_line("big", b'"%s"' % (b"x" * ble.MAX_REPLY_BYTES)))
     answer = json.loads(b"".join(session.take(100, 517, 0)))
     assert (answer["id"], answer["error"]["code"], session.congested) == ("big", -32603, False)
@@ -153,7 +153,7 @@ def test_answers_are_bounded_singly_and_together():
 
 @pytest.mark.parametrize(("pin", "limit_s"), [("000000", limits.LOGIN_S), (PIN, limits.IDLE_S)])
 def test_a_phone_cannot_hold_the_robot_for_nothing(pin, limit_s):
-    session = Session(Lockout(), 0)
+    session = PhoneSession(PinLockout(), 0)
     talk(session, login(pin))
     session.expire(limit_s)
     assert not session.ending

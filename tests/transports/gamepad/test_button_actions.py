@@ -5,14 +5,14 @@ import asyncio
 import pytest
 
 from tests.support.callers import caller
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 from transports.gamepad import button_actions
 from transports.gamepad.bindings import Gesture
 
 
 @pytest.fixture
 def duck(root):
-    return Lockstep(root)
+    return VirtualRobot(root)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from transports.gamepad import evdev
 from transports.gamepad.devices import Framer
 from transports.gamepad.event_codes import Abs, Key, named
 from transports.gamepad.settings import InputSettings
-from transports.gamepad.state import Controls, Grip
+from transports.gamepad.state import Controls, PadState
 
 
 def bitmap(*bits):
@@ -73,7 +73,7 @@ def test_a_gamepad_is_found_once_and_a_keyboard_never(root, plug):
     pad.close()
     assert (device.name, device.unique, device.vendor) == ("Pad \ufffd", None, 0x45E)
     assert device.axes[0] == Axis(code=0, name="ABS_X", min=0, max=255, flat=15, fuzz=1, value=128)
-    assert Controls(device, 0.1).grip == Grip({"left_y": 1.0}, 0.0, frozenset({"start"}))
+    assert Controls(device, 0.1).grip == PadState({"left_y": 1.0}, 0.0, frozenset({"start"}))
 
 
 def test_events_come_as_whole_frames_and_a_drop_is_replaced_by_the_true_state(root, plug):
@@ -113,5 +113,5 @@ def test_each_layout_gives_the_same_controls(right_x, right_y, triggers):
     assert not controls.grip
     events = [(3, right_x, 0), (3, right_y, 0), (3, Abs.ABS_HAT0Y, -1), (1, Key.BTN_TR2, 1)]
     controls.update(named(*event) for event in events + [(3, code, 500) for code in triggers])
-    expected = Grip({"right_x": -1, "right_y": 1}, 0.5 if triggers else 1.0, frozenset({"up"}))
+    expected = PadState({"right_x": -1, "right_y": 1}, 0.5 if triggers else 1.0, frozenset({"up"}))
     assert controls.grip == expected

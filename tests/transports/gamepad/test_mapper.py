@@ -6,23 +6,23 @@ from protocols import robot
 from protocols.pad_settings import PadTables
 from protocols.parsing import parse_toml
 from transports.gamepad.bindings import Gesture
-from transports.gamepad.mapper import HANDOVER_S, Pilot
-from transports.gamepad.state import Grip
+from transports.gamepad.mapper import HANDOVER_S, InputMapper
+from transports.gamepad.state import PadState
 
 AT_REST = [robot.Twist(), robot.Head(), robot.Pose(active=False), robot.Mouth()]
 ALL_STICKS = {"left_x": 0.5, "left_y": 1.0, "right_x": -1.0, "right_y": -0.5}
 
 
 def grip(*buttons, trigger=0.0, **sticks):
-    return Grip(sticks, trigger, frozenset(buttons))
+    return PadState(sticks, trigger, frozenset(buttons))
 
 
 class Hands:
     """A pilot, ticked as the actor ticks it."""
 
     def __init__(self, toml=""):
-        self.pilot = Pilot(parse_toml(PadTables, toml.encode(), "robotd.toml"))
-        self.pilot.attach(1, Grip())
+        self.pilot = InputMapper(parse_toml(PadTables, toml.encode(), "robotd.toml"))
+        self.pilot.attach(1, PadState())
         self.now, self.errands = 100.0, []
 
     def hold(self, held, seconds=0.02, pad=1):
@@ -129,7 +129,7 @@ def test_a_second_pad_waits_until_the_first_has_been_put_down():
 
 
 grips = st.builds(
-    Grip,
+    PadState,
     st.dictionaries(st.sampled_from(list(ALL_STICKS)), st.sampled_from([-1.0, 0.3]), max_size=2),
     st.sampled_from([0.0, 1.0]),
     st.frozensets(st.sampled_from(["a", "start", "select", "up", "down", "left"]), max_size=2),
@@ -161,7 +161,7 @@ def act(hands, held, action, pad, new):
 
 @given(st.lists(steps, max_size=15))
 def test_whatever_happens_only_a_hand_moves_the_robot_and_it_ends_at_rest(story):
-    hands, held, last = Hands(), {1: Grip()}, {}
+    hands, held, last = Hands(), {1: PadState()}, {}
     centred, selected_at = {1: True}, {}
     for action, pad, new, seconds in story:
         old = held.get(pad)

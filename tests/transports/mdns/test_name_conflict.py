@@ -6,7 +6,7 @@ import pytest
 
 import robotctl
 from protocols.discovery import SERVICE_TYPE
-from transports.mdns.name_conflict import Claim, NameTakenError
+from transports.mdns.name_conflict import NameConflictResolver, NameTakenError
 
 ADA = robotctl.lan.microduck("Ada")
 
@@ -32,7 +32,7 @@ class Network:
 
 
 def claim_on(network):
-    claim = Claim(network, ADA, "microduck", SERVICE_TYPE, 0)
+    claim = NameConflictResolver(network, ADA, "microduck", SERVICE_TYPE, 0)
     return lambda: next(filter(None, (claim.review() for _ in range(9))))
 
 

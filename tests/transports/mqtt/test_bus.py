@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from protocols.flock_messages import MAX_MESSAGE_BYTES, Report, encode
 from tests.support.flock_bus import every_kind, talk
-from transports.mqtt.dedup import MAX_AGE_S, MAX_PAYLOADS, Recent
+from transports.mqtt.dedup import MAX_AGE_S, MAX_PAYLOADS, Deduplicator
 from transports.mqtt.flock_bus import MAX_UNDRAINED, Bus, MqttBus
 
 CONTROL = "quackd/pond/ctl"
@@ -93,7 +93,7 @@ def test_a_damaged_payload_is_accounted_for_and_raises_nothing(message, at, nois
 
 
 def test_a_payload_is_forgotten_with_age_or_under_a_flood():
-    recent = Recent()
+    recent = Deduplicator()
     recent.add(b"first", 0)
     assert recent.holds(b"first", MAX_AGE_S)
     assert not recent.holds(b"first", MAX_AGE_S + 1)

@@ -7,8 +7,8 @@ from protocols.consent import Grants, HashedToken, digest
 from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
 from protocols.method import Effect, Via
-from protocols.remote import Goodbye
-from transports.remote.auth import Badge, Door, RefusalError, files_key
+from protocols.remote import CloseCode
+from transports.remote.auth import Authenticator, HttpError, Principal, files_key
 
 DRIVE = HashedToken(name="pilot", kind="drive", created_at=0, sha256=digest("d"))
 VIEW = HashedToken(name="guest", kind="view", created_at=0, sha256=digest("v"))
@@ -16,7 +16,7 @@ CARRIED = [method for method in table.METHODS.values() if method.via & Via.NETWO
 
 
 def door(consent=True, **settings):
-    made = Door(WebSettings(**settings))
+    made = Authenticator(WebSettings(**settings))
     made.grants = Grants(consent=consent, tokens=(DRIVE, VIEW))
     return made
 
@@ -24,7 +24,7 @@ def door(consent=True, **settings):
 def status(act, *arguments):
     try:
         act(*arguments)
-    except RefusalError as refusal:
+    except HttpError as refusal:
         return refusal.status
     return 200
 
@@ -77,19 +77,19 @@ def test_without_grants_nobody_is_admitted_or_stays():
     guard = door(anonymous_viewing=True)
     guard.grants = None
     assert [status(guard.admit, secret, "duck") for secret in ("d", None)] == [503, 503]
-    assert guard.objection(Badge(None), watching=False)[0] is Goodbye.TRY_LATER
+    assert guard.objection(Principal(None), watching=False)[0] is CloseCode.TRY_LATER
     assert not guard.opens_files(files_key(DRIVE))
 
 
 def test_a_new_token_of_the_same_name_does_not_keep_the_old_session():
     guard = door()
     guard.grants = Grants(tokens=(DRIVE.model_copy(update={"sha256": digest("new")}),))
-    assert guard.objection(Badge(DRIVE), watching=False)[0] is Goodbye.TOKEN_REVOKED
+    assert guard.objection(Principal(DRIVE), watching=False)[0] is CloseCode.TOKEN_REVOKED
 
 
 def test_a_view_token_reads_and_stops_and_a_stranger_reads_less():
-    viewer = {method for method in CARRIED if Badge(VIEW).may_call(method)}
-    stranger = {method for method in CARRIED if Badge(None).may_call(method)}
+    viewer = {method for method in CARRIED if Principal(VIEW).may_call(method)}
+    stranger = {method for method in CARRIED if Principal(None).may_call(method)}
     acts = {method.name for method in viewer if method.effect is not Effect.READS}
     assert acts == {"robot.stop", "flock.cancel"}
     assert {method.effect for method in stranger} == {Effect.READS}
@@ -100,7 +100,7 @@ def test_every_media_method_is_known_to_need_consent_or_not():
     refused = set()
     for method in CARRIED:
         try:
-            door(consent=False).check_call(Badge(DRIVE), method)
+            door(consent=False).check_call(Principal(DRIVE), method)
         except RpcError:
             refused.add(method)
     others = {m for m in CARRIED if m.name.startswith("media.")} - refused

@@ -1,13 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transports.remote.latency import PING_S, Allowance, Heartbeat
+from transports.remote.latency import PING_S, Allowance, RttMonitor
 
 
 @given(st.lists(st.floats(0, 3), min_size=1, max_size=40))
 def test_no_command_older_than_the_limit_is_ever_timely(delays):
     """Each ping is echoed at once, with a command behind it, down a stream that keeps order."""
-    heartbeat, events, arrives = Heartbeat(0.5, 0), [], 0
+    heartbeat, events, arrives = RttMonitor(0.5, 0), [], 0
     for number, delay in enumerate(delays):
         sent = number * PING_S
         arrives = max(arrives, sent + delay)
@@ -20,7 +20,7 @@ def test_no_command_older_than_the_limit_is_ever_timely(delays):
 
 
 def test_silence_is_late_and_an_echo_cannot_be_replayed_or_invented():
-    heartbeat = Heartbeat(0.5, 0)
+    heartbeat = RttMonitor(0.5, 0)
     number = heartbeat.ping(1)
     assert heartbeat.echo(number, 1.01)
     assert heartbeat.timely(1.55)
@@ -30,7 +30,7 @@ def test_silence_is_late_and_an_echo_cannot_be_replayed_or_invented():
 
 
 def test_another_stream_is_distrusted_for_as_long_again_as_the_gap():
-    heartbeat, settled = Heartbeat(0.5, 0), []
+    heartbeat, settled = RttMonitor(0.5, 0), []
     for tenth in range(30, 80):
         heartbeat.echo(heartbeat.ping(tenth / 10), tenth / 10)
         assert heartbeat.timely(tenth / 10)

@@ -14,7 +14,7 @@ from protocols import table
 from protocols.errors import Code, RpcError
 from protocols.method import Lane, Method, Via
 from protocols.services import ROBOTD, Layout, Service
-from protocols.session import Peer, Rank
+from protocols.session import Peer, Priority
 from tests.support import toy_service
 from tests.support.daemon import Daemon
 from transports.rpc import call_queue
@@ -50,7 +50,7 @@ def rows(monkeypatch):
 class Outsider:
     def __init__(self, layout, via=Via.NETWORK, **options):
         self.lines = asyncio.Queue()
-        peer = Peer(rank=Rank.NETWORK, name="a browser")
+        peer = Peer(rank=Priority.NETWORK, name="a browser")
         self.gateway = Gateway(layout, via, peer, self.lines.put_nowait, **options)
 
     def send(self, method, id=None, **params):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.daemon import Daemon
-from tests.support.socket_client import CallError, Wire, ask
+from tests.support.socket_client import CallError, SocketClient, ask
 from tests.support.waiting import require, wait_for
 from transports.unix.actor import MAX_CLIENTS
 
@@ -27,7 +27,7 @@ def toyd():
 
 @pytest.fixture
 def wire(toyd):
-    with Wire(toyd.path) as wire:
+    with SocketClient(toyd.path) as wire:
         yield wire
 
 
@@ -100,7 +100,7 @@ def test_a_flood_of_intents_is_thinned_and_its_last_takes_effect_before_the_next
 
 
 def test_what_a_client_sent_before_it_vanished_still_takes_effect(toyd, wire):
-    with Wire(toyd.path) as hasty:
+    with SocketClient(toyd.path) as hasty:
         hasty.send(id=1, method="toy.nap", params={"x": 0.05})
         hasty.send(id=2, method="toy.set", params={"x": -5})
     wait_for(lambda: wire.call("toy.stats")["x"] == -5)
@@ -113,7 +113,7 @@ def test_a_call_that_no_worker_answers_times_out(wire):
 
 
 def test_a_stalled_subscriber_loses_events_and_delays_nobody(toyd, wire):
-    with Wire(toyd.path) as stalled:
+    with SocketClient(toyd.path) as stalled:
         stalled.call("toy.watch")
         wait_for(lambda: "events for a slow reader" in toyd.log)
         wire.call("toy.watch", hz=10)
@@ -132,9 +132,9 @@ def test_a_peer_is_declared_once_and_first(toyd, wire):
 
 def test_only_a_connection_that_speaks_for_someone_is_a_peer(toyd, wire):
     """Else mediad's own calls to robotd would pass for a remote session, and block updates."""
-    with Wire(toyd.path) as transport:
+    with SocketClient(toyd.path) as transport:
         transport.call("toy.desk")
-        with Wire(toyd.path) as viewer:
+        with SocketClient(toyd.path) as viewer:
             viewer.call("peer.declare", rank="network", name="viewer")
             wait_for(lambda: wire.call("toy.peers") == ["viewer"])
         wait_for(lambda: wire.call("toy.peers") == [])
@@ -143,9 +143,9 @@ def test_only_a_connection_that_speaks_for_someone_is_a_peer(toyd, wire):
 def test_past_the_limit_a_client_is_told_why_it_is_refused(root):
     with Daemon("toyd", root, module="tests.support.toy_service"):
         path = root / "run/toyd.sock"
-        wires = [Wire(path) for _ in range(MAX_CLIENTS)]
+        wires = [SocketClient(path) for _ in range(MAX_CLIENTS)]
         assert all(wire.call("toy.desk") for wire in wires)
-        with Wire(path) as extra:
+        with SocketClient(path) as extra:
             assert f"already has {MAX_CLIENTS} clients" in extra.read()["error"]["message"]
         for wire in wires:
             wire.close()
@@ -158,7 +158,7 @@ def test_the_kernel_s_word_for_a_stranger_lets_it_read_but_not_act(toyd):
     toyd.root.chmod(0o755)
     os.seteuid(65534)  # Still in the socket's group.
     try:
-        stranger = Wire(toyd.path)
+        stranger = SocketClient(toyd.path)
     finally:
         os.seteuid(0)
     with stranger:

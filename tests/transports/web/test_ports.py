@@ -20,7 +20,7 @@ from tests.support.daemon import Daemon
 from tests.support.remote import in_a_loop
 from tests.support.socket_client import ask
 from tests.support.waiting import require_program, wait_for
-from transports.web.listener import MAX_FROM_ONE_ADDRESS, Port
+from transports.web.listener import MAX_FROM_ONE_ADDRESS, Listener
 
 
 def configure(root, **web):
@@ -48,7 +48,7 @@ def test_a_busy_port_is_named_and_taken_once_it_is_free(root):
 async def test_a_connection_past_the_limit_is_closed_without_an_error(root):
     errors = []
     asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
-    server = Port("port", Layout(root), WebSettings(bind="127.0.0.1", port=0), None)
+    server = Listener("port", Layout(root), WebSettings(bind="127.0.0.1", port=0), None)
     await server.open()
     with contextlib.closing(server), contextlib.ExitStack() as stack:
         for _ in range(MAX_FROM_ONE_ADDRESS + 1):

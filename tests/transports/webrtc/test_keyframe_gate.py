@@ -2,7 +2,7 @@ import pytest
 
 from actors.runtime.frame_ring import FrameRing
 from protocols.media_messages import STALE_S, VideoPacket
-from transports.webrtc.keyframe_gate import KEYFRAME_GAP_S, MAX_WAITING, Reel
+from transports.webrtc.keyframe_gate import KEYFRAME_GAP_S, MAX_WAITING, KeyframeGate
 
 
 @pytest.fixture
@@ -22,17 +22,17 @@ def shown(reel, packets, now=0):
 
 
 def test_it_starts_at_a_keyframe_and_after_a_gap_waits_for_the_next(packet):
-    assert shown(Reel(), map(packet, (9, 10, 11, 13, 14, 20, 21))) == [10, 11, 20, 21]
+    assert shown(KeyframeGate(), map(packet, (9, 10, 11, 13, 14, 20, 21))) == [10, 11, 20, 21]
 
 
 def test_what_is_stale_overwritten_or_crowded_out_is_dropped_with_all_that_builds_on_it(packet):
-    assert shown(Reel(), [packet(0), packet(1, at=1)], now=1 + STALE_S / 2) == []
-    assert shown(Reel(), [packet(0, size=600), packet(1, size=600)]) == []
-    assert shown(Reel(), map(packet, range(MAX_WAITING + 1))) == []
+    assert shown(KeyframeGate(), [packet(0), packet(1, at=1)], now=1 + STALE_S / 2) == []
+    assert shown(KeyframeGate(), [packet(0, size=600), packet(1, size=600)]) == []
+    assert shown(KeyframeGate(), map(packet, range(MAX_WAITING + 1))) == []
 
 
 def test_it_asks_for_a_keyframe_until_it_has_one_but_not_at_every_frame(packet):
-    reel = Reel()
+    reel = KeyframeGate()
     asked = [reel.should_ask_for_keyframe(now) for now in (0, 0.1, KEYFRAME_GAP_S)]
     assert asked == [True, False, True]
     shown(reel, [packet(0)])

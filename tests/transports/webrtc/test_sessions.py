@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 
 from tests.support.remote import BadLink, RemoteDuck, agent, background, in_a_loop, repeating, until
-from tests.support.signalling_fuzzer import Mangler
+from tests.support.signalling_fuzzer import SignallingFuzzer
 from tests.support.waiting import wait_for
 from tests.support.webrtc_client import RATE, RefusedError, Tone, signalling, viewer
 
@@ -298,7 +298,7 @@ async def test_mangled_signalling_neither_breaks_a_socket_nor_leaks(duck):
     async with signalling(duck.signalling_port, duck.drive_token) as client:
         await client.ask_for_offer()
         await client.answer(Tone(0))
-        mangler = Mangler(0, client.connection.localDescription.sdp)
+        mangler = SignallingFuzzer(0, client.connection.localDescription.sdp)
     duck.wait_until_alone()
     fds, complaints = web_worker(duck).num_fds(), []
     for _ in range(60):

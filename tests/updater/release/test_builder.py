@@ -19,10 +19,10 @@ from tests.support.waiting import require_program
 from updater import archive
 from updater.disk import Disk
 from updater.release import code_layer, dependency_layer, packing, signing
-from updater.release.build_spec import Recipe, ReleaseError
+from updater.release.build_spec import BuildSpec, ReleaseError
 
 PYTHON = f"3.{sys.version_info.minor}"
-RECIPE = Recipe(CHECKOUT, "1.2.3", platform.machine(), PYTHON, "abc123", "2026-01-02T03:04:05Z")
+RECIPE = BuildSpec(CHECKOUT, "1.2.3", platform.machine(), PYTHON, "abc123", "2026-01-02T03:04:05Z")
 
 
 def release(*arguments, **environment):

@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from actors.robot.blackbox import retention
-from actors.robot.blackbox.retention import Shelf, ShelfError, filed
-from actors.robot.state_machine import Posture
+from actors.robot.blackbox.retention import RecordingStore, RecordingStoreError, filed
+from actors.robot.state_machine import MotionStateMachine
 from protocols import recording
 from protocols.errors import RpcError
 from protocols.recording import Reason
 from tests.support.black_box import differing, recorded_duck, replayed, saved
 from tests.support.callers import caller
-from tests.support.virtual_robot import Lockstep
+from tests.support.virtual_robot import VirtualRobot
 
 
 @pytest.fixture
@@ -38,11 +38,11 @@ def test_a_halt_a_fault_and_a_crash_each_save_one_recording_and_nothing_else_doe
 
 
 def test_the_tick_that_crashed_the_loop_crashes_the_replay_until_it_is_mended(duck, monkeypatch):
-    def step(self, sample, command, mouth, volts, sound=Posture.step):
+    def step(self, sample, command, mouth, volts, sound=MotionStateMachine.step):
         sound(self, sample, command, mouth, volts / (command.twist[0] < 0.05))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Posture, "step", step)
+        patch.setattr(MotionStateMachine, "step", step)
         duck.drive(0.2, vx=0.1)
         crash = saved(duck)[0]
         steps = replayed(crash.path)
@@ -93,16 +93,16 @@ def test_a_full_disk_costs_only_the_recording(duck, monkeypatch):
 
 def test_switched_off_it_says_so(root):
     with pytest.raises(RpcError, match=r"\[black_box\]"):
-        Lockstep(root, black_box={"enabled": False}).call("robot.record")
+        VirtualRobot(root, black_box={"enabled": False}).call("robot.record")
 
 
 def put(folder, reason, now, size=1, max_bytes=1000):
     """A new Shelf each time, as after a restart. None if it declines."""
     try:
-        path = Shelf(folder, max_bytes).place_for(reason, now)
-    except ShelfError:
+        path = RecordingStore(folder, max_bytes).place_for(reason, now)
+    except RecordingStoreError:
         return None
-    Shelf(folder, max_bytes).put(path, bytes(size))
+    RecordingStore(folder, max_bytes).put(path, bytes(size))
     os.utime(path, (now, now))
     return path
 

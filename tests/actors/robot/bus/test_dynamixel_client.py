@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.robot.bus.dynamixel_client import Wire
-from actors.robot.bus.serial_port import LineError, SerialLine
-from ducksim.bus.packets import Answer, fast_status, packet, status
+from actors.robot.bus.dynamixel_client import DynamixelClient
+from actors.robot.bus.serial_port import PortError, SerialPort
+from ducksim.bus.packets import StatusPacket, fast_status, packet, status
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Instruction, Register
 
@@ -40,12 +40,14 @@ class Script:
 
 
 def reply_of(data, fast, errors=(0, 0, 0)):
-    answers = [Answer(each, error, data[each]) for each, error in zip(data, errors, strict=True)]
+    answers = [
+        StatusPacket(each, error, data[each]) for each, error in zip(data, errors, strict=True)
+    ]
     return fast_status(answers, len(IDS), 12) if fast else b"".join(map(status, answers))
 
 
 def read(reply, fast, chunk=4096):
-    return Wire(Script(reply, chunk), timeout_s=60).sync_read(IDS, dxl.MOTION, fast)
+    return DynamixelClient(Script(reply, chunk), timeout_s=60).sync_read(IDS, dxl.MOTION, fast)
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def mute():
     """A real line that nobody answers, and a way to hang it up."""
     master, slave = os.openpty()
     tty.setraw(slave)
-    line = SerialLine(os.ttyname(slave))
+    line = SerialPort(os.ttyname(slave))
     line.open()
     with os.fdopen(master, "wb", buffering=0) as far_end:
         yield line, far_end
@@ -63,7 +65,7 @@ def mute():
 
 def test_waiting_sleeps_for_our_time_out_and_not_the_sdks(mute):
     started, cpu = time.monotonic(), time.thread_time()
-    assert Wire(mute[0], timeout_s=0.4).ping(1) is None
+    assert DynamixelClient(mute[0], timeout_s=0.4).ping(1) is None
     assert time.monotonic() - started >= 0.39
     assert time.thread_time() - cpu < 0.05
 
@@ -71,18 +73,18 @@ def test_waiting_sleeps_for_our_time_out_and_not_the_sdks(mute):
 def test_the_wall_clock_is_never_consulted(mute, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", None)
-        assert Wire(mute[0], timeout_s=0.01).ping(1) is None
+        assert DynamixelClient(mute[0], timeout_s=0.01).ping(1) is None
 
 
 def test_endless_noise_ends_at_the_deadline():
     line = Script()
     line.receive = lambda wait_s: b"\x55" * 64
-    assert Wire(line, timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
+    assert DynamixelClient(line, timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
 
 
 def test_an_exception_does_not_leave_the_port_in_use():
-    line = Script(status(Answer(1, 0, b"\xb0\x04\x34")))
-    wire = Wire(line, timeout_s=60)
+    line = Script(status(StatusPacket(1, 0, b"\xb0\x04\x34")))
+    wire = DynamixelClient(line, timeout_s=60)
     line.send = None
     with pytest.raises(TypeError):
         wire.ping(1)
@@ -92,10 +94,10 @@ def test_an_exception_does_not_leave_the_port_in_use():
 
 def test_a_hung_up_device_raises_only_line_error(mute):
     line, far_end = mute
-    wire = Wire(line, timeout_s=0.01)
+    wire = DynamixelClient(line, timeout_s=0.01)
     far_end.close()
     for call in (lambda: wire.ping(1), lambda: line.send(b"0"), lambda: wire.set_baud(57_600)):
-        with pytest.raises(LineError):
+        with pytest.raises(PortError):
             call()
 
 
@@ -103,19 +105,19 @@ def test_a_line_that_nobody_drains_never_blocks_a_write(mute):
     for _ in range(1000):
         accepted = mute[0].send(bytes(1024))
     assert accepted == 0
-    assert Wire(mute[0], timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
+    assert DynamixelClient(mute[0], timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
 
 
 def test_a_ping_is_the_published_packet():
     line = Script()
-    Wire(line, timeout_s=60).ping(1)
+    DynamixelClient(line, timeout_s=60).ping(1)
     assert line.sent == bytes.fromhex("FF FF FD 00 01 03 00 01 19 4E")
 
 
 @given(blocks)
 def test_requests_are_stuffed(data):
     line = Script()
-    Wire(line, timeout_s=60).sync_write(Register("any", 116, 12), {20: data})
+    DynamixelClient(line, timeout_s=60).sync_write(Register("any", 116, 12), {20: data})
     params = bytes([116, 0, 12, 0, 20]) + data
     assert line.sent == packet(dxl.BROADCAST_ID, Instruction.SYNC_WRITE, params)
 
@@ -156,14 +158,14 @@ def test_a_damaged_reply_yields_only_the_true_data_before_the_damage(fast, data,
 
 
 def test_a_fast_reply_shows_who_broke_the_chain():
-    answers = [Answer(200, 0, bytes(12)), Answer(20, 0, bytes(12))]
+    answers = [StatusPacket(200, 0, bytes(12)), StatusPacket(20, 0, bytes(12))]
     assert list(read(fast_status(answers, len(IDS), 12), fast=True)) == [200, 20]
 
 
 @both_reads
 def test_a_late_reply_to_another_question_is_not_taken_for_this_one(fast):
     reply = reply_of(dict.fromkeys(IDS, bytes(12)), fast)
-    wire = Wire(Script(reply), timeout_s=60)
+    wire = DynamixelClient(Script(reply), timeout_s=60)
     assert wire.sync_read(IDS, dxl.SUPPLY, fast) == {}
     assert wire.sync_read(IDS[::-1], dxl.MOTION, fast) == {}
     assert wire.ping(200) is None
@@ -178,4 +180,4 @@ fragments = st.binary(max_size=9) | st.sampled_from(
 @given(st.lists(fragments).map(b"".join))
 def test_arbitrary_bytes_yield_nothing(fast, noise):
     assert read(noise, fast) == {}
-    assert not Wire(Script(noise), timeout_s=60).write(200, dxl.TORQUE, 1)
+    assert not DynamixelClient(Script(noise), timeout_s=60).write(200, dxl.TORQUE, 1)

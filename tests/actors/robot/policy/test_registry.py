@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from actors.body.joints import SIMULATED_IMU_MODEL
 from actors.robot.policy.command import Envelope
-from actors.robot.policy.registry import Repertoire
-from actors.robot.policy.runner import Performer
+from actors.robot.policy.registry import PolicyRegistry
+from actors.robot.policy.runner import PolicyRunner
 from ducksim.policies import FOLDER as STAND_INS
-from protocols.policy_manifest import Entry
+from protocols.policy_manifest import PolicyEntry
 from protocols.robot_settings import PolicySettings
 from protocols.services import Layout
 from tests.support import onnx_files
@@ -30,7 +30,7 @@ def layout(tmp_path):
 
 
 def load(layout, **keys):
-    return Repertoire(PolicySettings(**keys), layout)
+    return PolicyRegistry(PolicySettings(**keys), layout)
 
 
 def slot(repertoire, name):
@@ -223,7 +223,7 @@ def test_a_stand_in_copied_away_from_its_manifest_is_still_refused(layout, file)
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
 feeds = st.dictionaries(st.sampled_from(["encoding", "idle", "period_s", "end_phase"]), scalars)
-members = st.sampled_from([name for name in Entry.model_fields if name != "file"])
+members = st.sampled_from([name for name in PolicyEntry.model_fields if name != "file"])
 
 
 @settings(max_examples=60)
@@ -234,7 +234,7 @@ def test_no_manifest_makes_loading_raise(tmp_path_factory, index, claims):
     entries[index] = entries[index] | claims
     onnx_files.install(layout.policies, {"policies": entries})
     repertoire = load(layout)
-    Performer(repertoire, PolicySettings(), 50)
+    PolicyRunner(repertoire, PolicySettings(), 50)
     assert repertoire.has_mode("walk") != bool(repertoire.problem)
 
 

@@ -7,21 +7,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS
-from actors.robot.hardware import Sample
-from actors.robot.policy.command import Command
-from actors.robot.policy.registry import Repertoire
-from actors.robot.policy.runner import Performer
+from actors.robot.hardware import BusSample
+from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.registry import PolicyRegistry
+from actors.robot.policy.runner import PolicyRunner
 from ducksim.policies import FOLDER as STAND_INS
 from protocols.robot_settings import PolicySettings
 from protocols.services import Layout
 from tests.support import onnx_files
 from tests.support.onnx_files import OFFICIAL_SET
 
-STANDING = Sample(HOME, (0,) * 15, (0,) * 15, (0, 0, 0), (0, 0, -1), (1, 0, 0, 0), True)
+STANDING = BusSample(HOME, (0,) * 15, (0,) * 15, (0, 0, 0), (0, 0, -1), (1, 0, 0, 0), True)
 SEATED = replace(STANDING, positions=tuple(joint.rest for joint in JOINTS))
 FALLEN = replace(STANDING, gravity=(1, 0, 0))
-STILL = Command()
-BUSY_DRIVER = Command((0.1, 0.2, 0.3), (0.4, 0.5, 0.6, 0.7), (0.01, 0.02, 0.03))
+STILL = PolicyCommand()
+BUSY_DRIVER = PolicyCommand((0.1, 0.2, 0.3), (0.4, 0.5, 0.6, 0.7), (0.01, 0.02, 0.03))
 UNFILTERED = {"head_lowpass": 1, "legs_lowpass": 1}
 
 
@@ -34,7 +34,7 @@ def layout(tmp_path):
 
 def begun(layout, **keys):
     chosen = PolicySettings(**keys)
-    performer = Performer(Repertoire(chosen, layout), chosen, 50)
+    performer = PolicyRunner(PolicyRegistry(chosen, layout), chosen, 50)
     performer.begin(STANDING)
     return performer
 
@@ -131,7 +131,7 @@ def test_a_tick_that_is_not_finite_is_passed_on_and_poisons_nothing(layout):
 def test_the_stand_slot_drives_softly_while_the_twist_is_small(layout):
     performer = begun(layout, stand="alpha_stand.onnx")
     for vx, activity, gain in [(0.05, "stand", 160), (0.06, "walk", 200)]:
-        assert performer.step(STANDING, Command((vx, 0, 0)), None)[1] == gain
+        assert performer.step(STANDING, PolicyCommand((vx, 0, 0)), None)[1] == gain
         assert performer.activity == activity
 
 
@@ -212,7 +212,7 @@ def test_a_move_waits_for_as_much_stillness_as_its_manifest_asks(layout):
     onnx_files.probe(layout.policies / kick["file"], offset=-1)
     performer = begun(layout, action_scale=1, **UNFILTERED)
     performer.start("kick_left")
-    vx = [fed(performer, Command((0.3, 0, 0)))[0] for _ in range(80)]
+    vx = [fed(performer, PolicyCommand((0.3, 0, 0)))[0] for _ in range(80)]
     kicked = vx.index(pytest.approx(-1))
     assert vx[0] > 0.25
     assert vx[kicked - 21] > 0.01
@@ -260,7 +260,7 @@ def test_getting_up_ends_once_the_robot_stands_or_the_time_is_spent(layout):
 @pytest.fixture(scope="module")
 def stand_ins(tmp_path_factory):
     chosen = PolicySettings(folder=str(STAND_INS))
-    return Repertoire(chosen, Layout(tmp_path_factory.mktemp("root"))), chosen
+    return PolicyRegistry(chosen, Layout(tmp_path_factory.mktemp("root"))), chosen
 
 
 @settings(max_examples=40)
@@ -272,7 +272,7 @@ def stand_ins(tmp_path_factory):
     )
 )
 def test_whatever_came_before_a_safety_sit_ends_in_the_seat(stand_ins, events):
-    performer = Performer(*stand_ins, 50)
+    performer = PolicyRunner(*stand_ins, 50)
     performer.begin(STANDING)
     for event in events:
         was_busy = performer.busy

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 from actors.body.rotations import about, multiply
-from actors.sensors.camera.ball_transform import Placer
-from actors.sensors.camera.messages import Sighting
+from actors.sensors.camera.ball_transform import BallTransform
+from actors.sensors.camera.messages import BallDetection
 from protocols.media import Ball
 from protocols.state import Frame, Frames, Imu, State
 from tests.support.camera_scenes import duck_at, find_ball, picture_of, scene_of, true_sighting
@@ -95,24 +95,24 @@ def state(at, head_yaw=0.0, trunk=(1, 0, 0, 0)):
 
 
 def test_a_sighting_is_placed_by_where_the_head_was_at_capture():
-    placer = Placer()
+    placer = BallTransform()
     placer.note_state(state(10.0, head_yaw=0.2))
-    placer.note_sighting(Sighting(AHEAD, 10.01))
+    placer.note_sighting(BallDetection(AHEAD, 10.01))
     assert placer.take(10.02) == []
     placer.note_state(state(10.04, head_yaw=0.24))
     assert placer.take(10.04)[0].ball.trunk.bearing == pytest.approx(0.21, abs=1e-4)
 
 
 def test_the_trunk_s_tilt_is_taken_out_and_its_heading_is_not():
-    placer = Placer()
+    placer = BallTransform()
     placer.note_state(state(1, trunk=multiply(about((0, 0, 1), 2), about((0, 1, 0), 0.3))))
-    placer.note_sighting(Sighting(AHEAD, 1))
+    placer.note_sighting(BallDetection(AHEAD, 1))
     position = placer.take(1)[0].ball.trunk.position
     assert position == pytest.approx((math.cos(0.3), 0, -math.sin(0.3)))
 
 
 def test_without_a_recent_pose_a_sighting_goes_out_unplaced():
-    placer = Placer()
+    placer = BallTransform()
     placer.note_state(state(1))
-    placer.note_sighting(Sighting(AHEAD, 2))
-    assert placer.take(2.11) == [Sighting(AHEAD, 2)]
+    placer.note_sighting(BallDetection(AHEAD, 2))
+    assert placer.take(2.11) == [BallDetection(AHEAD, 2)]

@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 
 from protocols import media_messages
-from protocols.media_messages import NoStill, Sound, Still, StillFormat, TakeStill, VideoPacket
+from protocols.media_messages import AudioChunk, NoStill, Still, StillFormat, TakeStill, VideoPacket
 from tests.support.daemon import PROJECT
 from tests.support.media import TAP, Mediad
 from tests.support.socket_client import CallError
@@ -163,7 +163,7 @@ def test_sound_crosses_real_alsa_both_ways_and_the_devices_close_after(root):
     with Mediad(root, env, audio={"microphone": "mic", "speaker": "out"}) as mediad:
 
         def speaker_is_open():
-            mediad.tell(Sound(tone, time.monotonic()))
+            mediad.tell(AudioChunk(tone, time.monotonic()))
             return mediad.call("media.status")["speaker"]["state"] == "open"
 
         def played():

@@ -9,13 +9,13 @@ from PIL import Image
 from actors.robot import settings as robot_settings
 from actors.runtime.system import Launch
 from actors.sensors.camera import alsa, settings, v4l2
-from actors.sensors.camera.audio_loops import Playlist
-from actors.sensors.camera.demand import Orders
+from actors.sensors.camera.audio_loops import PlaybackQueue
+from actors.sensors.camera.demand import PipelineDemand
 from actors.sensors.camera.encoders import VideoEncoder
-from actors.sensors.camera.pipeline import Darkroom
+from actors.sensors.camera.pipeline import FramePipeline
 from actors.systems import SYSTEMS
 from ducklib.files import replace_file
-from protocols.media_messages import SAMPLE_RATE, STALE_S, Sound
+from protocols.media_messages import SAMPLE_RATE, STALE_S, AudioChunk
 from protocols.media_settings import AudioSettings, CameraSettings, MediaSettings
 from protocols.parsing import DocumentError
 from protocols.services import Layout
@@ -51,7 +51,7 @@ def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
         caught_up.wait()
 
     launch = Launch(SYSTEMS["mediad"], Layout(root), media)
-    darkroom = Darkroom(launch, media, Orders(video=True), deliver)
+    darkroom = FramePipeline(launch, media, PipelineDemand(video=True), deliver)
     darkroom.step()
     packets.get(timeout=60)
     for _ in range(50):
@@ -96,26 +96,26 @@ def test_the_real_backends_name_a_device_that_is_missing_or_wrong(root):
 
 
 def test_a_burst_of_sound_never_queues_more_than_a_moment():
-    playlist = Playlist()
-    taken = sum(playlist.add(Sound(LOUD, 5), 5) for _ in range(500))
+    playlist = PlaybackQueue()
+    taken = sum(playlist.add(AudioChunk(LOUD, 5), 5) for _ in range(500))
     assert taken * 960 / SAMPLE_RATE == pytest.approx(STALE_S, abs=0.02)
-    assert not playlist.add(Sound(LOUD, 5), 6)
-    assert playlist.add(Sound(LOUD + b"!", 6), 6)
+    assert not playlist.add(AudioChunk(LOUD, 5), 6)
+    assert playlist.add(AudioChunk(LOUD + b"!", 6), 6)
 
 
 def test_a_speaker_that_has_long_been_failing_is_still_wanted():
-    playlist = Playlist()
-    assert all(playlist.add(Sound(LOUD, n), n) for n in range(200))
+    playlist = PlaybackQueue()
+    assert all(playlist.add(AudioChunk(LOUD, n), n) for n in range(200))
     assert playlist.is_playing(199)
     assert playlist.sounds.queue[-1].at == 199
 
 
 def test_silence_neither_opens_the_speaker_nor_keeps_it_open():
-    playlist = Playlist()
-    playlist.add(Sound(SILENT, 1), 1)
+    playlist = PlaybackQueue()
+    playlist.add(AudioChunk(SILENT, 1), 1)
     assert (playlist.is_playing(1), playlist.sounds.qsize()) == (False, 0)
-    playlist.add(Sound(LOUD, 2), 2)
-    playlist.add(Sound(SILENT, 2.9), 2.9)
+    playlist.add(AudioChunk(LOUD, 2), 2)
+    playlist.add(AudioChunk(SILENT, 2.9), 2.9)
     assert (playlist.is_playing(2.9), playlist.sounds.qsize()) == (True, 2)
     assert not playlist.is_playing(3.1)
 

@@ -9,7 +9,7 @@ from actors.systems import SYSTEMS
 from protocols.parsing import DocumentError
 from protocols.services import TOFD, Layout
 from tests.support.daemon import Daemon
-from tests.support.socket_client import Wire
+from tests.support.socket_client import SocketClient
 from tests.support.vl53 import DISTANCES_MM, fit
 from tests.support.waiting import wait_for
 
@@ -20,7 +20,7 @@ def test_it_says_that_it_has_no_sensor_answers_while_one_starts_and_outlives_its
     (layout.config / "tofd.toml").write_text('sensor.backend = "tests.support.vl53.WiredVl53"')
     (root / "unplugged").touch()
     (root / "crawl").touch()
-    with Daemon("tofd", root) as tofd, Wire(layout.socket(TOFD)) as wire:
+    with Daemon("tofd", root) as tofd, SocketClient(layout.socket(TOFD)) as wire:
 
         def says(text):
             wire.events.clear()
@@ -54,7 +54,7 @@ def test_retries_back_off_from_a_second_to_a_minute(root, monkeypatch):
 
     monkeypatch.setattr(asyncio, "sleep", note)
     actor = DepthActor()
-    actor.settings, actor.predecessor = DepthSettings(), None
+    actor.settings, actor.restart_info = DepthSettings(), None
     actor.launch = Launch(SYSTEMS["tofd"], Layout(root), actor.settings)
     actor.on_start()
     actor.loop.run_forever()
