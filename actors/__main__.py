@@ -1,21 +1,21 @@
-"""`python -m actors robotd` runs a service, and so does a program that bears its name."""
+"""`python -m actors robotd` runs a service, and so does an installed program of that name."""
 
 import sys
 from pathlib import Path
 
 from actors.runtime.cli import run_program
-from actors.systems import SYSTEMS
+from protocols.services import SERVICES
 
 
 def main() -> int:
     name, *arguments = sys.argv
-    if Path(name).name not in SYSTEMS and arguments:
+    if Path(name).name not in SERVICES and arguments:
         name, *arguments = arguments
-    system = SYSTEMS.get(Path(name).name)
-    if system is None:
-        print(f"usage: python -m actors {{{','.join(SYSTEMS)}}} [options]", file=sys.stderr)
+    service = SERVICES.get(Path(name).name)
+    if service is None:
+        print(f"usage: python -m actors {{{','.join(SERVICES)}}} [options]", file=sys.stderr)
         return 2
-    return run_program(system, arguments)
+    return run_program(service, arguments)
 
 
 if __name__ == "__main__":

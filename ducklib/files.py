@@ -1,6 +1,7 @@
-"""Small files: read into a model, and replaced so that a power cut leaves the old or the new."""
+"""Reads small files into models, and writes them so that a power cut leaves the old or the new."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from protocols.parsing import MAX_DOCUMENT_BYTES, DocumentError, M, decode, parse_json, parse_toml
@@ -22,19 +23,38 @@ def read_text(path: Path, limit_bytes: int = MAX_DOCUMENT_BYTES) -> str:
         return decode(file.read(limit_bytes + 1), str(path), limit_bytes)
 
 
-def replace_file(path: Path, data: bytes, mode: int = 0o644) -> None:
+def replace_file(
+    path: Path,
+    data: bytes,
+    mode: int = 0o644,
+    before_step: Callable[[str, Path], None] = lambda _action, _path: None,
+) -> None:
+    """Write a file atomically. A test can raise from `before_step` to cut the write short."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.new")
-    with open(scratch, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+    scratch.unlink(missing_ok=True)
+    before_step("open", scratch)
+    with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        scratch.chmod(mode)  # Other accounts must be able to read it, whatever the umask.
+        before_step("write", scratch)
         file.write(data)
         file.flush()
+        before_step("flush", scratch)
         os.fsync(file.fileno())
+    before_step("rename", path)
     scratch.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
+    if os.name == "posix":  # Windows cannot open a folder.
+        before_step("flush", path.parent)
+        fsync_path(path.parent)
+
+
+def fsync_path(path: Path) -> None:
+    """Make a file's contents, or a folder's names, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def _read(path: Path) -> bytes | None:

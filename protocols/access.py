@@ -3,20 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from protocols.callers import Priority
 from protocols.errors import Code, RpcError
-from protocols.method import AnyMethod, Via
+from protocols.method import AnyMethod
 from protocols.models import Section
-from protocols.session import Peer, Priority
-
-# A transport's account decides the highest class that it can claim.
-TRANSPORT_RANKS = {
-    "padd": Priority.GAMEPAD,
-    "btd": Priority.APP,
-    "mediad": Priority.NETWORK,
-    "flockd": Priority.FLOCK,
-}
-# A gateway that strangers can reach gets no more on a socket than its transport may carry.
-GATEWAY_TRANSPORTS = {"btd": Via.BLE, "mediad": Via.NETWORK}
+from protocols.services import SERVICES
+from protocols.session import Peer
 
 
 class Access(Section):
@@ -48,8 +40,9 @@ class Account:
     """Root or the daemon's own user, either of which could replace the daemon anyway."""
 
     def default_peer(self) -> Peer:
-        rank = TRANSPORT_RANKS.get(self.user, Priority.LOCAL)
-        return Peer(rank=rank, name=f"{self.user[:40]} (pid {self.pid})")
+        service = SERVICES.get(self.user)  # Each service runs under an account of its own name.
+        priority = service.priority if service and service.priority else Priority.LOCAL
+        return Peer(rank=priority, name=f"{self.user[:40]} (pid {self.pid})")
 
     def check_claim(self, peer: Peer) -> None:
         highest = Priority.GAMEPAD if self.privileged else self.default_peer().rank
@@ -60,7 +53,7 @@ class Account:
     def check_call(self, method: AnyMethod, access: Access) -> None:
         if method.effect.open_to_all or self.privileged:
             return
-        transport = GATEWAY_TRANSPORTS.get(self.user)
+        transport = SERVICES[self.user].gateway_for if self.user in SERVICES else None
         if transport and not method.via & transport and self.user not in method.trusts:
             raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
         if not self._listed_in(access):

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from protocols.method import Method, Via
+from protocols.callers import Via
+from protocols.method import Method
 from protocols.models import Params, Result
 from protocols.services import Service
 

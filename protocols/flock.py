@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
+from protocols.callers import Via
 from protocols.flock_membership import Membership
 from protocols.flock_messages import MAX_MEMBERS, Label, Text
-from protocols.method import Effect, Event, Lane, Method, Via
+from protocols.method import Effect, Event, Lane, Method
 from protocols.models import Empty, Maybe, NoParams, Params, Result
 from protocols.services import FLOCKD
 
@@ -124,7 +125,8 @@ LEAVE = Method("flock.leave", NoParams, Status, "Leave the flock, and forget its
                service=FLOCKD, effect=Effect.CHANGES, ours=True)
 RUN = Method("flock.run", Start, Run, "Start a task, with this robot as its coordinator.",
              service=FLOCKD, effect=Effect.ACTS, via=_ANY, params_optional=True, ours=True)
-PROGRESS = Method("flock.progress", ProgressParams, Run, "The last run that this robot coordinated.",
+PROGRESS = Method("flock.progress", ProgressParams, Run,
+                  "The last run that this robot coordinated.",
                   service=FLOCKD, via=_ANY, params_optional=True, ours=True)
 CANCEL = Method("flock.cancel", NoParams, Empty,
                 "Take this robot out of the run, and end the run if it is the coordinator.",

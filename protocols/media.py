@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocols.method import Event, Lane, Method, Via
+from protocols.callers import Via
+from protocols.method import Event, Lane, Method
 from protocols.models import Maybe, NoParams, Params, Result, Vector
 from protocols.services import MEDIAD
 
@@ -139,19 +140,21 @@ FRAME = Method("media.frame", NoParams, RawFrame, "One fresh frame, as raw bytes
 VIDEO = Method("media.video", NoParams, Video, "The video's size, turn, clocks and lens.",
                service=MEDIAD, via=_NETWORK)
 GET_FRAME = Method("media.get_frame", NoParams, Picture, "One fresh frame, as a JPEG.",
-                   service=MEDIAD, via=_NETWORK, lane=Lane.SLOW, ours=True)
+                   service=MEDIAD, via=_NETWORK, lane=Lane.SLOW, needs_consent=True, ours=True)
 PICTURE = Event("media.picture", Picture, "A fresh frame, as a JPEG.", ours=True)
 WATCH = Method("media.watch", Watch, Streaming, "Stream `media.picture` at `hz`, which is up to 2.",
                service=MEDIAD, via=_NETWORK, lane=_STREAM, streams=PICTURE, params_optional=True,
-               ours=True)
+               needs_consent=True, ours=True)
 SEEN = Event("media.seen", Features, "What one frame shows.", drop_if_stale=True, ours=True)
 FEATURES = Method("media.features", Sample, Streaming,
                   "Stream `media.seen`: the ball's bearing and distance, from pixels.",
                   service=MEDIAD, via=_NETWORK, lane=_STREAM, streams=SEEN, params_optional=True,
-                  ours=True)
+                  needs_consent=True, ours=True)
 STATUS = Method("media.status", NoParams, Status, "Each device's state, and who is connected.",
                 service=MEDIAD, via=_NETWORK, ours=True)
 # fmt: on
 
-NEEDS_CONSENT = frozenset({GET_FRAME.name, WATCH.name, FEATURES.name})
-"""These show what the camera sees. mediad's own socket does not check: a gateway must."""
+NEEDS_CONSENT = frozenset(
+    row.name for row in globals().values() if isinstance(row, Method) and row.needs_consent
+)
+"""For scripts that use this name. The method table's `needs_consent` column says the same."""

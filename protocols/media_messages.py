@@ -5,9 +5,10 @@ Nothing is queued: what is older than `STALE_S` on arrival is dropped, by whoeve
 Times are on the monotonic clock that every process shares.
 """
 
+from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
-from actors.runtime.frame_ring import FrameSlot
 from protocols.messages import Message
 
 CAMERA_ROLE = "camera"
@@ -18,6 +19,17 @@ STILL_TIMEOUT_S = 3.0
 SAMPLE_RATE = 48_000
 CHUNK_SAMPLES = 960
 """20 ms. All sound is mono, as signed 16-bit little-endian samples."""
+
+
+@dataclass(frozen=True)
+class FrameSlot:
+    """Where a frame is in a shared-memory ring."""
+
+    ring: Path
+    offset: int
+    size: int
+    checksum: int
+    """Shows an overwritten frame. A sequence number would need a memory barrier to do that."""
 
 
 class MediaDemand(Message):

@@ -1,14 +1,14 @@
-"""The base of everything that one actor sends another."""
+"""The base classes of everything that one actor sends another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import dataclass_transform
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Message:
     """Each subclass is a frozen dataclass that prints as its name alone.
 
-    Thespian may log a message that it carries, so that must show no secret.
+    Thespian may log a message that it carries, so its repr must show no secret.
     """
 
     def __init_subclass__(cls) -> None:
@@ -17,3 +17,21 @@ class Message:
 
     def __repr__(self) -> str:
         return type(self).__name__
+
+
+class WorkerRequest(Message):
+    """Sent with `Actor.request_worker`, which fills in these fields. Answer it with `reply`."""
+
+    request_id: int | None = field(default=None, kw_only=True)
+    reply_role: str = field(default="", kw_only=True)
+
+    @property
+    def name(self) -> str:
+        """What an error calls it."""
+        return type(self).__name__
+
+
+class Reply(Message):
+    request_id: int
+    outcome: object
+    """The result, or an RpcError."""

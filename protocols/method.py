@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import KW_ONLY, dataclass
-from enum import Enum, Flag, auto
+from enum import Enum
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from protocols.callers import Via
 from protocols.errors import Code, RpcError
 from protocols.models import Model, NoParams, Params, explain
 from protocols.services import Service
@@ -15,15 +16,6 @@ from protocols.services import Service
 P = TypeVar("P", bound=Params)
 R = TypeVar("R")
 E = TypeVar("E", bound=Model)
-
-
-class Via(Flag):
-    """The transports that may carry a method, besides its service's own socket."""
-
-    LOCAL = 0
-    BLE = auto()
-    NETWORK = auto()
-    MQTT = auto()
 
 
 class Effect(Enum):
@@ -81,6 +73,8 @@ class Method(Generic[P, R]):
     via: Via = Via.LOCAL
     trusts: tuple[str, ...] = ()
     """Gateway accounts that call it for themselves, although their transport may not carry it."""
+    needs_consent: bool = False
+    """It shows what the camera sees, so a network caller needs the owner's consent."""
     lane: Lane = Lane.PROMPT
     timeout_s: float = 5.0
     notifiable: bool = False
@@ -108,8 +102,8 @@ class Method(Generic[P, R]):
         except ValidationError as error:
             raise RpcError(Code.INVALID_PARAMS, f"{self.name}: {explain(error)}") from None
 
-    def encode_params(self, params: P) -> bytes:
-        return params.model_dump_json(exclude_unset=True).encode()
+    def encode_params(self, params: P | None) -> bytes:
+        return b"{}" if params is None else params.model_dump_json(exclude_unset=True).encode()
 
     def encode_result(self, result: R) -> bytes:
         return self._result_adapter.dump_json(result)

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocols.method import Effect, Lane, Method, Via
+from protocols.callers import Via
+from protocols.method import Effect, Lane, Method
 from protocols.models import Maybe, NoParams, Params, Result
 from protocols.net import Removed
 from protocols.services import CONFIGD

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from protocols.method import Event, Lane, Method, Via
+from protocols.callers import Via
+from protocols.method import Event, Lane, Method
 from protocols.models import Maybe, NoParams, Result
 from protocols.services import PADD
 
@@ -65,7 +66,8 @@ class InputSubscribed(Result):
 
 # fmt: off
 REPORT = Event("pad.report", Report, "A pad came, went, or was touched.")
-INPUT = Method("pad.input", NoParams, InputSubscribed, "Stream `pad.report`. Accepted even with no pad.",
+INPUT = Method("pad.input", NoParams, InputSubscribed,
+               "Stream `pad.report`. Accepted even with no pad.",
                service=PADD, via=Via.NETWORK, lane=Lane.STREAM, streams=REPORT)
 # fmt: on
 

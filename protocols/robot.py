@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from protocols.callers import Via
 from protocols.health import Health
-from protocols.method import Effect, Event, Method, Via
+from protocols.method import Effect, Event, Method
 from protocols.models import Maybe, NoParams, Params, Result
 from protocols.services import ROBOTD
 from protocols.session import Peer
@@ -153,7 +154,8 @@ _NETWORK, _REMOTE = Via.NETWORK, Via.BLE | Via.NETWORK
 _ACTS = Effect.ACTS
 
 # fmt: off
-MOVE = Method("robot.move", Twist, CommandResult, "Walk. Repeat it: the deadman stops after 500 ms.",
+MOVE = Method("robot.move", Twist, CommandResult,
+              "Walk. Repeat it: the deadman stops after 500 ms.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
 HEAD = Method("robot.head", Head, CommandResult, "Set the four head joints.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
@@ -181,7 +183,8 @@ REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, CommandResult,
 STOP = Method("robot.stop", NoParams, CommandResult, "Zero the twist, whoever is driving.",
               service=ROBOTD, effect=Effect.STOPS, via=_NETWORK | Via.MQTT, notifiable=True,
               never_stale=True)
-HALT = Method("robot.halt", NoParams, CommandResult, "Stop, and refuse motion until `robot.resume`.",
+HALT = Method("robot.halt", NoParams, CommandResult,
+              "Stop, and refuse motion until `robot.resume`.",
               service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True, never_stale=True,
               ours=True)
 RESUME = Method("robot.resume", NoParams, CommandResult, "Lift a halt.",

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from protocols.access import TRANSPORT_RANKS, Access, DaemonSettings
+from protocols.access import Access, DaemonSettings
 from protocols.models import Section
+from protocols.services import SERVICES
 
 Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -116,7 +117,7 @@ class BlackBoxSettings(Section):
 
 
 class RobotAccess(Access):
-    allow_users: tuple[str, ...] = tuple(TRANSPORT_RANKS)
+    allow_users: tuple[str, ...] = tuple(name for name, row in SERVICES.items() if row.priority)
 
 
 class RobotSettings(DaemonSettings):

@@ -1,30 +1,179 @@
-"""Where each service listens, and where things are under a root."""
+"""The service table, and where a robot's files are under its root folder.
 
-from dataclasses import dataclass
+The launcher, the method table, `system.services`, doctor, support bundles and the simulator all
+read this table. It names classes by dotted strings, so reading it imports none of them.
+"""
+
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+
+from protocols.callers import Priority, Via
 
 ROOT_VARIABLE = "ROBOT_ROOT"
 MAX_SOCKET_PATH_BYTES = 107
+SOCKET_ROLE = "socket"
 
 
 @dataclass(frozen=True)
+class Worker:
+    role: str
+    actor: str
+    on_demand: bool = False
+    """Started for one request. It may block, so it is neither pinged nor restarted."""
+    preloaded: bool = False
+    """The parent imports its `late_imports`, so that it restarts quickly."""
+
+
+@dataclass(frozen=True, eq=False)
 class Service:
     name: str
-    socket: str
+    socket: str = ""
+    """Its path under the root. Empty for a service that listens on none."""
     max_line_bytes: int = 64 * 1024
+    _: KW_ONLY
+    summary: str = ""
+    namespaces: tuple[str, ...] = ()
+    """The modules of `protocols` that define its methods."""
+    settings: str = ""
+    """A function from a Layout to its DaemonSettings. It may raise DocumentError."""
+    settings_file: str = ""
+    """The file in `etc/robot` that it owns."""
+    workers: tuple[Worker, ...] = field(default=(), repr=False)
+    """Started together, and stopped one at a time from the last."""
+    inline_handlers: str | None = None
+    """An InlineHandlers class to run inside its socket actor."""
+    priority: Priority | None = None
+    """The highest priority that its account may claim, if it drives the robot."""
+    peer_name: str | None = None
+    """The name that its workers' own calls declare, with that priority."""
+    gateway_for: Via | None = None
+    """Outsiders reach it, so its account may call only what this transport may carry."""
+    ping_s: float = 2.0
+    max_missed_pings: int = 8
+    """A worker that leaves this many pings in a row unanswered is killed."""
+    stop_s: float = 3.0
+    """How long each worker has to stop."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Service) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
-ROBOTD = Service("robotd", "run/robotd.sock")
-CONFIGD = Service("configd", "run/configd.sock")
-UPDATERD = Service("updaterd", "run/updaterd.sock", max_line_bytes=1024 * 1024)
-PADD = Service("padd", "run/padd/pad.sock")
-TOFD = Service("tofd", "run/tofd/tof.sock")
-MEDIAD = Service("mediad", "run/mediad/media.sock")
-FLOCKD = Service("flockd", "run/flockd.sock")
-WORLD = Service("world", "world.sock")
+SOCKET_WORKER = Worker(SOCKET_ROLE, "transports.unix.actor.SocketActor")
 
-SOCKETS = {row.name: row for row in (ROBOTD, CONFIGD, UPDATERD, PADD, TOFD, MEDIAD, FLOCKD)}
-"""A robot's own."""
+ROBOTD = Service(
+    "robotd",
+    "run/robotd.sock",
+    summary="Runs the control loop. The only program that moves the robot.",
+    namespaces=("robot", "state", "recording"),
+    settings="actors.robot.settings.load",
+    settings_file="robotd.toml",
+    workers=(
+        SOCKET_WORKER,
+        Worker("writer", "actors.robot.blackbox.writer.WriterActor", on_demand=True),
+        Worker("control", "actors.robot.actor.ControlActor", preloaded=True),
+    ),
+    inline_handlers="actors.robot.status.StatusHandlers",
+    ping_s=0.25,
+    stop_s=10.0,
+)
+CONFIGD = Service(
+    "configd",
+    "run/configd.sock",
+    summary="Owns wifi, the robot's name and secrets, Bluetooth bonds and power.",
+    namespaces=("net", "system", "consent", "pad"),
+    settings="actors.config.settings.load",
+    settings_file="configd.toml",
+    workers=(SOCKET_WORKER, Worker("config", "actors.config.actor.ConfigActor")),
+)
+UPDATERD = Service(
+    "updaterd",
+    "run/updaterd.sock",
+    max_line_bytes=1024 * 1024,
+    summary="Verifies, installs and rolls back releases.",
+    namespaces=("update",),
+    settings="actors.updates.settings.load",
+    settings_file="updater.toml",
+    workers=(
+        SOCKET_WORKER,
+        Worker("updates", "actors.updates.actor.UpdatesActor"),
+        Worker("job", "actors.updates.job.JobActor", on_demand=True),
+    ),
+)
+BTD = Service(
+    "btd",
+    summary="Carries part of the API over Bluetooth LE.",
+    namespaces=("ble",),
+    settings="transports.ble.settings.load",
+    settings_file="btd.toml",
+    workers=(Worker("ble", "transports.ble.actor.BleActor"),),
+    priority=Priority.APP,
+    gateway_for=Via.BLE,
+)
+PADD = Service(
+    "padd",
+    "run/padd/pad.sock",
+    summary="Drives the robot from a gamepad.",
+    namespaces=("pad_input",),
+    settings="transports.gamepad.settings.load",
+    settings_file="padd.toml",
+    workers=(SOCKET_WORKER, Worker("gamepad", "transports.gamepad.actor.GamepadActor")),
+    priority=Priority.GAMEPAD,
+)
+TOFD = Service(
+    "tofd",
+    "run/tofd/tof.sock",
+    summary="Publishes the head's depth matrix.",
+    namespaces=("tof",),
+    settings="actors.sensors.depth.settings.load",
+    settings_file="tofd.toml",
+    workers=(SOCKET_WORKER, Worker("depth", "actors.sensors.depth.actor.DepthActor")),
+)
+MEDIAD = Service(
+    "mediad",
+    "run/mediad/media.sock",
+    summary="Runs the camera and the audio, and is the gateway for the network.",
+    namespaces=("media",),
+    settings="actors.sensors.camera.settings.load",
+    workers=(
+        SOCKET_WORKER,
+        Worker("camera", "actors.sensors.camera.actor.CameraActor"),
+        Worker("web", "transports.web.actor.WebActor"),
+    ),
+    inline_handlers="actors.sensors.camera.handlers.MediaHandlers",
+    priority=Priority.NETWORK,
+    gateway_for=Via.NETWORK,
+)
+FLOCKD = Service(
+    "flockd",
+    "run/flockd.sock",
+    summary="Announces the robot on the LAN, and takes part in a flock.",
+    namespaces=("flock",),
+    settings="actors.flock.settings.load",
+    settings_file="flockd.toml",
+    workers=(
+        SOCKET_WORKER,
+        Worker("flock", "actors.flock.actor.FlockActor"),
+        Worker("lan", "transports.mqtt.actor.LanActor"),
+    ),
+    priority=Priority.FLOCK,
+    peer_name="the flock",
+)
+
+SERVICES = {row.name: row for row in (ROBOTD, CONFIGD, UPDATERD, BTD, PADD, TOFD, MEDIAD, FLOCKD)}
+SOCKETS = {name: row for name, row in SERVICES.items() if row.socket}
+
+WORLD = Service(
+    "world",
+    "world.sock",
+    summary="Simulates the ducks' bodies, and the room that they are in.",
+    namespaces=("world",),
+    settings="ducksim.world.settings.load",
+    workers=(SOCKET_WORKER, Worker("physics", "ducksim.world.actor.PhysicsActor")),
+)
+"""The simulator's physics. It is no service of a robot."""
 
 
 @dataclass(frozen=True)

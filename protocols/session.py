@@ -1,33 +1,17 @@
 """What every socket answers: who the daemon is, and who is calling."""
 
-from enum import StrEnum
 from typing import Annotated
 
 from pydantic import Field
 
 from protocols import build_info
+from protocols.callers import Priority, Via
 from protocols.errors import Code, RpcError
-from protocols.method import Method, Via
+from protocols.method import Method
 from protocols.models import Empty, Maybe, Params, Result
 
 API_VERSION = 41
 OLDEST_CLIENT = 16
-
-
-class Priority(StrEnum):
-    """The classes of driver, highest first."""
-
-    GAMEPAD = "gamepad"
-    LOCAL = "local"
-    APP = "app"
-    NETWORK = "network"
-    FLOCK = "flock"
-
-    def outranks(self, other: "Priority") -> bool:
-        return _ORDER[self] < _ORDER[other]
-
-
-_ORDER = {rank: place for place, rank in enumerate(Priority)}
 
 
 class Hello(Params):

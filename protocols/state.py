@@ -5,10 +5,11 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from protocols.method import Event, Lane, Method, Via
+from protocols.callers import Priority, Via
+from protocols.method import Event, Lane, Method
 from protocols.models import Maybe, Params, Quaternion, Result, Vector
 from protocols.services import ROBOTD
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 
 
 class Limit(StrEnum):

@@ -6,13 +6,15 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from protocols.method import Effect, Method, Via
+from protocols import services
+from protocols.callers import Via
+from protocols.method import Effect, Method
 from protocols.models import Maybe, NoParams, Params, Result
 from protocols.net import Removed
 from protocols.services import CONFIGD
 from protocols.session import Identity
 
-DAEMONS = ("robotd", "configd", "updaterd", "btd", "padd", "tofd", "mediad", "flockd")
+DAEMONS = tuple(services.SERVICES)
 LOG_UNITS = (*DAEMONS, "bluetooth", "NetworkManager")
 MAX_LOG_LINES = 500
 MAX_LOG_BYTES = 48 * 1024

@@ -1,4 +1,4 @@
-"""The method table. Its rows stand at the foot of each namespace's module, under their shapes."""
+"""The method table. Its rows stand at the foot of each namespace's module, under their models."""
 
 from collections import UserDict
 from collections.abc import Iterator
@@ -9,26 +9,20 @@ from typing import Any, TypeVar
 
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Event, Method
-from protocols.services import Service
+from protocols.services import SERVICES, WORLD, Service
 
-NAMESPACES = {
+NAMESPACES = ("session", *chain(*(row.namespaces for row in (*SERVICES.values(), WORLD))))
+"""The modules of `protocols` that define methods."""
+
+_PREFIXES = {
     "session": ("hello", "peer"),
-    "robot": ("robot",),
     "state": ("robot",),
     "recording": ("robot",),
-    "update": ("update",),
-    "net": ("net",),
-    "system": ("system",),
     "consent": ("consent", "token"),
-    "pad": ("pad",),
     "pad_input": ("pad",),
-    "tof": ("tof",),
     "ble": ("system",),
-    "media": ("media",),
-    "flock": ("flock",),
-    "world": ("world",),
 }
-"""Each module of `protocols`, and the first word of the names in it."""
+"""The first word of a module's method names, where that is not the module's own name."""
 
 Row = TypeVar("Row", AnyMethod, Event[Any])
 
@@ -47,8 +41,9 @@ class _Table(UserDict[str, Row]):
         self._kind: type = kind
 
     def __missing__(self, name: str) -> Row:
-        for module, words in NAMESPACES.items():
-            if name.partition(".")[0] in words and name in (rows := _rows(module, self._kind)):
+        for module in NAMESPACES:
+            prefixes = _PREFIXES.get(module, (module,))
+            if name.partition(".")[0] in prefixes and name in (rows := _rows(module, self._kind)):
                 return self.data.setdefault(name, rows[name])
         raise KeyError(name)
 
@@ -70,12 +65,12 @@ METHODS: _Table[AnyMethod] = _Table(Method)
 EVENTS: _Table[Event[Any]] = _Table(Event)
 
 
-def find(name: str, service: Service) -> AnyMethod:
-    """The row for a call that arrived on `service`'s socket."""
+def find(name: str, service: Service | None = None) -> AnyMethod:
+    """The row for a call. With `service`, it must be one that that service's socket answers."""
     method = METHODS.get(name)
     if method is None:
         raise RpcError(Code.METHOD_NOT_FOUND, f"unknown method {name[:80]!r}")
-    if method.service is not None and method.service != service:
+    if service and method.service and method.service != service:
         message = f"{name} is served by {method.service.name}, and this is {service.name}"
         raise RpcError(Code.METHOD_NOT_FOUND, message)
     return method

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from protocols.method import Event, Lane, Method, Via
+from protocols.callers import Via
+from protocols.method import Event, Lane, Method
 from protocols.models import Maybe, NoParams, Result
 from protocols.services import TOFD
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, Self, TypeVar
 
-from protocols import robot, session
+from protocols import robot
+from protocols.callers import Priority
 from protocols.health import Health
 from protocols.method import E, Event, Method, P, R
 from protocols.services import MEDIAD, ROBOTD, Service
@@ -29,7 +30,7 @@ class AsyncRobot:
         *,
         duck: int | None = None,
         name: str | None = None,
-        rank: session.Priority = session.Priority.LOCAL,
+        rank: Priority = Priority.LOCAL,
         token: str | None = None,
         ca_file: str | Path | None = None,
     ) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Self
 from weakref import WeakSet
 
 from protocols import media, robot, session
+from protocols.callers import Priority
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
 from protocols.method import E, Event, Method, P, R
@@ -38,12 +39,12 @@ class Robot:
         *,
         duck: int | None = None,
         name: str | None = None,
-        rank: session.Priority = session.Priority.LOCAL,
+        rank: Priority = Priority.LOCAL,
         token: str | None = None,
         ca_file: str | Path | None = None,
     ) -> None:
         self._address = resolve(address, duck, token, ca_file)
-        declared = name or rank is not session.Priority.LOCAL
+        declared = name or rank is not Priority.LOCAL
         self._peer = session.Peer(rank=rank, name=name or "a script") if declared else None
         self._connections: dict[Service, Connection] = {}
         self._streams: WeakSet[Connection] = WeakSet()

@@ -9,8 +9,9 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from protocols import rpc, session
+from protocols.callers import Via
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.method import E, Event, Method, P, R, Via
+from protocols.method import E, Event, Method, P, R
 from protocols.models import explain
 from robotctl.channel import Channel, NotAdmittedError
 

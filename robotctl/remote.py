@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import parse_qs, urlsplit
 
-from protocols.method import Via
+from protocols.callers import Via
 from protocols.services import Service
 from robotctl.address import AddressError, as_url
 from robotctl.channel import SEND_TIMEOUT_S, Channel

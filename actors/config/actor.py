@@ -12,9 +12,9 @@ from actors.config.settings import ConfigSettings
 from actors.config.store import ConfigStore
 from actors.config.wifi_networks import WifiNetworks
 from actors.runtime.asyncio_actor import AsyncioActor
+from actors.runtime.backends import resolve
 from actors.runtime.handlers import serves
 from actors.runtime.rpc_messages import Call
-from actors.runtime.system import resolve
 from protocols import consent, net, pad, system
 from protocols.models import NoParams
 from protocols.net import Removed

@@ -6,7 +6,7 @@ import logging
 import secrets
 from collections.abc import Callable, Iterator
 
-from actors.runtime.processes import lock_within
+from ducklib.file_lock import file_lock
 from ducklib.files import read_record, replace_file
 from protocols.config_store import FORMAT_VERSION, StoredConfig, Versioned
 from protocols.errors import Code, RpcError
@@ -128,10 +128,11 @@ class ConfigStore:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Not the store itself: each write replaces that, and a lock would stay with the old one.
         path = self.path.with_suffix(".lock")
-        with path.open("ab") as lock:
-            if not lock_within(lock.fileno(), LOCK_WAIT_S):
-                raise RpcError(Code.BUSY, f"another program holds {path}: try again")
-            yield
+        try:
+            with file_lock(path, LOCK_WAIT_S):
+                yield
+        except TimeoutError:
+            raise RpcError(Code.BUSY, f"another program holds {path}: try again") from None
 
 
 def _new_config() -> StoredConfig:

@@ -14,9 +14,9 @@ from actors.flock.membership_store import MembershipStore
 from actors.flock.motion_steps import Act
 from actors.flock.node import Node
 from actors.runtime.actor import Actor
+from actors.runtime.backends import resolve
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
-from actors.runtime.system import resolve
 from protocols import flock, media, robot, state
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.flock_membership import Membership

@@ -18,12 +18,12 @@ from actors.robot.rate_keeper import RateKeeper
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call, Caller, Disconnected
-from actors.runtime.system import SOCKET_ROLE
 from protocols import robot, state, system
 from protocols.errors import Code, RpcError
 from protocols.messages import Message
 from protocols.models import NoParams
 from protocols.robot_settings import RobotSettings
+from protocols.services import SOCKET_ROLE
 
 CRASH_LOOP = 3
 REFUSAL_EVENT_S = 1.0
@@ -154,7 +154,7 @@ class ControlActor(Actor[RobotSettings]):
         if call.method == robot.LOOK.name:  # Its result has no room for a refusal.
             raise RpcError(Code.BUSY, str(refusal))
         told_at = self._refused_at.get(call.caller)
-        if call.ticket is None and (told_at is None or self.now() - told_at >= REFUSAL_EVENT_S):
+        if call.request_id is None and (told_at is None or self.now() - told_at >= REFUSAL_EVENT_S):
             self._refused_at[call.caller] = self.now()
             holder = state.Driver.of(refusal.holder)
             event = robot.Refused(method=call.method, reason=str(refusal), holder=holder)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from enum import Enum
 
 from actors.runtime.rpc_messages import Caller
-from protocols.session import Peer, Priority
+from protocols.callers import Priority
+from protocols.session import Peer
 
 
 class BodyPart(Enum):

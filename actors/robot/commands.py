@@ -12,9 +12,9 @@ from actors.robot.monitors import ThermalLevel
 from actors.robot.state_machine import MotionState
 from actors.runtime.rpc_messages import Call
 from protocols import robot
+from protocols.callers import Priority
 from protocols.method import AnyMethod
 from protocols.models import NoParams
-from protocols.session import Priority
 
 ACCEPTED = robot.CommandResult(accepted=True)
 

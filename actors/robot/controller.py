@@ -14,9 +14,10 @@ from actors.robot.depth_guard import UNGUARDED
 from actors.robot.hardware import BRIDGED_READS, BusSample, BusStatus, Drive
 from actors.robot.monitors import BatteryMonitor, ThermalLevel, ThermalMonitor
 from actors.robot.state_machine import MotionState, MotionStateMachine
+from protocols.callers import Priority
 from protocols.models import Vector
 from protocols.robot_settings import RobotSettings
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 from protocols.state import Limit
 
 if TYPE_CHECKING:

@@ -4,10 +4,11 @@ import logging
 from pathlib import Path
 
 from ducklib.files import read_record, replace_file
+from protocols.callers import Priority
 from protocols.parsing import DocumentError
 from protocols.robot import HaltRecord
 from protocols.services import Layout
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,6 @@ from actors.robot import cpu_sensors, halt_latch
 from actors.robot.arbiter import CommandRefusedError
 from actors.robot.blackbox.recorder import Segment
 from actors.robot.blackbox.save_scheduler import SaveScheduler
-from actors.robot.blackbox.writer import WRITER_ROLE, Written
 from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import Evidence, assess
 from actors.robot.loop_log import LoopLog
@@ -17,12 +16,12 @@ from actors.runtime.handlers import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from protocols import recording, robot, state, tof
+from protocols.callers import Priority
 from protocols.errors import Code, RpcError
 from protocols.health import Health
 from protocols.messages import Message
 from protocols.models import NoParams
 from protocols.robot_settings import RobotSettings
-from protocols.session import Priority
 
 PROBE_S = 1.0
 PROBE_TIMEOUT_S = 3.0
@@ -45,19 +44,15 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
         self._archivist = SaveScheduler(self.host)
         self.send_after(PROBE_S, _ProbeDue())
         if self.settings.depth_guard.mode != "off":
-            self.subscribe(tof.STREAM, NoParams(), self._on_depth)
+            self.host.subscribe(tof.STREAM, NoParams(), self._on_depth)
 
     def on_worker_up(self, role: str) -> None:
-        if role == WRITER_ROLE:
-            self._archivist.on_scribe_free()
-        else:
+        if role == "control":
             self._send_clearance()
             self._probe()
 
     def on_worker_down(self, role: str) -> None:
-        if role == WRITER_ROLE:
-            self._archivist.on_scribe_down()
-        else:
+        if role == "control":
             self._tick = self._slow = None
             self._archivist.on_control_down()
 
@@ -70,7 +65,7 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
         """Call ourselves as a client would: a loop can tick while commands go unanswered."""
         if not self._probing:
             self._probing = True
-            self.request(robot.MODE, NoParams(), self._on_probed, PROBE_TIMEOUT_S)
+            self.host.request(robot.MODE, NoParams(), self._on_probed, PROBE_TIMEOUT_S)
 
     def _on_probed(self, outcome: robot.Mode | RpcError) -> None:
         failed = isinstance(outcome, RpcError)
@@ -99,7 +94,7 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
             self._guard.track(tick.sample, tick.position[2], tick.at)
         self._logbook.record(tick, self._slow.condition.faults if self._slow else ())
         self._speaker.tend(self.now())
-        if self.host.is_due(state.STATE.name):
+        if self.clients.is_due(state.STATE.name):
             with_load = self.settings.control.publish_velocity_and_load
             if frame := state_of(tick, self.launch.started_at, with_load=with_load):
                 self.publish(state.STATE, frame, at=tick.at)
@@ -111,10 +106,6 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
     @handles(Segment)
     def _on_footage(self, footage: Segment) -> None:
         self._archivist.add(footage)
-
-    @handles(Written)
-    def _on_written(self, written: Written) -> None:
-        self._archivist.on_written(written)
 
     @serves(recording.RECORD)
     def _record(self, call: Call[NoParams]) -> None:
@@ -161,5 +152,5 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
 
     @serves(robot.REMOTE_SESSION)
     def _remote_session(self, _: Call[NoParams]) -> robot.RemoteSession:
-        ranks = {peer.rank for peer in self.host.peers()}
+        ranks = {peer.rank for peer in self.clients.declared_peers()}
         return robot.RemoteSession(active=Priority.NETWORK in ranks)

@@ -1,162 +1,197 @@
-"""The base of every worker."""
+"""The base class of every worker: its life cycle, and its requests to workers and services."""
 
-import logging
-import os
+import math
 import time
 from collections.abc import Callable
-from typing import ClassVar, cast
+from dataclasses import replace
+from typing import Any, ClassVar, cast
 
-from thespian import actors as thespian
-
+from actors.runtime import lifecycle_messages as lifecycle
 from actors.runtime import log_setup
-from actors.runtime.drop_counter import DropCounter
-from actors.runtime.handlers import Handlers, S, handles
-from actors.runtime.lifecycle_messages import (
-    Ping,
-    Pong,
-    Ready,
-    RestartInfo,
-    SaveState,
-    SpawnWorker,
-    Start,
-    Started,
-    Stop,
-    WorkerRef,
-    WorkerTable,
-)
-from actors.runtime.rpc_messages import Follow
-from actors.runtime.system import SOCKET_ROLE
-from protocols.messages import Message
+from actors.runtime.base_actor import BaseActor
+from actors.runtime.handlers import S, handles
+from actors.runtime.rpc_messages import ServiceRequest, StreamEvent, Subscribe, Unsubscribe
+from protocols.errors import Code, RpcError, UnreachableError
+from protocols.messages import Message, Reply, WorkerRequest
+from protocols.method import AnyMethod, Method, P, R
+from protocols.pending_requests import OnReply, PendingRequests
+from protocols.services import SOCKET_ROLE
 
-log = logging.getLogger(__name__)
+_RELAY_GRACE_S = 1.0
 
 
-class BaseActor(Handlers[S], thespian.Actor):
-    """Dispatches on message type, keeps watches alive and never lets a handler run twice.
-
-    A handler that raises ends the actor: a fresh one is safer than one in an unknown state.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.clock: Callable[[], float] = time.monotonic
-        self.pid = os.getpid()
-        self.drops = DropCounter()
-        self.workers: dict[str, WorkerRef] = {}
-        self._watched: dict[int, Callable[[], None]] = {}
-        self._exiting = False
-
-    def now(self) -> float:
-        return self.clock()
-
-    def send_after(self, delay_s: float, message: Message) -> None:
-        self.wakeupAfter(max(0.0, delay_s), message)
-
-    def tell(self, role: str, message: object) -> None:
-        if colleague := self.workers.get(role):
-            self.send(colleague.address, message)
-        elif not isinstance(message, Follow):  # Those are sent again when the socket is up.
-            self.drops.count(f"messages to {role} while it is down")
-
-    def watch(self, fd: int, on_readable: Callable[[], None]) -> None:
-        self._watched[fd] = on_readable
-
-    def unwatch(self, fd: int) -> None:
-        self._watched.pop(fd, None)
-
-    def exit(self) -> None:
-        """End this actor. No further message reaches a handler."""
-        if not self._exiting:
-            self._exiting = True
-            self.send(self.myAddress, thespian.ActorExitRequest())
-
-    def crash(self, error: BaseException) -> None:
-        log.critical("exiting after an unexpected error", exc_info=error)
-        self.exit()
-
-    def receiveMessage(
-        self, message: object, sender: thespian.ActorAddress
-    ) -> thespian.ThespianWatch:
-        self.sender = sender
-        if isinstance(message, thespian.WakeupMessage):
-            message = message.payload
-        self._receive(message)
-        # A watch lasts for one delivery, so every delivery renews it.
-        return thespian.ThespianWatch([] if self._exiting else list(self._watched))
-
-    def _receive(self, message: object) -> None:
-        if self._exiting:
-            return
-        try:
-            if not self.dispatch(message) and isinstance(message, Message):
-                log.debug("no handler for %r", message)
-        except Exception as error:  # Thespian would run the handler again, then log the message.
-            self.crash(error)
-
-    @handles(thespian.WatchMessage)
-    def _on_readable(self, message: thespian.WatchMessage) -> None:
-        for fd in message.ready:
-            if on_readable := self._watched.get(fd):
-                on_readable()
+class _DeadlineDue(Message):
+    at: float
 
 
 class Actor(BaseActor[S]):
-    """A supervised worker. Its `on_start` runs before it can reach any other worker."""
+    """A supervised worker. It cannot reach any other worker until its `on_start` has returned."""
 
     late_imports: ClassVar[tuple[str, ...]] = ()
     """Modules that it imports only once it runs. `--self-test` loads them too."""
 
-    predecessor: RestartInfo | None
-    _roster_version = 0
+    role: str
+    restart_info: lifecycle.RestartInfo | None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._table_version = 0
+        # Seeded from the clock, so that ids stay unique across restarts.
+        self._pending = PendingRequests(first_id=time.monotonic_ns())
+        self._deadline_timer_at = math.inf
+        self._awaiting_spawn: dict[int, WorkerRequest] = {}
+        self._subscriptions: dict[str, tuple[Subscribe, Callable[[Any], None]]] = {}
 
     def on_stop(self) -> None:
-        """The service is stopping. Call `exit`, now or within the system's `stop_s`."""
+        """The service is stopping. Call `exit`, now or within the service's `stop_s`."""
         self.exit()
 
-    def save_state(self, memento: object) -> None:
-        """Leave something with the supervisor, for this worker's successor."""
-        self.send(self._supervisor, SaveState(memento))
+    def is_up(self, role: str) -> bool:
+        return role in self.workers
 
-    def hire(self, role: str) -> None:
-        """Have an on-demand worker started. `on_worker_up` and `on_worker_down` tell of its life."""
-        self.send(self._supervisor, SpawnWorker(role))
+    def save_state(self, state: object) -> None:
+        """Leave state with the supervisor. After a restart it is in `restart_info`."""
+        self.send(self._supervisor, lifecycle.SaveState(state))
 
-    @handles(Start)
-    def _on_start(self, start: Start) -> None:
+    def request_worker(
+        self, role: str, request: WorkerRequest, on_reply: OnReply, timeout_s: float
+    ) -> None:
+        """Send a request to another worker of this service.
+
+        `on_reply` runs once, later, with the worker's reply. It gets an UnreachableError instead
+        if the worker is down, dies or passes the deadline.
+        """
+        request_id = self._pending.add(request.name, on_reply, self.now(), timeout_s, role)
+        self._set_deadline_timer(self.now() + timeout_s)
+        request = replace(request, request_id=request_id, reply_role=self.role)
+        if self.is_up(role):
+            self.tell(role, request)
+        else:
+            error = self._unreachable("is starting a worker: try again")
+            self.send_after(0, Reply(request_id, error))
+
+    def spawn_worker(self, role: str, request: WorkerRequest, on_reply: OnReply) -> None:
+        """The same with no deadline, for an on-demand worker: a process for this one request.
+
+        A role has one process at a time, so requests are served in turn.
+        """
+
+        def stop_worker(outcome: object) -> None:
+            # If it exited by itself, news of its death could arrive before its reply.
+            if self.is_up(role):
+                self.tell(role, lifecycle.Stop())
+            on_reply(outcome)
+
+        request_id = self._pending.add(request.name, stop_worker, self.now(), math.inf)
+        request = replace(request, request_id=request_id, reply_role=self.role)
+        self._awaiting_spawn[request_id] = request
+        self.send(self._supervisor, lifecycle.SpawnWorker(role, self.role, request_id))
+
+    def request(
+        self,
+        method: Method[P, R],
+        params: P,
+        on_reply: Callable[[R | RpcError], None],
+        timeout_s: float | None = None,
+    ) -> None:
+        """Call another service. `on_reply` runs once, later, with the result or the failure."""
+        request = ServiceRequest(method.name, params, timeout_s or method.timeout_s)
+        self.request_worker(SOCKET_ROLE, request, on_reply, request.timeout_s + _RELAY_GRACE_S)
+
+    def subscribe(self, method: Method[P, Any], params: P, on_event: Callable[[Any], None]) -> None:
+        """Stay subscribed to another service's stream, even if either side restarts.
+
+        `on_event` gets each subscription's result, then its events, then the RpcError that ends it.
+        """
+        message = Subscribe(self.role, method.name, params)
+        self._subscriptions[method.name] = (message, on_event)
+        if self.is_up(SOCKET_ROLE):
+            self.tell(SOCKET_ROLE, message)
+
+    def unsubscribe(self, method: AnyMethod) -> None:
+        if self._subscriptions.pop(method.name, None):
+            self.tell(SOCKET_ROLE, Unsubscribe(self.role, method.name))
+
+    @handles(Reply)
+    def _on_reply(self, reply: Reply) -> None:
+        self._pending.settle(reply.request_id, reply.outcome)
+
+    @handles(StreamEvent)
+    def _on_stream_event(self, message: StreamEvent) -> None:
+        if message.method in self._subscriptions:
+            _, on_event = self._subscriptions[message.method]
+            on_event(message.event)
+
+    @handles(lifecycle.WorkerSpawned)
+    def _on_worker_spawned(self, spawned: lifecycle.WorkerSpawned) -> None:
+        self.tell(spawned.role, self._awaiting_spawn.pop(spawned.request_id, lifecycle.Stop()))
+
+    @handles(lifecycle.WorkerExited)
+    def _on_worker_exited(self, exited: lifecycle.WorkerExited) -> None:
+        self._awaiting_spawn.pop(exited.request_id, None)
+        self._pending.settle(exited.request_id, self._died(exited.role))
+
+    @handles(_DeadlineDue)
+    def _on_deadline_due(self, due: _DeadlineDue) -> None:
+        if due.at == self._deadline_timer_at:
+            self._deadline_timer_at = math.inf
+            for request_id, text in self._pending.overdue(due.at).items():
+                self._pending.settle(request_id, self._unreachable(text))
+            self._set_deadline_timer(self._pending.next_deadline)
+
+    def _set_deadline_timer(self, at: float) -> None:
+        """Timers cannot be cancelled, so one serves all requests: that for the first deadline."""
+        if at < self._deadline_timer_at:
+            self._deadline_timer_at = at
+            self.send_after(at - self.now(), _DeadlineDue(at))
+
+    def _unreachable(self, what: str) -> UnreachableError:
+        return UnreachableError(Code.INTERNAL, f"{self.launch.service.name} {what}")
+
+    def _died(self, role: str) -> UnreachableError:
+        message = f"{self.launch.service.name}'s {role} worker died mid-call"
+        return UnreachableError(Code.INTERNAL, message)
+
+    @handles(lifecycle.Start)
+    def _on_start(self, start: lifecycle.Start) -> None:
         self._supervisor = self.sender
-        self.role, self.launch, self.restart_info = start.role, start.launch, start.restart_info
+        self.role = start.role
+        self.launch = start.launch
+        self.restart_info = start.restart_info
         self.settings = cast(S, start.launch.settings)
         log_setup.name_process(start.role)
-        self.send(self._supervisor, Started(self.pid))
+        self.send(self._supervisor, lifecycle.Started(self.pid))
         self.on_start()
-        self.send(self._supervisor, Ready(self.methods()))
+        self.send(self._supervisor, lifecycle.Ready(self.methods()))
 
-    @handles(WorkerTable)
-    def _on_roster(self, roster: WorkerTable) -> None:
-        if roster.version <= self._roster_version:
+    @handles(lifecycle.WorkerTable)
+    def _on_worker_table(self, table: lifecycle.WorkerTable) -> None:
+        if table.version <= self._table_version:
             return
-        self._roster_version = roster.version
-        before = {(role, each.incarnation) for role, each in self.workers.items()}
-        self.workers = {role: each for role, each in roster.workers.items() if role != self.role}
-        after = {(role, each.incarnation) for role, each in self.workers.items()}
+        self._table_version = table.version
+        before = {(role, each.generation) for role, each in self.workers.items()}
+        self.workers = {role: each for role, each in table.workers.items() if role != self.role}
+        after = {(role, each.generation) for role, each in self.workers.items()}
+        for role, _ in after - before:
+            # A new worker must know of this one before any other message from it arrives.
+            self.tell(role, table)
         for role, _ in sorted(before - after):
             if role == SOCKET_ROLE:
                 self.subscribed_events = frozenset()
                 self.on_subscriptions_changed()
+            self._pending.fail(self._died(role), role)
             self.on_worker_down(role)
-        for role, _ in after - before:
-            self.tell(role, roster)  # Else a message of ours could reach it before news of us does.
         for role, _ in sorted(after - before):
             if role == SOCKET_ROLE:
-                for follow, _hear in self._followed.values():
-                    self.tell(SOCKET_ROLE, follow)
+                for message, _on_event in self._subscriptions.values():
+                    self.tell(SOCKET_ROLE, message)
             self.on_worker_up(role)
-        self._on_ping(Ping())
+        self._on_ping(lifecycle.Ping())
 
-    @handles(Ping)
-    def _on_ping(self, _: Ping) -> None:
-        self.send(self._supervisor, Pong(self._roster_version))
+    @handles(lifecycle.Ping)
+    def _on_ping(self, _: lifecycle.Ping) -> None:
+        self.send(self._supervisor, lifecycle.Pong(self._table_version))
 
-    @handles(Stop)
-    def _on_stop(self, _: Stop) -> None:
+    @handles(lifecycle.Stop)
+    def _on_stop(self, _: lifecycle.Stop) -> None:
         self.on_stop()

@@ -1,11 +1,12 @@
-"""asyncio inside an actor, with no thread: for workers that wait on the outside world."""
+"""Runs an asyncio loop inside an actor, with no thread, for network and device I/O."""
 
 import asyncio
 import inspect
 import math
 import selectors
 import time
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import cached_property
 from typing import Any
 
 from thespian import actors as thespian
@@ -13,9 +14,14 @@ from thespian import actors as thespian
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import S
 from actors.runtime.rpc_messages import Call
+from actors.runtime.service_client import ServiceClient, ServiceSubscription
+from protocols.errors import RpcError
 from protocols.messages import Message
+from protocols.method import AnyMethod, Method, P, R
 
 _SLICE_S = 0.005
+"""How long a busy loop may run before the actor reads its messages again."""
+_TIMER_SLACK_S = 0.0005
 
 
 class _LoopDue(Message):
@@ -31,7 +37,8 @@ class _YieldingSelector(selectors.EpollSelector):
     polling = True
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        events, now = super().select(0) if self.polling else [], time.monotonic()
+        events = super().select(0) if self.polling else []
+        now = time.monotonic()
         busy = bool(events) or timeout == 0
         self.wake_at = now if busy else math.inf if timeout is None else now + timeout
         if not busy or now > self.slice_ends_at:
@@ -42,7 +49,8 @@ class _YieldingSelector(selectors.EpollSelector):
 class AsyncioActor(Actor[S]):
     """Its handlers run inside an event loop, and a `@serves` handler may be a coroutine.
 
-    Coroutines may send. Threads may not: they go through `loop.call_soon_threadsafe`.
+    A coroutine awaits only the outside world, never another actor or service. It may send
+    messages. A thread may not: it goes through `loop.call_soon_threadsafe`.
     """
 
     def __init__(self) -> None:
@@ -50,17 +58,40 @@ class AsyncioActor(Actor[S]):
         self._selector = _YieldingSelector()
         self.loop = self._selector.loop = asyncio.SelectorEventLoop(self._selector)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._alarms: set[float] = set()
+        self._timers: set[float] = set()
+        self._streams: dict[str, ServiceSubscription] = {}
         self.watch(self._selector.fileno(), lambda: None)
+
+    @cached_property
+    def services(self) -> ServiceClient:
+        """It has an event loop, so it calls other services itself and not by the socket actor."""
+        return ServiceClient(self, self.launch.peer)
+
+    def request(
+        self,
+        method: Method[P, R],
+        params: P,
+        on_reply: Callable[[R | RpcError], None],
+        timeout_s: float | None = None,
+    ) -> None:
+        self.services.request(method, params, on_reply, timeout_s)
+
+    def subscribe(self, method: Method[P, Any], params: P, on_event: Callable[[Any], None]) -> None:
+        self.unsubscribe(method)
+        self._streams[method.name] = self.services.subscribe(method, params, on_event)
+
+    def unsubscribe(self, method: AnyMethod) -> None:
+        if subscription := self._streams.pop(method.name, None):
+            subscription.cancel()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run a coroutine. As with a handler, an exception that escapes it ends the actor."""
         task = self.loop.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(self._reap)
+        task.add_done_callback(self._on_task_done)
         return task
 
-    def _reap(self, task: asyncio.Task[None]) -> None:
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             self.crash(error)
@@ -69,27 +100,27 @@ class AsyncioActor(Actor[S]):
         if self._exiting:
             return
         if isinstance(message, _LoopDue):
-            self._alarms.discard(message.at)
+            self._timers.discard(message.at)
         elif not isinstance(message, thespian.WatchMessage) or len(self._watched) > 1:
             self.loop.call_soon(super()._receive, message)
-        # Mail reads no socket, or under a flood each message would wait for a batch of input.
+        # No socket is read for an actor message. Under a flood of input, each would wait for that.
         self._selector.polling = isinstance(message, thespian.WatchMessage | _LoopDue)
         self._selector.slice_ends_at = time.monotonic() + _SLICE_S
         self.loop.run_forever()
-        # Wake-ups cannot be cancelled, so set one only if none is due about as soon.
+        # Timers cannot be cancelled, so set one only if none is due about as soon.
         wake_at = self._selector.wake_at
-        if wake_at < min(self._alarms, default=math.inf) - 0.0005:
-            self._alarms.add(wake_at)
+        if wake_at < min(self._timers, default=math.inf) - _TIMER_SLACK_S:
+            self._timers.add(wake_at)
             self.send_after(wake_at - time.monotonic(), _LoopDue(wake_at))
 
-    def _settle(self, call: Call[Any], result: object) -> None:
+    def _answer_with_result(self, call: Call[Any], result: object) -> None:
         if inspect.isawaitable(result):
-            self.spawn(self._finish(call, result))
+            self.spawn(self._answer_when_done(call, result))
         else:
-            super()._settle(call, result)
+            super()._answer_with_result(call, result)
 
-    async def _finish(self, call: Call[Any], result: Awaitable[object]) -> None:
+    async def _answer_when_done(self, call: Call[Any], result: Awaitable[object]) -> None:
         try:
-            super()._settle(call, await result)
+            super()._answer_with_result(call, await result)
         except Exception as error:
-            self._fail(call, error)
+            self._answer_with_error(call, error)

@@ -1,7 +1,26 @@
-"""Hardware backends, which a settings file names by dotted string."""
+"""Loads a class by its dotted name, as the service table and the settings files give it."""
 
-from actors.runtime.system import resolve
+from importlib import import_module
+from typing import Any
+
 from protocols.parsing import DocumentError
+
+_MOVED = (
+    ("actors.sim.dial.", "ducksim.shared_clock."),
+    ("actors.sim.radio.", "ducksim.ble_radio."),
+    ("actors.sim.updates.units.", "ducksim.updates.service_manager."),
+    ("actors.sim.", "ducksim."),
+)
+"""Prefixes that stored settings may still use, and where those modules are now."""
+
+
+def resolve(dotted: str) -> Any:
+    """The class or function of this name. An error inside its module is raised as it is."""
+    for old, new in _MOVED:
+        if dotted.startswith(old):
+            dotted = new + dotted.removeprefix(old)
+    module, _, name = dotted.rpartition(".")
+    return getattr(import_module(module), name)
 
 
 def require_backend(name: str, where: str) -> None:

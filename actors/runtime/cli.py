@@ -6,13 +6,12 @@ import sys
 from pathlib import Path
 
 from actors.runtime import log_setup
-from actors.runtime.system import System
 from protocols import build_info
-from protocols.services import ROOT_VARIABLE, Layout
+from protocols.services import ROOT_VARIABLE, Layout, Service
 
 
-def run_program(system: System, arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog=system.name, description=system.summary)
+def run_program(service: Service, arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog=service.name, description=service.summary)
     parser.add_argument("--version", action="version", version=f"%(prog)s {build_info.describe()}")
     parser.add_argument(
         "--root",
@@ -30,11 +29,11 @@ def run_program(system: System, arguments: list[str]) -> int:
     except ValueError as error:
         parser.error(str(error))
 
-    # Libraries read these as they are imported. A parent may hold no thread, and nothing calls out.
+    # Set before numpy and onnxruntime load: no threads in a process that forks, and no telemetry.
     os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
     from actors.runtime import launcher  # Linux only.
 
     if options.self_test:
-        launcher.self_test(system)
+        launcher.self_test(service)
         return 0
-    return launcher.run(system, Layout(options.root.absolute()), options.socket)
+    return launcher.run(service, Layout(options.root.absolute()), options.socket)

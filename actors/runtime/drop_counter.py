@@ -1,4 +1,4 @@
-"""Every bounded queue counts what it turns away."""
+"""Counts the messages that a full queue drops, and logs the count."""
 
 import logging
 from collections import Counter

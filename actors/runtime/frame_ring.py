@@ -6,35 +6,28 @@ Nobody takes a lock, so a slow reader loses frames and never holds up the writer
 import mmap
 import os
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 
-from actors.runtime.system import Launch
+from actors.runtime.launch import Launch
+from protocols.media_messages import FrameSlot
 
 
-@dataclass(frozen=True)
-class FrameSlot:
-    ring: Path
-    offset: int
-    size: int
-    checksum: int
-    """Unlike a sequence number, it needs no memory barrier, which Python cannot ask for."""
-
-    def read(self) -> bytes | None:
-        """A copy of the frame, or None if the writer has come round and overwritten it."""
-        try:
-            with self.ring.open("rb", buffering=0) as file:
-                frame = os.pread(file.fileno(), self.size, self.offset)
-        except FileNotFoundError:
-            return None
-        return frame if len(frame) == self.size and zlib.crc32(frame) == self.checksum else None
+def read_frame(slot: FrameSlot) -> bytes | None:
+    """A copy of the frame, or None if the writer has since overwritten it."""
+    try:
+        with slot.ring.open("rb", buffering=0) as file:
+            frame = os.pread(file.fileno(), slot.size, slot.offset)
+    except FileNotFoundError:
+        return None
+    return frame if len(frame) == slot.size and zlib.crc32(frame) == slot.checksum else None
 
 
 class FrameRing:
     """The writer's end. A frame lasts until about `capacity` more bytes have been written."""
 
     def __init__(self, path: Path, capacity: int) -> None:
-        self._path, self._next = path, 0
+        self._path = path
+        self._next = 0
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         fd = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
         try:
@@ -45,7 +38,8 @@ class FrameRing:
             os.close(fd)
 
     def write(self, frame: bytes) -> FrameSlot:
-        size, capacity = len(frame), len(self._memory)
+        size = len(frame)
+        capacity = len(self._memory)
         if size > capacity:
             raise ValueError(f"a frame of {size} bytes does not fit a ring of {capacity}")
         offset = self._next if self._next + size <= capacity else 0
@@ -60,5 +54,4 @@ class FrameRing:
 
 
 def ring_path(launch: Launch, name: str) -> Path:
-    """Beside the actors' sockets: only this service can read it, and it goes when they do."""
-    return launch.layout.runtime(launch.system.name) / "actors" / f"{name}.ring"
+    return launch.private_folder / f"{name}.ring"

@@ -1,35 +1,22 @@
-"""Dispatch by message type and by method, and the verbs for calling and being called."""
+"""Dispatches messages by type and calls by method name, and sends answers and events back."""
 
-import itertools
 import logging
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
-from actors.runtime.rpc_messages import (
-    Answer,
-    Call,
-    Caller,
-    Follow,
-    Heard,
-    Publish,
-    Reply,
-    Request,
-    SubscribedEvents,
-    Unfollow,
-)
-from actors.runtime.system import SOCKET_ROLE, Launch
+from actors.runtime.launch import Launch
+from actors.runtime.rpc_messages import Call, Caller, EncodedResult, Publish, SubscribedEvents
 from protocols import table
-from protocols.errors import Code, RpcError, UnreachableError
-from protocols.messages import Message
-from protocols.method import AnyMethod, E, Event, Method, P, R
+from protocols.errors import Code, RpcError
+from protocols.messages import Message, Reply, WorkerRequest
+from protocols.method import AnyMethod, E, Event
+from protocols.services import SOCKET_ROLE
 
 S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., object])
 
 _MARK = "_dispatch_key"
-_REPLY_GRACE_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +29,8 @@ def handles(kind: type) -> Callable[[F], F]:
 def serves(*methods: AnyMethod) -> Callable[[F], F]:
     """Mark a method as the handler of rows of the method table.
 
-    It takes the Call, and returns the result or raises RpcError. One that returns None has
-    answered by itself, or will.
+    It takes the Call, and returns the result or raises RpcError. One that returns None must call
+    `answer` itself, now or later.
     """
     return _marker(*(method.name for method in methods))
 
@@ -56,18 +43,15 @@ def _marker(*keys: type | str) -> Callable[[F], F]:
     return mark
 
 
-class _Overdue(Message):
-    ticket: int
-
-
 class Handlers(ABC, Generic[S]):
-    """What an actor and a desk have in common. `S` is the type of the service's settings."""
+    """The base of actors and of InlineHandlers. `S` is the type of the service's settings."""
 
     _table: ClassVar[dict[type | str, str]] = {}
 
-    role: str
     launch: Launch
     settings: S
+    subscribed_events = frozenset[str]()
+    """The names of the events that have a subscriber."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -78,16 +62,12 @@ class Handlers(ABC, Generic[S]):
             for key in getattr(member, _MARK, ())
         }
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.subscribed_events = frozenset[str]()
-        self._tickets = itertools.count(time.monotonic_ns())  # Never a predecessor's.
-        self._awaited: dict[int, Callable[[Any], None]] = {}
-        self._followed: dict[str, tuple[Follow, Callable[[Any], None]]] = {}
-
     @classmethod
     def methods(cls) -> frozenset[str]:
         return frozenset(key for key in cls._table if isinstance(key, str))
+
+    def has_handler(self, method: str) -> bool:
+        return method in self._table
 
     @abstractmethod
     def now(self) -> float:
@@ -111,7 +91,7 @@ class Handlers(ABC, Generic[S]):
         """Another worker ended."""
 
     def on_subscriptions_changed(self) -> None:
-        """`self.subscribed_events`, the names of the events that have a subscriber, has changed."""
+        """`subscribed_events` has changed."""
 
     def dispatch(self, message: object) -> bool:
         """Run the handler for a message. False if there is none."""
@@ -120,56 +100,34 @@ class Handlers(ABC, Generic[S]):
             getattr(self, name)(message)
         return name is not None
 
+    def reply(self, request: WorkerRequest, outcome: object) -> None:
+        """Answer another worker's `request_worker`, with a result or an RpcError."""
+        if request.request_id is not None:
+            self.tell(request.reply_role, Reply(request.request_id, outcome))
+
     def answer(self, call: Call[Any], outcome: object, trailer: bytes = b"") -> None:
-        """Answer with a result or an RpcError. A notification takes no answer."""
-        if call.ticket is not None:
-            encode = table.METHODS[call.method].encode_result
-            encoded = outcome if isinstance(outcome, RpcError) else encode(outcome)
-            self.tell(SOCKET_ROLE, Answer(call.ticket, encoded, trailer))
+        """Answer a client's call, with a result or an RpcError. A notification gets no answer."""
+        if call.request_id is not None and not isinstance(outcome, RpcError):
+            outcome = EncodedResult(table.METHODS[call.method].encode_result(outcome), trailer)
+        self.reply(call, outcome)
 
     def publish(
         self, event: Event[E], params: E, *, to: Caller | None = None, at: float | None = None
     ) -> None:
-        """Send an event to its subscribers, or to one caller. `at` is when it was true."""
+        """Send an event to its subscribers, or to one caller. `at` is when it was measured."""
         if to is not None or event.name in self.subscribed_events:
-            at, connection = self.now() if at is None else at, to.connection if to else None
+            at = self.now() if at is None else at
+            connection = to.connection if to else None
             self.tell(SOCKET_ROLE, Publish(event.name, event.encode(params), at, connection))
 
-    def request(
-        self,
-        method: Method[P, R],
-        params: P,
-        then: Callable[[R | RpcError], None],
-        timeout_s: float | None = None,
-    ) -> None:
-        """Call another service. `then` runs exactly once, with the result or the failure."""
-        ticket, timeout_s = next(self._tickets), timeout_s or method.timeout_s
-        self._awaited[ticket] = then
-        self.tell(SOCKET_ROLE, Request(self.role, ticket, method.name, params, timeout_s))
-        # The socket actor keeps the deadline, but it may die with the request in its hands.
-        self.send_after(timeout_s + _REPLY_GRACE_S, _Overdue(ticket))
-
-    def follow(self, method: Method[P, Any], params: P, hear: Callable[[Any], None]) -> None:
-        """Stay subscribed to another service, through its restarts and our socket actor's.
-
-        `hear` gets each subscription's result, then its events, then the RpcError that ends it.
-        """
-        follow = Follow(self.role, method.name, params)
-        self._followed[method.name] = (follow, hear)
-        self.tell(SOCKET_ROLE, follow)
-
-    def unfollow(self, method: AnyMethod) -> None:
-        if self._followed.pop(method.name, None):
-            self.tell(SOCKET_ROLE, Unfollow(self.role, method.name))
-
-    def _settle(self, call: Call[Any], result: object) -> None:
+    def _answer_with_result(self, call: Call[Any], result: object) -> None:
         if result is not None:
             self.answer(call, result)
 
-    def _fail(self, call: Call[Any], error: Exception) -> None:
+    def _answer_with_error(self, call: Call[Any], error: Exception) -> None:
         if not isinstance(error, RpcError):
             log.error("%s failed", call.method, exc_info=error)
-            message = f"{call.method} failed inside {self.launch.system.name}: see its log"
+            message = f"{call.method} failed inside {self.launch.service.name}: see its log"
             error = RpcError(Code.INTERNAL, message)
         self.answer(call, error)
 
@@ -177,31 +135,16 @@ class Handlers(ABC, Generic[S]):
     def _on_call(self, call: Call[Any]) -> None:
         method = table.METHODS[call.method]
         if self.now() - call.at > method.timeout_s and not method.never_stale:
-            # Its caller has given up, and acting now would come as a surprise.
+            # Its caller has given up, and would not expect the robot to act now.
             message = f"{call.method} waited too long and was not done: try again"
             self.answer(call, RpcError(Code.INTERNAL, message))
             return
         try:
-            self._settle(call, getattr(self, self._table[call.method])(call))
+            self._answer_with_result(call, getattr(self, self._table[call.method])(call))
         except Exception as error:
-            self._fail(call, error)
+            self._answer_with_error(call, error)
 
     @handles(SubscribedEvents)
-    def _on_audience(self, audience: SubscribedEvents) -> None:
-        self.subscribed_events = audience.events
+    def _on_subscribed_events(self, subscribed: SubscribedEvents) -> None:
+        self.subscribed_events = subscribed.events
         self.on_subscriptions_changed()
-
-    @handles(Reply)
-    def _on_reply(self, reply: Reply) -> None:
-        if then := self._awaited.pop(reply.ticket, None):
-            then(reply.outcome)
-
-    @handles(_Overdue)
-    def _on_overdue(self, overdue: _Overdue) -> None:
-        error = UnreachableError(Code.INTERNAL, "the call was lost in a restart")
-        self._on_reply(Reply(overdue.ticket, error))
-
-    @handles(Heard)
-    def _on_heard(self, heard: Heard) -> None:
-        if followed := self._followed.get(heard.method):
-            followed[1](heard.news)

@@ -1,33 +1,33 @@
-"""A service's main process: it starts the actor system and speaks for it to systemd."""
+"""Starts a service: loads its settings, takes its lock, and runs its supervisor in this process."""
 
+import fcntl
 import gc
 import importlib
 import logging
 import os
 import shutil
-import signal
 import sys
 import time
 from pathlib import Path
 
-from thespian.actors import ActorSystem
-
-from actors.runtime import lifecycle_messages, thespian_transport
-from actors.runtime.processes import lock_within
+from actors.runtime import thespian_transport
+from actors.runtime.backends import resolve
+from actors.runtime.launch import Launch
+from actors.runtime.lifecycle_messages import Start, Stop
 from actors.runtime.sd_notify import Notifier
 from actors.runtime.supervisor import Supervisor
-from actors.runtime.system import Launch, System, Worker, resolve
 from ducklib.files import replace_file
 from protocols import build_info, session, table
 from protocols.parsing import DocumentError
-from protocols.services import MAX_SOCKET_PATH_BYTES, Layout
+from protocols.services import MAX_SOCKET_PATH_BYTES, Layout, Service, Worker
 
 EXIT_FAILED = 1
 EXIT_MISCONFIGURED = 2
 EXIT_ALREADY_RUNNING = 4
 
-_POLL_S = 0.5
-_LOCK_WAIT_S = 0.5
+_LOCK_TIMEOUT_S = 0.5
+"""The workers of a service that has just been killed take a moment to exit."""
+_LOCK_POLL_S = 0.01
 
 log = logging.getLogger(__name__)
 
@@ -38,53 +38,58 @@ class _LaunchError(Exception):
         self.status = status
 
 
-def run(system: System, layout: Layout, socket_override: Path | None = None) -> int:
+def run(service: Service, layout: Layout, socket_override: Path | None = None) -> int:
     """Run a service until it is told to stop or gives up, and return its exit status."""
-    identity = _identify(system)
+    identity = _identify(service)
     log.warning(
         'starting service="%s" build=%s exe=%s pid=%d',
-        *(system.name, build_info.describe(), identity.exe, identity.pid),
+        *(service.name, build_info.describe(), identity.exe, identity.pid),
     )
     try:
-        settings = _load_settings(system, layout)
-        launch = Launch(system, layout, settings, socket_override, time.monotonic())
-        folder = _claim(launch)
-        replace_file(layout.identity(system.name), identity.model_dump_json().encode() + b"\n")
+        settings = _load_settings(service, layout)
+        launch = Launch(service, layout, settings, socket_override, time.monotonic())
+        _prepare_folders(launch)
+        replace_file(layout.identity(service.name), identity.model_dump_json().encode() + b"\n")
     except (_LaunchError, OSError) as error:
         for line in str(error).splitlines():
             log.critical("cannot start: %s", line)
         return error.status if isinstance(error, _LaunchError) else EXIT_FAILED
-    preload(system)
+    preload(service)
     gc.freeze()  # Else each child's collector would write to, and so copy, every shared page.
-    notifier = Notifier()
-    status = _follow(thespian_transport.start_system(folder), launch, notifier)
-    shutil.rmtree(folder, ignore_errors=True)
-    layout.identity(system.name).unlink(missing_ok=True)
-    if system.service:
-        launch.socket(system.service).unlink(missing_ok=True)
-    return status
+    supervisor = Supervisor(Notifier().send)
+    start = Start(launch, "supervisor")
+    thespian_transport.run_root_actor(supervisor, launch.private_folder, start, Stop())
+    shutil.rmtree(launch.private_folder, ignore_errors=True)
+    layout.identity(service.name).unlink(missing_ok=True)
+    if service.socket:
+        launch.socket(service).unlink(missing_ok=True)
+    if supervisor.failure:
+        log.critical("%s", supervisor.failure)
+        return EXIT_FAILED
+    log.info("stopped")
+    return 0
 
 
-def preload(system: System) -> None:
+def preload(service: Service) -> None:
     """Import and build what the workers share, so that they share its memory and restart fast."""
     served = {session.HELLO.name, session.DECLARE.name}
-    for name in (*(worker.actor for worker in system.workers), system.desk):
+    for name in (*(worker.actor for worker in service.workers), service.inline_handlers):
         if name:
             served |= resolve(name).methods()
     for name in served:
         table.METHODS[name].prepare()
-    for worker in system.workers:
-        if worker.warm:
+    for worker in service.workers:
+        if worker.preloaded:
             _import_late(worker)
 
 
-def self_test(system: System) -> None:
+def self_test(service: Service) -> None:
     """Import all that the service would, touching no file or device. Raises if it is broken."""
-    preload(system)
-    resolve(system.settings)
+    preload(service)
+    resolve(service.settings)
     for namespace in table.NAMESPACES:
         importlib.import_module(f"protocols.{namespace}")
-    for worker in system.workers:
+    for worker in service.workers:
         _import_late(worker)
 
 
@@ -93,9 +98,9 @@ def _import_late(worker: Worker) -> None:
         importlib.import_module(module)
 
 
-def _identify(system: System) -> session.Identity:
+def _identify(service: Service) -> session.Identity:
     return session.Identity(
-        service=system.name,
+        service=service.name,
         version=build_info.VERSION,
         revision=build_info.REVISION,
         built_at=build_info.BUILT_AT,
@@ -104,59 +109,39 @@ def _identify(system: System) -> session.Identity:
     )
 
 
-def _load_settings(system: System, layout: Layout) -> object:
+def _load_settings(service: Service, layout: Layout) -> object:
     try:
-        return resolve(system.settings)(layout)
+        return resolve(service.settings)(layout)
     except DocumentError as error:
         raise _LaunchError(EXIT_MISCONFIGURED, str(error)) from None
 
 
-def _claim(launch: Launch) -> Path:
-    """Become the one daemon of this name under this root, and make its private socket folder."""
-    system = launch.system
-    folder = launch.layout.runtime(system.name) / "actors"
-    sockets = [folder / ("x" * thespian_transport.NAME_LENGTH)]
-    if system.service:
-        sockets.append(launch.socket(system.service))
+def _prepare_folders(launch: Launch) -> None:
+    service = launch.service
+    sockets = [launch.private_folder / ("x" * thespian_transport.NAME_LENGTH)]
+    if service.socket:
+        sockets.append(launch.socket(service))
     for path in sockets:
         if len(os.fsencode(path)) > MAX_SOCKET_PATH_BYTES:
             message = f"{path} is over a socket's {MAX_SOCKET_PATH_BYTES} bytes: use a shorter root"
             raise _LaunchError(EXIT_MISCONFIGURED, message)
         path.parent.mkdir(parents=True, exist_ok=True)
-    # Never closed: the children inherit the lock, so it lasts until the whole tree is gone.
-    lock = os.open(folder.with_name("lock"), os.O_CREAT | os.O_RDWR, 0o600)
-    if not lock_within(lock, _LOCK_WAIT_S):  # A killed predecessor's children take a moment to go.
-        message = f"{system.name} is already running under {launch.layout.root}"
+    if not _lock_for_process_tree(launch.private_folder.with_name("lock")):
+        message = f"{service.name} is already running under {launch.layout.root}"
         raise _LaunchError(EXIT_ALREADY_RUNNING, message)
-    shutil.rmtree(folder)
-    folder.mkdir(mode=0o700)
-    return folder
+    shutil.rmtree(launch.private_folder)
+    launch.private_folder.mkdir(mode=0o700)
 
 
-def _follow(actors: ActorSystem, launch: Launch, notifier: Notifier) -> int:
-    """Relay the supervisor's heartbeat, and a stop signal, until the supervisor ends."""
-    signals: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda number, _: signals.append(number))
-    supervisor = actors.createActor(Supervisor)
-    actors.tell(supervisor, lifecycle_messages.Start(launch, "supervisor"))
-    patience_polls = launch.system.ping_s * launch.system.max_missed_pings / _POLL_S
-    supervisor_pid, silent_polls, announced = os.getpid(), 0, False
-    while silent_polls <= patience_polls and Path(f"/proc/{supervisor_pid}").exists():
-        if signals:
-            signals.clear()
-            notifier.send("STOPPING=1")
-            actors.tell(supervisor, lifecycle_messages.Stop())
-        match actors.listen(_POLL_S):
-            case lifecycle_messages.Heartbeat(pid, ready):
-                supervisor_pid, silent_polls = pid, 0
-                notifier.send("READY=1" if ready and not announced else "WATCHDOG=1")
-                announced |= ready
-            case lifecycle_messages.Ended(failure):
-                actors.shutdown()
-                log.log(logging.CRITICAL if failure else logging.INFO, "%s", failure or "stopped")
-                return EXIT_FAILED if failure else 0
-            case _:
-                silent_polls += 1
-    log.critical("the supervisor is gone or hung: exiting, which ends every worker")
-    return EXIT_FAILED
+def _lock_for_process_tree(path: Path) -> bool:
+    """Unlike `file_lock`, the workers inherit it, so it is held until the last of them exits."""
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    deadline = time.monotonic() + _LOCK_TIMEOUT_S
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_LOCK_POLL_S)

@@ -1,10 +1,10 @@
-"""What the launcher, the supervisor and the workers say to each other."""
+"""The messages between the supervisor and its workers."""
 
 from dataclasses import dataclass
 
 from thespian.actors import ActorAddress
 
-from actors.runtime.system import Launch
+from actors.runtime.launch import Launch
 from protocols.messages import Message
 
 
@@ -15,20 +15,21 @@ class RestartInfo:
     last_alive_at: float
     crashes: int
     """In a row, with no steady run between them."""
-    memento: object
+    saved_state: object
 
 
 @dataclass(frozen=True)
 class WorkerRef:
     address: ActorAddress
-    incarnation: int
+    generation: int
+    """Differs for each process that has filled the role."""
     methods: frozenset[str]
 
 
 class Start(Message):
     launch: Launch
     role: str
-    predecessor: RestartInfo | None = None
+    restart_info: RestartInfo | None = None
 
 
 class Started(Message):
@@ -53,29 +54,34 @@ class Ping(Message):
 
 
 class Pong(Message):
-    roster_version: int
+    table_version: int
 
 
 class SaveState(Message):
-    memento: object
+    state: object
 
 
 class SpawnWorker(Message):
+    """Asks for an on-demand worker, to serve one request of the worker `requester`."""
+
     role: str
+    requester: str
+    request_id: int
+
+
+class WorkerSpawned(Message):
+    """The on-demand worker for this request is ready for it."""
+
+    role: str
+    request_id: int
+
+
+class WorkerExited(Message):
+    """The on-demand worker for this request has ended, whether or not it had replied."""
+
+    role: str
+    request_id: int
 
 
 class Stop(Message):
     pass
-
-
-class Heartbeat(Message):
-    """From the supervisor to the launcher."""
-
-    pid: int
-    ready: bool
-
-
-class Ended(Message):
-    """The supervisor's last word: every worker is gone."""
-
-    failure: str | None

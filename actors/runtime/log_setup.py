@@ -1,4 +1,4 @@
-"""One line for each record, on stderr, where the journal picks it up."""
+"""Sets up a daemon's logging: one line for each record, on stderr, for the journal."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ class _Formatter(logging.Formatter):
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = "WARN" if record.levelno == logging.WARNING else record.levelname
-        # A name that a user chose must not forge a line or drive a terminal.
+        # A name that a user chose must not be able to add a log line or a terminal escape.
         line = f"{level} {self.role}: {record.message.translate(_ESCAPES)}"
         if "JOURNAL_STREAM" in os.environ:
             return f"<{_SYSLOG_PRIORITIES.get(record.levelname, 6)}>{line}"
@@ -35,7 +35,9 @@ def configure() -> None:
     """Raises ValueError if the level variable names no level."""
     name = os.environ.get(LEVEL_VARIABLE, "").strip().lower() or "info"
     if name not in _LEVELS:
-        raise ValueError(f"{LEVEL_VARIABLE}={name} is no level: use debug, info, warn or error")
+        raise ValueError(
+            f"{LEVEL_VARIABLE}={name} is not a log level: use debug, info, warn or error"
+        )
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_formatter)
     # Libraries stay at warning: their debug lines quote whole messages, secrets included.

@@ -1,4 +1,4 @@
-"""One process's end of an actor system: frames over unix sockets, and a sender that never waits."""
+"""Carries one actor's messages over unix sockets, as length-prefixed frames. A send never waits."""
 
 import select
 import socket
@@ -39,7 +39,7 @@ class Mailbox:
         return any(peer.unsent for peer in self._outgoing.values())
 
     def post(self, to: str, frame: bytes, *, vital: bool) -> bool:
-        """Queue a frame. False if the peer is gone, or too far behind for all but a vital one."""
+        """Queue a frame. False if the peer is gone, or is far behind and it is not `vital`."""
         peer = self._outgoing.get(to) or self._connect(to)
         if peer is None:
             return False
@@ -50,7 +50,7 @@ class Mailbox:
         return self._flush(to)
 
     def wait(self, watched: list[int], timeout_s: float | None) -> list[int]:
-        """Move bytes until something happens, and return the watched descriptors that are ready.
+        """Wait for I/O and do it. Returns the descriptors in `watched` that are readable.
 
         This is `select`, for its microsecond time-outs, so descriptors must stay below 1024.
         """
@@ -71,7 +71,7 @@ class Mailbox:
                 self._read(ready)
         return [fd for fd in readable if isinstance(fd, int)]
 
-    def bury(self, name: str) -> None:
+    def unlink_socket(self, name: str) -> None:
         """Remove a dead process's socket file."""
         (self._folder / name).unlink(missing_ok=True)
 

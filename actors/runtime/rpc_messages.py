@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic
 
-from protocols.errors import RpcError
-from protocols.messages import Message
+from protocols.messages import Message, WorkerRequest
 from protocols.method import P
 from protocols.models import Params
 from protocols.session import Peer
@@ -22,22 +21,24 @@ class Caller:
         return f"{self.peer.name} [{self.peer.rank}, uid {self.uid}]"
 
 
-class Call(Message, Generic[P]):
-    """A checked and authorised call."""
+class Call(WorkerRequest, Generic[P]):
+    """A client's call, checked and authorised. A notification has no `request_id`."""
 
     method: str
     params: P
     caller: Caller
     at: float
-    """When it entered the robot, so that a backlog cannot pass for fresh input."""
-    ticket: int | None
-    """None for a notification."""
+    """When it entered the robot, so that a backlog is not mistaken for fresh input."""
+
+    @property
+    def name(self) -> str:
+        return self.method
 
 
-class Answer(Message):
-    ticket: int
-    outcome: bytes | RpcError
-    """The result as JSON, or the error."""
+class EncodedResult(Message):
+    """The outcome of a Call that succeeded."""
+
+    json: bytes
     trailer: bytes = b""
     """Raw bytes to follow the line, after which the connection closes."""
 
@@ -53,7 +54,7 @@ class Publish(Message):
     params: bytes
     at: float
     connection: int | None = None
-    """One connection to tell, in place of the event's subscribers."""
+    """The one connection to send it to, in place of the event's subscribers."""
 
 
 class SubscribedEvents(Message):
@@ -62,36 +63,32 @@ class SubscribedEvents(Message):
     events: frozenset[str]
 
 
-class Request(Message):
-    """Call another service. Exactly one Reply comes back."""
+class ServiceRequest(WorkerRequest):
+    """Has the socket actor call another service."""
 
-    role: str
-    ticket: int
     method: str
     params: Params
     timeout_s: float
 
-
-class Reply(Message):
-    ticket: int
-    outcome: object
-    """The result, or an RpcError."""
+    @property
+    def name(self) -> str:
+        return self.method
 
 
-class Follow(Message):
-    """Subscribe to another service's stream, and subscribe again whenever it ends."""
+class Subscribe(Message):
+    """Has the socket actor stay subscribed to another service's stream, for the worker `role`."""
 
     role: str
     method: str
     params: Params
 
 
-class Unfollow(Message):
+class Unsubscribe(Message):
     role: str
     method: str
 
 
-class Heard(Message):
+class StreamEvent(Message):
     method: str
-    news: object
+    event: object
     """The subscription's result, one of its events, or the RpcError that ended it."""

@@ -1,29 +1,39 @@
-"""The one actor that creates actors. It holds no device or thread, as a fork would inherit it."""
+"""The actor in a service's main process: it starts, pings, restarts and stops the workers.
+
+It holds no device and no thread, because every worker is forked from it.
+"""
 
 import contextlib
 import logging
 import os
 import signal
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from thespian.actors import ActorAddress, ChildActorExited
 
-from actors.runtime import lifecycle_messages, log_setup
-from actors.runtime.actor import BaseActor
+from actors.runtime import lifecycle_messages as lifecycle
+from actors.runtime import log_setup
+from actors.runtime.base_actor import BaseActor
 from actors.runtime.handlers import handles
+from actors.runtime.liveness import Liveness
 from actors.runtime.restart_policy import RestartPolicy
-from actors.runtime.system import Worker
+from ducklib.backoff import Backoff
 from protocols.messages import Message
+from protocols.services import Worker
+
+STEADY_S = 10.0
+MAX_CRASHES = 6
 
 log = logging.getLogger(__name__)
 
 
-class _Round(Message):
+class _PingsDue(Message):
     pass
 
 
-class _Restart(Message):
+class _RestartDue(Message):
     role: str
 
 
@@ -31,13 +41,29 @@ class _StopOverdue(Message):
     role: str
 
 
+def _restart_policy() -> RestartPolicy:
+    return RestartPolicy(Backoff(0.1, 4.0, factor=3), STEADY_S, MAX_CRASHES)
+
+
+@dataclass
+class _Role:
+    """What outlasts the processes that fill a role."""
+
+    worker: Worker
+    policy: RestartPolicy = field(default_factory=_restart_policy)
+    last_alive_at: float = 0.0
+    saved_state: object = None
+    spawn_requests: deque[lifecycle.SpawnWorker] = field(default_factory=deque)
+
+
 @dataclass
 class _Child:
-    worker: Worker
+    role: str
     address: ActorAddress
+    liveness: Liveness
+    spawned_for: lifecycle.SpawnWorker | None
     pid: int | None = None
-    colleague: lifecycle_messages.WorkerRef | None = None
-    roster_version: int = 0
+    table_version: int = 0
 
 
 def _kill(pid: int) -> None:
@@ -46,152 +72,176 @@ def _kill(pid: int) -> None:
 
 
 class Supervisor(BaseActor[object]):
-    """Restarts dead workers with back-off, kills hung ones, and gives up loudly."""
+    """`notify` sends a state to systemd. Once it has exited, `failure` says why, if it failed."""
 
-    def __init__(self) -> None:
+    def __init__(self, notify: Callable[[str], None], kill: Callable[[int], None] = _kill) -> None:
         super().__init__()
-        self.kill: Callable[[int], None] = _kill
+        self.failure: str | None = "the supervisor crashed: exiting, which ends every worker"
+        self._notify = notify
+        self._kill = kill
         self._children: dict[str, _Child] = {}
-        self._roster_version = 0
-        self._rehire: set[str] = set()
+        self._table_version = 0
+        self._reported_ready = False
         self._stopping = False
-        self._failure: str | None = None
 
-    @handles(lifecycle_messages.Start)
-    def _on_start(self, start: lifecycle_messages.Start) -> None:
-        self._launcher, self.launch = self.sender, start.launch
+    @handles(lifecycle.Start)
+    def _on_start(self, start: lifecycle.Start) -> None:
+        self.launch = start.launch
         log_setup.name_process(start.role)
-        system = self.launch.system
-        self._workers = {worker.role: worker for worker in system.workers}
-        self._vigils = {
-            role: RestartPolicy(system.ping_s, system.max_missed_pings) for role in self._workers
-        }
-        for worker in system.workers:
-            if not worker.on_demand:
-                self._create(worker.role)
-        self._on_round(_Round())
+        self._roles = {worker.role: _Role(worker) for worker in self.launch.service.workers}
+        for name, role in self._roles.items():
+            if not role.worker.on_demand:
+                self._create(name)
+        self._on_pings_due(_PingsDue())
 
-    @handles(lifecycle_messages.SpawnWorker)
-    def _on_hire(self, hire: lifecycle_messages.SpawnWorker) -> None:
-        if hire.role in self._children:
-            self._rehire.add(hire.role)  # The last job's worker is still on its way out.
-        else:
-            self._create(hire.role)
+    @handles(lifecycle.SpawnWorker)
+    def _on_spawn_worker(self, request: lifecycle.SpawnWorker) -> None:
+        self._roles[request.role].spawn_requests.append(request)
+        self._spawn_next()
 
-    @handles(_Restart)
-    def _on_restart(self, restart: _Restart) -> None:
-        self._create(restart.role)
+    @handles(_RestartDue)
+    def _on_restart_due(self, due: _RestartDue) -> None:
+        self._create(due.role)
 
-    @handles(lifecycle_messages.Started)
-    def _on_born(self, born: lifecycle_messages.Started) -> None:
+    @handles(lifecycle.Started)
+    def _on_started(self, started: lifecycle.Started) -> None:
         if child := self._child_at(self.sender):
-            child.pid = born.pid
+            child.pid = started.pid
 
-    @handles(lifecycle_messages.Ready)
-    def _on_ready(self, ready: lifecycle_messages.Ready) -> None:
+    @handles(lifecycle.Ready)
+    def _on_ready(self, ready: lifecycle.Ready) -> None:
         if child := self._child_at(self.sender):
-            child.colleague = lifecycle_messages.WorkerRef(
-                self.sender, self._roster_version, ready.methods
-            )
-            self._vigils[child.worker.role].ready(self.now())
-            log.info("%s is ready, pid %s", child.worker.role, child.pid)
-            self._send_roster()
+            child.liveness.on_answer(self.now())
+            log.info("%s is ready, pid %s", child.role, child.pid)
+            worker = lifecycle.WorkerRef(self.sender, self._table_version, ready.methods)
+            self.workers[child.role] = worker
+            self._send_worker_table()
+            if request := child.spawned_for:
+                spawned = lifecycle.WorkerSpawned(child.role, request.request_id)
+                self.tell(request.requester, spawned)
+            self._spawn_next()
 
-    @handles(lifecycle_messages.Pong)
-    def _on_pong(self, pong: lifecycle_messages.Pong) -> None:
+    @handles(lifecycle.Pong)
+    def _on_pong(self, pong: lifecycle.Pong) -> None:
         if child := self._child_at(self.sender):
-            self._vigils[child.worker.role].answered(self.now())
-            if child.roster_version != pong.roster_version:
-                child.roster_version = pong.roster_version
-                self._beat()
+            child.liveness.on_answer(self.now())
+            child.table_version = pong.table_version
+        if not self._reported_ready and all(map(self._is_ready, self._roles.values())):
+            self._reported_ready = True
+            self._notify("READY=1")
 
-    @handles(lifecycle_messages.SaveState)
-    def _on_remember(self, remember: lifecycle_messages.SaveState) -> None:
+    @handles(lifecycle.SaveState)
+    def _on_save_state(self, save: lifecycle.SaveState) -> None:
         if child := self._child_at(self.sender):
-            self._vigils[child.worker.role].memento = remember.memento
+            self._roles[child.role].saved_state = save.state
 
-    @handles(_Round)
-    def _on_round(self, _: _Round) -> None:
+    @handles(_PingsDue)
+    def _on_pings_due(self, due: _PingsDue) -> None:
         for role, child in self._children.items():
-            if child.worker.on_demand:
+            if self._roles[role].worker.on_demand and role in self.workers:
                 continue
-            if self._vigils[role].pinged() and child.pid is not None:
+            child.liveness.on_ping()
+            if child.liveness.hung and child.pid is not None:
                 log.error("%s (pid %d) is hung: killing it", role, child.pid)
-                self.kill(child.pid)
-            elif child.colleague:
-                self.send(child.address, lifecycle_messages.Ping())
-        self._beat()
-        self.send_after(self.launch.system.ping_s, _Round())
+                self._kill(child.pid)
+            elif role in self.workers:
+                self.send(child.address, lifecycle.Ping())
+        self._notify("WATCHDOG=1")
+        self.send_after(self.launch.service.ping_s, due)
 
     @handles(ChildActorExited)
-    def _on_exit(self, notice: ChildActorExited) -> None:
+    def _on_child_exited(self, notice: ChildActorExited) -> None:
         child = self._child_at(notice.childAddress)
         if child is None:
             return
-        role = child.worker.role
-        del self._children[role]
-        self._send_roster()
+        del self._children[child.role]
+        self.workers.pop(child.role, None)
+        self._send_worker_table()
+        if request := child.spawned_for:
+            self.tell(request.requester, lifecycle.WorkerExited(child.role, request.request_id))
         if self._stopping:
             self._stop_next()
-        elif role in self._rehire:
-            self._rehire.remove(role)
-            self._create(role)
-        elif not child.worker.on_demand:
-            self._replace(role)
+        elif self._roles[child.role].worker.on_demand:
+            self._spawn_next()
+        else:
+            self._cancel_spawns_for(child.role)
+            self._restart(child)
 
-    @handles(lifecycle_messages.Stop)
-    def _on_stop(self, _: lifecycle_messages.Stop) -> None:
-        if not self._stopping:
-            self._stopping = True
-            self._stop_next()
+    @handles(lifecycle.Stop)
+    def _on_stop(self, _: lifecycle.Stop) -> None:
+        self._notify("STOPPING=1")
+        self._stop(failure=None)
 
     @handles(_StopOverdue)
     def _on_stop_overdue(self, overdue: _StopOverdue) -> None:
         child = self._children.get(overdue.role)
         if child and child.pid is not None:
             log.warning("%s did not stop in time: killing it", overdue.role)
-            self.kill(child.pid)
+            self._kill(child.pid)
 
-    def _create(self, role: str) -> None:
+    def _create(self, name: str, spawned_for: lifecycle.SpawnWorker | None = None) -> None:
         if self._stopping:
             return
-        worker, vigil = self._workers[role], self._vigils[role]
-        child = self._children[role] = _Child(worker, self.createActor(worker.actor))
-        self.send(child.address, lifecycle_messages.Start(self.launch, role, vigil.restart_info))
-        vigil.started()
+        role = self._roles[name]
+        address = self.createActor(role.worker.actor)
+        liveness = Liveness(self.launch.service.ping_s, self.launch.service.max_missed_pings)
+        self._children[name] = _Child(name, address, liveness, spawned_for)
+        restart = lifecycle.RestartInfo(role.last_alive_at, role.policy.crashes, role.saved_state)
+        self.send(address, lifecycle.Start(self.launch, name, restart if restart.crashes else None))
 
-    def _replace(self, role: str) -> None:
-        delay_s = self._vigils[role].died(self.now())
+    def _restart(self, child: _Child) -> None:
+        role = self._roles[child.role]
+        ran_s = 0.0
+        if period := child.liveness.working_period(self.now()):
+            ready_at, role.last_alive_at = period
+            ran_s = role.last_alive_at - ready_at
+        delay_s = role.policy.delay_after_crash_s(ran_s)
         if delay_s is None:
-            self._failure = f"{role} keeps dying: giving up; the cause is in the lines above"
-            self._on_stop(lifecycle_messages.Stop())
+            self._stop(f"{child.role} keeps dying: giving up; the cause is in the lines above")
         else:
-            log.error("%s died: restarting it in %.1f s", role, delay_s)
-            self.send_after(delay_s, _Restart(role))
+            log.error("%s died: restarting it in %.1f s", child.role, delay_s)
+            self.send_after(delay_s, _RestartDue(child.role))
+
+    def _spawn_next(self) -> None:
+        for name, role in self._roles.items():
+            requests = role.spawn_requests
+            if requests and requests[0].requester in self.workers and name not in self._children:
+                self._create(name, requests.popleft())
+
+    def _cancel_spawns_for(self, requester: str) -> None:
+        """An on-demand worker that has begun its job finishes it before it reads the Stop."""
+        for role in self._roles.values():
+            wanted = (each for each in role.spawn_requests if each.requester != requester)
+            role.spawn_requests = deque(wanted)
+        for child in self._children.values():
+            if child.spawned_for and child.spawned_for.requester == requester:
+                child.spawned_for = None
+                self.send(child.address, lifecycle.Stop())
+
+    def _stop(self, failure: str | None) -> None:
+        if not self._stopping:
+            self._stopping = True
+            self._stop_reason = failure
+            self._stop_next()
 
     def _stop_next(self) -> None:
-        remaining = [role for role in self._workers if role in self._children]
-        if not remaining:
-            self.send(self._launcher, lifecycle_messages.Ended(self._failure))
-            return
-        self.send(self._children[remaining[-1]].address, lifecycle_messages.Stop())
-        self.send_after(self.launch.system.stop_s, _StopOverdue(remaining[-1]))
+        remaining = [role for role in self._roles if role in self._children]
+        if remaining:
+            self.send(self._children[remaining[-1]].address, lifecycle.Stop())
+            self.send_after(self.launch.service.stop_s, _StopOverdue(remaining[-1]))
+        else:
+            self.failure = self._stop_reason
+            self.exit()
 
     def _child_at(self, address: ActorAddress) -> _Child | None:
         return next((child for child in self._children.values() if child.address == address), None)
 
-    def _send_roster(self) -> None:
-        self.workers = {r: c.colleague for r, c in self._children.items() if c.colleague}
-        self._roster_version += 1
+    def _send_worker_table(self) -> None:
+        self._table_version += 1
         for role in self.workers:
-            self.tell(role, lifecycle_messages.WorkerTable(self._roster_version, self.workers))
+            self.tell(role, lifecycle.WorkerTable(self._table_version, self.workers))
 
-    def _beat(self) -> None:
-        """A service is ready once its workers are, and each of them knows of the others."""
-        informed = [
-            r for r, c in self._children.items() if c.roster_version == self._roster_version
-        ]
-        ready = self._roster_version > 0 and all(
-            worker.on_demand or role in informed for role, worker in self._workers.items()
-        )
-        self.send(self._launcher, lifecycle_messages.Heartbeat(self.pid, ready))
+    def _is_ready(self, role: _Role) -> bool:
+        """A worker counts as ready once it also knows of all the others."""
+        child = self._children.get(role.worker.role)
+        return role.worker.on_demand or bool(child and child.table_version == self._table_version)

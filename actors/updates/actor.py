@@ -1,6 +1,7 @@
 """Answers every `update.*` call: reads by itself, and anything slow through a job."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from actors.runtime.actor import Actor
@@ -9,8 +10,6 @@ from actors.runtime.rpc_messages import Call
 from actors.updates.job_queue import Job, JobQueue
 from actors.updates.messages import (
     JOB_ROLE,
-    Dismissed,
-    Finished,
     Progressed,
     Recover,
     Requested,
@@ -18,7 +17,7 @@ from actors.updates.messages import (
 )
 from actors.updates.settings import Loaded
 from protocols import robot, update
-from protocols.errors import Code, RpcError
+from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
 from protocols.messages import Message
 from protocols.models import Empty, NoParams
@@ -30,17 +29,12 @@ from updater.history import History
 RETRY_S = 1800.0
 """How soon a scheduled check or update is tried again after a bad network or a busy robot."""
 HEALTH_TIMEOUT_S = 1.0
-HIRE_TIMEOUT_S = 10.0
 
 log = logging.getLogger(__name__)
 
 
 class _CheckDue(Message):
     component: str
-
-
-class _HireOverdue(Message):
-    pass
 
 
 class UpdatesActor(Actor[Loaded]):
@@ -53,23 +47,6 @@ class UpdatesActor(Actor[Loaded]):
             self._agenda.add(Recover(name, starting=self.restart_info is None))
             if component.source and settings.check_interval:
                 self.send_after(settings.first_check, _CheckDue(name))
-        self._worker_is_free = False
-        self._hired_at: float | None = None
-        self._proceed()
-
-    def on_worker_up(self, role: str) -> None:
-        if role == JOB_ROLE:
-            self._worker_is_free, self._hired_at = True, None
-            self._proceed()
-
-    def on_worker_down(self, role: str) -> None:
-        if role != JOB_ROLE:
-            return
-        self._worker_is_free = False
-        if job := self._agenda.worker_gone():
-            message = "the update's worker died: whatever it began is being finished or undone"
-            log.error("%s", message)
-            self._conclude(job, RpcError(Code.INTERNAL, f'{message}; see "robotctl update log"'))
         self._proceed()
 
     @serves(update.APPLY, update.ROLLBACK, update.SELECT, update.RESET_TO_GOLDEN)
@@ -111,10 +88,6 @@ class UpdatesActor(Actor[Loaded]):
         for progress in self._last_progress.values():
             self.publish(update.PROGRESS, progress, to=call.caller)
 
-    @handles(_HireOverdue)
-    def _on_hire_overdue(self, _: _HireOverdue) -> None:
-        self._proceed()  # A worker that dies before it is ready is reported to nobody.
-
     @handles(_CheckDue)
     def _on_check_due(self, due: _CheckDue) -> None:
         self._agenda.add(Scheduled(due.component))
@@ -126,12 +99,15 @@ class UpdatesActor(Actor[Loaded]):
             job.phase = news.progress.phase
             self._announce(news.progress, job.call)
 
-    @handles(Finished)
-    def _on_finished(self, finished: Finished) -> None:
-        if job := self._agenda.running:
-            job.finished = True
-            self.tell(JOB_ROLE, Dismissed())
-            self._conclude(job, finished.outcome)
+    def _on_finished(self, job: Job, outcome: object) -> None:
+        self._agenda.running = None
+        if isinstance(outcome, UnreachableError):
+            self._agenda.recover_from(job.order)
+            message = "the update's worker died: whatever it began is being finished or undone"
+            log.error("%s", message)
+            outcome = RpcError(Code.INTERNAL, f'{message}; see "robotctl update log"')
+        self._conclude(job, outcome)
+        self._proceed()
 
     def _conclude(self, job: Job, outcome: object) -> None:
         component = job.order.component
@@ -148,15 +124,9 @@ class UpdatesActor(Actor[Loaded]):
             self.send_after(min(interval_s, RETRY_S) if soon else interval_s, _CheckDue(component))
 
     def _proceed(self) -> None:
-        if not self._agenda.needs_worker:
-            return
-        if self._worker_is_free:
-            self._worker_is_free = False
-            self.tell(JOB_ROLE, self._agenda.start_next().order)
-        elif self._hired_at is None or self.now() >= self._hired_at + HIRE_TIMEOUT_S:
-            self.hire(JOB_ROLE)
-            self._hired_at = self.now()
-            self.send_after(HIRE_TIMEOUT_S, _HireOverdue())
+        if self._agenda.needs_worker:
+            job = self._agenda.start_next()
+            self.spawn_worker(JOB_ROLE, job.order, partial(self._on_finished, job))
 
     def _announce(self, progress: Progress, call: Call[Any] | None) -> None:
         self._last_progress[progress.component] = progress

@@ -4,12 +4,10 @@ import os
 from typing import TYPE_CHECKING
 
 from actors.runtime.actor import Actor
+from actors.runtime.backends import resolve
 from actors.runtime.handlers import handles
-from actors.runtime.system import resolve
 from actors.updates.messages import (
     UPDATES_ROLE,
-    Dismissed,
-    Finished,
     Order,
     Progressed,
     Recover,
@@ -34,23 +32,10 @@ FALLBACK_VARIABLE = "DUCK_FALLBACK"
 class JobActor(Actor[Loaded]):
     late_imports = ("updater.engine", "updater.systemd")
 
-    def on_start(self) -> None:
-        self._done = False
-
-    def on_worker_down(self, role: str) -> None:
-        if role == UPDATES_ROLE and self._done:
-            self.exit()
-
-    @handles(Dismissed)
-    def _on_dismissed(self, _: Dismissed) -> None:
-        self.exit()
-
     @handles(Requested)
     @handles(Scheduled)
     @handles(Recover)
     def _on_order(self, order: Order) -> None:
-        if self._done:  # From a successor of the actor that hired it, which will hire another.
-            return
         engine = self._engine(order.component)
         # The kernel derives I/O priority from this too. Hooks and self-tests inherit both.
         os.nice(self.settings.file.job_nice)
@@ -58,8 +43,7 @@ class JobActor(Actor[Loaded]):
             outcome = _carry_out(order, engine)
         except RpcError as error:
             outcome = RpcError(error.code, error.message)
-        self.tell(UPDATES_ROLE, Finished(outcome))
-        self._done = True
+        self.reply(order, outcome)
 
     def _engine(self, component: str) -> "Engine":
         from updater.engine import Engine

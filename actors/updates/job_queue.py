@@ -18,7 +18,6 @@ class Job:
     order: Order
     call: Call[Any] | None = None
     phase: Phase = Phase.IDLE
-    finished: bool = False
 
 
 class JobQueue:
@@ -28,7 +27,7 @@ class JobQueue:
 
     def add(self, order: Order, call: Call[Any] | None = None) -> None:
         """A caller is refused during an update, but waits out a quiet chore such as a check."""
-        live = [self.running] if self.running and not self.running.finished else []
+        live = [self.running] if self.running else []
         ahead = [*live, *self._waiting]
         if call and any(job.call or job.phase is not Phase.IDLE for job in ahead):
             message = 'an update is running: follow it with "robotctl update watch"'
@@ -44,20 +43,15 @@ class JobQueue:
         self.running = self._waiting.popleft()
         return self.running
 
-    def worker_gone(self) -> Job | None:
-        """The job that it left unfinished, if any. Whatever that disturbed is put right next."""
-        job, self.running = self.running, None
-        if job is None or job.finished:
-            return None
-        order = job.order
+    def recover_from(self, order: Order) -> None:
+        """The worker died during this order, so the next job repairs whatever it left."""
         if not isinstance(order, Recover):
             self._waiting.appendleft(Job(Recover(order.component, starting=False)))
         elif order.attempt < MAX_RECOVERIES:
             again = Recover(order.component, order.starting, order.attempt + 1)
             self._waiting.appendleft(Job(again))
-        return job
 
     def phase(self, component: str) -> Phase:
         job = self.running
-        live = job and not job.finished and job.order.component == component
+        live = job and job.order.component == component
         return job.phase if job and live else Phase.IDLE

@@ -1,14 +1,14 @@
 """What the updates actor and its job say to each other."""
 
-from protocols.messages import Message
+from protocols.messages import Message, WorkerRequest
 from protocols.models import Params
 from protocols.update import Progress
 
 JOB_ROLE, UPDATES_ROLE = "job", "updates"
 
 
-class Order(Message):
-    """Exactly one Finished comes back, unless the job dies."""
+class Order(WorkerRequest):
+    """The reply is the engine's result, or an RpcError."""
 
     component: str
 
@@ -30,12 +30,3 @@ class Recover(Order):
 
 class Progressed(Message):
     progress: Progress
-
-
-class Finished(Message):
-    outcome: object
-    """The result, or an RpcError."""
-
-
-class Dismissed(Message):
-    """A job that left sooner could be reported dead before its Finished was read."""

@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator, Callable
 
 from ducksim.services import Duck
 from protocols import robot, rpc, state, world
+from protocols.callers import Priority
 from protocols.errors import RpcError
 from protocols.models import NoParams
 from protocols.services import ROBOTD
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 from protocols.state import Limit
 from transports.unix.link import Link
 

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from actors.runtime.processes import die_with
+from actors.runtime.parent_death import die_with
 from protocols.services import ROOT_VARIABLE
 
 BACK_OFF_S = (0.0, 0.5, 1.0, 2.0)

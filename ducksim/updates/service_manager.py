@@ -10,9 +10,8 @@ import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from actors.systems import SYSTEMS
 from ducksim.updates.boot import pid_folder
-from protocols.services import Layout
+from protocols.services import SERVICES, Layout
 from updater.environment import RESTART_DELAY_S, UnitError
 from updater.systemd import RESTART_TIMEOUT_S
 
@@ -73,9 +72,9 @@ class SimulatedUnits:
     def _is_up(self, name: str) -> bool:
         if not self._layout.identity(name).exists():
             return False
-        service = SYSTEMS[name].service
+        service = SERVICES[name]
         with socket.socket(socket.AF_UNIX) as probe:
-            return service is None or probe.connect_ex(str(self._layout.socket(service))) == 0
+            return not service.socket or probe.connect_ex(str(self._layout.socket(service))) == 0
 
 
 def _number(name: str) -> int:

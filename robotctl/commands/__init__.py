@@ -21,7 +21,7 @@ or Linux-only inside the function that needs it. A command never prompts: it dem
 `robotctl.cli.output` has `Json`, `show`, `say`, `note` and `columns`, which make text safe for a
 terminal. Pass text through its `safe` before printing it any other way.
 
-Let errors rise. `robotctl.cli.exit_codes` turns an RpcError, an OSError, a DocumentError or a model's
-ValidationError into a message and upstream's exit code. For any other ending, raise its
+Let errors rise. `robotctl.cli.exit_codes` turns an RpcError, an OSError, a DocumentError or a
+model's ValidationError into a message and upstream's exit code. For any other ending, raise its
 `CommandError(message, Exit.REFUSED)`.
 """

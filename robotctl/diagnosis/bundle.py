@@ -20,7 +20,7 @@ from actors.robot.blackbox.retention import filed
 from ducklib.files import read_text
 from protocols import build_info, recording, system, update
 from protocols.errors import RpcError
-from protocols.services import Layout
+from protocols.services import SERVICES, Layout
 from robotctl.address import Address
 from robotctl.cli.output import safe
 from robotctl.diagnosis import doctor, snapshot
@@ -32,7 +32,7 @@ MAX_LINE_LENGTH = 2000
 RECORDINGS = 5
 FOLDER = "ducktroupe-bundle"
 
-SETTINGS = ("robotd", "configd", "updater", "btd", "padd", "tofd", "flockd")
+SETTINGS = tuple(row.settings_file for row in SERVICES.values() if row.settings_file)
 SHOWN_TEXT = frozenset(
     """
     port mode folder walk roller stand sitstand ground_pick kick_left kick_right roulade get_up
@@ -66,7 +66,7 @@ def collect(address: Address, layout: Layout, timeout_s: float) -> dict[str, byt
         "doctor.json": findings,
         "answers.json": answers["survey"],
         "updates.json": {name: answers[name] for name in ("history", "last_run")},
-        "settings.json": {name: _settings(layout.config / f"{name}.toml") for name in SETTINGS},
+        "settings.json": {Path(name).stem: _settings(layout.config / name) for name in SETTINGS},
     }
     redactor, files = Redactor(known_secrets(layout)), {}
     for name, document in documents.items():

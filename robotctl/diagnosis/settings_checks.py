@@ -5,11 +5,10 @@ import logging
 from collections.abc import Iterator
 from pkgutil import resolve_name
 
-from actors.systems import SYSTEMS
 from ducklib.files import read_settings
 from protocols.parsing import DocumentError
 from protocols.robot_settings import RobotSettings, SafetySettings
-from protocols.services import Layout
+from protocols.services import SERVICES, Layout
 from protocols.update_settings import UpdaterSettings
 from robotctl.diagnosis.finding import Finding, denied, fail, ok
 
@@ -17,7 +16,7 @@ from robotctl.diagnosis.finding import Finding, denied, fail, ok
 def examine(layout: Layout) -> Iterator[Finding]:
     logging.disable()  # The loaders' remarks are for a daemon's log.
     try:
-        faults = {name: _fault(name, layout) for name in SYSTEMS}
+        faults = {name: _fault(name, layout) for name in SERVICES}
     finally:
         logging.disable(logging.NOTSET)
     # Three services read robotd.toml, and each would report the same slip of syntax.
@@ -35,7 +34,7 @@ def _fault(service: str, layout: Layout) -> Finding | None:
         if service == "updaterd":  # Its own loader forgives all, so that it always starts.
             read_settings(UpdaterSettings, layout.config / "updater.toml")
         else:
-            resolve_name(SYSTEMS[service].settings)(layout)
+            resolve_name(SERVICES[service].settings)(layout)
     except DocumentError as error:
         path, _, cause = str(error).partition(".toml: ")
         if isinstance(error.__context__, PermissionError):

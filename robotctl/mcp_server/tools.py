@@ -12,8 +12,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from protocols import build_info, consent, robot
+from protocols.callers import Priority
 from protocols.errors import RpcError
-from protocols.session import Priority
 from robotctl.address import Address, AddressError, LocalAddress
 from robotctl.async_client import AsyncRobot
 from robotctl.mcp_server.motion import Legs

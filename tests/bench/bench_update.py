@@ -126,7 +126,7 @@ def on_a_standing_duck(publisher, site, root):
 
 def code_only(publisher, site, whole, root):
     def edit(layer):
-        with (layer / "lib/actors/systems.py").open("a") as file:
+        with (layer / "lib/protocols/services.py").open("a") as file:
             file.write("CHANGED = True\n")
 
     board = Board(root)

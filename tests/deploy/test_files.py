@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from actors.systems import SYSTEMS
-from protocols.services import Layout
+from protocols.services import SERVICES, Layout
 from tests.support.waiting import require_program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -22,18 +21,18 @@ def test_every_script_passes_shellcheck():
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize("name", SERVICES)
 def test_every_service_has_a_unit_and_time_to_stop(name):
     text = "".join((DEPLOY / "units" / f).read_text() for f in ("defaults.conf", f"{name}.service"))
     unit = dict(re.findall(r"^(\w+)=(.*)$", text.replace("%N", name), re.MULTILINE))
-    system = SYSTEMS[name]
+    system = SERVICES[name]
     assert int(unit["TimeoutStopSec"]) > system.stop_s * len(system.workers)
     assert int(unit["WatchdogSec"]) > system.ping_s * system.max_missed_pings
 
 
 @pytest.mark.parametrize("name", ["robotd", "configd", "updaterd"])
 def test_the_installers_settings_add_the_admins_and_take_nobody_away(name, tmp_path):
-    load, layout = pkgutil.resolve_name(SYSTEMS[name].settings), Layout(tmp_path)
+    load, layout = pkgutil.resolve_name(SERVICES[name].settings), Layout(tmp_path)
     default = load(layout).access
     layout.config.parent.mkdir()
     layout.config.symlink_to(DEPLOY / "config")

@@ -2,9 +2,9 @@ import pytest
 
 from protocols import robot, table
 from protocols.access import Access, Account
+from protocols.callers import Priority, Via
 from protocols.errors import RpcError
-from protocols.method import Via
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 
 
 def account(user):

@@ -22,14 +22,16 @@ KIB, MIB = 2**10, 2**20
 
 # The page's words, and for each `{}` in them a constant: in bytes or seconds, as the unit says.
 STATED = {
-    "Clients of one socket | {} ": "transports.unix.actor:MAX_CLIENTS",
-    "a client has not read | {} KiB": "transports.unix.connection:MAX_UNSENT_BYTES",
+    "Clients of one socket | {} ": "transports.unix.server:MAX_CLIENTS",
+    "a client has not read | {} KiB": "transports.rpc.limits:UNIX_SOCKET.congested_bytes",
     "A socket's path | {} bytes": "protocols.services:MAX_SOCKET_PATH_BYTES",
     "to a port | {}, and {} from": "transports.web.listener:MAX_CONNECTIONS MAX_FROM_ONE_ADDRESS",
     "Time to send a request | {} s": "transports.web.listener:PATIENCE_S",
     "pings included | {} s": "transports.websocket.connection:SILENCE_S",
-    "waiting for one service | {};": "transports.rpc.call_queue:MAX_WAITING",
-    "read | {} KiB; {} MiB": "transports.websocket.connection:CONGESTED_BYTES MAX_UNSENT_BYTES",
+    "waiting for one service | {};": "transports.rpc.forwarder:MAX_WAITING",
+    "read | {} KiB; {} MiB": (
+        "transports.rpc.limits:WEBSOCKET.congested_bytes WEBSOCKET.max_unsent_bytes"
+    ),
     "session to connect | {} s": "transports.webrtc.signalling:CONNECT_S",
     "messages in a session | {} ": "transports.webrtc.signalling:MAX_SIGNALS",
     "`/frame` at once | {} ": "transports.remote.camera_client:MAX_STILLS",
@@ -55,7 +57,7 @@ STATED = {
     "transcripts | {} entries; {} runs": "updater.history:MAX_ENTRIES MAX_RUNS",
     "A transcript | {} events": "updater.run_log:MAX_EVENTS",
     "A bus message | {} KiB": "protocols.flock_messages:MAX_MESSAGE_BYTES",
-    "over MQTT | {} KiB": "transports.mqtt.rpc:MAX_REQUEST_BYTES",
+    "over MQTT | {} KiB": "transports.rpc.limits:MQTT.max_request_bytes",
     "TALKs remembered | {} ": "actors.flock.actor:TALKS_KEPT",
     "has not taken | {} ": "transports.mqtt.session:MAX_UNSENT",
     "one discovery | {} ": "transports.mdns.browser:MAX_ROBOTS",

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocols import net, robot, table
+from protocols.callers import Via
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.method import Via
 from protocols.services import ROBOTD
 from robotctl import Robot
 from robotctl.address import AddressError, resolve

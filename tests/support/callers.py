@@ -1,7 +1,8 @@
 import itertools
 
 from actors.runtime.rpc_messages import Caller
-from protocols.session import Peer, Priority
+from protocols.callers import Priority
+from protocols.session import Peer
 
 _connections = itertools.count()
 

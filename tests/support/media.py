@@ -8,12 +8,11 @@ from multiprocessing.connection import Client, Listener
 
 from actors.runtime.actor import Actor
 from actors.runtime.cli import run_program
-from actors.runtime.system import SOCKET_ROLE, Worker
-from actors.systems import SYSTEMS
+from actors.runtime.frame_ring import read_frame
 from ducklib.files import replace_file
 from ducksim.default_config import to_toml
 from protocols import media_messages
-from protocols.services import MEDIAD, Layout
+from protocols.services import MEDIAD, SERVICES, SOCKET_ROLE, Layout, Worker
 from tests.support.daemon import Daemon
 from tests.support.socket_client import SocketClient
 from tests.support.waiting import wait_for
@@ -36,7 +35,7 @@ class TapActor(Actor):
         if type(message).__module__ != media_messages.__name__:
             return super().dispatch(message)
         slot = getattr(message, "slot", None)
-        self._test.send((message, slot and slot.read()))
+        self._test.send((message, slot and read_frame(slot)))
         return True
 
     def _accept(self):
@@ -96,6 +95,6 @@ class Mediad(Daemon):
 
 
 if __name__ == "__main__":
-    system = SYSTEMS[sys.argv[1]]
+    system = SERVICES[sys.argv[1]]
     workers = (*system.workers[:2], Worker(TAP, "tests.support.media.TapActor"))
     sys.exit(run_program(dataclasses.replace(system, workers=workers), sys.argv[2:]))

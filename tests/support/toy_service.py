@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import os
 import sys
+from dataclasses import replace
 from typing import Any
 
 from actors.runtime.actor import Actor
@@ -12,18 +13,17 @@ from actors.runtime.cli import run_program
 from actors.runtime.handlers import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Disconnected
-from actors.runtime.system import System, Worker
-from actors.systems import SOCKET
 from ducklib.files import read_settings
 from protocols import table
 from protocols.access import DaemonSettings
 from protocols.errors import RpcError
-from protocols.messages import Message
+from protocols.messages import Message, WorkerRequest
 from protocols.method import Effect, Event, Method
 from protocols.models import NoParams, Params, Result
-from protocols.services import Service
+from protocols.services import SOCKET_WORKER, Service, Worker
 
-TOYD, CALLERD = Service("toyd", "run/toyd.sock"), Service("callerd", "run/callerd.sock")
+TOYD = Service("toyd", "run/toyd.sock")
+CALLERD = Service("callerd", "run/callerd.sock")
 
 
 class Value(Params):
@@ -45,11 +45,21 @@ NAP = Method("toy.nap", Value, bool, "", service=TOYD, timeout_s=60)
 RELAY = Method("caller.relay", Value, Any, "", service=CALLERD, timeout_s=60)
 HEARD = Method("caller.heard", NoParams, Any, "", service=CALLERD)
 PEERS = Method("toy.peers", NoParams, Any, "", service=TOYD, timeout_s=60)
-STATS, TALLY, DESK, RAISE, CRASH, SEGFAULT, IGNORE, FLOOD, HIRE = (
+STATS, TALLY, INLINE, RAISE, CRASH, SEGFAULT, IGNORE, FLOOD, SPAWN = (
     Method(
         f"toy.{name}", NoParams, Any, "", service=TOYD, timeout_s=0.5 if name == "ignore" else 60
     )
-    for name in ("stats", "tally", "desk", "raise", "crash", "segfault", "ignore", "flood", "hire")
+    for name in (
+        "stats",
+        "tally",
+        "inline",
+        "raise",
+        "crash",
+        "segfault",
+        "ignore",
+        "flood",
+        "spawn",
+    )
 )
 
 
@@ -66,11 +76,15 @@ class Note(Message):
     padding: bytes = b""
 
 
+class Work(WorkerRequest):
+    pass
+
+
 class Ticker(Actor):
     """Ticks at 50 Hz, writing to both of its siblings each time."""
 
     def on_start(self):
-        self.stats = {"ticks": 0, "sets": 0, "x": 0.0, "raises": 0, "hangups": 0, "jobs": 0}
+        self.stats = {"ticks": 0, "sets": 0, "x": 0.0, "raises": 0, "disconnections": 0, "jobs": 0}
         self.send_after(0.02, Tick())
 
     @handles(Tick)
@@ -81,8 +95,8 @@ class Ticker(Actor):
         self.send_after(0.02, Tick())
 
     @handles(Disconnected)
-    def hangup(self, _):
-        self.stats["hangups"] += 1
+    def count_disconnection(self, _):
+        self.stats["disconnections"] += 1
 
     @serves(STATS)
     def report(self, call):
@@ -94,7 +108,7 @@ class Ticker(Actor):
         return call.params.x
 
     @serves(WATCH)
-    def subscribe(self, _):
+    def watch_beats(self, _):
         return True
 
     @serves(RAISE)
@@ -126,14 +140,10 @@ class Ticker(Actor):
         self.tell("sink", Note(0))
         return True
 
-    @serves(HIRE)
+    @serves(SPAWN)
     def start_job(self, _):
-        self.hire("job")
+        self.spawn_worker("job", Work(), lambda _: None)
         return True
-
-    def on_worker_up(self, role):
-        if role == "job":
-            self.tell("job", Note(0))
 
     def on_worker_down(self, role):
         self.stats["jobs"] += role == "job"
@@ -162,25 +172,25 @@ class Tally(AsyncioActor):
 
 
 class Job(Actor):
-    @handles(Note)
-    def work(self, _):
-        self.exit()
+    @handles(Work)
+    def work(self, request):
+        self.reply(request, "done")
 
 
 class ToyHandlers(InlineHandlers):
-    @serves(DESK)
+    @serves(INLINE)
     def report(self, _):
-        return "at the desk"
+        return "answered inline"
 
     @serves(PEERS)
     def peers(self, _):
-        return [peer.name for peer in self.host.peers()]
+        return [peer.name for peer in self.clients.declared_peers()]
 
 
 class Caller(Actor):
     def on_start(self):
         self.heard = []
-        self.subscribe(WATCH, Value(hz=10), lambda news: self.heard.append(type(news).__name__))
+        self.subscribe(WATCH, Value(hz=10), lambda event: self.heard.append(type(event).__name__))
 
     @serves(RELAY)
     def relay(self, call):
@@ -203,25 +213,27 @@ def load(layout):
     return read_settings(DaemonSettings, layout.config / "toy.toml")
 
 
-def toy(name, *workers, **traits):
+def toy(service, *roles, **columns):
+    """The service's whole row, with a worker for each role."""
     here = "tests.support.toy_service"
-    rows = [Worker(role, f"{here}.{role.title()}", role == "job") for role in workers]
-    sockets = [SOCKET] if "service" in traits else []
-    return System(name, "", f"{here}.load", (*sockets, *rows), **traits)
+    workers = [Worker(role, f"{here}.{role.title()}", role == "job") for role in roles]
+    sockets = [SOCKET_WORKER] if service.socket else []
+    return replace(service, settings=f"{here}.load", workers=(*sockets, *workers), **columns)
 
 
-WORKERS, TOY_DESK = ("ticker", "sink", "tally", "job"), "tests.support.toy_service.ToyHandlers"
-SYSTEMS = {
-    "toyd": toy("toyd", *WORKERS, service=TOYD, desk=TOY_DESK, ping_s=0.25, max_missed_pings=400),
-    "impatient": toy("toyd", *WORKERS, service=TOYD, ping_s=0.25),
-    "callerd": toy("callerd", "caller", service=CALLERD),
+ROLES = ("ticker", "sink", "tally", "job")
+HANDLERS = "tests.support.toy_service.ToyHandlers"
+SERVICES = {
+    "toyd": toy(TOYD, *ROLES, inline_handlers=HANDLERS, ping_s=0.25, max_missed_pings=400),
+    "impatient": toy(TOYD, *ROLES, ping_s=0.25),
+    "callerd": toy(CALLERD, "caller"),
 }
 
 
 def main():
     table.METHODS.update({m.name: m for m in globals().values() if isinstance(m, Method)})
     table.EVENTS[BEAT.name] = BEAT
-    sys.exit(run_program(SYSTEMS[sys.argv[1]], sys.argv[2:]))
+    sys.exit(run_program(SERVICES[sys.argv[1]], sys.argv[2:]))
 
 
 if __name__ == "__main__":

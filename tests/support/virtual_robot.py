@@ -1,4 +1,4 @@
-"""The whole of robotd but its socket, on the real bus driver and physics, in virtual time."""
+"""The whole of robotd but its socket I/O, on the real bus driver and physics, in virtual time."""
 
 import itertools
 import json
@@ -8,33 +8,24 @@ from dataclasses import replace
 from actors.robot.actor import ControlActor
 from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
-from actors.robot.status import StatusHandlers
-from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
-from actors.runtime.inline_handlers import InlineTimer
-from actors.runtime.rpc_messages import (
-    Answer,
-    Call,
-    Disconnected,
-    Publish,
-    Reply,
-    Request,
-    SubscribedEvents,
-)
-from actors.runtime.system import Launch, Worker
-from actors.systems import SYSTEMS
+from actors.runtime.launch import Launch
+from actors.runtime.rpc_messages import ServiceRequest
 from ducksim import policies
 from ducksim.bus.emulator import EmulatedBus
 from ducksim.physics import TICK_S, Physics
 from ducksim.world.world import SimulatedRobot
-from protocols import state, table
+from protocols import rpc, state, table
+from protocols.access import Account
 from protocols.errors import RpcError
 from protocols.robot_settings import RobotSettings
-from protocols.services import Layout
+from protocols.services import ROBOTD, SERVICES, Layout, Worker
 from protocols.world import Injection
 from tests.support.bus import MemoryLine
 from tests.support.callers import caller
 from tests.support.virtual_system import VirtualSystem
+from transports.rpc.session import PeerChannel
+from transports.unix.server import SocketServer
 
 
 class WiredControl(ControlActor):
@@ -56,66 +47,49 @@ class InlineWriter(WriterActor):
         """It shares the test's process, whose priority must stay as it is."""
 
 
-class VirtualSocket(Actor):
-    """Hosts the real desk, and routes calls as the socket actor would."""
+class VirtualSocket(SocketServer):
+    """The real socket server. Of the other services, it only notes what they are asked."""
 
     def on_start(self):
-        self.answers, self.events, self.requests = {}, [], []
-        self._probes, self._numbers = {}, itertools.count()
-        self.desk = StatusHandlers(self)
-        self.desk.on_start()
+        self.requests, self.streams, self._own_client = [], {}, None
+        super().on_start()
 
-    def on_worker_up(self, role):
-        self.tell(role, SubscribedEvents(self.desk.subscribed_events))
-        self.desk.on_worker_up(role)
+    def request(self, method, params, on_reply, timeout_s=None):
+        if method.service != ROBOTD:
+            self.requests.append(method.name)
+            return
+        self._own_client = self._own_client or VirtualClient(self)
+        self._own_client.send(method.name, {}, on_reply)
 
-    def on_worker_down(self, role):
-        self.desk.on_worker_down(role)
+    def subscribe(self, method, params, on_event):
+        self.streams[method.name] = on_event
 
-    def dispatch(self, message):
-        return super().dispatch(message) or self.desk.dispatch(message)
+    @handles(ServiceRequest)
+    def on_service_request(self, request):
+        self.requests.append(request.method)
 
-    def is_due(self, event):
-        return True
 
-    def peers(self):
-        return []
+class VirtualClient(PeerChannel):
+    """One connection to a VirtualSocket. Events go into `events`, as `(name, params)`."""
 
-    def listen_to_state(self, on):
-        audience = SubscribedEvents(frozenset({state.STATE.name} if on else ()))
-        self.desk.dispatch(audience)
-        self.tell("control", audience)
+    def __init__(self, socket, peer=None, events=None):
+        self._events, self._on_reply, self._ids = events, {}, itertools.count()
+        account = Account(1, 1000, "tester", frozenset(), frozenset(), privileged=True)
+        self.session = socket.open_session(account, self)
+        if peer:
+            self.send("peer.declare", peer.model_dump(), lambda _: None)
 
-    def route(self, method, params, who, *, notification=False):
-        ticket = None if notification else next(self._numbers)
-        call = Call(method, params, who, self.now(), ticket)
-        if method in self.desk.methods():
-            self.desk.dispatch(call)
+    def send(self, method, params, on_reply=None):
+        request_id = next(self._ids) if on_reply else None
+        self._on_reply[request_id] = on_reply
+        self.session.feed(rpc.request_line(request_id, method, json.dumps(params).encode()))
+
+    def write(self, line):
+        message = rpc.parse_reply(line)
+        if isinstance(message, rpc.Request):
+            self._events.append((message.method, message.params))
         else:
-            self.tell("control", call)
-        return ticket
-
-    @handles(Answer)
-    def on_answer(self, answer):
-        if answer.ticket in self._probes:
-            self.desk.dispatch(Reply(self._probes.pop(answer.ticket), answer.outcome))
-        else:
-            self.answers[answer.ticket] = answer.outcome
-
-    @handles(Request)
-    def on_request(self, request):
-        if request.method.startswith("robot."):
-            self._probes[self.route(request.method, request.params, caller())] = request.ticket
-        else:
-            self.requests.append(request.method)
-
-    @handles(Publish)
-    def on_publish(self, publish):
-        self.events.append(publish)
-
-    @handles(InlineTimer)
-    def on_desk_timer(self, timer):
-        self.desk.dispatch(timer.message)
+            self._on_reply.pop(message.id)(message.error or message.result)
 
 
 class VirtualRobot:
@@ -139,13 +113,22 @@ class VirtualRobot:
         WiredControl.boot_s = 0.0
         workers = (
             Worker("socket", f"{__name__}.VirtualSocket"),
-            Worker("scribe", f"{__name__}.InlineScribe", on_demand=True),
+            Worker("writer", f"{__name__}.InlineScribe", on_demand=True),
             Worker("control", f"{__name__}.WiredControl"),
         )
-        row = replace(SYSTEMS["robotd"], workers=workers)
+        row = replace(SERVICES["robotd"], workers=workers)
         self.system = VirtualSystem(Launch(row, self.layout, self.settings))
-        self.socket = self.system.actor("socket")
-        self.socket.listen_to_state(True)
+        self.connect()
+
+    def connect(self):
+        """Call it again after the socket actor has been restarted."""
+        self.socket, self._clients, self._events = self.system.actor("socket"), {}, []
+        VirtualClient(self.socket, events=self._events).send("robot.subscribe", {}, lambda _: None)
+
+    def _client(self, who):
+        if who not in self._clients:
+            self._clients[who] = VirtualClient(self.socket, who.peer, self._events)
+        return self._clients[who]
 
     @property
     def controller(self):
@@ -160,20 +143,20 @@ class VirtualRobot:
         return self
 
     def call(self, method, by=None, **params):
-        checked = table.METHODS[method].decode_params(params)
-        ticket = self.socket.route(method, checked, by or self.me)
+        outcomes = []
+        self._client(by or self.me).send(method, params, outcomes.append)
         self.system.advance(0)
-        outcome = self.socket.answers.pop(ticket)
+        (outcome,) = outcomes
         if isinstance(outcome, RpcError):
             raise outcome
-        return json.loads(outcome)
+        return outcome
 
     def notify(self, method, by=None, **params):
-        checked = table.METHODS[method].decode_params(params)
-        self.socket.route(method, checked, by or self.me, notification=True)
+        table.METHODS[method].decode_params(params)  # The server would drop a typo in silence.
+        self._client(by or self.me).send(method, params)
 
     def hang_up(self, who):
-        self.system.tell("control", Disconnected(who))
+        self._clients.pop(who).session.close()
 
     def inject(self, kind, **details):
         injection = json.dumps({"fault": {"kind": kind, **details}})
@@ -184,12 +167,11 @@ class VirtualRobot:
         self.system.kill(self.system.actor("control").pid)
 
     def events(self, name):
-        return [json.loads(each.params) for each in self.socket.events if each.event == name]
+        return [params for event, params in self._events if event == name]
 
     @property
     def state(self):
-        latest = next(e for e in reversed(self.socket.events) if e.event == state.STATE.name)
-        return json.loads(latest.params)
+        return next(p for event, p in reversed(self._events) if event == state.STATE.name)
 
     @property
     def limits(self):

@@ -1,4 +1,4 @@
-"""Runs real actor classes in one process and in virtual time, for tests."""
+"""Runs real actor classes in one process and in virtual time."""
 
 import heapq
 import itertools
@@ -10,8 +10,9 @@ from thespian.actors import ActorAddress
 
 from actors.runtime import lifecycle_messages, thespian_transport
 from actors.runtime.actor import BaseActor
+from actors.runtime.backends import resolve
+from actors.runtime.launch import Launch
 from actors.runtime.supervisor import Supervisor
-from actors.runtime.system import Launch, resolve
 from protocols.messages import Message
 
 
@@ -20,16 +21,16 @@ class VirtualSystem:
 
     def __init__(self, launch: Launch) -> None:
         self.now = 0.0
-        self.heard_by_launcher: list[object] = []
+        self.notices: list[str] = []
+        """What the supervisor has told systemd."""
         self._queue: list[tuple[float, int, int, int, bytes]] = []
         self._order = itertools.count()
         self._pids = itertools.count(1)
         self._actors: dict[int, BaseActor[Any]] = {}
         self._frozen: set[int] = set()
-        self._supervisor = Supervisor()
-        self._supervisor.kill = self.kill
-        self._adopt(self._supervisor)
-        self.post(self._supervisor.pid, lifecycle_messages.Start(launch, "supervisor"))
+        self.supervisor = Supervisor(self.notices.append, self.kill)
+        self._adopt(self.supervisor)
+        self.post(self.supervisor.pid, lifecycle_messages.Start(launch, "supervisor"))
         self.advance(0)
 
     def actor(self, role: str) -> Any:
@@ -39,12 +40,16 @@ class VirtualSystem:
     def tell(self, role: str, message: Message) -> None:
         self.post(self.actor(role).pid, message)
 
+    @property
+    def ended(self) -> bool:
+        return self.supervisor.pid not in self._actors
+
     def stop(self) -> None:
-        self.post(self._supervisor.pid, lifecycle_messages.Stop())
+        self.post(self.supervisor.pid, lifecycle_messages.Stop())
 
     def kill(self, pid: int) -> None:
         if self._actors.pop(pid, None):
-            self.post(self._supervisor.pid, thespian.ChildActorExited(_address(pid)))
+            self.post(self.supervisor.pid, thespian.ChildActorExited(_address(pid)))
 
     def freeze(self, pid: int) -> None:
         self._frozen.add(pid)
@@ -55,9 +60,7 @@ class VirtualSystem:
             due, _, pid, sender, data = heapq.heappop(self._queue)
             self.now = max(self.now, due)
             message = pickle.loads(data)
-            if pid == _LAUNCHER:
-                self.heard_by_launcher.append(message)
-            elif isinstance(message, thespian.ActorExitRequest):
+            if isinstance(message, thespian.ActorExitRequest):
                 self.kill(pid)
             elif pid in self._actors and pid not in self._frozen:
                 self._actors[pid].receiveMessage(message, _address(sender))
@@ -75,9 +78,6 @@ class VirtualSystem:
         self._actors[actor.pid] = actor
         thespian_transport.attach(actor, _Process(self, actor.pid))
         return _address(actor.pid)
-
-
-_LAUNCHER = 0
 
 
 def _address(pid: int) -> ActorAddress:

@@ -1,6 +1,7 @@
 import pytest
 
-from protocols.method import Effect, Via
+from protocols.callers import Via
+from protocols.method import Effect
 from protocols.parsing import DocumentError, parse_toml
 from protocols.table import METHODS
 from protocols.update_settings import UpdaterSettings

@@ -5,7 +5,7 @@ import logging
 from functools import partial
 
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.system import resolve
+from actors.runtime.backends import resolve
 from transports.ble.backend import RadioError
 from transports.ble.peripheral import Peripheral
 from transports.ble.pin_lockout import PinLockout

@@ -9,17 +9,19 @@ from functools import partial
 from typing import Any
 
 from protocols import ble, system
+from protocols.callers import Priority, Via
 from protocols.errors import RpcError
-from protocols.method import Via
 from protocols.models import NoParams
 from protocols.services import CONFIGD, Layout
-from protocols.session import API_VERSION, Peer, Priority
+from protocols.session import API_VERSION, Peer
 from transports.ble.advertiser import Advertiser
 from transports.ble.backend import Listener, Radio, WriteRefusedError
 from transports.ble.centrals import CentralTracker
 from transports.ble.pin_lockout import PinLockout
 from transports.ble.session import Action, PhoneSession, PinAttempt
 from transports.rpc.gateway import Gateway
+from transports.rpc.limits import BLE
+from transports.rpc.session import PeerChannel, PeerSession
 from transports.unix.link import Link
 
 BURST_CHUNKS = 16
@@ -33,8 +35,21 @@ log = logging.getLogger(__name__)
 class _Guest:
     central: str
     session: PhoneSession
-    gateway: Gateway
+    gateway: PeerSession
     mtu: int = ble.DEFAULT_MTU
+
+
+@dataclass
+class _Notifications(PeerChannel):
+    session: PhoneSession
+    wakeup: asyncio.Event
+
+    def write(self, line: bytes) -> None:
+        self.session.send(line)
+        self.wakeup.set()
+
+    def unsent_bytes(self) -> int:
+        return BLE.congested_bytes + 1 if self.session.congested else 0
 
 
 class Peripheral:
@@ -111,12 +126,9 @@ class Peripheral:
         log.info("session with %s began", central)
         session = PhoneSession(self._lockout, time.monotonic())
 
-        def send(line: bytes) -> None:
-            session.send(line)
-            self._stirred.set()
-
         peer = Peer(rank=Priority.APP, name=f"phone {central}")
-        gateway = Gateway(self._layout, Via.BLE, peer, send, congested=lambda: session.congested)
+        channel = _Notifications(session, self._stirred)
+        gateway = PeerSession(BLE, channel, Gateway(self._layout, Via.BLE, peer))
         guest = _Guest(central, session, gateway)
         self._check_expiry(guest)
         return guest

@@ -6,15 +6,16 @@ import logging
 import time
 
 from actors.runtime.asyncio_actor import AsyncioActor
+from actors.runtime.backends import resolve
 from actors.runtime.handlers import serves
 from actors.runtime.rpc_messages import Call
-from actors.runtime.system import resolve
 from protocols import pad_input
+from protocols.callers import Priority
 from protocols.errors import RpcError
 from protocols.models import NoParams
 from protocols.pad_input import Report
 from protocols.services import ROBOTD
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 from transports.gamepad import button_actions
 from transports.gamepad.bindings import Gesture
 from transports.gamepad.devices import Devices, Frame, Framer, Pad

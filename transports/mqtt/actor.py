@@ -8,7 +8,6 @@ from dataclasses import replace
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
-from actors.runtime.system import SOCKET_ROLE
 from protocols import flock, system
 from protocols.errors import RpcError
 from protocols.flock_membership import Membership
@@ -23,6 +22,7 @@ from protocols.flock_worker_messages import (
 )
 from protocols.manifest import microduck
 from protocols.models import NoParams
+from protocols.services import SOCKET_ROLE
 from transports.lan_extra import MissingExtraError, lan_modules
 from transports.mdns.announcer import Announcer
 from transports.mdns.name_conflict import AnnouncementStatus

@@ -1,27 +1,30 @@
 """A robot's pair of JSON-RPC topics, which carry the methods that the table marks for MQTT."""
 
-from protocols.line_splitter import TooLong
-from protocols.method import Via
+from protocols.callers import Priority, Via
 from protocols.services import Layout
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 from transports.mqtt.flock_bus import Client
+from transports.rpc import limits
 from transports.rpc.gateway import Gateway
+from transports.rpc.session import PeerChannel, PeerSession
 
-MAX_REQUEST_BYTES = 16 * 1024
 QOS = 1
 
 _PEER = Peer(rank=Priority.FLOCK, name="a caller on MQTT")
 
 
-def serve(client: Client, base: str, layout: Layout) -> Gateway:
-    """Answer `<base>/request` on `<base>/response`, until the gateway is closed."""
+class _ResponseTopic(PeerChannel):
+    def __init__(self, client: Client, topic: str) -> None:
+        self._client = client
+        self._topic = topic
 
-    def send(line: bytes) -> None:
-        client.publish(f"{base}/response", line.rstrip(), QOS)
+    def write(self, line: bytes) -> None:
+        self._client.publish(self._topic, line.rstrip(), QOS)
 
-    def receive(payload: bytes) -> None:
-        gateway.feed(payload if len(payload) <= MAX_REQUEST_BYTES else TooLong(MAX_REQUEST_BYTES))
 
-    gateway = Gateway(layout, Via.MQTT, _PEER, send)
-    client.subscribe(f"{base}/request", QOS, receive)
-    return gateway
+def serve(client: Client, base: str, layout: Layout) -> PeerSession:
+    """Answer `<base>/request` on `<base>/response`, until the session is closed."""
+    channel = _ResponseTopic(client, f"{base}/response")
+    session = PeerSession(limits.MQTT, channel, Gateway(layout, Via.MQTT, _PEER))
+    client.subscribe(f"{base}/request", QOS, session.receive)
+    return session

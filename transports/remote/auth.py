@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from protocols import media, system
+from protocols import system
 from protocols.consent import Grants, HashedToken, digest
 from protocols.errors import Code, RpcError
 from protocols.media_settings import WebSettings
@@ -96,7 +96,7 @@ class Authenticator:
         if not badge.may_call(method):
             who = "a view token" if badge.token else "a caller with no token"
             raise RpcError(Code.PERMISSION_DENIED, f"{who} may not call {method.name}")
-        if method.name in media.NEEDS_CONSENT and not self.consent:
+        if method.needs_consent and not self.consent:
             raise RpcError(Code.PERMISSION_DENIED, NO_CONSENT)
 
     def objection(self, badge: Principal, *, watching: bool) -> tuple[CloseCode, str] | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Protocol
 
+from actors.runtime.frame_ring import read_frame
 from protocols import media_messages
 from protocols.messages import Message
 from transports.remote.auth import HttpError
@@ -54,7 +55,7 @@ class CameraClient:
             del self._awaited[ticket]
         if isinstance(still, media_messages.NoStill):
             raise _no_picture(still.reason)
-        if (png := still.slot.read()) is None:
+        if (png := read_frame(still.slot)) is None:
             raise _no_picture("it was overwritten before it could be sent")
         return png
 

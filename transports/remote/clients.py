@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from protocols.callers import Priority
 from protocols.consent import Grants
 from protocols.media_settings import WebSettings
 from protocols.remote import CloseCode
 from protocols.services import Layout
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 from transports.remote.auth import Authenticator, HttpError, Principal
 
 GLANCE_S = 3.0

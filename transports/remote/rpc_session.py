@@ -5,13 +5,16 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from protocols import media, robot, rpc, session, state, table
+from protocols import robot, rpc, session, state, table
+from protocols.callers import Via
 from protocols.errors import Code, RpcError
-from protocols.method import AnyMethod, Via
+from protocols.method import AnyMethod
 from protocols.services import ROBOTD
 from transports.remote.clients import Client, ClientRegistry
 from transports.remote.latency import PING_S
 from transports.rpc.gateway import Gateway
+from transports.rpc.limits import Limits
+from transports.rpc.session import PeerChannel, PeerSession
 from transports.unix.link import Link
 
 _RECONNECT_S = 0.5
@@ -22,20 +25,19 @@ Timely = Callable[[float], bool]
 
 
 class RemoteSession:
-    """`send` and `congested` are a Gateway's. `on_state` gets `robot.state` ten times a second."""
+    """`on_state` gets `robot.state` ten times a second."""
 
     def __init__(
         self,
         house: ClientRegistry,
         guest: Client,
-        send: Callable[[bytes], None],
-        congested: Callable[[], bool],
+        limits: Limits,
+        channel: PeerChannel,
         on_state: Callable[[rpc.Request], None] | None = None,
     ) -> None:
         self._house, self._guest = house, guest
-        self.gateway = Gateway(
-            house.layout, Via.NETWORK, guest.peer, send, check=self._check, congested=congested
-        )
+        gateway = Gateway(house.layout, Via.NETWORK, guest.peer, self._check)
+        self.session = PeerSession(limits, channel, gateway)
         self._moved_at = 0.0
         self._guarding: asyncio.Task[None] | None = None
         self._attending = asyncio.create_task(self._attend(on_state))
@@ -45,26 +47,29 @@ class RemoteSession:
 
     def submit(self, request: rpc.Request | rpc.Malformed, timely: Timely) -> None:
         now = time.monotonic()
-        if isinstance(request, rpc.Request) and self._acts(request):
+        if isinstance(request, rpc.Malformed):
+            self.session.send_error(request.id, request.error)
+            return
+        if self._acts(request):
             if not timely(now):
-                self.gateway.refuse(request.id, self._too_late(request))
+                self.session.reply(request.id, self._too_late(request))
                 return
             if request.method == robot.MOVE.name:
                 self._moved_at = now
                 if self._guarding is None:
                     self._guarding = asyncio.create_task(self._guard(timely))
-        self.gateway.submit(request)
+        self.session.submit(request)
 
     def close(self) -> None:
         """robotd stops the robot as soon as its driver's connection closes."""
-        self.gateway.close()
+        self.session.close()
         self._attending.cancel()
         if self._guarding:
             self._guarding.cancel()
 
     def _check(self, method: AnyMethod) -> None:
         self._house.door.check_call(self._guest.badge, method)
-        if method.name in media.NEEDS_CONSENT and not self._guest.looked:
+        if method.needs_consent and not self._guest.looked:
             self._guest.looked = True
             self._house.changed()
 
@@ -86,7 +91,7 @@ class RemoteSession:
         """A zero twist stops only this guest, where `robot.stop` would stop whoever drives."""
         while (now := time.monotonic()) < self._moved_at + _DRIVING_S:
             if not timely(now):
-                self.gateway.submit(rpc.Request(None, robot.MOVE.name, {}))
+                self.session.submit(rpc.Request(None, robot.MOVE.name, {}))
                 break
             await asyncio.sleep(PING_S / 2)
         self._guarding = None

@@ -1,13 +1,14 @@
-"""When a line entered the robot, as far as a process that may have been stalled can tell."""
+"""Estimates when input arrived, in a process that may have been stalled before it read it."""
 
 BACKLOG_S = 0.1
+"""How long after a stall input still counts as having waited through it."""
 
 
 class ArrivalClock:
-    """The kernel does not date a stream's bytes, so what waited out a stall would pass for fresh.
+    """The kernel does not timestamp a stream's bytes, so old input could be mistaken for fresh.
 
-    A process that is woken regularly knows a stall by the gap. What it reads just after one is
-    dated to the gap's start, and so an old twist is already past its deadman.
+    A process that is woken regularly recognises a stall by the gap between wake-ups. Input that it
+    reads just afterwards gets the time at which the stall began, so an old twist has expired.
     """
 
     def __init__(self, longest_sleep_s: float, now: float) -> None:

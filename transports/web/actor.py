@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import handles
-from actors.runtime.system import SOCKET_ROLE
 from protocols import consent, media_messages
 from protocols.errors import RpcError
 from protocols.media_settings import MediaSettings
 from protocols.messages import Message
 from protocols.models import NoParams
 from protocols.remote import CloseCode
+from protocols.services import SOCKET_ROLE
 from transports.remote.camera_client import CameraClient
 from transports.remote.clients import ClientRegistry
 from transports.web.privacy_indicator import PrivacyIndicator

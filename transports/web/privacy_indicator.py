@@ -7,9 +7,10 @@ import math
 import time
 
 from protocols import robot
+from protocols.callers import Priority
 from protocols.errors import RpcError
 from protocols.services import ROBOTD, Layout
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 from transports.unix.link import Link
 
 CHIME = robot.Sound(tag=robot.SoundTag.INQUIRE)

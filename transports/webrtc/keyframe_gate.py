@@ -3,6 +3,7 @@
 import math
 from collections import deque
 
+from actors.runtime.frame_ring import read_frame
 from protocols.media_messages import STALE_S, VideoPacket
 
 MAX_WAITING = 8
@@ -27,7 +28,11 @@ class KeyframeGate:
         while self._waiting:
             packet = self._waiting.popleft()
             follows = packet.keyframe or packet.number == self._expected
-            if follows and now - packet.captured_at <= STALE_S and (data := packet.slot.read()):
+            if (
+                follows
+                and now - packet.captured_at <= STALE_S
+                and (data := read_frame(packet.slot))
+            ):
                 self._expected = packet.number + 1
                 self._wants_keyframe &= not packet.keyframe
                 return packet, data

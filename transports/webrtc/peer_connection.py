@@ -21,7 +21,7 @@ from aiortc import (
 from aiortc.sdp import candidate_from_sdp
 
 from protocols import media, media_messages, rpc
-from protocols.errors import Code, RpcError
+from protocols.errors import RpcError
 from protocols.models import NoParams
 from protocols.remote import Candidate, CloseCode, Description
 from protocols.services import MEDIAD
@@ -29,17 +29,16 @@ from transports.remote.camera_client import CameraClient
 from transports.remote.clients import Client, ClientRegistry
 from transports.remote.latency import PING_S
 from transports.remote.rpc_session import RemoteSession
+from transports.rpc.limits import WEBRTC
+from transports.rpc.session import PeerChannel
 from transports.unix.link import Link
 from transports.webrtc import aiortc_workarounds, tracks
 from transports.webrtc.signalling import MAX_SIGNALS, SignalError
 from transports.webrtc.teleop import Teleop
-from transports.websocket.connection import CONGESTED_BYTES, MAX_UNSENT_BYTES, WebSocketConnection
-
-MAX_LINE_BYTES = 256 * 1024
-"""A browser closes a data channel that brings it more."""
+from transports.websocket.connection import WebSocketConnection
 
 
-class PeerConnection:
+class PeerConnection(PeerChannel):
     """With no `studio` it has only the data channels. `end` is called when it cannot go on."""
 
     def __init__(
@@ -65,9 +64,7 @@ class PeerConnection:
         self._control = self._connection.createDataChannel("control")
         self._stick = self._connection.createDataChannel("teleop", ordered=False, maxRetransmits=0)
         self._teleop = Teleop(settings.max_round_trip_ms / 1000, time.monotonic())
-        self._conversation = RemoteSession(
-            house, guest, self._send, self._congested, self._on_state
-        )
+        self._conversation = RemoteSession(house, guest, WEBRTC, self, self._on_state)
         self._connection.on("connectionstatechange", self._on_state_change)
         self._control.on("open", lambda: self._spawn(self._describe_video()))
         self._control.on("message", self._on_control)
@@ -168,21 +165,19 @@ class PeerConnection:
                 for request in self._teleop.hear(text, time.monotonic()):
                     self._conversation.submit(request, self._teleop.heartbeat.timely)
             except RpcError as error:
-                self._conversation.gateway.refuse(None, error)
+                self._conversation.session.reply(None, error)
 
     def _on_state(self, event: rpc.Request) -> None:
         self._teleop.note(event.params, time.monotonic())
 
-    def _congested(self) -> bool:
-        return self._control.bufferedAmount > CONGESTED_BYTES
+    def unsent_bytes(self) -> int:
+        return self._control.bufferedAmount
 
-    def _send(self, line: bytes) -> None:
-        if len(line) > MAX_LINE_BYTES:
-            error = RpcError(Code.INTERNAL, f"over {MAX_LINE_BYTES} bytes: ask on /agent instead")
-            line = rpc.error_line(rpc.parse_reply(line).id, error)
-        if self._control.bufferedAmount > MAX_UNSENT_BYTES:
-            self._channel.close(CloseCode.SILENT, "the peer is not reading its answers")
-        elif _is_open(self._control):
+    def disconnect(self, error: RpcError) -> None:
+        self._channel.disconnect(error)
+
+    def write(self, line: bytes) -> None:
+        if _is_open(self._control):
             self._control.send(line.decode().removesuffix("\n"))
 
     async def _describe_video(self) -> None:
@@ -192,7 +187,7 @@ class PeerConnection:
         # A client that misses this asks, and then hears what is wrong.
         with contextlib.closing(link), contextlib.suppress(RpcError):
             video = media.VIDEO.encode_result(await link.call(media.VIDEO, NoParams()))
-            self._conversation.gateway.write(rpc.request_line(None, media.VIDEO.name, video))
+            self._conversation.session.send_event(media.VIDEO.name, video)
 
     async def _report(self) -> None:
         while not aiortc_workarounds.is_overrun(self._connection):

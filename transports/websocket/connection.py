@@ -11,21 +11,22 @@ from http import HTTPStatus
 
 from aiohttp import WSMsgType, web
 
+from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
 from protocols.remote import CloseCode
 from transports.remote.auth import HttpError
 from transports.remote.latency import Allowance, RttMonitor
+from transports.rpc.limits import WEBSOCKET
+from transports.rpc.session import PeerChannel
 
 SILENCE_S = 15.0
-CONGESTED_BYTES = 64 * 1024
-MAX_UNSENT_BYTES = 4 * 1024 * 1024
 _KERNEL_UNSENT_BYTES = 16 * 1024
 _PARTING_S = 2.0
 
 log = logging.getLogger(__name__)
 
 
-class WebSocketConnection:
+class WebSocketConnection(PeerChannel):
     def __init__(self, request: web.BaseRequest, settings: WebSettings) -> None:
         self._socket = web.WebSocketResponse(
             autoping=False, compress=False, max_msg_size=settings.max_message_bytes + 1
@@ -59,7 +60,7 @@ class WebSocketConnection:
         self._on_close = on_close
         try:
             async with asyncio.TaskGroup() as group:
-                work = (self._read(hear), self._write(), self._ping(ping_s))
+                work = (self._read(hear), self._drain(), self._ping(ping_s))
                 tasks = [group.create_task(each) for each in work]
                 await self._closed.wait()
                 for task in tasks:
@@ -92,8 +93,14 @@ class WebSocketConnection:
     def send(self, text: bytes) -> None:
         self._post(text.removesuffix(b"\n"), WSMsgType.TEXT)
 
-    def congested(self) -> bool:
-        return self._unsent_bytes + self._transport.get_write_buffer_size() > CONGESTED_BYTES
+    def write(self, line: bytes) -> None:
+        self.send(line)
+
+    def unsent_bytes(self) -> int:
+        return self._unsent_bytes + self._transport.get_write_buffer_size()
+
+    def disconnect(self, error: RpcError) -> None:
+        self.close(CloseCode.SILENT, error.message)
 
     def admit(self, message: object) -> bytes | None:
         """Hold a message from this peer, by any channel, to the limits. None if it broke one."""
@@ -113,14 +120,14 @@ class WebSocketConnection:
         return not self._closed.is_set()
 
     def _post(self, payload: bytes, kind: WSMsgType) -> None:
-        if self._unsent_bytes > MAX_UNSENT_BYTES:
+        if self._unsent_bytes > (WEBSOCKET.max_unsent_bytes or 0):
             self.close(CloseCode.SILENT, "the peer is not reading its answers")
         if not self._closed.is_set():
             self._outbox.append((payload, kind))
             self._unsent_bytes += len(payload)
             self._posted.set()
 
-    async def _write(self) -> None:
+    async def _drain(self) -> None:
         while await self._posted.wait():
             self._posted.clear()
             while self._outbox:

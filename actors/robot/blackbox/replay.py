@@ -81,7 +81,7 @@ def replay(recording: Recording, controller: Controller) -> Iterator[ReplayStep]
 def _refusal(controller: Controller, intent: Intent) -> str | None:
     method = _METHODS[intent.method]
     params = method.decode_params(intent.params)
-    call = Call(method.name, params, intent.caller, intent.entered_at, None)
+    call = Call(method.name, params, intent.caller, intent.entered_at)
     try:
         commands.HANDLERS[method](controller, call)
     except CommandRefusedError as refusal:

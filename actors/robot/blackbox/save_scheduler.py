@@ -3,13 +3,14 @@
 import logging
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 from actors.robot.blackbox.recorder import Segment
 from actors.robot.blackbox.ring_buffer import RingBuffer
-from actors.robot.blackbox.writer import WRITER_ROLE, Dismissed, Save, Written
-from actors.runtime.inline_handlers import SocketHost
+from actors.robot.blackbox.writer import WRITER_ROLE, Save
+from actors.runtime.actor import Actor
 from protocols.errors import Code, RpcError
 from protocols.recording import Reason, Saved
 
@@ -26,14 +27,13 @@ log = logging.getLogger(__name__)
 class SaveScheduler:
     """Part of the desk, so that the reel outlives a control actor that dies or hangs."""
 
-    def __init__(self, host: SocketHost) -> None:
+    def __init__(self, host: Actor[Any]) -> None:
         self.policies: Mapping[str, int] = {}
         self._host = host
         self._reel = RingBuffer()
         self._due_at: dict[Reason, float] = {}
         self._saved_at: dict[Reason, float] = {}
-        self._jobs: deque[tuple[Save, Then]] = deque()
-        self._writing = False
+        self._unfinished_saves = 0
 
     def add(self, footage: Segment) -> None:
         if self._reel.is_broken_by(footage):
@@ -52,31 +52,17 @@ class SaveScheduler:
     def save(self, reason: Reason, then: Then) -> None:
         now, footage = self._host.now(), self._reel.footage
         if not footage:
-            return then(RpcError(Code.BUSY, "nothing has been recorded yet: try again"))
-        if len(self._jobs) < MAX_WAITING:
-            job = Save(reason, footage, dict(self.policies), time.time() - now)
-            self._jobs.append((job, then))
-        else:
+            then(RpcError(Code.BUSY, "nothing has been recorded yet: try again"))
+        elif self._unfinished_saves >= MAX_WAITING:
             then(RpcError(Code.BUSY, "earlier recordings are still being written: try again"))
-        if not self._writing:
-            self._host.hire(WRITER_ROLE)
-        return None
+        else:
+            self._unfinished_saves += 1
+            job = Save(reason, footage, dict(self.policies), time.time() - now)
+            self._host.spawn_worker(WRITER_ROLE, job, partial(self._on_saved, then))
 
-    def on_scribe_free(self) -> None:
-        self._writing = bool(self._jobs)
-        self._host.tell(WRITER_ROLE, self._jobs[0][0] if self._jobs else Dismissed())
-
-    def on_written(self, written: Written) -> None:
-        if self._writing:
-            self._jobs.popleft()[1](written.outcome)
-            self.on_scribe_free()
-
-    def on_scribe_down(self) -> None:
-        if self._writing:
-            self._writing = False
-            while self._jobs:
-                error = RpcError(Code.INTERNAL, "the recording's writer died: see robotd's log")
-                self._jobs.popleft()[1](error)
+    def _on_saved(self, then: Then, outcome: Saved | RpcError) -> None:
+        self._unfinished_saves -= 1
+        then(outcome)
 
     def _save_due(self, now: float) -> None:
         for reason in [each for each, due_at in self._due_at.items() if due_at <= now]:

@@ -9,31 +9,22 @@ from actors.robot.blackbox.recorder import Segment
 from actors.robot.blackbox.retention import RecordingStore, RecordingStoreError
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
-from actors.runtime.system import SOCKET_ROLE
 from protocols import build_info, recording
 from protocols.errors import Code, RpcError
-from protocols.messages import Message
+from protocols.messages import WorkerRequest
 from protocols.recording import Reason, Saved, Setup
 from protocols.robot_settings import RobotSettings
 
-WRITER_ROLE = "scribe"
+WRITER_ROLE = "writer"
 NICENESS = 19
 """After a crash it runs beside a new control actor, which has a fall to prevent."""
 
 
-class Save(Message):
+class Save(WorkerRequest):
     reason: Reason
     footage: tuple[Segment, ...]
     policies: dict[str, int]
     unix_offset_s: float
-
-
-class Written(Message):
-    outcome: Saved | RpcError
-
-
-class Dismissed(Message):
-    pass
 
 
 class WriterActor(Actor[RobotSettings]):
@@ -42,21 +33,13 @@ class WriterActor(Actor[RobotSettings]):
     def on_start(self) -> None:
         os.setpriority(os.PRIO_PROCESS, 0, NICENESS)
 
-    def on_worker_down(self, role: str) -> None:
-        if role == SOCKET_ROLE:
-            self.exit()
-
-    @handles(Dismissed)
-    def _on_dismissed(self, _: Dismissed) -> None:
-        self.exit()
-
     @handles(Save)
     def _on_save(self, save: Save) -> None:
         try:
-            self.tell(SOCKET_ROLE, Written(self._write(save)))
+            self.reply(save, self._write(save))
         except (RecordingStoreError, OSError) as error:
             refusal = RpcError(Code.PREFLIGHT_FAILED, f"cannot save a recording: {error}")
-            self.tell(SOCKET_ROLE, Written(refusal))
+            self.reply(save, refusal)
 
     def _write(self, save: Save) -> Saved:
         folder = recording.folder(self.launch.layout)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from actors.runtime.actor import Actor
+from actors.runtime.backends import resolve
 from actors.runtime.handlers import handles
-from actors.runtime.system import SOCKET_ROLE, resolve
 from actors.sensors.camera import audio_loops, ball_transform, intrinsics
 from actors.sensors.camera.backends import Audio
 from actors.sensors.camera.demand import MAX_STILLS_WAITING, PipelineDemand
@@ -17,6 +17,7 @@ from protocols import media, media_messages, state
 from protocols.media import Device, DeviceState
 from protocols.media_settings import MediaSettings
 from protocols.messages import Message
+from protocols.services import SOCKET_ROLE
 
 LINGER_S = 5.0
 """The camera stays open this long after a still, for the next one."""

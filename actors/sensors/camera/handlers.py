@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from actors.runtime.frame_ring import read_frame
 from actors.runtime.handlers import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
-from actors.runtime.system import SOCKET_ROLE
 from actors.sensors.camera import intrinsics
 from actors.sensors.camera.messages import DeviceStatuses
 from protocols import media, media_messages
@@ -18,6 +18,7 @@ from protocols.media_messages import CAMERA_ROLE, NoStill, Still, StillFormat
 from protocols.media_settings import MediaSettings
 from protocols.messages import Message
 from protocols.models import NoParams
+from protocols.services import SOCKET_ROLE
 
 _Refuse = Callable[[RpcError], None]
 
@@ -130,7 +131,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         self._polling = media.PICTURE.name in self.subscribed_events
         if self._polling:
             self.send_after(_WATCH_POLL_S, due)
-            if not self._taking and self.host.is_due(media.PICTURE.name):
+            if not self._taking and self.clients.is_due(media.PICTURE.name):
                 self._taking = True
                 self._take(StillFormat.JPEG, push, skip)
 
@@ -146,7 +147,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
 
     @handles(Still)
     def _on_still(self, still: Still) -> None:
-        data = still.slot.read()
+        data = read_frame(still.slot)
         if data is None:
             self._on_no_still(NoStill(still.ticket, "newer ones overwrote it: try again"))
         elif awaited := self._awaited_stills.pop(still.ticket, None):

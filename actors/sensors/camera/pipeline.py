@@ -10,8 +10,9 @@ from collections.abc import Callable
 import av
 import numpy as np
 
+from actors.runtime.backends import resolve
 from actors.runtime.frame_ring import FrameRing, ring_path
-from actors.runtime.system import Launch, resolve
+from actors.runtime.launch import Launch
 from actors.sensors.camera import intrinsics
 from actors.sensors.camera.backends import Camera, Exposure
 from actors.sensors.camera.ball_detector import BallDetector

@@ -7,9 +7,9 @@ import logging
 from typing import NoReturn
 
 from actors.runtime.asyncio_actor import AsyncioActor
+from actors.runtime.backends import resolve
 from actors.runtime.handlers import serves
 from actors.runtime.rpc_messages import Call
-from actors.runtime.system import resolve
 from actors.sensors.depth.backend import Sensor, SensorError
 from actors.sensors.depth.settings import DepthSettings
 from protocols import tof

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from actors.robot.arbiter import LEASE_S, BodyPart, CommandArbiter, CommandRefusedError
-from protocols.session import Priority
+from protocols.callers import Priority
 from tests.support.callers import caller
 
 LEGS, HEAD = BodyPart

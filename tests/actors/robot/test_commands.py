@@ -141,7 +141,7 @@ def test_a_halt_lets_a_skill_that_has_begun_reach_a_stable_pose(duck):
 
 def test_of_calls_that_waited_out_a_long_stall_only_the_halt_is_carried_out(duck):
     for method in ("robot.relax", "robot.halt"):
-        duck.system.tell("control", Call(method, NoParams(), duck.me, duck.system.now - 6, None))
+        duck.system.tell("control", Call(method, NoParams(), duck.me, duck.system.now - 6))
     duck.run(0.1)
     assert (duck.state["policy"], duck.limits) == ("walk", ["halt"])
 

@@ -10,7 +10,6 @@ from actors.body.kinematics import Transform, sensor_poses
 from actors.body.rotations import IDENTITY
 from actors.robot.depth_guard import DepthGuard
 from actors.robot.hardware import BusSample
-from actors.runtime.rpc_messages import Heard
 from ducksim import depth, mujoco_model
 from protocols import tof
 from protocols.errors import Code, UnreachableError
@@ -40,7 +39,7 @@ class Sighted(VirtualRobot):
         self.stand()
 
     def hear(self, news):
-        self.socket.desk.dispatch(Heard(tof.STREAM.name, news))
+        self.socket.streams[tof.STREAM.name](news)
 
     def run(self, seconds):
         for _ in range(round(seconds * 50)):
@@ -138,7 +137,7 @@ def test_a_local_driver_does_reach_the_wall(root):
 def test_with_no_sensor_it_is_off_unless_it_is_required(root):
     for mode, status, limits in (("auto", "off: no depth", []), ("required", "stale", ["depth"])):
         duck = VirtualRobot(root, depth_guard={"mode": mode}).stand()
-        duck.socket.desk.dispatch(Heard(tof.STREAM.name, NO_SENSOR))
+        duck.socket.streams.get(tof.STREAM.name, print)(NO_SENSOR)
         duck.drive(0.3, caller("network"), vx=0.1)
         assert duck.limits == limits
         assert duck.health["depth_guard"].startswith(status)
@@ -168,8 +167,7 @@ def test_a_silent_sensor_stops_the_driver_through_every_restart(root):
 
     duck.system.kill(duck.socket.pid)
     duck.run(1)
-    duck.socket = duck.system.actor("socket")
-    duck.socket.listen_to_state(True)
+    duck.connect()
     assert "depth" in duck.limits_while_driving(0.3)
     assert duck.health["depth_guard"].startswith("stale")
 

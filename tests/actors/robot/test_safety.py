@@ -8,7 +8,6 @@ from dataclasses import replace
 import pytest
 
 from actors.robot.loop_log import LoopLog
-from actors.runtime.lifecycle_messages import Ended
 from tests.support.callers import caller
 from tests.support.virtual_robot import VirtualRobot
 
@@ -69,7 +68,7 @@ def test_shutdown_sits_before_it_cuts_torque(duck):
 def test_a_planned_stop_sits_first_and_the_next_run_rises_when_enabled(duck):
     duck.drive(1, vx=0.1)
     duck.system.stop()
-    duck.until(lambda: Ended(None) in duck.system.heard_by_launcher)
+    duck.until(lambda: duck.system.supervisor.failure is None)
     duck.start_robotd()
     duck.run(3)
     assert duck.seated
@@ -209,7 +208,7 @@ def test_an_hour_of_one_fault_is_one_line_and_a_count_beside_twelve_summaries(du
     duck.inject("hardware_error", joint="left_knee", cause="overload")
     duck.run(3)
     (fault,) = duck.controller.condition.faults
-    report, logbook = duck.socket.desk._tick, LoopLog(50)
+    report, logbook = duck.socket.inline._tick, LoopLog(50)
     caplog.clear()
     caplog.set_level(logging.INFO)
     for second in range(3601):

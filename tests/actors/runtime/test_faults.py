@@ -1,5 +1,6 @@
 """The faults that Thespian's stock bases fail, against real processes."""
 
+import contextlib
 import json
 import os
 import signal
@@ -95,18 +96,17 @@ def test_a_hung_worker_is_killed_and_replaced(root):
         assert f"tally (pid {pid}) is hung" in daemon.log
 
 
-def test_a_hired_worker_ends_with_one_notice_and_is_not_restarted(toyd, root):
+def test_an_on_demand_worker_ends_with_one_notice_and_is_not_restarted(toyd, root):
     for jobs in (1, 2):
-        ask(root / "run/toyd.sock", "toy.hire")
+        ask(root / "run/toyd.sock", "toy.spawn")
         wait_for(lambda jobs=jobs: stats(root)["jobs"] == jobs)
     assert toyd.log.count("job is ready") == 2
 
 
-@pytest.mark.parametrize("victim", ["launcher", "admin", "supervisor"])
-def test_killing_an_ancestor_leaves_no_orphan_even_a_stopped_one(toyd, root, victim):
+def test_killing_the_parent_leaves_no_orphan_even_a_stopped_one(toyd, root):
     tree = toyd.tree()
     os.kill(toyd.pid("sink"), signal.SIGSTOP)
-    tree[["launcher", "admin", "supervisor"].index(victim)].kill()
+    toyd.process.kill()
     wait_for(lambda: all(map(is_gone, tree)), "the tree to end")
     assert toyd.process.wait() != 0
     with start(root) as successor:
@@ -148,8 +148,16 @@ def test_it_says_who_it_is_first_even_at_the_warn_level(root):
 def test_the_watchdog_is_fed_until_the_supervisor_hangs(root):
     with start(root, "impatient") as daemon:
         daemon.wait_for_notice("WATCHDOG=1")
-        psutil.Process(daemon.pid("sink")).parent().suspend()
-        assert daemon.process.wait(60) == 1
+        supervisor = psutil.Process(daemon.pid("sink")).parent()
+        assert supervisor.pid == daemon.process.pid  # So no other process can feed it.
+        supervisor.suspend()
+        wait_for(lambda: supervisor.status() == psutil.STATUS_STOPPED)
+        with contextlib.suppress(TimeoutError):
+            while daemon.notify.recv(4096):
+                pass
+        daemon.notify.settimeout(1)
+        with pytest.raises(TimeoutError):
+            daemon.notify.recv(4096)
 
 
 def test_a_typo_in_the_settings_is_refused_with_the_nearest_key(root):

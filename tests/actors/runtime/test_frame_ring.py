@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.runtime.frame_ring import FrameRing
+from actors.runtime.frame_ring import FrameRing, read_frame
 
 
 @given(st.lists(st.integers(1, 100), max_size=40))
@@ -16,8 +16,8 @@ def test_a_slot_gives_its_own_frame_or_nothing_and_recent_frames_survive(sizes):
         for size in sizes:
             frame = chance.randbytes(size)
             written.append((ring.write(frame), frame))
-            assert all(slot.read() in (frame, None) for slot, frame in written)
-            assert all(slot.read() == frame for slot, frame in written[-3:])
+            assert all(read_frame(slot) in (frame, None) for slot, frame in written)
+            assert all(read_frame(slot) == frame for slot, frame in written[-3:])
         ring.close()
 
 
@@ -25,7 +25,7 @@ def test_a_frame_that_is_partly_overwritten_reads_as_nothing(root):
     ring = FrameRing(root / "ring", 10)
     slot = ring.write(b"0123456789")
     ring.write(b"x")
-    assert slot.read() is None
+    assert read_frame(slot) is None
 
 
 def test_a_ring_is_private_refuses_what_cannot_fit_and_leaves_nothing_behind(root):
@@ -34,6 +34,6 @@ def test_a_ring_is_private_refuses_what_cannot_fit_and_leaves_nothing_behind(roo
     assert (root / "ring").stat().st_mode & 0o777 == 0o600
     with pytest.raises(ValueError, match="11 bytes"):
         ring.write(bytes(11))
-    assert slot.read() == b"secret"
+    assert read_frame(slot) == b"secret"
     ring.close()
-    assert (slot.read(), list(root.iterdir())) == (None, [])
+    assert (read_frame(slot), list(root.iterdir())) == (None, [])

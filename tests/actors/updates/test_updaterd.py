@@ -179,9 +179,9 @@ def test_robotctl_update(board):
 
 def test_only_a_job_loads_the_engine_and_nothing_loads_the_heavy_libraries():
     code = (
-        "import sys; from actors.runtime import launcher; from actors.systems import SYSTEMS\n"
+        "import sys; from actors.runtime import launcher; from protocols.services import SERVICES\n"
         "for load in launcher.preload, launcher.self_test:\n"
-        "    load(SYSTEMS['updaterd']); print(*sys.modules)"
+        "    load(SERVICES['updaterd']); print(*sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT, text=True)
     idle, working = (set(line.split()) for line in output.splitlines())

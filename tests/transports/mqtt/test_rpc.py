@@ -8,13 +8,13 @@ import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 from protocols import table
-from protocols.method import Via
+from protocols.callers import Via
 from protocols.services import FLOCKD
 from tests.support.mosquitto import Mosquitto
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
-from transports.mqtt.rpc import MAX_REQUEST_BYTES
+from transports.rpc import limits
 
 BASE = "pond/north/sim/rpc/duck-1"
 
@@ -64,7 +64,10 @@ def test_the_topics_carry_health_stop_and_the_flock_and_nothing_else(root):
                 answer = exchange(request(method.name))
                 assert (answer["id"], answer["error"]["code"]) == (method.name, -32601)
 
-        full = request("flock.status").ljust(MAX_REQUEST_BYTES)
+        full = request("flock.status").ljust(limits.MQTT.max_request_bytes)
         assert exchange(full)["result"]["name"] == "duck-1"
-        assert f"longer than {MAX_REQUEST_BYTES}" in exchange(full + b" ")["error"]["message"]
+        assert (
+            f"longer than {limits.MQTT.max_request_bytes}"
+            in exchange(full + b" ")["error"]["message"]
+        )
         assert exchange(b"\xff")["error"]["code"] == -32700

@@ -3,10 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocols import media, table
+from protocols.callers import Via
 from protocols.consent import Grants, HashedToken, digest
 from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
-from protocols.method import Effect, Via
+from protocols.method import Effect
 from protocols.remote import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal, files_key
 

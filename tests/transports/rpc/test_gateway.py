@@ -11,17 +11,19 @@ from pathlib import Path
 import pytest
 
 from protocols import table
+from protocols.callers import Priority, Via
 from protocols.errors import Code, RpcError
-from protocols.method import Lane, Method, Via
+from protocols.method import Lane
 from protocols.services import ROBOTD, Layout, Service
-from protocols.session import Peer, Priority
+from protocols.session import Peer
 from tests.support import toy_service
 from tests.support.daemon import Daemon
-from transports.rpc import call_queue
+from transports.rpc import forwarder
 from transports.rpc.gateway import Gateway
+from transports.rpc.limits import WEBSOCKET
+from transports.rpc.session import PeerChannel, PeerSession
 
 REMOTE = Via.BLE | Via.NETWORK
-ECHO = Method("own.echo", toy_service.Value, float, "", service=None, via=REMOTE)
 DEAF = Service("deafd", "run/deaf.sock")
 
 
@@ -47,15 +49,19 @@ def rows(monkeypatch):
     return add
 
 
-class Outsider:
-    def __init__(self, layout, via=Via.NETWORK, **options):
+class RemotePeer(PeerChannel):
+    def __init__(self, layout, via=Via.NETWORK, unsent_bytes=lambda: 0, **options):
         self.lines = asyncio.Queue()
-        peer = Peer(rank=Priority.NETWORK, name="a browser")
-        self.gateway = Gateway(layout, via, peer, self.lines.put_nowait, **options)
+        self.unsent_bytes = unsent_bytes
+        declared = Peer(rank=Priority.NETWORK, name="a browser")
+        self.session = PeerSession(WEBSOCKET, self, Gateway(layout, via, declared, **options))
+
+    def write(self, line):
+        self.lines.put_nowait(line)
 
     def send(self, method, id=None, **params):
         request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
-        self.gateway.feed(json.dumps(request).encode())
+        self.session.receive(json.dumps(request).encode())
 
     async def read(self):
         return json.loads(await asyncio.wait_for(self.lines.get(), 60))
@@ -78,9 +84,9 @@ class Outsider:
 
 def run(scenario, layout, **options):
     async def session():
-        outsider = Outsider(layout, **options)
-        await scenario(outsider)
-        outsider.gateway.close()
+        peer = RemotePeer(layout, **options)
+        await scenario(peer)
+        peer.session.close()
         await asyncio.sleep(0)
 
     asyncio.run(session())
@@ -107,14 +113,14 @@ async def tap(path, target):
 
 
 def test_ids_come_back_untouched_and_in_order_from_the_declared_peer(layout):
-    async def scenario(outsider):
+    async def scenario(peer):
         ids = [0, "one", 2**64 - 1, 0]
         for x, id in enumerate(ids):
-            outsider.send("toy.set", id, x=x)
-        answers = [await outsider.read() for _ in ids]
+            peer.send("toy.set", id, x=x)
+        answers = [await peer.read() for _ in ids]
         assert [(a["id"], a["result"]) for a in answers] == list(zip(ids, range(4), strict=True))
-        outsider.send("toy.set", x=7)
-        stats = await outsider.call("toy.stats")
+        peer.send("toy.set", x=7)
+        stats = await peer.call("toy.stats")
         assert (stats["x"], stats["caller"]) == (7, {"rank": "network", "name": "a browser"})
 
     run(scenario, layout)
@@ -122,73 +128,68 @@ def test_ids_come_back_untouched_and_in_order_from_the_declared_peer(layout):
 
 @pytest.mark.parametrize(("via", "code"), [(Via.BLE, 14), (Via.NETWORK, -32601)])
 def test_only_the_transports_subset_passes_and_hello_needs_no_service(root, via, code):
-    async def scenario(outsider):
+    async def scenario(peer):
         for name, method in table.METHODS.items():
             if not method.via & via:
-                assert (await outsider.call(name))["code"] == code, name
-        assert (await outsider.call("peer.declare", rank="gamepad", name="x"))["code"] == code
-        assert (await outsider.call("no.such"))["code"] == -32601
-        assert (await outsider.call("hello", api_version=44))["api_version"] == 41
-        down = await outsider.call("robot.health")
+                assert (await peer.call(name))["code"] == code, name
+        assert (await peer.call("peer.declare", rank="gamepad", name="x"))["code"] == code
+        assert (await peer.call("no.such"))["code"] == -32601
+        assert (await peer.call("hello", api_version=44))["api_version"] == 41
+        down = await peer.call("robot.health")
         assert down["code"] == -32603
         assert down["message"].startswith("robotd is unavailable")
 
     run(scenario, Layout(root), via=via)
 
 
-def test_a_filter_narrows_the_subset_and_own_methods_are_answered_here(layout):
+def test_a_filter_narrows_the_subset_and_refused_notifications_are_reported_rarely(layout):
     def only_reads(method):
         if not method.effect.open_to_all:
             raise RpcError(Code.PERMISSION_DENIED, "view only")
 
-    async def invert(params):
-        return 1 / params.x
-
-    async def scenario(outsider):
-        assert await outsider.call("toy.set", x=1) == {"code": 14, "message": "view only"}
-        assert await outsider.call("own.echo", x=4) == 0.25
-        assert (await outsider.call("own.echo", x="4"))["code"] == -32602
-        assert (await outsider.call("own.echo", x=0))["code"] == -32603
+    async def scenario(peer):
+        assert await peer.call("toy.set", x=1) == {"code": 14, "message": "view only"}
         for _ in range(50):
-            outsider.send("toy.set", x=1)
-        assert (await outsider.read())["id"] is None
-        assert outsider.lines.qsize() < 5
+            peer.send("toy.set", x=1)
+        assert (await peer.read())["id"] is None
+        assert peer.lines.qsize() < 5
 
-    run(scenario, layout, check=only_reads, handlers={ECHO: invert})
+    run(scenario, layout, check=only_reads)
 
 
 def test_bad_lines_are_answered_with_their_cause(layout):
-    async def scenario(outsider):
-        outsider.gateway.feed(b"{")
-        assert (await outsider.read())["error"]["code"] == -32700
-        outsider.gateway.feed(b'{"jsonrpc":"2.0","id":1,"method":"toy.set","params":{"x":1e999}}')
-        assert (await outsider.read())["error"]["code"] == -32602
-        assert (await outsider.call("toy.set", x="é" * 20_000))["code"] == -32600
-        assert "y: unknown member" in (await outsider.call("toy.set", y=1))["message"]
-        assert (await outsider.call("toy.raise"))["code"] == -32603
+    async def scenario(peer):
+        peer.session.receive(b"{")
+        assert (await peer.read())["error"]["code"] == -32700
+        peer.session.receive(b'{"jsonrpc":"2.0","id":1,"method":"toy.set","params":{"x":1e999}}')
+        assert (await peer.read())["error"]["code"] == -32602
+        assert (await peer.call("toy.set", x="é" * 20_000))["code"] == -32600
+        assert "y: unknown member" in (await peer.call("toy.set", y=1))["message"]
+        assert (await peer.call("toy.raise"))["code"] == -32603
 
     run(scenario, layout)
 
 
 def test_a_slow_lane_holds_up_no_other_and_is_bounded(layout):
-    async def scenario(outsider):
-        for id in range(call_queue.MAX_WAITING + 1):
-            outsider.send("toy.nap", id, x=50)
-        refusal = await outsider.read()
-        assert (refusal["id"], refusal["error"]["code"]) == (call_queue.MAX_WAITING, 1)
-        assert await outsider.call("toy.set", x=3) == 3
+    async def scenario(peer):
+        peer.send("toy.nap", "in progress", x=50)
+        for id in range(forwarder.MAX_WAITING + 1):
+            peer.send("toy.nap", id, x=50)
+        refusal = await peer.read()
+        assert (refusal["id"], refusal["error"]["code"]) == (forwarder.MAX_WAITING, 1)
+        assert await peer.call("toy.set", x=3) == 3
 
     run(scenario, layout)
 
 
 def test_a_frozen_service_is_named_long_before_its_calls_deadlines(layout):
-    async def scenario(outsider):
+    async def scenario(peer):
         held = []
         await asyncio.start_unix_server(lambda *ends: held.append(ends), layout.socket(DEAF))
         for id in range(1, 21):
-            outsider.send("deaf.call", id)
-        outsider.send("toy.set", 0, x=3)
-        answers = [await outsider.read() for _ in range(21)]
+            peer.send("deaf.call", id)
+        peer.send("toy.set", 0, x=3)
+        answers = [await peer.read() for _ in range(21)]
         assert [answer["id"] for answer in answers] == list(range(21))
         assert all("deafd is unavailable" in a["error"]["message"] for a in answers[1:])
         assert len(held) == 1
@@ -200,62 +201,66 @@ def test_all_of_robotd_shares_one_connection_and_a_lost_stream_is_reported(layou
     for method in (toy_service.SET, toy_service.NAP, toy_service.WATCH):
         rows(method, service=ROBOTD, lane=table.METHODS[method.name].lane)
 
-    async def scenario(outsider):
+    async def scenario(peer):
         async with tap(layout.socket(ROBOTD), layout.socket(toy_service.TOYD)) as clients:
-            outsider.send("toy.watch", 1)
-            assert await outsider.read() == {"jsonrpc": "2.0", "id": 1, "result": True}
-            assert (await outsider.read())["method"] == "toy.beat"
-            assert await outsider.call("toy.nap") is True
-            assert await outsider.call("toy.set", x=2) == 2
+            peer.send("toy.watch", 1)
+            assert await peer.read() == {"jsonrpc": "2.0", "id": 1, "result": True}
+            assert (await peer.read())["method"] == "toy.beat"
+            assert await peer.call("toy.nap") is True
+            assert await peer.call("toy.set", x=2) == 2
             assert len(clients) == 1
             clients[0].close()
-            ended = await outsider.answer()
+            ended = await peer.answer()
             assert ended["id"] is None
             assert "subscribe again for toy.beat" in ended["error"]["message"]
-            assert await outsider.call("toy.set", x=5) == 5
+            assert await peer.call("toy.set", x=5) == 5
 
     run(scenario, layout)
 
 
 def test_a_congested_peer_loses_events_but_no_answer(layout):
-    dropped = []
-
-    async def scenario(outsider):
-        assert await outsider.call("toy.watch") is True
+    async def scenario(peer):
+        assert await peer.call("toy.watch") is True
+        first_tick = (await peer.call("toy.stats"))["ticks"]
         async with asyncio.timeout(60):
-            while len(dropped) < 3:
-                outsider.send("toy.stats", 1)
-                assert (await outsider.read())["id"] == 1
+            while True:
+                peer.send("toy.stats", 1)
+                answer = await peer.read()
+                assert answer["id"] == 1
+                if answer["result"]["ticks"] > first_tick + 10:
+                    break
 
-    run(scenario, layout, congested=lambda: not dropped.append(1))
+    run(scenario, layout, unsent_bytes=lambda: WEBSOCKET.congested_bytes + 1)
 
 
 def test_setpoints_that_queue_are_thinned_and_stale_ones_never_arrive(layout, rows):
     rows(toy_service.NAP)
 
-    async def scenario(outsider):
-        await outsider.call("toy.set", x=1)
-        outsider.send("toy.nap", 1, x=call_queue.STALE_S + 0.1)
-        for _ in range(10 * call_queue.MAX_WAITING):
-            outsider.send("toy.set", x=9)
-        assert (await outsider.read())["id"] == 1
-        assert "waited too long" in (await outsider.read())["error"]["message"]
-        assert (await outsider.call("toy.stats"))["x"] == 1
+    async def scenario(peer):
+        await peer.call("toy.set", x=1)
+        peer.send("toy.nap", 1, x=forwarder.STALE_S + 0.1)
+        for _ in range(10 * forwarder.MAX_WAITING):
+            peer.send("toy.set", x=9)
+        assert (await peer.read())["id"] == 1
+        assert "waited too long" in (await peer.read())["error"]["message"]
+        assert (await peer.call("toy.stats"))["x"] == 1
 
     run(scenario, layout)
 
 
-def test_a_parting_line_arrives_and_then_every_connection_closes(layout, rows, monkeypatch):
-    monkeypatch.setattr(call_queue, "PARTING_S", 60)
+def test_the_last_line_of_a_peer_that_leaves_arrives_and_then_every_connection_closes(
+    layout, rows, monkeypatch
+):
+    monkeypatch.setattr(forwarder, "CLOSE_TIMEOUT_S", 60)
     for method in (toy_service.SET, toy_service.WATCH):
         rows(method, service=DEAF, latest_wins=False, lane=table.METHODS[method.name].lane)
 
     async def scenario(observer):
         async with tap(layout.socket(DEAF), layout.socket(toy_service.TOYD)) as clients:
-            leaver = Outsider(layout)
+            leaver = RemotePeer(layout)
             await leaver.call("toy.watch")
             leaver.send("toy.set", x=42)
-            leaver.gateway.close()
+            leaver.session.close()
             heard = leaver.lines.qsize()
             await observer.await_stat("x", 42)
             async with asyncio.timeout(60):

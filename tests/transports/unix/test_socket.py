@@ -11,9 +11,9 @@ import pytest
 from tests.support.daemon import Daemon
 from tests.support.socket_client import CallError, SocketClient, ask
 from tests.support.waiting import require, wait_for
-from transports.unix.actor import MAX_CLIENTS
+from transports.unix.server import MAX_CLIENTS
 
-LOST = "the call was lost in a restart"
+LOST = "callerd did not answer toy.nap within 1.2 s"
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,7 @@ def test_hello_serves_newer_clients_and_refuses_ancient_ones_with_both_numbers(w
 
 def test_answers_keep_their_order_across_workers_and_after_a_half_close(wire):
     wire.send(id=1, method="toy.nap", params={"x": 0.1})
-    wire.send(id=2, method="toy.desk")
+    wire.send(id=2, method="toy.inline")
     wire.sock.sendall(b'\r\n\n{"jsonrpc":"2.0","id":3,"method":"toy.stats"}')
     wire.sock.shutdown(socket.SHUT_WR)
     assert [json.loads(line)["id"] for line in wire.file] == [1, 2, 3]
@@ -109,7 +109,7 @@ def test_what_a_client_sent_before_it_vanished_still_takes_effect(toyd, wire):
 def test_a_call_that_no_worker_answers_times_out(wire):
     with pytest.raises(CallError, match=r"toy\.ignore"):
         wire.call("toy.ignore")
-    assert wire.call("toy.desk") == "at the desk"
+    assert wire.call("toy.inline") == "answered inline"
 
 
 def test_a_stalled_subscriber_loses_events_and_delays_nobody(toyd, wire):
@@ -119,7 +119,7 @@ def test_a_stalled_subscriber_loses_events_and_delays_nobody(toyd, wire):
         wire.call("toy.watch", hz=10)
         beats = [wire.event("toy.beat")["n"] for _ in range(6)]
         assert beats == sorted(set(beats))
-        assert wire.call("toy.desk")
+        assert wire.call("toy.inline")
 
 
 def test_a_peer_is_declared_once_and_first(toyd, wire):
@@ -133,7 +133,7 @@ def test_a_peer_is_declared_once_and_first(toyd, wire):
 def test_only_a_connection_that_speaks_for_someone_is_a_peer(toyd, wire):
     """Else mediad's own calls to robotd would pass for a remote session, and block updates."""
     with SocketClient(toyd.path) as transport:
-        transport.call("toy.desk")
+        transport.call("toy.inline")
         with SocketClient(toyd.path) as viewer:
             viewer.call("peer.declare", rank="network", name="viewer")
             wait_for(lambda: wire.call("toy.peers") == ["viewer"])
@@ -144,12 +144,12 @@ def test_past_the_limit_a_client_is_told_why_it_is_refused(root):
     with Daemon("toyd", root, module="tests.support.toy_service"):
         path = root / "run/toyd.sock"
         wires = [SocketClient(path) for _ in range(MAX_CLIENTS)]
-        assert all(wire.call("toy.desk") for wire in wires)
+        assert all(wire.call("toy.inline") for wire in wires)
         with SocketClient(path) as extra:
             assert f"already has {MAX_CLIENTS} clients" in extra.read()["error"]["message"]
         for wire in wires:
             wire.close()
-        wait_for(lambda: ask(path, "toy.desk"))
+        wait_for(lambda: ask(path, "toy.inline"))
 
 
 @pytest.mark.rig
@@ -164,7 +164,7 @@ def test_the_kernel_s_word_for_a_stranger_lets_it_read_but_not_act(toyd):
     with stranger:
         with pytest.raises(CallError, match="may not claim"):
             stranger.call("peer.declare", rank="gamepad", name="pad")
-        assert stranger.call("toy.desk")
+        assert stranger.call("toy.inline")
         with pytest.raises(CallError) as refusal:
             stranger.call("toy.set", x=1)
     assert refusal.value.code == 14

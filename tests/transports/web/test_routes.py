@@ -14,7 +14,8 @@ import pytest
 from PIL import Image
 
 from protocols import table
-from protocols.method import Effect, Via
+from protocols.callers import Via
+from protocols.method import Effect
 from protocols.services import CONFIGD
 from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeating, until, websocket
 from tests.support.socket_client import ask

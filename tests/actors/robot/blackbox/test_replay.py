@@ -149,7 +149,7 @@ def test_a_replay_can_start_from_any_checkpoint_of_an_eventful_life(root, monkey
     assert not differing(steps)
     assert {"kick_left", "get_up", "sit"} < {step.replayed.activity for step in steps}
 
-    footage = duck.socket.desk._archivist._reel.footage
+    footage = duck.socket.inline._archivist._reel.footage
     for place in range(0, len(footage) - 2, 7):
         entries = [entry for each in footage[place:][:2] for entry in pickle.loads(each.entries)]
         part = replace(whole, start=pickle.loads(footage[place].checkpoint), entries=entries)

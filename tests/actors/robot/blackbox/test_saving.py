@@ -34,7 +34,7 @@ def test_a_halt_a_fault_and_a_crash_each_save_one_recording_and_nothing_else_doe
     duck.run(3)
     assert [each.reason for each in saved(duck)] == ["halt", "fault", "crash"]
     assert not differing(replayed(saved(duck)[-1].path))
-    assert duck.system.actor("scribe") is None
+    assert duck.system.actor("writer") is None
 
 
 def test_the_tick_that_crashed_the_loop_crashes_the_replay_until_it_is_mended(duck, monkeypatch):
@@ -70,7 +70,7 @@ def test_a_flood_of_intents_cannot_outgrow_the_reel(duck, monkeypatch):
         for _ in range(70):
             duck.notify("robot.move", caller(), vx=0.1)
         duck.run(0.02)
-    footage = duck.socket.desk._archivist._reel.footage
+    footage = duck.socket.inline._archivist._reel.footage
     assert sum(len(each.entries) for each in footage) < 200_000
     assert not differing(replayed(Path(duck.call("robot.record")["path"])))
 

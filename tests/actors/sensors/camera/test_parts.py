@@ -7,18 +7,17 @@ import pytest
 from PIL import Image
 
 from actors.robot import settings as robot_settings
-from actors.runtime.system import Launch
+from actors.runtime.launch import Launch
 from actors.sensors.camera import alsa, settings, v4l2
 from actors.sensors.camera.audio_loops import PlaybackQueue
 from actors.sensors.camera.demand import PipelineDemand
 from actors.sensors.camera.encoders import VideoEncoder
 from actors.sensors.camera.pipeline import FramePipeline
-from actors.systems import SYSTEMS
 from ducklib.files import replace_file
 from protocols.media_messages import SAMPLE_RATE, STALE_S, AudioChunk
 from protocols.media_settings import AudioSettings, CameraSettings, MediaSettings
 from protocols.parsing import DocumentError
-from protocols.services import Layout
+from protocols.services import SERVICES, Layout
 from tests.support.cameras import Filters
 
 SMALL = CameraSettings(width=64, height=64)
@@ -50,7 +49,7 @@ def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
         packets.put(packet)
         caught_up.wait()
 
-    launch = Launch(SYSTEMS["mediad"], Layout(root), media)
+    launch = Launch(SERVICES["mediad"], Layout(root), media)
     darkroom = FramePipeline(launch, media, PipelineDemand(video=True), deliver)
     darkroom.step()
     packets.get(timeout=60)

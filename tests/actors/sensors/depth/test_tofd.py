@@ -2,12 +2,11 @@ import asyncio
 
 import pytest
 
-from actors.runtime.system import Launch
+from actors.runtime.launch import Launch
 from actors.sensors.depth.actor import DepthActor
 from actors.sensors.depth.settings import DepthSettings, load
-from actors.systems import SYSTEMS
 from protocols.parsing import DocumentError
-from protocols.services import TOFD, Layout
+from protocols.services import SERVICES, TOFD, Layout
 from tests.support.daemon import Daemon
 from tests.support.socket_client import SocketClient
 from tests.support.vl53 import DISTANCES_MM, fit
@@ -55,7 +54,7 @@ def test_retries_back_off_from_a_second_to_a_minute(root, monkeypatch):
     monkeypatch.setattr(asyncio, "sleep", note)
     actor = DepthActor()
     actor.settings, actor.restart_info = DepthSettings(), None
-    actor.launch = Launch(SYSTEMS["tofd"], Layout(root), actor.settings)
+    actor.launch = Launch(SERVICES["tofd"], Layout(root), actor.settings)
     actor.on_start()
     actor.loop.run_forever()
     actor.loop.close()

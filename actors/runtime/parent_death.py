@@ -1,0 +1,15 @@
+"""Ends a process when its parent dies."""
+
+import ctypes
+import os
+import signal
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+def die_with(parent_pid: int) -> None:
+    """Have the kernel end this process with its parent, even if it is hung or stopped by then."""
+    _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != parent_pid:
+        os._exit(1)

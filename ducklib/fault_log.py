@@ -1,0 +1,27 @@
+"""Logs a lasting fault when it begins or changes, and not at every retry."""
+
+import logging
+
+
+class FaultLog:
+    """`template` is the log line, with `%s` where the fault's text goes."""
+
+    def __init__(
+        self, log: logging.Logger, template: str = "%s", level: int = logging.WARNING
+    ) -> None:
+        self.text: str | None = None
+        """The current fault."""
+        self.level = level
+        self._log = log
+        self._template = template
+
+    def set(self, text: str) -> bool:
+        """True if this fault is new, and so was logged."""
+        if text == self.text:
+            return False
+        self.text = text
+        self._log.log(self.level, self._template, text)
+        return True
+
+    def clear(self) -> None:
+        self.text = None

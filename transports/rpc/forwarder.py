@@ -1,0 +1,153 @@
+"""Forwards one peer's calls to one service's socket, one at a time, from a bounded queue."""
+
+import asyncio
+import json
+import math
+import time
+from collections import deque
+from functools import partial
+
+from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
+from protocols import rpc
+from protocols.client_session import HandshakeCall
+from protocols.errors import Code, RpcError, UnreachableError
+from protocols.method import Lane
+from protocols.services import Layout, Service
+from protocols.session import API_VERSION, DECLARE, HELLO, Hello, Peer
+from transports.rpc.call_queue import CallQueue
+from transports.rpc.session import PeerCall, PeerSession
+
+MAX_WAITING = 32
+STALE_S = 0.5
+"""How long a setpoint may wait here. The service would mistake an older one for fresh input."""
+CLOSE_TIMEOUT_S = 1.0
+"""How long the calls of a peer that has left may take to be forwarded. One may be a halt."""
+
+_GRACE_S = 1.0  # The service keeps each deadline too, and its error says more.
+_ENVELOPE_BYTES = 256
+
+
+class Forwarder:
+    def __init__(self, session: PeerSession, service: Service, layout: Layout, peer: Peer) -> None:
+        self._session = session
+        self._service = service
+        self._queue = CallQueue[PeerCall](self._start, self._disconnect_if_closed)
+        endpoint = UnixEndpoint(layout.socket(service))
+        handshake = [HandshakeCall(DECLARE, peer)]
+        self._client = AsyncioClient(endpoint, handshake, self._on_event, self._on_lost)
+        self._connected = False
+        self._streams: set[str] = set()
+        self._silent_calls: dict[str, PeerCall] = {}
+
+    def enqueue(self, call: PeerCall) -> None:
+        queue = self._queue
+        queue.waiting = deque(older for older in queue.waiting if not _replaces(call, older))
+        if len(queue.waiting) >= MAX_WAITING:
+            message = f"{MAX_WAITING} calls already wait for {self._service.name}"
+            raise RpcError(Code.BUSY, f"{message}: read their answers first")
+        queue.waiting.append(call)
+        queue.run()
+
+    def close(self) -> None:
+        """Call it once the session is closed."""
+        asyncio.get_running_loop().call_later(CLOSE_TIMEOUT_S, self._client.close)
+        self._disconnect_if_closed()
+
+    def _disconnect_if_closed(self) -> None:
+        if self._session.closed and self._queue.idle:
+            self._client.close()
+
+    def _start(self, call: PeerCall) -> None:
+        self._queue.pause()
+        try:
+            params = self._encode(call)
+        except RpcError as error:
+            self._finish(call, error)
+            return
+        if self._connected and call.method.lane is Lane.PROMPT:
+            self._forward(call, params)
+        else:
+            # A slow call's own deadline is far too late to notice a frozen service.
+            on_reply = partial(self._on_hello, call, params)
+            self._client.call(HELLO, Hello(api_version=API_VERSION), on_reply)
+
+    def _on_hello(self, call: PeerCall, params: bytes, outcome: object) -> None:
+        if isinstance(outcome, RpcError):
+            self._finish(call, outcome)
+        else:
+            self._connected = True
+            self._forward(call, params)
+
+    def _forward(self, call: PeerCall, params: bytes) -> None:
+        method = call.method
+        if method.latest_wins and time.monotonic() - call.at > STALE_S:
+            message = f"{method.name} waited too long for {self._service.name}"
+            self._finish(call, RpcError(Code.INTERNAL, message))
+        elif call.id is None:
+            self._client.notify_json(method.name, params)
+            self._queue.resume()
+        elif method.silent:
+            self._silent_calls[method.name] = call
+            on_reply = partial(self._on_silent_reply, call)
+            self._client.call_json(method.name, params, on_reply, math.inf)
+            self._queue.resume()
+        else:
+            timeout_s = method.timeout_s + _GRACE_S
+            self._client.call_json(method.name, params, partial(self._finish, call), timeout_s)
+
+    def _finish(self, call: PeerCall, outcome: object) -> None:
+        if isinstance(outcome, UnreachableError):
+            # Otherwise each call behind this one would wait for a deadline of its own.
+            failed = (call, *self._queue.waiting)
+            self._queue.waiting.clear()
+            for each in failed:
+                self._session.reply(each.id, self._unavailable(outcome))
+        elif isinstance(outcome, RpcError):
+            self._session.reply(call.id, outcome)
+        else:
+            self._session.reply(call.id, _dump(outcome))
+            if call.method.streams:
+                self._streams.add(call.method.streams.name)
+        self._queue.resume()
+
+    def _on_silent_reply(self, call: PeerCall, outcome: object) -> None:
+        """The only reply that a silent subscription gets is the error that ends it."""
+        if isinstance(outcome, RpcError) and self._silent_calls[call.method.name] is call:
+            lost = isinstance(outcome, UnreachableError)
+            self._session.reply(call.id, self._unavailable(outcome) if lost else outcome)
+
+    def _encode(self, call: PeerCall) -> bytes:
+        """Refuses what the service could not parse, as its error would then carry no id."""
+        try:
+            params = _dump(call.params)
+        except ValueError:
+            message = f"{call.method.name}: numbers must be finite"
+            raise RpcError(Code.INVALID_PARAMS, message) from None
+        limit = self._service.max_line_bytes
+        if len(params) + _ENVELOPE_BYTES > limit:
+            message = f"{self._service.name} takes lines of up to {limit} bytes"
+            raise RpcError(Code.INVALID_REQUEST, message)
+        return params
+
+    def _on_event(self, event: rpc.Request) -> None:
+        self._session.send_event(event.method, _dump(event.params))
+
+    def _on_lost(self, reason: RpcError) -> None:
+        self._connected = False
+        if self._streams:
+            ended = " and ".join(sorted(self._streams))
+            message = f"{self._unavailable(reason).message}; subscribe again for {ended}"
+            self._session.send_error(None, RpcError(Code.INTERNAL, message))
+            self._streams.clear()
+
+    def _unavailable(self, error: RpcError) -> RpcError:
+        return RpcError(Code.INTERNAL, f"{self._service.name} is unavailable: {error.message}")
+
+
+def _replaces(newer: PeerCall, older: PeerCall) -> bool:
+    notifications = newer.id is None and older.id is None
+    return notifications and newer.method is older.method and newer.method.latest_wins
+
+
+def _dump(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()

@@ -1,0 +1,41 @@
+"""What one peer may send and leave unread, for each transport."""
+
+from dataclasses import dataclass
+
+from protocols import ble, rpc
+
+KIB = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    max_request_bytes: int = 1024 * KIB
+    """The unix socket and the WebSocket take theirs from the service table and the settings."""
+    max_reply_bytes: int = rpc.MAX_REPLY_BYTES
+    oversize_reply: str = "the answer is over {limit} bytes: ask for less"
+    """The error that is sent in place of a longer reply."""
+    congested_bytes: int = 64 * KIB
+    """While more than this is unsent, the peer's events are dropped. Its replies never are."""
+    max_unsent_bytes: int | None = 4096 * KIB
+    """Past this the peer is disconnected. With None, its input waits while it is congested."""
+    overflow: str = "the peer is not reading its answers"
+    """The reason given for that disconnection."""
+    reports_refused_notifications: bool = True
+    """With an error that has a null id, at most once a second."""
+
+
+UNIX_SOCKET = Limits(max_unsent_bytes=None, reports_refused_notifications=False)
+WEBSOCKET = Limits()
+WEBRTC = Limits(
+    max_reply_bytes=256 * KIB,  # A browser closes a data channel that brings it more.
+    oversize_reply="over {limit} bytes: ask on /agent instead",
+)
+BLE = Limits(
+    max_request_bytes=ble.MAX_REQUEST_BYTES,
+    max_reply_bytes=ble.MAX_REPLY_BYTES,
+    oversize_reply="the answer is over Bluetooth's {limit} bytes: ask for less",
+    congested_bytes=8 * KIB,
+    max_unsent_bytes=256 * KIB,
+    overflow="more was asked for than Bluetooth can carry",
+)
+MQTT = Limits(max_request_bytes=16 * KIB)

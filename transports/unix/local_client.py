@@ -1,0 +1,134 @@
+"""One client of a service's socket: who it is, what it may call, and what it subscribes to."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+from actors.runtime.launch import Launch
+from actors.runtime.rpc_messages import Call, Caller, EncodedResult
+from ducklib.rate_limiter import RateLimiter
+from protocols import table
+from protocols.access import Account, DaemonSettings
+from protocols.errors import Code, RpcError
+from protocols.method import AnyMethod, Effect
+from protocols.models import Empty, Params
+from protocols.pending_requests import OnReply
+from protocols.session import DECLARE, Peer
+from transports.rpc.session import PeerCall, PeerChannel, PeerSession
+
+log = logging.getLogger(__name__)
+
+
+class Server(Protocol):
+    launch: Launch
+    settings: DaemonSettings
+
+    def route(self, call: Call[Any], on_reply: OnReply | None) -> None: ...
+    def update_subscribed_events(self) -> None: ...
+    def on_client_closed(self, client: "LocalClient") -> None: ...
+
+
+@dataclass
+class EventSchedule:
+    """Thins a stream to the rate that its subscriber asked for."""
+
+    period_s: float
+    due_at: float = 0.0
+
+    def is_due(self, now: float) -> bool:
+        # Without the margin, jitter in a source of the same rate would drop every second event.
+        return now >= self.due_at - min(self.period_s / 4, 0.005)
+
+    def advance(self, now: float) -> None:
+        self.due_at = max(self.due_at + self.period_s, now + self.period_s / 2)
+
+
+class LocalClient:
+    """The Router of its `session`, which serves no further line until a call is answered."""
+
+    session: PeerSession
+
+    def __init__(self, server: Server, number: int, account: Account, channel: PeerChannel) -> None:
+        self.caller = Caller(number, account.default_peer(), account.uid, account.pid)
+        self.subscriptions: dict[str, EventSchedule] = {}
+        self.may_declare = True
+        self.declared = False
+        self._server = server
+        self._account = account
+        self._channel = channel
+        self._audit_limiters = defaultdict[str, RateLimiter](lambda: RateLimiter(per_s=1))
+
+    def find(self, name: str) -> AnyMethod:
+        return table.find(name, self._server.launch.service)
+
+    def serve(self, call: PeerCall) -> None:
+        method = call.method
+        try:
+            self._account.check_call(method, self._server.settings.access)
+        except RpcError:
+            if call.id is not None:
+                log.warning("audit: denied %s to %s", method.name, self.caller)
+            raise
+        params = method.decode_params(call.params)
+        if method is DECLARE:
+            self._declare(params)
+            self.session.reply(call.id, DECLARE.encode_result(Empty()))
+            return
+        self.may_declare = False
+        self._audit(call)
+        message = Call(method.name, params, self.caller, call.at)
+        if call.id is None:
+            self._server.route(message, None)
+            return
+        self.session.input.pause()
+        try:
+            self._server.route(message, partial(self._on_reply, call, params))
+        except RpcError as error:
+            self._on_reply(call, params, error)
+
+    def close(self) -> None:
+        self._server.on_client_closed(self)
+
+    def is_due(self, event: str, now: float) -> bool:
+        schedule = self.subscriptions.get(event)
+        return schedule is not None and schedule.is_due(now) and not self.session.congested
+
+    def send_if_subscribed(self, event: str, params: bytes, now: float) -> None:
+        schedule = self.subscriptions.get(event)
+        if schedule and schedule.is_due(now):
+            schedule.advance(now)
+            self.session.send_event(event, params)
+
+    def _declare(self, peer: Peer) -> None:
+        if not self.may_declare:
+            raise RpcError(Code.INVALID_REQUEST, "a connection declares its peer once, and first")
+        self._account.check_claim(peer)
+        self.caller = Caller(self.caller.connection, peer, self.caller.uid, self.caller.pid)
+        self.may_declare = False
+        self.declared = True
+
+    def _audit(self, call: PeerCall) -> None:
+        """A held button repeats its notification. Only the first of such a series is logged."""
+        if call.method.effect is Effect.READS or call.method.latest_wins:
+            return
+        limiter = self._audit_limiters[call.method.name]
+        if call.id is not None or limiter.allow(call.at):
+            log.info("audit: %s by %s", call.method.name, self.caller)
+        limiter.empty(call.at)
+
+    def _on_reply(self, call: PeerCall, params: Params, outcome: EncodedResult | RpcError) -> None:
+        if isinstance(outcome, RpcError):
+            self.session.reply(call.id, outcome)
+        else:
+            if not call.method.silent:
+                self.session.reply(call.id, outcome.json)
+            if call.method.streams:
+                hz = getattr(params, "hz", None)
+                self.subscriptions[call.method.streams.name] = EventSchedule(1 / hz if hz else 0.0)
+                self._server.update_subscribed_events()
+            if outcome.trailer:
+                self._channel.write(outcome.trailer)
+                self.session.close()
+        self.session.input.resume()

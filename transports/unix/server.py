@@ -1,0 +1,156 @@
+"""What a service's socket actor does, apart from I/O: it turns calls into messages to workers."""
+
+import itertools
+import time
+from dataclasses import replace
+from typing import Any
+
+from actors.runtime.actor import Actor
+from actors.runtime.backends import resolve
+from actors.runtime.handlers import handles
+from actors.runtime.inline_handlers import InlineHandlers
+from actors.runtime.rpc_messages import Call, Disconnected, Publish, SubscribedEvents
+from protocols import table
+from protocols.access import Account, DaemonSettings
+from protocols.errors import Code, RpcError
+from protocols.messages import Message
+from protocols.pending_requests import OnReply
+from protocols.session import Peer
+from transports.rpc import limits
+from transports.rpc.arrival_time import ArrivalClock
+from transports.rpc.session import PeerChannel, PeerSession
+from transports.unix import coalescer
+from transports.unix.local_client import LocalClient
+
+MAX_CLIENTS = 64
+STALE_EVENT_S = 0.25
+
+
+class _CoalescerDue(Message):
+    pass
+
+
+class SocketServer(Actor[DaemonSettings]):
+    """`SocketActor` connects it to the unix socket. Tests run it alone, in virtual time."""
+
+    _arrival_clock: ArrivalClock | None = None
+    inline: InlineHandlers[Any] | None = None
+
+    def on_start(self) -> None:
+        service = self.launch.service
+        self._arrival_clock = ArrivalClock(2 * service.ping_s, self.now())
+        self._limits = replace(limits.UNIX_SOCKET, max_request_bytes=service.max_line_bytes)
+        # Seeded from the clock, so that numbers stay unique across restarts.
+        self._numbers = itertools.count(time.monotonic_ns())
+        self._clients: dict[int, LocalClient] = {}
+        self._coalescer = coalescer.Coalescer()
+        if service.inline_handlers:
+            self.inline = inline = resolve(service.inline_handlers)(self, self)
+            inline.on_start()
+
+    def on_worker_up(self, role: str) -> None:
+        self.tell(role, SubscribedEvents(self.subscribed_events))
+        if self.inline:
+            self.inline.on_worker_up(role)
+
+    def on_worker_down(self, role: str) -> None:
+        if self.inline:
+            self.inline.on_worker_down(role)
+
+    def dispatch(self, message: object) -> bool:
+        self._arrival_time()  # The supervisor's pings show the clock that this process is awake.
+        return super().dispatch(message) or bool(self.inline and self.inline.dispatch(message))
+
+    def open_session(self, account: Account, channel: PeerChannel) -> PeerSession:
+        """For a new connection. Raises RpcError if there are too many."""
+        if len(self._clients) >= MAX_CLIENTS:
+            self.drops.count("connections past the limit")
+            name = self.launch.service.name
+            raise RpcError(Code.BUSY, f"{name} already has {MAX_CLIENTS} clients: close one first")
+        number = next(self._numbers)
+        client = self._clients[number] = LocalClient(self, number, account, channel)
+        client.session = PeerSession(self._limits, channel, client, self._arrival_time)
+        return client.session
+
+    def on_client_closed(self, client: LocalClient) -> None:
+        del self._clients[client.caller.connection]
+        if not client.may_declare:
+            self._send_held_calls()
+            self._broadcast(Disconnected(client.caller))
+            self.update_subscribed_events()
+
+    def route(self, call: Call[Any], on_reply: OnReply | None) -> None:
+        """Send a call to whichever worker serves it. A notification has no `on_reply`."""
+        method = table.METHODS[call.method]
+        role = self._role_serving(call.method)
+        if role is None:
+            message = f"{self.launch.service.name} is starting a worker: try again"
+            raise RpcError(Code.INTERNAL, message)
+        if on_reply is None and method.latest_wins:
+            self._coalesce(role, call)
+            return
+        self._send_held_calls()
+        if on_reply:
+            self.request_worker(role, call, on_reply, method.timeout_s)
+        else:
+            self.tell(role, call)
+
+    def tell(self, role: str, message: object) -> None:
+        if role == self.role and self.inline:
+            self.inline.dispatch(message)
+        else:
+            super().tell(role, message)
+
+    def is_up(self, role: str) -> bool:
+        return role == self.role or super().is_up(role)
+
+    def is_due(self, event: str) -> bool:
+        return any(client.is_due(event, self.now()) for client in self._clients.values())
+
+    def declared_peers(self) -> list[Peer]:
+        """The peers that transports speak for. A transport's own connections declare none."""
+        return [client.caller.peer for client in self._clients.values() if client.declared]
+
+    def update_subscribed_events(self) -> None:
+        events = frozenset(name for each in self._clients.values() for name in each.subscriptions)
+        if events != self.subscribed_events:
+            self.subscribed_events = events
+            self._broadcast(SubscribedEvents(events))
+
+    @handles(Publish)
+    def _on_publish(self, publish: Publish) -> None:
+        now = self.now()
+        if table.EVENTS[publish.event].drop_if_stale and now - publish.at > STALE_EVENT_S:
+            self.drops.count(f"stale {publish.event} events")
+        elif publish.connection is None:
+            for client in list(self._clients.values()):
+                client.send_if_subscribed(publish.event, publish.params, now)
+        elif publish.connection in self._clients:
+            self._clients[publish.connection].session.send_event(publish.event, publish.params)
+
+    def _arrival_time(self) -> float:
+        return self._arrival_clock.stamp(self.now()) if self._arrival_clock else self.now()
+
+    def _role_serving(self, method: str) -> str | None:
+        if self.inline and self.inline.has_handler(method):
+            return self.role
+        return next((role for role, each in self.workers.items() if method in each.methods), None)
+
+    def _coalesce(self, role: str, call: Call[Any]) -> None:
+        was_holding = bool(self._coalescer)
+        if self._coalescer.admits(call, self.now()):
+            self.tell(role, call)
+        elif not was_holding:
+            self.send_after(coalescer.HOLD_S, _CoalescerDue())
+
+    @handles(_CoalescerDue)
+    def _send_held_calls(self, _: _CoalescerDue | None = None) -> None:
+        for call in self._coalescer.release(self.now()):
+            if role := self._role_serving(call.method):
+                self.tell(role, call)
+
+    def _broadcast(self, message: Message) -> None:
+        for role in self.workers:
+            self.tell(role, message)
+        if self.inline:
+            self.inline.dispatch(message)
