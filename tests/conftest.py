@@ -7,48 +7,69 @@ import pytest
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-_SLOW_FOLDERS = ("rigs", "chaos", "interop", "system", "updater")
+
+SLOWER_TIERS = {
+    "vm": "sudo ./dev test --vm      real BlueZ, NetworkManager and uinput in a QEMU guest",
+    "sweep": "./dev test --sweep        the same tests over many seeds",
+    "rig": "sudo CI=true ./dev test   the default and slow tiers, and the rigs that need root",
+    "slow": "./dev test --slow         outside clients, the browser and long simulator runs",
+}
+"""By marker. A test that has several markers is in the first of their tiers."""
+_LONGEST_FOLDERS = ("rigs", "chaos", "interop", "system", "updater")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--vm", action="store_true", help="run only the tests in the QEMU guest")
+    parser.addoption("--slow", action="store_true", help="run only the slow tier")
     parser.addoption("--sweep", action="store_true", help="run only the many-seed sweeps")
+    parser.addoption("--vm", action="store_true", help="run only the tests in the QEMU guest")
 
 
 def pytest_xdist_auto_num_workers(config):
     """The whole suite mostly waits on processes, so it runs two tests for each core."""
-    chosen = config.option.file_or_dir or config.option.vm or config.option.sweep
-    return 0 if chosen else min(8, 2 * os.cpu_count())
+    serial = config.option.file_or_dir or config.option.vm or config.option.sweep
+    return 0 if serial else min(8, 2 * os.cpu_count())
+
+
+def _chosen_tiers(config):
+    if asked := {tier for tier in ("slow", "sweep", "vm") if config.getoption(tier)}:
+        return asked
+    if os.environ.get("CI") == "true":
+        return {"default", "slow", "rig"}
+    return {"default", "slow"} if config.option.file_or_dir else {"default"}
+
+
+def _tier_of(item):
+    return next((tier for tier in SLOWER_TIERS if item.get_closest_marker(tier)), "default")
 
 
 @pytest.hookimpl(tryfirst=True)  # xdist reads the groups in its own hook.
 def pytest_collection_modifyitems(config, items):
-    tier = next((name for name in ("vm", "sweep") if config.getoption(name)), None)
-
-    def tier_of(item):
-        return next((name for name in ("vm", "sweep") if item.get_closest_marker(name)), None)
-
-    config.hook.pytest_deselected(items=[item for item in items if tier_of(item) != tier])
-    items[:] = [item for item in items if tier_of(item) == tier]
-    items.sort(key=_slowest_first)
+    tiers = _chosen_tiers(config)
+    config.hook.pytest_deselected(items=[item for item in items if _tier_of(item) not in tiers])
+    items[:] = sorted((item for item in items if _tier_of(item) in tiers), key=_longest_first)
     for item in items:
         if not item.get_closest_marker("xdist_group"):  # A file's tests share its fixtures.
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
-        if item.get_closest_marker("rig") and os.environ.get("CI") != "true" and tier is None:
-            item.add_marker(pytest.mark.skip(reason="a rig: run with CI=true, as root"))
 
 
-def _slowest_first(item):
+def _longest_first(item):
     folder = item.nodeid.split("/")[1]
-    return _SLOW_FOLDERS.index(folder) if folder in _SLOW_FOLDERS else len(_SLOW_FOLDERS)
+    return _LONGEST_FOLDERS.index(folder) if folder in _LONGEST_FOLDERS else len(_LONGEST_FOLDERS)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    terminalreporter.section("tiers that were not run", sep="-")
+    for tier, command in reversed(SLOWER_TIERS.items()):
+        if tier not in _chosen_tiers(config):
+            terminalreporter.line(command)
 
 
 @pytest.fixture
 def root():
-    """A folder short enough to hold sockets, which pytest's own are not."""
+    """A folder whose path is short enough for unix sockets, which pytest's own are not."""
     folder = Path(tempfile.mkdtemp(prefix="dt-", dir="/tmp"))
     yield folder
     shutil.rmtree(folder, ignore_errors=True)
