@@ -1,1 +1,1 @@
-"""The actor systems: the runtime, and one folder for each owner of state."""
+"""The actor runtime, and the workers that own the robot's state, with one folder for each area."""

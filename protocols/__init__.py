@@ -1,1 +1,1 @@
-"""Everything that crosses a wire or rests on disk. No I/O, and no imports from the rest."""
+"""The format of everything that is sent or stored. It does no I/O, and imports no other package."""

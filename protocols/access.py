@@ -1,4 +1,4 @@
-"""Who may call what on a service's socket."""
+"""Decides which local accounts may call which methods on a service's socket."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -21,7 +21,7 @@ class Access(Section):
 
 
 class DaemonSettings(Section):
-    """The top of a daemon's settings file."""
+    """The keys that every daemon's settings file has."""
 
     format_version: Literal[1] = 1
     access: Access = Access()
@@ -47,7 +47,7 @@ class Account:
     def check_claim(self, peer: Peer) -> None:
         highest = Priority.GAMEPAD if self.privileged else self.default_peer().rank
         if peer.rank.outranks(highest):
-            message = f"{self.user} may not claim the {peer.rank} class: its highest is {highest}"
+            message = f"{self.user} may not claim {peer.rank} priority: its highest is {highest}"
             raise RpcError(Code.PERMISSION_DENIED, message)
 
     def check_call(self, method: AnyMethod, access: Access) -> None:
@@ -57,7 +57,7 @@ class Account:
         if transport and not method.via & transport and self.user not in method.trusts:
             raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
         if not self._listed_in(access):
-            # Not allow_users: setting it replaces the default, which lets the other daemons in.
+            # Setting allow_users would replace its default list and lock the other daemons out.
             listing = f"add {self.uid} to [access] allow_uids in the service's settings"
             joining = (
                 f'join the "{group}" group and log in again' for group in access.allow_groups

@@ -1,4 +1,4 @@
-"""Which build this is. A wheel carries a copy with the revision and time filled in."""
+"""The version of this build. Building a wheel or a release fills in the revision and the time."""
 
 VERSION = "0.1.0"
 REVISION: str | None = None

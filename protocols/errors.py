@@ -27,7 +27,7 @@ class Code(IntEnum):
 
 
 class RpcError(Exception):
-    """A call that failed. `code` is an int because a newer peer may know codes that we do not."""
+    """A call that failed. `code` is an int, as a newer peer may send codes that `Code` lacks."""
 
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)

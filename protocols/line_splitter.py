@@ -1,11 +1,11 @@
-"""Newline framing with a bound on memory."""
+"""Splits a byte stream into lines, with a limit on their length."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class TooLong:
-    """Stands in for a line that passed the limit."""
+    """Returned in place of a line that is over the limit."""
 
     limit_bytes: int
 

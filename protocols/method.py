@@ -1,4 +1,4 @@
-"""What a row of the method table says, and how it reads and writes its own JSON."""
+"""`Method` and `Event`, the rows of the method table, which also encode and decode their JSON."""
 
 import json
 from dataclasses import KW_ONLY, dataclass
@@ -33,7 +33,7 @@ class Effect(Enum):
 
 
 class Lane(Enum):
-    """How long a call may hold its connection. A gateway keeps one connection for each."""
+    """How long a call may take. Each lane has its own connection, so slow calls delay no others."""
 
     PROMPT = "prompt"
     SLOW = "slow"
@@ -50,7 +50,7 @@ class Event(Generic[E]):
     summary: str
     _: KW_ONLY
     drop_if_stale: bool = False
-    """A newer one replaces it, so a late one is dropped rather than delivered."""
+    """A newer event replaces it, so one that is late is dropped."""
     ours: bool = False
 
     def encode(self, params: E) -> bytes:
@@ -72,13 +72,13 @@ class Method(Generic[P, R]):
     effect: Effect = Effect.READS
     via: Via = Via.LOCAL
     trusts: tuple[str, ...] = ()
-    """Gateway accounts that call it for themselves, although their transport may not carry it."""
+    """Services that may call it for their own use, although they may not forward it for a peer."""
     needs_consent: bool = False
     """It shows what the camera sees, so a network caller needs the owner's consent."""
     lane: Lane = Lane.PROMPT
     timeout_s: float = 5.0
     notifiable: bool = False
-    """It takes effect without an id too."""
+    """It may also be sent as a notification, with no id."""
     latest_wins: bool = False
     """Of a burst of notifications from one connection, only the last matters."""
     never_stale: bool = False
@@ -97,7 +97,7 @@ class Method(Generic[P, R]):
         if not isinstance(params, dict):
             raise RpcError(Code.INVALID_PARAMS, f"{self.name} needs params, as an object")
         try:
-            # Strict validation takes an array for a tuple, or a string for an enum, only as JSON.
+            # Strict pydantic accepts an array as a tuple, or a string as an enum, only from JSON.
             return self.params.model_validate_json(json.dumps(params))
         except ValidationError as error:
             raise RpcError(Code.INVALID_PARAMS, f"{self.name}: {explain(error)}") from None

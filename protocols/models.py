@@ -1,4 +1,4 @@
-"""The three kinds of model: what a caller sends, what it gets back, and what a person writes."""
+"""The pydantic base classes for a call's params, its result, and a table in a settings file."""
 
 from typing import Annotated, TypeVar
 
@@ -14,7 +14,7 @@ Quaternion = tuple[float, float, float, float]
 
 
 class Model(BaseModel):
-    # Validators are built on first use, so a short-lived command pays only for what it calls.
+    # Validators are built on first use, so a short command builds only those that it needs.
     model_config = ConfigDict(
         frozen=True,
         defer_build=True,
@@ -47,7 +47,7 @@ class Empty(Result):
 
 
 def explain(error: ValidationError) -> str:
-    """Name each member at fault, and never its value, which may be a secret."""
+    """Describe each invalid member by name. Its value is left out, as it may be a secret."""
     causes = []
     for fault in error.errors(include_input=False, include_url=False)[:5]:
         member = ".".join(map(str, fault["loc"]))[:80]

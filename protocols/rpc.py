@@ -1,4 +1,4 @@
-"""The JSON-RPC 2.0 envelope, the same on every transport. Encoders return one line."""
+"""Parses and encodes JSON-RPC 2.0 messages, one to a line, for every transport."""
 
 import json
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Response:
 
 @dataclass(frozen=True)
 class Malformed:
-    """A line that is no request, and the error that answers it."""
+    """A line that is not a valid request, and the error to answer it with."""
 
     id: Id | None
     error: RpcError

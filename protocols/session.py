@@ -1,4 +1,4 @@
-"""What every socket answers: who the daemon is, and who is calling."""
+"""`hello` and `peer.declare`, which every service answers, and a daemon's identity file."""
 
 from typing import Annotated
 
@@ -26,7 +26,7 @@ class Welcome(Result):
 
 
 class Peer(Params):
-    """Whom a connection speaks for."""
+    """The caller that a connection stands for, and its priority."""
 
     rank: Priority
     name: Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$")]
@@ -66,7 +66,7 @@ def welcome(hello: Hello) -> Welcome:
 HELLO = Method("hello", Hello, Welcome, "Compare API versions. Optional.",
                service=None, via=Via.BLE | Via.NETWORK)
 DECLARE = Method("peer.declare", Peer, Empty,
-                 "Give this connection's class and name. Once, before any call but `hello`.",
+                 "Give this connection's priority and name. Once, before any call but `hello`.",
                  service=None, ours=True)
 # fmt: on
 

@@ -1,4 +1,4 @@
-"""The method table. Its rows stand at the foot of each namespace's module, under their models."""
+"""Looks up methods and events by name. Their rows are at the foot of each namespace's module."""
 
 from collections import UserDict
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def _rows(module: str, kind: object) -> dict[str, Any]:
 
 
 class _Table(UserDict[str, Row]):
-    """Imports a module when a name in it is first wanted: the rest would cost a service 2 MB."""
+    """Imports a namespace on its first lookup. Importing them all would cost a service 2 MB."""
 
     def __init__(self, kind: type[Row]) -> None:
         super().__init__()

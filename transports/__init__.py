@@ -1,1 +1,1 @@
-"""Adapters that turn JSON-RPC from outside into actor messages. They own nothing."""
+"""The ways in which outside programs and devices reach the robot's services."""

@@ -1,1 +1,1 @@
-"""What every service stands on. It knows no service."""
+"""The base actors, supervisor and launcher that every service runs on."""

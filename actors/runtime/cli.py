@@ -1,4 +1,4 @@
-"""The command line that every daemon shares."""
+"""Parses the command-line options that every daemon has, and starts the daemon."""
 
 import argparse
 import os
@@ -17,7 +17,7 @@ def run_program(service: Service, arguments: list[str]) -> int:
         "--root",
         type=Path,
         default=os.environ.get(ROOT_VARIABLE) or "/",
-        help=f"the folder that stands for / (default: ${ROOT_VARIABLE}, or /)",
+        help=f"the folder to use as / (default: ${ROOT_VARIABLE}, or /)",
     )
     parser.add_argument("--socket", type=Path, help="listen here instead")
     parser.add_argument("--self-test", action="store_true", help="load the code, and exit")

@@ -1,4 +1,4 @@
-"""Frames in shared memory. One actor writes a ring, and a message names the slot to the others.
+"""A ring buffer of frames in shared memory. One actor writes it, and tells readers each slot.
 
 Nobody takes a lock, so a slow reader loses frames and never holds up the writer.
 """
@@ -48,7 +48,7 @@ class FrameRing:
         return FrameSlot(self._path, offset, size, zlib.crc32(frame))
 
     def close(self) -> None:
-        """Give the memory back, and leave no picture behind."""
+        """Free the memory, and delete the file with the pictures in it."""
         self._memory.close()
         self._path.unlink(missing_ok=True)
 

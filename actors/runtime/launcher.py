@@ -55,7 +55,7 @@ def run(service: Service, layout: Layout, socket_override: Path | None = None) -
             log.critical("cannot start: %s", line)
         return error.status if isinstance(error, _LaunchError) else EXIT_FAILED
     preload(service)
-    gc.freeze()  # Else each child's collector would write to, and so copy, every shared page.
+    gc.freeze()  # Otherwise each worker's garbage collector would copy every shared page.
     supervisor = Supervisor(Notifier().send)
     start = Start(launch, "supervisor")
     thespian_transport.run_root_actor(supervisor, launch.private_folder, start, Stop())
@@ -71,7 +71,7 @@ def run(service: Service, layout: Layout, socket_override: Path | None = None) -
 
 
 def preload(service: Service) -> None:
-    """Import and build what the workers share, so that they share its memory and restart fast."""
+    """Import what the workers need before forking, so that they share memory and restart fast."""
     served = {session.HELLO.name, session.DECLARE.name}
     for name in (*(worker.actor for worker in service.workers), service.inline_handlers):
         if name:

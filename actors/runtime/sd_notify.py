@@ -1,4 +1,4 @@
-"""Readiness and watchdog messages to the service manager, when there is one."""
+"""Sends readiness and watchdog messages to systemd, if it started this process."""
 
 import contextlib
 import os

@@ -1,10 +1,15 @@
+from pathlib import Path
+
 import pytest
 
 from protocols import robot, table
 from protocols.access import Access, Account
 from protocols.callers import Priority, Via
 from protocols.errors import RpcError
+from protocols.method import Effect
+from protocols.services import Layout
 from protocols.session import Peer
+from transports.rpc.gateway import Gateway
 
 
 def account(user):
@@ -20,7 +25,7 @@ def allowed(user, method, access):
 
 
 def test_anyone_admitted_may_read_and_stop_but_not_move():
-    verdicts = [allowed("guest", m, Access()) for m in (robot.HEALTH, robot.STOP, robot.MOVE)]
+    verdicts = [allowed("visitor", m, Access()) for m in (robot.HEALTH, robot.STOP, robot.MOVE)]
     assert verdicts == [True, True, False]
 
 
@@ -49,15 +54,26 @@ def test_a_denial_gives_advice_that_locks_no_daemon_out(groups, advice):
 def test_a_listed_gateway_gets_no_more_than_its_transport_carries():
     access = Access(allow_users=("mediad",))
     for method in table.METHODS.values():
-        if not (method.effect.open_to_all or "mediad" in method.trusts):
-            assert allowed("mediad", method, access) == bool(method.via & Via.NETWORK)
+        carried = bool(method.via & Via.NETWORK) or "mediad" in method.trusts
+        assert allowed("mediad", method, access) == (carried or method.effect.open_to_all)
+
+
+@pytest.mark.parametrize("via", [Via.BLE, Via.NETWORK, Via.MQTT])
+def test_a_gateway_refuses_every_method_that_its_transport_may_not_carry_even_a_read(via):
+    """A socket lets any account read, so only the gateway keeps these reads from outsiders."""
+    gateway = Gateway(Layout(Path("/nowhere")), via, Peer(rank=Priority.NETWORK, name="peer"))
+    refused = [method for method in table.METHODS.values() if not method.via & via]
+    assert any(method.effect is Effect.READS for method in refused)
+    for method in refused:
+        with pytest.raises(RpcError, match="is not available over"):
+            gateway.find(method.name)
 
 
 @pytest.mark.parametrize(
     ("user", "highest"),
     [("padd", "gamepad"), ("owner", "local"), ("btd", "app"), ("mediad", "network")],
 )
-def test_an_account_caps_the_class_that_it_can_claim(user, highest):
+def test_an_account_caps_the_priority_that_it_can_claim(user, highest):
     for rank in Priority:
         claim = Peer(rank=rank, name="peer")
         if rank.outranks(Priority(highest)):

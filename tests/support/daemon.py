@@ -1,3 +1,5 @@
+"""Starts one real service as a process tree, for a test."""
+
 import contextlib
 import os
 import re
@@ -69,17 +71,17 @@ class Daemon:
         return os.pread(self._log.fileno(), 1 << 24, 0).decode()
 
     def wait_for_notice(self, state):
-        def heard():
+        def received():
             with contextlib.suppress(TimeoutError):
                 return state in self.notify.recv(4096).decode()
             assert self.process.poll() is None, self.log
             return False
 
-        wait_for(heard, state)
+        wait_for(received, state)
 
     def pid(self, role):
         return worker_pid(self.log, role)
 
     def tree(self):
-        launcher = psutil.Process(self.process.pid)
-        return [launcher, *launcher.children(recursive=True)]
+        supervisor = psutil.Process(self.process.pid)
+        return [supervisor, *supervisor.children(recursive=True)]

@@ -1,1 +1,1 @@
-"""JSON-RPC on unix sockets: the server side of every service, and the client side."""
+"""The JSON-RPC server on each service's unix socket."""

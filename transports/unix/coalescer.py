@@ -1,37 +1,34 @@
-"""Thins a flood of intents to a rate that costs the control loop little."""
+"""Reduces a flood of setpoint notifications, such as `robot.move`, to the latest of each."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from actors.runtime.rpc_messages import Call
 
 INTERVAL_S = 0.01
-"""Notifications that come closer together than this are a burst."""
+"""Notifications that arrive closer together than this are a burst."""
 HOLD_S = 0.02
-"""One tick: the loop would use no more of a burst than its last."""
+"""How long a burst is held: one tick, in which the control loop uses only its last setpoint."""
 
 
 class Coalescer:
-    """Passes a lone notification at once. Of a burst, it keeps each sender's last for later."""
+    """Passes a single notification at once. Of a burst, it holds each sender's last for later."""
 
     def __init__(self) -> None:
-        self._quiet_until: dict[tuple[int, str], float] = {}
-        self._held: dict[tuple[int, str], Call[Any]] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._held)
+        self.held: dict[tuple[int, str], Call[Any]] = {}
+        self._burst_until: dict[tuple[int, str], float] = {}
 
     def admits(self, call: Call[Any], now: float) -> bool:
-        """True if the call should go on now. Otherwise it is held until `release`."""
+        """True if the call should be sent now. Otherwise it is held until `release`."""
         key = (call.caller.connection, call.method)
-        if key in self._held or now < self._quiet_until.get(key, 0.0):
-            self._held[key] = call
+        if key in self.held or now < self._burst_until.get(key, 0.0):
+            self.held[key] = call
             return False
-        self._quiet_until[key] = now + INTERVAL_S
+        self._burst_until[key] = now + INTERVAL_S
         return True
 
-    def release(self, now: float) -> Iterator[Call[Any]]:
-        """Everything held, which must go on before any later call of another kind."""
-        held, self._held = self._held, {}
-        self._quiet_until = dict.fromkeys(held, now + INTERVAL_S)
-        return iter(held.values())
+    def release(self, now: float) -> list[Call[Any]]:
+        """Take the held calls. Send them before any later call, so that the order is kept."""
+        calls = list(self.held.values())
+        self._burst_until = dict.fromkeys(self.held, now + INTERVAL_S)
+        self.held.clear()
+        return calls

@@ -137,7 +137,7 @@ class SocketServer(Actor[DaemonSettings]):
         return next((role for role, each in self.workers.items() if method in each.methods), None)
 
     def _coalesce(self, role: str, call: Call[Any]) -> None:
-        was_holding = bool(self._coalescer)
+        was_holding = bool(self._coalescer.held)
         if self._coalescer.admits(call, self.now()):
             self.tell(role, call)
         elif not was_holding:
