@@ -1,6 +1,7 @@
 """Runs a ClientSession in an event loop. Replies come back as callbacks, so no caller waits."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,7 +25,8 @@ class Stream(Protocol):
     async def receive(self) -> Sequence[bytes | TooLong]:
         """The next lines. Raises RpcError once the connection has ended."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """It may be called more than once."""
 
 
 class Endpoint(Protocol):
@@ -49,6 +51,9 @@ class AsyncioClient:
         on_event: Callable[[rpc.Request], None] = lambda _: None,
         on_lost: Callable[[RpcError], None] = lambda _: None,
     ) -> None:
+        self.reading = asyncio.Event()
+        """Clear it to pause reading, and set it to resume."""
+        self.reading.set()
         self._endpoint = endpoint
         self._handshake = handshake
         self._on_event = on_event
@@ -73,6 +78,11 @@ class AsyncioClient:
         self._open().call_json(name, params, on_reply, self._loop.time(), timeout_s)
         self._flush()
 
+    def call_silent(self, method: Method[P, R], params: P | None) -> None:
+        """Call a method that replies only to refuse. `on_lost` gets that refusal."""
+        self._open().call_silent(method, params)
+        self._flush()
+
     def notify_json(self, name: str, params: bytes) -> None:
         self._open().notify_json(name, params)
         self._flush()
@@ -92,12 +102,15 @@ class AsyncioClient:
 
     async def _read(self, session: ClientSession) -> None:
         try:
-            self._stream = stream = await self._endpoint.connect()
-            while self._session is session:
-                self._flush()
-                for line in await stream.receive():
-                    if self._session is session:  # A callback may have closed the client.
-                        session.receive(line, self._loop.time())
+            stream = await self._endpoint.connect()
+            self._stream = stream
+            with contextlib.closing(stream):  # The task is also cancelled when the loop ends.
+                while self._session is session:
+                    self._flush()
+                    await self.reading.wait()
+                    for line in await stream.receive():
+                        if self._session is session:  # A callback may have closed the client.
+                            session.receive(line, self._loop.time())
         except RpcError as error:
             self._lose(error)
 
@@ -133,7 +146,8 @@ class AsyncioClient:
         if self._stream:
             self._stream.close()
         self._cancel_timer()
-        self._session = self._stream = None
+        self._session = None
+        self._stream = None
         return session
 
     def _cancel_timer(self) -> None:
@@ -153,7 +167,7 @@ class UnixEndpoint:
             reader, writer = await asyncio.open_unix_connection(self._path)
         except OSError as error:
             raise self.connect_failed(error) from None
-        return _UnixStream(self, reader, writer)
+        return UnixStream(self.unreachable, reader, writer)
 
     def connect_failed(self, error: OSError) -> RpcError:
         return self.unreachable(f"is not reachable: {error.strerror or error}")
@@ -162,18 +176,21 @@ class UnixEndpoint:
         return UnreachableError(Code.INTERNAL, f"{self._path.name} {what}")
 
 
-class _UnixStream:
+class UnixStream:
     def __init__(
-        self, endpoint: Endpoint, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        unreachable: Callable[[str], RpcError],
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
     ) -> None:
-        self._endpoint = endpoint
+        self._unreachable = unreachable
         self._reader = reader
         self._writer = writer
         self._splitter = LineSplitter(rpc.MAX_REPLY_BYTES)
 
     def send(self, line: bytes) -> None:
         if self._writer.transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
-            self._reader.set_exception(self._endpoint.unreachable("is not reading"))
+            self._reader.set_exception(self._unreachable("is not reading"))
             self._writer.transport.abort()
         elif not self._writer.is_closing():
             self._writer.write(line)
@@ -184,7 +201,7 @@ class _UnixStream:
         except OSError:
             data = b""
         if not data:
-            raise self._endpoint.unreachable("closed the connection")
+            raise self._unreachable("closed the connection")
         return self._splitter.feed(data)
 
     def close(self) -> None:

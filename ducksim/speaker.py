@@ -1,7 +1,8 @@
 """`python -m ducksim.speaker WORLD_SOCKET DUCK` is the simulator's `aplay`.
 
-It tells the world of the 16-bit WAV on its standard input, and lasts as long as the sound.
-It imports nothing of ours, because the next sound may cut it off at any moment.
+It reports the 16-bit WAV on its standard input to the world, then runs for as long as the sound.
+It uses only the standard library, because robotd kills it when the next sound starts, which may be
+0.1 s later. Importing `ducklib.blocking_client` takes longer than that, so sounds would be lost.
 """
 
 import json

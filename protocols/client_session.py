@@ -1,19 +1,62 @@
 """The client's side of one JSON-RPC connection, with no I/O.
 
-A driver writes the lines from `take_output`, passes each line that it reads to `receive`, and
-calls `check_deadlines` at `next_deadline`. When either raises, it calls `fail`.
+`ducklib.blocking_client` and `ducklib.asyncio_client` do the I/O. Each writes the lines from
+`take_output`, passes every line that it reads to `receive`, and calls `check_deadlines` at
+`next_deadline`. When `receive` or `check_deadlines` raises, it calls `fail`.
 """
 
+import contextlib
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
 from protocols import rpc
-from protocols.errors import Code, RpcError
+from protocols.callers import Via
+from protocols.errors import Code, RpcError, UnreachableError
 from protocols.line_splitter import TooLong
-from protocols.method import AnyMethod, Method, P, R
-from protocols.models import Params
+from protocols.method import AnyMethod, E, Event, Method, P, R
+from protocols.models import Params, explain
 from protocols.pending_requests import OnReply, PendingRequests
+
+_SILENT_CALL_ID = 0  # Other calls count from 1.
+
+
+class Server:
+    """The other end of a connection. It makes the errors that name that end.
+
+    `advice` says what to do when the server does not answer. `via` is the transport to it.
+    """
+
+    def __init__(
+        self, name: str, advice: Callable[[], str] | None = None, via: Via = Via.LOCAL
+    ) -> None:
+        self.name = name
+        self._advice = advice
+        self._via = via
+
+    def check_allowed(self, method: AnyMethod) -> None:
+        """The robot checks this too, but by then a password may have crossed the network."""
+        if self._via not in method.via:
+            message = f"{method.name} is not available over the network: do this on the robot"
+            raise RpcError(Code.METHOD_NOT_FOUND, message)
+
+    def connect_failed(self, error: OSError) -> UnreachableError:
+        if isinstance(error, PermissionError):
+            message = f'you may not open {self.name}: join the "robot" group and log in again'
+            return UnreachableError(Code.PERMISSION_DENIED, message)
+        return self.lost(error)
+
+    def lost(self, error: OSError) -> UnreachableError:
+        return self.unreachable(f"is not reachable ({error.strerror or error})")
+
+    def silent(self, event: Event[E], timeout_s: float | None) -> UnreachableError:
+        return self.unreachable(f"sent no {event.name} for {timeout_s:g} s")
+
+    def unreachable(self, what: str) -> UnreachableError:
+        advice = f": {self._advice()}" if self._advice else ""
+        return UnreachableError(Code.INTERNAL, f"{self.name} {what}{advice}")
 
 
 @dataclass(frozen=True)
@@ -62,9 +105,13 @@ class ClientSession:
     def call_json(
         self, name: str, params: bytes, on_reply: OnReply, now: float, timeout_s: float
     ) -> None:
-        """The same, with params and result unchecked."""
+        """As `call`, with params and result unchecked."""
         request_id = self._pending.add(name, on_reply, now, timeout_s)
         self._send(rpc.request_line(request_id, name, params))
+
+    def call_silent(self, method: Method[P, R], params: P | None) -> None:
+        """Call a method that replies only to refuse. `receive` raises that refusal."""
+        self._send(rpc.request_line(_SILENT_CALL_ID, method.name, method.encode_params(params)))
 
     def notify_json(self, name: str, params: bytes) -> None:
         self._send(rpc.request_line(None, name, params))
@@ -77,10 +124,10 @@ class ClientSession:
         """Raises an error that is about the connection, and not about one call."""
         message = rpc.parse_reply(line)
         if isinstance(message, rpc.Request):
-            if message.method.endswith(".progress"):  # A time-out limits silence, not duration.
+            if message.method.endswith(".progress"):  # Progress restarts every timeout.
                 self._pending.extend_deadlines(now)
             self._on_event(message)
-        elif message.id is None and message.error:
+        elif message.error and message.id in (None, _SILENT_CALL_ID):
             raise message.error
         else:
             self._pending.settle(message.id, message.error or message.result)
@@ -115,6 +162,23 @@ class ClientSession:
         on_reply = self._handshake_outcome.append
         request_id = self._pending.add(method.name, on_reply, now, method.timeout_s)
         self._output.append(rpc.request_line(request_id, method.name, params))
+
+
+def decode_event(event: Event[E], params: object) -> E:
+    try:
+        return event.decode(params)
+    except ValidationError as error:
+        raise RpcError(Code.INTERNAL, f"unreadable {event.name}: {explain(error)}") from None
+
+
+@contextlib.contextmanager
+def ignoring_unknown_method() -> Iterator[None]:
+    """Suppresses the error of a server that does not have the method."""
+    try:
+        yield
+    except RpcError as error:
+        if error.code != Code.METHOD_NOT_FOUND:
+            raise
 
 
 def _decode(method: Method[P, R], outcome: object) -> R | RpcError:

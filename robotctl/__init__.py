@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from protocols.errors import RpcError, UnreachableError
     from robotctl.async_client import AsyncRobot
     from robotctl.client import Robot
-    from robotctl.connection import RefusedError
+    from robotctl.errors import RefusedError
 else:
     # Each name loads on first use, because every run of the program imports this package.
     _HOMES = {
         "AsyncRobot": "robotctl.async_client",
-        "RefusedError": "robotctl.connection",
+        "RefusedError": "robotctl.errors",
         "Robot": "robotctl.client",
         "RpcError": "protocols.errors",
         "UnreachableError": "protocols.errors",

@@ -1,45 +1,46 @@
-"""Where a robot is. A new scheme is a new `Address`, its `Channel`, and a case in `resolve`."""
+"""Works out a robot's address from a script's arguments and the environment."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
+from ducklib.blocking_client import BlockingClient, BlockingUnixStream
+from protocols.client_session import Server
 from protocols.services import ROBOTD, ROOT_VARIABLE, Layout, Service
 from robotctl import locate
-from robotctl.channel import UnixChannel
-from robotctl.connection import Connection
+from robotctl.errors import AddressError
+from robotctl.remote import RemoteAddress, as_url
 
 ADDRESS_VARIABLE = "ROBOT_ADDRESS"
 TOKEN_VARIABLE = "ROBOT_TOKEN"
 CA_FILE_VARIABLE = "ROBOT_CA_FILE"
 
 
-class AddressError(ValueError):
-    """No one robot is meant. The message never quotes an address, which may hold a token."""
-
-
-@runtime_checkable
-class Address(Protocol):
-    def dial(self, service: Service) -> Connection:
-        """A new connection, on which nothing has been said yet."""
-
-
 @dataclass(frozen=True)
 class LocalAddress:
-    """The sockets under a robot's root, but for those moved to `sockets`, by service name."""
+    """A robot on this machine. `sockets` overrides the path of a socket, by service name."""
 
     robot: Layout
     sockets: Mapping[str, Path] = field(default_factory=dict)
 
-    def dial(self, service: Service) -> Connection:
-        path = self.sockets.get(service.name) or locate.socket_of(service, self.robot)
-        return Connection(
-            lambda: UnixChannel(path),
-            f"{service.name} at {path}",
-            lambda: locate.how_to_start(service, self.robot),
-        )
+    def socket(self, service: Service) -> Path:
+        return self.sockets.get(service.name) or locate.socket_of(service, self.robot)
+
+    def server(self, service: Service) -> Server:
+        name = f"{service.name} at {self.socket(service)}"
+        return Server(name, lambda: locate.how_to_start(service, self.robot))
+
+    def dial(self, service: Service) -> BlockingClient:
+        """Open a connection, without calling `hello`."""
+        server = self.server(service)
+        try:
+            return BlockingClient(BlockingUnixStream(self.socket(service)), server)
+        except OSError as error:
+            raise server.connect_failed(error) from None
+
+
+Address = LocalAddress | RemoteAddress
 
 
 def resolve(
@@ -48,7 +49,7 @@ def resolve(
     token: str | None = None,
     ca_file: str | Path | None = None,
 ) -> Address:
-    """What is not given comes from the environment."""
+    """An argument that is None is read from the environment."""
     if isinstance(address, Address):
         return address
     if duck is not None and duck < 1:
@@ -65,16 +66,8 @@ def resolve(
     if duck is not None:
         raise AddressError("an address is one robot already: leave out the duck's number")
     if scheme == "unix":
-        # robotd's socket is run/robotd.sock, which gives the root of the other services.
+        # robotd's socket is ROOT/run/robotd.sock, and the other services' are under that ROOT.
         socket = Path(rest).absolute()
         return LocalAddress(Layout(socket.parent.parent), {ROBOTD.name: socket})
-
-    from robotctl.remote import RemoteAddress  # A local command should not wait for ssl to load.
-
-    token, ca_file = token or os.getenv(TOKEN_VARIABLE), ca_file or os.getenv(CA_FILE_VARIABLE)
-    return RemoteAddress.parse(str(address), token, ca_file)
-
-
-def as_url(text: str) -> str:
-    """Where no folder can be meant, a bare host is on the network."""
-    return text if "://" in text else f"ws://{text}"
+    token = token or os.getenv(TOKEN_VARIABLE)
+    return RemoteAddress.parse(str(address), token, ca_file or os.getenv(CA_FILE_VARIABLE))

@@ -1,42 +1,34 @@
-"""The asyncio client. It waits in threads, so that both clients share one implementation."""
+"""`AsyncRobot`, the asyncio client. Its logic is in `robotctl.verbs`."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from pathlib import Path
-from threading import Thread
-from typing import Any, Self, TypeVar
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Awaitable
+from typing import Any, Self
 
-from protocols import robot
-from protocols.callers import Priority
-from protocols.health import Health
 from protocols.method import E, Event, Method, P, R
-from protocols.services import MEDIAD, ROBOTD, Service
+from protocols.services import Service
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
-from robotctl.address import Address
-from robotctl.client import REPEAT_S, STATE_TIMEOUT_S, Countdown, Robot, check_call
-
-T = TypeVar("T")
+from robotctl import verbs
+from robotctl.async_connection import AsyncConnection, dial
 
 
-class AsyncRobot:
+class AsyncRobot(verbs.RobotBase[AsyncConnection]):
     """`Robot` for asyncio. Tasks may share it, and cancelling a `move` stops the walk."""
 
-    def __init__(
-        self,
-        address: Address | str | Path | None = None,
-        *,
-        duck: int | None = None,
-        name: str | None = None,
-        rank: Priority = Priority.LOCAL,
-        token: str | None = None,
-        ca_file: str | Path | None = None,
-    ) -> None:
-        self._robot = Robot(address, duck=duck, name=name, rank=rank, token=token, ca_file=ca_file)
-        # One thread for each service keeps its calls in order, and a slow service from the rest.
-        self._threads: dict[Service, ThreadPoolExecutor] = {}
+    call = verbs.call
+    move = verbs.move
+    stop = verbs.stop
+    enable = verbs.enable
+    look = verbs.look
+    do = verbs.do
+    sound = verbs.sound
+    health = verbs.health
+    frame = verbs.frame
+    state = verbs.state
+    wait_until = verbs.wait_until
+
+    _loop: asyncio.AbstractEventLoop | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -45,19 +37,10 @@ class AsyncRobot:
         await self.close()
 
     async def close(self) -> None:
-        """Hang up, stopping the robot if this client is driving it, and only then."""
-        while self._threads:
-            self._threads.popitem()[1].shutdown(wait=False)
-        # A WebSocket takes a round trip to close.
-        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._robot.close))
-
-    async def call(
-        self, method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None
-    ) -> R:
-        """Any method of `robotctl.api`. An intent that is not accepted raises RefusedError."""
-        check_call(method, params)
-        work = partial(self._robot.call, method, params, timeout_s=timeout_s)
-        return await self._run(work, method.service or ROBOTD)
+        """Disconnect. This stops the robot only if this client is driving it."""
+        self._use_running_loop()
+        for connection in self._close_connections():
+            await connection.wait_closed()
 
     async def events(
         self,
@@ -67,71 +50,45 @@ class AsyncRobot:
         *,
         timeout_s: float | None = None,
     ) -> AsyncGenerator[E, None]:
-        """Subscribe, on a connection of its own. With `timeout_s`, a longer silence is an error."""
-        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)
-        with contextlib.ExitStack() as at_end:
-            at_end.callback(thread.shutdown, wait=False)
-            connection = await loop.run_in_executor(thread, self._robot._open_stream, method)
-            # Closing it wakes the thread, and may take a round trip, which the loop cannot spare.
-            at_end.callback(Thread(target=connection.close, daemon=True).start)
-            await loop.run_in_executor(thread, connection.subscribe, method, params)
-            events = connection.events(event, timeout_s)
+        """Subscribe, on a new connection. With `timeout_s`, a longer silence is an error."""
+        self._use_running_loop()
+        with contextlib.closing(await self._open_subscription(method)) as connection:
+            await connection.subscribe(method, params)
             while True:
-                yield await loop.run_in_executor(thread, next, events)
-
-    async def move(self, vx: float = 0, vy: float = 0, vyaw: float = 0, *, seconds: float) -> None:
-        """Walk for a time, in m/s and rad/s, then stand still, however the walk ends."""
-        twist, countdown = robot.Twist(vx=vx, vy=vy, vyaw=vyaw), Countdown(seconds)
-        try:
-            while countdown.left_s:
-                await self.call(robot.MOVE, twist)
-                await asyncio.sleep(min(REPEAT_S, countdown.left_s))
-        finally:
-            await asyncio.shield(self._run(self._robot._stand_still))
-
-    async def stop(self) -> None:
-        """Stop the robot, whoever is driving."""
-        await self._run(self._robot.stop)
-
-    async def enable(self, on: bool = True) -> None:
-        """Bring the robot up and start its policy. It takes a few seconds to stand."""
-        await self._run(partial(self._robot.enable, on))
-
-    async def look(self, x: float, y: float, z: float) -> robot.Gaze:
-        """Point the camera at a spot, in metres from the trunk: forward, left and up."""
-        return await self._run(partial(self._robot.look, x, y, z))
-
-    async def do(self, skill: str) -> None:
-        """Start a skill. It goes on after this returns."""
-        await self._run(partial(self._robot.do, skill))
-
-    async def sound(self, tag: str = "chirp") -> None:
-        await self._run(partial(self._robot.sound, tag))
-
-    async def health(self) -> Health:
-        return await self._run(self._robot.health)
-
-    async def frame(self) -> bytes:
-        """What the camera sees now, as an upright JPEG."""
-        return await self._run(self._robot.frame, MEDIAD)
+                yield await connection.next_event(event, timeout_s)
 
     def states(self, hz: int = 10) -> AsyncGenerator[State, None]:
-        return self.events(SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=STATE_TIMEOUT_S)
+        return self.events(SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=verbs.STATE_TIMEOUT_S)
 
-    async def state(self) -> State:
-        return await self.wait_until(lambda _: True)
+    async def _dial(self, service: Service) -> AsyncConnection:
+        return await dial(self._address, service)
 
-    async def wait_until(
-        self, condition: Callable[[State], object], timeout_s: float = 30
-    ) -> State:
-        """The first state that meets the condition. Raises TimeoutError."""
-        countdown = Countdown(timeout_s)
-        async with contextlib.aclosing(self.states(hz=0)) as states:
-            while not condition(state := await anext(states)):
-                countdown.check(state)
-        return state
+    async def _request(
+        self,
+        connection: AsyncConnection,
+        method: Method[P, R],
+        params: P | None,
+        timeout_s: float | None,
+    ) -> R:
+        return await connection.call(method, params, timeout_s)
 
-    def _run(self, work: Callable[[], T], service: Service = ROBOTD) -> asyncio.Future[T]:
-        if service not in self._threads:
-            self._threads[service] = ThreadPoolExecutor(1, f"robotctl-{service.name}")
-        return asyncio.wrap_future(self._threads[service].submit(work))
+    async def _sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def _every_state(self) -> AsyncGenerator[State, None]:
+        return self.states(hz=0)
+
+    def _lock(self, service: Service) -> asyncio.Lock:
+        self._use_running_loop()
+        return self._locks[service]
+
+    def _shield(self, work: Awaitable[object]) -> Awaitable[object]:
+        return asyncio.shield(work)
+
+    def _use_running_loop(self) -> None:
+        """A script may use one client in several `asyncio.run` calls, each with a new loop."""
+        if self._loop is not asyncio.get_running_loop():
+            self._loop = asyncio.get_running_loop()
+            self._locks = defaultdict[Service, asyncio.Lock](asyncio.Lock)
+            self._connections.clear()
+            self._subscriptions.clear()

@@ -1,27 +1,26 @@
-"""A robot on the network: mediad's `/agent`, and the token that opens it."""
+"""The address of a robot on the network: the URL of mediad's `/agent`, and a token."""
 
 import re
-import socket
-import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import parse_qs, urlsplit
 
+from ducklib.blocking_client import BlockingClient
 from protocols.callers import Via
+from protocols.client_session import Server
 from protocols.services import Service
-from robotctl.address import AddressError, as_url
-from robotctl.channel import SEND_TIMEOUT_S, Channel
-from robotctl.connection import Connection
+from robotctl.errors import AddressError
 
-# Each scheme's own, and its port. The console's link is http, and means what a browser takes it to.
+# For each scheme that a user may type: the WebSocket scheme, and the default port. A link to the
+# console starts with http or https, and has the default port that a browser would use.
 _SCHEMES = {"ws": ("ws", 8080), "wss": ("wss", 8080), "http": ("ws", 80), "https": ("wss", 443)}
 _ADVICE = "check the address, and that the robot is on and running mediad"
 
 
 @dataclass(frozen=True)
 class RemoteAddress:
-    """`url` holds no secret. `ca_file` is a PEM file to trust in place of the system's."""
+    """`url` contains no secret. `ca_file` is a PEM file to trust instead of the system's CAs."""
 
     url: str
     token: str | None = field(default=None, repr=False)
@@ -33,10 +32,11 @@ class RemoteAddress:
 
     @classmethod
     def parse(cls, text: str, token: str | None = None, ca_file: str | Path | None = None) -> Self:
-        """A `?token=` in `text` comes before `token`. No error quotes either."""
+        """A `?token=` in `text` overrides `token`. Error messages quote neither argument."""
         try:
             parts = urlsplit(as_url(text.strip()))
-            (scheme, usual_port), port = _SCHEMES[parts.scheme], parts.port
+            scheme, default_port = _SCHEMES[parts.scheme]
+            port = parts.port
             host = (parts.hostname or "").encode("idna").decode()
             valid = re.fullmatch(r"[\w.:%-]+", host) and re.fullmatch(r"[!-~]*", parts.path)
         except (KeyError, ValueError):
@@ -44,25 +44,22 @@ class RemoteAddress:
         if not valid or port == 0 or "@" in parts.netloc or "token=" in parts.path:
             raise AddressError("an address is ws://HOST:PORT, wss://HOST:PORT or a console's link")
         host = f"[{host}]" if ":" in host else host
-        url = f"{scheme}://{host}:{port or usual_port}{parts.path.rstrip('/') or '/agent'}"
+        url = f"{scheme}://{host}:{port or default_port}{parts.path.rstrip('/') or '/agent'}"
         token = parse_qs(parts.query).get("token", [token or ""])[0].strip()
         return cls(url, token or None, Path(ca_file).expanduser().absolute() if ca_file else None)
 
-    def dial(self, service: Service) -> Connection:
-        return Connection(self._open, f"the robot at {self.url}", lambda: _ADVICE, Via.NETWORK)
+    def server(self, service: Service) -> Server:
+        return Server(f"the robot at {self.url}", lambda: _ADVICE, Via.NETWORK)
 
-    def _open(self) -> Channel:
-        from robotctl.websocket import WebSocketChannel  # Listing a fleet needs no asyncio.
+    def dial(self, service: Service) -> BlockingClient:
+        """Open a connection, without calling `hello`."""
+        from robotctl.websocket.blocking_stream import BlockingWebSocketStream  # Slow to import.
 
-        parts = urlsplit(self.url)
-        tls = self._trust() if parts.scheme == "wss" else None
-        connected = socket.create_connection((parts.hostname, parts.port or 0), SEND_TIMEOUT_S)
-        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return WebSocketChannel(connected, self.url, self.token, tls)
+        server = self.server(service)
+        stream = BlockingWebSocketStream(self.url, self.token, self.ca_file, server)
+        return BlockingClient(stream, server)
 
-    def _trust(self) -> ssl.SSLContext:
-        try:
-            return ssl.create_default_context(cafile=self.ca_file)
-        except OSError as error:
-            cause = "it is not a PEM file" if isinstance(error, ssl.SSLError) else error.strerror
-            raise AddressError(f"cannot trust {self.ca_file}: {cause}") from None
+
+def as_url(text: str) -> str:
+    """Read a bare host name as a ws:// address. Use it only where a folder cannot be meant."""
+    return text if "://" in text else f"ws://{text}"

@@ -1,9 +1,9 @@
-"""A microphone that hears a steady tone, and a speaker whose device is the world's socket."""
+"""mediad's simulated audio: a microphone with a steady tone, and a speaker heard by the world."""
 
 import math
 from array import array
 
-from ducksim.camera.link import WorldLink
+from ducklib.blocking_client import connect_unix
 from ducksim.camera.rate import Pace
 from protocols import world
 from protocols.media_messages import CHUNK_SAMPLES, SAMPLE_RATE
@@ -11,22 +11,24 @@ from protocols.media_settings import AudioSettings
 from protocols.services import Layout
 
 TONE_HZ = 400
-"""A chunk holds a whole number of its cycles."""
+"""A chunk holds a whole number of cycles at this frequency, so chunks join smoothly."""
 TONE_PEAK = 0.1
 REPORT_EVERY_S = 0.5
 
 _FULL_SCALE = 32768
+_TIMEOUT_S = 4.0
 
 
 class Audio:
     def __init__(self, layout: Layout, settings: AudioSettings) -> None:
-        self._duck, self._world_socket = layout.root.name, settings.speaker
+        self._duck = layout.root.name
+        self._world_socket = settings.speaker
 
     def open_microphone(self) -> "Microphone":
         return Microphone()
 
     def open_speaker(self) -> "Speaker":
-        return Speaker(WorldLink(self._world_socket), self._duck)
+        return Speaker(self._world_socket, self._duck)
 
 
 class Microphone:
@@ -44,10 +46,11 @@ class Microphone:
 
 
 class Speaker:
-    """`world.sounds` lists what it plays, in stretches of `REPORT_EVERY_S`."""
+    """Reports what it plays to the world every `REPORT_EVERY_S`, for `world.sounds` to list."""
 
-    def __init__(self, link: WorldLink, duck: str) -> None:
-        self._world, self._duck = link, duck
+    def __init__(self, world_socket: str, duck: str) -> None:
+        self._world = connect_unix(world_socket, _TIMEOUT_S)
+        self._duck = duck
         self._played = array("h")
 
     def write(self, samples: bytes) -> None:
@@ -62,7 +65,8 @@ class Speaker:
             self._world.close()
 
     def _report(self) -> None:
-        played, self._played = self._played, array("h")
+        played = self._played
+        self._played = array("h")
         if peak := max(map(abs, played), default=0) / _FULL_SCALE:
             noise = world.Noise(duck=self._duck, duration_s=len(played) / SAMPLE_RATE, peak=peak)
-            self._world.call(world.HEAR, noise)
+            self._world.call(world.HEAR, noise, timeout_s=_TIMEOUT_S)

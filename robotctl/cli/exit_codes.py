@@ -6,8 +6,7 @@ from pydantic import ValidationError
 
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.models import explain
-from robotctl.address import AddressError
-from robotctl.connection import RefusedError
+from robotctl.errors import AddressError, RefusedError
 
 
 class Exit(IntEnum):

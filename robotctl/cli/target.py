@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ducklib.blocking_client import BlockingClient
 from protocols import session
 from protocols.method import E, Event, Method, P, R
 from protocols.services import ROBOTD, Layout, Service
 from robotctl import locate
-from robotctl.address import Address, AddressError, LocalAddress, as_url, resolve
+from robotctl.address import Address, LocalAddress, resolve
 from robotctl.cli.output import note
-from robotctl.connection import Connection
+from robotctl.errors import AddressError
+from robotctl.remote import as_url
 
 
 @dataclass
@@ -54,7 +56,7 @@ def address() -> Address:
     return resolve(as_url(*FLAGS.addresses) if FLAGS.addresses else None)
 
 
-def connect(service: Service, timeout_s: float | None = None) -> Connection:
+def connect(service: Service, timeout_s: float | None = None) -> BlockingClient:
     """A connection that has said `hello`. Close it, or use `with`."""
     connection = address().dial(service)
     try:

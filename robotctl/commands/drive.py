@@ -14,8 +14,9 @@ from robotctl.cli.intents import driver
 from robotctl.cli.keyboard_drive import KeyboardDrive, Keys
 from robotctl.cli.output import note, safe
 from robotctl.cli.terminal import keyboard, unwind_on_signals
-from robotctl.client import REPEAT_S, STILL, Robot
-from robotctl.connection import RefusedError
+from robotctl.client import Robot
+from robotctl.errors import RefusedError
+from robotctl.verbs import MOVE_REPEAT_S, ZERO_TWIST
 
 _ACTIONS: dict[str, tuple[str, Callable[[Robot], None]]] = {
     " ": ("stop", Robot.stop),
@@ -55,14 +56,14 @@ def command(
 def _steer(duck: Robot, steering: KeyboardDrive, read: Callable[[float], bytes]) -> None:
     keys = Keys()
     sent: Twist | None = None
-    while _QUIT.isdisjoint(pressed := keys.feed(read(REPEAT_S))):
+    while _QUIT.isdisjoint(pressed := keys.feed(read(MOVE_REPEAT_S))):
         for key in pressed:
             steering.press(key, time.monotonic())
         previous, sent = sent, steering.twist(time.monotonic())
         # At rest it sends one zero and then nothing, which leaves the robot to other drivers.
         if previous and not sent:
             with contextlib.suppress(RefusedError):
-                duck.call(MOVE, STILL)
+                duck.call(MOVE, ZERO_TWIST)
             _status("standing")
         try:
             for what, act in (_ACTIONS[key] for key in dict.fromkeys(pressed) if key in _ACTIONS):

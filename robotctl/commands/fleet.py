@@ -6,16 +6,17 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from ducklib.blocking_client import BlockingClient
 from protocols import robot, system
 from protocols.errors import Code, RpcError
 from protocols.fleet import Entry
 from protocols.services import ROBOTD
-from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE, AddressError
+from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE
 from robotctl.cli.exit_codes import CommandError, Exit, diagnose
 from robotctl.cli.output import Json, columns, note, say, say_json, show
 from robotctl.cli.secret_input import read_secret
 from robotctl.commands.health import verdict
-from robotctl.connection import Connection, RefusedError
+from robotctl.errors import AddressError, RefusedError
 from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
 from robotctl.remote import RemoteAddress
@@ -123,7 +124,7 @@ def _describe(registry: Registry, entry: Entry) -> dict[str, object]:
     return {"address": found.url, "has_token": bool(found.token), "error": None}
 
 
-def _call_roll(question: Callable[[Connection], Answer], timeout_s: int, as_json: bool) -> None:
+def _call_roll(question: Callable[[BlockingClient], Answer], timeout_s: int, as_json: bool) -> None:
     registry = _registry()
     if not (robots := registry.read()):
         raise CommandError(_EMPTY)
@@ -151,7 +152,7 @@ def _failure(error: Exception) -> Answer:
     return Answer(message, None, status)
 
 
-def _health(connection: Connection) -> Answer:
+def _health(connection: BlockingClient) -> Answer:
     health = connection.call(robot.HEALTH)
     parts = [verdict(health)]
     if health.battery:
@@ -163,7 +164,7 @@ def _health(connection: Connection) -> Answer:
     return Answer(", ".join(parts), health, Exit.OK if health.healthy else Exit.REFUSED)
 
 
-def _stop(connection: Connection) -> Answer:
+def _stop(connection: BlockingClient) -> Answer:
     return Answer("stopped", _insist(connection.call(robot.STOP)))
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ducklib.blocking_client import BlockingClient
 from protocols.robot import HEALTH
 from protocols.services import ROBOTD
 from protocols.state import STATE, SUBSCRIBE, Subscribe
@@ -11,7 +12,6 @@ from robotctl.cli import state_text
 from robotctl.cli.output import Json, note, show
 from robotctl.cli.target import connect
 from robotctl.cli.terminal import unwind_on_signals
-from robotctl.connection import Connection
 
 _SILENCE_S = 2.0
 _HEALTH_EVERY_S = 1.0
@@ -31,7 +31,7 @@ def command(
             _show_live(robotd)
 
 
-def _print_lines(robotd: Connection, as_json: bool) -> None:
+def _print_lines(robotd: BlockingClient, as_json: bool) -> None:
     while True:
         state = robotd.next_event(STATE, _SILENCE_S)
         if state is None:
@@ -40,7 +40,7 @@ def _print_lines(robotd: Connection, as_json: bool) -> None:
         show(state, as_json, state_text.one_line(state))
 
 
-def _show_live(robotd: Connection) -> None:
+def _show_live(robotd: BlockingClient) -> None:
     from rich.live import Live
 
     from robotctl.cli.dashboard import Dashboard

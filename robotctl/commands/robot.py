@@ -8,7 +8,7 @@ from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.intents import driver, intend, report
 from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import call
-from robotctl.connection import RefusedError
+from robotctl.errors import RefusedError
 
 app = typer.Typer(help="Move the robot, and switch its motors and policy.")
 

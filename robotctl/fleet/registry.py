@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from ducklib.files import read_settings, read_text
 from protocols.fleet import Entry, Fleet, RobotName
 from protocols.parsing import DocumentError, parse_toml
-from robotctl.address import AddressError
+from robotctl.errors import AddressError
 from robotctl.remote import RemoteAddress
 
 FLEET_VARIABLE = "ROBOT_FLEET"

@@ -11,7 +11,7 @@ from protocols.errors import Code
 from protocols.robot import Twist
 from protocols.state import Limit, State
 from robotctl.async_client import AsyncRobot
-from robotctl.connection import RefusedError
+from robotctl.errors import RefusedError
 
 _WATCH_HZ = 25
 

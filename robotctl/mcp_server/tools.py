@@ -14,8 +14,9 @@ from pydantic import Field
 from protocols import build_info, consent, robot
 from protocols.callers import Priority
 from protocols.errors import RpcError
-from robotctl.address import Address, AddressError, LocalAddress
+from robotctl.address import Address, LocalAddress
 from robotctl.async_client import AsyncRobot
+from robotctl.errors import AddressError
 from robotctl.mcp_server.motion import Legs
 
 MAX_WALK_S = 5.0

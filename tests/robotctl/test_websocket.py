@@ -16,7 +16,8 @@ from protocols.callers import Via
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.services import ROBOTD
 from robotctl import Robot
-from robotctl.address import AddressError, resolve
+from robotctl.address import resolve
+from robotctl.errors import AddressError
 from robotctl.remote import RemoteAddress
 from robotctl.websocket import MAX_UNREAD
 from tests.robotctl.networked import accept_everything, stand_in, unanswering

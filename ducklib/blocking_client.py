@@ -1,0 +1,191 @@
+"""Runs a ClientSession on a blocking connection: each call waits for its reply."""
+
+import contextlib
+import math
+import socket
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Protocol, Self
+
+from protocols import rpc, session
+from protocols.client_session import ClientSession, Server, decode_event, ignoring_unknown_method
+from protocols.errors import Code, RpcError, UnreachableError
+from protocols.line_splitter import LineSplitter, TooLong
+from protocols.method import E, Event, Method, P, R
+
+SEND_TIMEOUT_S = 5.0
+
+
+class BlockingStream(Protocol):
+    """`send` and `receive` raise OSError or RpcError once the connection has ended."""
+
+    def send(self, line: bytes) -> None: ...
+
+    def receive(self, timeout_s: float | None) -> bytes | TooLong | None:
+        """The next line, or None if none arrived in time."""
+
+    def close(self) -> None:
+        """Another thread may call it, to wake a `receive`."""
+
+
+class BlockingClient:
+    """One connection, for one thread. Raises RpcError: an UnreachableError if no answer came."""
+
+    def __init__(self, stream: BlockingStream, server: Server) -> None:
+        self.is_lost = False
+        """The connection has failed, or a call on it has timed out."""
+        self._stream = stream
+        self._server = server
+        self._listeners: dict[str, Callable[[object], None]] = {}
+        self._events: list[rpc.Request] = []
+        self._session = ClientSession(server.unreachable, self._events.append, (), time.monotonic())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def hello(self, timeout_s: float | None = None) -> session.Welcome | None:
+        """None from a service that has no `hello`, such as upstream's tofd."""
+        params = session.Hello(api_version=session.API_VERSION)
+        with ignoring_unknown_method():
+            return self.call(session.HELLO, params, timeout_s=timeout_s)
+        return None
+
+    def on(self, event: Event[E], listener: Callable[[E], None]) -> None:
+        """Call `listener` with each such event that is read, including during a call."""
+        self._listeners[event.name] = lambda params: listener(decode_event(event, params))
+
+    def call(
+        self, method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None
+    ) -> R:
+        """Each progress event restarts the timeout."""
+        self._server.check_allowed(method)
+        encoded = method.encode_params(params)
+        result = self.call_json(method.name, encoded, timeout_s or method.timeout_s)
+        return method.decode_result(result)
+
+    def call_json(self, name: str, params: bytes, timeout_s: float) -> object:
+        """As `call`, with params and result unchecked."""
+        outcomes: list[object] = []
+        self._session.call_json(name, params, outcomes.append, time.monotonic(), timeout_s)
+        try:
+            self._flush()
+            while not outcomes:
+                if not self._read_line(deadline := self._session.next_deadline):
+                    self._session.check_deadlines(deadline)
+        except RpcError:
+            self.is_lost = True
+            raise
+        finally:
+            if not outcomes:  # Forget the call, or its deadline would fail the next one.
+                self._session.fail(RpcError(Code.INTERNAL, "abandoned"))
+        if isinstance(outcome := outcomes[0], RpcError):
+            raise outcome
+        return outcome
+
+    def notify(self, method: Method[P, R], params: P | None = None) -> None:
+        self._server.check_allowed(method)
+        self._session.notify_json(method.name, method.encode_params(params))
+        self._flush()
+
+    def subscribe(self, method: Method[P, R], params: P | None = None) -> R | None:
+        """Start a stream. A silent method returns None, and `events` raises its refusal."""
+        if not method.silent:
+            return self.call(method, params)
+        self._server.check_allowed(method)
+        self._session.call_silent(method, params)
+        self._flush()
+        return None
+
+    def events(self, event: Event[E], timeout_s: float | None = None) -> Iterator[E]:
+        """Each event as it arrives. With `timeout_s`, a longer silence is an error."""
+        while (params := self.next_event(event, timeout_s)) is not None:
+            yield params
+        raise self._server.silent(event, timeout_s)
+
+    def next_event(self, event: Event[E], timeout_s: float | None) -> E | None:
+        """None if none arrived in time. Other events are skipped."""
+        deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
+        while self._read_line(deadline):
+            if self._events and self._events[0].method == event.name:
+                return decode_event(event, self._events[0].params)
+        return None
+
+    def _flush(self) -> None:
+        try:
+            for line in self._session.take_output():
+                self._stream.send(line)
+        except OSError as error:
+            # A service that refuses a connection sends the reason before it closes the socket.
+            with contextlib.suppress(UnreachableError):
+                self._read_line(time.monotonic())
+            raise self._server.lost(error) from None
+
+    def _read_line(self, deadline: float) -> bool:
+        """False at the deadline. If the line was an event, it is left in `_events`."""
+        timeout_s = None if deadline == math.inf else max(0.0, deadline - time.monotonic())
+        try:
+            line = self._stream.receive(timeout_s)
+        except OSError as error:
+            raise self._server.lost(error) from None
+        if line is None:
+            return False
+        self._events.clear()
+        self._session.receive(line, time.monotonic())
+        for event in self._events:
+            if listener := self._listeners.get(event.method):
+                listener(event.params)
+        return True
+
+
+class BlockingUnixStream:
+    """Connects to a service's socket, or raises OSError. `timeout_s` limits each send too."""
+
+    def __init__(self, path: Path | str, timeout_s: float = SEND_TIMEOUT_S) -> None:
+        self._timeout_s = timeout_s
+        self._splitter = LineSplitter(rpc.MAX_REPLY_BYTES)
+        self._lines: deque[bytes | TooLong] = deque()
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(timeout_s)
+        try:
+            self._socket.connect(str(path))
+        except OSError as error:
+            self._socket.close()
+            if error.errno:
+                error.filename = str(path)
+            raise
+
+    def send(self, line: bytes) -> None:
+        self._socket.settimeout(self._timeout_s)
+        self._socket.sendall(line)
+
+    def receive(self, timeout_s: float | None) -> bytes | TooLong | None:
+        deadline = None if timeout_s is None else time.monotonic() + timeout_s
+        while not self._lines:
+            left_s = None if deadline is None else max(0.0, deadline - time.monotonic())
+            self._socket.settimeout(left_s)
+            try:
+                data = self._socket.recv(64 * 1024)
+            except (TimeoutError, BlockingIOError):
+                return None
+            if not data:
+                raise ConnectionResetError("it closed the connection")
+            self._lines.extend(self._splitter.feed(data))
+        return self._lines.popleft()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+
+
+def connect_unix(path: Path | str, timeout_s: float = SEND_TIMEOUT_S) -> BlockingClient:
+    """Raises OSError if the socket cannot be opened."""
+    return BlockingClient(BlockingUnixStream(path, timeout_s), Server(str(path)))

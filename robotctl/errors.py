@@ -1,0 +1,14 @@
+"""The errors that the client raises, besides those of `protocols.errors`."""
+
+from protocols.errors import RpcError
+
+
+class RefusedError(RpcError):
+    """The robot refused a command. The message says why, such as who is driving."""
+
+
+class AddressError(ValueError):
+    """The arguments do not select exactly one robot.
+
+    The message never quotes an address, because an address may contain a token.
+    """
