@@ -1,3 +1,5 @@
+"""The Debian root tree that every rig test boots."""
+
 import os
 
 import pytest

@@ -48,14 +48,14 @@ def await_address(board):
 
 def test_a_board_moves_with_its_networks_and_a_second_run_does_nothing(board):
     boot_on_netplan(board, "addresses: [192.0.2.7/24]")
-    said = board.run("/mnt/migrate-network.sh")
+    output = board.run("/mnt/migrate-network.sh")
     assert board.run("nmcli -g IP4.ADDRESS device show eth0") == "192.0.2.7/24"
     wifi = board.run("nmcli -g NAME connection show | grep wlan0")
     fields = "802-11-wireless.ssid,802-11-wireless-security.psk"
     show = f"nmcli -s -g {fields} connection show '{wifi}'"
     # Just after NetworkManager starts, nmcli may leave the secret out.
     wait_for(lambda: board.run(show) == "Café au lait\ncorrect horse", "the network", every_s=1)
-    assert "correct horse" not in said + board.run("journalctl")
+    assert "correct horse" not in output + board.run("journalctl")
     assert board.unit("systemd-networkd", "UnitFileState") == "disabled"
     assert "Nothing to move" in board.run("/mnt/migrate-network.sh")
     board.reboot()

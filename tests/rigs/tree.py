@@ -24,7 +24,7 @@ PACKAGES = (
     "systemd-sysv",
     "zstd",
 )
-_LEFT_OUT = ("/usr/share/doc/*", "/usr/share/locale/*", "/usr/share/man/*")
+_EXCLUDED_PATHS = ("/usr/share/doc/*", "/usr/share/locale/*", "/usr/share/man/*")
 
 
 def cache_folder():
@@ -52,7 +52,7 @@ def _build(tree, suite, packages):
         *("unshare", "--mount", "--pid", "--kill-child", "--mount-proc"),
         *("mmdebstrap", "--variant=apt", f"--include={packages}"),
         "--dpkgopt=force-unsafe-io",
-        *(f"--dpkgopt=path-exclude={pattern}" for pattern in _LEFT_OUT),
+        *(f"--dpkgopt=path-exclude={pattern}" for pattern in _EXCLUDED_PATHS),
         *(suite, str(partial), f"deb {_mirror()} {suite} main"),
     ]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)

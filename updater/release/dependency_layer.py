@@ -9,7 +9,7 @@ from pathlib import Path
 from updater.release.build_spec import LOCK_FILE, BuildSpec, ReleaseError, compile_bytecode, run
 
 _EXTRAS = ("lan",)
-_SIMULATOR_ONLY = ("mujoco",)
+_NOT_ON_A_ROBOT = ("matplotlib", "mujoco")
 _PURE_PYTHON_WITHOUT_A_WHEEL = "thespian"
 _OLDEST_GLIBC = "manylinux_2_28"
 # These tell of the machine that installed the wheels, or of where it got them.
@@ -44,7 +44,7 @@ def requirements(source: Path) -> list[str]:
     """What a robot needs: the project's dependencies, less the simulator's."""
     project = tomllib.loads((source / "pyproject.toml").read_text("utf-8-sig"))["project"]
     extras = [line for extra in _EXTRAS for line in project["optional-dependencies"][extra]]
-    return [line for line in project["dependencies"] + extras if _name(line) not in _SIMULATOR_ONLY]
+    return [line for line in project["dependencies"] + extras if _name(line) not in _NOT_ON_A_ROBOT]
 
 
 def _check_locked(source: Path, lib: Path) -> None:
