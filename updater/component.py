@@ -10,7 +10,7 @@ from protocols.update_settings import UpdaterSettings
 from updater.disk import Disk
 from updater.history import History
 from updater.release_store import ReleaseStore
-from updater.state import UpdateState
+from updater.state_files import UpdateState
 
 
 class InstalledComponent:
