@@ -1,4 +1,4 @@
-"""Reads small files into models, and writes them so that a power cut leaves the old or the new."""
+"""Reads small files into models, and writes files atomically."""
 
 import os
 from collections.abc import Callable
@@ -19,8 +19,13 @@ def read_record(model: type[M], path: Path) -> M | None:
 
 
 def read_text(path: Path, limit_bytes: int = MAX_DOCUMENT_BYTES) -> str:
+    return decode(read_capped(path, limit_bytes), str(path), limit_bytes)
+
+
+def read_capped(path: Path, limit_bytes: int = MAX_DOCUMENT_BYTES) -> bytes:
+    """Read at most one byte past the limit, which lets a parser see that the file is too large."""
     with path.open("rb") as file:
-        return decode(file.read(limit_bytes + 1), str(path), limit_bytes)
+        return file.read(limit_bytes + 1)
 
 
 def replace_file(
@@ -29,20 +34,23 @@ def replace_file(
     mode: int = 0o644,
     before_step: Callable[[str, Path], None] = lambda _action, _path: None,
 ) -> None:
-    """Write a file atomically. A test can raise from `before_step` to cut the write short."""
+    """Write a file so that a power cut leaves either the old contents or the new.
+
+    A test can raise from `before_step` to interrupt the write.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.new")
-    scratch.unlink(missing_ok=True)
-    before_step("open", scratch)
-    with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        scratch.chmod(mode)  # Other accounts must be able to read it, whatever the umask.
-        before_step("write", scratch)
+    temporary = path.with_name(f".{path.name}.new")
+    temporary.unlink(missing_ok=True)
+    before_step("open", temporary)
+    with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        temporary.chmod(mode)  # Other accounts must be able to read it, whatever the umask.
+        before_step("write", temporary)
         file.write(data)
         file.flush()
-        before_step("flush", scratch)
+        before_step("flush", temporary)
         os.fsync(file.fileno())
     before_step("rename", path)
-    scratch.replace(path)
+    temporary.replace(path)
     if os.name == "posix":  # Windows cannot open a folder.
         before_step("flush", path.parent)
         fsync_path(path.parent)
@@ -59,8 +67,7 @@ def fsync_path(path: Path) -> None:
 
 def _read(path: Path) -> bytes | None:
     try:
-        with path.open("rb") as file:
-            return file.read(MAX_DOCUMENT_BYTES + 1)
+        return read_capped(path)
     except FileNotFoundError:
         return None
     except OSError as error:

@@ -1,60 +1,24 @@
-"""A release: what is published, what is inside it, and where it rests on a robot.
+"""The formats of a release: its version, its manifest and index, and the updater's state files.
 
-**Published**, side by side, as the assets of a GitHub release or the files of a folder:
-
-    <ver>.manifest.json, .minisig      the Manifest and its prehashed minisign signature
-    manifest.json, .minisig            the same bytes; in a folder, those of the newest release
-    daemon-<ver>.tar.zst, .minisig     the whole release
-    daemon-<ver>.index.zst             optional: one IndexEntry a line, as JSON
-    daemon-<ver>.code.tar.zst          with the index: every file that is not a dependency's
-
-The manifest's hashes sign the last two. A robot that has every other file of the index, at the
-same path and with the same hash, downloads only those two; any other takes the whole release.
-
-**Inside**, with relative names and no enclosing folder. Only files, folders and symbolic links
-that stay inside; of a mode, only the executable bit counts:
-
-    version.toml                       VersionFile
-    bin/<daemon>, bin/robotctl         each must pass `--self-test` before the swap
-    systemd/*.service                  those with `[Install]` are restarted after the swap
-    hooks/preinstall                   optional; runs before the swap, on `apply` only
-    hooks/postinstall                  optional; makes the system match this release, units
-                                       included. It runs after every swap, rollbacks too
-
-**On a robot**, under the component's `install_dir`. Links are relative: `releases/<ver>`.
-
-    current                            the live release
-    last-good                          the last to pass the health gate
-    golden                             the configured one, else the first to pass the gate
-    releases/<ver>/                    with its manifest as `.updater-manifest.json`
-    releases/.staging-<ver>/           being unpacked
-    downloads/<sha256>                 partial downloads, kept until they are installed
-
-and under `state_dir`:
-
-    pending.json                       Pending: releases that are live but not yet proven
-    rescued                            `key=value` lines left by the shell rescue: `from` and `to`
-                                       (versions), `reason`, `at` (Unix seconds), `component`.
-                                       updaterd logs it, drops the trial and removes it
-    pins.json, checks.json             Pins, Checks
-    update-log.jsonl, runs/<n>.jsonl   the history, and a transcript of each run
-    update.lock                        held with flock during a run
-
-An installer need only unpack a release and make `current`: updaterd makes the other two links
-when that release first passes the gate.
+docs/releasing.md lists a release's files, and docs/updating.md says where they go on a robot.
 """
 
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
 
 from protocols.models import Maybe, Result
 
+if TYPE_CHECKING:
+    import semver
+
 FORMAT_VERSION = 1
 DAEMON = "daemon"
 
-CURRENT, LAST_GOOD, GOLDEN = "current", "last-good", "golden"
+CURRENT = "current"
+LAST_GOOD = "last-good"
+GOLDEN = "golden"
 RELEASES = "releases"
 VERSION_FILE = "version.toml"
 KEPT_MANIFEST = ".updater-manifest.json"
@@ -62,10 +26,11 @@ LATEST_MANIFEST = "manifest.json"
 SIGNATURE_SUFFIX = ".minisig"
 
 EARLIEST_CLOCK_S = 1_735_689_600
-"""2025-01-01. A board with no battery clock starts long before, and cannot judge a certificate."""
+"""2025-01-01. An earlier time means that the clock is unset, so TLS certificates would fail."""
 MAX_ZSTD_WINDOW_BYTES = 16 * 1024 * 1024
-"""Enough for every level up to 19, without `--long`."""
+"""Enough for every zstd level up to 19, without `--long`."""
 
+# Unlike strict semver, this allows leading zeros in a prerelease, as in 1.0.0-dev.0123456.
 _NUMBER = r"(0|[1-9][0-9]*)"
 _WORDS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _SEMVER = re.compile(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-({_WORDS}))?(?:\+{_WORDS})?")
@@ -76,14 +41,19 @@ def is_version(text: str) -> bool:
     return len(text) <= _MAX_VERSION_LENGTH and _SEMVER.fullmatch(text) is not None
 
 
-def precedence(version: str) -> tuple[int, int, int, bool, list[tuple[bool, int, str]]]:
-    """A sort key in semver's order. Its fourth member is false for a prerelease."""
+def precedence(version: str) -> "semver.Version":
+    """A sort key that puts versions in semver's order."""
+    import semver  # Imported late, because most processes never compare versions.
+
     match = _SEMVER.fullmatch(version)
     if match is None:
         raise ValueError(f"{version!r} is not a version")
-    major, minor, patch, pre = match.groups()
-    words = [(False, int(w), "") if w.isdigit() else (True, 0, w) for w in (pre or "").split(".")]
-    return int(major), int(minor), int(patch), pre is None, words
+    major, minor, patch, prerelease = match.groups()
+    return semver.Version(int(major), int(minor), int(patch), prerelease)
+
+
+def is_older(version: str, than: str | None) -> bool:
+    return than is not None and precedence(version) < precedence(than)
 
 
 def _check_version(text: str) -> str:
@@ -101,16 +71,8 @@ def manifest_name(version: str) -> str:
     return f"{version}.{LATEST_MANIFEST}"
 
 
-def artifact_name(version: str, channel: str = DAEMON) -> str:
-    return f"{channel}-{version}.tar.zst"
-
-
-def index_name(version: str, channel: str = DAEMON) -> str:
-    return f"{channel}-{version}.index.zst"
-
-
-def code_name(version: str, channel: str = DAEMON) -> str:
-    return f"{channel}-{version}.code.tar.zst"
+def artifact_name(version: str) -> str:
+    return f"{DAEMON}-{version}.tar.zst"
 
 
 class Part(Result):
@@ -122,6 +84,8 @@ class Part(Result):
 
 
 class Reuse(Result):
+    """The two small files that a robot downloads if it already has the dependencies."""
+
     index: Part
     code: Part
 
@@ -136,7 +100,7 @@ class IndexEntry(Result):
     link: Maybe[str] = None
     """A symbolic link's target, in place of `sha256`."""
     in_code: bool = False
-    """The code archive holds it."""
+    """Whether the file is in the code archive, as opposed to being a dependency."""
 
 
 class ReleaseManifest(Result):
@@ -153,7 +117,7 @@ class ReleaseManifest(Result):
     source_revision: Maybe[str] = None
     changelog: Maybe[str] = None
 
-    # Additions to the Microduck manifest, which its own updater ignores.
+    # Our additions to the manifest format. The Microduck's original updater ignores them.
     format_version: int = FORMAT_VERSION
     unpacked_size: Maybe[Size] = None
     """The sum of the files' sizes. An archive that holds more is refused."""
@@ -165,7 +129,7 @@ class ReleaseManifest(Result):
 
 
 class VersionFile(Result):
-    """`version.toml`, which says what a release's folder holds when nothing else can."""
+    """`version.toml`, which identifies a release from inside its own folder."""
 
     format_version: int = FORMAT_VERSION
     version: Version
@@ -177,10 +141,12 @@ class VersionFile(Result):
 
 
 class Trial(Result):
+    """A release that is being made live, and has not yet passed its health check."""
+
     version: Version
     previous: Version | None
     boots: int = 0
-    """How many times updaterd has had to take this trial up again."""
+    """How many times updaterd has resumed this trial after an interruption."""
     run: Maybe[int] = None
     requested_by: Maybe[str] = None
     failure: Maybe[str] = None
@@ -195,7 +161,7 @@ class Pending(Result):
 
 
 class Pins(Result):
-    """`pins.json`. A null lifts a pin that the settings make."""
+    """`pins.json`. A null overrides a pin in the settings file."""
 
     format_version: int = FORMAT_VERSION
     pins: dict[str, Version | None] = Field(default_factory=dict)
@@ -208,7 +174,7 @@ class CheckRecord(Result):
 
 
 class Checks(Result):
-    """`checks.json`: how the last look at each component's source went."""
+    """`checks.json`: the result of the last check for updates, for each component."""
 
     format_version: int = FORMAT_VERSION
     checks: dict[str, CheckRecord] = Field(default_factory=dict)

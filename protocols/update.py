@@ -157,7 +157,7 @@ class Ending(Result):
 
 
 class Entry(Result):
-    """A line of the history. After a rollback, `to` is the release that failed."""
+    """An entry of the update history. After a rollback, `to` is the release that failed."""
 
     at: int
     component: str
@@ -179,16 +179,16 @@ class Status(Result):
     installed: str | None
     phase: Phase
     healthy: bool | None
-    """Null when robotd does not answer, or is not this component's probe."""
+    """Null if robotd does not answer, or if this component's health probe does not use robotd."""
     degraded: Maybe[bool] = None
     reason: Maybe[str] = None
     pinned: str | None
     last_attempt: Entry | None
     last_checked: int | None
-    """When the source last gave a good answer."""
+    """When a check for updates last succeeded."""
     last_check_attempt: Maybe[CheckAttempt] = None
     settings_error: Maybe[str] = None
-    """Ours: why `updater.toml` is being ignored."""
+    """Not in the upstream API: why `updater.toml` is being ignored."""
 
 
 class Installed(Result):
@@ -197,7 +197,7 @@ class Installed(Result):
     golden: bool
     source_revision: str | None
     known_bad: Maybe[bool] = None
-    """Ours: it was rolled back the last time that it was tried."""
+    """Not in the upstream API: it was rolled back the last time that it was tried."""
 
 
 class RunEvent(Result):
@@ -229,7 +229,7 @@ class Progress(Result):
     detail: str | None = None
 
 
-# A row's result is typed as a class, and a union is not one.
+# Method's result parameter is typed as a class, so mypy needs a cast for a union.
 _VERDICT = cast(type[Verdict], Verdict)
 _OUTCOME = cast(type[Outcome], Outcome)
 _READ = Via.BLE | Via.NETWORK

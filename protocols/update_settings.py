@@ -1,4 +1,7 @@
-"""`etc/robot/updater.toml`. Every key is optional. Paths are absolute, under the robot's root."""
+"""The model of `etc/robot/updater.toml`. Every key is optional.
+
+Paths in it are absolute, and are resolved under the robot's root folder.
+"""
 
 import re
 from pathlib import PurePosixPath
@@ -11,26 +14,26 @@ from protocols.models import Section
 from protocols.release import DAEMON, LATEST_MANIFEST, Version
 
 _UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?(ms|s|m|h|d) ?")
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?(ms|s|m|h|d) ?")
 
 
-def _seconds(value: object) -> object:
+def _parse_seconds(value: object) -> object:
     if not isinstance(value, str):
         return value
-    if not value or _SPAN.sub("", value):
+    if not value or _DURATION.sub("", value):
         raise ValueError('not a time such as "30s", "10m" or "1h 30m"')
-    return sum(float(number) * _UNITS_S[unit] for number, unit in _SPAN.findall(value))
+    return sum(float(number) * _UNITS_S[unit] for number, unit in _DURATION.findall(value))
 
 
-def _absolute(path: str) -> str:
+def _check_absolute(path: str) -> str:
     if not path.startswith("/") or ".." in path.split("/") or "\0" in path:
         raise ValueError('must be an absolute path, without ".."')
     return path
 
 
-Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
+Seconds = Annotated[float, BeforeValidator(_parse_seconds), Field(ge=0)]
 """Written as "6h" or "1m 30s", or as a number of seconds."""
-Absolute = Annotated[str, AfterValidator(_absolute)]
+Absolute = Annotated[str, AfterValidator(_check_absolute)]
 Url = Annotated[str, Field(pattern=r"^https?://[^/\s@]+(/[^\s?#]*)?$")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$")]
 
@@ -47,17 +50,20 @@ class GitHubSource(Section):
 
 
 class HttpSource(Section):
-    """A static folder. Candidates are in `staging/` and branches in `ref/<name>/`."""
+    """A static web folder. Release candidates are in `staging/`, branches in `ref/<name>/`."""
 
     type: Literal["http"]
     url: Url
 
 
 class LocalSource(Section):
-    """A folder laid out as an HttpSource's, in which the newest version is found by name."""
+    """A local folder with the same layout. The newest version is found from the file names."""
 
     type: Literal["local_dir"]
     path: Absolute
+
+
+SourceSettings = Annotated[GitHubSource | HttpSource | LocalSource, Field(discriminator="type")]
 
 
 class OnApply(Section):
@@ -94,14 +100,12 @@ class ComponentSettings(Section):
     golden: Version | None = None
     pinned: Version | None = None
     required_files: tuple[str, ...] = ()
-    source: (
-        Annotated[GitHubSource | HttpSource | LocalSource, Field(discriminator="type")] | None
-    ) = None
+    source: SourceSettings | None = None
     on_apply: OnApply = OnApply()
     health: Probe = Probe()
 
     @model_validator(mode="after")
-    def _has_a_way_back(self) -> Self:
+    def _keeps_a_rollback_target(self) -> Self:
         if self.keep_previous == 0 and self.golden is None:
             raise ValueError("keep_previous = 0 leaves nothing to roll back to: set golden too")
         return self
@@ -115,7 +119,7 @@ class UpdaterSettings(Section):
     hw_rev: Annotated[int, Field(ge=0)] = 1
     allow_dev_keys: bool = False
     allow_fault_injection: Literal[False] = False
-    """Accepted because a Microduck's own file has it. There is nothing to turn on."""
+    """Has no effect. It is accepted because the Microduck's original settings file has it."""
     check_interval: Seconds = 6 * 3600.0
     """Zero turns scheduled checks off."""
     first_check: Seconds = 60.0
@@ -132,7 +136,7 @@ class UpdaterSettings(Section):
 
     @property
     def access(self) -> Access:
-        """Never mediad, which strangers can reach, although a Microduck's own file lists it."""
+        """mediad faces the network, so it is never allowed, even if the file lists it."""
         return Access(
             allow_users=tuple(user for user in self.allow_users if user != "mediad"),
             allow_groups=self.allow_groups,

@@ -1,1 +1,1 @@
-"""The update engine and the release builder. Synchronous, and free of the actor runtime."""
+"""The update engine and the release builder. They are synchronous, and use no actors."""

@@ -1,106 +1,108 @@
-"""Making a release live: swap, restart, judge, and then keep it or put the old one back.
+"""Makes an installed release live, checks its health, and then keeps it or rolls it back.
 
-The trial is on disk from before the swap until the verdict is in the history, so a run that is
-cut short anywhere in between can be taken up again.
+From before the `current` link moves until the result is in the history, the release is "on
+trial". The trial is saved on disk, so that the next start can resume an interrupted run.
 """
 
 from protocols.errors import Code, RpcError
 from protocols.release import CURRENT, GOLDEN, LAST_GOOD, Trial
-from protocols.update import Applied, Phase, RolledBack, Stuck
-from updater import health_gate, release_checks, unit_files
+from protocols.update import Applied, Outcome, Phase, RolledBack, Stuck
+from updater import health_gate, unit_files
 from updater.component import InstalledComponent
 from updater.environment import UnitError
-from updater.run_log import RunLog, if_possible
+from updater.release_checks import run_hook
+from updater.run_log import RunLog, best_effort
 
-Verdict = Applied | RolledBack | Stuck
 
-
-def switch(run: RunLog, version: str) -> Verdict:
-    store, previous = run.ledger.store, run.ledger.store.current
+def switch_to(run: RunLog, version: str) -> Outcome:
+    store = run.component.store
+    previous = store.current
     trial = Trial(version=version, previous=previous, run=run.number, requested_by=run.requested_by)
     try:
         if previous:
-            store.prepare_link(CURRENT, previous)
-        run.ledger.state.set_trial(run.ledger.name, trial)
-        store.point(CURRENT, version)
+            store.prepare_link(CURRENT, previous)  # So that a rollback needs no free space.
+        run.component.state.set_trial(trial)
+        store.set_link(CURRENT, version)
     except OSError as error:
         if store.current == version:
-            return revert(run, trial, f"the swap could not be flushed: {error.strerror}")
-        run.ledger.state.set_trial(run.ledger.name, None)
+            return roll_back(run, trial, f"the swap could not be flushed: {error.strerror}")
+        run.component.state.set_trial(None)
         raise
-    return judge(run, trial)
+    return run_trial(run, trial)
 
 
-def judge(run: RunLog, trial: Trial) -> Verdict:
-    tree = run.ledger.store.path(trial.version)
+def run_trial(run: RunLog, trial: Trial) -> Outcome:
+    """Start the release that `current` now names, and keep it only if it is healthy."""
+    tree = run.component.store.path(trial.version)
     failure = (
-        release_checks.run_hook(run, "postinstall", tree, trial.previous, trial.version)
-        or _restart(run, trial.version)
-        or health_gate.await_health(run)
+        run_hook(run, "postinstall", tree, trial.previous, trial.version)
+        or _restart_services(run, trial.version)
+        or health_gate.wait_until_healthy(run)
     )
     if failure:
-        return revert(run, trial, failure)
+        return roll_back(run, trial, failure)
     run.enter(Phase.COMMITTING)
-    with if_possible("record the update, which the next start will do"):
-        mark_good(run.ledger, trial.version)
-        run.conclude("success", trial.previous, trial.version)
-        _close(run.ledger, trial.previous)
+    with best_effort("record the update, which the next start will do"):
+        mark_good(run.component, trial.version)
+        run.add_to_history("success", trial.previous, trial.version)
+        _end_trial(run.component, trial.previous)
     return Applied(from_=trial.previous, to=trial.version)
 
 
-def revert(run: RunLog, trial: Trial, reason: str) -> RolledBack | Stuck:
-    """Needs no free space until the old release is live again."""
-    ledger, store = run.ledger, run.ledger.store
+def roll_back(run: RunLog, trial: Trial, reason: str) -> RolledBack | Stuck:
+    """Make an earlier release live again. This works on a full disk."""
+    component = run.component
+    store = component.store
     run.enter(Phase.ROLLING_BACK, reason)
-    with if_possible("note the rollback"):
-        ledger.state.set_trial(ledger.name, trial.model_copy(update={"failure": reason}))
-    ways_back = (trial.previous, store.target(LAST_GOOD), ledger.golden())
-    back = next((v for v in ways_back if v != trial.version and v in store.installed()), None)
-    trouble = None
-    if back:
+    with best_effort("save the decision to roll back"):
+        component.state.set_trial(trial.model_copy(update={"failure": reason}))
+    choices = (trial.previous, store.target(LAST_GOOD), component.golden())
+    fallback = next((v for v in choices if v != trial.version and v in store.installed()), None)
+    failure = None
+    if fallback:
         try:
-            store.point(CURRENT, back)
+            store.set_link(CURRENT, fallback)
         except OSError as error:
-            if store.current != back:
-                message = f"{reason}; and {back} could not be put back: {error}"
+            if store.current != fallback:
+                message = f"{reason}; and {fallback} could not be put back: {error}"
                 raise RpcError(Code.ROLLBACK_FAILED, message) from None
-        hook_failure = release_checks.run_hook(
-            run, "postinstall", store.path(back), trial.version, back
-        )
-        trouble = _restart(run, back) or hook_failure
-    if trouble:
-        reason = f"{reason}; {back} is back, but {trouble}"
-    with if_possible("record the rollback, which the next start will do"):
-        told = reason if back else f"{reason}; there is no release to go back to"
-        run.conclude("rolled_back", back, trial.version, told)
-        if back and store.linked(LAST_GOOD) == trial.version:
-            store.point(LAST_GOOD, back)
-        _close(ledger, trial.version)
-    if trouble:
+        hook_failure = run_hook(run, "postinstall", store.path(fallback), trial.version, fallback)
+        failure = _restart_services(run, fallback) or hook_failure
+    if failure:
+        reason = f"{reason}; {fallback} is back, but {failure}"
+    with best_effort("record the rollback, which the next start will do"):
+        full_reason = reason if fallback else f"{reason}; there is no release to go back to"
+        run.add_to_history("rolled_back", fallback, trial.version, full_reason)
+        if fallback and store.linked(LAST_GOOD) == trial.version:
+            store.set_link(LAST_GOOD, fallback)
+        _end_trial(component, trial.version)
+    if failure:
         raise RpcError(Code.ROLLBACK_FAILED, reason)
-    if back is None:
+    if fallback is None:
         return Stuck(version=trial.version, reason=reason)
-    return RolledBack(attempted=trial.version, reverted_to=back, reason=reason)
+    return RolledBack(attempted=trial.version, reverted_to=fallback, reason=reason)
 
 
-def mark_good(ledger: InstalledComponent, version: str) -> None:
-    ledger.store.point(LAST_GOOD, version)
-    ledger.store.point(GOLDEN, ledger.golden() or version)
+def mark_good(component: InstalledComponent, version: str) -> None:
+    component.store.set_link(LAST_GOOD, version)
+    component.store.set_link(GOLDEN, component.golden() or version)
 
 
-def _close(ledger: InstalledComponent, left: str | None) -> None:
-    """End the trial and prune. A release that failed never takes a good one's place."""
-    ledger.state.set_trial(ledger.name, None)
-    store, bad = ledger.store, ledger.history.known_bad(ledger.name)
-    others = dict.fromkeys(v for v in (left, *store.installed()) if v and v != store.current)
+def _end_trial(component: InstalledComponent, replaced: str | None) -> None:
+    """Also deletes old releases. Only good ones count towards the `keep_previous` setting."""
+    component.state.set_trial(None)
+    store = component.store
+    bad = component.history.known_bad(component.name)
+    others = dict.fromkeys(v for v in (replaced, *store.installed()) if v and v != store.current)
     good = [version for version in others if version not in bad]
-    just_failed = left if left in bad else None  # Kept for whoever wants to look into it.
-    store.prune({*ledger.in_use(), *good[: ledger.config.keep_previous], just_failed})
-    store.clear_spare_links()
+    just_failed = replaced if replaced in bad else None  # Kept so that it can be examined.
+    store.prune({*component.in_use(), *good[: component.config.keep_previous], just_failed})
 
 
 def restart_unit(run: RunLog, unit: str, signal: str | None = None) -> str | None:
-    services, action = run.around.services, "reload" if signal else "restart"
+    """Restart a unit, or send it `signal` instead. Returns the reason if that fails."""
+    services = run.env.services
+    action = "reload" if signal else "restart"
     try:
         exists = services.signal(unit, signal) if signal else services.restart(unit)
     except UnitError as error:
@@ -110,23 +112,21 @@ def restart_unit(run: RunLog, unit: str, signal: str | None = None) -> str | Non
     return None
 
 
-def _restart(run: RunLog, version: str) -> str | None:
-    on_apply = run.ledger.config.on_apply
+def _restart_services(run: RunLog, version: str) -> str | None:
+    on_apply = run.component.config.on_apply
     if on_apply.action == "none":
         return None
-    if not run.reverting:
+    if not run.rolling_back:
         run.enter(Phase.APPLYING)
     if on_apply.action == "reload" and on_apply.unit:
         return restart_unit(run, unit_files.unit_name(on_apply.unit), on_apply.signal)
-    names = {
-        *unit_files.services_in(run.ledger.store.path(version)),
-        *map(unit_files.unit_name, on_apply.units),
-    }
+    units = unit_files.services_in(run.component.store.path(version))
+    units.update(map(unit_files.unit_name, on_apply.units))
     failures = []
-    for unit in sorted(names.difference(unit_files.RESTARTED_LAST)):
-        run.advance(0, None)
+    for unit in sorted(units.difference(unit_files.RESTARTED_LAST)):
+        run.report_progress()
         if failure := restart_unit(run, unit):
             failures.append(failure)
-            if not run.reverting:  # On the way back, every unit that can be saved is.
+            if not run.rolling_back:  # A rollback goes on, to restore as many units as it can.
                 break
     return "; ".join(failures) or None

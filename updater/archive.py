@@ -1,11 +1,10 @@
-"""Writes a verified `.tar.zst` out as a tree, within limits and never outside it."""
+"""Unpacks a `.tar.zst` release into a folder, within size limits and never outside the folder."""
 
 import contextlib
 import io
-import os
 import tarfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from updater.disk import Chunks, Disk
 
 _MAX_HEADER_BYTES = 64 * 1024
 _READ_AHEAD_BYTES = 512 * 1024
+_ROOT_NAMES = ("", ".")
 
 
 @dataclass(frozen=True)
@@ -26,39 +26,41 @@ class Limits:
     entries: int
 
 
-class Tree:
-    """A new folder being filled. Links are made last, so nothing is ever written through one."""
+class TreeWriter:
+    """Fills a new folder. Symlinks are created last, so nothing is written through one."""
 
     def __init__(self, root: Path, limits: Limits, disk: Disk) -> None:
         disk.ensure_folder(root)
-        self._root, self._limits, self._disk = str(root), limits, disk
-        self._folders = {"", "."}
+        self._root = str(root)
+        self._limits = limits
+        self._disk = disk
+        self._folders = set(_ROOT_NAMES)
         self._links: dict[str, str] = {}
         self._bytes = 0
-        self.files: set[str] = set()
+        self._files: set[str] = set()
 
     def add_folder(self, name: str) -> None:
-        path = trust.inner_path(name)
+        path = trust.safe_relative_path(name)
         if path not in self._folders:
-            self._claim(path, 0)
+            self._reserve(path, 0)
             self._disk.make_folder(f"{self._root}/{path}")
             self._folders.add(path)
 
     def add_file(self, name: str, size: int, executable: bool, chunks: Chunks) -> None:
-        self._disk.create(self._claim_file(name, size), chunks, 0o755 if executable else 0o644)
+        self._disk.create(self._reserve_file(name, size), chunks, 0o755 if executable else 0o644)
 
     def add_hard_link(self, name: str, size: int, source: str) -> None:
-        self._disk.hard_link(self._claim_file(name, size), source)
+        self._disk.hard_link(self._reserve_file(name, size), source)
 
-    def add_twin(self, name: str, original: str) -> None:
-        """A second name for a file that is already in the tree."""
-        if (path := trust.inner_path(original)) not in self.files:
+    def add_alias(self, name: str, original: str) -> None:
+        """Add a hard link to a file that is already in the folder."""
+        if (path := trust.safe_relative_path(original)) not in self._files:
             raise trust.unverified(f"{name!r} links to {original!r}, no file of the release")
         self.add_hard_link(name, 0, f"{self._root}/{path}")
 
     def add_symlink(self, name: str, target: str) -> None:
-        path = trust.inner_path(name)
-        self._claim(path, 0)
+        path = trust.safe_relative_path(name)
+        self._reserve(path, 0)
         self._links[path] = target
 
     def finish(self) -> None:
@@ -67,15 +69,16 @@ class Tree:
             self._disk.symlink(f"{self._root}/{path}", target)
 
     def __contains__(self, path: str) -> bool:
-        return path in self.files or path in self._links or path in self._folders
+        return path in self._files or path in self._links or path in self._folders
 
-    def _claim_file(self, name: str, size: int) -> str:
-        path = trust.inner_path(name)
-        self._claim(path, size)
-        self.files.add(path)
+    def _reserve_file(self, name: str, size: int) -> str:
+        path = trust.safe_relative_path(name)
+        self._reserve(path, size)
+        self._files.add(path)
         return f"{self._root}/{path}"
 
-    def _claim(self, path: str, size: int) -> None:
+    def _reserve(self, path: str, size: int) -> None:
+        """Check a new entry against the limits, and create its missing parent folders."""
         if path in self:
             raise trust.unverified(f"the release holds {path!r} twice, or as a folder and a link")
         missing = []
@@ -87,7 +90,8 @@ class Tree:
         self._bytes += size
         if self._bytes > self._limits.bytes:
             raise _too_large(f"unpacks to more than {self._limits.bytes} bytes")
-        if len(self.files) + len(self._links) + len(self._folders) - 2 >= self._limits.entries:
+        folders = len(self._folders) - len(_ROOT_NAMES)
+        if len(self._files) + len(self._links) + folders >= self._limits.entries:
             raise _too_large(f"has more than {self._limits.entries} entries")
 
 
@@ -106,16 +110,16 @@ def decompressed(file: io.BufferedReader) -> Iterator[zstandard.ZstdDecompressio
         raise trust.unverified(f"the archive is damaged: {error}") from None
 
 
-class _Stream:
-    """The decompressed bytes, which a second core prepares while the first writes files."""
+class _ReadAheadStream:
+    """A file object for tarfile. A second thread decompresses while this one writes files."""
 
     def __init__(self, reader: zstandard.ZstdDecompressionReader, pool: Executor) -> None:
-        self._reader, self._pool = reader, pool
-        self._ahead, self._unread, self._position = self._read_ahead(), memoryview(b""), 0
+        self._reader = reader
+        self._pool = pool
+        self._next_block = self._pool.submit(self._reader.read, _READ_AHEAD_BYTES)
+        self._unread = memoryview(b"")
+        self._position = 0
         self.header_bytes = 0
-
-    def _read_ahead(self) -> Future[bytes]:
-        return self._pool.submit(self._reader.read, _READ_AHEAD_BYTES)
 
     def tell(self) -> int:
         return self._position
@@ -124,7 +128,7 @@ class _Stream:
         self.read(position - self._position)
 
     def read(self, size: int) -> bytes:
-        """For tarfile, which would load a header of any size whole."""
+        """tarfile reads only headers through this. It sets no limit on their size, so we do."""
         self.header_bytes += size
         if size < 0 or self.header_bytes > _MAX_HEADER_BYTES:
             raise _too_large(f"has a tar header over {_MAX_HEADER_BYTES} bytes")
@@ -133,21 +137,23 @@ class _Stream:
     def contents(self, size: int) -> Iterator[memoryview]:
         while size:
             if not self._unread:
-                self._unread, self._ahead = memoryview(self._ahead.result()), self._read_ahead()
+                self._unread = memoryview(self._next_block.result())
+                self._next_block = self._pool.submit(self._reader.read, _READ_AHEAD_BYTES)
             if not self._unread:
-                # tarfile takes a stream that stops between two entries for a whole archive.
+                # tarfile itself would accept an archive that is truncated between two entries.
                 raise trust.unverified("the archive is cut short")
-            chunk, self._unread = self._unread[:size], self._unread[size:]
+            chunk = self._unread[:size]
+            self._unread = self._unread[size:]
             size -= len(chunk)
             self._position += len(chunk)
             yield chunk
 
 
-class _Header(tarfile.TarInfo):
-    """tarfile takes a damaged header, anywhere but first, for the end of the archive."""
+class _StrictHeader(tarfile.TarInfo):
+    """Raises on a damaged header, which tarfile would treat as the end of the archive."""
 
     @classmethod
-    def fromtarfile(cls, tarfile_: tarfile.TarFile) -> "_Header":
+    def fromtarfile(cls, tarfile_: tarfile.TarFile) -> "_StrictHeader":
         try:
             return super().fromtarfile(tarfile_)
         except tarfile.HeaderError as error:
@@ -156,13 +162,14 @@ class _Header(tarfile.TarInfo):
             raise trust.unverified(f"the archive is damaged: {error}") from None
 
 
-def extract(archive: Path, tree: Tree, on_progress: Callable[[int, int], None]) -> None:
+def extract(archive: Path, tree: TreeWriter, on_progress: Callable[[int, int], None]) -> None:
     with archive.open("rb") as file, decompressed(file) as reader, ThreadPoolExecutor(1) as pool:
-        total, stream = os.fstat(file.fileno()).st_size, _Stream(reader, pool)
+        total = archive.stat().st_size
+        stream = _ReadAheadStream(reader, pool)
         try:
-            tar = tarfile.TarFile(fileobj=stream, tarinfo=_Header)  # type: ignore[arg-type]
+            tar = tarfile.TarFile(fileobj=stream, tarinfo=_StrictHeader)  # type: ignore[arg-type]
             while member := tar.next():
-                _add(member, stream, tree)
+                _add_member(member, stream, tree)
                 stream.header_bytes = 0
                 tar.members.clear()  # type: ignore[attr-defined]
                 on_progress(file.tell(), total)
@@ -170,7 +177,7 @@ def extract(archive: Path, tree: Tree, on_progress: Callable[[int, int], None]) 
             raise trust.unverified(f"the archive is damaged: {error}") from None
 
 
-def _add(member: tarfile.TarInfo, stream: _Stream, tree: Tree) -> None:
+def _add_member(member: tarfile.TarInfo, stream: _ReadAheadStream, tree: TreeWriter) -> None:
     if member.isreg() and not member.issparse() and member.size >= 0:
         executable = bool(member.mode & 0o100)
         tree.add_file(member.name, member.size, executable, stream.contents(member.size))
@@ -179,7 +186,7 @@ def _add(member: tarfile.TarInfo, stream: _Stream, tree: Tree) -> None:
     elif member.issym():
         tree.add_symlink(member.name, member.linkname)
     elif member.islnk():
-        tree.add_twin(member.name, member.linkname)
+        tree.add_alias(member.name, member.linkname)
     else:
         raise trust.unverified(f"{member.name!r} is no plain file, folder or link")
 
@@ -191,6 +198,6 @@ def unpack(
     disk: Disk,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
-    tree = Tree(folder, limits, disk)
+    tree = TreeWriter(folder, limits, disk)
     extract(archive, tree, on_progress)
     tree.finish()

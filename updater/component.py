@@ -1,16 +1,17 @@
-"""Everything that is on disk for one component. It is light, so updaterd can always read it."""
+"""One updatable component's releases, state files and history. It imports nothing heavy."""
 
 import contextlib
+from pathlib import Path
 
 from protocols.errors import Code, RpcError
-from protocols.release import GOLDEN, LAST_GOOD, precedence
-from protocols.services import Layout
+from protocols.release import GOLDEN, LAST_GOOD, is_older
+from protocols.services import ROOT_VARIABLE, Layout
 from protocols.update import CheckAttempt, Installed, Phase, Status
 from protocols.update_settings import UpdaterSettings
 from updater.disk import Disk
 from updater.history import History
-from updater.release_store import ReleaseStore
-from updater.state_files import UpdateState
+from updater.release_store import ReleaseStore, read_manifest
+from updater.state_files import StateFiles
 
 
 class InstalledComponent:
@@ -18,50 +19,51 @@ class InstalledComponent:
         if name not in settings.component:
             known = ", ".join(settings.component) or "none"
             raise RpcError(Code.UNKNOWN_COMPONENT, f"no component {name!r}: there is {known}")
-        self.name, self.config = name, settings.component[name]
-        self.settings, self.layout, self.disk = settings, layout, disk
+        self.name = name
+        self.config = settings.component[name]
+        self.settings = settings
+        self.layout = layout
+        self.disk = disk
         self.store = ReleaseStore(layout.resolve(self.config.install_dir), disk)
-        self.state = UpdateState(layout.resolve(settings.state_dir), disk)
+        self.state = StateFiles(layout.resolve(settings.state_dir), disk, name, self.config.pinned)
         self.history = History(layout.resolve(settings.state_dir), disk)
 
-    def pinned(self) -> str | None:
-        return self.state.pinned(self.name, self.config.pinned)
+    def root_variable(self) -> dict[str, str]:
+        """The environment that tells a release's programs where a simulated robot's files are."""
+        return {} if self.layout.root == Path("/") else {ROOT_VARIABLE: str(self.layout.root)}
 
     def golden(self) -> str | None:
+        """The release of last resort: the configured one if it is installed, else the link's."""
         configured = self.config.golden
         return configured if configured in self.store.installed() else self.store.target(GOLDEN)
 
     def good_before(self, version: str | None) -> str | None:
         """The highest installed release that is older than this one, and not known to be bad."""
         bad = self.history.known_bad(self.name)
-        good = (each for each in self.store.installed() if each not in bad)
-        return next((v for v in good if version and precedence(v) < precedence(version)), None)
+        older = (each for each in self.store.installed() if is_older(each, than=version))
+        return next((each for each in older if each not in bad), None)
 
     def in_use(self) -> set[str | None]:
         """The versions that must be neither deleted nor replaced."""
         running = self.store.running(self.layout).values()
         return {self.store.current, self.store.target(LAST_GOOD), self.golden(), *running}
 
-    def installed(self) -> tuple[Installed, ...]:
-        current, golden, bad = self.store.current, self.golden(), self.history.known_bad(self.name)
-        return tuple(
-            Installed(
-                version=version,
-                active=version == current,
-                golden=version == golden,
-                source_revision=kept.source_revision
-                if (kept := self.store.manifest(version))
-                else None,
-                known_bad=version in bad or None,
-            )
-            for version in self.store.installed()
+    def describe(self, version: str) -> Installed:
+        manifest = read_manifest(self.store.path(version))
+        return Installed(
+            version=version,
+            active=version == self.store.current,
+            golden=version == self.golden(),
+            source_revision=manifest.source_revision if manifest else None,
+            known_bad=version in self.history.known_bad(self.name) or None,
         )
 
     def status(self, phase: Phase) -> Status:
-        """All but the robot's health, which is not on disk."""
-        check, pinned = self.state.checks().get(self.name), None
+        """The status without the robot's health, which only robotd knows."""
+        check = self.state.last_check()
+        pinned = None
         with contextlib.suppress(RpcError):
-            pinned = self.pinned()
+            pinned = self.state.pinned()
         return Status(
             component=self.name,
             installed=self.store.current,

@@ -1,6 +1,6 @@
-"""Every change that the engine makes to a filesystem.
+"""Every change that the update engine makes to a filesystem.
 
-Each primitive passes through `step` first, so a test can stop a run at any one of them.
+Each operation calls `step` first, so that a test can simulate a power cut at any of them.
 """
 
 import ctypes
@@ -9,11 +9,22 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from ducklib.files import fsync_path, read_record, replace_file
+from protocols.parsing import DocumentError, M
+
 CHUNK_BYTES = 256 * 1024
 _FOLDER_MODE = 0o755
 
 StrPath = str | Path
 Chunks = Iterable[bytes | memoryview]
+
+
+def read_if_valid(model: type[M], path: Path) -> M | None:
+    """Read a JSON file. None if it is missing, unreadable or damaged."""
+    try:
+        return read_record(model, path)
+    except DocumentError:
+        return None
 
 
 class Disk:
@@ -26,7 +37,7 @@ class Disk:
         os.chmod(path, _FOLDER_MODE)  # noqa: PTH101
 
     def create(self, path: StrPath, chunks: Chunks, mode: int = 0o644) -> None:
-        """Write a new file. It never writes through a name that exists, which may be a link."""
+        """Write a new file. This fails if the path exists, so it never follows a link."""
         self._write(path, chunks, os.O_EXCL, mode)
 
     def append(self, path: StrPath, chunks: Chunks) -> None:
@@ -56,14 +67,10 @@ class Disk:
     def flush(self, path: Path) -> None:
         """Make a file's contents, or a folder's names, survive a power cut."""
         self.step("flush", path)
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        fsync_path(path)
 
     def flush_all(self, path: Path) -> None:
-        """Flush the whole filesystem that holds `path`: for a tree, far quicker than each file."""
+        """Flush the whole filesystem that holds `path`, which is much faster than file by file."""
         self.step("flush_all", path)
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -72,9 +79,6 @@ class Disk:
         finally:
             os.close(descriptor)
 
-    def free_bytes(self, path: Path) -> int:
-        return shutil.disk_usage(path).free
-
     def ensure_folder(self, path: Path) -> None:
         if not path.is_dir():
             self.ensure_folder(path.parent)
@@ -82,21 +86,13 @@ class Disk:
             self.flush(path.parent)
 
     def replace(self, path: Path, data: bytes) -> None:
-        """Write a small file so that a power cut leaves either the old or the new."""
-        scratch = path.with_name(f".{path.name}.new")
-        self.remove(scratch)
-        self.create(scratch, [data])
-        self.flush(scratch)
-        self.rename(scratch, path)
-        self.flush(path.parent)
+        replace_file(path, data, before_step=self.step)
 
     def _write(self, path: StrPath, chunks: Chunks, flag: int, mode: int) -> None:
         self.step("open", path)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | flag, mode)
         try:
-            os.fchmod(
-                descriptor, mode
-            )  # The daemons read these as other users, whatever our umask.
+            os.fchmod(descriptor, mode)  # Other accounts must read it, whatever the umask.
             for chunk in chunks:
                 self.step("write", path)
                 written = 0

@@ -1,4 +1,4 @@
-"""The two questions for robotd: may it be restarted, and is the release that it runs good?"""
+"""Asks robotd if it is safe to restart before an update, and if it is healthy after one."""
 
 import contextlib
 
@@ -7,16 +7,15 @@ from protocols.errors import Code, RpcError
 from protocols.release import CURRENT
 from protocols.update import Phase
 from updater.component import InstalledComponent
-from updater.environment import RobotdQueries
-from updater.release_checks import root_variable
+from updater.robotd_client import RobotSocket
 from updater.run_log import RunLog
 from updater.subprocesses import run_program
 
 POLL_S = 0.5
 
 
-def check_restartable(robotd: RobotdQueries, *, interrupt_sessions: bool) -> None:
-    """Silence passes: a robot that cannot answer is the one that most needs an update."""
+def check_restartable(robotd: RobotSocket, *, interrupt_sessions: bool) -> None:
+    """A robotd that does not answer passes, because a broken robot needs an update most."""
     session = None
     with contextlib.suppress(RpcError):
         session = None if interrupt_sessions else robotd.ask(robot.REMOTE_SESSION)
@@ -33,44 +32,44 @@ def check_restartable(robotd: RobotdQueries, *, interrupt_sessions: bool) -> Non
         raise RpcError(Code.PREFLIGHT_FAILED, message)
 
 
-def probe(ledger: InstalledComponent, robotd: RobotdQueries) -> tuple[bool, str | None]:
-    """One look at the live release: whether it passes, and anything that is wrong."""
-    config, live = ledger.config.health, ledger.store.folder / CURRENT
+def probe(component: InstalledComponent, robotd: RobotSocket) -> tuple[bool, str | None]:
+    """Check the live release once. Returns whether it passes, and what is wrong, if anything."""
+    config = component.config.health
     if config.probe == "socket":
         try:
-            return _ask(ledger, robotd)
+            return _probe_robotd(component, robotd)
         except RpcError as error:
             return False, error.message
     if config.probe == "command" and config.program:
-        variables = root_variable(ledger)
-        finished = run_program([live / config.program, *config.args], config.timeout, variables)
-        return not finished.failure, finished.failure and f"{config.program} {finished.failure}"
+        command = [str(component.store.folder / CURRENT / config.program), *config.args]
+        failure = run_program(command, config.timeout, component.root_variable()).failure
+        return not failure, failure and f"{config.program} {failure}"
     return True, None
 
 
-def _ask(ledger: InstalledComponent, robotd: RobotdQueries) -> tuple[bool, str | None]:
-    current = ledger.store.current
-    if (running := ledger.store.running(ledger.layout).get("robotd", current)) != current:
+def _probe_robotd(component: InstalledComponent, robotd: RobotSocket) -> tuple[bool, str | None]:
+    current = component.store.current
+    if (running := component.store.running(component.layout).get("robotd", current)) != current:
         return False, f"robotd still runs {running}"
     if (health := robotd.ask(robot.HEALTH)) is None:
         return False, "robotd does not answer"
     if not health.healthy and not health.degraded:
         return False, f"robotd is unhealthy: {health.reason or 'it gives no reason'}"
-    # `degraded` blames the board, and so could hide a release that hangs on every command.
+    # `degraded` means a hardware fault and passes, so also check that commands are answered.
     if robotd.ask(robot.MODE) is None:
         return False, "robotd answers robot.health, but not commands"
     return True, None if health.healthy else f"degraded: {health.reason}"
 
 
-def await_health(run: RunLog) -> str | None:
-    """Why the live release fails the gate, if it does."""
+def wait_until_healthy(run: RunLog) -> str | None:
+    """Probe the live release until it passes. Returns the reason if it does not pass in time."""
     run.enter(Phase.HEALTH_GATE)
-    around, timeout_s = run.around, run.ledger.config.health.timeout
-    deadline = around.clock() + timeout_s
+    timeout_s = run.component.config.health.timeout
+    deadline = run.env.clock() + timeout_s
     while True:
-        passed, detail = probe(run.ledger, around.robot)
-        if passed or around.clock() >= deadline:
+        passed, detail = probe(run.component, run.env.robotd)
+        if passed or run.env.clock() >= deadline:
             run.event("health", passed=passed, detail=detail)
             return None if passed else f"not healthy within {timeout_s:g} s: {detail}"
-        run.advance(0, None)
-        around.sleep(POLL_S)
+        run.report_progress()
+        run.env.sleep(POLL_S)

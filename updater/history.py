@@ -1,4 +1,4 @@
-"""What was installed and how it went: the history, and a transcript of each run."""
+"""The update history, with one entry for each run, and the transcripts of recent runs."""
 
 import contextlib
 from pathlib import Path
@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from protocols.errors import Code, RpcError
 from protocols.parsing import M
-from protocols.release import precedence
+from protocols.release import is_older
 from protocols.update import Entry, RunEvent, Transcript
 from updater.disk import Disk
 
@@ -23,7 +23,7 @@ def _read(path: Path) -> bytes:
 
 
 def _parse_lines(model: type[M], data: bytes) -> list[M]:
-    """A power cut can tear a line. The others still count."""
+    """Parse JSON lines, skipping any that a power cut has damaged."""
     parsed = []
     for line in data.splitlines():
         with contextlib.suppress(ValidationError):
@@ -38,7 +38,8 @@ def _line(record: Entry | RunEvent) -> bytes:
 class History:
     def __init__(self, folder: Path, disk: Disk) -> None:
         self._disk = disk
-        self._path, self._runs = folder / "update-log.jsonl", folder / "runs"
+        self._path = folder / "update-log.jsonl"
+        self._runs = folder / "runs"
 
     def entries(self, component: str | None = None) -> list[Entry]:
         """Newest first."""
@@ -48,7 +49,7 @@ class History:
     def add(self, entry: Entry) -> None:
         entries = self.entries()
         if any((e.run, e.outcome.kind) == (entry.run, entry.outcome.kind) for e in entries):
-            return  # A run that is taken up again may already have said so.
+            return  # A resumed run may have written this entry before it was interrupted.
         if len(entries) < MAX_ENTRIES:
             self._append(self._path, entry)
             self._disk.flush(self._path)
@@ -63,11 +64,11 @@ class History:
         last = {entry.to: entry.outcome.kind for entry in tried if entry.to}
         return {version for version, kind in last.items() if kind == "rolled_back"}
 
-    def was_left(self, component: str, version: str) -> bool:
+    def was_undone(self, component: str, version: str) -> bool:
         """Whether someone went back from this version, and nobody has chosen it since."""
         for entry in self.entries(component):
             if entry.outcome.kind == "success" and entry.to and version in (entry.from_, entry.to):
-                return precedence(entry.to) < precedence(version)
+                return is_older(entry.to, than=version)
         return False
 
     def runs(self) -> list[int]:
@@ -77,11 +78,11 @@ class History:
     def next_run(self) -> int:
         return max([*self.runs(), *(entry.run or 0 for entry in self.entries())], default=0) + 1
 
-    def record(self, run: int, event: RunEvent) -> None:
+    def add_event(self, run: int, event: RunEvent) -> None:
         self._disk.ensure_folder(self._runs)
         self._append(self._runs / f"{run}.jsonl", event)
 
-    def close(self, run: int) -> None:
+    def close_transcript(self, run: int) -> None:
         self._disk.flush(self._runs / f"{run}.jsonl")
         for old in self.runs()[:-MAX_RUNS]:
             self._disk.remove(self._runs / f"{old}.jsonl")
@@ -99,5 +100,6 @@ class History:
         return Transcript(run=run, component=component, events=(*events,), available=(*runs,))
 
     def _append(self, path: Path, record: Entry | RunEvent) -> None:
-        torn = _read(path)[-1:] not in (b"", b"\n")
-        self._disk.append(path, [b"\n" * torn + _line(record)])
+        # End any partial line that a power cut has left, so that it cannot spoil this one.
+        separator = b"" if _read(path)[-1:] in (b"", b"\n") else b"\n"
+        self._disk.append(path, [separator + _line(record)])

@@ -1,4 +1,4 @@
-"""HTTP, as the engine needs it: bounded, resumable, and careful about who is sent the token."""
+"""Resumable HTTP downloads with timeouts. The token is sent only to the host that it is for."""
 
 import contextlib
 import http.client
@@ -19,16 +19,16 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 Download = Generator[bytes, None, None]
 
 
-class InterruptionError(RpcError):
-    """A failure that trying again may cure."""
+class TemporaryError(RpcError):
+    """A network failure that may go away on a retry."""
 
 
-class MissingError(RpcError):
+class NotFoundError(RpcError):
     """The source has no such file."""
 
 
-def shown(url: str) -> str:
-    """An address without its query, which after a redirect is a credential."""
+def redact(url: str) -> str:
+    """A URL that is safe to show. After a redirect, the query may hold a credential."""
     return url.partition("?")[0]
 
 
@@ -39,7 +39,8 @@ def _origin(url: str) -> tuple[str, str]:
 
 class HttpClient:
     def __init__(self, token: str | None = None, token_url: str = "") -> None:
-        self._token, self._token_origin = token, _origin(token_url)
+        self._token = token
+        self._token_origin = _origin(token_url)
         # No redirect handler, as urllib's would forward the token to any host.
         self._opener = urllib.request.OpenerDirector()
         self._opener.add_handler(urllib.request.ProxyHandler())
@@ -55,8 +56,8 @@ class HttpClient:
             span = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
             position = int(span[1]) if span and response.status == 206 else 0
             if position > offset:
-                raise RpcError(Code.NETWORK, f"{shown(url)} sent a part that was not asked for")
-            for chunk in body(response):
+                raise RpcError(Code.NETWORK, f"{redact(url)} sent a part that was not asked for")
+            for chunk in read_body(response):
                 yield chunk[max(0, offset - position) :]
                 position += len(chunk)
 
@@ -68,14 +69,14 @@ class HttpClient:
                 yield response
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
-            raise InterruptionError(Code.NETWORK, f"cannot fetch {shown(url)}: {cause}") from None
+            raise TemporaryError(Code.NETWORK, f"cannot fetch {redact(url)}: {cause}") from None
 
     def _follow(self, url: str, headers: Mapping[str, str]) -> http.client.HTTPResponse:
         schemes: tuple[str, ...] = ("http", "https")
         try:
             for _ in range(MAX_REDIRECTS + 1):
                 if (scheme := urlsplit(url).scheme) not in schemes:
-                    raise RpcError(Code.NETWORK, f"{shown(url)} is not {' or '.join(schemes)}")
+                    raise RpcError(Code.NETWORK, f"{redact(url)} is not {' or '.join(schemes)}")
                 schemes = schemes if scheme == "http" else ("https",)
                 request = urllib.request.Request(url, headers=dict(headers))
                 request.add_header("User-Agent", f"ducktroupe/{build_info.VERSION}")
@@ -86,13 +87,13 @@ class HttpClient:
                     return response
                 response.close()
                 url = urljoin(url, response.headers.get("Location", ""))
-        except (ValueError, http.client.InvalidURL):  # Its text could quote the token.
-            message = f"cannot ask for {shown(url)}: the address or GITHUB_TOKEN is malformed"
+        except (ValueError, http.client.InvalidURL):  # The error's text could quote the token.
+            message = f"cannot ask for {redact(url)}: the address or GITHUB_TOKEN is malformed"
             raise RpcError(Code.NETWORK, message) from None
-        raise RpcError(Code.NETWORK, f"more than {MAX_REDIRECTS} redirects, at {shown(url)}")
+        raise RpcError(Code.NETWORK, f"more than {MAX_REDIRECTS} redirects, at {redact(url)}")
 
 
-def body(response: http.client.HTTPResponse) -> Iterator[bytes]:
+def read_body(response: http.client.HTTPResponse) -> Iterator[bytes]:
     while chunk := response.read1(CHUNK_BYTES):
         yield chunk
     if response.length:
@@ -100,17 +101,21 @@ def body(response: http.client.HTTPResponse) -> Iterator[bytes]:
 
 
 def _check_status(response: http.client.HTTPResponse, url: str) -> None:
-    status, headers = response.status, response.headers
+    status = response.status
+    headers = response.headers
     if status in (200, 206, 416):
         return
-    message = f"{shown(url)} answered {status} {response.reason[:60]}"
-    spent = headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers
-    if status == 429 or (status == 403 and spent):
-        after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
-        wait_s = int(reset) - time.time() if reset.isdecimal() else 60
-        minutes = max(1, round((int(after) if after.isdecimal() else wait_s) / 60))
+    message = f"{redact(url)} answered {status} {response.reason[:60]}"
+    exhausted = headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers
+    if status == 429 or (status == 403 and exhausted):
+        wait_s = 60.0
+        if (retry_after := headers.get("retry-after", "")).isdecimal():
+            wait_s = int(retry_after)
+        elif (reset_at := headers.get("x-ratelimit-reset", "")).isdecimal():
+            wait_s = int(reset_at) - time.time()
+        minutes = max(1, round(wait_s / 60))
         advice = f"try again in {minutes} min, or set GITHUB_TOKEN for a higher one"
         raise RpcError(Code.NETWORK, f"{message}, a rate limit: {advice}")
     if status == 404:
-        raise MissingError(Code.NETWORK, message)
-    raise (InterruptionError if status >= 500 else RpcError)(Code.NETWORK, message)
+        raise NotFoundError(Code.NETWORK, message)
+    raise (TemporaryError if status >= 500 else RpcError)(Code.NETWORK, message)

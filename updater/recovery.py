@@ -1,4 +1,7 @@
-"""Putting things straight after a boot, a killed run, the guard's fallback or the shell rescue."""
+"""Repairs the updater's state after a power cut, a killed run, or a recovery script's action.
+
+The recovery scripts, `robot-guard` and `robot-rescue`, are in deploy/recovery.
+"""
 
 from collections.abc import Callable
 
@@ -6,90 +9,86 @@ from protocols.release import CURRENT, DAEMON, GOLDEN, LAST_GOOD, Trial, is_vers
 from protocols.update import AlreadyCurrent, Outcome
 from updater import activation, health_gate, unit_files
 from updater.component import InstalledComponent
-from updater.environment import RobotdQueries
-from updater.run_log import RunLog, if_possible
+from updater.robotd_client import RobotSocket
+from updater.run_log import RunLog, best_effort
 
 MAX_BOOTS = 2
-"""A trial that is cut short more often than this is taken to be the cause."""
+"""If a trial is interrupted more often than this, its release is assumed to be the cause."""
 
-Work = Callable[[RunLog], Outcome | None]
+Repair = Callable[[RunLog], Outcome | None]
 
 
-def plan(ledger: InstalledComponent, *, fell_back: bool) -> tuple[Trial | None, Work] | None:
-    """The run that is due, if any: the trial that it resumes, and its work."""
-    store, armed = ledger.store, ledger.state.trials().get(ledger.name)
-    note, live = ledger.state.rescue_note(), store.linked(CURRENT)
-    if note is not None and note.get("component", DAEMON) == ledger.name:
-        return None, lambda run: _log_rescue(run, note)
-    own = store.running(ledger.layout).get("updaterd")
-    if live and fell_back and own not in (None, live):
-        reason = f"its updaterd does not start, so the guard started that of {own}"
-        # A release becomes last-good before its updaterd starts, so the guard has only golden.
-        nearer = ledger.good_before(live) if store.linked(LAST_GOOD) == live else None
-        failed = Trial(version=live, previous=nearer or own)
-        return None, lambda run: activation.revert(run, failed, reason)
-    if armed:
-        return armed, lambda run: _resume(run, armed)
+def plan(component: InstalledComponent, *, fell_back: bool) -> tuple[Trial | None, Repair] | None:
+    """The repair that is needed, if any, with the interrupted trial that it continues, if any."""
+    store = component.store
+    note = component.state.rescue_note()
+    if note is not None and note.get("component", DAEMON) == component.name:
+        return None, lambda run: _record_rescue(run, note)
+    live = store.linked(CURRENT)
+    running = store.running(component.layout).get("updaterd")
+    if live and fell_back and running not in (None, live):
+        reason = f"its updaterd does not start, so the guard started that of {running}"
+        # A release becomes last-good before its own updaterd first starts, in which case the
+        # guard has fallen back to golden. Prefer a more recent good release to that.
+        recent = component.good_before(live) if store.linked(LAST_GOOD) == live else None
+        failed = Trial(version=live, previous=recent or running)
+        return None, lambda run: activation.roll_back(run, failed, reason)
+    if trial := component.state.trial():
+        return trial, lambda run: _resume_trial(run, trial)
     if live and not store.current and store.installed():
-        gone = Trial(version=live, previous=None)
-        return None, lambda run: activation.revert(run, gone, "its folder is gone")
+        missing = Trial(version=live, previous=None)
+        return None, lambda run: activation.roll_back(run, missing, "its folder is gone")
     return None
 
 
-def _log_rescue(run: RunLog, note: dict[str, str]) -> None:
-    ledger, failed = run.ledger, note.get("from", "")
+def _record_rescue(run: RunLog, note: dict[str, str]) -> None:
+    store = run.component.store
+    failed = note.get("from", "")
     reason = f"rescued by the boot check: {note.get('reason') or 'it gave no reason'}"
-    run.conclude(
-        "rolled_back", ledger.store.current, failed if is_version(failed) else None, reason
-    )
-    if ledger.store.current and ledger.store.linked(LAST_GOOD) == failed:
-        ledger.store.point(LAST_GOOD, ledger.store.current)
-    ledger.state.set_trial(ledger.name, None)
-    ledger.state.drop_rescue_note()
+    run.add_to_history("rolled_back", store.current, failed if is_version(failed) else None, reason)
+    if store.current and store.linked(LAST_GOOD) == failed:
+        store.set_link(LAST_GOOD, store.current)
+    run.component.state.set_trial(None)
+    run.component.state.delete_rescue_note()
 
 
-def _resume(run: RunLog, armed: Trial) -> Outcome | None:
-    ledger = run.ledger
-    if armed.failure:
-        return activation.revert(run, armed, armed.failure)
-    if ledger.store.linked(CURRENT) != armed.version:
-        run.conclude("aborted", armed.previous, armed.version, "cut short, and not left live")
-        ledger.state.set_trial(ledger.name, None)
+def _resume_trial(run: RunLog, trial: Trial) -> Outcome | None:
+    if trial.failure:
+        return activation.roll_back(run, trial, trial.failure)
+    if run.component.store.linked(CURRENT) != trial.version:
+        run.add_to_history("aborted", trial.previous, trial.version, "cut short, and not left live")
+        run.component.state.set_trial(None)
         return None
-    if armed.boots >= MAX_BOOTS:
-        return activation.revert(run, armed, f"its trial was cut short {armed.boots + 1} times")
-    armed = armed.model_copy(update={"boots": armed.boots + 1})
-    with if_possible("count this start"):
-        ledger.state.set_trial(ledger.name, armed)
-    return activation.judge(run, armed)
+    if trial.boots >= MAX_BOOTS:
+        return activation.roll_back(run, trial, f"its trial was cut short {trial.boots + 1} times")
+    trial = trial.model_copy(update={"boots": trial.boots + 1})
+    with best_effort("count this start"):
+        run.component.state.set_trial(trial)
+    return activation.run_trial(run, trial)
 
 
-def settle_links(ledger: InstalledComponent, robotd: RobotdQueries) -> None:
-    """Follow the settings' golden, and vouch for a healthy release that an installer put there."""
-    store = ledger.store
-    with if_possible("write last-good and golden"):
-        if golden := ledger.golden():
-            store.point(GOLDEN, golden)
-        unproven = (
-            not (store.target(LAST_GOOD) and golden) and ledger.name not in ledger.state.trials()
-        )
-        if unproven and store.current and health_gate.probe(ledger, robotd)[0]:
-            activation.mark_good(ledger, store.current)
+def repair_links(component: InstalledComponent, robotd: RobotSocket) -> None:
+    """Apply the `golden` setting, and create missing links if the live release is healthy."""
+    store = component.store
+    with best_effort("write last-good and golden"):
+        if golden := component.golden():
+            store.set_link(GOLDEN, golden)
+        unproven = not (store.target(LAST_GOOD) and golden) and not component.state.trial()
+        if unproven and store.current and health_gate.probe(component, robotd)[0]:
+            activation.mark_good(component, store.current)
 
 
-def stale_units(ledger: InstalledComponent) -> list[str]:
+def stale_units(component: InstalledComponent) -> set[str]:
     """The units whose process runs from another release than the live one."""
-    current, running = ledger.store.current, ledger.store.running(ledger.layout)
-    if current is None or ledger.config.on_apply.action != "restart":
-        return []
-    return sorted(
-        unit_files.unit_name(name) for name, version in running.items() if version != current
-    )
+    current = component.store.current
+    if current is None or component.config.on_apply.action != "restart":
+        return set()
+    running = component.store.running(component.layout)
+    return {unit_files.unit_name(name) for name, version in running.items() if version != current}
 
 
-def restart_stale(run: RunLog, version: str, spared: tuple[str, ...]) -> AlreadyCurrent:
-    stale = stale_units(run.ledger)
-    for unit in stale:
-        if unit not in spared:
-            activation.restart_unit(run, unit)
-    return AlreadyCurrent(version=version, stale=tuple(stale) or None)
+def restart_stale(run: RunLog, version: str, skip: set[str]) -> AlreadyCurrent:
+    stale = stale_units(run.component)
+    for unit in sorted(stale - skip):
+        activation.restart_unit(run, unit)
+    return AlreadyCurrent(version=version, stale=tuple(sorted(stale)) or None)

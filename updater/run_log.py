@@ -1,24 +1,25 @@
-"""One run of the engine, as others see it: progress now, and a transcript and an entry later."""
+"""Reports one run of the update engine: live progress, a transcript, and a history entry."""
 
 import contextlib
 import logging
 from collections.abc import Iterator
 from typing import Literal
 
+from ducklib.rate_limiter import RateLimiter
 from protocols.update import Ending, Entry, Phase, Progress, RunEvent
 from updater.component import InstalledComponent
 from updater.environment import Environment
 
 MAX_EVENTS = 200
 MAX_REASON_LENGTH = 600
-_PROGRESS_EVERY_S = 0.2
+_PROGRESS_HZ = 5
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def if_possible(what: str) -> Iterator[None]:
-    """For bookkeeping, which a full or failing disk must not turn into a failed update."""
+def best_effort(what: str) -> Iterator[None]:
+    """Log a disk error and carry on. Bookkeeping that fails must not fail the update."""
     try:
         yield
     except OSError as error:
@@ -26,87 +27,77 @@ def if_possible(what: str) -> Iterator[None]:
 
 
 class RunLog:
+    """Every step of a run is given this, and reaches the component and environment through it."""
+
     def __init__(
-        self,
-        ledger: InstalledComponent,
-        around: Environment,
-        requested_by: str | None,
-        number: int | None,
+        self, component: InstalledComponent, env: Environment, by: str | None, number: int | None
     ) -> None:
-        self.ledger, self.around, self.requested_by = ledger, around, requested_by
-        self.number = number or ledger.history.next_run()
+        self.component = component
+        self.env = env
+        self.requested_by = by
+        self.number = number or component.history.next_run()
         self.candidate: str | None = None
-        self.concluded: Ending | None = None
-        self._phase, self._events, self._next_progress_at = Phase.IDLE, 0, 0.0
+        self.ending: Ending | None = None
+        self._phase = Phase.IDLE
+        self._event_count = 0
+        self._progress_limiter = RateLimiter(_PROGRESS_HZ)
 
     @property
-    def reverting(self) -> bool:
+    def rolling_back(self) -> bool:
         return self._phase is Phase.ROLLING_BACK
 
-    def begin(self, target: str, source: str) -> None:
-        self.event(
-            "began",
-            component=self.ledger.name,
-            target=target,
-            installed=self.ledger.store.current,
-            source=source,
-            requested_by=self.requested_by,
-        )
-
     def enter(self, phase: Phase, detail: str | None = None) -> None:
-        self._phase, self._next_progress_at = phase, 0.0
+        self._phase = phase
+        self._progress_limiter = RateLimiter(_PROGRESS_HZ)
         self.event("phase", phase=phase.value, detail=detail)
-        self.around.on_progress(Progress(component=self.ledger.name, phase=phase, detail=detail))
+        self.env.on_progress(Progress(component=self.component.name, phase=phase, detail=detail))
 
-    def advance(self, done: int, total: int | None) -> None:
-        if (now := self.around.clock()) >= self._next_progress_at:
-            self._next_progress_at = now + _PROGRESS_EVERY_S
+    def report_progress(self, done: int = 0, total: int | None = None) -> None:
+        """Without a total, this only tells the caller that the run is still alive."""
+        if self._progress_limiter.allow(self.env.clock()):
             percent = min(100, 100 * done // total) if total else None
-            progress = Progress(component=self.ledger.name, phase=self._phase, percent=percent)
-            self.around.on_progress(progress)
+            progress = Progress(component=self.component.name, phase=self._phase, percent=percent)
+            self.env.on_progress(progress)
 
     def note(self, text: str) -> None:
         log.info("%s", text)
         self.event("note", text=text)
 
     def event(self, event: str, **members: object) -> None:
-        self._events += 1
-        if self._events <= MAX_EVENTS:
-            self._record(event, members)
+        self._event_count += 1
+        if self._event_count <= MAX_EVENTS:
+            self._write_event(event, **members)
 
-    def conclude(
+    def add_to_history(
         self,
         kind: Literal["success", "rolled_back", "aborted"],
         before: str | None,
         version: str | None,
         reason: str | None = None,
     ) -> None:
-        """Write the run's line of the history."""
-        self.concluded = Ending(kind=kind, reason=reason and reason[:MAX_REASON_LENGTH])
+        self.ending = Ending(kind=kind, reason=reason and reason[:MAX_REASON_LENGTH])
         entry = Entry(
-            at=int(self.around.wall_clock()),
-            component=self.ledger.name,
+            at=int(self.env.wall_clock()),
+            component=self.component.name,
             from_=before,
             to=version,
-            outcome=self.concluded,
+            outcome=self.ending,
             run=self.number,
             requested_by=self.requested_by,
         )
         level = logging.INFO if kind == "success" else logging.WARNING
-        log.log(level, "%s %s to %s: %s %s", self.ledger.name, before, version, kind, reason or "")
-        self.ledger.history.add(entry)
+        log.log(level, "%s %s to %s: %s %s", entry.component, before, version, kind, reason or "")
+        self.component.history.add(entry)
 
     def end(self, summary: str) -> None:
-        if self._events > MAX_EVENTS:
-            self._record("truncated", {"dropped": self._events - MAX_EVENTS})
-        ending = self.concluded and self.concluded.model_dump()
-        self._record("ended", {"outcome": ending, "summary": summary})
-        with if_possible("close the transcript"):
-            self.ledger.history.close(self.number)
+        if self._event_count > MAX_EVENTS:
+            self._write_event("truncated", dropped=self._event_count - MAX_EVENTS)
+        outcome = self.ending and self.ending.model_dump()
+        self._write_event("ended", outcome=outcome, summary=summary)
+        with best_effort("close the transcript"):
+            self.component.history.close_transcript(self.number)
 
-    def _record(self, event: str, members: dict[str, object]) -> None:
-        line = RunEvent.model_validate(
-            {"at": int(self.around.wall_clock()), "event": event, **members}
-        )
-        with if_possible("write the transcript"):
-            self.ledger.history.record(self.number, line)
+    def _write_event(self, event: str, **members: object) -> None:
+        line = RunEvent(at=int(self.env.wall_clock()), event=event, **members)
+        with best_effort("write the transcript"):
+            self.component.history.add_event(self.number, line)

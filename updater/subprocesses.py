@@ -1,4 +1,4 @@
-"""Runs another program, for a bounded time, keeping a bounded part of what it prints."""
+"""Runs an external program with a timeout, and keeps the end of its output."""
 
 import contextlib
 import os
@@ -16,10 +16,10 @@ _POLL_S = 0.1
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProgramResult:
     exit_code: int | None
     output: str
-    """The end of it, where the cause of a failure usually is."""
+    """Only the end, where the cause of a failure usually is."""
     failure: str | None
 
 
@@ -28,8 +28,10 @@ def run_program(
     timeout_s: float,
     variables: Mapping[str, str] | None = None,
     folder: Path | None = None,
-) -> Finished:
-    """It sees none of our environment, which holds a token and systemd's notification socket."""
+) -> ProgramResult:
+    """The program does not inherit our environment, which holds the GitHub token and systemd's
+    notification socket.
+    """
     try:
         process = subprocess.Popen(
             command,
@@ -41,30 +43,31 @@ def run_program(
             start_new_session=True,
         )
     except OSError as error:
-        return Finished(None, "", f"cannot be run: {error.strerror}")
+        return ProgramResult(None, "", f"cannot be run: {error.strerror}")
     with process:
         deadline = time.monotonic() + timeout_s
-        output = _collect(process, deadline).decode(errors="replace")
+        output = _read_output(process, deadline).decode(errors="replace")
         try:
             code = process.wait(max(0.0, deadline - time.monotonic()))
         except subprocess.TimeoutExpired:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            return Finished(None, output, f"did not finish within {timeout_s:g} s")
+            return ProgramResult(None, output, f"did not finish within {timeout_s:g} s")
     last_line = output.strip().rpartition("\n")[2][-300:]
     failure = f"exited with status {code}" + (f": {last_line}" if last_line else "")
-    return Finished(code, output, failure if code else None)
+    return ProgramResult(code, output, failure if code else None)
 
 
-def _collect(process: subprocess.Popen[bytes], deadline: float) -> bytes:
+def _read_output(process: subprocess.Popen[bytes], deadline: float) -> bytes:
     assert process.stdout is not None
-    pipe, output = process.stdout.fileno(), b""
+    pipe = process.stdout.fileno()
+    output = b""
     while time.monotonic() < deadline:
         ended = process.poll() is not None
         if select.select([pipe], [], [], 0 if ended else _POLL_S)[0]:
             if not (chunk := os.read(pipe, 64 * 1024)):
                 break
             output = (output + chunk)[-MAX_OUTPUT_BYTES:]
-        if ended:  # Something that it left running may hold the pipe open for good.
+        if ended:  # Do not wait for end of file: a child of the program may keep the pipe open.
             break
     return output

@@ -1,16 +1,16 @@
-"""The service manager of a real robot."""
+"""Restarts and signals systemd units for the update engine, by running systemctl."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from protocols.services import Layout
 from updater.environment import RESTART_DELAY_S, UnitError
-from updater.subprocesses import Finished, run_program
+from updater.subprocesses import ProgramResult, run_program
 
 RESTART_TIMEOUT_S = 150.0
 """Long enough for a robot to sit down, and then for systemd's own limit on a start."""
-_QUICK_S = 30.0
-_LATER = "robot-restart-after-update"
+_COMMAND_TIMEOUT_S = 30.0
+_TIMER = "robot-restart-after-update"
 
 
 class Systemd:
@@ -20,15 +20,15 @@ class Systemd:
     def restart(self, unit: str) -> bool:
         if not self._is_loaded(unit):
             return False
-        # A release that crashed may have used up the unit's allowance of starts.
+        # A release that kept crashing may have reached the unit's start limit.
         self._run("systemctl", "reset-failed", unit)
-        _require(self._run("systemctl", "restart", unit, timeout_s=RESTART_TIMEOUT_S))
+        _check(self._run("systemctl", "restart", unit, timeout_s=RESTART_TIMEOUT_S))
         return True
 
     def signal(self, unit: str, signal: str) -> bool:
         if not self._is_loaded(unit):
             return False
-        _require(self._run("systemctl", "kill", "--kill-who=main", f"--signal={signal}", unit))
+        _check(self._run("systemctl", "kill", "--kill-who=main", f"--signal={signal}", unit))
         return True
 
     def restart_later(self, units: Sequence[str]) -> None:
@@ -36,22 +36,22 @@ class Systemd:
             self.cancel_later()
             timer = (f"--on-active={RESTART_DELAY_S}s", "--timer-property=AccuracySec=100ms")
             restart = ("systemctl", "--no-block", "restart", *loaded)
-            _require(self._run("systemd-run", f"--unit={_LATER}", "--collect", *timer, *restart))
+            _check(self._run("systemd-run", f"--unit={_TIMER}", "--collect", *timer, *restart))
 
     def cancel_later(self) -> None:
-        self._run("systemctl", "stop", f"{_LATER}.timer")
+        self._run("systemctl", "stop", f"{_TIMER}.timer")
 
     def _is_loaded(self, unit: str) -> bool:
-        shown = _require(self._run("systemctl", "show", "--property=LoadState", "--value", unit))
+        shown = _check(self._run("systemctl", "show", "--property=LoadState", "--value", unit))
         return shown.output.strip() not in ("not-found", "masked")
 
-    def _run(self, *command: str, timeout_s: float = _QUICK_S) -> Finished:
+    def _run(self, *command: str, timeout_s: float = _COMMAND_TIMEOUT_S) -> ProgramResult:
         if self._root != Path("/"):
             raise UnitError(f"systemd runs no robot under {self._root}: set service_manager")
         return run_program(command, timeout_s)
 
 
-def _require(finished: Finished) -> Finished:
-    if finished.failure:
-        raise UnitError(" ".join(finished.output.split())[:300] or finished.failure)
-    return finished
+def _check(result: ProgramResult) -> ProgramResult:
+    if result.failure:
+        raise UnitError(" ".join(result.output.split())[:300] or result.failure)
+    return result

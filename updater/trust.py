@@ -1,7 +1,7 @@
-"""Every rule that decides whether a release may be installed. Nothing here fetches or writes.
+"""The rules that decide whether a release may be installed. Nothing here downloads or writes.
 
-The chain: a trusted key signs the manifest; the manifest names the hash of everything else.
-The artifact's own signature is checked as well, as a Microduck's own updater does.
+A trusted key signs the manifest, and the manifest holds the hash of every other file. The
+archive's own signature is checked as well, as the Microduck's original updater does.
 """
 
 import hashlib
@@ -13,11 +13,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-import minisign  # type: ignore[import-untyped, unused-ignore]
+import minisign
 
 from protocols.errors import Code, RpcError
 from protocols.parsing import DocumentError, decode, parse_json
-from protocols.release import EARLIEST_CLOCK_S, FORMAT_VERSION, ReleaseManifest, precedence
+from protocols.release import EARLIEST_CLOCK_S, FORMAT_VERSION, ReleaseManifest, is_older
 
 MAX_PATH_BYTES = 1024
 
@@ -29,7 +29,7 @@ def unverified(message: str) -> RpcError:
 
 
 class Keyring:
-    """The `*.pub` files of a folder, or one such file."""
+    """The trusted minisign public keys: the `*.pub` files of a folder, or one such file."""
 
     def __init__(self, path: Path, *, allow_dev_keys: bool = False) -> None:
         self._keys: dict[str, minisign.PublicKey] = {}
@@ -49,7 +49,7 @@ class Keyring:
             raise unverified(f"no trusted key: put a minisign *.pub in {path}{self._unusable}")
 
     def manifest(self, data: bytes, signature: bytes) -> tuple[ReleaseManifest, str]:
-        """The manifest and the name of the key that signed it. Only signed bytes are parsed."""
+        """Verify a manifest, and only then parse it. Also returns the signing key's name."""
         signer = self._verify(data, signature, "the manifest")
         try:
             return parse_json(ReleaseManifest, data, "the manifest"), signer
@@ -89,10 +89,8 @@ def sha256_of(path: str | Path) -> str:
 
 def verify_digest(path: Path, sha256: str, what: str) -> None:
     if (found := sha256_of(path)) != sha256:
-        raise unverified(
-            f"{what} is cut short or changed: its SHA-256 is {found}, "
-            f"and the manifest says {sha256}"
-        )
+        hashes = f"its SHA-256 is {found}, and the manifest says {sha256}"
+        raise unverified(f"{what} is cut short or changed: {hashes}")
 
 
 def check_clock(now: float) -> None:
@@ -102,7 +100,7 @@ def check_clock(now: float) -> None:
 
 
 def check_identity(manifest: ReleaseManifest, component: str, version: str | None) -> None:
-    """A good signature on some other release proves nothing about the one that was asked for."""
+    """Refuse a correctly signed manifest that is for another release than the one asked for."""
     if manifest.channel != component:
         message = f"the manifest is for {manifest.channel!r}, not for {component!r}"
         raise RpcError(Code.INCOMPATIBLE, message)
@@ -119,12 +117,8 @@ def check_pin(component: str, version: str, pinned: str | None) -> None:
         )
 
 
-def is_older(version: str, than: str | None) -> bool:
-    return than is not None and precedence(version) < precedence(than)
-
-
 def check_not_downgrade(version: str, installed: str | None) -> None:
-    """For a version that the source chose. Whoever names a version may go back to it."""
+    """Applies when the source picks the version. A user who names an older one may have it."""
     if is_older(version, than=installed):
         raise RpcError(
             Code.WOULD_DOWNGRADE,
@@ -133,12 +127,8 @@ def check_not_downgrade(version: str, installed: str | None) -> None:
         )
 
 
-def is_mandatory(manifest: ReleaseManifest, installed: str | None) -> bool:
-    return installed is not None and is_older(installed, than=manifest.min_supported)
-
-
 def check_compatible(manifest: ReleaseManifest, hw_rev: int, model_api: int | None) -> None:
-    """`model_api` is robotd's, or None while it is silent."""
+    """`model_api` is the version that robotd serves, or None if robotd does not answer."""
     needs = None
     if manifest.format_version > FORMAT_VERSION:
         needs = f"an updater that reads release format {manifest.format_version}"
@@ -155,8 +145,8 @@ def check_compatible(manifest: ReleaseManifest, hw_rev: int, model_api: int | No
         raise RpcError(Code.INCOMPATIBLE, f"{manifest.version} needs {needs}")
 
 
-def inner_path(name: str) -> str:
-    """An entry's name in its plain form, which is "." for the release's own folder."""
+def safe_relative_path(name: str) -> str:
+    """Normalise an archive entry's path, and refuse one that leads outside the release."""
     if name.startswith("/") or ".." in name.split("/") or "\0" in name:
         raise unverified(f"the release holds {name[:200]!r}, a path outside itself")
     if len(name) > MAX_PATH_BYTES:
@@ -165,7 +155,7 @@ def inner_path(name: str) -> str:
 
 
 def check_links(links: Mapping[str, str]) -> None:
-    """Each symbolic link, by its inner path, must lead somewhere inside the release."""
+    """Refuse symlinks that lead outside the release. `links` maps their paths to targets."""
     for path, target in links.items():
         steps = [step for step in target.split("/") if step not in ("", ".")]
         climbs = next((n for n, step in enumerate(steps) if step != ".."), len(steps))

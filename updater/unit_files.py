@@ -1,12 +1,12 @@
-"""What a release's unit files say."""
+"""Reads the systemd unit files of a release."""
 
 import re
 from pathlib import Path
 
 from protocols.release import CURRENT
 
-RESTARTED_LAST = ("btd.service", "updaterd.service")
-"""They carry the run and its answer, so they are restarted only once it is over."""
+RESTARTED_LAST = {"btd.service", "updaterd.service"}
+"""These run an update and deliver its reply, so they restart only after it has finished."""
 UNIT_FOLDER = "/etc/systemd/system"
 
 
@@ -25,7 +25,7 @@ def services_in(release: Path) -> set[str]:
 
 
 def programs_of(unit: Path, install_dir: str) -> list[str]:
-    """The files of the live release that a unit needs in order to start, by their inner paths."""
+    """The live release's programs that a unit starts, as paths relative to the release."""
     live = re.escape(f"{install_dir.rstrip('/')}/{CURRENT}/")
     pattern = rf"^\s*ExecStart(?:Pre|Post)?\s*=\s*[@+!:]*{live}([^\s%]+)(?:\s|$)"
     return re.findall(pattern, unit.read_text("utf-8", "replace"), re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Answers every `update.*` call: reads by itself, and anything slow through a job."""
+"""Serves `update.*`. It answers reads itself, and hands slow work to a job worker."""
 
 import logging
 from functools import partial
@@ -8,18 +8,11 @@ from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
 from actors.updates.job_queue import Job, JobQueue
-from actors.updates.messages import (
-    JOB_ROLE,
-    Progressed,
-    Recover,
-    Requested,
-    Scheduled,
-)
-from actors.updates.settings import Loaded
+from actors.updates.messages import ClientCall, JobProgress, Recover, ScheduledCheck
+from actors.updates.settings import LoadedSettings
 from protocols import robot, update
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
-from protocols.messages import Message
 from protocols.models import Empty, NoParams
 from protocols.update import Phase, Progress
 from updater.component import InstalledComponent
@@ -27,40 +20,37 @@ from updater.disk import Disk
 from updater.history import History
 
 RETRY_S = 1800.0
-"""How soon a scheduled check or update is tried again after a bad network or a busy robot."""
+"""How soon a scheduled check or update is retried after a network error or a busy robot."""
 HEALTH_TIMEOUT_S = 1.0
+_TEMPORARY_ERRORS = (Code.NETWORK, Code.PREFLIGHT_FAILED, Code.BUSY)
 
 log = logging.getLogger(__name__)
 
 
-class _CheckDue(Message):
-    component: str
-
-
-class UpdatesActor(Actor[Loaded]):
+class UpdatesActor(Actor[LoadedSettings]):
     def on_start(self) -> None:
-        settings, layout = self.settings.file, self.launch.layout
-        self._history = History(layout.resolve(settings.state_dir), Disk())
-        self._agenda = JobQueue()
+        settings = self.settings.file
+        self._history = History(self.launch.layout.resolve(settings.state_dir), Disk())
+        self._jobs = JobQueue()
         self._last_progress: dict[str, Progress] = {}
         for name, component in settings.component.items():
-            self._agenda.add(Recover(name, starting=self.restart_info is None))
+            self._jobs.add(Recover(name, starting=self.restart_info is None))
             if component.source and settings.check_interval:
-                self.send_after(settings.first_check, _CheckDue(name))
-        self._proceed()
+                self.send_after(settings.first_check, ScheduledCheck(name))
+        self._start_next_job()
 
     @serves(update.APPLY, update.ROLLBACK, update.SELECT, update.RESET_TO_GOLDEN)
     @serves(update.CHECK, update.PIN)
     def _on_job_call(self, call: Call[Any]) -> None:
-        ledger = self._ledger(call.params.component)
-        fetches = call.method == update.CHECK.name or (
+        name = self._component(call.params.component).name
+        downloads = call.method == update.CHECK.name or (
             call.method == update.APPLY.name and call.params.options.from_dir is None
         )
-        if fetches and self.settings.error:
+        if downloads and self.settings.error:
             message = f"{self.settings.error}: mend it, and restart updaterd"
             raise RpcError(Code.PREFLIGHT_FAILED, message)
-        self._agenda.add(Requested(ledger.name, call.method, call.params, str(call.caller)), call)
-        self._proceed()
+        self._jobs.add(ClientCall(name, call.method, call.params, str(call.caller)), call)
+        self._start_next_job()
 
     @serves(update.STATUS)
     def _on_status(self, call: Call[NoParams]) -> None:
@@ -72,7 +62,8 @@ class UpdatesActor(Actor[Loaded]):
 
     @serves(update.LIST_INSTALLED)
     def _on_list(self, call: Call[update.Component]) -> tuple[update.Installed, ...]:
-        return self._ledger(call.params.component).installed()
+        component = self._component(call.params.component)
+        return tuple(map(component.describe, component.store.installed()))
 
     @serves(update.LOG)
     def _on_log(self, call: Call[update.Log]) -> tuple[update.Entry, ...]:
@@ -88,61 +79,57 @@ class UpdatesActor(Actor[Loaded]):
         for progress in self._last_progress.values():
             self.publish(update.PROGRESS, progress, to=call.caller)
 
-    @handles(_CheckDue)
-    def _on_check_due(self, due: _CheckDue) -> None:
-        self._agenda.add(Scheduled(due.component))
-        self._proceed()
+    @handles(ScheduledCheck)
+    def _on_check_due(self, check: ScheduledCheck) -> None:
+        self._jobs.add(check)
+        self._start_next_job()
 
-    @handles(Progressed)
-    def _on_progressed(self, news: Progressed) -> None:
-        if job := self._agenda.running:
-            job.phase = news.progress.phase
-            self._announce(news.progress, job.call)
+    @handles(JobProgress)
+    def _on_job_progress(self, message: JobProgress) -> None:
+        if job := self._jobs.running:
+            job.phase = message.progress.phase
+            self._publish_progress(message.progress, job.call)
 
-    def _on_finished(self, job: Job, outcome: object) -> None:
-        self._agenda.running = None
+    def _start_next_job(self) -> None:
+        if job := self._jobs.start_next():
+            self.spawn_worker("job", job.request, partial(self._on_job_finished, job))
+
+    def _on_job_finished(self, job: Job, outcome: object) -> None:
+        self._jobs.running = None
+        component = job.request.component
         if isinstance(outcome, UnreachableError):
-            self._agenda.recover_from(job.order)
+            self._jobs.recover_from(job.request)
             message = "the update's worker died: whatever it began is being finished or undone"
             log.error("%s", message)
             outcome = RpcError(Code.INTERNAL, f'{message}; see "robotctl update log"')
-        self._conclude(job, outcome)
-        self._proceed()
-
-    def _conclude(self, job: Job, outcome: object) -> None:
-        component = job.order.component
         if job.phase is not Phase.IDLE:
-            self._announce(Progress(component=component, phase=Phase.IDLE), None)
+            self._publish_progress(Progress(component=component, phase=Phase.IDLE), None)
         if job.call:
             self.answer(job.call, outcome)
         elif isinstance(outcome, RpcError):
             log.warning("%s: %s", component, outcome.message)
-        if isinstance(job.order, Scheduled):
-            interval_s = self.settings.file.check_interval
-            passing = (Code.NETWORK, Code.PREFLIGHT_FAILED, Code.BUSY)
-            soon = isinstance(outcome, RpcError) and outcome.code in passing
-            self.send_after(min(interval_s, RETRY_S) if soon else interval_s, _CheckDue(component))
+        if isinstance(job.request, ScheduledCheck):
+            delay_s = self.settings.file.check_interval
+            if isinstance(outcome, RpcError) and outcome.code in _TEMPORARY_ERRORS:
+                delay_s = min(delay_s, RETRY_S)
+            self.send_after(delay_s, job.request)
+        self._start_next_job()
 
-    def _proceed(self) -> None:
-        if self._agenda.needs_worker:
-            job = self._agenda.start_next()
-            self.spawn_worker(JOB_ROLE, job.order, partial(self._on_finished, job))
-
-    def _announce(self, progress: Progress, call: Call[Any] | None) -> None:
+    def _publish_progress(self, progress: Progress, call: Call[Any] | None) -> None:
         self._last_progress[progress.component] = progress
         self.publish(update.PROGRESS, progress)
         if call:
             self.publish(update.PROGRESS, progress, to=call.caller)
 
-    def _ledger(self, component: str) -> InstalledComponent:
-        return InstalledComponent(component, self.settings.file, self.launch.layout, Disk())
+    def _component(self, name: str) -> InstalledComponent:
+        return InstalledComponent(name, self.settings.file, self.launch.layout, Disk())
 
-    def _status(self, component: str, health: Health | RpcError) -> update.Status:
-        ledger = self._ledger(component)
-        known: dict[str, object] = {"settings_error": self.settings.error}
-        if ledger.config.health.probe == "socket":
+    def _status(self, name: str, health: Health | RpcError) -> update.Status:
+        component = self._component(name)
+        extra: dict[str, object] = {"settings_error": self.settings.error}
+        if component.config.health.probe == "socket":
             if isinstance(health, Health):
-                known |= health.model_dump(include={"healthy", "degraded", "reason"})
+                extra |= health.model_dump(include={"healthy", "degraded", "reason"})
             else:
-                known["reason"] = health.message
-        return ledger.status(self._agenda.phase(component)).model_copy(update=known)
+                extra["reason"] = health.message
+        return component.status(self._jobs.phase(name)).model_copy(update=extra)

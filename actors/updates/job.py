@@ -1,80 +1,68 @@
-"""A process for one run of the engine. It may block, and its memory goes when it does."""
+"""The worker that runs one job of the update engine. It may block, and it exits afterwards."""
 
 import os
-from typing import TYPE_CHECKING
 
 from actors.runtime.actor import Actor
 from actors.runtime.backends import resolve
 from actors.runtime.handlers import handles
-from actors.updates.messages import (
-    UPDATES_ROLE,
-    Order,
-    Progressed,
-    Recover,
-    Requested,
-    Scheduled,
-)
-from actors.updates.settings import Loaded
+from actors.updates.messages import ClientCall, JobProgress, JobRequest, Recover, ScheduledCheck
+from actors.updates.settings import LoadedSettings
 from protocols import update
 from protocols.errors import RpcError
 from protocols.models import Empty
+from updater.component import InstalledComponent
 from updater.disk import Disk
 from updater.environment import Environment
 from updater.robotd_client import RobotSocket
 
-if TYPE_CHECKING:
-    from updater.engine import Engine
-
 FALLBACK_VARIABLE = "DUCK_FALLBACK"
-"""Set by the guard when it starts an updaterd that is not the live release's."""
+"""robot-guard sets it when it starts updaterd from another release than the live one."""
 
 
-class JobActor(Actor[Loaded]):
-    late_imports = ("updater.engine", "updater.systemd")
+class JobActor(Actor[LoadedSettings]):
+    late_imports = ("filelock", "semver", "updater.engine", "updater.systemd")
 
-    @handles(Requested)
-    @handles(Scheduled)
+    @handles(ClientCall)
+    @handles(ScheduledCheck)
     @handles(Recover)
-    def _on_order(self, order: Order) -> None:
-        engine = self._engine(order.component)
-        # The kernel derives I/O priority from this too. Hooks and self-tests inherit both.
-        os.nice(self.settings.file.job_nice)
+    def _on_request(self, request: JobRequest) -> None:
         try:
-            outcome = _carry_out(order, engine)
+            outcome = self._run(request)
         except RpcError as error:
+            # Send the base class: the receiver would have to import a subclass's module.
             outcome = RpcError(error.code, error.message)
-        self.reply(order, outcome)
+        self.reply(request, outcome)
 
-    def _engine(self, component: str) -> "Engine":
+    def _run(self, request: JobRequest) -> object:
         from updater.engine import Engine
 
-        settings, layout = self.settings.file, self.launch.layout
-        around = Environment(
-            robot=RobotSocket(layout.resolve(settings.robot_socket)),
+        settings = self.settings.file
+        layout = self.launch.layout
+        env = Environment(
+            robotd=RobotSocket(layout.resolve(settings.robot_socket)),
             services=resolve(settings.service_manager)(layout),
-            on_progress=lambda progress: self.tell(UPDATES_ROLE, Progressed(progress)),
-            token=os.environ.get("GITHUB_TOKEN", "").strip() or None,
+            on_progress=lambda progress: self.tell(request.reply_role, JobProgress(progress)),
+            github_token=os.environ.get("GITHUB_TOKEN", "").strip() or None,
         )
-        return Engine(component, settings, layout, around, Disk())
-
-
-def _carry_out(order: Order, engine: "Engine") -> object:
-    match order:
-        case Recover(starting=starting):
-            fell_back = starting and bool(os.environ.get(FALLBACK_VARIABLE))
-            engine.recover(starting=starting, fell_back=fell_back)
-        case Requested(params=update.Apply(target=target, options=options)):
-            return engine.apply(target, options, order.by)
-        case Requested(params=update.Select(version=version)):
-            return engine.select(version, order.by)
-        case Requested(params=update.Pin(version=version)):
-            engine.pin(version)
-        case Requested(method=update.ROLLBACK.name):
-            return engine.rollback(order.by)
-        case Requested(method=update.RESET_TO_GOLDEN.name):
-            return engine.reset_to_golden(order.by)
-        case Requested(method=update.CHECK.name):
-            return engine.check()
-        case Scheduled():
-            engine.on_schedule()
-    return Empty()
+        engine = Engine(InstalledComponent(request.component, settings, layout, Disk()), env)
+        # This lowers I/O priority too, and hooks and self-tests inherit both priorities.
+        os.nice(settings.job_nice)
+        match request:
+            case Recover(starting=starting):
+                fell_back = starting and bool(os.environ.get(FALLBACK_VARIABLE))
+                engine.recover(starting=starting, fell_back=fell_back)
+            case ClientCall(params=update.Apply(target=target, options=options)):
+                return engine.apply(target, options, request.requested_by)
+            case ClientCall(params=update.Select(version=version)):
+                return engine.switch(version, request.requested_by)
+            case ClientCall(params=update.Pin(version=version)):
+                engine.pin(version)
+            case ClientCall(method=update.ROLLBACK.name):
+                return engine.switch("rollback", request.requested_by)
+            case ClientCall(method=update.RESET_TO_GOLDEN.name):
+                return engine.switch("golden", request.requested_by)
+            case ClientCall(method=update.CHECK.name):
+                return engine.check()
+            case ScheduledCheck():
+                engine.on_schedule()
+        return Empty()

@@ -1,21 +1,21 @@
-"""Which job runs next. There is one at a time."""
+"""The queue of updaterd's jobs, which run one at a time."""
 
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
 from actors.runtime.rpc_messages import Call
-from actors.updates.messages import Order, Recover
+from actors.updates.messages import JobRequest, Recover
 from protocols.errors import Code, RpcError
 from protocols.update import Phase
 
 MAX_RECOVERIES = 4
-"""In a row. One more than it takes the engine to give up on a trial."""
+"""Attempts in a row. This is enough for the engine to give up on a trial and roll it back."""
 
 
 @dataclass
 class Job:
-    order: Order
+    request: JobRequest
     call: Call[Any] | None = None
     phase: Phase = Phase.IDLE
 
@@ -25,33 +25,30 @@ class JobQueue:
         self.running: Job | None = None
         self._waiting = deque[Job]()
 
-    def add(self, order: Order, call: Call[Any] | None = None) -> None:
-        """A caller is refused during an update, but waits out a quiet chore such as a check."""
-        live = [self.running] if self.running else []
-        ahead = [*live, *self._waiting]
+    def add(self, request: JobRequest, call: Call[Any] | None = None) -> None:
+        """A client's call is refused during an update, but queues behind a background check."""
+        ahead = [job for job in (self.running, *self._waiting) if job]
         if call and any(job.call or job.phase is not Phase.IDLE for job in ahead):
             message = 'an update is running: follow it with "robotctl update watch"'
             raise RpcError(Code.BUSY, message)
-        if call or all(job.order != order for job in ahead):
-            self._waiting.append(Job(order, call))
+        if call or all(job.request != request for job in ahead):
+            self._waiting.append(Job(request, call))
 
-    @property
-    def needs_worker(self) -> bool:
-        return self.running is None and bool(self._waiting)
-
-    def start_next(self) -> Job:
+    def start_next(self) -> Job | None:
+        """Mark the next job as running and return it. None if it must wait, or there is none."""
+        if self.running or not self._waiting:
+            return None
         self.running = self._waiting.popleft()
         return self.running
 
-    def recover_from(self, order: Order) -> None:
-        """The worker died during this order, so the next job repairs whatever it left."""
-        if not isinstance(order, Recover):
-            self._waiting.appendleft(Job(Recover(order.component, starting=False)))
-        elif order.attempt < MAX_RECOVERIES:
-            again = Recover(order.component, order.starting, order.attempt + 1)
+    def recover_from(self, request: JobRequest) -> None:
+        """The worker died during this request, so make the next job repair whatever it left."""
+        if not isinstance(request, Recover):
+            self._waiting.appendleft(Job(Recover(request.component, starting=False)))
+        elif request.attempt < MAX_RECOVERIES:
+            again = Recover(request.component, request.starting, request.attempt + 1)
             self._waiting.appendleft(Job(again))
 
     def phase(self, component: str) -> Phase:
         job = self.running
-        live = job and job.order.component == component
-        return job.phase if job and live else Phase.IDLE
+        return job.phase if job and job.request.component == component else Phase.IDLE

@@ -1,32 +1,30 @@
-"""What the updates actor and its job say to each other."""
+"""The messages between updaterd's updates actor and its job worker."""
 
 from protocols.messages import Message, WorkerRequest
 from protocols.models import Params
 from protocols.update import Progress
 
-JOB_ROLE, UPDATES_ROLE = "job", "updates"
 
-
-class Order(WorkerRequest):
-    """The reply is the engine's result, or an RpcError."""
+class JobRequest(WorkerRequest):
+    """The reply is the update engine's result, or an RpcError."""
 
     component: str
 
 
-class Requested(Order):
+class ClientCall(JobRequest):
     method: str
     params: Params
-    by: str
+    requested_by: str
 
 
-class Scheduled(Order):
+class ScheduledCheck(JobRequest):
     pass
 
 
-class Recover(Order):
+class Recover(JobRequest):
     starting: bool
     attempt: int = 1
 
 
-class Progressed(Message):
+class JobProgress(Message):
     progress: Progress

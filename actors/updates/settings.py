@@ -1,4 +1,4 @@
-"""Where updaterd's settings come from. It is the way back for all else, so it always starts."""
+"""Loads updaterd's settings. A bad file never stops updaterd, which is needed for rollbacks."""
 
 import logging
 from dataclasses import dataclass
@@ -13,20 +13,20 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedSettings:
     file: UpdaterSettings
     error: str | None = None
-    """Why the defaults stand in for the file. They have no source, and admit only root."""
+    """Why the file was ignored. The defaults then apply: no release source, and only root."""
 
     @property
     def access(self) -> Access:
         return self.file.access
 
 
-def load(layout: Layout) -> Loaded:
+def load(layout: Layout) -> LoadedSettings:
     try:
-        return Loaded(read_settings(UpdaterSettings, layout.config / "updater.toml"))
+        return LoadedSettings(read_settings(UpdaterSettings, layout.config / "updater.toml"))
     except DocumentError as error:
         log.error("%s", error)
-        log.error("until that is mended, only root can change releases, and none is fetched")
-        return Loaded(UpdaterSettings(allow_users=()), str(error))
+        log.error("until that is fixed, only root can change releases, and none is downloaded")
+        return LoadedSettings(UpdaterSettings(allow_users=()), str(error))

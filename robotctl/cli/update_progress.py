@@ -1,7 +1,8 @@
-"""An update's progress, on stderr: a bar on a terminal, and a line for each phase elsewhere."""
+"""Shows an update's progress on stderr: a line for each phase, and on a terminal a bar too."""
 
+import contextlib
 import sys
-from typing import Self
+from collections.abc import Callable, Iterator
 
 import rich.console
 import rich.progress
@@ -10,36 +11,32 @@ from protocols.update import Phase, Progress
 from robotctl.cli.output import note
 
 
-class ProgressDisplay:
-    def __init__(self) -> None:
-        self._step: tuple[str, Phase] | None = None
-        self._bar = rich.progress.Progress(
-            rich.progress.TextColumn("{task.description}"),
-            rich.progress.BarColumn(),
-            rich.progress.TaskProgressColumn(),
-            rich.progress.TimeElapsedColumn(),
-            console=rich.console.Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-        )
-        self._task = self._bar.add_task("", visible=False)
+@contextlib.contextmanager
+def progress_display() -> Iterator[Callable[[Progress], None]]:
+    """Yields the function to call with each progress event."""
+    bar = rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}"),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeElapsedColumn(),
+        console=rich.console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", visible=False)
+    shown_step = None
 
-    def __enter__(self) -> Self:
-        if sys.stderr.isatty():
-            self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
-
-    def show(self, progress: Progress) -> None:
-        if (step := (progress.component, progress.phase)) != self._step or progress.detail:
-            self._step, words = step, progress.phase.replace("_", " ")
-            note(
-                f"{progress.component}: {words}" + (f" ({progress.detail})" * bool(progress.detail))
-            )
-            self._bar.remove_task(self._task)
-            self._task = self._bar.add_task(words, total=None, visible=progress.phase != Phase.IDLE)
+    def show(progress: Progress) -> None:
+        nonlocal task, shown_step
+        if (progress.component, progress.phase) != shown_step or progress.detail:
+            shown_step = (progress.component, progress.phase)
+            phase = progress.phase.replace("_", " ")
+            detail = f" ({progress.detail})" if progress.detail else ""
+            note(f"{progress.component}: {phase}{detail}")
+            bar.remove_task(task)
+            task = bar.add_task(phase, total=None, visible=progress.phase != Phase.IDLE)
         if progress.percent is not None:
-            self._bar.update(self._task, total=100, completed=progress.percent)
+            bar.update(task, total=100, completed=progress.percent)
+
+    with bar if sys.stderr.isatty() else contextlib.nullcontext():
+        yield show

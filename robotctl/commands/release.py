@@ -1,3 +1,5 @@
+"""`robotctl release`: makes signing keys, and builds, signs and verifies releases."""
+
 import os
 import tempfile
 from collections.abc import Iterator
@@ -18,7 +20,7 @@ ManifestPath = Annotated[
 
 
 @contextmanager
-def _explained(status: Exit = Exit.FAILED) -> Iterator[None]:
+def _release_errors(status: Exit = Exit.FAILED) -> Iterator[None]:
     from updater.release.build_spec import ReleaseError
 
     try:
@@ -33,7 +35,7 @@ def keygen(name: Annotated[Path, typer.Argument(help="Writes NAME.key and NAME.p
     from updater.release import signing
 
     password = os.environ.get(signing.PASSWORD_VARIABLE)
-    with _explained():
+    with _release_errors():
         secret, public = signing.generate_key(name, password)
     say(
         f"{secret}: signs releases. Keep it secret{'' if password else ': it has no password'}.",
@@ -54,26 +56,27 @@ def build(
     changelog: Annotated[str | None, typer.Option(help="What is new, for owners.")] = None,
 ) -> None:
     """Build an unsigned release, stamped with $DUCK_REVISION and $SOURCE_DATE_EPOCH."""
-    from protocols.release import is_version, precedence
+    from protocols.release import is_older, is_version
     from updater.release import code_layer, dependency_layer, packing
     from updater.release.build_spec import BuildSpec, ReleaseError, build_time
 
-    with _explained(Exit.USAGE):
+    with _release_errors(Exit.USAGE):
         revision = os.environ.get("DUCK_REVISION") or None
         built_at = build_time(os.environ.get("SOURCE_DATE_EPOCH"))
-        recipe = BuildSpec(source.absolute(), version, arch, python, revision, built_at)
-        floor = min_supported or version
-        if not is_version(floor) or precedence(floor) > precedence(version):
+        spec = BuildSpec(source.absolute(), version, arch, python, revision, built_at)
+        minimum = min_supported or version
+        if not is_version(minimum) or is_older(version, than=minimum):
             raise ReleaseError(f"--min-supported must be a version no higher than {version}")
-    with _explained(), tempfile.TemporaryDirectory() as scratch:
+    with _release_errors(), tempfile.TemporaryDirectory() as scratch:
         packing.check_unpublished(out, version)
-        ours, theirs = Path(scratch, "code"), Path(scratch, "dependencies")
+        code = Path(scratch, "code")
+        dependencies = Path(scratch, "dependencies")
         note(f"staging {version} for {arch} and Python {python}")
-        code_layer.stage_code(recipe, ours)
-        dependency_layer.stage_dependencies(recipe, theirs)
+        code_layer.stage_code(spec, code)
+        dependency_layer.stage_dependencies(spec, dependencies)
         note("compressing")
         manifest = packing.pack(
-            recipe, ours, theirs, out, min_supported=min_supported or None, changelog=changelog
+            spec, code, dependencies, out, min_supported=min_supported or None, changelog=changelog
         )
     say(str(manifest))
 
@@ -86,7 +89,7 @@ def sign(
     """Sign a release. An encrypted key needs $DUCK_KEY_PASSWORD."""
     from updater.release import signing
 
-    with _explained():
+    with _release_errors():
         secret = signing.load_key(key, os.environ.get(signing.PASSWORD_VARIABLE))
         signed = signing.sign(manifest, secret)
     say(f"signed {signed.channel} {signed.version}")

@@ -1,3 +1,5 @@
+"""`robotctl update`: checks for, installs and rolls back releases by calling updaterd."""
+
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,8 +15,8 @@ from robotctl.cli import target
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, ago, columns, say_json, show
 
-SILENCE_S = 660.0
-"""The longest that a run may go without a word is a hook's 600 s."""
+PROGRESS_TIMEOUT_S = 660.0
+"""Longer than the longest gap between progress events, which is a hook's 600 s timeout."""
 
 app = typer.Typer(help="Check for, install and roll back releases.")
 
@@ -81,7 +83,7 @@ def rollback(component: Component = DAEMON, as_json: Json = False) -> None:
 
 @app.command()
 def reset_to_golden(component: Component = DAEMON, as_json: Json = False) -> None:
-    """Go back to the release of last resort."""
+    """Go back to the golden release, which is kept as a last resort."""
     _run(update.RESET_TO_GOLDEN, update.Component(component=component), as_json)
 
 
@@ -104,14 +106,14 @@ def pin(
 
 @app.command()
 def status(as_json: Json = False) -> None:
-    """What is live, how it is, and how the last check and update went."""
+    """Show the live release, its health, and the last check and update."""
     statuses = target.call(update.STATUS)
     show(statuses, as_json, (line for each in statuses for line in _status_lines(each)))
 
 
 @app.command("list")
 def list_installed(component: Component = DAEMON, as_json: Json = False) -> None:
-    """The releases on disk."""
+    """List the releases on disk."""
     releases = target.call(update.LIST_INSTALLED, update.Component(component=component))
     rows = []
     for each in releases:
@@ -126,9 +128,9 @@ def log(
     limit: Annotated[int, typer.Option("-n", "--limit", min=0, help="How many entries.")] = 20,
     as_json: Json = False,
 ) -> None:
-    """The history, newest first."""
+    """Show the update history, newest first."""
     entries = target.call(update.LOG, update.Log(limit=limit))
-    rows = [(_when(e.at), f"run {e.run or '-'}", e.component, _story(e)) for e in entries]
+    rows = [(_format_time(e.at), f"run {e.run or '-'}", e.component, _summary(e)) for e in entries]
     show(entries, as_json, columns(rows) or "no update has run yet")
 
 
@@ -137,7 +139,7 @@ def show_run(
     run: Annotated[int | None, typer.Argument(help="By default the latest.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Every step of one run."""
+    """Show every step of one run."""
     transcript = target.call(update.SHOW, update.Show(run=run))
     lines = [line for event in transcript.events for line in _event_lines(event)]
     show(transcript, as_json, [f"run {transcript.run}, of {transcript.component}", *lines])
@@ -146,37 +148,38 @@ def show_run(
 @app.command()
 def watch(as_json: Json = False) -> None:
     """Follow updates, whoever starts them, until interrupted."""
-    from robotctl.cli.update_progress import ProgressDisplay
+    from robotctl.cli.update_progress import progress_display
 
-    with ProgressDisplay() as display:
+    with progress_display() as show_progress:
         for progress in target.stream(update.SUBSCRIBE, update.PROGRESS):
-            (say_json if as_json else display.show)(progress)
+            (say_json if as_json else show_progress)(progress)
 
 
 def _run(method: Method[P, update.Outcome], params: P, as_json: bool) -> None:
-    from robotctl.cli.update_progress import ProgressDisplay
+    from robotctl.cli.update_progress import progress_display
 
-    with target.connect(UPDATERD) as connection, ProgressDisplay() as display:
-        connection.on(update.PROGRESS, display.show)
-        outcome = connection.call(method, params, timeout_s=SILENCE_S)
+    with target.connect(UPDATERD) as connection, progress_display() as show_progress:
+        connection.on(update.PROGRESS, show_progress)
+        outcome = connection.call(method, params, timeout_s=PROGRESS_TIMEOUT_S)
     show(outcome, as_json, update.describe(outcome))
     if isinstance(outcome, update.RolledBack | update.Stuck):
         raise typer.Exit(Exit.FAILED)
 
 
-def _when(at: int) -> str:
+def _format_time(at: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
-def _story(entry: update.Entry) -> str:
-    story = f"{entry.from_ or '-'} -> {entry.to or '-'} {entry.outcome.kind.replace('_', ' ')}"
-    return f"{story}: {entry.outcome.reason}" if entry.outcome.reason else story
+def _summary(entry: update.Entry) -> str:
+    summary = f"{entry.from_ or '-'} -> {entry.to or '-'} {entry.outcome.kind.replace('_', ' ')}"
+    return f"{summary}: {entry.outcome.reason}" if entry.outcome.reason else summary
 
 
 def _status_lines(status: update.Status) -> Iterator[str]:
     verdicts = {True: "healthy", False: "unhealthy", None: "unknown"}
     health = "degraded" if status.degraded else verdicts[status.healthy]
-    attempt, last = status.last_check_attempt, status.last_attempt
+    attempt = status.last_check_attempt
+    last = status.last_attempt
     now = time.time()
     failed = attempt and attempt.error and f"{ago(now - attempt.at)}: {attempt.error}"
     rows = {
@@ -185,7 +188,7 @@ def _status_lines(status: update.Status) -> Iterator[str]:
         "pinned to": status.pinned,
         "last good check": ago(now - status.last_checked) if status.last_checked else "never",
         "check failed": failed,
-        "last update": last and f"{ago(now - last.at)}: {_story(last)}",
+        "last update": last and f"{ago(now - last.at)}: {_summary(last)}",
         "settings ignored": status.settings_error,
     }
     yield f"{status.component} {status.installed or '(no release installed)'}"
@@ -196,7 +199,7 @@ def _event_lines(event: update.RunEvent) -> Iterator[str]:
     members = {key: value for key, value in (event.model_extra or {}).items() if value is not None}
     members.pop("outcome", None)
     output = str(members.pop("output", "")).splitlines()
-    lead, *more = str(members.pop("text", members.pop("summary", ""))).splitlines() or [""]
-    words = [lead, *(f"{key}={value}" for key, value in members.items())]
-    yield f"{_when(event.at)}  {event.event:<8}  {' '.join(filter(None, words))}"
-    yield from (f"    | {line}" for line in (*more, *output))
+    first, *rest = str(members.pop("text", members.pop("summary", ""))).splitlines() or [""]
+    words = [first, *(f"{key}={value}" for key, value in members.items())]
+    yield f"{_format_time(event.at)}  {event.event:<8}  {' '.join(filter(None, words))}"
+    yield from (f"    | {line}" for line in (*rest, *output))

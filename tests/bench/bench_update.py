@@ -103,18 +103,21 @@ def on_a_standing_duck(publisher, site, root):
         shutil.copy(publisher.public_key, board.keys)
         with (
             Daemon("updaterd", board.root, env={"no_proxy": "127.0.0.1"}) as updaterd,
-            SocketClient(sim.socket(UPDATERD), timeout_s=600) as wire,
+            SocketClient(sim.socket(UPDATERD), timeout_s=600) as client,
             sim.connect() as robotd,
             ThreadPoolExecutor() as pool,
         ):
             wait_for(lambda: ask(sim.socket(UPDATERD), "update.check", component="daemon"))
-            before, began = robotd.call("robot.health")["control_loop"], time.monotonic()
-            order = {"component": "daemon", "target": "latest", "options": {"dry_run": True}}
-            run, memory_mb = pool.submit(wire.call, "update.apply", **order), 0
+            before = robotd.call("robot.health")["control_loop"]
+            began = time.monotonic()
+            params = {"component": "daemon", "target": "latest", "options": {"dry_run": True}}
+            run = pool.submit(client.call, "update.apply", **params)
+            memory_mb = 0
             while not run.done():
                 memory_mb = max(memory_mb, peak_mb(updaterd.pid("job")))
                 time.sleep(0.05)
-            after, took_s = robotd.call("robot.health")["control_loop"], time.monotonic() - began
+            after = robotd.call("robot.health")["control_loop"]
+            took_s = time.monotonic() - began
             assert run.result()["outcome"] == "dry_run_passed"
     yield Figure("Update worker's peak memory", memory_mb, "MB", at_most=64)
     ticks, missed = (after[key] - before[key] for key in ("ticks", "missed"))
@@ -132,16 +135,16 @@ def code_only(publisher, site, whole, root):
     board = Board(root)
     board.configure(component=f'source = {{ type = "http", url = "{site.url}" }}')
     shutil.copy(publisher.public_key, board.keys)
-    tree = board.ledger.store.path(whole.version)
+    tree = board.component.store.path(whole.version)
     archive.unpack(publisher.folder / whole.url, tree, archive.Limits(2**31, 50_000), Disk())
-    board.ledger.store.point("current", whole.version)
+    board.component.store.set_link("current", whole.version)
     publisher.publish("1.0.1", edit)
-    site.sent = 0
+    site.sent_bytes = 0
     assert board.apply(dry_run=True).candidate == "1.0.1"
-    beside = f"{site.sent / 1e6:.2f} of {whole.size / 1e6:.0f} MB"
+    beside = f"{site.sent_bytes / 1e6:.2f} of {whole.size / 1e6:.0f} MB"
     yield Figure(
         "Download for a code-only update",
-        100 * site.sent / whole.size,
+        100 * site.sent_bytes / whole.size,
         "%",
         at_most=2,
         beside=beside,
@@ -154,6 +157,7 @@ def idle(root):
         wait_for(lambda: not psutil.pid_exists(updaterd.pid("job")))
         before = cpu_s(tree := updaterd.tree())
         time.sleep(IDLE_S)
-        busy, memory_mb = (cpu_s(tree) - before) / IDLE_S, pss_mb(tree)
+        busy = (cpu_s(tree) - before) / IDLE_S
+        memory_mb = pss_mb(tree)
     yield Figure("updaterd, idle", 100 * busy, "% of a core", at_most=0.5)
     yield Figure("updaterd's memory, idle (PSS)", memory_mb, "MB")

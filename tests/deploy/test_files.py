@@ -1,4 +1,4 @@
-"""What can be known of deploy/ without booting it."""
+"""Checks of deploy/'s scripts, units and settings that need no booted machine."""
 
 import pkgutil
 import re
@@ -22,17 +22,20 @@ def test_every_script_passes_shellcheck():
 
 
 @pytest.mark.parametrize("name", SERVICES)
-def test_every_service_has_a_unit_and_time_to_stop(name):
+def test_every_service_has_a_unit_with_a_watchdog_and_time_to_stop(name):
     text = "".join((DEPLOY / "units" / f).read_text() for f in ("defaults.conf", f"{name}.service"))
     unit = dict(re.findall(r"^(\w+)=(.*)$", text.replace("%N", name), re.MULTILINE))
-    system = SERVICES[name]
-    assert int(unit["TimeoutStopSec"]) > system.stop_s * len(system.workers)
-    assert int(unit["WatchdogSec"]) > system.ping_s * system.max_missed_pings
+    service = SERVICES[name]
+    assert int(unit["TimeoutStopSec"]) > service.stop_s * len(service.workers)
+    assert int(unit["WatchdogSec"]) > service.ping_s * service.max_missed_pings
+    # Only systemd notices a hung main process. It must then kill the workers too, and restart.
+    assert (unit["Type"], unit["KillMode"], unit["Restart"]) == ("notify", "mixed", "always")
 
 
 @pytest.mark.parametrize("name", ["robotd", "configd", "updaterd"])
-def test_the_installers_settings_add_the_admins_and_take_nobody_away(name, tmp_path):
-    load, layout = pkgutil.resolve_name(SERVICES[name].settings), Layout(tmp_path)
+def test_the_installers_settings_allow_the_admins_and_keep_the_default_users(name, tmp_path):
+    load = pkgutil.resolve_name(SERVICES[name].settings)
+    layout = Layout(tmp_path)
     default = load(layout).access
     layout.config.parent.mkdir()
     layout.config.symlink_to(DEPLOY / "config")

@@ -1,4 +1,4 @@
-"""The guard, the rescue and the boot check, on releases that are a few lines of shell."""
+"""Runs robot-guard, robot-rescue and robot-boot-check on fake releases made of shell scripts."""
 
 import fcntl
 import os
@@ -25,7 +25,8 @@ class Board:
     """3.0.0 is current, 2.0.0 is the last good release, and 1.0.0 is golden."""
 
     def __init__(self, root):
-        self.root, self.base = root, root / "opt/robot/daemon"
+        self.root = root
+        self.base = root / "opt/robot/daemon"
         self.state = root / "var/lib/robot/updater"
         for folder in (self.state, root / "run", root / "etc/robot"):
             folder.mkdir(parents=True)
@@ -34,22 +35,22 @@ class Board:
         for link, version in (("golden", "1.0.0"), ("last-good", "2.0.0"), ("current", "3.0.0")):
             release = self.base / "releases" / version
             for daemon in ("updaterd", "robotd"):
-                says = f'[ "$1" = --self-test ] || echo {version} "${{DUCK_FALLBACK:--}}" "$@"'
-                script(release / "bin" / daemon, says)
+                body = f'[ "$1" = --self-test ] || echo {version} "${{DUCK_FALLBACK:--}}" "$@"'
+                script(release / "bin" / daemon, body)
                 script(release / f"systemd/{daemon}.service", "")
             script(release / "hooks/postinstall", f'echo hook {version} >> "$ROBOT_ROOT/calls"')
             script(release / "boot.py", "")
-            self.point(link, version)
+            self.set_link(link, version)
 
-    def point(self, link, version):
+    def set_link(self, link, version):
         (self.base / link).unlink(missing_ok=True)
         if version:
             (self.base / link).symlink_to(f"releases/{version}")
 
-    def spoil(self, link):
+    def break_updaterd(self, link):
         script(self.base / link / "bin/updaterd", "exit 1")
 
-    def show(self, daemon, **properties):
+    def set_unit(self, daemon, **properties):
         for name, value in properties.items():
             (self.root / f"{daemon}.service.{name}").write_text(f"{value}\n")
 
@@ -88,20 +89,20 @@ def test_the_guard_runs_current_with_its_arguments(board):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda board: board.spoil("current"),
+        lambda board: board.break_updaterd("current"),
         lambda board: (board.base / "current/bin/updaterd").write_text(""),
         lambda board: (board.base / "current/boot.py").write_text(""),
-        lambda board: board.point("current", "9.9.9"),
-        lambda board: board.point("current", None),
+        lambda board: board.set_link("current", "9.9.9"),
+        lambda board: board.set_link("current", None),
     ],
     ids=["failed self-test", "empty launcher", "empty boot.py", "dangling link", "no link"],
 )
 def test_the_guard_falls_back_from_a_damaged_release(board, damage):
     damage(board)
     assert board.start() == "2.0.0 last-good"
-    board.spoil("last-good")
+    board.break_updaterd("last-good")
     assert board.start() == "1.0.0 golden"
-    board.spoil("golden")
+    board.break_updaterd("golden")
     refused = board.run("guard", "updaterd")
     assert (refused.returncode, "no installed release can run" in refused.stderr) == (1, True)
 
@@ -111,7 +112,7 @@ def test_the_guard_passes_over_a_release_that_never_becomes_ready_then_starts_ov
     assert starts == [*["3.0.0 -"] * 3, "2.0.0 last-good", "1.0.0 golden", "", "3.0.0 -"]
 
 
-def test_mended_settings_give_current_a_fresh_chance(board):
+def test_edited_settings_reset_the_count_of_failed_starts(board):
     for _ in range(3):
         board.start()
     os.utime(board.root / "run/starts", (1, 1))
@@ -134,14 +135,14 @@ def test_the_rescue_steps_back_to_golden_and_no_further(board):
 
 def test_the_rescue_reaches_golden_when_no_release_can_even_load(board):
     for link in ("current", "last-good", "golden"):
-        board.spoil(link)
-    board.point("current", "9.9.9")
+        board.break_updaterd(link)
+    board.set_link("current", "9.9.9")
     assert (board.run("rescue").returncode, board.live) == (0, "1.0.0")
 
 
 def test_the_rescue_declines_with_nowhere_to_go(board):
-    board.point("golden", None)
-    board.point("last-good", "3.0.0")
+    board.set_link("golden", None)
+    board.set_link("last-good", "3.0.0")
     assert (board.run("rescue").returncode, board.live) == (1, "3.0.0")
 
 
@@ -149,13 +150,13 @@ def test_the_rescue_declines_during_an_update(board):
     with (board.state / "update.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "an update is running" in board.run("rescue").stderr
-        board.show("robotd", SubState="failed")
+        board.set_unit("robotd", SubState="failed")
         assert "no verdict" in board.run("boot-check").stdout
     assert board.live == "3.0.0"
 
 
 @pytest.mark.parametrize(
-    ("robotd", "live", "said"),
+    ("robotd", "live", "output"),
     [
         ({}, "3.0.0", "the release is up"),
         ({"SubState": "failed"}, "2.0.0", "robotd failed at boot"),
@@ -164,9 +165,9 @@ def test_the_rescue_declines_during_an_update(board):
         ({"SubState": "start"}, "3.0.0", "no verdict"),
     ],
 )
-def test_the_boot_check_blames_only_a_release_that_keeps_failing(board, robotd, live, said):
-    board.show("robotd", **robotd)
-    assert said in board.run("boot-check").stdout
+def test_the_boot_check_blames_only_a_release_that_keeps_failing(board, robotd, live, output):
+    board.set_unit("robotd", **robotd)
+    assert output in board.run("boot-check").stdout
     assert board.live == live
 
 

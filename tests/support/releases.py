@@ -1,4 +1,4 @@
-"""Small signed releases, and a board to install them on, with a scripted robot."""
+"""Small signed releases for tests, and a fake board with a scripted robotd to install them on."""
 
 import hashlib
 import io
@@ -29,12 +29,13 @@ def script(body):
     return f"#!/bin/sh\n{body}\n"
 
 
-def member(name, data=b"", **traits):
+def member(name, data=b"", **attributes):
     data = data.encode() if isinstance(data, str) else data
     info = tarfile.TarInfo(name)
-    info.size, info.mode = len(data), 0o755 if data.startswith(b"#!") else 0o644
-    for trait, value in traits.items():
-        setattr(info, trait, value)
+    info.size = len(data)
+    info.mode = 0o755 if data.startswith(b"#!") else 0o644
+    for attribute, value in attributes.items():
+        setattr(info, attribute, value)
     return info, data
 
 
@@ -59,7 +60,8 @@ class Publisher:
     """Writes the published format by itself, sharing no code with the release builder."""
 
     def __init__(self, folder):
-        self.folder, self.keys = folder, minisign.KeyPair.generate()
+        self.folder = folder
+        self.keys = minisign.KeyPair.generate()
         folder.mkdir(parents=True, exist_ok=True)
 
     def sign(self, name, prehash=True):
@@ -98,8 +100,8 @@ def _index_line(info, data, in_code):
     return json.dumps({**entry, "executable": info.mode == 0o755, "in_code": in_code}) + "\n"
 
 
-class QuickDisk(Disk):
-    """Flushing a whole filesystem would wait for every other test's files."""
+class NoFlushDisk(Disk):
+    """Reports flushes without doing them, as they would wait for every other test's files."""
 
     def flush(self, path):
         self.step("flush", path)
@@ -111,11 +113,12 @@ class QuickDisk(Disk):
 class Board:
     """Stands in for robotd and the service manager, in virtual time.
 
-    A release's `mood` file says how its robotd behaves once it has been restarted.
+    A release's `behaviour` file says how its robotd behaves once it has been restarted.
     """
 
     def __init__(self, root, top="", component=LOCAL_SOURCE):
-        self.root, self.layout = root, Layout(root)
+        self.root = root
+        self.layout = Layout(root)
         self.install_dir = root / "opt/robot/daemon"
         self.publisher = Publisher(root / "published")
         self.publish = self.publisher.publish
@@ -123,21 +126,25 @@ class Board:
         self.keys.mkdir(parents=True, exist_ok=True)
         (self.keys / "release.pub").write_bytes(bytes(self.publisher.keys.public_key))
         self.configure(top, component)
-        self.now, self.restarted_at, self.mood, self.token = 1_800_000_000.0, 0.0, "", None
-        self.answers, self.calls, self.progress = {}, [], []
+        self.now = 1_800_000_000.0
+        self.restarted_at = 0.0
+        self.behaviour = ""
+        self.token = None
+        self.answers = {}
+        self.calls = []
+        self.progress = []
 
     def configure(self, top="", component=LOCAL_SOURCE):
         text = f"{top}\n[component.daemon]\n{component}\n"
         (self.layout.config / "updater.toml").write_text(text)
         self.settings = parse_toml(UpdaterSettings, text.encode(), "updater.toml")
-        self.ledger = InstalledComponent("daemon", self.settings, self.layout, QuickDisk())
+        self.component = InstalledComponent("daemon", self.settings, self.layout, NoFlushDisk())
 
     def engine(self, disk=None, component="daemon"):
         clocks = dict.fromkeys(("clock", "wall_clock"), lambda: self.now)
-        around = Environment(
-            self, self, self.progress.append, self.token, sleep=self.sleep, **clocks
-        )
-        return Engine(component, self.settings, self.layout, around, disk or QuickDisk())
+        env = Environment(self, self, self.progress.append, self.token, sleep=self.sleep, **clocks)
+        disk = disk or NoFlushDisk()
+        return Engine(InstalledComponent(component, self.settings, self.layout, disk), env)
 
     def apply(self, target="latest", disk=None, **options):
         return self.engine(disk).apply(target, ApplyOptions(**options), "a test")
@@ -148,10 +155,10 @@ class Board:
 
     @property
     def live(self):
-        return self.ledger.store.current
+        return self.component.store.current
 
     def log(self):
-        return [(e.from_, e.to, e.outcome.kind) for e in self.ledger.history.entries()]
+        return [(e.from_, e.to, e.outcome.kind) for e in self.component.history.entries()]
 
     def runs_from(self, daemon, version):
         exe = self.install_dir.resolve() / "releases" / version / "bin" / daemon
@@ -165,9 +172,10 @@ class Board:
     def restart(self, unit):
         self.calls.append(("restart", unit))
         if unit == "robotd.service":
-            mood = self.install_dir / "current/mood"
-            self.mood, self.restarted_at = mood.read_text() if mood.exists() else "", self.now
-            if self.mood == "crashes":
+            behaviour = self.install_dir / "current/behaviour"
+            self.behaviour = behaviour.read_text() if behaviour.exists() else ""
+            self.restarted_at = self.now
+            if self.behaviour == "crashes":
                 raise UnitError("the control process exited with an error")
         return True
 
@@ -186,20 +194,22 @@ class Board:
             raise answer
         if method.name in self.answers:
             return answer
-        starting = "slow" in self.mood and self.now < self.restarted_at + 25
-        if self.mood in ("crashes", "silent") or starting:
+        starting = "slow" in self.behaviour and self.now < self.restarted_at + 25
+        if self.behaviour in ("crashes", "silent") or starting:
             return None
         if method is robot.HEALTH:
-            if "degraded" in self.mood:
+            if "degraded" in self.behaviour:
                 return Health(healthy=False, degraded=True, reason="no servo answers")
-            return Health(healthy=self.mood != "unhealthy", reason="the loop is stalled")
+            return Health(healthy=self.behaviour != "unhealthy", reason="the loop is stalled")
         return (
-            robot.Mode(mode="walk") if method is robot.MODE and "hangs" not in self.mood else None
+            robot.Mode(mode="walk")
+            if method is robot.MODE and "hangs" not in self.behaviour
+            else None
         )
 
 
 def contents(folder: Path):
-    """Every file and link below a folder, by its inner path."""
+    """Every file and link below a folder, by its relative path."""
     return {
         str(path.relative_to(folder)): str(path.readlink())
         if path.is_symlink()

@@ -1,4 +1,4 @@
-"""A folder of releases served on loopback: as a static site, and as GitHub's API and storage."""
+"""Serves a folder of releases on loopback, as a static site or as GitHub's API and storage."""
 
 import json
 import re
@@ -15,33 +15,37 @@ class Site(ThreadingHTTPServer):
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.sent = [], 0
+        self.folder = folder
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.sent_bytes = 0
         self.honours_range = True
-        self.cuts = []
-        """For each archive in turn, the bytes to send before hanging up; after the last, all."""
-        self.flowing = threading.Event()
+        self.cut_after_bytes = []
+        """For each archive request in turn, how many bytes to send before disconnecting."""
+        self.may_finish = threading.Event()
         """While it is clear, an archive stops half-way."""
-        self.flowing.set()
-        self.canned = {}
+        self.may_finish.set()
+        self.fixed_replies = {}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
-        self.flowing.set()
+        self.may_finish.set()
         self.shutdown()
         self.server_close()
 
     def handle_error(self, request, client_address):
-        """Clients hang up on purpose."""
+        """Stay quiet, because the tests disconnect on purpose."""
 
     def serve(self, request, path, query):
         file = self.folder / path.lstrip("/")
         if not file.is_file():
             return request.reply(404)
-        data, status, headers = file.read_bytes(), 200, {}
+        data = file.read_bytes()
+        status = 200
+        headers = {}
         if self.honours_range and (
             span := re.match(r"bytes=(\d+)-", request.headers["Range"] or "")
         ):
@@ -49,14 +53,15 @@ class Site(ThreadingHTTPServer):
             if start >= len(data):
                 return request.reply(416)
             headers = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}
-            data, status = data[start:], 206
+            data = data[start:]
+            status = 206
         request.reply(status, headers=headers, length=len(data))
         if path.endswith(".tar.zst"):
-            data = data[: self.cuts.pop(0)] if self.cuts else data
-        self.sent += len(data)
+            data = data[: self.cut_after_bytes.pop(0)] if self.cut_after_bytes else data
+        self.sent_bytes += len(data)
         request.wfile.write(data[: len(data) // 2])
         if path.endswith(".tar.zst"):
-            self.flowing.wait()
+            self.may_finish.wait()
         return request.wfile.write(data[len(data) // 2 :])
 
 
@@ -65,7 +70,10 @@ class GitHub(Site):
 
     def __init__(self, storage):
         super().__init__(storage.folder)
-        self.storage, self.releases, self.quota, self.token = storage, [], 60, None
+        self.storage = storage
+        self.releases = []
+        self.quota = 60
+        self.token = None
 
     def add(self, tag, version=None, **flags):
         names = [path.name for path in self.folder.glob(f"*{version}*")] if version else []
@@ -80,18 +88,21 @@ class GitHub(Site):
         self.releases.append({"tag_name": tag, "assets": assets, **flags})
 
     def serve(self, request, path, query):
-        name, browser = path.rpartition("/")[2], path.startswith("/download/")
+        name = path.rpartition("/")[2]
+        browser = path.startswith("/download/")
         if self.token and (browser or request.headers["Authorization"] != f"Bearer {self.token}"):
             return request.reply(404)
-        self.quota -= not browser
+        if not browser:
+            self.quota -= 1
         if self.quota < 0:
-            spent = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(time.time()) + 1210}
-            return request.reply(403, headers=spent)
+            exhausted = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(time.time()) + 1210}
+            return request.reply(403, headers=exhausted)
         wants_bytes = request.headers["Accept"] == "application/octet-stream"
         if browser or (path.startswith(f"{API}/assets/") and wants_bytes):
             return request.reply(302, headers={"Location": f"{self.storage.url}/{name}?sig=hush"})
         if path == API:
-            size, page = min(100, int(query.get("per_page", [30])[0])), int(query["page"][0])
+            size = min(100, int(query.get("per_page", [30])[0]))
+            page = int(query["page"][0])
             more = len(self.releases) > page * size
             link = {"Link": f'<{self.url}{API}?page={page + 1}>; rel="next"'} if more else {}
             return request.reply(200, json.dumps(self.releases[(page - 1) * size :][:size]), link)
@@ -103,8 +114,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         self.server.requests.append((url.path, self.headers))
-        if url.path in self.server.canned:
-            self.reply(*self.server.canned[url.path])
+        if url.path in self.server.fixed_replies:
+            self.reply(*self.server.fixed_replies[url.path])
         else:
             self.server.serve(self, unquote(url.path), parse_qs(url.query))
 

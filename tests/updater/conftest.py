@@ -1,3 +1,5 @@
+"""Fixtures for the update engine's tests: a fake board, and a web site with its releases."""
+
 import pytest
 
 from tests.support.releases import Board

@@ -1,3 +1,5 @@
+"""The model of updater.toml, and who may call the methods that change a release."""
+
 import pytest
 
 from protocols.callers import Via
@@ -11,7 +13,7 @@ def read(text):
     return parse_toml(UpdaterSettings, text.encode(), "updater.toml")
 
 
-def test_a_microducks_own_file_is_read_but_mediad_is_not_admitted():
+def test_the_upstream_settings_file_is_read_but_mediad_is_not_allowed():
     settings = read("""
         hw_rev = 1
         allow_fault_injection = false

@@ -1,3 +1,5 @@
+"""Finding and downloading releases from GitHub, a web site and a local folder."""
+
 import random
 
 import pytest
@@ -53,7 +55,7 @@ def test_candidates_branches_and_named_versions_are_found_by_tag(board, github):
     assert board.apply(Ref(ref="me/fix")).to == "0.1.0-dev.5"
 
 
-def test_a_tag_cannot_pass_off_another_versions_manifest(board, github):
+def test_a_tag_with_another_versions_manifest_is_refused(board, github):
     release(board, github, "0.9.0", "daemon-v1.1.0")
     for target in ("latest", Exact(exact="1.1.0")):
         assert "is for 0.9.0" in failure(board, target, code=Code.VERIFICATION_FAILED)
@@ -77,20 +79,20 @@ def test_the_token_opens_a_private_repository_and_goes_nowhere_else(board, githu
 def test_a_rate_limit_says_when_to_try_again(board, github):
     github.quota = 0
     assert "try again in 20 min" in failure(board)
-    github.canned[API] = (429, "", {"Retry-After": 120})
+    github.fixed_replies[API] = (429, "", {"Retry-After": 120})
     assert "try again in 2 min" in failure(board)
     assert len(github.requests) == 2
 
 
 def test_a_captive_portal_is_named(board, github):
-    github.canned[API] = (200, "<html>Sign in</html>")
+    github.fixed_replies[API] = (200, "<html>Sign in</html>")
     assert "captive portal" in failure(board)
 
 
 def test_a_download_resumes_through_a_redirect(board, github, site):
     board.publish("1.1.0", BULK)
     github.add("daemon-v1.1.0", "1.1.0")
-    site.cuts = [200_000]
+    site.cut_after_bytes = [200_000]
     assert board.apply().to == "1.1.0"
     assert site.requests[-1][1]["Range"] == "bytes=200000-"
 
@@ -105,7 +107,7 @@ def test_a_download_resumes_through_a_redirect(board, github, site):
     ],
 )
 def test_a_broken_site_is_a_network_error(board, site, reply, words):
-    site.canned["/manifest.json"] = reply
+    site.fixed_replies["/manifest.json"] = reply
     assert words in failure(board)
 
 
@@ -127,28 +129,42 @@ def test_a_folder_holds_candidates_and_branches_in_subfolders(board, request, se
 @pytest.mark.parametrize("honours_range", [True, False])
 def test_a_cut_download_is_refused_and_then_resumed_after_a_restart(board, site, honours_range):
     size = board.publish("1.1.0", BULK).stat().st_size
-    site.honours_range, site.cuts = honours_range, [400_000, 0, 0, 0, 0]
+    site.honours_range = honours_range
+    site.cut_after_bytes = [400_000, 0, 0, 0, 0]
     assert "bytes early" in failure(board)
     board.engine().recover(starting=True)
-    site.sent = 0
+    site.sent_bytes = 0
     assert board.apply().to == "1.1.0"
     assert site.requests[-1][1]["Range"] == "bytes=400000-"
-    assert 0 < site.sent - (size - 400_000 * honours_range) < 2000
+    missing = size - 400_000 if honours_range else size
+    assert 0 < site.sent_bytes - missing < 2000
     assert (board.install_dir / "current/lib/bulk").read_bytes() == BULK["lib/bulk"]
 
 
-def test_a_link_that_keeps_dropping_gets_there_while_it_gains(board, site):
+def test_a_download_keeps_retrying_while_each_attempt_receives_something(board, site):
     board.publish("1.1.0", BULK)
-    site.cuts = [50_000] * 11
+    site.cut_after_bytes = [50_000] * 11
     assert board.apply().to == "1.1.0"
 
 
-@pytest.mark.parametrize("kept", [b"\0" * 1000, b"\0" * 700_000], ids=["damaged", "too long"])
-def test_a_kept_part_that_is_wrong_is_fetched_afresh(board, site, kept):
+@pytest.mark.parametrize(
+    ("cuts", "delays_s"), [([0, 0, 0], [1, 2, 4]), ([0, 0, 1000, 0], [1, 2, 0.5, 1])]
+)
+def test_retries_back_off_until_an_attempt_receives_something(board, site, cuts, delays_s):
     board.publish("1.1.0", BULK)
-    site.cuts = [1000, 0, 0, 0, 0]
+    site.cut_after_bytes = list(cuts)
+    slept_s = []
+    board.sleep = slept_s.append
+    assert board.apply().to == "1.1.0"
+    assert slept_s == delays_s
+
+
+@pytest.mark.parametrize("kept", [b"\0" * 1000, b"\0" * 700_000], ids=["damaged", "too long"])
+def test_a_damaged_partial_download_is_fetched_again(board, site, kept):
+    board.publish("1.1.0", BULK)
+    site.cut_after_bytes = [1000, 0, 0, 0, 0]
     failure(board)
-    (part,) = board.ledger.store.downloads.iterdir()
+    (part,) = board.component.store.downloads.iterdir()
     part.write_bytes(kept)
     assert board.apply().to == "1.1.0"
 
@@ -160,11 +176,11 @@ def fetched(site):
 def test_unchanged_files_are_reused_from_any_older_release(board, site):
     board.install("1.1.0", BULK)
     site.requests.clear()
-    site.sent = 0
+    site.sent_bytes = 0
     board.publish("1.7.0", BULK, reuse=True)
     assert board.apply().to == "1.7.0"
-    assert (fetched(site), site.sent < 5000) == ({"index.zst", "code.tar.zst"}, True)
-    old, new = (board.ledger.store.path(version) for version in ("1.1.0", "1.7.0"))
+    assert (fetched(site), site.sent_bytes < 5000) == ({"index.zst", "code.tar.zst"}, True)
+    old, new = (board.component.store.path(version) for version in ("1.1.0", "1.7.0"))
     assert (new / "lib/bulk").samefile(old / "lib/bulk")
     assert (contents(new).keys(), b"1.7.0" in contents(new)["bin/robot"]) == (
         contents(old).keys(),
@@ -175,11 +191,11 @@ def test_unchanged_files_are_reused_from_any_older_release(board, site):
 def test_golden_shares_no_file_with_its_successor(board):
     board.install("1.1.0", reuse=True)
     assert (board.install_dir / "current/lib/dependency.so").stat().st_nlink == 1
-    assert "reused" in str(board.ledger.history.transcript(None))
+    assert "reused" in str(board.component.history.transcript(None))
 
 
 @pytest.mark.parametrize(
-    "spoilt",
+    "damaged",
     [
         "opt/robot/daemon/current/lib/dependency.so",
         "published/daemon-1.1.0.index.zst",
@@ -187,9 +203,9 @@ def test_golden_shares_no_file_with_its_successor(board):
     ],
 )
 @pytest.mark.parametrize("how", ["changed", "missing"])
-def test_the_whole_release_is_the_fallback(board, site, spoilt, how):
+def test_the_whole_release_is_the_fallback(board, site, damaged, how):
     board.publish("1.1.0", reuse=True)
-    path = board.root / spoilt
+    path = board.root / damaged
     path.unlink() if how == "missing" else path.write_bytes(path.read_bytes()[::-1])
     assert board.apply().to == "1.1.0"
     assert "tar.zst" in fetched(site)

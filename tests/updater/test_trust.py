@@ -1,3 +1,5 @@
+"""What the updater refuses: bad signatures, unsafe archives and incompatible releases."""
+
 import contextlib
 import subprocess
 import tarfile
@@ -10,12 +12,14 @@ from hypothesis import strategies as st
 
 from protocols import robot
 from protocols.errors import RpcError
+from protocols.release import is_older
 from protocols.update import Exact
-from tests.support.releases import QuickDisk, contents, files_of, member, tar_of
+from tests.support.releases import NoFlushDisk, contents, files_of, member, tar_of
 from tests.support.waiting import require_program
-from updater import archive, trust
+from updater import archive
 
-ARTIFACT, MANIFEST = "daemon-1.1.0.tar.zst", "1.1.0.manifest.json"
+ARTIFACT = "daemon-1.1.0.tar.zst"
+MANIFEST = "1.1.0.manifest.json"
 WHOLE_TAR = tar_of(member(*file) for file in files_of("1.1.0").items())
 
 
@@ -23,11 +27,11 @@ def link(name, target, kind=tarfile.SYMTYPE):
     return member(name, type=kind, linkname=target)
 
 
-def holding(*members):
+def with_members(*members):
     return lambda board: board.publish("1.1.0", extra=members)
 
 
-def saying(**manifest):
+def with_manifest(**manifest):
     return lambda board: board.publish("1.1.0", **manifest)
 
 
@@ -89,37 +93,39 @@ UNVERIFIED = {
     "cut artifact": altered(ARTIFACT, lambda data: data[:-20]),
     "lengthened artifact": altered(ARTIFACT, lambda data: data + b"more"),
     "old manifest under a new name": replayed,
-    "version that is a path": saying(min_supported="../../x"),
-    "tar cut between entries": saying(artifact=zstandard.compress(WHOLE_TAR[:2048])),
-    "tar damaged midway": saying(artifact=zstandard.compress(WHOLE_TAR[:1024] + b"x" * 2048)),
-    "not zstd": saying(artifact=WHOLE_TAR),
-    "dot-dot": holding(member("../escaped", "x")),
-    "inner dot-dot": holding(member("lib/../../escaped", "x")),
-    "absolute name": holding(member("/escaped", "x")),
-    "absolute link": holding(link("out", "/escaped")),
-    "climbing link": holding(link("lib/out", "../../escaped")),
-    "link through a link": holding(link("lib/up", ".."), link("out", "lib/up/..")),
-    "write through a link": holding(link("in", "lib"), member("in/escaped", "x")),
-    "hard link": holding(link("out", "../1.0.0/version.toml", tarfile.LNKTYPE)),
-    "file twice": holding(member("version.toml", "x")),
-    "pipe": holding(member("pipe", type=tarfile.FIFOTYPE)),
+    "version that is a path": with_manifest(min_supported="../../x"),
+    "tar cut between entries": with_manifest(artifact=zstandard.compress(WHOLE_TAR[:2048])),
+    "tar damaged midway": with_manifest(
+        artifact=zstandard.compress(WHOLE_TAR[:1024] + b"x" * 2048)
+    ),
+    "not zstd": with_manifest(artifact=WHOLE_TAR),
+    "dot-dot": with_members(member("../escaped", "x")),
+    "inner dot-dot": with_members(member("lib/../../escaped", "x")),
+    "absolute name": with_members(member("/escaped", "x")),
+    "absolute link": with_members(link("out", "/escaped")),
+    "climbing link": with_members(link("lib/out", "../../escaped")),
+    "link through a link": with_members(link("lib/up", ".."), link("out", "lib/up/..")),
+    "write through a link": with_members(link("in", "lib"), member("in/escaped", "x")),
+    "hard link": with_members(link("out", "../1.0.0/version.toml", tarfile.LNKTYPE)),
+    "file twice": with_members(member("version.toml", "x")),
+    "pipe": with_members(member("pipe", type=tarfile.FIFOTYPE)),
 }
 TOO_LARGE = {
-    "bomb of bytes": holding(member("zeros", bytes(2_000_000))),
-    "bomb of entries": holding(*(member(f"f{n}") for n in range(101))),
-    "bomb of folders": holding(member("a/" * 200 + "f")),
-    "bomb of a header": holding(member("f", pax_headers={"comment": "x" * 100_000})),
-    "bomb of a window": saying(artifact=long_window()),
-    "more than it declares": saying(unpacked_size=10),
-    "declares too much": saying(unpacked_size=10**9),
+    "bomb of bytes": with_members(member("zeros", bytes(2_000_000))),
+    "bomb of entries": with_members(*(member(f"f{n}") for n in range(101))),
+    "bomb of folders": with_members(member("a/" * 200 + "f")),
+    "bomb of a header": with_members(member("f", pax_headers={"comment": "x" * 100_000})),
+    "bomb of a window": with_manifest(artifact=long_window()),
+    "more than it declares": with_manifest(unpacked_size=10),
+    "declares too much": with_manifest(unpacked_size=10**9),
 }
 INCOMPATIBLE = {
-    "channel": saying(channel="models"),
-    "hardware": saying(min_hw_rev=2),
-    "python": saying(python_abi="cpython-27"),
-    "platform": saying(platform="linux-riscv64"),
-    "format": saying(format_version=2),
-    "model API while robotd is silent": saying(model_api=1),
+    "channel": with_manifest(channel="models"),
+    "hardware": with_manifest(min_hw_rev=2),
+    "python": with_manifest(python_abi="cpython-27"),
+    "platform": with_manifest(platform="linux-riscv64"),
+    "format": with_manifest(format_version=2),
+    "model API while robotd is silent": with_manifest(model_api=1),
 }
 REFUSALS = [
     pytest.param(publish, code, id=name)
@@ -134,7 +140,7 @@ REFUSALS = [
 
 
 @pytest.mark.parametrize(("publish", "code"), REFUSALS)
-def test_it_is_refused_with_its_code_and_changes_nothing(board, publish, code):
+def test_a_bad_release_is_refused_with_its_code_and_changes_nothing(board, publish, code):
     def everything():
         scratch = ("published/", "var/lib/robot/updater/", "opt/robot/daemon/downloads/")
         return {k: v for k, v in contents(board.root).items() if not k.startswith(scratch)}
@@ -146,7 +152,7 @@ def test_it_is_refused_with_its_code_and_changes_nothing(board, publish, code):
         board.apply()
     assert caught.value.code == code, caught.value
     assert (everything(), board.calls) == (before, [])
-    assert board.ledger.history.entries()[0].outcome.reason == caught.value.message
+    assert board.component.history.entries()[0].outcome.reason == caught.value.message
     assert board.log()[0][2] == "aborted"
 
 
@@ -180,7 +186,7 @@ def test_a_development_key_counts_only_where_it_is_allowed(board):
     assert board.apply().to == "1.1.0"
 
 
-def test_a_key_as_people_save_it_works_beside_a_damaged_one(board):
+def test_a_key_saved_by_a_windows_editor_works_beside_a_damaged_one(board):
     key = board.keys / "release.pub"
     key.write_bytes(b"\xef\xbb\xbf" + key.read_bytes().replace(b"\n", b"\r\n") + b" \r\n\r\n")
     (board.keys / "a.pub").write_bytes(b"\xff damaged")
@@ -188,7 +194,8 @@ def test_a_key_as_people_save_it_works_beside_a_damaged_one(board):
 
 
 def test_signatures_pass_both_ways_with_the_minisign_program(board):
-    program, folder = require_program("minisign"), board.publisher.folder
+    program = require_program("minisign")
+    folder = board.publisher.folder
 
     def run(*arguments):
         subprocess.run([program, *arguments], cwd=folder, check=True, capture_output=True)
@@ -211,7 +218,7 @@ def test_an_archive_made_by_gnu_tar_unpacks(board, root):
     subprocess.run(
         ["tar", "--zstd", "-cf", root / "a.tar.zst", "-C", root / "tree", "."], check=True
     )
-    archive.unpack(root / "a.tar.zst", root / "out", archive.Limits(100, 100), QuickDisk())
+    archive.unpack(root / "a.tar.zst", root / "out", archive.Limits(100, 100), NoFlushDisk())
     assert contents(root / "out") == contents(root / "tree")
 
 
@@ -225,7 +232,7 @@ def test_no_arrangement_of_names_and_links_leads_outside(tmp_path_factory, entri
     members = [member(name) if target is None else link(name, target) for name, target in entries]
     (outer / "a.zst").write_bytes(zstandard.compress(tar_of(members)))
     with contextlib.suppress(RpcError):
-        archive.unpack(outer / "a.zst", folder, archive.Limits(100, 100), QuickDisk())
+        archive.unpack(outer / "a.zst", folder, archive.Limits(100, 100), NoFlushDisk())
     for name in contents(outer / "1"):
         if (outer / "1" / name).exists():  # A loop of links leads nowhere.
             assert (outer / "1" / name).resolve().is_relative_to(folder)
@@ -233,5 +240,10 @@ def test_no_arrangement_of_names_and_links_leads_outside(tmp_path_factory, entri
 
 def test_versions_are_in_semvers_order():
     order = ["1.0.0-2", "1.0.0-10", "1.0.0-a", "1.0.0-a.1", "1.0.0-b", "1.0.0", "1.2.0", "1.10.0"]
-    assert all(map(trust.is_older, order, order[1:]))
-    assert not trust.is_older("1.0.0+a", "1.0.0+b")
+    assert all(map(is_older, order, order[1:]))
+    assert not is_older("1.0.0+a", "1.0.0+b")
+
+
+def test_a_prerelease_number_may_have_leading_zeros_as_a_commit_hash_can():
+    assert is_older("1.0.0-dev.0123456", than="1.0.0-dev.123457")
+    assert not is_older("1.0.0-dev.0123456", than="1.0.0-dev.123456")

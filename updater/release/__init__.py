@@ -1,4 +1,4 @@
-"""Makes a release: `dependencies` and `code` stage its two layers, `packing` and `signing` publish.
+"""Builds a release from two layers, the project's code and its dependencies, and signs it.
 
-The layers are apart so that several releases can share one set of dependencies.
+The layers are staged separately so that several releases can share one set of dependencies.
 """

@@ -1,4 +1,4 @@
-"""What to build: from which checkout, as which version, for which board."""
+"""Describes a release to build (checkout, version and board), and runs the build's tools."""
 
 import os
 import re
@@ -39,9 +39,8 @@ class BuildSpec:
         if self.revision and not re.fullmatch(r"[A-Za-z0-9_.+/-]{1,100}", self.revision):
             raise ReleaseError(f"the revision {self.revision!r} does not look like a commit's name")
         if not (self.source / LOCK_FILE).is_file() or not (self.source / "deploy").is_dir():
-            raise ReleaseError(
-                f"{self.source} is not a ducktroupe checkout: name one with --source"
-            )
+            message = f"{self.source} is not a ducktroupe checkout: name one with --source"
+            raise ReleaseError(message)
 
     @property
     def version_file(self) -> VersionFile:
@@ -54,18 +53,18 @@ class BuildSpec:
         )
 
     def interpreter(self) -> str:
-        """A Python of the board's minor version, which alone can write its bytecode."""
+        """A Python of the board's minor version. Bytecode differs between minor versions."""
         if self.python == f"{sys.version_info.major}.{sys.version_info.minor}":
             return sys.executable
         program = shutil.which(f"python{self.python}")
         if program is None:
             raise ReleaseError(f"python{self.python} is not on PATH, and the bytecode needs it")
-        # A version manager's shim works only in its own environment, so ask what it stands for.
-        return run(program, "-c", "import sys; print(sys.executable)").strip()
+        # This may be a shim, such as pyenv's, which needs its environment. Find the real one.
+        return run_tool(program, "-c", "import sys; print(sys.executable)").strip()
 
 
 def build_time(epoch: str | None) -> str | None:
-    """Only SOURCE_DATE_EPOCH dates a build: the clock would make no two alike."""
+    """Format SOURCE_DATE_EPOCH. The real time is never used, so that builds are reproducible."""
     if not epoch:
         return None
     if not re.fullmatch(r"[0-9]{1,10}", epoch):
@@ -73,7 +72,9 @@ def build_time(epoch: str | None) -> str | None:
     return datetime.fromtimestamp(int(epoch), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def run(*command: str | Path, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
+def run_tool(
+    *command: str | Path, cwd: Path | None = None, env: dict[str, str] | None = None
+) -> str:
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     if done.returncode:
         output = (done.stdout + done.stderr).strip()[-2000:]
@@ -81,10 +82,13 @@ def run(*command: str | Path, cwd: Path | None = None, env: dict[str, str] | Non
     return done.stdout
 
 
-def compile_bytecode(recipe: BuildSpec, layer: Path) -> None:
-    """A board never writes bytecode, and a release's fixed times cannot validate any."""
-    run(
-        *(recipe.interpreter(), "-B", "-P", "-S", "-W", "ignore", "-m", "compileall", "-q", "-f"),
+def compile_bytecode(spec: BuildSpec, layer: Path) -> None:
+    """Compile ahead of time, because a board never writes bytecode.
+
+    The bytecode is marked unchecked, because a release's fixed timestamps cannot validate it.
+    """
+    run_tool(
+        *(spec.interpreter(), "-B", "-P", "-S", "-W", "ignore", "-m", "compileall", "-q", "-f"),
         *("--invalidation-mode", "unchecked-hash", "lib"),
         cwd=layer,
         env={k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}

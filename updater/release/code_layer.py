@@ -1,4 +1,4 @@
-"""The layer of a release that is this project: its packages, launchers, units and hooks."""
+"""Stages this project's part of a release: its packages, launchers, systemd units and hooks."""
 
 import json
 import re
@@ -9,29 +9,29 @@ from protocols.release import VERSION_FILE
 from updater.release.build_spec import BuildSpec, compile_bytecode
 
 _PACKAGES = ("actors", "ducklib", "protocols", "robotctl", "transports", "updater")
-_SIMULATOR = ("robotctl/commands/sim.py",)
-_LITTER = ("__pycache__", ".*", "*~", "*.orig", "*.rej")
-_SETUP = ("config", "etc", "recovery")
+_IGNORED = shutil.ignore_patterns("__pycache__", ".*", "*~", "*.orig", "*.rej")
 _ACCOUNTS = "setup/etc/sysusers.d/robot.conf"
 
 
-def stage_code(recipe: BuildSpec, layer: Path) -> None:
+def stage_code(spec: BuildSpec, layer: Path) -> None:
     for package in _PACKAGES:
-        _copy(recipe.source, package, layer / "lib" / package)
-    _stamp(recipe, layer / "lib/protocols/build_info.py")
-    compile_bytecode(recipe, layer)
+        shutil.copytree(spec.source / package, layer / "lib" / package, ignore=_IGNORED)
+    (layer / "lib/robotctl/commands/sim.py").unlink(missing_ok=True)  # ducksim is left out too.
+    _write_build_info(spec, layer / "lib/protocols/build_info.py")
+    compile_bytecode(spec, layer)
 
-    deploy = recipe.source / "deploy"
-    _copy(deploy, "hooks", layer / "hooks")
-    for folder in _SETUP:
-        _copy(deploy, folder, layer / "setup" / folder)
+    deploy = spec.source / "deploy"
+    shutil.copytree(deploy / "hooks", layer / "hooks", ignore=_IGNORED)
+    for folder in ("config", "etc", "recovery"):
+        shutil.copytree(deploy / folder, layer / "setup" / folder, ignore=_IGNORED)
     shutil.copyfile(deploy / "launcher/boot.py", layer / "boot.py")
-    launcher = (deploy / "launcher/launcher.sh").read_text().replace("@PYTHON@", recipe.python)
-    for program in (*daemons_in(recipe.source), "robotctl"):
+    launcher = (deploy / "launcher/launcher.sh").read_text().replace("@PYTHON@", spec.python)
+    for program in (*daemons_in(spec.source), "robotctl"):
         _write(layer / "bin" / program, launcher, 0o755)
-    _stage_units(recipe.source, layer)
-    facts = recipe.version_file.model_dump().items()
-    _write(layer / VERSION_FILE, "".join(f"{key} = {json.dumps(value)}\n" for key, value in facts))
+    _stage_units(spec.source, layer)
+    members = spec.version_file.model_dump()
+    lines = [f"{key} = {json.dumps(value)}\n" for key, value in members.items()]
+    _write(layer / VERSION_FILE, "".join(lines))
 
 
 def daemons_in(source: Path) -> list[str]:
@@ -39,7 +39,7 @@ def daemons_in(source: Path) -> list[str]:
 
 
 def _stage_units(source: Path, layer: Path) -> None:
-    """A unit file is all that a service needs to ship: its account follows from it."""
+    """Write each unit after the shared defaults, and add an account unless it names a user."""
     defaults = (source / "deploy/units/defaults.conf").read_text()
     accounts = (layer / _ACCOUNTS).read_text()
     for daemon in daemons_in(source):
@@ -50,18 +50,8 @@ def _stage_units(source: Path, layer: Path) -> None:
     _write(layer / _ACCOUNTS, accounts)
 
 
-def _copy(source: Path, folder: str, destination: Path) -> None:
-    litter = shutil.ignore_patterns(*_LITTER)
-    simulator = {source / path for path in _SIMULATOR}
-
-    def left_out(parent: str, names: list[str]) -> set[str]:
-        return litter(parent, names) | {name for name in names if Path(parent, name) in simulator}
-
-    shutil.copytree(source / folder, destination, ignore=left_out)
-
-
-def _stamp(recipe: BuildSpec, path: Path) -> None:
-    values = {"VERSION": recipe.version, "REVISION": recipe.revision, "BUILT_AT": recipe.built_at}
+def _write_build_info(spec: BuildSpec, path: Path) -> None:
+    values = {"VERSION": spec.version, "REVISION": spec.revision, "BUILT_AT": spec.built_at}
     assignment = re.compile(rf"^(({'|'.join(values)})\b[^=]*= ).*$", re.MULTILINE)
     path.write_text(assignment.sub(lambda line: line[1] + repr(values[line[2]]), path.read_text()))
 

@@ -1,4 +1,4 @@
-"""Turns the staged layers into the published files. The same layers always give the same bytes."""
+"""Packs the staged layers into a release's archives, index and manifest, reproducibly."""
 
 import tarfile
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _MTIME = 1735689600  # Any fixed time would do, but tar warns of zero.
 
 
 def pack(
-    recipe: BuildSpec,
+    spec: BuildSpec,
     code: Path,
     dependencies: Path,
     out: Path,
@@ -27,33 +27,44 @@ def pack(
     changelog: str | None = None,
 ) -> Path:
     """Write an unsigned release into `out`, and return its manifest's path."""
-    version, facts = recipe.version, recipe.version_file
+    version = spec.version
     check_unpublished(out, version)
-    ours, theirs = _files(code), _files(dependencies)
-    if clash := ours.keys() & theirs.keys():
+    code_files = _files(code)
+    dependency_files = _files(dependencies)
+    if clash := code_files.keys() & dependency_files.keys():
         raise ReleaseError(f"a dependency also has {min(clash)}")
-    files = dict(sorted((ours | theirs).items()))
-    index = [_entry(name, path, name in ours) for name, path in files.items()]
+    files = dict(sorted((code_files | dependency_files).items()))
+    index = [
+        IndexEntry(
+            path=name,
+            sha256=sha256_of(path),
+            size=path.stat().st_size,
+            executable=_is_executable(path),
+            in_code=name in code_files,
+        )
+        for name, path in files.items()
+    ]
 
     out.mkdir(parents=True, exist_ok=True)
     lines = "".join(entry.model_dump_json(exclude_defaults=True) + "\n" for entry in index)
-    index_path = out / release.index_name(version)
+    index_path = out / f"{release.DAEMON}-{version}.index.zst"
     index_path.write_bytes(zstandard.compress(lines.encode(), _INDEX_LEVEL))
-    whole = _archive(files, out / release.artifact_name(version), level)
-    code_part = _archive(ours, out / release.code_name(version), DEFAULT_LEVEL)
+    whole = _write_archive(files, out / release.artifact_name(version), level)
+    code_path = out / f"{release.DAEMON}-{version}.code.tar.zst"
+    code_part = _write_archive(code_files, code_path, DEFAULT_LEVEL)
     manifest = ReleaseManifest(
-        channel=facts.channel,
+        channel=spec.version_file.channel,
         version=version,
         url=whole.url,
         sig_url=whole.url + release.SIGNATURE_SUFFIX,
         sha256=whole.sha256,
         size=whole.size,
         min_supported=min_supported,
-        source_revision=recipe.revision,
+        source_revision=spec.revision,
         changelog=changelog,
         unpacked_size=sum(entry.size for entry in index),
-        python_abi=facts.python_abi,
-        platform=facts.platform,
+        python_abi=spec.version_file.python_abi,
+        platform=spec.version_file.platform,
         reuse=Reuse(index=_describe(index_path), code=code_part),
     )
     path = out / release.manifest_name(version)
@@ -79,19 +90,8 @@ def _is_executable(path: Path) -> bool:
     return bool(path.stat().st_mode & 0o100)
 
 
-def _entry(name: str, path: Path, in_code: bool) -> IndexEntry:
-    part = _describe(path)
-    return IndexEntry(
-        path=name,
-        sha256=part.sha256,
-        size=part.size,
-        executable=_is_executable(path),
-        in_code=in_code,
-    )
-
-
-def _archive(files: Mapping[str, Path], path: Path, level: int) -> Part:
-    # Threaded output is the same for any number of threads, though unlike unthreaded output.
+def _write_archive(files: Mapping[str, Path], path: Path, level: int) -> Part:
+    # zstd's threaded mode gives the same bytes for any number of threads.
     compressor = zstandard.ZstdCompressor(level=level, threads=-1, write_checksum=True)
     folders = {PurePosixPath()}
     with (
@@ -112,5 +112,7 @@ def _archive(files: Mapping[str, Path], path: Path, level: int) -> Part:
 
 def _header(name: str, kind: bytes, mode: int) -> tarfile.TarInfo:
     header = tarfile.TarInfo(name)
-    header.type, header.mode, header.mtime = kind, mode, _MTIME
+    header.type = kind
+    header.mode = mode
+    header.mtime = _MTIME
     return header

@@ -1,4 +1,4 @@
-"""Keys and signatures, in the minisign program's own formats."""
+"""Makes signing keys, and signs and verifies releases, in minisign's file formats."""
 
 import os
 import shutil
@@ -7,14 +7,15 @@ from pathlib import Path
 
 import minisign
 
-from protocols.parsing import MAX_DOCUMENT_BYTES, decode, parse_json, parse_toml
+from ducklib.files import read_capped, read_text
+from protocols.parsing import parse_json, parse_toml
 from protocols.release import (
     LATEST_MANIFEST,
     SIGNATURE_SUFFIX,
     VERSION_FILE,
     ReleaseManifest,
     VersionFile,
-    precedence,
+    is_older,
 )
 from protocols.update_settings import UpdaterSettings
 from updater import archive, trust
@@ -26,7 +27,8 @@ PASSWORD_VARIABLE = "DUCK_KEY_PASSWORD"
 
 def generate_key(name: Path, password: str | None = None) -> tuple[Path, Path]:
     """Write `name.key` and `name.pub`, and return them in that order."""
-    secret, public = Path(f"{name}.key"), Path(f"{name}.pub")
+    secret = Path(f"{name}.key")
+    public = Path(f"{name}.pub")
     for path in (secret, public):
         if path.exists():
             raise ReleaseError(f"{path} exists, and robots may trust it: choose another name")
@@ -42,8 +44,8 @@ def generate_key(name: Path, password: str | None = None) -> tuple[Path, Path]:
 
 
 def load_key(path: Path, password: str | None = None) -> minisign.SecretKey:
-    # The key is the last word, whatever an editor did around it.
-    words = decode(_head(path), str(path)).encode().split()
+    # Take the last word of the file, so that comments and extra whitespace do not matter.
+    words = read_text(path).encode().split()
     try:
         key = minisign.SecretKey.from_base64(words[-1] if words else b"")
     except minisign.Error:
@@ -59,53 +61,52 @@ def load_key(path: Path, password: str | None = None) -> minisign.SecretKey:
 
 
 def sign(manifest_path: Path, key: minisign.SecretKey) -> ReleaseManifest:
-    """Sign a release, and make it its folder's `manifest.json` unless that names a newer one."""
-    manifest, folder = _read_manifest(manifest_path), manifest_path.parent
+    """Sign a release. If it is the newest in its folder, also copy it to `manifest.json`."""
+    manifest = _read_manifest(manifest_path)
+    folder = manifest_path.parent
     _check_parts(manifest, folder)
-    for path in (_beside(folder, manifest.url), manifest_path):
+    for path in (_local_path(folder, manifest.url), manifest_path):
         # No timestamp, so that a release is reproducible down to its signatures.
         comment = f"{manifest.channel} {manifest.version}"
         key.sign_file(path, prehash=True, trusted_comment=comment, drop_signature=True)
     latest = folder / LATEST_MANIFEST
     newest = _read_manifest(latest).version if latest.exists() else manifest.version
-    if manifest_path != latest and precedence(manifest.version) >= precedence(newest):
+    if manifest_path != latest and not is_older(manifest.version, than=newest):
         for suffix in (SIGNATURE_SUFFIX, ""):
             shutil.copyfile(f"{manifest_path}{suffix}", f"{latest}{suffix}")
     return manifest
 
 
 def verify(manifest_path: Path, keys: Path) -> tuple[ReleaseManifest, str]:
-    """Do what a robot does before it runs a release. Returns the manifest and its signer's name."""
-    keyring, folder = trust.Keyring(keys, allow_dev_keys=True), manifest_path.parent
-    signature = _head(Path(f"{manifest_path}{SIGNATURE_SUFFIX}"))
-    manifest, signer = keyring.manifest(_head(manifest_path), signature)
-    artifact = _beside(folder, manifest.url)
+    """Verify and unpack a release as a robot would. Returns the manifest and the key's name."""
+    keyring = trust.Keyring(keys, allow_dev_keys=True)
+    folder = manifest_path.parent
+    signature = read_capped(Path(f"{manifest_path}{SIGNATURE_SUFFIX}"))
+    manifest, signer = keyring.manifest(read_capped(manifest_path), signature)
+    artifact = _local_path(folder, manifest.url)
     _check_parts(manifest, folder)
-    keyring.verify_artifact(artifact, manifest, _head(_beside(folder, manifest.sig_url)))
-    robot = UpdaterSettings()
-    limits = archive.Limits(robot.max_uncompressed_bytes, robot.max_archive_entries)
+    keyring.verify_artifact(artifact, manifest, read_capped(_local_path(folder, manifest.sig_url)))
+    defaults = UpdaterSettings()
+    limits = archive.Limits(defaults.max_uncompressed_bytes, defaults.max_archive_entries)
     with tempfile.TemporaryDirectory() as scratch:
         archive.unpack(artifact, Path(scratch), limits, Disk())
-        inside = parse_toml(VersionFile, _head(Path(scratch, VERSION_FILE)), VERSION_FILE)
-    trust.check_identity(manifest, inside.channel, inside.version)
+        version_file = parse_toml(
+            VersionFile, read_capped(Path(scratch, VERSION_FILE)), VERSION_FILE
+        )
+    trust.check_identity(manifest, version_file.channel, version_file.version)
     return manifest, signer
 
 
 def _check_parts(manifest: ReleaseManifest, folder: Path) -> None:
     parts = (manifest.reuse.index, manifest.reuse.code) if manifest.reuse else ()
     for url, sha256 in [(manifest.url, manifest.sha256), *((p.url, p.sha256) for p in parts)]:
-        path = _beside(folder, url)
+        path = _local_path(folder, url)
         trust.verify_digest(path, sha256, path.name)
 
 
-def _beside(folder: Path, url: str) -> Path:
+def _local_path(folder: Path, url: str) -> Path:
     return folder / url.rpartition("/")[2]
 
 
 def _read_manifest(path: Path) -> ReleaseManifest:
-    return parse_json(ReleaseManifest, _head(path), str(path))
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(MAX_DOCUMENT_BYTES + 1)
+    return parse_json(ReleaseManifest, read_capped(path), str(path))

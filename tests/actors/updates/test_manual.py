@@ -1,10 +1,12 @@
-"""docs/updating.md, followed on a simulated duck."""
+"""Follows the walk-through in docs/updating.md on a simulated duck."""
 
 import json
 import re
 import shlex
 import subprocess
 import sys
+
+import pytest
 
 from protocols.parsing import parse_toml
 from protocols.update_settings import UpdaterSettings
@@ -25,6 +27,7 @@ def test_the_settings_shown_are_the_defaults():
     assert UpdaterSettings.model_validate(sourceless) == UpdaterSettings()
 
 
+@pytest.mark.slow
 def test_a_newcomer_can_update_see_a_bad_release_undone_and_roll_back(root):
     settings = {"updater.toml": {"job_nice": 0}}
     with Simulation(root, services=("robotd", "updaterd"), settings=settings) as sim:

@@ -18,7 +18,7 @@ from tests.support.repository import Site
 from tests.support.socket_client import CallError, SocketClient, ask
 from tests.support.waiting import wait_for
 
-PLAIN = (
+NO_UNITS = (
     'on_apply.action = "none"\nhealth = { probe = "command", program = "bin/robot", timeout = 20 }'
 )
 BULK = {"lib/bulk": random.Random(1).randbytes(600_000)}
@@ -30,8 +30,8 @@ def board(root):
     board = Board(root)
     board.install("1.0.0")
     with Site(board.publisher.folder) as board.site:
-        board.component = f'source = {{ type = "http", url = "{board.site.url}" }}\n{PLAIN}'
-        board.configure("job_nice = 0", board.component)
+        board.component_toml = f'source = {{ type = "http", url = "{board.site.url}" }}\n{NO_UNITS}'
+        board.configure("job_nice = 0", board.component_toml)
         board.socket = root / "run/updaterd.sock"
         yield board
 
@@ -50,7 +50,7 @@ def robotctl(board, *words):
 
 def begin_a_stalled_download(board, version="1.1.0"):
     board.publish(version, BULK)
-    board.site.flowing.clear()
+    board.site.may_finish.clear()
     with SocketClient(board.socket, timeout_s=120) as caller:
         caller.send(id=1, method="update.apply", params=LATEST)
         while caller.event("update.progress")["percent"] is None:
@@ -62,14 +62,14 @@ def status(board):
 
 
 def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_frozen(board):
-    board.configure("job_nice = 1", board.component)
+    board.configure("job_nice = 1", board.component_toml)
     with socket.socket(socket.AF_UNIX) as frozen, updaterd(board) as daemon:
         frozen.bind(str(board.root / "run/robotd.sock"))
         frozen.listen()
         begin_a_stalled_download(board)
         assert psutil.Process(daemon.pid("job")).nice() == min(19, os.nice(0) + 1)
-        with SocketClient(board.socket) as wire, SocketClient(board.socket) as watcher:
-            (now,) = wire.call("update.status")
+        with SocketClient(board.socket) as client, SocketClient(board.socket) as watcher:
+            (now,) = client.call("update.status")
             assert (now["phase"], now["installed"], now["healthy"]) == (
                 "downloading",
                 "1.0.0",
@@ -77,14 +77,14 @@ def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_fro
             )
             frozen.close()
             with pytest.raises(CallError) as busy:
-                wire.call("update.rollback", component="daemon")
+                client.call("update.rollback", component="daemon")
             assert busy.value.code == 1
             watcher.send(id=1, method="update.subscribe")
             assert watcher.read()["params"]["phase"] == "downloading"
-            board.site.flowing.set()
+            board.site.may_finish.set()
             while watcher.event("update.progress")["phase"] != "idle":
                 pass
-            (entry,) = wire.call("update.log", limit=1)
+            (entry,) = client.call("update.log", limit=1)
         assert (entry["from"], entry["to"], entry["outcome"]) == (
             "1.0.0",
             "1.1.0",
@@ -98,12 +98,12 @@ def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_fro
 def test_a_worker_killed_during_the_trial_leaves_it_to_be_finished(board, victim):
     hook = script('touch "$ROBOT_ROOT/hooked"; until [ -e "$ROBOT_ROOT/go" ]; do sleep 0.05; done')
     board.publish("1.1.0", {"hooks/postinstall": hook})
-    with updaterd(board) as daemon, SocketClient(board.socket, timeout_s=120) as wire:
-        wire.send(id=1, method="update.apply", params=LATEST)
+    with updaterd(board) as daemon, SocketClient(board.socket, timeout_s=120) as client:
+        client.send(id=1, method="update.apply", params=LATEST)
         try:
             wait_for((board.root / "hooked").exists)
             os.kill(daemon.pid(victim), signal.SIGKILL)
-            while "id" not in (reply := wire.read()):
+            while "id" not in (reply := client.read()):
                 pass
         finally:
             (board.root / "go").touch()
@@ -120,24 +120,26 @@ def test_a_download_resumes_after_updaterd_is_killed(board):
         begin_a_stalled_download(board)
         processes = daemon.tree()
     wait_for(lambda: all(map(is_gone, processes)))
-    board.site.flowing.set()
-    with updaterd(board), SocketClient(board.socket, timeout_s=120) as wire:
-        assert wire.call("update.apply", **LATEST) == {
+    board.site.may_finish.set()
+    with updaterd(board), SocketClient(board.socket, timeout_s=120) as client:
+        assert client.call("update.apply", **LATEST) == {
             "outcome": "applied",
             "from": "1.0.0",
             "to": "1.1.0",
         }
     ranges = [headers["Range"] for path, headers in board.site.requests if path.endswith(".zst")]
-    assert [bool(each) for each in ranges] == [False, True], board.ledger.history.transcript(None)
+    assert [bool(each) for each in ranges] == [False, True], board.component.history.transcript(
+        None
+    )
 
 
 def test_the_schedule_shows_a_failed_check_and_then_installs_a_mandatory_release(board):
-    board.configure('job_nice = 0\nfirst_check = 0\ncheck_interval = "200ms"', board.component)
+    board.configure('job_nice = 0\nfirst_check = 0\ncheck_interval = "200ms"', board.component_toml)
     board.publish("1.1.0", min_supported="1.1.0")
-    board.site.canned["/manifest.json"] = (503,)
+    board.site.fixed_replies["/manifest.json"] = (503,)
     with updaterd(board):
         wait_for(lambda: "503" in status(board).get("last_check_attempt", {}).get("error", ""))
-        board.site.canned.clear()
+        board.site.fixed_replies.clear()
         wait_for(lambda: board.log()[0] == ("1.0.0", "1.1.0", "success"))
         assert status(board)["last_attempt"]["requested_by"] == "the schedule"
 
@@ -146,12 +148,12 @@ def test_with_broken_settings_it_starts_says_why_and_can_still_roll_back(board):
     board.configure()
     board.install("1.1.0", {"systemd/robotd.service": None})
     (board.layout.config / "updater.toml").write_text("hw_revv = 1")
-    with updaterd(board), SocketClient(board.socket, timeout_s=120) as wire:
+    with updaterd(board), SocketClient(board.socket, timeout_s=120) as client:
         assert "hw_revv" in status(board)["settings_error"]
         with pytest.raises(CallError, match="hw_revv"):
-            wire.call("update.check", component="daemon")
-        wire.send(id=9, method="update.rollback", params={"component": "daemon"})
-        while "id" not in (reply := wire.read()):
+            client.call("update.check", component="daemon")
+        client.send(id=9, method="update.rollback", params={"component": "daemon"})
+        while "id" not in (reply := client.read()):
             pass
         # It swaps, and gets as far as the service manager, which is systemd's only under /.
         assert "systemd runs no robot under" in reply["result"]["reason"]

@@ -1,4 +1,4 @@
-"""The builder and its commands. Dependencies are real only in the test marked `rig`."""
+"""The release builder and `robotctl release`. Only the test marked `rig` stages real wheels."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ from updater.release import code_layer, dependency_layer, packing, signing
 from updater.release.build_spec import BuildSpec, ReleaseError
 
 PYTHON = f"3.{sys.version_info.minor}"
-RECIPE = BuildSpec(CHECKOUT, "1.2.3", platform.machine(), PYTHON, "abc123", "2026-01-02T03:04:05Z")
+SPEC = BuildSpec(CHECKOUT, "1.2.3", platform.machine(), PYTHON, "abc123", "2026-01-02T03:04:05Z")
 
 
 def release(*arguments, **environment):
@@ -40,8 +40,8 @@ def digests(folder):
     return {str(p.relative_to(folder)): hashlib.sha256(p.read_bytes()).hexdigest() for p in files}
 
 
-def elsewhere(folder):
-    """The same checkout as another person would have it: another path, times, modes and litter."""
+def copy_checkout(folder):
+    """Copy the checkout with another path, other times and modes, and an editor's swap file."""
     ignore = shutil.ignore_patterns(".*", "__pycache__", "tests", "dist", "runs")
     shutil.copytree(CHECKOUT, folder, ignore=ignore, copy_function=shutil.copy)
     (folder / "protocols/rpc.py").chmod(0o600)
@@ -52,16 +52,23 @@ def elsewhere(folder):
 @pytest.fixture(scope="module")
 def layers(tmp_path_factory):
     """This project, and one stand-in dependency."""
-    ours, theirs = tmp_path_factory.mktemp("code"), tmp_path_factory.mktemp("dependencies")
-    code_layer.stage_code(RECIPE, ours)
+    ours = tmp_path_factory.mktemp("code")
+    theirs = tmp_path_factory.mktemp("dependencies")
+    code_layer.stage_code(SPEC, ours)
     (theirs / "lib").mkdir()
     (theirs / "lib/dependency.py").write_text("VALUE = 1\n")
     return ours, theirs
 
 
+@pytest.fixture(scope="module")
+def packed_once(layers, tmp_path_factory):
+    return packing.pack(SPEC, *layers, tmp_path_factory.mktemp("dist"), level=1)
+
+
 @pytest.fixture
-def built(layers, tmp_path):
-    return packing.pack(RECIPE, *layers, tmp_path / "dist", level=1)
+def built(packed_once, tmp_path):
+    """The manifest of an unsigned release that the test may change."""
+    return shutil.copytree(packed_once.parent, tmp_path / "dist") / packed_once.name
 
 
 @pytest.fixture
@@ -79,14 +86,19 @@ def test_a_release_holds_every_service_and_no_simulator(built, tmp_path):
     assert os.access(tree / "hooks/postinstall", os.X_OK)
     assert not list(tree.glob("lib/**/sim*/")) + list(tree.glob("lib/**/sim.*"))
     assert len(list(tree.glob("lib/actors/**/*.pyc"))) == len(list(tree.glob("lib/actors/**/*.py")))
-    assert tomllib.loads((tree / "version.toml").read_text()) == RECIPE.version_file.model_dump()
-    assert not [line for line in dependency_layer.requirements(CHECKOUT) if "mujoco" in line]
+    assert tomllib.loads((tree / "version.toml").read_text()) == SPEC.version_file.model_dump()
+    assert (tree / "lib/ducklib").is_dir()
+    assert not (tree / "lib/ducksim").exists()
+    requirements = " ".join(dependency_layer.requirements(CHECKOUT))
+    assert ("mujoco" in requirements, "matplotlib" in requirements) == (False, False)
 
 
+@pytest.mark.slow
 def test_a_new_unit_file_brings_its_launcher_and_its_account(tmp_path):
-    source, layer = elsewhere(tmp_path / "checkout"), tmp_path / "code"
+    source = copy_checkout(tmp_path / "checkout")
+    layer = tmp_path / "code"
     (source / "deploy/units/eard.service").write_text("[Service]\nExecStart=/bin/true\n")
-    code_layer.stage_code(replace(RECIPE, source=source), layer)
+    code_layer.stage_code(replace(SPEC, source=source), layer)
     assert os.access(layer / "bin/eard", os.X_OK)
     assert "User=%N" in (layer / "systemd/eard.service").read_text()
     lines = (layer / "setup/etc/sysusers.d/robot.conf").read_text().splitlines()
@@ -111,36 +123,42 @@ def test_a_launcher_runs_its_own_stamped_release_through_any_link(built, tmp_pat
     (tmp_path / "current").symlink_to(tree)
     path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}  # noqa: PTH120
     for program in ("robotd", "robotctl"):
-        said = subprocess.check_output([tmp_path / "current/bin" / program, "--version"], env=path)
-        assert b"1.2.3 (rev abc123, built 2026-01-02T03:04:05Z)" in said
+        output = subprocess.check_output(
+            [tmp_path / "current/bin" / program, "--version"], env=path
+        )
+        assert b"1.2.3 (rev abc123, built 2026-01-02T03:04:05Z)" in output
 
 
 def test_the_hook_leaves_a_machine_that_is_no_robot_alone(layers, tmp_path):
     for program in ("dirname", "readlink"):  # With no other program, it could not do harm.
         (tmp_path / program).symlink_to(shutil.which(program))
-    said = subprocess.check_output([layers[0] / "hooks/postinstall"], env={"PATH": str(tmp_path)})
-    assert b"not installed on a robot" in said
+    output = subprocess.check_output([layers[0] / "hooks/postinstall"], env={"PATH": str(tmp_path)})
+    assert b"not installed on a robot" in output
 
 
+@pytest.mark.slow
 def test_the_projects_layer_is_the_same_from_any_checkout(built, layers, tmp_path):
     code_layer.stage_code(
-        replace(RECIPE, source=elsewhere(tmp_path / "checkout")), tmp_path / "code"
+        replace(SPEC, source=copy_checkout(tmp_path / "checkout")), tmp_path / "code"
     )
-    again = packing.pack(RECIPE, tmp_path / "code", layers[1], tmp_path / "again", level=1)
+    again = packing.pack(SPEC, tmp_path / "code", layers[1], tmp_path / "again", level=1)
     assert digests(again.parent) == digests(built.parent)
 
 
 @pytest.mark.rig
 def test_two_whole_builds_for_the_board_are_byte_identical(tmp_path):
     builds = []
-    for name, source in (("first", CHECKOUT), ("second", elsewhere(tmp_path / "checkout"))):
-        recipe, folder = replace(RECIPE, source=source, arch="aarch64"), tmp_path / name
-        code_layer.stage_code(recipe, folder / "code")
-        dependency_layer.stage_dependencies(recipe, folder / "wheels")
-        packing.pack(recipe, folder / "code", folder / "wheels", folder / "dist", level=1)
+    for name, source in (("first", CHECKOUT), ("second", copy_checkout(tmp_path / "checkout"))):
+        spec = replace(SPEC, source=source, arch="aarch64")
+        folder = tmp_path / name
+        code_layer.stage_code(spec, folder / "code")
+        dependency_layer.stage_dependencies(spec, folder / "wheels")
+        packing.pack(spec, folder / "code", folder / "wheels", folder / "dist", level=1)
         builds.append(digests(folder / "dist"))
         lib = folder / "wheels/lib"
-        assert not {"mujoco", "OpenGL", "pytest", "uv", "bin"} & {p.name for p in lib.iterdir()}
+        names = {path.name for path in lib.iterdir()}
+        assert not names & {"mujoco", "OpenGL", "pytest", "uv", "bin"}
+        assert not names & {"matplotlib", "contourpy", "fontTools", "kiwisolver"}
         machines = {path.read_bytes()[18:20] for path in lib.rglob("*.cpython-*.so")}
         assert machines == {b"\xb7\x00"}, "ELF's number for aarch64"
         shutil.rmtree(folder)
@@ -175,7 +193,7 @@ def test_a_changed_part_is_neither_signed_nor_verified(signed, tmp_path, part):
 
 
 def test_a_folders_manifest_stays_on_its_newest_release(signed, layers, tmp_path):
-    older = packing.pack(replace(RECIPE, version="1.2.3-rc.1"), *layers, signed.parent, level=1)
+    older = packing.pack(replace(SPEC, version="1.2.3-rc.1"), *layers, signed.parent, level=1)
     signing.sign(older, signing.load_key(tmp_path / "main.key"))
     assert signed.with_name("manifest.json").read_bytes() == signed.read_bytes()
 
@@ -184,12 +202,13 @@ def test_neither_a_key_nor_a_signed_release_is_overwritten(signed, layers, tmp_p
     with pytest.raises(ReleaseError, match="robots may trust it"):
         signing.generate_key(tmp_path / "main")
     with pytest.raises(ReleaseError, match="already holds a signed"):
-        packing.pack(RECIPE, *layers, signed.parent)
+        packing.pack(SPEC, *layers, signed.parent)
 
 
 def test_a_secret_key_reads_as_an_editor_or_a_secret_store_leaves_it(tmp_path):
     secret, public = signing.generate_key(tmp_path / "main")
-    text, key = secret.read_text(), signing.load_key(secret)
+    text = secret.read_text()
+    key = signing.load_key(secret)
     for saved in ("\ufeff" + text.replace("\n", "\r\n"), text + " \n\n", text.split()[-1]):
         secret.write_text(saved, "utf-8")
         assert signing.load_key(secret) == key
@@ -219,12 +238,12 @@ def test_an_encrypted_key_needs_its_password(tmp_path):
         ({"source": CHECKOUT / "tests"}, "not a ducktroupe checkout"),
     ],
 )
-def test_a_bad_recipe_is_refused_with_the_cause(change, cause):
+def test_a_bad_build_spec_is_refused_with_the_cause(change, cause):
     with pytest.raises(ReleaseError, match=cause):
-        replace(RECIPE, **change)
+        replace(SPEC, **change)
 
 
-def test_a_floor_above_the_release_itself_is_a_usage_error():
+def test_a_min_supported_above_the_release_itself_is_a_usage_error():
     refused = release("build", "--version=1.0.0", "--min-supported=2.0.0", "--source", CHECKOUT)
     assert (refused.returncode, "--min-supported" in refused.stderr) == (2, True)
 
@@ -232,4 +251,4 @@ def test_a_floor_above_the_release_itself_is_a_usage_error():
 def test_building_without_uv_names_the_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "uv", None)
     with pytest.raises(ReleaseError, match=r"\[release\]"):
-        dependency_layer.stage_dependencies(RECIPE, tmp_path)
+        dependency_layer.stage_dependencies(SPEC, tmp_path)
