@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs a signed release on a board, once. After that, updaterd installs every other.
+# Installs the first signed release on a board. updaterd installs all later ones.
 # Running it again repairs what is missing, and keeps the board's settings and its live release.
 set -eu
 umask 022
@@ -27,8 +27,8 @@ die() {
 
 matches() { [ "$(printf '%s\n' "$1" | grep -Ex -- "$2")" = "$1" ] && [ -n "$1" ]; }
 
-# Keeps a key in the form that updaterd reads, whatever an editor has done to the file.
-take_key() {
+# Copies a public key in the form that updaterd reads, whatever an editor has done to the file.
+add_key() {
     [ -f "$1" ] || die "$1: no such key file"
     name=$(basename "$1" .pub).pub
     key=$(grep -Eo '(^|\s)RW[A-Za-z0-9+/]{54}(\s|$)' -- "$1" | tr -d '[:space:]')
@@ -50,7 +50,7 @@ verify() {
     die "$1 is damaged, or was not signed by a key that --key names"
 }
 
-# The first string of this name in the manifest, which is the top-level one.
+# Prints a string member of the manifest. The first match is always the top-level one.
 field() {
     grep -o "\"$1\": *\"[^\"]*\"" "$manifest" | head -n 1 | cut -d '"' -f 4
 }
@@ -81,10 +81,10 @@ unpack_release() {
     sync --file-system "$staging"
     rm -rf "${BASE:?}/releases/$version"
     mv "$staging" "$BASE/releases/$version"
-    point current "releases/$version"
+    set_link current "releases/$version"
 }
 
-point() {
+set_link() {
     ln -sfn "$2" "$BASE/.$1"
     mv -T "$BASE/.$1" "$BASE/$1"
     sync "$BASE"
@@ -129,7 +129,7 @@ free_servo_port() {
     fi
 }
 
-# Any phone in range can bond, and BlueZ would adopt a keyboard or gamepad that it then offered.
+# Any phone in range can bond. By default, BlueZ would then accept it as a keyboard or gamepad.
 restrict_bluetooth() {
     [ -f $BLUEZ_SETTINGS ] || return 0
     grep -q '^ReverseServiceDiscovery *= *false' $BLUEZ_SETTINGS && return
@@ -145,7 +145,7 @@ start_services() {
     cd "$BASE/current/systemd"
     systemctl "$1" -- *.service || die "a service did not start: see journalctl -b -p warning"
     for link in last-good golden; do
-        [ -e "$BASE/$link" ] || point $link "$(readlink "$BASE/current")"
+        [ -e "$BASE/$link" ] || set_link $link "$(readlink "$BASE/current")"
     done
 }
 
@@ -166,7 +166,7 @@ while [ $# -gt 0 ]; do
         ;;
     esac
     case $1 in
-    --key) take_key "$2" ;;
+    --key) add_key "$2" ;;
     --user) user=$2 ;;
     --github)
         matches "$2" '[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+' || die "--github takes OWNER/REPO"

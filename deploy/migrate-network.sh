@@ -1,6 +1,6 @@
 #!/bin/sh
 # Moves a board from netplan and systemd-networkd to NetworkManager, which configd drives.
-# The known networks come along. If the board is not back online in time, everything is undone.
+# It keeps the known networks. If the board is not back online in time, everything is undone.
 set -eu
 umask 077
 
@@ -19,7 +19,7 @@ die() {
     exit 1
 }
 
-# netplan's interfaces that hold an address: each must hold one again afterwards.
+# Lists netplan's interfaces that have an address. Each must have one again after the move.
 online() {
     ip -o -4 address show scope global up | awk '{print $2}' | sort -u | while read -r name; do
         if networkctl status "$name" | grep -q 'Network File: .*netplan'; then echo "$name"; fi
@@ -48,7 +48,7 @@ translate() {
     find "$scratch" -name '*.nmconnection' -exec cp {} "$KEPT/profiles" \;
 }
 
-# A power cut halfway must not leave a board with no network at all.
+# Makes the next boot undo the move, so that a power cut cannot leave the board with no network.
 arm_undo() {
     [ "$0" = $SELF ] || install -m 755 "$0" $SELF
     cat > /etc/systemd/system/$UNDO_UNIT << UNIT
@@ -72,7 +72,7 @@ disarm_undo() {
 switch() {
     needed=$(online)
     for profile in "$KEPT"/profiles/*; do
-        # Not netplan-*: NetworkManager may take a file of that name for netplan's own.
+        # Not netplan-*: NetworkManager may treat a file of that name as netplan's own.
         [ ! -f "$profile" ] || cp "$profile" "$PROFILES/moved-${profile##*/}"
     done
     mv /etc/netplan/*.yaml "$KEPT"
@@ -84,7 +84,7 @@ switch() {
     systemctl enable --quiet NetworkManager.service
     systemctl stop NetworkManager.service
     for interface in $needed; do
-        ip address flush dev "$interface" scope global # Else it would pass for connected.
+        ip address flush dev "$interface" scope global # A leftover address looks connected.
     done
     systemctl start NetworkManager.service
     waited=0

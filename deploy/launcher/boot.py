@@ -1,10 +1,10 @@
-"""Starts the program that a launcher in bin/ is named for, from this release's lib/ alone."""
+"""Starts the program that a launcher in bin/ is named for, using only this release's lib/."""
 
 import importlib
 import os
 import sys
 
-del sys.argv[0]  # What remains begins with the launcher's path: the `exe` of a daemon's identity.
+del sys.argv[0]  # argv[0] is now the launcher's path, which a daemon reports as its `exe`.
 folder, _, name = sys.argv[0].rpartition("/bin/")
 sys.path.insert(0, f"{folder}/lib")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
