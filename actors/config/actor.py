@@ -7,7 +7,7 @@ from typing import Any
 
 from actors.config import system_info, tokens
 from actors.config.backends import BackendError, HostBackend, Power
-from actors.config.bluetooth_bonds import Bonds
+from actors.config.bluetooth_bonds import BluetoothBonds
 from actors.config.settings import ConfigSettings
 from actors.config.store import ConfigStore
 from actors.config.wifi_networks import WifiNetworks
@@ -31,7 +31,7 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
         self._layout = self.launch.layout
         self._host: HostBackend = self._build(self.settings.host.backend)
         self._networks = WifiNetworks(self._build(self.settings.wifi.backend))
-        self._bonds = Bonds(self._build(self.settings.bluetooth.backend))
+        self._bonds = BluetoothBonds(self._build(self.settings.bluetooth.backend))
         self._default_name = system_info.default_name(self._host.serial(), self._layout)
         self._reboot: asyncio.Task[None] | None = None
         self._repeater: asyncio.Task[None] | None = None

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from actors.config.backends import BackendError, BluetoothBackend, BluetoothDevice, PairError
-from actors.config.exclusive import ExclusiveOperation
+from actors.config.exclusive_operation import ExclusiveOperation
 from protocols import pad
 from protocols.pad import PairFailure
 from protocols.system import Phone
@@ -16,7 +16,7 @@ SETTLE_S = 1.0
 log = logging.getLogger(__name__)
 
 
-class Bonds:
+class BluetoothBonds:
     def __init__(self, radio: BluetoothBackend) -> None:
         self._radio = radio
         self._turn = ExclusiveOperation()

@@ -5,7 +5,7 @@ import logging
 import re
 
 from actors.config.backends import AccessPoint, BackendError, JoinError, Profile, WifiBackend
-from actors.config.exclusive import ExclusiveOperation
+from actors.config.exclusive_operation import ExclusiveOperation
 from protocols import net
 from protocols.net import JoinFailure, LinkState, Security, ssid_text
 

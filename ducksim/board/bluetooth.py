@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 
 from actors.config.backends import BluetoothDevice
 from actors.config.settings import ConfigSettings
-from ducksim.board.saved_state import PAD_MAC, PHONE_MAC, Memory
+from ducksim.board.saved_state import PAD_MAC, PHONE_MAC, BoardStateFile
 from protocols.services import Layout
 
 
 class Bluetooth:
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
-        self._memory = Memory(layout)
+        self._memory = BoardStateFile(layout)
 
     async def devices(self) -> list[BluetoothDevice]:
         bonded = self._memory.read().bonded

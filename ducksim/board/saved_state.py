@@ -9,7 +9,7 @@ from protocols.services import Layout
 PAD_MAC, PHONE_MAC = "02:00:00:00:00:0A", "02:00:00:00:00:0B"
 
 
-class Remembered(Result):
+class BoardState(Result):
     format_version: int = 1
     profiles: dict[str, str] = Field(default={"1": "duckpond"})
     """Each saved network's name, by its profile's number."""
@@ -17,12 +17,12 @@ class Remembered(Result):
     bonded: tuple[str, ...] = (PHONE_MAC,)
 
 
-class Memory:
+class BoardStateFile:
     def __init__(self, layout: Layout) -> None:
         self._path = layout.resolve("/var/lib/sim/board.json")
 
-    def read(self) -> Remembered:
-        return read_record(Remembered, self._path) or Remembered()
+    def read(self) -> BoardState:
+        return read_record(BoardState, self._path) or BoardState()
 
     def set(self, **members: object) -> None:
         replace_file(self._path, self.read().model_copy(update=members).model_dump_json().encode())

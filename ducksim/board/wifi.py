@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from actors.config.backends import AccessPoint, JoinError, Profile
 from actors.config.settings import ConfigSettings
-from ducksim.board.saved_state import Memory
+from ducksim.board.saved_state import BoardStateFile
 from protocols.net import JoinFailure, LinkState, NetStatus, Security, ssid_text
 from protocols.services import Layout
 
@@ -31,7 +31,7 @@ ROUTERS = {ssid_text(router.ssid): router for router in _ROWS}
 
 class Wifi:
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
-        self._memory = Memory(layout)
+        self._memory = BoardStateFile(layout)
         self._joining: str | None = None
 
     async def status(self) -> NetStatus:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dbus_fast import DBusError, Message, MessageType
 
-from tests.support.bus_service import PROPERTIES, BusService, takes, variants
+from tests.support.dbus_stand_in import PROPERTIES, DbusStandIn, dbus_method, variants
 
 HCI = "/org/bluez/hci0"
 ADAPTER, DEVICE = "org.bluez.Adapter1", "org.bluez.Device1"
@@ -15,7 +15,7 @@ PHONE = {"Icon": ("s", "phone")}
 
 
 @dataclass
-class Gadget:
+class FakeDevice:
     mac: str
     name: str
     looks: dict = field(default_factory=dict)
@@ -31,7 +31,7 @@ class Gadget:
         return f"{HCI}/dev_{self.mac.replace(':', '_')}"
 
 
-class BlueZ(BusService):
+class BlueZ(DbusStandIn):
     name = "org.bluez"
 
     def __init__(self, bus, gadgets=()):
@@ -67,38 +67,38 @@ class BlueZ(BusService):
                 }
         return tree
 
-    @takes("org.freedesktop.DBus.ObjectManager.GetManagedObjects", "", "a{oa{sa{sv}}}")
+    @dbus_method("org.freedesktop.DBus.ObjectManager.GetManagedObjects", "", "a{oa{sa{sv}}}")
     def _managed(self, _):
         return [self.objects()]
 
-    @takes(f"{PROPERTIES}.Set", "ssv")
+    @dbus_method(f"{PROPERTIES}.Set", "ssv")
     def _set(self, call, interface, name, value):
         if interface == ADAPTER:
             self.adapter[name] = value.value
         elif name == "Trusted":
             self._gadget(call.path).trusted = value.value
 
-    @takes(f"{ADAPTER}.StartDiscovery")
+    @dbus_method(f"{ADAPTER}.StartDiscovery")
     def _start_discovery(self, call):
         if not self.adapter["Powered"]:
             raise DBusError("org.bluez.Error.NotReady", "Resource Not Ready")
         self.searchers.add(call.sender)
 
-    @takes(f"{ADAPTER}.StopDiscovery")
+    @dbus_method(f"{ADAPTER}.StopDiscovery")
     def _stop_discovery(self, call):
         self.searchers.discard(call.sender)
 
-    @takes(f"{ADAPTER}.RemoveDevice", "o")
+    @dbus_method(f"{ADAPTER}.RemoveDevice", "o")
     def _remove(self, _, path):
         gadget = self._gadget(path)
         gadget.paired = gadget.trusted = gadget.connected = False
         self._heard.discard(gadget.mac)
 
-    @takes("org.bluez.AgentManager1.RegisterAgent", "os")
+    @dbus_method("org.bluez.AgentManager1.RegisterAgent", "os")
     def _register(self, call, path, _capability):
         self._agents[call.sender] = path
 
-    @takes(f"{DEVICE}.Pair")
+    @dbus_method(f"{DEVICE}.Pair")
     async def _pair(self, call):
         gadget = self._gadget(call.path)
         if gadget.paired:
@@ -111,7 +111,7 @@ class BlueZ(BusService):
             raise DBusError(f"org.bluez.Error.{error}", error)
         gadget.paired, gadget.pairing = self.adapter["Pairable"], False
 
-    @takes(f"{DEVICE}.Connect")
+    @dbus_method(f"{DEVICE}.Connect")
     def _connect(self, call):
         gadget = self._gadget(call.path)
         if gadget.asleep:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dbus_fast import DBusError, Variant, unpack_variants
 
-from tests.support.bus_service import PROPERTIES, BusService, takes, variants
+from tests.support.dbus_stand_in import PROPERTIES, DbusStandIn, dbus_method, variants
 
 NM, ROOT = "org.freedesktop.NetworkManager", "/org/freedesktop/NetworkManager"
 WIRED, WIFI = f"{ROOT}/Devices/1", f"{ROOT}/Devices/2"
@@ -44,7 +44,7 @@ class Saved:
         return self.plain.get("802-11-wireless-security", {})
 
 
-class NetworkManager(BusService):
+class NetworkManager(DbusStandIn):
     """It never rejoins a network by itself, so a test sees what configd did."""
 
     name = NM
@@ -113,42 +113,42 @@ class NetworkManager(BusService):
             }
         return tree
 
-    @takes(f"{NM}.GetDevices", "", "ao")
+    @dbus_method(f"{NM}.GetDevices", "", "ao")
     def _devices(self, _):
         return [[WIRED, WIFI]]
 
-    @takes(f"{WIRELESS}.GetAllAccessPoints", "", "ao")
+    @dbus_method(f"{WIRELESS}.GetAllAccessPoints", "", "ao")
     def _points(self, _):
         # The last has gone by the time that it is asked about.
         return [[*map(self._point_path, self.routers), f"{ROOT}/AccessPoint/9999"]]
 
-    @takes(f"{WIRELESS}.RequestScan", "a{sv}")
+    @dbus_method(f"{WIRELESS}.RequestScan", "a{sv}")
     def _scan(self, _, options):
         if not (self.state == 30 or self.state == 100):
             raise DBusError(f"{NM}.Device.NotAllowed", "Scanning not allowed while activating")
         self.spawn(self._finish_scan(unpack_variants(options).get("ssids", [])))
 
-    @takes(f"{NM}.Settings.ListConnections", "", "ao")
+    @dbus_method(f"{NM}.Settings.ListConnections", "", "ao")
     def _list(self, _):
         return [list(self.profiles)]
 
-    @takes(f"{PROFILE}.GetSettings", "", "a{sa{sv}}")
+    @dbus_method(f"{PROFILE}.GetSettings", "", "a{sa{sv}}")
     def _settings(self, call):
         sections = self._saved(call.path).sections
         return [{n: {k: v for k, v in s.items() if k != "psk"} for n, s in sections.items()}]
 
-    @takes(f"{PROFILE}.Save")
+    @dbus_method(f"{PROFILE}.Save")
     def _save(self, call):
         self._saved(call.path).volatile = False
 
-    @takes(f"{PROFILE}.Delete")
+    @dbus_method(f"{PROFILE}.Delete")
     def _delete(self, call):
         self._saved(call.path)
         del self.profiles[call.path]
         if call.path == self._profile:
             self._leave(38)
 
-    @takes(f"{NM}.AddAndActivateConnection2", "a{sa{sv}}ooa{sv}", "ooa{sv}")
+    @dbus_method(f"{NM}.AddAndActivateConnection2", "a{sa{sv}}ooa{sv}", "ooa{sv}")
     def _add_and_activate(self, call, sections, device, point, options):
         if point not in self.objects():
             raise DBusError(f"{NM}.Device.SpecificObjectNotFound", "not in the scan list")
@@ -156,7 +156,7 @@ class NetworkManager(BusService):
         self.profiles[path] = Saved(sections, unpack_variants(options).get("persist") == "volatile")
         return [path, *self._activate(call, path, device, point), {}]
 
-    @takes(f"{NM}.ActivateConnection", "ooo", "o")
+    @dbus_method(f"{NM}.ActivateConnection", "ooo", "o")
     def _activate(self, _, profile, device, _point):
         saved = self._saved(profile)
         if device != WIFI:

@@ -2,12 +2,12 @@
 
 from dbus_fast import DBusError
 
-from tests.support.bus_service import BusService, takes
+from tests.support.dbus_stand_in import DbusStandIn, dbus_method
 
 LOGIN = "org.freedesktop.login1.Manager"
 
 
-class Systemd(BusService):
+class Systemd(DbusStandIn):
     name = "org.freedesktop.systemd1"
 
     def __init__(self, bus):
@@ -15,7 +15,7 @@ class Systemd(BusService):
         self.units = {}
         """Each unit's ActiveState and SubState."""
 
-    @takes("org.freedesktop.systemd1.Manager.ListUnitsByNames", "as", "a(ssssssouso)")
+    @dbus_method("org.freedesktop.systemd1.Manager.ListUnitsByNames", "as", "a(ssssssouso)")
     def _list(self, _, names):
         def row(name):
             loaded = "loaded" if name in self.units else "not-found"
@@ -25,7 +25,7 @@ class Systemd(BusService):
         return [[row(name) for name in names]]
 
 
-class Logind(BusService):
+class Logind(DbusStandIn):
     name = "org.freedesktop.login1"
 
     def __init__(self, bus):
@@ -33,19 +33,19 @@ class Logind(BusService):
         self.allowed, self.inhibited = True, False
         self.done = []
 
-    @takes(f"{LOGIN}.CanReboot", "", "s")
+    @dbus_method(f"{LOGIN}.CanReboot", "", "s")
     def _can_reboot(self, _):
         return ["yes" if self.allowed else "challenge"]
 
-    @takes(f"{LOGIN}.Reboot", "b")
+    @dbus_method(f"{LOGIN}.Reboot", "b")
     def _reboot(self, call, _interactive):
         self._do(call)
 
-    @takes(f"{LOGIN}.PowerOff", "b")
+    @dbus_method(f"{LOGIN}.PowerOff", "b")
     def _power_off(self, call, _interactive):
         self._do(call)
 
-    @takes(f"{LOGIN}.PowerOffWithFlags", "t")
+    @dbus_method(f"{LOGIN}.PowerOffWithFlags", "t")
     def _power_off_with_flags(self, call, flags):
         self._do(call, skip_inhibitors=bool(flags & 16))
 

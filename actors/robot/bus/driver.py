@@ -8,10 +8,10 @@ from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import fault_text
 from actors.robot.bus.device_setup import DeviceSetup
 from actors.robot.bus.dynamixel_client import DynamixelClient
-from actors.robot.bus.imu import ImuDecoder
+from actors.robot.bus.imu_decoder import ImuDecoder
 from actors.robot.bus.presence import DEVICE_IDS, DevicePresence
 from actors.robot.bus.serial_port import BusPort, PortError, SerialPort
-from actors.robot.bus.servos import Servos
+from actors.robot.bus.servo_commands import ServoCommands
 from actors.robot.hardware import BRIDGED_READS, BusSample, BusStatus, Drive
 from protocols import dynamixel as dxl
 from protocols.health import BusHealth, Fault
@@ -30,7 +30,7 @@ class ServoBus:
         self._wire = DynamixelClient(self._line, settings.timeout_ms / 1000)
         self._roll = DevicePresence()
         self._commissioning = DeviceSetup(self._wire, self.reboot)
-        self._servos = Servos(self._wire)
+        self._servos = ServoCommands(self._wire)
         self._imu = ImuDecoder()
 
         self._open = self._ever_up = False

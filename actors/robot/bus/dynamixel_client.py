@@ -20,8 +20,8 @@ from collections.abc import Mapping, Sequence
 
 from dynamixel_sdk import COMM_SUCCESS, Protocol2PacketHandler
 
+from actors.robot.bus.adaptive_timeout import AdaptiveTimeout
 from actors.robot.bus.serial_port import BusPort
-from actors.robot.bus.timeout import AdaptiveTimeout
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Instruction, Register
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.bluez_bonds import CLASSIC_GAMEPAD, GAMEPAD, PHONE, Gadget
+from tests.support.bluez_bonds import CLASSIC_GAMEPAD, GAMEPAD, PHONE, FakeDevice
 from tests.support.socket_client import CallError
 from tests.support.waiting import wait_for
 
@@ -11,8 +11,8 @@ BONDED = {"mac": PAD, "name": "Xbox", "paired": True, "trusted": True, "connecte
 def test_the_one_gamepad_in_pairing_mode_is_bonded_trusted_and_connected(board):
     board.bluez.adapter = {"Powered": False, "Pairable": False}
     board.bluez.gadgets = [
-        Gadget(PAD, "Xbox", GAMEPAD, pairing=True),
-        Gadget(MOBILE, "a neighbour's phone", PHONE, pairing=True),
+        FakeDevice(PAD, "Xbox", GAMEPAD, pairing=True),
+        FakeDevice(MOBILE, "a neighbour's phone", PHONE, pairing=True),
     ]
     board.systemd.units["padd.service"] = ("active", "running")
     assert board.call("pad.pair") == {"outcome": "paired", "pad": BONDED}
@@ -23,8 +23,8 @@ def test_the_one_gamepad_in_pairing_mode_is_bonded_trusted_and_connected(board):
 
 def test_two_gamepads_need_an_address(board):
     board.bluez.gadgets = [
-        Gadget(PAD, "Xbox", GAMEPAD, pairing=True),
-        Gadget(OTHER, "DualShock", CLASSIC_GAMEPAD, pairing=True),
+        FakeDevice(PAD, "Xbox", GAMEPAD, pairing=True),
+        FakeDevice(OTHER, "DualShock", CLASSIC_GAMEPAD, pairing=True),
     ]
     outcome = board.call("pad.pair", timeout_seconds=0)
     assert outcome["reason"] == "ambiguous"
@@ -34,7 +34,7 @@ def test_two_gamepads_need_an_address(board):
 
 
 def test_a_gamepad_that_does_not_say_so_is_paired_by_its_address(board):
-    board.bluez.gadgets = [Gadget(PAD, "Xbox", pairing=True)]
+    board.bluez.gadgets = [FakeDevice(PAD, "Xbox", pairing=True)]
     assert board.call("pad.pair", timeout_seconds=0)["reason"] == "not_found"
     board.call("pad.pair", mac=PAD)
     assert board.call("pad.status")["pads"] == [BONDED]
@@ -50,21 +50,21 @@ def test_a_gamepad_that_does_not_say_so_is_paired_by_its_address(board):
     ],
 )
 def test_a_failed_pairing_names_its_cause_and_trusts_nothing(board, error, reason):
-    gadget = Gadget(PAD, "Xbox", GAMEPAD, pairing=True, refuses_with=error)
+    gadget = FakeDevice(PAD, "Xbox", GAMEPAD, pairing=True, refuses_with=error)
     board.bluez.gadgets = [gadget]
     assert board.call("pad.pair", mac=PAD)["reason"] == reason
     assert not gadget.trusted
 
 
 def test_a_bonded_gamepad_that_will_not_connect_is_not_reported_as_paired(board):
-    board.bluez.gadgets = [Gadget(PAD, "Xbox", GAMEPAD, paired=True, asleep=True)]
+    board.bluez.gadgets = [FakeDevice(PAD, "Xbox", GAMEPAD, paired=True, asleep=True)]
     assert "forget it" in board.call("pad.pair", mac=PAD)["detail"]
     assert "forget it" in board.call("pad.pair", timeout_seconds=0)["detail"]
 
 
 def test_phones_and_gamepads_are_dropped_only_by_their_own_methods(board):
-    pad = Gadget(PAD, "Xbox", GAMEPAD, paired=True, trusted=True)
-    phone = Gadget(MOBILE, "Pixel", paired=True, connected=True)
+    pad = FakeDevice(PAD, "Xbox", GAMEPAD, paired=True, trusted=True)
+    phone = FakeDevice(MOBILE, "Pixel", paired=True, connected=True)
     board.bluez.gadgets = [pad, phone]
     listed = {"mac": MOBILE, "name": "Pixel", "connected": True}
     assert board.call("system.phones") == {"phones": [listed]}
@@ -84,12 +84,12 @@ def test_a_search_delays_no_other_call(board):
         assert board.call("net.status")["state"] == "disconnected"
         with pytest.raises(CallError, match="pairing a gamepad"):
             board.call("pad.pair")
-        board.bluez.gadgets = [Gadget(PAD, "Xbox", GAMEPAD, pairing=True)]
+        board.bluez.gadgets = [FakeDevice(PAD, "Xbox", GAMEPAD, pairing=True)]
         assert outcome()["pad"] == BONDED
 
 
 def test_pairing_fails_while_bluetoothd_is_away_and_works_once_it_is_back(board):
-    gadget = Gadget(PAD, "Xbox", GAMEPAD, pairing=True, asleep=True)
+    gadget = FakeDevice(PAD, "Xbox", GAMEPAD, pairing=True, asleep=True)
     board.bluez.gadgets = [gadget]
     with board.calling("pad.pair", mac=PAD) as outcome:
         wait_for(lambda: "Pair" in board.bluez.calls)

@@ -5,14 +5,14 @@ import asyncio
 import pytest
 
 from actors.config import system_info, wifi_networks
-from actors.config.bluetooth_bonds import Bonds
+from actors.config.bluetooth_bonds import BluetoothBonds
 from actors.config.linux.bluez import BlueZ
 from actors.config.linux.network_manager import NetworkManager
 from actors.config.linux.systemd import Systemd
 from actors.config.settings import ConfigSettings
 from protocols import net, pad
 from protocols.services import Layout
-from tests.support.bluez_bonds import GAMEPAD, Gadget
+from tests.support.bluez_bonds import GAMEPAD, FakeDevice
 from tests.support.configd import HOME_KEY, WORK_KEY
 
 
@@ -53,9 +53,9 @@ def test_a_join_that_hangs_times_out_and_returns_to_the_previous_network(board, 
 
 def test_a_pairing_that_hangs_times_out(board, build, monkeypatch):
     monkeypatch.setattr(pad, "BOND_TIMEOUT_S", 0.2)
-    gadget = Gadget("02:00:00:00:00:0A", "Xbox", GAMEPAD, pairing=True, asleep=True)
+    gadget = FakeDevice("02:00:00:00:00:0A", "Xbox", GAMEPAD, pairing=True, asleep=True)
     board.bluez.gadgets = [gadget]
-    assert asyncio.run(Bonds(build(BlueZ)).pair(gadget.mac, 30)).reason == "timeout"
+    assert asyncio.run(BluetoothBonds(build(BlueZ)).pair(gadget.mac, 30)).reason == "timeout"
     assert not gadget.trusted
 
 

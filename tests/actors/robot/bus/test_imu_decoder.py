@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.robot.bus.imu import OVERDUE_AFTER, READY_AFTER, ImuDecoder
+from actors.robot.bus.imu_decoder import OVERDUE_AFTER, READY_AFTER, ImuDecoder
 from ducksim.bus.devices import Imu
 from protocols import dynamixel as dxl
 

@@ -44,7 +44,7 @@ class _Servo:
         self.refusals = 0
 
 
-class Servos:
+class ServoCommands:
     """Changes go out as sync writes, which no silent servo can delay, until they are read back."""
 
     def __init__(self, wire: DynamixelClient) -> None:

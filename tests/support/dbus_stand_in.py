@@ -8,7 +8,7 @@ from dbus_fast import DBusError, Message, MessageType, Variant
 PROPERTIES = "org.freedesktop.DBus.Properties"
 
 
-def takes(member, signature="", returns=""):
+def dbus_method(member, signature="", returns=""):
     """Mark a method as the handler of `interface.Method`. Any other signature is refused."""
 
     def mark(handler):
@@ -22,7 +22,7 @@ def variants(**values):
     return {name: Variant(*typed) for name, typed in values.items()}
 
 
-class BusService:
+class DbusStandIn:
     """`objects()` gives the tree as {path: {interface: {property: Variant}}}."""
 
     name = ""
@@ -59,7 +59,7 @@ class BusService:
         interface, _, name = member.rpartition(".")
         self.connection.send(Message.new_signal(path, interface, name, signature, list(body)))
 
-    @takes(f"{PROPERTIES}.GetAll", "s", "a{sv}")
+    @dbus_method(f"{PROPERTIES}.GetAll", "s", "a{sv}")
     def _get_all(self, call, interface):
         try:
             return [self.objects()[call.path][interface]]
