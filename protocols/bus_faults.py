@@ -1,4 +1,4 @@
-"""What can be made to go wrong on a simulated duck's servo bus. Joints go by name."""
+"""The faults that can be injected into a simulated duck's servo bus. `joint` is a joint's name."""
 
 from typing import Annotated, Literal
 
@@ -11,7 +11,7 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class NoPower(Params):
-    """Nothing answers and every joint goes limp. The servos boot afresh once this is cleared."""
+    """No device answers and every joint goes limp. The servos reboot when this is cleared."""
 
     kind: Literal["no_power"] = "no_power"
 
@@ -22,11 +22,11 @@ class LostReads(Params):
     kind: Literal["lost_reads"] = "lost_reads"
     count: Count
     silent: bool = False
-    """Leave not even a stray byte, so that the driver waits out the simulator's long time-out."""
+    """Send nothing instead of one stray byte, so the servo driver waits for its full timeout."""
 
 
 class Silent(Params):
-    """A joint's servo, or "imu", leaves this share of requests unanswered. It still obeys."""
+    """A joint's servo, or "imu", does not answer this share of requests, but still obeys them."""
 
     kind: Literal["silent"] = "silent"
     joint: str
@@ -41,7 +41,7 @@ class Corrupt(Params):
 
 
 class HardwareError(Params):
-    """Latched until the servo reboots. It cuts torque if the servo's shutdown mask says so."""
+    """A servo latches an error until it reboots. Torque goes off if its shutdown mask says so."""
 
     kind: Literal["hardware_error"] = "hardware_error"
     joint: str
@@ -49,14 +49,14 @@ class HardwareError(Params):
 
 
 class LostTorque(Params):
-    """Torque goes off, with no error to say why."""
+    """A servo's torque goes off, with no hardware error set."""
 
     kind: Literal["lost_torque"] = "lost_torque"
     joint: str
 
 
 class BrownOut(Params):
-    """A servo reboots unasked, and forgets its torque and gains."""
+    """A servo reboots by itself, and loses its torque and gains."""
 
     kind: Literal["brown_out"] = "brown_out"
     joint: str
@@ -70,7 +70,7 @@ class FrozenImu(Params):
 
 
 class FactoryServo(Params):
-    """A joint's servo is swapped for one out of the box."""
+    """A joint's servo is replaced by one with factory settings."""
 
     kind: Literal["factory_servo"] = "factory_servo"
     joint: str
@@ -85,15 +85,15 @@ class OldFirmware(Params):
 
 
 class Volts(Params):
-    """The battery's voltage. A full one latches every servo's voltage error."""
+    """Sets the battery's voltage. A full battery latches every servo's voltage error."""
 
     kind: Literal["volts"] = "volts"
     volts: Annotated[float, Field(ge=1, le=20)]
-    """For none at all, inject `no_power`."""
+    """To remove power completely, inject `no_power`."""
 
 
 class Heat(Params):
-    """The temperature of one servo, or of all."""
+    """Sets the temperature of one servo, or of all of them."""
 
     kind: Literal["heat"] = "heat"
     joint: str | None = None
@@ -114,4 +114,4 @@ BusFault = (
     | Volts
     | Heat
 )
-"""Told apart by `kind`: as a member, annotate it with `Field(discriminator="kind")`."""
+"""A model field of this type needs the annotation `Field(discriminator="kind")`."""

@@ -1,4 +1,4 @@
-"""`var/lib/robot/config/config.json`: what configd keeps. No wifi secret is ever part of it."""
+"""The format of configd's store, `var/lib/robot/config/config.json`. It has no wifi passwords."""
 
 from typing import Annotated
 
@@ -16,11 +16,11 @@ class Versioned(Result):
 
 
 class StoredConfig(Versioned):
-    # What a later release has added must outlive a rollback.
+    # Keep unknown members, so that those added by a later release survive a rollback.
     model_config = ConfigDict(extra="allow")
 
     name: RobotName | None = None
-    """None until the owner chooses one."""
+    """None until the owner chooses a name."""
     pairing_pin: Annotated[Pin, Field(repr=False)]
     consent: Consent = Consent()
     tokens: tuple[HashedToken, ...] = ()

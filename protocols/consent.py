@@ -1,4 +1,4 @@
-"""`token.*` and `consent.*`: who may reach the robot over the network, and what they may see."""
+"""The `token.*` and `consent.*` methods, which control network access and camera privacy."""
 
 import hashlib
 import hmac
@@ -19,7 +19,7 @@ TokenName = Annotated[str, Field(min_length=1, max_length=40, pattern=r"^[^\p{C}
 
 
 def digest(secret: str) -> str:
-    """What is kept of a token. It is 192 random bits, so it needs neither salt nor stretching."""
+    """The stored hash of a token. A token is 192 random bits, so it needs no salt or slow hash."""
     return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
 
 
@@ -41,7 +41,7 @@ class HashedToken(Token):
 
 class NewToken(Token):
     token: Annotated[str, Field(repr=False)]
-    """Shown this once."""
+    """The secret. It is returned only here, and cannot be read again."""
 
 
 class Tokens(Result):
@@ -51,7 +51,7 @@ class Tokens(Result):
 class CreateToken(Params):
     kind: TokenKind
     name: TokenName | None = None
-    """Without one it is numbered, as in `view-1`."""
+    """If omitted, the token gets a numbered name such as `view-1`."""
 
 
 class RevokeToken(Params):
@@ -69,13 +69,13 @@ class Consent(Result):
 
 
 class Grants(Result):
-    """All that a network transport needs to admit a peer. `Grants()` admits nobody."""
+    """The consent and token hashes by which mediad admits peers. `Grants()` admits nobody."""
 
     consent: bool = False
     tokens: tuple[HashedToken, ...] = ()
 
     def check(self, secret: str) -> HashedToken | None:
-        """The token that a peer has presented. Its session may last while that is in `tokens`."""
+        """The token that matches a peer's secret, or None."""
         offered = digest(secret)
         return next((t for t in self.tokens if hmac.compare_digest(t.sha256, offered)), None)
 
@@ -84,7 +84,7 @@ _CHANGES = Effect.CHANGES
 
 # fmt: off
 CREATE_TOKEN = Method("token.create", CreateToken, NewToken,
-                      "Make a token that views or drives. Only its hash is kept.",
+                      "Create a token for viewing or for driving. Only its hash is stored.",
                       service=CONFIGD, effect=_CHANGES, ours=True)
 LIST_TOKENS = Method("token.list", NoParams, Tokens, "Each token's name, kind and age.",
                      service=CONFIGD, ours=True)
@@ -96,7 +96,7 @@ SET_CONSENT = Method("consent.set", SetConsent, Consent,
 CONSENT_STATUS = Method("consent.status", NoParams, Consent, "Whether consent is given.",
                         service=CONFIGD, ours=True)
 GRANTS = Event("consent.grants", Grants,
-               "Consent and the tokens' hashes, whole: at each change, and every 5 s.", ours=True)
+               "Consent and all token hashes, sent at each change and every 5 s.", ours=True)
 SUBSCRIBE = Method("consent.subscribe", NoParams, Grants, "The grants now, then `consent.grants`.",
                    service=CONFIGD, effect=Effect.REVEALS, trusts=("mediad",), lane=Lane.STREAM,
                    streams=GRANTS, ours=True)

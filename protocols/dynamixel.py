@@ -1,4 +1,4 @@
-"""The servo bus: Dynamixel Protocol 2.0, the XL330's registers and the IMU board's block."""
+"""Constants of the servo bus: Dynamixel Protocol 2.0, and the XL330's and the IMU's registers."""
 
 from enum import IntEnum, IntFlag
 from math import pi, radians, sqrt
@@ -12,7 +12,8 @@ BROADCAST_ID = 0xFE
 ALERT = 0x80
 """Set in a status packet's error byte while a hardware error is latched. The data is still good."""
 
-BAUD, FACTORY_BAUD = 1_000_000, 57_600
+BAUD = 1_000_000
+FACTORY_BAUD = 57_600
 BAUD_CODES = {FACTORY_BAUD: 1, BAUD: 3}
 FACTORY_ID = 1
 XL330_MODELS = (1200, 1190)
@@ -30,8 +31,8 @@ class Instruction(IntEnum):
     FAST_SYNC_READ = 0x8A
 
 
-class Trip(IntFlag):
-    """The bits of HARDWARE_ERROR, and of SHUTDOWN, which says which of them cut torque."""
+class ErrorBit(IntFlag):
+    """The bits of the HARDWARE_ERROR register. Those also set in SHUTDOWN switch torque off."""
 
     VOLTAGE = 0x01
     HEAT = 0x04
@@ -53,7 +54,7 @@ class Register(NamedTuple):
         return value.to_bytes(self.size, "little", signed=self.signed)
 
     def decode(self, data: bytes | bytearray, start: int = 0) -> int:
-        """This register's value, out of `data` that was read from address `start`."""
+        """Extract this register's value from `data`, a block read from address `start`."""
         at = self.address - start
         return int.from_bytes(data[at : at + self.size], "little", signed=self.signed)
 
@@ -76,7 +77,7 @@ GOAL = Register("goal position", 116, 4, signed=True)
 VOLTAGE = Register("voltage", 144, 2)
 TEMPERATURE = Register("temperature", 146, 1)
 
-# Runs of registers that travel together.
+# Blocks of adjacent registers that are read or written in one packet.
 EEPROM = Register("EEPROM", 0, 64)
 STATUS = Register("torque, hardware error and gains", 64, 22)
 GAINS = Register("gains", 80, 6)
@@ -86,7 +87,7 @@ SUPPLY = Register("voltage and temperature", 144, 3)
 SERVO_MOTION = Struct("<hhii")
 """PWM, current in mA, velocity, position."""
 IMU_MOTION = Struct("<3h3e")
-"""Gyro x, y, z, then a quaternion's x, y, z, whose w is not negative; in the sensor's frame."""
+"""Gyro x, y, z and quaternion x, y, z, in the sensor's frame. The omitted w is never negative."""
 
 MAX_POSITION = 4095
 MAX_GAIN = 16383
@@ -109,8 +110,8 @@ def required_settings(servo_id: int) -> dict[Register, int]:
         HOMING_OFFSET: -512 if servo_id in _KNEE_IDS else 0,
         CURRENT_LIMIT: 1000,
         PWM_SLOPE: 255,
-        # Without VOLTAGE, which a full battery trips.
-        SHUTDOWN: Trip.HEAT | Trip.SHOCK | Trip.OVERLOAD,
+        # VOLTAGE is left out, because a full battery sets that error.
+        SHUTDOWN: ErrorBit.HEAT | ErrorBit.SHOCK | ErrorBit.OVERLOAD,
     }
 
 
@@ -123,7 +124,7 @@ def to_angle(counts: int) -> float:
 
 
 def stuff(body: bytes) -> bytes:
-    """Keep a packet's body from ever looking like a header."""
+    """Protocol 2.0 byte stuffing: escape any bytes in a packet's body that look like a header."""
     return body.replace(b"\xff\xff\xfd", b"\xff\xff\xfd\xfd")
 
 

@@ -1,4 +1,4 @@
-"""`net.*`: the robot's wifi."""
+"""The `net.*` methods: wifi status, scanning, joining and forgetting."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -16,17 +16,18 @@ JOIN_TIMEOUT_S = 45.0
 
 
 def ssid_text(ssid: bytes) -> str:
-    r"""An SSID as the API spells it: its UTF-8, with `\xNN` for each byte that is not."""
+    r"""An SSID as the API spells it: decoded as UTF-8, with `\xNN` for each invalid byte."""
     return ssid.decode(errors="backslashreplace")
 
 
-def _fits(ssid: str) -> str:
+def _check_ssid_length(ssid: str) -> str:
+    # Each `\xNN` is four characters that stand for one byte.
     if len(ssid.encode()) - 3 * ssid.count("\\x") > MAX_SSID_BYTES:
         raise ValueError(f"a network's name is at most {MAX_SSID_BYTES} bytes")
     return ssid
 
 
-Ssid = Annotated[str, Field(min_length=1), AfterValidator(_fits)]
+Ssid = Annotated[str, Field(min_length=1), AfterValidator(_check_ssid_length)]
 
 
 class LinkState(StrEnum):
@@ -56,7 +57,7 @@ class NetStatus(Result):
     state: LinkState
     ssid: str | None = None
     signal: int | None = None
-    """From 0 to 100."""
+    """Signal strength, from 0 to 100."""
     ip4: str | None = None
     ip6: str | None = None
     mac: str | None = None
@@ -79,7 +80,7 @@ class Networks(Result):
 class Connect(Params):
     ssid: Ssid
     psk: Annotated[str | None, Field(max_length=256, repr=False)] = None
-    """Without one, the network must be open or already saved."""
+    """Without a password, the network must be open or already saved."""
 
 
 class Joined(Result):

@@ -1,4 +1,4 @@
-"""`pad.status`, `pad.pair` and `pad.forget`: the bonds with Bluetooth gamepads."""
+"""The `pad.status`, `pad.pair` and `pad.forget` methods, which manage Bluetooth gamepads."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -28,16 +28,16 @@ class Pad(Result):
 class PadStatus(Result):
     pads: tuple[Pad, ...]
     driver: UnitState
-    """The state of padd."""
+    """The state of padd, the gamepad daemon."""
     unavailable: Maybe[str] = None
-    """Ours: why Bluetooth could not be asked."""
+    """Ours: why the list of gamepads could not be read from Bluetooth."""
 
 
 class Pair(Params):
     mac: Mac | None = None
-    """Without one, the only gamepad that is in pairing mode."""
+    """If omitted, exactly one gamepad must be in pairing mode."""
     timeout_seconds: Annotated[int, Field(ge=0)] | None = None
-    """How long to search: 15 unless given, and never more than 120."""
+    """How long to search. The default is 15, and values above 120 count as 120."""
 
     @property
     def search_s(self) -> int:
@@ -77,6 +77,6 @@ PAIR: Method[Pair, PairOutcome] = Method(
     "Find a gamepad in pairing mode, bond with it and trust it.",
     service=CONFIGD, effect=Effect.CHANGES, via=Via.BLE, lane=Lane.OPERATION,
     timeout_s=MAX_SEARCH_S + BOND_TIMEOUT_S + 20, params_optional=True)
-FORGET = Method("pad.forget", Device, Removed, "Drop a gamepad's bond.",
+FORGET = Method("pad.forget", Device, Removed, "Unpair a gamepad.",
                 service=CONFIGD, effect=Effect.CHANGES, via=_REMOTE, timeout_s=10.0)
 # fmt: on

@@ -1,4 +1,4 @@
-"""Reads a file's bytes into text or a model, or says what a person should change."""
+"""Parses TOML and JSON files into models, with errors that tell a person what to change."""
 
 import difflib
 import io
@@ -17,12 +17,13 @@ from protocols.syntax_hints import hint_for
 
 MAX_DOCUMENT_BYTES = 1024 * 1024
 
-_SHOWN_FAULTS = 10
-_SHOWN_LENGTH = 80
+_MAX_ERRORS_SHOWN = 10
+_MAX_KEY_LENGTH_SHOWN = 80
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_DOTTED_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{MAX_DEPTH}}}")
-_NEWER = "a later release may have written this file"
-_RETYPE: dict[tuple[str, type], str] = {
+_NEWER_FORMAT_ADVICE = "a later release may have written this file"
+# Advice for a value of the wrong type, keyed by pydantic's error and the type that was given.
+_TYPE_ADVICE: dict[tuple[str, type], str] = {
     ("int_type", str): "write a number, with no quotes",
     ("float_type", str): "write a number, with no quotes",
     ("int_type", float): "write it with no decimal point",
@@ -41,7 +42,7 @@ class DocumentError(ValueError):
 
 
 def decode(data: bytes, name: str, limit_bytes: int = MAX_DOCUMENT_BYTES) -> str:
-    """Any file that a person saved: with a byte-order mark or none, and any line ends."""
+    """Decode UTF-8 text, accepting a byte-order mark and any style of line ending."""
     if len(data) > limit_bytes:
         raise DocumentError(f"{name}: larger than {limit_bytes} bytes")
     try:
@@ -55,19 +56,21 @@ def parse_toml(model: type[M], data: bytes, name: str) -> M:
 
 
 def parse_json(model: type[M], data: bytes, name: str) -> M:
-    return _parse(model, data, name, lambda text: json.loads(text, object_pairs_hook=_unrepeated))
+    return _parse(
+        model, data, name, lambda text: json.loads(text, object_pairs_hook=_reject_duplicate_keys)
+    )
 
 
 def _load_toml(text: str) -> object:
-    if _LONG_DOTTED_KEY.search(text):  # tomllib's time grows with the square of a key's parts.
+    if _LONG_DOTTED_KEY.search(text):  # tomllib takes quadratic time on such a key.
         raise RecursionError
     return tomllib.loads(text)
 
 
-def _unrepeated(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _reject_duplicate_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(members := dict(pairs)) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {key[:_SHOWN_LENGTH]!r} is given twice: keep one")
+        raise ValueError(f"the key {key[:_MAX_KEY_LENGTH_SHOWN]!r} is given twice: keep one")
     return members
 
 
@@ -78,9 +81,10 @@ def _parse(model: type[M], data: bytes, name: str, loads: Callable[[str], object
             raise RecursionError
         return model.model_validate_json(json.dumps(value, default=str))
     except ValidationError as error:
-        faults = error.errors(include_url=False)
-        lines = [_explain(model, fault) for fault in faults[:_SHOWN_FAULTS]]
-        lines += [f"and {len(faults) - len(lines)} more"] * (len(faults) > len(lines))
+        errors = error.errors(include_url=False)
+        lines = [_explain(model, error) for error in errors[:_MAX_ERRORS_SHOWN]]
+        if len(errors) > len(lines):
+            lines.append(f"and {len(errors) - len(lines)} more")
         raise DocumentError("\n".join(f"{name}: {line}" for line in lines)) from None
     except ValueError as error:
         causes = (name, str(error), hint_for(text, error))
@@ -89,25 +93,29 @@ def _parse(model: type[M], data: bytes, name: str, loads: Callable[[str], object
         raise DocumentError(f"{name}: nested too deeply, past {MAX_DEPTH} levels") from None
 
 
-def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
-    """Never with the value, which may be a secret."""
-    path = [str(part)[:_SHOWN_LENGTH] for part in fault["loc"]]
+def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+    """Describe one validation error. The value is left out, because it may be a secret."""
+    path = [str(part)[:_MAX_KEY_LENGTH_SHOWN] for part in error["loc"]]
     key = ".".join(path)
-    if fault["type"] != "extra_forbidden":
-        advice = _RETYPE.get((fault["type"], type(fault["input"])))
-        if key == "format_version" and fault["type"] == "literal_error":
-            advice = _NEWER if type(fault["input"]) is int else _RETYPE["int_type", str]
-        return ": ".join(filter(None, (key, fault["msg"].removeprefix("Value error, "), advice)))
-    # The nearest key may be in another table: a line pasted under the wrong heading.
-    typed, known = path[-1].lower(), list(_keys(model))
+    if error["type"] != "extra_forbidden":
+        advice = _TYPE_ADVICE.get((error["type"], type(error["input"])))
+        if key == "format_version" and error["type"] == "literal_error":
+            advice = (
+                _NEWER_FORMAT_ADVICE
+                if type(error["input"]) is int
+                else _TYPE_ADVICE["int_type", str]
+            )
+        return ": ".join(filter(None, (key, error["msg"].removeprefix("Value error, "), advice)))
+    # Search the keys of every table, as the line may have been put under the wrong heading.
+    typed = path[-1].lower()
     nearest = max(
-        known,
-        key=lambda each: 2 * _likeness(typed, each.rpartition(".")[2]) + _likeness(key, each),
+        _keys(model),
+        key=lambda each: 2 * _similarity(typed, each.rpartition(".")[2]) + _similarity(key, each),
     )
     return f"unknown key {key!r}: the nearest valid one is {nearest!r}"
 
 
-def _likeness(a: str, b: str) -> float:
+def _similarity(a: str, b: str) -> float:
     return difflib.SequenceMatcher(None, a, b).ratio()
 
 

@@ -1,4 +1,4 @@
-"""What a person most likely typed, where a TOML or JSON parser gave up.
+"""Suggests a fix for common mistakes behind a TOML or JSON syntax error.
 
 A hint never quotes the line, which may hold a secret.
 """
@@ -7,11 +7,12 @@ import json
 import re
 import unicodedata
 
+# Unicode categories of characters that look like an ASCII space, quote, dash or operator.
 _LOOKALIKES = ("Zs", "Zl", "Zp", "Cf", "Pi", "Pf", "Pd", "Sm")
-_LINE_START = 500
+_MAX_SEARCHED_LENGTH = 500
 
-# The first that matches the line is the hint.
-_EITHER = {
+# Each table maps a pattern to a hint. The first pattern that matches the faulty line is used.
+_COMMON = {
     r"^\s*```": "remove the ``` lines that were pasted with it",
     r"""[=:]\s*"[A-Za-z]:\\""": "write a Windows path with / in place of \\",
     r"[=:]\s*(True|False|TRUE|FALSE|yes|no)\s*([,}#]|$)": "write true or false, in lower case",
@@ -34,18 +35,20 @@ _JSON = {
 
 def hint_for(text: str, error: ValueError) -> str | None:
     if isinstance(error, json.JSONDecodeError):
-        number, column, hints = error.lineno, error.colno, _JSON
+        row, column = error.lineno, error.colno
+        hints = _COMMON | _JSON
         if not text.strip():
             return "the file is empty"
         if text[: error.pos].rstrip().endswith(",") and text.startswith(("}", "]"), error.pos):
             return "remove the comma before the closing bracket"
     elif place := re.search(r"\(at line (\d+), column (\d+)\)$", str(error)):
-        number, column, hints = int(place[1]), int(place[2]), _TOML
+        row, column = int(place[1]), int(place[2])
+        hints = _COMMON | _TOML
     else:
         return None
-    line = text.split("\n")[number - 1]
-    culprit = line[column - 1 : column]
-    if not culprit.isascii() and unicodedata.category(culprit) in _LOOKALIKES:
-        return f"that is a {unicodedata.name(culprit, 'symbol').lower()}: type it again, plainly"
-    start = line[:_LINE_START]
-    return next((hint for sign, hint in (_EITHER | hints).items() if re.search(sign, start)), None)
+    line = text.split("\n")[row - 1]
+    character = line[column - 1 : column]
+    if not character.isascii() and unicodedata.category(character) in _LOOKALIKES:
+        return f"that is a {unicodedata.name(character, 'symbol').lower()}: type it again, plainly"
+    start = line[:_MAX_SEARCHED_LENGTH]
+    return next((hint for pattern, hint in hints.items() if re.search(pattern, start)), None)

@@ -1,4 +1,4 @@
-"""`system.*`: the robot's name, PIN, services, logs, phones and power."""
+"""The `system.*` methods: the robot's name, PIN, services, logs, phones and power."""
 
 import unicodedata
 from enum import StrEnum
@@ -20,15 +20,15 @@ MAX_LOG_LINES = 500
 MAX_LOG_BYTES = 48 * 1024
 MAX_NAME_LENGTH = 24
 WELL_KNOWN_PIN = "000000"
-"""What clients try when they are given none."""
+"""The PIN that clients try when the user gives none."""
 
-# Controls, line breaks, and the marks that reorder the text around them.
+# Removed from a name: control characters, line breaks and bidirectional formatting marks.
 _UNPRINTABLE = ("Cc", "Zl", "Zp")
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff")
 
 
 def tidy_name(name: str) -> str:
-    """A robot's name as it is stored."""
+    """Remove unprintable characters from a robot's name, then normalise and shorten it."""
     kept = "".join(
         c for c in name if unicodedata.category(c) not in _UNPRINTABLE and c not in _REORDERING
     )
@@ -90,7 +90,7 @@ class Unit(Result):
 class LogQuery(Params):
     unit: Annotated[str, AfterValidator(_log_unit)]
     lines: Annotated[int, Field(ge=0)] = 40
-    """More than the limit gets the limit, and `truncated`."""
+    """Asking for more than 500 returns at most 500, with `truncated` set if any were cut."""
     boot: Annotated[int, Field(ge=-1000, le=0)] = 0
     """0 is this boot, -1 the one before."""
 
@@ -120,7 +120,7 @@ class SetPin(Params):
 class PairingPin(Result):
     pin: Annotated[str, Field(repr=False)]
     is_default: bool
-    """It is the PIN that everyone knows."""
+    """The PIN is 000000, which any client can guess."""
 
 
 class Phone(Result):
@@ -137,7 +137,8 @@ class Device(Params):
     mac: Mac
 
 
-_REMOTE, _CHANGES = Via.BLE | Via.NETWORK, Effect.CHANGES
+_REMOTE = Via.BLE | Via.NETWORK
+_CHANGES = Effect.CHANGES
 
 # fmt: off
 INFO = Method("system.info", NoParams, Info, "The robot's name, serial number and uptime.",
@@ -149,7 +150,7 @@ LOGS = Method("system.logs", LogQuery, Logs,
               service=CONFIGD, via=_REMOTE, timeout_s=15.0)
 SET_NAME = Method("system.setName", SetName, Named, "Rename the robot: 24 characters are kept.",
                   service=CONFIGD, effect=_CHANGES, via=_REMOTE)
-REBOOT = Method("system.reboot", NoParams, Countdown, "Reboot, once the answer has left.",
+REBOOT = Method("system.reboot", NoParams, Countdown, "Reboot, 3 s after answering.",
                 service=CONFIGD, effect=_CHANGES, via=_REMOTE)
 POWER_OFF = Method("system.powerOff", NoParams, Countdown,
                    "Power the board off. `robot.shutdown` sits down first, then calls this.",
@@ -160,6 +161,6 @@ SET_PAIRING_PIN = Method("system.setPairingPin", SetPin, PairingPin, "Change the
                          service=CONFIGD, effect=_CHANGES)
 PHONES = Method("system.phones", NoParams, Phones, "Every bonded device that is not a gamepad.",
                 service=CONFIGD, ours=True)
-REVOKE_PHONE = Method("system.revokePhone", Device, Removed, "Drop a phone's bond and its link.",
+REVOKE_PHONE = Method("system.revokePhone", Device, Removed, "Unpair and disconnect a phone.",
                       service=CONFIGD, effect=_CHANGES, timeout_s=10.0, ours=True)
 # fmt: on

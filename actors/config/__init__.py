@@ -1,1 +1,1 @@
-"""configd: wifi, the name and secrets, Bluetooth bonds and power. It needs no other service."""
+"""configd: manages wifi, the robot's name and secrets, Bluetooth bonds and power."""

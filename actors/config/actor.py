@@ -1,4 +1,4 @@
-"""The config actor. Each call runs as a task of its own, so a slow one delays no other."""
+"""configd's worker. Each call runs as its own asyncio task, so a slow one delays no other."""
 
 import asyncio
 import logging
@@ -20,28 +20,26 @@ from protocols.models import NoParams
 from protocols.net import Removed
 
 REBOOT_DELAY_S = 3
-"""Long enough for the answer to cross a BLE link."""
-RADIO_TIMEOUT_S = 4.0
+"""Long enough for the answer to `system.reboot` to reach a phone over BLE."""
+PAD_STATUS_TIMEOUT_S = 4.0
 
 log = logging.getLogger(__name__)
 
 
 class ConfigActor(AsyncioActor[ConfigSettings]):
     def on_start(self) -> None:
-        self._layout = self.launch.layout
-        self._host: HostBackend = self._build(self.settings.host.backend)
-        self._networks = WifiNetworks(self._build(self.settings.wifi.backend))
-        self._bonds = BluetoothBonds(self._build(self.settings.bluetooth.backend))
-        self._default_name = system_info.default_name(self._host.serial(), self._layout)
-        self._reboot: asyncio.Task[None] | None = None
-        self._repeater: asyncio.Task[None] | None = None
-        self._store = ConfigStore(self._layout)
-        self._store.read()
+        layout = self.launch.layout
+        settings = self.settings
+        self._host: HostBackend = resolve(settings.host.backend)(layout, settings)
+        self._networks = WifiNetworks(resolve(settings.wifi.backend)(layout, settings))
+        self._bonds = BluetoothBonds(resolve(settings.bluetooth.backend)(layout, settings))
+        self._default_name = system_info.default_name(self._host.serial(), layout)
+        self._reboot_task: asyncio.Task[None] | None = None
+        self._grants_task: asyncio.Task[None] | None = None
+        self._store = ConfigStore(layout)
+        self._store.read()  # Creates the store at the first start, and detects damage.
         for warning in self._store.warnings():
             log.warning("%s", warning)
-
-    def _build(self, backend: str) -> Any:
-        return resolve(backend)(self._layout, self.settings)
 
     @serves(net.STATUS)
     async def _net_status(self, _: Call[NoParams]) -> net.NetStatus:
@@ -63,10 +61,11 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
     async def _pad_status(self, _: Call[NoParams]) -> pad.PadStatus:
         states = self.loop.create_task(system_info.states(self._host, ["padd"]))
         try:
-            pads, why = await asyncio.wait_for(self._bonds.pads(), RADIO_TIMEOUT_S), None
+            pads = await asyncio.wait_for(self._bonds.pads(), PAD_STATUS_TIMEOUT_S)
         except (BackendError, TimeoutError) as error:
-            pads, why = (), str(error) or "the Bluetooth service does not answer"
-        return pad.PadStatus(pads=pads, driver=(await states)["padd"], unavailable=why)
+            reason = str(error) or "the Bluetooth service does not answer"
+            return pad.PadStatus(pads=(), driver=(await states)["padd"], unavailable=reason)
+        return pad.PadStatus(pads=pads, driver=(await states)["padd"])
 
     @serves(pad.PAIR)
     async def _pair(self, call: Call[pad.Pair]) -> pad.PairOutcome:
@@ -96,13 +95,13 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
 
     @serves(system.SERVICES)
     async def _services(self, _: Call[NoParams]) -> list[system.Unit]:
-        return await system_info.services(self._host, self._layout)
+        return await system_info.services(self._host, self.launch.layout)
 
     @serves(system.LOGS)
     async def _logs(self, call: Call[system.LogQuery]) -> system.Logs:
         return await system_info.logs(self._host, call.params)
 
-    # The store is written in a thread: an SD card can take seconds over an fsync.
+    # Handlers write the store in a thread, because an fsync on an SD card can take seconds.
 
     @serves(system.SET_NAME)
     async def _set_name(self, call: Call[system.SetName]) -> system.Named:
@@ -122,11 +121,11 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
     @serves(system.REBOOT)
     async def _schedule_reboot(self, _: Call[NoParams]) -> system.Countdown:
         await self._host.check_power(Power.REBOOT)
-        if self._reboot is None or self._reboot.done():
-            self._reboot = self.spawn(self._reboot_soon())
+        if self._reboot_task is None or self._reboot_task.done():
+            self._reboot_task = self.spawn(self._reboot_after_delay())
         return system.Countdown(in_seconds=REBOOT_DELAY_S)
 
-    async def _reboot_soon(self) -> None:
+    async def _reboot_after_delay(self) -> None:
         await asyncio.sleep(REBOOT_DELAY_S)
         log.warning("rebooting")
         try:
@@ -136,19 +135,20 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
 
     @serves(system.POWER_OFF)
     async def _power_off(self, _: Call[NoParams]) -> system.Countdown:
-        if self._reboot:
-            self._reboot.cancel()  # The battery may be empty.
+        if self._reboot_task:
+            self._reboot_task.cancel()  # The battery may be empty, so do not start up again.
         log.warning("powering off")
         await self._host.power(Power.OFF)
         return system.Countdown(in_seconds=0)
 
     @serves(consent.CREATE_TOKEN)
     async def _create_token(self, call: Call[consent.CreateToken]) -> consent.NewToken:
-        kind, name = call.params.kind, call.params.name
-        made = await asyncio.to_thread(tokens.create, self._store, kind, name, int(time.time()))
-        log.info("made the %s token %r", kind, made.name)
+        token = await asyncio.to_thread(
+            tokens.create, self._store, call.params.kind, call.params.name, int(time.time())
+        )
+        log.info("made the %s token %r", token.kind, token.name)
         self._publish_grants()
-        return made
+        return token
 
     @serves(consent.LIST_TOKENS)
     def _list_tokens(self, _: Call[NoParams]) -> consent.Tokens:
@@ -179,13 +179,13 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
         return self._store.read().grants
 
     def on_subscriptions_changed(self) -> None:
-        if self._repeater:
-            self._repeater.cancel()
+        if self._grants_task:
+            self._grants_task.cancel()
         if consent.GRANTS.name in self.subscribed_events:
-            self._repeater = self.spawn(self._repeat_grants())
+            self._grants_task = self.spawn(self._repeat_grants())
 
     async def _repeat_grants(self) -> None:
-        """Makes up for a change that came just as a subscriber did, or that a slow one lost."""
+        """Repeats the event, as a subscriber that is slow or just connecting may miss one."""
         while True:
             self._publish_grants()
             await asyncio.sleep(consent.GRANTS_REPEAT_S)

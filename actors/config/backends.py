@@ -1,6 +1,7 @@
-"""What configd knows of the network, the radio and the machine, whatever is behind them.
+"""The interfaces of configd's wifi, Bluetooth and host backends.
 
-Any call may raise BackendError. None blocks the event loop.
+`actors.config.linux` implements them for a real board, and `ducksim.board` for the simulator.
+Any method may raise BackendError, and none blocks the event loop.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from protocols.system import UnitState
 
 
 class BackendError(RpcError):
-    """What is behind a backend is absent or silent, or has refused."""
+    """The system service that a backend uses is not running, timed out or refused a call."""
 
     @classmethod
     def because(cls, message: str) -> "BackendError":
@@ -38,6 +39,7 @@ class PairError(Exception):
 @dataclass(frozen=True)
 class AccessPoint:
     handle: str
+    """The backend's own identifier, such as a D-Bus object path."""
     ssid: bytes
     signal: int
     security: Security
@@ -45,7 +47,7 @@ class AccessPoint:
 
 @dataclass(frozen=True)
 class Profile:
-    """A network that the backend can join by itself. Only the backend knows its secret."""
+    """A saved network. Only the backend knows its password."""
 
     handle: str
     ssid: bytes
@@ -56,23 +58,23 @@ class WifiBackend(Protocol):
     async def status(self) -> NetStatus: ...
 
     async def scan(self, probe: bytes | None = None) -> None:
-        """Refresh the access points. One that hides its name answers a probe for that name."""
+        """Refresh the list of access points. `probe` is the SSID of a hidden network to find."""
 
     async def access_points(self) -> list[AccessPoint]: ...
 
     async def profiles(self) -> list[Profile]:
-        """The most recently used comes first."""
+        """The saved networks, most recently used first."""
 
     async def join(
-        self, point: AccessPoint, psk: str | None, *, hidden: bool, like: Profile | None
+        self, point: AccessPoint, psk: str | None, *, hidden: bool, replaces: Profile | None
     ) -> None:
-        """Join, with `like`'s addressing, and only then save a new profile.
+        """Join with the IP settings of `replaces`, and save a new profile if that succeeds.
 
-        If it raises JoinError or is cancelled, nothing of the attempt is left.
+        If it raises JoinError or is cancelled, no new profile remains.
         """
 
     async def activate(self, profile: Profile) -> None:
-        """Join a saved network, or raise JoinError. Cancelling it only ends the wait."""
+        """Join a saved network, or raise JoinError. Cancelling does not stop the join."""
 
     async def delete(self, profile: Profile) -> None: ...
 
@@ -82,9 +84,9 @@ class BluetoothDevice:
     mac: str
     name: str
     gamepad: bool = False
-    """It says that it is one."""
+    """The device advertises itself as a gamepad."""
     in_range: bool = False
-    """The search in progress has heard it."""
+    """The discovery in progress has found the device."""
     paired: bool = False
     trusted: bool = False
     connected: bool = False
@@ -93,14 +95,14 @@ class BluetoothDevice:
 class BluetoothBackend(Protocol):
     async def devices(self) -> list[BluetoothDevice]: ...
 
-    def searching(self) -> AbstractAsyncContextManager[None]:
-        """Listen for devices in pairing mode."""
+    def discovering(self) -> AbstractAsyncContextManager[None]:
+        """Discover devices that are in pairing mode, for as long as the context is open."""
 
     async def bond(self, mac: str) -> BluetoothDevice:
         """Pair, trust and connect, or raise PairError."""
 
     async def remove(self, mac: str) -> None:
-        """Disconnect, and drop the bond."""
+        """Disconnect the device and delete its bond."""
 
 
 class Power(StrEnum):
@@ -109,8 +111,7 @@ class Power(StrEnum):
 
 
 class HostBackend(Protocol):
-    @property
-    def simulated(self) -> bool: ...
+    simulated: bool
 
     def serial(self) -> str | None: ...
 
@@ -119,9 +120,9 @@ class HostBackend(Protocol):
     async def states(self, daemons: Sequence[str]) -> dict[str, UnitState]: ...
 
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
-        """The last lines, oldest first."""
+        """The last lines of a unit's log, oldest first."""
 
     async def check_power(self, action: Power) -> None:
-        """Raise now if `power` would be refused."""
+        """Raise BackendError if `power(action)` would be refused."""
 
     async def power(self, action: Power) -> None: ...

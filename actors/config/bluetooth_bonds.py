@@ -1,7 +1,8 @@
-"""Bluetooth bonds. Each is a gamepad's or a phone's, so none is left off both lists."""
+"""Pairs gamepads, and lists and removes Bluetooth bonds. Any bond but a gamepad's is a phone's."""
 
 import asyncio
 import logging
+from collections.abc import Sequence
 
 from actors.config.backends import BackendError, BluetoothBackend, BluetoothDevice, PairError
 from actors.config.exclusive_operation import ExclusiveOperation
@@ -10,33 +11,34 @@ from protocols.pad import PairFailure
 from protocols.system import Phone
 
 POLL_S = 0.25
-SETTLE_S = 1.0
-"""How long after one gamepad is heard a second may still make the choice ambiguous."""
+SECOND_GAMEPAD_WAIT_S = 1.0
+"""After finding a gamepad, search this much longer in case there is a second one."""
 
 log = logging.getLogger(__name__)
 
 
 class BluetoothBonds:
-    def __init__(self, radio: BluetoothBackend) -> None:
-        self._radio = radio
-        self._turn = ExclusiveOperation()
+    def __init__(self, backend: BluetoothBackend) -> None:
+        self._backend = backend
+        self._exclusive = ExclusiveOperation()
 
     async def pads(self) -> tuple[pad.Pad, ...]:
-        return tuple(_as_pad(d) for d in await self._radio.devices() if d.paired and _is_pad(d))
+        devices = await self._backend.devices()
+        return tuple(_as_pad(each) for each in devices if each.paired and _is_pad(each))
 
     async def phones(self) -> tuple[Phone, ...]:
-        bonded = [d for d in await self._radio.devices() if d.paired and not _is_pad(d)]
-        return tuple(Phone(mac=d.mac, name=d.name, connected=d.connected) for d in bonded)
+        phones = [each for each in await self._backend.devices() if _is_phone(each)]
+        return tuple(Phone.model_validate(each, from_attributes=True) for each in phones)
 
     async def forget_pad(self, mac: str) -> bool:
-        # Network peers may call this, so it must not reach a phone's bond.
-        return await self._remove(mac, [each.mac for each in await self.pads()])
+        # Network peers may call this, so it must never remove a phone's bond.
+        return await self._remove_if_listed(mac, await self.pads())
 
     async def revoke_phone(self, mac: str) -> bool:
-        return await self._remove(mac, [each.mac for each in await self.phones()])
+        return await self._remove_if_listed(mac, await self.phones())
 
     async def pair(self, mac: str | None, search_s: float) -> pad.PairOutcome:
-        with self._turn.take("pairing a gamepad"):
+        with self._exclusive.running("pairing a gamepad"):
             try:
                 device = await self._bond(await self._find(mac, search_s))
             except PairError as error:
@@ -45,15 +47,15 @@ class BluetoothBonds:
             log.info("paired with %r at %s", device.name, device.mac)
             return pad.Paired(pad=_as_pad(device))
 
-    async def _remove(self, mac: str, among: list[str]) -> bool:
-        if mac in among:
-            await self._radio.remove(mac)
-            log.info("dropped the bond with %s", mac)
-        return mac in among
+    async def _remove_if_listed(self, mac: str, bonds: Sequence[pad.Pad | Phone]) -> bool:
+        if listed := any(bond.mac == mac for bond in bonds):
+            await self._backend.remove(mac)
+            log.info("removed the bond with %s", mac)
+        return listed
 
     async def _find(self, mac: str | None, search_s: float) -> BluetoothDevice:
         try:
-            async with self._radio.searching():
+            async with self._backend.discovering():
                 found = await self._search(mac, search_s)
             bonded = await self.pads()
         except BackendError as error:
@@ -62,11 +64,11 @@ class BluetoothBonds:
             listed = ", ".join(f"{device.mac} ({device.name})" for device in found[:8])
             raise PairError(PairFailure.AMBIGUOUS, f"give the address of one of {listed}")
         if not found:
-            detail = f"heard no {mac or 'gamepad'} in pairing mode: hold its pairing button"
+            detail = f"found no {mac or 'gamepad'} in pairing mode: hold its pairing button"
             if bonded and not mac:
-                detail += "; to pair a bonded one afresh, forget it first"
+                detail += "; to pair a bonded one again, forget it first"
             raise PairError(PairFailure.NOT_FOUND, detail)
-        if found[0].paired and not _is_pad(found[0]):
+        if _is_phone(found[0]):
             raise PairError(PairFailure.REJECTED, f"{mac} is bonded as a phone")
         return found[0]
 
@@ -74,17 +76,17 @@ class BluetoothBonds:
         clock = asyncio.get_running_loop().time
         deadline = clock() + search_s
         while True:
-            found = [device for device in await self._radio.devices() if _wanted(device, mac)]
+            found = [each for each in await self._backend.devices() if _is_candidate(each, mac)]
             if (found and mac) or clock() >= deadline:
                 return found
             if found:
-                deadline = min(deadline, clock() + SETTLE_S)
+                deadline = min(deadline, clock() + SECOND_GAMEPAD_WAIT_S)
             await asyncio.sleep(POLL_S)
 
     async def _bond(self, device: BluetoothDevice) -> BluetoothDevice:
         try:
             async with asyncio.timeout(pad.BOND_TIMEOUT_S):
-                bonded = await self._radio.bond(device.mac)
+                bonded = await self._backend.bond(device.mac)
         except TimeoutError:
             detail = f"{device.mac} did not finish pairing within {pad.BOND_TIMEOUT_S:g} s"
             raise PairError(PairFailure.TIMEOUT, detail) from None
@@ -96,18 +98,20 @@ class BluetoothBonds:
         return bonded
 
 
-def _wanted(device: BluetoothDevice, mac: str | None) -> bool:
+def _is_candidate(device: BluetoothDevice, mac: str | None) -> bool:
     if mac:
         return device.mac == mac and (device.in_range or device.paired)
     return device.gamepad and device.in_range and not device.paired
 
 
 def _is_pad(device: BluetoothDevice) -> bool:
-    # Not every gamepad says what it is, but only `pair` grants trust.
+    # Some gamepads do not advertise their type. Only `pad.pair` marks a device as trusted.
     return device.gamepad or device.trusted
 
 
-def _as_pad(d: BluetoothDevice) -> pad.Pad:
-    return pad.Pad(
-        mac=d.mac, name=d.name, paired=d.paired, trusted=d.trusted, connected=d.connected
-    )
+def _is_phone(device: BluetoothDevice) -> bool:
+    return device.paired and not _is_pad(device)
+
+
+def _as_pad(device: BluetoothDevice) -> pad.Pad:
+    return pad.Pad.model_validate(device, from_attributes=True)

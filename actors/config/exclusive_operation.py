@@ -1,4 +1,4 @@
-"""One change at a time to a thing that two would confuse."""
+"""Lets one operation run at a time, and refuses any other with a BUSY error."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,17 +7,17 @@ from protocols.errors import Code, RpcError
 
 
 class ExclusiveOperation:
-    """Refuses a second taker rather than queueing it: its caller would have given up by then."""
+    """A second operation is not queued, because its caller would time out while it waited."""
 
     def __init__(self) -> None:
-        self.doing: str | None = None
+        self.current: str | None = None
 
     @contextlib.contextmanager
-    def take(self, doing: str) -> Iterator[None]:
-        if self.doing:
-            raise RpcError(Code.BUSY, f"the robot is {self.doing}: try again when that has ended")
-        self.doing = doing
+    def running(self, description: str) -> Iterator[None]:
+        if self.current:
+            raise RpcError(Code.BUSY, f"the robot is {self.current}: try again when that has ended")
+        self.current = description
         try:
             yield
         finally:
-            self.doing = None
+            self.current = None

@@ -1,4 +1,7 @@
-"""`etc/robot/configd.toml`, which may be absent."""
+"""configd's settings, from the optional file `etc/robot/configd.toml`.
+
+Each `backend` is the dotted name of a class that takes the Layout and these settings.
+"""
 
 from typing import Annotated
 
@@ -11,29 +14,27 @@ from protocols.models import Section
 from protocols.services import Layout
 
 DeviceName = Annotated[str, Field(min_length=1)]
-Backend = str
-"""A class that is built from the Layout and these settings."""
 
 
 class ConfigAccess(Access):
-    # The method table narrows what the two gateways may call.
+    # btd and mediad are gateways, so the method table further limits what they may call.
     allow_users: tuple[str, ...] = ("btd", "mediad", "robotd")
 
 
 class WifiSettings(Section):
-    backend: Backend = "actors.config.linux.network_manager.NetworkManager"
+    backend: str = "actors.config.linux.network_manager.NetworkManager"
     interface: DeviceName | None = None
-    """Without one, the first wifi device that NetworkManager manages."""
+    """The default is the first wifi device that NetworkManager manages."""
 
 
 class BluetoothSettings(Section):
-    backend: Backend = "actors.config.linux.bluez.BlueZ"
+    backend: str = "actors.config.linux.bluez.BlueZ"
     adapter: DeviceName | None = None
-    """Such as `hci0`. Without one, the first."""
+    """Such as `hci0`. The default is the first adapter."""
 
 
 class HostSettings(Section):
-    backend: Backend = "actors.config.linux.systemd.Systemd"
+    backend: str = "actors.config.linux.systemd.Systemd"
 
 
 class ConfigSettings(DaemonSettings):

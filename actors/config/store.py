@@ -1,11 +1,13 @@
-"""The config store: one JSON file, changed under a lock and replaced whole."""
+"""Stores the robot's name, PIN, tokens and consent in one JSON file, written atomically."""
 
 import contextlib
 import itertools
 import logging
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from pathlib import Path
 
+from ducklib.fault_log import FaultLog
 from ducklib.file_lock import file_lock
 from ducklib.files import read_record, replace_file
 from protocols.config_store import FORMAT_VERSION, StoredConfig, Versioned
@@ -13,51 +15,53 @@ from protocols.errors import Code, RpcError
 from protocols.parsing import MAX_DOCUMENT_BYTES, DocumentError, parse_json
 from protocols.services import Layout
 
-LOCK_WAIT_S = 2.0
+LOCK_TIMEOUT_S = 2.0
 
 log = logging.getLogger(__name__)
 
 
 class _NewerFormatError(Exception):
-    pass
+    """A later release wrote the store, in a format that this release must not overwrite."""
 
 
 class ConfigStore:
-    """Reading never fails: a phone needs the PIN most when the disk is in trouble.
+    """Reading never fails, so that a phone can still log in to repair a robot with a bad disk.
 
-    A spare file repeats the name and the PIN for that case. It holds no token and no consent,
-    which an old copy must not bring back.
+    When the store is unusable, the name and the PIN come from a spare file. That file holds no
+    tokens or consent, because a stale copy could restore access that the owner has revoked.
     """
 
     def __init__(self, layout: Layout) -> None:
         self.path = layout.state / "config/config.json"
         self._spare = self.path.with_name("spare.json")
-        self._first = _new_config()
-        self._fault: str | None = None
+        # The lock is a separate file, because each write replaces the store's inode.
+        self._lock_path = self.path.with_suffix(".lock")
+        self._defaults = _new_config()
+        self._fault = FaultLog(log, level=logging.ERROR)
 
     def read(self) -> StoredConfig:
         try:
-            stored = self._load_sound() or self._rewrite(lambda stored: stored)
+            try:
+                stored = self._load()  # With no lock, so an idle configd never imports `filelock`.
+            except (FileNotFoundError, DocumentError):
+                stored = self._rewrite(lambda stored: stored)
         except (OSError, _NewerFormatError, RpcError) as error:
-            fault = f"{self._describe(error)}; until then no token works and consent is off"
-            if fault != self._fault:
-                log.error("%s", fault)
-            self._fault = fault
-            return self._salvage()
-        self._fault = None
+            self._fault.set(f"{self._explain(error)}; until then no token works and consent is off")
+            return self._load_spare()
+        self._fault.clear()
         return stored
 
     def update(self, change: Callable[[StoredConfig], StoredConfig]) -> StoredConfig:
         try:
             return self._rewrite(change)
         except (OSError, _NewerFormatError) as error:
-            raise RpcError(Code.INTERNAL, f"not saved: {self._describe(error)}") from None
+            raise RpcError(Code.INTERNAL, f"not saved: {self._explain(error)}") from None
 
     def set(self, **members: object) -> StoredConfig:
         return self.update(lambda stored: stored.model_copy(update=members))
 
     def warnings(self) -> tuple[str, ...]:
-        """As of the last `read`. A damaged file is reported for as long as it is kept."""
+        """The fault that the last `read` met, if any, and the damaged copies still on disk."""
         kept = []
         with contextlib.suppress(OSError):
             kept = sorted(self.path.parent.glob(f"{self.path.name}.damaged-*"))
@@ -66,7 +70,7 @@ class ConfigStore:
             "make tokens and give consent again, then delete that file"
             for path in kept[-3:]
         ]
-        return (*filter(None, [self._fault]), *damaged)
+        return (*filter(None, [self._fault.text]), *damaged)
 
     def _load(self) -> StoredConfig:
         with self.path.open("rb") as file:
@@ -79,66 +83,59 @@ class ConfigStore:
             )
         return parse_json(StoredConfig, data, str(self.path))
 
-    def _load_sound(self) -> StoredConfig | None:
+    def _rewrite(self, change: Callable[[StoredConfig], StoredConfig]) -> StoredConfig:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            with file_lock(self._lock_path, LOCK_TIMEOUT_S):
+                stored = change(self._load_or_recover())
+                self._save(stored)
+        except TimeoutError:
+            message = f"another program holds {self._lock_path}: try again"
+            raise RpcError(Code.BUSY, message) from None
+        return stored
+
+    def _load_or_recover(self) -> StoredConfig:
         try:
             return self._load()
-        except (FileNotFoundError, DocumentError):
-            return None
+        except FileNotFoundError:
+            return self._defaults
+        except DocumentError as error:
+            self._keep_damaged_copy(error)
+            return self._load_spare()
 
-    def _rewrite(self, change: Callable[[StoredConfig], StoredConfig]) -> StoredConfig:
-        with self._locked():
-            try:
-                stored = self._load()
-            except FileNotFoundError:
-                stored = self._first
-            except DocumentError as error:
-                self._keep_aside(error)
-                stored = self._salvage()
-            stored = change(stored)
-            replace_file(self.path, _encode(stored), mode=0o600)
-            self._first = _new_config()  # Deleting the store must not bring back an old PIN.
-            try:
-                replace_file(self._spare, _encode(stored.without_grants()), mode=0o600)
-            except OSError as error:
-                log.warning("could not write %s: %s", self._spare, error.strerror)
-                self._spare.unlink(missing_ok=True)  # It may hold the PIN before this one.
-            return stored
+    def _save(self, stored: StoredConfig) -> None:
+        _write(self.path, stored)
+        self._defaults = _new_config()  # If the store is deleted, it must get a new PIN.
+        try:
+            _write(self._spare, stored.without_grants())
+        except OSError as error:
+            log.warning("could not write %s: %s", self._spare, error.strerror)
+            self._spare.unlink(missing_ok=True)  # It may still hold the previous PIN.
 
-    def _keep_aside(self, error: DocumentError) -> None:
-        # A link, so that no power cut leaves the store missing, to pass for a first start.
-        names = (self.path.with_name(f"{self.path.name}.damaged-{n}") for n in itertools.count(1))
-        aside = next(name for name in names if not name.exists() or name.samefile(self.path))
-        if not aside.exists():
-            aside.hardlink_to(self.path)
-            log.error("the store is damaged, and is kept as %s: %s", aside, error)
+    def _keep_damaged_copy(self, error: DocumentError) -> None:
+        # A hard link, not a rename: after a power cut, a missing store would look like a new robot.
+        paths = (self.path.with_name(f"{self.path.name}.damaged-{n}") for n in itertools.count(1))
+        copy = next(path for path in paths if not path.exists() or path.samefile(self.path))
+        if not copy.exists():
+            copy.hardlink_to(self.path)
+            log.error("the store is damaged, and is kept as %s: %s", copy, error)
 
-    def _salvage(self) -> StoredConfig:
+    def _load_spare(self) -> StoredConfig:
         with contextlib.suppress(DocumentError):
             if spare := read_record(StoredConfig, self._spare):
                 return spare.without_grants()
-        return self._first
+        return self._defaults
 
-    def _describe(self, error: Exception) -> str:
+    def _explain(self, error: Exception) -> str:
         if isinstance(error, OSError):
             return f"cannot use {self.path} ({error.strerror}): check the disk and the file's owner"
         return str(error)
 
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Not the store itself: each write replaces that, and a lock would stay with the old one.
-        path = self.path.with_suffix(".lock")
-        try:
-            with file_lock(path, LOCK_WAIT_S):
-                yield
-        except TimeoutError:
-            raise RpcError(Code.BUSY, f"another program holds {path}: try again") from None
-
 
 def _new_config() -> StoredConfig:
-    # Never 000000, which clients try by default.
+    # The random PIN is never 000000, which clients try by default.
     return StoredConfig(pairing_pin=f"{secrets.randbelow(999_999) + 1:06d}")
 
 
-def _encode(stored: StoredConfig) -> bytes:
-    return stored.model_dump_json(indent=2).encode() + b"\n"
+def _write(path: Path, stored: StoredConfig) -> None:
+    replace_file(path, stored.model_dump_json(indent=2).encode() + b"\n", mode=0o600)

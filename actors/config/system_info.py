@@ -1,4 +1,4 @@
-"""What the robot says of itself: its default name, its services and their logs."""
+"""Works out the robot's default name, and answers `system.services` and `system.logs`."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ STATES_TIMEOUT_S = 3.0
 
 
 def default_name(serial: str | None, layout: Layout) -> str:
-    """Hashed, as the boards of one batch have serial numbers that begin or end alike."""
+    """Uses a hash, because the serial numbers of one batch of boards share a prefix or suffix."""
     seed = serial
     with contextlib.suppress(OSError):
         seed = seed or layout.resolve("/etc/machine-id").read_text(errors="replace").strip()
@@ -29,11 +29,11 @@ def default_name(serial: str | None, layout: Layout) -> str:
 
 
 def running_identity(layout: Layout, daemon: str) -> Identity | None:
-    """None unless its process lives: a killed daemon leaves the file behind."""
+    """A daemon's identity file, or None if it is not running. A killed daemon leaves the file."""
     try:
         identity = read_record(Identity, layout.identity(daemon))
         if identity:
-            with contextlib.suppress(PermissionError):  # Alive, under another user.
+            with contextlib.suppress(PermissionError):  # It is running, as another user.
                 os.getpgid(identity.pid)
     except (DocumentError, ProcessLookupError, OverflowError):
         return None
@@ -57,15 +57,16 @@ async def services(host: HostBackend, layout: Layout) -> list[system.Unit]:
 
 
 async def logs(host: HostBackend, query: system.LogQuery) -> system.Logs:
-    # One line past the limit shows whether the limit cut anything.
+    # Ask for one line more than the limit, to learn whether the answer is truncated.
     lines = await host.log(query.unit, min(query.lines, MAX_LOG_LINES + 1), query.boot)
     kept = newest_that_fit(lines)
     return system.Logs(unit=f"{query.unit}.service", lines=tuple(kept), truncated=kept != lines)
 
 
 def newest_that_fit(lines: list[str]) -> list[str]:
-    """Measured as JSON, so that the answer fits a BLE reply whatever needs escaping."""
-    kept, size = [], 0
+    """The last lines that fit in one BLE reply. Sizes are counted after JSON escaping."""
+    kept = []
+    size = 0
     for line in reversed(lines[-MAX_LOG_LINES:]):
         clipped = line[:MAX_LINE_LENGTH]
         size += len(json.dumps(clipped)) + 1

@@ -1,4 +1,4 @@
-"""Making and revoking the tokens that network peers present."""
+"""Creates and revokes the access tokens that network peers present."""
 
 import itertools
 import secrets
@@ -27,8 +27,8 @@ def create(store: ConfigStore, kind: TokenKind, name: str | None, now_unix: int)
         token = HashedToken(name=chosen, kind=kind, created_at=now_unix, sha256=digest(secret))
         return stored.model_copy(update={"tokens": (*stored.tokens, token)})
 
-    made = store.update(add).tokens[-1]
-    return NewToken(name=made.name, kind=kind, created_at=now_unix, token=secret)
+    token = store.update(add).tokens[-1]
+    return NewToken(name=token.name, kind=kind, created_at=now_unix, token=secret)
 
 
 def revoke(store: ConfigStore, name: str) -> bool:

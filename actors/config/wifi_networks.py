@@ -1,4 +1,4 @@
-"""Joining and forgetting wifi networks, so that a mistake never strands the robot."""
+"""Scans for, joins and forgets wifi networks. A failed join returns to the previous network."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from protocols import net
 from protocols.net import JoinFailure, LinkState, Security, ssid_text
 
 STATUS_TIMEOUT_S = 4.0
-RETURN_WAIT_S = 8.0
+REJOIN_TIMEOUT_S = 8.0
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 class WifiNetworks:
     def __init__(self, wifi: WifiBackend) -> None:
         self._wifi = wifi
-        self._turn = ExclusiveOperation()
-        self._hidden: set[bytes] = set()
+        self._exclusive = ExclusiveOperation()
+        self._hidden_ssids: set[bytes] = set()
 
     async def status(self) -> net.NetStatus:
         try:
@@ -30,19 +30,22 @@ class WifiNetworks:
             return net.NetStatus(state=LinkState.UNAVAILABLE, reason=reason)
 
     async def scan(self) -> net.Networks:
-        if not self._turn.doing:  # A scan takes the radio off the channel that it is joining.
+        if not self._exclusive.current:  # A scan changes channel, which would disturb a join.
             await self._wifi.scan()
         saved = {profile.ssid for profile in await self._wifi.profiles()}
         strongest: dict[tuple[bytes, Security], net.Network] = {}
-        for p in await self._in_range():
+        for point in await self._in_range():
             network = net.Network(
-                ssid=ssid_text(p.ssid), signal=p.signal, security=p.security, saved=p.ssid in saved
+                ssid=ssid_text(point.ssid),
+                signal=point.signal,
+                security=point.security,
+                saved=point.ssid in saved,
             )
-            strongest.setdefault((p.ssid, p.security), network)
+            strongest.setdefault((point.ssid, point.security), network)
         return net.Networks(networks=tuple(strongest.values())[: net.MAX_NETWORKS])
 
     async def connect(self, ssid: str, psk: str | None) -> net.JoinOutcome:
-        with self._turn.take("joining a network"):
+        with self._exclusive.running("joining a network"):
             profiles = await self._wifi.profiles()
             previous = next((profile for profile in profiles if profile.active), None)
             saved = [profile for profile in profiles if ssid_text(profile.ssid) == ssid]
@@ -51,24 +54,24 @@ class WifiNetworks:
             except JoinError as error:
                 log.warning("could not join %r (%s): %s", ssid, error.reason, error)
                 if previous:
-                    await self._return_to(previous)
+                    await self._rejoin(previous)
                 return net.NotJoined(reason=error.reason, detail=str(error))
             log.info("joined %r", ssid)
             return net.Joined(ssid=ssid, ip4=(await self.status()).ip4)
 
     async def forget(self, ssid: str) -> bool:
-        with self._turn.take("forgetting a network"):
-            doomed = [p for p in await self._wifi.profiles() if ssid_text(p.ssid) == ssid]
-            for profile in doomed:
+        with self._exclusive.running("forgetting a network"):
+            saved = [each for each in await self._wifi.profiles() if ssid_text(each.ssid) == ssid]
+            for profile in saved:
                 await self._wifi.delete(profile)
-            return bool(doomed)
+            return bool(saved)
 
     async def _attempt(self, ssid: str, psk: str | None, saved: list[Profile]) -> None:
         try:
             async with asyncio.timeout(net.JOIN_TIMEOUT_S):
                 if psk or not saved:
-                    await self._join_anew(ssid, psk, saved)
-                elif not await self._is_on(saved):
+                    await self._join_with_new_profile(ssid, psk, saved)
+                elif not await self._is_connected_to(saved):
                     await self._wifi.activate(saved[0])
         except TimeoutError:
             detail = f"not joined after {net.JOIN_TIMEOUT_S:g} s: move the robot nearer the router"
@@ -76,18 +79,20 @@ class WifiNetworks:
         except BackendError as error:
             raise JoinError(JoinFailure.OTHER, error.message) from None
 
-    async def _is_on(self, saved: list[Profile]) -> bool:
+    async def _is_connected_to(self, saved: list[Profile]) -> bool:
         chosen = any(profile.active for profile in saved)
         return chosen and (await self.status()).state is LinkState.CONNECTED
 
-    async def _join_anew(self, ssid: str, psk: str | None, saved: list[Profile]) -> None:
+    async def _join_with_new_profile(
+        self, ssid: str, psk: str | None, saved: list[Profile]
+    ) -> None:
         points = await self._find(ssid)
-        point = next((p for p in points if _objection(p.security, psk) is None), points[0])
-        if objection := _objection(point.security, psk):
-            raise objection
+        point = next((each for each in points if not _precheck(each.security, psk)), points[0])
+        if refusal := _precheck(point.security, psk):
+            raise refusal
         replaced = [profile for profile in saved if profile.ssid == point.ssid]
-        hidden, like = point.ssid in self._hidden, next(iter(replaced), None)
-        await self._wifi.join(point, psk, hidden=hidden, like=like)
+        hidden = point.ssid in self._hidden_ssids
+        await self._wifi.join(point, psk, hidden=hidden, replaces=next(iter(replaced), None))
         for profile in replaced:
             try:
                 await self._wifi.delete(profile)
@@ -95,31 +100,31 @@ class WifiNetworks:
                 log.warning("an older profile for %r remains: %s", ssid, error)
 
     async def _find(self, ssid: str) -> list[AccessPoint]:
-        """Look before leaving the present network, so that a mistyped name costs nothing."""
-        if points := await self._named(ssid):
+        """Find the access points before disconnecting, so a mistyped name never drops the link."""
+        if points := await self._in_range_named(ssid):
             return points
         await self._wifi.scan()
-        if points := await self._named(ssid):
+        if points := await self._in_range_named(ssid):
             return points
         await self._wifi.scan(probe=ssid.encode()[: net.MAX_SSID_BYTES])
-        if points := await self._named(ssid):
-            self._hidden.add(points[0].ssid)
+        if points := await self._in_range_named(ssid):
+            self._hidden_ssids.add(points[0].ssid)
             return points
         detail = "no network in range has that name: check its spelling, capitals and spaces"
         raise JoinError(JoinFailure.NOT_FOUND, detail)
 
-    async def _named(self, ssid: str) -> list[AccessPoint]:
+    async def _in_range_named(self, ssid: str) -> list[AccessPoint]:
         return [point for point in await self._in_range() if ssid_text(point.ssid) == ssid]
 
     async def _in_range(self) -> list[AccessPoint]:
-        # A network that hides its name sends none, or as many zero bytes.
+        # A hidden network's SSID is empty, or is all zero bytes.
         named = [point for point in await self._wifi.access_points() if any(point.ssid)]
         return sorted(named, key=lambda point: -point.signal)
 
-    async def _return_to(self, previous: Profile) -> None:
+    async def _rejoin(self, previous: Profile) -> None:
         try:
-            async with asyncio.timeout(RETURN_WAIT_S):
-                # By its handle and its name: a restarted backend may have dealt handles anew.
+            async with asyncio.timeout(REJOIN_TIMEOUT_S):
+                # Match by SSID first, because a restarted backend may renumber its handles.
                 profiles = await self._wifi.profiles()
                 if previous not in profiles:
                     same = [profile for profile in profiles if profile.ssid == previous.ssid]
@@ -131,13 +136,13 @@ class WifiNetworks:
             log.warning("not yet back on %r: %s", ssid_text(previous.ssid), cause)
 
 
-def _objection(security: Security, psk: str | None) -> JoinError | None:
-    """Why a join cannot work, where that is known without trying."""
+def _precheck(security: Security, psk: str | None) -> JoinError | None:
+    """The error that a join is certain to end in, or None if it may work."""
     if security in (Security.WEP, Security.ENTERPRISE):
         detail = f"the network uses {security}: the robot joins open, WPA2 and WPA3 personal ones"
         return JoinError(JoinFailure.UNSUPPORTED, detail)
     if security is Security.OPEN:
-        # Whoever gives a password expects encryption, and this may be an impostor.
+        # A user who gives a password expects encryption, so this may be a rogue access point.
         detail = "the network of that name is open: leave the password out if you trust it"
         return JoinError(JoinFailure.BAD_KEY, detail) if psk else None
     if not psk:

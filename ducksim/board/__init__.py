@@ -1,1 +1,1 @@
-"""What configd finds on a simulated duck. Nothing here touches the host's bus, radio or power."""
+"""configd's backends for a simulated duck. They never use the host's D-Bus, radios or power."""

@@ -1,42 +1,34 @@
-"""A pretend gamepad that is always ready to pair, and a pretend phone that is bonded."""
+"""The simulated Bluetooth backend: one gamepad that is ready to pair, and one bonded phone."""
 
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from actors.config.backends import BluetoothDevice
 from actors.config.settings import ConfigSettings
 from ducksim.board.saved_state import PAD_MAC, PHONE_MAC, BoardStateFile
 from protocols.services import Layout
 
+_GAMEPAD = BluetoothDevice(PAD_MAC, "Simulated gamepad", gamepad=True, in_range=True)
+_BONDED_GAMEPAD = replace(_GAMEPAD, paired=True, trusted=True, connected=True)
+
 
 class Bluetooth:
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
-        self._memory = BoardStateFile(layout)
+        self._state = BoardStateFile(layout)
 
     async def devices(self) -> list[BluetoothDevice]:
-        bonded = self._memory.read().bonded
-        phone = BluetoothDevice(PHONE_MAC, "Simulated phone", paired=PHONE_MAC in bonded)
-        return [_gamepad(PAD_MAC in bonded), phone]
+        bonded = self._state.read().bonded
+        gamepad = _BONDED_GAMEPAD if PAD_MAC in bonded else _GAMEPAD
+        return [gamepad, BluetoothDevice(PHONE_MAC, "Simulated phone", paired=PHONE_MAC in bonded)]
 
     @contextlib.asynccontextmanager
-    async def searching(self) -> AsyncIterator[None]:
+    async def discovering(self) -> AsyncIterator[None]:
         yield
 
     async def bond(self, mac: str) -> BluetoothDevice:
-        self._memory.set(bonded=tuple(sorted({*self._memory.read().bonded, mac})))
-        return _gamepad(bonded=True)
+        self._state.set(bonded=tuple(sorted({*self._state.read().bonded, mac})))
+        return _BONDED_GAMEPAD
 
     async def remove(self, mac: str) -> None:
-        self._memory.set(bonded=tuple(each for each in self._memory.read().bonded if each != mac))
-
-
-def _gamepad(bonded: bool) -> BluetoothDevice:
-    return BluetoothDevice(
-        PAD_MAC,
-        "Simulated gamepad",
-        gamepad=True,
-        in_range=True,
-        paired=bonded,
-        trusted=bonded,
-        connected=bonded,
-    )
+        self._state.set(bonded=tuple(each for each in self._state.read().bonded if each != mac))

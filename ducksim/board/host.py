@@ -1,4 +1,4 @@
-"""A simulated duck's service manager, journal and power switch, all files under its root."""
+"""The simulated host backend: unit states, logs and power requests are files in a duck's root."""
 
 import os
 import time
@@ -16,7 +16,7 @@ TAIL_BYTES = 1024 * 1024
 
 
 def power_request(layout: Layout) -> Path:
-    """Appears when the duck asks for its power to be switched: it holds a `Power` value."""
+    """The file in which a duck asks the simulator for a reboot or power-off, as a `Power` value."""
     return layout.resolve("/run/power")
 
 
@@ -39,7 +39,7 @@ class Host:
         if boot < -1:
             raise BackendError.because("the simulator keeps the logs of this run and the last")
         try:
-            with self._log(unit).with_suffix(".log.1" if boot else ".log").open("rb") as file:
+            with self._log_path(unit).with_suffix(".log.1" if boot else ".log").open("rb") as file:
                 start = file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
                 tail = file.read(TAIL_BYTES).splitlines()[1 if start else 0 :]
         except FileNotFoundError:
@@ -47,7 +47,7 @@ class Host:
         return [line.decode(errors="replace") for line in tail[max(0, len(tail) - lines) :]]
 
     async def check_power(self, action: Power) -> None:
-        """Nothing refuses it."""
+        """The simulator allows every action."""
 
     async def power(self, action: Power) -> None:
         replace_file(power_request(self._layout), f"{action}\n".encode())
@@ -55,9 +55,9 @@ class Host:
     def _state(self, daemon: str) -> UnitState:
         if running_identity(self._layout, daemon):
             return UnitState.ACTIVE
-        if self._layout.identity(daemon).exists():  # Killed: the simulator will start it again.
+        if self._layout.identity(daemon).exists():  # It was killed, and will be restarted.
             return UnitState.RESTARTING
-        return UnitState.INACTIVE if self._log(daemon).exists() else UnitState.ABSENT
+        return UnitState.INACTIVE if self._log_path(daemon).exists() else UnitState.ABSENT
 
-    def _log(self, unit: str) -> Path:
+    def _log_path(self, unit: str) -> Path:
         return self._layout.root / "log" / f"{unit}.log"

@@ -1,4 +1,4 @@
-"""What NetworkManager and BlueZ would remember through a restart of configd."""
+"""Keeps a simulated duck's wifi profiles and Bluetooth bonds in a file, across restarts."""
 
 from pydantic import Field
 
@@ -6,13 +6,14 @@ from ducklib.files import read_record, replace_file
 from protocols.models import Result
 from protocols.services import Layout
 
-PAD_MAC, PHONE_MAC = "02:00:00:00:00:0A", "02:00:00:00:00:0B"
+PAD_MAC = "02:00:00:00:00:0A"
+PHONE_MAC = "02:00:00:00:00:0B"
 
 
 class BoardState(Result):
     format_version: int = 1
     profiles: dict[str, str] = Field(default={"1": "duckpond"})
-    """Each saved network's name, by its profile's number."""
+    """The SSID of each saved network, keyed by profile handle."""
     joined: str | None = "1"
     bonded: tuple[str, ...] = (PHONE_MAC,)
 

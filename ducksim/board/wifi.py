@@ -1,7 +1,6 @@
-"""A few pretend networks."""
+"""The simulated wifi backend, with four fixed networks."""
 
 import asyncio
-from dataclasses import dataclass
 
 from actors.config.backends import AccessPoint, JoinError, Profile
 from actors.config.settings import ConfigSettings
@@ -11,74 +10,72 @@ from protocols.services import Layout
 
 JOIN_S = 0.3
 
-
-@dataclass(frozen=True)
-class Router:
-    ssid: bytes
-    signal: int
-    security: Security
-    psk: str | None = None
-
-
-_ROWS = (
-    Router(b"duckpond", 86, Security.WPA_PSK, "quackquack"),
-    Router(b"workshop", 61, Security.WPA3_SAE, "breadcrumbs"),
-    Router(b"caf\xe9", 44, Security.OPEN),
-    Router(b"campus", 23, Security.ENTERPRISE),
-)
-ROUTERS = {ssid_text(router.ssid): router for router in _ROWS}
+# The handle of each access point is its SSID as the API spells it.
+ACCESS_POINTS = {
+    ssid_text(ssid): AccessPoint(ssid_text(ssid), ssid, signal, security)
+    for ssid, signal, security in (
+        (b"duckpond", 86, Security.WPA_PSK),
+        (b"workshop", 61, Security.WPA3_SAE),
+        (b"caf\xe9", 44, Security.OPEN),
+        (b"campus", 23, Security.ENTERPRISE),
+    )
+}
+PASSWORDS = {"duckpond": "quackquack", "workshop": "breadcrumbs"}
 
 
 class Wifi:
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
-        self._memory = BoardStateFile(layout)
+        self._state = BoardStateFile(layout)
         self._joining: str | None = None
 
     async def status(self) -> NetStatus:
-        state = self._memory.read()
+        state = self._state.read()
         name = self._joining or state.profiles.get(state.joined or "")
         up = bool(name) and not self._joining
         down = LinkState.CONNECTING if self._joining else LinkState.DISCONNECTED
         return NetStatus(
             state=LinkState.CONNECTED if up else down,
             ssid=name,
-            signal=ROUTERS[name].signal if name else None,
-            ip4="127.0.0.1" if up else None,  # Where the duck's ports really are.
+            signal=ACCESS_POINTS[name].signal if name else None,
+            ip4="127.0.0.1" if up else None,  # A simulated duck listens on loopback.
             mac="02:00:00:00:00:01",
             iface="wlan0",
         )
 
     async def scan(self, probe: bytes | None = None) -> None:
-        """The routers neither move nor hide."""
+        """The list of access points never changes."""
 
     async def access_points(self) -> list[AccessPoint]:
-        return [AccessPoint(name, r.ssid, r.signal, r.security) for name, r in ROUTERS.items()]
+        return list(ACCESS_POINTS.values())
 
     async def profiles(self) -> list[Profile]:
-        state = self._memory.read()
-        return [Profile(h, ROUTERS[n].ssid, h == state.joined) for h, n in state.profiles.items()]
+        state = self._state.read()
+        return [
+            Profile(handle, ACCESS_POINTS[name].ssid, active=handle == state.joined)
+            for handle, name in state.profiles.items()
+        ]
 
     async def join(
-        self, point: AccessPoint, psk: str | None, *, hidden: bool, like: Profile | None
+        self, point: AccessPoint, psk: str | None, *, hidden: bool, replaces: Profile | None
     ) -> None:
         await self._associate(point.handle)
-        if psk != ROUTERS[point.handle].psk:
+        if psk != PASSWORDS.get(point.handle):
             raise JoinError(JoinFailure.BAD_KEY, "the network refused the password")
-        profiles = self._memory.read().profiles
+        profiles = self._state.read().profiles
         handle = str(max(map(int, profiles), default=0) + 1)
-        self._memory.set(profiles={handle: point.handle, **profiles}, joined=handle)
+        self._state.set(profiles={handle: point.handle, **profiles}, joined=handle)
 
     async def activate(self, profile: Profile) -> None:
         await self._associate(ssid_text(profile.ssid))
-        self._memory.set(joined=profile.handle)
+        self._state.set(joined=profile.handle)
 
     async def delete(self, profile: Profile) -> None:
-        state = self._memory.read()
+        state = self._state.read()
         kept = {handle: name for handle, name in state.profiles.items() if handle != profile.handle}
-        self._memory.set(profiles=kept, joined=state.joined if state.joined in kept else None)
+        self._state.set(profiles=kept, joined=state.joined if state.joined in kept else None)
 
     async def _associate(self, name: str) -> None:
-        self._memory.set(joined=None)
+        self._state.set(joined=None)
         self._joining = name
         try:
             await asyncio.sleep(JOIN_S)

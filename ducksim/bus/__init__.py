@@ -1,1 +1,1 @@
-"""Fifteen servos and an IMU board, emulated down to the bytes on their wire."""
+"""Emulates the servo bus at the byte level: fifteen servos and an IMU board."""

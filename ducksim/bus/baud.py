@@ -1,4 +1,4 @@
-"""A pty carries bytes at any speed, but remembers the one that its user asked for."""
+"""Reads the baud rate that a program has set on a pty. The pty itself ignores that rate."""
 
 import termios
 
@@ -6,5 +6,5 @@ from protocols.dynamixel import BAUD, FACTORY_BAUD
 
 
 def line_baud(pty: int) -> int:
-    """The `baud` for `EmulatedBus.receive`, from either end of the pty."""
+    """The `baud` to pass to `EmulatedBus.receive`. `pty` may be the descriptor of either end."""
     return FACTORY_BAUD if termios.tcgetattr(pty)[5] == termios.B57600 else BAUD

@@ -1,10 +1,10 @@
-"""One emulated XL330, and the emulated IMU board: a register table each."""
+"""Emulates the register tables of an XL330 servo and of the IMU board."""
 
 from random import Random
 
 from actors.body.joints import IMU_ID, SIMULATED_IMU_MODEL, Joint
 from protocols import dynamixel as dxl
-from protocols.dynamixel import Register, Trip
+from protocols.dynamixel import ErrorBit, Register
 from protocols.models import Quaternion, Vector
 
 ACCESS_ERROR = 7
@@ -24,7 +24,7 @@ _FACTORY_SETTINGS = {
 }
 
 
-def _i16(value: float) -> int:
+def _to_int16(value: float) -> int:
     return max(-32768, min(32767, round(value)))
 
 
@@ -57,13 +57,14 @@ class Device:
         return bytes(self.table[address : address + size])
 
     def write(self, address: int, data: bytes) -> int:
-        """Returns the error number for the status packet."""
+        """Returns the error number for the status packet, or 0 for success."""
         return ACCESS_ERROR
 
     def boot(self) -> None:
-        """Lose whatever a power cut loses."""
+        """Reset the registers that are held in RAM."""
 
     def _measure(self) -> None:
+        """Update the MOTION registers from the simulated state."""
         raise NotImplementedError
 
 
@@ -72,13 +73,14 @@ class Servo(Device):
 
     def __init__(self, joint: Joint) -> None:
         super().__init__(joint.servo_id, dxl.XL330_MODELS[0])
-        self.position = self.goal = joint.home
-        self.velocity = self.current_ma = 0.0
+        self.position = joint.home
+        self.velocity = 0.0
+        self.current_ma = 0.0
         self.celsius = ROOM_C
         self.volts = NOMINAL_VOLTS
         self.eeprom_writes = 0
         settings = dxl.required_settings(joint.servo_id)
-        # The horn is mounted askew by just what the right homing offset takes away.
+        # The servo horn is mounted at an angle, which the required homing offset cancels.
         self._horn_counts = -settings[dxl.HOMING_OFFSET]
         for register, value in settings.items():
             self[register] = value
@@ -101,28 +103,29 @@ class Servo(Device):
         if read_only or address <= dxl.HARDWARE_ERROR.address < end or (in_eeprom and self.torque):
             return ACCESS_ERROR
         self.table[address:end] = data
-        self.eeprom_writes += in_eeprom
+        if in_eeprom:
+            self.eeprom_writes += 1
         if end > dxl.GOAL.address:
-            self.goal = dxl.to_angle(self[dxl.GOAL] - self._skew_counts)
+            self.goal = dxl.to_angle(self[dxl.GOAL] - self._offset_counts)
         else:
-            self._protect()
+            self._apply_shutdown_mask()
         return 0
 
     def boot(self) -> None:
         self.table[dxl.EEPROM.end :] = bytes(len(self.table) - dxl.EEPROM.end)
         self[dxl.GAIN_P] = dxl.BOOT_GAIN
         self.goal = self.position
-        self[dxl.GOAL] = dxl.to_counts(self.position) + self._skew_counts
-        self.supply(self.volts)
+        self[dxl.GOAL] = dxl.to_counts(self.position) + self._offset_counts
+        self.set_volts(self.volts)
 
-    def supply(self, volts: float) -> None:
+    def set_volts(self, volts: float) -> None:
         self.volts = volts
         if volts >= FULL_BATTERY_VOLTS:
-            self.trip(Trip.VOLTAGE)
+            self.latch_error(ErrorBit.VOLTAGE)
 
-    def trip(self, cause: Trip) -> None:
+    def latch_error(self, cause: ErrorBit) -> None:
         self[dxl.HARDWARE_ERROR] |= cause
-        self._protect()
+        self._apply_shutdown_mask()
 
     def factory_reset(self, baud: int) -> None:
         for register, value in _FACTORY_SETTINGS.items():
@@ -131,23 +134,23 @@ class Servo(Device):
         self.boot()
 
     @property
-    def _skew_counts(self) -> int:
+    def _offset_counts(self) -> int:
         return self._horn_counts + self[dxl.HOMING_OFFSET]
 
-    def _protect(self) -> None:
+    def _apply_shutdown_mask(self) -> None:
         if self[dxl.HARDWARE_ERROR] & self[dxl.SHUTDOWN]:
             self[dxl.TORQUE] = 0
 
     def _measure(self) -> None:
-        velocity = _i16(self.velocity / dxl.RAD_S_PER_COUNT)
-        position = dxl.to_counts(self.position) + self._skew_counts
+        velocity = _to_int16(self.velocity / dxl.RAD_S_PER_COUNT)
+        position = dxl.to_counts(self.position) + self._offset_counts
         dxl.SERVO_MOTION.pack_into(
-            self.table, dxl.MOTION.address, 0, _i16(self.current_ma), velocity, position
+            self.table, dxl.MOTION.address, 0, _to_int16(self.current_ma), velocity, position
         )
 
 
 class Imu(Device):
-    """`gyro` and `quat` are the trunk's."""
+    """`gyro` and `quat` are the trunk's motion. Reads convert them to the sensor's frame."""
 
     _NOISE_COUNTS = 3
 
@@ -155,21 +158,21 @@ class Imu(Device):
         super().__init__(IMU_ID, SIMULATED_IMU_MODEL)
         self.gyro: Vector = (0.0, 0.0, 0.0)
         self.quat: Quaternion = (1.0, 0.0, 0.0, 0.0)
-        self.repeats = 0.0
+        self.frozen_samples = 0.0
         self._noise = noise
         self._measure()
 
     def _measure(self) -> None:
-        if self.repeats > 0:
-            self.repeats -= 1
+        if self.frozen_samples > 0:
+            self.frozen_samples -= 1
             return
         roll, pitch, yaw = self.gyro
         gyro = (
-            _i16(rate / dxl.GYRO_RAD_S_PER_COUNT + self._noise.gauss(0, self._NOISE_COUNTS))
+            _to_int16(rate / dxl.GYRO_RAD_S_PER_COUNT + self._noise.gauss(0, self._NOISE_COUNTS))
             for rate in (-yaw, pitch, roll)
         )
-        # quat * IMU_MOUNT, with the sign that makes its w positive.
+        # The quaternion product `quat * IMU_MOUNT`, negated if its w would be negative.
         w, x, y, z = self.quat
         scale = dxl.IMU_MOUNT[0] if w >= y else -dxl.IMU_MOUNT[0]
-        turned = (scale * (x - z), scale * (w + y), scale * (x + z))
-        dxl.IMU_MOTION.pack_into(self.table, dxl.MOTION.address, *gyro, *turned)
+        rotated = (scale * (x - z), scale * (w + y), scale * (x + z))
+        dxl.IMU_MOTION.pack_into(self.table, dxl.MOTION.address, *gyro, *rotated)

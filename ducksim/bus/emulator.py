@@ -1,4 +1,4 @@
-"""The whole bus, without I/O: bytes in, bytes out, and the faults that can come between."""
+"""Emulates the servo bus with no I/O: turns request bytes into replies, and injects faults."""
 
 from math import inf
 from random import Random
@@ -22,23 +22,23 @@ from protocols.dynamixel import Instruction
 from protocols.models import Quaternion, Vector
 
 _INSTRUCTION_ERROR = 2
-_GLITCH = b"\x00"
+_STRAY_BYTE = b"\x00"
 
 
 class EmulatedBus:
-    """It starts powered, correctly configured and limp. Arrays are in the order of JOINTS."""
+    """Servos start powered and configured, with torque off. Lists are in the order of JOINTS."""
 
     def __init__(self, seed: int = 0) -> None:
-        self._chance = Random(seed)
+        self._random = Random(seed)
         self.servos = tuple(Servo(joint) for joint in JOINTS)
         self.imu = Imu(Random(seed))
         self.goal_writes = 0
-        """Sync writes of goals seen on the wire, powered or not: one for each control tick."""
+        """Counts sync writes of goals, even with power off. robotd sends one per control tick."""
         self._devices: tuple[Device, ...] = (self.imu, *self.servos)
         self._deframer = Deframer()
         self._powered = True
         self._reads_to_lose = 0
-        self._lost_reply = _GLITCH
+        self._lost_reply = _STRAY_BYTE
         self._corrupt_share = 0.0
 
     def sense(
@@ -49,10 +49,11 @@ class EmulatedBus:
         gyro: Vector,
         quat: Quaternion,
     ) -> None:
-        """Set what the next read will find. `gyro` and `quat` are the trunk's."""
+        """Set the measurements that the next read returns. `gyro` and `quat` are the trunk's."""
         for servo, *state in zip(self.servos, positions, velocities, currents_ma, strict=True):
             servo.position, servo.velocity, servo.current_ma = state
-        self.imu.gyro, self.imu.quat = gyro, quat
+        self.imu.gyro = gyro
+        self.imu.quat = quat
 
     @property
     def goals(self) -> list[float]:
@@ -66,19 +67,13 @@ class EmulatedBus:
     def torques(self) -> list[bool]:
         return [servo.torque for servo in self.servos]
 
-    @property
-    def volts(self) -> float:
-        return self.servos[0].volts
-
-    @property
-    def temps_c(self) -> list[float]:
-        return [servo.celsius for servo in self.servos]
-
     def receive(self, data: bytes, now: float, baud: int = dxl.BAUD) -> bytes:
-        """The replies to whatever requests `data` completes. Write them to the line at once."""
+        """Take bytes from the serial port, and return the replies to any complete requests."""
         replies = b""
         for request in self._deframer.feed(data):
-            replies += self._damage(self._serve(request, self._listening(now, baud), now))
+            replies += self._maybe_corrupt(
+                self._serve(request, self._reachable_devices(now, baud), now)
+            )
         return replies
 
     def inject(self, fault: faults.BusFault) -> None:  # noqa: C901 - one flat case for each fault
@@ -90,20 +85,20 @@ class EmulatedBus:
                     servo.boot()
             case faults.LostReads():
                 self._reads_to_lose = fault.count
-                self._lost_reply = b"" if fault.silent else _GLITCH
+                self._lost_reply = b"" if fault.silent else _STRAY_BYTE
             case faults.Silent():
                 device = self.imu if fault.joint == "imu" else self.servo(fault.joint)
                 device.silent_share = fault.share
             case faults.Corrupt():
                 self._corrupt_share = fault.share
             case faults.HardwareError():
-                self.servo(fault.joint).trip(dxl.Trip[fault.cause.upper()])
+                self.servo(fault.joint).latch_error(dxl.ErrorBit[fault.cause.upper()])
             case faults.LostTorque():
                 self.servo(fault.joint)[dxl.TORQUE] = 0
             case faults.BrownOut():
                 self.servo(fault.joint).boot()
             case faults.FrozenImu():
-                self.imu.repeats = fault.samples or inf
+                self.imu.frozen_samples = fault.samples or inf
             case faults.FactoryServo():
                 self.servo(fault.joint).factory_reset(fault.baud)
             case faults.OldFirmware():
@@ -111,7 +106,7 @@ class EmulatedBus:
                     servo[dxl.FIRMWARE] = dxl.FAST_READ_FIRMWARE - 1
             case faults.Volts():
                 for servo in self.servos:
-                    servo.supply(fault.volts)
+                    servo.set_volts(fault.volts)
             case faults.Heat():
                 for servo in self._one_or_all(fault.joint):
                     servo.celsius = fault.celsius
@@ -119,15 +114,17 @@ class EmulatedBus:
                 assert_never(fault)
 
     def clear(self) -> None:
-        """End every fault. What one left in a servo's registers is for the driver to put right."""
+        """End every fault. Registers that a fault changed stay, for the servo driver to fix."""
         self._powered = True
         self._reads_to_lose = 0
-        self._corrupt_share = self.imu.repeats = 0.0
+        self._corrupt_share = 0.0
+        self.imu.frozen_samples = 0.0
         for device in self._devices:
             device.silent_share = 0.0
             device[dxl.FIRMWARE] = FIRMWARE
         for servo in self.servos:
-            servo.volts, servo.celsius = NOMINAL_VOLTS, ROOM_C
+            servo.volts = NOMINAL_VOLTS
+            servo.celsius = ROOM_C
 
     def servo(self, joint: str) -> Servo:
         names = [each.name for each in JOINTS]
@@ -138,7 +135,7 @@ class EmulatedBus:
     def _one_or_all(self, joint: str | None) -> tuple[Servo, ...]:
         return self.servos if joint is None else (self.servo(joint),)
 
-    def _listening(self, now: float, baud: int) -> dict[int, Device]:
+    def _reachable_devices(self, now: float, baud: int) -> dict[int, Device]:
         code = dxl.BAUD_CODES.get(baud) if self._powered else None
         return {
             device.table[dxl.ID.address]: device
@@ -148,18 +145,19 @@ class EmulatedBus:
 
     def _serve(self, request: InstructionPacket, devices: dict[int, Device], now: float) -> bytes:
         if request.device_id == dxl.BROADCAST_ID:
-            return self._serve_all(request, devices)
+            return self._serve_broadcast(request, devices)
         if (device := devices.get(request.device_id)) is None:
             return b""
-        error, data = _obey(device, request, now)
+        error, data = _execute(device, request, now)
         answer = StatusPacket(request.device_id, error | device.alert, data)
-        return b"" if self._keeps_silent(device) else status(answer)
+        return b"" if self._drops_reply(device) else status(answer)
 
-    def _serve_all(self, request: InstructionPacket, devices: dict[int, Device]) -> bytes:
-        address, size = _span(request.params)
+    def _serve_broadcast(self, request: InstructionPacket, devices: dict[int, Device]) -> bytes:
+        address, size = _address_and_size(request.params)
         rest = request.params[4:]
         if request.instruction == Instruction.SYNC_WRITE:
-            self.goal_writes += address == dxl.GOAL.address
+            if address == dxl.GOAL.address:
+                self.goal_writes += 1
             for at in range(0, len(rest) - size, size + 1):
                 if device := devices.get(rest[at]):
                     device.write(address, rest[at + 1 : at + 1 + size])
@@ -177,8 +175,8 @@ class EmulatedBus:
         answers = []
         for device_id in ids:
             device = devices.get(device_id)
-            # Each device waits for the one before it, so one gap silences the rest.
-            if device is None or self._keeps_silent(device):
+            # Each device waits for the one before it, so a silent device blocks the rest.
+            if device is None or self._drops_reply(device):
                 break
             too_old = fast and device.table[dxl.FIRMWARE.address] < dxl.FAST_READ_FIRMWARE
             if too_old or (data := device.read(address, size)) is None:
@@ -188,25 +186,25 @@ class EmulatedBus:
             return fast_status(answers, len(ids), size)
         return b"".join(map(status, answers))
 
-    def _keeps_silent(self, device: Device) -> bool:
-        return device.silent_share > 0 and self._chance.random() < device.silent_share
+    def _drops_reply(self, device: Device) -> bool:
+        return device.silent_share > 0 and self._random.random() < device.silent_share
 
-    def _damage(self, reply: bytes) -> bytes:
-        if len(reply) < 2 or self._chance.random() >= self._corrupt_share:
+    def _maybe_corrupt(self, reply: bytes) -> bytes:
+        if len(reply) < 2 or self._random.random() >= self._corrupt_share:
             return reply
-        at = self._chance.randrange(1, len(reply))
-        if self._chance.random() < 0.5:
+        at = self._random.randrange(1, len(reply))
+        if self._random.random() < 0.5:
             return reply[:at]
-        return reply[:at] + bytes([reply[at] ^ 1 << self._chance.randrange(8)]) + reply[at + 1 :]
+        return reply[:at] + bytes([reply[at] ^ 1 << self._random.randrange(8)]) + reply[at + 1 :]
 
 
-def _span(params: bytes) -> tuple[int, int]:
+def _address_and_size(params: bytes) -> tuple[int, int]:
     return int.from_bytes(params[:2], "little"), int.from_bytes(params[2:4], "little")
 
 
-def _obey(device: Device, request: InstructionPacket, now: float) -> tuple[int, bytes]:
-    """Carry out a request to one device. Returns its error number and its data."""
-    address, size = _span(request.params)
+def _execute(device: Device, request: InstructionPacket, now: float) -> tuple[int, bytes]:
+    """Execute a request to one device. Returns the reply's error number and data."""
+    address, size = _address_and_size(request.params)
     match request.instruction:
         case Instruction.PING:
             return 0, dxl.MODEL.encode(device[dxl.MODEL]) + bytes([device[dxl.FIRMWARE]])

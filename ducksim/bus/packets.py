@@ -1,11 +1,14 @@
-"""Protocol 2.0 framing, from the devices' side. It shares no parser with the driver it tests."""
+"""Builds and parses Dynamixel Protocol 2.0 packets for the emulated devices.
+
+It deliberately shares no parser or CRC with the servo driver, so that it can expose their bugs.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from protocols.dynamixel import BROADCAST_ID, HEADER, Instruction, stuff, unstuff
 
-_PREAMBLE = len(HEADER) + 3
+_PREAMBLE_SIZE = len(HEADER) + 3
 _MAX_LENGTH = 1024
 
 
@@ -48,14 +51,15 @@ def status(answer: StatusPacket) -> bytes:
 
 
 def fast_status(answers: Sequence[StatusPacket], asked: int, size: int) -> bytes:
-    """One unstuffed packet, whose length counts all `asked` devices however few answered."""
-    reply, running = b"", 0
+    """The reply to a fast sync read. Its length field counts every device that was `asked`."""
+    reply = b""
+    running_crc = 0
     lead = _preamble(BROADCAST_ID, 1 + asked * (size + 4)) + bytes([Instruction.STATUS])
     for answer in answers:
         part = lead + bytes([answer.error, answer.device_id]) + answer.data.ljust(size, b"\0")
-        running = crc(part, running)
-        check = running.to_bytes(2, "little")
-        running = crc(check, running)
+        running_crc = crc(part, running_crc)
+        check = running_crc.to_bytes(2, "little")
+        running_crc = crc(check, running_crc)
         reply += part + check
         lead = b""
     return reply
@@ -66,7 +70,7 @@ def _preamble(device_id: int, length: int) -> bytes:
 
 
 class Deframer:
-    """Finds the intact requests in a stream, however it is split and whatever lies between."""
+    """Extracts valid requests from a byte stream, skipping noise and truncated packets."""
 
     def __init__(self) -> None:
         self._pending = b""
@@ -74,16 +78,17 @@ class Deframer:
     def feed(self, data: bytes) -> Iterator[InstructionPacket]:
         self._pending += data
         while (start := self._pending.find(HEADER)) >= 0:
-            pending = self._pending = self._pending[start:]
-            length = int.from_bytes(pending[_PREAMBLE - 2 : _PREAMBLE], "little")
-            end = _PREAMBLE + length
-            # A body is stuffed, so a header inside one means that its sender was cut off.
-            cut_off = pending.find(HEADER, 1, end) >= 0
-            if len(pending) < end and length <= _MAX_LENGTH and not cut_off:
+            self._pending = self._pending[start:]
+            pending = self._pending
+            length = int.from_bytes(pending[_PREAMBLE_SIZE - 2 : _PREAMBLE_SIZE], "little")
+            end = _PREAMBLE_SIZE + length
+            # Byte stuffing keeps headers out of a body, so a second header means truncation.
+            truncated = pending.find(HEADER, 1, end) >= 0
+            if len(pending) < end and length <= _MAX_LENGTH and not truncated:
                 return
             check = int.from_bytes(pending[end - 2 : end], "little")
-            if 3 <= length <= len(pending) - _PREAMBLE and crc(pending[: end - 2]) == check:
-                body = unstuff(pending[_PREAMBLE : end - 2])
+            if 3 <= length <= len(pending) - _PREAMBLE_SIZE and crc(pending[: end - 2]) == check:
+                body = unstuff(pending[_PREAMBLE_SIZE : end - 2])
                 self._pending = pending[end:]
                 yield InstructionPacket(pending[len(HEADER)], body[0], body[1:])
             else:

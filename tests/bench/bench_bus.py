@@ -1,7 +1,7 @@
-"""The bus driver alone: read, decode, write and condition, paced at 50 Hz for 5 s a case.
+"""Measures the servo driver alone: `read`, `write` and `condition` at 50 Hz, for 5 s a case.
 
-The emulator answers on a pty from another thread, with no wire time. CPU is the driver's own
-thread's. The silent case has the default 30 ms time-out.
+The emulator answers instantly on a pty, from another thread. CPU time is that of the servo
+driver's thread. The case with a silent servo uses the default timeout of 30 ms.
 """
 
 import tempfile
@@ -22,9 +22,11 @@ def _paced(fault=None, **settings):
         rig.until(bool)
         if fault:
             rig.emulator.inject(fault)
-        cpu_ms, wall_ms = [], []
+        cpu_ms = []
+        wall_ms = []
         for _ in range(TICKS):
-            started, cpu = time.monotonic(), time.thread_time()
+            started = time.monotonic()
+            cpu = time.thread_time()
             rig.tick()
             assert rig.bus.condition.imu
             cpu_ms.append((time.thread_time() - cpu) * 1000)

@@ -1,8 +1,8 @@
-"""configd alone, with its real backends against stand-ins on a private bus.
+"""Measures configd alone, with its real backends and fake system services on a private bus.
 
-Idle is 15 s in which it is asked only what btd asks for its advertisement: `system.info` and
-`net.status` every 5 s. Memory is the whole process tree's, after a join and a scan; its
-target is the one that it shares with updaterd and btd.
+The idle figure covers 15 s with only the calls that btd makes for its advertisement:
+`system.info` and `net.status` every 5 s. Memory is that of the whole process tree, after a join
+and a scan. Its target is shared with updaterd and btd, so `bench_recovery` checks it.
 """
 
 import time
@@ -13,11 +13,12 @@ from tests.support.socket_client import SocketClient
 
 
 def measure():
-    with Board() as board, board.afresh(), SocketClient(board.socket) as btd:
+    with Board() as board, board.fresh_state(), SocketClient(board.socket) as btd:
         btd.call("net.connect", ssid="home", psk=HOME_KEY)
         btd.call("net.scan")
         tree = board.daemon.tree()
-        used_s, started = cpu_s(tree), time.monotonic()
+        used_s = cpu_s(tree)
+        started = time.monotonic()
         for _ in range(3):
             btd.call("system.info")
             btd.call("net.status")

@@ -1,4 +1,4 @@
-"""Files as people save and type them: each reads like a clean one, or is refused with the cause."""
+"""A file reads the same whichever editor saved it, and a mistake is reported with its cause."""
 
 import io
 import json
@@ -32,13 +32,13 @@ FILES = {
     policy_manifest.PolicyManifest: (PROJECT / "ducksim/policies/manifest.json").read_text(),
     Manifest: microduck("ada").model_dump_json(indent=1),
 }
-SAVED = {
+WAYS_OF_SAVING = {
     "Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "carriage returns": lambda text: text.replace("\n", "\r").encode(),
     "no last newline": lambda text: text.rstrip().encode(),
     "stray spaces": lambda text: f"\n{text}\n".replace("\n", " \t\n").encode(),
 }
-however_saved = pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+each_way_of_saving = pytest.mark.parametrize("save", WAYS_OF_SAVING.values(), ids=WAYS_OF_SAVING)
 
 
 def read(model, data):
@@ -51,14 +51,14 @@ def refusal(model, data):
     return str(refused.value)
 
 
-@however_saved
+@each_way_of_saving
 def test_settings_and_manifests_read_the_same(save):
     for model, text in FILES.items():
         assert read(model, save(text)) == read(model, text.encode())
     assert read(RobotSettings, save(FILES[RobotSettings])).safety.deadman_ms == 300
 
 
-@however_saved
+@each_way_of_saving
 def test_keys_and_signatures_read_the_same(save, tmp_path):
     secret, public = generate_key(tmp_path / "mine")
     release = {"channel": "c", "version": "1.2.3", "url": "a", "sig_url": "b", "sha256": "0" * 64}
@@ -66,13 +66,13 @@ def test_keys_and_signatures_read_the_same(save, tmp_path):
     for path in (secret, public):
         path.write_bytes(save(path.read_text()))
     signature = bytes(load_key(secret).sign(data, prehash=True)).decode()
-    # Spaces after a signature's trusted comment are a change to what was signed.
-    signature = signature.encode() if save is SAVED["stray spaces"] else save(signature)
+    # Spaces after a signature's trusted comment would change the signed bytes.
+    signature = signature.encode() if save is WAYS_OF_SAVING["stray spaces"] else save(signature)
     manifest, signer = Keyring(public).manifest(data, signature)
     assert (manifest.version, signer) == ("1.2.3", "mine.pub")
 
 
-def test_what_powershell_writes_is_refused_by_every_reader(tmp_path, monkeypatch):
+def test_utf_16_as_powershell_writes_it_is_refused_by_every_reader(tmp_path, monkeypatch):
     secret, public = generate_key(tmp_path / "mine")
     for path in (secret, public):
         path.write_text(path.read_text(), "utf-16")
@@ -109,7 +109,7 @@ def test_a_robot_is_found_however_its_accent_was_stored(tmp_path, monkeypatch):
     assert fleet.find("küche").url == "ws://127.0.0.1:8080/agent"
 
 
-TOML_SLIPS = {
+TOML_MISTAKES = {
     "[safety]\ndeadmann_ms = 1": "nearest valid one is 'safety.deadman_ms'",
     "[control]\ndeadman_ms = 300": "nearest valid one is 'safety.deadman_ms'",
     "[Safty]\ndeadman_ms = 300": "nearest valid one is 'safety'",
@@ -135,7 +135,7 @@ TOML_SLIPS = {
     "format_version = 2": "format_version: Input should be 1: a later release",
     'format_version = "1"': "with no quotes",
 }
-JSON_SLIPS = {
+JSON_MISTAKES = {
     "": "the file is empty",
     '{"gain": 100,\n}': "comma",
     '// mine\n{"gain": 100}': "no comments",
@@ -146,15 +146,16 @@ JSON_SLIPS = {
 
 
 @pytest.mark.parametrize(
-    ("model", "slips"), [(RobotSettings, TOML_SLIPS), (policy_manifest.PolicyManifest, JSON_SLIPS)]
+    ("model", "mistakes"),
+    [(RobotSettings, TOML_MISTAKES), (policy_manifest.PolicyManifest, JSON_MISTAKES)],
 )
-def test_a_slip_is_refused_with_its_cause_and_without_its_value(model, slips):
-    for text, cause in slips.items():
+def test_a_mistake_is_refused_with_its_cause_and_without_its_value(model, mistakes):
+    for text, cause in mistakes.items():
         assert cause in refusal(model, text), text
         assert "hunter2" not in refusal(model, text)
 
 
-def test_a_monstrous_file_gets_a_short_refusal():
+def test_a_huge_or_deeply_nested_file_gets_a_short_error():
     for text, cause in {
         "a = " + "[" * 100_000: "nested too deeply",
         "a" + ".a" * 400_000 + " = 1": "nested too deeply",

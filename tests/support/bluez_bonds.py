@@ -1,4 +1,8 @@
-"""A stand-in BlueZ that searches and pairs. Like the real one, it asks its caller's agent."""
+"""A fake BlueZ, for the pairing tests that python-dbusmock cannot run.
+
+dbusmock's `Pair` never asks the caller's agent, ignores `Powered` and `Pairable`, and cannot stay
+pending while other calls are answered. This fake does all three, as the real BlueZ does.
+"""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -8,7 +12,8 @@ from dbus_fast import DBusError, Message, MessageType
 from tests.support.dbus_stand_in import PROPERTIES, DbusStandIn, dbus_method, variants
 
 HCI = "/org/bluez/hci0"
-ADAPTER, DEVICE = "org.bluez.Adapter1", "org.bluez.Device1"
+ADAPTER = "org.bluez.Adapter1"
+DEVICE = "org.bluez.Device1"
 GAMEPAD = {"Appearance": ("q", 0x03C4)}
 CLASSIC_GAMEPAD = {"Class": ("u", 0x002508)}
 PHONE = {"Icon": ("s", "phone")}
@@ -18,13 +23,12 @@ PHONE = {"Icon": ("s", "phone")}
 class FakeDevice:
     mac: str
     name: str
-    looks: dict = field(default_factory=dict)
+    properties: dict = field(default_factory=dict)
     pairing: bool = False
     paired: bool = False
     trusted: bool = False
     connected: bool = False
     asleep: bool = False
-    refuses_with: str | None = None
 
     @property
     def path(self):
@@ -34,35 +38,35 @@ class FakeDevice:
 class BlueZ(DbusStandIn):
     name = "org.bluez"
 
-    def __init__(self, bus, gadgets=()):
+    def __init__(self, bus, devices=()):
         super().__init__(bus)
-        self.gadgets = list(gadgets)
+        self.devices = list(devices)
         self.adapter = {"Powered": True, "Pairable": True}
         self.has_adapter = True
-        self.searchers = set()
-        self.stranger_admitted = None
-        """Whether the agent, during a pairing, approved of some other device."""
+        self.discovery_clients = set()
+        self.other_device_approved = None
+        """Whether the agent approved a different device during the last pairing."""
         self._agents = {}
-        self._heard = set()
+        self._known = set()
 
     def objects(self):
         if not self.has_adapter:
             return {"/org/bluez": {"org.bluez.AgentManager1": {}}}
         tree = {HCI: {ADAPTER: variants(**{k: ("b", v) for k, v in self.adapter.items()})}}
-        for gadget in self.gadgets:
-            audible = gadget.pairing and bool(self.searchers)
-            if audible:
-                self._heard.add(gadget.mac)
-            if gadget.paired or gadget.mac in self._heard:
-                tree[gadget.path] = {
+        for device in self.devices:
+            discovered = device.pairing and bool(self.discovery_clients)
+            if discovered:
+                self._known.add(device.mac)
+            if device.paired or device.mac in self._known:
+                tree[device.path] = {
                     DEVICE: variants(
-                        Address=("s", gadget.mac),
-                        Alias=("s", gadget.name),
-                        Paired=("b", gadget.paired),
-                        Trusted=("b", gadget.trusted),
-                        Connected=("b", gadget.connected),
-                        **gadget.looks,
-                        **({"RSSI": ("n", -50)} if audible else {}),
+                        Address=("s", device.mac),
+                        Alias=("s", device.name),
+                        Paired=("b", device.paired),
+                        Trusted=("b", device.trusted),
+                        Connected=("b", device.connected),
+                        **device.properties,
+                        **({"RSSI": ("n", -50)} if discovered else {}),
                     )
                 }
         return tree
@@ -76,23 +80,17 @@ class BlueZ(DbusStandIn):
         if interface == ADAPTER:
             self.adapter[name] = value.value
         elif name == "Trusted":
-            self._gadget(call.path).trusted = value.value
+            self._device(call.path).trusted = value.value
 
     @dbus_method(f"{ADAPTER}.StartDiscovery")
     def _start_discovery(self, call):
         if not self.adapter["Powered"]:
             raise DBusError("org.bluez.Error.NotReady", "Resource Not Ready")
-        self.searchers.add(call.sender)
+        self.discovery_clients.add(call.sender)
 
     @dbus_method(f"{ADAPTER}.StopDiscovery")
     def _stop_discovery(self, call):
-        self.searchers.discard(call.sender)
-
-    @dbus_method(f"{ADAPTER}.RemoveDevice", "o")
-    def _remove(self, _, path):
-        gadget = self._gadget(path)
-        gadget.paired = gadget.trusted = gadget.connected = False
-        self._heard.discard(gadget.mac)
+        self.discovery_clients.discard(call.sender)
 
     @dbus_method("org.bluez.AgentManager1.RegisterAgent", "os")
     def _register(self, call, path, _capability):
@@ -100,30 +98,32 @@ class BlueZ(DbusStandIn):
 
     @dbus_method(f"{DEVICE}.Pair")
     async def _pair(self, call):
-        gadget = self._gadget(call.path)
-        if gadget.paired:
+        device = self._device(call.path)
+        if device.paired:
             raise DBusError("org.bluez.Error.AlreadyExists", "Already Exists")
-        while gadget.asleep:
+        while device.asleep:
             await asyncio.sleep(0.01)
-        self.stranger_admitted = await self._ask(call.sender, f"{HCI}/dev_02_00_00_00_00_99")
-        if gadget.refuses_with or not await self._ask(call.sender, gadget.path):
-            error = gadget.refuses_with or "AuthenticationFailed"
-            raise DBusError(f"org.bluez.Error.{error}", error)
-        gadget.paired, gadget.pairing = self.adapter["Pairable"], False
+        self.other_device_approved = await self._ask_agent(
+            call.sender, f"{HCI}/dev_02_00_00_00_00_99"
+        )
+        if not await self._ask_agent(call.sender, device.path):
+            raise DBusError("org.bluez.Error.AuthenticationFailed", "Authentication Failed")
+        device.paired = self.adapter["Pairable"]
+        device.pairing = False
 
     @dbus_method(f"{DEVICE}.Connect")
     def _connect(self, call):
-        gadget = self._gadget(call.path)
-        if gadget.asleep:
+        device = self._device(call.path)
+        if device.asleep:
             raise DBusError("org.bluez.Error.Failed", "br-connection-page-timeout")
-        gadget.connected = True
+        device.connected = True
 
-    async def _ask(self, owner, device):
+    async def _ask_agent(self, owner, device_path):
         if owner not in self._agents:
             return False
         question = Message(owner, self._agents[owner], "org.bluez.Agent1", "RequestAuthorization",
-                           signature="o", body=[device])  # fmt: skip
+                           signature="o", body=[device_path])  # fmt: skip
         return (await self.connection.call(question)).message_type is MessageType.METHOD_RETURN
 
-    def _gadget(self, path):
-        return next(gadget for gadget in self.gadgets if gadget.path == path)
+    def _device(self, path):
+        return next(device for device in self.devices if device.path == path)

@@ -1,4 +1,4 @@
-"""The real bus driver on the emulated bus, ticked in virtual time: in memory, or through a pty."""
+"""Runs the real servo driver on the emulated bus in virtual time, in memory or through a pty."""
 
 import errno
 import os
@@ -8,7 +8,6 @@ import tty
 
 from actors.body.joints import HOME
 from actors.robot.bus.driver import ServoBus
-from actors.robot.bus.serial_port import PortError
 from actors.robot.hardware import Drive
 from ducksim.bus.baud import line_baud
 from ducksim.bus.emulator import EmulatedBus
@@ -19,10 +18,11 @@ TICK_S = 0.02
 
 
 class MemoryLine:
-    """A `Line` straight into an emulator. It never sleeps, but adds up what it would have."""
+    """Replaces `SerialPort` with direct calls to an emulator. Waits only add to `waited_s`."""
 
     def __init__(self, emulator, clock):
-        self.emulator, self.clock = emulator, clock
+        self.emulator = emulator
+        self.clock = clock
         self.plugged = True
         self.waited_s = 0.0
         self.sent = []
@@ -30,7 +30,7 @@ class MemoryLine:
         self.baud = BAUD
 
     def open(self):
-        self._need_device()
+        self._check_plugged()
         self.baud = BAUD
 
     def close(self):
@@ -40,27 +40,29 @@ class MemoryLine:
         self.baud = baud
 
     def send(self, data):
-        self._need_device()
+        self._check_plugged()
         self.sent.append(data)
         self.incoming += self.emulator.receive(data, self.clock(), self.baud)
         return len(data)
 
     def receive(self, wait_s):
-        self._need_device()
+        self._check_plugged()
         data, self.incoming = self.incoming, b""
         self.waited_s += 0 if data else wait_s
         return data
 
-    def _need_device(self):
+    def _check_plugged(self):
         if not self.plugged:
-            raise PortError(errno.ENOENT)
+            raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
 
 
 class Pty:
-    """An emulator served by a thread, behind a pty that `path` links to."""
+    """Serves an emulator on a pty, from a thread. `path` becomes a symlink to the pty."""
 
     def __init__(self, emulator, clock, path):
-        self.emulator, self.clock, self.path = emulator, clock, path
+        self.emulator = emulator
+        self.clock = clock
+        self.path = path
         self.plug()
 
     def plug(self):
@@ -87,9 +89,9 @@ class Pty:
 
 
 class BusRig:
-    """`bus` is a `Hardware`, and `emulator` its other end. A `pty` path puts a pty between them.
+    """Connects `bus`, a servo driver, to `emulator`: in memory, or through a pty at path `pty`.
 
-    Use `tick` and `run`, or drive `bus` yourself and keep `now` up to date.
+    Use `tick` and `run`, or call `bus` yourself and keep `now` up to date.
     """
 
     def __init__(self, seed=0, pty=None, **settings):
@@ -97,21 +99,23 @@ class BusRig:
         self.emulator = EmulatedBus(seed)
         self.drive = Drive(HOME, gain=200, torque=None)
         if pty:
-            self.pty, self.line = Pty(self.emulator, lambda: self.now, pty), None
+            self.pty = Pty(self.emulator, lambda: self.now, pty)
+            self.port = None
             self.settings = BusSettings(port=str(pty), **settings)
         else:
-            self.pty, self.line = None, MemoryLine(self.emulator, lambda: self.now)
+            self.pty = None
+            self.port = MemoryLine(self.emulator, lambda: self.now)
             self.settings = BusSettings(**settings)
-        self.bus = ServoBus(self.settings, self.line)
+        self.bus = ServoBus(self.settings, self.port)
 
     def restart(self):
-        """A new driver on the same servos."""
+        """Start a new servo driver on the same servos."""
         self.bus.close()
-        self.bus = ServoBus(self.settings, self.line)
+        self.bus = ServoBus(self.settings, self.port)
 
     def plug(self, plugged):
-        if self.line:
-            self.line.plugged = plugged
+        if self.port:
+            self.port.plugged = plugged
         else:
             (self.pty.plug if plugged else self.pty.unplug)()
 

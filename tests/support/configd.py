@@ -1,4 +1,4 @@
-"""The real configd, with stand-ins on a private bus for everything that it controls."""
+"""Runs the real configd against a private D-Bus, on which fake system services answer."""
 
 import contextlib
 import os
@@ -11,9 +11,9 @@ from tests.support.daemon import Daemon
 from tests.support.network_manager import NetworkManager, Router
 from tests.support.private_bus import PrivateBus
 from tests.support.socket_client import SocketClient
-from tests.support.systemd_bus import Logind, Systemd
 
-HOME_KEY, WORK_KEY = "correct-horse", "battery staple"
+HOME_KEY = "correct-horse"
+WORK_KEY = "battery staple"
 
 
 class Board:
@@ -23,7 +23,7 @@ class Board:
             self.socket = self.root / "run/configd.sock"
             self.store = self.root / "var/lib/robot/config/config.json"
             self.programs = self.root / "bin"
-            """First on configd's PATH."""
+            """This folder is first on configd's PATH."""
             self.programs.mkdir()
             self.bus = stack.enter_context(PrivateBus(self.root))
             self._start()
@@ -35,37 +35,34 @@ class Board:
         self._stack.close()
 
     @contextlib.contextmanager
-    def afresh(self):
+    def fresh_state(self):
+        """Delete the store, and run a new fake NetworkManager and BlueZ."""
         shutil.rmtree(self.store.parent, ignore_errors=True)
         routers = [Router(b"home", HOME_KEY, 80), Router(b"work", WORK_KEY, 40)]
         self.nm = NetworkManager(self.bus, routers)
-        self.bluez, self.systemd, self.logind = BlueZ(self.bus), Systemd(self.bus), Logind(self.bus)
+        self.bluez = BlueZ(self.bus)
         with contextlib.ExitStack() as stack:
-            for service in self.services:
+            for service in (self.nm, self.bluez):
                 stack.callback(service.start().stop)
             yield
 
-    @property
-    def services(self):
-        return (self.nm, self.bluez, self.systemd, self.logind)
-
-    def restart(self):
+    def restart(self, **env):
         self.daemon.process.terminate()
         self.daemon.process.wait()
         self.daemon.close()
-        self._start()
+        self._start(**env)
 
     def call(self, method, /, **params):
-        with SocketClient(self.socket, timeout_s=90) as wire:
-            return wire.call(method, **params)
+        with SocketClient(self.socket, timeout_s=90) as client:
+            return client.call(method, **params)
 
     @contextlib.contextmanager
     def calling(self, method, /, **params):
-        """Start a call, and give a function that waits for its result."""
-        with SocketClient(self.socket, timeout_s=90) as wire:
-            wire.send(id=1, method=method, params=params)
-            yield lambda: wire.read()["result"]
+        """Start a call, and yield a function that waits for its result."""
+        with SocketClient(self.socket, timeout_s=90) as client:
+            client.send(id=1, method=method, params=params)
+            yield lambda: client.read()["result"]
 
-    def _start(self):
+    def _start(self, **extra_env):
         env = {**self.bus.env, "DUCK_LOG": "debug", "PATH": f"{self.programs}:{os.environ['PATH']}"}
-        self.daemon = Daemon("configd", self.root, env=env).__enter__()
+        self.daemon = Daemon("configd", self.root, env=env | extra_env).__enter__()

@@ -1,4 +1,4 @@
-"""The base of a stand-in for a system service, on a private bus."""
+"""The base class of our own fake system services, for what python-dbusmock cannot imitate."""
 
 import asyncio
 import inspect
@@ -23,7 +23,7 @@ def variants(**values):
 
 
 class DbusStandIn:
-    """`objects()` gives the tree as {path: {interface: {property: Variant}}}."""
+    """A subclass's `objects()` returns its objects as {path: {interface: {property: Variant}}}."""
 
     name = ""
 

@@ -1,4 +1,9 @@
-"""A stand-in NetworkManager, which sends the signals that 1.42 sends for a join."""
+"""A fake NetworkManager, for the tests that python-dbusmock cannot run.
+
+dbusmock's template accepts any password, discards the settings that it is given, and completes a
+join at once. This fake checks passwords, keeps volatile profiles and hidden networks, can fail or
+stall, and sends the signals that NetworkManager 1.42 sends during a join.
+"""
 
 import asyncio
 import itertools
@@ -8,9 +13,12 @@ from dbus_fast import DBusError, Variant, unpack_variants
 
 from tests.support.dbus_stand_in import PROPERTIES, DbusStandIn, dbus_method, variants
 
-NM, ROOT = "org.freedesktop.NetworkManager", "/org/freedesktop/NetworkManager"
-WIRED, WIFI = f"{ROOT}/Devices/1", f"{ROOT}/Devices/2"
-WIRELESS, PROFILE = f"{NM}.Device.Wireless", f"{NM}.Settings.Connection"
+NM = "org.freedesktop.NetworkManager"
+ROOT = "/org/freedesktop/NetworkManager"
+WIRED = f"{ROOT}/Devices/1"
+WIFI = f"{ROOT}/Devices/2"
+WIRELESS = f"{NM}.Device.Wireless"
+PROFILE = f"{NM}.Settings.Connection"
 WPA2, WPA3, ENTERPRISE = 0x188, 0x488, 0x288
 
 
@@ -23,11 +31,11 @@ class Router:
     privacy: bool = True
     hidden: bool = False
     fails_with: int | None = None
-    """A device reason."""
+    """The NMDeviceStateReason with which every join fails."""
 
 
 @dataclass
-class Saved:
+class SavedProfile:
     sections: dict
     volatile: bool = False
 
@@ -45,7 +53,7 @@ class Saved:
 
 
 class NetworkManager(DbusStandIn):
-    """It never rejoins a network by itself, so a test sees what configd did."""
+    """It never rejoins a network by itself, so any rejoin that a test sees is configd's."""
 
     name = NM
 
@@ -55,10 +63,11 @@ class NetworkManager(DbusStandIn):
         self.profiles = {}
         self.state = 30
         self.stalled = False
-        """Joins wait in the middle while this is set."""
+        """While this is set, a join pauses in device state 50 (configuring)."""
         self._revealed = set()
         self._numbers = itertools.count(1)
-        self._active = self._profile = self._router = self._activation = None
+        self._activation = None
+        self._clear_connection()
 
     @property
     def joined(self):
@@ -70,7 +79,7 @@ class NetworkManager(DbusStandIn):
 
     def on_start(self):
         self.profiles = {path: p for path, p in self.profiles.items() if not p.volatile}
-        self._active = self._profile = self._router = None
+        self._clear_connection()
         self.state = 30
 
     def objects(self):
@@ -106,7 +115,7 @@ class NetworkManager(DbusStandIn):
                 f"{NM}.AccessPoint": variants(
                     Ssid=("ay", router.ssid if named else b""),
                     Strength=("y", router.signal),
-                    Flags=("u", int(router.privacy)),
+                    Flags=("u", 1 if router.privacy else 0),
                     WpaFlags=("u", 0),
                     RsnFlags=("u", router.rsn),
                 )
@@ -119,7 +128,7 @@ class NetworkManager(DbusStandIn):
 
     @dbus_method(f"{WIRELESS}.GetAllAccessPoints", "", "ao")
     def _points(self, _):
-        # The last has gone by the time that it is asked about.
+        # The last path imitates an access point that disappears before its properties are read.
         return [[*map(self._point_path, self.routers), f"{ROOT}/AccessPoint/9999"]]
 
     @dbus_method(f"{WIRELESS}.RequestScan", "a{sv}")
@@ -146,14 +155,16 @@ class NetworkManager(DbusStandIn):
         self._saved(call.path)
         del self.profiles[call.path]
         if call.path == self._profile:
-            self._leave(38)
+            self._disconnect(38)
 
     @dbus_method(f"{NM}.AddAndActivateConnection2", "a{sa{sv}}ooa{sv}", "ooa{sv}")
     def _add_and_activate(self, call, sections, device, point, options):
         if point not in self.objects():
             raise DBusError(f"{NM}.Device.SpecificObjectNotFound", "not in the scan list")
         path = f"{ROOT}/Settings/{next(self._numbers)}"
-        self.profiles[path] = Saved(sections, unpack_variants(options).get("persist") == "volatile")
+        self.profiles[path] = SavedProfile(
+            sections, unpack_variants(options).get("persist") == "volatile"
+        )
         return [path, *self._activate(call, path, device, point), {}]
 
     @dbus_method(f"{NM}.ActivateConnection", "ooo", "o")
@@ -162,8 +173,9 @@ class NetworkManager(DbusStandIn):
         if device != WIFI:
             raise DBusError(f"{NM}.UnknownDevice", "not a wifi device")
         if self._active:
-            self._leave(60)
-        self._profile, self._active = profile, f"{ROOT}/ActiveConnection/{next(self._numbers)}"
+            self._disconnect(60)
+        self._profile = profile
+        self._active = f"{ROOT}/ActiveConnection/{next(self._numbers)}"
         self._activation = self.spawn(self._join(saved))
         return [self._active]
 
@@ -174,37 +186,44 @@ class NetworkManager(DbusStandIn):
         self.emit(WIFI, f"{PROPERTIES}.PropertiesChanged", "sa{sv}as", WIRELESS, changed, [])
 
     async def _join(self, saved):
-        self._router = router = next((r for r in self.routers if r.ssid == saved.ssid), None)
-        self._tell_active(1, 1)
-        for state in (40, 50, 60, 40, 50):  # A good join asks for secrets too.
-            self._enter(state)
+        router = next((each for each in self.routers if each.ssid == saved.ssid), None)
+        self._router = router
+        self._emit_active_state(1, 1)
+        for state in (40, 50, 60, 40, 50):  # Even a successful join enters 60, need-auth.
+            self._set_state(state)
         await asyncio.sleep(0.01)
         while self.stalled:
             await asyncio.sleep(0.01)
-        if reason := _fault(router, saved.security):
-            self._enter(60, 8)
-            self._enter(120, reason)
-            self._leave(0)
+        if reason := _failure_reason(router, saved.security):
+            self._set_state(60, 8)
+            self._set_state(120, reason)
+            self._disconnect(0)
         else:
             for state in (70, 80, 90, 100):
-                self._enter(state)
-            self._tell_active(2, 1)
+                self._set_state(state)
+            self._emit_active_state(2, 1)
 
-    def _leave(self, reason):
+    def _disconnect(self, reason):
         self._activation.cancel()
         if self.state != 120:
-            self._enter(110, reason)
-        self._tell_active(4, 3)
-        self._enter(30, reason)
+            self._set_state(110, reason)
+        self._emit_active_state(4, 3)
+        self._set_state(30, reason)
         if self._profile in self.profiles and self.profiles[self._profile].volatile:
             del self.profiles[self._profile]
-        self._active = self._profile = self._router = None
+        self._clear_connection()
 
-    def _enter(self, state, reason=0):
-        self.state, before = state, self.state
+    def _clear_connection(self):
+        self._active = None
+        self._profile = None
+        self._router = None
+
+    def _set_state(self, state, reason=0):
+        before = self.state
+        self.state = state
         self.emit(WIFI, f"{NM}.Device.StateChanged", "uuu", state, before, reason)
 
-    def _tell_active(self, state, reason):
+    def _emit_active_state(self, state, reason):
         self.emit(self._active, f"{NM}.Connection.Active.StateChanged", "uu", state, reason)
 
     def _saved(self, path):
@@ -216,7 +235,7 @@ class NetworkManager(DbusStandIn):
         return f"{ROOT}/AccessPoint/{id(router)}"
 
 
-def _fault(router, security):
+def _failure_reason(router, security):
     if router is None:
         return 53
     needed = "wpa-psk" if router.rsn & 0x100 else "sae" if router.rsn & 0x400 else None

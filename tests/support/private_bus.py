@@ -1,4 +1,4 @@
-"""A dbus-daemon of a test's own, to stand where the system bus would be."""
+"""Runs a private dbus-daemon, which a test uses in place of the system bus."""
 
 import asyncio
 import subprocess
@@ -20,7 +20,7 @@ _CONFIG = """<busconfig>
 
 
 class PrivateBus:
-    """Give `env` to a daemon. Stand-ins live on a loop in a thread, reached through `run`."""
+    """Pass `env` to a daemon. Fake services run on an event loop in a thread: see `run`."""
 
     def __init__(self, folder):
         self._socket = folder / "bus.sock"
@@ -40,7 +40,7 @@ class PrivateBus:
         return self
 
     def __exit__(self, *_):
-        self.run(self._wind_up())
+        self.run(self._close_connections())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
@@ -55,22 +55,22 @@ class PrivateBus:
         assert self._daemon.stdout.readline(), "dbus-daemon did not start"
 
     def stop(self):
-        """End the bus itself. `start` brings it back, empty, at the same address."""
+        """Kill dbus-daemon. `start` runs a new one at the same address."""
         self._daemon.kill()
         self._daemon.wait()
         self._daemon.stdout.close()
 
     def run(self, coroutine, timeout_s=60):
-        """Run a coroutine on the stand-ins' loop, and return its result."""
+        """Run a coroutine on the fake services' event loop, and return its result."""
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(timeout_s)
 
     async def connect(self):
-        """A new connection, for use on the stand-ins' loop."""
+        """A new connection, for use on the fake services' event loop."""
         connection = await MessageBus(bus_address=self.address).connect()
         self._connections.append(connection)
         return connection
 
-    async def _wind_up(self):
+    async def _close_connections(self):
         for connection in self._connections:
             connection.disconnect()
         tasks = asyncio.all_tasks() - {asyncio.current_task()}

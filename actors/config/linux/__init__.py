@@ -1,1 +1,1 @@
-"""The backends on a board: NetworkManager, BlueZ, and systemd with logind and the journal."""
+"""configd's backends on a real board: NetworkManager, BlueZ and systemd, over D-Bus."""

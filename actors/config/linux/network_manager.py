@@ -1,45 +1,48 @@
-"""Wifi through NetworkManager, which alone stores the secrets."""
+"""The wifi backend on a real board. NetworkManager, not configd, stores the passwords."""
 
 import asyncio
 import contextlib
 import ipaddress
-from typing import Any
+from collections.abc import AsyncIterator
 
 from dbus_fast import Variant, unpack_variants
 
 from actors.config.backends import AccessPoint, BackendError, JoinError, Profile
-from actors.config.linux.dbus import PROPERTIES, DbusCallError, DbusClient, DbusService, Properties
+from actors.config.linux.dbus import PROPERTIES, DbusCallError, DbusClient, Properties
 from actors.config.settings import ConfigSettings
 from protocols.net import JoinFailure, LinkState, NetStatus, Security, ssid_text
 from protocols.services import Layout
 
-SCAN_WAIT_S = 10.0
-CLEAN_UP_S = 3.0
+SCAN_TIMEOUT_S = 10.0
+CLEAN_UP_TIMEOUT_S = 3.0
 
-_NM, _ROOT = "org.freedesktop.NetworkManager", "/org/freedesktop/NetworkManager"
-_DEVICE, _WIRELESS = f"{_NM}.Device", f"{_NM}.Device.Wireless"
-_POINT, _ACTIVE, _PROFILE = (
-    f"{_NM}.{name}" for name in ("AccessPoint", "Connection.Active", "Settings.Connection")
-)
+_ROOT = "/org/freedesktop/NetworkManager"
+_NM = "org.freedesktop.NetworkManager"
+_DEVICE = f"{_NM}.Device"
+_WIRELESS = f"{_NM}.Device.Wireless"
+_ACCESS_POINT = f"{_NM}.AccessPoint"
+_ACTIVE = f"{_NM}.Connection.Active"
+_PROFILE = f"{_NM}.Settings.Connection"
 _WIFI_SECTION = "802-11-wireless"
-_SERVICE = DbusService(_NM, "NetworkManager")
+_STATE_SIGNALS = "member='StateChanged'"
 
-_WIFI_DEVICE = 2
+_WIFI_TYPE = 2
+# Values of NMDeviceState, then of NMActiveConnectionState.
 _UNMANAGED, _DISCONNECTED, _PREPARING, _ACTIVATED, _FAILED = 10, 30, 40, 100, 120
 _ACTIVE_UP, _ACTIVE_DOWN = 2, 4
 
-_PRIVACY = 0x1
-# In order of choice: a network that offers WPA2 beside WPA3 is joined as WPA2, as any chip can.
+_PRIVACY_FLAG = 0x1
+# NM80211ApSecurityFlags, preferred first. WPA2 comes before WPA3 because every chip supports it.
 _KEY_MANAGEMENT = (
     (0x100, Security.WPA_PSK),
     (0x400, Security.WPA3_SAE),
     (0x200 | 0x2000, Security.ENTERPRISE),
-    (0x800 | 0x1000, Security.OPEN),  # Encrypted, but with no password.
+    (0x800 | 0x1000, Security.OPEN),  # OWE, which encrypts without a password.
 )
 _WRONG_KEY = (JoinFailure.BAD_KEY, "the network refused the password")
 _NO_LEASE = (JoinFailure.TIMEOUT, "the network gave the robot no address: check its DHCP server")
 _OUT_OF_RANGE = (JoinFailure.NOT_FOUND, "the network is out of range")
-# By NMDeviceStateReason.
+# Keyed by NMDeviceStateReason.
 _FAILURES = {
     5: _NO_LEASE,
     7: _WRONG_KEY,
@@ -59,11 +62,10 @@ class NetworkManager:
         self._interface = settings.wifi.interface
 
     async def status(self) -> NetStatus:
-        async with _SERVICE.connect() as nm:
-            path, device = await self._device(nm)
+        async with self._connect() as (nm, path, device):
             wireless = await nm.properties(path, _WIRELESS)
-            point = await nm.properties(wireless.get("ActiveAccessPoint", "/"), _POINT)
-            state, name = _link_state(device["State"]), device["Interface"]
+            point = await nm.properties(wireless.get("ActiveAccessPoint", "/"), _ACCESS_POINT)
+            state = _link_state(device["State"])
             up = state is LinkState.CONNECTED
             return NetStatus(
                 state=state,
@@ -72,46 +74,43 @@ class NetworkManager:
                 ip4=await _address(nm, device["Ip4Config"], "IP4Config") if up else None,
                 ip6=await _address(nm, device["Ip6Config"], "IP6Config") if up else None,
                 mac=device.get("HwAddress") or wireless.get("HwAddress"),
-                iface=name,
-                reason=_why_unavailable(device),
+                iface=device["Interface"],
+                reason=_unavailable_reason(device),
             )
 
     async def scan(self, probe: bytes | None = None) -> None:
-        async with _SERVICE.connect() as nm:
-            path, device = await self._device(nm)
-            if reason := _why_unavailable(device):
+        async with self._connect() as (nm, path, device):
+            if reason := _unavailable_reason(device):
                 raise BackendError.because(reason)
-            await nm.listen(f"path='{path}',interface='{PROPERTIES}',arg0='{_WIRELESS}'")
+            await nm.subscribe(f"path='{path}',interface='{PROPERTIES}',arg0='{_WIRELESS}'")
             options = {"ssids": Variant("aay", [probe])} if probe else {}
             try:
                 await nm.call(path, f"{_WIRELESS}.RequestScan", "a{sv}", options)
             except DbusCallError as error:
-                if error.kind == "NotAllowed":  # It is joining, or has only just scanned.
+                if error.kind == "NotAllowed":  # The device is joining, or has just scanned.
                     return
                 raise
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(SCAN_WAIT_S):
-                    while "LastScan" not in (await nm.signal()).body[1]:
+                async with asyncio.timeout(SCAN_TIMEOUT_S):
+                    while "LastScan" not in (await nm.next_signal()).body[1]:
                         pass
 
     async def access_points(self) -> list[AccessPoint]:
-        async with _SERVICE.connect() as nm:
-            device, _ = await self._device(nm)
+        async with self._connect() as (nm, device, _):
             (paths,) = await nm.call(device, f"{_WIRELESS}.GetAllAccessPoints")
             return [
                 AccessPoint(path, bytes(point["Ssid"]), point["Strength"], _security(point))
                 for path in paths
-                if (point := await nm.properties(path, _POINT))
+                if (point := await nm.properties(path, _ACCESS_POINT))
             ]
 
     async def profiles(self) -> list[Profile]:
-        async with _SERVICE.connect() as nm:
-            _, device = await self._device(nm)
+        async with self._connect() as (nm, _, device):
             active = (await nm.properties(device["ActiveConnection"], _ACTIVE)).get("Connection")
             (paths,) = await nm.call(f"{_ROOT}/Settings", f"{_NM}.Settings.ListConnections")
             found = []
             for path in paths:
-                sections = unpack_variants(await _sections(nm, path))
+                sections = unpack_variants(await _read_profile(nm, path))
                 wifi = sections.get(_WIFI_SECTION)
                 if wifi and wifi.get("mode", "infrastructure") == "infrastructure":
                     used_at = sections["connection"].get("timestamp", 0)
@@ -120,13 +119,13 @@ class NetworkManager:
         return [profile for _, profile in found]
 
     async def join(
-        self, point: AccessPoint, psk: str | None, *, hidden: bool, like: Profile | None
+        self, point: AccessPoint, psk: str | None, *, hidden: bool, replaces: Profile | None
     ) -> None:
-        async with _SERVICE.connect() as nm:
-            device = await self._listen_to_device(nm)
-            earlier = await _sections(nm, like.handle) if like else {}
+        async with self._connect() as (nm, device, _):
+            await nm.subscribe(_STATE_SIGNALS)
+            earlier = await _read_profile(nm, replaces.handle) if replaces else {}
             sections = _new_profile(point, psk, hidden, earlier)
-            # NetworkManager itself drops a volatile profile that fails, even if we die meanwhile.
+            # NetworkManager deletes a volatile profile that fails, even if configd has crashed.
             options = {"persist": Variant("s", "volatile")}
             try:
                 profile, active, _ = await nm.call(
@@ -138,53 +137,55 @@ class NetworkManager:
                     raise JoinError(*_OUT_OF_RANGE) from None
                 raise
             try:
-                await _await_verdict(nm, device, active)
+                await _wait_for_activation(nm, device, active)
                 await nm.call(profile, f"{_PROFILE}.Save")
             except BaseException:
                 with contextlib.suppress(BackendError):
-                    await nm.call(profile, f"{_PROFILE}.Delete", timeout_s=CLEAN_UP_S)
+                    await nm.call(profile, f"{_PROFILE}.Delete", timeout_s=CLEAN_UP_TIMEOUT_S)
                 raise
 
     async def activate(self, profile: Profile) -> None:
-        async with _SERVICE.connect() as nm:
-            device = await self._listen_to_device(nm)
+        async with self._connect() as (nm, device, _):
+            await nm.subscribe(_STATE_SIGNALS)
             (active,) = await nm.call(
                 _ROOT, f"{_NM}.ActivateConnection", "ooo", profile.handle, device, "/"
             )
-            await _await_verdict(nm, device, active)
+            await _wait_for_activation(nm, device, active)
 
     async def delete(self, profile: Profile) -> None:
-        async with _SERVICE.connect() as nm:
-            # A restart deals the paths anew, and this one may now be another network's.
-            wifi = (await _sections(nm, profile.handle)).get(_WIFI_SECTION)
+        async with DbusClient(_NM, "NetworkManager") as nm:
+            # NetworkManager renumbers its paths when it restarts, so check the SSID first.
+            wifi = (await _read_profile(nm, profile.handle)).get(_WIFI_SECTION)
             if wifi and bytes(wifi["ssid"].value) == profile.ssid:
                 await nm.call(profile.handle, f"{_PROFILE}.Delete")
 
-    async def _device(self, nm: DbusClient) -> tuple[str, Properties]:
-        unmanaged = None
-        for path in (await nm.call(_ROOT, f"{_NM}.GetDevices"))[0]:
-            device = await nm.properties(path, _DEVICE)
-            is_wifi = device.get("DeviceType") == _WIFI_DEVICE
-            if is_wifi and self._interface in (None, device["Interface"]):
-                if device["State"] > _UNMANAGED:
-                    return path, device
-                unmanaged = unmanaged or (path, device)
-        if unmanaged is None:
-            named = f" named {self._interface}" if self._interface else ""
-            raise BackendError.because(f"NetworkManager has no wifi device{named}")
-        return unmanaged
-
-    async def _listen_to_device(self, nm: DbusClient) -> str:
-        """Listen first: the cause of a failure is told once, and gone a moment later."""
-        await nm.listen("member='StateChanged'")
-        return (await self._device(nm))[0]
+    @contextlib.asynccontextmanager
+    async def _connect(self) -> AsyncIterator[tuple[DbusClient, str, Properties]]:
+        """Yields a client, with the wifi device's object path and properties."""
+        async with DbusClient(_NM, "NetworkManager") as nm:
+            yield nm, *await _find_device(nm, self._interface)
 
 
-async def _await_verdict(nm: DbusClient, device: str, active: str) -> None:
-    """The activation says whether it worked. Only the device says why not."""
+async def _find_device(nm: DbusClient, interface: str | None) -> tuple[str, Properties]:
+    """Prefers a wifi device that NetworkManager manages."""
+    found = []
+    for path in (await nm.call(_ROOT, f"{_NM}.GetDevices"))[0]:
+        device = await nm.properties(path, _DEVICE)
+        if device.get("DeviceType") == _WIFI_TYPE and interface in (None, device["Interface"]):
+            if device["State"] > _UNMANAGED:
+                return path, device
+            found.append((path, device))
+    if not found:
+        named = f" named {interface}" if interface else ""
+        raise BackendError.because(f"NetworkManager has no wifi device{named}")
+    return found[0]
+
+
+async def _wait_for_activation(nm: DbusClient, device: str, active: str) -> None:
+    """Subscribe to `_STATE_SIGNALS` before activating, as only a signal says why a join failed."""
     cause = None
     while True:
-        signal = await nm.signal()
+        signal = await nm.next_signal()
         state = signal.body[0]
         if signal.path == device and state in (_PREPARING, _FAILED):
             cause = signal.body[2] if state == _FAILED else None
@@ -197,20 +198,20 @@ async def _await_verdict(nm: DbusClient, device: str, active: str) -> None:
             raise JoinError(*_FAILURES.get(cause, unknown))
 
 
-async def _sections(nm: DbusClient, profile: str) -> Sections:
-    """A profile without its secrets. Empty if it is gone, or is private to another user."""
+async def _read_profile(nm: DbusClient, profile: str) -> Sections:
+    """A profile's settings, without secrets. Empty if it was deleted or is another user's."""
     with contextlib.suppress(DbusCallError):
         return dict((await nm.call(profile, f"{_PROFILE}.GetSettings"))[0])
     return {}
 
 
-def _new_profile(point: AccessPoint, psk: str | None, hidden: bool, like: Sections) -> Sections:
-    was_hidden = like.get(_WIFI_SECTION, {}).get("hidden", Variant("b", False)).value
-    sections: Sections = {name: like[name] for name in ("ipv4", "ipv6", "proxy") if name in like}
+def _new_profile(point: AccessPoint, psk: str | None, hidden: bool, earlier: Sections) -> Sections:
+    was_hidden = earlier.get(_WIFI_SECTION, {}).get("hidden", Variant("b", False)).value
+    sections = {name: each for name, each in earlier.items() if name in ("ipv4", "ipv6", "proxy")}
     sections["connection"] = {
         "id": Variant("s", "".join(filter(str.isprintable, ssid_text(point.ssid))) or "wifi"),
         "type": Variant("s", _WIFI_SECTION),
-        "autoconnect-retries": Variant("i", 0),  # For ever: nobody is there to ask it again.
+        "autoconnect-retries": Variant("i", 0),  # 0 means that it retries forever.
     }
     sections[_WIFI_SECTION] = {
         "ssid": Variant("ay", point.ssid),
@@ -225,7 +226,7 @@ def _new_profile(point: AccessPoint, psk: str | None, hidden: bool, like: Sectio
 
 
 async def _address(nm: DbusClient, path: str, interface: str) -> str | None:
-    entries: list[Any] = (await nm.properties(path, f"{_NM}.{interface}")).get("AddressData", [])
+    entries = (await nm.properties(path, f"{_NM}.{interface}")).get("AddressData", [])
     addresses = [str(entry["address"]) for entry in entries]
     return min(addresses, key=lambda a: ipaddress.ip_address(a).is_link_local, default=None)
 
@@ -238,7 +239,7 @@ def _link_state(state: int) -> LinkState:
     return LinkState.CONNECTED if state == _ACTIVATED else LinkState.DISCONNECTED
 
 
-def _why_unavailable(device: Properties) -> str | None:
+def _unavailable_reason(device: Properties) -> str | None:
     if device["State"] <= _UNMANAGED:
         return f"NetworkManager does not manage {device['Interface']}: move it from netplan"
     if device["State"] < _DISCONNECTED:
@@ -248,5 +249,5 @@ def _why_unavailable(device: Properties) -> str | None:
 
 def _security(point: Properties) -> Security:
     offered = point["WpaFlags"] | point["RsnFlags"]
-    plain = Security.WEP if point["Flags"] & _PRIVACY else Security.OPEN
+    plain = Security.WEP if point["Flags"] & _PRIVACY_FLAG else Security.OPEN
     return next((security for bits, security in _KEY_MANAGEMENT if offered & bits), plain)

@@ -1,23 +1,23 @@
-"""The board itself: units from systemd, logs from the journal and power from logind."""
+"""The host backend on a real board: unit states from systemd, its journal, and logind for power."""
 
 import asyncio
 import subprocess
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from actors.config.backends import BackendError, Power
-from actors.config.linux.dbus import DbusCallError, DbusService
+from actors.config.linux.dbus import DbusCallError, DbusClient
 from actors.config.settings import ConfigSettings
 from protocols.services import Layout
 from protocols.system import UnitState
 
 JOURNAL_TIMEOUT_S = 12.0
 
-_SYSTEMD = DbusService("org.freedesktop.systemd1", "systemd")
-_LOGIND = DbusService("org.freedesktop.login1", "logind", on_demand=True)
-_LOGIN_PATH, _LOGIN = "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
-_VERBS = {Power.REBOOT: "Reboot", Power.OFF: "PowerOff"}
+_LOGIN_PATH = "/org/freedesktop/login1"
+_LOGIN = "org.freedesktop.login1.Manager"
+_LOGIND_METHODS = {Power.REBOOT: "Reboot", Power.OFF: "PowerOff"}
 _SKIP_INHIBITORS = 16
 _STATES = {
     "active": UnitState.ACTIVE,
@@ -28,16 +28,18 @@ _STATES = {
     "failed": UnitState.FAILED,
 }
 
+_connect_to_logind = partial(DbusClient, "org.freedesktop.login1", "logind", autostart=True)
+
 
 class Systemd:
     simulated = False
 
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
         self._layout = layout
-        self._journal_turn = asyncio.Lock()
+        self._journal_lock = asyncio.Lock()
 
     def serial(self) -> str | None:
-        # Not /proc/device-tree, a link to this that a sandbox may hide.
+        # /proc/device-tree links here, but a systemd sandbox may hide /proc.
         path = self._layout.resolve("/sys/firmware/devicetree/base/serial-number")
         try:
             return path.read_text(errors="replace").strip("\0 \n") or None
@@ -48,7 +50,7 @@ class Systemd:
         return time.clock_gettime(time.CLOCK_BOOTTIME)
 
     async def states(self, daemons: Sequence[str]) -> dict[str, UnitState]:
-        async with _SYSTEMD.connect() as systemd:
+        async with DbusClient("org.freedesktop.systemd1", "systemd") as systemd:
             (units,) = await systemd.call(
                 "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager.ListUnitsByNames",
                 "as", [f"{daemon}.service" for daemon in daemons],
@@ -63,26 +65,26 @@ class Systemd:
         command += ["--output=short-iso", "--no-hostname", "--no-pager", "--quiet"]
         if self._layout.root != Path("/"):
             command.append(f"--root={self._layout.root}")
-        # One at a time, so that a crowd of readers leaves the board its memory and us a thread.
-        async with self._journal_turn:
+        # Run one journalctl at a time, so that many callers cannot exhaust memory or threads.
+        async with self._journal_lock:
             return await asyncio.to_thread(_read_journal, command)
 
     async def check_power(self, action: Power) -> None:
-        async with _LOGIND.connect() as logind:
-            (verdict,) = await logind.call(_LOGIN_PATH, f"{_LOGIN}.Can{_VERBS[action]}")
-        if verdict != "yes":
-            message = f"logind answers {verdict!r} to a {action}: check configd's polkit rule"
+        async with _connect_to_logind() as logind:
+            (answer,) = await logind.call(_LOGIN_PATH, f"{_LOGIN}.Can{_LOGIND_METHODS[action]}")
+        if answer != "yes":
+            message = f"logind answers {answer!r} to a {action}: check configd's polkit rule"
             raise BackendError.because(message)
 
     async def power(self, action: Power) -> None:
-        async with _LOGIND.connect() as logind:
-            verb = f"{_LOGIN}.{_VERBS[action]}"
+        async with _connect_to_logind() as logind:
+            method = f"{_LOGIN}.{_LOGIND_METHODS[action]}"
             try:
-                await logind.call(_LOGIN_PATH, verb, "b", False)
+                await logind.call(_LOGIN_PATH, method, "b", False)
             except DbusCallError as refusal:
-                # From systemd 257 an inhibitor, such as apt's, yields only to this flag.
+                # Since systemd 257, only this flag overrides an inhibitor lock such as apt's.
                 try:
-                    await logind.call(_LOGIN_PATH, f"{verb}WithFlags", "t", _SKIP_INHIBITORS)
+                    await logind.call(_LOGIN_PATH, f"{method}WithFlags", "t", _SKIP_INHIBITORS)
                 except DbusCallError:
                     raise refusal from None
 
@@ -95,7 +97,7 @@ def _state(loaded: str, active: str) -> UnitState:
 
 def _read_journal(command: list[str]) -> list[str]:
     try:
-        done = subprocess.run(
+        result = subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -107,7 +109,7 @@ def _read_journal(command: list[str]) -> list[str]:
         raise BackendError.because(f"cannot run journalctl: {error.strerror}") from None
     except subprocess.TimeoutExpired:
         raise BackendError.because(f"journalctl took over {JOURNAL_TIMEOUT_S:g} s") from None
-    if done.returncode:
-        said = done.stderr.strip()[:300] or f"exit status {done.returncode}"
-        raise BackendError.because(f"journalctl failed: {said}")
-    return [line for line in done.stdout.split("\n") if line]
+    if result.returncode:
+        detail = result.stderr.strip()[:300] or f"exit status {result.returncode}"
+        raise BackendError.because(f"journalctl failed: {detail}")
+    return [line for line in result.stdout.split("\n") if line]

@@ -1,1 +1,1 @@
-"""The driver of the servo bus. `driver.ServoBus` is all that the control loop uses."""
+"""The servo driver. The control loop uses only `driver.ServoBus`."""

@@ -1,40 +1,44 @@
-"""How long to wait for bytes. A time-out outlasts a tick, so it cannot be paid on every tick."""
+"""Decides how long to wait for a reply on the servo bus.
 
-GAP_S = 0.005
-"""Devices answer back to back, so this much quiet beyond the wire time ends a reply."""
-_TRUST_AFTER = 10
-_TRUST_AFTER_RELAPSE = 500
+The full timeout is longer than a control tick. So once a request has gone unanswered, the wait is
+short until enough replies have come on time again.
+"""
+
+SHORT_WAIT_S = 0.005
+"""Devices answer back to back, so a pause this long also marks the end of a reply."""
+_REPLIES_TO_RECOVER = 10
+_REPLIES_TO_BE_STABLE = 500
+"""A bus that fails again within this many replies needs this many to recover."""
 
 
 class AdaptiveTimeout:
-    """The full time-out for a reply to begin, unless the bus has lately been silent."""
-
-    def __init__(self, timeout_s: float) -> None:
-        self.timeout_s = timeout_s
-        self._replies = _TRUST_AFTER_RELAPSE
-        self._trust_after = _TRUST_AFTER
+    def __init__(self, full_s: float) -> None:
+        self.full_s = full_s
+        self._replies_in_a_row = _REPLIES_TO_BE_STABLE
+        self._replies_needed = _REPLIES_TO_RECOVER
 
     def wait_s(self, reply_begun: bool) -> float:
-        return GAP_S if reply_begun or self._hurried else self.timeout_s
+        return SHORT_WAIT_S if reply_begun or self._shortened else self.full_s
 
-    def waited(self, answered: bool) -> None:
+    def record(self, answered: bool) -> None:
         if answered:
-            self._replies += 1
+            self._replies_in_a_row += 1
             return
-        if not self._hurried:
-            relapse = self._replies < _TRUST_AFTER_RELAPSE
-            self._trust_after = _TRUST_AFTER_RELAPSE if relapse else _TRUST_AFTER
-        self._replies = 0
+        if not self._shortened:
+            was_stable = self._replies_in_a_row >= _REPLIES_TO_BE_STABLE
+            self._replies_needed = _REPLIES_TO_RECOVER if was_stable else _REPLIES_TO_BE_STABLE
+        self._replies_in_a_row = 0
 
-    def hurry(self) -> None:
-        """Silence is likely, and no sign of a fault."""
-        if not self._hurried:
-            self._replies, self._trust_after = 0, _TRUST_AFTER
+    def expect_silence(self) -> None:
+        """Shorten the wait without counting a failure, as when a servo is rebooting."""
+        if not self._shortened:
+            self._replies_in_a_row = 0
+            self._replies_needed = _REPLIES_TO_RECOVER
 
-    def heard_late(self) -> None:
-        """Bytes came after the wait for them had ended: the bus is slow, not dead."""
-        self._replies = _TRUST_AFTER_RELAPSE
+    def record_late_reply(self) -> None:
+        """Restore the full timeout, because a late reply shows that the bus is only slow."""
+        self._replies_in_a_row = _REPLIES_TO_BE_STABLE
 
     @property
-    def _hurried(self) -> bool:
-        return self._replies < self._trust_after
+    def _shortened(self) -> bool:
+        return self._replies_in_a_row < self._replies_needed

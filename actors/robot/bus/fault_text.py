@@ -1,14 +1,19 @@
-"""Every fault of the bus, as its owner reads it. No text changes while its fault lasts."""
+"""The wording of each servo bus fault, for the robot's owner.
+
+A text holds no counts or times, so that a lasting fault is logged only once.
+"""
 
 import errno
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from actors.body.joints import IMU_ID, JOINTS
-from protocols.dynamixel import Register, Trip
+from protocols.dynamixel import ErrorBit, Register
 from protocols.health import Fault
 
-_PARTS = {IMU_ID: f"the IMU (device {IMU_ID})"} | {joint.servo_id: str(joint) for joint in JOINTS}
+_DEVICE_NAMES = {IMU_ID: f"the IMU (device {IMU_ID})"} | {
+    joint.servo_id: str(joint) for joint in JOINTS
+}
 _REBOOT = 'run "robotctl robot reboot-motors"'
 _RELAX = 'hold the robot and run "robotctl robot relax"'
 
@@ -18,7 +23,7 @@ class FaultText(NamedTuple):
     next_step: str
     disabling: bool = True
 
-    def of(self, part: str) -> Fault:
+    def about(self, part: str) -> Fault:
         return Fault(part=part, **self._asdict())
 
 
@@ -36,28 +41,30 @@ WRONG_MODEL = FaultText("is not an XL330", "fit an XL330-M288 or an XL330-M077")
 FROZEN = FaultText("is frozen, repeating one sample", "switch the robot off and on")
 NO_ORIENTATION = FaultText("reports no orientation", "switch the robot off and on")
 
-TRIPS = {
-    Trip.OVERLOAD: FaultText("has latched an overload error", f"free the joint, then {_REBOOT}"),
-    Trip.HEAT: FaultText("has latched an overheating error", f"let it cool, then {_REBOOT}"),
-    Trip.SHOCK: FaultText(
+HARDWARE_ERRORS = {
+    ErrorBit.OVERLOAD: FaultText(
+        "has latched an overload error", f"free the joint, then {_REBOOT}"
+    ),
+    ErrorBit.HEAT: FaultText("has latched an overheating error", f"let it cool, then {_REBOOT}"),
+    ErrorBit.SHOCK: FaultText(
         "has latched an electrical shock error", f"check its cable for a short, then {_REBOOT}"
     ),
-    Trip.VOLTAGE: FaultText(
+    ErrorBit.VOLTAGE: FaultText(
         "has latched an input voltage error", "nothing to do if the battery was full", False
     ),
 }
 
 
-def being_set_up(registers: Iterable[Register]) -> FaultText:
+def being_corrected(registers: Iterable[Register]) -> FaultText:
     return FaultText(f"is having its {_names(registers)} corrected", "wait a moment")
 
 
-def locked(registers: Iterable[Register], disabling: bool) -> FaultText:
+def locked_by_torque(registers: Iterable[Register], disabling: bool) -> FaultText:
     cause = f"has the wrong {_names(registers)}, which cannot be corrected under torque"
     return FaultText(cause, _RELAX, disabling)
 
 
-def stubborn(registers: Iterable[Register], disabling: bool) -> FaultText:
+def correction_failed(registers: Iterable[Register], disabling: bool) -> FaultText:
     return FaultText(f"will not keep the right {_names(registers)}", "replace the servo", disabling)
 
 
@@ -71,16 +78,16 @@ def unusable_port(code: int | None) -> FaultText:
     )
 
 
-def name_parts(troubles: Iterable[tuple[int, FaultText]]) -> list[Fault]:
-    """One fault for each device's trouble, or a single one if all the servos share it."""
-    sufferers: dict[FaultText, list[int]] = {}
-    for device_id, trouble in troubles:
-        sufferers.setdefault(trouble, []).append(device_id)
+def to_faults(texts: Iterable[tuple[int, FaultText]]) -> list[Fault]:
+    """One fault for each device and text, or a single fault if every servo has the same text."""
+    devices_by_text: dict[FaultText, list[int]] = {}
+    for device_id, text in texts:
+        devices_by_text.setdefault(text, []).append(device_id)
     faults: list[Fault] = []
-    for trouble, ids in sufferers.items():
-        everyone = len(ids) == len(JOINTS) and IMU_ID not in ids
-        parts = ["every servo"] if everyone else [_PARTS[each] for each in sorted(ids)]
-        faults += map(trouble.of, parts)
+    for text, ids in devices_by_text.items():
+        all_servos = len(ids) == len(JOINTS) and IMU_ID not in ids
+        parts = ["every servo"] if all_servos else [_DEVICE_NAMES[each] for each in sorted(ids)]
+        faults += map(text.about, parts)
     return faults
 
 

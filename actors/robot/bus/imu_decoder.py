@@ -1,4 +1,4 @@
-"""From the IMU board's twelve bytes to the trunk's turn rate, gravity and orientation."""
+"""Decodes the IMU board's 12-byte block into the trunk's turn rate, gravity and orientation."""
 
 from collections import deque
 from math import hypot, sqrt
@@ -7,24 +7,14 @@ from protocols import dynamixel as dxl
 from protocols.health import ImuHealth
 from protocols.models import Quaternion, Vector
 
+# Each of these is a number of samples.
 READY_AFTER = 25
 FROZEN_AFTER = 25
 LOST_AFTER = 25
 OVERDUE_AFTER = 250
-_MAX_SQUARE = 1.02  # Half floats can round a unit vector to just over 1.
+
+_MAX_SQUARED_NORM = 1.02  # Half floats can round a unit vector to just over 1.
 _NO_QUATERNION = bytes(6)
-
-
-class _Median:
-    """Of the last three vectors, axis by axis, which removes a lone spike."""
-
-    def __init__(self) -> None:
-        self._recent: deque[Vector] = deque(maxlen=3)
-
-    def filter(self, vector: Vector) -> Vector:
-        self._recent.extend([vector] if self._recent else [vector] * 3)
-        x, y, z = (sorted(axis)[1] for axis in zip(*self._recent, strict=True))
-        return x, y, z
 
 
 class ImuDecoder:
@@ -33,69 +23,84 @@ class ImuDecoder:
         self.gravity: Vector = (0.0, 0.0, -1.0)
         self.quat: Quaternion = (1.0, 0.0, 0.0, 0.0)
         self._previous = b""
-        self._good = self._bad_run = self._stale = self._stale_run = 0
-        self.forget()
+        self._valid = 0
+        self._invalid_in_a_row = 0
+        self._stale = 0
+        self._stale_in_a_row = 0
+        self.reset_filters()
 
     @property
     def frozen(self) -> bool:
-        return self._stale_run >= FROZEN_AFTER
+        return self._stale_in_a_row >= FROZEN_AFTER
 
     @property
     def ready(self) -> bool:
-        return self._good >= READY_AFTER and not self.frozen
+        return self._valid >= READY_AFTER and not self.frozen
 
     @property
     def overdue(self) -> bool:
-        """It has gone without an orientation for longer than starting up takes."""
-        return self._bad_run >= OVERDUE_AFTER
+        """The IMU has sent no valid orientation for longer than it takes to start up."""
+        return self._invalid_in_a_row >= OVERDUE_AFTER
 
     @property
-    def signs(self) -> object:
-        """Changes whenever its health does."""
-        return self.ready, self.overdue, self._stale, self._stale_run
+    def health_key(self) -> object:
+        """A cheap value that changes whenever the IMU's health or faults do."""
+        return self.ready, self.overdue, self._stale, self._stale_in_a_row
 
     def health(self, missing: bool) -> ImuHealth:
         return ImuHealth(
             ready=self.ready and not missing,
             stale_blocks=self._stale,
-            consecutive_stale_blocks=self._stale_run,
+            consecutive_stale_blocks=self._stale_in_a_row,
             missing=missing or None,
         )
 
-    def forget(self) -> None:
-        """After a gap, the samples from before it must not outvote the next one."""
-        self._gyro, self._gravity = _Median(), _Median()
+    def reset_filters(self) -> None:
+        """Call it after a gap in the samples, so that old ones do not affect the median."""
+        self._recent_gyro = deque[Vector](maxlen=3)
+        self._recent_gravity = deque[Vector](maxlen=3)
 
     def decode(self, block: bytes) -> None:
-        repeated = block == self._previous
+        if block == self._previous:
+            self._stale += 1
+            self._stale_in_a_row += 1
+        else:
+            self._stale_in_a_row = 0
         self._previous = block
-        self._stale += repeated
-        self._stale_run = self._stale_run + 1 if repeated else 0
 
         raw_x, raw_y, raw_z, x, y, z = dxl.IMU_MOTION.unpack(block)
         unit = dxl.GYRO_RAD_S_PER_COUNT
-        self.gyro = self._gyro.filter((raw_z * unit, raw_y * unit, -raw_x * unit))
+        self.gyro = _median_filter(self._recent_gyro, (raw_z * unit, raw_y * unit, -raw_x * unit))
 
-        square = x * x + y * y + z * z
-        if square <= _MAX_SQUARE and not block.endswith(_NO_QUATERNION):  # NaN fails too.
-            self.quat = _trunk((sqrt(max(0.0, 1 - square)), x, y, z))
-            self.gravity = self._gravity.filter(_down(self.quat))
-            self._good += 1
-            self._bad_run = 0
+        norm_squared = x * x + y * y + z * z
+        if norm_squared <= _MAX_SQUARED_NORM and not block.endswith(
+            _NO_QUATERNION
+        ):  # False for NaN.
+            self.quat = _trunk_orientation((sqrt(max(0.0, 1 - norm_squared)), x, y, z))
+            self.gravity = _median_filter(self._recent_gravity, _gravity_direction(self.quat))
+            self._valid += 1
+            self._invalid_in_a_row = 0
         else:
-            self._bad_run += 1
-            if self._bad_run >= LOST_AFTER:
-                self._good = 0
+            self._invalid_in_a_row += 1
+            if self._invalid_in_a_row >= LOST_AFTER:
+                self._valid = 0
 
 
-def _trunk(sensor: Quaternion) -> Quaternion:
-    """sensor * inverse(IMU_MOUNT), normalised."""
+def _median_filter(recent: deque[Vector], vector: Vector) -> Vector:
+    """Add a vector, and return each axis's median of the last three. That removes lone spikes."""
+    recent.extend([vector] if recent else [vector] * 3)
+    x, y, z = (sorted(axis)[1] for axis in zip(*recent, strict=True))
+    return x, y, z
+
+
+def _trunk_orientation(sensor: Quaternion) -> Quaternion:
+    """The quaternion product `sensor * inverse(IMU_MOUNT)`, normalised."""
     w, x, y, z = sensor
     w, x, y, z = w + y, x + z, y - w, z - x
     norm = hypot(w, x, y, z)
     return w / norm, x / norm, y / norm, z / norm
 
 
-def _down(trunk: Quaternion) -> Vector:
+def _gravity_direction(trunk: Quaternion) -> Vector:
     w, x, y, z = trunk
     return 2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1

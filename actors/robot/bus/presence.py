@@ -1,4 +1,4 @@
-"""Who answers, and who is to blame when a read fails."""
+"""Tracks which devices answer on the servo bus, and finds the device that makes a read fail."""
 
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
@@ -10,16 +10,17 @@ DEVICE_IDS = (IMU_ID, *SERVO_IDS)
 
 MISSING_AFTER_READS = 10
 BOOT_GRACE_S = 2.0
-LAPSE_WINDOW_S = 10.0
-INTERMITTENT_LAPSES = 5
-NOISY_LAPSES = 25
+DROPOUT_WINDOW_S = 10.0
+"""A dropout is one or more reads in a row that a device misses. Each counts for this long."""
+INTERMITTENT_DROPOUTS = 5
+NOISY_DROPOUTS = 25
 
 
 class DevicePresence:
-    """Each device in a sync read waits for the one before it, so a silent one hides the rest.
+    """In a sync read each device waits for the one before it, so a silent one blocks the rest.
 
-    Whoever breaks the chain therefore goes to its end. The next read then hears from all the
-    others and tries the suspect again, and costs only the short wait that ends a reply.
+    The first device that fails to answer is therefore moved to the end of `order`. The next read
+    gets all the others, retries that device, and loses only a short wait if it is still silent.
     """
 
     def __init__(self) -> None:
@@ -27,76 +28,76 @@ class DevicePresence:
         self.missing: frozenset[int] = frozenset()
         self.noisy = False
         self._reads = 0
-        self._heard_at_read = dict.fromkeys(DEVICE_IDS, 0)
+        self._last_answered_read = dict.fromkeys(DEVICE_IDS, 0)
         self._misses: Counter[int] = Counter()
-        self._lapses: deque[tuple[float, int]] = deque()
+        self._dropouts: deque[tuple[float, int]] = deque()
         self._intermittent: set[int] = set()
         self._booting_until: dict[int, float] = {}
 
     @property
     def silent(self) -> bool:
-        return self._reads - max(self._heard_at_read.values()) >= MISSING_AFTER_READS
+        return self._reads - max(self._last_answered_read.values()) >= MISSING_AFTER_READS
 
     @property
     def absent(self) -> Collection[int]:
         return DEVICE_IDS if self.silent else self.missing
 
-    def troubles(self) -> Iterator[tuple[int, fault_text.FaultText]]:
+    def faults(self) -> Iterator[tuple[int, fault_text.FaultText]]:
         yield from ((each, fault_text.MISSING) for each in self.missing)
         yield from ((each, fault_text.INTERMITTENT) for each in self._intermittent - self.missing)
 
-    def suspects_last(self, ids: Collection[int]) -> list[int]:
+    def intermittent_last(self, ids: Collection[int]) -> list[int]:
         return sorted(ids, key=self._intermittent.__contains__)
 
-    def excuse(self, servo_id: int, now: float) -> None:
-        """It has been told to reboot."""
+    def expect_reboot(self, servo_id: int, now: float) -> None:
+        """Do not count this servo's missed reads while it reboots."""
         self._booting_until[servo_id] = now + BOOT_GRACE_S
 
-    def note(self, heard: Collection[int], now: float) -> bool:
-        """Record a read of `order`. Returns whether it failed with no excuse."""
-        self._age_lapses(now)
-        unheard = self.order[len(heard) :]
-        self.order = (*heard, *unheard[1:], unheard[0]) if unheard else DEVICE_IDS
+    def record_read(self, answered: Collection[int], now: float) -> bool:
+        """Record who answered a read of `order`. True if it failed, unless a reboot explains it."""
+        self._expire_dropouts(now)
+        unanswered = self.order[len(answered) :]
+        self.order = (*answered, *unanswered[1:], unanswered[0]) if unanswered else DEVICE_IDS
         if self._booting_until:
-            for device_id in heard:
+            for device_id in answered:
                 self._booting_until.pop(device_id, None)
-            if unheard and now < self._booting_until.get(unheard[0], now):
+            if unanswered and now < self._booting_until.get(unanswered[0], now):
                 return False
         self._reads += 1
-        for device_id in heard:
-            self._heard_at_read[device_id] = self._reads
+        for device_id in answered:
+            self._last_answered_read[device_id] = self._reads
             self._misses.pop(device_id, None)
-        self.missing = self.missing.difference(heard)
-        if heard and unheard:
-            self._blame(unheard, now)
-        elif not heard and self.silent:
+        self.missing = self.missing.difference(answered)
+        if answered and unanswered:
+            self._record_miss(unanswered, now)
+        elif not answered and self.silent:
             self.missing = frozenset()
             self._misses.clear()
-        return bool(unheard)
+        return bool(unanswered)
 
-    def _blame(self, unheard: tuple[int, ...], now: float) -> None:
-        self._misses[unheard[0]] += 1
-        if self._misses[unheard[0]] == 1:
-            self._lapse(unheard[0], now)
-        # The verdict waits until each has had its turns, so that it is given once and whole.
+    def _record_miss(self, unanswered: tuple[int, ...], now: float) -> None:
+        self._misses[unanswered[0]] += 1
+        if self._misses[unanswered[0]] == 1:
+            self._record_dropout(unanswered[0], now)
+        # Wait until every silent device has been retried, so that all are reported together.
         if all(
             self._misses[each] >= 2
-            and self._reads - self._heard_at_read[each] >= MISSING_AFTER_READS
-            for each in unheard
+            and self._reads - self._last_answered_read[each] >= MISSING_AFTER_READS
+            for each in unanswered
         ):
-            self.missing = frozenset(unheard)
+            self.missing = frozenset(unanswered)
 
-    def _lapse(self, device_id: int, now: float) -> None:
-        self._lapses.append((now, device_id))
-        own = sum(each == device_id for _, each in self._lapses)
-        # Noise on the line strikes all alike. A bad connector strikes one far more often.
-        if own >= INTERMITTENT_LAPSES and own * 3 >= len(self._lapses):
+    def _record_dropout(self, device_id: int, now: float) -> None:
+        self._dropouts.append((now, device_id))
+        counts = Counter(each for _, each in self._dropouts)
+        # Electrical noise affects all devices equally, but a bad connector affects mostly one.
+        if counts[device_id] >= max(INTERMITTENT_DROPOUTS, counts.total() / 3):
             self._intermittent.add(device_id)
-        if sum(each not in self._intermittent for _, each in self._lapses) >= NOISY_LAPSES:
+        if sum(counts[each] for each in counts.keys() - self._intermittent) >= NOISY_DROPOUTS:
             self.noisy = True
 
-    def _age_lapses(self, now: float) -> None:
-        while self._lapses and now - self._lapses[0][0] > LAPSE_WINDOW_S:
-            self._lapses.popleft()
-            self._intermittent &= {each for _, each in self._lapses}
-            self.noisy &= len(self._lapses) >= INTERMITTENT_LAPSES
+    def _expire_dropouts(self, now: float) -> None:
+        while self._dropouts and now - self._dropouts[0][0] > DROPOUT_WINDOW_S:
+            self._dropouts.popleft()
+            self._intermittent &= {each for _, each in self._dropouts}
+            self.noisy = self.noisy and len(self._dropouts) >= INTERMITTENT_DROPOUTS

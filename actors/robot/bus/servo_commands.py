@@ -1,4 +1,4 @@
-"""Goals, gains and torque: what the servos have been asked, and whether they hold to it."""
+"""Sends goals, gains and torque to the servos, and checks that they have taken effect."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -10,45 +10,46 @@ from actors.robot.bus import fault_text
 from actors.robot.bus.dynamixel_client import DynamixelClient
 from actors.robot.hardware import Drive
 from protocols import dynamixel as dxl
-from protocols.dynamixel import Trip
+from protocols.dynamixel import ErrorBit
 
 EASE_RAD_S = 1.5
-MAX_REFUSALS = 3
+MAX_TORQUE_FAILURES = 3
 RESTART_REPORTED_S = 30.0
 
-_CUTS_TORQUE = Trip.HEAT | Trip.SHOCK | Trip.OVERLOAD
+_CUTS_TORQUE = ErrorBit.HEAT | ErrorBit.SHOCK | ErrorBit.OVERLOAD
 _MAX_ANGLE = dxl.to_angle(dxl.MAX_POSITION)
 
 
 @lru_cache(maxsize=8)
-def _gains(gain: int) -> bytes:
+def _encode_gains(gain: int) -> bytes:
     return dxl.GAIN_D.encode(0) + dxl.GAIN_I.encode(0) + dxl.GAIN_P.encode(gain)
 
 
 @dataclass
 class _Servo:
     torque: bool | None = None
-    trips: int = 0
-    gain_owed: bool = False
-    torque_owed: bool = False
+    hardware_errors: int = 0
+    gain_pending: bool = False
+    torque_pending: bool = False
     torque_sent: bool = False
-    refusals: int = 0
+    torque_failures: int = 0
     lost_torque: bool = False
     restart_reported_until: float | None = None
-    ease: float = 0.0
-    """Added to the target. It starts as the distance to the joint, so that nothing jumps."""
+    ease_rad: float = 0.0
+    """Added to the target and faded to zero, so that the joint does not jump as torque comes on."""
 
-    def owe_torque(self, owed: bool) -> None:
-        self.torque_owed = owed
-        self.torque_sent = self.lost_torque = False
-        self.refusals = 0
+    def set_torque_pending(self, pending: bool) -> None:
+        self.torque_pending = pending
+        self.torque_sent = False
+        self.lost_torque = False
+        self.torque_failures = 0
 
 
 class ServoCommands:
-    """Changes go out as sync writes, which no silent servo can delay, until they are read back."""
+    """Changes are sync writes, which a silent servo cannot delay. Each repeats until read back."""
 
-    def __init__(self, wire: DynamixelClient) -> None:
-        self._wire = wire
+    def __init__(self, client: DynamixelClient) -> None:
+        self._client = client
         self._servos = {servo_id: _Servo() for servo_id in SERVO_IDS}
         self._gains: bytes | None = None
         self._torque: bool | None = None
@@ -64,23 +65,24 @@ class ServoCommands:
         return servo.torque is False and not servo.torque_sent
 
     def awaits_read_back(self, ids: Collection[int]) -> bool:
-        return any(s.gain_owed or s.torque_sent for each, s in self._servos.items() if each in ids)
+        servos = (self._servos[each] for each in ids)
+        return any(servo.gain_pending or servo.torque_sent for servo in servos)
 
-    def troubles(self) -> Iterator[tuple[int, fault_text.FaultText]]:
+    def faults(self) -> Iterator[tuple[int, fault_text.FaultText]]:
         for servo_id, servo in self._servos.items():
-            if servo.trips:
-                latched = (text for trip, text in fault_text.TRIPS.items() if servo.trips & trip)
-                yield from ((servo_id, text) for text in latched)
-            if servo.lost_torque and not servo.trips & _CUTS_TORQUE:
+            if errors := servo.hardware_errors:
+                texts = fault_text.HARDWARE_ERRORS.items()
+                yield from ((servo_id, text) for bit, text in texts if errors & bit)
+            if servo.lost_torque and not servo.hardware_errors & _CUTS_TORQUE:
                 yield servo_id, fault_text.LOST_TORQUE
             if servo.restart_reported_until is not None:
                 yield servo_id, fault_text.RESTARTED
 
     def drive(self, drive: Drive, positions: Angles | None, now: float) -> None:
-        """Torque comes on only with this tick's `positions`. It goes off whatever is known."""
-        self._want(drive)
+        """Torque is switched on only if `positions` is known, but is switched off regardless."""
+        self._set_desired(drive)
         usable = all(map(isfinite, drive.targets))
-        switching = {each: servo for each, servo in self._servos.items() if servo.torque_owed}
+        switching = {each: servo for each, servo in self._servos.items() if servo.torque_pending}
         self._fade_easing(now)
         if switching and self._torque:
             if usable and positions is not None:
@@ -89,81 +91,86 @@ class ServoCommands:
                 switching = {}
         if usable:
             self._write_goals(drive.targets)
-        if self._gains and (owed := [each for each, s in self._servos.items() if s.gain_owed]):
-            self._wire.sync_write(dxl.GAINS, dict.fromkeys(owed, self._gains))
+        pending = [each for each, servo in self._servos.items() if servo.gain_pending]
+        if self._gains and pending:
+            self._client.sync_write(dxl.GAINS, dict.fromkeys(pending, self._gains))
         if switching:
-            self._wire.sync_write(dxl.TORQUE, dict.fromkeys(switching, bytes([bool(self._torque)])))
+            value = dxl.TORQUE.encode(1 if self._torque else 0)
+            self._client.sync_write(dxl.TORQUE, dict.fromkeys(switching, value))
             for servo in switching.values():
-                servo.torque, servo.torque_sent = self._torque, True
+                servo.torque = self._torque
+                servo.torque_sent = True
 
-    def rebooted(self, servo_id: int) -> None:
+    def on_reboot(self, servo_id: int) -> None:
         self._servos[servo_id] = _Servo(
-            torque=False, gain_owed=self._gains is not None, torque_owed=bool(self._torque)
+            torque=False, gain_pending=self._gains is not None, torque_pending=bool(self._torque)
         )
 
-    def observe(self, servo_id: int, status: bytes, now: float) -> None:
-        """Take in a read of STATUS."""
+    def on_status(self, servo_id: int, status: bytes, now: float) -> None:
+        """Compare a servo's STATUS block with what was sent, and schedule any correction."""
         servo = self._servos[servo_id]
         had_torque = servo.torque
         servo.torque = bool(dxl.TORQUE.decode(status, dxl.STATUS.address))
-        servo.trips = dxl.HARDWARE_ERROR.decode(status, dxl.STATUS.address)
+        servo.hardware_errors = dxl.HARDWARE_ERROR.decode(status, dxl.STATUS.address)
         gains = status[-dxl.GAINS.size :]
-        forgot = not servo.gain_owed and self._gains not in (None, gains)
-        servo.gain_owed = self._gains not in (None, gains)
+        wrong_gains = self._gains not in (None, gains)
+        # A servo that had our gains, and now has its power-on gains, must have restarted.
+        restarted = wrong_gains and not servo.gain_pending and gains == _encode_gains(dxl.BOOT_GAIN)
+        servo.gain_pending = wrong_gains
         if servo.restart_reported_until is not None and now >= servo.restart_reported_until:
             servo.restart_reported_until = None
-        restarted = forgot and gains == _gains(dxl.BOOT_GAIN)
         if restarted:
             servo.restart_reported_until = now + RESTART_REPORTED_S
 
-        if servo.torque_owed:
+        if servo.torque_pending:
             self._confirm_torque(servo)
         elif servo.torque:
-            servo.owe_torque(self._torque is False)
+            servo.set_torque_pending(self._torque is False)
         elif restarted:
-            servo.owe_torque(bool(self._torque))
+            servo.set_torque_pending(bool(self._torque))
         elif had_torque:
             servo.lost_torque = True
 
     def _confirm_torque(self, servo: _Servo) -> None:
         if servo.torque == self._torque:
-            servo.owe_torque(False)
+            servo.set_torque_pending(False)
         elif self._torque and servo.torque_sent:
-            servo.refusals += 1
+            servo.torque_failures += 1
             servo.torque_sent = False
-            if servo.refusals >= MAX_REFUSALS or servo.trips & _CUTS_TORQUE:
-                servo.torque_owed, servo.lost_torque = False, True
+            if servo.torque_failures >= MAX_TORQUE_FAILURES or servo.hardware_errors & _CUTS_TORQUE:
+                servo.torque_pending = False
+                servo.lost_torque = True
 
-    def _want(self, drive: Drive) -> None:
-        gains = _gains(max(0, min(dxl.MAX_GAIN, drive.gain)))
+    def _set_desired(self, drive: Drive) -> None:
+        gains = _encode_gains(max(0, min(dxl.MAX_GAIN, drive.gain)))
         if gains != self._gains:
             self._gains = gains
             for servo in self._servos.values():
-                servo.gain_owed = True
+                servo.gain_pending = True
         if drive.torque != self._torque:
             self._torque = drive.torque
             for servo in self._servos.values():
-                servo.owe_torque(drive.torque is not None)
+                servo.set_torque_pending(drive.torque is not None)
 
     def _begin_easing(self, targets: Angles, positions: Angles) -> None:
         for servo, target, position in zip(self._servos.values(), targets, positions, strict=True):
-            if servo.torque_owed and not servo.torque:
-                servo.ease = position - _reachable(target)
+            if servo.torque_pending and not servo.torque:
+                servo.ease_rad = position - _clamp_angle(target)
 
     def _fade_easing(self, now: float) -> None:
         step = EASE_RAD_S * min(now - self._driven_at, 0.1)
         self._driven_at = now
         for servo in self._servos.values():
-            if servo.ease:
-                servo.ease = copysign(max(0.0, abs(servo.ease) - step), servo.ease)
+            if servo.ease_rad:
+                servo.ease_rad = copysign(max(0.0, abs(servo.ease_rad) - step), servo.ease_rad)
 
     def _write_goals(self, targets: Angles) -> None:
         goals = {}
         for (servo_id, servo), target in zip(self._servos.items(), targets, strict=True):
-            angle = _reachable(_reachable(target) + servo.ease if servo.ease else target)
-            goals[servo_id] = dxl.GOAL.encode(dxl.to_counts(angle))
-        self._wire.sync_write(dxl.GOAL, goals)
+            eased = _clamp_angle(target) + servo.ease_rad if servo.ease_rad else target
+            goals[servo_id] = dxl.GOAL.encode(dxl.to_counts(_clamp_angle(eased)))
+        self._client.sync_write(dxl.GOAL, goals)
 
 
-def _reachable(angle: float) -> float:
+def _clamp_angle(angle: float) -> float:
     return -pi if angle < -pi else _MAX_ANGLE if angle > _MAX_ANGLE else angle

@@ -39,7 +39,7 @@ def test_deleting_the_store_makes_a_new_pin(store):
     [b"", b"\0" * 99, b'{"name": "Ed', b"[]", b"{}", b'{"pairing_pin": 12345}', b"[" * 99999],
     ids=range(7),
 )
-def test_a_damaged_store_is_kept_aside_and_fails_closed(store, root, damage):
+def test_a_damaged_store_is_copied_and_grants_no_access(store, root, damage):
     for count in (1, 2):
         store.path.write_bytes(damage)
         again = ConfigStore(Layout(root))
@@ -47,8 +47,8 @@ def test_a_damaged_store_is_kept_aside_and_fails_closed(store, root, damage):
         assert (stored.name, stored.pairing_pin, stored.grants) == ("Edith", "012345", Grants())
         assert store.path.with_name(f"config.json.damaged-{count}").read_bytes() == damage
         assert len(again.warnings()) == count
-    for aside in store.path.parent.glob("*.damaged-*"):
-        aside.unlink()
+    for copy in store.path.parent.glob("*.damaged-*"):
+        copy.unlink()
     assert again.warnings() == ()
 
 
@@ -58,7 +58,7 @@ def test_a_store_saved_by_an_editor_is_not_damage(store):
     assert (store.read(), store.warnings()) == (before, ())
 
 
-def test_a_later_release_s_members_outlive_a_rollback(store):
+def test_a_later_release_s_members_survive_a_rollback(store):
     store.path.write_text(json.dumps(json.loads(store.path.read_text()) | {"colour": "teal"}))
     store.set(name="Ada")
     assert json.loads(store.path.read_text())["colour"] == "teal"
@@ -82,15 +82,15 @@ def test_a_full_disk_loses_nothing_and_says_so(store, root, monkeypatch):
     with pytest.raises(RpcError, match=r"not saved.*No space left"):
         store.set(name="Ada")
     assert store.read() == before
-    unborn = ConfigStore(Layout(root / "new"))
-    pin = unborn.read().pairing_pin
-    assert "No space left" in unborn.warnings()[0]
+    new_robot = ConfigStore(Layout(root / "new"))
+    pin = new_robot.read().pairing_pin
+    assert "No space left" in new_robot.warnings()[0]
     monkeypatch.undo()
-    assert (unborn.read().pairing_pin, unborn.warnings()) == (pin, ())
+    assert (new_robot.read().pairing_pin, new_robot.warnings()) == (pin, ())
 
 
 def test_a_held_lock_stops_a_writer_and_no_reader(store, monkeypatch):
-    monkeypatch.setattr(store_module, "LOCK_WAIT_S", 0.05)
+    monkeypatch.setattr(store_module, "LOCK_TIMEOUT_S", 0.05)
     with store.path.with_suffix(".lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert store.read().grants.consent
@@ -100,7 +100,7 @@ def test_a_held_lock_stops_a_writer_and_no_reader(store, monkeypatch):
 
 
 def test_racing_writers_lose_no_token_and_stop_at_the_limit(store, root, monkeypatch):
-    monkeypatch.setattr(store_module, "LOCK_WAIT_S", 120)
+    monkeypatch.setattr(store_module, "LOCK_TIMEOUT_S", 120)
 
     def create(_):
         return tokens.create(ConfigStore(Layout(root)), TokenKind.VIEW, None, 0)

@@ -10,13 +10,13 @@ from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
 
 
-def journal_says(board, script):
+def fake_journalctl(board, script):
     program = board.programs / "journalctl"
     program.write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o755)
 
 
-def test_the_name_comes_from_the_serial_and_what_is_set_outlives_a_restart(own_board):
+def test_the_name_comes_from_the_serial_and_a_set_name_and_pin_survive_a_restart(own_board):
     board = own_board
     serial = board.root / "sys/firmware/devicetree/base/serial-number"
     serial.parent.mkdir(parents=True)
@@ -36,7 +36,7 @@ def test_the_name_comes_from_the_serial_and_what_is_set_outlives_a_restart(own_b
     assert board.call("system.pairingPin")["pin"] == "000000"
 
 
-def test_a_damaged_store_is_reported_and_the_phone_still_gets_in(board):
+def test_a_damaged_store_is_reported_and_the_pin_still_works(board):
     board.call("system.setPairingPin", pin="012345")
     board.store.write_bytes(b"\0" * 200)
     assert board.call("system.pairingPin")["pin"] == "012345"
@@ -45,13 +45,8 @@ def test_a_damaged_store_is_reported_and_the_phone_still_gets_in(board):
     assert "the store is damaged" in board.daemon.log
 
 
-def test_services_joins_systemd_s_view_to_what_each_daemon_runs(board):
-    board.systemd.units = {
-        "configd.service": ("active", "running"),
-        "robotd.service": ("activating", "auto-restart"),
-        "btd.service": ("failed", "failed"),
-        "padd.service": ("inactive", "dead"),
-    }
+def test_services_combines_systemd_s_state_with_each_daemon_s_identity(board, systemd):
+    systemd.add_units(configd="active", robotd="activating", btd="failed", padd="inactive")
     with subprocess.Popen(["true"]) as gone:
         pass
     for name, text in {
@@ -68,66 +63,67 @@ def test_services_joins_systemd_s_view_to_what_each_daemon_runs(board):
 
 
 def test_logs_are_the_journal_s_last_lines_within_the_limits(board):
-    journal_says(board, r'printf "%s\n" "$@"; printf "caf\351\n"')
+    fake_journalctl(board, r'printf "%s\n" "$@"; printf "caf\351\n"')
     log = board.call("system.logs", unit="btd.service", lines=40, boot=-1)
     assert log["lines"][:3] == ["--unit=btd.service", "--lines=40", "--boot=-1"]
     assert (log["unit"], log["lines"][-1], log["truncated"]) == ("btd.service", "caf\ufffd", False)
-    journal_says(board, 'seq "${2#--lines=}"')
+    fake_journalctl(board, 'seq "${2#--lines=}"')
     assert not board.call("system.logs", unit="btd", lines=500, boot=0)["truncated"]
     log = board.call("system.logs", unit="btd", lines=10**9, boot=0)
     assert (len(log["lines"]), log["lines"][-1], log["truncated"]) == (500, "501", True)
-    journal_says(board, "echo 'No such boot ID in journal' >&2; exit 1")
+    fake_journalctl(board, "echo 'No such boot ID in journal' >&2; exit 1")
     with pytest.raises(CallError, match="No such boot"):
         board.call("system.logs", unit="btd", lines=1, boot=-9)
     with pytest.raises(CallError, match="logs are served for robotd"):
         board.call("system.logs", unit="ssh", lines=1, boot=0)
 
 
-def test_a_reboot_is_answered_before_it_happens(board):
+def test_a_reboot_is_answered_before_it_happens(board, logind):
     assert board.call("system.reboot") == {"in_seconds": 3}
-    wait_for(lambda: board.logind.done)
+    wait_for(lambda: logind.power_calls)
     assert board.call("system.powerOff") == {"in_seconds": 0}
-    assert board.logind.done == ["Reboot", "PowerOff"]
+    assert logind.power_calls == [("Reboot", False), ("PowerOff", False)]
 
 
 @pytest.mark.parametrize("method", ["system.reboot", "system.powerOff"])
-def test_power_that_logind_would_not_switch_is_an_error_and_no_promise(board, method):
-    board.logind.allowed = False
+def test_a_power_action_that_logind_would_refuse_is_an_error(board, logind, method):
+    logind.deny()
     with pytest.raises(CallError, match="logind"):
         board.call(method)
-    board.logind.stop()
+    logind.stop()
     with pytest.raises(CallError, match="logind is not running"):
         board.call(method)
 
 
-def test_an_inhibitor_does_not_keep_the_power_on(board):
-    board.logind.inhibited = True
+def test_an_inhibitor_does_not_keep_the_power_on(board, logind):
+    logind.inhibit()
     board.call("system.powerOff")
-    assert board.logind.done == ["PowerOffWithFlags"]
+    assert logind.power_calls == [("PowerOff", False), ("PowerOffWithFlags", 16)]
 
 
-def test_a_subscriber_hears_of_each_change_to_tokens_and_consent(board):
+def test_a_subscriber_receives_each_change_to_tokens_and_consent(board):
     with SocketClient(board.socket) as mediad:
 
-        def hears(condition):
+        def wait_for_grants(condition):
             wait_for(lambda: condition(mediad.event("consent.grants")))
 
         assert mediad.call("consent.subscribe") == {"consent": False, "tokens": []}
         made = board.call("token.create", kind="drive", name="laptop")
-        hears(lambda grants: [token["name"] for token in grants["tokens"]] == ["laptop"])
+        wait_for_grants(lambda grants: [token["name"] for token in grants["tokens"]] == ["laptop"])
         del made["token"]
         assert board.call("token.list") == {"tokens": [made]}
         board.call("consent.set", granted=True)
-        hears(lambda grants: grants["consent"])
+        wait_for_grants(lambda grants: grants["consent"])
         assert board.call("consent.status")["granted"]
         assert board.call("token.revoke", name="laptop") == {"removed": True}
-        hears(lambda grants: grants == {"consent": True, "tokens": []})
+        wait_for_grants(lambda grants: grants == {"consent": True, "tokens": []})
         board.call("consent.set", granted=False)
-        hears(lambda grants: not grants["consent"])
+        wait_for_grants(lambda grants: not grants["consent"])
 
 
 def test_no_secret_reaches_the_debug_log_and_only_the_pin_reaches_the_disk(board):
-    pin, wrong = "902107", "not-the-key"
+    pin = "902107"
+    wrong = "not-the-key"
     for psk in (HOME_KEY, wrong, wrong + "\0", wrong * 99):
         with pytest.raises(CallError) as refusal:
             board.call("net.connect", ssid="home", psk=psk, typo=psk)
@@ -144,7 +140,18 @@ def test_no_secret_reaches_the_debug_log_and_only_the_pin_reaches_the_disk(board
     assert {path.stat().st_mode & 0o777 for path in board.store.parent.glob("*.json")} == {0o600}
 
 
-def test_the_recovery_path_loads_nothing_heavy_and_leaks_no_connection(board):
+@pytest.mark.slow
+def test_configd_imports_filelock_only_to_write_the_store(own_board):
+    own_board.call("system.info")  # Creates the store.
+    own_board.restart(PYTHONPROFILEIMPORTTIME="1")  # Python then logs each import.
+    for method in ("system.info", "system.pairingPin", "consent.subscribe", "net.status"):
+        own_board.call(method)
+    assert "filelock" not in own_board.daemon.log
+    own_board.call("system.setName", name="Ada")
+    assert "filelock" in own_board.daemon.log
+
+
+def test_the_recovery_path_loads_nothing_heavy_and_leaks_no_connection(board, systemd):
     worker = next(p for p in board.daemon.tree() if p.pid == board.daemon.pid("config"))
     board.call("net.status")
     before = worker.num_fds()

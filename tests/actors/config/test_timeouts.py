@@ -1,4 +1,4 @@
-"""Time-outs, against the real backends in this process, where their limits can be shortened."""
+"""Tests timeouts. The real backends run in this process, so that the limits can be shortened."""
 
 import asyncio
 
@@ -28,13 +28,13 @@ def test_a_join_that_hangs_times_out_and_returns_to_the_previous_network(board, 
     limits = []
     timeout = asyncio.timeout
 
-    def noted(delay_s):
+    def recording_timeout(delay_s):
         limit = timeout(delay_s)
         if delay_s == net.JOIN_TIMEOUT_S:
             limits.append(limit)
         return limit
 
-    async def join_until_it_is_late():
+    async def join_and_expire_its_timeout():
         join = asyncio.create_task(
             wifi_networks.WifiNetworks(build(NetworkManager)).connect("work", WORK_KEY)
         )
@@ -46,23 +46,24 @@ def test_a_join_that_hangs_times_out_and_returns_to_the_previous_network(board, 
         board.nm.stalled = False
         return await join
 
-    monkeypatch.setattr(asyncio, "timeout", noted)
-    assert asyncio.run(join_until_it_is_late()).reason == "timeout"
+    monkeypatch.setattr(asyncio, "timeout", recording_timeout)
+    assert asyncio.run(join_and_expire_its_timeout()).reason == "timeout"
     assert (board.nm.joined, board.nm.keys()) == (b"home", [(b"home", HOME_KEY)])
 
 
 def test_a_pairing_that_hangs_times_out(board, build, monkeypatch):
     monkeypatch.setattr(pad, "BOND_TIMEOUT_S", 0.2)
-    gadget = FakeDevice("02:00:00:00:00:0A", "Xbox", GAMEPAD, pairing=True, asleep=True)
-    board.bluez.gadgets = [gadget]
-    assert asyncio.run(BluetoothBonds(build(BlueZ)).pair(gadget.mac, 30)).reason == "timeout"
-    assert not gadget.trusted
+    gamepad = FakeDevice("02:00:00:00:00:0A", "Xbox", GAMEPAD, pairing=True, asleep=True)
+    board.bluez.devices = [gamepad]
+    assert asyncio.run(BluetoothBonds(build(BlueZ)).pair(gamepad.mac, 30)).reason == "timeout"
+    assert not gamepad.trusted
 
 
-def test_a_frozen_service_reads_as_unknown_rather_than_hanging(board, build, monkeypatch):
+def test_a_frozen_service_reads_as_unknown_rather_than_hanging(board, systemd, build, monkeypatch):
     monkeypatch.setattr(wifi_networks, "STATUS_TIMEOUT_S", 0.1)
     monkeypatch.setattr(system_info, "STATES_TIMEOUT_S", 0.1)
-    board.nm.frozen = board.systemd.frozen = True
+    board.nm.frozen = True
+    systemd.freeze()
     status = asyncio.run(wifi_networks.WifiNetworks(build(NetworkManager)).status())
     assert (status.state, status.reason) == ("unavailable", "the network service does not answer")
     assert asyncio.run(system_info.states(build(Systemd), ["padd"])) == {"padd": "unknown"}

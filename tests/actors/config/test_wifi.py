@@ -13,7 +13,8 @@ AT_HOME = [(b"home", HOME_KEY)]
 
 
 def join_home(board):
-    assert board.call("net.connect", ssid="home", psk=HOME_KEY)["outcome"] == "connected"
+    result = board.call("net.connect", ssid="home", psk=HOME_KEY)
+    assert result["outcome"] == "connected", result
 
 
 def test_a_join_is_saved_and_shown_in_the_status(board):
@@ -32,18 +33,33 @@ def test_a_join_is_saved_and_shown_in_the_status(board):
     assert [profile.volatile for profile in board.nm.profiles.values()] == [False]
 
 
-def test_a_scan_lists_each_named_network_once_strongest_first(board):
+def test_dbusmock_s_network_manager_joins_saves_and_forgets_a_network(board, mock_nm):
+    mock_nm.add_access_point(b"home", 80)
+    assert board.call("net.status")["state"] == "disconnected"
     join_home(board)
-    board.nm.routers += [
-        Router(b"work", WORK_KEY, 90),
-        Router(b"mixed", "x", 35, rsn=WPA2 | WPA3),
-        Router(b"new", "x", 30, rsn=WPA3),
-        Router(b"campus", None, 20, rsn=ENTERPRISE),
-        Router(b"old", None, 15, rsn=0),
-        Router(b"cafe", None, 10, rsn=0, privacy=False),
-        Router(b"secret", "x", 99, hidden=True),
-        Router(b"\0\0\0", "x", 99),
-    ]
+    status = board.call("net.status")
+    assert (status["state"], status["ssid"], status["signal"]) == ("connected", "home", 80)
+    assert (status["iface"], status["mac"]) == ("wlan0", "11:22:33:44:55:66")
+    (profile,) = mock_nm.profiles
+    assert ("Save",) in mock_nm.calls(profile)
+    assert board.call("net.connect", ssid="home")["outcome"] == "connected"
+    assert len(mock_nm.activations) == 1
+    assert board.call("net.forget", ssid="home") == {"removed": True}
+    assert (mock_nm.profiles, board.call("net.status")["state"]) == ([], "disconnected")
+
+
+def test_a_scan_lists_each_named_network_once_strongest_first(board, mock_nm):
+    mock_nm.add_access_point(b"home", 80)
+    join_home(board)
+    mock_nm.add_access_point(b"work", 40, WPA2)
+    mock_nm.add_access_point(b"work", 90, WPA2)
+    mock_nm.add_access_point(b"mixed", 35, WPA2 | WPA3)
+    mock_nm.add_access_point(b"new", 30, WPA3)
+    mock_nm.add_access_point(b"campus", 20, ENTERPRISE)
+    mock_nm.add_access_point(b"old", 15, security=0, privacy=True)
+    mock_nm.add_access_point(b"cafe", 10, security=0)
+    mock_nm.add_access_point(b"", 99)
+    mock_nm.add_access_point(b"\0\0\0", 99)
     assert [tuple(network.values()) for network in board.call("net.scan")["networks"]] == [
         ("work", 90, "wpa_psk", False),
         ("home", 80, "wpa_psk", True),
@@ -86,24 +102,27 @@ def test_a_saved_network_needs_no_password_until_it_is_forgotten(board):
     assert board.call("net.connect", ssid="home")["reason"] == "bad_key"
 
 
-@pytest.mark.parametrize(
-    ("ssid", "psk", "reason"),
-    [
-        ("Home", HOME_KEY, "not_found"),
-        ("work", None, "bad_key"),
-        ("work", "short", "bad_key"),
-        ("work", "z" * 64, "bad_key"),
-        ("work", "has a \0 inside", "bad_key"),
-        ("cafe", "an impostor has none", "bad_key"),
-        ("campus", "password", "unsupported"),
-    ],
-)
-def test_a_join_that_cannot_work_never_drops_the_link(board, ssid, psk, reason):
+IMPOSSIBLE_JOINS = [
+    ("Home", HOME_KEY, "not_found"),
+    ("work", None, "bad_key"),
+    ("work", "short", "bad_key"),
+    ("work", "z" * 64, "bad_key"),
+    ("work", "has a \0 inside", "bad_key"),
+    ("cafe", "an open network has none", "bad_key"),
+    ("campus", "password", "unsupported"),
+]
+
+
+def test_a_join_that_cannot_work_never_drops_the_link(board, mock_nm):
+    mock_nm.add_access_point(b"home")
+    mock_nm.add_access_point(b"work")
+    mock_nm.add_access_point(b"cafe", security=0)
+    mock_nm.add_access_point(b"campus", security=ENTERPRISE)
     join_home(board)
-    board.nm.routers += [Router(b"cafe", rsn=0, privacy=False), Router(b"campus", rsn=ENTERPRISE)]
-    board.nm.calls.clear()
-    assert board.call("net.connect", ssid=ssid, psk=psk)["reason"] == reason
-    assert not [call for call in board.nm.calls if "Activate" in call]
+    activations = mock_nm.activations
+    for ssid, psk, reason in IMPOSSIBLE_JOINS:
+        assert board.call("net.connect", ssid=ssid, psk=psk)["reason"] == reason, (ssid, psk)
+        assert mock_nm.activations == activations, (ssid, psk)
 
 
 @pytest.mark.parametrize(
@@ -135,13 +154,13 @@ def test_a_hidden_network_is_saved_as_hidden_even_at_the_second_try(board):
 
 
 @pytest.mark.parametrize(("cause", "reason"), [(5, "timeout"), (53, "not_found"), (1, "other")])
-def test_a_failure_that_is_not_the_password_is_not_blamed_on_it(board, cause, reason):
+def test_other_failures_are_not_reported_as_a_wrong_password(board, cause, reason):
     board.nm.routers[0].fails_with = cause
     assert board.call("net.connect", ssid="home", psk=HOME_KEY)["reason"] == reason
     assert board.nm.keys() == []
 
 
-def test_a_slow_join_delays_no_other_call_and_outlives_its_caller(board):
+def test_a_slow_join_delays_no_other_call_and_continues_if_its_caller_disconnects(board):
     board.nm.stalled = True
     with board.calling("net.connect", ssid="home", psk=HOME_KEY):
         wait_for(lambda: board.call("net.status")["state"] == "connecting")
@@ -156,7 +175,7 @@ def test_a_slow_join_delays_no_other_call_and_outlives_its_caller(board):
     wait_for(lambda: ask(board.socket, "net.forget", ssid="home"))
 
 
-def test_wifi_is_unavailable_while_network_manager_is_away_and_works_once_it_is_back(board):
+def test_wifi_is_unavailable_while_network_manager_is_stopped_and_works_after_its_restart(board):
     board.nm.stalled = True
     with board.calling("net.connect", ssid="home", psk=HOME_KEY) as outcome:
         wait_for(lambda: board.nm.state == 50)
@@ -172,14 +191,15 @@ def test_wifi_is_unavailable_while_network_manager_is_away_and_works_once_it_is_
     assert board.nm.keys() == AT_HOME
 
 
-def test_a_device_that_netplan_still_holds_says_so(board):
-    board.nm.state = 10
+def test_an_unmanaged_wifi_device_is_reported(board, mock_nm):
+    mock_nm.update(mock_nm.wifi, "org.freedesktop.NetworkManager.Device", State=("u", 10))
     assert "does not manage wlan0" in board.call("net.status")["reason"]
     with pytest.raises(CallError, match="does not manage wlan0"):
         board.call("net.scan")
 
 
-def test_configd_outlives_the_bus_itself(own_board):
+@pytest.mark.slow
+def test_configd_survives_a_restart_of_the_system_bus(own_board):
     board = own_board
     board.nm.stalled = True
     with board.calling("net.connect", ssid="home", psk=HOME_KEY) as outcome:
@@ -198,6 +218,7 @@ def test_configd_outlives_the_bus_itself(own_board):
     assert "Traceback" not in board.daemon.log
 
 
+@pytest.mark.slow
 def test_a_worker_killed_mid_join_leaves_no_wrong_password_behind(own_board):
     board = own_board
     join_home(board)
@@ -210,6 +231,7 @@ def test_a_worker_killed_mid_join_leaves_no_wrong_password_behind(own_board):
     assert wait_for(lambda: ask(board.socket, "net.connect", ssid="home"))["ssid"] == "home"
 
 
-def test_a_scan_past_the_limit_leaves_out_the_weakest(board):
-    board.nm.routers = [Router(b"net%d" % signal, "x", signal) for signal in range(101)]
+def test_a_scan_past_the_limit_leaves_out_the_weakest(board, mock_nm):
+    for strength in range(101):
+        mock_nm.add_access_point(b"net%d" % strength, strength)
     assert [each["signal"] for each in board.call("net.scan")["networks"]] == [*range(100, 0, -1)]

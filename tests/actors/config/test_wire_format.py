@@ -31,22 +31,22 @@ def callable_by(user):
 
 def test_each_account_may_change_and_learn_only_what_it_needs():
     either = {"system.setName", "system.reboot", "pad.forget"}
-    only_near = {"net.connect", "net.forget", "pad.pair", "system.pairingPin"}
+    only_over_ble = {"net.connect", "net.forget", "pad.pair", "system.pairingPin"}
     assert callable_by("mediad") == either | {"consent.subscribe"}
-    assert callable_by("btd") == either | only_near
+    assert callable_by("btd") == either | only_over_ble
     assert "system.powerOff" in callable_by("robotd")
     assert callable_by("guest") == set()
 
 
-def test_no_shape_prints_its_secret():
-    shapes = [
+def test_no_model_prints_its_secret():
+    models = [
         net.Connect(ssid="home", psk="123456"),
         system.SetPin(pin="123456"),
         system.PairingPin(pin="123456", is_default=False),
         StoredConfig(pairing_pin="123456"),
         consent.NewToken(name="a", kind="view", created_at=0, token="123456"),
     ]
-    assert "123456" not in repr(shapes) + "".join(map(str, shapes))
+    assert "123456" not in repr(models) + "".join(map(str, models))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_any_log_fits_a_ble_reply_and_keeps_its_newest_line(words, width, repeat
     assert kept[-1:] == [line[: system_info.MAX_LINE_LENGTH] for line in lines[-1:]]
 
 
-def test_settings_keep_the_daemons_allowed_and_name_a_backend_that_is_missing(root):
+def test_settings_keep_the_daemons_allowed_and_report_a_missing_backend(root):
     path = Layout(root).config / "configd.toml"
     path.parent.mkdir(parents=True)
     path.write_text('[access]\nallow_groups = ["robot-admin"]\n')

@@ -1,4 +1,4 @@
-"""The emulator against the SDK as it ships, which shares none of its code."""
+"""Tests the bus emulator with the unmodified dynamixel-sdk, which shares no code with it."""
 
 from typing import Annotated
 
@@ -18,16 +18,17 @@ from tests.support.bus import Pty
 IDS = [joint.servo_id for joint in JOINTS]
 
 
-class PatientPort(sdk.PortHandler):
+class LongTimeoutPort(sdk.PortHandler):
     def setPacketTimeout(self, packet_length):  # noqa: N802
         self.setPacketTimeoutMillis(30_000)
 
 
 @pytest.fixture
 def wired(root):
-    bus, clock = EmulatedBus(), iter(range(10**6))
+    bus = EmulatedBus()
+    clock = iter(range(10**6))
     pty = Pty(bus, lambda: next(clock), root / "bus")
-    port = PatientPort(str(root / "bus"))
+    port = LongTimeoutPort(str(root / "bus"))
     port.openPort()
     yield bus, port, sdk.PacketHandler(2.0)
     port.closePort()
@@ -80,7 +81,7 @@ requests = st.builds(
 
 
 @given(st.lists(st.tuples(requests, st.integers(0, 9))), st.integers(1, 50))
-def test_requests_are_found_among_cut_off_ones_however_they_are_split(sent, chunk):
+def test_requests_are_found_among_truncated_ones_however_they_are_split(sent, chunk):
     stream = b"".join(packet(*request)[:cut] + packet(*request) for request, cut in sent)
     deframer = Deframer()
     pieces = (stream[at : at + chunk] for at in range(0, len(stream), chunk))
@@ -102,7 +103,7 @@ def test_a_seed_fixes_the_noise():
     assert first == again != other
 
 
-def test_a_mistaken_fault_is_refused_with_the_reason():
+def test_an_invalid_fault_is_refused_with_the_reason():
     parser = TypeAdapter(Annotated[faults.BusFault, Field(discriminator="kind")])
     with pytest.raises(ValidationError, match="share"):
         parser.validate_python({"kind": "corrupt", "share": 5})

@@ -7,7 +7,7 @@ from tests.support.bus import BusRig
 
 @pytest.fixture
 def rig():
-    """In memory, where every tick is exact."""
+    """A servo driver connected to the emulator in memory, so that tests are deterministic."""
     return BusRig()
 
 

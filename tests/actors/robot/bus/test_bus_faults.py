@@ -14,12 +14,12 @@ NAMES = [joint.name for joint in JOINTS]
 
 
 def waits(rig, seconds):
-    """How long each tick would have slept on the line."""
+    """How long each tick would have waited for replies."""
     found = []
     for _ in range(round(seconds / TICK_S)):
-        rig.line.waited_s = 0
+        rig.port.waited_s = 0
         rig.tick()
-        found.append(rig.line.waited_s)
+        found.append(rig.port.waited_s)
     return found
 
 
@@ -29,7 +29,9 @@ def test_lost_reads_are_counted_and_blamed_on_no_joint(standing, count, silent):
     standing.emulator.inject(faults.LostReads(count=count, silent=silent))
     assert not any(standing.run(count * TICK_S))
     assert standing.bus.condition.bus.consecutive_errors == count
-    assert [fault.part for fault in standing.bus.condition.faults] == ["the servo bus"][: count > 9]
+    assert [fault.part for fault in standing.bus.condition.faults] == (
+        ["the servo bus"] if count > 9 else []
+    )
     assert standing.tick()
     health = standing.bus.condition.bus
     assert (health.errors, health.consecutive_errors, standing.faults) == (count, 0, [])
@@ -48,11 +50,11 @@ def test_lost_reads_are_counted_and_blamed_on_no_joint(standing, count, silent):
     ],
     ids=repr,
 )
-def test_the_time_out_is_paid_twice_at_most_however_long_it_is(fault, fast):
+def test_the_full_timeout_is_waited_at_most_twice_during_a_fault(fault, fast):
     rig = BusRig(timeout_ms=1000, fast_sync_read=fast)
     rig.run(0.1)
     rig.emulator.inject(fault)
-    assert sum(wait_s > TICK_S for wait_s in waits(rig, 5)) <= 2
+    assert len([wait_s for wait_s in waits(rig, 5) if wait_s > TICK_S]) <= 2
 
 
 @given(st.sets(st.sampled_from(JOINTS), min_size=1, max_size=14))
@@ -72,7 +74,7 @@ def test_exactly_the_silent_servos_are_named_and_recover_unaided(joints):
     assert rig.faults == []
 
 
-def test_the_other_servos_are_still_watched_while_one_is_silent(standing):
+def test_the_other_servos_are_still_monitored_while_one_is_silent(standing):
     standing.emulator.inject(faults.Silent(joint="left_hip_yaw"))
     standing.emulator.inject(faults.Heat(joint="mouth", celsius=66))
     standing.run(2)
@@ -87,7 +89,7 @@ def test_a_silent_imu_is_named(standing):
     assert (condition.imu.missing, condition.imu.ready) == (True, False)
 
 
-def test_an_intermittent_servo_is_reported_steadily_until_it_has_behaved(standing):
+def test_an_intermittent_servo_is_reported_until_it_answers_reliably_again(standing):
     standing.emulator.inject(faults.Silent(joint="head_yaw", share=0.1))
     standing.until(lambda _: standing.faults, within_s=5)
     (fault,) = standing.bus.condition.faults
@@ -99,6 +101,7 @@ def test_an_intermittent_servo_is_reported_steadily_until_it_has_behaved(standin
     standing.until(lambda _: not standing.faults, within_s=11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize(("share", "parts"), [(0.01, []), (0.3, ["the servo bus"])])
 def test_damaged_replies_are_counted_and_never_used(share, parts, fast):
@@ -125,7 +128,7 @@ def test_damaged_replies_are_counted_and_never_used(share, parts, fast):
         (faults.LostTorque(joint="left_knee"), "has lost torque: check its cable"),
     ],
 )
-def test_a_limp_joint_is_named_and_the_next_step_cures_it(standing, fault, words):
+def test_a_limp_joint_is_named_and_the_advised_reboot_fixes_it(standing, fault, words):
     standing.emulator.inject(fault)
     assert all(standing.run(3))
     (found,) = standing.bus.condition.faults
@@ -177,15 +180,15 @@ def test_a_frozen_imu_is_a_fault_and_a_few_repeats_are_not(standing):
     assert standing.faults == []
 
 
-def test_a_slow_bus_gets_the_full_time_out_back(standing):
+def test_a_slow_bus_gets_the_full_timeout_back(standing):
     standing.emulator.inject(faults.LostReads(count=3, silent=True))
     first, second = waits(standing, 2 * TICK_S)
-    standing.line.incoming = b"a reply that came late"
+    standing.port.incoming = b"a reply that came late"
     (third,) = waits(standing, TICK_S)
     assert second < TICK_S < min(first, third)
 
 
-def test_so_does_a_bus_that_has_recovered(standing):
+def test_a_bus_that_has_recovered_gets_the_full_timeout_back(standing):
     for _ in range(2):
         standing.emulator.inject(faults.LostReads(count=5, silent=True))
         assert waits(standing, 0.5)[0] > TICK_S
@@ -205,6 +208,7 @@ ANY_FAULT = st.one_of(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(ANY_FAULT, st.sampled_from([True, False, None]), st.integers(1, 20))))
 @settings(max_examples=40)
 def test_after_any_run_of_faults_a_reboot_brings_the_whole_robot_back(history):

@@ -1,4 +1,4 @@
-"""One test for each of the SDK's traps, and its parser against arbitrary bytes."""
+"""Tests each workaround for dynamixel-sdk, and the handling of arbitrary reply bytes."""
 
 import os
 import time
@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors.robot.bus.dynamixel_client import DynamixelClient
-from actors.robot.bus.serial_port import PortError, SerialPort
+from actors.robot.bus.serial_port import SerialPort
 from ducksim.bus.packets import StatusPacket, fast_status, packet, status
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Instruction, Register
 
 IDS = (200, 20, 21)
-awkward = st.lists(st.sampled_from([b"\xff", b"\xfd", b"\x00", b"\xff\xff\xfd"]), min_size=12)
-blocks = st.binary(min_size=12, max_size=12) | awkward.map(lambda parts: b"".join(parts)[:12])
+header_like = st.lists(st.sampled_from([b"\xff", b"\xfd", b"\x00", b"\xff\xff\xfd"]), min_size=12)
+blocks = st.binary(min_size=12, max_size=12) | header_like.map(lambda parts: b"".join(parts)[:12])
 readings = st.fixed_dictionaries(dict.fromkeys(IDS, blocks)).map(
     lambda found: {each: found[each] for each in IDS}
 )
@@ -24,14 +24,17 @@ both_reads = pytest.mark.parametrize("fast", [True, False])
 
 
 class Script:
-    """A line that answers every request with the same bytes, `chunk` at a time."""
+    """A serial port that answers every request with the same reply, `chunk` bytes at a time."""
 
     def __init__(self, reply=b"", chunk=4096):
-        self.reply, self.chunk = reply, chunk
-        self.sent = self.unread = b""
+        self.reply = reply
+        self.chunk = chunk
+        self.sent = b""
+        self.unread = b""
 
     def send(self, data):
-        self.sent, self.unread = data, self.reply
+        self.sent = data
+        self.unread = self.reply
         return len(data)
 
     def receive(self, wait_s):
@@ -51,75 +54,78 @@ def read(reply, fast, chunk=4096):
 
 
 @pytest.fixture
-def mute():
-    """A real line that nobody answers, and a way to hang it up."""
+def silent_port():
+    """A real serial port on which nothing answers, and the other end of its pty."""
     master, slave = os.openpty()
     tty.setraw(slave)
-    line = SerialPort(os.ttyname(slave))
-    line.open()
+    port = SerialPort(os.ttyname(slave))
+    port.open()
     with os.fdopen(master, "wb", buffering=0) as far_end:
-        yield line, far_end
-    line.close()
+        yield port, far_end
+    port.close()
     os.close(slave)
 
 
-def test_waiting_sleeps_for_our_time_out_and_not_the_sdks(mute):
-    started, cpu = time.monotonic(), time.thread_time()
-    assert DynamixelClient(mute[0], timeout_s=0.4).ping(1) is None
+def test_waiting_sleeps_for_our_timeout_and_not_the_sdks(silent_port):
+    started = time.monotonic()
+    cpu = time.thread_time()
+    assert DynamixelClient(silent_port[0], timeout_s=0.4).ping(1) is None
     assert time.monotonic() - started >= 0.39
     assert time.thread_time() - cpu < 0.05
 
 
-def test_the_wall_clock_is_never_consulted(mute, monkeypatch):
+def test_the_wall_clock_is_never_consulted(silent_port, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", None)
-        assert DynamixelClient(mute[0], timeout_s=0.01).ping(1) is None
+        assert DynamixelClient(silent_port[0], timeout_s=0.01).ping(1) is None
 
 
 def test_endless_noise_ends_at_the_deadline():
-    line = Script()
-    line.receive = lambda wait_s: b"\x55" * 64
-    assert DynamixelClient(line, timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
+    port = Script()
+    port.receive = lambda wait_s: b"\x55" * 64
+    assert DynamixelClient(port, timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
 
 
 def test_an_exception_does_not_leave_the_port_in_use():
-    line = Script(status(StatusPacket(1, 0, b"\xb0\x04\x34")))
-    wire = DynamixelClient(line, timeout_s=60)
-    line.send = None
+    port = Script(status(StatusPacket(1, 0, b"\xb0\x04\x34")))
+    client = DynamixelClient(port, timeout_s=60)
+    port.send = None
     with pytest.raises(TypeError):
-        wire.ping(1)
-    del line.send
-    assert wire.ping(1) == 1200
+        client.ping(1)
+    del port.send
+    assert client.ping(1) == 1200
 
 
-def test_a_hung_up_device_raises_only_line_error(mute):
-    line, far_end = mute
-    wire = DynamixelClient(line, timeout_s=0.01)
+def test_a_hung_up_device_raises_only_os_error(silent_port):
+    port, far_end = silent_port
+    client = DynamixelClient(port, timeout_s=0.01)
     far_end.close()
-    for call in (lambda: wire.ping(1), lambda: line.send(b"0"), lambda: wire.set_baud(57_600)):
-        with pytest.raises(PortError):
+    for call in (lambda: client.ping(1), lambda: port.send(b"0"), lambda: client.set_baud(57_600)):
+        with pytest.raises(OSError):  # noqa: PT011 - the errno depends on the call
             call()
 
 
-def test_a_line_that_nobody_drains_never_blocks_a_write(mute):
+def test_a_port_that_nobody_reads_never_blocks_a_write(silent_port):
     for _ in range(1000):
-        accepted = mute[0].send(bytes(1024))
+        accepted = silent_port[0].send(bytes(1024))
     assert accepted == 0
-    assert DynamixelClient(mute[0], timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
+    assert (
+        DynamixelClient(silent_port[0], timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
+    )
 
 
-def test_a_ping_is_the_published_packet():
-    line = Script()
-    DynamixelClient(line, timeout_s=60).ping(1)
-    assert line.sent == bytes.fromhex("FF FF FD 00 01 03 00 01 19 4E")
+def test_a_ping_matches_the_example_in_the_protocol_manual():
+    port = Script()
+    DynamixelClient(port, timeout_s=60).ping(1)
+    assert port.sent == bytes.fromhex("FF FF FD 00 01 03 00 01 19 4E")
 
 
 @given(blocks)
 def test_requests_are_stuffed(data):
-    line = Script()
-    DynamixelClient(line, timeout_s=60).sync_write(Register("any", 116, 12), {20: data})
+    port = Script()
+    DynamixelClient(port, timeout_s=60).sync_write(Register("any", 116, 12), {20: data})
     params = bytes([116, 0, 12, 0, 20]) + data
-    assert line.sent == packet(dxl.BROADCAST_ID, Instruction.SYNC_WRITE, params)
+    assert port.sent == packet(dxl.BROADCAST_ID, Instruction.SYNC_WRITE, params)
 
 
 def test_unstuffing_is_right_after_the_first_escape():
@@ -157,18 +163,18 @@ def test_a_damaged_reply_yields_only_the_true_data_before_the_damage(fast, data,
     assert found == list(data.items())[: len(found)]
 
 
-def test_a_fast_reply_shows_who_broke_the_chain():
+def test_a_fast_reply_shows_which_device_did_not_answer():
     answers = [StatusPacket(200, 0, bytes(12)), StatusPacket(20, 0, bytes(12))]
     assert list(read(fast_status(answers, len(IDS), 12), fast=True)) == [200, 20]
 
 
 @both_reads
-def test_a_late_reply_to_another_question_is_not_taken_for_this_one(fast):
+def test_a_late_reply_to_another_request_is_rejected(fast):
     reply = reply_of(dict.fromkeys(IDS, bytes(12)), fast)
-    wire = DynamixelClient(Script(reply), timeout_s=60)
-    assert wire.sync_read(IDS, dxl.SUPPLY, fast) == {}
-    assert wire.sync_read(IDS[::-1], dxl.MOTION, fast) == {}
-    assert wire.ping(200) is None
+    client = DynamixelClient(Script(reply), timeout_s=60)
+    assert client.sync_read(IDS, dxl.SUPPLY, fast) == {}
+    assert client.sync_read(IDS[::-1], dxl.MOTION, fast) == {}
+    assert client.ping(200) is None
 
 
 fragments = st.binary(max_size=9) | st.sampled_from(

@@ -36,9 +36,10 @@ def test_a_robot_on_its_face_has_gravity_ahead():
 
 
 @given(st.tuples(*[st.floats(-1, 1)] * 4).filter(lambda q: hypot(*q) > 0.1))
-def test_any_orientation_survives_the_wire(direction):
+def test_any_orientation_survives_encoding_and_decoding(direction):
     board = Imu(Random(0))
-    board.quat, board.gyro = tuple(each / hypot(*direction) for each in direction), (1, -2, 3)
+    board.quat = tuple(each / hypot(*direction) for each in direction)
+    board.gyro = (1, -2, 3)
     sent = board.read(dxl.MOTION.address, dxl.MOTION.size)
     if any(sent[6:]):
         imu = decoded(sent)
@@ -54,14 +55,14 @@ def test_any_bytes_leave_finite_values_and_a_unit_quaternion(blocks):
 
 
 @pytest.mark.parametrize("bad", [(0, 0, 0), (nan, 0, 0), (0, inf, 0), (0.8, 0.7, 0)])
-def test_a_bad_quaternion_keeps_the_last_and_never_makes_it_ready(bad):
+def test_a_bad_quaternion_is_ignored_and_never_makes_the_imu_ready(bad):
     tilted = block(quaternion=(0.1, 0.6, 0))
     imu = decoded(tilted, *(block((n, 0, 0), bad) for n in range(OVERDUE_AFTER)))
     assert imu.quat == decoded(tilted).quat
     assert (imu.ready, imu.overdue) == (False, True)
 
 
-def test_it_is_ready_after_enough_good_samples():
+def test_the_imu_is_ready_after_enough_good_samples():
     blocks = [block((n, 0, 0)) for n in range(READY_AFTER)]
     assert (decoded(*blocks[1:]).ready, decoded(*blocks).ready) == (False, True)
 
@@ -71,6 +72,6 @@ def test_a_lone_spike_is_removed_but_not_a_change_across_a_gap():
     imu = decoded(block(), block(), spike)
     assert (imu.gyro, imu.gravity[2]) == ((0, 0, 0), pytest.approx(-1, abs=1e-3))
     imu = decoded(block(), block())
-    imu.forget()
+    imu.reset_filters()
     imu.decode(spike)
     assert imu.gravity == pytest.approx((1, 0, 0), abs=1e-3)

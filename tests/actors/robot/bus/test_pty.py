@@ -1,4 +1,4 @@
-"""The driver on a real terminal device. A busy host can add lost reads, so none are counted."""
+"""Tests the servo driver on a real pty. A busy host can lose reads, so no test counts them."""
 
 import errno
 import os
@@ -53,7 +53,7 @@ def test_each_fault_is_named_and_recovered_from(standing, fault, words):
     assert sample.positions == pytest.approx(HOME, abs=dxl.RAD_PER_COUNT)
 
 
-def test_old_firmware_is_read_plainly(rig):
+def test_old_firmware_is_read_with_plain_sync_reads(rig):
     rig.emulator.inject(faults.OldFirmware())
     rig.until(lambda sample: sample and sample.imu_ready)
     assert rig.faults == []
@@ -78,8 +78,9 @@ def test_a_device_that_vanishes_between_a_read_and_a_write_raises_nothing(standi
     assert "is missing" in standing.faults[0]
 
 
-def test_a_second_driver_waits_until_the_first_lets_go(standing):
-    first, standing.bus = standing.bus, ServoBus(standing.settings)
+def test_a_second_servo_driver_waits_until_the_first_closes_the_port(standing):
+    first = standing.bus
+    standing.bus = ServoBus(standing.settings)
     assert not any(standing.run(0.1))
     assert "is held by another program" in standing.faults[0]
     first.close()
@@ -87,12 +88,12 @@ def test_a_second_driver_waits_until_the_first_lets_go(standing):
 
 
 @pytest.mark.parametrize("name", ["file", ".", "", "nul\0"])
-def test_a_port_that_is_no_serial_device_points_at_the_setting(root, name):
+def test_a_port_that_is_no_serial_device_is_reported_with_the_setting_to_check(root, name):
     (root / "file").touch()
     bus = ServoBus(BusSettings(port=name and f"{root}/{name}"))
     assert bus.read(0) is None
     assert "[bus] port" in bus.condition.faults[0].next_step
 
 
-def test_a_forbidden_device_points_at_its_group():
+def test_a_permission_error_advises_joining_the_device_s_group():
     assert "group" in fault_text.unusable_port(errno.EACCES).next_step

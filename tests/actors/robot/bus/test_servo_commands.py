@@ -23,7 +23,7 @@ def joint_values(limit):
 
 
 @given(joint_values(3.1), joint_values(10), joint_values(1500), st.booleans())
-def test_a_sample_is_what_the_joints_are_doing(positions, velocities, currents, fast):
+def test_a_sample_matches_the_state_of_the_joints(positions, velocities, currents, fast):
     rig = BusRig(fast_sync_read=fast)
     rig.emulator.sense(positions, velocities, currents, *UPRIGHT)
     sample = rig.run(0.04)[-1]
@@ -51,11 +51,11 @@ def test_targets_beyond_a_turn_are_clamped_and_non_finite_ones_never_sent(standi
         assert standing.emulator.goals == before
 
 
-def test_a_steady_tick_is_one_read_and_one_write_and_the_condition_stays(standing):
+def test_a_steady_tick_is_one_read_and_one_write_and_keeps_the_same_status_object(standing):
     condition = standing.bus.condition
-    standing.line.sent.clear()
+    standing.port.sent.clear()
     standing.run(10)
-    assert len(standing.line.sent) == pytest.approx(2 * 500 + 2 * 10, abs=2)
+    assert len(standing.port.sent) == pytest.approx(2 * 500 + 2 * 10, abs=2)
     assert standing.bus.condition is condition
 
 
@@ -63,9 +63,9 @@ def test_torque_comes_on_at_the_present_pose_and_eases_to_the_target(rig):
     rig.drive = Drive(REST, gain=200, torque=False)
     rig.run(0.3)
     rig.drive = replace(rig.drive, torque=True)
-    rig.line.sent.clear()
+    rig.port.sent.clear()
     rig.tick()
-    written = [each[8] for each in rig.line.sent if each[7] == dxl.Instruction.SYNC_WRITE]
+    written = [each[8] for each in rig.port.sent if each[7] == dxl.Instruction.SYNC_WRITE]
     assert written == [dxl.GOAL.address, dxl.TORQUE.address]
     assert rig.emulator.goals == pytest.approx(HOME, abs=COUNT)
     knee = [rig.tick() and rig.emulator.goals[3] for _ in range(75)]
@@ -73,7 +73,7 @@ def test_torque_comes_on_at_the_present_pose_and_eases_to_the_target(rig):
     assert rig.emulator.goals == pytest.approx(REST, abs=COUNT)
 
 
-def test_torque_waits_for_a_sample_to_come_on_but_never_to_go_off(standing):
+def test_switching_torque_on_needs_a_sample_but_switching_it_off_does_not(standing):
     standing.emulator.inject(faults.Silent(joint="left_hip_yaw"))
     standing.drive = replace(standing.drive, torque=False)
     standing.tick()
@@ -115,7 +115,7 @@ def test_rebooted_servos_get_their_gains_back_and_torque_only_if_asked(standing,
     assert (standing.faults, standing.bus.condition.bus.errors) == ([], 0)
 
 
-def test_a_reboot_asked_of_a_vanished_device_is_not_kept_for_its_return(standing):
+def test_a_queued_reboot_is_discarded_when_the_serial_device_disappears(standing):
     standing.plug(False)
     standing.bus.reboot((23,))
     standing.tick()

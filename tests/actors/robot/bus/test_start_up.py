@@ -19,12 +19,12 @@ def eeprom_writes(rig):
 
 
 def instructions(rig):
-    return {packet[7] for packet in rig.line.sent}
+    return {packet[7] for packet in rig.port.sent}
 
 
 def test_a_restart_has_a_whole_sample_on_its_first_read_and_changes_nothing(standing):
     standing.restart()
-    standing.line.sent.clear()
+    standing.port.sent.clear()
     sample = standing.bus.read(standing.now)
     condition = standing.bus.condition
     assert sample.positions == pytest.approx(HOME, abs=dxl.RAD_PER_COUNT)
@@ -38,7 +38,7 @@ def test_a_restart_has_a_whole_sample_on_its_first_read_and_changes_nothing(stan
     standing.drive = replace(standing.drive, torque=None)
     standing.run(2)
     assert all(standing.emulator.torques)
-    assert (eeprom_writes(standing), standing.line.waited_s) == (0, 0)
+    assert (eeprom_writes(standing), standing.port.waited_s) == (0, 0)
 
 
 def test_no_goal_is_written_before_the_pose_is_known(standing):
@@ -87,7 +87,8 @@ def test_a_servo_that_forgets_its_settings_is_not_written_for_ever(rig):
 
 def test_another_model_of_servo_is_named_and_left_unwritten(rig):
     mouth = rig.emulator.servo("mouth")
-    mouth[dxl.MODEL], mouth[dxl.CURRENT_LIMIT] = 1060, 0
+    mouth[dxl.MODEL] = 1060
+    mouth[dxl.CURRENT_LIMIT] = 0
     rig.run(1)
     assert [fault.cause for fault in rig.bus.condition.faults] == ["is not an XL330"]
     assert mouth.eeprom_writes == 0
@@ -105,6 +106,7 @@ def test_a_factory_servo_is_adopted_even_on_a_full_battery(rig, baud):
     assert (knee[dxl.ID], knee.torque) == (23, True)
 
 
+@pytest.mark.slow
 def test_an_adoption_cut_short_at_any_tick_is_finished_by_the_next_start():
     for ticks in range(1, 80, 2):
         rig = BusRig()
