@@ -16,7 +16,7 @@ from ducksim import mqtt_broker, services, tcp_ports
 from ducksim.board.host import power_request
 from ducksim.launcher import LaunchError, Options
 from ducksim.launcher.auto_enable import AutoEnable
-from ducksim.launcher.power import PowerSwitch
+from ducksim.launcher.power_switch import PowerSwitch
 from ducksim.launcher.service_process import STOP_S, ServiceProcess
 from ducksim.mujoco_model import MAX_DUCKS
 from ducksim.services import PYTHON, Duck
