@@ -1,1 +1,1 @@
-"""The simulated hardware. No daemon's code imports it."""
+"""The simulator: emulated hardware for the real daemons to run on. No daemon's code imports it."""

@@ -1,76 +1,60 @@
-"""Writes the simulator's settings into a TOML file that a person may have edited."""
+"""Writes the simulator's default settings into a TOML file, and keeps the user's edits."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from pydantic import RootModel
 
-from ducklib.files import read_record, read_settings, replace_file
+from ducklib.files import read_record, read_settings, read_text, replace_file
 
-_HEADING = "# Started by the simulator, which keeps whatever you change or add."
-
-
-class _Tables(RootModel[dict[str, Any]]):
-    pass
+_HEADING = "# Started by the simulator, which keeps whatever you change or add.\n"
+_Tables = RootModel[dict[str, Any]]
 
 
-def write_defaults(path: Path, stock: Mapping[str, object]) -> None:
-    """A value that is missing, or is still the one that we last wrote, becomes the stock one.
+def write_defaults(path: Path, defaults: Mapping[str, object]) -> None:
+    """Set each value that is missing, or that is still the default that the last run wrote.
 
-    The file is rewritten only if that changes something. That loses its comments, so a copy stays
-    beside it as `.before`. Raises DocumentError.
+    A hidden `.stock` file records those defaults. If a file with the user's comments in it has to
+    change, a copy stays beside it as `.before`. Raises DocumentError.
     """
     record = path.with_name(f".{path.name}.stock")
-    ours = json.loads(json.dumps(stock, default=str))
-    last, found = read_record(_Tables, record), read_settings(_Tables, path).root
-    before = last.root if last else {}
-    # Two daemons may share a file, and each call speaks only for its own tables.
-    merged = _merge(ours, {key: before[key] for key in before.keys() & ours}, found)
-    if merged != found:
-        if path.exists() and path.read_bytes() != to_toml(found):
+    new = json.loads(json.dumps(defaults, default=str))  # Paths become strings.
+    recorded = (read_record(_Tables, record) or _Tables({})).root
+    found = read_settings(_Tables, path).root
+    text = read_text(path) if path.exists() else _HEADING
+    document = tomlkit.parse(text)
+    # Two daemons may share a file, so this call leaves the other daemon's tables alone.
+    _update(document, new, {key: recorded[key] for key in recorded.keys() & new})
+    if document.unwrap() != found:
+        if "#" in text.removeprefix(_HEADING):
             path.replace(path.with_name(f"{path.name}.before"))
-        replace_file(path, to_toml(merged))
-    replace_file(record, json.dumps(before | ours).encode())
+        replace_file(path, document.as_string().encode())
+    replace_file(record, json.dumps(recorded | new).encode())
 
 
-def _merge(stock: dict[str, Any], last: dict[str, Any], found: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(stock)
-    for key, value in found.items():
-        ours, was = stock.get(key, {}), last.get(key, {})
-        if all(isinstance(each, dict) for each in (value, ours, was)):
-            merged[key] = _merge(ours, was, value)
-        elif value != last.get(key):
-            merged[key] = value
-    return merged
+def _update(table: dict[str, Any], new: dict[str, Any], old: dict[str, Any]) -> None:
+    """Bring a table from the `old` defaults to the `new` ones."""
+    for key in new | old:
+        value = table.get(key)
+        subtables = (value, new.get(key, {}), old.get(key, {}))
+        if isinstance(value, dict) and all(isinstance(each, dict) for each in subtables):
+            _update(value, *subtables[1:])
+        elif key not in new:
+            if value == old[key]:
+                del table[key]
+        elif value is None or value == old.get(key) or _names_moved_file(value):
+            table[key] = new[key]
+
+
+def _names_moved_file(value: object) -> bool:
+    """Release 0.1.0 had the speaker and the policies in `actors/sim`, which no longer exists."""
+    if isinstance(value, list):
+        return "actors.sim.speaker" in value
+    return str(value).rstrip("/").endswith("/actors/sim/policies")
 
 
 def to_toml(tables: Mapping[str, Any]) -> bytes:
-    return "\n".join([_HEADING, *_lines(tables, ""), ""]).encode()
-
-
-def _lines(table: Mapping[str, Any], prefix: str) -> list[str]:
-    lines = [_pair(key, value) for key, value in table.items() if not isinstance(value, dict)]
-    for key, value in table.items():
-        if isinstance(value, dict):
-            name = prefix + _key(key)
-            lines += ["", f"[{name}]", *_lines(value, f"{name}.")]
-    return lines
-
-
-def _pair(key: str, value: object) -> str:
-    return f"{_key(key)} = {_value(value)}"
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _value(key)
-
-
-def _value(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(_pair(*item) for item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_value, value)) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+    return tomlkit.dumps(tables).encode()

@@ -1,4 +1,4 @@
-"""The arena and the ducks in it, as a MuJoCo model. Lengths are in metres."""
+"""Builds the MuJoCo model of the arena and the ducks in it. Lengths are in metres."""
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -15,23 +15,23 @@ WALL_HEIGHT = 0.4
 BALL_RADIUS = 0.035
 BALL_START = (0.0, 0.3)
 DUCK_STARTS = tuple((x, y) for x in (-1.0, -1.5) for y in (0.0, -0.6, 0.6, -1.2, 1.2))
-"""Each duck starts facing +x, with the ball clear of its way."""
+"""Each duck starts facing +x, and the ball is not in its path."""
 MAX_DUCKS = len(DUCK_STARTS)
 
-# As centre and half-size: all that the trunk and the head can hit things with.
+# The collision boxes of the trunk and the head, each as its centre and its half-size.
 TRUNK_BOX = (-0.008, 0.0, 0.003), (0.04, 0.032, 0.035)
 HEAD_BOX = (0.02, 0.0, 0.01), (0.055, 0.042, 0.025)
 
 _SOLE_SIZE = (geometry.SOLE_HALF_LENGTH, geometry.SOLE_HALF_WIDTH, 0.004)
 _SOLE_CENTRE = (geometry.SOLE_AHEAD, 0.0, _SOLE_SIZE[2])
-_TIP_BOXES = (
+_CHAIN_END_BOXES = (
     (add(geometry.LEFT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
     HEAD_BOX,
     (add(geometry.RIGHT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
 )
 _WALL_HALF_DEPTH = 0.25
-_MAX_TORQUE_NM = 0.96
-_EVERYTHING = (1 << (MAX_DUCKS + 1)) - 1
+_TORQUE_RANGE_NM = (-0.96, 0.96)
+_ALL_COLLISION_BITS = (1 << (MAX_DUCKS + 1)) - 1
 
 
 def build(names: Sequence[str]) -> str:
@@ -39,7 +39,8 @@ def build(names: Sequence[str]) -> str:
     root = Element("mujoco")
     _add(root, "compiler", angle="radian")
     _add(root, "option", timestep=STEP_S)
-    world, servos = _add(root, "worldbody"), _add(root, "actuator")
+    world = _add(root, "worldbody")
+    servos = _add(root, "actuator")
     _add_arena(world)
     for number, name in enumerate(names):
         _add_duck(world, servos, name, collision_bit=2 << number)
@@ -48,7 +49,8 @@ def build(names: Sequence[str]) -> str:
 
 def _add_arena(world: Element) -> None:
     _add(world, "geom", name="floor", type="plane", size=(0, 0, 0.1))
-    middle, length = ARENA_HALF_WIDTH + _WALL_HALF_DEPTH, ARENA_HALF_WIDTH + 2 * _WALL_HALF_DEPTH
+    middle = ARENA_HALF_WIDTH + _WALL_HALF_DEPTH
+    length = middle + _WALL_HALF_DEPTH
     for x, y in ((middle, 0), (-middle, 0), (0, middle), (0, -middle)):
         size = (_WALL_HALF_DEPTH, length) if x else (length, _WALL_HALF_DEPTH)
         _add(world, "geom", type="box", pos=(x, y, WALL_HEIGHT / 2), size=(*size, WALL_HEIGHT / 2))
@@ -60,23 +62,23 @@ def _add_arena(world: Element) -> None:
 
 def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) -> None:
     def add_box(body: Element, box: tuple[Vector, Vector]) -> None:
-        # The boxes are too rough to meet their own duck's: they meet everything else.
-        masks = {"contype": collision_bit, "conaffinity": _EVERYTHING ^ collision_bit}
+        # The boxes are so coarse that a duck's own would overlap, so those do not collide.
+        masks = {"contype": collision_bit, "conaffinity": _ALL_COLLISION_BITS ^ collision_bit}
         _add(body, "geom", type="box", pos=box[0], size=box[1], **masks)
 
     trunk = _add_body(world, name, (0.0, 0.0, 0.0), geometry.TRUNK)
     _add(trunk, "freejoint", name=name)
     add_box(trunk, TRUNK_BOX)
     gearbox = {"damping": 0.053, "frictionloss": 0.0048, "armature": 0.0018}
-    for chain, tip_box in zip(geometry.CHAINS, _TIP_BOXES, strict=True):
+    for chain, end_box in zip(geometry.CHAINS, _CHAIN_END_BOXES, strict=True):
         body = trunk
         for link in chain:
-            part, travel = f"{name}/{link.name}", JOINTS[link.joint].travel
+            part = f"{name}/{link.name}"
+            travel = JOINTS[link.joint].travel
             body = _add_body(body, part, link.offset, link.mass)
             _add(body, "joint", name=part, axis=link.axis, range=travel, **gearbox)
-            limits = (-_MAX_TORQUE_NM, _MAX_TORQUE_NM)
-            _add(servos, "position", name=part, joint=part, forcerange=limits)
-        add_box(body, tip_box)
+            _add(servos, "position", name=part, joint=part, forcerange=_TORQUE_RANGE_NM)
+        add_box(body, end_box)
 
 
 def _add_body(parent: Element, name: str, offset: Vector, mass: geometry.Mass) -> Element:

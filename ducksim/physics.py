@@ -1,4 +1,4 @@
-"""The ducks and the ball as rigid bodies. Time passes only in `Physics.step`."""
+"""Simulates the ducks and the ball in MuJoCo. Time passes only in `Physics.step`."""
 
 import os
 from collections.abc import Sequence
@@ -11,19 +11,21 @@ from actors.body.rotations import UP, about, gravity_in, yaw_of
 from ducksim import mujoco_model
 from protocols.models import Quaternion, Vector
 
-os.environ["MUJOCO_GL"] = "disable"  # Else the import goes looking for a display.
+os.environ["MUJOCO_GL"] = "disable"  # Otherwise the import looks for a display.
 
 import mujoco
 
 STEPS_PER_TICK = 4
 TICK_S = STEPS_PER_TICK * mujoco_model.STEP_S
-STANDING_HEIGHT = 0.12
+STANDING_HEIGHT_M = 0.12
 
 _NM_PER_RAD_PER_GAIN = 0.55 / 200
-_MA_PER_NM = 1000 / 0.354  # The XL330-M288's stall figures, at 5 V.
+_MA_PER_NM = 1000 / 0.354  # From the XL330-M288's stall torque and current at 5 V.
 _MOUTH_LAG_S = 0.05
+_MOUTH_BLEND = 1 - exp(-mujoco_model.STEP_S / _MOUTH_LAG_S)
 _UPRIGHT_GRAVITY_Z = -0.5
-_LINKED = list(POLICY_JOINTS)
+_MODELLED = list(POLICY_JOINTS)
+"""The joints in the MuJoCo model: all but the mouth."""
 
 
 class _FreeBody:
@@ -37,42 +39,40 @@ class _FreeBody:
         x, y, z = self._qpos[:3].tolist()
         return x, y, z
 
-    @property
-    def velocity(self) -> Vector:
-        x, y, z = self._qvel[:3].tolist()
-        return x, y, z
-
     def shove(self, vx: float, vy: float) -> None:
         """Add to the velocity, in the world's frame."""
         self._qvel[:2] += vx, vy
 
-    def _put(self, position: Vector, yaw: float = 0.0) -> None:
+    def _set_pose(self, position: Vector, yaw: float = 0.0) -> None:
         self._qpos[:7] = *position, *about(UP, yaw)
         self._qvel[:6] = 0
 
 
 class BallBody(_FreeBody):
     def place(self, x: float, y: float) -> None:
-        self._put((x, y, mujoco_model.BALL_RADIUS))
+        self._set_pose((x, y, mujoco_model.BALL_RADIUS))
 
 
 class DuckBody(_FreeBody):
-    """One duck's body. Joint arrays have all fifteen entries."""
+    """One duck's body. Its joint arrays have fifteen entries, the mouth included."""
 
     def __init__(self, mj: mujoco.MjModel, data: mujoco.MjData, name: str) -> None:
         super().__init__(mj, data, name)
         first = mj.actuator(f"{name}/{JOINTS[0].name}").id
-        servos = slice(first, first + len(_LINKED))
-        self._angles = self._qpos[7 : 7 + len(_LINKED)]
-        self._rates = self._qvel[6 : 6 + len(_LINKED)]
-        self._goals, self._forces = data.ctrl[servos], data.actuator_force[servos]
-        self._stiffness, self._bias = mj.actuator_gainprm[servos, 0], mj.actuator_biasprm[servos, 1]
-        self._mouth = self._mouth_goal = HOME[MOUTH]
+        servos = slice(first, first + len(_MODELLED))
+        self._angles = self._qpos[7 : 7 + len(_MODELLED)]
+        self._rates = self._qvel[6 : 6 + len(_MODELLED)]
+        self._goals = data.ctrl[servos]
+        self._forces = data.actuator_force[servos]
+        self._stiffness = mj.actuator_gainprm[servos, 0]
+        self._bias = mj.actuator_biasprm[servos, 1]
+        self._mouth = HOME[MOUTH]
+        self._mouth_goal = HOME[MOUTH]
         self._held_at: tuple[Vector, float] | None = None
 
     @property
     def quat(self) -> Quaternion:
-        """From the trunk to the world."""
+        """The rotation from the trunk's frame to the world's."""
         w, x, y, z = self._qpos[3:7].tolist()
         return w, x, y, z
 
@@ -116,40 +116,38 @@ class DuckBody(_FreeBody):
         gain: float | Sequence[float] = 200,
         torque: bool | Sequence[bool] = True,
     ) -> None:
-        """Set the servos until further notice. Gain and torque are one for all, or one each."""
-        stiffness = np.full(len(JOINTS), _NM_PER_RAD_PER_GAIN) * gain * torque
-        self._goals[:] = np.take(targets, _LINKED)
-        self._stiffness[:] = stiffness[_LINKED]
+        """Set the servos' goals. `gain` and `torque` take one value, or one for each joint."""
+        stiffness = np.where(torque, np.full(len(JOINTS), _NM_PER_RAD_PER_GAIN) * gain, 0.0)
+        self._goals[:] = np.take(targets, _MODELLED)
+        self._stiffness[:] = stiffness[_MODELLED]
         self._bias[:] = -self._stiffness
         shut, wide = JOINTS[MOUTH].travel
         self._mouth_goal = min(wide, max(shut, targets[MOUTH])) if stiffness[MOUTH] else self._mouth
 
     def place(self, x: float, y: float, yaw: float = 0.0, angles: Angles = HOME) -> None:
-        """Set it on its feet. It cannot stand unaided: drive it, or `hold` it."""
-        self._put((x, y, STANDING_HEIGHT), yaw)
-        self._angles[:], self._rates[:] = np.take(angles, _LINKED), 0
+        """Set the duck on its feet. It falls unless a policy drives it, or it is held."""
+        self._set_pose((x, y, STANDING_HEIGHT_M), yaw)
+        self._angles[:] = np.take(angles, _MODELLED)
+        self._rates[:] = 0
         if self.held:
             self.hold()
 
     def hold(self) -> None:
-        """Keep the trunk level and where it is, as a hand would, until `release`."""
+        """Fix the trunk level and in place until `release`."""
         self._held_at = self.position, self.yaw
 
     def release(self) -> None:
         self._held_at = None
 
     def finish_step(self) -> None:
-        """What the model leaves out: the hand, and the mouth."""
+        """Simulate what the MuJoCo model leaves out: being held, and the mouth."""
         if self._held_at:
-            self._put(*self._held_at)
-        self._mouth += (self._mouth_goal - self._mouth) * (
-            1 - exp(-mujoco_model.STEP_S / _MOUTH_LAG_S)
-        )
+            self._set_pose(*self._held_at)
+        self._mouth += (self._mouth_goal - self._mouth) * _MOUTH_BLEND
 
 
 def _with_mouth(values: list[float], mouth: float) -> tuple[float, ...]:
-    values.insert(MOUTH, mouth)
-    return tuple(values)
+    return (*values[:MOUTH], mouth, *values[MOUTH:])
 
 
 class Physics:
@@ -169,13 +167,13 @@ class Physics:
         return float(self.data.time)
 
     def reset(self) -> None:
-        """Put everything back at its start. Time runs on."""
+        """Put everything back at its start. The time is not reset."""
         self.ball.place(*mujoco_model.BALL_START)
         for duck, start in zip(self.ducks.values(), mujoco_model.DUCK_STARTS, strict=False):
             duck.place(*start)
 
     def step(self, steps: int = STEPS_PER_TICK) -> None:
-        """Advance by one control tick, or by so many steps of 5 ms."""
+        """Advance by one control tick, or by the given number of 5 ms steps."""
         for _ in range(steps):
             mujoco.mj_step(self.model, self.data)
             for duck in self.ducks.values():

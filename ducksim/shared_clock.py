@@ -1,7 +1,7 @@
-"""The world's time, as a clock that a simulated duck can own.
+"""Shares the world's simulated time with flockd, through a memory-mapped file.
 
-A busy host slows the world. A flock that timed its leases by the host's clock would then see them
-run out before a duck had taken its steps.
+A busy host slows the world. If a flock timed its leases by the host's clock, they would expire
+before a duck had had the simulated time to act.
 """
 
 import mmap
@@ -10,32 +10,20 @@ from pathlib import Path
 
 from protocols.services import Layout
 
-_BYTES = 8
 
-
-class SharedClock:
-    """Seconds in a shared file, which carry on from where they were if the world restarts."""
-
-    def __init__(self, world_root: Path) -> None:
-        with (world_root / "world.time").open("a+b") as file:
-            file.truncate(_BYTES)
-            self._cell = memoryview(mmap.mmap(file.fileno(), _BYTES)).cast("d")
-
-    @property
-    def seconds(self) -> float:
-        return self._cell[0]
-
-    @seconds.setter
-    def seconds(self, seconds: float) -> None:
-        self._cell[0] = seconds
+def map_world_time(world_root: Path) -> "memoryview[float]":
+    """One double, in seconds. It carries on from its last value if the world restarts."""
+    with (world_root / "world.time").open("a+b") as file:
+        file.truncate(8)
+        return memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
 
 
 class Clock:
-    """It runs at the world's rate from this machine's own origin, so no two ducks agree."""
+    """Runs at the world's rate. As on real robots, each duck's clock has its own origin."""
 
     def __init__(self, layout: Layout) -> None:
-        self._dial = SharedClock(layout.root.parent)
-        self._origin = time.monotonic() - self._dial.seconds
+        self._world_time = map_world_time(layout.root.parent)
+        self._origin = time.monotonic() - self._world_time[0]
 
     def __call__(self) -> float:
-        return self._origin + self._dial.seconds
+        return self._origin + self._world_time[0]

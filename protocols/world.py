@@ -1,4 +1,4 @@
-"""`world.*`: the simulator's ground truth, and the hand that reaches into it.
+"""The `world.*` methods, which read the simulator's ground truth and change its world.
 
 Positions are in metres from the middle of the floor, z up. No daemon's logic may read them.
 """
@@ -19,11 +19,12 @@ Speed = Annotated[float, Field(ge=-5, le=5)]
 
 class DuckState(Result):
     position: Vector
-    """Of the trunk, which is about 0.11 m up when standing and under 0.05 m when seated."""
+    """The trunk's position. It is about 0.11 m up when standing and under 0.05 m when seated."""
     yaw: float
     upright: bool
     """Standing or sitting, rather than lying."""
     held: bool
+    """Whether the world is keeping it on its feet until its policy drives."""
     torque: bool
     """Whether any servo is driving its joint."""
 
@@ -75,7 +76,7 @@ class Shove(Which):
 
 
 class Unplugged(Params):
-    """The serial device vanishes. The servos carry on with their last orders."""
+    """The serial device vanishes. The servos carry on with their last goals."""
 
     kind: Literal["unplugged"] = "unplugged"
 
@@ -101,7 +102,7 @@ class PlayedSound(Result):
     time: float
     duration_s: float
     peak: float
-    """Of full scale."""
+    """The peak amplitude, as a fraction of full scale."""
 
 
 class Sounds(Result):
@@ -123,7 +124,7 @@ STAND_UP = Method("world.standUp", Which, Empty,
                   service=WORLD, effect=_ACTS, ours=True)
 PLACE_DUCK = Method("world.placeDuck", Placement, Empty, "As `world.standUp`, somewhere else.",
                     service=WORLD, effect=_ACTS, ours=True)
-RELEASE = Method("world.release", Which, Empty, "Let go of a held duck. `robotctl sim` calls it.",
+RELEASE = Method("world.release", Which, Empty, "Release a held duck. `robotctl sim` calls it.",
                  service=WORLD, effect=_ACTS, ours=True)
 PLACE_BALL = Method("world.placeBall", Spot, Empty, "Put the ball at rest on the floor.",
                     service=WORLD, effect=_ACTS, ours=True)
@@ -134,9 +135,9 @@ INJECT = Method("world.inject", Injection, Empty, "Break something, or set the b
 CLEAR = Method("world.clear", Which, Empty, "End a duck's faults.",
                service=WORLD, effect=_ACTS, ours=True)
 SET_PATIENCE = Method("world.setPatience", BusTimeout, Empty,
-                      "How long the world waits for a silent duck before it runs on.",
+                      "How long the world waits for a silent duck before it steps without it.",
                       service=WORLD, effect=_ACTS, ours=True)
-HEAR = Method("world.hear", Noise, Empty, "A duck has begun a sound. Its speaker calls it.",
+HEAR = Method("world.hear", Noise, Empty, "Record a sound. A duck's speaker calls it.",
               service=WORLD, effect=_ACTS, ours=True)
 SOUNDS = Method("world.sounds", NoParams, Sounds, "The last 100 sounds, oldest first.",
                 service=WORLD, ours=True)

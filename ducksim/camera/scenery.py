@@ -1,4 +1,7 @@
-"""The room and the ducks as flat, coloured quadrilaterals. Only the ball is orange."""
+"""Models the room and the ducks as flat, coloured quadrilaterals for the camera to draw.
+
+None of them is orange, because the ball detector looks for that colour.
+"""
 
 import itertools
 import random
@@ -20,14 +23,17 @@ Colour = tuple[int, int, int]
 SKY: Colour = (226, 234, 243)
 BALL: Colour = (255, 106, 0)
 LIGHT = np.array((-0.36, 0.27, 0.893))
-"""Towards the lamp."""
+"""The direction towards the light source."""
 
 _TILE = 0.25
 _FLOOR = (196, 198, 200), (168, 173, 180)
 _WALLS = (110, 160, 205), (125, 185, 150), (170, 150, 205), (105, 180, 190)
-_SKIRTING, _SKIRTING_HEIGHT = (240, 240, 238), 0.04
+_SKIRTING = (240, 240, 238)
+_SKIRTING_HEIGHT = 0.04
 _SHELLS = (245, 243, 235), (90, 150, 230), (110, 200, 120), (190, 130, 220), (90, 205, 210)
-_SERVO, _BILL, _EYE = (60, 62, 70), (238, 222, 60), (15, 15, 20)
+_SERVO = (60, 62, 70)
+_BILL = (238, 222, 60)
+_EYE = (15, 15, 20)
 
 _NORMALS = np.concatenate((np.eye(3), -np.eye(3)))
 _CUBE = np.array(
@@ -41,7 +47,7 @@ _CUBE = np.array(
 @dataclass(frozen=True)
 class Faces:
     corners: Array
-    """Faces by four corners by three coordinates, in the order of drawing."""
+    """Its shape is (faces, 4 corners, 3 coordinates). The faces are in drawing order."""
     colours: NDArray[np.int64]
 
 
@@ -50,32 +56,33 @@ def matrix(quat: Quaternion) -> Array:
 
 
 def room() -> Faces:
-    half, shades = mujoco_model.ARENA_HALF_WIDTH, random.Random(0)
+    half = mujoco_model.ARENA_HALF_WIDTH
+    shades = random.Random(0)
     steps = list(enumerate(np.arange(-half, half, _TILE).tolist()))
     corners: list[list[Vector]] = []
     colours = []
     for (i, x), (j, y) in itertools.product(steps, steps):
         corners.append([(x, y, 0), (x + _TILE, y, 0), (x + _TILE, y + _TILE, 0), (x, y + _TILE, 0)])
         colours.append(np.add(_FLOOR[(i + j) % 2], shades.randint(-7, 7)))
-    for side, paint in enumerate(_WALLS):
+    for (nx, ny), paint in zip(((1, 0), (0, 1), (-1, 0), (0, -1)), _WALLS, strict=True):
         panels = [
             (y, y + 2 * _TILE, mujoco_model.WALL_HEIGHT, np.add(paint, 4 * (j % 4)))
             for j, y in steps[::2]
         ]
         for start, end, top, colour in (*panels, (-half, half, _SKIRTING_HEIGHT, _SKIRTING)):
-            a, b = (complex(half, along) * 1j**side for along in (start, end))
-            corners.append([(p.real, p.imag, z) for p, z in ((a, 0), (b, 0), (b, top), (a, top))])
+            outline = ((start, 0), (end, 0), (end, top), (start, top))
+            corners.append([(half * nx - s * ny, half * ny + s * nx, z) for s, z in outline])
             colours.append(np.array(colour))
     return Faces(np.array(corners), np.array(colours))
 
 
 def duck(pose: DuckPose, number: int, eye: Array) -> Faces:
-    """The faces that are turned to `eye`, the farthest box first."""
+    """The faces of a duck that point towards `eye`, with the farthest box first."""
     poses, centres, sizes, paints = zip(*_boxes(pose, _SHELLS[number % len(_SHELLS)]), strict=True)
-    turns = np.array([matrix(each.quat).T for each in poses])
+    rotations = np.array([matrix(each.quat).T for each in poses])
     middles = np.array([each.outward(centre) for each, centre in zip(poses, centres, strict=True)])
-    corners = (_CUBE * np.array(sizes)[:, None, None]) @ turns[:, None] + middles[:, None, None]
-    normals = _NORMALS @ turns
+    corners = (_CUBE * np.array(sizes)[:, None, None]) @ rotations[:, None] + middles[:, None, None]
+    normals = _NORMALS @ rotations
     colours = np.array(paints)[:, None] * (0.78 + 0.22 * normals @ LIGHT)[..., None]
     order = np.argsort(-np.linalg.norm(middles - eye, axis=1))
     facing = (((eye - corners[:, :, 0]) * normals).sum(axis=2) > 0)[order]
@@ -83,9 +90,11 @@ def duck(pose: DuckPose, number: int, eye: Array) -> Faces:
 
 
 def _boxes(pose: DuckPose, shell: Colour) -> list[tuple[Transform, Vector, Vector, Colour]]:
+    """Each box of a duck as its link's pose, its centre, its half-size and its colour."""
     trunk = Transform(pose.trunk.pos, pose.trunk.quat)
     left, neck, right = (chain_poses(chain, pose.joints, trunk) for chain in geometry.CHAINS)
-    head, sole = neck[-1], (geometry.SOLE_HALF_LENGTH, geometry.SOLE_HALF_WIDTH, 0.006)
+    head = neck[-1]
+    sole = (geometry.SOLE_HALF_LENGTH, geometry.SOLE_HALF_WIDTH, 0.006)
     boxes = [
         (trunk, *mujoco_model.TRUNK_BOX, shell),
         (neck[0], (0.0, -0.0145, 0.03), (0.01, 0.012, 0.036), _SERVO),

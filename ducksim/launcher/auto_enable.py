@@ -1,123 +1,131 @@
-"""Does for a simulated duck what its owner would: sets it going, and picks it up."""
+"""Enables a simulated duck at start, and stands it up after a fall, as its owner would."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+import logging
+from collections.abc import AsyncIterator
 
+from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
+from ducklib.fault_log import FaultLog
 from ducksim.services import Duck
-from protocols import robot, rpc, state, world
+from protocols import robot, rpc, session, state, world
 from protocols.callers import Priority
+from protocols.client_session import HandshakeCall
 from protocols.errors import RpcError
-from protocols.models import NoParams
-from protocols.services import ROBOTD
-from protocols.session import Peer
+from protocols.method import Method, P, R
+from protocols.services import ROBOTD, WORLD, Layout
 from protocols.state import Limit
-from transports.unix.link import Link
 
 RESCUE_AFTER_S = 5.0
 SETTLE_S = 0.3
 
 _POLL_S = 0.2
-_FRAMES = state.Subscribe(hz=20)
-_STEADY_FRAMES = 3
-_EXPLAIN_AFTER_FRAMES = 10
-_BALANCING = ("walk", "stand")
-_UNFIT = {Limit.HALT, Limit.BATTERY, Limit.THERMAL, Limit.SHUTDOWN, Limit.HARDWARE}
-_OWNER = Peer(rank=Priority.LOCAL, name="the simulator")
+_BALANCED_FRAMES_TO_RELEASE = 3
+_REFUSALS_TO_REPORT = 10
+_NO_RESCUE_LIMITS = {Limit.HALT, Limit.BATTERY, Limit.THERMAL, Limit.SHUTDOWN, Limit.HARDWARE}
+_DECLARE = HandshakeCall(session.DECLARE, session.Peer(rank=Priority.LOCAL, name="the simulator"))
+_SUBSCRIPTION = state.Subscribe(hz=20)
 
-
-def wants_rescue(frame: state.State) -> bool:
-    """Whether to pick up a duck that is lying with its torque on."""
-    unfit = frame.halted_by is not None or not _UNFIT.isdisjoint(frame.move.limited_by)
-    return not unfit and frame.policy not in ("get_up", "rise")
+log = logging.getLogger(__name__)
 
 
 class AutoEnable:
-    def __init__(self, duck: Duck, say: Callable[[str], None], *, rescue: bool) -> None:
+    def __init__(self, duck: Duck, *, rescue: bool) -> None:
         self.has_stood = False
-        self._duck, self._say, self._rescues = duck, say, rescue
-        self._which = world.Which(duck=duck.name)
-        self._world = Link(duck.world_socket)
+        self._name = duck.name
+        self._rescue = rescue
+        self._world = AsyncioClient(UnixEndpoint(Layout(duck.world_root).socket(WORLD)))
+        robotd = UnixEndpoint(duck.layout.socket(ROBOTD))
+        self._robotd = AsyncioClient(robotd, [_DECLARE], self._on_event)
         self._frames = asyncio.Queue[state.State]()
-        self._robotd = Link(duck.layout.socket(ROBOTD), peer=_OWNER, on_event=self._on_event)
-        self._fine_at = self._released_at = 0.0
-        self._last_refusal: str | None = None
+        self._refusal_log = FaultLog(log, f"{duck.name} is held until robotd will drive it: %s")
+        self._not_fallen_at = 0.0
+        self._released_at = 0.0
 
-    async def attend(self) -> None:
+    async def run(self) -> None:
         while True:
-            with contextlib.suppress(RpcError):  # The world or robotd is on its way up.
-                await self._look()
+            with contextlib.suppress(RpcError):  # The world or robotd is still starting.
+                await self._poll()
             await asyncio.sleep(_POLL_S if self.has_stood else _POLL_S / 4)
 
-    async def _look(self) -> None:
-        truth = await self._world.call(world.STATE, NoParams())
-        duck = truth.ducks[self._duck.name]
-        if duck.upright or not duck.torque:  # Without torque, it was relaxed on purpose.
-            self._fine_at = truth.time
+    async def _poll(self) -> None:
+        truth = await _call(self._world, world.STATE)
+        duck = truth.ducks[self._name]
+        if duck.upright or not duck.torque:  # A duck without torque was relaxed on purpose.
+            self._not_fallen_at = truth.time
         if duck.held:
-            await self._set_going()
-        elif truth.time - self._fine_at < RESCUE_AFTER_S:
+            await self._enable_and_release()
+        elif truth.time - self._not_fallen_at < RESCUE_AFTER_S:
             self.has_stood |= duck.upright and truth.time - self._released_at >= SETTLE_S
-        elif self._rescues:
-            self._fine_at = truth.time
-            await self._rescue()
+        elif self._rescue:
+            self._not_fallen_at = truth.time
+            await self._stand_up()
 
-    async def _rescue(self) -> None:
-        async with self._watching():
+    async def _stand_up(self) -> None:
+        """Stand a fallen duck up, unless it must stay still or is getting up by itself."""
+        async with self._robotd_connection():
             frame = await self._next_frame()
-        if frame and wants_rescue(frame):
-            await self._world.call(world.STAND_UP, self._which)
-            self._say("has fallen: standing it up, as its owner would (--no-rescue leaves it)")
+        if frame is None or frame.halted_by is not None or frame.policy in ("get_up", "rise"):
+            return
+        if _NO_RESCUE_LIMITS.isdisjoint(frame.move.limited_by):
+            await _call(self._world, world.STAND_UP, world.Which(duck=self._name))
+            message = "%s has fallen: standing it up, as its owner would (--no-rescue leaves it)"
+            log.info(message, self._name)
 
-    async def _set_going(self) -> None:
-        """Enable a held duck, and let go once its policy drives."""
-        steady = refusals = 0
-        async with self._watching():
-            while steady < _STEADY_FRAMES:
+    async def _enable_and_release(self) -> None:
+        """Enable a duck that the world is holding, and release it once its policy balances it."""
+        balanced_frames = 0
+        refusals = 0
+        async with self._robotd_connection():
+            while balanced_frames < _BALANCED_FRAMES_TO_RELEASE:
                 frame = await self._next_frame()
-                balancing = frame and frame.policy in _BALANCING and not frame.safety.fallen
-                steady = steady + 1 if balancing else 0
-                refusal = await self._prompt(frame)
+                balanced = frame and frame.policy in ("walk", "stand") and not frame.safety.fallen
+                balanced_frames = balanced_frames + 1 if balanced else 0
+                refusal = await self._send_next_command(frame)
                 refusals = refusals + 1 if refusal else 0
-                if refusals >= _EXPLAIN_AFTER_FRAMES and refusal != self._last_refusal:
-                    self._last_refusal = refusal
-                    self._say(f"is held until robotd will drive it: {refusal}")
-        self._last_refusal = None
-        await self._world.call(world.RELEASE, self._which)
-        self._released_at = (await self._world.call(world.STATE, NoParams())).time
+                if refusal and refusals >= _REFUSALS_TO_REPORT:
+                    self._refusal_log.set(refusal)
+        self._refusal_log.clear()
+        await _call(self._world, world.RELEASE, world.Which(duck=self._name))
+        self._released_at = (await _call(self._world, world.STATE)).time
 
-    async def _prompt(self, frame: state.State | None) -> str | None:
-        """Ask for whatever comes next on the way to balancing. Returns robotd's refusal."""
+    async def _send_next_command(self, frame: state.State | None) -> str | None:
+        """Enable a disabled duck, or tell a seated one to rise. Returns the reason if refused."""
         if frame is None or frame.policy == "held":
-            answer = await self._robotd.call(robot.ENABLE, robot.Enable(on=True))
+            result = await _call(self._robotd, robot.ENABLE, robot.Enable(on=True))
         elif frame.policy == "sit":
-            answer = await self._robotd.call(robot.DO, robot.Do(skill="sit_toggle"))
+            result = await _call(self._robotd, robot.DO, robot.Do(skill="sit_toggle"))
         else:
             return None
-        self._forget_frames()  # They are from before the answer.
-        if frame is None:  # It may have been a new connection.
-            await self._robotd.call(state.SUBSCRIBE, _FRAMES)
-        return None if answer.accepted else answer.reason
+        self._frames = asyncio.Queue()  # The queued frames are from before the command.
+        if frame is None:  # robotd may have restarted, which ends the subscription.
+            await _call(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
+        return None if result.accepted else result.reason
 
     @contextlib.asynccontextmanager
-    async def _watching(self) -> AsyncIterator[None]:
-        self._forget_frames()
-        try:
-            await self._robotd.call(state.SUBSCRIBE, _FRAMES)
+    async def _robotd_connection(self) -> AsyncIterator[None]:
+        self._frames = asyncio.Queue()
+        with contextlib.closing(self._robotd):  # Closing the connection gives up the lease.
+            await _call(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
             yield
-        finally:
-            self._robotd.close()  # Which gives up the lease.
 
     async def _next_frame(self) -> state.State | None:
-        """None if there is none to be had, as when robotd has no servos to read."""
+        """None if robotd sends no state, as when it cannot read the servos."""
         try:
             return await asyncio.wait_for(self._frames.get(), 2 * _POLL_S)
         except TimeoutError:
             return None
 
-    def _forget_frames(self) -> None:
-        self._frames = asyncio.Queue()
-
     def _on_event(self, event: rpc.Request) -> None:
         if event.method == state.STATE.name:
             self._frames.put_nowait(state.STATE.decode(event.params))
+
+
+async def _call(client: AsyncioClient, method: Method[P, R], params: P | None = None) -> R:
+    """Wait for a call's result. The launcher is not an actor, so it may. Raises RpcError."""
+    replies = asyncio.Queue[R | RpcError]()
+    client.call(method, params, replies.put_nowait)
+    reply = await replies.get()
+    if isinstance(reply, RpcError):
+        raise reply
+    return reply

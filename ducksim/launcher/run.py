@@ -1,48 +1,86 @@
-"""Starts the world and every duck's daemons, keeps them going, and stops them in order."""
+"""Starts the world and every duck's daemons, keeps them running, and stops them in order."""
 
 import asyncio
 import contextlib
-import fcntl
+import logging
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
-from types import ModuleType
+from importlib.util import find_spec
+from pathlib import Path
 
 from actors.runtime.launcher import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
-from ducksim import mqtt_broker, services, tcp_ports
+from actors.sensors.camera import settings as media_settings
+from ducklib.file_lock import file_lock
+from ducksim import services
 from ducksim.board.host import power_request
-from ducksim.launcher import LaunchError, Options
 from ducksim.launcher.auto_enable import AutoEnable
 from ducksim.launcher.power_switch import PowerSwitch
-from ducksim.launcher.service_process import STOP_S, ServiceProcess
+from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
 from ducksim.mujoco_model import MAX_DUCKS
-from ducksim.services import PYTHON, Duck
-from ducksim.world import settings
+from ducksim.services import LOOPBACK, RUN_MODULE, Duck
+from ducksim.updates import sample_releases
+from ducksim.world.settings import WorldSettings
 from protocols.parsing import DocumentError
-from protocols.services import Layout
+from protocols.services import SERVICES, WORLD, Service
 
-FAILURES_AT_START = 3
+MAX_CRASHES_AT_START = 3
 BROKER_PORT_OFFSET = 100
-"""From the first TCP port, so that two simulators do not share a flock."""
+"""Added to `--port`, so that two simulators on different ports do not share a flock."""
 
+_BROKER = Service("broker")
 _POLL_S = 0.05
-_TO_TRY = ("robot move --vx 0.15 --for 5", "drive", "monitor", "health")
+_SUGGESTED_COMMANDS = ("robot move --vx 0.15 --for 5", "drive", "monitor", "health")
+
+log = logging.getLogger(__package__)
+
+
+class LaunchError(Exception):
+    """The simulator cannot run. `status` is the exit status to give."""
+
+    def __init__(self, message: str, status: int = EXIT_FAILED) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `robotctl sim`."""
+
+    root: Path
+    ducks: int
+    seed: int
+    port: int
+    services: str | None
+    rescue: bool
+    servo_power: bool
+    broker: str | None
+    announce: bool
+    robotctl: str
+    """The command that reaches this simulation from another terminal."""
+
+
+class _TerminalHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(OSError):  # A closed terminal or pipe must not stop the clean-up.
+            os.write(1, record.getMessage().encode(errors="backslashreplace") + b"\n")
 
 
 def run(options: Options) -> None:
     """Run until SIGINT, SIGTERM or SIGHUP. Raises LaunchError."""
     if not 1 <= options.ducks <= MAX_DUCKS:
         raise LaunchError(f"the arena has room for 1 to {MAX_DUCKS} ducks", EXIT_MISCONFIGURED)
-    modules = _choose(options)
+    names = _service_names(options)
+    log.addHandler(_TerminalHandler())
+    log.setLevel(logging.INFO)
     try:
         options.root.mkdir(parents=True, exist_ok=True)
-        with (options.root / "sim.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            asyncio.run(_Simulator(options, modules).run())
-    except BlockingIOError:
+        with file_lock(options.root / "sim.lock", timeout_s=0):
+            asyncio.run(_Simulator(options, names).run())
+    except TimeoutError:
         message = f"a simulator is already running in {options.root}: stop it, or give --root"
         raise LaunchError(message, EXIT_ALREADY_RUNNING) from None
     except DocumentError as error:
@@ -51,166 +89,143 @@ def run(options: Options) -> None:
         raise LaunchError(f"cannot run in {options.root}: {error}") from None
 
 
-def _choose(options: Options) -> dict[str, ModuleType]:
-    known = services.names()
-    asked = known if options.services is None else options.services.replace(",", " ").split()
+def _service_names(options: Options) -> list[str]:
+    known = sorted(SERVICES)
+    if options.services is None:
+        return known if options.ducks == 1 else list(services.FLOCK_SERVICES)
+    asked = options.services.replace(",", " ").split()
     if unknown := set(asked) - set(known):
         message = f"no service is called {min(unknown)!r}: choose from {', '.join(known)}"
         raise LaunchError(message, EXIT_MISCONFIGURED)
-    modules = {name: import_module(f"{services.__name__}.{name}") for name in asked}
-    if options.services is None and options.ducks > 1:
-        return {name: module for name, module in modules.items() if module.FLOCK}
-    return modules
-
-
-def _say(*words: str) -> None:
-    with contextlib.suppress(OSError):  # A closed terminal or pipe must not stop the clean-up.
-        os.write(1, " ".join(words).encode(errors="backslashreplace") + b"\n")
+    return list(dict.fromkeys(asked))
 
 
 class _Simulator:
-    def __init__(self, options: Options, modules: dict[str, ModuleType]) -> None:
-        self._options, self._modules = options, modules
-        self._signals = 0
-        root = options.root
-        command = [*PYTHON, "ducksim.world", "--root", str(root)]
-        self._world = ServiceProcess("world", root, lambda: command, partial(_say, "world:"))
-        self._daemons: list[ServiceProcess] = []
-        address = (options.broker or self._add_broker()) if "flockd" in modules else None
+    def __init__(self, options: Options, names: list[str]) -> None:
+        self._options = options
+        self._names = names
+        command = [*RUN_MODULE, "ducksim.world", "--root", str(options.root)]
+        self._world = ServiceProcess(WORLD, options.root, lambda: command)
+        self._processes = [self._world]
+        self._switches: list[PowerSwitch] = []
+        self._tasks: list[asyncio.Task[None]] = []
+        self._starting = True
+        broker_url = (options.broker or self._add_broker()) if "flockd" in names else None
         self._ducks = [
-            Duck(n + 1, root, options.seed, options.port, address, options.announce)
-            for n in range(options.ducks)
+            Duck(number, options.root, options.seed, options.port, broker_url, options.announce)
+            for number in range(1, options.ducks + 1)
         ]
 
     def _add_broker(self) -> str | None:
-        """Returns its address."""
-        if not mqtt_broker.installed():
-            _say("no flock: that needs the lan extra (pip install 'ducktroupe[lan]')")
+        """Returns the broker's URL."""
+        if not find_spec("amqtt"):
+            log.info("no flock: that needs the lan extra (pip install 'ducktroupe[lan]')")
             return None
-        port = tcp_ports.free(self._options.port + BROKER_PORT_OFFSET)
-        command = [*PYTHON, mqtt_broker.__name__, str(port)]
-        say = partial(_say, "broker:")
-        self._daemons.append(ServiceProcess("broker", self._options.root, lambda: command, say))
-        return f"mqtt://{tcp_ports.LOOPBACK}:{port}"
+        port = services.free_port(self._options.port + BROKER_PORT_OFFSET)
+        command = [*RUN_MODULE, "ducksim.mqtt_broker", str(port)]
+        self._processes.append(ServiceProcess(_BROKER, self._options.root, lambda: command))
+        return f"mqtt://{LOOPBACK}:{port}"
 
     async def run(self) -> None:
+        """The first signal cancels `_serve`, and a second one cancels `_stop`."""
+        (this_task,) = asyncio.all_tasks()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
+            asyncio.get_running_loop().add_signal_handler(number, this_task.cancel)
         try:
-            if await self._start():
+            with contextlib.suppress(asyncio.CancelledError):
                 await self._serve()
-            await self._stop()
+            with contextlib.suppress(asyncio.CancelledError, TimeoutError):
+                await asyncio.wait_for(self._stop(), STOP_TIMEOUT_S)
         finally:
-            for unit in (*self._daemons, self._world):
-                unit.kill()
-
-    def _on_signal(self) -> None:
-        self._signals += 1
-
-    async def _start(self) -> bool:
-        """Bring up the world, then the daemons. False if interrupted."""
-        options = self._options
-        world = settings.WorldSettings(
-            ducks=options.ducks, seed=options.seed, servo_power=options.servo_power
-        )
-        settings.save(Layout(options.root), world)
-        self._world.tend(time.monotonic())
-        for duck in self._ducks:
-            power_request(duck.layout).unlink(missing_ok=True)
-            for module in self._modules.values():
-                module.provision(duck)
-        if not await self._wait_to_start(lambda: self._world.ready):
-            return False
-        # The other daemons load during robotd's ramp, which takes seconds but little CPU.
-        self._add_daemons(self._modules.keys() & {"robotd"})
-        if not await self._wait_to_start(lambda: all(unit.ready for unit in self._daemons)):
-            return False
-        self._add_daemons(self._modules.keys() - {"robotd"})
-        return True
-
-    def _add_daemons(self, names: set[str]) -> None:
-        for duck in self._ducks:
-            for name in sorted(names):
-                own = getattr(self._modules[name], "command", None)
-                command = partial(own, duck) if own else partial(duck.command, name)
-                say = partial(_say, f"{duck.name} {name}:")
-                self._daemons.append(ServiceProcess(name, duck.layout.root, command, say))
+            for process in reversed(self._processes):
+                process.kill()
 
     async def _serve(self) -> None:
-        driven = self._ducks if "robotd" in self._modules else []
-        owners = [AutoEnable(d, partial(_say, d.name), rescue=self._options.rescue) for d in driven]
-        tasks = [asyncio.create_task(owner.attend()) for owner in owners]
-
-        def crashed() -> bool:
-            return any(task.done() for task in tasks)
-
-        def ready() -> bool:
-            return all(u.ready for u in self._daemons) and all(o.has_stood for o in owners)
-
-        if await self._wait_to_start(lambda: ready() or crashed()) and not crashed():
-            self._announce()
-            switches = [self._switch_of(duck) for duck in self._ducks]
-            await self._tend_until(lambda: self._signals > 0 or crashed(), switches)
-        for task in tasks:
-            if not task.cancel():
-                task.result()
-
-    def _switch_of(self, duck: Duck) -> PowerSwitch:
-        units = [unit for unit in self._daemons if unit.root == duck.layout.root]
-        return PowerSwitch(duck.layout, units, partial(_say, duck.name))
-
-    def _announce(self) -> None:
         options = self._options
-        names = ", ".join(duck.name for duck in self._ducks)
-        lines = [
-            f"ready: {names} in {options.root}, running {', '.join(self._modules) or 'nothing'}"
+        WorldSettings.model_validate(options, from_attributes=True).save(options.root)
+        self._world.poll(time.monotonic())  # The world loads while the ducks are provisioned.
+        tokens = [self._provision(duck) for duck in self._ducks]
+        await self._poll_until(lambda: self._world.ready)
+        # The other daemons load while robotd ramps up the torque, which is slow but takes no CPU.
+        self._add_daemons({"robotd"}.intersection(self._names))
+        await self._poll_until(self._all_ready)
+        self._add_daemons(set(self._names) - {"robotd"})
+        driven = self._ducks if "robotd" in self._names else []
+        enablers = [AutoEnable(duck, rescue=options.rescue) for duck in driven]
+        self._tasks = [asyncio.create_task(each.run()) for each in enablers]
+        await self._poll_until(lambda: self._all_ready() and all(e.has_stood for e in enablers))
+        self._starting = False
+        self._print_ready(tokens[0])
+        self._switches = [PowerSwitch(duck, self._processes) for duck in self._ducks]
+        await self._poll_until(lambda: False)
+
+    def _provision(self, duck: Duck) -> str | None:
+        """Returns the token for the duck's console, if it has one."""
+        power_request(duck.layout).unlink(missing_ok=True)
+        sample_releases.write_launcher(duck.layout)
+        for name in self._names:
+            services.provision(SERVICES[name], duck)
+        # Made before configd starts, or it would not work until configd next read its store.
+        return services.console_token(duck) if "mediad" in self._names else None
+
+    def _add_daemons(self, names: Iterable[str]) -> None:
+        self._processes += [
+            ServiceProcess(SERVICES[name], d.layout.root, partial(d.command, name), f"{d.name} ")
+            for d in self._ducks
+            for name in sorted(names)
         ]
-        if "robotd" in self._modules:
-            lines += ["In another terminal, try:", *(f"  {options.robotctl} {c}" for c in _TO_TRY)]
+
+    def _all_ready(self) -> bool:
+        return all(process.ready for process in self._processes)
+
+    def _print_ready(self, console_token: str | None) -> None:
+        options = self._options
+        ducks = ", ".join(duck.name for duck in self._ducks)
+        lines = [f"ready: {ducks} in {options.root}, running {', '.join(self._names) or 'nothing'}"]
+        if "robotd" in self._names:
+            commands = [*_SUGGESTED_COMMANDS]
             if options.ducks > 1:
-                lines.append(f"  {options.robotctl} --duck 2 quack")
-            if options.ducks > 1 and "flockd" in self._modules:
-                lines.append(f"  {options.robotctl} flock run kick")
-        for module in self._modules.values():
-            lines += getattr(module, "hints", lambda _: [])(self._ducks[0])
-        _say("\n".join([*lines, "Ctrl-C stops the simulator."]))
+                commands.append("--duck 2 quack")
+            if options.ducks > 1 and "flockd" in self._names:
+                commands.append("flock run kick")
+            lines += ["In another terminal, try:", *(f"  {options.robotctl} {c}" for c in commands)]
+        if console_token and "configd" in self._names:  # mediad asks configd to check a token.
+            port = media_settings.load(self._ducks[0].layout).web.port
+            lines.append(f"See and drive duck-1 at http://{LOOPBACK}:{port}/?token={console_token}")
+        log.info("\n".join([*lines, "Ctrl-C stops the simulator."]))
 
     async def _stop(self) -> None:
-        """The daemons first: a duck needs the world to sit in, and the broker to take leave."""
-        _say("stopping; Ctrl-C again does so at once")
-        deadline = time.monotonic() + STOP_S
+        """The daemons stop first: a duck needs the world to sit down, and the broker to leave."""
+        log.info("stopping; Ctrl-C again does so at once")
+        self._starting = False
+        self._switches.clear()
+        while self._tasks:
+            self._tasks.pop().cancel()
+        await self._stop_all([each for each in self._processes if each.root != self._options.root])
+        await self._stop_all(self._processes)
 
-        def over(units: list[ServiceProcess]) -> bool:
-            hurried = self._signals > 1 or time.monotonic() > deadline
-            return hurried or not any(unit.running for unit in units)
+    async def _stop_all(self, processes: list[ServiceProcess]) -> None:
+        for process in processes:
+            process.stop()
+        await self._poll_until(lambda: not any(process.running for process in processes))
 
-        ducks = [unit for unit in self._daemons if unit.root != self._options.root]
-        for units in (ducks, [*self._daemons, self._world]):
-            for unit in units:
-                unit.stop()
-            await self._tend_until(partial(over, units))
-
-    async def _wait_to_start(self, started: Callable[[], bool]) -> bool:
-        """False if interrupted. Until all is up, a service that cannot start ends the run."""
-
-        def hopeless() -> ServiceProcess | None:
-            for unit in (self._world, *self._daemons):
-                if unit.failures >= FAILURES_AT_START or unit.status == EXIT_MISCONFIGURED:
-                    return unit
-            return None
-
-        await self._tend_until(lambda: bool(started() or self._signals or hopeless()))
-        if unit := hopeless():
-            status = EXIT_MISCONFIGURED if unit.status == EXIT_MISCONFIGURED else EXIT_FAILED
-            raise LaunchError(f"{unit.log.stem} cannot start: see {unit.log}", status)
-        return not self._signals
-
-    async def _tend_until(
-        self, done: Callable[[], bool], switches: Sequence[PowerSwitch] = ()
-    ) -> None:
+    async def _poll_until(self, done: Callable[[], bool]) -> None:
         while not done():
             await asyncio.sleep(_POLL_S)
-            for unit in (self._world, *self._daemons):
-                unit.tend(time.monotonic())
-            for switch in switches:
-                switch.tend(time.monotonic())
+            for process in self._processes:
+                process.poll(time.monotonic())
+                if self._starting:
+                    _raise_if_cannot_start(process)
+            for switch in self._switches:
+                switch.poll(time.monotonic())
+            for task in self._tasks:
+                if task.done():
+                    task.result()  # Raises the exception that ended it.
+
+
+def _raise_if_cannot_start(process: ServiceProcess) -> None:
+    message = f"{process.log_path.stem} cannot start: see {process.log_path}"
+    if process.exit_status == EXIT_MISCONFIGURED:
+        raise LaunchError(message, EXIT_MISCONFIGURED)
+    if process.restart_policy.crashes >= MAX_CRASHES_AT_START:
+        raise LaunchError(message)

@@ -1,77 +1,88 @@
-"""One service's process, kept running as systemd would keep it."""
+"""Runs one service's main process, and restarts it as systemd would."""
 
 import contextlib
 import io
+import logging
 import os
 import re
 import signal
 import socket
 import subprocess
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TextIO
 
 from actors.runtime.parent_death import die_with
-from protocols.services import ROOT_VARIABLE
+from actors.runtime.restart_policy import RestartPolicy
+from ducklib.backoff import Backoff
+from ducklib.rate_limiter import RateLimiter
+from ducksim.launcher.watchdog import Watchdog
+from protocols.services import ROOT_VARIABLE, Service
 
-BACK_OFF_S = (0.0, 0.5, 1.0, 2.0)
-STEADY_S = 5.0
-STOP_S = 15.0
-REPEAT_AFTER_S = 60.0
+LONGEST_BACKOFF_S = 2.0
+STOP_TIMEOUT_S = 15.0
+REPEAT_WARNING_AFTER_S = 60.0
 
 _WARNING = re.compile(r"\S+ \S+ (?:WARN|ERROR|CRITICAL) (?!launcher: starting service)(.*)")
 
+log = logging.getLogger(__name__)
+
 
 class ServiceProcess:
-    """Its output goes to `log/<name>.log` under its root, and its warnings to `say` as well."""
+    """Its output goes to `log/<service>.log` under `root`. Its warnings also reach the terminal."""
 
     def __init__(
-        self, name: str, root: Path, command: Callable[[], list[str]], say: Callable[[str], None]
+        self, service: Service, root: Path, command: Callable[[], list[str]], prefix: str = ""
     ) -> None:
-        self.log = root / "log" / f"{name}.log"
+        self.root = root
+        self.log_path = root / "log" / f"{service.name}.log"
         self.ready = False
-        self.failures = 0
-        """Exits since it last ran steadily."""
-        self.status: int | None = None
-        self.root, self._command, self._say = root, command, say
+        self.exit_status: int | None = None
+        self.restart_policy = RestartPolicy(Backoff(0.5, LONGEST_BACKOFF_S), steady_s=5.0)
+        self._label = prefix + service.name
+        self._command = command
+        self._service = service
+        self._watchdog: Watchdog | None = None
         self._process: subprocess.Popen[bytes] | None = None
-        self._started_at = self._start_at = 0.0
-        self._said: dict[str, float] = {}
-        self._notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
-        self._notices.bind("")
-        self._unread: TextIO = io.StringIO()
+        self._start_at = 0.0
+        self._limiter_for = lru_cache(lambda _text: RateLimiter(1 / REPEAT_WARNING_AFTER_S))
+        self._notify_socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._notify_socket.bind("")  # The kernel picks an abstract address.
+        self._log_reader: TextIO = io.StringIO()
         self.boot()
 
     def boot(self) -> None:
-        """Have `tend` start it, with a new log. The one before is kept as `.log.1`."""
+        """Have `poll` start the process, with a new log. The old log is kept as `.log.1`."""
         self._stopping = False
-        self.log.parent.mkdir(parents=True, exist_ok=True)
-        if self.log.exists():
-            self.log.replace(self.log.with_suffix(".log.1"))
-        self.log.touch()
-        self._unread.close()
-        self._unread = self.log.open(errors="replace")
+        self.log_path.parent.mkdir(parents=True, exist_ok=True)
+        if self.log_path.exists():
+            self.log_path.replace(self.log_path.with_suffix(".log.1"))
+        self._log_reader.close()
+        self._log_reader = self.log_path.open("w+", errors="replace")
 
     @property
     def running(self) -> bool:
         return self._process is not None
 
-    def tend(self, now: float) -> None:
-        """Start it if that is due, and take in its news. Call it often."""
+    def poll(self, now: float) -> None:
+        """Start the process when that is due, relay its warnings, and notice its exit or hang."""
         if self._process is None and not self._stopping and now >= self._start_at:
             self._start(now)
         status = self._process.poll() if self._process else None
         with contextlib.suppress(BlockingIOError):
-            while notice := self._notices.recv(4096):
+            while notice := self._notify_socket.recv(4096, socket.MSG_DONTWAIT):
                 self.ready |= b"READY=1" in notice
-        for line in self._unread:
+                if self.ready and self._service.workers:  # The broker has no supervisor.
+                    self._watchdog = Watchdog(self._service)
+        for line in self._log_reader:
             if warning := _WARNING.match(line):
-                self._tell(warning[1], now)
+                self._warn(warning[1], now)
         if status is not None:
-            self.kill()  # Whatever it left behind.
             cause = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
-            self._ended(status, cause, now)
+            self._on_exit(status, cause, now)
+        elif self._process and self._watchdog and self._watchdog.expired(self._process.pid, now):
+            self._on_exit(-signal.SIGKILL, "is hung", now)
 
     def stop(self) -> None:
         self._stopping = True
@@ -79,40 +90,43 @@ class ServiceProcess:
             self._process.terminate()
 
     def kill(self) -> None:
+        """Kill the main process and everything else in its process group."""
         if self._process:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-        self._process, self.ready = None, False
+        self._process = None
+        self._watchdog = None
+        self.ready = False
 
     def _start(self, now: float) -> None:
-        self._started_at = now
-        notify = "@" + self._notices.getsockname()[1:].decode()
-        environment = {**os.environ, "NOTIFY_SOCKET": notify, ROOT_VARIABLE: str(self.root)}
-        environment.pop("JOURNAL_STREAM", None)  # A desktop's terminal may have inherited it.
+        self._start_at = now
+        address = "@" + self._notify_socket.getsockname()[1:].decode()
+        environment = {**os.environ, "NOTIFY_SOCKET": address, ROOT_VARIABLE: str(self.root)}
+        # A desktop's terminal may have this set, and it makes a daemon log in the journal's format.
+        environment.pop("JOURNAL_STREAM", None)
         try:
-            with self.log.open("ab") as log:
+            with self.log_path.open("ab") as output:
                 self._process = subprocess.Popen(
                     self._command(),
                     stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
+                    stdout=output,
+                    stderr=output,
                     env=environment,
-                    start_new_session=True,  # Ctrl-C is ours: the world must outlast the ducks.
+                    start_new_session=True,  # Only the launcher gets Ctrl-C, and it stops the rest.
                     preexec_fn=partial(die_with, os.getpid()),
                 )
         except OSError as error:
-            self._ended(1, f"cannot be run ({error})", now)
+            self._on_exit(1, f"cannot be run ({error})", now)
 
-    def _ended(self, status: int, cause: str, now: float) -> None:
-        self.status = status
+    def _on_exit(self, status: int, cause: str, now: float) -> None:
+        self.kill()
+        self.exit_status = status
         if not self._stopping:
-            self.failures = 1 if now - self._started_at >= STEADY_S else self.failures + 1
-            self._start_at = now + BACK_OFF_S[min(self.failures, len(BACK_OFF_S)) - 1]
-            self._tell(f"{cause}: restarting it; its log is {self.log}", now)
+            delay_s = self.restart_policy.delay_after_crash_s(now - self._start_at)
+            self._start_at = now + (delay_s or 0.0)
+            self._warn(f"{cause}: restarting it; its log is {self.log_path}", now)
 
-    def _tell(self, news: str, now: float) -> None:
-        self._said = {said: at for said, at in self._said.items() if now - at < REPEAT_AFTER_S}
-        if news not in self._said:
-            self._said[news] = now
-            self._say(news)
+    def _warn(self, text: str, now: float) -> None:
+        if self._limiter_for(text).allow(now):
+            log.warning("%s: %s", self._label, text)

@@ -1,4 +1,4 @@
-"""Stand-in policies, for the simulator only. `make` writes them; robotd runs them like any."""
+"""ONNX policies for the simulator only, and the code that generates them (see `make.py`)."""
 
 from pathlib import Path
 

@@ -1,11 +1,11 @@
-"""The stand-in gait: a 4 Hz stepping pattern plus linear balance, as a feed-forward network."""
+"""Builds the simulator's gait network: a 4 Hz stepping pattern plus linear balance feedback."""
 
 from math import tau
 
 import numpy as np
 from numpy.typing import NDArray
 
-from actors.robot.policy import observation_layout
+from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from ducksim.policies.onnx_graph import Graph
 
@@ -15,7 +15,9 @@ STEP_HZ = 4
 CYCLE_TICKS = 25
 """Two whole steps, after which the pattern repeats."""
 
-LEFT, HEAD, RIGHT = slice(0, 5), slice(5, 9), slice(9, 14)
+LEFT = slice(0, 5)
+HEAD = slice(5, 9)
+RIGHT = slice(9, 14)
 
 Leg = tuple[float, float, float, float, float]
 
@@ -24,24 +26,25 @@ Leg = tuple[float, float, float, float, float]
 #                                   hip_yaw hip_roll hip_pitch  knee   ankle
 STANCE: Leg =                       (0,      .168,    .057,   -.204,  -.056)
 
-# By place in the observation: (its sign for the right leg, weights).
+# The key is an index into the observation. The value is (sign for the right leg, weights).
 BALANCE: dict[int, tuple[int, Leg]] = {
-    observation_layout.GRAVITY.start:     (1,  (0,     0,      1.545,    .19,   2.205)),
-    observation_layout.GRAVITY.start + 1: (-1, (0,    -.42,    -.685,    .05,   -.765)),
-    observation_layout.GYRO.start:        (-1, (0,     .1595,  -.0285,  -.0585,  .01)),
-    observation_layout.GYRO.start + 1:    (1,  (0,     0,       .0795,   .0055,  .272)),
+    layout.GRAVITY.start:     (1,  (0,     0,      1.545,    .19,   2.205)),
+    layout.GRAVITY.start + 1: (-1, (0,    -.42,    -.685,    .05,   -.765)),
+    layout.GYRO.start:        (-1, (0,     .1595,  -.0285,  -.0585,  .01)),
+    layout.GYRO.start + 1:    (1,  (0,     0,       .0795,   .0055,  .272)),
 }
 COUNTERWEIGHT: dict[int, tuple[int, Leg]] = {
-    observation_layout.HEAD.start:        (1,  (0,     0,       .152,    0,     -.632)),
-    observation_layout.HEAD.start + 1:    (1,  (0,     0,      -.056,    0,      .348)),
+    layout.HEAD.start:        (1,  (0,     0,       .152,    0,     -.632)),
+    layout.HEAD.start + 1:    (1,  (0,     0,      -.056,    0,      .348)),
 }
 POSE: dict[int, tuple[int, Leg]] = {
-    observation_layout.BODY.start:        (1,  (0,     0,    -20,     -36,    -16)),
-    observation_layout.BODY.start + 1:    (-1, (0,    -.9,    -1.17,   -1.37,  -1.07)),
-    observation_layout.BODY.start + 2:    (1,  (0,     0,     -2.42,     .36,   -.72)),
+    layout.BODY.start:        (1,  (0,     0,    -20,     -36,    -16)),
+    layout.BODY.start + 1:    (-1, (0,    -.9,    -1.17,   -1.37,  -1.07)),
+    layout.BODY.start + 2:    (1,  (0,     0,     -2.42,     .36,   -.72)),
 }
 
-# A drive times a wave. The right leg is half a step behind, and "lift" is the sine's upper half.
+# Each feature here is a command times a waveform. "lift" is the positive half of the sine, and the
+# right leg is half a period behind the left.
 STEPPING: dict[tuple[str, str], Leg] = {
     ("effort", "steady"):           (0,      .001,    .014,   -.115,  -.079),
     ("effort", "sin"):              (0,     -.141,   -.025,    .088,  -.095),
@@ -57,15 +60,15 @@ STEPPING: dict[tuple[str, str], Leg] = {
 }
 # fmt: on
 
-DRIVES = {"effort": 1, "forward": 1, "left": -1, "turn": -1}
-"""Each drive's sign for the right leg."""
+COMMANDS = {"effort": 1, "forward": 1, "left": -1, "turn": -1}
+"""Each command's sign for the right leg. "effort" rises from 0 to 1 with any twist."""
 UNIT_TWIST = (0.15, 0.1, 1.0)
 FULL_EFFORT_TWIST = (0.04, 0.04, 0.2)
-TWIST_LOW, TWIST_HIGH = (-0.1, -0.05, -0.8), (0.15, 0.05, 0.8)
-POSE_LOW, POSE_HIGH = (-0.012, -0.07, -0.07), (0.003, 0.07, 0.07)
+TWIST_RANGE = (-0.1, -0.05, -0.8), (0.15, 0.05, 0.8)
+POSE_RANGE = (-0.012, -0.07, -0.07), (0.003, 0.07, 0.07)
 
-# The network has no memory, but it sees its last action. So it rounds the head's roll to about
-# one encoder count, and keeps its place in the cycle in what is left below that.
+# The network has no memory, but its last action is an input. It rounds the head's roll action to
+# CLOCK_GRID, about one encoder count, and encodes the tick of the gait cycle in the remainder.
 CLOCK_ACTION = HEAD.stop - 1
 CLOCK_GRID = 0.002
 CLOCK_TICK = CLOCK_GRID / 2 / (CYCLE_TICKS + 1)
@@ -73,12 +76,13 @@ CLOCK_TICK = CLOCK_GRID / 2 / (CYCLE_TICKS + 1)
 
 def both_legs(left: Leg, right_sign: float = 1) -> NDArray[np.float64]:
     action = np.zeros(ACTION_LEN)
-    action[LEFT], action[RIGHT] = left, -right_sign * np.array(left)
+    action[LEFT] = left
+    action[RIGHT] = -right_sign * np.array(left)
     return action
 
 
 def feedback(table: dict[int, tuple[int, Leg]]) -> NDArray[np.float64]:
-    """The matrix that takes an observation to these rows' share of the action."""
+    """The matrix that maps an observation to this table's contribution to the action."""
     matrix = np.zeros((OBS_LEN, ACTION_LEN))
     for index, (right_sign, weights) in table.items():
         matrix[index] = both_legs(weights, right_sign)
@@ -86,42 +90,40 @@ def feedback(table: dict[int, tuple[int, Leg]]) -> NDArray[np.float64]:
 
 
 def _pattern() -> NDArray[np.float64]:
-    """For each tick of the cycle, the matrix that takes the drives to an action."""
-    pattern = np.zeros((CYCLE_TICKS, len(DRIVES), ACTION_LEN))
+    """For each tick of the cycle, the matrix that maps the commands to an action."""
+    pattern = np.zeros((CYCLE_TICKS, len(COMMANDS), ACTION_LEN))
     angles = tau * STEP_HZ / TICK_HZ * np.arange(CYCLE_TICKS)
     for leg, side in ((LEFT, 1), (RIGHT, -1)):
         sin, cos = side * np.sin(angles), side * np.cos(angles)
         waves = {"steady": np.ones(CYCLE_TICKS), "sin": sin, "cos": cos, "lift": sin.clip(min=0)}
-        for (drive, wave), weights in STEPPING.items():
-            sign = 1 if leg is LEFT else -DRIVES[drive]
-            pattern[:, list(DRIVES).index(drive), leg] += sign * np.outer(waves[wave], weights)
+        for (command, wave), weights in STEPPING.items():
+            sign = 1 if leg is LEFT else -COMMANDS[command]
+            pattern[:, list(COMMANDS).index(command), leg] += sign * np.outer(waves[wave], weights)
     return pattern
 
 
 def build() -> Graph:
     graph = Graph("gait")
-    obs = graph.input(observation_layout.OBS, 1, OBS_LEN)
+    obs = graph.input(layout.OBS, 1, OBS_LEN)
 
-    last = obs[observation_layout.LAST_ACTION.start + CLOCK_ACTION]
+    last = obs[layout.LAST_ACTION.start + CLOCK_ACTION]
     remainder = last - (last / CLOCK_GRID).apply("Round") * CLOCK_GRID
     elapsed = (remainder / CLOCK_TICK).apply("Round").apply("Abs")
     tick = graph.op("Mod", elapsed + 1, CYCLE_TICKS, fmod=1)
 
-    twist = graph.op("Min", graph.op("Max", obs[observation_layout.TWIST], TWIST_LOW), TWIST_HIGH)
+    twist = obs[layout.TWIST].clip(*TWIST_RANGE)
     effort = graph.op("Min", twist.apply("Abs") @ (1 / np.array([FULL_EFFORT_TWIST]).T), 1)
     stepping = graph.join(effort, twist / UNIT_TWIST) @ tick.row_of(_pattern())
 
     linear = feedback(BALANCE | COUNTERWEIGHT)
-    linear[observation_layout.HEAD, HEAD] = np.diag([1, 1, 1, 0]) / SCALE
-    roll = (obs[observation_layout.HEAD.stop - 1] / (SCALE * CLOCK_GRID)).apply(
-        "Round"
-    ) * CLOCK_GRID
+    linear[layout.HEAD, HEAD] = np.diag([1, 1, 1, 0]) / SCALE
+    roll = (obs[layout.HEAD.stop - 1] / (SCALE * CLOCK_GRID)).apply("Round") * CLOCK_GRID
     clock = (roll + tick * CLOCK_TICK) * np.eye(ACTION_LEN)[CLOCK_ACTION]
 
-    pose = graph.op("Min", graph.op("Max", obs[observation_layout.BODY], POSE_LOW), POSE_HIGH)
-    # A pose and a step together can topple it, so the pose gives way.
-    leaning = (pose - pose * effort) @ feedback(POSE)[observation_layout.BODY]
+    pose = obs[layout.BODY].clip(*POSE_RANGE)
+    # Leaning while stepping can topple the duck, so the lean fades out as the effort rises.
+    leaning = (pose - pose * effort) @ feedback(POSE)[layout.BODY]
 
     action = obs @ linear + both_legs(STANCE) + stepping + leaning + clock
-    graph.output(observation_layout.ACTIONS, action, 1, ACTION_LEN)
+    graph.output(layout.ACTIONS, action, 1, ACTION_LEN)
     return graph

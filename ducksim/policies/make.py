@@ -1,4 +1,4 @@
-"""Writes the stand-in policies and their manifest: `python -m ducksim.policies.make`."""
+"""Writes the simulator's policies and their manifest: `python -m ducksim.policies.make`."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from actors.robot.policy.command import MODEL_API
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from actors.robot.policy.registry import ROBOT_MODEL
 from ducksim.policies import FOLDER, gait, keyframes, moves
-from ducksim.policies.keyframes import seconds
+from ducksim.policies.keyframes import duration_s
 from protocols.policy_manifest import (
     IMU_MODEL_KEY,
     MANIFEST_NAME,
@@ -32,29 +32,22 @@ SAFE_RANGE = SafeRange(
     head_slew=1.0,
 )
 
-_KICK = PolicyEntry(kind="episodic", duration_s=seconds(keyframes.KICK_LEFT), settle_s=SETTLE_S)
+_KICK = PolicyEntry(kind="episodic", duration_s=duration_s(keyframes.KICK_LEFT), settle_s=SETTLE_S)
+_SITSTAND = PolicyEntry(
+    kind="scripted",
+    command=Feed(encoding="posture_flag"),
+    ramp_s=1.4,
+    unwind_s=duration_s(keyframes.RISE),
+    settle_s=SETTLE_S,
+)
+_PICK_PHASE = Feed(encoding="phase", period_s=duration_s(keyframes.PICK), end_phase=1)
+_PICK = PolicyEntry(kind="episodic", command=_PICK_PHASE, settle_s=SETTLE_S)
 
-# By slot: the score, which a gait does without, and what the manifest says.
-POLICIES: dict[str, tuple[moves.Score | None, PolicyEntry]] = {
+# For each policy slot: its sequencer (None for the gait), and its manifest entry.
+POLICIES: dict[str, tuple[moves.Sequencer | None, PolicyEntry]] = {
     "walk": (None, PolicyEntry(kind="perpetual", envelope=SAFE_RANGE)),
-    "sitstand": (
-        moves.sit_or_rise,
-        PolicyEntry(
-            kind="scripted",
-            command=Feed(encoding="posture_flag"),
-            ramp_s=1.4,
-            unwind_s=seconds(keyframes.RISE),
-            settle_s=SETTLE_S,
-        ),
-    ),
-    "ground_pick": (
-        moves.once(keyframes.PICK),
-        PolicyEntry(
-            kind="episodic",
-            command=Feed(encoding="phase", period_s=seconds(keyframes.PICK), end_phase=1),
-            settle_s=SETTLE_S,
-        ),
-    ),
+    "sitstand": (moves.sit_or_rise, _SITSTAND),
+    "ground_pick": (moves.once(keyframes.PICK), _PICK),
     "kick_left": (moves.once(keyframes.KICK_LEFT), _KICK),
     "kick_right": (moves.once(keyframes.KICK_RIGHT), _KICK),
     "get_up": (moves.get_up, PolicyEntry(kind="scripted", duration_s=25)),
@@ -63,14 +56,13 @@ POLICIES: dict[str, tuple[moves.Score | None, PolicyEntry]] = {
 
 def make(folder: Path) -> None:
     entries = []
-    for slot, (score, entry) in POLICIES.items():
-        graph = moves.build(slot, score) if score else gait.build()
-        file = f"{slot if score else 'gait'}.onnx"
+    for slot, (sequencer, entry) in POLICIES.items():
+        graph = moves.build(slot, sequencer) if sequencer else gait.build()
+        file = f"{slot if sequencer else 'gait'}.onnx"
         model = graph.model({IMU_MODEL_KEY: str(SIMULATED_IMU_MODEL)})
         (folder / file).write_bytes(model.SerializeToString())
-        entries.append(
-            entry.model_copy(update={"file": file, "slot": slot, "action_scale": gait.SCALE})
-        )
+        members = {"file": file, "slot": slot, "action_scale": gait.SCALE}
+        entries.append(entry.model_copy(update=members))
     manifest = PolicyManifest(
         schema_version=2,
         model_api=MODEL_API,
@@ -78,7 +70,7 @@ def make(folder: Path) -> None:
         action_len=ACTION_LEN,
         robot=Body(model=ROBOT_MODEL),
         gain=GAIN,
-        voltage_adapt=False,  # The simulated servos are as strong at any voltage.
+        voltage_adapt=False,  # The simulated servos have the same torque at any voltage.
         imu_model=SIMULATED_IMU_MODEL,
         policies=tuple(entries),
     )

@@ -1,6 +1,6 @@
-"""Just enough of a notation to write an ONNX graph as arithmetic."""
+"""Builds an ONNX graph from ordinary Python arithmetic on symbolic tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,12 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
-OPSET, IR_VERSION = 17, 8
+OPSET = 17
+IR_VERSION = 8
+
+
+def _binary_operator(kind: str) -> Callable[["Tensor", "Operand"], "Tensor"]:
+    return lambda left, right: left.graph.op(kind, left, right)
 
 
 @dataclass(frozen=True)
@@ -16,31 +21,23 @@ class Tensor:
     graph: "Graph"
     name: str
 
-    def __add__(self, other: "Operand") -> "Tensor":
-        return self.graph.op("Add", self, other)
-
-    def __sub__(self, other: "Operand") -> "Tensor":
-        return self.graph.op("Sub", self, other)
-
-    def __mul__(self, other: "Operand") -> "Tensor":
-        return self.graph.op("Mul", self, other)
-
-    def __truediv__(self, other: "Operand") -> "Tensor":
-        return self.graph.op("Div", self, other)
-
-    def __matmul__(self, other: "Operand") -> "Tensor":
-        return self.graph.op("MatMul", self, other)
-
-    def __lt__(self, other: "Operand") -> "Tensor":
-        return self.graph.op("Less", self, other)
+    __add__ = _binary_operator("Add")
+    __sub__ = _binary_operator("Sub")
+    __mul__ = _binary_operator("Mul")
+    __truediv__ = _binary_operator("Div")
+    __matmul__ = _binary_operator("MatMul")
+    __lt__ = _binary_operator("Less")
 
     def __getitem__(self, columns: int | slice) -> "Tensor":
-        """Part of the last axis, which stays even for one column."""
+        """Slice the last axis. An integer index keeps that axis, with length 1."""
         span = slice(columns, columns + 1) if isinstance(columns, int) else columns
         return self.graph.op("Gather", self, np.arange(span.start, span.stop), axis=-1)
 
     def apply(self, function: str) -> "Tensor":
         return self.graph.op(function, self)
+
+    def clip(self, low: ArrayLike, high: ArrayLike) -> "Tensor":
+        return self.graph.op("Min", self.graph.op("Max", self, low), high)
 
     def reshape(self, *shape: int) -> "Tensor":
         return self.graph.op("Reshape", self, np.array(shape))
@@ -49,7 +46,7 @@ class Tensor:
         return self.graph.op("Where", self, if_true, if_false)
 
     def row_of(self, table: ArrayLike) -> "Tensor":
-        """The row of a table that this one number names."""
+        """Look up a row of a table, with this one-element tensor as the index."""
         index = self.graph.op("Cast", self.reshape(1), to=TensorProto.INT64)
         return self.graph.op("Gather", np.asarray(table, np.float32), index, axis=0)
 
@@ -90,9 +87,9 @@ class Graph:
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, Tensor):
             return operand.name
-        # Only an array of integers stays one: it is a shape or a list of columns.
-        whole = isinstance(operand, np.ndarray) and operand.dtype.kind == "i"
-        value = np.asarray(operand, np.int64 if whole else np.float32)
+        # Integer arrays are shapes or indices. Every other constant becomes float32.
+        is_integer = isinstance(operand, np.ndarray) and operand.dtype.kind == "i"
+        value = np.asarray(operand, np.int64 if is_integer else np.float32)
         name = f"k{len(self._graph.initializer)}"
         self._graph.initializer.append(numpy_helper.from_array(value, name))
         return name

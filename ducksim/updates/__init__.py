@@ -1,1 +1,1 @@
-"""What updaterd needs in the simulator: releases to practise on, and a service manager."""
+"""What updaterd needs in the simulator: sample releases, and a stand-in for systemctl."""

@@ -1,4 +1,7 @@
-"""Runs a practice release's program: this installation's code, under that release's name."""
+"""Runs a daemon of a sample release: this installation's code, with that release's version.
+
+Its first argument is the path of the daemon's script in the release.
+"""
 
 import os
 import sys
@@ -10,29 +13,29 @@ from protocols.release import VERSION_FILE
 from protocols.services import Layout
 
 BROKEN_MARK = "robotd-crashes"
+"""The robotd of a release that holds a file of this name exits at start."""
 
 
 def pid_folder(layout: Layout) -> Path:
-    """Names each daemon that the simulator runs. Unlike an identity, an entry outlives a crash."""
+    """Holds a pid file for each daemon that the simulator runs, even after the daemon exits."""
     return layout.runtime("units")
 
 
 def main() -> int:
-    del sys.argv[0]
-    program = Path(sys.argv[0]).resolve()
+    program = Path(sys.argv[1]).resolve()
+    sys.argv[:2] = [str(program)]
     release = program.parents[1]
-    sys.argv[0] = str(program)
     build_info.VERSION = tomllib.loads((release / VERSION_FILE).read_text())["version"]
-    entry = pid_folder(Layout(release.parents[4])) / program.name
-    if "--self-test" in sys.argv and not entry.exists():
-        return 0  # This run leaves it out, perhaps for want of an optional package.
+    pid_file = pid_folder(Layout(release.parents[4])) / program.name
+    if "--self-test" in sys.argv and not pid_file.exists():
+        return 0  # This simulation does not run the daemon, so its packages may be missing.
     if "NOTIFY_SOCKET" in os.environ:  # The simulator started it, and not a person or a self-test.
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        entry.write_text(str(os.getpid()))
+        pid_file.parent.mkdir(parents=True, exist_ok=True)
+        pid_file.write_text(str(os.getpid()))
         if program.name == "robotd" and (release / BROKEN_MARK).exists():
             sys.exit(f"robotd {build_info.VERSION} crashes on purpose, so that it is rolled back")
 
-    from actors.__main__ import main as run_daemon
+    from actors.__main__ import main as run_daemon  # Imported after the version is set.
 
     return run_daemon()
 

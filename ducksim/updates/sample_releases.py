@@ -1,71 +1,102 @@
 """Three small releases for a simulated duck: the installed one, a good one and a broken one.
 
-They are signed, verified, swapped and judged as any release is. Only their programs differ from
-a robot's: they run the simulator's own installation, in place of a copy of it.
+The updater verifies, installs and health-checks them like any release. They hold no code: each
+daemon in them is a script that calls the duck's `/usr/bin/practice`, which runs `boot.py`.
 """
 
+import hashlib
 import io
+import re
+import shlex
 import shutil
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
 import zstandard
 
-from ducksim import services
-from ducksim.updates.boot import BROKEN_MARK
+from ducklib.files import replace_file
+from ducksim.updates import boot
 from protocols import build_info, release
-from protocols.release import ReleaseManifest
-from updater import archive
-from updater.disk import Disk
-from updater.release import signing
-from updater.trust import sha256_of
+from protocols.services import SERVICES, Layout
+from protocols.update_settings import ComponentSettings
 
-_PROGRAM = '#!/bin/sh\nexec "${0%/opt/robot/daemon/*}/usr/bin/practice" "$0" "$@"\n'
+FEED = "/srv/releases"
+"""Where a duck's updater finds them."""
+
+_DAEMON_SCRIPT = '#!/bin/sh\nexec "${0%/opt/robot/daemon/*}/usr/bin/practice" "$0" "$@"\n'
 _UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/{name}\n\n[Install]\n"
+_LAUNCHER_SCRIPT = f"""#!/bin/sh
+module={boot.__name__}
+# The module has another name if this installation has been rolled back to 0.1.0.
+[ -e {shlex.quote(boot.__file__)} ] || module=actors.sim.updates.boot
+exec {shlex.quote(sys.executable)} -P -m "$module" "$@"
+"""
 
 
-def publish(folder: Path, key_file: Path, install_dir: Path) -> None:
-    """Start afresh: a new key, whose secret half is not kept, and the first release installed."""
-    major, minor, patch, *_ = release.precedence(build_info.VERSION)
-    for old in (folder, install_dir):
+def write_launcher(layout: Layout) -> None:
+    """Point the releases at this installation, which may have moved since the last run."""
+    replace_file(layout.resolve("/usr/bin/practice"), _LAUNCHER_SCRIPT.encode(), 0o755)
+
+
+def provision(layout: Layout) -> None:
+    shutil.rmtree(boot.pid_folder(layout), ignore_errors=True)
+    signature = release.manifest_name(build_info.VERSION) + release.SIGNATURE_SUFFIX
+    if not (layout.resolve(FEED) / signature).exists():
+        _publish_and_install(layout)
+
+
+def _publish_and_install(layout: Layout) -> None:
+    """Sign the releases with a new key, whose secret half is not kept, and install the first."""
+    from updater import archive  # Imported late, as only a duck's first run needs them.
+    from updater.disk import Disk
+    from updater.release import signing
+
+    feed = layout.resolve(FEED)
+    install_dir = layout.resolve(ComponentSettings().install_dir)
+    for old in (feed, install_dir):
         shutil.rmtree(old, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
         secret, public = signing.generate_key(Path(scratch, "practice"))
         key = signing.load_key(secret)
-        key_file.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(public, key_file)
-    good, broken = f"{major}.{minor}.{patch + 1}", f"{major}.{minor}.{patch + 2}-rc.1"
-    signing.sign(_pack(folder / "staging", broken, "Its robotd crashes.", BROKEN_MARK), key)
-    signing.sign(_pack(folder, good, "The same code under a new number, to practise on."), key)
-    first = _pack(folder, build_info.VERSION, "The simulator's first release.")
+        replace_file(layout.config / "trusted_keys/practice.pub", public.read_bytes())
+    major, minor, patch = map(int, re.findall(r"\d+", build_info.VERSION)[:3])
+    good = f"{major}.{minor}.{patch + 1}"
+    broken = f"{major}.{minor}.{patch + 2}-rc.1"
+    signing.sign(_pack(feed / "staging", broken, "Its robotd crashes.", boot.BROKEN_MARK), key)
+    signing.sign(_pack(feed, good, "The same code under a new number, to practise on."), key)
+    first = _pack(feed, build_info.VERSION, "The simulator's first release.")
 
     tree = install_dir / release.RELEASES / build_info.VERSION
-    artifact = folder / release.artifact_name(build_info.VERSION)
+    artifact = feed / release.artifact_name(build_info.VERSION)
     archive.unpack(artifact, tree, archive.Limits(1_000_000, 1000), Disk())
     shutil.copyfile(first, tree / release.KEPT_MANIFEST)
     for link in (release.CURRENT, release.LAST_GOOD, release.GOLDEN):
         (install_dir / link).symlink_to(tree.relative_to(install_dir))
-    signing.sign(first, key)  # Last, as its signature is the sign that all of this is done.
+    signing.sign(first, key)  # Last, because `provision` takes this signature to mean "complete".
 
 
-def _pack(folder: Path, version: str, changelog: str, *marks: str) -> Path:
-    files = {release.VERSION_FILE: f'version = "{version}"\n', **dict.fromkeys(marks, "")}
-    for name in services.names():
-        files |= {f"bin/{name}": _PROGRAM, f"systemd/{name}.service": _UNIT.format(name=name)}
+def _pack(folder: Path, version: str, changelog: str, *empty_files: str) -> Path:
+    """Write a release's archive and manifest. Returns the manifest's path."""
+    files = {release.VERSION_FILE: f'version = "{version}"\n', **dict.fromkeys(empty_files, "")}
+    for name in sorted(SERVICES):
+        files[f"bin/{name}"] = _DAEMON_SCRIPT
+        files[f"systemd/{name}.service"] = _UNIT.format(name=name)
     folder.mkdir(parents=True, exist_ok=True)
     artifact = folder / release.artifact_name(version)
     with zstandard.open(artifact, "wb") as stream, tarfile.open(fileobj=stream, mode="w|") as tar:
         for name, text in files.items():
             header = tarfile.TarInfo(name)
-            header.size, header.mode = len(text), 0o755 if text is _PROGRAM else 0o644
+            header.size = len(text)
+            header.mode = 0o755 if name.startswith("bin/") else 0o644
             tar.addfile(header, io.BytesIO(text.encode()))
-    manifest = ReleaseManifest(
+    manifest = release.ReleaseManifest(
         channel=release.DAEMON,
         version=version,
         url=artifact.name,
         sig_url=artifact.name + release.SIGNATURE_SUFFIX,
-        sha256=sha256_of(artifact),
+        sha256=hashlib.sha256(artifact.read_bytes()).hexdigest(),
         size=artifact.stat().st_size,
         changelog=changelog,
     )

@@ -1,14 +1,14 @@
-"""The simulator's service manager. The simulator restarts whatever exits, so this only signals."""
+"""Stands in for systemctl. It only sends signals, because the simulator restarts what exits."""
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from signal import SIGCONT, Signals
 
 from ducksim.updates.boot import pid_folder
 from protocols.services import SERVICES, Layout
@@ -16,77 +16,79 @@ from updater.environment import RESTART_DELAY_S, UnitError
 from updater.systemd import RESTART_TIMEOUT_S
 
 _POLL_S = 0.05
-_LATER = 'sleep "$1" && [ "$(cat "$2")" = "$3" ] && shift 3 && kill "$@"'
+_DELAYED_KILL = 'sleep "$1" && [ "$(cat "$2")" = "$3" ] && shift 3 && kill "$@"'
+"""Takes a delay, a file, an id and pids. It kills them only if the file still holds that id."""
 
 
 class SimulatedUnits:
     def __init__(self, layout: Layout) -> None:
-        self._layout, self._pids = layout, pid_folder(layout)
-        self._ticket = self._pids / ".restart-later"
+        self._layout = layout
+        self._pid_folder = pid_folder(layout)
+        self._restart_id_file = self._pid_folder / ".restart-later"
 
     def restart(self, unit: str) -> bool:
-        name = unit.removesuffix(".service")
-        old = self._pid(name)
+        old_pid = self._pid(unit)
         if not self.signal(unit, "SIGTERM"):
             return False
-        if old and self._is_ours(old):  # As systemd does, so that a frozen daemon sees the signal.
+        if self._is_running(old_pid):  # As systemd does, so that a frozen daemon gets the SIGTERM.
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(old, signal.SIGCONT)
-        _wait(lambda: self._pid(name) not in (None, old), "it was not started again")
-        new = self._pid(name)
-        _wait(lambda: self._is_up(name) or not self._is_ours(new), "it did not come up")
-        if not self._is_ours(new):
-            raise UnitError(f"it exited at start: see log/{name}.log")
+                os.killpg(old_pid, SIGCONT)
+        _wait(lambda: self._pid(unit) not in (0, old_pid), "it was not started again")
+        pid = self._pid(unit)
+        _wait(lambda: self._is_up(unit) or not self._is_running(pid), "it did not come up")
+        if not self._is_running(pid):
+            raise UnitError(f"it exited at start: see log/{Path(unit).stem}.log")
         return True
 
     def signal(self, unit: str, signal: str) -> bool:
-        name = unit.removesuffix(".service")
-        if (pid := self._pid(name)) and self._is_ours(pid):
+        if self._is_running(pid := self._pid(unit)):
+            number = Signals.__members__.get(f"SIG{signal.removeprefix('SIG')}")
+            if number is None:
+                raise UnitError(f"there is no signal {signal}")
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, _number(signal))
-        return (self._pids / name).exists()
+                os.kill(pid, number)
+        return self._pid_file(unit).exists()
 
     def restart_later(self, units: Sequence[str]) -> None:
-        pids = filter(self._is_ours, (self._pid(unit.removesuffix(".service")) for unit in units))
-        self._ticket.write_text(ticket := uuid.uuid4().hex)
-        words = map(str, (RESTART_DELAY_S, self._ticket, ticket, *pids))
-        # It stays in updaterd's process group, and so ends with the simulator.
-        subprocess.Popen(["sh", "-c", _LATER, "sh", *words], stderr=subprocess.DEVNULL)
+        pids = filter(self._is_running, map(self._pid, units))
+        restart_id = uuid.uuid4().hex
+        self._restart_id_file.write_text(restart_id)
+        arguments = map(str, (RESTART_DELAY_S, self._restart_id_file, restart_id, *pids))
+        # The shell stays in updaterd's process group, so it ends with the simulator.
+        subprocess.Popen(["sh", "-c", _DELAYED_KILL, "sh", *arguments], stderr=subprocess.DEVNULL)
 
     def cancel_later(self) -> None:
-        self._ticket.unlink(missing_ok=True)
+        self._restart_id_file.unlink(missing_ok=True)
 
-    def _pid(self, name: str) -> int | None:
+    def _pid_file(self, unit: str) -> Path:
+        return self._pid_folder / unit.removesuffix(".service")
+
+    def _pid(self, unit: str) -> int:
+        """The daemon's last known pid, or 0."""
         try:
-            return int((self._pids / name).read_text())
+            return int(self._pid_file(unit).read_text())
         except (OSError, ValueError):
-            return None
+            return 0
 
-    def _is_ours(self, pid: int | None) -> bool:
+    def _is_running(self, pid: int) -> bool:
+        """Whether this pid is still one of this duck's daemons, and has not been reused."""
         try:
-            words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+            arguments = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
         except OSError:
             return False
-        return os.fsencode(self._layout.root) in words
+        return os.fsencode(self._layout.root) in arguments
 
-    def _is_up(self, name: str) -> bool:
-        if not self._layout.identity(name).exists():
+    def _is_up(self, unit: str) -> bool:
+        service = SERVICES[unit.removesuffix(".service")]
+        if not self._layout.identity(service.name).exists():
             return False
-        service = SERVICES[name]
         with socket.socket(socket.AF_UNIX) as probe:
             return not service.socket or probe.connect_ex(str(self._layout.socket(service))) == 0
 
 
-def _number(name: str) -> int:
-    try:
-        return signal.Signals[f"SIG{name.removeprefix('SIG')}"]
-    except KeyError:
-        raise UnitError(f"there is no signal {name}") from None
-
-
-def _wait(condition: Callable[[], bool], otherwise: str) -> None:
+def _wait(condition: Callable[[], bool], failure: str) -> None:
     deadline = time.monotonic() + RESTART_TIMEOUT_S
     while not condition():
         if time.monotonic() > deadline:
-            raise UnitError(otherwise)
+            raise UnitError(failure)
         time.sleep(_POLL_S)

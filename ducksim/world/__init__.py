@@ -1,1 +1,1 @@
-"""The world as a service: one physics worker behind `world.sock` and a pty for each duck."""
+"""The simulated world: a service that runs the physics, `world.sock` and each duck's servo bus."""

@@ -1,14 +1,14 @@
-"""Carries bytes between the ptys and the world, and serves `world.*`."""
+"""The actor that carries bytes between the ptys and the World, and serves `world.*`."""
 
 from functools import partial
 
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
-from ducksim.shared_clock import SharedClock
+from ducksim.shared_clock import map_world_time
 from ducksim.world.servo_pty import ServoPty
 from ducksim.world.settings import WorldSettings, servo_port
-from ducksim.world.step_scheduler import BEAT_S
+from ducksim.world.step_scheduler import TIMER_PERIOD_S
 from protocols import world
 from protocols.errors import Code, RpcError
 from protocols.messages import Message
@@ -16,51 +16,51 @@ from protocols.models import Empty, NoParams
 from protocols.services import Layout
 
 
-class _Beat(Message):
+class _TimerDue(Message):
     due_at: float
 
 
 class PhysicsActor(Actor[WorldSettings]):
     def on_start(self) -> None:
-        from ducksim.world.world import World  # Brings in MuJoCo.
+        from ducksim.world.world import World  # Imported late, as it loads MuJoCo.
 
         self._world = World(self.settings)
-        self._dial = SharedClock(self.launch.layout.root)
-        self._time_before = self._dial.seconds
+        self._shared_time = map_world_time(self.launch.layout.root)
+        self._time_at_start_s = self._shared_time[0]
         self._ports: dict[str, ServoPty] = {}
         for name in self._world.robots:
             self._plug(name)
-        self.send_after(0, _Beat(self.now()))
+        self.send_after(0, _TimerDue(self.now()))
 
     def on_stop(self) -> None:
         for name in list(self._ports):
             self._unplug(name)
         self.exit()
 
-    @handles(_Beat)
-    def _on_beat(self, beat: _Beat) -> None:
-        self._world.beat()
-        self._reply()
-        due_at = beat.due_at + BEAT_S
-        if due_at < self.now():  # Beats that were missed are not made up.
-            due_at = self.now() + BEAT_S
-        self.send_after(due_at - self.now(), _Beat(due_at))
+    @handles(_TimerDue)
+    def _on_timer(self, timer: _TimerDue) -> None:
+        self._world.on_timer()
+        self._serve_buses()
+        due_at = timer.due_at + TIMER_PERIOD_S
+        if due_at < self.now():  # Missed ticks are skipped.
+            due_at = self.now() + TIMER_PERIOD_S
+        self.send_after(due_at - self.now(), _TimerDue(due_at))
 
     def _on_bytes(self, name: str) -> None:
         port = self._ports[name]
         self._world.receive(name, port.read(), port.baud)
-        self._reply()
+        self._serve_buses()
 
-    def _reply(self) -> None:
+    def _serve_buses(self) -> None:
         for name, reply in self._world.replies(self.now()):
             if port := self._ports.get(name):
                 port.write(reply)
-        self._dial.seconds = self._time_before + self._world.physics.time
+        self._shared_time[0] = self._time_at_start_s + self._world.physics.time
 
     def _plug(self, name: str) -> None:
         if name not in self._ports:
-            port = self._ports[name] = ServoPty(servo_port(Layout(self.launch.layout.root / name)))
-            self.watch(port.fd, partial(self._on_bytes, name))
+            self._ports[name] = ServoPty(servo_port(Layout(self.launch.layout.root / name)))
+            self.watch(self._ports[name].fd, partial(self._on_bytes, name))
 
     def _unplug(self, name: str) -> None:
         if port := self._ports.pop(name, None):
@@ -85,18 +85,23 @@ class PhysicsActor(Actor[WorldSettings]):
     @serves(world.STAND_UP)
     def _stand_up(self, call: Call[world.Which]) -> Empty:
         robot = self._world.robot(call.params.duck)
-        x, y, _ = robot.body.position
-        robot.stand(x, y, robot.body.yaw)
-        return Empty()
-
-    @serves(world.PLACE_DUCK)
-    def _place_duck(self, call: Call[world.Placement]) -> Empty:
-        self._world.robot(call.params.duck).stand(call.params.x, call.params.y, call.params.yaw)
+        robot.stand(*robot.body.position[:2], robot.body.yaw)
         return Empty()
 
     @serves(world.RELEASE)
     def _release(self, call: Call[world.Which]) -> Empty:
         self._world.robot(call.params.duck).body.release()
+        return Empty()
+
+    @serves(world.CLEAR)
+    def _clear(self, call: Call[world.Which]) -> Empty:
+        self._world.robot(call.params.duck).bus.clear()
+        self._plug(call.params.duck)
+        return Empty()
+
+    @serves(world.PLACE_DUCK)
+    def _place_duck(self, call: Call[world.Placement]) -> Empty:
+        self._world.robot(call.params.duck).stand(call.params.x, call.params.y, call.params.yaw)
         return Empty()
 
     @serves(world.PLACE_BALL)
@@ -114,30 +119,24 @@ class PhysicsActor(Actor[WorldSettings]):
 
     @serves(world.INJECT)
     def _inject(self, call: Call[world.Injection]) -> Empty:
-        bus, fault = self._world.robot(call.params.duck).bus, call.params.fault
-        if isinstance(fault, world.Unplugged):
+        bus = self._world.robot(call.params.duck).bus
+        if isinstance(call.params.fault, world.Unplugged):
             self._unplug(call.params.duck)
             return Empty()
         try:
-            bus.inject(fault)
+            bus.inject(call.params.fault)
         except ValueError as error:
             raise RpcError(Code.INVALID_PARAMS, str(error)) from None
         return Empty()
 
-    @serves(world.CLEAR)
-    def _clear(self, call: Call[world.Which]) -> Empty:
-        self._world.robot(call.params.duck).bus.clear()
-        self._plug(call.params.duck)
-        return Empty()
-
     @serves(world.SET_PATIENCE)
-    def _set_patience(self, call: Call[world.BusTimeout]) -> Empty:
-        self._world.clock.patience_s = call.params.seconds
+    def _set_timeout(self, call: Call[world.BusTimeout]) -> Empty:
+        self._world.scheduler.timeout_s = call.params.seconds
         return Empty()
 
     @serves(world.HEAR)
-    def _hear(self, call: Call[world.Noise]) -> Empty:
-        self._world.hear(call.params)
+    def _record_sound(self, call: Call[world.Noise]) -> Empty:
+        self._world.record_sound(call.params)
         return Empty()
 
     @serves(world.SOUNDS)

@@ -1,4 +1,4 @@
-"""A duck's serial device: a pty, behind a link that keeps its name."""
+"""A duck's emulated serial port: a pty, reached through a symlink with a fixed name."""
 
 import contextlib
 import os
@@ -11,13 +11,13 @@ from ducksim.bus.baud import line_baud
 class ServoPty:
     def __init__(self, link: Path) -> None:
         self._link = link
-        # The robot's end stays open here too, or ours would fail whenever robotd is down.
+        # Keep robotd's end open here too, or reads of `fd` would fail whenever robotd is down.
         self.fd, self._robot_end = os.openpty()
         tty.setraw(self._robot_end)
         os.set_blocking(self.fd, False)
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
-        # Not /dev/pts/N: were we killed, that would soon be the name of someone's terminal.
+        # Not /dev/pts/N: if this process were killed, a user's terminal could reuse that name.
         link.symlink_to(f"/proc/{os.getpid()}/fd/{self._robot_end}")
 
     @property
@@ -31,7 +31,7 @@ class ServoPty:
             return b""
 
     def write(self, reply: bytes) -> None:
-        with contextlib.suppress(BlockingIOError):  # As on a wire, what nobody reads is lost.
+        with contextlib.suppress(BlockingIOError):  # As on a real bus, unread bytes are lost.
             os.write(self.fd, reply)
 
     def close(self) -> None:

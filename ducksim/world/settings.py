@@ -1,4 +1,4 @@
-"""What the launcher tells the world, in `world.json`."""
+"""The world service's settings, which the launcher writes to `world.json`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +22,9 @@ class WorldSettings(DaemonSettings):
     def names(self) -> list[str]:
         return [f"duck-{number}" for number in range(1, self.ducks + 1)]
 
+    def save(self, root: Path) -> None:
+        replace_file(root / _FILE, self.model_dump_json().encode() + b"\n")
+
 
 def servo_port(duck: Layout) -> Path:
     return duck.resolve("/dev/servos")
@@ -29,7 +32,3 @@ def servo_port(duck: Layout) -> Path:
 
 def load(layout: Layout) -> WorldSettings:
     return read_record(WorldSettings, layout.root / _FILE) or WorldSettings()
-
-
-def save(layout: Layout, settings: WorldSettings) -> None:
-    replace_file(layout.root / _FILE, settings.model_dump_json().encode() + b"\n")

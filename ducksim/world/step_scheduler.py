@@ -1,43 +1,39 @@
-"""When the world takes its next step."""
+"""Decides when the world takes its next physics step, so that it keeps pace with the ducks."""
 
-BEAT_S = 0.02
-PATIENCE_S = 0.1
+TIMER_PERIOD_S = 0.02
 
 
 class StepScheduler:
-    """One step each time that every running duck has written its goals.
+    """Steps once each time that every active duck has written its servo goals.
 
-    A duck runs from its first write until it has kept the world waiting for `patience_s`. With
-    none running, there is a step at every beat, which is real time. The wait is counted in beats,
-    not seconds, so that no duck is blamed for a pause of the world's own.
+    A duck is active from its first write until it has kept the world waiting for `timeout_s`. With
+    no active duck, every timer tick is a step, so the world runs in real time. The wait is counted
+    in timer ticks and not in seconds, so that a pause of the world itself times out no duck.
     """
 
     def __init__(self) -> None:
-        self.patience_s = PATIENCE_S
-        self._running: set[str] = set()
-        self._written: set[str] = set()
-        self._beats_waited = 0
+        self.timeout_s = 0.1
+        self.written: set[str] = set()
+        """The ducks that have written since the last step. Their next requests wait for a step."""
+        self._active: set[str] = set()
+        self._ticks_waited = 0
 
-    def is_ahead(self, duck: str) -> bool:
-        """Whether the duck has had its turn, so that its next request must wait for the step."""
-        return duck in self._written
-
-    def wrote(self, duck: str) -> bool:
+    def on_write(self, duck: str) -> bool:
         """True if it is time for a step."""
-        self._running.add(duck)
-        self._written.add(duck)
+        self._active.add(duck)
+        self.written.add(duck)
         return self._step_if_due()
 
-    def beat(self) -> bool:
-        """Call it every BEAT_S. True if it is time for a step."""
-        self._beats_waited += 1
-        if self._beats_waited > round(self.patience_s / BEAT_S):
-            self._running &= self._written
+    def on_timer(self) -> bool:
+        """Call it every TIMER_PERIOD_S. True if it is time for a step."""
+        self._ticks_waited += 1
+        if self._ticks_waited > round(self.timeout_s / TIMER_PERIOD_S):
+            self._active &= self.written
         return self._step_if_due()
 
     def _step_if_due(self) -> bool:
-        if self._running - self._written:
+        if self._active - self.written:
             return False
-        self._written.clear()
-        self._beats_waited = 0
+        self.written.clear()
+        self._ticks_waited = 0
         return True

@@ -1,4 +1,4 @@
-"""The physics, wired to each duck's emulated bus and stepped by the clock. No I/O."""
+"""Connects each duck's emulated servo bus to its body in the physics. It does no I/O."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from protocols.state import Frame
 
 MAX_SOUNDS = 100
 MAX_UNREAD_BYTES = 64 * 1024
-_CLEAR_OF_WALLS = mujoco_model.ARENA_HALF_WIDTH - 0.1
+_MAX_COORDINATE_M = mujoco_model.ARENA_HALF_WIDTH - 0.1
 
 
 @dataclass
@@ -29,13 +29,13 @@ class SimulatedRobot:
     baud: int = dynamixel.BAUD
 
     def stand(self, x: float, y: float, yaw: float) -> None:
-        x, y = (min(_CLEAR_OF_WALLS, max(-_CLEAR_OF_WALLS, each)) for each in (x, y))
+        x, y = (min(_MAX_COORDINATE_M, max(-_MAX_COORDINATE_M, each)) for each in (x, y))
         self.body.place(x, y, yaw)
         self.body.hold()
         self.sense()
 
     def actuate(self) -> None:
-        # The hand holds the limbs too, so whatever robotd last wanted, it finds the duck standing.
+        # A held duck ignores its servo goals, so that it stays in the standing pose.
         self.body.drive(self.bus.goals, self.bus.gains, not self.body.held and self.bus.torques)
 
     def sense(self) -> None:
@@ -43,19 +43,20 @@ class SimulatedRobot:
         self.bus.sense(body.positions, body.velocities, body.currents_ma, body.gyro, body.quat)
 
     def take_packet(self) -> bytes:
-        """The unread bytes up to the next header, which stuffing keeps out of a packet's body."""
+        """Take the bytes up to the next header. Byte stuffing keeps headers out of a packet."""
         end = self.unread.find(dynamixel.HEADER, 1)
         end = len(self.unread) if end < 0 else end
-        packet, self.unread = self.unread[:end], self.unread[end:]
+        packet = self.unread[:end]
+        self.unread = self.unread[end:]
         return packet
 
 
 class World:
-    """Every duck begins held on its feet, and limp."""
+    """Every duck begins held on its feet, with its torque off."""
 
     def __init__(self, settings: WorldSettings) -> None:
         self.physics = Physics(settings.names)
-        self.clock = StepScheduler()
+        self.scheduler = StepScheduler()
         self.sounds = deque[world.PlayedSound](maxlen=MAX_SOUNDS)
         self.robots = {
             name: SimulatedRobot(body, EmulatedBus(settings.seed * mujoco_model.MAX_DUCKS + index))
@@ -83,25 +84,27 @@ class World:
     def receive(self, name: str, data: bytes, baud: int = dynamixel.BAUD) -> None:
         """Take bytes from a duck's serial line. `replies` acts on them."""
         robot = self.robots[name]
-        robot.unread, robot.baud = (robot.unread + data)[-MAX_UNREAD_BYTES:], baud
+        robot.unread = (robot.unread + data)[-MAX_UNREAD_BYTES:]
+        robot.baud = baud
 
-    def beat(self) -> None:
-        if self.clock.beat():
+    def on_timer(self) -> None:
+        if self.scheduler.on_timer():
             self._step()
 
     def replies(self, now: float) -> Iterator[tuple[str, bytes]]:
-        """Serve every request whose turn has come, stepping as the goals come in."""
-        while due := [n for n, r in self.robots.items() if r.unread and not self.clock.is_ahead(n)]:
+        """Serve each bus request that need not wait, and step once all ducks have written goals."""
+        waiting = self.scheduler.written
+        while due := [name for name, r in self.robots.items() if r.unread and name not in waiting]:
             for name in due:
                 robot = self.robots[name]
                 writes = robot.bus.goal_writes
                 if reply := robot.bus.receive(robot.take_packet(), now, robot.baud):
                     yield name, reply
-                if robot.bus.goal_writes > writes and self.clock.wrote(name):
+                if robot.bus.goal_writes > writes and self.scheduler.on_write(name):
                     self._step()
 
-    def hear(self, noise: world.Noise) -> None:
-        self.robot(noise.duck)
+    def record_sound(self, noise: world.Noise) -> None:
+        self.robot(noise.duck)  # Raises if there is no such duck.
         self.sounds.append(world.PlayedSound(time=self.physics.time, **noise.model_dump()))
 
     def state(self) -> world.WorldState:
@@ -133,6 +136,7 @@ class World:
 
 
 def _pose_of(body: DuckBody) -> world.DuckPose:
-    poses = (pose := Transform(body.position, body.quat), *sensor_poses(body.positions, pose))
+    trunk_pose = Transform(body.position, body.quat)
+    poses = (trunk_pose, *sensor_poses(body.positions, trunk_pose))
     trunk, camera, tof = (Frame(pos=pos, quat=quat) for pos, quat in poses)
     return world.DuckPose(trunk=trunk, joints=body.positions, camera=camera, tof=tof)

@@ -1,3 +1,5 @@
+"""`robotctl sim` runs the simulator in the foreground."""
+
 import shlex
 import shutil
 import sys
@@ -35,14 +37,13 @@ def command(
     if not (find_spec("mujoco") and find_spec("ducksim")):
         raise CommandError("a robot's release has no simulator: install ducktroupe on a computer")
 
-    from ducksim.launcher import LaunchError, Options
-    from ducksim.launcher.run import run
+    from ducksim.launcher.run import LaunchError, Options, run
 
     root = named_root()
     robotctl = shlex.join([*_program(), *(["--root", str(root)] if root else [])])
     root = root or locate.default_sim_root()
     options = Options(
-        root, ducks, seed, port, services, rescue, servo_power, robotctl, broker, announce
+        root, ducks, seed, port, services, rescue, servo_power, broker, announce, robotctl
     )
     try:
         run(options)
@@ -51,7 +52,7 @@ def command(
 
 
 def _program() -> list[str]:
-    """What the user types to run this very robotctl."""
+    """What the user types to run this installation of robotctl."""
     program = Path(sys.argv[0]).absolute()
     if program.name != "robotctl":
         return [sys.executable, "-m", "robotctl"]

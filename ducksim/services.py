@@ -1,0 +1,169 @@
+"""What differs for each service in simulation: its settings, and the state that it starts with.
+
+A service of `protocols.services.SERVICES` that is not named here runs with its usual defaults.
+"""
+
+import socket
+import sys
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+from pydantic import ValidationError
+
+from actors.config import tokens
+from actors.config.store import ConfigStore
+from actors.flock.membership_store import MembershipStore
+from ducksim import policies
+from ducksim.default_config import write_defaults
+from ducksim.mujoco_model import DUCK_STARTS
+from ducksim.updates import sample_releases
+from ducksim.world.settings import servo_port
+from protocols.consent import Consent, TokenKind
+from protocols.flock_membership import Broker, Membership
+from protocols.media_settings import WebSettings
+from protocols.models import explain
+from protocols.parsing import DocumentError
+from protocols.release import DAEMON
+from protocols.services import CONFIGD, FLOCKD, MEDIAD, ROBOTD, WORLD, Layout, Service
+from protocols.system import WELL_KNOWN_PIN
+
+FLOCK_SERVICES = ("flockd", "mediad", "robotd")
+"""What each duck runs when there are several."""
+FLOCK_NAME = "sim"
+LOOPBACK = "127.0.0.1"
+RUN_MODULE = (sys.executable, "-P", "-m")
+"""Runs a module of this installation, whatever the current folder holds."""
+
+_CONSOLE_TOKEN_NAME = "console"
+
+
+@dataclass(frozen=True)
+class Duck:
+    number: int
+    """Counted from 1."""
+    world_root: Path
+    seed: int
+    base_port: int
+    broker: str | None = None
+    """The flock's broker, as `mqtt://HOST:PORT`. None without flockd or the `lan` extra."""
+    announce: bool = False
+    """Whether the user asked for it to be announced on the LAN."""
+
+    @property
+    def name(self) -> str:
+        return f"duck-{self.number}"
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.world_root / self.name)
+
+    def command(self, daemon: str) -> list[str]:
+        """Runs the installed release's daemon, as on a board, or else this installation's."""
+        installed = self.layout.resolve("/opt/robot/daemon/current/bin") / daemon
+        program = [str(installed)] if installed.exists() else [*RUN_MODULE, "actors", daemon]
+        return [*program, "--root", str(self.layout.root)]
+
+
+def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
+    world_socket = Layout(duck.world_root).socket(WORLD)
+    web_port = duck.base_port + duck.number - 1
+    signalling_port = web_port + WebSettings().signalling_port - WebSettings().port
+    start_pose = [*DUCK_STARTS[duck.number - 1], 0.0]
+    return {
+        "robotd": {
+            # Relaxed, because a busy host or a wait for the other ducks slows the bus and the loop.
+            "bus": {"port": servo_port(duck.layout), "timeout_ms": 500},
+            "update_gate": {"min_achieved_hz": 5, "stall_periods": 75},
+            "policy": {"folder": policies.FOLDER},
+            "sound": {"player": [*RUN_MODULE, "ducksim.speaker", world_socket, duck.name]},
+        },
+        "configd": {
+            "wifi": {"backend": "ducksim.board.wifi.Wifi"},
+            "bluetooth": {"backend": "ducksim.board.bluetooth.Bluetooth"},
+            "host": {"backend": "ducksim.board.host.Host"},
+        },
+        "updaterd": {
+            "service_manager": "ducksim.updates.service_manager.SimulatedUnits",
+            "component": {DAEMON: {"source": {"type": "local_dir", "path": sample_releases.FEED}}},
+        },
+        "btd": {"radio": {"backend": "ducksim.ble_radio.SimulatedRadio"}},
+        "padd": {"input": {"backend": "ducksim.gamepad.SimulatedPads"}},
+        "tofd": {"sensor": {"backend": "ducksim.depth.SimulatedSensor"}},
+        "mediad": {
+            "media": {
+                "camera": {"backend": "ducksim.camera.sensor.Camera", "device": world_socket},
+                "audio": {"backend": "ducksim.camera.audio.Audio", "speaker": world_socket},
+                "web": {
+                    "bind": LOOPBACK,
+                    "port": free_port(web_port),
+                    "signalling_port": free_port(signalling_port),
+                },
+            }
+        },
+        "flockd": {
+            "member": {"clock": "ducksim.shared_clock.Clock", "start": start_pose},
+            "discovery": {"announce": duck.announce},
+        },
+    }
+
+
+def provision(service: Service, duck: Duck) -> None:
+    """Write a service's settings and initial state. It runs at every start, before any daemon."""
+    if defaults := _default_settings(duck).get(service.name):
+        file = service.settings_file or ROBOTD.settings_file  # mediad's settings are in robotd's.
+        write_defaults(duck.layout.config / file, defaults)
+    match service.name:
+        case "configd" | "mediad":
+            _config_store(duck)
+        case "updaterd":
+            sample_releases.provision(duck.layout)
+        case "flockd":
+            _join_flock(duck)
+
+
+def console_token(duck: Duck) -> str:
+    """A new drive token for the console's link. The previous run's token stops working."""
+    store = _config_store(duck)
+    tokens.revoke(store, _CONSOLE_TOKEN_NAME)
+    return tokens.create(store, TokenKind.DRIVE, _CONSOLE_TOKEN_NAME, int(time.time())).token
+
+
+def free_port(preferred: int) -> int:
+    """The preferred TCP port or, if it is in use, any free one."""
+    try:
+        probe = socket.create_server((LOOPBACK, preferred))
+    except (OSError, OverflowError):
+        probe = socket.create_server((LOOPBACK, 0))
+    with probe:
+        return int(probe.getsockname()[1])
+
+
+def _config_store(duck: Duck) -> ConfigStore:
+    """configd's store. Only a new one is filled in, so that the user's changes are kept."""
+    store = ConfigStore(duck.layout)
+    if not store.path.exists():
+        consent = Consent(granted=True, changed_at=int(time.time()))
+        store.set(name=duck.name, pairing_pin=WELL_KNOWN_PIN, consent=consent)
+    return store
+
+
+def _join_flock(duck: Duck) -> None:
+    """Join the simulator's flock, unless the user has joined the duck to another."""
+    store = MembershipStore(duck.layout)
+    joined = store.load()
+    if duck.broker and (joined is None or joined.flock == FLOCK_NAME):
+        try:
+            broker = Broker(url=duck.broker)
+        except ValidationError as error:
+            advice = 'for one that needs them, run "robotctl flock join" on each duck'
+            raise DocumentError(f"--broker: {explain(error)}; {advice}") from None
+        store.save(Membership(flock=FLOCK_NAME, name=duck.name, broker=broker))
+
+
+# For tests that provision one service.
+configd = SimpleNamespace(provision=partial(provision, CONFIGD), console_token=console_token)
+flockd = SimpleNamespace(provision=partial(provision, FLOCKD))
+mediad = SimpleNamespace(provision=partial(provision, MEDIAD))
