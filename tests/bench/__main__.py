@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 ON_REQUEST = ("console_soak", "reachy", "soak")
-"""They need 11 minutes, a compiler, and half an hour."""
+"""Run only when named: they need 11 minutes, a compiler, and half an hour respectively."""
 
 names = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*"))
 parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)

@@ -1,7 +1,7 @@
-"""From writing an intent to robotd's socket until the servo's new goal is on the bus.
+"""The time from writing a command to robotd's socket until the servo's new goal is on the bus.
 
 A tap relays the simulated bus and notes when the mouth's goal changes. `robot.mouth` is the one
-intent that no filter smooths. Intents go at seeded random times, so at any phase of the tick.
+command that no filter smooths. Commands go at seeded random times, so at any phase of the tick.
 """
 
 import os
@@ -23,13 +23,14 @@ from tests.bench.figure import Figure, percentile
 from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for
 
-INTENTS = 300
+COMMANDS = 300
 _GOALS = bytes([dxl.Instruction.SYNC_WRITE, dxl.GOAL.address, 0, 4, 0])
 
 
 def tap(robot_end, world_port, changes):
     wait_for(world_port.exists)
-    world, goal = serial.Serial(str(world_port), dxl.BAUD).__enter__(), None
+    world = serial.Serial(str(world_port), dxl.BAUD)
+    goal = None
     while True:
         readable, _, _ = select.select([robot_end, world.fd], [], [])
         if world.fd in readable:
@@ -37,7 +38,8 @@ def tap(robot_end, world_port, changes):
                 return
             os.write(robot_end, reply)
         if robot_end in readable:
-            packets, at = os.read(robot_end, 4096), time.monotonic()
+            packets = os.read(robot_end, 4096)
+            at = time.monotonic()
             os.write(world.fd, packets)
             goals = packets.partition(_GOALS)[2]
             mouth = goals[5 * MOUTH : 5 * MOUTH + 5]
@@ -49,14 +51,16 @@ def tap(robot_end, world_port, changes):
 def measure():
     robot_end, port = os.openpty()
     tty.setraw(port)
-    changes, rng, took_ms = queue.Queue(), random.Random(0), []
+    changes = queue.Queue()
+    rng = random.Random(0)
+    took_ms = []
     settings = {"robotd.toml": {"bus": {"port": os.ttyname(port)}}}
     with tempfile.TemporaryDirectory(dir="/tmp") as root:
         sim = Simulation(Path(root), settings=settings, patience_s=None)
         arguments = (robot_end, servo_port(sim.layout()), changes)
         threading.Thread(target=tap, args=arguments, daemon=True).start()
         with sim, sim.connect() as robotd:
-            for number in range(INTENTS):
+            for number in range(COMMANDS):
                 time.sleep(rng.uniform(0.02, 0.04))
                 while not changes.empty():
                     changes.get()

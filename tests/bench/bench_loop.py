@@ -1,7 +1,7 @@
-"""robotd alone, against the simulator, paced at the real rate. `ticks.py` times the loop.
+"""Measures robotd alone against the simulator, paced at the real rate. `ticks.py` times the loop.
 
-The plain loop runs next, on the same simulated bus and the same policy file. A round trip is one
-call every 10 ms, in turn with the same line to an asyncio server that parses it and replies.
+`plain_loop.py` runs next, on the same simulated bus and the same policy file. Round trips are one
+call every 10 ms, in turn to robotd and to a plain asyncio server that parses it and replies.
 The socket actor answers `robot.remoteSessionActive`; `robot.mode` goes on to the control actor.
 """
 
@@ -45,10 +45,10 @@ def round_trips(sim):
     with sim.connect() as robotd, SocketClient(path) as plain:
         calls = [(robotd, "robot.remoteSessionActive"), (robotd, "robot.mode"), (plain, "")]
         times = {method: [] for _, method in calls}
-        for wire, method in calls * 400:
+        for client, method in calls * 400:
             time.sleep(0.01)
             start = time.perf_counter()
-            wire.call(method)
+            client.call(method)
             times[method].append((time.perf_counter() - start) * 1000)
     server.kill()
     server.wait()
@@ -61,7 +61,8 @@ def round_trips(sim):
 def plain_loop_cpu_ms():
     python = install("python", "rustypot==1.16.0", f"onnxruntime=={version('onnxruntime')}")
     with Simulation.running(services=(), patience_s=None) as sim:
-        script, gait = Path(__file__).with_name("plain_loop.py"), policies.FOLDER / "gait.onnx"
+        script = Path(__file__).with_name("plain_loop.py")
+        gait = policies.FOLDER / "gait.onnx"
         body = json.dumps(HOME), json.dumps(SERVO_IDS)
         command = [python, script, servo_port(sim.layout()), gait, *body]
         return float(subprocess.check_output(command))
@@ -73,8 +74,8 @@ def measure():
         with flood(sim):
             flooded = ticks.watch(sim)
         calls = list(round_trips(sim))
-        launcher = psutil.Process(sim.pid())
-        memory = pss_mb([launcher, *launcher.children(recursive=True)])
+        supervisor = psutil.Process(sim.pid())
+        memory = pss_mb([supervisor, *supervisor.children(recursive=True)])
     yield from idle.figures("idle") + flooded.figures("flooded")
     plain = "a plain loop on rustypot and onnxruntime"
     yield ratio("Control CPU a tick", idle.cpu_ms, plain_loop_cpu_ms(), "ms", plain, 1.5)

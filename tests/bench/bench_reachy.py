@@ -1,4 +1,4 @@
-"""robotd beside the reachy-mini daemon in its mock-up simulation, which has no physics or media.
+"""Compares robotd with the reachy-mini daemon in its mock-up mode, without physics or media.
 
 That daemon runs in a network namespace with only loopback, as does its client. Installing it
 needs a compiler and Debian's libcairo2-dev and libgirepository1.0-dev. A state call is its
@@ -25,7 +25,8 @@ from tests.support.socket_client import ask
 from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
-CALLS, STARTS = 500, 3
+CALLS = 500
+STARTS = 3
 _QUIET = ("--mockup-sim", "--headless", "--no-media", "--no-wake-up-on-start")
 
 
@@ -37,7 +38,7 @@ def paced_ms(call):
         yield (time.perf_counter() - start) * 1000
 
 
-def theirs(program):
+def measure_reachy(program):
     """Runs inside the namespace."""
     connection = http.client.HTTPConnection("127.0.0.1", 8000)
 
@@ -49,10 +50,12 @@ def theirs(program):
         except OSError:
             connection.close()
 
-    ready_s, flags = [], [*_QUIET, "--dataset-update-interval=0", "--log-level=ERROR"]
+    ready_s = []
+    flags = [*_QUIET, "--dataset-update-interval=0", "--log-level=ERROR"]
     for _ in range(STARTS):
         with tempfile.TemporaryDirectory() as home:
-            start, env = time.monotonic(), {"HOME": home, "HF_HUB_OFFLINE": "1"}
+            start = time.monotonic()
+            env = {"HOME": home, "HF_HUB_OFFLINE": "1"}
             daemon = subprocess.Popen([program, *flags], env=env, stdout=sys.stderr)
             wait_for(state)
             ready_s.append(time.monotonic() - start)
@@ -62,14 +65,15 @@ def theirs(program):
     return ready_s, calls_ms
 
 
-def ours():
+def measure_robotd():
     with Simulation.running(patience_s=None) as sim:
         with sim.connect() as robotd:
             calls_ms = list(paced_ms(lambda: robotd.call("robot.health")))
         ready_s = []
         for _ in range(STARTS):
             time.sleep(6)  # The simulator restarts at once a service that had run steadily.
-            pid, start = sim.pid(), time.monotonic()
+            pid = sim.pid()
+            start = time.monotonic()
             os.killpg(pid, signal.SIGKILL)
             wait_for(lambda pid=pid: sim.pid() != pid)
             wait_for(lambda: (ask(sim.socket(), "robot.health") or {}).get("healthy"))
@@ -78,13 +82,14 @@ def ours():
 
 
 def measure():
-    program, rival = install("reachy-mini-daemon", "reachy-mini==1.16.0"), "reachy-mini"
+    program = install("reachy-mini-daemon", "reachy-mini==1.16.0")
+    rival = "reachy-mini"
     with Lan() as lan:
         host = lan.host()
         host.move(None)
         command = host.command(sys.executable, "-m", __name__, program)
         their_ready_s, their_ms = json.loads(subprocess.check_output(command, cwd=PROJECT))
-    our_ready_s, our_ms = ours()
+    our_ready_s, our_ms = measure_robotd()
     for p in (50, 99):
         yield ratio(
             f"State call p{p}", percentile(our_ms, p), percentile(their_ms, p), "ms", rival, 1
@@ -94,4 +99,4 @@ def measure():
 
 
 if __name__ == "__main__":
-    print(json.dumps(theirs(sys.argv[1])))
+    print(json.dumps(measure_reachy(sys.argv[1])))

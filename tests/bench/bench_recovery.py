@@ -1,4 +1,4 @@
-"""The recovery path at rest: configd, updaterd and btd, with their real backends.
+"""Measures the idle recovery path: configd, updaterd and btd, with their real backends.
 
 BlueZ and NetworkManager are stand-ins on a private bus, and are not counted. First a phone joins
 wifi and installs a release, so that whatever those load is loaded. Idle is the next 20 s, in which
@@ -29,7 +29,8 @@ def measure():
         root = Path(stack.enter_context(tempfile.TemporaryDirectory("", "dt-", "/tmp")))
         daemons = _start_and_use(root, stack)
         trees = {name: daemon.tree() for name, daemon in daemons.items()}
-        used_s, started = {name: cpu_s(tree) for name, tree in trees.items()}, time.monotonic()
+        used_s = {name: cpu_s(tree) for name, tree in trees.items()}
+        started = time.monotonic()
         time.sleep(IDLE_S)
         for name, tree in trees.items():
             idle = 100 * (cpu_s(tree) - used_s[name]) / (time.monotonic() - started)
@@ -39,7 +40,7 @@ def measure():
         memory = pss_mb(everything)
         yield Figure("Recovery path: memory (PSS)", memory, "MB", at_most=150, beside=shares)
         maps = "".join(Path(f"/proc/{process.pid}/maps").read_text() for process in everything)
-        loaded = sum(library in maps for library in HEAVY)
+        loaded = len([library for library in HEAVY if library in maps])
         yield Figure("Recovery path: loads of numpy, av, onnxruntime", loaded, "", at_most=0)
 
 
@@ -56,7 +57,7 @@ def _start_and_use(root, stack):
     for name in ("configd", "updaterd", "btd"):
         daemons[name] = Daemon(name, root, env=bus.env).__enter__()
         stack.callback(_close_quietly, daemons[name])
-    resting = len(daemons["updaterd"].tree())
+    idle_processes = len(daemons["updaterd"].tree())
     wait_for(lambda: bluez.advert, "an advertisement")
     pin = ask(root / "run/configd.sock", "system.pairingPin")["pin"]
     with Phone(bluez, mtu=185) as phone:
@@ -64,7 +65,9 @@ def _start_and_use(root, stack):
         assert phone.call("net.connect", ssid="home", psk="correct-horse")["outcome"] == "connected"
         assert phone.call("update.apply", component="daemon", target="latest")["to"] == "1.1.0"
     wait_for(lambda: any(bluez.advert["ManufacturerData"][0xFFFF].value), "the new address")
-    wait_for(lambda: len(daemons["updaterd"].tree()) <= resting, "the update's worker to end")
+    wait_for(
+        lambda: len(daemons["updaterd"].tree()) <= idle_processes, "the update's worker to end"
+    )
     return daemons
 
 

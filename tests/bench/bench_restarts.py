@@ -1,8 +1,8 @@
-"""What a dead or hung worker costs, in a world that runs on after 0.1 s and rescues nobody.
+"""Measures robotd's recovery from a killed or hung worker. The world does not wait or rescue.
 
 The duck walks at full speed when each signal lands. The time is from the signal to a healthy answer
-from the new worker. Then a driver goes silent, timed from its last intent to the `t_ns` of the
-first frame with a zero twist.
+from the new worker. The deadman is timed from a driver's last command to the `t_ns` of the first
+frame with a zero twist.
 """
 
 import os
@@ -17,12 +17,13 @@ from tests.support.waiting import wait_for
 KILLS = 5
 
 
-def strike(sim, role, number):
+def signal_worker(sim, role, number):
     """Seconds until healthy again, and whether the duck is on its feet 2 s later."""
     sim.reset()
     with sim.connect() as robotd:
         sim.drive(robotd, 1.5 + time.monotonic() % 0.25, vx=0.15)
-        pid, start = sim.pid(role), time.monotonic()
+        pid = sim.pid(role)
+        start = time.monotonic()
         os.kill(pid, number)
         wait_for(lambda: sim.pid(role) != pid)
     wait_for(lambda: (ask(sim.socket(), "robot.health") or {}).get("healthy"))
@@ -47,17 +48,17 @@ def measure():
         figures = [Figure("Last intent to a zero twist", deadman_ms(sim), "ms", at_most=600)]
         kills = []
         for _ in range(KILLS):
-            kills.append(strike(sim, "control", signal.SIGKILL))
+            kills.append(signal_worker(sim, "control", signal.SIGKILL))
             time.sleep(7)  # Kills any closer together would count as a crash loop.
-        kills.append(strike(sim, "socket", signal.SIGKILL))
-        hangs = [strike(sim, role, signal.SIGSTOP) for role in ("socket", "control")]
+        kills.append(signal_worker(sim, "socket", signal.SIGKILL))
+        hangs = [signal_worker(sim, role, signal.SIGSTOP) for role in ("socket", "control")]
     return [
         *figures,
         Figure("Healthy again after SIGKILL, worst", max(s for s, _ in kills), "s", at_most=5),
         Figure("Healthy again after SIGSTOP, worst", max(s for s, _ in hangs), "s", at_most=5),
         Figure(
             "On its feet after SIGKILL while walking",
-            sum(upright for _, upright in kills),
+            [upright for _, upright in kills].count(True),
             f"of {len(kills)}",
             at_least=len(kills),
         ),

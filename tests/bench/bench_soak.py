@@ -2,7 +2,7 @@
 
 Memory and descriptors are summed over the services' processes every 2 s. The first minute starts
 after one minute of load, in which the media libraries are loaded and the black box fills. Each
-figure compares medians, as visitors come and go.
+figure compares medians, as remote sessions come and go.
 """
 
 import statistics
@@ -17,8 +17,9 @@ MINUTES = 30
 
 
 def minute(services):
-    """Each service's private and shared-out memory, and the descriptors of all."""
-    samples, until = [], time.monotonic() + 60
+    """One minute's medians: the total of open descriptors, and each service's PSS."""
+    samples = []
+    until = time.monotonic() + 60
     while time.monotonic() < until:
         descriptors = sum(process.num_fds() for tree in services.values() for process in tree)
         samples.append([descriptors, *map(pss_mb, services.values())])
@@ -34,7 +35,8 @@ def measure():
             time.sleep(60)
             minutes = [minute(services) for _ in range(MINUTES)]
     (first_fds, first), (last_fds, last) = minutes[0], minutes[-1]
-    name, against = f"after {MINUTES} minutes under load", "the first minute"
+    name = f"after {MINUTES} minutes under load"
+    against = "the first minute"
     yield ratio(f"Memory {name}", sum(last.values()), sum(first.values()), "MB", against, 1.05)
     yield ratio(f"Descriptors {name}", last_fds, first_fds, "", against, 1.05)
     half = minutes[MINUTES // 2][1]

@@ -1,3 +1,5 @@
+"""A benchmark's result row, and the statistics that the benchmarks share."""
+
 from dataclasses import dataclass
 
 
@@ -39,7 +41,7 @@ def pss_mb(processes):
 
 
 def cpu_s(processes):
-    """Time on a core, from the scheduler's own count: clock ticks are too coarse."""
+    """CPU time from the kernel's schedstat, as psutil's clock ticks are too coarse."""
     total_ns = 0
     for process in processes:
         for thread in process.threads():

@@ -1,4 +1,4 @@
-"""What the benchmarks put on a robot."""
+"""The loads that the benchmarks put on a robot."""
 
 import asyncio
 import contextlib
@@ -14,8 +14,8 @@ _MOVE = b'{"jsonrpc":"2.0","method":"robot.move","params":{"vyaw":0.3}}\n'
 
 
 @contextlib.contextmanager
-def _beside(work, *arguments):
-    """In a process of its own, so that the benchmark's clock does not wait for it."""
+def _in_background(work, *arguments):
+    """Run `work` in its own process, so that it does not delay the benchmark's measurements."""
     process = multiprocessing.get_context("fork").Process(target=work, args=arguments)
     process.start()
     try:
@@ -31,22 +31,23 @@ def flood(sim):
 
     def send():
         subscribers = [sim.connect() for _ in range(8)]
-        for wire in subscribers:
-            wire.call("robot.subscribe")
-        wire, start = sim.connect(), time.monotonic()
+        for client in subscribers:
+            client.call("robot.subscribe")
+        client = sim.connect()
+        start = time.monotonic()
         for batch in itertools.count():
             time.sleep(max(0, start + batch * 0.002 - time.monotonic()))
-            wire.sock.sendall(_MOVE * 4)
+            client.sock.sendall(_MOVE * 4)
 
-    return _beside(send)
+    return _in_background(send)
 
 
 @contextlib.contextmanager
 def full_load(duck):
-    """The flood, and visitors. Each has 10 s of video and two-way sound, and makes calls."""
+    """The flood, plus one remote session after another: 10 s of video, two-way audio and calls."""
     token = duck.token("drive")
 
-    async def visit():
+    async def run_session():
         async with viewer(duck.signalling_port, token, Tone(0.1)), agent(duck.port, token) as rpc:
             await rpc.call("robot.subscribe", hz=10)
             await rpc.call("tof.stream")
@@ -57,10 +58,10 @@ def full_load(duck):
                 duck.call("tof.stream", TOFD)
                 await asyncio.sleep(1)
 
-    def visits():
+    def run_sessions():
         while True:
-            asyncio.run(visit())
+            asyncio.run(run_session())
             time.sleep(0.5)
 
-    with flood(duck), _beside(visits):
+    with flood(duck), _in_background(run_sessions):
         yield

@@ -1,4 +1,4 @@
-"""The least that a controller can be: one process on rustypot and onnxruntime, with no safety.
+"""A minimal controller to compare robotd with: rustypot and onnxruntime, and no safety checks.
 
 `python plain_loop.py PORT POLICY HOME_JSON IDS_JSON` prints its CPU a tick, in ms.
 """
@@ -13,20 +13,26 @@ import numpy as np
 import onnxruntime
 from rustypot import Xl330PyController
 
-TICKS, IMU_ID, MOUTH = 500, 200, 9
+TICKS = 500
+IMU_ID = 200
+MOUTH = 9
 MOTION = np.dtype([("pwm", "<i2"), ("current", "<i2"), ("velocity", "<i4"), ("position", "<i4")])
 
 port, policy, home, ids = sys.argv[1], sys.argv[2], *map(json.loads, sys.argv[3:])
 options = onnxruntime.SessionOptions()
-options.intra_op_num_threads = options.inter_op_num_threads = 1
+options.intra_op_num_threads = 1
+options.inter_op_num_threads = 1
 session = onnxruntime.InferenceSession(policy, options)
 state = {i.name: np.zeros(i.shape, np.float32) for i in session.get_inputs() if i.name != "obs"}
 bus = Xl330PyController(port, 1_000_000, 0.5)
 bus.set_fast_sync_read(True)
-home, driven = np.array(home), np.arange(len(ids)) != MOUTH
-obs, targets = np.zeros((1, 61), np.float32), home.copy()
+home = np.array(home)
+driven = np.arange(len(ids)) != MOUTH
+obs = np.zeros((1, 61), np.float32)
+targets = home.copy()
 
-start, cpu_s = time.monotonic(), time.process_time()
+start = time.monotonic()
+cpu_s = time.process_time()
 for tick in range(TICKS):
     time.sleep(max(0, start + tick * 0.02 - time.monotonic()))
     imu, *blocks = map(bytes, bus.sync_read_raw_data([IMU_ID, *ids], 124, 12))

@@ -1,4 +1,4 @@
-"""Ten seconds of robotd's loop, beside a process that only sleeps to absolute deadlines.
+"""Times ten seconds of robotd's loop, and of a process that only sleeps to absolute deadlines.
 
 The rate is ticks over time from `robot.health`. CPU is the control actor's own time on a core.
 Jitter is each period's distance from 20 ms; robotd's is from the `t_ns` of `robot.state`, which is
@@ -49,17 +49,17 @@ def _jitter_ms(times):
 
 def watch(sim):
     control = [psutil.Process(sim.pid("control"))]
-    with sim.connect() as wire:
+    with sim.connect() as client:
 
         def count():
-            loop = wire.call("robot.health")["control_loop"]
+            loop = client.call("robot.health")["control_loop"]
             return loop["ticks"], time.monotonic() - loop["last_tick_age_ms"] / 1000, cpu_s(control)
 
-        wire.call("robot.subscribe")
-        wire.event("robot.state")
+        client.call("robot.subscribe")
+        client.event("robot.state")
         sleeper = subprocess.Popen([sys.executable, "-c", _SLEEPER], stdout=subprocess.PIPE)
         before = count()
-        lines = [wire.file.readline() for _ in range(TICKS)]
+        lines = [client.file.readline() for _ in range(TICKS)]
         ticks, seconds, cpu = (b - a for a, b in zip(before, count(), strict=True))
     ours = _jitter_ms([json.loads(line)["params"]["t_ns"] / 1e9 for line in lines])
     bare = _jitter_ms(map(float, sleeper.communicate()[0].split()))

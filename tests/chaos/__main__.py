@@ -1,4 +1,4 @@
-"""`./dev chaos` breaks a whole simulated robot at random while it is driven, and checks it."""
+"""`./dev chaos` injects random faults into a simulated robot as it is driven, and checks it."""
 
 import argparse
 import collections
@@ -18,14 +18,15 @@ parser.add_argument("--seed", type=int, default=0, help="decides the faults and 
 parser.add_argument("--only", choices=FAULTS, action="append", help="may be repeated")
 options = parser.parse_args()
 
-root, terminal = Path(tempfile.mkdtemp(prefix="chaos-", dir="/tmp")), sys.stdout
-ordeal = ChaosRunner(options.seed, say=lambda line: print(line, file=terminal, flush=True))
+root = Path(tempfile.mkdtemp(prefix="chaos-", dir="/tmp"))
+terminal = sys.stdout
+runner = ChaosRunner(options.seed, report=lambda line: print(line, file=terminal, flush=True))
 try:
     with contextlib.redirect_stdout(None):
-        ordeal.run(root, options.faults, options.only or list(FAULTS))
+        runner.run(root, options.faults, options.only or list(FAULTS))
 except AssertionError as broken:
     traceback.print_exception(broken, limit=-1)
-    sys.exit(f"An invariant broke after {len(ordeal.dealt)} faults. The logs are under {root}.")
+    sys.exit(f"An invariant broke after {len(runner.injected)} faults. The logs are under {root}.")
 shutil.rmtree(root)
-kinds = ", ".join(f"{n} {kind}" for kind, n in collections.Counter(ordeal.dealt).most_common())
-print(f"No invariant broke in {len(ordeal.dealt)} faults: {kinds}.\n{ordeal.summary}")
+kinds = ", ".join(f"{n} {kind}" for kind, n in collections.Counter(runner.injected).most_common())
+print(f"No invariant broke in {len(runner.injected)} faults: {kinds}.\n{runner.summary}")

@@ -1,4 +1,4 @@
-"""A script, a network agent and a gamepad take turns to drive, and leave in untidy ways."""
+"""A script, a network agent and a gamepad take turns to drive, and often leave without a stop."""
 
 import asyncio
 import bisect
@@ -9,7 +9,7 @@ import time
 
 import aiohttp
 
-from tests.chaos.robot import UNANSWERED
+from tests.chaos.robot import SERVICE_DOWN_ERRORS
 from tests.support.gamepad import FORWARD, Gamepad
 from tests.support.remote import agent
 
@@ -21,44 +21,47 @@ _SILENCE_S = 1.5
 class Drivers(threading.Thread):
     def __init__(self, duck, token, rng):
         super().__init__(daemon=True)
-        self.over = threading.Event()
-        self._duck, self._token, self._rng = duck, token, rng
-        self._asked_at = collections.defaultdict(list)
-        self._turn, self._wanted = threading.Lock(), threading.Event()
+        self.stop_event = threading.Event()
+        self._duck = duck
+        self._token = token
+        self._rng = rng
+        self._command_times = collections.defaultdict(list)
+        self._driving = threading.Lock()
+        self._pause_requested = threading.Event()
 
-    def last_asked(self, rank, before):
-        """When a driver of this class last wanted to move, on the monotonic clock."""
-        times = self._asked_at[rank]
+    def last_command_at(self, priority, before):
+        """When a driver of this priority last sent a twist, on the monotonic clock."""
+        times = self._command_times[priority]
         index = bisect.bisect(times, before)
         return times[index - 1] if index else -float("inf")
 
     @contextlib.contextmanager
-    def resting(self):
-        self._wanted.set()
-        with self._turn:
-            time.sleep(1.0)  # The deadman, and the last step.
+    def paused(self):
+        self._pause_requested.set()
+        with self._driving:
+            time.sleep(1.0)  # Lets the deadman stop the duck, and its last step end.
             try:
                 yield
             finally:
-                self._wanted.clear()
+                self._pause_requested.clear()
 
     def run(self):
         rng = self._rng
-        while not self.over.wait(0.1):
+        while not self.stop_event.wait(0.1):
             drive = rng.choice((self._script, self._agent, self._gamepad))
             twist = {"vx": rng.uniform(0.02, 0.15), "vyaw": rng.uniform(-0.8, 0.8)}
-            with self._turn, contextlib.suppress(*UNANSWERED, aiohttp.ClientError):
+            with self._driving, contextlib.suppress(*SERVICE_DOWN_ERRORS, aiohttp.ClientError):
                 drive(twist, rng.uniform(0.5, 3), rng.choice(_ENDINGS))
 
-    def _beats(self, rank, seconds):
+    def _command_ticks(self, priority, seconds):
         until = time.monotonic() + seconds
-        while (now := time.monotonic()) < until and not self._wanted.is_set():
-            self._asked_at[rank].append(now)
+        while (now := time.monotonic()) < until and not self._pause_requested.is_set():
+            self._command_times[priority].append(now)
             yield
 
     def _script(self, twist, seconds, ending):
         with self._duck.connect() as robotd:
-            for _ in self._beats("local", seconds):
+            for _ in self._command_ticks("local", seconds):
                 robotd.notify("robot.move", **twist)
                 time.sleep(_PERIOD_S)
             if ending == "send zero":
@@ -69,7 +72,7 @@ class Drivers(threading.Thread):
     def _agent(self, twist, seconds, ending):
         async def drive():
             async with agent(self._duck.port, self._token) as robot:
-                for _ in self._beats("network", seconds):
+                for _ in self._command_ticks("network", seconds):
                     await robot.notify("robot.move", **twist)
                     await asyncio.sleep(_PERIOD_S)
                 if ending == "send zero":
@@ -81,7 +84,7 @@ class Drivers(threading.Thread):
 
     def _gamepad(self, twist, seconds, ending):
         with Gamepad(self._duck.layout()) as pad:
-            for _ in self._beats("gamepad", seconds):
+            for _ in self._command_ticks("gamepad", seconds):
                 pad.set(ABS_Y=int(FORWARD * 0.5), ABS_RX=int(FORWARD * twist["vyaw"]))
                 time.sleep(_PERIOD_S)
             if ending != "hang up":

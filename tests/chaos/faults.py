@@ -1,6 +1,6 @@
-"""What a home does to a robot. Each fault yields what it did and which services it may silence.
+"""The faults of a chaos run. Each yields its description, and the services that it may take down.
 
-A fault takes all its random choices first, so that a seed deals the same faults on any machine.
+A fault makes all its random choices first, so that a seed gives the same faults on any machine.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import time
 from actors.body.joints import JOINTS
 from protocols.services import UPDATERD
 from protocols.system import DAEMONS
-from tests.chaos.robot import SERVICES, eventually, unless_gone
+from tests.chaos.robot import SERVICES, eventually, ignoring_down_services
 from transports.unix.server import MAX_CLIENTS
 
 _RELEASES = ("0.1.0", "0.1.1")
@@ -21,35 +21,37 @@ _HELLO = b'{"jsonrpc":"2.0","id":1,"method":"hello","params":{"api_version":41}}
 _STREAMS = {"robotd": "robot.subscribe", "tofd": "tof.stream", "mediad": "media.watch"}
 
 
-def _victims(duck, rng):
-    """One process of a daemon or, now and then, all of them."""
-    daemon, which = rng.choice((*DAEMONS, "robotd", "robotd")), rng.random()
+def _choose_processes(duck, rng):
+    """A daemon's supervisor, one of its workers or, one time in ten, all its processes."""
+    daemon = rng.choice((*DAEMONS, "robotd", "robotd"))
+    which = rng.random()
     processes = eventually(lambda: duck.processes(daemon), f"{daemon} to be started again")
     if which < 0.1:
         return daemon, processes, f"all of {daemon}"
     index = int((which - 0.1) / 0.9 * len(processes))
-    return daemon, [processes[index]], f"{daemon}'s process {index + 1} of {len(processes)}"
+    name = f"worker {index} of {len(processes) - 1}" if index else "supervisor"
+    return daemon, [processes[index]], f"{daemon}'s {name}"
 
 
-def _each(processes, act):
+def _signal_all(processes, action):
     for process in processes:
-        with unless_gone():
-            getattr(process, act)()
+        with ignoring_down_services():
+            getattr(process, action)()
 
 
 def kill(duck, rng):
-    daemon, processes, name = _victims(duck, rng)
-    _each(processes, "kill")
+    daemon, processes, name = _choose_processes(duck, rng)
+    _signal_all(processes, "kill")
     yield f"kill {name}", {daemon}
 
 
 def freeze(duck, rng):
-    daemon, processes, name = _victims(duck, rng)
-    _each(processes, "suspend")
+    daemon, processes, name = _choose_processes(duck, rng)
+    _signal_all(processes, "suspend")
     try:
         yield f"freeze {name}", {daemon}
     finally:
-        _each(processes, "resume")
+        _signal_all(processes, "resume")
 
 
 def corrupt_bus(duck, rng):
@@ -73,36 +75,38 @@ def corrupt_bus(duck, rng):
 
 
 def flood(duck, rng):
-    """Junk and calls as fast as they are taken, from a client that never reads."""
-    service, lines = rng.choice(SERVICES), [*rng.sample(_JUNK, 3), b"\n" + _HELLO * 200]
-    over = threading.Event()
+    """Send junk and calls as fast as the service takes them, and never read a reply."""
+    service = rng.choice(SERVICES)
+    lines = [*rng.sample(_JUNK, 3), b"\n" + _HELLO * 200]
+    stop_event = threading.Event()
 
-    def pour():
-        while not over.wait(0.05):
-            with unless_gone(), socket.socket(socket.AF_UNIX) as client:
+    def send():
+        while not stop_event.wait(0.05):
+            with ignoring_down_services(), socket.socket(socket.AF_UNIX) as client:
                 client.settimeout(0.3)
                 client.connect(str(duck.socket(service)))
-                while not over.is_set():
+                while not stop_event.is_set():
                     client.sendall(b"".join(lines))
 
-    thread = threading.Thread(target=pour)
+    thread = threading.Thread(target=send)
     thread.start()
     try:
         yield f"flood {service.name}", set()
     finally:
-        over.set()
+        stop_event.set()
         thread.join()
 
 
 def abandon(duck, rng):
-    """Clients that subscribe, send half a line, and then neither read nor leave."""
-    service, count = rng.choice(SERVICES), rng.choice((5, 30, MAX_CLIENTS + 20))
+    """Clients that subscribe, send half a line, and then neither read nor disconnect."""
+    service = rng.choice(SERVICES)
+    count = rng.choice((5, 30, MAX_CLIENTS + 20))
     subscribe = {"jsonrpc": "2.0", "id": 1, "method": _STREAMS.get(service.name, "hello")}
     with contextlib.ExitStack() as clients:
         for _ in range(count):
             client = clients.enter_context(socket.socket(socket.AF_UNIX))
             client.settimeout(0.3)
-            with unless_gone():
+            with ignoring_down_services():
                 client.connect(str(duck.socket(service)))
                 client.sendall(json.dumps({**subscribe, "params": {}}).encode() + b'\n{"half')
         full = {service.name} if count > MAX_CLIENTS / 4 else set()
@@ -110,20 +114,22 @@ def abandon(duck, rng):
 
 
 def cut_broker(duck, rng):
-    act = rng.choice(("kill", "suspend"))
+    action = rng.choice(("kill", "suspend"))
     broker = eventually(duck.broker, "the broker to be started again")
-    _each([broker], act)
+    _signal_all([broker], action)
     try:
-        yield f"{act} the broker", set()
+        yield f"{action} the broker", set()
     finally:
-        _each([broker], "resume")
+        _signal_all([broker], "resume")
 
 
 def interrupt_update(duck, rng):
     """Start an update, and some time into it kill its worker or all of updaterd."""
-    after_s, whole, broken = rng.uniform(0, 8), rng.random() < 0.5, rng.random() < 0.25
+    after_s = rng.uniform(0, 8)
+    whole = rng.random() < 0.5
+    broken = rng.random() < 0.25
     outcome = "no update could start"
-    with unless_gone(), duck.drivers.resting(), duck.connect(UPDATERD) as updaterd:
+    with ignoring_down_services(), duck.drivers.paused(), duck.connect(UPDATERD) as updaterd:
         other = next(each for each in _RELEASES if each != duck.installed())
         params = {
             "component": "daemon",
@@ -135,7 +141,7 @@ def interrupt_update(duck, rng):
         time.sleep(after_s)
         outcome = f"cut an update short in phase {duck.call('update.status', UPDATERD)[0]['phase']}"
         processes = duck.processes("updaterd")
-        _each(processes if whole else processes[-1:], "kill")
+        _signal_all(processes if whole else processes[-1:], "kill")
     yield outcome, set(DAEMONS)
 
 

@@ -1,77 +1,84 @@
-"""The invariants that hold throughout. Each witness is a thread, and keeps what it saw broken."""
+"""Threads that check the invariants throughout a chaos run, and record each violation."""
 
 import itertools
 import threading
 
 from protocols.services import CONFIGD, FLOCKD, UPDATERD
-from tests.chaos.robot import eventually, unless_gone
+from tests.chaos.robot import eventually, ignoring_down_services
 
 STALE_TWIST_S = 2.0
-"""The deadman, a network peer's round-trip limit, and as long again for a busy host."""
+"""The deadman plus a network peer's round-trip limit, doubled to allow for a busy host."""
 
 
 class InvariantMonitor(threading.Thread):
     def __init__(self, duck):
         super().__init__(daemon=True)
-        self.duck, self.over, self.broken = duck, threading.Event(), []
+        self.duck = duck
+        self.stop_event = threading.Event()
+        self.violations = []
 
     def run(self):
-        while not self.over.wait(0.1):
-            with unless_gone():
-                self.attend()
+        while not self.stop_event.wait(0.1):
+            with ignoring_down_services():
+                self.monitor()
 
 
 class TwistMonitor(InvariantMonitor):
     """No twist is applied without a lease holder who is still asking for one."""
 
-    ticks = moving_ticks = 0
+    ticks = 0
+    moving_ticks = 0
     oldest_s = 0.0
 
-    def attend(self):
+    def monitor(self):
         with self.duck.connect() as robotd:
             robotd.call("robot.subscribe")
-            while not self.over.is_set():
-                self.see(robotd.event("robot.state"))
+            while not self.stop_event.is_set():
+                self.check(robotd.event("robot.state"))
 
-    def see(self, state):
+    def check(self, state):
         self.ticks += 1
         if not any(state["move"]["applied"]):
             return
         self.moving_ticks += 1
         if "holder" not in state:
-            self.broken.append(f"a twist with no lease holder: {state['move']}")
+            self.violations.append(f"a twist with no lease holder: {state['move']}")
             return
-        at, rank = state["t_ns"] / 1e9, state["holder"]["rank"]
-        age_s = at - self.duck.drivers.last_asked(rank, at)
+        at = state["t_ns"] / 1e9
+        priority = state["holder"]["rank"]
+        age_s = at - self.duck.drivers.last_command_at(priority, at)
         self.oldest_s = max(self.oldest_s, age_s)
         if age_s > STALE_TWIST_S:
-            self.broken.append(
-                f"a twist {age_s:.1f} s after the {rank} driver's last: {state['move']}"
+            self.violations.append(
+                f"a twist {age_s:.1f} s after the {priority} driver's last: {state['move']}"
             )
 
 
 class StoreMonitor(InvariantMonitor):
-    """Nothing stored is lost. It renames the robot without pause, so that faults hit writes."""
+    """Nothing stored is lost. It keeps renaming the robot, so that faults hit writes."""
 
     renames = 0
 
     def __init__(self, duck):
         super().__init__(duck)
-        self._numbers, self._acknowledged = itertools.count(1), 0
+        self._numbers = itertools.count(1)
+        self._acknowledged = 0
         duck.call("system.setName", CONFIGD, name="duck 0")
-        self._kept, self._history = self._read_constants(), []
+        self._constants = self._read_constants()
+        self._history = []
 
-    def attend(self):
+    def monitor(self):
         stored = int(self.duck.call("system.info", CONFIGD)["name"].removeprefix("duck "))
         if stored < self._acknowledged:
-            self.broken.append(f"rename {self._acknowledged} was lost: the store has {stored}")
+            self.violations.append(f"rename {self._acknowledged} was lost: the store has {stored}")
         number = next(self._numbers)
         self.duck.call("system.setName", CONFIGD, name=f"duck {number}")
-        self._acknowledged, self.renames = number, self.renames + 1
+        self._acknowledged = number
+        self.renames += 1
 
     def audit(self):
         """Call it when every service is back."""
-        assert eventually(self._read_constants, "the stores") == self._kept
+        assert eventually(self._read_constants, "the stores") == self._constants
         (history,) = eventually(
             lambda: [self.duck.call("update.log", UPDATERD, limit=200)], "the update history"
         )

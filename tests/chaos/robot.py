@@ -1,4 +1,4 @@
-"""The robot under test, and what its owner does for it between faults."""
+"""The robot under test, with the checks and the rescue that run between rounds of faults."""
 
 import contextlib
 import json
@@ -14,19 +14,19 @@ from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
 
 SERVICES = (ROBOTD, CONFIGD, UPDATERD, PADD, TOFD, MEDIAD, FLOCKD)
-UNANSWERED = (OSError, CallError, psutil.Error)
-COME_BACK_S = 180
-_ROOM_M = 1.2
+SERVICE_DOWN_ERRORS = (OSError, CallError, psutil.Error)
+RECOVERY_TIMEOUT_S = 180
+_MAX_FROM_CENTRE_M = 1.2
 
 
-def eventually(check, what, timeout_s=COME_BACK_S):
-    """Wait for `check()` to be true. Until then, it may fail as a broken service makes it."""
+def eventually(check, what, timeout_s=RECOVERY_TIMEOUT_S):
+    """Wait for `check()` to be true. Errors from a service that is down are retried."""
     failures = ["it stayed false"]
 
     def attempt():
         try:
             return check()
-        except UNANSWERED as error:
+        except SERVICE_DOWN_ERRORS as error:
             failures.append(repr(error))
 
     try:
@@ -36,13 +36,13 @@ def eventually(check, what, timeout_s=COME_BACK_S):
 
 
 class ChaosRobot(RemoteDuck):
-    """All eight services."""
+    """A simulated duck that runs every service."""
 
     def __init__(self, root, seed):
         super().__init__(root, services=None, seed=seed, settings={"updater.toml": {"job_nice": 0}})
 
     def processes(self, daemon):
-        """A daemon's main process, admin, supervisor and workers, oldest first."""
+        """A daemon's supervisor, which is its main process, and then its workers, oldest first."""
         main = psutil.Process(self.pid(daemon=daemon))
         return [main, *sorted(main.children(recursive=True), key=lambda each: each.pid)]
 
@@ -50,17 +50,17 @@ class ChaosRobot(RemoteDuck):
         return self.call("update.status", UPDATERD)[0]["installed"]
 
     def first_event(self, service, method, event):
-        with SocketClient(self.socket(service), timeout_s=5) as wire:
-            wire.call(method)
-            return wire.event(event)
+        with SocketClient(self.socket(service), timeout_s=5) as client:
+            client.call(method)
+            return client.event(event)
 
-    def phone_gets_through(self, method):
+    def call_over_ble(self, method):
         with SocketClient(phone_socket(self.layout()), timeout_s=10) as phone:
             phone.call("system.authenticate", pin=WELL_KNOWN_PIN)
             return phone.call(method)
 
-    def signs_of_life(self, token):
-        """Each proves that a service's workers work, and not only its socket."""
+    def liveness_checks(self, token):
+        """Each check needs a service's workers to be working, and not only its socket."""
         return {
             "updaterd to be idle": lambda: (
                 self.call("update.status", UPDATERD)[0]["phase"] == "idle"
@@ -68,7 +68,7 @@ class ChaosRobot(RemoteDuck):
             "every service to run the live release": self._runs_the_live_release,
             "robotd to be healthy": lambda: self.call("robot.health")["healthy"],
             "configd": lambda: self.call("net.status", CONFIGD),
-            "btd": lambda: self.phone_gets_through("robot.health"),
+            "btd": lambda: self.call_over_ble("robot.health"),
             "padd": lambda: self.call("pad.input", PADD)["accepted"],
             "a depth frame": lambda: self.first_event(TOFD, "tof.stream", "tof.frame"),
             "a picture over HTTP": lambda: self.get("/frame", token).status == 200,
@@ -80,7 +80,7 @@ class ChaosRobot(RemoteDuck):
         truth = self.truth()
         if truth["held"]:
             return False
-        if not truth["upright"] or math.hypot(*truth["position"][:2]) > _ROOM_M:
+        if not truth["upright"] or math.hypot(*truth["position"][:2]) > _MAX_FROM_CENTRE_M:
             self.call("robot.relax")
             self.world("placeDuck", x=0.0, y=0.0)
             return False
@@ -96,6 +96,6 @@ class ChaosRobot(RemoteDuck):
         return {json.loads(each)["version"] for each in identities} == {self.installed()}
 
 
-def unless_gone():
-    """For a blow at something that an earlier blow may have taken away."""
-    return contextlib.suppress(*UNANSWERED)
+def ignoring_down_services():
+    """For an action on a process or socket that an earlier fault may have removed."""
+    return contextlib.suppress(*SERVICE_DOWN_ERRORS)

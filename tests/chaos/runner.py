@@ -1,4 +1,4 @@
-"""Rounds of one to three overlapping faults. After each round, everything must come back."""
+"""Injects rounds of one to three overlapping faults. After each, the robot must fully recover."""
 
 import contextlib
 import random
@@ -16,21 +16,24 @@ _RECOVERY_PATH_S = 60
 class ChaosRunner:
     """`run` raises AssertionError at the first invariant that breaks."""
 
-    def __init__(self, seed, say=print):
-        self.dealt, self.summary = [], ""
-        self._seed, self._rng, self._say = seed, random.Random(seed), say
+    def __init__(self, seed, report=print):
+        self.injected = []
+        self.summary = ""
+        self._seed = seed
+        self._rng = random.Random(seed)
+        self._report = report
 
     def run(self, root, count, kinds):
-        """Deal `count` faults: one of each kind first, then at random."""
+        """Inject `count` faults: one of each kind first, then at random."""
         weights = [FAULTS[kind][1] for kind in kinds]
-        deck = [*kinds, *self._rng.choices(kinds, weights, k=count)][:count]
-        with ChaosRobot(root, self._seed) as duck, self._attended(duck):
+        pending = [*kinds, *self._rng.choices(kinds, weights, k=count)][:count]
+        with ChaosRobot(root, self._seed) as duck, self._driven_and_monitored(duck):
             slowest_s = 0.0
-            while deck:
+            while pending:
                 size = self._rng.randint(1, 3)
-                self._deal(duck, deck[:size])
-                del deck[:size]
-                slowest_s = max(slowest_s, self._come_back(duck))
+                self._inject_round(duck, pending[:size])
+                del pending[:size]
+                slowest_s = max(slowest_s, self._wait_for_recovery(duck))
         twists = self._twists
         self.summary = (
             f"Seen: {twists.ticks} ticks, {twists.moving_ticks} of them with a twist, at most "
@@ -39,49 +42,50 @@ class ChaosRunner:
         )
 
     @contextlib.contextmanager
-    def _attended(self, duck):
+    def _driven_and_monitored(self, duck):
         duck.wait_for_ports()
         self._token = duck.token("drive")
         duck.drivers = Drivers(duck, self._token, random.Random(self._seed))
-        self._twists, self._store = TwistMonitor(duck), StoreMonitor(duck)
+        self._twists = TwistMonitor(duck)
+        self._store = StoreMonitor(duck)
         threads = (duck.drivers, self._twists, self._store)
         for thread in threads:
             thread.start()
         try:
             yield
-            assert all(thread.is_alive() for thread in threads), "a driver or a witness crashed"
+            assert all(thread.is_alive() for thread in threads), "a driver or a monitor crashed"
         finally:
             for thread in threads:
-                thread.over.set()
+                thread.stop_event.set()
 
-    def _deal(self, duck, kinds):
-        silenced = set()
+    def _inject_round(self, duck, kinds):
+        down = set()
         with contextlib.ExitStack() as faults:
             for kind in kinds:
                 rng = random.Random(self._rng.random())
                 what, services = faults.enter_context(FAULTS[kind][0](duck, rng))
-                silenced |= services
-                self.dealt.append(kind)
-                self._say(f"{len(self.dealt):4} {time.strftime('%X')} {what}")
+                down |= services
+                self.injected.append(kind)
+                self._report(f"{len(self.injected):4} {time.strftime('%X')} {what}")
                 time.sleep(self._rng.uniform(0.1, 1.2))
-            self._try_the_recovery_path(duck, silenced)
+            self._check_recovery_path(duck, down)
 
-    def _try_the_recovery_path(self, duck, silenced):
-        """While the faults last, each part of it answers unless it is the one that was hit."""
-        ways_in = {
+    def _check_recovery_path(self, duck, down):
+        """During the faults, each call must work unless it needs a service that they took down."""
+        calls = {
             "configd": lambda: duck.call("net.status", CONFIGD),
             "updaterd": lambda: duck.call("update.status", UPDATERD),
-            "btd configd": lambda: duck.phone_gets_through("net.status"),
-            "btd configd updaterd": lambda: duck.phone_gets_through("update.status"),
+            "btd configd": lambda: duck.call_over_ble("net.status"),
+            "btd configd updaterd": lambda: duck.call_over_ble("update.status"),
         }
-        for needs, way_in in ways_in.items():
-            if silenced.isdisjoint(needs.split()):
-                eventually(way_in, f"the recovery path through {needs}", _RECOVERY_PATH_S)
+        for needs, call in calls.items():
+            if down.isdisjoint(needs.split()):
+                eventually(call, f"the recovery path through {needs}", _RECOVERY_PATH_S)
 
-    def _come_back(self, duck):
+    def _wait_for_recovery(self, duck):
         began_at = time.monotonic()
-        for what, sign in duck.signs_of_life(self._token).items():
-            eventually(sign, what)
+        for what, check in duck.liveness_checks(self._token).items():
+            eventually(check, what)
 
         def walks():
             before = self._twists.moving_ticks
@@ -90,6 +94,6 @@ class ChaosRunner:
 
         eventually(walks, "the duck to walk again")
         self._store.audit()
-        broken = self._twists.broken + self._store.broken
-        assert not broken, broken[:5]
+        violations = self._twists.violations + self._store.violations
+        assert not violations, violations[:5]
         return time.monotonic() - began_at

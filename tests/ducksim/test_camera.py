@@ -1,4 +1,4 @@
-"""mediad's devices in a running world."""
+"""mediad's simulated camera, microphone and speaker, in a running world."""
 
 import json
 import math
@@ -8,10 +8,12 @@ from array import array
 
 from PIL import Image
 
+from actors.body.rotations import UP, about, add, rotate
 from actors.sensors.camera import settings
 from ducksim.camera.audio import TONE_HZ
-from ducksim.services import Duck, mediad
+from ducksim.services import Duck, provision
 from protocols.media_messages import AudioChunk
+from protocols.services import MEDIAD
 from tests.support.command_line import robotctl
 from tests.support.media import Mediad
 from tests.support.simulation import Simulation
@@ -21,7 +23,7 @@ from tests.support.waiting import wait_for
 def test_busy_ports_are_left_alone_and_all_stays_on_loopback(root):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         duck = Duck(1, root, 0, busy.getsockname()[1])
-        mediad.provision(duck)
+        provision(MEDIAD, duck)
     web = settings.load(duck.layout).web
     assert web.bind == "127.0.0.1"
     assert len({duck.base_port, web.port, web.signalling_port}) == 3
@@ -29,7 +31,7 @@ def test_busy_ports_are_left_alone_and_all_stays_on_loopback(root):
 
 def test_a_duck_sees_where_the_ball_is_and_hears_and_is_heard(root):
     duck = Duck(1, root, 0, 0)
-    mediad.provision(duck)
+    provision(MEDIAD, duck)
     with Simulation(root) as sim, Mediad(duck.layout.root) as daemon:
         for ahead, left, pitch, within in ((0.8, 0.25, 0.0, 0.04), (0.08, -0.045, 1.0, 0.008)):
             assert placing_error(sim, daemon, ahead, left, pitch) < within
@@ -63,10 +65,10 @@ def placing_error(sim, daemon, ahead, left, pitch):
     with sim.connect() as robotd:
         robotd.call("robot.head", neck_pitch=0, head_pitch=pitch, head_yaw=0, head_roll=0)
         sim.wait(1.5)
-        (x, y, _), yaw = (truth := sim.truth())["position"], truth["yaw"]
-        spot = complex(x, y) + complex(ahead, left) * complex(math.cos(yaw), math.sin(yaw))
-        sim.world("placeBall", x=spot.real, y=spot.imag)
-        with daemon.connect() as wire:
-            wire.call("media.features")
-            placed = wait_for(lambda: (wire.event("media.seen")["ball"] or {}).get("trunk"))
+        truth = sim.truth()
+        x, y, _ = add(truth["position"], rotate(about(UP, truth["yaw"]), (ahead, left, 0)))
+        sim.world("placeBall", x=x, y=y)
+        with daemon.connect() as client:
+            client.call("media.features")
+            placed = wait_for(lambda: (client.event("media.seen")["ball"] or {}).get("trunk"))
     return math.dist(placed["position"][:2], (ahead, left))

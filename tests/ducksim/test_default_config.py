@@ -1,3 +1,5 @@
+"""The simulator's default settings are written around the user's edits."""
+
 import tomllib
 
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from ducksim.default_config import to_toml, write_defaults
 from protocols.parsing import DocumentError
 
-STOCK = {"bus": {"port": "/a", "timeout_ms": 500}}
+DEFAULTS = {"bus": {"port": "/a", "timeout_ms": 500}}
 MOVED = {"bus": {"port": "/b", "timeout_ms": 500}}
 
 keys = st.text(max_size=4)
@@ -17,18 +19,18 @@ values = st.recursive(scalars, lambda v: st.lists(v) | st.dictionaries(keys, v),
 
 @pytest.fixture
 def file(tmp_path):
-    write_defaults(tmp_path / "robotd.toml", STOCK)
+    write_defaults(tmp_path / "robotd.toml", DEFAULTS)
     return tmp_path / "robotd.toml"
 
 
 def test_an_edited_file_is_left_byte_for_byte(file):
     edited = b"\xef\xbb\xbf# mine\r\n" + file.read_bytes().replace(b"500", b"90")
     file.write_bytes(edited)
-    write_defaults(file, STOCK)
+    write_defaults(file, DEFAULTS)
     assert file.read_bytes() == edited
 
 
-def test_a_new_stock_value_arrives_beside_an_edit_and_the_comments_are_kept_in_a_copy(file):
+def test_a_new_default_is_written_beside_an_edit_and_the_comments_are_kept(file):
     edited = "# mine\n" + file.read_text().replace("500", "90") + "[safety]\nmax_vx = 0.1\n"
     file.write_text(edited)
     for _ in range(2):
@@ -38,17 +40,41 @@ def test_a_new_stock_value_arrives_beside_an_edit_and_the_comments_are_kept_in_a
         "safety": {"max_vx": 0.1},
     }
     assert file.with_name("robotd.toml.before").read_text() == edited
+    assert file.read_text() == edited.replace("/a", "/b")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'bus.port = "/a"\nsafety.max_vx = 0.1\nbus.fast = true',
+        'bus = {port = "/a", fast = true}\nsafety = {max_vx = 0.1}',
+        "[bus]\nfast = true\n[safety]\nmax_vx = 0.1",
+    ],
+)
+def test_any_way_to_write_a_table_can_be_updated(file, text):
+    file.write_text(text)
+    write_defaults(file, {"bus": {**MOVED["bus"], "imu": {"id": 1}}, "manager": "sim"})
+    assert tomllib.loads(file.read_text()) == {
+        "bus": {**MOVED["bus"], "fast": True, "imu": {"id": 1}},
+        "manager": "sim",
+        "safety": {"max_vx": 0.1},
+    }
+
+
+def test_a_default_that_has_been_withdrawn_is_removed(file):
+    write_defaults(file, {"bus": {"port": "/a"}})
+    assert tomllib.loads(file.read_text()) == {"bus": {"port": "/a"}}
 
 
 def test_a_file_with_no_port_never_falls_back_to_the_host_s_own(file):
     file.write_text("[bus]\nfast_sync_read = false\n")
-    write_defaults(file, STOCK)
-    assert tomllib.loads(file.read_text())["bus"] == {**STOCK["bus"], "fast_sync_read": False}
+    write_defaults(file, DEFAULTS)
+    assert tomllib.loads(file.read_text())["bus"] == {**DEFAULTS["bus"], "fast_sync_read": False}
 
 
 def test_two_daemons_keep_each_other_s_tables(file):
-    for stock in ({"media": {"port": 1}}, MOVED, {"media": {"port": 2}}):
-        write_defaults(file, stock)
+    for defaults in ({"media": {"port": 1}}, MOVED, {"media": {"port": 2}}):
+        write_defaults(file, defaults)
     assert tomllib.loads(file.read_text()) == {**MOVED, "media": {"port": 2}}
 
 

@@ -1,3 +1,7 @@
+"""`robotctl sim` starts, restarts and stops the daemons, and stands fallen ducks up."""
+
+import itertools
+import json
 import os
 import signal
 import subprocess
@@ -6,10 +10,11 @@ import sys
 import psutil
 import pytest
 
+from ducksim import services
 from ducksim.board.host import power_request
 from ducksim.launcher.auto_enable import RESCUE_AFTER_S
-from ducksim.launcher.service_process import BACK_OFF_S, ServiceProcess
-from protocols.services import CONFIGD
+from ducksim.launcher.service_process import LONGEST_BACKOFF_S, ServiceProcess
+from protocols.services import CONFIGD, SERVICES, Service
 from tests.support.daemon import is_gone
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
@@ -30,10 +35,16 @@ def topple(sim, duck):
     wait_for(lambda: not sim.truth(duck)["upright"], "the fall")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_leaves_no_process_behind(root, number):
-    services = ("robotd",) if number == signal.SIGINT else ()
-    with Simulation(root, services=services, program=ROBOTCTL_SIM) as sim:
+@pytest.mark.parametrize(
+    ("number", "daemons"),
+    [
+        pytest.param(signal.SIGINT, ["robotd"], marks=pytest.mark.slow),
+        (signal.SIGTERM, []),
+        (signal.SIGKILL, []),
+    ],
+)
+def test_a_signal_leaves_no_process_behind(root, number, daemons):
+    with Simulation(root, services=daemons) as sim:
         tree = sim.tree()
         sim.process.send_signal(number)
         assert sim.process.wait(60) == (-number if number == signal.SIGKILL else 0)
@@ -42,24 +53,24 @@ def test_a_signal_leaves_no_process_behind(root, number):
 
 def test_a_second_simulator_on_the_same_root_is_refused(root):
     with Simulation(root, services=()) as sim:
-        status, said = refused(root, "--ducks=3")
-        assert (status, "already running" in said) == (4, True)
+        status, output = refused(root, "--ducks=3")
+        assert (status, "already running" in output) == (4, True)
         assert list(sim.world("state")["ducks"]) == ["duck-1"]
 
 
 @pytest.mark.parametrize(
     ("flag", "cause"), [("--ducks=11", "1 to 10 ducks"), ("--services=robot", "robotd")]
 )
-def test_a_bad_flag_is_told_what_would_do(root, flag, cause):
-    status, said = refused(root, flag)
-    assert (status, cause in said) == (2, True)
+def test_a_bad_flag_is_refused_with_the_valid_values(root, flag, cause):
+    status, output = refused(root, flag)
+    assert (status, cause in output) == (2, True)
 
 
 def test_a_typo_in_a_duck_s_settings_ends_the_run_and_names_the_key(root):
     (config := root / "duck-1/etc/robot").mkdir(parents=True)
     (config / "robotd.toml").write_text("[safety]\ndeadman = 100\n")
-    status, said = refused(root, "--services=robotd")
-    assert (status, "safety.deadman_ms" in said) == (2, True)
+    status, output = refused(root, "--services=robotd")
+    assert (status, "safety.deadman_ms" in output) == (2, True)
 
 
 def test_only_a_duck_that_fell_by_accident_is_rescued(root):
@@ -79,6 +90,7 @@ def test_only_a_duck_that_fell_by_accident_is_rescued(root):
         assert sim.output.count("standing it up") == 1
 
 
+@pytest.mark.slow
 def test_a_killed_robotd_is_restarted_and_its_duck_left_lying_without_rescue(root):
     with Simulation(root, patience_s=None) as sim:
         os.kill(pid := sim.pid(), signal.SIGKILL)
@@ -92,6 +104,7 @@ def test_a_killed_robotd_is_restarted_and_its_duck_left_lying_without_rescue(roo
         assert sim.truth()["upright"]
 
 
+@pytest.mark.slow
 def test_a_duck_that_has_shut_down_is_off_until_it_is_switched_on_and_then_can_reboot(root):
     with Simulation(root, services=("robotd", "configd")) as sim:
         daemons = [psutil.Process(sim.pid(daemon=name)) for name in ("robotd", "configd")]
@@ -112,6 +125,7 @@ def test_a_duck_that_has_shut_down_is_off_until_it_is_switched_on_and_then_can_r
         assert f"pid={pid}" in log[0]
 
 
+@pytest.mark.slow
 def test_a_boot_without_servo_power_says_so_and_is_ready_once_it_comes(root):
     with Simulation(root, servo_power=False) as sim:
         assert "\nready" not in sim.output
@@ -121,11 +135,54 @@ def test_a_boot_without_servo_power_says_so_and_is_ready_once_it_comes(root):
 
 
 @pytest.mark.parametrize("program", ["true", "false", "/no/such/program"])
-def test_a_daemon_that_keeps_ending_is_restarted_for_ever_and_reported_once(tmp_path, program):
-    said, starts, now = [], [], 0.0
-    unit = ServiceProcess("toyd", tmp_path, lambda: starts.append(now) or [program], said.append)
+def test_a_daemon_that_keeps_ending_is_restarted_for_ever_and_reported_once(
+    tmp_path, caplog, program
+):
+    starts = []
+    now = 0.0
+    process = ServiceProcess(Service("toyd"), tmp_path, lambda: starts.append(now) or [program])
     while now < 20:
-        wait_for(lambda now=now: unit.tend(now) or not unit.running)
+        wait_for(lambda now=now: process.poll(now) or not process.running)
         now += 0.5
-    assert starts[-1] - starts[-2] == BACK_OFF_S[-1]
-    assert len(said) == 1
+    assert starts[-1] - starts[-2] == LONGEST_BACKOFF_S
+    assert len(caplog.messages) == 1
+
+
+def test_a_service_that_the_simulator_does_not_know_needs_no_provisioning(root):
+    duck = services.Duck(1, root, 0, 0)
+    services.provision(Service("newd", settings_file="newd.toml"), duck)
+    assert duck.command("newd")[-4:] == ["actors", "newd", "--root", str(duck.layout.root)]
+    assert not duck.layout.config.exists()
+
+
+def test_only_a_service_whose_main_process_hangs_is_restarted(root, caplog):
+    """The launcher's time is made up here, so minutes of silence take no real time."""
+    duck = services.Duck(1, root, 0, 0)
+    process = ServiceProcess(SERVICES["tofd"], duck.layout.root, lambda: duck.command("tofd"))
+    services.provision(SERVICES["tofd"], duck)
+    minutes = itertools.count(60, 60)
+
+    def suspend(processes):
+        for each in processes:
+            each.suspend()
+            wait_for(lambda each=each: each.status() == psutil.STATUS_STOPPED)
+
+    try:
+        wait_for(lambda: process.poll(0) or process.ready, "tofd")
+        main = psutil.Process(json.loads(duck.layout.identity("tofd").read_text())["pid"])
+        workers = main.children()
+        process.poll(next(minutes))  # As after a pause of the whole machine.
+        suspend([main, *workers])
+        for _ in range(50):
+            process.poll(next(minutes))
+        assert process.ready
+
+        for worker in workers:
+            worker.resume()
+        wait_for(lambda: process.poll(next(minutes)) or not process.running, "the watchdog")
+        assert "tofd: is hung: restarting it" in caplog.text
+        now = next(minutes)
+        wait_for(lambda: process.poll(now) or process.ready, "the new tofd")
+        assert all(map(is_gone, (main, *workers)))
+    finally:
+        process.kill()

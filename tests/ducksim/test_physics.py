@@ -1,3 +1,5 @@
+"""The MuJoCo model agrees with the kinematics, and its bodies collide."""
+
 import random
 
 import mujoco
@@ -15,7 +17,8 @@ def run(physics, seconds):
 
 
 def test_the_model_and_the_kinematics_agree():
-    physics, rng = Physics(["a", "b"]), random.Random(1)
+    physics = Physics(["a", "b"])
+    rng = random.Random(1)
     duck = physics.ducks["b"]
     duck.place(0.3, -0.2, 1.0, [rng.uniform(*joint.travel) for joint in JOINTS])
     mujoco.mj_forward(physics.model, physics.data)
@@ -42,10 +45,11 @@ def test_only_servos_with_torque_follow_their_targets():
     duck = physics.ducks["duck-1"]
     duck.hold()
     targets = [home + 0.3 for home in HOME]
-    duck.drive(targets, torque=[index in (7, MOUTH) for index in range(15)])
+    torque = [index in (7, MOUTH) for index in range(15)]
+    duck.drive(targets, torque=torque)
     run(physics, 1)
     moved = [now - home for now, home in zip(duck.positions, HOME, strict=True)]
-    assert moved == pytest.approx([0.3 * (index in (7, MOUTH)) for index in range(15)], abs=0.05)
+    assert moved == pytest.approx([0.3 if on else 0 for on in torque], abs=0.05)
 
 
 @pytest.mark.parametrize(("x", "y"), [(1, 0), (-1, 0), (0, 1), (0, -1)])

@@ -1,3 +1,5 @@
+"""The world steps once for each round of the ducks' bus writes."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,42 +15,46 @@ READ = packet(dxl.BROADCAST_ID, dxl.Instruction.FAST_SYNC_READ, bytes([124, 0, 1
 WRITE = packet(dxl.BROADCAST_ID, dxl.Instruction.SYNC_WRITE, bytes([116, 0, 4, 0, 20, 0, 8, 0, 0]))
 
 
-def beats(clock, count):
-    return [clock.beat() for _ in range(count)]
+def timer_ticks(scheduler, count):
+    return [scheduler.on_timer() for _ in range(count)]
 
 
-def test_with_no_duck_running_every_beat_is_a_step():
-    assert beats(StepScheduler(), 3) == [True] * 3
+def test_with_no_duck_running_every_timer_tick_is_a_step():
+    assert timer_ticks(StepScheduler(), 3) == [True] * 3
 
 
 def test_a_lone_duck_sets_the_pace_until_it_is_silent_for_a_tenth_of_a_second():
-    clock = StepScheduler()
+    scheduler = StepScheduler()
     for _ in range(3):
-        assert clock.wrote("a")
-        assert beats(clock, 5) == [False] * 5
-    assert beats(clock, 3) == [True] * 3
-    assert clock.wrote("a")
-    assert not clock.beat()
+        assert scheduler.on_write("a")
+        assert timer_ticks(scheduler, 5) == [False] * 5
+    assert timer_ticks(scheduler, 3) == [True] * 3
+    assert scheduler.on_write("a")
+    assert not scheduler.on_timer()
 
 
 def test_the_others_run_on_without_a_silent_duck_and_wait_for_it_once_it_is_back():
-    clock = StepScheduler()
-    clock.wrote("a")
-    assert not clock.wrote("b")
-    assert clock.is_ahead("b")
-    assert beats(clock, 6) == [False] * 5 + [True]
-    assert clock.wrote("b")
-    assert not clock.wrote("a")
-    assert clock.wrote("b")
-    assert not clock.wrote("b")
+    scheduler = StepScheduler()
+    scheduler.on_write("a")
+    assert not scheduler.on_write("b")
+    assert "b" in scheduler.written
+    assert timer_ticks(scheduler, 6) == [False] * 5 + [True]
+    assert scheduler.on_write("b")
+    assert not scheduler.on_write("a")
+    assert scheduler.on_write("b")
+    assert not scheduler.on_write("b")
 
 
 @given(st.lists(st.sampled_from(["a", "b", "c", None]), max_size=200))
-def test_no_mix_of_ducks_stops_the_world_for_longer_than_its_patience(events):
-    clock, waited = StepScheduler(), 0
+def test_no_mix_of_ducks_stops_the_world_for_longer_than_its_timeout(events):
+    scheduler = StepScheduler()
+    waited = 0
     for duck in events:
-        stepped = clock.wrote(duck) if duck else clock.beat()
-        waited = 0 if stepped else waited + (duck is None)
+        stepped = scheduler.on_write(duck) if duck else scheduler.on_timer()
+        if stepped:
+            waited = 0
+        elif duck is None:
+            waited += 1
         assert waited <= 5
 
 
@@ -70,7 +76,8 @@ def test_a_reply_is_held_until_every_duck_has_written():
 
 @given(st.sampled_from([1, 2, 3, 5, 31, 47, 4096]))
 def test_every_write_is_one_tick_however_the_bytes_arrive(size):
-    world, stream = World(WorldSettings()), (READ + WRITE) * 5
+    world = World(WorldSettings())
+    stream = (READ + WRITE) * 5
     chunks = [stream[at : at + size] for at in range(0, len(stream), size)]
     assert sum(len(serve(world, "duck-1", chunk)) for chunk in chunks) == 5
     assert round(world.physics.time, 6) == 0.1

@@ -1,4 +1,4 @@
-"""The world as a real service, with the real bus driver on its pty."""
+"""The world as a real service, with the real servo driver on its pty."""
 
 import io
 import itertools
@@ -7,11 +7,9 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import wave
 from array import array
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -28,10 +26,7 @@ from tests.support.waiting import wait_for
 
 @pytest.fixture(scope="module")
 def running():
-    with (
-        tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as root,
-        Simulation(Path(root), services=(), ducks=2) as sim,
-    ):
+    with Simulation.running(services=(), ducks=2) as sim:
         yield sim
 
 
@@ -75,12 +70,12 @@ def test_a_duck_is_held_on_its_feet_until_it_is_released(sim):
     assert sim.truth()["position"][2] == 0.12
 
 
-def test_the_driver_feels_what_the_world_does_to_the_body(sim, tick):
+def test_the_servo_driver_reads_what_the_world_does_to_the_body(sim, tick):
     assert tick().positions == pytest.approx(HOME, abs=0.02)
     assert tick.bus.condition.imu_model == SIMULATED_IMU_MODEL
     sim.world("release")
     sim.world("shove", vx=1.5)
-    turned = [home + 0.5 * (index == 9) for index, home in enumerate(HOME)]
+    turned = [home + 0.5 if index == 9 else home for index, home in enumerate(HOME)]
     for _ in range(100):
         sample = tick(turned) or tick(turned)
     assert sample.gravity[2] > -0.5
@@ -109,7 +104,7 @@ def test_the_serial_device_vanishes_and_returns(sim, tick):
     wait_for(tick, "the bus to come back")
 
 
-def test_battery_and_heat_reach_the_driver(sim, tick):
+def test_battery_and_heat_reach_the_servo_driver(sim, tick):
     sim.inject("volts", volts=6.9)
     sim.inject("heat", joint="left_knee", celsius=64)
     for _ in range(120):
@@ -126,14 +121,14 @@ def test_the_scene_shows_what_was_placed(sim):
     assert scene["ball"]["position"] == pytest.approx([0.5, -1, 0.035], abs=2e-3)
 
 
-def test_the_world_hears_a_speaker(sim):
+def test_the_world_records_a_speaker_s_sound(sim):
     with wave.open(wav := io.BytesIO(), "wb") as sound:
         sound.setparams((1, 2, 8000, 0, "NONE", ""))
         sound.writeframes(array("h", [100, -16384] * 400))
     speaker = [sys.executable, "-m", "ducksim.speaker", sim.socket(WORLD), "duck-2"]
     subprocess.run(speaker, input=wav.getvalue(), check=True)
-    (heard,) = sim.world("sounds")["sounds"]
-    assert (heard["duck"], heard["duration_s"], heard["peak"]) == ("duck-2", 0.1, 0.5)
+    (played,) = sim.world("sounds")["sounds"]
+    assert (played["duck"], played["duration_s"], played["peak"]) == ("duck-2", 0.1, 0.5)
 
 
 @pytest.mark.parametrize(
@@ -146,12 +141,12 @@ def test_the_world_hears_a_speaker(sim):
         ("shove", {"vx": 1}, "is held"),
     ],
 )
-def test_a_bad_request_is_told_why(sim, method, params, cause):
+def test_a_bad_request_is_refused_with_the_reason(sim, method, params, cause):
     with pytest.raises(CallError, match=cause):
         sim.world(method, **params)
 
 
-def test_a_killed_world_leaves_no_link_to_a_stranger_s_terminal_and_comes_back(sim, tick):
+def test_a_killed_world_leaves_no_link_to_a_reused_pty_and_comes_back(sim, tick):
     pid = sim.pid("physics", "world")
     assert servo_port(sim.layout()).readlink().is_relative_to(f"/proc/{pid}")
     os.kill(pid, signal.SIGKILL)

@@ -1,9 +1,9 @@
-"""Damages good input, by its bytes or by its JSON values, the same way for the same seed."""
+"""Damages valid input, by changing its bytes or its JSON values. A seed repeats the damage."""
 
 import contextlib
 import json
 
-SPLINTERS = [
+ODD_BYTES = [
     *(b"\0", b"\xff", b"\xc3", b"\xef\xbb\xbf", b"\xff\xff\xfd", b"\n", b"\r", b"\\", b"\\ud800"),
     *(b'"', b"'", b"[" * 40, b"{", b"}", b"]", b",", b".", b"=", b":", b"#", b"-", b"@", b"%"),
     *(b"1e999", b"NaN", b"9" * 5000, "\u2028".encode(), "²".encode()),
@@ -31,19 +31,19 @@ ODD_VALUES = [
 def mutate(random, sample):
     if random.random() < 0.5:
         with contextlib.suppress(ValueError):
-            return json.dumps(_swap(random, json.loads(sample))).encode()
+            return json.dumps(_mutate_json(random, json.loads(sample))).encode()
     data = bytearray(sample)
     for _ in range(random.choice((1, 1, 2, 5))):
         at = random.randint(0, len(data))
         span = slice(at, at + random.choice((0, 1, 1, 4, 40)))
         data[span] = random.choice(
-            (b"", random.randbytes(1), random.choice(SPLINTERS), data[span] * 2)
+            (b"", random.randbytes(1), random.choice(ODD_BYTES), data[span] * 2)
         )
     return bytes(data)
 
 
-def _swap(random, value):
-    """With one member, at any depth, replaced, removed or added."""
+def _mutate_json(random, value):
+    """Replace, remove or add one member of a JSON value, at any depth."""
     if not value or not isinstance(value, dict | list) or random.random() < 0.1:
         return random.choice(ODD_VALUES)
     key = random.choice(list(value) if isinstance(value, dict) else range(len(value)))
@@ -53,5 +53,5 @@ def _swap(random, value):
     elif chance < 0.2 and isinstance(value, dict):
         value[str(random.choice(ODD_VALUES))] = value[key]
     else:
-        value[key] = _swap(random, value[key])
+        value[key] = _mutate_json(random, value[key])
     return value

@@ -1,7 +1,7 @@
-"""Each parser of ours takes damaged input: it reads it, or refuses it in its own way.
+"""Given damaged input, each of our parsers either reads it or raises its documented error.
 
-A target takes bytes, asserts what must hold, and returns whether it read them.
-`./dev test --sweep tests/fuzz` runs a hundred times as many.
+A target takes bytes, asserts what must hold, and returns whether the parser accepted them.
+`./dev test --sweep tests/fuzz` runs a hundred times as many trials.
 """
 
 import json
@@ -85,7 +85,8 @@ def reply(data):
 
 
 def ble_chunks(data):
-    size, session = len(data) % 20 + 1, PhoneSession(PinLockout(), 0)
+    size = len(data) % 20 + 1
+    session = PhoneSession(PinLockout(), 0)
     chunks = [data[at : at + size] for at in range(0, len(data), size)]
     passed, _ = talk(session, *chunks, b"\n")
     if PIN.encode() not in data:
@@ -96,7 +97,7 @@ def ble_chunks(data):
 
 
 def bus_reply(data):
-    """Also inside a packet whose CRC is right, which damage alone would hardly ever make."""
+    """The data is also tried in a packet with a valid CRC, which random damage rarely gives."""
     found = {}
     for received in (data, packet(data[4] if data[4:] else 0, dxl.Instruction.STATUS, data[8:-2])):
         for fast in (True, False):
@@ -190,9 +191,10 @@ TARGETS = {
 def test_damaged_input_is_read_or_refused(name, trials):
     target, samples = TARGETS[name]
     assert all(map(target, samples))
-    chance, outcomes = random.Random(name), set()
+    rng = random.Random(name)
+    outcomes = set()
     for _ in range(trials):
-        data = mutate(chance, chance.choice(samples))
+        data = mutate(rng, rng.choice(samples))
         try:
             outcomes.add(target(data))
         except Exception as error:

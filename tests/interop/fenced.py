@@ -1,7 +1,10 @@
+"""Runs a third-party client confined to one socket, and checks what it made the duck do."""
+
 import math
 import subprocess
 from pathlib import Path
 
+from actors.body.rotations import UP, about, add, rotate
 from tests.support.waiting import wait_for
 
 
@@ -9,7 +12,9 @@ class FencedClient:
     """Runs an outside Python program in an empty home, able to reach only `socket`."""
 
     def __init__(self, program, socket, home):
-        self._program, self._socket, self._home = program, socket, home
+        self._program = program
+        self._socket = socket
+        self._home = home
 
     def run(self, *arguments, stdin="", status=0):
         log = self._home / "contacts.log"
@@ -39,7 +44,7 @@ class FencedClient:
 
 
 def repeat_until(action, condition):
-    """These clients time a walk by the wall clock, and a busy host slows the world."""
+    """These clients time a walk by the wall clock so on a busy host one may fall short."""
     wait_for(lambda: (action(), condition())[1], "the duck to get there")
 
 
@@ -58,13 +63,13 @@ def finish_move(sim):
 
 
 def assert_kicks(sim, kick):
-    """With the ball before the left foot."""
+    """Place the ball in front of the left foot, and check that `kick()` sends it away."""
     duck = sim.truth()
-    spot = complex(*duck["position"][:2]) + (0.078 + 0.045j) * math.e ** (1j * duck["yaw"])
-    sim.world("placeBall", x=spot.real, y=spot.imag)
+    x, y, _ = add(duck["position"], rotate(about(UP, duck["yaw"]), (0.078, 0.045, 0)))
+    sim.world("placeBall", x=x, y=y)
     kick()
     wait_for(
-        lambda: abs(complex(*sim.world("state")["ball"]["position"][:2]) - spot) > 0.3,
+        lambda: math.dist(sim.world("state")["ball"]["position"][:2], (x, y)) > 0.3,
         "the ball to roll",
     )
     finish_move(sim)

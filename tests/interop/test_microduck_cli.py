@@ -1,4 +1,4 @@
-"""microduck-cli, as released, against the simulator. The world says what really happened."""
+"""microduck-cli, as released, against the simulator. The ground truth checks each command."""
 
 import json
 
@@ -17,7 +17,7 @@ from tests.support.socket_client import ask
 from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""quackd, as released, against the simulator. The world says what really happened."""
+"""quackd, as released, against the simulator. The ground truth checks each command."""
 
 import pytest
 
@@ -15,6 +15,7 @@ from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_quackd_runs_a_duckfile_and_every_drive_verb(root, tmp_path):
     # Before 3.12, asyncio.wait_for can swallow the cancellation that ends quackd's heartbeat.

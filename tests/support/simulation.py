@@ -35,9 +35,10 @@ def free_port():
 class Simulation:
     """Entering waits for `ready`, or with `servo_power=False` for the daemons alone.
 
-    `services=None` runs what a user gets. `settings` maps a file of `etc/robot` to tables that
-    override the simulator's, on every duck. The world waits `patience_s` for a silent duck, so
-    that a loaded machine topples none; None keeps the product's 0.1 s. Ducks count from 1.
+    `services=None` runs the services that a user gets by default. `settings` maps a file of
+    `etc/robot` to tables that override the simulator's, on every duck. The world waits `patience_s`
+    for a silent duck, so that none falls on a busy machine; None keeps the product's 0.1 s.
+    Ducks are numbered from 1.
     """
 
     def __init__(
@@ -51,17 +52,20 @@ class Simulation:
         servo_power=True,
         settings=None,
         patience_s=3.0,
-        program=(sys.executable, "-m", "ducksim"),
+        program=(sys.executable, "-m", "robotctl", "sim"),
         env=(),
     ):
-        self.root, self.port = root, free_port()
-        self._servo_power, self._patience_s = servo_power, patience_s
+        self.root = root
+        self.port = free_port()
+        self._servo_power = servo_power
+        self._duck_timeout_s = patience_s
         for duck in range(1, ducks + 1):
             for file, tables in (settings or {}).items():
                 replace_file(self.layout(duck).config / file, to_toml(tables))
         flags = [f"--root={root}", f"--ducks={ducks}", f"--seed={seed}", f"--port={self.port}"]
         flags += [] if services is None else [f"--services={','.join(services)}"]
-        flags += ["--no-rescue"] * (not rescue) + ["--no-servo-power"] * (not servo_power)
+        flags.append("--rescue" if rescue else "--no-rescue")
+        flags.append("--servo-power" if servo_power else "--no-servo-power")
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [*program, *flags, *arguments],
@@ -74,7 +78,7 @@ class Simulation:
     @classmethod
     @contextlib.contextmanager
     def running(cls, **options):
-        """In a folder of its own."""
+        """A simulation in a temporary folder of its own."""
         with (
             tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as root,
             cls(Path(root), **options) as sim,
@@ -84,8 +88,8 @@ class Simulation:
     def __enter__(self):
         try:
             self._wait(lambda: "physics is ready" in self.log("world"), "the world")
-            if self._patience_s is not None:
-                self._wait(self._set_patience, "the world's socket")
+            if self._duck_timeout_s is not None:
+                self._wait(self._set_duck_timeout, "the world's socket")
             if self._servo_power:
                 self.wait_until_ready()
             else:
@@ -123,19 +127,15 @@ class Simulation:
         return Layout(self.root / f"duck-{duck}")
 
     def socket(self, service=ROBOTD, duck=1):
-        return (
-            Layout(self.root).socket(WORLD)
-            if service == WORLD
-            else self.layout(duck).socket(service)
-        )
+        return self._layout_of(service.name, duck).socket(service)
 
     def connect(self, service=ROBOTD, duck=1):
         return SocketClient(self.socket(service, duck))
 
     def world(self, method, /, **params):
         """Call `world.<method>`."""
-        with self.connect(WORLD) as wire:
-            return wire.call(f"world.{method}", **params)
+        with self.connect(WORLD) as client:
+            return client.call(f"world.{method}", **params)
 
     def truth(self, duck=1):
         return self.world("state")["ducks"][f"duck-{duck}"]
@@ -144,7 +144,7 @@ class Simulation:
         return self.world("state")["time"]
 
     def inject(self, kind, duck=1, **details):
-        """A fault of `protocols.bus_faults`, or "unplugged"."""
+        """Inject a fault of `protocols.bus_faults`, or "unplugged"."""
         self.world("inject", duck=f"duck-{duck}", fault={"kind": kind, **details})
 
     def clear(self, duck=1):
@@ -157,14 +157,15 @@ class Simulation:
 
     def drive(self, robotd, seconds, **twist):
         """Repeat a twist on a connection for this much of the world's time."""
-        until, deadline = self.time() + seconds, time.monotonic() + 60 + 10 * seconds
+        until = self.time() + seconds
+        deadline = time.monotonic() + 60 + 10 * seconds
         while self.time() < until:
             assert time.monotonic() < deadline, "the world's clock has stopped"
             robotd.notify("robot.move", **twist)
             time.sleep(0.05)
 
     def reset(self):
-        """Start afresh, for a test that shares the simulation. A halt must be lifted first."""
+        """Reset the world, for a test that shares the simulation. Resume a halted duck first."""
         self.world("reset")
         self.wait_until_released()
 
@@ -197,9 +198,9 @@ class Simulation:
     def _layout_of(self, daemon, duck):
         return Layout(self.root) if daemon == "world" else self.layout(duck)
 
-    def _set_patience(self):
+    def _set_duck_timeout(self):
         try:
-            return self.world("setPatience", seconds=self._patience_s) == {}
+            return self.world("setPatience", seconds=self._duck_timeout_s) == {}
         except (OSError, CallError):
             return False
 

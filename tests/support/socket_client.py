@@ -1,3 +1,5 @@
+"""A minimal JSON-RPC client for a service's unix socket. It shares no code with the product."""
+
 import itertools
 import json
 import socket
@@ -6,12 +8,11 @@ import socket
 class CallError(Exception):
     def __init__(self, error):
         super().__init__(error)
-        self.code, self.message = error["code"], error["message"]
+        self.code = error["code"]
+        self.message = error["message"]
 
 
 class SocketClient:
-    """A bare JSON-RPC client that shares no code with the product."""
-
     def __init__(self, path, timeout_s=30):
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.settimeout(timeout_s)
@@ -65,7 +66,7 @@ class SocketClient:
 def ask(path, method, /, **params):
     """One call on a connection of its own. None if the service is not answering."""
     try:
-        with SocketClient(path) as wire:
-            return wire.call(method, **params)
+        with SocketClient(path) as client:
+            return client.call(method, **params)
     except (OSError, CallError):
         return None

@@ -1,4 +1,4 @@
-"""Other people's clients, unmodified, each in a virtual environment of its own under `.cache/`."""
+"""Installs third-party clients, unmodified, each in its own virtual environment in `.cache/`."""
 
 import fcntl
 import hashlib

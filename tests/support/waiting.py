@@ -1,3 +1,5 @@
+"""Waits for a condition with a deadline, and skips tests whose requirements are missing."""
+
 import os
 import shutil
 import time
@@ -15,7 +17,7 @@ def wait_for(condition, what="the condition", timeout_s=60, every_s=0.02):
 
 
 def require(present, reason):
-    """A missing part skips a test on a laptop, and fails it in CI."""
+    """Skip the test if something that it needs is missing. In CI, fail it instead."""
     if not present:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 

@@ -1,4 +1,4 @@
-"""The same walk from an installation outside the checkout, which has none of the extras."""
+"""The simulated duck walks from an installation outside the checkout, with none of the extras."""
 
 import math
 import os
@@ -47,6 +47,7 @@ def assert_only_the_lan_is_missing(sim, programs):
         assert (done.returncode, f"ducktroupe[{extra}]" in done.stderr) == (1, True), done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "services"), [(from_a_wheel, None), (from_git, ["robotd"])])
 def test_an_installation_knows_its_revision_and_walks_the_duck(root, tmp_path, source, services):
     programs = install(source, tmp_path)
@@ -55,7 +56,8 @@ def test_an_installation_knows_its_revision_and_walks_the_duck(root, tmp_path, s
         assert "(rev a1b2c3d, built 2026-07-28T13:50:00Z)" in version
     with Simulation(root, services=services, program=(programs / "robotctl", "sim")) as sim:
         assert f"exe={tmp_path}" in sim.log("world")
-        start, until = sim.truth()["position"], sim.time() + 8
+        start = sim.truth()["position"]
+        until = sim.time() + 8
         while sim.time() < until:
             move = ("robot", "move", "--vx", "0.15", "--for", "8")
             run(programs / "robotctl", "--root", root, *move, cwd=tmp_path)

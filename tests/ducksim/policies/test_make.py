@@ -1,3 +1,5 @@
+"""The committed policies are the ones that `ducksim.policies.make` generates."""
+
 import numpy as np
 import pytest
 
@@ -16,13 +18,13 @@ def fresh(tmp_path_factory):
     return folder
 
 
-def test_the_committed_manifest_is_the_scripts(fresh):
+def test_the_committed_manifest_is_the_generated_one(fresh):
     assert sorted(path.name for path in fresh.glob("*.onnx")) == FILES
     assert (fresh / "manifest.json").read_text() == (FOLDER / "manifest.json").read_text()
 
 
 @pytest.mark.parametrize("file", FILES)
-def test_a_committed_file_behaves_as_the_scripts(fresh, file):
+def test_a_committed_file_behaves_as_the_generated_one(fresh, file):
     committed, made = OnnxModel(FOLDER / file), OnnxModel(fresh / file)
     random = np.random.default_rng(0)
     for obs in random.uniform(-1.5, 1.5, (600, observation_layout.OBS_LEN)).tolist():
@@ -30,14 +32,16 @@ def test_a_committed_file_behaves_as_the_scripts(fresh, file):
 
 
 def test_the_gait_keeps_time_through_its_last_action_however_the_head_rolls():
-    network, random = OnnxModel(FOLDER / "gait.onnx"), np.random.default_rng(0)
+    network = OnnxModel(FOLDER / "gait.onnx")
+    random = np.random.default_rng(0)
     obs = np.zeros(observation_layout.OBS_LEN)
     obs[observation_layout.TWIST] = 0.1, 0, 0
     obs[observation_layout.LAST_ACTION] = random.uniform(-1, 1, observation_layout.ACTION_LEN)
     legs = []
     for roll in random.uniform(-0.5, 0.5, 40 * gait.CYCLE_TICKS):
         obs[observation_layout.HEAD.stop - 1] = roll
-        obs[observation_layout.LAST_ACTION] = action = network.act(obs)
+        action = network.act(obs)
+        obs[observation_layout.LAST_ACTION] = action
         assert gait.SCALE * action[gait.CLOCK_ACTION] == pytest.approx(roll, abs=0.002)
         legs.append(action[gait.LEFT])
     cycles = np.reshape(legs, (40, gait.CYCLE_TICKS, -1))

@@ -1,6 +1,6 @@
-"""Seeded trials of the stand-ins through the whole of robotd, judged by the physics alone.
+"""Seeded trials of the simulator's policies through the whole of robotd, judged by the physics.
 
-A seed picks the floor's friction, the IMU's noise, the timing and whatever the trial places.
+A seed picks the floor's friction, the IMU's noise, the timing and the trial's own random choices.
 `./dev test --sweep -s tests/ducksim/policies` prints the counts.
 """
 
@@ -41,7 +41,7 @@ def kick(duck, random, foot):
     duck.run(0.6)
     side = {"left": 1, "right": -1}[foot]
     offset = random.uniform(0.06, 0.095), side * random.uniform(0.02, 0.07), 0
-    # From the feet, as looking down leans the trunk back, and the ball must not be put in a toe.
+    # Relative to the feet, as looking down leans the trunk back and the ball would touch a toe.
     left, right = (duck.physics.data.body(f"duck-1/{leg}_ankle").xpos for leg in ("left", "right"))
     x, y, _ = add((left + right) / 2, rotate(about(UP, duck.body.yaw), offset))
     duck.physics.ball.place(x, y)
@@ -66,7 +66,8 @@ def sit_relax_enable_walk(duck, random):
 
 
 def pick(duck, random):
-    head, heights = duck.physics.data.body("duck-1/head_roll"), []
+    head = duck.physics.data.body("duck-1/head_roll")
+    heights = []
     (x, _, z), (half_length, _, half_height) = HEAD_BOX
     beak = x + half_length, 0, z - half_height
     assert duck.call("robot.do", skill="ground_pick")["accepted"]
@@ -88,8 +89,8 @@ def shove_get_up_walk(duck, random):
 
 def full_stick(duck, random, changes, poses=False):
     for _ in range(changes):
-        moving = random.random() > 0.25
-        twist = {axis: moving * random.uniform(-top, top) for axis, top in FULL_STICK.items()}
+        scale = 1 if random.random() > 0.25 else 0
+        twist = {axis: scale * random.uniform(-top, top) for axis, top in FULL_STICK.items()}
         joints = ("neck_pitch", "head_pitch", "head_yaw", "head_roll")
         duck.notify("robot.head", **{joint: random.uniform(-1.5, 1.5) for joint in joints})
         if poses:
@@ -105,10 +106,12 @@ def full_stick(duck, random, changes, poses=False):
 def successes(root, trial, seeds):
     count = 0
     for seed in range(seeds):
-        random, duck = Random(seed), VirtualRobot(root / str(seed), seed)
+        random = Random(seed)
+        duck = VirtualRobot(root / str(seed), seed)
         duck.physics.model.geom_friction[:, 0] *= random.uniform(0.7, 1.1)
         duck.stand().run(random.uniform(0, 0.5))
-        count += bool(trial(duck, random))
+        if trial(duck, random):
+            count += 1
     return count
 
 
@@ -125,9 +128,11 @@ TRIALS = {
 }
 
 
-@pytest.mark.parametrize("seeds", [2, pytest.param(20, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize(
+    "seeds", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(20, marks=pytest.mark.sweep)]
+)
 @pytest.mark.parametrize("name", TRIALS)
-def test_the_duck_really_does_it(root, name, seeds):
+def test_enough_trials_succeed(root, name, seeds):
     trial, share = TRIALS[name]
     count = successes(root, trial, seeds)
     print(f"{name}: {count} of {seeds}")

@@ -1,17 +1,17 @@
-"""Loaded into an outside client: it may reach one socket, and any other attempt is recorded."""
+"""Loaded into a third-party client. It blocks and logs all network use but one socket's."""
 
 import os
 import sys
 
-_REACHES = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
-_LOOKS_UP = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
-_SPAWNS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
+_SOCKET_EVENTS = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
+_LOOKUP_EVENTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
+_SPAWN_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 
 
 def _fence(event, arguments):
-    if event not in (*_REACHES, *_LOOKS_UP, *_SPAWNS):
+    if event not in (*_SOCKET_EVENTS, *_LOOKUP_EVENTS, *_SPAWN_EVENTS):
         return
-    target = arguments[1] if event in _REACHES else arguments[0]
+    target = arguments[1] if event in _SOCKET_EVENTS else arguments[0]
     with open(os.environ["FENCE_LOG"], "a") as log:  # noqa: PTH123
         print(event, target, file=log)
     if event != "socket.connect" or str(target) != os.environ["FENCE_SOCKET"]:
