@@ -1,12 +1,16 @@
 """Writes the simulator's default settings into a TOML file, and keeps the user's edits."""
 
+import contextlib
+import copy
 import json
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from pydantic import RootModel
+from tomlkit.exceptions import TOMLKitError
 
 from ducklib.files import read_record, read_settings, read_text, replace_file
 
@@ -24,29 +28,35 @@ def write_defaults(path: Path, defaults: Mapping[str, object]) -> None:
     new = json.loads(json.dumps(defaults, default=str))  # Paths become strings.
     recorded = (read_record(_Tables, record) or _Tables({})).root
     found = read_settings(_Tables, path).root
-    text = read_text(path) if path.exists() else _HEADING
-    document = tomlkit.parse(text)
     # Two daemons may share a file, so this call leaves the other daemon's tables alone.
-    _update(document, new, {key: recorded[key] for key in recorded.keys() & new})
-    if document.unwrap() != found:
+    old = {key: recorded[key] for key in recorded.keys() & new}
+    wanted = _update(copy.deepcopy(found), new, old)
+    if wanted != found:
+        text = read_text(path) if path.exists() else _HEADING
         if "#" in text.removeprefix(_HEADING):
             path.replace(path.with_name(f"{path.name}.before"))
-        replace_file(path, document.as_string().encode())
+        data = to_toml(wanted)
+        # An edit in place keeps the comments, but tomlkit can get it wrong around dotted keys.
+        with contextlib.suppress(ValueError, TOMLKitError):
+            edited = tomlkit.dumps(_update(tomlkit.parse(text), new, old))
+            if tomllib.loads(edited) == wanted:
+                data = edited.encode()
+        replace_file(path, data)
     replace_file(record, json.dumps(recorded | new).encode())
 
 
-def _update(table: dict[str, Any], new: dict[str, Any], old: dict[str, Any]) -> None:
-    """Bring a table from the `old` defaults to the `new` ones."""
+def _update(table: dict[str, Any], new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """Change a table in place from the `old` defaults to the `new` ones, and return it."""
     for key in new | old:
         value = table.get(key)
         subtables = (value, new.get(key, {}), old.get(key, {}))
         if isinstance(value, dict) and all(isinstance(each, dict) for each in subtables):
             _update(value, *subtables[1:])
-        elif key not in new:
-            if value == old[key]:
-                del table[key]
-        elif value is None or value == old.get(key) or _names_moved_file(value):
+        elif key in new and (value in (None, old.get(key)) or _names_moved_file(value)):
             table[key] = new[key]
+        elif value == old.get(key):
+            del table[key]
+    return table
 
 
 def _names_moved_file(value: object) -> bool:
@@ -57,4 +67,4 @@ def _names_moved_file(value: object) -> bool:
 
 
 def to_toml(tables: Mapping[str, Any]) -> bytes:
-    return tomlkit.dumps(tables).encode()
+    return (_HEADING + tomlkit.dumps(tables)).encode()

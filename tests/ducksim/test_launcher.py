@@ -73,6 +73,15 @@ def test_a_typo_in_a_duck_s_settings_ends_the_run_and_names_the_key(root):
     assert (status, "safety.deadman_ms" in output) == (2, True)
 
 
+def test_a_duck_that_falls_is_stood_up_and_balances_again(root):
+    with Simulation(root, rescue=True) as sim:
+        topple(sim, 1)
+        sim.wait_for_output("duck-1 has fallen: standing it up")
+        sim.wait_until_released()
+        assert sim.truth()["upright"]
+
+
+@pytest.mark.slow
 def test_only_a_duck_that_fell_by_accident_is_rescued(root):
     with Simulation(root, ducks=3, rescue=True) as sim:
         assert not any(duck["held"] for duck in sim.world("state")["ducks"].values())

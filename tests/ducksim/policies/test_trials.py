@@ -129,9 +129,13 @@ TRIALS = {
 
 
 @pytest.mark.parametrize(
-    "seeds", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(20, marks=pytest.mark.sweep)]
+    ("name", "seeds"),
+    [
+        *((name, 1) for name in ("kick_left", "sit_rise_walk", "pick", "shove_get_up_walk")),
+        *(pytest.param(name, 2, marks=pytest.mark.slow) for name in TRIALS),
+        *(pytest.param(name, 20, marks=pytest.mark.sweep) for name in TRIALS),
+    ],
 )
-@pytest.mark.parametrize("name", TRIALS)
 def test_enough_trials_succeed(root, name, seeds):
     trial, share = TRIALS[name]
     count = successes(root, trial, seeds)
