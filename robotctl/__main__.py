@@ -3,7 +3,7 @@
 import io
 import sys
 
-from robotctl.cli import startup
+from robotctl.cli import fast_startup
 
 
 def main() -> None:
@@ -14,7 +14,7 @@ def main() -> None:
 
 
 def _run() -> None:
-    startup.begin()
+    fast_startup.begin()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

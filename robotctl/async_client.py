@@ -1,4 +1,4 @@
-"""`AsyncRobot`, the asyncio client. Its logic is in `robotctl.verbs`."""
+"""`AsyncRobot`, the asyncio client. Its logic is in `robotctl.client_logic`."""
 
 import asyncio
 import contextlib
@@ -9,24 +9,24 @@ from typing import Any, Self
 from protocols.method import E, Event, Method, P, R
 from protocols.services import Service
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
-from robotctl import verbs
+from robotctl import client_logic
 from robotctl.async_connection import AsyncConnection, dial
 
 
-class AsyncRobot(verbs.RobotBase[AsyncConnection]):
+class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
     """`Robot` for asyncio. Tasks may share it, and cancelling a `move` stops the walk."""
 
-    call = verbs.call
-    move = verbs.move
-    stop = verbs.stop
-    enable = verbs.enable
-    look = verbs.look
-    do = verbs.do
-    sound = verbs.sound
-    health = verbs.health
-    frame = verbs.frame
-    state = verbs.state
-    wait_until = verbs.wait_until
+    call = client_logic.call
+    move = client_logic.move
+    stop = client_logic.stop
+    enable = client_logic.enable
+    look = client_logic.look
+    do = client_logic.do
+    sound = client_logic.sound
+    health = client_logic.health
+    frame = client_logic.frame
+    state = client_logic.state
+    wait_until = client_logic.wait_until
 
     _loop: asyncio.AbstractEventLoop | None = None
 
@@ -58,7 +58,9 @@ class AsyncRobot(verbs.RobotBase[AsyncConnection]):
                 yield await connection.next_event(event, timeout_s)
 
     def states(self, hz: int = 10) -> AsyncGenerator[State, None]:
-        return self.events(SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=verbs.STATE_TIMEOUT_S)
+        return self.events(
+            SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=client_logic.STATE_TIMEOUT_S
+        )
 
     async def _dial(self, service: Service) -> AsyncConnection:
         return await dial(self._address, service)

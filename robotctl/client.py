@@ -1,4 +1,4 @@
-"""`Robot`, the blocking client. Its logic is in `robotctl.verbs`."""
+"""`Robot`, the blocking client. Its logic is in `robotctl.client_logic`."""
 
 import contextlib
 import functools
@@ -10,7 +10,7 @@ from ducklib.blocking_client import BlockingClient
 from protocols.method import E, Event, Method, P, R
 from protocols.services import Service
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
-from robotctl import verbs
+from robotctl import client_logic
 
 Arguments = ParamSpec("Arguments")
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def _blocking(verb: Callable[Arguments, Coroutine[Any, Any, T]]) -> Callable[Arg
     return method
 
 
-class Robot(verbs.RobotBase[BlockingClient]):
+class Robot(client_logic.RobotBase[BlockingClient]):
     """One robot: by default the one that this runs on, or else the running simulation.
 
     `address` is a robot's or a simulator's folder, `unix://` and the path of robotd's socket, or a
@@ -42,17 +42,17 @@ class Robot(verbs.RobotBase[BlockingClient]):
     network, the token decides both. Use a `Robot` from one thread only.
     """
 
-    call = _blocking(verbs.call)
-    move = _blocking(verbs.move)
-    stop = _blocking(verbs.stop)
-    enable = _blocking(verbs.enable)
-    look = _blocking(verbs.look)
-    do = _blocking(verbs.do)
-    sound = _blocking(verbs.sound)
-    health = _blocking(verbs.health)
-    frame = _blocking(verbs.frame)
-    state = _blocking(verbs.state)
-    wait_until = _blocking(verbs.wait_until)
+    call = _blocking(client_logic.call)
+    move = _blocking(client_logic.move)
+    stop = _blocking(client_logic.stop)
+    enable = _blocking(client_logic.enable)
+    look = _blocking(client_logic.look)
+    do = _blocking(client_logic.do)
+    sound = _blocking(client_logic.sound)
+    health = _blocking(client_logic.health)
+    frame = _blocking(client_logic.frame)
+    state = _blocking(client_logic.state)
+    wait_until = _blocking(client_logic.wait_until)
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +78,9 @@ class Robot(verbs.RobotBase[BlockingClient]):
             yield from connection.events(event, timeout_s)
 
     def states(self, hz: int = 10) -> Generator[State, None, None]:
-        return self.events(SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=verbs.STATE_TIMEOUT_S)
+        return self.events(
+            SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=client_logic.STATE_TIMEOUT_S
+        )
 
     async def _dial(self, service: Service) -> BlockingClient:
         return self._address.dial(service)

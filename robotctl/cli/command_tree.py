@@ -16,7 +16,7 @@ from protocols import build_info
 from protocols.services import CONFIGD, PADD, ROBOTD, ROOT_VARIABLE, TOFD, UPDATERD, Service
 from robotctl import commands
 from robotctl.address import ADDRESS_VARIABLE, TOKEN_VARIABLE
-from robotctl.cli import startup
+from robotctl.cli import fast_startup
 from robotctl.cli.target import FLAGS
 
 
@@ -132,4 +132,4 @@ def robotctl(
     ] = False,
 ) -> None:
     """Drive, inspect and update a Microduck: this board, the simulation, or one on the LAN."""
-    startup.finish()
+    fast_startup.finish()

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from protocols.health import Health
 from protocols.state import State
+from robotctl.cli.odometry_map import PathMap
 from robotctl.cli.output import safe
-from robotctl.cli.path_map import PathMap
 from robotctl.cli.state_text import alarms, position, twist
 
 _FACTS_WIDTH = 46

@@ -8,7 +8,7 @@ from typer import Option
 
 from protocols.discovery import SERVICE_TYPE
 from protocols.manifest import Manifest, microduck
-from robotctl.cli.lan import ManifestFile, ServiceType, explained, read_manifest
+from robotctl.cli.discovery_options import ManifestFile, ServiceType, explained, read_manifest
 from robotctl.cli.output import note, say
 
 

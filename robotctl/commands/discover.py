@@ -4,8 +4,8 @@ from typer import Option
 
 from protocols.discovery import SERVICE_TYPE, DiscoveredRobot
 from protocols.manifest import Manifest
+from robotctl.cli.discovery_options import ManifestFile, ServiceType, explained, read_manifest
 from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.lan import ManifestFile, ServiceType, explained, read_manifest
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
 

@@ -10,13 +10,13 @@ import typer
 from protocols.robot import MOVE, Twist
 from robotctl.cli import state_text
 from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.intents import driver
 from robotctl.cli.keyboard_drive import KeyboardDrive, Keys
 from robotctl.cli.output import note, safe
+from robotctl.cli.robot_commands import driver
 from robotctl.cli.terminal import keyboard, unwind_on_signals
 from robotctl.client import Robot
+from robotctl.client_logic import MOVE_REPEAT_S, ZERO_TWIST
 from robotctl.errors import RefusedError
-from robotctl.verbs import MOVE_REPEAT_S, ZERO_TWIST
 
 _ACTIONS: dict[str, tuple[str, Callable[[Robot], None]]] = {
     " ": ("stop", Robot.stop),

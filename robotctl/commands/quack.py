@@ -1,6 +1,6 @@
 from protocols.robot import SOUND, Sound, SoundTag
-from robotctl.cli.intents import intend
 from robotctl.cli.output import Json
+from robotctl.cli.robot_commands import intend
 
 
 def command(as_json: Json = False) -> None:

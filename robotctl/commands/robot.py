@@ -5,8 +5,8 @@ import typer
 from protocols import robot
 from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.intents import driver, intend, report
 from robotctl.cli.output import Json, columns, show
+from robotctl.cli.robot_commands import driver, intend, report
 from robotctl.cli.target import call
 from robotctl.errors import RefusedError
 

@@ -3,13 +3,14 @@ import re
 import pytest
 
 from protocols import table
-from robotctl import api, api_page
+from robotctl import api
+from tests.robotctl import api_page
 from tests.support.daemon import PROJECT
 
 
 def test_the_page_is_up_to_date():
     fresh = (PROJECT / "docs/api.md").read_text(encoding="utf-8") == api_page.render()
-    assert fresh, "run: .venv/bin/python -m robotctl.api_page > docs/api.md"
+    assert fresh, "run: .venv/bin/python -m tests.robotctl.api_page > docs/api.md"
 
 
 def test_every_row_is_listed_ours_are_marked_and_every_link_lands():

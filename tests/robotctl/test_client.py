@@ -9,7 +9,13 @@ import pytest
 
 from robotctl import AsyncRobot, RefusedError, Robot
 from robotctl.api import robot, world
-from tests.robotctl.watching import distance, holder, state, wait_until_stopped, wait_until_walking
+from tests.robotctl.robot_state import (
+    distance,
+    holder,
+    state,
+    wait_until_stopped,
+    wait_until_walking,
+)
 from tests.support.command_line import environment
 from tests.support.daemon import PROJECT
 from tests.support.waiting import wait_for

@@ -6,7 +6,7 @@ from protocols.services import ROBOTD, UPDATERD
 from protocols.state import STATE
 from robotctl import Robot
 from robotctl.address import resolve
-from tests.robotctl.scripted import error, event, scripted
+from tests.robotctl.scripted_service import error, event, scripted
 
 PROGRESS = [
     event("update.progress", {"component": "daemon", "phase": "downloading", "percent": percent})

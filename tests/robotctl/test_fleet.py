@@ -12,7 +12,7 @@ from robotctl.address import AddressError
 from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
 from robotctl.remote import RemoteAddress
-from tests.robotctl.networked import accept_everything, stand_in, unanswering
+from tests.robotctl.fake_websocket_server import accept_everything, stand_in, unanswering
 from tests.support.command_line import robotctl, start
 
 SECRET = "5ec2e7"

@@ -20,7 +20,7 @@ from robotctl.address import resolve
 from robotctl.errors import AddressError
 from robotctl.remote import RemoteAddress
 from robotctl.websocket import MAX_UNREAD
-from tests.robotctl.networked import accept_everything, stand_in, unanswering
+from tests.robotctl.fake_websocket_server import accept_everything, stand_in, unanswering
 from tests.support.waiting import require_program
 
 SECRET = "5ec2e7"

@@ -12,7 +12,7 @@ from protocols.services import Layout
 from robotctl.address import LocalAddress
 from robotctl.diagnosis import bundle, doctor, snapshot
 from robotctl.diagnosis.redaction import Redactor
-from tests.robotctl.scripted import error, scripted
+from tests.robotctl.scripted_service import error, scripted
 from tests.support.command_line import robotctl
 
 

@@ -10,7 +10,7 @@ from protocols.errors import RpcError
 from robotctl.cli import command_tree
 from robotctl.cli.exit_codes import exit_for
 from robotctl.cli.output import columns, safe
-from tests.robotctl.scripted import error, scripted, welcome
+from tests.robotctl.scripted_service import error, scripted, welcome
 from tests.support.command_line import environment, robotctl
 from tests.support.daemon import PROJECT
 

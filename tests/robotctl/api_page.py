@@ -1,4 +1,4 @@
-"""Writes the API page from the method table: `python -m robotctl.api_page > docs/api.md`."""
+"""Writes the API page from the method table: `python -m tests.robotctl.api_page > docs/api.md`."""
 
 import ast
 import inspect
@@ -24,7 +24,7 @@ from robotctl.cli.exit_codes import exit_for
 _INTRODUCTION = f"""\
 # The API
 
-This page is generated from the method table: `python -m robotctl.api_page > docs/api.md`.
+This page is generated from the method table: `python -m tests.robotctl.api_page > docs/api.md`.
 
 Each service speaks JSON-RPC 2.0 on its own Unix socket, one UTF-8 object a line, with no batches.
 A connection is served in order. Every call has the shape that it has in Microduck API \

@@ -5,7 +5,7 @@ import os
 import time
 import tomllib
 
-from tests.robotctl.scripted import scripted, welcome
+from tests.robotctl.scripted_service import scripted, welcome
 from tests.support.command_line import robotctl
 
 

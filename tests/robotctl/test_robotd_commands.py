@@ -5,7 +5,13 @@ import signal
 
 import pytest
 
-from tests.robotctl.watching import distance, holder, state, wait_until_stopped, wait_until_walking
+from tests.robotctl.robot_state import (
+    distance,
+    holder,
+    state,
+    wait_until_stopped,
+    wait_until_walking,
+)
 from tests.support.command_line import Terminal, robotctl, start
 from tests.support.waiting import wait_for
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robotctl.cli.keyboard_drive import HOLD_S, KeyboardDrive, Keys
-from robotctl.cli.path_map import PathMap
+from robotctl.cli.odometry_map import PathMap
 
 TYPED = {b"w": "w", b"W": "w", b" ": " ", b"\x1b[A": "w", b"\x1bOD": "a", b"\x1b[1;5C": "d"}
 IGNORED = (b"\x1bOQ", b"\x1b[15~", b"\x1b[H", b"\x1bw", b"\x1b[[A")
