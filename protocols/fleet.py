@@ -1,4 +1,4 @@
-"""`fleet.toml`: the robots that one person's `robotctl` knows by name."""
+"""The format of `fleet.toml`, which lists the robots that `robotctl` can reach by name."""
 
 from typing import Annotated, Literal
 
@@ -13,7 +13,7 @@ RobotName = Annotated[str, Field(max_length=40, pattern=r"^\w[\w.-]*$")]
 
 class Entry(Section):
     address: Annotated[str, Field(repr=False)]
-    """Checked when it is used, so that one bad address keeps no other robot from stopping."""
+    """Validated only when used, so that one bad address cannot block `fleet stop` for the rest."""
     token: Annotated[str | None, Field(repr=False)] = None
     ca_file: str | None = None
 

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from robotctl.client import Robot
     from robotctl.errors import RefusedError
 else:
-    # Each name loads on first use, because every run of the program imports this package.
-    _HOMES = {
+    # Each name is imported on first use, so that the `robotctl` program starts quickly.
+    _MODULES = {
         "AsyncRobot": "robotctl.async_client",
         "RefusedError": "robotctl.errors",
         "Robot": "robotctl.client",
@@ -29,9 +29,9 @@ else:
     def __getattr__(name):
         if name in ("api", "lan"):
             return import_module(f"robotctl.{name}")
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(import_module(_MODULES[name]), name)
 
     def __dir__():
         return [*__all__, "api", "lan"]

@@ -1,4 +1,4 @@
-"""The `robotctl` program."""
+"""The entry point of the `robotctl` program. It turns errors into messages and exit codes."""
 
 import io
 import sys

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import weakref
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ducklib.asyncio_client import AsyncioClient, Stream, UnixStream
@@ -16,41 +15,53 @@ from protocols.services import Service
 from robotctl.address import Address, LocalAddress
 
 
-@dataclass
 class _OpenEndpoint:
-    """An endpoint that is already connected, so that no call's timeout includes connecting."""
+    """Gives an AsyncioClient a stream that is already open, and queues what the client reports.
 
-    stream: Stream
-    server: Server
+    Opening the stream first keeps the time to connect out of the first call's timeout.
+    """
+
+    def __init__(self, stream: Stream, server: Server) -> None:
+        self.stream = stream
+        self.unreachable = server.unreachable
+        self.subscribed = False
+        self.inbox = asyncio.Queue[rpc.Request | RpcError]()
+        """The events of a subscription, followed by the error that ended the connection."""
+        self.error: RpcError | None = None
 
     async def connect(self) -> Stream:
         return self.stream
 
-    def unreachable(self, what: str) -> RpcError:
-        return self.server.unreachable(what)
+    def on_event(self, notification: rpc.Request) -> None:
+        if self.subscribed:
+            self.inbox.put_nowait(notification)
+
+    def on_lost(self, error: RpcError) -> None:
+        self.error = self.error or error
+        self.inbox.put_nowait(error)
 
 
 class AsyncConnection:
-    """For one task at a time. It does not reconnect: once it is lost, every call raises."""
+    """Makes one call at a time. It does not reconnect: once it is lost, every call raises."""
 
     def __init__(
         self, stream: Stream, server: Server, wait_closed: Callable[[], Awaitable[object]]
     ) -> None:
         self.wait_closed = wait_closed
         self._server = server
-        self._endpoint = _OpenEndpoint(stream, server)
-        self._inbox = _Inbox()
-        self._client = AsyncioClient(self._endpoint, (), self._inbox.on_event, self._inbox.on_lost)
+        endpoint = _OpenEndpoint(stream, server)
+        self._endpoint = endpoint
+        self._client = AsyncioClient(endpoint, (), endpoint.on_event, endpoint.on_lost)
         self._reply: asyncio.Future[Any] | None = None
         # A client that is dropped without being closed must not keep its connection for ever.
         weakref.finalize(self, _close_soon, asyncio.get_running_loop(), self._client)
 
     @property
     def is_lost(self) -> bool:
-        return self._inbox.error is not None
+        return self._endpoint.error is not None
 
     def close(self) -> None:
-        self._inbox.on_lost(self._server.lost(OSError("this end closed the connection")))
+        self._endpoint.on_lost(self._server.lost(OSError("this end closed the connection")))
         self._client.close()
         self._endpoint.stream.close()
 
@@ -61,7 +72,6 @@ class AsyncConnection:
         self._reply = asyncio.get_running_loop().create_future()
         self._client.call(method, params, self._reply.set_result, timeout_s)
         outcome: R | RpcError = await asyncio.shield(self._reply)
-        self._reply = None
         if isinstance(outcome, RpcError):
             raise outcome
         return outcome
@@ -71,7 +81,7 @@ class AsyncConnection:
         self._client.notify_json(method.name, method.encode_params(params))
 
     async def subscribe(self, method: Method[P, R], params: P | None) -> None:
-        self._inbox.keeps_events = True
+        self._endpoint.subscribed = True
         if method.silent:
             self._check(method)
             self._client.call_silent(method, params)
@@ -79,46 +89,26 @@ class AsyncConnection:
             await self.call(method, params, None)
 
     async def next_event(self, event: Event[E], timeout_s: float | None) -> E:
-        """It reads only while the caller waits, so unread events cannot fill the memory."""
+        """The stream is read only during this call, so unread events cannot pile up here."""
         try:
             async with asyncio.timeout(timeout_s):
-                while (notification := await self._next_notification()).method != event.name:
-                    pass
+                while True:
+                    if self._endpoint.inbox.empty():
+                        self._client.reading.set()
+                    message = await self._endpoint.inbox.get()
+                    if isinstance(message, RpcError):
+                        raise message
+                    if message.method == event.name:
+                        return decode_event(event, message.params)
         except TimeoutError:
             raise self._server.silent(event, timeout_s) from None
         finally:
             self._client.reading.clear()
-        return decode_event(event, notification.params)
-
-    async def _next_notification(self) -> rpc.Request:
-        if self._inbox.queue.empty():
-            self._client.reading.set()
-        notification = await self._inbox.queue.get()
-        if isinstance(notification, RpcError):
-            raise notification
-        return notification
 
     def _check(self, method: Method[P, R]) -> None:
         self._server.check_allowed(method)
-        if self._inbox.error:
-            raise self._inbox.error
-
-
-class _Inbox:
-    """Queues a connection's events, and after them the error that ended it."""
-
-    def __init__(self) -> None:
-        self.queue = asyncio.Queue[rpc.Request | RpcError]()
-        self.keeps_events = False
-        self.error: RpcError | None = None
-
-    def on_event(self, notification: rpc.Request) -> None:
-        if self.keeps_events:
-            self.queue.put_nowait(notification)
-
-    def on_lost(self, error: RpcError) -> None:
-        self.error = self.error or error
-        self.queue.put_nowait(error)
+        if self._endpoint.error:
+            raise self._endpoint.error
 
 
 async def dial(address: Address, service: Service) -> AsyncConnection:

@@ -1,4 +1,4 @@
-"""Finds the robot: the board that this runs on, or a duck in the running simulation."""
+"""Finds the robot's root folder: on the board that this runs on, or in the running simulation."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ _MAX_TMPDIR_BYTES = 48
 
 
 def default_sim_root() -> Path:
-    """Where the simulator runs unless told. Made on demand, and private to this user."""
+    """The simulator's default folder. It is created if needed, and is private to this user."""
     root = _sim_root()
     root.mkdir(mode=0o700, exist_ok=True)
     if not _is_private(root):
@@ -29,19 +29,19 @@ def named_root(root: str | Path | None = None) -> Path | None:
 
 
 def find_robot(root: str | Path | None = None, duck: int | None = None) -> Layout:
-    """`root` may be a robot's or a simulator's, in which `duck` counts from 1."""
+    """`root` is a robot's or a simulator's folder. `duck` picks a simulated duck, from 1."""
     folder = named_root(root)
     if folder is None:
-        # Anyone can plant a socket in a shared /tmp, so a stranger's folder is never a simulation.
+        # Any user can create a socket in /tmp, so only a private folder is trusted.
         simulated = duck is not None or not is_installed(BOARD)
         folder = _sim_root() if simulated and _is_private(_sim_root()) else BOARD.root
-    if duck is not None or os.path.isdir(folder / "duck-1"):  # noqa: PTH112 - this never raises
+    if duck is not None or os.path.isdir(folder / "duck-1"):  # noqa: PTH112 - is_dir can raise
         return Layout(folder / f"duck-{duck or 1}")
     return Layout(folder)
 
 
 def socket_of(service: Service, robot: Layout) -> Path:
-    """The world's socket lies beside the ducks' folders, and every other inside one."""
+    """The world's socket is beside the ducks' folders. Every other is in the robot's folder."""
     return Layout(robot.root.parent).socket(WORLD) if service == WORLD else robot.socket(service)
 
 
@@ -50,7 +50,7 @@ def is_installed(robot: Layout) -> bool:
 
 
 def how_to_start(service: Service, robot: Layout) -> str:
-    """What to do about a service that is not answering."""
+    """Advice for the user about a service that is not answering."""
     if robot == BOARD and is_installed(robot):
         return f'see "systemctl status {service.name}" and "journalctl -u {service.name}"'
     if socket_of(WORLD, robot).is_socket():

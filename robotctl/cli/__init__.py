@@ -1,1 +1,1 @@
-"""What the commands share: the command tree, the robot that they reach, output and exit codes."""
+"""Code that robotctl's commands share: flags, robot selection, output and exit codes."""

@@ -1,4 +1,4 @@
-"""The tree of commands, with the flags that apply to all of them."""
+"""Builds robotctl's tree of commands, and defines the flags that apply to all of them."""
 
 import copy
 import os
@@ -14,31 +14,33 @@ from typer.core import TyperGroup, TyperOption
 
 from protocols import build_info
 from protocols.services import CONFIGD, PADD, ROBOTD, ROOT_VARIABLE, TOFD, UPDATERD, Service
-from robotctl import commands
 from robotctl.address import ADDRESS_VARIABLE, TOKEN_VARIABLE
 from robotctl.cli import fast_startup
 from robotctl.cli.target import FLAGS
+
+_COMMANDS_PACKAGE = "robotctl.commands"
 
 
 class LazyGroup(TyperGroup):
     """Each file in `robotctl.commands` is a command, imported when it is used."""
 
     def list_commands(self, ctx: Context) -> list[str]:
-        files = [file for folder in commands.__path__ for file in os.listdir(folder)]  # noqa: PTH208
+        folders = import_module(_COMMANDS_PACKAGE).__path__
+        files = [file for folder in folders for file in os.listdir(folder)]  # noqa: PTH208
         names = [file[:-3] for file in files if file.endswith(".py") and file[0] not in "_."]
         return sorted(name.replace("_", "-") for name in names)
 
     def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        module = import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}")
-        holder = typer.Typer(add_completion=False, rich_markup_mode=None)
+        module = import_module(f"{_COMMANDS_PACKAGE}.{cmd_name.replace('-', '_')}")
+        parent = typer.Typer(add_completion=False, rich_markup_mode=None)
         if hasattr(module, "app"):
-            holder.add_typer(module.app, name=cmd_name, no_args_is_help=True)
+            parent.add_typer(module.app, name=cmd_name, no_args_is_help=True)
         else:
-            holder.command(cmd_name)(module.command)
-        command = typer.main.get_group(holder).commands[cmd_name]
-        self._dress(command)
+            parent.command(cmd_name)(module.command)
+        command = typer.main.get_group(parent).commands[cmd_name]
+        self._add_global_flags(command)
         return command
 
     def resolve_command(
@@ -50,43 +52,44 @@ class LazyGroup(TyperGroup):
             ctx.fail(f"No such command {args[0]!r}. Did you mean {nearest[0]!r}?")
         return super().resolve_command(ctx, args)
 
-    def _dress(self, command: Command) -> None:
-        """The global flags work after a command's name too, unless it has its own of that name."""
-        # Left to itself, typer cuts a summary off at the end of the line.
+    def _add_global_flags(self, command: Command) -> None:
+        """Accept each global flag after the command's name, unless the command redefines it."""
+        # By default, typer truncates a summary to fit one line.
         command.short_help = (command.help or "").partition(". ")[0].removesuffix(".") + "."
         taken = {flag for param in command.params for flag in param.opts}
         names = {param.name for param in command.params}
         for param in self.params:
             is_global = isinstance(param, TyperOption) and not param.expose_value
             if is_global and taken.isdisjoint(param.opts) and param.name not in names:
-                lent = copy.copy(cast(TyperOption, param))
-                lent.hidden = lent.opts[0].endswith("socket")  # Seldom wanted, and five lines long.
-                command.params.append(lent)
+                flag_copy = copy.copy(cast(TyperOption, param))
+                # The socket flags are seldom used, and would add five lines to every help page.
+                flag_copy.hidden = flag_copy.opts[0].endswith("socket")
+                command.params.append(flag_copy)
         for child in getattr(command, "commands", {}).values():
-            self._dress(child)
+            self._add_global_flags(child)
 
 
-def _flag(name: str, metavar: str, summary: str, keep: Any, **limits: Any) -> Any:
-    def keep_if_given(value: Any) -> None:
+def _flag(name: str, metavar: str, summary: str, store: Any, **limits: Any) -> Any:
+    def store_if_given(value: Any) -> None:
         if value is not None:
-            keep(value)
+            store(value)
 
     return typer.Option(
         name,
         metavar=metavar,
         help=summary,
-        callback=keep_if_given,
+        callback=store_if_given,
         expose_value=False,
         **limits,
     )
 
 
-def _setting(name: str, metavar: str, summary: str, **limits: Any) -> Any:
+def _value_flag(name: str, metavar: str, summary: str, **limits: Any) -> Any:
     return _flag(f"--{name}", metavar, summary, lambda value: setattr(FLAGS, name, value), **limits)
 
 
-def _socket(name: str, service: Service) -> Any:
-    summary = f"Reach {service.name} here instead."
+def _socket_flag(name: str, service: Service) -> Any:
+    summary = f"The path of {service.name}'s socket."
     return _flag(name, "PATH", summary, lambda path: FLAGS.sockets.update({service.name: path}))
 
 
@@ -102,7 +105,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # Plain text, in a pipe and on a serial console too.
+    rich_markup_mode=None,  # Plain text is readable in a pipe and on a serial console.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
@@ -119,16 +122,18 @@ def robotctl(
     address: Annotated[
         list[str] | None, _flag("--address", "URL", _ADDRESS_HELP, FLAGS.addresses.update)
     ] = None,
-    root: Annotated[Path | None, _setting("root", "DIR", _ROOT_HELP)] = None,
-    duck: Annotated[int | None, _setting("duck", "N", "Which simulated duck.", min=1)] = None,
-    socket: Annotated[Path | None, _socket("--socket", UPDATERD)] = None,
-    robot_socket: Annotated[Path | None, _socket("--robot-socket", ROBOTD)] = None,
-    config_socket: Annotated[Path | None, _socket("--config-socket", CONFIGD)] = None,
-    pad_socket: Annotated[Path | None, _socket("--pad-socket", PADD)] = None,
-    tof_socket: Annotated[Path | None, _socket("--tof-socket", TOFD)] = None,
+    root: Annotated[Path | None, _value_flag("root", "DIR", _ROOT_HELP)] = None,
+    duck: Annotated[int | None, _value_flag("duck", "N", "Which simulated duck.", min=1)] = None,
+    socket: Annotated[Path | None, _socket_flag("--socket", UPDATERD)] = None,
+    robot_socket: Annotated[Path | None, _socket_flag("--robot-socket", ROBOTD)] = None,
+    config_socket: Annotated[Path | None, _socket_flag("--config-socket", CONFIGD)] = None,
+    pad_socket: Annotated[Path | None, _socket_flag("--pad-socket", PADD)] = None,
+    tof_socket: Annotated[Path | None, _socket_flag("--tof-socket", TOFD)] = None,
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Print this build."),
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     """Drive, inspect and update a Microduck: this board, the simulation, or one on the LAN."""

@@ -1,4 +1,4 @@
-"""The live view of `monitor`."""
+"""The full-screen view of `robotctl monitor`: readings on the left, and a map on the right."""
 
 from collections.abc import Iterator
 
@@ -9,44 +9,50 @@ from rich.text import Text
 
 from protocols.health import Health
 from protocols.state import State
-from robotctl.cli.odometry_map import PathMap
+from robotctl.cli.odometry_map import OdometryMap
 from robotctl.cli.output import safe
 from robotctl.cli.state_text import alarms, position, twist
 
-_FACTS_WIDTH = 46
+_READINGS_WIDTH = 46
 
 
 class Dashboard:
     def __init__(self) -> None:
         self.health: Health | None = None
         self._state: State | None = None
-        self._trail = PathMap()
+        self._trail = OdometryMap()
 
     def update(self, state: State | None) -> None:
-        """None when the frames have stopped, so that old readings do not pass for live ones."""
+        """Pass None when states stop arriving, so that old readings are not shown as current."""
         self._state = state
         if state:
             self._trail.add(*state.odom.position[:2], state.odom.yaw)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        facts = Table.grid(padding=(0, 1))
-        for label, value, style in (*self._readings(), *self._condition()):
-            facts.add_row(Text(label, "dim"), Text(safe(value), style))
-        width, height = options.max_width, max(3, options.size.height)
-        columns = width - _FACTS_WIDTH - 2
+        readings = Table.grid(padding=(0, 1))
+        for label, value, style in (*self._state_rows(), *self._health_rows()):
+            readings.add_row(Text(label, "dim"), Text(safe(value), style))
+        height = max(3, options.size.height)
+        columns = options.max_width - _READINGS_WIDTH - 2
         if columns < 8 or options.ascii_only:
-            yield facts
+            yield readings
             return
         picture, width_m = self._trail.draw(columns, height - 2)
         trail = Text("\n".join(picture), "cyan", no_wrap=True)
         both = Table.grid()
         both.add_row(
-            Panel(facts, title="robot", subtitle="Ctrl-C quits", width=_FACTS_WIDTH, height=height),
+            Panel(
+                readings,
+                title="robot",
+                subtitle="Ctrl-C quits",
+                width=_READINGS_WIDTH,
+                height=height,
+            ),
             Panel(trail, title="odometry", subtitle=f"{width_m:.1f} m across", padding=0),
         )
         yield both
 
-    def _readings(self) -> Iterator[tuple[str, str, str]]:
+    def _state_rows(self) -> Iterator[tuple[str, str, str]]:
         if not (state := self._state):
             yield "state", "the control loop is sending nothing", "bold red"
             return
@@ -60,7 +66,7 @@ class Dashboard:
         yield "position", position(state), ""
         yield "loop", f"{state.loop.hz:.1f} Hz, {state.loop.missed} missed", ""
 
-    def _condition(self) -> Iterator[tuple[str, str, str]]:
+    def _health_rows(self) -> Iterator[tuple[str, str, str]]:
         if not (health := self.health):
             return
         if battery := health.battery:

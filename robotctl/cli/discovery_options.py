@@ -1,4 +1,4 @@
-"""What `announce` and `discover` share."""
+"""The options and error handling that `robotctl announce` and `robotctl discover` share."""
 
 import contextlib
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def read_manifest(path: Path) -> Manifest:
 
 
 @contextlib.contextmanager
-def explained() -> Iterator[None]:
+def discovery_errors_as_exits() -> Iterator[None]:
     try:
         yield
     except MissingExtraError as error:

@@ -1,11 +1,13 @@
-"""How a command ends: the exit codes of upstream's robotctl, and the error that earns each."""
+"""robotctl's exit codes, which match upstream's, and which error leads to which code."""
 
 from enum import IntEnum
+from typing import NoReturn
 
 from pydantic import ValidationError
 
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.models import explain
+from robotctl.cli.output import show
 from robotctl.errors import AddressError, RefusedError
 
 
@@ -25,6 +27,12 @@ class CommandError(Exception):
     def __init__(self, message: str, status: Exit = Exit.FAILED) -> None:
         super().__init__(message)
         self.status = status
+
+
+def refuse(result: object, as_json: bool, message: str, status: Exit = Exit.REFUSED) -> NoReturn:
+    """End a command with an error. With `--json`, print the robot's result first."""
+    show(result, as_json, ())
+    raise CommandError(message, status)
 
 
 _BY_CODE: dict[int, Exit] = {
@@ -48,7 +56,7 @@ def exit_for(error: RpcError) -> Exit:
 
 def diagnose(error: Exception) -> tuple[str, Exit] | None:
     """The message and exit code for an error, or None for one that is a bug."""
-    from protocols.parsing import DocumentError  # Not worth loading until something has failed.
+    from protocols.parsing import DocumentError  # Imported late, to keep start-up fast.
 
     match error:
         case CommandError():

@@ -1,4 +1,4 @@
-"""Shortcuts for a quick start. Most of a short command's time goes on importing pydantic."""
+"""Shortens robotctl's start-up, most of which is spent importing pydantic."""
 
 import gc
 import sys
@@ -6,16 +6,16 @@ from types import ModuleType
 
 
 def begin() -> None:
-    # Imports leave no garbage, but they set off many searches for it.
+    # Imports trigger many garbage collections, which find nothing to free.
     gc.disable()
-    # Even with its plugins switched off, pydantic loads importlib.metadata, and with it email and
-    # zipfile, in order to look for them.
+    # pydantic's plugin loader imports importlib.metadata, email and zipfile even when plugins are
+    # switched off, so replace it with one that finds no plugins.
     no_plugins = ModuleType("pydantic.plugin._loader")
     vars(no_plugins)["get_plugins"] = tuple
     sys.modules.setdefault(no_plugins.__name__, no_plugins)
 
 
 def finish() -> None:
-    """Call it once the command is loaded, and before it runs."""
+    """Turn garbage collection back on. Call it after the command has been imported."""
     gc.freeze()
     gc.enable()

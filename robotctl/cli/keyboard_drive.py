@@ -1,4 +1,7 @@
-"""Turns keys into a twist. A terminal reports no release, so a key counts while it repeats."""
+"""Turns key presses into a twist.
+
+A terminal does not report key releases, so a key counts as held for as long as it repeats.
+"""
 
 import re
 
@@ -28,17 +31,19 @@ _KEY = re.compile(
 _UNFINISHED = re.compile(rb"\x1b(?:\[{1,2}[0-?]{0,16}|O)?\Z")
 
 
-class Keys:
-    """Splits input into keys. An arrow reads as its letter, and other sequences as nothing."""
+class KeyDecoder:
+    """Splits terminal input into keys. Arrows become w, a, s or d; other escapes are dropped."""
 
     def __init__(self) -> None:
         self._unfinished = b""
 
     def feed(self, typed: bytes) -> list[str]:
-        """Feed it nothing after a quiet spell, which tells a lone Escape from a cut sequence."""
-        data, self._unfinished = self._unfinished + typed, b""
+        """Pass b"" after a pause: a buffered Escape is then a key, not the start of a sequence."""
+        data = self._unfinished + typed
+        self._unfinished = b""
         if typed and (cut := _UNFINISHED.search(data)):
-            data, self._unfinished = data[: cut.start()], cut[0]
+            self._unfinished = cut[0]
+            data = data[: cut.start()]
         keys = [
             key["plain"].lower().decode("latin-1") if key["plain"] else _ARROWS.get(key["arrow"])
             for key in _KEY.finditer(data)
@@ -48,16 +53,17 @@ class Keys:
 
 class KeyboardDrive:
     def __init__(self, speed: float, turn: float) -> None:
-        self._full = Twist(vx=speed, vy=speed, vyaw=turn)
+        self._max = Twist(vx=speed, vy=speed, vyaw=turn)
         self._twist: Twist | None = None
-        self._until = 0.0
+        self._held_until = 0.0
 
     def press(self, key: str, now: float) -> None:
-        """Any key that does not steer lets go."""
-        self._twist, self._until = None, now + HOLD_S
+        """A key that does not steer ends the current twist."""
+        self._twist = None
+        self._held_until = now + HOLD_S
         if key in DIRECTIONS:
-            (x, y, yaw), full = DIRECTIONS[key], self._full
-            self._twist = Twist(vx=x * full.vx, vy=y * full.vy, vyaw=yaw * full.vyaw)
+            x, y, yaw = DIRECTIONS[key]
+            self._twist = Twist(vx=x * self._max.vx, vy=y * self._max.vy, vyaw=yaw * self._max.vyaw)
 
     def twist(self, now: float) -> Twist | None:
-        return self._twist if now < self._until else None
+        return self._twist if now < self._held_until else None

@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr. No text can steer the terminal."""
+"""Prints results to stdout and everything else to stderr, with control characters escaped."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 
-_JOINERS = "\u200c\u200d"  # Emoji and several scripts are spelt with them.
+_JOINERS = "\u200c\u200d"  # Emoji and some languages need the zero-width joiners.
 
 
 def ago(seconds: float) -> str:
@@ -22,28 +22,29 @@ def ago(seconds: float) -> str:
 
 
 def safe(text: object) -> str:
-    """One line, with control characters and direction overrides spelt out."""
-    return "".join(ascii(c)[1:-1] if _steers(c) else c for c in str(text))
+    """The text on one line, with control characters and direction overrides escaped."""
+    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in str(text))
 
 
 def say(*lines: str) -> None:
+    """Print a result to stdout."""
     for line in lines:
         print(safe(line), flush=True)
 
 
 def note(*lines: str) -> None:
-    """Progress, a warning or an error."""
+    """Print progress, a warning or an error to stderr."""
     for line in lines:
         print(safe(line), file=sys.stderr, flush=True)
 
 
 def say_json(value: object) -> None:
-    """Models, and lists or dicts of them, on one line."""
+    """Print a model, or a list or dict of models, as one line of JSON."""
     print(json.dumps(to_jsonable_python(value)), flush=True)
 
 
 def show(value: object, as_json: bool, lines: str | Iterable[str]) -> None:
-    """A command's result: `value` for a program, or `lines` for a person."""
+    """Print a command's result: `value` as JSON, or else `lines`."""
     if as_json:
         say_json(value)
     else:
@@ -51,12 +52,12 @@ def show(value: object, as_json: bool, lines: str | Iterable[str]) -> None:
 
 
 def columns(rows: Iterable[Sequence[object]]) -> list[str]:
-    """Rows of equal length as aligned lines. None shows as a dash."""
+    """Format rows of equal length as aligned columns. None is shown as a dash."""
     cells = [["-" if cell is None else safe(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
-def _steers(character: str) -> bool:
+def _is_control(character: str) -> bool:
     category = unicodedata.category(character)
     return category in ("Cc", "Cf", "Cs", "Zl", "Zp") and character not in _JOINERS

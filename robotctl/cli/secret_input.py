@@ -1,4 +1,4 @@
-"""A password or token from stdin, where it may be a file that an editor saved."""
+"""Reads a password or a token from stdin, allowing for a byte-order mark and CRLF."""
 
 import sys
 
@@ -9,7 +9,7 @@ MAX_SECRET_BYTES = 4096
 
 
 def read_secret(what: str) -> str:
-    """The first line, with its spaces: they may be part of a password."""
+    """Returns the first line. Spaces are kept, because they may be part of a password."""
     try:
         line = decode(sys.stdin.buffer.readline(MAX_SECRET_BYTES + 1), what, MAX_SECRET_BYTES)
     except DocumentError as error:

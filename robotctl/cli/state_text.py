@@ -1,4 +1,4 @@
-"""A `robot.state` frame in words."""
+"""Formats a `robot.state` event as text."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The robot that this run of robotctl talks to, as the global flags choose it."""
+"""Selects the robot from the global flags, and makes calls to it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -29,12 +29,12 @@ FLAGS = Flags()
 
 
 def named_root() -> Path | None:
-    """`--root` or ROBOT_ROOT as it was given, for a command that makes a root."""
+    """The folder that `--root` or ROBOT_ROOT names, without looking for a duck inside it."""
     return locate.named_root(FLAGS.root)
 
 
 def layout() -> Layout:
-    """The robot's files."""
+    """The paths of the robot's files. Raises AddressError for a robot on the network."""
     if not isinstance(robot := address(), LocalAddress):
         raise AddressError(
             "this needs the robot's files, which the network does not carry: run it on the robot"
@@ -43,9 +43,10 @@ def layout() -> Layout:
 
 
 def address() -> Address:
-    """A flag comes before the environment, and two that could disagree reach no robot."""
+    """Flags override the environment. Flags that could mean different robots are an error."""
     is_local = bool(FLAGS.root or FLAGS.duck or FLAGS.sockets)
-    if is_local + len(FLAGS.addresses) + len(FLAGS.robots) > 1:
+    remote_count = len(FLAGS.addresses) + len(FLAGS.robots)
+    if remote_count > (0 if is_local else 1):
         raise AddressError("choose one robot: by --robot, by --address, or by --root and --duck")
     if FLAGS.robots:
         from robotctl import fleet
@@ -56,11 +57,11 @@ def address() -> Address:
     return resolve(as_url(*FLAGS.addresses) if FLAGS.addresses else None)
 
 
-def connect(service: Service, timeout_s: float | None = None) -> BlockingClient:
-    """A connection that has said `hello`. Close it, or use `with`."""
+def connect(service: Service) -> BlockingClient:
+    """Connect, call `hello`, and warn if the API versions differ. The caller closes it."""
     connection = address().dial(service)
     try:
-        welcome = connection.hello(timeout_s)
+        welcome = connection.hello()
     except BaseException:
         connection.close()
         raise
@@ -73,19 +74,13 @@ def connect(service: Service, timeout_s: float | None = None) -> BlockingClient:
 
 
 def call(method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None) -> R:
-    """One call, on a connection of its own."""
+    """Make one call, on a new connection."""
     with connect(method.service or ROBOTD) as connection:
         return connection.call(method, params, timeout_s=timeout_s)
 
 
-def stream(
-    method: Method[P, Any],
-    event: Event[E],
-    params: P | None = None,
-    *,
-    timeout_s: float | None = None,
-) -> Iterator[E]:
-    """Subscribe, and yield each event. With `timeout_s`, a longer silence is an error."""
+def stream(method: Method[P, Any], event: Event[E], params: P | None = None) -> Iterator[E]:
+    """Subscribe, and yield each event."""
     with connect(method.service or ROBOTD) as connection:
         connection.subscribe(method, params)
-        yield from connection.events(event, timeout_s)
+        yield from connection.events(event)

@@ -1,4 +1,4 @@
-"""Borrows the terminal, and gives it back however the command ends."""
+"""Reads single key presses, and restores the terminal's mode however the command ends."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 
 def unwind_on_signals() -> None:
-    """Make a kill or a hang-up run the `finally` blocks, as Ctrl-C does."""
+    """Make SIGTERM, SIGHUP and SIGQUIT run `finally` blocks, as Ctrl-C does."""
     for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
@@ -17,7 +17,7 @@ def unwind_on_signals() -> None:
 
 @contextlib.contextmanager
 def keyboard() -> Iterator[Callable[[float], bytes]]:
-    """A function that waits so many seconds for keys. It raises EOFError when there can be none."""
+    """Yields `read(timeout_s)`, which returns typed bytes, or raises EOFError if stdin closes."""
     import termios
     import tty
 
@@ -33,7 +33,8 @@ def keyboard() -> Iterator[Callable[[float], bytes]]:
     saved = termios.tcgetattr(terminal)
     try:
         tty.setcbreak(terminal)
-        # Ctrl-Z would strand the terminal, and Ctrl-S, beside the steering keys, would freeze it.
+        # Disable Ctrl-Z, which would leave the terminal in this mode, and Ctrl-S, which would
+        # freeze the output and is easy to hit while steering.
         mode = termios.tcgetattr(terminal)
         mode[tty.CC][termios.VSUSP] = bytes([os.fpathconf(terminal, "PC_VDISABLE")])
         mode[tty.IFLAG] &= ~termios.IXON

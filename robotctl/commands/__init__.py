@@ -1,8 +1,9 @@
-"""One file here is one command, named after the file and imported only when it is used.
+"""robotctl's commands. Each file is the command of that name, and is imported only when used.
 
 A file defines either a function `command`, as `quack.py` does, or a group `app = typer.Typer()`,
-as `robot.py` does. Docstrings are the help. `--help` imports every file, so import anything heavy
-or Linux-only inside the function that needs it. A command never prompts: it demands `--yes`.
+as `robot.py` does. A function's docstring is its help. `--help` imports every file, so import
+anything heavy or Linux-only inside the function that needs it. A command never prompts: if it is
+dangerous, it requires `--yes`.
 
     def command(name: str, as_json: Json = False) -> None:
         '''Rename the robot.'''
@@ -11,8 +12,8 @@ or Linux-only inside the function that needs it. A command never prompts: it dem
 
 `robotctl.cli.target` reaches the robot that the global flags choose:
 
-    call(ROW, params)                      one typed call, to whichever service owns the row
-    stream(ROW, EVENT, params)             a subscription, silent or not, as an iterator
+    call(METHOD, params)                   one typed call, to the service that owns the method
+    stream(METHOD, EVENT, params)          a subscription, as an iterator
     with connect(UPDATERD) as updaterd:    several calls, or progress during one
         updaterd.on(PROGRESS, draw)
         updaterd.call(APPLY, params)
@@ -21,7 +22,7 @@ or Linux-only inside the function that needs it. A command never prompts: it dem
 `robotctl.cli.output` has `Json`, `show`, `say`, `note` and `columns`, which make text safe for a
 terminal. Pass text through its `safe` before printing it any other way.
 
-Let errors rise. `robotctl.cli.exit_codes` turns an RpcError, an OSError, a DocumentError or a
-model's ValidationError into a message and upstream's exit code. For any other ending, raise its
+Let errors propagate. `robotctl.cli.exit_codes` turns an RpcError, an OSError, a DocumentError
+or a ValidationError into a message and an exit code. For any other failure, raise its
 `CommandError(message, Exit.REFUSED)`.
 """

@@ -1,3 +1,5 @@
+"""`robotctl announce`: announces a robot on the LAN with mDNS."""
+
 import contextlib
 import signal
 import socket
@@ -8,7 +10,12 @@ from typer import Option
 
 from protocols.discovery import SERVICE_TYPE
 from protocols.manifest import Manifest, microduck
-from robotctl.cli.discovery_options import ManifestFile, ServiceType, explained, read_manifest
+from robotctl.cli.discovery_options import (
+    ManifestFile,
+    ServiceType,
+    discovery_errors_as_exits,
+    read_manifest,
+)
 from robotctl.cli.output import note, say
 
 
@@ -18,9 +25,10 @@ def command(
     ] = None,
     manifest: ManifestFile = None,
     adapter: Annotated[str, Option(help="The quackd adapter that drives it.")] = "microduck",
-    port: Annotated[int, Option(min=0, max=65535, help="0 says that nothing listens.")] = 0,
+    port: Annotated[int, Option(min=0, max=65535, help="The port to announce. 0 means none.")] = 0,
     seconds: Annotated[
-        float | None, Option("--for", metavar="SECONDS", min=0, max=1e9, help="Then withdraw it.")
+        float | None,
+        Option("--for", metavar="SECONDS", min=0, max=1e9, help="Stop after this long."),
     ] = None,
     service_type: ServiceType = SERVICE_TYPE,
 ) -> None:
@@ -28,11 +36,12 @@ def command(
     from transports.mdns.announcement import announce
     from transports.mdns.name_conflict import AnnouncementStatus
 
-    def show(standing: AnnouncementStatus) -> None:
-        if standing.problem:
-            note(standing.problem)
-        if record := standing.record:
-            where, digest = ", ".join(record.addresses), record.properties["sha"]
+    def print_status(status: AnnouncementStatus) -> None:
+        if status.problem:
+            note(status.problem)
+        if record := status.record:
+            where = ", ".join(record.addresses)
+            digest = record.properties["sha"]
             say(f"announcing {record.name} at {where}, with the digest {digest}")
 
     robot = read_manifest(manifest) if manifest else microduck(socket.gethostname().split(".")[0])
@@ -40,9 +49,14 @@ def command(
         robot = Manifest.model_validate(robot.model_dump() | {"id": name})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
-        explained(),
+        discovery_errors_as_exits(),
         announce(
-            robot, adapter=adapter, service_type=service_type, port=port, on_change=show, wait=False
+            robot,
+            adapter=adapter,
+            service_type=service_type,
+            port=port,
+            on_change=print_status,
+            wait=False,
         ) as announcement,
         contextlib.suppress(KeyboardInterrupt),
     ):

@@ -1,3 +1,5 @@
+"""`robotctl bundle`: writes a support archive."""
+
 import json
 import os
 import time
@@ -8,7 +10,7 @@ import typer
 
 from robotctl.cli.output import Json, note, show
 from robotctl.cli.target import address
-from robotctl.commands.doctor import TIMEOUT_S, Timeout, this_robot
+from robotctl.commands.doctor import TIMEOUT_S, Timeout, installed_robot
 
 
 def command(
@@ -18,10 +20,10 @@ def command(
     timeout: Timeout = TIMEOUT_S,
     as_json: Json = False,
 ) -> None:
-    """Write one archive for whoever is helping you: findings, logs and recordings. No secrets."""
+    """Write a support archive of findings, logs and recordings. It contains no secrets."""
     from robotctl.diagnosis import bundle
 
-    robot = this_robot()
+    robot = installed_robot()
     file = file or Path(time.strftime(f"{bundle.FOLDER}-%Y%m%dT%H%M%SZ.tar.gz", time.gmtime()))
     if os.path.lexists(file):
         raise typer.BadParameter(f"{file} exists: give another name")
@@ -34,6 +36,6 @@ def command(
     except OSError as error:
         file.unlink()
         raise OSError(error.errno, error.strerror, str(file)) from None
-    said = f"wrote {file}: {len(files)} files, {len(data) // 1024 + 1} KB"
-    show({"file": file, "bytes": len(data), "members": list(files)}, as_json, said)
+    summary = f"wrote {file}: {len(files)} files, {len(data) // 1024 + 1} KB"
+    show({"file": file, "bytes": len(data), "members": list(files)}, as_json, summary)
     note(*(f"left out: {each}" for each in json.loads(files["bundle.json"])["left_out"]))

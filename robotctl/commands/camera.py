@@ -1,3 +1,5 @@
+"""`robotctl camera`: saves a picture, or shows the camera's status."""
+
 import base64
 from pathlib import Path
 from typing import Annotated
@@ -5,7 +7,6 @@ from typing import Annotated
 import typer
 
 from protocols import media
-from protocols.models import NoParams
 from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import call
 
@@ -19,7 +20,7 @@ def snapshot(
     as_json: Json = False,
 ) -> None:
     """Save what the camera sees now."""
-    picture = call(media.GET_FRAME, NoParams())
+    picture = call(media.GET_FRAME)
     try:
         with file.open("wb" if force else "xb") as saved:
             saved.write(base64.b64decode(picture.data))
@@ -27,18 +28,18 @@ def snapshot(
         raise typer.BadParameter(f"{file} exists: give another name, or --force") from None
     except OSError as error:
         raise typer.BadParameter(f"cannot write {file}: {error.strerror}") from None
-    facts = {"file": file, **picture.model_dump(exclude={"data"})}
-    show(facts, as_json, f"saved {file}, a {picture.width}x{picture.height} JPEG")
+    result = {"file": file, **picture.model_dump(exclude={"data"})}
+    show(result, as_json, f"saved {file}, a {picture.width}x{picture.height} JPEG")
 
 
 @app.command()
 def status(as_json: Json = False) -> None:
     """Show the camera, the microphone, the speaker and the remote peers. It opens no device."""
-    found = call(media.STATUS, NoParams())
-    devices = {"camera": found.camera, "microphone": found.microphone, "speaker": found.speaker}
+    reply = call(media.STATUS)
+    devices = {"camera": reply.camera, "microphone": reply.microphone, "speaker": reply.speaker}
     rows = [(name, _describe(device)) for name, device in devices.items()]
-    rows.append(("remote peers", f"{found.peers} connected, {found.watching} watching"))
-    show(found, as_json, columns(rows))
+    rows.append(("remote peers", f"{reply.peers} connected, {reply.watching} watching"))
+    show(reply, as_json, columns(rows))
 
 
 def _describe(device: media.Device) -> str:

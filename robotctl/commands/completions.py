@@ -1,3 +1,5 @@
+"""`robotctl completions`: prints a shell's tab-completion script."""
+
 from typing import Literal
 
 
@@ -5,6 +7,5 @@ def command(shell: Literal["bash", "zsh", "fish", "powershell"]) -> None:
     """Print a tab-completion script. For bash: eval "$(robotctl completions bash)"."""
     from typer.completion import get_completion_script  # type: ignore[attr-defined]
 
-    print(
-        get_completion_script(prog_name="robotctl", complete_var="_ROBOTCTL_COMPLETE", shell=shell)
-    )
+    variable = "_ROBOTCTL_COMPLETE"
+    print(get_completion_script(prog_name="robotctl", complete_var=variable, shell=shell))

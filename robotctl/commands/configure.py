@@ -1,3 +1,5 @@
+"""`robotctl configure`: validates `robotd.toml`, and prints it with its defaults."""
+
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +16,9 @@ from robotctl.cli.output import Json, show
 from robotctl.cli.target import layout
 
 
-class _WholeFile(RobotSettings):
+class _RobotdToml(RobotSettings):
+    """The whole file, including the tables that mediad and padd read."""
+
     media: MediaSettings = MediaSettings()
     pad: Skills = Skills()
     pad_drive: Speeds = Speeds()
@@ -32,7 +36,7 @@ def command(
 ) -> None:
     """Check robotd.toml, and show the settings that robotd, mediad and padd would start with."""
     path = file or layout().config / "robotd.toml"
-    settings = read_settings(_WholeFile, path)
+    settings = read_settings(_RobotdToml, path)
     source = f"{path} is valid" if path.exists() else f"{path} does not exist"
     heading = f"# {source}. Defaults are commented out. Each daemon reads it when it starts."
     show(settings, as_json, [heading, *_toml(settings)])

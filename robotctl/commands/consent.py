@@ -1,3 +1,5 @@
+"""`robotctl consent`: allows or forbids remote use of the camera and the microphone."""
+
 import typer
 
 from protocols import consent
@@ -9,7 +11,7 @@ app = typer.Typer(help="Open or close the camera and the microphone to remote pe
 
 @app.command()
 def on(as_json: Json = False) -> None:
-    """Let the peers that the robot admits see and hear, until "consent off"."""
+    """Let remote peers use the camera and the microphone, until "consent off"."""
     _show(call(consent.SET_CONSENT, consent.SetConsent(granted=True)), as_json)
 
 
@@ -26,5 +28,5 @@ def status(as_json: Json = False) -> None:
 
 
 def _show(choice: consent.Consent, as_json: bool) -> None:
-    word, door = ("on", "open") if choice.granted else ("off", "closed")
-    show(choice, as_json, f"{word}: the camera and the microphone are {door} to remote peers")
+    word, access = ("on", "open") if choice.granted else ("off", "closed")
+    show(choice, as_json, f"{word}: the camera and the microphone are {access} to remote peers")

@@ -1,10 +1,17 @@
+"""`robotctl discover`: lists the robots that announce themselves on the LAN."""
+
 from typing import Annotated
 
 from typer import Option
 
 from protocols.discovery import SERVICE_TYPE, DiscoveredRobot
 from protocols.manifest import Manifest
-from robotctl.cli.discovery_options import ManifestFile, ServiceType, explained, read_manifest
+from robotctl.cli.discovery_options import (
+    ManifestFile,
+    ServiceType,
+    discovery_errors_as_exits,
+    read_manifest,
+)
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
@@ -33,7 +40,7 @@ def command(
     expected = read_manifest(manifest) if manifest else None
     if verify:
         expected = Manifest.model_validate(call(flock.MANIFEST).manifest)
-    with explained():
+    with discovery_errors_as_exits():
         robots = discover(timeout, service_type=service_type)
     rows = [
         (
@@ -45,16 +52,16 @@ def command(
     ]
     show(robots, as_json, columns([_HEADINGS, *rows]) if rows else f"no answer in {timeout:g} s")
     ids = [robot.manifest_id for robot in robots]
-    for shared in sorted({each for each in ids if ids.count(each) > 1}):
-        note(f"warning: {ids.count(shared)} robots are called {shared}")
+    for duplicate in sorted({each for each in ids if ids.count(each) > 1}):
+        note(f"warning: {ids.count(duplicate)} robots are called {duplicate}")
     if expected:
         _check(expected, [robot for robot in robots if robot.manifest_id == expected.id])
 
 
-def _check(manifest: Manifest, namesakes: list[DiscoveredRobot]) -> None:
-    if not namesakes:
+def _check(manifest: Manifest, robots_with_its_id: list[DiscoveredRobot]) -> None:
+    if not robots_with_its_id:
         raise CommandError(f"no robot called {manifest.id} answered", Exit.UNREACHABLE)
-    for robot in namesakes:
+    for robot in robots_with_its_id:
         if not robot.matches(manifest):
             message = f"{robot.instance} announces {robot.digest}, not the manifest's digest"
             raise CommandError(f"{message} {manifest.digest()}", Exit.REFUSED)

@@ -1,3 +1,5 @@
+"""`robotctl doctor`: checks every part of the robot."""
+
 from typing import Annotated
 
 import typer
@@ -19,7 +21,7 @@ def command(timeout: Timeout = TIMEOUT_S, as_json: Json = False) -> None:
     from robotctl.diagnosis import doctor, snapshot
     from robotctl.diagnosis.finding import DENIED, Level
 
-    robot = this_robot()
+    robot = installed_robot()
     findings = doctor.examine(snapshot.take(address(), timeout), robot)
     failed = any(finding.level is Level.FAIL for finding in findings)
     denied = any(finding.says == DENIED for finding in findings)
@@ -28,8 +30,8 @@ def command(timeout: Timeout = TIMEOUT_S, as_json: Json = False) -> None:
     raise typer.Exit(status)
 
 
-def this_robot() -> Layout:
-    """Where there is no robot at all, one line says so, in place of a page of failures."""
+def installed_robot() -> Layout:
+    """Raises a one-line error if there is no robot, which is clearer than a page of failures."""
     robot = layout()
     if not locate.is_installed(robot):
         advice = locate.how_to_start(ROBOTD, robot)

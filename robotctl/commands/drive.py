@@ -1,3 +1,5 @@
+"""`robotctl drive`: steers the robot from the keyboard."""
+
 import contextlib
 import shutil
 import sys
@@ -10,9 +12,9 @@ import typer
 from protocols.robot import MOVE, Twist
 from robotctl.cli import state_text
 from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.keyboard_drive import KeyboardDrive, Keys
+from robotctl.cli.keyboard_drive import KeyboardDrive, KeyDecoder
 from robotctl.cli.output import note, safe
-from robotctl.cli.robot_commands import driver
+from robotctl.cli.robot_commands import driving_client
 from robotctl.cli.terminal import keyboard, unwind_on_signals
 from robotctl.client import Robot
 from robotctl.client_logic import MOVE_REPEAT_S, ZERO_TWIST
@@ -31,8 +33,8 @@ _QUIT = {"x", "\x1b", "\x04"}
 
 
 def command(
-    speed: Annotated[float, typer.Option(min=0, metavar="M/S", help="Walking.")] = 0.12,
-    turn: Annotated[float, typer.Option(min=0, metavar="RAD/S", help="Turning.")] = 0.6,
+    speed: Annotated[float, typer.Option(min=0, metavar="M/S", help="Walking speed.")] = 0.12,
+    turn: Annotated[float, typer.Option(min=0, metavar="RAD/S", help="Turning speed.")] = 0.6,
 ) -> None:
     """Steer from the keyboard. The robot walks while a key is held."""
     if not sys.stdin.isatty():
@@ -40,7 +42,11 @@ def command(
         raise CommandError(message, Exit.USAGE)
     steering = KeyboardDrive(speed, turn)
     unwind_on_signals()
-    with driver("robotctl drive") as duck, keyboard() as read, contextlib.suppress(EOFError):
+    with (
+        driving_client("robotctl drive") as duck,
+        keyboard() as read,
+        contextlib.suppress(EOFError),
+    ):
         duck.health()
         note(
             "Hold: w s or arrows walk, a d turn, q e curve, z c sidestep.",
@@ -50,33 +56,35 @@ def command(
         try:
             _steer(duck, steering, read)
         finally:
-            _status("")
+            _show_status("")
 
 
 def _steer(duck: Robot, steering: KeyboardDrive, read: Callable[[float], bytes]) -> None:
-    keys = Keys()
+    keys = KeyDecoder()
     sent: Twist | None = None
     while _QUIT.isdisjoint(pressed := keys.feed(read(MOVE_REPEAT_S))):
         for key in pressed:
             steering.press(key, time.monotonic())
-        previous, sent = sent, steering.twist(time.monotonic())
-        # At rest it sends one zero and then nothing, which leaves the robot to other drivers.
+        previous = sent
+        sent = steering.twist(time.monotonic())
+        # When the keys are released, send one zero twist and then nothing, so that the lease
+        # lapses and others can drive.
         if previous and not sent:
             with contextlib.suppress(RefusedError):
                 duck.call(MOVE, ZERO_TWIST)
-            _status("standing")
+            _show_status("standing")
         try:
             for what, act in (_ACTIONS[key] for key in dict.fromkeys(pressed) if key in _ACTIONS):
                 act(duck)
-                _status(what)
+                _show_status(what)
             if sent:
                 duck.call(MOVE, sent)
-                _status(state_text.twist((sent.vx, sent.vy, sent.vyaw)))
+                _show_status(state_text.twist((sent.vx, sent.vy, sent.vyaw)))
         except RefusedError as refusal:
-            _status(f"refused: {refusal.message}")
+            _show_status(f"refused: {refusal.message}")
 
 
-def _status(text: str) -> None:
+def _show_status(text: str) -> None:
     if sys.stderr.isatty():
         line = safe(text)[: shutil.get_terminal_size().columns - 1]
         print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,3 +1,5 @@
+"""`robotctl fleet`: registers robots by name, and checks or stops all of them."""
+
 import os
 import shlex
 from collections.abc import Callable
@@ -13,7 +15,7 @@ from protocols.fleet import Entry
 from protocols.services import ROBOTD
 from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE
 from robotctl.cli.exit_codes import CommandError, Exit, diagnose
-from robotctl.cli.output import Json, columns, note, say, say_json, show
+from robotctl.cli.output import Json, columns, note, say, show
 from robotctl.cli.secret_input import read_secret
 from robotctl.commands.health import verdict
 from robotctl.errors import AddressError, RefusedError
@@ -21,18 +23,19 @@ from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
 from robotctl.remote import RemoteAddress
 
-app = typer.Typer(help="Keep robots on the network by name, and reach them all at once.")
+app = typer.Typer(help="Register robots on the network by name, and check or stop all of them.")
 
 Timeout = Annotated[
-    int, typer.Option("--timeout", metavar="SECONDS", min=1, max=600, help="For the slowest robot.")
+    int, typer.Option("--timeout", metavar="SECONDS", min=1, max=600, help="How long to wait.")
 ]
 _EMPTY = 'the fleet is empty: run "robotctl fleet add NAME ADDRESS"'
 
 
-class Answer(NamedTuple):
+class RobotReport(NamedTuple):
     line: str
     result: object = None
     status: Exit = Exit.OK
+    error: str | None = None
 
 
 @app.command()
@@ -40,7 +43,8 @@ def add(
     name: str,
     address: Annotated[str, typer.Argument(help="ws://HOST:PORT, or the console's link.")],
     token_stdin: Annotated[
-        bool, typer.Option("--token-stdin", help=f"Read the token there, not in ${TOKEN_VARIABLE}.")
+        bool,
+        typer.Option("--token-stdin", help=f"Read the token from stdin, not ${TOKEN_VARIABLE}."),
     ] = False,
     ca_file: Annotated[
         Path | None,
@@ -49,7 +53,7 @@ def add(
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a robot of this name.")] = False,
-    check: Annotated[bool, typer.Option(help="Warn if the robot does not let us in.")] = True,
+    check: Annotated[bool, typer.Option(help="Connect, and warn if that fails.")] = True,
 ) -> None:
     """Remember a robot's address and token under a name."""
     token = read_secret("token") if token_stdin else os.environ.get(TOKEN_VARIABLE)
@@ -69,7 +73,7 @@ def add(
 @app.command("list")
 def list_robots(as_json: Json = False) -> None:
     """List the robots, without contacting them or showing their tokens."""
-    registry = _registry()
+    registry = _open_registry()
     robots = [{"name": name, **_describe(registry, e)} for name, e in registry.read().items()]
     rows = [
         (each["name"], each["address"] or each["error"], "yes" if each["has_token"] else "no")
@@ -80,7 +84,7 @@ def list_robots(as_json: Json = False) -> None:
 
 @app.command()
 def remove(name: str) -> None:
-    """Forget a robot. Its token stays good until "robotctl token revoke" on the robot."""
+    """Forget a robot. Its token stays valid until "robotctl token revoke" on the robot."""
     Registry().remove(name)
     say(f"removed {name}")
 
@@ -88,31 +92,30 @@ def remove(name: str) -> None:
 @app.command()
 def status(timeout_s: Timeout = 5, as_json: Json = False) -> None:
     """Show every robot's health, each as it answers. Exits 0 only if all are healthy."""
-    _call_roll(_health, timeout_s, as_json)
+    _ask_every_robot(_health, timeout_s, as_json)
 
 
 @app.command()
 def stop(timeout_s: Timeout = 5, as_json: Json = False) -> None:
     """Stop every robot, whoever is driving. Exits 0 only if all have stopped."""
-    _call_roll(_stop, timeout_s, as_json)
+    _ask_every_robot(_stop, timeout_s, as_json)
 
 
 @app.command()
 def identify(name: str, as_json: Json = False) -> None:
     """Make one robot quack, and show what it calls itself."""
-    registry = _registry()
+    registry = _open_registry()
     with registry.address_of(registry.entry(name)).dial(ROBOTD) as connection:
-        _insist(connection.call(robot.SOUND, robot.Sound(tag=robot.SoundTag.CHIRP)))
+        _require_accepted(connection.call(robot.SOUND, robot.Sound(tag=robot.SoundTag.CHIRP)))
         info = connection.call(system.INFO)
     show(info, as_json, f"{name} quacked: it is {info.name}, serial {info.serial or 'unknown'}")
 
 
-def _registry() -> Registry:
+def _open_registry() -> Registry:
     registry = Registry()
     if registry.is_exposed():
-        note(
-            f"warning: others can open your tokens: run chmod 600 {shlex.quote(str(registry.path))}"
-        )
+        path = shlex.quote(str(registry.path))
+        note(f"warning: others can open your tokens: run chmod 600 {path}")
     return registry
 
 
@@ -124,35 +127,33 @@ def _describe(registry: Registry, entry: Entry) -> dict[str, object]:
     return {"address": found.url, "has_token": bool(found.token), "error": None}
 
 
-def _call_roll(question: Callable[[BlockingClient], Answer], timeout_s: int, as_json: bool) -> None:
-    registry = _registry()
+def _ask_every_robot(
+    query: Callable[[BlockingClient], RobotReport], timeout_s: int, as_json: bool
+) -> None:
+    registry = _open_registry()
     if not (robots := registry.read()):
         raise CommandError(_EMPTY)
 
-    def ask(name: str) -> Answer:
+    def ask(name: str) -> RobotReport:
         with registry.address_of(robots[name]).dial(ROBOTD) as connection:
-            return question(connection)
+            return query(connection)
 
-    width, worst = max(map(len, robots)), Exit.OK
+    width = max(map(len, robots))
+    worst = Exit.OK
     for name, outcome in ask_all(robots, ask, timeout_s):
-        answer = _failure(outcome) if isinstance(outcome, Exception) else outcome
-        worst = max(worst, answer.status)
-        if as_json:
-            error = answer.line if isinstance(outcome, Exception) else None
-            say_json(
-                {"name": name, "ok": not answer.status, "result": answer.result, "error": error}
-            )
-        else:
-            say(f"{name:{width}}  {'FAILED: ' * isinstance(outcome, Exception)}{answer.line}")
+        report = _failure(outcome) if isinstance(outcome, Exception) else outcome
+        worst = max(worst, report.status)
+        row = {"name": name, "ok": not report.status, "result": report.result}
+        show(row | {"error": report.error}, as_json, f"{name:{width}}  {report.line}")
     raise typer.Exit(worst)
 
 
-def _failure(error: Exception) -> Answer:
+def _failure(error: Exception) -> RobotReport:
     message, status = diagnose(error) or (repr(error), Exit.FAILED)
-    return Answer(message, None, status)
+    return RobotReport(f"FAILED: {message}", None, status, message)
 
 
-def _health(connection: BlockingClient) -> Answer:
+def _health(connection: BlockingClient) -> RobotReport:
     health = connection.call(robot.HEALTH)
     parts = [verdict(health)]
     if health.battery:
@@ -161,14 +162,14 @@ def _health(connection: BlockingClient) -> Answer:
         parts.append(f"hottest motor {health.motors.max_c:.0f} C")
     if health.limited_by:
         parts.append(f"limited by {' and '.join(health.limited_by)}")
-    return Answer(", ".join(parts), health, Exit.OK if health.healthy else Exit.REFUSED)
+    return RobotReport(", ".join(parts), health, Exit.OK if health.healthy else Exit.REFUSED)
 
 
-def _stop(connection: BlockingClient) -> Answer:
-    return Answer("stopped", _insist(connection.call(robot.STOP)))
+def _stop(connection: BlockingClient) -> RobotReport:
+    return RobotReport("stopped", _require_accepted(connection.call(robot.STOP)))
 
 
-def _insist(intent: robot.CommandResult) -> robot.CommandResult:
-    if not intent.accepted:
-        raise RefusedError(Code.BUSY, intent.reason or "no reason given")
-    return intent
+def _require_accepted(result: robot.CommandResult) -> robot.CommandResult:
+    if not result.accepted:
+        raise RefusedError(Code.BUSY, result.reason or "no reason given")
+    return result

@@ -1,3 +1,5 @@
+"""`robotctl health`: summarises the state of the hardware and the software."""
+
 import time
 from collections.abc import Iterator
 
@@ -14,13 +16,12 @@ Row = tuple[str, str]
 
 
 def command(as_json: Json = False) -> None:
-    """Hardware and software in one answer. Exits 5 if unhealthy, and 3 if robotd is down."""
-    report: dict[str, object] = dict.fromkeys(
-        ("robot", "robot_error", "software", "software_error")
-    )
+    """Show the state of the hardware and software. Exits 5 if unhealthy, 3 if robotd is down."""
+    report = dict[str, object](robot=None, robot_error=None, software=None, software_error=None)
     rows: list[Row] = []
     try:
-        report["robot"] = health = call(robot.HEALTH)
+        health = call(robot.HEALTH)
+        report["robot"] = health
         rows += _hardware(health)
         status = Exit.OK if health.healthy else Exit.REFUSED
     except RpcError as error:
@@ -28,7 +29,8 @@ def command(as_json: Json = False) -> None:
         rows.append(("robot", f"UNKNOWN: {error.message}"))
         status = exit_for(error)
     try:
-        report["software"] = components = call(update.STATUS)
+        components = call(update.STATUS)
+        report["software"] = components
         rows += [row for component in components for row in _software(component, time.time())]
     except RpcError as error:
         report["software_error"] = error.message
@@ -61,13 +63,13 @@ def _hardware(health: Health) -> Iterator[Row]:
 
 def _electronics(health: Health) -> Iterator[Row]:
     bus = health.bus
-    troubles = {
+    problems = {
         "servos missing": " ".join(map(str, bus.missing or ())),
         "failed starts": bus.startup_failures,
         "failed reads in a row": bus.consecutive_errors,
         "failed reads in all": bus.errors,
     }
-    yield "bus", ", ".join(f"{what}: {n}" for what, n in troubles.items() if n) or "no errors"
+    yield "bus", ", ".join(f"{what}: {n}" for what, n in problems.items() if n) or "no errors"
     if imu := health.imu:
         yield "imu", "missing" if imu.missing else "ready" if imu.ready else "not ready"
     if health.cpu_temp_c is not None:
@@ -86,10 +88,10 @@ def _software(status: update.Status, now: float) -> Iterator[Row]:
         summary += f", updating ({status.phase})"
     yield "software", summary
     if last := status.last_attempt:
-        ending = last.outcome.kind.replace("_", " ")
+        outcome = last.outcome.kind.replace("_", " ")
         reason = f": {last.outcome.reason}" if last.outcome.reason else ""
         change = f"{last.from_ or 'nothing'} to {last.to or 'an unknown version'}"
-        yield "last update", f"{change}, {ago(now - last.at)}, {ending}{reason}"
+        yield "last update", f"{change}, {ago(now - last.at)}, {outcome}{reason}"
     checked = "never" if status.last_checked is None else ago(now - status.last_checked)
     if (attempt := status.last_check_attempt) and attempt.error:
         checked = f"failed {ago(now - attempt.at)} (last good: {checked}): {attempt.error}"

@@ -1,3 +1,5 @@
+"""`robotctl mcp`: runs the Model Context Protocol server."""
+
 import os
 import sys
 from importlib.util import find_spec

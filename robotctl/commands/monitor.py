@@ -1,3 +1,5 @@
+"""`robotctl monitor`: shows the robot's state as it changes."""
+
 import sys
 import time
 from typing import Annotated
@@ -13,7 +15,7 @@ from robotctl.cli.output import Json, note, show
 from robotctl.cli.target import connect
 from robotctl.cli.terminal import unwind_on_signals
 
-_SILENCE_S = 2.0
+_STATE_TIMEOUT_S = 2.0
 _HEALTH_EVERY_S = 1.0
 _REDRAW_EVERY_S = 0.08
 
@@ -33,7 +35,7 @@ def command(
 
 def _print_lines(robotd: BlockingClient, as_json: bool) -> None:
     while True:
-        state = robotd.next_event(STATE, _SILENCE_S)
+        state = robotd.next_event(STATE, _STATE_TIMEOUT_S)
         if state is None:
             note(f"no frames: {robotd.call(HEALTH).reason or 'waiting for the control loop'}")
             state = next(robotd.events(STATE))
@@ -46,12 +48,15 @@ def _show_live(robotd: BlockingClient) -> None:
     from robotctl.cli.dashboard import Dashboard
 
     unwind_on_signals()
-    dashboard, asked_at, drawn_at = Dashboard(), 0.0, 0.0
+    dashboard = Dashboard()
+    health_at = 0.0
+    drawn_at = 0.0
     with Live(dashboard, screen=True, auto_refresh=False) as live:
         while True:
-            if time.monotonic() - asked_at > _HEALTH_EVERY_S:
-                dashboard.health, asked_at = robotd.call(HEALTH), time.monotonic()
-            dashboard.update(robotd.next_event(STATE, _SILENCE_S))
+            if time.monotonic() - health_at > _HEALTH_EVERY_S:
+                dashboard.health = robotd.call(HEALTH)
+                health_at = time.monotonic()
+            dashboard.update(robotd.next_event(STATE, _STATE_TIMEOUT_S))
             if time.monotonic() - drawn_at > _REDRAW_EVERY_S:
                 live.refresh()
                 drawn_at = time.monotonic()

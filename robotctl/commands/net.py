@@ -1,3 +1,5 @@
+"""`robotctl net`: scans, joins and forgets wifi networks."""
+
 import os
 from typing import Annotated
 
@@ -5,8 +7,8 @@ import typer
 
 from protocols import net
 from protocols.parsing import decode
-from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.output import Json, columns, note, say_json, show
+from robotctl.cli.exit_codes import CommandError, Exit, refuse
+from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.secret_input import read_secret
 from robotctl.cli.target import call
 
@@ -49,23 +51,21 @@ def connect(
         psk = read_secret("password")
     elif psk:
         psk = decode(os.fsencode(psk), "password")
-    request = net.Connect(ssid=_spelt(ssid), psk=psk)
+    request = net.Connect(ssid=_ssid_text(ssid), psk=psk)
     note(f"joining {request.ssid}, which may take {net.JOIN_TIMEOUT_S:g} s")
     outcome = call(net.CONNECT, request)
     if isinstance(outcome, net.NotJoined):
-        if as_json:
-            say_json(outcome)
-        raise CommandError(f"not joined ({outcome.reason}): {outcome.detail}", Exit.REFUSED)
+        refuse(outcome, as_json, f"not joined ({outcome.reason}): {outcome.detail}")
     show(outcome, as_json, f"joined {outcome.ssid} as {outcome.ip4 or 'an IPv6-only host'}")
 
 
 @app.command()
 def forget(ssid: Ssid, as_json: Json = False) -> None:
     """Delete a saved network. The robot leaves it if it is on it."""
-    name = _spelt(ssid)
+    name = _ssid_text(ssid)
     result = call(net.FORGET, net.Forget(ssid=name))
     show(result, as_json, f"forgot {name}" if result.removed else f"{name} was not saved")
 
 
-def _spelt(argument: str) -> str:
+def _ssid_text(argument: str) -> str:
     return net.ssid_text(os.fsencode(argument))

@@ -1,11 +1,13 @@
+"""`robotctl pad`: pairs and forgets Bluetooth gamepads."""
+
 from typing import Annotated
 
 import typer
 
 from protocols import pad
 from protocols.system import Device
-from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.output import Json, columns, note, say_json, show
+from robotctl.cli.exit_codes import refuse
+from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
 
 app = typer.Typer(help="Pair and forget Bluetooth gamepads.")
@@ -13,9 +15,9 @@ app = typer.Typer(help="Pair and forget Bluetooth gamepads.")
 
 @app.command()
 def status(as_json: Json = False) -> None:
-    """List the bonded gamepads, and say whether their driver runs."""
+    """List the bonded gamepads, and say whether padd is running."""
     found = call(pad.STATUS)
-    pads = columns((each.mac, _condition(each), each.name) for each in found.pads)
+    pads = columns((each.mac, _link_status(each), each.name) for each in found.pads)
     nothing = found.unavailable or 'no gamepad is bonded: run "robotctl pad pair"'
     show(found, as_json, [*(pads or [nothing]), f"padd is {found.driver}"])
 
@@ -33,22 +35,20 @@ def pair(
     note(f"searching for {request.search_s} s: hold the gamepad's pairing button")
     outcome = call(pad.PAIR, request)
     if isinstance(outcome, pad.NotPaired):
-        if as_json:
-            say_json(outcome)
-        raise CommandError(f"not paired ({outcome.reason}): {outcome.detail}", Exit.REFUSED)
+        refuse(outcome, as_json, f"not paired ({outcome.reason}): {outcome.detail}")
     bonded = outcome.pad
-    show(outcome, as_json, f"paired with {bonded.name} at {bonded.mac}: {_condition(bonded)}")
+    show(outcome, as_json, f"paired with {bonded.name} at {bonded.mac}: {_link_status(bonded)}")
 
 
 @app.command()
 def forget(mac: str, as_json: Json = False) -> None:
-    """Drop a gamepad's bond."""
+    """Delete a gamepad's bond."""
     device = Device(mac=mac)
     result = call(pad.FORGET, device)
     absent = f"no gamepad is bonded as {device.mac}"
     show(result, as_json, f"forgot {device.mac}" if result.removed else absent)
 
 
-def _condition(gamepad: pad.Pad) -> str:
+def _link_status(gamepad: pad.Pad) -> str:
     link = "connected" if gamepad.connected else "not connected"
     return link if gamepad.trusted else f"{link}, not trusted"

@@ -1,8 +1,10 @@
+"""`robotctl quack`: plays a chirp."""
+
 from protocols.robot import SOUND, Sound, SoundTag
 from robotctl.cli.output import Json
-from robotctl.cli.robot_commands import intend
+from robotctl.cli.robot_commands import send_command
 
 
 def command(as_json: Json = False) -> None:
     """Quack, to tell which robot this is."""
-    intend(SOUND, Sound(tag=SoundTag.CHIRP), as_json, "quack")
+    send_command(SOUND, Sound(tag=SoundTag.CHIRP), as_json, "quack")

@@ -1,3 +1,5 @@
+"""`robotctl robot`: moves the robot, and switches its motors and policy on and off."""
+
 from typing import Annotated
 
 import typer
@@ -6,16 +8,16 @@ from protocols import robot
 from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, show
-from robotctl.cli.robot_commands import driver, intend, report
+from robotctl.cli.robot_commands import driving_client, report, send_command
 from robotctl.cli.target import call
 from robotctl.errors import RefusedError
 
 app = typer.Typer(help="Move the robot, and switch its motors and policy.")
 
-Yes = Annotated[bool, typer.Option("--yes", help="Go ahead.")]
-Radians = Annotated[float, typer.Option(metavar="RAD", help="An offset from home.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Confirm.")]
+Radians = Annotated[float, typer.Option(metavar="RAD", help="An offset from the home pose.")]
 Metres = Annotated[float, typer.Argument(help="Metres from the trunk.")]
-# Without this, a negative number reads as an unknown flag.
+# Without this setting, a negative number is parsed as an unknown flag.
 _TAKES_NEGATIVES = {"ignore_unknown_options": True}
 
 
@@ -33,68 +35,68 @@ def move(
     if not (vx or vy or vyaw):
         message = 'give --vx, --vy or --vyaw; "robotctl robot stop" stops a walk'
         raise CommandError(message, Exit.USAGE)
-    intent = CommandResult(accepted=True)
+    result = CommandResult(accepted=True)
     try:
-        with driver("robotctl move") as duck:
+        with driving_client("robotctl move") as duck:
             duck.move(vx, vy, vyaw, seconds=seconds)
     except RefusedError as refusal:
-        intent = CommandResult(accepted=False, reason=refusal.message)
-    report(intent, as_json, f"drove for {seconds:g} s")
+        result = CommandResult(accepted=False, reason=refusal.message)
+    report(result, as_json, f"drove for {seconds:g} s")
 
 
 @app.command()
 def stop(as_json: Json = False) -> None:
     """Stop walking, whoever is driving."""
-    intend(robot.STOP, None, as_json, "stopped")
+    send_command(robot.STOP, None, as_json, "stopped")
 
 
 @app.command()
 def halt(as_json: Json = False) -> None:
     """Stop, and refuse all motion until "robot resume", even across a restart."""
-    intend(robot.HALT, None, as_json, 'halted: lift it with "robotctl robot resume"')
+    send_command(robot.HALT, None, as_json, 'halted: lift it with "robotctl robot resume"')
 
 
 @app.command()
 def resume(as_json: Json = False) -> None:
     """Lift a halt."""
-    intend(robot.RESUME, None, as_json, "resumed")
+    send_command(robot.RESUME, None, as_json, "resumed")
 
 
 @app.command()
 def init(as_json: Json = False) -> None:
     """Turn the torque on, and ramp to the home pose."""
-    intend(robot.INIT, None, as_json, "ramping to the home pose")
+    send_command(robot.INIT, None, as_json, "ramping to the home pose")
 
 
 @app.command()
 def enable(
     on: Annotated[bool, typer.Option("--on/--off", help="Off holds the pose.")] = True,
-    toggle: Annotated[bool, typer.Option("--toggle", help="Whichever it is not now.")] = False,
+    toggle: Annotated[bool, typer.Option("--toggle", help="Switch between on and off.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Start the policy, bringing the robot up from limp if need be."""
+    """Start the policy, first turning the torque on if it is off."""
     done = "toggled" if toggle else "enabled" if on else "disabled"
-    intend(robot.ENABLE, robot.Enable(on=on, toggle=toggle), as_json, done)
+    send_command(robot.ENABLE, robot.Enable(on=on, toggle=toggle), as_json, done)
 
 
 @app.command()
 def relax(yes: Yes = False, as_json: Json = False) -> None:
     """Cut the torque. A standing robot drops."""
-    _demand(yes, "a standing robot will drop: hold it or sit it down")
-    intend(robot.RELAX, None, as_json, "torque is off")
+    _require_yes(yes, "a standing robot will drop: hold it or sit it down")
+    send_command(robot.RELAX, None, as_json, "torque is off")
 
 
 @app.command()
 def do(skill: str, as_json: Json = False) -> None:
     """Start a skill, such as sit_toggle or kick_left. "robot policies" lists them."""
-    intend(robot.DO, robot.Do(skill=skill), as_json, f"started {skill}")
+    send_command(robot.DO, robot.Do(skill=skill), as_json, f"started {skill}")
 
 
 @app.command(context_settings=_TAKES_NEGATIVES)
 def look(x: Metres, y: Metres, z: Metres, neck_pitch: Radians = 0.0, as_json: Json = False) -> None:
     """Point the camera at a spot: X forward, Y left, Z up."""
     try:
-        with driver("robotctl look") as duck:
+        with driving_client("robotctl look") as duck:
             gaze = duck.call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
     except RefusedError as refusal:
         report(CommandResult(accepted=False, reason=refusal.message), as_json, "")
@@ -113,7 +115,7 @@ def head(
 ) -> None:
     """Set the head, as offsets from home. Positive pitch looks down, and positive yaw left."""
     angles = robot.Head(neck_pitch=neck_pitch, head_pitch=pitch, head_yaw=yaw, head_roll=roll)
-    intend(robot.HEAD, angles, as_json, "head set")
+    send_command(robot.HEAD, angles, as_json, "head set")
 
 
 @app.command()
@@ -125,19 +127,19 @@ def pose(
 ) -> None:
     """Crouch or lean while standing. With no flags, stand straight again."""
     stance = robot.Pose(z=z, roll=roll, pitch=pitch, active=any((z, roll, pitch)))
-    intend(robot.POSE, stance, as_json, "pose set" if stance.active else "pose reset")
+    send_command(robot.POSE, stance, as_json, "pose set" if stance.active else "pose reset")
 
 
 @app.command(context_settings=_TAKES_NEGATIVES)
 def mouth(opening: Annotated[float, typer.Argument(min=0, max=1)], as_json: Json = False) -> None:
     """Open the beak, from 0 (shut) to 1."""
-    intend(robot.MOUTH, robot.Mouth(open=opening), as_json, "mouth set")
+    send_command(robot.MOUTH, robot.Mouth(open=opening), as_json, "mouth set")
 
 
 @app.command()
 def sound(tag: robot.SoundTag, as_json: Json = False) -> None:
     """Make a sound."""
-    intend(robot.SOUND, robot.Sound(tag=tag), as_json, tag)
+    send_command(robot.SOUND, robot.Sound(tag=tag), as_json, tag)
 
 
 @app.command()
@@ -150,7 +152,7 @@ def mode(
         current = call(robot.MODE)
         show(current, as_json, current.mode)
     else:
-        intend(robot.SET_MODE, robot.SetMode(mode=mode), as_json, mode)
+        send_command(robot.SET_MODE, robot.SetMode(mode=mode), as_json, mode)
 
 
 @app.command()
@@ -174,16 +176,18 @@ def reboot_motors(
 ) -> None:
     """Reboot servos to clear their latched errors. The robot ends limp."""
     servos = robot.RebootMotors(ids=tuple(ids or ()))
-    intend(robot.REBOOT_MOTORS, servos, as_json, 'rebooting: then run "robotctl robot enable"')
+    send_command(
+        robot.REBOOT_MOTORS, servos, as_json, 'rebooting: then run "robotctl robot enable"'
+    )
 
 
 @app.command()
 def shutdown(yes: Yes = False, as_json: Json = False) -> None:
     """Sit, cut the torque and power off."""
-    _demand(yes, "the robot will power off: be where you can switch it on again")
-    intend(robot.SHUTDOWN, None, as_json, "sitting down, then powering off")
+    _require_yes(yes, "the robot will power off: be where you can switch it on again")
+    send_command(robot.SHUTDOWN, None, as_json, "sitting down, then powering off")
 
 
-def _demand(yes: bool, warning: str) -> None:
+def _require_yes(yes: bool, warning: str) -> None:
     if not yes:
         raise CommandError(f"{warning}, then add --yes", Exit.USAGE)

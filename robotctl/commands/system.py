@@ -1,10 +1,12 @@
+"""`robotctl system`: manages the robot's name, PIN, services, logs and phones."""
+
 from datetime import timedelta
 from typing import Annotated
 
 import typer
 
 from protocols import system
-from robotctl.cli.exit_codes import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit, refuse
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
 
@@ -46,7 +48,7 @@ def set_pin(pin: Annotated[str, typer.Argument(help="Six digits.")], as_json: Js
 
 @app.command()
 def reboot(
-    yes: Annotated[bool, typer.Option("--yes", help="Go ahead.")] = False, as_json: Json = False
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = False, as_json: Json = False
 ) -> None:
     """Reboot the board."""
     if not yes:
@@ -90,13 +92,13 @@ def phones(as_json: Json = False) -> None:
 
 @app.command()
 def revoke_phone(mac: str, as_json: Json = False) -> None:
-    """Drop a phone's bond. Change the PIN too, or it can come back."""
+    """Delete a phone's bond. Change the PIN too, or the phone can pair again."""
     phone = system.Device(mac=mac)
     result = call(system.REVOKE_PHONE, phone)
-    done = f'revoked {phone.mac}: "robotctl system set-pin" keeps it out'
-    show(result, as_json, done if result.removed else ())
     if not result.removed:
-        raise CommandError(f'no phone is bonded as {phone.mac}: see "robotctl system phones"')
+        message = f'no phone is bonded as {phone.mac}: see "robotctl system phones"'
+        refuse(result, as_json, message, Exit.FAILED)
+    show(result, as_json, f'revoked {phone.mac}: "robotctl system set-pin" keeps it out')
 
 
 def _show_pin(pairing: system.PairingPin, as_json: bool) -> None:

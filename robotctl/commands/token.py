@@ -1,10 +1,12 @@
+"""`robotctl token`: creates, lists and revokes the tokens of network peers."""
+
 from datetime import datetime
 from typing import Annotated
 
 import typer
 
 from protocols import consent
-from robotctl.cli.exit_codes import CommandError
+from robotctl.cli.exit_codes import Exit, refuse
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
 
@@ -13,7 +15,7 @@ app = typer.Typer(help="Make and revoke the tokens that let network peers view o
 
 @app.command()
 def create(
-    kind: Annotated[consent.TokenKind, typer.Argument(help="A drive token views too.")],
+    kind: Annotated[consent.TokenKind, typer.Argument(help="A drive token can also view.")],
     name: Annotated[str | None, typer.Option(help="Whom it is for.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -36,6 +38,6 @@ def list_tokens(as_json: Json = False) -> None:
 def revoke(name: str, as_json: Json = False) -> None:
     """Delete a token, which ends its sessions."""
     result = call(consent.REVOKE_TOKEN, consent.RevokeToken(name=name))
-    show(result, as_json, f"revoked {name}" if result.removed else ())
-    if not result.removed:  # A mistyped name must not pass for a closed door.
-        raise CommandError('no token has that name: see "robotctl token list"')
+    if not result.removed:  # Otherwise a mistyped name would look as if the token were revoked.
+        refuse(result, as_json, 'no token has that name: see "robotctl token list"', Exit.FAILED)
+    show(result, as_json, f"revoked {name}")

@@ -1,3 +1,5 @@
+"""`robotctl version`: compares the build that each service runs with the installed release."""
+
 import contextlib
 import os
 from collections.abc import Iterator
@@ -7,16 +9,17 @@ from protocols import build_info, release, system, update
 from protocols.errors import RpcError
 from protocols.models import Result
 from protocols.parsing import DocumentError
-from protocols.services import SOCKETS, Layout
+from protocols.services import CONFIGD, ROBOTD, SERVICES, UPDATERD, Layout
 from protocols.session import Identity
 from robotctl.address import LocalAddress
 from robotctl.cli.output import Json, columns, show
-from robotctl.cli.target import address, call
+from robotctl.cli.target import address, call, layout
 
-_ALWAYS = ("robotd", "configd", "updaterd")
+_ALWAYS_LISTED = (ROBOTD.name, CONFIGD.name, UPDATERD.name)
+"""Any other service is listed once it has written its `identity.json`."""
 _CURRENT = f"/opt/robot/daemon/{release.CURRENT}"
 
-_DIAGNOSES = {
+_MISMATCH_EXPLANATIONS = {
     "updaterd": "That is expected for a few seconds after an update, as updaterd restarts itself "
     "last. If it persists, the scheduled restart never came and nothing else will make it",
     "btd": "That is expected for a few seconds after an update, as btd may be carrying the answer. "
@@ -35,8 +38,9 @@ class Build(Result):
         return f"{self.version} (rev {self.revision or 'unknown'})" if self.version else "-"
 
     def differs_from(self, other: "Build") -> bool:
-        """Builds of a branch share a version, so revisions count too, at whatever length."""
-        ours, theirs = self.revision or "", other.revision or ""
+        """Builds of one branch share a version, so compare revisions too. Either may be short."""
+        ours = self.revision or ""
+        theirs = other.revision or ""
         same_revision = ours.startswith(theirs) or theirs.startswith(ours)
         known = bool(self.version and other.version)
         return known and (self.version != other.version or not same_revision)
@@ -46,53 +50,56 @@ _NO_RELEASE = Build(error="no release is installed")
 
 
 def command(as_json: Json = False) -> None:
-    """What each service is running, beside the release that is installed."""
-    robot = address()
-    running, installed = _on_board(robot.robot) if isinstance(robot, LocalAddress) else _from_afar()
+    """Show the build that each service is running, and the release that is installed."""
+    is_local = isinstance(address(), LocalAddress)
+    running, installed = _local_builds(layout()) if is_local else _remote_builds()
     builds = {"robotctl": Build(version=build_info.VERSION, revision=build_info.REVISION)}
     builds["installed"] = installed
-    warnings = list(_diagnose(running, installed))
+    warnings = list(_warnings(running, installed))
     rows = [(name, build, build.error or "") for name, build in (builds | running).items()]
     lines = columns(rows) + [f"warning: {warning}" for warning in warnings]
     show({**builds, "services": running, "warnings": warnings}, as_json, lines)
 
 
-def _on_board(robot: Layout) -> tuple[dict[str, Build], Build]:
+def _local_builds(robot: Layout) -> tuple[dict[str, Build], Build]:
     identified = sorted(path.parent.name for path in robot.root.glob("run/*/identity.json"))
-    running = {name: _running(name, robot) for name in dict.fromkeys((*_ALWAYS, *identified))}
-    with contextlib.suppress(RpcError):
-        if running["updaterd"].error is None and (active := _active()):
-            return running, active
-    return running, _on_disk(robot)
-
-
-def _from_afar() -> tuple[dict[str, Build], Build]:
-    """Over the network, mediad answers `hello` for every service, so configd must tell."""
     running = {
-        unit.unit.removesuffix(".service"): _of(unit.identity) for unit in call(system.SERVICES)
+        name: _running_build(name, robot) for name in dict.fromkeys((*_ALWAYS_LISTED, *identified))
+    }
+    with contextlib.suppress(RpcError):
+        if running["updaterd"].error is None and (active := _active_release()):
+            return running, active
+    return running, _release_on_disk(robot)
+
+
+def _remote_builds() -> tuple[dict[str, Build], Build]:
+    """Over the network, only mediad answers `hello`, so ask configd for each service's build."""
+    running = {
+        unit.unit.removesuffix(".service"): _build_of(unit.identity)
+        for unit in call(system.SERVICES)
     }
     try:
-        return running, _active() or _NO_RELEASE
+        return running, _active_release() or _NO_RELEASE
     except RpcError as error:
         return running, Build(error=error.message)
 
 
-def _of(identity: Identity | None) -> Build:
+def _build_of(identity: Identity | None) -> Build:
     if identity is None:
         return Build(error="not running")
     return Build(version=identity.version, revision=identity.revision, exe=identity.exe)
 
 
-def _running(name: str, robot: Layout) -> Build:
-    build = _of(None)
+def _running_build(name: str, robot: Layout) -> Build:
+    build = _build_of(None)
     with contextlib.suppress(DocumentError):
         identity = read_record(Identity, robot.identity(name))
         if identity and _is_alive(identity.pid):
-            build = _of(identity)
-    if name not in SOCKETS:
+            build = _build_of(identity)
+    if not (service := SERVICES.get(name)) or not service.socket:
         return build
     try:
-        with address().dial(SOCKETS[name]) as connection:
+        with address().dial(service) as connection:
             welcome = connection.hello()
     except RpcError as error:
         return build.model_copy(update={"error": error.message})
@@ -101,15 +108,15 @@ def _running(name: str, robot: Layout) -> Build:
     return Build(version=welcome.daemon_version, revision=welcome.revision, exe=build.exe)
 
 
-def _active() -> Build | None:
+def _active_release() -> Build | None:
     for found in call(update.LIST_INSTALLED, update.Component(component=release.DAEMON)):
         if found.active:
             return Build(version=found.version, revision=found.source_revision)
     return None
 
 
-def _on_disk(robot: Layout) -> Build:
-    """updaterd knows where releases are kept. When it is down or busy, try the usual place."""
+def _release_on_disk(robot: Layout) -> Build:
+    """Reads the release from the default folder, for when updaterd is down or busy."""
     current = robot.resolve(_CURRENT)
     if not os.path.lexists(current):
         return _NO_RELEASE
@@ -120,12 +127,12 @@ def _on_disk(robot: Layout) -> Build:
     return Build(version=file.version, revision=file.revision)
 
 
-def _diagnose(running: dict[str, Build], installed: Build) -> Iterator[str]:
+def _warnings(running: dict[str, Build], installed: Build) -> Iterator[str]:
     for name, build in running.items():
         if build.differs_from(installed):
             yield (
                 f"{name} runs {build}, but {installed} is installed. "
-                f'{_DIAGNOSES.get(name, _UNEXPECTED)}. Run "sudo systemctl restart {name}".'
+                f'{_MISMATCH_EXPLANATIONS.get(name, _UNEXPECTED)}. Run "sudo systemctl restart {name}".'
             )
 
 

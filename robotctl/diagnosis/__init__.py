@@ -1,1 +1,1 @@
-"""`robotctl doctor` and `robotctl bundle`: ask everything at once, and rely on no one answer."""
+"""The checks of `robotctl doctor`, and the support archive of `robotctl bundle`."""

@@ -1,4 +1,4 @@
-"""What goes into a support archive. It is an allow-list: no file is copied for being there."""
+"""Builds the support archive. Only the items named here go in: no folder is copied whole."""
 
 import contextlib
 import io
@@ -32,8 +32,7 @@ MAX_LINE_LENGTH = 2000
 RECORDINGS = 5
 FOLDER = "ducktroupe-bundle"
 
-SETTINGS = tuple(row.settings_file for row in SERVICES.values() if row.settings_file)
-SHOWN_TEXT = frozenset(
+PUBLIC_STRING_KEYS = frozenset(
     """
     port mode folder walk roller stand sitstand ground_pick kick_left kick_right roulade get_up
     backend device buses adapter interface microphone speaker bind indicator_led ball_rgb
@@ -41,34 +40,36 @@ SHOWN_TEXT = frozenset(
     type repo auto_apply check_interval first_check golden pinned action
     """.split()  # noqa: SIM905
 )
-"""The keys whose text is shown. Any other, such as one that a later release adds, is removed."""
+"""The settings whose string values are kept. Every other string could be a secret."""
 
 _TAIL_BYTES = 1024 * 1024
 
 
 def collect(address: Address, layout: Layout, timeout_s: float) -> dict[str, bytes]:
-    """Each file of the archive, by name."""
+    """The contents of each file of the archive, by file name."""
     ask = partial(snapshot.call, address, timeout_s)
-    questions: dict[str, Callable[[], Any]] = {
-        "survey": partial(snapshot.take, address, timeout_s),
+    queries: dict[str, Callable[[], Any]] = {
+        "snapshot": partial(snapshot.take, address, timeout_s),
         "history": partial(ask, update.LOG, update.Log(limit=50)),
         "last_run": partial(ask, update.SHOW, update.Show()),
-        **{name: partial(_log, layout, name, ask, timeout_s) for name in system.DAEMONS},
+        **{name: partial(_log, layout, name, ask, timeout_s) for name in SERVICES},
     }
-    answers = snapshot.side_by_side(questions)
-    findings = doctor.examine(answers["survey"], layout)
+    answers = snapshot.run_in_parallel(queries)
+    findings = doctor.examine(answers["snapshot"], layout)
     left_out: list[str] = []
     recordings = dict(_recordings(layout, left_out))
-    texts = {f"logs/{name}.log": answers[name] for name in system.DAEMONS}
+    texts = {f"logs/{name}.log": answers[name] for name in SERVICES}
     texts["doctor.txt"] = doctor.report(findings)
+    settings = [layout.config / row.settings_file for row in SERVICES.values() if row.settings_file]
     documents = {
-        "bundle.json": _about(left_out),
+        "bundle.json": _metadata(left_out),
         "doctor.json": findings,
-        "answers.json": answers["survey"],
+        "answers.json": answers["snapshot"],
         "updates.json": {name: answers[name] for name in ("history", "last_run")},
-        "settings.json": {Path(name).stem: _settings(layout.config / name) for name in SETTINGS},
+        "settings.json": {path.stem: _settings(path) for path in settings},
     }
-    redactor, files = Redactor(known_secrets(layout)), {}
+    redactor = Redactor(known_secrets(layout))
+    files = {}
     for name, document in documents.items():
         plain = to_jsonable_python(document, fallback=lambda error: {"error": str(error)})
         files[name] = json.dumps(redactor.data(plain), indent=2).encode() + b"\n"
@@ -83,12 +84,13 @@ def archive(files: dict[str, bytes]) -> bytes:
     with tarfile.open(fileobj=output, mode="w:gz", compresslevel=6) as tar:
         for name, data in files.items():
             member = tarfile.TarInfo(f"{FOLDER}/{name}")
-            member.size, member.mtime = len(data), int(time.time())
+            member.size = len(data)
+            member.mtime = int(time.time())
             tar.addfile(member, io.BytesIO(data))
     return output.getvalue()
 
 
-def _about(left_out: list[str]) -> dict[str, object]:
+def _metadata(left_out: list[str]) -> dict[str, object]:
     return {
         "format_version": FORMAT_VERSION,
         "made_at_unix": int(time.time()),
@@ -100,7 +102,7 @@ def _about(left_out: list[str]) -> dict[str, object]:
 
 
 def _log(layout: Layout, name: str, ask: Callable[..., Any], timeout_s: float) -> list[str]:
-    """Straight from where it is kept, since configd may be down; from configd if that fails."""
+    """Reads the log directly, because configd may be down. If that fails, asks configd."""
     try:
         if lines := _journal(name, timeout_s) if layout.root == Path("/") else _tail(layout, name):
             return lines
@@ -122,14 +124,14 @@ def _journal(name: str, timeout_s: float) -> list[str]:
 
 
 def _tail(layout: Layout, name: str) -> list[str]:
-    with open(layout.root / "log" / f"{name}.log", "rb", opener=_plain_file) as file:
+    with open(layout.root / "log" / f"{name}.log", "rb", opener=_no_links) as file:
         start = file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
         lines = file.read(_TAIL_BYTES).decode(errors="replace").splitlines()
     return lines[1 if start else 0 :][-LOG_LINES:]
 
 
-def _plain_file(path: str, flags: int) -> int:
-    """This often runs as root, in folders where a daemon could have left a link to a secret."""
+def _no_links(path: str, flags: int) -> int:
+    """Opens no symbolic link: this often runs as root, and a daemon could link to a secret."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
@@ -143,7 +145,7 @@ def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, byte
         left_out.append(f"the recordings ({error.strerror}): try sudo")
     for each in sorted(found, key=lambda each: (each.repeat, -each.number))[:RECORDINGS]:
         data = b""
-        with contextlib.suppress(OSError), open(each.path, "rb", opener=_plain_file) as file:
+        with contextlib.suppress(OSError), open(each.path, "rb", opener=_no_links) as file:
             data = file.read(recording.MAX_REEL_BYTES + 1) or b""
         if data.startswith(b"\x89MCAP") and len(data) <= recording.MAX_REEL_BYTES:
             yield f"recordings/{each.path.name}", data
@@ -152,23 +154,23 @@ def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, byte
 
 
 def _settings(path: Path) -> object:
-    """Parsed, so that no comment is carried along."""
+    """The file is parsed, not copied, because a comment in it could contain a secret."""
     try:
-        return _shown("", tomllib.loads(read_text(path)))
+        return _without_secrets("", tomllib.loads(read_text(path)))
     except OSError as error:
         return f"not read: {error.strerror}"
     except (ValueError, RecursionError):
         return "not read: it is not TOML in UTF-8"
 
 
-def _shown(key: str, value: object) -> object:
+def _without_secrets(key: str, value: object) -> object:
     match value:
         case dict():
-            return {name: _shown(name, each) for name, each in value.items()}
+            return {name: _without_secrets(name, each) for name, each in value.items()}
         case list():
-            return [_shown(key, each) for each in value]
+            return [_without_secrets(key, each) for each in value]
         case bool() | int() | float() if not is_secret_name(key):
             return value
-        case str() if key in SHOWN_TEXT:
+        case str() if key in PUBLIC_STRING_KEYS:
             return value
     return MARK

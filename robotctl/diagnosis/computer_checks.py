@@ -1,4 +1,4 @@
-"""Findings on the computer: its heat, clock, disk and software."""
+"""Checks the robot's computer: temperature, clock, disk space and installed software."""
 
 import os
 import shutil
@@ -16,17 +16,17 @@ from protocols.services import Layout
 from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
 from robotctl.diagnosis.snapshot import Snapshot
 
-CLOCK_SLACK_S = 3600
-ROOM_FOR_AN_UPDATE = 500 * 2**20
+CLOCK_TOLERANCE_S = 3600
+UPDATE_SPACE_BYTES = 500 * 2**20
 
 _RELOAD = 'correct it, then run "sudo systemctl restart updaterd"'
 
 
-def examine(survey: Snapshot, layout: Layout) -> Iterator[Finding]:
-    yield from _processor(survey.health)
-    yield _clock(survey, layout, time.time())
+def examine(snapshot: Snapshot, layout: Layout) -> Iterator[Finding]:
+    yield from _processor(snapshot.health)
+    yield _clock(snapshot, layout, time.time())
     yield _disk(layout)
-    yield from _software(survey)
+    yield from _software(snapshot)
     yield from _black_box(layout)
 
 
@@ -40,16 +40,17 @@ def _processor(health: Health | RpcError) -> Iterator[Finding]:
         yield ok("the processor", f"is at {health.cpu_temp_c:.0f} C")
 
 
-def _clock(survey: Snapshot, layout: Layout, now: float) -> Finding:
-    part, says = "the clock", time.strftime("says %Y-%m-%d %H:%M UTC", time.gmtime(now))
+def _clock(snapshot: Snapshot, layout: Layout, now: float) -> Finding:
+    part = "the clock"
+    says = time.strftime("says %Y-%m-%d %H:%M UTC", time.gmtime(now))
     next_step = 'join a network, and see "timedatectl"'
-    past = [
+    known_past_times = [
         EARLIEST_CLOCK_S,
         datetime.fromisoformat(build_info.BUILT_AT or "2025-01-01").timestamp(),
     ]
-    if not isinstance(survey.updates, RpcError):
-        past += [status.last_checked or 0 for status in survey.updates]
-    if now + CLOCK_SLACK_S < max(past):
+    if not isinstance(snapshot.updates, RpcError):
+        known_past_times += [status.last_checked or 0 for status in snapshot.updates]
+    if now + CLOCK_TOLERANCE_S < max(known_past_times):
         return fail(part, f"{says}, which is in the past", next_step)
     timesyncd = layout.resolve("/run/systemd/timesync")
     if os.path.isdir(timesyncd) and not os.path.lexists(timesyncd / "synchronized"):  # noqa: PTH112
@@ -61,31 +62,33 @@ def _disk(layout: Layout) -> Finding:
     part = "the disk"
     folder = next(filter(os.path.exists, (layout.state, *layout.state.parents)), Path("/"))
     try:
-        free, flags = shutil.disk_usage(folder).free, os.statvfs(folder).f_flag
+        free_bytes = shutil.disk_usage(folder).free
+        flags = os.statvfs(folder).f_flag
     except OSError as error:
         return fail(part, f"cannot be read: {error.strerror}", 'see "dmesg"')
     if flags & os.ST_RDONLY:
         return fail(part, "is read-only", 'see "dmesg": a failing SD card does this')
-    says = f"has {free >> 20} MB free"
+    says = f"has {free_bytes >> 20} MB free"
     next_step = 'free some: "sudo journalctl --vacuum-size=20M" is a start'
-    if free < MIN_FREE_BYTES:
+    if free_bytes < MIN_FREE_BYTES:
         return fail(part, f"is full: it {says}", next_step)
-    if free < ROOM_FOR_AN_UPDATE:
+    if free_bytes < UPDATE_SPACE_BYTES:
         return warn(part, f"{says}, which may be too little for an update", next_step)
     return ok(part, says)
 
 
-def _software(survey: Snapshot) -> Iterator[Finding]:
-    if not isinstance(survey.info, RpcError):
-        for warning in survey.info.warnings or ():
-            yield warn(
-                "the stored settings", f"need a look: {warning}", 'run "robotctl system info"'
-            )
-    if isinstance(survey.updates, RpcError):
-        yield unchecked("the software", "updaterd")
+def _software(snapshot: Snapshot) -> Iterator[Finding]:
+    if not isinstance(snapshot.info, RpcError):
+        for warning in snapshot.info.warnings or ():
+            says = f"need a look: {warning}"
+            yield warn("the stored settings", says, 'run "robotctl system info"')
+    part = "the software"
+    if isinstance(snapshot.updates, RpcError):
+        yield unchecked(part, "updaterd")
         return
-    for status in survey.updates:
-        part, last, check = "the software", status.last_attempt, status.last_check_attempt
+    for status in snapshot.updates:
+        last = status.last_attempt
+        check = status.last_check_attempt
         if status.settings_error:
             yield fail("updater.toml", f"is being ignored: {status.settings_error}", _RELOAD)
         if last and last.outcome.kind != "success":

@@ -1,4 +1,4 @@
-"""Every check, and the report that a person reads."""
+"""Runs every check, and formats the findings as a report."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,20 +15,19 @@ from robotctl.diagnosis.finding import Finding, Level
 from robotctl.diagnosis.snapshot import Snapshot
 
 
-def examine(survey: Snapshot, layout: Layout) -> list[Finding]:
+def examine(snapshot: Snapshot, layout: Layout) -> list[Finding]:
+    safety = settings_checks.safety(layout)
     return [
-        *motion_checks.examine(
-            survey.health, survey.state, survey.policies, settings_checks.safety(layout)
-        ),
-        *peripheral_checks.examine(survey),
-        *computer_checks.examine(survey, layout),
+        *motion_checks.examine(snapshot.health, snapshot.state, snapshot.policies, safety),
+        *peripheral_checks.examine(snapshot),
+        *computer_checks.examine(snapshot, layout),
         *settings_checks.examine(layout),
-        *service_checks.examine(survey, layout),
+        *service_checks.examine(snapshot, layout),
     ]
 
 
 def report(findings: Sequence[Finding]) -> Iterator[str]:
-    """The worst come last, where a terminal leaves them in view."""
+    """The worst findings come last, so that they stay visible in a terminal."""
     for finding in sorted(findings, key=lambda finding: list(Level).index(finding.level)):
         label = finding.level.upper() if finding.level is Level.FAIL else finding.level
         yield f"{label:<10} {finding.part} {finding.says}"

@@ -1,4 +1,4 @@
-"""What a check says of one part."""
+"""The result of checking one part of the robot."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -18,7 +18,7 @@ class Finding:
     level: Level
     part: str
     says: str
-    """Reads on from `part`, as one sentence."""
+    """The rest of a sentence that begins with `part`."""
     next_step: str | None
 
 
@@ -38,5 +38,5 @@ def denied(part: str) -> Finding:
     return Finding(Level.UNCHECKED, part, DENIED, 'use sudo, or join the "robot" group')
 
 
-def unchecked(part: str, culprit: str) -> Finding:
-    return Finding(Level.UNCHECKED, part, "could not be checked", f"see to {culprit} first")
+def unchecked(part: str, dependency: str) -> Finding:
+    return Finding(Level.UNCHECKED, part, "could not be checked", f"see to {dependency} first")

@@ -1,4 +1,4 @@
-"""Findings on what robotd looks after: the loop, the bus, each servo, the IMU and the battery."""
+"""Checks robotd's health report: the control loop, servo bus, servos, IMU and battery."""
 
 from collections.abc import Iterator
 
@@ -12,13 +12,15 @@ from protocols.robot_settings import SafetySettings
 from protocols.state import Limit, State
 from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
 
-IMU, BATTERY = f"the IMU (device {IMU_ID})", "the battery"
-LOW_PERCENT = 20
+IMU = f"the IMU (device {IMU_ID})"
+BATTERY = "the battery"
+LOW_BATTERY_PERCENT = 20
 HIGHEST_VOLTS = FULL_VOLTS + 0.4
 TOLERATED_ERROR_SHARE = 0.001
-TOLERATED_GAP = 3
+TOLERATED_ERRORS_IN_A_ROW = 3
 
-_LOOP, _ROBOT, _EVERY_SERVO = "the control loop", "the robot", "every servo"
+_LOOP = "the control loop"
+_ROBOT = "the robot"
 
 
 def examine(
@@ -32,26 +34,25 @@ def examine(
     if isinstance(health, RpcError) or _is_stalled(health):
         yield from (unchecked(part, "robotd") for part in (BUS, "the servos", IMU, BATTERY))
         return
-    yield from _stance(health, state, policies)
+    yield from _robot_state(health, state, policies)
     findings = [
         (fail if fault.disabling else warn)(fault.part, fault.cause, fault.next_step)
         for fault in health.faults or ()
     ]
+    yield from findings
     if len(health.bus.missing or ()) == len(JOINTS):
-        yield from findings
         yield from (unchecked(part, BUS) for part in ("the servos", IMU, BATTERY))
         return
-    blamed = {finding.part for finding in findings}
-    if _EVERY_SERVO in blamed:
-        blamed.update(map(str, JOINTS))
-    yield from findings
+    faulty_parts = {finding.part for finding in findings}
+    if "every servo" in faulty_parts:
+        faulty_parts.update(map(str, JOINTS))
     for finding in (_bus(health), *_servos(health, safety), _imu(health), _battery(health)):
-        if finding.next_step or finding.part not in blamed:
+        if finding.next_step or finding.part not in faulty_parts:
             yield finding
 
 
 def _is_stalled(health: Health) -> bool:
-    """What it says of the hardware is then stale."""
+    """While the control loop is stalled, the hardware readings in `health` are stale."""
     return health.control_loop is None or health.control_loop.last_tick_age_ms > 2000
 
 
@@ -60,8 +61,8 @@ def _loop(health: Health) -> Finding:
     if not health.healthy and not health.degraded:
         next_step = 'if it lasts, run "robotctl system logs robotd", or "robotctl update rollback"'
         return fail(_LOOP, f"is unhealthy: {health.reason}", next_step)
-    blames_a_part = any(fault.disabling for fault in health.faults or ())
-    if health.degraded and not blames_a_part:
+    has_faulty_part = any(fault.disabling for fault in health.faults or ())
+    if health.degraded and not has_faulty_part:
         cause, _, advice = (health.reason or "").rpartition(": ")
         return fail(_LOOP, f"is degraded: {cause or advice}", advice if cause else "see its log")
     if loop is None or loop.achieved_hz is None or _is_stalled(health):
@@ -69,7 +70,7 @@ def _loop(health: Health) -> Finding:
     return ok(_LOOP, f"runs at {loop.achieved_hz:.1f} Hz of {loop.target_hz:g}")
 
 
-def _stance(
+def _robot_state(
     health: Health, state: State | RpcError, policies: Policies | RpcError
 ) -> Iterator[Finding]:
     if Limit.HALT in (health.limited_by or ()):
@@ -82,12 +83,14 @@ def _stance(
 
 
 def _bus(health: Health) -> Finding:
-    bus, ticks = health.bus, health.control_loop.ticks if health.control_loop else 0
-    errors, gap = max(0, (bus.errors or 0) - bus.startup_failures), bus.longest_gap or 0
+    bus = health.bus
+    ticks = health.control_loop.ticks if health.control_loop else 0
+    errors = max(0, (bus.errors or 0) - bus.startup_failures)
+    gap = bus.longest_gap or 0
     if not errors:
         return ok(BUS, "has lost no read")
     says = f"has had {errors} lost or damaged reads in {ticks} ticks, at worst {gap} in a row"
-    if gap > TOLERATED_GAP or errors > TOLERATED_ERROR_SHARE * ticks:
+    if gap > TOLERATED_ERRORS_IN_A_ROW or errors > TOLERATED_ERROR_SHARE * ticks:
         return warn(BUS, says, "if the count still grows, check the bus cable and its connectors")
     return ok(BUS, says)
 
@@ -95,12 +98,12 @@ def _bus(health: Health) -> Finding:
 def _servos(health: Health, safety: SafetySettings) -> Iterator[Finding]:
     temps_c = (health.motors and health.motors.temps_c) or {}
     for joint in JOINTS:
-        troubles = list(_servo_troubles(joint, temps_c.get(joint.name), health, safety))
+        problems = list(_servo_problems(joint, temps_c.get(joint.name), health, safety))
         reading = f", at {temps_c[joint.name]:.0f} C" if joint.name in temps_c else ""
-        yield from troubles or [ok(str(joint), f"answers{reading}")]
+        yield from problems or [ok(str(joint), f"answers{reading}")]
 
 
-def _servo_troubles(
+def _servo_problems(
     joint: Joint, temp_c: float | None, health: Health, safety: SafetySettings
 ) -> Iterator[Finding]:
     part = str(joint)
@@ -134,6 +137,6 @@ def _battery(health: Health) -> Finding:
         return fail(BATTERY, f"is empty, at {reading}", "charge it")
     if battery.volts > HIGHEST_VOLTS:
         return fail(BATTERY, f"is over its voltage, at {reading}", "switch off; check the supply")
-    if battery.percent < LOW_PERCENT:
+    if battery.percent < LOW_BATTERY_PERCENT:
         return warn(BATTERY, f"is low, at {battery.percent:.0f}% and {reading}", "charge it soon")
     return ok(BATTERY, f"is at {battery.percent:.0f}%, {reading}")

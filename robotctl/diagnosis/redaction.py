@@ -1,4 +1,4 @@
-"""A bundle's second line of defence: takes secrets out of text that should never have held one."""
+"""Removes secrets from a bundle's text, in case one has leaked into a log or a reply."""
 
 import contextlib
 import json
@@ -14,14 +14,15 @@ from protocols.services import Layout
 
 MARK = "[removed]"
 SHORTEST_SECRET = 4
-"""A shorter one is removed only where its name stands before it."""
+"""A shorter secret is removed only where it follows its name, as in `pin=123`."""
 
 _WORDS = "token|passw(?:or)?d|passphrase|secret|credential|psk|sha256|(?<![a-z])pin|[_-]key"
 _NAME = rf"[\w.-]{{0,64}}(?:{_WORDS})"
 _VALUE = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
-# By pattern and not by parser: a store that is damaged still holds its secrets.
-_STORED = re.compile(rf"""(?i)(?<![\w.-]){_NAME}["']?\s*[=:]\s*({_VALUE}|[^\s"'\[{{].*)""")
-_SHAPES = (
+# A pattern, unlike a parser, also finds the secrets in a damaged file.
+_STORED_SECRET = re.compile(rf"""(?i)(?<![\w.-]){_NAME}["']?\s*[=:]\s*({_VALUE}|[^\s"'\[{{].*)""")
+# In each pattern, group 1 is the text before the secret, which is kept.
+_SECRET_PATTERNS = (
     r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
     r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{8,}",
     r"(://)[^/\s@]+(?=@)",
@@ -29,7 +30,7 @@ _SHAPES = (
     r"()\b(?:[0-9a-f]{48}|[0-9a-f]{64})\b",
     rf"""(?i)((?<![\w.-]){_NAME}(?:["']\s*:\s*|\s*=\s*))(?:{_VALUE}|[^\s&]+)""",
 )
-_STORES = (
+_FILES_WITH_SECRETS = (
     "var/lib/robot/config/*.json*",
     "var/lib/robot/flockd/*.json*",
     "etc/robot/*.toml",
@@ -46,8 +47,8 @@ class Redactor:
             if len(secret) >= SHORTEST_SECRET
             for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, "", errors="replace"))
         }
-        exact = [_whole(each) for each in sorted(spellings, key=len, reverse=True)]
-        self._patterns = [re.compile(pattern) for pattern in (*exact, *_SHAPES)]
+        exact = [_pattern_for(each) for each in sorted(spellings, key=len, reverse=True)]
+        self._patterns = [re.compile(pattern) for pattern in (*exact, *_SECRET_PATTERNS)]
 
     def text(self, text: str) -> str:
         for pattern in self._patterns:
@@ -55,7 +56,7 @@ class Redactor:
         return text
 
     def data(self, value: Any) -> Any:
-        """JSON's types, with every string cleaned."""
+        """A copy of a JSON value, with the secrets removed from every string."""
         match value:
             case str():
                 return self.text(value)
@@ -71,9 +72,9 @@ def is_secret_name(name: str) -> bool:
 
 
 def known_secrets(layout: Layout) -> Iterator[str]:
-    """Those in the stores that this user may read, and in the environment."""
+    """The secrets in the environment, and in those stored files that this user may read."""
     yield from (value for name, value in os.environ.items() if is_secret_name(name))
-    for pattern in _STORES:
+    for pattern in _FILES_WITH_SECRETS:
         with contextlib.suppress(OSError):
             for path in layout.root.glob(pattern):
                 yield from _secrets_in(path)
@@ -81,12 +82,12 @@ def known_secrets(layout: Layout) -> Iterator[str]:
 
 def _secrets_in(path: Path) -> Iterator[str]:
     with contextlib.suppress(OSError), path.open("rb") as file:
-        for value in _STORED.findall(file.read(MAX_DOCUMENT_BYTES).decode(errors="replace")):
+        for value in _STORED_SECRET.findall(file.read(MAX_DOCUMENT_BYTES).decode(errors="replace")):
             yield value.strip().strip("\"'")
             with contextlib.suppress(ValueError):
                 yield str(json.loads(value))
 
 
-def _whole(secret: str) -> str:
-    """A PIN's digits may also lie inside a longer number, which is left as it is."""
+def _pattern_for(secret: str) -> str:
+    """A numeric secret, such as a PIN, does not match inside a longer number."""
     return rf"()(?<!\d){secret}(?!\d)" if secret.isdecimal() else f"(){re.escape(secret)}"

@@ -1,4 +1,4 @@
-"""Findings on each service, from its socket and its processes as well as from configd."""
+"""Checks each service, using its socket, its processes and the unit state from configd."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,44 +7,45 @@ from pathlib import Path
 from ducklib.files import read_record
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.parsing import DocumentError
-from protocols.services import Layout
+from protocols.services import SERVICES, Layout
 from protocols.session import Identity
-from protocols.system import DAEMONS, UnitState
+from protocols.system import UnitState
 from robotctl.diagnosis.finding import Finding, denied, fail, ok, warn
 from robotctl.diagnosis.snapshot import Snapshot
 from robotctl.locate import BOARD
 
 
-def examine(survey: Snapshot, layout: Layout) -> Iterator[Finding]:
-    units = () if isinstance(survey.units, RpcError) else survey.units
+def examine(snapshot: Snapshot, layout: Layout) -> Iterator[Finding]:
+    units = () if isinstance(snapshot.units, RpcError) else snapshot.units
     states = {unit.unit.removesuffix(".service"): unit.state for unit in units}
-    processes = _processes()
-    for name in DAEMONS:
+    processes = _process_states_by_group()
+    for name in SERVICES:
         identity = _identity(layout, name)
-        tree = processes.get(identity.pid, set()) if identity else set()
-        yield _service(name, states.get(name, UnitState.UNKNOWN), tree - {"Z"}, survey, layout)
+        process_states = processes.get(identity.pid, set()) if identity else set()
+        yield _service(name, states.get(name, UnitState.UNKNOWN), process_states, snapshot, layout)
 
 
 def _service(
-    name: str, state: UnitState, tree: set[str], survey: Snapshot, layout: Layout
+    name: str, state: UnitState, process_states: set[str], snapshot: Snapshot, layout: Layout
 ) -> Finding:
-    hello, work = survey.hellos.get(name), _work(survey).get(name)
+    hello = snapshot.hellos.get(name)
+    worker_reply = _worker_replies(snapshot).get(name)
     restart, see_log = _advice(name, layout)
-    answers = name in survey.hellos and not isinstance(hello, RpcError)
+    answers = name in snapshot.hellos and not isinstance(hello, RpcError)
     if isinstance(hello, RpcError) and hello.code == Code.PERMISSION_DENIED:
         return denied(name)
-    if "T" in tree:
+    if "T" in process_states:  # Stopped by a signal.
         return fail(name, "is frozen", restart)
     if state is UnitState.ABSENT and not answers:
         return warn(name, "is not installed", "install a release, or ignore this in a simulator")
     if state is UnitState.RESTARTING:
         return fail(name, "is restarting", f"if it keeps doing so, {see_log}")
-    if not (answers or tree or state is UnitState.ACTIVE):
+    if not (answers or process_states or state is UnitState.ACTIVE):
         return fail(name, "has failed" if state is UnitState.FAILED else "is not running", restart)
-    if isinstance(hello, RpcError) or isinstance(work, UnreachableError):
+    if isinstance(hello, RpcError) or isinstance(worker_reply, UnreachableError):
         return fail(name, "is running, but not answering", restart)
-    if isinstance(work, RpcError):
-        return fail(name, f"answers with an error: {work.message}", restart)
+    if isinstance(worker_reply, RpcError):
+        return fail(name, f"answers with an error: {worker_reply.message}", restart)
     return ok(name, f"runs {hello.daemon_version}" if hello else "is running")
 
 
@@ -57,15 +58,15 @@ def _advice(name: str, layout: Layout) -> tuple[str, str]:
     return f"start the simulator again, and {see_log}", see_log
 
 
-def _work(survey: Snapshot) -> dict[str, object]:
-    """For each service, an answer that takes a worker to give, and no hardware."""
+def _worker_replies(snapshot: Snapshot) -> dict[str, object]:
+    """Replies that show a service's worker to be running, whatever the hardware's state."""
     return {
-        "robotd": survey.policies,
-        "configd": survey.info,
-        "updaterd": survey.updates,
-        "tofd": survey.depth,
-        "mediad": survey.media,
-        "flockd": survey.flock,
+        "robotd": snapshot.policies,
+        "configd": snapshot.info,
+        "updaterd": snapshot.updates,
+        "tofd": snapshot.depth,
+        "mediad": snapshot.media,
+        "flockd": snapshot.flock,
     }
 
 
@@ -75,11 +76,12 @@ def _identity(layout: Layout, name: str) -> Identity | None:
     return None
 
 
-def _processes() -> dict[int, set[str]]:
-    """The kernel's state letters in each process group. A service's main process leads one."""
+def _process_states_by_group() -> dict[int, set[str]]:
+    """The state letters from /proc, by process group. A service's group id is its main pid."""
     groups: dict[int, set[str]] = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError, ValueError):  # It has just ended.
+        with contextlib.suppress(OSError, ValueError):  # The process has just exited.
             state, _parent, group, *_ = stat.read_bytes().rpartition(b")")[2].decode().split()
-            groups.setdefault(int(group), set()).add(state)
+            if state != "Z":  # A zombie is not running.
+                groups.setdefault(int(group), set()).add(state)
     return groups

@@ -1,4 +1,4 @@
-"""Findings on the settings files, read as each service will read them at its next start."""
+"""Checks the settings files, by loading them as each service will at its next start."""
 
 import contextlib
 import logging
@@ -14,13 +14,13 @@ from robotctl.diagnosis.finding import Finding, denied, fail, ok
 
 
 def examine(layout: Layout) -> Iterator[Finding]:
-    logging.disable()  # The loaders' remarks are for a daemon's log.
+    logging.disable()  # The loaders log warnings that are meant for a daemon's journal.
     try:
-        faults = {name: _fault(name, layout) for name in SERVICES}
+        faults = [_fault(name, layout) for name in SERVICES]
     finally:
         logging.disable(logging.NOTSET)
-    # Three services read robotd.toml, and each would report the same slip of syntax.
-    yield from dict.fromkeys(filter(None, faults.values())) or [ok("the settings", "are valid")]
+    # Several services read robotd.toml, so drop the duplicate findings.
+    yield from dict.fromkeys(filter(None, faults)) or [ok("the settings", "are valid")]
 
 
 def safety(layout: Layout) -> SafetySettings:
@@ -31,7 +31,7 @@ def safety(layout: Layout) -> SafetySettings:
 
 def _fault(service: str, layout: Layout) -> Finding | None:
     try:
-        if service == "updaterd":  # Its own loader forgives all, so that it always starts.
+        if service == "updaterd":  # Its own loader ignores errors, so that it always starts.
             read_settings(UpdaterSettings, layout.config / "updater.toml")
         else:
             resolve_name(SERVICES[service].settings)(layout)
@@ -41,7 +41,7 @@ def _fault(service: str, layout: Layout) -> Finding | None:
             return denied(f"{path}.toml")
         cause = cause.replace(f"\n{path}.toml: ", "; ")
         return fail(f"{path}.toml", f"cannot be used: {cause}", "correct it before a restart")
-    except Exception as error:  # A damaged release can raise anything, and must still be examined.
+    except Exception as error:  # The code of a damaged release can raise anything.
         says = f"cannot load its settings: {error!r}"
         return fail(service, says, 'run "robotctl update rollback"')
     return None

@@ -1,4 +1,4 @@
-"""Puts every question to the services side by side, so that all the silent cost one time-out."""
+"""Queries every service in parallel, so that all unresponsive services cost only one timeout."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from protocols.errors import RpcError
 from protocols.health import Health
 from protocols.method import AnyMethod
 from protocols.models import Params
-from protocols.services import SOCKETS, Service
+from protocols.services import SERVICES, Service
 from protocols.session import Welcome
 from robotctl.address import Address
 
@@ -20,17 +20,17 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Snapshot:
-    """None of it is secret, and it holds no picture."""
+    """What the services answered. It goes into bundles, so it holds no secret and no picture."""
 
     hellos: dict[str, Welcome | RpcError | None]
     health: Health | RpcError
     state: state.State | RpcError
     policies: robot.Policies | RpcError
     camera: tuple[int, int] | RpcError
-    """The size of a picture that it has just taken."""
+    """The width and height of a picture that the camera has just taken."""
     media: media.Status | RpcError
     depth: tof.DepthFrame | tof.Streaming | RpcError
-    """A frame or, if none came, the reason."""
+    """A depth frame or, if none arrived, tofd's reply that says why."""
     pads: pad.PadStatus | RpcError
     wifi: net.NetStatus | RpcError
     info: system.Info | RpcError
@@ -41,8 +41,9 @@ class Snapshot:
 
 def take(address: Address, timeout_s: float) -> Snapshot:
     ask = partial(call, address, timeout_s)
-    hellos = {name: partial(_hello, address, timeout_s, row) for name, row in SOCKETS.items()}
-    answers = side_by_side(
+    hello = partial(_hello, address, timeout_s)
+    hellos = {name: partial(hello, row) for name, row in SERVICES.items() if row.socket}
+    answers = run_in_parallel(
         {
             **hellos,
             "health": partial(ask, robot.HEALTH),
@@ -62,10 +63,10 @@ def take(address: Address, timeout_s: float) -> Snapshot:
     return Snapshot({name: answers.pop(name) for name in hellos}, **answers)
 
 
-def side_by_side(questions: dict[str, Callable[[], Any]]) -> dict[str, Any]:
-    """Each one's answer, or the RpcError that it raised."""
-    with ThreadPoolExecutor(len(questions)) as pool:
-        return dict(zip(questions, pool.map(_outcome, questions.values()), strict=True))
+def run_in_parallel(queries: dict[str, Callable[[], Any]]) -> dict[str, Any]:
+    """Each query's result, or the RpcError that it raised."""
+    with ThreadPoolExecutor(len(queries)) as pool:
+        return dict(zip(queries, pool.map(_outcome, queries.values()), strict=True))
 
 
 def call(
@@ -75,9 +76,9 @@ def call(
         return connection.call(method, params, timeout_s=timeout_s)
 
 
-def _outcome(question: Callable[[], T]) -> T | RpcError:
+def _outcome(query: Callable[[], T]) -> T | RpcError:
     try:
-        return question()
+        return query()
     except RpcError as error:
         return error
 
@@ -95,7 +96,7 @@ def _picture_size(address: Address, timeout_s: float) -> tuple[int, int]:
 def _state(address: Address, timeout_s: float) -> state.State:
     with address.dial(services.ROBOTD) as robotd:
         robotd.call(state.SUBSCRIBE, timeout_s=timeout_s)
-        # A bus that never came up gives no state, and that should not hold up the diagnosis.
+        # robotd sends no state if the servo bus never started, so wait only briefly for one.
         return next(robotd.events(state.STATE, timeout_s / 4))
 
 

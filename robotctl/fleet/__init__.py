@@ -1,4 +1,4 @@
-"""Robots by name: `robotctl.Robot(fleet.find("kitchen"))`."""
+"""Finds registered robots by name: `robotctl.Robot(fleet.find("kitchen"))`."""
 
 from robotctl.fleet.registry import Registry
 from robotctl.remote import RemoteAddress
@@ -12,6 +12,6 @@ def names() -> list[str]:
 
 
 def find(name: str) -> RemoteAddress:
-    """The robot of exactly this name. Raises ValueError rather than guess."""
+    """The address of the robot with exactly this name. Raises ValueError if there is none."""
     registry = Registry()
     return registry.address_of(registry.entry(name))

@@ -1,4 +1,4 @@
-"""Puts one question to many robots at once."""
+"""Calls many robots in parallel, with one deadline for all of them."""
 
 import queue
 import threading
@@ -14,7 +14,7 @@ T = TypeVar("T")
 def ask_all(
     names: Collection[str], ask: Callable[[str], T], timeout_s: float
 ) -> Iterator[tuple[str, T | Exception]]:
-    """Each answer or failure as it comes, and at the deadline an error for each that has not."""
+    """Yields each result or error as it arrives, then a timeout for each robot that is left."""
     answers = queue.SimpleQueue[tuple[str, T | Exception]]()
 
     def work(name: str) -> None:
@@ -23,10 +23,11 @@ def ask_all(
         except Exception as error:
             answers.put((name, error))
 
-    # Not a pool, whose threads hold up the exit: nothing can interrupt the look-up of a name.
+    # A DNS look-up cannot be interrupted, and a thread pool would wait for it at exit.
     for name in names:
         threading.Thread(target=work, args=(name,), daemon=True).start()
-    waiting, deadline = list(names), time.monotonic() + timeout_s
+    waiting = list(names)
+    deadline = time.monotonic() + timeout_s
     while waiting:
         try:
             name, answer = answers.get(timeout=max(0.0, deadline - time.monotonic()))

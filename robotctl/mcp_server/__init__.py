@@ -1,1 +1,1 @@
-"""`robotctl mcp`: the robot as a few bounded tools for a language model."""
+"""The Model Context Protocol server of `robotctl mcp`: tools for a language model."""

@@ -1,4 +1,4 @@
-"""One bounded motion at a time, with an account of what came of it."""
+"""Runs one time-limited walk or turn at a time, and reports how far the robot moved."""
 
 import asyncio
 import contextlib
@@ -13,14 +13,15 @@ from protocols.state import Limit, State
 from robotctl.async_client import AsyncRobot
 from robotctl.errors import RefusedError
 
-_WATCH_HZ = 25
+_STATE_HZ = 25
 
 
-class Journey:
-    """How far the robot has come since `start`, by its own odometry."""
+class Displacement:
+    """How far the robot has moved and turned since `start`, by odometry."""
 
     def __init__(self, start: State) -> None:
-        self._start = self._last = start
+        self._start = start
+        self._last = start
         self._limits: set[str] = set()
         self.turned_rad = 0.0
 
@@ -29,9 +30,11 @@ class Journey:
         self._limits |= set(state.move.limited_by) - {Limit.DEADMAN}
         self._last = state
 
-    def account(self, ended: str) -> dict[str, object]:
-        (x0, y0, _), (x1, y1, _) = self._start.odom.position, self._last.odom.position
-        cos, sin = math.cos(self._start.odom.yaw), math.sin(self._start.odom.yaw)
+    def report(self, ended: str) -> dict[str, object]:
+        x0, y0, _ = self._start.odom.position
+        x1, y1, _ = self._last.odom.position
+        cos = math.cos(self._start.odom.yaw)
+        sin = math.sin(self._start.odom.yaw)
         return {
             "ended": ended,
             "forward_m": round((x1 - x0) * cos + (y1 - y0) * sin, 2),
@@ -42,31 +45,31 @@ class Journey:
         }
 
 
-class Legs:
+class MotionRunner:
     def __init__(self, duck: AsyncRobot) -> None:
         self._duck = duck
         self._interrupt: asyncio.Event | None = None
 
-    async def go(
+    async def run(
         self, twist: Twist, seconds: float, until_rad: float = math.inf
     ) -> dict[str, object]:
-        """Until the time is up, the robot has turned `until_rad` either way, or `stop`."""
-        if self._interrupt:  # Were it queued, a model could line up a walk of any length.
+        """Move until the time is up, the robot has turned by `until_rad`, or `stop` is called."""
+        if self._interrupt:  # Queueing would let a model chain walks to any length.
             raise RefusedError(Code.BUSY, "still moving: wait for that call to end, or call stop")
-        self._interrupt = interrupt = asyncio.Event()
+        self._interrupt = asyncio.Event()
         try:
-            async with contextlib.aclosing(self._duck.states(_WATCH_HZ)) as states:
-                journey = Journey(await anext(states))
+            async with contextlib.aclosing(self._duck.states(_STATE_HZ)) as states:
+                displacement = Displacement(await anext(states))
                 ended = "stopped"
-                if not interrupt.is_set():
-                    ended = await _first(
+                if not self._interrupt.is_set():
+                    ended = await _first_to_finish(
                         {
-                            "stopped": interrupt.wait(),
+                            "stopped": self._interrupt.wait(),
                             "time is up": self._duck.move(**dict(twist), seconds=seconds),
-                            "turned": _follow(journey, states, until_rad),
+                            "turned": _track_until_turned(displacement, states, until_rad),
                         }
                     )
-            return journey.account(ended)
+            return displacement.report(ended)
         finally:
             self._interrupt = None
 
@@ -76,20 +79,22 @@ class Legs:
         await self._duck.stop()
 
 
-async def _follow(journey: Journey, states: AsyncIterator[State], until_rad: float) -> None:
-    while abs(journey.turned_rad) < until_rad:
-        journey.update(await anext(states))
+async def _track_until_turned(
+    displacement: Displacement, states: AsyncIterator[State], until_rad: float
+) -> None:
+    while abs(displacement.turned_rad) < until_rad:
+        displacement.update(await anext(states))
 
 
-async def _first(rivals: dict[str, Coroutine[None, None, object]]) -> str:
-    """The name of the one that ends first, or its error. The rest are cancelled."""
-    tasks = [asyncio.create_task(work, name=name) for name, work in rivals.items()]
+async def _first_to_finish(coroutines: dict[str, Coroutine[None, None, object]]) -> str:
+    """Returns the name of the first to finish, or raises its error. Cancels the rest."""
+    tasks = [asyncio.create_task(work, name=name) for name, work in coroutines.items()]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for task in tasks:
             task.cancel()
-        # The SDK repeats a cancellation at every await, and a walk needs one to stand still.
+        # The MCP SDK cancels again at every await, but `move` must await its final zero twist.
         with anyio.CancelScope(shield=True):
             await asyncio.gather(*tasks, return_exceptions=True)
     winner = next(task for task in tasks if task in done)

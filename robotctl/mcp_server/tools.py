@@ -1,4 +1,4 @@
-"""The tools. Their docstrings and bounds are what the model reads."""
+"""The MCP tools. The language model reads their docstrings and their arguments' bounds."""
 
 import functools
 import inspect
@@ -17,13 +17,13 @@ from protocols.errors import RpcError
 from robotctl.address import Address, LocalAddress
 from robotctl.async_client import AsyncRobot
 from robotctl.errors import AddressError
-from robotctl.mcp_server.motion import Legs
+from robotctl.mcp_server.motion import MotionRunner
 
 MAX_WALK_S = 5.0
 MAX_TURN_S = 12.0
 TURN_RAD_S = 0.6
 
-_FAR_M = 10.0  # So far that the camera's height above the trunk does not matter.
+_LOOK_DISTANCE_M = 10.0  # At this distance, the camera's height above the trunk is negligible.
 _INSTRUCTIONS = (
     "You are driving a Microduck: a 25 cm walking robot in someone's home. See before you walk, "
     "and move in short steps. It cannot sense a drop, so keep away from stairs and table edges. "
@@ -37,7 +37,9 @@ def _between(low: float, high: float, meaning: str) -> Any:
 
 class Tools:
     def __init__(self, duck: AsyncRobot, *, check_consent: bool) -> None:
-        self._duck, self._legs, self._check_consent = duck, Legs(duck), check_consent
+        self._duck = duck
+        self._motion = MotionRunner(duck)
+        self._check_consent = check_consent
 
     async def see(self) -> Image:
         """Take a picture with the camera in the robot's head."""
@@ -55,8 +57,9 @@ class Tools:
             "limited_by": health.limited_by or (),
         }
         try:
-            policies, state = await self._duck.call(robot.POLICIES), await self._duck.state()
-        except RpcError as error:  # Health says why, and is worth the most just then.
+            policies = await self._duck.call(robot.POLICIES)
+            state = await self._duck.state()
+        except RpcError as error:  # Still return the health, which explains the failure.
             return facts | {"state_error": error.message}
         return facts | {
             "enabled": policies.enabled,
@@ -75,14 +78,14 @@ class Tools:
         speed: Annotated[float, _between(-0.1, 0.15, "In m/s. Below zero is backwards.")] = 0.1,
     ) -> dict[str, object]:
         """Walk straight for a time, then stand. Says how far the robot got."""
-        return await self._legs.go(robot.Twist(vx=speed), seconds)
+        return await self._motion.run(robot.Twist(vx=speed), seconds)
 
     async def turn(
         self, degrees: Annotated[float, _between(-180, 180, "Left is positive.")]
     ) -> dict[str, object]:
         """Turn on the spot, then stand. Says how far the robot turned."""
         twist = robot.Twist(vyaw=math.copysign(TURN_RAD_S, degrees) if degrees else 0.0)
-        return await self._legs.go(twist, MAX_TURN_S, until_rad=math.radians(abs(degrees)))
+        return await self._motion.run(twist, MAX_TURN_S, until_rad=math.radians(abs(degrees)))
 
     async def look(
         self,
@@ -90,8 +93,10 @@ class Tools:
         down_deg: Annotated[float, _between(-45, 80, "Below zero is up.")] = 0,
     ) -> dict[str, object]:
         """Point the head, which takes a second and then stays. With no angles, look ahead."""
-        left, down = math.radians(left_deg), math.radians(down_deg)
-        level_m, z = _FAR_M * math.cos(down), -_FAR_M * math.sin(down)
+        left = math.radians(left_deg)
+        down = math.radians(down_deg)
+        level_m = _LOOK_DISTANCE_M * math.cos(down)
+        z = -_LOOK_DISTANCE_M * math.sin(down)
         gaze = await self._duck.look(level_m * math.cos(left), level_m * math.sin(left), z)
         return {"beyond_reach": gaze.clamped}
 
@@ -104,34 +109,31 @@ class Tools:
 
     async def stop(self) -> str:
         """Stop walking or turning at once, whoever is driving."""
-        await self._legs.stop()
+        await self._motion.stop()
         return "stopped"
 
 
 async def serve(address: Address, name: str) -> None:
-    """On stdin and stdout, until the client leaves."""
+    """Serve on stdin and stdout until the MCP client disconnects."""
     server = MCPServer(
         "microduck", instructions=_INSTRUCTIONS, version=build_info.VERSION, log_level="WARNING"
     )
-    # On the robot's own sockets a model still gets only a network peer's class and camera.
+    # Even on the robot's own sockets, a model has network priority and needs consent to see.
     async with AsyncRobot(address, name=name, rank=Priority.NETWORK) as duck:
         tools = Tools(duck, check_consent=isinstance(address, LocalAddress))
-        for tool in (
-            tools.see,
-            tools.status,
-            tools.walk,
-            tools.turn,
-            tools.look,
-            tools.skill,
-            tools.stop,
-        ):
-            hints = ToolAnnotations(read_only_hint=tool in (tools.see, tools.status))
-            server.add_tool(_explaining(tool), description=inspect.getdoc(tool), annotations=hints)
+        read_only = (tools.see, tools.status)
+        for tool in (*read_only, tools.walk, tools.turn, tools.look, tools.skill, tools.stop):
+            hints = ToolAnnotations(read_only_hint=tool in read_only)
+            server.add_tool(
+                _with_visible_errors(tool), description=inspect.getdoc(tool), annotations=hints
+            )
         await server.run_stdio_async()
 
 
-def _explaining(tool: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
-    """The SDK hides the text of any error but its own, and a refusal's is for the model."""
+def _with_visible_errors(
+    tool: Callable[..., Awaitable[object]],
+) -> Callable[..., Awaitable[object]]:
+    """The SDK shows the model only the text of a ToolError, so convert our errors to that."""
 
     @functools.wraps(tool)
     async def run(**arguments: object) -> object:

@@ -77,7 +77,7 @@ async def open_stream(
 
 
 async def _connect_tcp(host: str | None, port: int | None) -> socket.socket:
-    """Like `socket.create_connection`, which asyncio has no counterpart of."""
+    """Tries each address of the host, as `socket.create_connection` does, without blocking."""
     loop = asyncio.get_running_loop()
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)

@@ -1,10 +1,10 @@
 """A BlockingStream over a WebSocket to mediad's `/agent`."""
 
 import contextlib
+import queue
 import socket
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -32,12 +32,12 @@ class BlockingWebSocketStream:
             self._connection = connect(url, sock=sock, **options)
         except websocket.CONNECTION_ERRORS as error:
             raise explain(error) from None
-        self._unread = deque[bytes | RpcError](maxlen=websocket.MAX_UNREAD)
-        self._arrived = threading.Condition()
+        self._unread = queue.Queue[bytes | RpcError](websocket.MAX_UNREAD)
         self._closed = False
-        _start_thread(partial(_read_all, self._connection, self._unread, self._arrived, explain))
+        _start_thread(partial(_read_all, self._connection, self._unread, explain))
         # A client that is dropped without being closed must not keep its connection for ever.
-        # The garbage collector may run in the connection's own thread, which cannot close it.
+        # A new thread closes it, because the garbage collector may be running in a thread that
+        # `close` waits for.
         self._finalizer = weakref.finalize(self, _start_thread, self._connection.close)
         self._finalizer.atexit = False
 
@@ -46,16 +46,16 @@ class BlockingWebSocketStream:
             self._connection.send(line.rstrip(b"\n"), text=True)
 
     def receive(self, timeout_s: float | None) -> bytes | None:
-        limit_s = timeout_s and min(timeout_s, threading.TIMEOUT_MAX)
-        with self._arrived:
-            if not self._arrived.wait_for(lambda: self._unread, limit_s):
-                return None
-            if self._closed:
-                raise ConnectionAbortedError("this end closed the connection")
-            if isinstance(oldest := self._unread[0], RpcError):
-                raise oldest
-            self._unread.popleft()
-            return oldest
+        if self._closed:
+            raise ConnectionAbortedError("this end closed the connection")
+        try:
+            message = self._unread.get(timeout=timeout_s and min(timeout_s, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            return None
+        if isinstance(message, RpcError):
+            self._unread.put(message)  # Later calls must raise it too.
+            raise message
+        return message
 
     def close(self) -> None:
         self._closed = True
@@ -65,20 +65,20 @@ class BlockingWebSocketStream:
 
 def _read_all(
     connection: ClientConnection,
-    unread: deque[bytes | RpcError],
-    arrived: threading.Condition,
+    unread: queue.Queue[bytes | RpcError],
     explain: Callable[[Exception], RpcError],
 ) -> None:
-    """Appends each message to `unread`, and last the error that ended the connection."""
+    """Queues each message, and finally the error that ended the connection."""
     message: bytes | RpcError = b""
     while isinstance(message, bytes):
         try:
             message = connection.recv(decode=False)
         except ConnectionClosed as error:
             message = explain(error)
-        with arrived:
-            unread.append(message)
-            arrived.notify_all()
+        if unread.full():
+            with contextlib.suppress(queue.Empty):  # The caller may have just emptied it.
+                unread.get_nowait()
+        unread.put(message)
 
 
 def _start_thread(work: Callable[[], None]) -> None:
