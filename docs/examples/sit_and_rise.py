@@ -1,4 +1,4 @@
-"""Run a skill and wait for its end, then call a method that has no shortcut."""
+"""Sit down and stand up, waiting for each skill to end. It also shows a plain `call`."""
 
 import robotctl
 from robotctl.api import robot
@@ -13,4 +13,4 @@ with robotctl.Robot() as duck:
         duck.wait_until(lambda state: state.policy in ("stand", "walk"))
         print("standing")
     except robotctl.RefusedError as refusal:
-        raise SystemExit(f"the robot said no: {refusal}") from None
+        raise SystemExit(f"the robot refused: {refusal}") from None

@@ -9,7 +9,7 @@ from aiortc import RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 
 
 async def signal(socket, connection):
-    """Answers the robot's offer, then keeps reading, which answers its pings."""
+    """Answers the robot's offer, then keeps reading so that its pings are answered."""
     async for message in socket:
         match message.json():
             case {"type": "welcome"}:
@@ -27,7 +27,8 @@ async def signal(socket, connection):
 
 
 async def look_and_walk(connection):
-    tracks, telemetry = asyncio.Queue(), asyncio.Queue()
+    tracks = asyncio.Queue()
+    telemetry = asyncio.Queue()
     connection.on("track", lambda track: track.kind == "video" and tracks.put_nowait(track))
 
     @connection.on("datachannel")
@@ -37,14 +38,15 @@ async def look_and_walk(connection):
 
     frame = await (await tracks.get()).recv()
     frame.to_image().save("frame.png")
-    for seq in range(30):  # One command for each report is three seconds' worth.
+    for seq in range(30):  # Reports come at 10 Hz, so this walks for three seconds.
         teleop, report = await telemetry.get()
         teleop.send(json.dumps({"seq": seq, "ack": report["seq"], "move": {"vx": 0.12}}))
     print("saved frame.png, and walked to", report["state"]["odom"]["position"])
 
 
 async def main(url, token):
-    connection = RTCPeerConnection(RTCConfiguration(iceServers=[]))  # The default is a public one.
+    # Without an empty list, aiortc would contact a public STUN server.
+    connection = RTCPeerConnection(RTCConfiguration(iceServers=[]))
     async with (
         aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as http,
         http.ws_connect(url) as socket,

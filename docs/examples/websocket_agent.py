@@ -8,8 +8,9 @@ import time
 
 from websockets.sync.client import connect  # Its thread answers the robot's pings.
 
-url, token = os.environ["ROBOT_ADDRESS"] + "/agent", os.environ["ROBOT_TOKEN"]
-with connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None) as robot:
+url = os.environ["ROBOT_ADDRESS"] + "/agent"
+headers = {"Authorization": f"Bearer {os.environ['ROBOT_TOKEN']}"}
+with connect(url, additional_headers=headers, proxy=None) as robot:
 
     def call(method, **params):
         robot.send(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
@@ -19,6 +20,6 @@ with connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy
         return answer["result"]
 
     pathlib.Path("frame.jpg").write_bytes(base64.b64decode(call("media.get_frame")["data"]))
-    for _ in range(20):  # Repeat the twist, or the deadman stops the robot. So does hanging up.
+    for _ in range(20):  # The deadman stops the robot unless the twist is repeated.
         call("robot.move", vx=0.1)
         time.sleep(0.1)

@@ -19,7 +19,7 @@ _ALWAYS_LISTED = (ROBOTD.name, CONFIGD.name, UPDATERD.name)
 """Any other service is listed once it has written its `identity.json`."""
 _CURRENT = f"/opt/robot/daemon/{release.CURRENT}"
 
-_MISMATCH_EXPLANATIONS = {
+_EXPLANATIONS = {
     "updaterd": "That is expected for a few seconds after an update, as updaterd restarts itself "
     "last. If it persists, the scheduled restart never came and nothing else will make it",
     "btd": "That is expected for a few seconds after an update, as btd may be carrying the answer. "
@@ -132,7 +132,7 @@ def _warnings(running: dict[str, Build], installed: Build) -> Iterator[str]:
         if build.differs_from(installed):
             yield (
                 f"{name} runs {build}, but {installed} is installed. "
-                f'{_MISMATCH_EXPLANATIONS.get(name, _UNEXPECTED)}. Run "sudo systemctl restart {name}".'
+                f'{_EXPLANATIONS.get(name, _UNEXPECTED)}. Run "sudo systemctl restart {name}".'
             )
 
 

@@ -1,4 +1,4 @@
-"""Writes the API page from the method table: `python -m tests.robotctl.api_page > docs/api.md`."""
+"""Generates the API page: `python -m tests.robotctl.api_page > docs/api.md`."""
 
 import ast
 import inspect
@@ -27,7 +27,7 @@ _INTRODUCTION = f"""\
 This page is generated from the method table: `python -m tests.robotctl.api_page > docs/api.md`.
 
 Each service speaks JSON-RPC 2.0 on its own Unix socket, one UTF-8 object a line, with no batches.
-A connection is served in order. Every call has the shape that it has in Microduck API \
+A connection is served in order. Every call has the model that it has in Microduck API \
 {session.API_VERSION};
 **†** marks a method or an event that is our addition. Results may carry members that upstream's
 lack, so ignore those that you do not know. Params are strict: an unknown member, a wrong type or
@@ -55,7 +55,7 @@ _BOUNDS |= {"max_length": "length ≤"}
 
 class _Page:
     def __init__(self) -> None:
-        self._shapes: list[type[BaseModel]] = []
+        self._models: list[type[BaseModel]] = []
 
     def lines(self) -> Iterator[str]:
         yield _INTRODUCTION
@@ -68,11 +68,11 @@ class _Page:
         yield "## Events\n\nAn event is a notification from a service.\n"
         events = map(self._event, table.EVENTS.values())
         yield from _table(("Event", "Params", "Notes"), events)
-        yield "## Errors\n\nA refused intent is no error, but a result with `accepted: false`.\n"
+        yield "## Errors\n\nA refused command is not an error: its result has `accepted: false`.\n"
         yield from _table(("Code", "Meaning", "robotctl exits with"), map(_error, Code))
-        yield "## Shapes\n"
-        for shape in self._shapes:  # The list grows as shapes name others.
-            yield from self._shape(shape)
+        yield "## Models\n"
+        for model in self._models:  # The list grows, because a model may refer to other models.
+            yield from self._model(model)
 
     def _method(self, method: AnyMethod) -> tuple[str, ...]:
         notes = [method.summary]
@@ -90,32 +90,36 @@ class _Page:
         )
 
     def _event(self, event: Event[Any]) -> tuple[str, ...]:
-        perishes = " A slow reader loses some." if event.drop_if_stale else ""
-        return _name(event), self._type(event.params), event.summary + perishes
+        drop_note = " A slow reader loses some." if event.drop_if_stale else ""
+        return _name(event), self._type(event.params), event.summary + drop_note
 
-    def _shape(self, shape: type[BaseModel]) -> Iterator[str]:
-        yield f"### {_title(shape)}\n"
-        if shape.__doc__:
-            yield inspect.cleandoc(shape.__doc__) + "\n"
-        notes = _member_notes(shape)
+    def _model(self, model: type[BaseModel]) -> Iterator[str]:
+        yield f"### {_title(model)}\n"
+        if model.__doc__:
+            yield inspect.cleandoc(model.__doc__) + "\n"
+        notes = _member_notes(model)
         rows = (
-            self._member(name, field, issubclass(shape, Params), notes.get(name, ""))
-            for name, field in shape.model_fields.items()
+            self._member(name, field, issubclass(model, Params), notes.get(name, ""))
+            for name, field in model.model_fields.items()
         )
         yield from _table(("Member", "Type", "Notes"), rows)
 
     def _member(self, name: str, field: FieldInfo, is_input: bool, note: str) -> tuple[str, ...]:
-        kind, optional = self._type(field.annotation) + _bounds(field.metadata), False
+        kind = self._type(field.annotation) + _bounds(field.metadata)
+        label = field.alias or name
         if is_input and not field.is_required():
-            default, optional = field.get_default(call_default_factory=True), True
+            label += "?"
+            default = field.get_default(call_default_factory=True)
             if default is not None and not isinstance(default, BaseModel):
                 note = f"{note} Default `{json.dumps(to_jsonable_python(default))}`.".strip()
         elif field.exclude_if:
-            kind, optional = kind.replace(" or null", ""), True
-        return f"`{field.alias or name}{'?' * optional}`", kind, note
+            label += "?"
+            kind = kind.replace(" or null", "")
+        return f"`{label}`", kind, note
 
     def _type(self, kind: Any) -> str:
-        origin, inner = get_origin(kind), get_args(kind)
+        origin = get_origin(kind)
+        inner = get_args(kind)
         if origin is Annotated:
             return self._type(inner[0]) + _bounds(inner[1:])
         if origin in (Union, UnionType):
@@ -135,8 +139,8 @@ class _Page:
             return _SCALARS.get(kind, "any")
         if not kind.model_fields:
             return "-" if issubclass(kind, Params) else "`{}`"
-        if kind not in self._shapes:
-            self._shapes.append(kind)
+        if kind not in self._models:
+            self._models.append(kind)
         return f"[{kind.__name__}](#{_title(kind).replace('.', '').lower()})"
 
 
@@ -149,7 +153,7 @@ def _heading(service: Service | None) -> Iterator[str]:
         yield "## Every service\n"
     elif service == WORLD:
         yield "## The simulator's world\n"
-        yield f"No robot has these. They are on `{service.socket}`, in the simulator's folder.\n"
+        yield f"Only the simulator has these. They are on `{service.socket}` in its folder.\n"
     elif not service.socket:
         yield f"## {service.name}\n\nIt has no socket: it answers these for its own peers.\n"
     else:
@@ -165,11 +169,11 @@ def _table(headers: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterato
 
 
 def _name(row: AnyMethod | Event[Any]) -> str:
-    return f"`{row.name}`{' †' * row.ours}"
+    return f"`{row.name}` †" if row.ours else f"`{row.name}`"
 
 
-def _title(shape: type[BaseModel]) -> str:
-    return f"{shape.__module__.rpartition('.')[2]}.{shape.__name__}"
+def _title(model: type[BaseModel]) -> str:
+    return f"{model.__module__.rpartition('.')[2]}.{model.__name__}"
 
 
 def _error(code: Code) -> tuple[str, ...]:
@@ -187,10 +191,10 @@ def _bounds(metadata: Iterable[object]) -> str:
     return f" ({', '.join(found)})" if found else ""
 
 
-def _member_notes(shape: type[BaseModel]) -> dict[str, str]:
-    """The string under each member, which Python keeps only in the source."""
+def _member_notes(model: type[BaseModel]) -> dict[str, str]:
+    """Each field's docstring. Python discards these, so they are parsed from the source."""
     notes = {}
-    for ancestor in reversed(shape.__mro__):
+    for ancestor in reversed(model.__mro__):
         if not ancestor.__module__.startswith("protocols."):
             continue
         (definition,) = ast.parse(inspect.getsource(ancestor)).body

@@ -1,4 +1,4 @@
-"""What robotd and the world say, read without the client under test."""
+"""Reads robotd's state and the world's ground truth, without using the client under test."""
 
 import math
 
@@ -20,7 +20,7 @@ def wait_until_walking(sim):
 
 
 def wait_until_stopped(sim):
-    """By a zero twist: the deadman would leave the request standing."""
+    """Waits for a zero twist to be requested. A stop by the deadman would not pass this."""
     wait_for(lambda: not any(state(sim)["move"]["requested"]), "a zero twist")
 
 

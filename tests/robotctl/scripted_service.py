@@ -1,4 +1,4 @@
-"""A service that says what a test tells it to, for answers that a real one seldom gives."""
+"""A fake service on a unix socket, for replies that a real one seldom gives."""
 
 import contextlib
 import json
@@ -19,15 +19,16 @@ def welcome(version="0.1.0", revision=None, api=41):
 
 
 @contextlib.contextmanager
-def scripted(path, script):
-    """`script` gives each method's lines. Yields the methods heard."""
-    heard, script = [], {"hello": welcome(), **script}
+def scripted_service(path, script):
+    """`script` maps a method to its reply lines. Yields the list of methods called so far."""
+    received = []
+    script = {"hello": welcome(), **script}
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
             with contextlib.suppress(ConnectionError):
                 for request in map(json.loads, self.rfile):
-                    heard.append(request["method"])
+                    received.append(request["method"])
                     for line in script.get(request["method"], [error(-32601)]):
                         reply = line if "method" in line else {"id": request.get("id"), **line}
                         self.wfile.write(json.dumps({"jsonrpc": "2.0", **reply}).encode() + b"\n")
@@ -37,7 +38,7 @@ def scripted(path, script):
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield heard
+            yield received
         finally:
             server.shutdown()
             path.unlink()

@@ -1,3 +1,5 @@
+"""`docs/api.md` and `robotctl.api` against the method table."""
+
 import re
 
 import pytest
@@ -13,7 +15,7 @@ def test_the_page_is_up_to_date():
     assert fresh, "run: .venv/bin/python -m tests.robotctl.api_page > docs/api.md"
 
 
-def test_every_row_is_listed_ours_are_marked_and_every_link_lands():
+def test_every_row_is_listed_ours_are_marked_and_every_link_has_a_target():
     page = api_page.render()
     for row in (*table.METHODS.values(), *table.EVENTS.values()):
         assert f"| `{row.name}`{' †' if row.ours else ''} |" in page

@@ -1,3 +1,5 @@
+"""`Robot`, `AsyncRobot` and the documented examples, against the simulator."""
+
 import asyncio
 import math
 import re
@@ -63,7 +65,7 @@ def test_the_robot_stops_when_a_move_ends_or_its_driver_raises(sim):
     wait_until_stopped(sim)
 
 
-def test_refusals_and_time_outs_are_raised_and_any_service_can_be_called(sim):
+def test_refusals_and_timeouts_are_raised_and_any_service_can_be_called(sim):
     with Robot(sim.root, name="first") as first, Robot(f"unix://{sim.socket()}") as second:
         first.call(robot.HALT)
         with pytest.raises(RefusedError, match="halted by first"):
@@ -92,6 +94,7 @@ def test_cancelling_an_async_move_stops_the_robot_while_other_tasks_go_on(sim):
     wait_for(lambda: not holder(sim), "the lease to end")
 
 
+@pytest.mark.slow
 def test_the_manuals_snippets_run(sim):
     manual = (PROJECT / "docs/scripting.md").read_text(encoding="utf-8")
     walk, call = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
@@ -101,6 +104,7 @@ def test_the_manuals_snippets_run(sim):
     run_script(sim, "-c", "import robotctl; robotctl.Robot().look(1, 0, 0)")
 
 
+@pytest.mark.slow
 def test_the_square_example_turns_a_full_circle(sim):
     start = sim.truth()
     assert "side 4 done" in run_script(sim, "docs/examples/square.py")
@@ -108,6 +112,7 @@ def test_the_square_example_turns_a_full_circle(sim):
     assert distance(sim, start) < 0.3
 
 
+@pytest.mark.slow
 def test_the_skill_example_sits_and_rises(sim):
     assert run_script(sim, "docs/examples/sit_and_rise.py") == "seated\nstanding\n"
     assert sim.truth()["position"][2] > 0.1
@@ -119,7 +124,7 @@ def test_the_asyncio_example_walks_its_distance(sim):
     assert 0.15 < distance(sim, start) < 0.4
 
 
-def test_a_newcomer_s_slips_are_explained_before_anything_is_sent(root):
+def test_wrong_arguments_are_explained_before_anything_is_sent(root):
     duck = Robot(root)
     with pytest.raises(ValueError, match="there are alarm, greet"):
         duck.sound("quack")

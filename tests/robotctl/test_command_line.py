@@ -1,3 +1,5 @@
+"""The `robotctl` program as a whole: imports, exit codes, help and output."""
+
 import json
 import re
 import subprocess
@@ -10,7 +12,8 @@ from protocols.errors import RpcError
 from robotctl.cli import command_tree
 from robotctl.cli.exit_codes import exit_for
 from robotctl.cli.output import columns, safe
-from tests.robotctl.scripted_service import error, scripted, welcome
+from tests.robotctl.fake_websocket_server import fake_server
+from tests.robotctl.scripted_service import error, scripted_service, welcome
 from tests.support.command_line import environment, robotctl
 from tests.support.daemon import PROJECT
 
@@ -39,7 +42,9 @@ def test_listing_every_command_loads_nothing_heavy(root):
 
 
 def test_health_loads_only_what_it_needs(root):
-    with scripted(root / "run/robotd.sock", {"robot.health": [{"result": {"healthy": True}}]}):
+    with scripted_service(
+        root / "run/robotd.sock", {"robot.health": [{"result": {"healthy": True}}]}
+    ):
         loaded = modules_after(root, program("health"))
     assert "robotctl.commands.health" in loaded
     slow = {"rich", "asyncio", "importlib.metadata", "protocols.table", "robotctl.commands.robot"}
@@ -58,6 +63,14 @@ def test_the_package_loads_nothing_until_used_and_the_client_runs_off_linux(root
     assert not loaded & {*HEAVY, "typer", "rich", "actors"}
 
 
+def test_a_remote_command_imports_nothing_that_is_linux_only(root):
+    absent = f"sys.modules.update(dict.fromkeys({LINUX_ONLY}))"
+    with fake_server() as url:
+        loaded = modules_after(root, f"{absent}\n{program('--address', url, 'robot', 'stop')}")
+    assert "robotctl.websocket.blocking_stream" in loaded
+    assert not loaded & {*HEAVY, "actors", "transports"}
+
+
 def test_an_unreachable_service_is_one_line_that_says_what_to_do(root):
     (line,) = robotctl(root, "robot", "stop", status=3).stderr.splitlines()
     assert str(root / "run/robotd.sock") in line
@@ -71,16 +84,16 @@ def test_exit_codes_are_upstreams():
 
 def test_hello_comes_first_and_another_api_version_only_warns(root):
     script = {"hello": welcome(api=44), "robot.sound": [{"result": {"accepted": True}}]}
-    with scripted(root / "elsewhere.sock", script) as heard:
+    with scripted_service(root / "elsewhere.sock", script) as received:
         done = robotctl(root, "quack", "--robot-socket", root / "elsewhere.sock")
-    assert heard == ["hello", "robot.sound"]
+    assert received == ["hello", "robot.sound"]
     assert (done.stdout, "API 44" in done.stderr) == ("quack\n", True)
 
 
-def test_a_refusal_exits_5_and_its_text_cannot_steer_the_terminal(root):
+def test_a_refusal_exits_5_and_its_control_characters_are_escaped(root):
     refusal = {"accepted": False, "reason": "\x1b]0;title\x07 \x9b2J has the legs"}
     script = {"robot.init": [{"result": refusal}], "robot.stop": [error(14, "not you")]}
-    with scripted(root / "run/robotd.sock", script):
+    with scripted_service(root / "run/robotd.sock", script):
         done = robotctl(root, "robot", "init", "--json", status=5)
         assert "not you" in robotctl(root, "robot", "stop", status=6).stderr
     assert json.loads(done.stdout) == refusal
@@ -88,7 +101,9 @@ def test_a_refusal_exits_5_and_its_text_cannot_steer_the_terminal(root):
 
 
 def test_a_refused_look_exits_5_like_any_refusal(root):
-    with scripted(root / "run/robotd.sock", {"robot.look": [error(1, "Ente has the head")]}):
+    with scripted_service(
+        root / "run/robotd.sock", {"robot.look": [error(1, "Ente has the head")]}
+    ):
         done = robotctl(root, "robot", "look", 1, 0, 0, "--json", status=5)
     assert json.loads(done.stdout) == {"accepted": False, "reason": "Ente has the head"}
 
@@ -129,13 +144,13 @@ def test_help_is_plain_text_with_whole_summaries(root):
         ("helth", "health"),
     ],
 )
-def test_bad_usage_exits_2_before_the_robot_hears_anything(root, arguments, cause):
-    with scripted(root / "run/robotd.sock", {}) as heard:
+def test_bad_usage_exits_2_before_anything_is_sent(root, arguments, cause):
+    with scripted_service(root / "run/robotd.sock", {}) as received:
         assert cause in robotctl(root, *arguments.split(), status=2).stderr
-    assert heard == []
+    assert received == []
 
 
-def test_safe_text_keeps_every_script_and_spells_out_the_rest():
+def test_safe_text_keeps_every_language_and_escapes_control_characters():
     assert safe("Ente 鴨 🧑‍🔬") == "Ente 鴨 🧑‍🔬"
     assert safe("a\nb\u202e\x1b\udc80") == r"a\nb\u202e\x1b\udc80"
     assert columns([("a\t", None), ("long", 1)]) == [r"a\t   -", "long  1"]

@@ -1,4 +1,4 @@
-"""The commands of configd, typed at the real daemon on the simulator's pretend hardware."""
+"""The commands that call configd, against the real daemon on simulated hardware."""
 
 import json
 import tempfile
@@ -99,6 +99,7 @@ def test_a_reboot_needs_a_yes(run, duck):
     assert power_request(duck.layout).read_text() == "reboot\n"
 
 
+@pytest.mark.slow
 def test_the_simulator_s_duck_has_services_logs_and_a_power_switch(root):
     with Simulation(root, services=("configd",), env=no_bus(root)) as sim:
         listed = robotctl(root, "system", "services").stdout.splitlines()

@@ -1,3 +1,5 @@
+"""The fleet file, and the `robotctl fleet` commands."""
+
 import json
 import stat
 import threading
@@ -8,11 +10,15 @@ import pytest
 from protocols.errors import UnreachableError
 from protocols.parsing import DocumentError
 from robotctl import fleet
-from robotctl.address import AddressError
+from robotctl.errors import AddressError
 from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
 from robotctl.remote import RemoteAddress
-from tests.robotctl.fake_websocket_server import accept_everything, stand_in, unanswering
+from tests.robotctl.fake_websocket_server import (
+    accept_everything,
+    fake_server,
+    unresponsive_address,
+)
 from tests.support.command_line import robotctl, start
 
 SECRET = "5ec2e7"
@@ -32,7 +38,7 @@ def registry(root, monkeypatch):
 
 
 def test_a_robot_is_added_listed_and_removed_and_its_token_never_shown(root, registry):
-    with unanswering(listening=False) as url:
+    with unresponsive_address(listening=False) as url:
         added = robotctl(root, "fleet", "add", "küche", f"{url}/?token={SECRET}")
     assert "warning" in added.stderr
     assert stat.S_IMODE(registry.path.stat().st_mode) == 0o600
@@ -104,16 +110,18 @@ def test_a_name_is_never_guessed_or_taken_twice(registry):
         fleet.find("kitchen")
 
 
-def test_writers_at_the_same_time_lose_nothing(registry):
+def test_concurrent_writers_lose_nothing(registry):
     names = [f"duck-{number}" for number in range(16)]
-    with ThreadPoolExecutor(8) as writers:  # Each opens the lock afresh, as a process would.
+    with ThreadPoolExecutor(8) as writers:  # Each thread opens the lock file, as a process would.
         list(writers.map(lambda name: Registry().add(name, DUCK), names))
     assert sorted(fleet.names()) == sorted(names)
 
 
 def test_a_wrong_or_ambiguous_choice_moves_nothing(root, registry):
-    visits = []
-    with stand_in(lambda link: visits.append(link) or accept_everything(link)) as url:
+    connections = []
+    with fake_server(
+        lambda websocket: connections.append(websocket) or accept_everything(websocket)
+    ) as url:
         for name in ("left", "right"):
             registry.add(name, RemoteAddress.parse(url))
         for choice in (
@@ -122,16 +130,16 @@ def test_a_wrong_or_ambiguous_choice_moves_nothing(root, registry):
             ["--robot=left", "--duck=1"],
         ):
             robotctl(root, *choice, "robot", "move", status=2)
-        assert not visits
+        assert not connections
         robotctl(root, "robot", "stop", "--robot", "left")
-        assert len(visits) == 1
+        assert len(connections) == 1
 
 
-def test_a_hanging_a_dead_and_a_mistyped_robot_keep_no_other_from_stopping(root, registry):
+def test_fleet_stop_reaches_a_robot_although_others_hang_are_dead_or_are_mistyped(root, registry):
     with (
-        unanswering(listening=False) as dead,
-        stand_in() as well,
-        stand_in(lambda link: link.wait_closed()) as hanging,
+        unresponsive_address(listening=False) as dead,
+        fake_server() as well,
+        fake_server(lambda websocket: websocket.wait_closed()) as hanging,
     ):
         robots = {"hanging": hanging, "dead": dead, "mistyped": "ws:/duck", "well": well}
         registry.path.write_text("".join(f"robots.{n}.address='{a}'\n" for n, a in robots.items()))
@@ -142,7 +150,7 @@ def test_a_hanging_a_dead_and_a_mistyped_robot_keep_no_other_from_stopping(root,
     assert [answer["name"] for answer in answers[3:]] == ["hanging"]
 
 
-def test_a_question_that_never_returns_is_given_up_on():
+def test_a_call_that_never_returns_times_out():
     released = threading.Event()
     ((name, answer),) = ask_all(["stuck"], lambda _: released.wait(), 0.01)
     released.set()

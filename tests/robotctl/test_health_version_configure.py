@@ -5,7 +5,7 @@ import os
 import time
 import tomllib
 
-from tests.robotctl.scripted_service import scripted, welcome
+from tests.robotctl.scripted_service import scripted_service, welcome
 from tests.support.command_line import robotctl
 
 
@@ -32,13 +32,13 @@ def identify(root, service, version, pid):
     (root / "run" / service / "identity.json").write_text(json.dumps(identity))
 
 
-def test_health_reports_a_flat_battery_and_a_rollback_without_judging_them(root):
+def test_health_reports_an_empty_battery_and_a_rollback_and_still_exits_0(root):
     attempt = {"at": int(time.time()) - 3 * 3600, "component": "daemon", "from": "1.0.0"}
     attempt |= {"to": "1.1.0", "outcome": {"kind": "rolled_back", "reason": "robotd crashed"}}
     hardware = health(healthy=True, battery={"volts": 6.6, "percent": 0})
     with (
-        scripted(root / "run/robotd.sock", hardware),
-        scripted(root / "run/updaterd.sock", status(pinned="1.0.0", last_attempt=attempt)),
+        scripted_service(root / "run/robotd.sock", hardware),
+        scripted_service(root / "run/updaterd.sock", status(pinned="1.0.0", last_attempt=attempt)),
     ):
         text = robotctl(root, "health").stdout
     assert "0%, 6.60 V" in text
@@ -46,22 +46,24 @@ def test_health_reports_a_flat_battery_and_a_rollback_without_judging_them(root)
     assert "1.0.0 to 1.1.0, 3 hours ago, rolled back: robotd crashed" in text
 
 
-def test_health_gives_whichever_half_it_can_and_only_robotd_sets_the_exit_code(root):
-    with scripted(root / "run/robotd.sock", health(healthy=False, degraded=True, reason="no bus")):
+def test_health_reports_whichever_service_answers_and_only_robotd_sets_the_exit_code(root):
+    with scripted_service(
+        root / "run/robotd.sock", health(healthy=False, degraded=True, reason="no bus")
+    ):
         assert "DEGRADED: no bus" in robotctl(root, "health", status=5).stdout
-    with scripted(root / "run/updaterd.sock", status()):
+    with scripted_service(root / "run/updaterd.sock", status()):
         report = json.loads(robotctl(root, "health", "--json", status=3).stdout)
     assert (report["healthy"], report["robot"]) == (False, None)
     assert report["software"][0]["installed"] == "1.0.0"
 
 
-def test_version_tells_a_lagging_updaterd_from_a_lagging_robotd(root):
+def test_version_explains_an_outdated_updaterd_and_an_outdated_robotd_differently(root):
     active = {"version": "2.0.0", "active": True, "golden": False, "source_revision": "abc1234ff"}
     updaterd = {"hello": welcome("1.0.0"), "update.listInstalled": [{"result": [active]}]}
     with (
-        scripted(root / "run/robotd.sock", {"hello": welcome("1.0.0")}),
-        scripted(root / "run/configd.sock", {"hello": welcome("2.0.0", "abc1234")}),
-        scripted(root / "run/updaterd.sock", updaterd),
+        scripted_service(root / "run/robotd.sock", {"hello": welcome("1.0.0")}),
+        scripted_service(root / "run/configd.sock", {"hello": welcome("2.0.0", "abc1234")}),
+        scripted_service(root / "run/updaterd.sock", updaterd),
     ):
         about_robotd, about_updaterd = json.loads(robotctl(root, "version", "--json").stdout)[
             "warnings"
@@ -76,7 +78,7 @@ def test_version_works_with_updaterd_down_and_sees_another_build_of_one_version(
     install(root, "2.0.0", "abc1234")
     identify(root, "btd", "2.0.0", os.getpid())
     identify(root, "padd", "1.0.0", 2**22 + 1)
-    with scripted(root / "run/robotd.sock", {"hello": welcome("2.0.0", "fff0000")}):
+    with scripted_service(root / "run/robotd.sock", {"hello": welcome("2.0.0", "fff0000")}):
         lines = robotctl(root, "version").stdout.splitlines()
     rows = dict(line.split(maxsplit=1) for line in lines)
     assert rows["installed"] == "2.0.0 (rev abc1234)"
@@ -105,6 +107,6 @@ def test_configure_checks_the_gamepad_s_tables_too(root):
 
 def test_configure_refuses_a_typo_with_the_file_the_key_and_the_nearest(root):
     (root / "draft.toml").write_text("[safety]\ndeadmen_ms = 300\n")
-    complaint = robotctl(root, "configure", root / "draft.toml", status=1).stderr
+    error_text = robotctl(root, "configure", root / "draft.toml", status=1).stderr
     for part in ("draft.toml", "safety.deadmen_ms", "safety.deadman_ms"):
-        assert part in complaint
+        assert part in error_text

@@ -13,7 +13,7 @@ IGNORED = (b"\x1bOQ", b"\x1b[15~", b"\x1b[H", b"\x1bw", b"\x1b[[A")
 
 
 @given(st.lists(st.sampled_from([*TYPED, *IGNORED])), st.integers(1, 7))
-def test_keys_read_the_same_however_they_are_cut_and_function_keys_never_steer(presses, size):
+def test_keys_read_the_same_however_the_input_is_split_and_function_keys_never_steer(presses, size):
     data, keys = b"".join(presses), KeyDecoder()
     read = [key for at in range(0, len(data), size) for key in keys.feed(data[at : at + size])]
     assert read == [TYPED[press] for press in presses if press in TYPED]

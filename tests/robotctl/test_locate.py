@@ -1,3 +1,5 @@
+"""Finding the robot's root folder."""
+
 import os
 import socket
 
@@ -9,7 +11,7 @@ from robotctl import locate
 
 
 @pytest.fixture(autouse=True)
-def laptop(root, monkeypatch):
+def not_on_a_robot(root, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(root))
     monkeypatch.delenv("ROBOT_ROOT", raising=False)
     monkeypatch.setattr(locate, "BOARD", Layout(root / "board"))
@@ -32,14 +34,14 @@ def test_on_a_robot_a_simulation_is_used_only_when_asked_for():
     assert locate.find_robot(duck=1).root.name == "duck-1"
 
 
-def test_an_argument_beats_the_environment(root, monkeypatch):
+def test_an_argument_overrides_the_environment(root, monkeypatch):
     monkeypatch.setenv("ROBOT_ROOT", str(root / "a"))
     assert locate.find_robot().root == root / "a"
     assert locate.find_robot(root / "b").root == root / "b"
 
 
 @pytest.mark.parametrize("flaw", ["open to others", "a link"])
-def test_a_folder_that_others_could_have_planted_is_never_used(root, flaw):
+def test_a_folder_that_others_could_have_created_is_never_used(root, flaw):
     planted = root / f"ducktroupe-{os.getuid()}"
     if flaw == "a link":
         (root / "target").mkdir(mode=0o700)

@@ -27,7 +27,8 @@ pytestmark = pytest.mark.xdist_group("remote client")
 @pytest.fixture(scope="module")
 def shared_duck():
     with RemoteDuck.running(web={"max_round_trip_ms": 5000}) as duck:
-        duck.url, duck.driver = f"ws://127.0.0.1:{duck.port}", duck.token("drive")
+        duck.url = f"ws://127.0.0.1:{duck.port}"
+        duck.driver = duck.token("drive")
         duck.warm_camera()
         yield duck
 
@@ -42,7 +43,7 @@ def duck(shared_duck, monkeypatch):
 
 @pytest.fixture
 def walker(duck):
-    """For a test that leaves the duck somewhere else."""
+    """The duck, for a test that moves it. It is reset afterwards."""
     yield duck
     duck.reset()
 
@@ -72,14 +73,16 @@ async def refusal(client, tool, **arguments):
     return result.content[0].text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["examples/websocket_agent.py", "agents.md"])
 def test_each_example_saves_a_frame_and_walks(walker, tmp_path, source):
     script = (PROJECT / "docs" / source).read_text()
     if source.endswith(".md"):
         script = re.search(r"```python\n(.*?)```", script, re.DOTALL)[1]
     assert len([line for line in script.splitlines() if line]) <= 20
-    start, env = walker.truth(), {"ROBOT_ADDRESS": walker.url, "ROBOT_TOKEN": walker.driver}
-    for _ in range(10):  # A loaded machine slows the world, and not the script's clock.
+    start = walker.truth()
+    env = {"ROBOT_ADDRESS": walker.url, "ROBOT_TOKEN": walker.driver}
+    for _ in range(10):  # On a busy machine the simulation slows down, so one run may not do.
         subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=env, check=True)
         if walker.distance_from(start) > 0.05:
             break
@@ -115,7 +118,7 @@ def test_a_view_token_cannot_drive_and_a_revoked_one_is_told_so(duck):
     assert token not in refused.stderr
 
 
-def test_commands_work_by_name_or_say_why_the_network_will_not_do(duck, monkeypatch, tmp_path):
+def test_commands_work_by_name_or_say_that_they_must_run_on_the_robot(duck, monkeypatch, tmp_path):
     def run(*arguments, **options):
         return robotctl(duck.root, *arguments, **options)
 
@@ -137,6 +140,7 @@ def test_commands_work_by_name_or_say_why_the_network_will_not_do(duck, monkeypa
     duck.reset()
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bounds(walker):
     async with mcp_client(walker, "--address", walker.url) as client:
@@ -148,10 +152,11 @@ async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bound
         assert "speed" in await refusal(client, "walk", seconds=1, speed=2)
         assert "kick_left" in await refusal(client, "skill", name="fly")
 
-        start, told_m = walker.truth(), 0
+        start = walker.truth()
+        reported_m = 0
         while walker.distance_from(start) < 0.1:
-            told_m += (await use(client, "walk", seconds=2))["forward_m"]
-        assert told_m > 0.04
+            reported_m += (await use(client, "walk", seconds=2))["forward_m"]
+        assert reported_m > 0.04
 
         yaw = walker.truth()["yaw"]
         turn = await use(client, "turn", degrees=-30)

@@ -22,7 +22,7 @@ def test_health_and_version_find_the_duck_in_a_simulators_folder(sim):
     assert (services["robotd"]["error"], services["updaterd"]["version"]) == (None, None)
 
 
-def test_move_walks_names_itself_to_a_rival_and_stops_on_ctrl_c(sim):
+def test_move_walks_is_named_to_a_refused_driver_and_stops_on_ctrl_c(sim):
     origin = sim.truth()
     with start(sim.root, "robot", "move", "--vx", 0.15, "--for", 200) as walker:
         try:
@@ -67,6 +67,7 @@ def test_modes_and_skills_that_it_lacks_are_refused_by_name(sim):
     assert "99" in robotctl(sim.root, "robot", "reboot-motors", 20, 99, status=5).stderr
 
 
+@pytest.mark.slow
 def test_relax_cuts_the_torque_and_enable_brings_it_back(sim):
     robotctl(sim.root, "robot", "relax", "--yes")
     wait_for(lambda: not sim.truth()["torque"], "the torque to go")
@@ -75,17 +76,18 @@ def test_relax_cuts_the_torque_and_enable_brings_it_back(sim):
 
 
 @pytest.mark.parametrize(("flags", "part"), [((), " vx +0.00 "), (("--json",), '"joints": [')])
-def test_monitor_prints_plain_lines_and_leaves_quietly_when_the_pipe_closes(sim, flags, part):
+def test_monitor_prints_plain_lines_and_exits_quietly_when_the_pipe_closes(sim, flags, part):
     with start(sim.root, "monitor", "--hz", 25, *flags) as monitor:
         line = monitor.stdout.readline()
         monitor.stdout.close()
-        complaints = monitor.stderr.read()
+        problems = monitor.stderr.read()
     assert part in line
     assert line[:-1].isprintable()
-    assert "Error" not in complaints
+    assert "Error" not in problems
 
 
-def test_monitor_shows_the_driver_and_a_trail_then_gives_the_screen_back(sim):
+@pytest.mark.slow
+def test_monitor_shows_the_driver_and_a_trail_then_restores_the_screen(sim):
     with Terminal(sim.root, "monitor") as monitor, sim.connect() as robotd:
         robotd.call("peer.declare", rank="app", name="[red]Ente[/red]")
         monitor.expect("odometry")
@@ -102,7 +104,9 @@ def test_monitor_shows_the_driver_and_a_trail_then_gives_the_screen_back(sim):
         assert monitor.shown.rindex("\x1b[?1049l") > monitor.shown.rindex("odometry")
 
 
-@pytest.mark.parametrize(("ending", "status"), [("x", 0), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(
+    ("ending", "status"), [("x", 0), pytest.param(signal.SIGTERM, 143, marks=pytest.mark.slow)]
+)
 def test_drive_walks_while_a_key_repeats_and_restores_the_terminal(sim, ending, status):
     def hold_up_arrow():
         terminal.type("\x1b[A")
@@ -113,9 +117,12 @@ def test_drive_walks_while_a_key_repeats_and_restores_the_terminal(sim, ending, 
         assert terminal.mode != terminal.mode_at_start
         wait_for(hold_up_arrow, "a walk")
         wait_until_stopped(sim)
-        wait_for(lambda: not holder(sim), "a resting keyboard to hold nothing")
+        wait_for(lambda: not holder(sim), "the lease to lapse")
         wait_for(hold_up_arrow, "another walk")
-        terminal.type(ending) if ending == "x" else terminal.process.send_signal(ending)
+        if ending == "x":
+            terminal.type(ending)
+        else:
+            terminal.process.send_signal(ending)
         assert terminal.wait() == status
         assert terminal.mode == terminal.mode_at_start
     wait_until_stopped(sim)

@@ -1,9 +1,9 @@
+"""Network addresses, and both clients over a WebSocket to a fake server."""
+
 import asyncio
 import contextlib
 import json
 import logging
-import ssl
-import subprocess
 import threading
 import traceback
 
@@ -20,8 +20,12 @@ from robotctl.address import resolve
 from robotctl.errors import AddressError
 from robotctl.remote import RemoteAddress
 from robotctl.websocket import MAX_UNREAD
-from tests.robotctl.fake_websocket_server import accept_everything, stand_in, unanswering
-from tests.support.waiting import require_program
+from tests.robotctl.fake_websocket_server import (
+    accept_everything,
+    fake_server,
+    self_signed_tls,
+    unresponsive_address,
+)
 
 SECRET = "5ec2e7"
 
@@ -71,106 +75,113 @@ def test_the_environment_names_a_robot_unless_the_script_does(monkeypatch, root)
         resolve(None)
 
 
-def test_pings_are_answered_while_the_script_reads_nothing_and_the_oldest_events_go():
+def test_pings_are_answered_while_the_script_reads_nothing_and_the_oldest_events_are_dropped():
     answered = threading.Event()
 
-    async def flood(link):
+    async def flood(websocket):
         for number in range(5 * MAX_UNREAD):
             refused = {"method": "m", "reason": str(number)}
-            await link.send(json.dumps({"method": "robot.refused", "params": refused}))
-        await (await link.ping())
+            await websocket.send(json.dumps({"method": "robot.refused", "params": refused}))
+        await (await websocket.ping())
         answered.set()
-        await link.wait_closed()
+        await websocket.wait_closed()
 
-    with stand_in(flood) as url, resolve(url).dial(ROBOTD) as connection:
+    with fake_server(flood) as url, resolve(url).dial(ROBOTD) as connection:
         assert answered.wait(60)
         kept = [int(connection.next_event(robot.REFUSED, 60).reason)]
         while kept[-1] < 5 * MAX_UNREAD - 1:
             kept.append(int(connection.next_event(robot.REFUSED, 60).reason))
     assert kept == sorted(kept)
-    assert len(kept) >= MAX_UNREAD
+    assert MAX_UNREAD <= len(kept) < 5 * MAX_UNREAD
 
 
 def test_what_the_network_may_not_carry_is_never_sent():
-    heard = []
+    received = []
 
-    async def listen(link):
-        heard.extend([json.loads(text)["method"] async for text in link])
+    async def listen(websocket):
+        received.extend([json.loads(text)["method"] async for text in websocket])
 
-    with stand_in(listen) as url, resolve(url).dial(ROBOTD) as connection:
+    with fake_server(listen) as url, resolve(url).dial(ROBOTD) as connection:
         with pytest.raises(RpcError, match=r"net\.connect is not available over the network"):
             connection.call(net.CONNECT, net.Connect(ssid="home", psk="password"))
         for method in table.METHODS.values():
             with contextlib.suppress(RpcError):
                 connection.notify(method)
-    assert heard == [name for name, method in table.METHODS.items() if method.via & Via.NETWORK]
+    assert received == [name for name, method in table.METHODS.items() if method.via & Via.NETWORK]
 
 
-def test_the_token_reaches_no_log_no_error_and_no_proxy(caplog, monkeypatch):
-    def quote(link, request):
-        return link.respond(401, f"bad header: {request.headers['Authorization']}")
+def test_the_token_reaches_no_log_no_error_and_no_proxy(caplog, monkeypatch, make_robot):
+    def quote(websocket, request):
+        return websocket.respond(401, f"bad header: {request.headers['Authorization']}")
 
     caplog.set_level(logging.DEBUG)
-    quiet = logging.Logger("the stand-in", logging.CRITICAL)
-    with unanswering(listening=False) as dead, stand_in(process_request=quote, logger=quiet) as url:
+    quiet = logging.Logger("the fake server", logging.CRITICAL)
+    with (
+        unresponsive_address(listening=False) as dead,
+        fake_server(process_request=quote, logger=quiet) as url,
+    ):
         for name in ("ws_proxy", "http_proxy", "https_proxy"):
             monkeypatch.setenv(name, dead.replace("ws", "http"))
         monkeypatch.setenv("no_proxy", "")
         with pytest.raises(UnreachableError, match="bad header: Bearer") as refusal:
-            Robot(url, token=SECRET).health()
+            make_robot(url, token=SECRET).health()
     assert refusal.value.code == Code.PERMISSION_DENIED
     assert SECRET not in caplog.text + "".join(traceback.format_exception(refusal.value))
 
 
-def test_a_redirect_is_not_followed():
-    def redirect(link, _):
-        response = link.respond(302, "")
+def test_a_redirect_is_not_followed(make_robot):
+    def redirect(websocket, _):
+        response = websocket.respond(302, "")
         response.headers["Location"] = elsewhere
         return response
 
     with (
-        stand_in() as elsewhere,
-        stand_in(process_request=redirect) as url,
-        pytest.raises(UnreachableError),
+        fake_server() as elsewhere,
+        fake_server(process_request=redirect) as url,
+        pytest.raises(UnreachableError, match="no WebSocket answered"),
     ):
-        Robot(url, token=SECRET).health()
+        make_robot(url, token=SECRET).health()
 
 
-def test_a_client_that_is_dropped_gives_up_its_place():
+def test_a_client_that_is_dropped_disconnects():
     left = threading.Event()
 
-    async def talk(link):
-        await accept_everything(link)
+    async def handler(websocket):
+        await accept_everything(websocket)
         left.set()
 
-    with stand_in(talk) as url:
+    with fake_server(handler) as url:
         assert Robot(url).health().healthy
         assert left.wait(60)
 
 
-def test_a_goodbye_is_quoted_and_the_next_call_connects_again():
-    talks = [accept_everything, lambda link: link.close(1001, "mediad is stopping")]
-    with stand_in(lambda link: asyncio.ensure_future(talks.pop()(link))) as url, Robot(url) as duck:
+def test_the_reason_for_a_close_is_quoted_and_the_next_call_connects_again(make_robot):
+    handlers = [accept_everything, lambda websocket: websocket.close(1001, "mediad is stopping")]
+    with (
+        fake_server(lambda websocket: asyncio.ensure_future(handlers.pop()(websocket))) as url,
+        make_robot(url) as duck,
+    ):
         with pytest.raises(UnreachableError, match="mediad is stopping"):
             duck.health()
         assert duck.health().healthy
 
 
-def test_tls_is_verified_and_each_mistake_is_named(root):
-    request = (
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=duck "
-        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-    )
-    subprocess.run([require_program("openssl"), *request.split()], cwd=root, check=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(root / "cert.pem", root / "key.pem")
-    with stand_in(ssl=tls) as plain:
+def test_tls_is_verified_and_each_mistake_is_named(root, make_robot):
+    with fake_server(ssl=self_signed_tls(root)) as plain:
         secure = plain.replace("ws", "wss")
-        with Robot(secure, ca_file=root / "cert.pem") as duck:
+        with make_robot(secure, ca_file=root / "cert.pem") as duck:
             assert duck.health().healthy
         with pytest.raises(UnreachableError, match="not trusted"):
-            Robot(secure).health()
+            make_robot(secure).health()
         with pytest.raises(UnreachableError, match="use wss://"):
-            Robot(plain).health()
+            make_robot(plain).health()
         with pytest.raises(AddressError, match="not a PEM file"):
-            Robot(secure, ca_file=root / "key.pem").health()
+            make_robot(secure, ca_file=root / "key.pem").health()
+
+
+def test_a_refused_connection_is_reported_in_the_system_s_words(make_robot):
+    with (
+        unresponsive_address(listening=False) as url,
+        pytest.raises(UnreachableError, match=r"is not reachable \(Connection refused\): check"),
+    ):
+        make_robot(url).health()

@@ -26,7 +26,7 @@ def start(root, *arguments, **options):
 
 
 def robotctl(root, *arguments, status=0, **options):
-    """Runs to the end, which must be `status` and no traceback."""
+    """Runs robotctl until it exits, and checks the exit code and that there is no traceback."""
     with start(root, *arguments, **options) as process:
         out, err = process.communicate()
     assert process.returncode == status, out + err
@@ -35,14 +35,14 @@ def robotctl(root, *arguments, status=0, **options):
 
 
 class Terminal:
-    """robotctl on a pseudo-terminal of 100 by 24."""
+    """Runs robotctl on a pseudo-terminal of 100 columns and 24 rows."""
 
     def __init__(self, root, *arguments):
-        self._ours, self._theirs = pty.openpty()
-        termios.tcsetwinsize(self._theirs, (24, 100))
+        self._controller_fd, self._terminal_fd = pty.openpty()
+        termios.tcsetwinsize(self._terminal_fd, (24, 100))
         self.mode_at_start = self.mode
         self._shown = b""
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self._theirs)
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self._terminal_fd)
         env = {**environment(root), "COLUMNS": "100", "LINES": "24"}
         self.process = start(root, *arguments, env=env, start_new_session=True, **streams)
 
@@ -53,22 +53,22 @@ class Terminal:
         self.process.kill()
         self.process.wait()
         print(self.shown[-3000:])
-        os.close(self._ours)
-        os.close(self._theirs)
+        os.close(self._controller_fd)
+        os.close(self._terminal_fd)
 
     @property
     def mode(self):
-        return termios.tcgetattr(self._theirs)
+        return termios.tcgetattr(self._terminal_fd)
 
     @property
     def shown(self):
         with contextlib.suppress(OSError):
-            while select.select([self._ours], [], [], 0)[0]:
-                self._shown += os.read(self._ours, 65536)
+            while select.select([self._controller_fd], [], [], 0)[0]:
+                self._shown += os.read(self._controller_fd, 65536)
         return self._shown.decode(errors="replace")
 
     def type(self, keys):
-        os.write(self._ours, keys.encode())
+        os.write(self._controller_fd, keys.encode())
 
     def expect(self, text):
         wait_for(lambda: text in self.shown, repr(text))

@@ -1,4 +1,4 @@
-"""doctor and bundle on what a simulated robot will not show: bad files and bad answers."""
+"""doctor and bundle on bad files and bad replies, which the simulator cannot produce."""
 
 import json
 import shutil
@@ -8,12 +8,14 @@ from types import SimpleNamespace
 import pytest
 
 from protocols import recording
-from protocols.services import Layout
+from protocols.services import SERVICES, Layout, Service
 from robotctl.address import LocalAddress
 from robotctl.diagnosis import bundle, doctor, snapshot
 from robotctl.diagnosis.redaction import Redactor
-from tests.robotctl.scripted_service import error, scripted
+from tests.robotctl.scripted_service import error, scripted_service
 from tests.support.command_line import robotctl
+
+SETTINGS_FILES = [row.settings_file for row in SERVICES.values() if row.settings_file]
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def robot(root):
     return Layout(root)
 
 
-def said(robot):
+def doctor_report(robot):
     findings = doctor.examine(snapshot.take(LocalAddress(robot), 30), robot)
     return "\n".join(doctor.report(findings))
 
@@ -33,20 +35,31 @@ def test_where_there_is_no_robot_one_line_says_so(root, command):
     assert "there is no robot" in line
 
 
-@pytest.mark.parametrize("name", bundle.SETTINGS)
-def test_a_typo_in_any_settings_file_is_found_before_a_restart_trips_on_it(robot, name):
-    (robot.config / f"{name}.toml").write_text("formt_version = 1\n")
-    assert said(robot).count(f"{name}.toml cannot be used: unknown key 'formt_version'") == 1
+@pytest.mark.parametrize("name", SETTINGS_FILES)
+def test_a_typo_in_any_settings_file_is_found_before_the_service_restarts(robot, name):
+    (robot.config / name).write_text("formt_version = 1\n")
+    assert doctor_report(robot).count(f"{name} cannot be used: unknown key 'formt_version'") == 1
+
+
+def test_a_new_row_of_the_service_table_is_checked_and_bundled(robot, monkeypatch):
+    settings = SERVICES["tofd"].settings
+    row = Service("newd", "run/newd.sock", settings=settings, settings_file="newd.toml")
+    monkeypatch.setitem(SERVICES, row.name, row)
+    with scripted_service(robot.socket(row), {}):
+        files = bundle.collect(LocalAddress(robot), robot, 30)
+    assert b"ok         newd runs 0.1.0" in files["doctor.txt"]
+    assert "newd" in json.loads(files["settings.json"])
+    assert "logs/newd.log" in files
 
 
 def test_a_simulated_robot_s_owner_is_sent_to_its_log_and_not_to_systemd(robot):
-    report = said(robot)
+    report = doctor_report(robot)
     assert f"see why in {robot.root}/log/robotd.log" in report
     assert "systemctl" not in report
 
 
 def test_no_part_drops_out_of_the_report_because_its_service_is_down(robot):
-    report = said(robot)
+    report = doctor_report(robot)
     for part in ("servos", "battery", "camera", "network", "flock", "processor", "software"):
         assert f"the {part} could not be checked" in report
 
@@ -54,7 +67,7 @@ def test_no_part_drops_out_of_the_report_because_its_service_is_down(robot):
 def test_a_full_disk_and_a_clock_in_the_past_fail(robot, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
     monkeypatch.setattr(time, "time", lambda: 86400.0)
-    report = said(robot)
+    report = doctor_report(robot)
     assert "FAIL       the disk is full" in report
     assert "FAIL       the clock says 1970-01-02" in report
 
@@ -73,20 +86,20 @@ def test_broken_peripherals_are_named(robot):
     }
     tofd = {"tof.stream": [{"result": {"accepted": True, "unavailable": "nothing at 0x29"}}]}
     with (
-        scripted(robot.root / "run/configd.sock", configd),
-        scripted(robot.root / "run/mediad/media.sock", mediad),
-        scripted(robot.root / "run/tofd/tof.sock", tofd),
+        scripted_service(robot.root / "run/configd.sock", configd),
+        scripted_service(robot.root / "run/mediad/media.sock", mediad),
+        scripted_service(robot.root / "run/tofd/tof.sock", tofd),
     ):
-        report = said(robot)
+        report = doctor_report(robot)
     assert "FAIL       the network is unavailable: no wifi device" in report
     assert "FAIL       the Bluetooth radio is unavailable: no adapter" in report
     assert "FAIL       the camera gives no frames: /dev/video0 is missing" in report
     assert "the depth sensor was not found: nothing at 0x29" in report
 
 
-def test_a_user_who_may_not_look_is_never_told_that_all_is_well(robot):
-    with scripted(robot.root / "run/robotd.sock", {"hello": [error(14)]}):
-        assert "robotd may not be checked by you" in said(robot)
+def test_a_service_that_denies_access_is_reported_as_unchecked(robot):
+    with scripted_service(robot.root / "run/robotd.sock", {"hello": [error(14)]}):
+        assert "robotd may not be checked by you" in doctor_report(robot)
 
 
 def test_a_bundle_follows_no_link_and_quotes_no_broken_settings(robot):

@@ -1,4 +1,4 @@
-"""doctor's words for each fault of the simulator: robotd and the bus in virtual time."""
+"""What doctor reports for each simulated fault, with robotd and the bus in virtual time."""
 
 import json
 from typing import get_args
@@ -12,7 +12,8 @@ from protocols.state import State
 from robotctl.diagnosis import motion_checks
 from tests.support.virtual_robot import VirtualRobot, WiredControl
 
-KNEE, IMU = {"joint": "left_knee"}, {"joint": "imu"}
+KNEE = {"joint": "left_knee"}
+IMU = {"joint": "imu"}
 LATCHED = "left_knee (servo 23) has latched an"
 FAULTS = [
     ("no_power", {}, "fail: the servo bus is silent"),
@@ -41,7 +42,7 @@ FAULTS = [
 
 @pytest.fixture
 def duck(root):
-    """Enabled, and held on its feet."""
+    """An enabled robot that is held upright."""
     duck = VirtualRobot(root)
     duck.run(0.1)
     duck.call("robot.enable", on=True)
@@ -55,7 +56,7 @@ def findings(duck):
     return list(motion_checks.examine(*typed, duck.settings.safety))
 
 
-def complaints(duck):
+def problems(duck):
     return [f"{each.level}: {each.part} {each.says}" for each in findings(duck) if each.next_step]
 
 
@@ -64,8 +65,8 @@ def test_every_kind_of_fault_is_tried():
     assert kinds == {kind for kind, _, _ in FAULTS}
 
 
-def test_a_sound_robot_has_each_servo_checked_and_no_complaint(duck):
-    assert complaints(duck) == []
+def test_a_healthy_robot_has_each_servo_checked_and_no_problem(duck):
+    assert problems(duck) == []
     assert sum("(servo" in each.part for each in findings(duck)) == 15
 
 
@@ -77,17 +78,17 @@ def test_a_fault_is_named_and_no_other_joint_is_blamed(duck, kind, details, expe
         duck.inject(kind, **details)
     for _ in range(40):
         duck.run(0.5)
-        if any(line.startswith(expected) for line in complaints(duck)):
+        if any(line.startswith(expected) for line in problems(duck)):
             break
     else:
-        pytest.fail(f"it said {complaints(duck)}")
-    assert all("left_knee" in line for line in complaints(duck) if "(servo" in line)
+        pytest.fail(f"it said {problems(duck)}")
+    assert all("left_knee" in line for line in problems(duck) if "(servo" in line)
 
 
 def test_a_halt_and_a_robot_that_is_not_enabled_are_explained(duck):
     duck.call("robot.relax")
     duck.call("robot.halt")
     duck.run(1)
-    said = " ".join(f"{each.says} {each.next_step}" for each in findings(duck))
-    assert "robotctl robot resume" in said
-    assert "robotctl robot enable" in said
+    text = " ".join(f"{each.says} {each.next_step}" for each in findings(duck))
+    assert "robotctl robot resume" in text
+    assert "robotctl robot enable" in text

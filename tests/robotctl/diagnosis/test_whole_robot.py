@@ -11,25 +11,35 @@ from pathlib import Path
 import pytest
 
 from ducksim.depth import switch
-from protocols.services import CONFIGD, FLOCKD
-from protocols.system import DAEMONS
+from protocols.services import CONFIGD, FLOCKD, SERVICES, SOCKETS
 from robotctl.address import LocalAddress
 from robotctl.diagnosis import bundle, doctor, peripheral_checks, snapshot
 from tests.support.command_line import robotctl, start
 from tests.support.simulation import Simulation, free_port
 from tests.support.waiting import wait_for
 
-PATIENT = ("--timeout", 60)
-PIN, PSK, BROKER, TURN, GITHUB = "739184", "breadcrumbs", 'bro"ker pw', "relay-pw-77", "hub-pw-88"
+LONG_TIMEOUT = ("--timeout", 60)
+PIN = "739184"
+PSK = "breadcrumbs"
+BROKER = 'bro"ker pw'
+TURN = "relay-pw-77"
+GITHUB = "hub-pw-88"
 
 
 @pytest.fixture(scope="module")
-def duck():
+def shared_duck():
     with (
         tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as root,
         Simulation(Path(root), services=None) as simulation,
     ):
         yield simulation
+
+
+@pytest.fixture
+def duck(shared_duck):
+    """The robot, once it has recovered from whatever the previous test did to it."""
+    wait_for(lambda: failures(shared_duck) == {}, "a robot with no failure")
+    return shared_duck
 
 
 def failures(duck):
@@ -52,9 +62,9 @@ def frozen(signal_to, pid):
         signal_to(pid, signal.SIGCONT)
 
 
-def test_a_sound_robot_passes_with_every_part_named(duck):
+def test_a_healthy_robot_passes_with_every_part_named(duck):
     def passes():
-        with start(duck.root, "doctor", "--json", *PATIENT) as process:
+        with start(duck.root, "doctor", "--json", *LONG_TIMEOUT) as process:
             report = json.load(process.stdout)
         return process.returncode == 0 and report
 
@@ -62,12 +72,12 @@ def test_a_sound_robot_passes_with_every_part_named(duck):
     parts = " ".join(each["part"] for each in report["findings"])
     wanted = ("left_knee", "IMU", "battery", "camera", "depth", "radio", "network", "clock", "disk")
     assert report["passed"]
-    assert [part for part in (*wanted, *DAEMONS) if part not in parts] == []
+    assert [part for part in (*wanted, *SERVICES) if part not in parts] == []
 
 
-@pytest.mark.parametrize("name", snapshot.SOCKETS)
-def test_one_service_out_of_reach_is_the_one_failure(duck, name):
-    path = duck.socket(snapshot.SOCKETS[name])
+@pytest.mark.parametrize("name", SOCKETS)
+def test_one_unreachable_service_is_the_only_failure(duck, name):
+    path = duck.socket(SOCKETS[name])
     hidden = path.rename(path.with_suffix(".hidden"))
     try:
         wait_for(lambda: failures(duck) == {name: "is running, but not answering"}, "the verdict")
@@ -96,7 +106,7 @@ def test_a_bundle_holds_logs_and_recordings_and_none_of_the_robot_s_secrets(duck
         print("oops", PIN, BROKER, TURN, GITHUB, token, f"psk={PSK}", "the end", file=log)
     recording = Path(json.loads(robotctl(duck.root, "record", "--json").stdout)["path"])
 
-    robotctl(duck.root, "bundle", root / "help.tar.gz", *PATIENT)
+    robotctl(duck.root, "bundle", root / "help.tar.gz", *LONG_TIMEOUT)
 
     files = unpacked(root / "help.tar.gz")
     assert files.pop(f"recordings/{recording.name}") == recording.read_bytes()
@@ -111,6 +121,7 @@ def test_a_bundle_holds_logs_and_recordings_and_none_of_the_robot_s_secrets(duck
     assert "exists" in robotctl(duck.root, "bundle", root / "help.tar.gz", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "cause"), [("stale", "sent nothing"), ("absent", "no depth")])
 def test_each_fault_of_the_simulated_depth_sensor_is_named(duck, fault, cause):
     def depth():
@@ -125,14 +136,19 @@ def test_each_fault_of_the_simulated_depth_sensor_is_named(duck, fault, cause):
     wait_for(lambda: depth().level == "ok", "the sensor's return")
 
 
-def test_a_fault_injected_in_the_world_is_the_last_thing_on_the_screen(duck):
+def test_a_fault_injected_in_the_world_is_printed_last(duck):
     duck.inject("hardware_error", joint="mouth")
-    wait_for(lambda: list(failures(duck)) == ["mouth (servo 34)"], "the fault")
-    *_, fault, next_step, _ = robotctl(duck.root, "doctor", *PATIENT, status=5).stdout.splitlines()
+    try:
+        wait_for(lambda: list(failures(duck)) == ["mouth (servo 34)"], "the fault")
+        report = robotctl(duck.root, "doctor", *LONG_TIMEOUT, status=5).stdout
+    finally:
+        robotctl(duck.root, "robot", "reboot-motors")
+    *_, fault, next_step, _ = report.splitlines()
     assert fault == "FAIL       mouth (servo 34) has latched an overload error"
     assert "robotctl robot reboot-motors" in next_step
 
 
+@pytest.mark.slow
 def test_a_frozen_service_is_called_frozen(duck):
     with frozen(os.killpg, duck.pid(daemon="configd")):
         report = robotctl(duck.root, "doctor", "--timeout", 1, status=5).stdout
@@ -140,13 +156,14 @@ def test_a_frozen_service_is_called_frozen(duck):
     assert "the network could not be checked" in report
 
 
-def test_with_every_service_dead_both_still_work(duck, root):
-    with frozen(os.kill, duck.process.pid):  # Or the simulator would restart them.
-        for name in DAEMONS:
+@pytest.mark.slow
+def test_with_every_service_dead_doctor_and_bundle_still_work(duck, root):
+    with frozen(os.kill, duck.process.pid):  # Otherwise the simulator would restart them.
+        for name in SERVICES:
             os.killpg(duck.pid(daemon=name), signal.SIGKILL)
-        dead = dict.fromkeys(DAEMONS, "is not running")
+        dead = dict.fromkeys(SERVICES, "is not running")
         wait_for(lambda: failures(duck) == dead, "the verdict")
         robotctl(duck.root, "bundle", root / "help.tar.gz")
     files = unpacked(root / "help.tar.gz")
-    assert all(b"starting service" in files[f"logs/{name}.log"] for name in DAEMONS)
+    assert all(b"starting service" in files[f"logs/{name}.log"] for name in SERVICES)
     assert b"ok         the disk" in files["doctor.txt"]
