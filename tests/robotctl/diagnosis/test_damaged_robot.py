@@ -45,11 +45,13 @@ def test_a_new_row_of_the_service_table_is_checked_and_bundled(robot, monkeypatc
     settings = SERVICES["tofd"].settings
     row = Service("newd", "run/newd.sock", settings=settings, settings_file="newd.toml")
     monkeypatch.setitem(SERVICES, row.name, row)
+    (robot.root / "log").mkdir()
+    (robot.root / "log/newd.log").write_text("started\n")
     with scripted_service(robot.socket(row), {}):
         files = bundle.collect(LocalAddress(robot), robot, 30)
     assert b"ok         newd runs 0.1.0" in files["doctor.txt"]
     assert "newd" in json.loads(files["settings.json"])
-    assert "logs/newd.log" in files
+    assert files["logs/newd.log"] == b"started\n"
 
 
 def test_a_simulated_robot_s_owner_is_sent_to_its_log_and_not_to_systemd(robot):
