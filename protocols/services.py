@@ -75,7 +75,7 @@ ROBOTD = Service(
         Worker("writer", "actors.robot.blackbox.writer.WriterActor", on_demand=True),
         Worker("control", "actors.robot.actor.ControlActor", preloaded=True),
     ),
-    inline_handlers="actors.robot.status.StatusHandlers",
+    inline_handlers="actors.robot.status_handlers.StatusHandlers",
     ping_s=0.25,
     stop_s=10.0,
 )

@@ -5,14 +5,14 @@ import logging
 from typing import Any
 
 from actors.body.joints import SERVO_IDS
-from actors.robot import commands, halt_latch
+from actors.robot import command_handlers, halt_latch
 from actors.robot.arbiter import CommandRefusedError
 from actors.robot.blackbox.entries import Guarded, Left, Stopping
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
+from actors.robot.control_reports import Cleared, HaltChanged, slow_report, tick_report
 from actors.robot.controller import Controller, Memento, StopSequence
 from actors.robot.hardware import BusStatus, Hardware
-from actors.robot.messages import Cleared, HaltChanged, slow_report, tick_report
 from actors.robot.policy.command import MODEL_API
 from actors.robot.rate_keeper import RateKeeper
 from actors.runtime.actor import Actor
@@ -135,7 +135,7 @@ class ControlActor(Actor[RobotSettings]):
         if isinstance(outcome, RpcError):
             log.error("torque is off, but the board is still on: switch it off (%s)", outcome)
 
-    @serves(*commands.HANDLERS)
+    @serves(*command_handlers.HANDLERS)
     def _on_intent(self, call: Call[Any]) -> robot.CommandResult | robot.Gaze:
         authority = self.controller.authority
         halted_by = authority.halted_by
@@ -184,7 +184,7 @@ class ControlActor(Actor[RobotSettings]):
 
     @serves(robot.SAFE_TO_RESTART)
     def _safe_to_restart(self, _: Call[NoParams]) -> robot.RestartSafety:
-        return commands.restart_safety(self.controller)
+        return command_handlers.restart_safety(self.controller)
 
     @serves(robot.MODEL_API)
     def _model_api(self, _: Call[NoParams]) -> robot.ModelApi:

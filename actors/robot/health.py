@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from actors.body.joints import JOINTS
-from actors.robot.messages import SlowReport, TickReport
+from actors.robot.control_reports import SlowReport, TickReport
 from actors.robot.monitors import charge_percent
 from protocols.health import Battery, ControlLoop, Health, Motors
 from protocols.robot_settings import RobotSettings

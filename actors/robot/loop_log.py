@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from actors.robot.messages import TickReport
+from actors.robot.control_reports import TickReport
 from protocols.health import Fault
 from protocols.state import Limit
 

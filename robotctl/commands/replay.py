@@ -46,7 +46,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Run a recording through the control logic again. Exits 5 if any tick comes out otherwise."""
-    from actors.robot.blackbox import mcap_file, replay_setup
+    from actors.robot.blackbox import mcap_file, replay_settings
     from actors.robot.blackbox.replay import replay
 
     if plot and plot.suffix.lower() != ".png":
@@ -57,14 +57,14 @@ def command(
     layers += map(_parse_change, changes or ())
     recording = mcap_file.read(file)
     setup, robot = recording.setup, locate.find_robot(named_root())
-    recorded = replay_setup.settings_for(setup, ()).policy
+    recorded = replay_settings.settings_for(setup, ()).policy
     found = (
-        replay_setup.moved_to(policies, recorded)
+        replay_settings.moved_to(policies, recorded)
         if policies
-        else replay_setup.same_policies(setup, _policy_folders(robot), robot)
+        else replay_settings.same_policies(setup, _policy_folders(robot), robot)
     )
-    settings = replay_setup.settings_for(setup, [{"policy": _as_set(found)}, *layers])
-    controller = replay_setup.controller_for(settings, robot)
+    settings = replay_settings.settings_for(setup, [{"policy": _as_set(found)}, *layers])
+    controller = replay_settings.controller_for(settings, robot)
     if controller.repertoire.checksums != setup.policies:
         if unusable := controller.repertoire.problem or controller.repertoire.absent:
             raise CommandError(unusable)

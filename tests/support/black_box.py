@@ -1,6 +1,6 @@
 """Recordings, made and replayed in virtual time."""
 
-from actors.robot.blackbox import mcap_file, replay_setup
+from actors.robot.blackbox import mcap_file, replay_settings
 from actors.robot.blackbox.replay import replay
 from actors.robot.blackbox.retention import filed
 from protocols import recording
@@ -20,8 +20,8 @@ def saved(duck):
 def replayed(path, **changes):
     """Each step, given a file or a Recording, and tables of robotd.toml."""
     found = path if isinstance(path, mcap_file.Recording) else mcap_file.read(path)
-    settings = replay_setup.settings_for(found.setup, [changes])
-    return list(replay(found, replay_setup.controller_for(settings, BOARD)))
+    settings = replay_settings.settings_for(found.setup, [changes])
+    return list(replay(found, replay_settings.controller_for(settings, BOARD)))
 
 
 def differing(steps):

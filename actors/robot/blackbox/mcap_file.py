@@ -16,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from actors.body.joints import JOINTS
-from actors.robot.blackbox.checkpoint import STATE, Checkpoint
+from actors.robot.blackbox.checkpoint_format import STATE, Checkpoint
 from actors.robot.blackbox.entries import Entry, Guarded, Intent, Left, Sensed, Stopping, Tick
 from protocols.models import explain
 from protocols.parsing import DocumentError

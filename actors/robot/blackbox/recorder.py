@@ -3,9 +3,9 @@
 import pickle
 from typing import Any
 
-from actors.robot import commands
+from actors.robot import command_handlers
 from actors.robot.arbiter import CommandRefusedError
-from actors.robot.blackbox import checkpoint
+from actors.robot.blackbox import checkpoint_format
 from actors.robot.blackbox.entries import Change, Decision, Entry, Intent, Sensed, Tick
 from actors.robot.controller import Controller
 from actors.robot.hardware import BusSample, BusStatus, Drive
@@ -44,7 +44,7 @@ class Recorder:
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._entries: list[Entry] = []
-        self._checkpoint: bytes | None = pickle.dumps(checkpoint.capture(controller))
+        self._checkpoint: bytes | None = pickle.dumps(checkpoint_format.capture(controller))
         self._footages = self._ticks = 0
         self._incident: Reason | None = None
         self._limits = set(Limit)  # What is wrong from the start has no lead-up to show.
@@ -76,7 +76,7 @@ class Recorder:
         """Raises RefusedError."""
         refusal = None
         try:
-            return commands.HANDLERS[table.METHODS[call.method]](self._controller, call)
+            return command_handlers.HANDLERS[table.METHODS[call.method]](self._controller, call)
         except CommandRefusedError as error:
             refusal = str(error)
             raise
@@ -91,7 +91,7 @@ class Recorder:
         self._entries, self._checkpoint, self._incident = [], None, None
         self._footages += 1
         if self._footages % FOOTAGES_PER_CHECKPOINT == 0:
-            self._checkpoint = pickle.dumps(checkpoint.capture(self._controller))
+            self._checkpoint = pickle.dumps(checkpoint_format.capture(self._controller))
         return footage
 
     def _watch(self, fallen: bool) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from actors.body.joints import JOINTS
-from actors.robot import commands
+from actors.robot import command_handlers
 from actors.robot.arbiter import CommandRefusedError
-from actors.robot.blackbox import checkpoint
+from actors.robot.blackbox import checkpoint_format
 from actors.robot.blackbox.entries import Decision, Intent, Tick
 from actors.robot.blackbox.mcap_file import Recording
 from actors.robot.controller import Controller
@@ -26,7 +26,7 @@ _MEMBERS = {
     "drive.targets": tuple(joint.name for joint in JOINTS),
     "position": ("x", "y", "z"),
 }
-_METHODS = {method.name: method for method in commands.HANDLERS}
+_METHODS = {method.name: method for method in command_handlers.HANDLERS}
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def replay(recording: Recording, controller: Controller) -> Iterator[ReplayStep]
     """`controller` is fresh. The samples stay as recorded, whatever it now decides."""
     error, differences = None, list[Difference]()
     try:
-        checkpoint.restore(controller, recording.start)
+        checkpoint_format.restore(controller, recording.start)
     except Exception as raised:
         error = f"the checkpoint does not fit these policies and settings: {raised!r}"
     for entry in recording.entries:
@@ -83,7 +83,7 @@ def _refusal(controller: Controller, intent: Intent) -> str | None:
     params = method.decode_params(intent.params)
     call = Call(method.name, params, intent.caller, intent.entered_at)
     try:
-        commands.HANDLERS[method](controller, call)
+        command_handlers.HANDLERS[method](controller, call)
     except CommandRefusedError as refusal:
         return str(refusal)
     return None

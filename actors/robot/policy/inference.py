@@ -7,7 +7,7 @@ from actors.robot.hardware import BusSample
 from actors.robot.policy import observation_layout
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.onnx_model import OnnxModel
-from actors.robot.policy.phases import SkillPhase
+from actors.robot.policy.skill_phases import SkillPhase
 from protocols.robot_settings import PolicySettings
 
 LOWEST_VOLTS, HIGHEST_VOLTS = 6.0, 9.5

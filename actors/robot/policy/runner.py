@@ -7,8 +7,8 @@ from actors.robot.hardware import BusSample
 from actors.robot.policy import pose_checks
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.inference import Inference
-from actors.robot.policy.phases import RECOVERY, SkillPhase, stage_all
 from actors.robot.policy.registry import ROLLER_PICK, SIT_TOGGLE, SLOTS, PolicyRegistry
+from actors.robot.policy.skill_phases import RECOVERY, SkillPhase, stage_all
 from protocols.robot_settings import PolicySettings
 
 STAND_BELOW = 0.05

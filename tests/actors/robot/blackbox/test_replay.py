@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from actors.robot.blackbox import checkpoint, mcap_file
+from actors.robot.blackbox import checkpoint_format, mcap_file
 from actors.robot.blackbox.entries import Tick
+from actors.robot.control_reports import Cleared
 from actors.robot.depth_guard import BARRED, Clearance
-from actors.robot.messages import Cleared
 from ducksim import policies
 from tests.support.black_box import differing, recorded_duck, replayed
 from tests.support.callers import caller
@@ -142,7 +142,7 @@ def test_a_replay_can_start_from_any_checkpoint_of_an_eventful_life(root, monkey
     at_first, changed = dict(attributes(duck.controller)), set()
     for _ in eventful_life(duck):
         changed |= {path for path, now in attributes(duck.controller) if now != at_first[path]}
-    assert changed - NOT_KEPT <= set(checkpoint.STATE)
+    assert changed - NOT_KEPT <= set(checkpoint_format.STATE)
 
     whole = mcap_file.read(Path(duck.call("robot.record")["path"]))
     steps = replayed(whole)

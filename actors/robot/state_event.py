@@ -1,7 +1,7 @@
 """A tick's report in the shape of `robot.state`. The kinematics here cost the loop nothing."""
 
 from actors.body import kinematics
-from actors.robot.messages import TickReport
+from actors.robot.control_reports import TickReport
 from protocols.state import Driver, Frame, Frames, Imu, Loop, Motion, Odometry, Safety, State
 
 

@@ -2,7 +2,7 @@
 
 from actors.body.joints import Angles
 from actors.robot.arbiter import BodyPart
-from actors.robot.commands import why_no_policy
+from actors.robot.command_handlers import why_no_policy
 from actors.robot.controller import Controller
 from actors.robot.depth_guard import UNGUARDED, Clearance
 from actors.robot.hardware import BusSample, BusStatus

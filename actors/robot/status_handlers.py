@@ -6,12 +6,12 @@ from actors.robot import cpu_sensors, halt_latch
 from actors.robot.arbiter import CommandRefusedError
 from actors.robot.blackbox.recorder import Segment
 from actors.robot.blackbox.save_scheduler import SaveScheduler
+from actors.robot.control_reports import Cleared, HaltChanged, SlowReport, TickReport
 from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import Evidence, assess
 from actors.robot.loop_log import LoopLog
-from actors.robot.messages import Cleared, HaltChanged, SlowReport, TickReport
 from actors.robot.sound_player import SoundPlayer
-from actors.robot.state_frame import state_of
+from actors.robot.state_event import state_of
 from actors.runtime.handlers import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
