@@ -1,4 +1,4 @@
-"""The answer to `robot.health`. What has not been measured is left out."""
+"""The result of `robot.health`. A member that has not been measured is left out."""
 
 from protocols.models import Maybe, Result
 
@@ -39,9 +39,9 @@ class BusHealth(Result):
     errors: Maybe[int] = None
     """Failed reads since the control loop started."""
     longest_gap: Maybe[int] = None
-    """The most that have failed in a row, once the bus was up."""
+    """The most reads that have failed in a row, since the bus first came up."""
     old_firmware: Maybe[tuple[int, ...]] = None
-    """The servos that rule out fast reads."""
+    """The servos whose firmware is too old for Fast Sync Read."""
     adopted: Maybe[tuple[int, ...]] = None
     """The IDs given to factory-fresh servos since the control loop started."""
 
@@ -60,7 +60,7 @@ class Fault(Result):
     cause: str
     next_step: str
     disabling: bool = True
-    """The robot cannot be driven like this, so health is degraded."""
+    """Whether it stops the robot from being driven, and so makes health degraded."""
     count: Maybe[int] = None
     """How many ticks it has been seen on."""
 
@@ -71,7 +71,7 @@ class Fault(Result):
 class Health(Result):
     healthy: bool
     degraded: Maybe[bool] = None
-    """Set with `healthy: false` when the board is to blame, not the release."""
+    """Set with `healthy: false` when the hardware is at fault, not the software."""
     reason: Maybe[str] = None
     battery: Maybe[Battery] = None
     motors: Maybe[Motors] = None
@@ -82,5 +82,5 @@ class Health(Result):
     imu: Maybe[ImuHealth] = None
     faults: Maybe[tuple[Fault, ...]] = None
     limited_by: Maybe[tuple[str, ...]] = None
-    """The standing limits in force: heat, battery, a halt. They never change the verdict."""
+    """The lasting limits in force, such as heat or a halt. They never change `healthy`."""
     depth_guard: Maybe[str] = None

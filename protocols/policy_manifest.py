@@ -1,7 +1,7 @@
-"""`manifest.json` beside policy files, in upstream's schema 2.
+"""The model of `manifest.json`, which describes the policy files beside it (Microduck schema 2).
 
-A set lists its files under `policies`. A lone policy has the same members at the top level.
-Publishers add members freely, so unknown ones are ignored, except inside those that are ours.
+A manifest for several files lists them under `policies`. One for a single file has the same members
+at the top level. Publishers add their own members, so unknown ones are ignored outside `envelope`.
 """
 
 from typing import Annotated, Self
@@ -13,20 +13,20 @@ from protocols.robot_settings import Gain, Positive
 
 MANIFEST_NAME = "manifest.json"
 IMU_MODEL_KEY = "imu_model"
-"""In an ONNX file's own metadata: the same demand as `imu_model`, which survives copying."""
+"""An ONNX metadata key that means the same as `imu_model`, and stays with a copied file."""
 
 Seconds = Annotated[float, Field(ge=0, le=600)]
 Range = tuple[float, float]
 Keyword = Annotated[str, AfterValidator(lambda word: word.strip().lower())]
-"""One of an open set, so "Episodic" would pass for a new word, and its skill be left out."""
+"""Any word is valid, so it is lower-cased: otherwise "Episodic" would be an unknown kind."""
 
 
-class Claims(Model):
+class ManifestModel(Model):
     model_config = ConfigDict(strict=True, allow_inf_nan=False, protected_namespaces=())
 
 
 class SafeRange(Section):
-    """Ours: the lowest and highest of each command that a gait stays upright with."""
+    """The lowest and highest value of each command that a gait stays upright with."""
 
     vx: Range | None = None
     vy: Range | None = None
@@ -46,12 +46,12 @@ class SafeRange(Section):
         return self
 
 
-class Body(Claims):
+class Body(ManifestModel):
     model: str | None = None
 
 
-class Feed(Claims):
-    """What a policy is given in place of a twist."""
+class Feed(ManifestModel):
+    """What a skill's policy is given in the twist elements of its observation."""
 
     encoding: Keyword = "constant"
     idle: Vector = (0.0, 0.0, 0.0)
@@ -59,8 +59,8 @@ class Feed(Claims):
     end_phase: Annotated[float, Field(gt=0, le=1)] | None = None
 
 
-class PolicyEntry(Claims):
-    """One policy. A member that is absent claims nothing."""
+class PolicyEntry(ManifestModel):
+    """Describes one policy file. A member that is absent is not checked."""
 
     file: str | None = None
     name: str | None = None
@@ -78,17 +78,17 @@ class PolicyEntry(Claims):
     action_scale: Positive | None = None
     command: Feed | None = None
 
-    # The rest are ours.
+    # The rest are this project's additions to the schema.
     gain: Gain | None = None
     voltage_adapt: bool | None = None
     settle_s: Seconds | None = None
-    """How long the robot must have stood still before this move starts."""
+    """How long the robot must have stood still before this skill starts."""
     envelope: SafeRange | None = None
     imu_model: int | None = None
     """The model number of the only IMU that this policy may run with."""
 
 
-_SET_WIDE = (
+_INHERITED = (
     "model_api",
     "obs_len",
     "action_len",
@@ -105,9 +105,9 @@ class PolicyManifest(PolicyEntry):
     policies: tuple[PolicyEntry, ...] | None = None
 
     def entry(self, file: str) -> PolicyEntry:
-        """What is claimed of this file, with what the set claims of all of them."""
+        """This file's entry, with top-level values filled in for the members that it omits."""
         if self.policies is None:
             return self
         own = next((entry for entry in self.policies if entry.file == file), PolicyEntry())
-        inherited = {name: getattr(self, name) for name in _SET_WIDE if getattr(own, name) is None}
-        return own.model_copy(update=inherited)
+        missing = {name for name, value in own if name in _INHERITED and value is None}
+        return own.model_copy(update={name: value for name, value in self if name in missing})

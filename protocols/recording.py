@@ -1,4 +1,4 @@
-"""The black box: `robot.record`, and the names, version and limits of what it saves."""
+"""The `robot.record` method, and the file names, format and limits of black box recordings."""
 
 import re
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from protocols.services import ROBOTD, Layout
 FORMAT = "ducktroupe.black_box"
 FORMAT_VERSION = 1
 WINDOW_S = 30.0
-MAX_REEL_BYTES = 4 * 2**20
+MAX_BUFFER_BYTES = 4 * 2**20
 MAX_FILE_BYTES = 32 * 2**20
-"""For reading, both as stored and as unpacked."""
+"""The largest file that is read, both before and after decompression."""
 MAX_MESSAGES = 100_000
 
 
@@ -34,7 +34,7 @@ class Setup(Result):
     reason: Reason
     build: str
     unix_offset_s: float
-    """Added to an `at`, it gives the time of day."""
+    """Add it to an entry's monotonic time, `at`, to get Unix time."""
     settings: dict[str, dict[str, Any]]
     policies: dict[str, int]
     """The CRC-32 of each slot's file."""
@@ -48,7 +48,7 @@ class Saved(Result):
 
 
 @dataclass(frozen=True)
-class Filed:
+class RecordingFile:
     number: int
     reason: Reason
     repeat: bool
@@ -62,18 +62,18 @@ def folder(layout: Layout) -> Path:
     return layout.state / "robotd/recordings"
 
 
-def parse_name(path: Path) -> Filed | None:
-    """None for a file that robotd did not name, which it therefore never deletes."""
+def parse_name(path: Path) -> RecordingFile | None:
+    """None unless the name has robotd's form. robotd never deletes any other file."""
     found = _NAME.fullmatch(path.name)
-    return found and Filed(int(found[1]), Reason(found[2]), bool(found[3]), path)
+    return found and RecordingFile(int(found[1]), Reason(found[2]), bool(found[3]), path)
 
 
-def decisive(settings: RobotSettings) -> dict[str, dict[str, Any]]:
+def controller_settings(settings: RobotSettings) -> dict[str, dict[str, Any]]:
     """The tables of robotd.toml that the control logic reads."""
     return {
         "control": settings.control.model_dump(),
         "safety": settings.safety.model_dump(),
-        # A key that is set wins over a manifest, so a default must not pass for one.
+        # Leave defaults out: in a replay they would count as set, and override the manifest.
         "policy": settings.policy.model_dump(exclude_unset=True),
     }
 
@@ -82,3 +82,8 @@ def decisive(settings: RobotSettings) -> dict[str, dict[str, Any]]:
 RECORD = Method("robot.record", NoParams, Saved, "Save the last 30 s of the loop as an MCAP file.",
                 service=ROBOTD, effect=Effect.CHANGES, lane=Lane.SLOW, timeout_s=30.0, ours=True)
 # fmt: on
+
+# Earlier names, which scripts may still use.
+Filed = RecordingFile
+decisive = controller_settings
+MAX_REEL_BYTES = MAX_BUFFER_BYTES

@@ -1,4 +1,4 @@
-"""`robot.*`: intents to robotd, in metres, radians and seconds; x forward, y left, z up."""
+"""The `robot.*` methods. Units are metres, radians and seconds; x is forward, y left, z up."""
 
 from enum import StrEnum
 from typing import Annotated, Literal, Self
@@ -92,7 +92,7 @@ class RebootMotors(Params):
 
 
 class CommandResult(Result):
-    """A refusal is a normal result, not an error."""
+    """A refused command gets this result with `accepted: false`, not a JSON-RPC error."""
 
     accepted: bool
     reason: Maybe[str] = None
@@ -150,7 +150,8 @@ class HaltRecord(Result):
     halted_by: Peer
 
 
-_NETWORK, _REMOTE = Via.NETWORK, Via.BLE | Via.NETWORK
+_NETWORK = Via.NETWORK
+_REMOTE = Via.BLE | Via.NETWORK
 _ACTS = Effect.ACTS
 
 # fmt: off
@@ -199,7 +200,7 @@ POLICIES = Method("robot.policies", NoParams, Policies, "What each policy slot h
                   service=ROBOTD, via=_REMOTE)
 SAFE_TO_RESTART = Method("robot.safeToRestart", NoParams, RestartSafety, "False while moving.",
                          service=ROBOTD)
-MODEL_API = Method("robot.modelApi", NoParams, ModelApi, "The newest policy contract served.",
+MODEL_API = Method("robot.modelApi", NoParams, ModelApi, "The newest policy API supported.",
                    service=ROBOTD)
 REMOTE_SESSION = Method("robot.remoteSessionActive", NoParams, RemoteSession,
                         "Whether a network peer is connected.", service=ROBOTD)

@@ -1,4 +1,4 @@
-"""`etc/robot/robotd.toml`. Every key is optional."""
+"""The model of robotd's settings file, `etc/robot/robotd.toml`. Every key is optional."""
 
 from typing import Annotated, Any, Literal
 
@@ -13,11 +13,11 @@ Fraction = Annotated[float, Field(gt=0, le=1)]
 Gain = Annotated[int, Field(ge=1, le=16383)]
 Millis = Annotated[int, Field(ge=1, le=60_000)]
 GravityZ = Annotated[float, Field(ge=-1, le=1)]
-Elsewhere = Annotated[Any, Field(exclude=True, repr=False)]
-"""Another daemon's table. A mistake in it must not keep the robot from standing."""
+OtherDaemonTable = Annotated[Any, Field(exclude=True, repr=False)]
+"""Read by mediad or padd. robotd does not check it, so a mistake in it cannot stop robotd."""
 UNUSED = "has no effect"
 Unused = Annotated[Any, Field(exclude=True, repr=False, description=UNUSED)]
-"""A setting of upstream's daemons with no counterpart here. An owner's file must still load."""
+"""A setting of the original Microduck daemons. It is accepted, so that their files still load."""
 
 
 class BusSettings(Section):
@@ -32,7 +32,7 @@ class ControlSettings(Section):
     head_alpha: Fraction = 0.2
     publish_velocity_and_load: bool = True
     resume_within_ms: Millis = 500
-    """A control actor that is back this soon after a crash balances at once."""
+    """A control actor that restarts this soon after a crash resumes balancing."""
 
 
 class GateSettings(Section):
@@ -99,9 +99,9 @@ class SafetySettings(Section):
 
 class GuardSettings(Section):
     mode: Literal["auto", "required", "off"] = "auto"
-    """`auto` guards from the moment that tofd has found a sensor."""
+    """`auto` turns the guard on once tofd has found a sensor."""
     stop_mm: Annotated[int, Field(ge=150, le=2000)] = 400
-    """Ahead of the trunk's centre."""
+    """Stop for an obstacle that is this close, measured from the trunk's centre."""
     stale_ms: Annotated[int, Field(ge=100, le=10_000)] = 500
 
 
@@ -130,12 +130,12 @@ class RobotSettings(DaemonSettings):
     depth_guard: GuardSettings = GuardSettings()
     sound: SoundSettings = SoundSettings()
     black_box: BlackBoxSettings = BlackBoxSettings()
-    media: Elsewhere = None
-    pad: Elsewhere = None
-    pad_drive: Elsewhere = None
-    pad_head: Elsewhere = None
-    pad_body: Elsewhere = None
-    pad_axes: Elsewhere = None
+    media: OtherDaemonTable = None
+    pad: OtherDaemonTable = None
+    pad_drive: OtherDaemonTable = None
+    pad_head: OtherDaemonTable = None
+    pad_body: OtherDaemonTable = None
+    pad_axes: OtherDaemonTable = None
     audio: Unused = None
     board: Unused = None
     chorale: Unused = None
@@ -148,7 +148,7 @@ class RobotSettings(DaemonSettings):
 
 
 def unused_keys(section: Section) -> list[str]:
-    """The dotted names of what the owner has set to no effect."""
+    """The dotted names of the `Unused` keys that the file sets."""
     keys = []
     for name, value in section:
         if isinstance(value, Section):

@@ -72,6 +72,7 @@ ROBOTD = Service(
     settings_file="robotd.toml",
     workers=(
         SOCKET_WORKER,
+        Worker("io", "actors.robot.sound_and_halt_worker.IoActor"),
         Worker("writer", "actors.robot.blackbox.writer.WriterActor", on_demand=True),
         Worker("control", "actors.robot.actor.ControlActor", preloaded=True),
     ),

@@ -1,4 +1,4 @@
-"""The `robot.state` stream."""
+"""The `robot.state` event, and `robot.subscribe`, which streams it."""
 
 from enum import StrEnum
 from typing import Annotated, Self
@@ -29,6 +29,8 @@ class Limit(StrEnum):
 
 
 class Driver(Result):
+    """A caller that holds a lease, or that halted the robot."""
+
     rank: Priority
     name: str
 
@@ -109,7 +111,7 @@ class Subscribe(Params):
 
 
 class Subscribed(Result):
-    """Policy file names by slot. Clients take any other string member here for a skill."""
+    """Policy file names by slot. Add no string member: clients would read it as a skill."""
 
     accepted: bool
     walk: Maybe[str] = None

@@ -1,1 +1,1 @@
-"""The duck as numbers: joints, geometry and kinematics. Pure Python, for any service."""
+"""The model of the robot's body: joints, geometry and kinematics. It has no I/O."""

@@ -1,4 +1,4 @@
-"""Where each zone of the depth sensor looks."""
+"""The direction in which each zone of the depth sensor's grid measures."""
 
 from math import hypot, radians, tan
 
@@ -8,8 +8,8 @@ from protocols.models import Vector
 
 def _beam(zone: int) -> Vector:
     down, right = (
-        tan(radians((place + 0.5) / tof.SIDE - 0.5) * tof.FIELD_DEG)
-        for place in divmod(zone, tof.SIDE)
+        tan(radians((index + 0.5) / tof.SIDE - 0.5) * tof.FIELD_DEG)
+        for index in divmod(zone, tof.SIDE)
     )
     length = hypot(right, down, 1.0)
     return right / length, down / length, 1.0 / length

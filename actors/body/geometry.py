@@ -1,7 +1,7 @@
-"""The duck's links, and the points on them that matter. Held in SI units.
+"""The robot's links, their masses, and where its feet and sensors are, in SI units.
 
 At all-zero angles every link's frame is parallel to the trunk's: x forward, y left, z up.
-The mouth carries no link.
+The mouth joint has no link.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ class Mass:
 
 @dataclass(frozen=True)
 class RigidBody:
-    """What one joint turns. It bears that joint's name."""
+    """The link that one joint turns. It has the same name as that joint."""
 
     name: str
     joint: int
@@ -57,6 +57,7 @@ def _right(left: RigidBody) -> RigidBody:
 
 TRUNK = _mass(199.2, (-22.6, 0, 2.8), (124, 146, 115))
 
+# Columns: joint, offset (mm), axis, then mass (g), centre of mass (mm) and inertia (kg mm²).
 # fmt: off
 LEFT_LEG_LINKS = (
     _link("left_hip_yaw",   (6, 17.5, -5),    (0, 0, -1),
@@ -85,12 +86,13 @@ RIGHT_LEG_LINKS = tuple(map(_right, LEFT_LEG_LINKS))
 CHAINS = (LEFT_LEG_LINKS, HEAD_LINKS, RIGHT_LEG_LINKS)
 LINKS = tuple(link for chain in CHAINS for link in chain)
 
-# On the last link of their chain. A foot point is on the sole, straight below the ankle.
+# Each is in the frame of its chain's last link. A foot point is on the sole, below the ankle.
 LEFT_FOOT = _mm(0, -14.1, -23.8)
 RIGHT_FOOT = _mirrored(LEFT_FOOT)
 CAMERA = _mm(73.3, 0, 15.5)
 TOF = _mm(73.3, 22.4, 13.5)
 
 SOLE_AHEAD = 0.007
-"""From a foot point to the centre of its sole."""
-SOLE_HALF_LENGTH, SOLE_HALF_WIDTH = 0.027, 0.0205
+"""How far the sole's centre is ahead of the foot point."""
+SOLE_HALF_LENGTH = 0.027
+SOLE_HALF_WIDTH = 0.0205

@@ -10,7 +10,9 @@ class Joint:
     name: str
     servo_id: int
     home: float
+    """Its angle when the robot stands."""
     rest: float
+    """Its angle when the robot is folded down, and stable without torque."""
     travel_deg: tuple[float, float]
 
     @property
@@ -41,6 +43,8 @@ JOINTS: tuple[Joint, ...] = (
 
 Angles = Sequence[float]
 """One value for each joint."""
+HeadAngles = tuple[float, float, float, float]
+"""Offsets from home of neck_pitch, head_pitch, head_yaw and head_roll."""
 
 HOME = tuple(joint.home for joint in JOINTS)
 SERVO_IDS = tuple(joint.servo_id for joint in JOINTS)
@@ -50,4 +54,4 @@ POLICY_JOINTS = tuple(index for index in range(len(JOINTS)) if index != MOUTH)
 
 IMU_ID = 200
 SIMULATED_IMU_MODEL = 0x5D0C
-"""The model number that only the emulated IMU reports. The stand-in policies demand it."""
+"""Only the emulated IMU reports this model number, which the simulator's policies require."""

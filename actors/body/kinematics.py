@@ -1,20 +1,15 @@
-"""Where the links are for a set of joint angles, and the angles that aim the camera.
-
-Everything is in the trunk frame.
-"""
+"""Forward kinematics, and the head angles that aim the camera at a point. In the trunk frame."""
 
 from collections.abc import Sequence
 from math import asin, atan2, cos, hypot, pi, remainder, sin, tau
 from typing import NamedTuple
 
 from actors.body.geometry import CAMERA, CHAINS, HEAD_LINKS, TOF, RigidBody
-from actors.body.joints import HEAD, HOME, JOINTS, Angles
+from actors.body.joints import HEAD, HOME, JOINTS, Angles, HeadAngles
 from actors.body.rotations import IDENTITY, about, add, inverse, multiply, rotate, subtract
 from protocols.models import Quaternion, Vector
 
-HeadOffsets = tuple[float, float, float, float]
-
-_OPTICAL: Quaternion = (0.5, -0.5, 0.5, -0.5)
+_HEAD_TO_OPTICAL: Quaternion = (0.5, -0.5, 0.5, -0.5)
 _AIM_TOLERANCE = 1e-3
 
 
@@ -23,10 +18,11 @@ class Transform(NamedTuple):
     quat: Quaternion
 
     def outward(self, point: Vector) -> Vector:
-        """A point of this frame, in the frame that the pose is given in."""
+        """Convert a point from this frame to its parent frame."""
         return add(self.pos, rotate(self.quat, point))
 
     def inward(self, point: Vector) -> Vector:
+        """Convert a point from the parent frame to this frame."""
         return rotate(inverse(self.quat), subtract(point, self.pos))
 
 
@@ -36,7 +32,7 @@ ORIGIN = Transform((0.0, 0.0, 0.0), IDENTITY)
 def chain_poses(
     chain: Sequence[RigidBody], angles: Angles, trunk: Transform = ORIGIN
 ) -> list[Transform]:
-    """Each link of a leg or of the neck, from the trunk outward."""
+    """The pose of each link of a leg or of the neck, from the trunk outward."""
     pos, quat = trunk
     poses = []
     for link in chain:
@@ -47,27 +43,27 @@ def chain_poses(
 
 
 def skeleton(angles: Angles) -> tuple[Transform, ...]:
-    """The fourteen links, in joint order without the mouth."""
+    """The poses of the fourteen links, in joint order without the mouth."""
     return tuple(pose for chain in CHAINS for pose in chain_poses(chain, angles))
 
 
 def sensor_poses(angles: Angles, trunk: Transform = ORIGIN) -> tuple[Transform, Transform]:
-    """The camera and the depth sensor. Each looks along its own +z, with +x right and +y down."""
+    """The poses of the camera and the depth sensor. Each looks along +z, with +x right, +y down."""
     head = chain_poses(HEAD_LINKS, angles, trunk)[-1]
-    quat = multiply(head.quat, _OPTICAL)
+    quat = multiply(head.quat, _HEAD_TO_OPTICAL)
     return Transform(head.outward(CAMERA), quat), Transform(head.outward(TOF), quat)
 
 
-def look_at(point: Vector, neck_offset: float = 0.0) -> tuple[HeadOffsets, bool]:
-    """The head offsets from home that aim the camera at a point, and whether they fall short."""
+def look_at(point: Vector, neck_offset: float = 0.0) -> tuple[HeadAngles, bool]:
+    """The head angles that best aim the camera at a point, and whether it is out of reach."""
     neck_link, pitch_link, yaw_link, roll_link = HEAD_LINKS
     wanted_neck = HOME[neck_link.joint] + neck_offset
     neck = _within_travel(neck_link, wanted_neck)
     pivot = chain_poses(HEAD_LINKS, _with_head(neck, 0.0, 0.0))[1]
     x, y, z = subtract(pivot.inward(point), (0.0, yaw_link.offset[1], 0.0))
 
-    # Yaw sweeps the camera's axis through a plane this far above the pitch joint. Two pitches
-    # tilt that plane onto the point: one faces it, and the other leaves it behind.
+    # As the head yaws, the camera's axis stays in a plane that is `height` above the pitch joint.
+    # Two pitch angles put the point in that plane: one with it ahead, and one with it behind.
     height = yaw_link.offset[2] + roll_link.offset[2] + CAMERA[2]
     lean = asin(height / max(height, hypot(x, z)))
     aims = []

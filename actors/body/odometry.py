@@ -1,4 +1,6 @@
-"""Where the robot has walked to, from its legs and its IMU."""
+"""Leg odometry: estimates the robot's position and heading from its joint angles and IMU."""
+
+from dataclasses import dataclass, field
 
 from actors.body import geometry
 from actors.body.joints import Angles
@@ -17,32 +19,35 @@ _LEGS = (
 )
 
 
+@dataclass
+class OdometerState:
+    """The origin is on the floor below the trunk at the first update, with x straight ahead."""
+
+    position: Vector = (0.0, 0.0, 0.0)
+    yaw: float = 0.0
+    imu_to_world: Quaternion | None = None
+    sole_corners: list[Vector] = field(default_factory=list)
+    """At the last update, relative to the trunk's origin and along the world's axes."""
+
+
+@dataclass
 class Odometer:
-    """Takes the lowest corner of the soles to be still, and moves the trunk against it.
+    """Assumes that the lowest corner of the soles does not slip, and moves the trunk to match."""
 
-    The origin is on the floor below the trunk at the first update, with x straight ahead. Given
-    an earlier odometer's `position` and `yaw`, it carries on from there.
-    """
-
-    def __init__(self, position: Vector = (0.0, 0.0, 0.0), yaw: float | None = None) -> None:
-        self.position = position
-        self.yaw = yaw or 0.0
-        self._from_imu: Quaternion | None = None
-        self._corners: list[Vector] = []
+    state: OdometerState
 
     def update(self, angles: Angles, quat: Quaternion) -> None:
         """Call it every tick. `quat` is the trunk's orientation, as the IMU gives it."""
-        if self._from_imu is None:
-            self._from_imu = about(UP, self.yaw - yaw_of(quat))
-        trunk = Transform((0.0, 0.0, 0.0), multiply(self._from_imu, quat))
+        state = self.state
+        if state.imu_to_world is None:
+            state.imu_to_world = about(UP, state.yaw - yaw_of(quat))
+        trunk = Transform((0.0, 0.0, 0.0), multiply(state.imu_to_world, quat))
         corners: list[Vector] = []
         for links, sole in _LEGS:
             corners += map(chain_poses(links, angles, trunk)[-1].outward, sole)
-        before, now = min(
-            zip(self._corners or corners, corners, strict=True),
-            key=lambda corner: corner[0][2] + corner[1][2],
-        )
-        x, y, _ = self.position
-        self.position = (x + before[0] - now[0], y + before[1] - now[1], -now[2])
-        self.yaw = yaw_of(trunk.quat)
-        self._corners = corners
+        before_and_now = zip(state.sole_corners or corners, corners, strict=True)
+        before, now = min(before_and_now, key=lambda corner: corner[0][2] + corner[1][2])
+        x, y, _ = state.position
+        state.position = (x + before[0] - now[0], y + before[1] - now[1], -now[2])
+        state.yaw = yaw_of(trunk.quat)
+        state.sole_corners = corners

@@ -1,4 +1,4 @@
-"""Vectors, and unit quaternions as `(w, x, y, z)`, on plain tuples."""
+"""Arithmetic on vectors and on unit quaternions `(w, x, y, z)`, both held as plain tuples."""
 
 from math import atan2, cos, sin
 
@@ -56,5 +56,5 @@ def yaw_of(q: Quaternion) -> float:
 
 
 def gravity_in(q: Quaternion) -> Vector:
-    """Which way is down, as a body with this orientation sees it."""
+    """The unit vector that points down, in the frame of a body with this orientation."""
     return rotate(inverse(q), (0.0, 0.0, -1.0))

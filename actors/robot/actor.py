@@ -1,23 +1,28 @@
-"""The control actor: it owns the servo bus, and ticks."""
+"""The control actor: it owns the servo bus and the controller, and runs the control loop."""
 
 import gc
 import logging
+import math
+from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from actors.body.joints import SERVO_IDS
-from actors.robot import command_handlers, halt_latch
+from actors.robot import command_handlers, control_reports, halt_latch
 from actors.robot.arbiter import CommandRefusedError
-from actors.robot.blackbox.entries import Guarded, Left, Stopping
+from actors.robot.blackbox import entries
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
-from actors.robot.control_reports import Cleared, HaltChanged, slow_report, tick_report
-from actors.robot.controller import Controller, Memento, StopSequence
-from actors.robot.hardware import BusStatus, Hardware
+from actors.robot.controller import Controller, ControllerState, Decision, Stance, StopSequence
+from actors.robot.depth_guard import Clearance
+from actors.robot.hardware import BusStatus
 from actors.robot.policy.command import MODEL_API
+from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.rate_keeper import RateKeeper
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call, Caller, Disconnected
+from ducklib.rate_limiter import RateLimiter
 from protocols import robot, state, system
 from protocols.errors import Code, RpcError
 from protocols.messages import Message
@@ -25,167 +30,190 @@ from protocols.models import NoParams
 from protocols.robot_settings import RobotSettings
 from protocols.services import SOCKET_ROLE
 
-CRASH_LOOP = 3
-REFUSAL_EVENT_S = 1.0
-_UNWATCHED_REPORT_TICKS = 5
-_MEMENTO_TICKS = 25
+CRASH_LOOP_COUNT = 3
+"""After this many crashes in a row, a restarted control actor does not balance by itself."""
+_TICKS_PER_IDLE_REPORT = 5
+_TICKS_PER_STATE_SAVE = 25
 
 log = logging.getLogger(__name__)
 
 
-class _Tick(Message):
+class _TickDue(Message):
     pass
 
 
 class ControlActor(Actor[RobotSettings]):
-    late_imports = (
-        "actors.robot.policy.runner",
-        "actors.robot.policy.registry",
-        "onnxruntime",
-    )
+    late_imports = ("onnxruntime",)
 
     def on_start(self) -> None:
-        from actors.robot.policy.registry import PolicyRegistry
-        from actors.robot.policy.runner import PolicyRunner
-
-        settings, layout = self.settings, self.launch.layout
-        repertoire = PolicyRegistry(settings.policy, layout)
-        performer = PolicyRunner(repertoire, settings.policy, settings.control.hz)
-        self.controller = Controller(settings, repertoire, performer, halt_latch.load(layout))
-        self._hardware = self.open_hardware()
-        self._reported: BusStatus | None = None
-        self._remembered: tuple[bool, bool] | None = None
-        self._refused_at: dict[Caller, float] = {}
-        if self.restart_info and isinstance(self.restart_info.saved_state, Memento):
-            steady = self.restart_info.crashes < CRASH_LOOP
-            grace_s = settings.control.resume_within_ms / 1000 if steady else -1.0
-            self.controller.inherit(
-                self.restart_info.saved_state, self.restart_info.last_alive_at + grace_s
-            )
+        registry = PolicyRegistry(self.settings.policy, self.launch.layout)
+        self.controller = Controller(self.settings, registry)
+        self.controller.state.arbiter.halted_by = halt_latch.load(self.launch.layout)
+        self._commands = command_handlers.CommandHandlers(self.controller)
+        self._halt_saver = halt_latch.HaltSaver(self)
+        self._bus = self.open_bus()
+        self._reported_status: BusStatus | None = None
+        self._saved_stance: Stance | None = None
+        self._refusal_limiters = defaultdict[Caller, RateLimiter](lambda: RateLimiter(per_s=1))
+        self._warm_start()
         self._recorder = Recorder(self.controller)
         gc.freeze()  # A full collection over numpy's and onnxruntime's objects would cost a tick.
-        self._metronome = RateKeeper(settings.control.hz, self.now())
-        self.send_after(0, _Tick())
+        self._rate = RateKeeper(self.settings.control.hz, self.now())
+        self.send_after(0, _TickDue())
 
-    def open_hardware(self) -> Hardware:
+    def open_bus(self) -> ServoBus:
         return ServoBus(self.settings.bus)
 
+    def _warm_start(self) -> None:
+        """If this process replaces one that died, continue from the state that it saved."""
+        restart = self.restart_info
+        if not (restart and isinstance(restart.saved_state, ControllerState)):
+            return
+        deadline = restart.last_alive_at + self.settings.control.resume_within_ms / 1000
+        crash_loop = restart.crashes >= CRASH_LOOP_COUNT
+        self.controller.warm_start(restart.saved_state, -math.inf if crash_loop else deadline)
+        if halted_by := self.controller.state.arbiter.halted_by:
+            self._halt_saver.save(halted_by)  # The crash may have come before it was written.
+
     def on_stop(self) -> None:
-        self._recorder.apply(Stopping(self.now()))
+        self._apply(entries.StopRequested(self.now()))
 
     def crash(self, error: BaseException) -> None:
         super().crash(error)
         if hasattr(self, "_recorder"):
-            self._send_footage()
+            self._send_segment()
 
     def on_worker_up(self, role: str) -> None:
-        self._reported = None
+        self._reported_status = None
+        if role == halt_latch.IO_ROLE:
+            self._halt_saver.retry()
 
     def on_worker_down(self, role: str) -> None:
         if role == SOCKET_ROLE:
-            self._recorder.apply(Left(self.now(), None))
-            self._refused_at.clear()
+            self._apply(entries.CallerLeft(self.now(), None))
+            self._refusal_limiters.clear()
 
-    @handles(_Tick)
-    def _on_tick(self, tick: _Tick) -> None:
+    def _apply(self, change: entries.Change) -> None:
+        self._recorder.add(change)
+        entries.apply(change, self.controller)
+
+    @handles(_TickDue)
+    def _on_tick_due(self, due: _TickDue) -> None:
         began_at = self.now()
-        sample = self._hardware.read(began_at)
+        sample = self._bus.read(began_at)
         now = self.now()
-        if drive := self._recorder.tick(sample, self._hardware.condition, now):
-            self._hardware.write(drive, now)
-        deadline = self._metronome.next_deadline(began_at, self.now())
-        self._report(now)
-        if self._recorder.due:
-            self._send_footage()
-        self.send_after(deadline - self.now(), tick)
-        match self.controller.take_ended():
+        if (status := self._bus.condition) is not self.controller.state.bus_status:
+            self._apply(entries.BusStatusChanged(now, status))
+        decision = None
+        try:
+            decision = self.controller.tick(sample, now)
+        finally:  # A tick that raises is recorded too, so that a replay can reproduce the crash.
+            self._recorder.add_tick(now, sample, decision)
+        if decision.drive:
+            self._bus.write(decision.drive, now)
+        deadline = self._rate.next_deadline(began_at, self.now())
+        self._report(decision, now)
+        if self._recorder.segment_due:
+            self._send_segment()
+        self.send_after(deadline - self.now(), due)
+        match self.controller.finished_stop:
             case StopSequence.SERVICE_STOP:
-                self._hardware.close()
+                self._bus.close()
+                self._halt_saver.flush()
                 self.exit()
             case StopSequence.POWER_OFF:
-                self.request(system.POWER_OFF, NoParams(), self._on_power_off)
+                self.request(system.POWER_OFF, NoParams(), _log_power_off_failure)
 
-    def _report(self, now: float) -> None:
-        controller, ticks = self.controller, self._metronome.ticks
-        memento = controller.memento
-        stance = (memento.balancing, memento.seated)
-        # Until the bus is up, the predecessor's memento is still the one that counts.
-        if controller.sample and (stance != self._remembered or ticks % _MEMENTO_TICKS == 0):
-            self._remembered = stance
-            self.save_state(memento)
-        if SOCKET_ROLE not in self.workers:
+    def _report(self, decision: Decision, now: float) -> None:
+        controller = self.controller
+        stance = controller.state.stance
+        if stance != self._saved_stance or self._rate.ticks % _TICKS_PER_STATE_SAVE == 0:
+            self._saved_stance = stance
+            self.save_state(controller.state)
+        if not self.is_up(SOCKET_ROLE):
             return
-        if controller.condition is not self._reported:
-            self._reported = controller.condition
-            self.tell(SOCKET_ROLE, slow_report(controller))
-        watched = state.STATE.name in self.subscribed_events or controller.is_guarded(now)
-        if watched or ticks % _UNWATCHED_REPORT_TICKS == 0:
-            self.tell(SOCKET_ROLE, tick_report(controller, self._metronome, now))
+        if controller.state.bus_status is not self._reported_status:
+            self._reported_status = controller.state.bus_status
+            self.tell(SOCKET_ROLE, control_reports.status_report(controller))
+        every_tick = state.STATE.name in self.subscribed_events or controller.is_guarded(now)
+        if every_tick or self._rate.ticks % _TICKS_PER_IDLE_REPORT == 0:
+            report = control_reports.tick_report(controller, decision, self._rate, now)
+            self.tell(SOCKET_ROLE, report)
 
-    def _send_footage(self) -> None:
-        footage = self._recorder.cut(self.now())
-        if SOCKET_ROLE in self.workers and self.settings.black_box.enabled:
-            self.tell(SOCKET_ROLE, footage)
+    def _send_segment(self) -> None:
+        segment = self._recorder.take_segment(self.now())
+        if self.is_up(SOCKET_ROLE) and self.settings.black_box.enabled:
+            self.tell(SOCKET_ROLE, segment)
 
-    @handles(Cleared)
-    def _on_cleared(self, cleared: Cleared) -> None:
-        self._recorder.apply(Guarded(self.now(), cleared.clearance))
+    @handles(Clearance)
+    def _on_clearance(self, clearance: Clearance) -> None:
+        self._apply(entries.ClearanceChanged(self.now(), clearance))
 
-    def _on_power_off(self, outcome: object) -> None:
-        if isinstance(outcome, RpcError):
-            log.error("torque is off, but the board is still on: switch it off (%s)", outcome)
+    @handles(Disconnected)
+    def _on_disconnected(self, message: Disconnected) -> None:
+        self._apply(entries.CallerLeft(self.now(), message.caller))
+        self._refusal_limiters.pop(message.caller, None)
 
     @serves(*command_handlers.HANDLERS)
-    def _on_intent(self, call: Call[Any]) -> robot.CommandResult | robot.Gaze:
-        authority = self.controller.authority
-        halted_by = authority.halted_by
+    def _on_command(self, call: Call[Any]) -> robot.CommandResult | robot.Gaze | None:
+        arbiter = self.controller.state.arbiter
+        halted_before = arbiter.halted_by
+        refusal = None
         try:
-            result = self._recorder.intend(call, self.now())
-        except CommandRefusedError as refusal:
-            return self._refuse(call, refusal)
-        if authority.halted_by != halted_by:
-            # The desk writes this down before it passes on the answer, which follows it.
-            self.tell(SOCKET_ROLE, HaltChanged(authority.halted_by))
+            result = self._commands.run(call)
+        except CommandRefusedError as error:
+            refusal = str(error)
+            return self._refuse(call, error)
+        finally:
+            self._recorder.add_command(self.now(), call, refusal)
         if call.method == robot.REBOOT_MOTORS.name:
-            self._hardware.reboot(call.params.ids or SERVO_IDS)
+            self._bus.reboot(call.params.ids or SERVO_IDS)
+        if arbiter.halted_by != halted_before:
+            self.save_state(self.controller.state)
+            self._halt_saver.save(arbiter.halted_by)
+        if call.method in (robot.HALT.name, robot.RESUME.name) and call.request_id is not None:
+            self._halt_saver.when_saved(partial(self.answer, call, result))
+            return None
         return result
 
     def _refuse(self, call: Call[Any], refusal: CommandRefusedError) -> robot.CommandResult:
-        if call.method == robot.LOOK.name:  # Its result has no room for a refusal.
+        if call.method == robot.LOOK.name:  # Its result has no `accepted` member.
             raise RpcError(Code.BUSY, str(refusal))
-        told_at = self._refused_at.get(call.caller)
-        if call.request_id is None and (told_at is None or self.now() - told_at >= REFUSAL_EVENT_S):
-            self._refused_at[call.caller] = self.now()
+        # A notification gets no answer, so its sender learns of the refusal from an event.
+        if call.request_id is None and self._refusal_limiters[call.caller].allow(self.now()):
             holder = state.Driver.of(refusal.holder)
             event = robot.Refused(method=call.method, reason=str(refusal), holder=holder)
             self.publish(robot.REFUSED, event, to=call.caller)
         return robot.CommandResult(accepted=False, reason=str(refusal))
 
-    @handles(Disconnected)
-    def _on_hangup(self, hangup: Disconnected) -> None:
-        self._recorder.apply(Left(self.now(), hangup.caller))
-        self._refused_at.pop(hangup.caller, None)
-
     @serves(robot.MODE)
     def _mode(self, _: Call[NoParams]) -> robot.Mode:
-        return robot.Mode(mode=self.controller.posture.performer.mode)
+        return robot.Mode(mode=self.controller.state.runner.mode)
 
     @serves(robot.POLICIES)
     def _policies(self, _: Call[NoParams]) -> robot.Policies:
-        posture, repertoire = self.controller.posture, self.controller.repertoire
+        controller = self.controller
         return robot.Policies(
-            mode=posture.performer.mode,
-            enabled=posture.enabled,
-            slots=repertoire.slots,
-            skills=repertoire.skills,
-            homed=posture.homed,
-            sitting=posture.seated,
+            mode=controller.state.runner.mode,
+            enabled=controller.state.motion.enabled,
+            slots=controller.registry.slots,
+            skills=controller.registry.skills,
+            homed=controller.state.motion.homed,
+            sitting=controller.motion.seated,
         )
 
     @serves(robot.SAFE_TO_RESTART)
     def _safe_to_restart(self, _: Call[NoParams]) -> robot.RestartSafety:
-        return command_handlers.restart_safety(self.controller)
+        if self.controller.moving:
+            reason = f"the robot is moving ({self.controller.motion.activity})"
+            return robot.RestartSafety(safe=False, reason=reason)
+        return robot.RestartSafety(safe=True)
 
     @serves(robot.MODEL_API)
     def _model_api(self, _: Call[NoParams]) -> robot.ModelApi:
         return robot.ModelApi(model_api=MODEL_API)
+
+
+def _log_power_off_failure(outcome: object) -> None:
+    if isinstance(outcome, RpcError):
+        log.error("torque is off, but the board is still on: switch it off (%s)", outcome)

@@ -1,7 +1,10 @@
-"""Who may move the robot: the two leases, another's stop, and the halt."""
+"""Decides which caller may move the robot: leases on the legs and head, stops, and the halt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
+from typing import Annotated
+
+from pydantic import PlainSerializer, ValidateAs
 
 from actors.runtime.rpc_messages import Caller
 from protocols.callers import Priority
@@ -13,13 +16,14 @@ class BodyPart(Enum):
     HEAD = "head"
 
 
-# quackd holds a gaze by resending it each second.
+# The head's lease is longer, because the quackd client resends its head command only once a second.
 LEASE_S = {BodyPart.LEGS: 1.0, BodyPart.HEAD: 2.5}
 PAUSE_S = 1.0
+"""A caller that someone else stopped may move again once it has been silent for this long."""
 
 
 class CommandRefusedError(Exception):
-    """An intent that will not be carried out. The message says why, and what to do."""
+    """A command that will not be carried out. The message says why, and what to do."""
 
     def __init__(self, reason: str, holder: Peer | None = None) -> None:
         super().__init__(reason)
@@ -33,94 +37,102 @@ class Lease:
 
 
 @dataclass
-class ActiveCommand:
-    """A sender that is asking for motion, whether or not it is being obeyed."""
+class MoveRequest:
+    """A caller's latest request for a non-zero twist, whether or not it was obeyed."""
 
     at: float
     stopped_by: Peer | None = None
 
 
+# JSON keys must be strings, so a recording stores this dict as a list of pairs.
+_Pairs = list[tuple[Caller | Peer, MoveRequest]]
+_MoveRequests = Annotated[
+    dict[Caller | Peer, MoveRequest],
+    ValidateAs(_Pairs, dict),
+    PlainSerializer(lambda requests: list(requests.items()), return_type=_Pairs),
+]
+
+
+@dataclass
+class ArbiterState:
+    halted_by: Peer | None = None
+    leases: dict[BodyPart, Lease] = field(default_factory=dict)
+    requests: _MoveRequests = field(default_factory=dict)
+    """Keyed by connection, and by peer once that closes, so that reconnecting clears no stop."""
+
+
 class CommandArbiter:
-    def __init__(self, halted_by: Peer | None = None) -> None:
-        self.halted_by = halted_by
-        self._leases: dict[BodyPart, Lease] = {}
-        # By connection while it is open, then by peer, so that reconnecting shakes off no stop.
-        self._pushes: dict[Caller | Peer, ActiveCommand] = {}
+    """A `neutral` command asks for no motion, as a centred stick does. It never takes a lease."""
 
-    @property
-    def pushes(self) -> list[tuple[Caller | Peer, ActiveCommand]]:
-        return list(self._pushes.items())
-
-    @pushes.setter
-    def pushes(self, pushes: list[tuple[Caller | Peer, ActiveCommand]]) -> None:
-        self._pushes = dict(pushes)
+    def __init__(self, state: ArbiterState) -> None:
+        self.state = state
 
     def holder(self, part: BodyPart, now: float) -> Caller | None:
-        lease = self._leases.get(part)
+        lease = self.state.leases.get(part)
         return lease.holder if lease and now < lease.until else None
 
-    def check(self, part: BodyPart, caller: Caller, now: float, *, resting: bool = False) -> None:
-        """Raises RefusedError unless `caller` may command `part`. A resting stick takes nothing."""
-        if self.halted_by and not resting:
-            raise CommandRefusedError(f'halted by {self.halted_by}: run "robotctl robot resume"')
+    def check(self, part: BodyPart, caller: Caller, now: float, *, neutral: bool = False) -> None:
+        """Raises CommandRefusedError unless `caller` may command `part`."""
+        if (halted_by := self.state.halted_by) and not neutral:
+            raise CommandRefusedError(f'halted by {halted_by}: run "robotctl robot resume"')
         holder = self.holder(part, now)
         if holder is None or holder == caller:
             return
-        if resting or not caller.peer.rank.outranks(holder.peer.rank):
+        if neutral or not caller.peer.rank.outranks(holder.peer.rank):
             raise CommandRefusedError(f"{holder.peer} has the {part.value}", holder.peer)
 
     def check_power_down(self, caller: Caller, now: float) -> None:
-        """Someone who is with the robot may always switch it off."""
+        """The gamepad and the local socket may always cut torque. Others need the legs' lease."""
         if Priority.LOCAL.outranks(caller.peer.rank):
             self.check(BodyPart.LEGS, caller, now)
 
     def grant(self, part: BodyPart, caller: Caller, now: float) -> None:
-        self._leases[part] = Lease(caller, now + LEASE_S[part])
+        self.state.leases[part] = Lease(caller, now + LEASE_S[part])
 
-    def check_twist(self, caller: Caller, now: float, *, resting: bool) -> None:
-        """`check` for the legs, and the rule that a stopped sender must first let go."""
-        earlier = self._pushes.pop(caller, None) or self._pushes.pop(caller.peer, None)
-        stopped_by = earlier.stopped_by if earlier and now - earlier.at < PAUSE_S else None
-        if not resting:
-            self._pushes[caller] = ActiveCommand(now, stopped_by)
-        if self.halted_by and not resting:
-            self._pushes[caller].stopped_by = self.halted_by
-        elif stopped_by and not resting:
-            raise CommandRefusedError(
-                f"stopped by {stopped_by}: send a zero twist, or pause, to go on"
-            )
-        self.check(BodyPart.LEGS, caller, now, resting=resting)
+    def check_twist(self, caller: Caller, now: float, *, neutral: bool) -> None:
+        """Like `check` for the legs. A stopped caller must also have sent zero, or paused."""
+        requests = self.state.requests
+        earlier = requests.pop(caller, None) or requests.pop(caller.peer, None)
+        if not neutral:
+            stopped_by = earlier.stopped_by if earlier and now - earlier.at < PAUSE_S else None
+            requests[caller] = MoveRequest(now, self.state.halted_by or stopped_by)
+            if stopped_by and not self.state.halted_by:
+                reason = f"stopped by {stopped_by}: send a zero twist, or pause, to go on"
+                raise CommandRefusedError(reason)
+        self.check(BodyPart.LEGS, caller, now, neutral=neutral)
 
-    def stop(self, by: Peer, sparing: Caller | None = None) -> None:
-        """Everyone who is pushing must let go first, or a waiting driver would take over."""
-        if sparing:
-            self._pushes.pop(sparing, None)
-        for push in self._pushes.values():
-            push.stopped_by = by
+    def stop(self, by: Peer, exempt: Caller | None = None) -> None:
+        """Stop all who ask for motion, not only the holder, or a waiting driver would take over."""
+        if exempt:
+            self.state.requests.pop(exempt, None)
+        for request in self.state.requests.values():
+            request.stopped_by = by
 
     def halt(self, caller: Caller) -> None:
-        if self.halted_by is None or caller.peer.rank.outranks(self.halted_by.rank):
-            self.halted_by = caller.peer
-        self._leases.clear()
+        state = self.state
+        if state.halted_by is None or caller.peer.rank.outranks(state.halted_by.rank):
+            state.halted_by = caller.peer
+        state.leases.clear()
         self.stop(caller.peer)
 
     def resume(self, caller: Caller) -> None:
-        rank = caller.peer.rank
-        if self.halted_by and rank is not Priority.LOCAL and self.halted_by.rank.outranks(rank):
-            raise CommandRefusedError(
-                f"halted by {self.halted_by}: only that class, a higher one "
-                "or the local socket may resume"
-            )
-        self.halted_by = None
+        priority = caller.peer.rank
+        halted_by = self.state.halted_by
+        if halted_by and priority is not Priority.LOCAL and halted_by.rank.outranks(priority):
+            who_may = "only that class, a higher one or the local socket may resume"
+            raise CommandRefusedError(f"halted by {halted_by}: {who_may}")
+        self.state.halted_by = None
 
     def release(self, caller: Caller, now: float) -> None:
-        """A connection has closed."""
-        self._leases = {part: each for part, each in self._leases.items() if each.holder != caller}
-        if push := self._pushes.pop(caller, None):
-            self._pushes[caller.peer] = push
-        self._pushes = {who: each for who, each in self._pushes.items() if now - each.at < PAUSE_S}
+        """Drop the leases of a connection that has closed, and forget expired move requests."""
+        state = self.state
+        state.leases = {part: each for part, each in state.leases.items() if each.holder != caller}
+        if request := state.requests.pop(caller, None):
+            state.requests[caller.peer] = request
+        state.requests = {who: r for who, r in state.requests.items() if now - r.at < PAUSE_S}
 
     def release_all(self, now: float) -> None:
-        for caller in (*self._pushes, *(lease.holder for lease in self._leases.values())):
+        self.state.leases.clear()
+        for caller in list(self.state.requests):
             if isinstance(caller, Caller):
                 self.release(caller, now)

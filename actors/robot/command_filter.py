@@ -1,118 +1,125 @@
-"""From the latest intents to the command that a policy sees: deadman, limits, then smoothing."""
+"""Turns the latest commands into a policy's input: applies the deadman, limits, then smoothing."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
-from actors.body.joints import HEAD, JOINTS, MOUTH
-from actors.robot.policy.command import Envelope, HeadAngles, PolicyCommand
+from actors.body.joints import HEAD, JOINTS, MOUTH, HeadAngles
+from actors.robot.policy.command import HEAD_HOME, ZERO, Envelope, PolicyCommand, overlap
 from actors.runtime.rpc_messages import Caller
 from protocols.models import Vector
+from protocols.policy_manifest import Range
 from protocols.robot_settings import RobotSettings
 from protocols.state import Limit
 
 V = TypeVar("V", Vector, HeadAngles)
 
-STILL: Vector = (0.0, 0.0, 0.0)
-AHEAD: HeadAngles = (0.0, 0.0, 0.0, 0.0)
-POSE_LOW, POSE_HIGH = (-0.025, -0.26, -0.26), (0.010, 0.26, 0.26)
-HOT_SPEED_SHARE = 0.5
-
+POSE_RANGES = ((-0.025, 0.010), (-0.26, 0.26), (-0.26, 0.26))
+"""For the trunk's height in metres, then its roll and pitch in radians."""
+HOT_SPEED_FACTOR = 0.5
 _SETTLED = 1e-4
+"""A smoothed value that is this close to its goal jumps to it."""
 
 
 @dataclass(frozen=True)
 class Setpoint:
-    twist: Vector
-    sender: Caller | None
-    at: float
+    twist: Vector = ZERO
+    sender: Caller | None = None
+    at: float = 0.0
+
+
+@dataclass
+class FilterState:
+    setpoint: Setpoint = Setpoint()
+    head: HeadAngles = HEAD_HOME
+    pose: Vector = ZERO
+    mouth: float = JOINTS[MOUTH].home
+    rate_limited_head: HeadAngles = HEAD_HOME
+    output: PolicyCommand = field(default_factory=PolicyCommand)
 
 
 class CommandFilter:
-    """Intents only overwrite a slot here; `advance` reads the slots once a tick."""
+    """A command only overwrites the requested value in `state`. `update` filters once a tick."""
 
-    def __init__(self, settings: RobotSettings, envelope: Envelope) -> None:
-        self._control, safety = settings.control, settings.safety
+    def __init__(self, settings: RobotSettings, envelope: Envelope, state: FilterState) -> None:
+        self.state = state
+        self._control = settings.control
+        safety = settings.safety
         self._deadman_s = safety.deadman_ms / 1000
-        top = (safety.max_vx, safety.max_vy, safety.max_vyaw)
-        self._twist_low = [max(-a, b) for a, b in zip(top, envelope.twist_low, strict=True)]
-        self._twist_high = [min(a, b) for a, b in zip(top, envelope.twist_high, strict=True)]
-        head = list(zip(JOINTS[HEAD], envelope.head_low, envelope.head_high, strict=True))
-        self._head_low = [max(joint.travel[0] - joint.home, low) for joint, low, _ in head]
-        self._head_high = [min(joint.travel[1] - joint.home, high) for joint, _, high in head]
-        self._head_step = (envelope.head_slew or math.inf) / settings.control.hz
-        self.reset()
-
-    @property
-    def requested(self) -> Vector:
-        return self._asked.twist
+        speeds = [(-top, top) for top in (safety.max_vx, safety.max_vy, safety.max_vyaw)]
+        self._twist_ranges = overlap(speeds, envelope.twist)
+        travels = [(j.travel[0] - j.home, j.travel[1] - j.home) for j in JOINTS[HEAD]]
+        self._head_ranges = overlap(travels, envelope.head)
+        self._head_step = envelope.head_slew / settings.control.hz
 
     def reset(self) -> None:
-        self._asked = Setpoint(STILL, None, 0.0)
-        self._slewed_head = self.head = AHEAD
-        self.pose = STILL
-        self.mouth = JOINTS[MOUTH].home
-        self.command = PolicyCommand(STILL, AHEAD, STILL)
-
-    def move(self, twist: Vector, sender: Caller, at: float) -> None:
-        self._asked = Setpoint(twist, sender, at)
+        self.state.setpoint = Setpoint()
+        self.state.head = HEAD_HOME
+        self.state.pose = ZERO
+        self.state.mouth = JOINTS[MOUTH].home
+        self.state.rate_limited_head = HEAD_HOME
+        self.state.output = PolicyCommand()
 
     def stop(self) -> None:
-        self._asked = Setpoint(STILL, None, 0.0)
-        self.command = PolicyCommand(STILL, self.command.head, self.command.body)
+        self.state.setpoint = Setpoint()
+        self.state.output = PolicyCommand(ZERO, self.state.output.head, self.state.output.body)
 
-    def open_mouth(self, share: float) -> None:
+    def open_mouth(self, fraction: float) -> None:
         shut, wide = JOINTS[MOUTH].travel
-        self.mouth = shut + min(max(share, 0.0), 1.0) * (wide - shut)
+        self.state.mouth = shut + min(max(fraction, 0.0), 1.0) * (wide - shut)
 
-    def reachable(self, head: HeadAngles) -> HeadAngles:
-        return _clip(head, self._head_low, self._head_high)
+    def clip_head(self, head: HeadAngles) -> HeadAngles:
+        return _clip(head, self._head_ranges)
 
-    def advance(
+    def update(
         self, now: float, holder: Caller | None, *, frozen: bool, hot: bool, max_vx: float
     ) -> set[Limit]:
-        """Update `command`, and return the limits that cut into what was asked.
+        """Compute `state.output`, and return the limits that reduced what was requested.
 
-        `frozen` forbids any twist, `hot` halves the top speed and `max_vx` is the depth guard's.
+        `frozen` forbids any twist, `hot` halves the top speed, and `max_vx` is the forward speed
+        that the depth guard allows.
         """
-        twist, limits = self._twist(now, holder, frozen=frozen, hot=hot)
-        wanted_vx = max(twist[0], min(self.requested[0], self._twist_high[0]))
+        state = self.state
+        twist, limits = self._filter_twist(now, holder, frozen=frozen, hot=hot)
+        top_vx = self._twist_ranges[0][1]
+        wanted_vx = max(twist[0], min(state.setpoint.twist[0], top_vx))
         if wanted_vx > max_vx and Limit.DEADMAN not in limits:
             twist = (min(twist[0], max_vx), twist[1], twist[2])
             limits.add(Limit.DEPTH)
-        head, pose = self.reachable(self.head), _clip(self.pose, POSE_LOW, POSE_HIGH)
-        if head != self.head or pose != self.pose:
+        head = self.clip_head(state.head)
+        pose = _clip(state.pose, POSE_RANGES)
+        if head != state.head or pose != state.pose:
             limits.add(Limit.JOINT_RANGE)
-        low = [angle - self._head_step for angle in self._slewed_head]
-        high = [angle + self._head_step for angle in self._slewed_head]
-        self._slewed_head = _clip(head, low, high)
-        self.command = PolicyCommand(
+        reach = [(a - self._head_step, a + self._head_step) for a in state.rate_limited_head]
+        state.rate_limited_head = _clip(head, reach)
+        state.output = PolicyCommand(
             twist,
-            _smooth(self.command.head, self._slewed_head, self._control.head_alpha),
-            _smooth(self.command.body, pose, self._control.cmd_alpha),
+            _smooth(state.output.head, state.rate_limited_head, self._control.head_alpha),
+            _smooth(state.output.body, pose, self._control.cmd_alpha),
         )
         return limits
 
-    def _twist(
+    def _filter_twist(
         self, now: float, holder: Caller | None, *, frozen: bool, hot: bool
     ) -> tuple[Vector, set[Limit]]:
-        asked = self._asked
-        # A stop that is smoothed takes half as long again, so these bypass the filter.
+        asked = self.state.setpoint
+        # These stops bypass the smoothing, which would make them take 50% longer.
         if any(asked.twist) and (now - asked.at > self._deadman_s or asked.sender != holder):
-            return STILL, {Limit.DEADMAN}
+            return ZERO, {Limit.DEADMAN}
         if frozen or holder is None:
-            return STILL, set()
-        share = HOT_SPEED_SHARE if hot else 1.0
-        low, high = [v * share for v in self._twist_low], [v * share for v in self._twist_high]
-        # Clipping after the filter would make a full-stick reversal abrupt enough to topple.
-        clipped = _clip(asked.twist, low, high)
+            return ZERO, set()
+        ranges = self._twist_ranges
+        if hot:
+            ranges = tuple((a * HOT_SPEED_FACTOR, b * HOT_SPEED_FACTOR) for a, b in ranges)
+        # Clip before smoothing. The other way round, reversing the stick could topple the robot.
+        clipped = _clip(asked.twist, ranges)
         limits = set() if clipped == asked.twist else {Limit.SPEED}
-        return _smooth(self.command.twist, clipped, self._control.cmd_alpha), limits
+        return _smooth(self.state.output.twist, clipped, self._control.cmd_alpha), limits
 
 
-def _clip(values: V, low: Sequence[float], high: Sequence[float]) -> V:
-    return cast(V, tuple(min(max(v, a), b) for v, a, b in zip(values, low, high, strict=True)))
+def _clip(values: V, ranges: Sequence[Range]) -> V:
+    pairs = zip(values, ranges, strict=True)
+    return cast(V, tuple(min(max(value, low), high) for value, (low, high) in pairs))
 
 
 def _smooth(old: V, new: V, alpha: float) -> V:

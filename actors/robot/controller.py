@@ -1,208 +1,284 @@
-"""One tick of control: from a sample of the bus to what the servos should do. No I/O, no clock."""
-
-from __future__ import annotations
+"""The control logic of one tick, from a bus sample to servo targets. It has no I/O and no clock."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import TYPE_CHECKING
 
-from actors.body.odometry import Odometer
-from actors.robot.arbiter import BodyPart, CommandArbiter
-from actors.robot.command_filter import CommandFilter
-from actors.robot.depth_guard import UNGUARDED
+from actors.body.odometry import Odometer, OdometerState
+from actors.robot.arbiter import ArbiterState, BodyPart, CommandArbiter
+from actors.robot.command_filter import CommandFilter, FilterState
+from actors.robot.depth_guard import UNGUARDED, Clearance
 from actors.robot.hardware import BRIDGED_READS, BusSample, BusStatus, Drive
-from actors.robot.monitors import BatteryMonitor, ThermalLevel, ThermalMonitor
-from actors.robot.state_machine import MotionState, MotionStateMachine
+from actors.robot.monitors import (
+    BatteryMonitor,
+    BatteryState,
+    ThermalLevel,
+    ThermalMonitor,
+    ThermalState,
+)
+from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.registry import PolicyRegistry
+from actors.robot.policy.runner import PolicyRunner, RunnerState
+from actors.robot.state_machine import MachineState, MotionState, MotionStateMachine
 from protocols.callers import Priority
 from protocols.models import Vector
 from protocols.robot_settings import RobotSettings
 from protocols.session import Peer
 from protocols.state import Limit
 
-if TYPE_CHECKING:
-    from actors.robot.policy.registry import PolicyRegistry
-    from actors.robot.policy.runner import PolicyRunner
-
 RECOVERABLE_GAP_S = 1.5
-PAUSE_S = 0.2
-SIT_DOWN_LIMIT_S = 8.0
+"""If the bus is silent for longer, the robot must be enabled again."""
+POLICY_RESET_GAP_S = 0.2
+"""If the policy has not run for longer, its history is out of date and is cleared."""
+SIT_DOWN_TIMEOUT_S = 8.0
 
-_THE_BUS = Peer(rank=Priority.LOCAL, name="a gap in the servo bus")
-_A_FALL = Peer(rank=Priority.LOCAL, name="a fall")
+# The names that a driver sees after "stopped by", when the robot has stopped it.
+_BUS_GAP = Peer(rank=Priority.LOCAL, name="a gap in the servo bus")
+_FALL = Peer(rank=Priority.LOCAL, name="a fall")
 
 
 class StopSequence(StrEnum):
-    """Why the robot is sitting down for good."""
+    """What follows once the robot has sat down."""
 
     SERVICE_STOP = auto()
     POWER_OFF = auto()
 
 
 @dataclass(frozen=True)
-class Memento:
-    """What a control actor leaves for its successor."""
-
+class Stance:
     balancing: bool
     seated: bool
-    mode: str
+
+
+@dataclass
+class ControllerState:
+    """Everything that carries over from one tick to the next, and nothing that is a setting.
+
+    A recording's checkpoints hold it, and so does the supervisor, for a warm restart.
+    """
+
+    motion: MachineState
+    runner: RunnerState
+    arbiter: ArbiterState = field(default_factory=ArbiterState)
+    filter: FilterState = field(default_factory=FilterState)
+    thermal: ThermalState = field(default_factory=ThermalState)
+    battery: BatteryState = field(default_factory=BatteryState)
+    odometer: OdometerState = field(default_factory=OdometerState)
+    bus_status: BusStatus = field(default_factory=BusStatus)
+    sample: BusSample | None = None
+    """The last successful read."""
+    lost_reads: int = 0
+    clearance: Clearance = UNGUARDED
+    stop: StopSequence | None = None
+    stop_began_at: float = 0.0
+    last_step_at: float = 0.0
+    monitors_due_at: float = 0.0
+    warm_start: tuple[Stance, float] | None = None
+    """Until the first sample after a restart: the stance to resume, and the deadline for that."""
+
+    @property
+    def stance(self) -> Stance:
+        if self.warm_start:
+            return self.warm_start[0]
+        balancing = self.motion.current is MotionState.POLICY
+        return Stance(balancing, balancing and self.runner.seated)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What one tick decided. A replay lists differences in this order, so causes come first."""
+
+    holder: int | None
+    """The number of the connection that holds the legs' lease."""
+    fallen: bool
+    activity: str
+    limits: tuple[str, ...]
+    requested: Vector
+    command: PolicyCommand
+    drive: Drive | None
+    """None until the bus has given a first sample."""
     position: Vector
     yaw: float
 
 
 class Controller:
+    """Each part updates its own record in `state`. Pass a `snapshot` to continue from it."""
+
     def __init__(
         self,
         settings: RobotSettings,
-        repertoire: PolicyRegistry,
-        performer: PolicyRunner,
-        halted_by: Peer | None = None,
+        registry: PolicyRegistry,
+        state: ControllerState | None = None,
     ) -> None:
-        self.settings, self.repertoire = settings, repertoire
-        self.authority = CommandArbiter(halted_by)
-        self.steering = CommandFilter(settings, repertoire.envelope)
-        self.posture = MotionStateMachine(settings, performer)
-        self.thermostat = ThermalMonitor(settings.safety)
-        self.battery = BatteryMonitor()
-        self.odometer = Odometer()
-        self.condition = BusStatus()
-        self.sample: BusSample | None = None
-        self.limits: set[Limit] = set()
-        self.clearance = UNGUARDED
-        """The depth guard's last word."""
-        self.ending: StopSequence | None = None
-        self._ended: StopSequence | None = None
-        self._ending_since = 0.0
-        self._lost_reads = 0
-        self._last_step_at = 0.0
-        self._gauges_due_at = 0.0
-        self._inherited: tuple[Memento, float] | None = None
+        policy = settings.policy
+        state = state or ControllerState(MachineState(policy.gain), RunnerState(policy.mode))
+        self.state = state
+        self.registry = registry
+        self.arbiter = CommandArbiter(state.arbiter)
+        self.filter = CommandFilter(settings, registry.envelope, state.filter)
+        self.runner = PolicyRunner(registry, policy, settings.control.hz, state.runner)
+        self.motion = MotionStateMachine(settings, self.runner, state.motion)
+        self.finished_stop: StopSequence | None = None
+        """The stop sequence that the last tick completed, if it did."""
+        self._settings = settings
+        self._thermal = ThermalMonitor(settings.safety, state.thermal)
+        self._battery = BatteryMonitor(state.battery)
+        self._odometer = Odometer(state.odometer)
 
     @property
-    def blind(self) -> bool:
-        return self.sample is None or self._lost_reads > BRIDGED_READS
+    def posture(self) -> MotionStateMachine:
+        """An earlier name for `motion`."""
+        return self.motion
+
+    def snapshot(self) -> ControllerState:
+        """Bring `state.runner.recurrent_state` up to date, and return `state` itself."""
+        self.runner.store_recurrent_state()
+        return self.state
 
     @property
-    def must_rest(self) -> bool:
-        return self.thermostat.level is ThermalLevel.SIT or self.battery.empty
+    def bus_silent(self) -> bool:
+        return self.state.sample is None or self.state.lost_reads > BRIDGED_READS
 
     @property
-    def memento(self) -> Memento:
-        posture, odometer = self.posture, self.odometer
-        balancing = posture.stage is MotionState.POLICY
-        mode = posture.performer.mode
-        return Memento(balancing, posture.seated, mode, odometer.position, odometer.yaw)
+    def must_sit(self) -> bool:
+        return self.state.thermal.level is ThermalLevel.SIT or self.state.battery.empty
+
+    @property
+    def moving(self) -> bool:
+        active = self.motion.in_motion or any(self.state.filter.output.twist)
+        return active and not self.motion.falls.fallen
 
     def is_guarded(self, now: float) -> bool:
-        """Whether a network or flock driver has the legs of a robot with a depth sensor."""
-        holder = self.authority.holder(BodyPart.LEGS, now)
+        """Whether the depth guard applies: it is armed, and the driver is on the network."""
+        holder = self.arbiter.holder(BodyPart.LEGS, now)
         remote = holder is not None and Priority.APP.outranks(holder.peer.rank)
-        return remote and self.clearance != UNGUARDED
+        return remote and self.state.clearance != UNGUARDED
 
-    def inherit(self, memento: Memento, balance_until: float) -> None:
-        """Carry on from a predecessor, and balance if the bus is up by `balance_until`."""
-        self.odometer = Odometer(memento.position, memento.yaw)
-        self.posture.performer.mode = memento.mode
-        self._inherited = (memento, balance_until)
+    def why_no_policy(self) -> str | None:
+        if self.registry.why_no_gait or self.state.sample is None:
+            return self.registry.why_no_gait
+        return self.registry.imu_mismatch(self.state.bus_status.imu_model)
 
-    def end(self, ending: StopSequence, now: float) -> None:
-        """Start to sit down. `take_ended` tells when that is over."""
-        if self.ending is None:
-            self._ending_since = now
-        if self.ending is not StopSequence.SERVICE_STOP:
-            self.ending = ending
+    def warm_start(self, previous: ControllerState, deadline: float) -> None:
+        """Continue from a controller that crashed. Balance only if the bus is up by `deadline`."""
+        state = self.state
+        state.odometer.position = previous.odometer.position
+        state.odometer.yaw = previous.odometer.yaw
+        state.runner.mode = previous.runner.mode
+        state.arbiter.halted_by = previous.arbiter.halted_by or state.arbiter.halted_by
+        state.warm_start = (previous.stance, deadline)
 
-    def take_ended(self) -> StopSequence | None:
-        ended, self._ended = self._ended, None
-        return ended
+    def begin_stop(self, sequence: StopSequence, now: float) -> None:
+        """Start to sit down. `finished_stop` is set on the tick when that is done."""
+        if self.state.stop is None:
+            self.state.stop_began_at = now
+        if self.state.stop is not StopSequence.SERVICE_STOP:
+            self.state.stop = sequence
 
-    def standing_limits(self) -> set[Limit]:
-        """The limits that hold whatever is asked."""
-        in_force = {
-            Limit.HALT: self.authority.halted_by is not None,
-            Limit.THERMAL: self.thermostat.level > ThermalLevel.COOL,
-            Limit.BATTERY: self.battery.empty,
-            Limit.SHUTDOWN: self.ending is not None,
-            Limit.LIMP_FALL: self.posture.stage in (MotionState.LIMP_FALL, MotionState.LIMP_POSE),
-            Limit.HARDWARE: self.blind or self.condition.disabling_fault is not None,
-        }
-        return {limit for limit, holds in in_force.items() if holds}
+    def stop_drivers(self, by: Peer) -> None:
+        self.filter.stop()
+        self.arbiter.stop(by)
 
-    def tick(self, sample: BusSample | None, condition: BusStatus, now: float) -> Drive | None:
-        """None until the bus has given a first sample."""
-        self.condition = condition
+    def tick(self, sample: BusSample | None, now: float) -> Decision:
+        """`sample` is None if this tick's read failed."""
+        state = self.state
         self._track_bus(sample, now)
-        self._read_gauges(now)
-        self._look_after_itself(now)
-        self.limits = self.standing_limits()
-        self.limits |= self._steer(now)
-        if self.sample is not None and not self.blind:
-            steering = self.steering
-            self.posture.step(self.sample, steering.command, steering.mouth, self.battery.volts)
-            self.limits |= self.posture.limits
-            self._last_step_at = now
-        if self.posture.stage is MotionState.LIMP_FALL:
-            self.interrupt(_A_FALL)
-        return self.posture.drive
-
-    def interrupt(self, by: Peer) -> None:
-        self.steering.stop()
-        self.authority.stop(by)
+        self._update_monitors(now)
+        self._take_safety_actions(now)
+        holder = self.arbiter.holder(BodyPart.LEGS, now)
+        limits = self._condition_limits()
+        limits |= self.filter.update(
+            now,
+            holder,
+            frozen=not self._can_walk(limits),
+            hot=state.thermal.level is ThermalLevel.SLOW,
+            max_vx=state.clearance.at(now) if self.is_guarded(now) else math.inf,
+        )
+        if state.sample and not self.bus_silent:
+            limits |= self.motion.step(
+                state.sample, state.filter.output, state.filter.mouth, state.battery.volts
+            )
+            state.last_step_at = now
+        if state.motion.current is MotionState.LIMP_FALL:
+            self.stop_drivers(_FALL)
+        return Decision(
+            holder.connection if holder else None,
+            self.motion.falls.fallen,
+            self.motion.activity,
+            tuple(sorted(limit.value for limit in limits)),
+            state.filter.setpoint.twist,
+            state.filter.output,
+            self.motion.drive,
+            state.odometer.position,
+            state.odometer.yaw,
+        )
 
     def _track_bus(self, sample: BusSample | None, now: float) -> None:
+        state = self.state
         if sample is None:
-            self._lost_reads += 1
-            if self._lost_reads == BRIDGED_READS + 1:
-                self.interrupt(_THE_BUS)
+            state.lost_reads += 1
+            if state.lost_reads == BRIDGED_READS + 1:
+                self.stop_drivers(_BUS_GAP)
             return
-        if self._inherited:
-            self._take_over(sample, now, *self._inherited)
-        elif self._lost_reads > RECOVERABLE_GAP_S * self.settings.control.hz:
-            self.posture.let_go()  # The servos may have lost power, and the robot been moved.
-        elif self.posture.stage is MotionState.POLICY and now - self._last_step_at > PAUSE_S:
-            self.posture.performer.reset(sample)
-        self.sample, self._lost_reads = sample, 0
-        self.odometer.update(sample.positions, sample.quat)
+        policy_paused = now - state.last_step_at > POLICY_RESET_GAP_S
+        if state.warm_start:
+            stance, deadline = state.warm_start
+            state.warm_start = None
+            upright = sample.gravity[2] <= self._settings.safety.fall_gravity_z
+            if stance.balancing and now <= deadline and upright and not self.registry.why_no_gait:
+                self.motion.balance(sample, seated=stance.seated)
+        elif state.lost_reads > RECOVERABLE_GAP_S * self._settings.control.hz:
+            self.motion.reset()  # The servos may have lost power, and the robot been moved.
+        elif state.motion.current is MotionState.POLICY and policy_paused:
+            self.runner.reset(sample)
+        state.sample = sample
+        state.lost_reads = 0
+        self._odometer.update(sample.positions, sample.quat)
 
-    def _take_over(self, sample: BusSample, now: float, memento: Memento, deadline: float) -> None:
-        self._inherited = None
-        usable = not (self.repertoire.problem or self.repertoire.absent)
-        upright = sample.gravity[2] <= self.settings.safety.fall_gravity_z
-        if memento.balancing and now <= deadline and upright and usable:
-            self.posture.balance(sample, seated=memento.seated)
-
-    def _read_gauges(self, now: float) -> None:
-        if now < self._gauges_due_at or self.blind or self.condition.volts is None:
+    def _update_monitors(self, now: float) -> None:
+        state = self.state
+        if now < state.monitors_due_at or self.bus_silent or state.bus_status.volts is None:
             return
-        self._gauges_due_at = now + 1.0
-        was_empty = self.battery.empty
-        self.battery.update(self.condition.volts)
-        if self.battery.empty and not was_empty and self.settings.safety.battery_empty_shutdown:
-            self.end(StopSequence.POWER_OFF, now)
-        if self.condition.temps_c:
-            self.thermostat.update(max(self.condition.temps_c))
+        state.monitors_due_at = now + 1.0
+        was_empty = state.battery.empty
+        self._battery.update(state.bus_status.volts)
+        if state.battery.empty and not was_empty and self._settings.safety.battery_empty_shutdown:
+            self.begin_stop(StopSequence.POWER_OFF, now)
+        if state.bus_status.temps_c:
+            self._thermal.update(max(state.bus_status.temps_c))
 
-    def _look_after_itself(self, now: float) -> None:
-        if self.sample and not self.sample.imu_ready and self.condition.disabling_fault:
-            self.posture.disable()  # It would see no fall, and flail on the floor.
-        if self.ending is None:
-            if self.must_rest:
-                self.posture.sit_down(before_relaxing=True)
+    def _take_safety_actions(self, now: float) -> None:
+        state = self.state
+        self.finished_stop = None
+        if state.sample and not state.sample.imu_ready and state.bus_status.disabling_fault:
+            self.motion.disable()  # With no IMU, the policy would go on stepping after a fall.
+        if state.stop is None:
+            if self.must_sit:
+                self.motion.sit_down(before_relaxing=True)
             return
-        powering_off = self.ending is StopSequence.POWER_OFF
-        down = self.blind or self.posture.sit_down(before_relaxing=powering_off)
-        if down or now - self._ending_since > SIT_DOWN_LIMIT_S:
+        powering_off = state.stop is StopSequence.POWER_OFF
+        down = self.bus_silent or self.motion.sit_down(before_relaxing=powering_off)
+        if down or now - state.stop_began_at > SIT_DOWN_TIMEOUT_S:
             if powering_off:
-                self.posture.relax()
-            self._ended, self.ending = self.ending, None
+                self.motion.relax()
+            self.finished_stop = state.stop
+            state.stop = None
 
-    def _steer(self, now: float) -> set[Limit]:
-        posture, heat = self.posture, self.thermostat.level
-        walking = posture.stage is MotionState.POLICY and not (posture.seated or posture.in_motion)
-        return self.steering.advance(
-            now,
-            self.authority.holder(BodyPart.LEGS, now),
-            frozen=not walking or heat is ThermalLevel.SIT or bool(self.limits - {Limit.THERMAL}),
-            hot=heat is ThermalLevel.SLOW,
-            max_vx=self.clearance.at(now) if self.is_guarded(now) else math.inf,
-        )
+    def _condition_limits(self) -> set[Limit]:
+        """The limits that come from the robot's condition, whatever command it has."""
+        state = self.state
+        in_force = {
+            Limit.HALT: state.arbiter.halted_by is not None,
+            Limit.THERMAL: state.thermal.level > ThermalLevel.COOL,
+            Limit.BATTERY: state.battery.empty,
+            Limit.SHUTDOWN: state.stop is not None,
+            Limit.LIMP_FALL: state.motion.current in (MotionState.LIMP_FALL, MotionState.LIMP_POSE),
+            Limit.HARDWARE: self.bus_silent or state.bus_status.disabling_fault is not None,
+        }
+        return {limit for limit, applies in in_force.items() if applies}
+
+    def _can_walk(self, limits: set[Limit]) -> bool:
+        if self.must_sit or limits - {Limit.THERMAL}:
+            return False
+        balancing = self.state.motion.current is MotionState.POLICY
+        return balancing and not (self.motion.seated or self.motion.in_motion)

@@ -1,4 +1,4 @@
-"""The SoC's temperature and throttling, from sysfs. A board that lacks them reports neither."""
+"""Reads the CPU's temperature and throttling from sysfs. Each is None if the board lacks it."""
 
 from pathlib import Path
 

@@ -1,11 +1,10 @@
-"""How fast a driver who is not in the room may go forward, from what the depth sensor sees.
+"""Limits the forward speed of a network or flock driver, from what the depth sensor sees.
 
-The path is a box straight ahead of the trunk, level with the floor. Lengths are in metres.
+The "path" is a box straight ahead of the trunk, level with the floor. Lengths are in metres.
 """
 
 import math
 from collections import deque
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from actors.body import kinematics
@@ -15,27 +14,32 @@ from actors.body.rotations import UP, about, multiply, rotate, yaw_of
 from actors.robot.hardware import BusSample
 from protocols import tof
 from protocols.errors import RpcError
+from protocols.messages import Message
 from protocols.models import Vector
 from protocols.robot_settings import GuardSettings
 
-HALF_WIDTH = 0.12
-LOWEST, HIGHEST = 0.10, 0.32
-"""The ball is 0.07 high and the robot 0.27. The margins are for its sway."""
-BEAK = 0.10
-MIN_SIGHT = 0.02
+PATH_HALF_WIDTH = 0.12
+# The path passes over the ball (0.07 high) and covers the robot (0.27), with margins for its sway.
+PATH_BOTTOM = 0.10
+PATH_TOP = 0.32
+BEAK_REACH = 0.10
+"""How far the beak is ahead of the trunk's centre."""
+MIN_VISIBLE_PAST_BEAK = 0.02
 REACTION_S = 0.5
 CREEP_VX = 0.12
-"""Allowed however little of the path is in sight, as when the head follows a ball to the feet."""
-MIN_ZONES = 2
-"""The cover glass can put a short return in a lone zone."""
-RELEASE_FARTHER, RELEASE_LOWER, RELEASE_AFTER_S = 0.05, 0.015, 0.5
+"""Allowed even if little of the path is visible, as when the head looks at a ball by the feet."""
+MIN_OBSTACLE_ZONES = 2
+"""The sensor's cover glass can cause a false short reading in a single zone."""
+# Hysteresis: a blocked path is clear only once a longer and lower box has been empty for a time.
+RELEASE_FARTHER = 0.05
+RELEASE_LOWER = 0.015
+RELEASE_AFTER_S = 0.5
 
 _POSES_KEPT = 16
 
 
-@dataclass(frozen=True)
-class Clearance:
-    """Permission to go forward. It runs out by itself, so that silence stops the robot."""
+class Clearance(Message):
+    """The allowed forward speed. It expires, so that a silent sensor stops the robot."""
 
     max_vx: float
     until: float
@@ -45,59 +49,60 @@ class Clearance:
 
 
 UNGUARDED = Clearance(math.inf, math.inf)
-BARRED = Clearance(0.0, -math.inf)
+EXPIRED = Clearance(0.0, -math.inf)
 
 
-class View(NamedTuple):
-    obstacle: float
-    """How far ahead the path is blocked."""
-    sight: float
-    """How far ahead the sensor can vouch for the path, which the head's angle limits."""
-
-
-class _Stance(NamedTuple):
+class _TimedPose(NamedTuple):
     at: float
     sample: BusSample
-    height: float
+    trunk_height: float
 
 
-def survey(frame: tof.DepthFrame, sensor: Transform, lowest: float = LOWEST) -> View:
-    """`sensor` is relative to the floor below the trunk, with x along the robot's heading."""
-    box = ((0.0, math.inf), (-HALF_WIDTH, HALF_WIDTH), (lowest, HIGHEST))
-    hits, sight = [], 0.0
+def _scan_path(frame: tof.DepthFrame, sensor: Transform, bottom: float) -> tuple[float, float]:
+    """How far ahead the path is blocked, and how far ahead the sensor can see it.
+
+    `sensor` is relative to the floor below the trunk, with x along the robot's heading.
+    """
+    box = ((0.0, math.inf), (-PATH_HALF_WIDTH, PATH_HALF_WIDTH), (bottom, PATH_TOP))
+    hits = []
+    visible = 0.0
     for beam, distance_mm, status in zip(BEAMS, frame.distance_mm, frame.status, strict=True):
         if status != tof.EMPTY and status not in tof.VALID_STATUSES:
             continue
         ray = rotate(sensor.quat, beam)
-        enters, leaves = _crossing(sensor.pos, ray, box)
+        enters, leaves = _intersect(sensor.pos, ray, box)
         distance = math.inf if status == tof.EMPTY else distance_mm / 1000
         if ray[0] > 0 and enters <= min(distance, leaves):
             ahead = sensor.pos[0] + ray[0] * min(distance, leaves)
-            sight = max(sight, ahead)
+            visible = max(visible, ahead)
             if distance < leaves:
                 hits.append(ahead)
-    return View(sorted(hits)[MIN_ZONES - 1] if len(hits) >= MIN_ZONES else math.inf, sight)
+    obstacle = sorted(hits)[MIN_OBSTACLE_ZONES - 1] if len(hits) >= MIN_OBSTACLE_ZONES else math.inf
+    return obstacle, visible
 
 
-def _crossing(
+def _intersect(
     origin: Vector, ray: Vector, box: tuple[tuple[float, float], ...]
 ) -> tuple[float, float]:
-    """How far along it a ray enters and leaves a box. If it misses, it leaves before it enters."""
-    enters, leaves = 0.0, tof.RANGE_MM / 1000
+    """The distances at which a ray enters and leaves a box. If it misses, the first is larger."""
+    enters = 0.0
+    leaves = tof.RANGE_MM / 1000
     for start, step, (low, high) in zip(origin, ray, box, strict=True):
-        first, second = (low - start) / (step or 1e-9), (high - start) / (step or 1e-9)
-        enters, leaves = max(enters, min(first, second)), min(leaves, max(first, second))
+        to_low = (low - start) / (step or 1e-9)
+        to_high = (high - start) / (step or 1e-9)
+        enters = max(enters, min(to_low, to_high))
+        leaves = min(leaves, max(to_low, to_high))
     return enters, leaves
 
 
 class DepthGuard:
-    """Once it knows of a sensor it stays armed: a cable that falls out must not switch it off."""
+    """Once a sensor has been seen the guard stays armed, so a loose cable cannot switch it off."""
 
     def __init__(self, settings: GuardSettings) -> None:
+        self.clearance = EXPIRED if settings.mode == "required" else UNGUARDED
         self._settings = settings
-        self.clearance = BARRED if settings.mode == "required" else UNGUARDED
-        self._stances: deque[_Stance] = deque(maxlen=_POSES_KEPT)
-        self._trouble: str | None = "tofd has not answered"
+        self._poses: deque[_TimedPose] = deque(maxlen=_POSES_KEPT)
+        self._error: str | None = "tofd has not answered"
         self._blocked_by: str | None = None
         self._blocked_at = -math.inf
 
@@ -107,47 +112,54 @@ class DepthGuard:
 
     def arm(self) -> None:
         if not self.armed:
-            self.clearance = BARRED
+            self.clearance = EXPIRED
 
-    def track(self, sample: BusSample, trunk_height: float, at: float) -> None:
-        self._stances.append(_Stance(at, sample, trunk_height))
+    def add_pose(self, sample: BusSample, trunk_height: float, at: float) -> None:
+        self._poses.append(_TimedPose(at, sample, trunk_height))
 
-    def hear(self, news: tof.Streaming | tof.DepthFrame | RpcError) -> None:
-        if isinstance(news, RpcError):
-            self._trouble = "tofd is not answering"
-        elif isinstance(news, tof.Streaming):
-            self._trouble = news.unavailable
-            if news.sensor:
+    def on_event(self, event: tof.Streaming | tof.DepthFrame | RpcError) -> None:
+        if isinstance(event, RpcError):
+            self._error = "tofd is not answering"
+        elif isinstance(event, tof.Streaming):
+            self._error = event.unavailable
+            if event.sensor:
                 self.arm()
         else:
-            self._trouble = None
+            self._error = None
             self.arm()
-            self._judge(news)
+            self._update_clearance(event)
 
     def status(self, now: float) -> str:
         if self._settings.mode == "off":
             return "off: switched off in robotd.toml"
         if not self.armed:
-            return f"off: {self._trouble}"
+            return f"off: {self._error}"
         if now > self.clearance.until:
-            return f"stale: {self._trouble or 'no depth frames'}; remote drivers cannot go forward"
+            return f"stale: {self._error or 'no depth frames'}; remote drivers cannot go forward"
         return f"blocked: {self._blocked_by}" if self._blocked_by else "clear"
 
-    def _judge(self, frame: tof.DepthFrame) -> None:
-        at, stale_s = frame.t_ns / 1e9, self._settings.stale_ms / 1000
-        stance = min(self._stances, key=lambda each: abs(each.at - at), default=None)
-        if stance is None or abs(stance.at - at) > stale_s:
+    def _update_clearance(self, frame: tof.DepthFrame) -> None:
+        at = frame.t_ns / 1e9
+        stale_s = self._settings.stale_ms / 1000
+        pose = min(self._poses, key=lambda each: abs(each.at - at), default=None)
+        if pose is None or abs(pose.at - at) > stale_s:
             return
-        quat = stance.sample.quat
-        trunk = Transform((0.0, 0.0, stance.height), multiply(about(UP, -yaw_of(quat)), quat))
-        sensor = kinematics.sensor_poses(stance.sample.positions, trunk)[1]
-        wary = self._blocked_by is not None
-        view = survey(frame, sensor, LOWEST - wary * RELEASE_LOWER)
-        if view.obstacle < self._settings.stop_mm / 1000 + wary * RELEASE_FARTHER:
-            self._blocked_by, self._blocked_at = f"something is {view.obstacle:.2f} m ahead", at
-        elif view.sight < BEAK + MIN_SIGHT:
-            self._blocked_by, self._blocked_at = "the sensor cannot see the path", at
+        tilt = multiply(about(UP, -yaw_of(pose.sample.quat)), pose.sample.quat)
+        trunk = Transform((0.0, 0.0, pose.trunk_height), tilt)
+        _, sensor = kinematics.sensor_poses(pose.sample.positions, trunk)
+        bottom = PATH_BOTTOM
+        stop_distance = self._settings.stop_mm / 1000
+        if self._blocked_by:
+            bottom -= RELEASE_LOWER
+            stop_distance += RELEASE_FARTHER
+        obstacle, visible = _scan_path(frame, sensor, bottom)
+        if obstacle < stop_distance:
+            self._blocked_by = f"something is {obstacle:.2f} m ahead"
+            self._blocked_at = at
+        elif visible < BEAK_REACH + MIN_VISIBLE_PAST_BEAK:
+            self._blocked_by = "the sensor cannot see the path"
+            self._blocked_at = at
         elif at - self._blocked_at > RELEASE_AFTER_S:
             self._blocked_by = None
-        max_vx = 0.0 if self._blocked_by else max(CREEP_VX, (view.sight - BEAK) / REACTION_S)
+        max_vx = 0.0 if self._blocked_by else max(CREEP_VX, (visible - BEAK_REACH) / REACTION_S)
         self.clearance = Clearance(max_vx, at + stale_s)

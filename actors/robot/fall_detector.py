@@ -1,43 +1,58 @@
-"""Whether the robot has fallen, and whether it is about to."""
+"""Detects from the IMU whether the robot has fallen, is toppling, or is lying still."""
+
+from dataclasses import dataclass
 
 from actors.robot.hardware import BusSample
 from protocols.robot_settings import SafetySettings
 
 
-class Streak:
-    """True once a condition has held for a time, counted in ticks; one exception starts it over."""
+@dataclass
+class FallState:
+    """For how many ticks in a row each condition has held."""
 
-    def __init__(self, duration_ms: int, hz: float) -> None:
-        self._needed = max(1, round(duration_ms / 1000 * hz))
-        self._count = 0
-
-    def __bool__(self) -> bool:
-        return self._count >= self._needed
-
-    def update(self, holds: bool) -> None:
-        self._count = self._count + 1 if holds else 0
+    fallen_ticks: int = 0
+    toppling_ticks: int = 0
+    still_ticks: int = 0
 
 
 class FallDetector:
-    def __init__(self, settings: SafetySettings, hz: float) -> None:
+    def __init__(self, settings: SafetySettings, hz: float, state: FallState) -> None:
+        def ticks(duration_ms: int) -> int:
+            return max(1, round(duration_ms / 1000 * hz))
+
+        self.state = state
         self._settings = settings
-        self.fallen = Streak(settings.fall_debounce_ms, hz)
-        self.toppling = Streak(settings.limp_fall_debounce_ms, hz)
-        self.at_rest = Streak(settings.limp_fall_still_ms, hz)
+        self._needed = FallState(
+            fallen_ticks=ticks(settings.fall_debounce_ms),
+            toppling_ticks=ticks(settings.limp_fall_debounce_ms),
+            still_ticks=ticks(settings.limp_fall_still_ms),
+        )
+
+    @property
+    def fallen(self) -> bool:
+        return self.state.fallen_ticks >= self._needed.fallen_ticks
+
+    @property
+    def toppling(self) -> bool:
+        return self.state.toppling_ticks >= self._needed.toppling_ticks
+
+    @property
+    def landed(self) -> bool:
+        return self.state.still_ticks >= self._needed.still_ticks and not self.toppling
 
     def is_upright(self, sample: BusSample) -> bool:
         return sample.gravity[2] <= self._settings.limp_fall_tilt_z
 
     def update(self, sample: BusSample) -> None:
         settings = self._settings
-        (gx, gy, gz), (wx, wy, wz) = sample.gravity, sample.gyro
-        tipping_rate = wy * gx - wx * gy  # The z part of -(gyro x gravity).
-        predicted_z = gz + tipping_rate * settings.limp_fall_lookahead_ms / 1000
-        self.fallen.update(sample.imu_ready and gz > settings.fall_gravity_z)
-        self.toppling.update(
-            sample.imu_ready
-            and not self.is_upright(sample)
-            and tipping_rate > 0
-            and predicted_z > settings.limp_fall_predict_z
-        )
-        self.at_rest.update(wx * wx + wy * wy + wz * wz < settings.limp_fall_still_rate**2)
+        gx, gy, gz = sample.gravity
+        wx, wy, wz = sample.gyro
+        gz_rate = wy * gx - wx * gy  # The z component of -(gyro x gravity).
+        predicted_gz = gz + gz_rate * settings.limp_fall_lookahead_ms / 1000
+        fallen = sample.imu_ready and gz > settings.fall_gravity_z
+        tilting = sample.imu_ready and not self.is_upright(sample) and gz_rate > 0
+        toppling = tilting and predicted_gz > settings.limp_fall_predict_z
+        still = wx * wx + wy * wy + wz * wz < settings.limp_fall_still_rate**2
+        self.state.fallen_ticks = self.state.fallen_ticks + 1 if fallen else 0
+        self.state.toppling_ticks = self.state.toppling_ticks + 1 if toppling else 0
+        self.state.still_ticks = self.state.still_ticks + 1 if still else 0

@@ -1,36 +1,84 @@
-"""A halt on disk, so that it outlives robotd and a reboot."""
+"""Keeps a halt in a file, so that it stays in force after robotd restarts or the robot reboots."""
 
 import logging
-from pathlib import Path
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+from actors.runtime.actor import Actor
 from ducklib.files import read_record, replace_file
 from protocols.callers import Priority
+from protocols.errors import RpcError
+from protocols.messages import WorkerRequest
 from protocols.parsing import DocumentError
 from protocols.robot import HaltRecord
 from protocols.services import Layout
 from protocols.session import Peer
 
+IO_ROLE = "io"
+_FILE = "robotd/halt.json"
+
 log = logging.getLogger(__name__)
 
 
+class SaveHalt(WorkerRequest):
+    halted_by: Peer | None
+
+
+class HaltSaver:
+    """Runs in the control actor. Has the I/O worker write the file, and tracks when it has."""
+
+    def __init__(self, control: Actor[Any]) -> None:
+        self._control = control
+        self._unsaved: SaveHalt | None = None
+        self._callbacks: list[Callable[[], None]] = []
+
+    def save(self, halted_by: Peer | None) -> None:
+        self._unsaved = SaveHalt(halted_by)
+        self.retry()
+
+    def retry(self) -> None:
+        """Send the unsaved change, if there is one. Call it whenever the I/O worker starts."""
+        if request := self._unsaved:
+            on_reply = partial(self._on_reply, request)
+            self._control.request_worker(IO_ROLE, request, on_reply, math.inf)
+
+    def when_saved(self, callback: Callable[[], None]) -> None:
+        if self._unsaved:
+            self._callbacks.append(callback)
+        else:
+            callback()
+
+    def flush(self) -> None:
+        """For when robotd is stopping, and so will not restart an I/O worker that is down."""
+        if self._unsaved and not self._control.is_up(IO_ROLE):
+            write(self._control.launch.layout, self._unsaved.halted_by)
+            self._on_reply(self._unsaved, None)
+
+    def _on_reply(self, request: SaveHalt, outcome: RpcError | None) -> None:
+        if request is self._unsaved and outcome is None:
+            self._unsaved = None
+            while self._callbacks:
+                self._callbacks.pop(0)()
+
+
 def load(layout: Layout) -> Peer | None:
+    """Who halted the robot, or None if it is not halted."""
     try:
-        record = read_record(HaltRecord, _path(layout))
+        record = read_record(HaltRecord, layout.state / _FILE)
     except DocumentError as error:
         log.error("staying halted, as the latch cannot be read: %s", error)
         return Peer(rank=Priority.LOCAL, name="an unreadable halt latch")
     return record.halted_by if record else None
 
 
-def save(layout: Layout, halted_by: Peer | None) -> None:
+def write(layout: Layout, halted_by: Peer | None) -> None:
+    path = layout.state / _FILE
     try:
         if halted_by is None:
-            _path(layout).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
         else:
-            replace_file(_path(layout), HaltRecord(halted_by=halted_by).model_dump_json().encode())
+            replace_file(path, HaltRecord(halted_by=halted_by).model_dump_json().encode())
     except OSError as error:
         log.error("the halt's state will not outlive a restart: %s", error)
-
-
-def _path(layout: Layout) -> Path:
-    return layout.state / "robotd/halt.json"

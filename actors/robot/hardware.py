@@ -1,19 +1,18 @@
-"""What the control loop knows of the servos and the IMU, whatever is on the other end."""
+"""The data that passes between the control loop and the servo bus driver."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from actors.body.joints import Angles
 from protocols.health import BusHealth, Fault, ImuHealth
 from protocols.models import Quaternion, Vector
 
 BRIDGED_READS = 3
-"""So many lost reads in a row are bridged on the last sample."""
+"""The controller reuses the last sample for up to this many failed reads in a row."""
 
 
 @dataclass(frozen=True)
 class BusSample:
-    """One whole, checked read of the bus, in the trunk frame."""
+    """One complete read of every servo and the IMU. Vectors are in the trunk frame."""
 
     positions: tuple[float, ...]
     velocities: tuple[float, ...]
@@ -36,7 +35,7 @@ class Drive:
 
 @dataclass(frozen=True)
 class BusStatus:
-    """The slow facts. The driver makes a new one only when something in it has changed."""
+    """What changes slowly. The bus driver makes a new instance only when a field changes."""
 
     volts: float | None = None
     temps_c: tuple[float, ...] | None = None
@@ -50,21 +49,3 @@ class BusStatus:
     @property
     def disabling_fault(self) -> Fault | None:
         return next((fault for fault in self.faults if fault.disabling), None)
-
-
-class Hardware(Protocol):
-    """No call raises, and none takes much longer than the bus time-out."""
-
-    @property
-    def condition(self) -> BusStatus: ...
-
-    def read(self, now: float) -> BusSample | None:
-        """This tick's sample, or None. While the bus is not up, a step towards bringing it up."""
-
-    def write(self, drive: Drive, now: float) -> None:
-        """Send the targets, any change of gain or torque, and then whatever upkeep is due."""
-
-    def reboot(self, servo_ids: tuple[int, ...]) -> None:
-        """Reboot these servos, which come back without torque."""
-
-    def close(self) -> None: ...

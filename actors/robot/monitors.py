@@ -1,12 +1,15 @@
-"""The slow limits: servo heat and the battery."""
+"""Monitors of servo temperature and battery voltage. Each takes one reading a second."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 
 from protocols.robot_settings import SafetySettings
 
-EMPTY_VOLTS, FULL_VOLTS, RECOVERED_VOLTS = 6.6, 8.2, 6.9
+EMPTY_VOLTS = 6.6
+RECOVERED_VOLTS = 6.9
+FULL_VOLTS = 8.2
 _SMOOTHING = 0.1
-_EMPTY_READINGS = 3
+_READINGS_FOR_EMPTY = 3
 
 
 class ThermalLevel(IntEnum):
@@ -15,43 +18,50 @@ class ThermalLevel(IntEnum):
     SIT = 2
 
 
-class ThermalMonitor:
-    """A level starts at its threshold, and ends only some degrees below it."""
+@dataclass
+class ThermalState:
+    level: ThermalLevel = ThermalLevel.COOL
 
-    def __init__(self, settings: SafetySettings) -> None:
-        self.level = ThermalLevel.COOL
-        self._thresholds_c = {
-            ThermalLevel.SLOW: settings.thermal_slow_c,
-            ThermalLevel.SIT: settings.thermal_sit_c,
-        }
-        self._hysteresis_c = settings.thermal_hysteresis_c
+
+@dataclass
+class ThermalMonitor:
+    """A level begins at its threshold, and ends `thermal_hysteresis_c` below that."""
+
+    settings: SafetySettings
+    state: ThermalState
 
     def update(self, hottest_c: float) -> None:
-        reached = [
-            level
-            for level, threshold_c in self._thresholds_c.items()
-            if hottest_c >= threshold_c - (self._hysteresis_c if level <= self.level else 0)
-        ]
-        self.level = max(reached, default=ThermalLevel.COOL)
+        def reached(level: ThermalLevel, threshold_c: float) -> bool:
+            margin_c = self.settings.thermal_hysteresis_c if level <= self.state.level else 0
+            return hottest_c >= threshold_c - margin_c
+
+        if reached(ThermalLevel.SIT, self.settings.thermal_sit_c):
+            self.state.level = ThermalLevel.SIT
+        elif reached(ThermalLevel.SLOW, self.settings.thermal_slow_c):
+            self.state.level = ThermalLevel.SLOW
+        else:
+            self.state.level = ThermalLevel.COOL
 
 
+@dataclass
+class BatteryState:
+    volts: float | None = None
+    empty: bool = False
+    low_readings: int = 0
+
+
+@dataclass
 class BatteryMonitor:
-    """Takes one reading a second. The pack sags under load, so no single reading decides."""
+    """The voltage sags under load, so it is smoothed, and must be low several times in a row."""
 
-    def __init__(self) -> None:
-        self.volts: float | None = None
-        self.empty = False
-        self._low_readings = 0
+    state: BatteryState
 
     def update(self, volts: float) -> None:
-        before = volts if self.volts is None else self.volts
-        self.volts = before + _SMOOTHING * (volts - before)
-        self._low_readings = self._low_readings + 1 if self.volts <= EMPTY_VOLTS else 0
-        if self._low_readings >= _EMPTY_READINGS:
-            self.empty = True
-        elif self.volts >= RECOVERED_VOLTS:
-            self.empty = False
-
-
-def charge_percent(volts: float) -> float:
-    return min(max((volts - EMPTY_VOLTS) / (FULL_VOLTS - EMPTY_VOLTS), 0.0), 1.0) * 100
+        state = self.state
+        before = volts if state.volts is None else state.volts
+        state.volts = before + _SMOOTHING * (volts - before)
+        state.low_readings = state.low_readings + 1 if state.volts <= EMPTY_VOLTS else 0
+        if state.low_readings >= _READINGS_FOR_EMPTY:
+            state.empty = True
+        elif state.volts >= RECOVERED_VOLTS:
+            state.empty = False

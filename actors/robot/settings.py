@@ -1,4 +1,4 @@
-"""Where robotd's settings come from."""
+"""Loads robotd.toml, and warns about keys in it that have no effect."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""The duck's sounds, synthesised: a reedy tone that glides through a few notes."""
+"""Synthesises the duck's sounds as WAV files: a reed-like tone that glides through a few notes."""
 
 import array
 import io
@@ -10,9 +10,9 @@ from functools import cache
 from protocols.robot import SoundTag
 
 RATE_HZ = 16_000
-_EDGE_S = 0.012
+_FADE_S = 0.012
 _WAVE_STEPS = 256
-# Odd harmonics that fall off slowly sound like a reed, which is close to a quack.
+# One cycle of the waveform. Strong odd harmonics sound like a reed, which is close to a quack.
 _REED = [
     sum(math.sin(2 * math.pi * n * step / _WAVE_STEPS) / n for n in (1, 3, 5, 7))
     for step in range(_WAVE_STEPS)
@@ -27,15 +27,15 @@ class Note:
     loudness: float = 1.0
 
 
-def _gap(seconds: float) -> Note:
+def _silence(seconds: float) -> Note:
     return Note(seconds, 0, 0, 0)
 
 
-SONGS = {
-    SoundTag.ALARM: (Note(0.14, 900, 1100), _gap(0.05)) * 3,
-    SoundTag.GREET: (Note(0.12, 520, 430), _gap(0.06), Note(0.22, 560, 700)),
+MELODIES = {
+    SoundTag.ALARM: (Note(0.14, 900, 1100), _silence(0.05)) * 3,
+    SoundTag.GREET: (Note(0.12, 520, 430), _silence(0.06), Note(0.22, 560, 700)),
     SoundTag.INQUIRE: (Note(0.1, 420, 400), Note(0.22, 400, 780)),
-    SoundTag.PECK: (Note(0.035, 950, 500), _gap(0.07)) * 2,
+    SoundTag.PECK: (Note(0.035, 950, 500), _silence(0.07)) * 2,
     SoundTag.CHIRP: (Note(0.16, 620, 440),),
     SoundTag.COO: (Note(0.25, 280, 330, 0.5), Note(0.35, 330, 250, 0.5)),
     SoundTag.WHEEE: (Note(0.45, 450, 1050), Note(0.35, 1050, 800)),
@@ -44,20 +44,22 @@ HELD_WHEEE = (Note(0.45, 450, 1000), *(Note(0.25, 1000, 1100), Note(0.25, 1100, 
 
 
 @cache
-def render(song: tuple[Note, ...], volume: float) -> bytes:
+def render(melody: tuple[Note, ...], volume: float) -> bytes:
     """A mono 16-bit WAV file."""
     file = io.BytesIO()
     with wave.open(file, "wb") as wav:
         wav.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
-        wav.writeframes(b"".join(_samples(note, volume) for note in song))
+        wav.writeframes(b"".join(_samples(note, volume) for note in melody))
     return file.getvalue()
 
 
 @cache
 def _samples(note: Note, volume: float) -> bytes:
-    count, edge = round(note.seconds * RATE_HZ), _EDGE_S * RATE_HZ
+    count = round(note.seconds * RATE_HZ)
+    edge = _FADE_S * RATE_HZ
     peak = 32767 * volume * note.loudness / max(_REED)
-    samples, phase = array.array("h"), 0.0
+    samples = array.array("h")
+    phase = 0.0
     for n in range(count):
         phase += (note.from_hz + (note.to_hz - note.from_hz) * n / count) / RATE_HZ
         fade = min(1.0, n / edge, (count - n) / edge)  # An abrupt start or end would click.

@@ -1,21 +1,16 @@
-"""What produces the joint targets: a held pose, a ramp or the policy, and the ways between them."""
-
-from __future__ import annotations
+"""The motion state machine: whether the joints hold a pose, follow a ramp or follow the policy."""
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import TYPE_CHECKING
 
 from actors.body.joints import HEAD, HOME, JOINTS, MOUTH, Angles
-from actors.robot.fall_detector import FallDetector
+from actors.robot.fall_detector import FallDetector, FallState
 from actors.robot.hardware import BusSample, Drive
 from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.runner import PolicyRunner
 from protocols.robot_settings import RobotSettings
 from protocols.state import Limit
-
-if TYPE_CHECKING:
-    from actors.robot.policy.runner import PolicyRunner
 
 RAMP_S = 2.0
 REST = tuple(joint.rest for joint in JOINTS)
@@ -23,20 +18,22 @@ REST = tuple(joint.rest for joint in JOINTS)
 
 class MotionState(StrEnum):
     FOUND = auto()
-    """The pose and the torque that the servos had when the bus came up."""
+    """Keeps the pose and the torque that the servos had when the bus came up."""
     LIMP = auto()
     HELD = auto()
     WAKING = auto()
-    """Torque is on, and the IMU must be ready before anything is decided."""
+    """Enabled, with torque on. Waits for the IMU, then chooses how to stand up."""
     HOMING = auto()
     POLICY = auto()
     LIMP_FALL = auto()
+    """Falling, with a low gain so that the joints give way on impact."""
     LIMP_POSE = auto()
+    """Ramps to the home pose after a fall."""
     RESTING = auto()
-    """A ramp to the rest pose, for a robot that has no policy to sit down with."""
+    """Ramps to the rest pose, for a robot that has no policy to sit down with."""
 
 
-_LABELS = {
+_ACTIVITIES = {
     MotionState.WAKING: "homing",
     MotionState.HOMING: "homing",
     MotionState.LIMP_FALL: "limp_fall",
@@ -46,186 +43,207 @@ _LABELS = {
 _RAMPS = (MotionState.HOMING, MotionState.LIMP_POSE, MotionState.RESTING)
 
 
+@dataclass
+class MachineState:
+    gain: int
+    current: MotionState = MotionState.FOUND
+    ticks: int = 0
+    """Since `current` was entered."""
+    enabled: bool = False
+    """The policy is in control, or will be at the end of the ramp."""
+    homed: bool = False
+    targets: tuple[float, ...] | None = None
+    ramp_start: tuple[float, ...] = HOME
+    falls: FallState = field(default_factory=FallState)
+
+
 class MotionStateMachine:
-    def __init__(self, settings: RobotSettings, performer: PolicyRunner) -> None:
-        self.stage = MotionState.FOUND
-        self.enabled = False
-        """The policy drives, or will at the end of the ramp."""
-        self.homed = False
-        self.targets: Angles | None = None
-        self.limits: set[Limit] = set()
-        self.falls = FallDetector(settings.safety, settings.control.hz)
-        self.performer = performer
+    def __init__(self, settings: RobotSettings, runner: PolicyRunner, state: MachineState) -> None:
+        self.state = state
+        self.falls = FallDetector(settings.safety, settings.control.hz, state.falls)
+        self._runner = runner
         self._settings = settings
-        self._gain = settings.policy.gain
-        self._ticks = 0
-        self._start: Angles = HOME
-        self._steps: dict[MotionState, Callable[[BusSample], Angles]] = {
-            MotionState.LIMP: lambda sample: sample.positions,
-            MotionState.WAKING: self._wake,
-            MotionState.HOMING: self._home,
-            MotionState.LIMP_FALL: self._give_way,
-            MotionState.LIMP_POSE: self._gather,
-            MotionState.RESTING: self._rest,
-        }
 
     @property
-    def label(self) -> str:
-        if self.stage is MotionState.POLICY:
-            return self.performer.activity
-        return _LABELS.get(self.stage, "held")
+    def activity(self) -> str:
+        """What clients see as `policy` in `robot.state`."""
+        if self.state.current is MotionState.POLICY:
+            return self._runner.activity
+        return _ACTIVITIES.get(self.state.current, "held")
 
     @property
     def seated(self) -> bool:
-        return self.stage is MotionState.POLICY and self.performer.seated
+        return self.state.current is MotionState.POLICY and self._runner.state.seated
 
     @property
     def in_motion(self) -> bool:
-        return self.stage in _RAMPS or (self.stage is MotionState.POLICY and self.performer.busy)
+        """Whether a ramp or a skill is running. Walking does not count."""
+        return self.state.current in _RAMPS or self._in_skill
+
+    @property
+    def _in_skill(self) -> bool:
+        return self.state.current is MotionState.POLICY and self._runner.busy
 
     @property
     def drive(self) -> Drive | None:
-        if self.targets is None:  # Torque can be cut even on a bus that gives no sample.
-            return Drive(HOME, self._gain, torque=False) if self.stage is MotionState.LIMP else None
-        torque = None if self.stage is MotionState.FOUND else self.stage is not MotionState.LIMP
-        return Drive(self.targets, self._gain, torque)
+        state = self.state
+        if state.current is MotionState.LIMP:  # Torque can be cut even if the bus gave no sample.
+            return Drive(state.targets or HOME, state.gain, torque=False)
+        torque = None if state.current is MotionState.FOUND else True
+        return Drive(state.targets, state.gain, torque) if state.targets else None
 
     def init(self) -> None:
-        """Ramp to home. A robot that is balancing is left so, as the home pose alone falls over."""
-        if not self.enabled or self.falls.fallen:
-            self.enabled = False
-            self._enter(MotionState.HOMING)
+        """Ramp to the home pose, unless the policy is balancing: without it, the robot falls."""
+        if not self.state.enabled or self.falls.fallen:
+            self._disable_into(MotionState.HOMING)
 
     def enable(self) -> None:
-        getting_up = self.stage is MotionState.POLICY and self.performer.busy
-        if not self.enabled or (self.falls.fallen and not getting_up):
-            self.enabled = True
-            if self.stage is not MotionState.HOMING:
-                self._enter(MotionState.WAKING, homed=self.homed)
+        if not self.state.enabled or (self.falls.fallen and not self._in_skill):
+            self.state.enabled = True
+            if self.state.current is not MotionState.HOMING:
+                self._enter(MotionState.WAKING, homed=self.state.homed)
 
     def disable(self) -> None:
-        self.enabled = False
-        if self.stage is MotionState.POLICY:
-            self._enter(MotionState.HELD, homed=not (self.performer.seated or self.performer.busy))
+        self.state.enabled = False
+        if self.state.current is MotionState.POLICY:
+            self._enter(MotionState.HELD, homed=not (self.seated or self._in_skill))
 
     def relax(self) -> None:
-        self.enabled = False
-        self._enter(MotionState.LIMP)
+        self._disable_into(MotionState.LIMP)
 
-    def let_go(self) -> None:
-        """Start over as at boot, from wherever the next sample finds the robot."""
-        self.enabled, self.targets = False, None
-        self._enter(MotionState.FOUND)
+    def reset(self) -> None:
+        """Start again as at boot, from the pose in the next sample."""
+        self.state.targets = None
+        self._disable_into(MotionState.FOUND)
 
     def balance(self, sample: BusSample, *, seated: bool = False) -> None:
-        """Hand the robot to the policy as it is, with no ramp."""
-        self.enabled = True
-        self.performer.begin(sample, seated=seated)
+        """Give control to the policy at once, with no ramp."""
+        self.state.enabled = True
+        self._runner.begin(sample, seated=seated)
         self._enter(MotionState.POLICY, homed=True)
 
     def sit_down(self, *, before_relaxing: bool) -> bool:
-        """Work towards a pose that needs no balancing. Call it every tick; True once there."""
-        if self.falls.fallen or self.stage in (MotionState.FOUND, MotionState.LIMP):
+        """Move towards a pose that needs no balancing. Call it every tick; True once there."""
+        current = self.state.current
+        if self.falls.fallen or current in (MotionState.FOUND, MotionState.LIMP):
             return True
-        if self.stage is MotionState.POLICY and (self.performer.seated or self.performer.sit()):
-            return self.performer.seated and not self.performer.busy
-        if self.stage is MotionState.HELD and not (self.homed and before_relaxing):
+        if current is MotionState.POLICY and (self.seated or self._runner.sit()):
+            return self.seated and not self._in_skill
+        if current is MotionState.HELD and not (self.state.homed and before_relaxing):
             return True
-        if self.stage not in (MotionState.RESTING, MotionState.LIMP_FALL):
-            self.enabled = False
-            self._enter(MotionState.RESTING)
+        if current not in (MotionState.RESTING, MotionState.LIMP_FALL):
+            self._disable_into(MotionState.RESTING)
         return False
 
     def step(
         self, sample: BusSample, command: PolicyCommand, mouth: float, volts: float | None
-    ) -> None:
+    ) -> set[Limit]:
+        """Compute this tick's `state.targets`, and return the limits that changed them."""
+        state = self.state
         self.falls.update(sample)
-        held = self.targets or sample.positions  # Captured once: following the joints would sag.
-        if self.stage is MotionState.POLICY and self._is_going_down():
+        # Hold the last targets. Holding the measured positions would let the joints sag.
+        held = state.targets or sample.positions
+        if state.current is MotionState.POLICY and self._should_go_limp():
             self._enter(MotionState.LIMP_FALL)
-        self._ticks += 1
-        if self.stage is MotionState.POLICY:
-            performed, self._gain = self.performer.step(sample, command, volts)
-            targets = list(performed)
+        state.ticks += 1
+        if state.current is MotionState.POLICY:
+            policy_targets, state.gain = self._runner.step(sample, command, volts)
+            targets = list(policy_targets)
         else:
-            step = self._steps.get(self.stage)
-            targets = list(step(sample) if step else held)
-        if self.stage is MotionState.HELD and self.homed:
+            targets = list(self._step_without_policy(sample) or held)
+        if state.current is MotionState.HELD and state.homed:
             targets[HEAD] = [a + b for a, b in zip(HOME[HEAD], command.head, strict=True)]
-        if self.homed:
+        if state.homed:
             targets[MOUTH] = mouth
-        self.targets, self.limits = _within_range(targets, held)
+        state.targets, limits = _clip_targets(targets, held)
+        return limits
 
-    def _enter(self, stage: MotionState, *, homed: bool = False) -> None:
+    def _step_without_policy(self, sample: BusSample) -> Angles | None:
+        """This tick's targets, or None to hold the last ones."""
         safety = self._settings.safety
-        gains = {
-            MotionState.LIMP_FALL: safety.gain_limp,
-            MotionState.LIMP_POSE: safety.limp_fall_pose_gain,
-        }
-        self._gain = gains.get(stage, self._settings.policy.gain)
-        if self.stage is MotionState.FOUND:
-            self.targets = None  # Without torque, a hand may have moved the joints since.
-        self.stage, self.homed, self._ticks = stage, homed, 0
+        enabled = self.state.enabled
+        targets: Angles | None = None
+        match self.state.current:
+            case MotionState.LIMP:
+                targets = sample.positions
+            case MotionState.WAKING:
+                self._wake(sample)
+            case MotionState.HOMING:
+                targets, arrived = self._ramp(sample, HOME, RAMP_S)
+                if arrived:
+                    self._enter(MotionState.WAKING if enabled else MotionState.HELD, homed=True)
+            case MotionState.LIMP_FALL:
+                targets = sample.positions
+                if self.falls.landed or self._progress(safety.limp_fall_max_ms / 1000) == 1:
+                    self._enter(MotionState.LIMP_POSE)
+            case MotionState.LIMP_POSE:
+                targets = self._home_after_fall(sample)
+            case MotionState.RESTING:
+                targets, arrived = self._ramp(sample, REST, RAMP_S)
+                if arrived:
+                    self._enter(MotionState.HELD)
+        return targets
 
-    def _is_going_down(self) -> bool:
-        if not self._settings.safety.limp_fall or self.performer.busy:
-            return False
-        return bool(self.falls.fallen or (self.falls.toppling and not self.performer.seated))
-
-    def _elapsed(self, duration_s: float) -> float:
-        """The share of `duration_s` that this stage has lasted, up to 1."""
-        return min(1.0, self._ticks / (duration_s * self._settings.control.hz))
-
-    def _ramp(self, sample: BusSample, goal: Angles, duration_s: float) -> tuple[Angles, bool]:
-        if self._ticks == 1:
-            self._start = sample.positions
-        share = self._elapsed(duration_s)
-        return [a + share * (b - a) for a, b in zip(self._start, goal, strict=True)], share == 1
-
-    def _wake(self, sample: BusSample) -> Angles:
-        held = self.targets or sample.positions
-        if not self.enabled:
+    def _wake(self, sample: BusSample) -> None:
+        if not self.state.enabled:
             self._enter(MotionState.HELD)
-        elif sample.imu_ready and self.performer.recover(sample):
+        elif sample.imu_ready and self._runner.recover(sample):
             self._enter(MotionState.POLICY, homed=True)
-        elif sample.imu_ready and self.homed:
+        elif sample.imu_ready and self.state.homed:
             self.balance(sample)
         elif sample.imu_ready:
             self._enter(MotionState.HOMING)
-        return held
 
-    def _home(self, sample: BusSample) -> Angles:
-        targets, arrived = self._ramp(sample, HOME, RAMP_S)
-        if arrived:
-            self._enter(MotionState.WAKING if self.enabled else MotionState.HELD, homed=True)
-        return targets
-
-    def _give_way(self, sample: BusSample) -> Angles:
-        landed = self.falls.at_rest and not self.falls.toppling
-        if landed or self._elapsed(self._settings.safety.limp_fall_max_ms / 1000) == 1:
-            self._enter(MotionState.LIMP_POSE)
-        return sample.positions
-
-    def _gather(self, sample: BusSample) -> Angles:
+    def _home_after_fall(self, sample: BusSample) -> Angles:
         targets, arrived = self._ramp(sample, HOME, self._settings.safety.limp_fall_pose_ms / 1000)
-        if arrived and self.enabled and self.falls.is_upright(sample):
+        if arrived and self.state.enabled and self.falls.is_upright(sample):
             self.balance(sample)
-        elif arrived:
-            self.enabled = False  # Someone may be bending over it: getting up waits to be asked.
-            self._enter(MotionState.HELD)
+        elif arrived:  # Someone may be bending over the robot, so it gets up only when enabled.
+            self._disable_into(MotionState.HELD)
         return targets
 
-    def _rest(self, sample: BusSample) -> Angles:
-        targets, arrived = self._ramp(sample, REST, RAMP_S)
-        if arrived:
-            self._enter(MotionState.HELD)
-        return targets
+    def _disable_into(self, following: MotionState) -> None:
+        self.state.enabled = False
+        self._enter(following)
+
+    def _enter(self, following: MotionState, *, homed: bool = False) -> None:
+        state = self.state
+        gains = {
+            MotionState.LIMP_FALL: self._settings.safety.gain_limp,
+            MotionState.LIMP_POSE: self._settings.safety.limp_fall_pose_gain,
+        }
+        state.gain = gains.get(following, self._settings.policy.gain)
+        if state.current is MotionState.FOUND:
+            state.targets = None  # If torque was off, the joints may have been moved by hand.
+        state.current = following
+        state.homed = homed
+        state.ticks = 0
+
+    def _should_go_limp(self) -> bool:
+        if not self._settings.safety.limp_fall or self._in_skill:
+            return False
+        return self.falls.fallen or (self.falls.toppling and not self.seated)
+
+    def _progress(self, duration_s: float) -> float:
+        """The fraction of `duration_s` that the current state has lasted, up to 1."""
+        return min(1.0, self.state.ticks / (duration_s * self._settings.control.hz))
+
+    def _ramp(self, sample: BusSample, goal: Angles, duration_s: float) -> tuple[Angles, bool]:
+        """This tick's targets on a linear ramp to `goal`, and whether the ramp has ended."""
+        if self.state.ticks == 1:
+            self.state.ramp_start = sample.positions
+        progress = self._progress(duration_s)
+        ends = zip(self.state.ramp_start, goal, strict=True)
+        return [a + progress * (b - a) for a, b in ends], progress == 1
 
 
-def _within_range(targets: list[float], held: Angles) -> tuple[Angles, set[Limit]]:
-    """Clamp to a servo's one turn, not the joint's travel: a soft servo pulls by overshooting."""
+def _clip_targets(targets: Angles, held: Angles) -> tuple[tuple[float, ...], set[Limit]]:
+    """Clip to a servo's one turn, not to the joint's travel.
+
+    A low-gain servo gives torque only if its target is far from its position.
+    """
     if not math.isfinite(sum(targets)):
-        return held, {Limit.NOT_FINITE}
+        return tuple(held), {Limit.NOT_FINITE}
     if max(map(abs, targets)) > math.pi:
         return tuple(min(max(angle, -math.pi), math.pi) for angle in targets), {Limit.JOINT_RANGE}
     return tuple(targets), set()

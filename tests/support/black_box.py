@@ -1,8 +1,10 @@
-"""Recordings, made and replayed in virtual time."""
+"""Makes and replays black box recordings in virtual time."""
 
-from actors.robot.blackbox import mcap_file, replay_settings
+from actors.robot.blackbox import mcap_file
 from actors.robot.blackbox.replay import replay
+from actors.robot.blackbox.replay_settings import settings_for
 from actors.robot.blackbox.retention import filed
+from actors.robot.policy.registry import PolicyRegistry
 from protocols import recording
 from robotctl.locate import BOARD
 from tests.support.virtual_robot import VirtualRobot
@@ -17,11 +19,15 @@ def saved(duck):
     return filed(folder) if folder.exists() else []
 
 
-def replayed(path, **changes):
-    """Each step, given a file or a Recording, and tables of robotd.toml."""
-    found = path if isinstance(path, mcap_file.Recording) else mcap_file.read(path)
-    settings = replay_settings.settings_for(found.setup, [changes])
-    return list(replay(found, replay_settings.controller_for(settings, BOARD)))
+def buffered_segments(duck):
+    return duck.socket.inline._black_box._buffer.segments
+
+
+def replayed(source, **changes):
+    """The steps of replaying a file or a Recording. `changes` are tables of robotd.toml."""
+    found = source if isinstance(source, mcap_file.Recording) else mcap_file.read(source)
+    settings = settings_for(found.setup, changes)
+    return list(replay(found, settings, PolicyRegistry(settings.policy, BOARD)))
 
 
 def differing(steps):

@@ -1,3 +1,5 @@
+"""Makes the `Caller` of a new connection, for tests of who may drive."""
+
 import itertools
 
 from actors.runtime.rpc_messages import Caller
@@ -7,6 +9,5 @@ from protocols.session import Peer
 _connections = itertools.count()
 
 
-def caller(rank="local", name="someone"):
-    """A new connection."""
-    return Caller(next(_connections), Peer(rank=Priority(rank), name=name), uid=1000, pid=1)
+def caller(priority="local", name="someone"):
+    return Caller(next(_connections), Peer(rank=Priority(priority), name=name), uid=1000, pid=1)

@@ -1,4 +1,4 @@
-"""ONNX files in the shapes that owners bring, and sets of them laid out as upstream does."""
+"""Writes ONNX files shaped like real policies, and folders laid out like the official one."""
 
 import json
 from itertools import pairwise
@@ -41,7 +41,7 @@ OFFICIAL_SET = {
         {"file": "roulade.onnx", "kind": "episodic", "duration_s": 1, "chain": True},
     ],
 }
-"""Written from upstream's description of the schema. It is not a copy of their manifest."""
+"""Written from the published description of the schema, not copied from the official manifest."""
 
 
 def save(path, nodes, weights, inputs, outputs, element=TensorProto.FLOAT):
@@ -60,14 +60,18 @@ def save(path, nodes, weights, inputs, outputs, element=TensorProto.FLOAT):
 
 def mlp(path, widths=(61, 512, 256, 128, 14), batch=1, obs="obs", dtype=np.float32):
     """Random weights in the official networks' architecture."""
-    random, nodes, weights, value = np.random.default_rng(0), [], {}, obs
+    random = np.random.default_rng(0)
+    nodes = []
+    weights = {}
+    value = obs
     for layer, shape in enumerate(pairwise(widths)):
         weights[f"w{layer}"] = random.normal(0, shape[0] ** -0.5, shape).astype(dtype)
         if layer:
             nodes.append(helper.make_node("Elu", [value], [value := f"a{layer}"]))
         nodes.append(helper.make_node("MatMul", [value, f"w{layer}"], [value := f"z{layer}"]))
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    inputs, outputs = {obs: [batch, widths[0]]}, {value: [batch, widths[-1]]}
+    inputs = {obs: [batch, widths[0]]}
+    outputs = {value: [batch, widths[-1]]}
     return save(path, nodes, weights, inputs, outputs, element)
 
 
@@ -97,7 +101,7 @@ def lstm(path, hidden=32, batch=1):
 
 
 def probe(path, first=47, offset=0.0):
-    """Says back fourteen values of its observation, plus an offset by which to know it."""
+    """Outputs fourteen values of its observation from index `first`, each plus `offset`."""
     nodes = [
         helper.make_node("Gather", ["obs", "columns"], ["seen"], axis=1),
         helper.make_node("Add", ["seen", "offset"], ["actions"]),

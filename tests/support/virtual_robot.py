@@ -1,13 +1,16 @@
-"""The whole of robotd but its socket I/O, on the real bus driver and physics, in virtual time."""
+"""Runs all of robotd except its unix socket in virtual time, on the simulator's physics."""
 
 import itertools
 import json
 import math
 from dataclasses import replace
 
+from actors.robot import halt_latch
 from actors.robot.actor import ControlActor
 from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
+from actors.robot.sound_and_halt_worker import IoActor
+from actors.runtime.base_actor import BaseActor
 from actors.runtime.handlers import handles
 from actors.runtime.launch import Launch
 from actors.runtime.rpc_messages import ServiceRequest
@@ -19,7 +22,7 @@ from protocols import rpc, state, table
 from protocols.access import Account
 from protocols.errors import RpcError
 from protocols.robot_settings import RobotSettings
-from protocols.services import ROBOTD, SERVICES, Layout, Worker
+from protocols.services import ROBOTD, Layout, Worker
 from protocols.world import Injection
 from tests.support.bus import MemoryLine
 from tests.support.callers import caller
@@ -29,12 +32,15 @@ from transports.unix.server import SocketServer
 
 
 class WiredControl(ControlActor):
-    """`line` and `boot_s` are set by the one Lockstep that is running."""
+    """The control actor on an in-memory serial line. It first ticks `boot_s` after it starts.
+
+    The most recently started VirtualRobot sets both attributes.
+    """
 
     line = None
     boot_s = 0.0
 
-    def open_hardware(self):
+    def open_bus(self):
         self._booted_at = self.now() + self.boot_s
         return ServoBus(self.settings.bus, self.line)
 
@@ -42,16 +48,31 @@ class WiredControl(ControlActor):
         super().send_after(max(delay_s, self._booted_at - self.now()), message)
 
 
+class InlineIo(IoActor):
+    """The I/O worker without its event loop and thread, which cannot run in virtual time."""
+
+    _receive = BaseActor._receive
+
+    def on_start(self):
+        self.loop.close()
+        super().on_start()
+
+    def _on_save_halt(self, request):
+        self.reply(request, halt_latch.write(self.launch.layout, request.halted_by))
+
+
 class InlineWriter(WriterActor):
     def on_start(self):
-        """It shares the test's process, whose priority must stay as it is."""
+        """It runs in the test's process, so it must not lower that process's priority."""
 
 
 class VirtualSocket(SocketServer):
-    """The real socket server. Of the other services, it only notes what they are asked."""
+    """The real socket server. Calls to other services only go into `requests` and `streams`."""
 
     def on_start(self):
-        self.requests, self.streams, self._own_client = [], {}, None
+        self.requests = []
+        self.streams = {}
+        self._own_client = None
         super().on_start()
 
     def request(self, method, params, on_reply, timeout_s=None):
@@ -73,7 +94,9 @@ class VirtualClient(PeerChannel):
     """One connection to a VirtualSocket. Events go into `events`, as `(name, params)`."""
 
     def __init__(self, socket, peer=None, events=None):
-        self._events, self._on_reply, self._ids = events, {}, itertools.count()
+        self._events = events
+        self._on_reply = {}
+        self._ids = itertools.count()
         account = Account(1, 1000, "tester", frozenset(), frozenset(), privileged=True)
         self.session = socket.open_session(account, self)
         if peer:
@@ -81,7 +104,8 @@ class VirtualClient(PeerChannel):
 
     def send(self, method, params, on_reply=None):
         request_id = next(self._ids) if on_reply else None
-        self._on_reply[request_id] = on_reply
+        if on_reply:
+            self._on_reply[request_id] = on_reply
         self.session.feed(rpc.request_line(request_id, method, json.dumps(params).encode()))
 
     def write(self, line):
@@ -93,11 +117,11 @@ class VirtualClient(PeerChannel):
 
 
 class VirtualRobot:
-    """A duck that is held and limp at first. `settings` are tables of robotd.toml."""
+    """It starts with torque off, held upright. `settings` are tables of robotd.toml."""
 
     def __init__(self, root, seed=0, **settings):
         settings["policy"] = {"folder": str(policies.FOLDER), **settings.get("policy", {})}
-        settings.setdefault("black_box", {"enabled": False})  # Saving takes longer than a fall.
+        settings.setdefault("black_box", {"enabled": False})  # Saving a file is slow.
         self.settings = RobotSettings.model_validate_json(json.dumps(settings))
         self.layout = Layout(root)
         self.physics = Physics()
@@ -113,16 +137,19 @@ class VirtualRobot:
         WiredControl.boot_s = 0.0
         workers = (
             Worker("socket", f"{__name__}.VirtualSocket"),
-            Worker("writer", f"{__name__}.InlineScribe", on_demand=True),
+            Worker("io", f"{__name__}.InlineIo"),
+            Worker("writer", f"{__name__}.InlineWriter", on_demand=True),
             Worker("control", f"{__name__}.WiredControl"),
         )
-        row = replace(SERVICES["robotd"], workers=workers)
-        self.system = VirtualSystem(Launch(row, self.layout, self.settings))
+        service = replace(ROBOTD, workers=workers)
+        self.system = VirtualSystem(Launch(service, self.layout, self.settings))
         self.connect()
 
     def connect(self):
         """Call it again after the socket actor has been restarted."""
-        self.socket, self._clients, self._events = self.system.actor("socket"), {}, []
+        self.socket = self.system.actor("socket")
+        self._clients = {}
+        self._events = []
         VirtualClient(self.socket, events=self._events).send("robot.subscribe", {}, lambda _: None)
 
     def _client(self, who):
@@ -142,20 +169,24 @@ class VirtualRobot:
         self.run(1)
         return self
 
-    def call(self, method, by=None, **params):
+    def start_call(self, method, by=None, **params):
+        """Returns a list, to which the result or the RpcError is added when it arrives."""
         outcomes = []
         self._client(by or self.me).send(method, params, outcomes.append)
         self.system.advance(0)
-        (outcome,) = outcomes
+        return outcomes
+
+    def call(self, method, by=None, **params):
+        (outcome,) = self.start_call(method, by, **params)
         if isinstance(outcome, RpcError):
             raise outcome
         return outcome
 
     def notify(self, method, by=None, **params):
-        table.METHODS[method].decode_params(params)  # The server would drop a typo in silence.
+        table.METHODS[method].decode_params(params)  # The server would silently drop bad params.
         self._client(by or self.me).send(method, params)
 
-    def hang_up(self, who):
+    def disconnect(self, who):
         self._clients.pop(who).session.close()
 
     def inject(self, kind, **details):

@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from ducksim.depth import switch
 from ducksim.mujoco_model import ARENA_HALF_WIDTH
 from protocols.services import TOFD
@@ -15,13 +17,14 @@ def guard(sim):
     return ask(sim.socket(), "robot.health")["depth_guard"]
 
 
-def move_under(sim, driver, **twist):
+def motion_while_driving(sim, driver, **twist):
     with sim.connect() as watcher:
         sim.drive(driver, 0.3, **twist)
         watcher.call("robot.subscribe")
         return watcher.event("robot.state")["move"]
 
 
+@pytest.mark.slow
 def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root):
     with Simulation(root, services=("robotd", "tofd")) as sim, sim.connect() as driver:
         driver.call("peer.declare", rank="network", name="far away")
@@ -35,7 +38,7 @@ def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root)
 
         wait_for(stopped, "the guard to see the wall", 120)
         sim.drive(driver, 1.5, vx=0.12)
-        wait_for(lambda: move_under(sim, driver, vx=0.12).get("limited_by") == ["depth"])
+        wait_for(lambda: motion_while_driving(sim, driver, vx=0.12).get("limited_by") == ["depth"])
         short = sim.truth()
         assert short["upright"]
         assert 0.3 < ARENA_HALF_WIDTH - short["position"][0] < 0.45
@@ -59,6 +62,6 @@ def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root)
             return answer and "sensor" not in answer and "no depth sensor" in answer["unavailable"]
 
         wait_for(says_none, "a new tofd")
-        wait_for(lambda: move_under(sim, driver, vx=0.12).get("limited_by") == ["depth"])
-        assert move_under(sim, driver, vx=0.12)["applied"][0] == 0
+        wait_for(lambda: motion_while_driving(sim, driver, vx=0.12).get("limited_by") == ["depth"])
+        assert motion_while_driving(sim, driver, vx=0.12)["applied"][0] == 0
         wait_for(lambda: ask(sim.socket(), "robot.health")["healthy"], "the gate to pass")

@@ -1,22 +1,21 @@
 """Hardware faults, injected through world.sock under the real robotd.
 
-The driver's own tests hold the same faults for their full length, in virtual time.
+The bus driver's own tests apply the same faults for longer, in virtual time.
 """
 
 import logging
-import shutil
-import tempfile
 from itertools import pairwise
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from actors.robot.loop_log import FORGET_S, LoopLog
+from actors.robot.loop_log import FAULT_OVER_S, LoopLog
 from protocols.bus_faults import HardwareError
 from tests.support.bus import BusRig
 from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.slow
 
 VX = 0.1
 KNEE = "left_knee (servo 23)"
@@ -27,7 +26,8 @@ class Duck:
 
     def __init__(self, sim):
         self.sim = sim
-        self.inject, self.clear = sim.inject, sim.clear
+        self.inject = sim.inject
+        self.clear = sim.clear
 
     def call(self, method, **params):
         with self.sim.connect() as robotd:
@@ -49,12 +49,12 @@ class Duck:
         return health
 
     def keeps_its_rate(self):
-        """Paying the simulator's 500 ms time-out on even one tick in ten would give 15 Hz."""
+        """Waiting out the simulator's 500 ms bus timeout on one tick in ten would give 15 Hz."""
         self.sim.wait(1.2)
         self.health_when(lambda health: health["control_loop"]["achieved_hz"] > 25, "the rate")
 
     def frames_of_a_walk(self, *phases):
-        """The state at each tick of walking on through `(seconds, fault or None)` phases."""
+        """Walk through phases of `(seconds, fault or None)`, and yield each `robot.state`."""
         with self.sim.connect() as robotd:
             robotd.call("robot.subscribe")
             for seconds, fault in phases:
@@ -65,7 +65,7 @@ class Duck:
                     robotd.notify("robot.move", vx=VX)
                     yield robotd.event("robot.state")
 
-    def put_right(self):
+    def restore(self):
         self.clear()
         health = self.health_when(lambda health: not health["bus"]["consecutive_errors"], "the bus")
         if "reboot-motors" in health.get("reason", ""):
@@ -76,20 +76,18 @@ class Duck:
 
 @pytest.fixture(scope="module")
 def shared_duck():
-    root = Path(tempfile.mkdtemp(prefix="dt-", dir="/tmp"))
-    with Simulation(root) as sim:
+    with Simulation.running() as sim:
         yield Duck(sim)
-    shutil.rmtree(root, ignore_errors=True)
 
 
 @pytest.fixture
 def duck(shared_duck):
-    shared_duck.put_right()
+    shared_duck.restore()
     return shared_duck
 
 
 def largest_steps(frames):
-    """Each target's largest change in a tick. Frames that lie further apart have some between."""
+    """Each target's largest change in one tick. Pairs with a missed frame between are skipped."""
     steps = [
         [abs(b - a) for a, b in zip(first["targets"], second["targets"], strict=True)]
         for first, second in pairwise(frames)
@@ -134,11 +132,13 @@ def test_a_short_gap_in_reads_puts_no_jump_in_the_targets(duck, count):
 def test_a_long_gap_in_reads_holds_the_pose_and_does_not_walk_on(duck):
     gap = {"kind": "lost_reads", "count": 50}
     frames = list(duck.frames_of_a_walk((1.0, None), (2.0, gap)))
-    blind = [frame for frame in frames if hardware_limited(frame)]
-    assert len(blind) > 10
-    assert len({tuple(frame["targets"]) for frame in blind}) == 1
-    # The driver is still sending its twist, but must let go of it before the robot moves again.
-    assert all(frame["move"]["applied"] == [0, 0, 0] for frame in frames[frames.index(blind[0]) :])
+    without_reads = [frame for frame in frames if hardware_limited(frame)]
+    assert len(without_reads) > 10
+    assert len({tuple(frame["targets"]) for frame in without_reads}) == 1
+    # The driver is still sending its twist, but must send zero before the robot moves again.
+    assert all(
+        frame["move"]["applied"] == [0, 0, 0] for frame in frames[frames.index(without_reads[0]) :]
+    )
     assert not hardware_limited(frames[-1])
     duck.healthy()
 
@@ -182,7 +182,9 @@ def test_damaged_replies_are_counted_and_never_reach_the_walk(duck):
     ],
     ids=["latched", "lost torque"],
 )
-def test_a_limp_joint_is_named_logged_once_and_cured_by_the_next_step(duck, kind, joint, words):
+def test_a_limp_joint_is_named_logged_once_and_cured_by_rebooting_the_motors(
+    duck, kind, joint, words
+):
     duck.inject(kind, joint=joint)
     assert "robotctl robot reboot-motors" in duck.degraded(words)["reason"]
 
@@ -198,26 +200,30 @@ def test_a_limp_joint_is_named_logged_once_and_cured_by_the_next_step(duck, kind
 
 
 def test_a_fault_held_for_an_hour_is_one_line_and_then_its_count(caplog):
-    rig, logbook, ticks = BusRig(), LoopLog(50), 0
+    rig = BusRig()
+    loop_log = LoopLog(50)
+    decision = SimpleNamespace(limits=(), activity="held")
+    ticks = 0
     rig.tick()
     rig.emulator.inject(HardwareError(joint="left_knee"))
 
     def run(seconds):
         nonlocal ticks
         for _ in range(int(seconds)):
-            rig.now, ticks = rig.now + 0.98, ticks + 50
+            rig.now += 0.98
+            ticks += 50
             rig.tick()
-            report = SimpleNamespace(ticks=ticks, at=rig.now, missed=0, limits=(), activity="held")
-            logbook.record(report, rig.bus.condition.faults)
+            report = SimpleNamespace(ticks=ticks, at=rig.now, missed=0, decision=decision)
+            loop_log.record(report, rig.bus.condition.faults)
 
     with caplog.at_level(logging.WARNING):
         run(3600)
         (line,) = caplog.messages
         assert line.startswith(f"{KNEE} has latched")
-        (fault,) = logbook.faults
+        (fault,) = loop_log.faults
         assert fault.count == pytest.approx(3600 * 50, abs=100)
         rig.bus.reboot((23,))
-        run(FORGET_S + 5)
+        run(FAULT_OVER_S + 5)
         assert caplog.messages[1:] == [f"{KNEE}: over, after {fault.count} ticks"]
 
 

@@ -10,14 +10,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 
 from tests.support.daemon import is_gone
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
 
-# How fast a worker comes back is the host's doing, and `./dev bench restarts` measures it.
-PATIENT = {"robotd.toml": {"control": {"resume_within_ms": 30_000}}}
+# A worker's restart time depends on the host's load. `./dev bench restarts` measures it.
+SLOW_RESTART_ALLOWED = {"robotd.toml": {"control": {"resume_within_ms": 30_000}}}
 
 
 def walk(sim, seconds):
@@ -37,6 +38,7 @@ def wait_until_healthy(sim):
     wait_for(lambda: health().get("control_loop", {}).get("ticks", 0) > ticks, "a tick")
 
 
+@pytest.mark.slow
 def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(root):
     spin = [sys.executable, "-c", "while True: pass"]
     with Simulation(root) as sim, sim.connect() as robotd:
@@ -55,37 +57,41 @@ def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(ro
         assert not [each for process in sim.tree() for each in process.net_connections("inet")]
 
 
+@pytest.mark.slow
 def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orphan(root):
-    with Simulation(root, settings=PATIENT, patience_s=30) as sim:
+    with Simulation(root, settings=SLOW_RESTART_ALLOWED, patience_s=30) as sim:
         for number in (signal.SIGKILL, signal.SIGSTOP):
-            for role in ("control", "socket"):
+            for role in ("control", "socket", "io"):
                 pid = sim.pid(role)
                 os.kill(pid, number)
                 wait_for(lambda role=role, pid=pid: sim.pid(role) != pid, f"a new {role}")
                 wait_until_healthy(sim)
             assert walk(sim, 2) > 0.08
-        launcher = psutil.Process(sim.pid())
-        tree = launcher.children(recursive=True)
-        launcher.kill()
+        parent = psutil.Process(sim.pid())
+        tree = parent.children(recursive=True)
+        parent.kill()
         wait_for(lambda: all(map(is_gone, tree)), "robotd's workers to end")
 
 
+@pytest.mark.slow
 def test_a_flood_that_outruns_the_socket_actor_does_not_get_it_killed_as_hung(root):
     burst = b'{"jsonrpc":"2.0","method":"robot.move","params":{"vyaw":0.3}}\n' * 100
 
-    def flood(wire):
+    def flood(client):
         while time.monotonic() < until:
-            wire.sock.sendall(burst)
-        return wire.call("robot.mode")["mode"]
+            client.sock.sendall(burst)
+        return client.call("robot.mode")["mode"]
 
     with Simulation(root) as sim, contextlib.ExitStack() as stack, ThreadPoolExecutor(3) as pool:
-        watcher, *wires = (stack.enter_context(sim.connect()) for _ in range(4))
+        watcher, *clients = (stack.enter_context(sim.connect()) for _ in range(4))
         watcher.call("robot.subscribe")
-        pid, until = sim.pid("socket"), time.monotonic() + 5
-        assert list(pool.map(flood, wires)) == ["walk"] * 3
+        pid = sim.pid("socket")
+        until = time.monotonic() + 5
+        assert list(pool.map(flood, clients)) == ["walk"] * 3
         assert sim.pid("socket") == pid
 
 
+@pytest.mark.slow
 def test_a_twist_that_waited_out_a_stalled_socket_actor_moves_nothing(root):
     with Simulation(root) as sim:
 
@@ -96,7 +102,7 @@ def test_a_twist_that_waited_out_a_stalled_socket_actor_moves_nothing(root):
                 late.call("robot.subscribe")
                 socket_actor.suspend()
                 late.notify("robot.move", vx=0.15)
-                time.sleep(0.8)  # The fault itself: longer than the deadman.
+                time.sleep(0.8)  # This is the stall, and it outlasts the deadman.
                 socket_actor.resume()
                 return [late.event("robot.state")["move"] for _ in range(50)]
 

@@ -1,5 +1,6 @@
-"""The last half minute of the control loop, kept so that it can be run again.
+"""The black box: keeps the control loop's last 30 s of input, so that they can be replayed.
 
-The control actor's `recorder` sends footage to the desk's `archivist`, which keeps a `reel` of it.
-After an incident a `scribe`, hired for the job, writes the reel to the `shelf` as an `mcap_file`.
+In the control actor, `recorder` groups `entries` into segments and sends them to the socket actor,
+where `save_scheduler` keeps them in a `ring_buffer`. After an incident it starts a `writer` worker,
+which saves them as an `mcap_file`. `retention` deletes old files.
 """

@@ -1,89 +1,85 @@
-"""The controller's state between two ticks, as plain data, so that a replay can start mid-run.
+"""Converts a ControllerState between its nested JSON and the flat JSON in a recording file."""
 
-What follows from the settings is left out, so that a replay can change them.
-"""
-
-from operator import attrgetter
+from functools import reduce
+from operator import getitem
 from typing import Any
 
-from actors.robot.arbiter import ActiveCommand, BodyPart, Lease
-from actors.robot.command_filter import Setpoint
-from actors.robot.controller import Controller, Memento, StopSequence
-from actors.robot.depth_guard import Clearance
-from actors.robot.hardware import BusSample, BusStatus
-from actors.robot.monitors import ThermalLevel
-from actors.robot.policy.command import HeadAngles, PolicyCommand
-from actors.robot.state_machine import MotionState
-from actors.runtime.rpc_messages import Caller
-from protocols.models import Quaternion, Vector
-from protocols.session import Peer
+Json = dict[str, Any]
 
-Checkpoint = dict[str, Any]
-"""A value for each row of STATE."""
-
-_Floats = tuple[float, ...]
-
-STATE: dict[str, object] = {
-    "condition": BusStatus,
-    "sample": BusSample | None,
-    "clearance": Clearance,
-    "ending": StopSequence | None,
-    "_ending_since": float,
-    "_lost_reads": int,
-    "_last_step_at": float,
-    "_gauges_due_at": float,
-    "_inherited": tuple[Memento, float] | None,
-    "authority.halted_by": Peer | None,
-    "authority._leases": dict[BodyPart, Lease],
-    "authority.pushes": list[tuple[Caller | Peer, ActiveCommand]],
-    "steering._asked": Setpoint,
-    "steering._slewed_head": HeadAngles,
-    "steering.head": HeadAngles,
-    "steering.pose": Vector,
-    "steering.mouth": float,
-    "steering.command": PolicyCommand,
-    "thermostat.level": ThermalLevel,
-    "battery.volts": float | None,
-    "battery.empty": bool,
-    "battery._low_readings": int,
-    "odometer.position": Vector,
-    "odometer.yaw": float,
-    "odometer._from_imu": Quaternion | None,
-    "odometer._corners": list[Vector],
-    "posture.stage": MotionState,
-    "posture.enabled": bool,
-    "posture.homed": bool,
-    "posture.targets": _Floats | None,
-    "posture._gain": int,
-    "posture._ticks": int,
-    "posture._start": _Floats,
-    "posture.falls.fallen._count": int,
-    "posture.falls.toppling._count": int,
-    "posture.falls.at_rest._count": int,
-    "posture.performer.mode": str,
-    "posture.performer.cues": list[tuple[str, int]],
-    "posture.performer.memory": tuple[str, list[float]] | None,
-    "posture.performer._gait_activity": str,
-    "posture.performer._underway": bool,
-    "posture.performer._tick": int,
-    "posture.performer._in_seat": bool,
-    "posture.performer._heed": float,
-    "posture.performer._still_ticks": int,
-    "posture.performer._steady_ticks": int,
-    "posture.performer._pipeline._obs": list[float],
-    "posture.performer._pipeline._targets": list[float],
+MEMBERS = {
+    "condition": "bus_status",
+    "sample": "sample",
+    "clearance": "clearance",
+    "ending": "stop",
+    "_ending_since": "stop_began_at",
+    "_lost_reads": "lost_reads",
+    "_last_step_at": "last_step_at",
+    "_gauges_due_at": "monitors_due_at",
+    "_inherited": "warm_start",
+    "authority.halted_by": "arbiter.halted_by",
+    "authority._leases": "arbiter.leases",
+    "authority.pushes": "arbiter.requests",
+    "steering._asked": "filter.setpoint",
+    "steering._slewed_head": "filter.rate_limited_head",
+    "steering.head": "filter.head",
+    "steering.pose": "filter.pose",
+    "steering.mouth": "filter.mouth",
+    "steering.command": "filter.output",
+    "thermostat.level": "thermal.level",
+    "battery.volts": "battery.volts",
+    "battery.empty": "battery.empty",
+    "battery._low_readings": "battery.low_readings",
+    "odometer.position": "odometer.position",
+    "odometer.yaw": "odometer.yaw",
+    "odometer._from_imu": "odometer.imu_to_world",
+    "odometer._corners": "odometer.sole_corners",
+    "posture.stage": "motion.current",
+    "posture.enabled": "motion.enabled",
+    "posture.homed": "motion.homed",
+    "posture.targets": "motion.targets",
+    "posture._gain": "motion.gain",
+    "posture._ticks": "motion.ticks",
+    "posture._start": "motion.ramp_start",
+    "posture.falls.fallen._count": "motion.falls.fallen_ticks",
+    "posture.falls.toppling._count": "motion.falls.toppling_ticks",
+    "posture.falls.at_rest._count": "motion.falls.still_ticks",
+    "posture.performer.mode": "runner.mode",
+    "posture.performer.cues": "runner.queue",
+    "posture.performer.memory": "runner.recurrent_state",
+    "posture.performer._gait_activity": "runner.gait_activity",
+    "posture.performer._underway": "runner.underway",
+    "posture.performer._tick": "runner.phase_ticks",
+    "posture.performer._in_seat": "runner.sat_down",
+    "posture.performer._heed": "runner.command_blend",
+    "posture.performer._still_ticks": "runner.still_ticks",
+    "posture.performer._steady_ticks": "runner.steady_ticks",
+    "posture.performer._pipeline._obs": "runner.inference.observation",
+    "posture.performer._pipeline._targets": "runner.inference.targets",
 }
-"""Paths from a Controller, and their types. A test fails if an attribute that changes is absent."""
-
-_read = attrgetter(*STATE)
+"""Each member's name in the file, which the format fixes, and its path in the nested JSON."""
 
 
-def capture(controller: Controller) -> Checkpoint:
-    """The values are the controller's own, not copies."""
-    return dict(zip(STATE, _read(controller), strict=True))
+def flatten(nested: Json) -> Json:
+    flat: Json = {name: reduce(getitem, path.split("."), nested) for name, path in MEMBERS.items()}
+    if nested["warm_start"]:  # The format repeats three values here, and older readers need them.
+        stance, deadline = nested["warm_start"]
+        repeated = {name: nested["odometer"][name] for name in ("position", "yaw")}
+        flat["_inherited"] = [{**stance, **repeated, "mode": nested["runner"]["mode"]}, deadline]
+    return flat
 
 
-def restore(controller: Controller, checkpoint: Checkpoint) -> None:
-    for path in STATE:
-        owner, _, name = path.rpartition(".")
-        setattr(attrgetter(owner)(controller) if owner else controller, name, checkpoint[path])
+def nest(flat: Json) -> Json:
+    nested: Json = {}
+    for name, path in MEMBERS.items():
+        *parents, leaf = path.split(".")
+        reduce(lambda parent, key: parent.setdefault(key, {}), parents, nested)[leaf] = flat[name]
+    return nested
+
+
+def flatten_schema(schema: Json) -> Json:
+    """The JSON schema of the flat form, given that of the nested form with no `$ref` in it."""
+    properties = {
+        name: reduce(lambda parent, key: parent["properties"][key], path.split("."), schema)
+        for name, path in MEMBERS.items()
+    }
+    return {"type": "object", "properties": properties, "required": list(MEMBERS)}

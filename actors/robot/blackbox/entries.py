@@ -1,49 +1,15 @@
-"""What a recording is made of: each input to the controller, in order, and what came of it.
+"""The entries of a recording: each input to the controller, in order, and what it decided.
 
-These classes are the file's schemas. Times are seconds on the robot's monotonic clock.
+Field names are part of the file format. Times are seconds on the robot's monotonic clock.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from actors.robot.arbiter import BodyPart
-from actors.robot.controller import Controller, StopSequence
+from actors.robot.controller import Controller, Decision, StopSequence
 from actors.robot.depth_guard import Clearance
-from actors.robot.hardware import BusSample, BusStatus, Drive
-from actors.robot.policy.command import PolicyCommand
+from actors.robot.hardware import BusSample, BusStatus
 from actors.runtime.rpc_messages import Caller
-from protocols.models import Vector
-
-
-@dataclass(frozen=True)
-class Decision:
-    """What one tick decided. A cause comes before its effects, which is the order of comparison."""
-
-    holder: int | None
-    """The connection that has the legs."""
-    fallen: bool
-    activity: str
-    limits: tuple[str, ...]
-    requested: Vector
-    command: PolicyCommand
-    drive: Drive | None
-    position: Vector
-    yaw: float
-
-    @classmethod
-    def of(cls, controller: Controller, drive: Drive | None, now: float) -> Self:
-        holder = controller.authority.holder(BodyPart.LEGS, now)
-        return cls(
-            holder.connection if holder else None,
-            bool(controller.posture.falls.fallen),
-            controller.posture.label,
-            tuple(sorted(limit.value for limit in controller.limits)),
-            controller.steering.requested,
-            controller.steering.command,
-            drive,
-            controller.odometer.position,
-            controller.odometer.yaw,
-        )
 
 
 @dataclass(frozen=True)
@@ -51,13 +17,13 @@ class Tick:
     at: float
     number: int
     sample: BusSample | None
-    """Null for a read that was lost."""
+    """None if the bus read failed."""
     decision: Decision | None
-    """Null if the control logic raised."""
+    """None if the controller raised an exception."""
 
 
 @dataclass(frozen=True)
-class Intent:
+class Command:
     at: float
     entered_at: float
     method: str
@@ -67,45 +33,43 @@ class Intent:
 
 
 @dataclass(frozen=True)
-class Sensed:
-    """The slow facts have changed, as of the next tick."""
-
+class BusStatusChanged:
     at: float
     condition: BusStatus
 
-    def apply(self, controller: Controller) -> None:
-        controller.condition = self.condition
-
 
 @dataclass(frozen=True)
-class Guarded:
+class ClearanceChanged:
     at: float
     clearance: Clearance
 
-    def apply(self, controller: Controller) -> None:
-        controller.clearance = self.clearance
-
 
 @dataclass(frozen=True)
-class Left:
+class CallerLeft:
     at: float
     caller: Caller | None
-    """Null for every caller at once."""
-
-    def apply(self, controller: Controller) -> None:
-        if self.caller:
-            controller.authority.release(self.caller, self.at)
-        else:
-            controller.authority.release_all(self.at)
+    """None for all callers at once, when the socket actor has died."""
 
 
 @dataclass(frozen=True)
-class Stopping:
+class StopRequested:
     at: float
 
-    def apply(self, controller: Controller) -> None:
-        controller.end(StopSequence.SERVICE_STOP, self.at)
+
+Change = BusStatusChanged | ClearanceChanged | CallerLeft | StopRequested
+Entry = Tick | Command | Change
 
 
-Change = Sensed | Guarded | Left | Stopping
-Entry = Tick | Intent | Change
+def apply(change: Change, controller: Controller) -> None:
+    """Both the control actor and a replay use this, so that a change has the same effect."""
+    match change:
+        case BusStatusChanged(condition=status):
+            controller.state.bus_status = status
+        case ClearanceChanged(clearance=clearance):
+            controller.state.clearance = clearance
+        case CallerLeft(caller=Caller() as caller):
+            controller.arbiter.release(caller, change.at)
+        case CallerLeft():
+            controller.arbiter.release_all(change.at)
+        case StopRequested():
+            controller.begin_stop(StopSequence.SERVICE_STOP, change.at)

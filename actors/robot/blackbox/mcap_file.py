@@ -1,8 +1,8 @@
-"""A recording as MCAP: JSON messages with JSON schemas. A file may be a stranger's."""
+"""Writes and reads a recording as an MCAP file of JSON messages. A file is untrusted input."""
 
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,45 +13,41 @@ from mcap import records
 from mcap.stream_reader import CRCValidationError, StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC, Writer
 from pydantic import ConfigDict, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from actors.body.joints import JOINTS
-from actors.robot.blackbox.checkpoint_format import STATE, Checkpoint
-from actors.robot.blackbox.entries import Entry, Guarded, Intent, Left, Sensed, Stopping, Tick
+from actors.robot.blackbox import checkpoint_format, entries
+from actors.robot.blackbox.entries import Entry, Tick
+from actors.robot.controller import ControllerState
 from protocols.models import explain
 from protocols.parsing import DocumentError
 from protocols.recording import FORMAT, FORMAT_VERSION, MAX_FILE_BYTES, MAX_MESSAGES, Setup
 
-_Start: Any = TypedDict("Checkpoint", STATE)  # type: ignore[misc]
-TOPICS: dict[str, Any] = {
-    "/setup": Setup,
-    "/checkpoint": _Start,
-    "/tick": Tick,
-    "/intent": Intent,
-    "/condition": Sensed,
-    "/clearance": Guarded,
-    "/hangup": Left,
-    "/stopping": Stopping,
+TOPICS: dict[str, tuple[str, Any]] = {
+    "/setup": ("Setup", Setup),
+    "/checkpoint": ("Checkpoint", ControllerState),
+    "/tick": ("Tick", Tick),
+    "/intent": ("Intent", entries.Command),
+    "/condition": ("Sensed", entries.BusStatusChanged),
+    "/clearance": ("Guarded", entries.ClearanceChanged),
+    "/hangup": ("Left", entries.CallerLeft),
+    "/stopping": ("Stopping", entries.StopRequested),
 }
-_TOPIC_OF = {kind: topic for topic, kind in TOPICS.items()}
+"""For each topic, the name of its schema in the file and the type of its messages."""
+_TOPIC_OF = {kind: topic for topic, (_, kind) in TOPICS.items()}
 
 
 @dataclass(frozen=True)
 class Recording:
     setup: Setup
-    start: Checkpoint
+    checkpoint: ControllerState
     entries: list[Entry]
 
 
-class _RefusedError(Exception):
-    pass
-
-
 @cache
-def _adapter(topic: str) -> TypeAdapter[Any]:
-    # JSON has no infinity. pydantic takes a config for a union, but not for a bare dataclass.
-    config = ConfigDict(ser_json_inf_nan="strings")
-    return TypeAdapter(TOPICS[topic] | None, config=config)
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # JSON has no infinity, so it is written as a string. pydantic accepts that setting for a
+    # union, but not for a bare dataclass.
+    return TypeAdapter(kind | None, config=ConfigDict(ser_json_inf_nan="strings"))
 
 
 def encode(recording: Recording) -> bytes:
@@ -60,42 +56,47 @@ def encode(recording: Recording) -> bytes:
     writer.start()
     writer.add_metadata(FORMAT, {"format_version": str(FORMAT_VERSION)})
     channels = {}
-    for topic, kind in TOPICS.items():
-        schema = _schema(topic)
-        schema_id = writer.register_schema(f"ducktroupe.{kind.__name__}", "jsonschema", schema)
+    for topic, (name, kind) in TOPICS.items():
+        schema_id = writer.register_schema(f"ducktroupe.{name}", "jsonschema", _schema(kind))
         channels[topic] = writer.register_channel(topic, "json", schema_id)
-    began_at = recording.entries[0].at
-    messages = [("/setup", began_at, recording.setup), ("/checkpoint", began_at, recording.start)]
-    messages += [(_TOPIC_OF[type(entry)], entry.at, entry) for entry in recording.entries]
-    for sequence, (topic, at, value) in enumerate(messages):
+    messages: list[Any] = [recording.setup, recording.checkpoint, *recording.entries]
+    for sequence, value in enumerate(messages):
+        topic = _TOPIC_OF[type(value)]
+        at = value.at if isinstance(value, Entry) else recording.entries[0].at
         at_ns = max(0, round((at + recording.setup.unix_offset_s) * 1e9))
-        data = _adapter(topic).dump_json(value)
+        data = _adapter(TOPICS[topic][1]).dump_json(value)
+        if isinstance(value, ControllerState):
+            flat = checkpoint_format.flatten(json.loads(data))
+            data = json.dumps(flat, separators=(",", ":")).encode()
         writer.add_message(channels[topic], at_ns, data, at_ns, sequence)
     writer.finish()  # type: ignore[no-untyped-call]
     return output.getvalue()
 
 
 @cache
-def _schema(topic: str) -> bytes:
-    """With each `$ref` spelt out and tuples as plain arrays, for viewers that know neither."""
-    schema = TypeAdapter(TOPICS[topic]).json_schema()
+def _schema(kind: Any) -> bytes:
+    """A JSON schema without `$ref` or tuple types, which some MCAP viewers do not support."""
+    schema = TypeAdapter(kind).json_schema()
     definitions = schema.pop("$defs", {})
 
-    def plain(node: Any) -> Any:
+    def simplify(node: Any) -> Any:
         match node:
             case {"$ref": str(reference)}:
-                return plain(definitions[reference.rpartition("/")[2]])
+                return simplify(definitions[reference.rpartition("/")[2]])
             case {"prefixItems": [first, *others]} if all(each == first for each in others):
-                return {"type": "array", "items": plain(first)}
-            case {"pattern": str(), **rest}:  # In pydantic's own dialect.
-                return plain(rest)
+                return {"type": "array", "items": simplify(first)}
+            case {"pattern": str(), **rest}:  # Other tools cannot read pydantic's regex syntax.
+                return simplify(rest)
             case dict():
-                return {key: plain(value) for key, value in node.items()}
+                return {key: simplify(value) for key, value in node.items()}
             case list():
-                return list(map(plain, node))
+                return list(map(simplify, node))
         return node
 
-    return json.dumps(plain(schema)).encode()
+    schema = simplify(schema)
+    if kind is ControllerState:
+        schema = checkpoint_format.flatten_schema(schema)
+    return json.dumps(schema).encode()
 
 
 def read(path: Path) -> Recording:
@@ -103,92 +104,100 @@ def read(path: Path) -> Recording:
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     try:
-        _check_outside(data)
-        return _assemble(list(_messages(_records(data))))
-    except _RefusedError as refusal:
-        raise DocumentError(f"{path}: {refusal}") from None
+        found = _parse_records(data)
+        _check_version(found)
+        return _assemble(list(_decode_messages(found)))
+    except DocumentError as error:
+        raise DocumentError(f"{path}: {error}") from None
 
 
-def _check_outside(data: bytes) -> None:
+def _parse_records(data: bytes) -> list[records.McapRecord]:
     if not data.startswith(MCAP0_MAGIC):
-        raise _RefusedError("not an MCAP file")
+        raise DocumentError("not an MCAP file")
     if len(data) > MAX_FILE_BYTES:
-        raise _RefusedError(f"larger than {MAX_FILE_BYTES >> 20} MB, which no recording is")
+        raise DocumentError(f"larger than {MAX_FILE_BYTES >> 20} MB, which no recording is")
     if not data[len(MCAP0_MAGIC) :].endswith(MCAP0_MAGIC):
-        raise _RefusedError("cut short: copy it again")
-
-
-def _records(data: bytes) -> list[records.McapRecord]:
-    found: list[records.McapRecord] = []
-    unpacked = 0
+        raise DocumentError("cut short: copy it again")
     try:
-        for record in StreamReader(io.BytesIO(data), emit_chunks=True, validate_crcs=True).records:
-            if isinstance(record, records.Chunk):
-                unpacked += _unpacked_size(record)
-                if unpacked > MAX_FILE_BYTES:
-                    raise _RefusedError(f"unpacks to over {MAX_FILE_BYTES >> 20} MB")
-                found += breakup_chunk(record, validate_crc=True)
-            else:
-                found.append(record)
-            if len(found) > MAX_MESSAGES:
-                raise _RefusedError(f"has over {MAX_MESSAGES} records, which no recording has")
-    except _RefusedError:
+        return _unpack(StreamReader(io.BytesIO(data), emit_chunks=True, validate_crcs=True))
+    except DocumentError:
         raise
     except CRCValidationError:
-        raise _RefusedError("damaged: a checksum is wrong") from None
-    except Exception as error:  # mcap lets out whatever its parsing of bad bytes raises.
-        raise _RefusedError(f"damaged: {str(error) or type(error).__name__}") from None
+        raise DocumentError("damaged: a checksum is wrong") from None
+    except Exception as error:  # The mcap library raises many exception types on bad bytes.
+        raise DocumentError(f"damaged: {str(error) or type(error).__name__}") from None
+
+
+def _unpack(reader: StreamReader) -> list[records.McapRecord]:
+    found: list[records.McapRecord] = []
+    unpacked_bytes = 0
+    for record in reader.records:
+        if isinstance(record, records.Chunk):
+            unpacked_bytes += _unpacked_size(record)
+            if unpacked_bytes > MAX_FILE_BYTES:
+                raise DocumentError(f"unpacks to over {MAX_FILE_BYTES >> 20} MB")
+            found += breakup_chunk(record, validate_crc=True)
+        else:
+            found.append(record)
+        if len(found) > MAX_MESSAGES:
+            raise DocumentError(f"has over {MAX_MESSAGES} records, which no recording has")
     return found
 
 
 def _unpacked_size(chunk: records.Chunk) -> int:
-    """mcap would trust the size that the compressed frame itself claims."""
+    """The chunk and its zstd frame each state a size. Decompression allocates the frame's."""
     if chunk.compression not in ("", "zstd"):
-        raise _RefusedError(f"compressed with {chunk.compression[:16]!r}: only zstd is read")
+        raise DocumentError(f"compressed with {chunk.compression[:16]!r}: only zstd is read")
     claimed = zstandard.frame_content_size(chunk.data) if chunk.compression else len(chunk.data)
     return max(claimed, chunk.uncompressed_size)
 
 
-def _messages(found: list[records.McapRecord]) -> Iterator[tuple[str, Any]]:
-    _check_version(each for each in found if isinstance(each, records.Metadata))
-    topics = {each.id: each.topic for each in found if isinstance(each, records.Channel)}
-    messages = [each for each in found if isinstance(each, records.Message)]
-    for place, message in enumerate(messages):
-        topic = topics.get(message.channel_id, "")
-        if message.sequence != place or topic not in TOPICS:
-            raise _RefusedError(f"message {place} is missing or out of place: was the file edited?")
-        try:
-            yield topic, _adapter(topic).validate_json(message.data)
-        except ValidationError as error:
-            cause = f"message {place}, on {topic}, does not fit this build: {explain(error)}"
-            raise _RefusedError(cause) from None
-
-
-def _check_version(metadata: Iterable[records.Metadata]) -> None:
-    ours = next((each.metadata for each in metadata if each.name == FORMAT), None)
-    if ours is None:
-        raise _RefusedError("an MCAP file, but not one from a robot's black box")
-    if (version := ours.get("format_version", "")) != str(FORMAT_VERSION):
-        raise _RefusedError(
+def _check_version(found: list[records.McapRecord]) -> None:
+    ours = [each for each in found if isinstance(each, records.Metadata) and each.name == FORMAT]
+    if not ours:
+        raise DocumentError("an MCAP file, but not one from a robot's black box")
+    if (version := ours[0].metadata.get("format_version", "")) != str(FORMAT_VERSION):
+        raise DocumentError(
             f"in format {version[:16]!r}, but this robotctl reads {FORMAT_VERSION}: "
             "replay it with the release that made it"
         )
 
 
-def _assemble(messages: list[tuple[str, Any]]) -> Recording:
+def _decode_messages(found: list[records.McapRecord]) -> Iterator[Any]:
+    topics = {each.id: each.topic for each in found if isinstance(each, records.Channel)}
+    messages = [each for each in found if isinstance(each, records.Message)]
+    for index, message in enumerate(messages):
+        topic = topics.get(message.channel_id, "")
+        if message.sequence != index or topic not in TOPICS:
+            raise DocumentError(f"message {index} is missing or out of place: was the file edited?")
+        _, kind = TOPICS[topic]
+        data = message.data
+        misfit = f"message {index}, on {topic}, does not fit this build"
+        try:
+            if kind is ControllerState:
+                flat = _adapter(checkpoint_format.Json).validate_json(data)
+                data = json.dumps(checkpoint_format.nest(flat or {})).encode()
+            yield _adapter(kind).validate_json(data)
+        except KeyError as missing:
+            raise DocumentError(f"{misfit}: {missing.args[0]}: Field required") from None
+        except ValidationError as error:
+            raise DocumentError(f"{misfit}: {explain(error)}") from None
+
+
+def _assemble(messages: list[Any]) -> Recording:
     match messages:
-        case [("/setup", Setup() as setup), ("/checkpoint", dict() as start), *rest]:
-            entries = [value for _, value in rest]
-            ticks = [each for each in entries if isinstance(each, Tick)]
-            if ticks and all(isinstance(each, Entry) for each in entries):
-                if odd := next(filter(_is_impossible, ticks), None):
-                    raise _RefusedError(f"tick {odd.number} is not one that a robot could have had")
-                return Recording(setup, start, entries)
-    raise _RefusedError("incomplete: a recording is a set-up, a checkpoint, and then ticks")
+        case [Setup() as setup, ControllerState() as checkpoint, *rest]:
+            ticks = [each for each in rest if isinstance(each, Tick)]
+            if ticks and all(isinstance(each, Entry) for each in rest):
+                if bad := next(filter(_is_impossible, ticks), None):
+                    raise DocumentError(f"tick {bad.number} is not one that a robot could have had")
+                return Recording(setup, checkpoint, rest)
+    raise DocumentError("incomplete: a recording is a set-up, a checkpoint, and then ticks")
 
 
 def _is_impossible(tick: Tick) -> bool:
-    sample, drive = tick.sample, tick.decision and tick.decision.drive
-    by_joint = [drive.targets] if drive else []
-    by_joint += [sample.positions, sample.velocities, sample.currents_ma] if sample else []
-    return not 0 <= tick.at < 1e10 or any(len(each) != len(JOINTS) for each in by_joint)
+    """Whether its time is out of range, or an array does not have one value for each joint."""
+    arrays = [tick.decision.drive.targets] if tick.decision and tick.decision.drive else []
+    if tick.sample:
+        arrays += [tick.sample.positions, tick.sample.velocities, tick.sample.currents_ma]
+    return not 0 <= tick.at < 1e10 or any(len(each) != len(JOINTS) for each in arrays)

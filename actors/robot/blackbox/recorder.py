@@ -1,23 +1,19 @@
-"""The controller's one way in, which notes all that passes. It runs inside the control loop."""
+"""Collects the control loop's entries into segments, and notices incidents that need saving."""
 
 import pickle
 from typing import Any
 
-from actors.robot import command_handlers
-from actors.robot.arbiter import CommandRefusedError
-from actors.robot.blackbox import checkpoint_format
-from actors.robot.blackbox.entries import Change, Decision, Entry, Intent, Sensed, Tick
-from actors.robot.controller import Controller
-from actors.robot.hardware import BusSample, BusStatus, Drive
+from actors.robot.blackbox.entries import Command, Entry, Tick
+from actors.robot.controller import Controller, Decision
+from actors.robot.hardware import BusSample
 from actors.runtime.rpc_messages import Call
-from protocols import robot, table
 from protocols.messages import Message
 from protocols.recording import Reason
 from protocols.state import Limit
 
-FOOTAGE_TICKS = 10
-MAX_FOOTAGE_ENTRIES = 64
-FOOTAGES_PER_CHECKPOINT = 10
+TICKS_PER_SEGMENT = 10
+MAX_SEGMENT_ENTRIES = 64
+SEGMENTS_PER_CHECKPOINT = 10
 
 _INCIDENTS = {
     Limit.LIMP_FALL: Reason.FALL,
@@ -30,76 +26,61 @@ _INCIDENTS = {
 
 
 class Segment(Message):
-    """Pickled, as bytes are small and no work for the garbage collector. No file holds a pickle."""
+    """Its contents are pickled to spare the garbage collector. No pickle is written to a file."""
 
     number: int
     at: float
     checkpoint: bytes | None
-    """The state before the first of the entries."""
+    """The ControllerState before the first of the entries."""
     entries: bytes
     incident: Reason | None
 
 
 class Recorder:
+    """It only observes: it reads the controller's state, and never changes it."""
+
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._entries: list[Entry] = []
-        self._checkpoint: bytes | None = pickle.dumps(checkpoint_format.capture(controller))
-        self._footages = self._ticks = 0
+        self._checkpoint: bytes | None = pickle.dumps(controller.snapshot())
+        self._segments = 0
+        self._ticks = 0
         self._incident: Reason | None = None
-        self._limits = set(Limit)  # What is wrong from the start has no lead-up to show.
+        # Starts with every limit, so that one that is in force at start-up is not an incident.
+        self._limits: tuple[str, ...] = tuple(Limit)
         self._fallen = False
 
     @property
-    def due(self) -> bool:
-        full = len(self._entries) >= MAX_FOOTAGE_ENTRIES
-        return full or self._incident is not None or self._ticks % FOOTAGE_TICKS == 0
+    def segment_due(self) -> bool:
+        full = len(self._entries) >= MAX_SEGMENT_ENTRIES
+        return full or self._incident is not None or self._ticks % TICKS_PER_SEGMENT == 0
 
-    def apply(self, change: Change) -> None:
-        self._entries.append(change)
-        change.apply(self._controller)
+    def add(self, entry: Entry) -> None:
+        self._entries.append(entry)
 
-    def tick(self, sample: BusSample | None, condition: BusStatus, now: float) -> Drive | None:
-        controller, decision = self._controller, None
-        if condition is not controller.condition:
-            self.apply(Sensed(now, condition))
+    def add_command(self, now: float, call: Call[Any], refusal: str | None) -> None:
+        self.add(Command(now, call.at, call.method, call.params.model_dump(), call.caller, refusal))
+
+    def add_tick(self, now: float, sample: BusSample | None, decision: Decision | None) -> None:
         self._ticks += 1
-        try:
-            drive = controller.tick(sample, condition, now)
-            decision = Decision.of(controller, drive, now)
-        finally:
-            self._entries.append(Tick(now, self._ticks, sample, decision))
-        self._watch(decision.fallen)
-        return drive
-
-    def intend(self, call: Call[Any], now: float) -> robot.CommandResult | robot.Gaze:
-        """Raises RefusedError."""
-        refusal = None
-        try:
-            return command_handlers.HANDLERS[table.METHODS[call.method]](self._controller, call)
-        except CommandRefusedError as error:
-            refusal = str(error)
-            raise
-        finally:
-            params = call.params.model_dump()
-            self._entries.append(Intent(now, call.at, call.method, params, call.caller, refusal))
-
-    def cut(self, now: float) -> Segment:
-        """All since the last cut."""
-        entries = pickle.dumps(self._entries)
-        footage = Segment(self._footages, now, self._checkpoint, entries, self._incident)
-        self._entries, self._checkpoint, self._incident = [], None, None
-        self._footages += 1
-        if self._footages % FOOTAGES_PER_CHECKPOINT == 0:
-            self._checkpoint = pickle.dumps(checkpoint_format.capture(self._controller))
-        return footage
-
-    def _watch(self, fallen: bool) -> None:
-        controller = self._controller
-        if controller.limits != self._limits:
-            new = controller.limits - self._limits
+        self.add(Tick(now, self._ticks, sample, decision))
+        if decision is None:
+            return
+        if decision.limits != self._limits:
+            new = set(decision.limits) - set(self._limits)
             self._incident = next((_INCIDENTS[each] for each in _INCIDENTS if each in new), None)
-            self._limits = controller.limits
-        if fallen and not self._fallen and controller.posture.enabled:
+            self._limits = decision.limits
+        if decision.fallen and not self._fallen and self._controller.state.motion.enabled:
             self._incident = Reason.FALL
-        self._fallen = fallen
+        self._fallen = decision.fallen
+
+    def take_segment(self, now: float) -> Segment:
+        """The entries since the last call."""
+        entries = pickle.dumps(self._entries)
+        segment = Segment(self._segments, now, self._checkpoint, entries, self._incident)
+        self._entries = []
+        self._incident = None
+        self._segments += 1
+        checkpoint_due = self._segments % SEGMENTS_PER_CHECKPOINT == 0
+        self._checkpoint = pickle.dumps(self._controller.snapshot()) if checkpoint_due else None
+        return segment

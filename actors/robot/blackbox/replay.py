@@ -1,32 +1,34 @@
-"""Runs a recording's inputs through the real controller, and compares what it decides."""
+"""Runs a recording's inputs through the real controller, and compares its decisions."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from actors.body.joints import JOINTS
-from actors.robot import command_handlers
+from actors.body.joints import HEAD, JOINTS
 from actors.robot.arbiter import CommandRefusedError
-from actors.robot.blackbox import checkpoint_format
-from actors.robot.blackbox.entries import Decision, Intent, Tick
+from actors.robot.blackbox import entries
+from actors.robot.blackbox.entries import Command, Tick
 from actors.robot.blackbox.mcap_file import Recording
-from actors.robot.controller import Controller
+from actors.robot.command_handlers import CommandHandlers
+from actors.robot.controller import Controller, Decision
+from actors.robot.policy.registry import PolicyRegistry
 from actors.runtime.rpc_messages import Call
+from protocols import table
+from protocols.robot_settings import RobotSettings
 
 TOLERANCE = 1e-4
-"""Processors round a network's sums differently. A servo's smallest step is 15 times this."""
+"""Allows for CPUs that round inference results differently. It is 1/15 of a servo's step."""
 
-_TWIST = ("vx", "vy", "vyaw")
-_MEMBERS = {
-    "requested": _TWIST,
-    "command.twist": _TWIST,
-    "command.head": ("neck_pitch", "head_pitch", "head_yaw", "head_roll"),
+_ELEMENT_NAMES = {
+    "requested": ("vx", "vy", "vyaw"),
+    "command.twist": ("vx", "vy", "vyaw"),
+    "command.head": tuple(joint.name for joint in JOINTS[HEAD]),
     "command.body": ("z", "roll", "pitch"),
     "drive.targets": tuple(joint.name for joint in JOINTS),
     "position": ("x", "y", "z"),
 }
-_METHODS = {method.name: method for method in command_handlers.HANDLERS}
 
 
 @dataclass(frozen=True)
@@ -38,61 +40,57 @@ class Difference:
 
 @dataclass(frozen=True)
 class ReplayStep:
-    """One tick, run again."""
-
     recorded: Tick
     replayed: Decision | None
     differences: tuple[Difference, ...]
-    """In the tick, or in an intent that came just before it."""
+    """In this tick's decision, or in the refusal of a command that came just before it."""
     error: str | None = None
-    """What the control logic raised, which ends the replay."""
+    """The exception that the controller raised, which ends the replay."""
 
 
-def replay(recording: Recording, controller: Controller) -> Iterator[ReplayStep]:
-    """`controller` is fresh. The samples stay as recorded, whatever it now decides."""
-    error, differences = None, list[Difference]()
+def replay(
+    recording: Recording, settings: RobotSettings, registry: PolicyRegistry
+) -> Iterator[ReplayStep]:
+    """One step for each tick. The samples stay as recorded, whatever the controller now decides."""
+    error = None
+    differences: list[Difference] = []
     try:
-        checkpoint_format.restore(controller, recording.start)
+        controller = Controller(settings, registry, copy.deepcopy(recording.checkpoint))
     except Exception as raised:
         error = f"the checkpoint does not fit these policies and settings: {raised!r}"
     for entry in recording.entries:
         decision = None
         try:
             if error:
-                pass
+                pass  # Skip to the next tick, which reports the error.
             elif isinstance(entry, Tick):
-                drive = controller.tick(entry.sample, controller.condition, entry.at)
-                decision = Decision.of(controller, drive, entry.at)
-            elif isinstance(entry, Intent):
-                refusal = _refusal(controller, entry)
+                decision = controller.tick(entry.sample, entry.at)
+            elif isinstance(entry, Command):
+                refusal = _run_command(entry, controller)
                 differences += _compare(f"refusal of {entry.method}", entry.refusal, refusal)
             else:
-                entry.apply(controller)
-        except Exception as raised:  # The crash that was recorded, or input that is nonsense.
+                entries.apply(entry, controller)
+        except Exception as raised:  # Either the crash that was recorded, or invalid input.
             error = repr(raised)
         if isinstance(entry, Tick):
-            differences += _compare_decisions(entry.decision, decision)
+            differences += _compare("crashed", entry.decision is None, decision is None)
+            if entry.decision and decision:
+                differences += _compare("", entry.decision, decision)
             yield ReplayStep(entry, decision, tuple(differences), error)
             differences.clear()
             if error:
                 return
 
 
-def _refusal(controller: Controller, intent: Intent) -> str | None:
-    method = _METHODS[intent.method]
-    params = method.decode_params(intent.params)
-    call = Call(method.name, params, intent.caller, intent.entered_at)
+def _run_command(command: Command, controller: Controller) -> str | None:
+    """The reason that it is refused, or None."""
+    params = table.METHODS[command.method].decode_params(command.params)
+    call = Call(command.method, params, command.caller, command.entered_at)
     try:
-        command_handlers.HANDLERS[method](controller, call)
+        CommandHandlers(controller).run(call)
     except CommandRefusedError as refusal:
         return str(refusal)
     return None
-
-
-def _compare_decisions(recorded: Decision | None, replayed: Decision | None) -> list[Difference]:
-    if (recorded is None) != (replayed is None):
-        return [Difference("crashed", recorded is None, replayed is None)]
-    return list(_compare("", recorded, replayed))
 
 
 def _compare(field: str, recorded: object, replayed: object) -> Iterator[Difference]:
@@ -100,13 +98,13 @@ def _compare(field: str, recorded: object, replayed: object) -> Iterator[Differe
         return
     if dataclasses.is_dataclass(recorded) and type(recorded) is type(replayed):
         for name, value in vars(recorded).items():
-            yield from _compare(f"{field}.{name}".lstrip("."), value, getattr(replayed, name))
+            yield from _compare(f"{field}.{name}".lstrip("."), value, vars(replayed)[name])
     elif (
         isinstance(recorded, tuple | list)
         and isinstance(replayed, tuple | list)
-        and len(recorded) == len(replayed) == len(_MEMBERS.get(field, ()))
+        and len(recorded) == len(replayed) == len(_ELEMENT_NAMES.get(field, ()))
     ):
-        for name, old, new in zip(_MEMBERS[field], recorded, replayed, strict=True):
+        for name, old, new in zip(_ELEMENT_NAMES[field], recorded, replayed, strict=True):
             yield from _compare(f"{field}.{name}", old, new)
     elif not _is_close(recorded, replayed):
         yield Difference(field, recorded, replayed)

@@ -1,23 +1,22 @@
-"""The controller for a replay: the recording's settings, and its policies if they are here."""
+"""Builds the settings for a replay, and finds the recording's policy files on this machine."""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from actors.robot.controller import Controller
 from actors.robot.policy.registry import SLOTS, PolicyRegistry
-from actors.robot.policy.runner import PolicyRunner
 from protocols.parsing import DocumentError, parse_json
 from protocols.recording import Setup
-from protocols.robot_settings import PolicySettings, RobotSettings
+from protocols.robot_settings import RobotSettings
 from protocols.services import Layout
 
 Tables = Mapping[str, Mapping[str, Any]]
+"""Some of the tables of robotd.toml, each with some of its keys."""
 
 
-def settings_for(setup: Setup, changes: Sequence[Tables]) -> RobotSettings:
-    """The recorded settings, with each of `changes` laid over them in turn."""
+def settings_for(setup: Setup, *changes: Tables) -> RobotSettings:
+    """The recorded settings, overridden by each of `changes` in turn."""
     tables: dict[str, dict[str, Any]] = {}
     for layer in (setup.settings, *changes):
         for name, table in layer.items():
@@ -25,26 +24,22 @@ def settings_for(setup: Setup, changes: Sequence[Tables]) -> RobotSettings:
     return parse_json(RobotSettings, json.dumps(tables).encode(), "the recording's settings")
 
 
-def same_policies(setup: Setup, folders: Sequence[Path], layout: Layout) -> PolicySettings:
-    """Settings that load the very files that were recorded: where they were, or from `folders`."""
-    recorded = settings_for(setup, ()).policy
-    for candidate in (recorded, *(moved_to(folder, recorded) for folder in folders)):
-        if PolicyRegistry(candidate, layout).checksums == setup.policies:
-            return candidate
+def find_policies(setup: Setup, folders: Sequence[Path], layout: Layout) -> Tables:
+    """The change of settings that loads files with the recorded checksums.
+
+    It looks at the recorded paths first, and then in each of `folders`.
+    """
+    for change in ({}, *(policies_in(folder, setup) for folder in folders)):
+        if PolicyRegistry(settings_for(setup, change).policy, layout).checksums == setup.policies:
+            return change
     raise DocumentError(
         f"the policies that it was recorded with ({', '.join(setup.policies)[:200]}) are not "
         "on this machine: copy the robot's policy folder here, and name it with --policies"
     )
 
 
-def moved_to(folder: Path, settings: PolicySettings) -> PolicySettings:
-    """An owner's own files are looked for there too, by name."""
-    paths = {slot: getattr(settings, slot) for slot in SLOTS}
-    names = {slot: Path(path).name for slot, path in paths.items() if path}
-    return settings.model_copy(update={"folder": str(folder.absolute()), **names})
-
-
-def controller_for(settings: RobotSettings, layout: Layout) -> Controller:
-    repertoire = PolicyRegistry(settings.policy, layout)
-    performer = PolicyRunner(repertoire, settings.policy, settings.control.hz)
-    return Controller(settings, repertoire, performer)
+def policies_in(folder: Path, setup: Setup) -> Tables:
+    """The change of settings that loads every policy from `folder`, the owner's own files too."""
+    recorded = settings_for(setup).policy.model_dump()
+    names = {slot: Path(recorded[slot]).name for slot in SLOTS if recorded[slot]}
+    return {"policy": {"folder": str(folder.absolute()), **names}}

@@ -1,41 +1,39 @@
-"""The newest footage, with no gap in it and a checkpoint at its start."""
+"""Holds the newest segments of the control loop, with no gap, starting from a checkpoint."""
 
 from collections import deque
 
 from actors.robot.blackbox.recorder import Segment
-from protocols.recording import MAX_REEL_BYTES, WINDOW_S
+from protocols.recording import MAX_BUFFER_BYTES, WINDOW_S
 
 
 class RingBuffer:
     def __init__(self) -> None:
-        self._chapters: deque[list[Segment]] = deque()
-        """Each starts with a checkpoint."""
+        self._groups: deque[list[Segment]] = deque()
+        """Each group starts with a segment that has a checkpoint, and is dropped as a whole."""
         self._bytes = 0
 
     @property
-    def footage(self) -> tuple[Segment, ...]:
-        return tuple(footage for chapter in self._chapters for footage in chapter)
+    def segments(self) -> tuple[Segment, ...]:
+        return tuple(segment for group in self._groups for segment in group)
 
-    def is_broken_by(self, footage: Segment) -> bool:
-        """Whether some was lost before this, or it is another control actor's."""
-        return bool(self._chapters) and footage.number != self._chapters[-1][-1].number + 1
+    def has_gap_before(self, segment: Segment) -> bool:
+        """Whether a segment was lost before this one, or this one is from a new control actor."""
+        return bool(self._groups) and segment.number != self._groups[-1][-1].number + 1
 
-    def add(self, footage: Segment) -> None:
-        chapters = self._chapters
-        if self.is_broken_by(footage):
-            chapters.clear()
-            self._bytes = 0
-        if footage.checkpoint is not None:
-            chapters.append([])
-        if not chapters:
+    def add(self, segment: Segment) -> None:
+        """If there is a gap before the segment, start a new RingBuffer instead."""
+        groups = self._groups
+        if segment.checkpoint is not None:
+            groups.append([])
+        if not groups:
             return
-        chapters[-1].append(footage)
-        self._bytes += _size(footage)
-        while len(chapters) > 1 and (
-            footage.at - chapters[1][0].at >= WINDOW_S or self._bytes > MAX_REEL_BYTES
+        groups[-1].append(segment)
+        self._bytes += _size(segment)
+        while len(groups) > 1 and (
+            segment.at - groups[1][0].at >= WINDOW_S or self._bytes > MAX_BUFFER_BYTES
         ):
-            self._bytes -= sum(map(_size, chapters.popleft()))
+            self._bytes -= sum(map(_size, groups.popleft()))
 
 
-def _size(footage: Segment) -> int:
-    return len(footage.entries) + len(footage.checkpoint or b"")
+def _size(segment: Segment) -> int:
+    return len(segment.entries) + len(segment.checkpoint or b"")

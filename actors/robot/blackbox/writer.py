@@ -1,12 +1,12 @@
-"""The worker that writes recordings. It exists only while there is one to write."""
+"""The on-demand worker that writes one recording to disk."""
 
 import os
 import pickle
 import time
 
+from actors.robot.blackbox import retention
 from actors.robot.blackbox.entries import Tick
 from actors.robot.blackbox.recorder import Segment
-from actors.robot.blackbox.retention import RecordingStore, RecordingStoreError
 from actors.runtime.actor import Actor
 from actors.runtime.handlers import handles
 from protocols import build_info, recording
@@ -17,13 +17,13 @@ from protocols.robot_settings import RobotSettings
 
 WRITER_ROLE = "writer"
 NICENESS = 19
-"""After a crash it runs beside a new control actor, which has a fall to prevent."""
+"""The lowest CPU priority, so that a save after a crash does not delay the new control actor."""
 
 
 class Save(WorkerRequest):
     reason: Reason
-    footage: tuple[Segment, ...]
-    policies: dict[str, int]
+    segments: tuple[Segment, ...]
+    policy_checksums: dict[str, int]
     unix_offset_s: float
 
 
@@ -37,14 +37,11 @@ class WriterActor(Actor[RobotSettings]):
     def _on_save(self, save: Save) -> None:
         try:
             self.reply(save, self._write(save))
-        except (RecordingStoreError, OSError) as error:
-            refusal = RpcError(Code.PREFLIGHT_FAILED, f"cannot save a recording: {error}")
-            self.reply(save, refusal)
+        except (retention.RecordingStoreError, OSError) as error:
+            self.reply(save, RpcError(Code.PREFLIGHT_FAILED, f"cannot save a recording: {error}"))
 
     def _write(self, save: Save) -> Saved:
-        folder = recording.folder(self.launch.layout)
-        shelf = RecordingStore(folder, self.settings.black_box.max_disk_mb * 2**20)
-        path = shelf.place_for(save.reason, time.time())
+        path = retention.new_path(recording.folder(self.launch.layout), save.reason, time.time())
 
         from actors.robot.blackbox import mcap_file
 
@@ -52,16 +49,16 @@ class WriterActor(Actor[RobotSettings]):
             reason=save.reason,
             build=build_info.describe(),
             unix_offset_s=save.unix_offset_s,
-            settings=recording.decisive(self.settings),
-            policies=save.policies,
+            settings=recording.controller_settings(self.settings),
+            policies=save.policy_checksums,
         )
-        start = pickle.loads(save.footage[0].checkpoint or b"")
-        entries = [entry for footage in save.footage for entry in pickle.loads(footage.entries)]
-        data = mcap_file.encode(mcap_file.Recording(setup, start, entries))
-        shelf.put(path, data)
+        checkpoint = pickle.loads(save.segments[0].checkpoint or b"")
+        entries = [entry for segment in save.segments for entry in pickle.loads(segment.entries)]
+        data = mcap_file.encode(mcap_file.Recording(setup, checkpoint, entries))
+        retention.write_and_prune(path, data, self.settings.black_box.max_disk_mb * 2**20)
         return Saved(
             path=str(path),
             seconds=round(entries[-1].at - entries[0].at, 2),
-            ticks=sum(isinstance(entry, Tick) for entry in entries),
+            ticks=len([entry for entry in entries if isinstance(entry, Tick)]),
             bytes=len(data),
         )

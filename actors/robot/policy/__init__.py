@@ -1,1 +1,1 @@
-"""Turns commands into joint targets, by running ONNX policies. Importing this is free."""
+"""Turns commands into joint targets, by running ONNX policies."""

@@ -1,60 +1,56 @@
-"""What a policy is asked to do, and how much may be asked of it."""
+"""The command that a policy is given, and the range of commands that it can safely follow."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Self
 
+from actors.body.joints import HeadAngles
 from protocols.models import Vector
-from protocols.policy_manifest import SafeRange
+from protocols.policy_manifest import Range, SafeRange
 
 MODEL_API = 2
-"""The newest contract served: 1 is feed-forward, and 2 adds recurrent state."""
+"""The newest policy interface that robotd supports: 1 is feed-forward, 2 adds recurrent state."""
 
-HeadAngles = tuple[float, float, float, float]
+ZERO: Vector = (0.0, 0.0, 0.0)
+HEAD_HOME: HeadAngles = (0.0, 0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
 class PolicyCommand:
-    """Already clipped and smoothed."""
+    twist: Vector = ZERO
+    head: HeadAngles = HEAD_HOME
+    body: Vector = ZERO
+    """The trunk's height, roll and pitch, as offsets from standing."""
 
-    twist: Vector = (0.0, 0.0, 0.0)
-    head: HeadAngles = (0.0, 0.0, 0.0, 0.0)
-    body: Vector = (0.0, 0.0, 0.0)
-    """z, roll and pitch."""
+    def scaled(self, k: float) -> "PolicyCommand":
+        return PolicyCommand(
+            (k * self.twist[0], k * self.twist[1], k * self.twist[2]),
+            (k * self.head[0], k * self.head[1], k * self.head[2], k * self.head[3]),
+            (k * self.body[0], k * self.body[1], k * self.body[2]),
+        )
 
 
 @dataclass(frozen=True)
 class Envelope:
-    """The commands that the loaded gaits are safe with. Clip to it before smoothing."""
+    """The lowest and highest value of each command that all the loaded gaits stay upright with."""
 
-    twist_low: Vector = (-inf, -inf, -inf)
-    twist_high: Vector = (inf, inf, inf)
-    head_low: HeadAngles = (-inf, -inf, -inf, -inf)
-    head_high: HeadAngles = (inf, inf, inf, inf)
-    head_slew: float | None = None
-    """In rad/s."""
+    twist: tuple[Range, ...] = ((-inf, inf),) * 3
+    head: tuple[Range, ...] = ((-inf, inf),) * 4
+    head_slew: float = inf
+    """The fastest that a head command may change, in rad/s."""
     poses: bool = True
     """Whether the gaits follow `PolicyCommand.body`."""
 
-    @classmethod
-    def within(cls, ranges: Iterable[SafeRange]) -> Self:
-        """What all of these allow."""
-        every = [SafeRange(), *ranges]
-
-        def bounds(*names: str) -> tuple[list[float], list[float]]:
-            spans = [[getattr(each, name) or (-inf, inf) for each in every] for name in names]
-            return (
-                [max(low for low, _ in span) for span in spans],
-                [min(high for _, high in span) for span in spans],
-            )
-
-        low, high = bounds("vx", "vy", "vyaw", "neck_pitch", "head_pitch", "head_yaw", "head_roll")
-        return cls(
-            twist_low=(low[0], low[1], low[2]),
-            twist_high=(high[0], high[1], high[2]),
-            head_low=(low[3], low[4], low[5], low[6]),
-            head_high=(high[3], high[4], high[5], high[6]),
-            head_slew=min((each.head_slew for each in every if each.head_slew), default=None),
-            poses=all(each.poses for each in every),
+    def narrowed_to(self, safe: SafeRange) -> "Envelope":
+        return Envelope(
+            overlap(self.twist, (safe.vx, safe.vy, safe.vyaw)),
+            overlap(self.head, (safe.neck_pitch, safe.head_pitch, safe.head_yaw, safe.head_roll)),
+            min(self.head_slew, safe.head_slew or inf),
+            self.poses and safe.poses,
         )
+
+
+def overlap(first: Sequence[Range], second: Sequence[Range | None]) -> tuple[Range, ...]:
+    """The intersection of each pair of ranges. None stands for no limit."""
+    pairs = zip(first, second, strict=True)
+    return tuple((max(a[0], b[0]), min(a[1], b[1])) if b else a for a, b in pairs)

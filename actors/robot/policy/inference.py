@@ -1,73 +1,70 @@
-"""One tick of any policy: observation, inference, scale and low-pass."""
+"""Runs a policy for one tick: builds its observation, then scales and low-passes its action."""
 
+from dataclasses import dataclass, field
 from math import nan
 
 from actors.body.joints import HEAD, HOME, JOINTS, MOUTH, POLICY_JOINTS
 from actors.robot.hardware import BusSample
-from actors.robot.policy import observation_layout
+from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.onnx_model import OnnxModel
 from actors.robot.policy.skill_phases import SkillPhase
 from protocols.robot_settings import PolicySettings
 
-LOWEST_VOLTS, HIGHEST_VOLTS = 6.0, 9.5
+# Voltage compensation clips the battery's voltage to this range.
+LOWEST_VOLTS = 6.0
+HIGHEST_VOLTS = 9.5
 
 _HOME = [HOME[joint] for joint in POLICY_JOINTS]
-_FAILED = tuple(HOME[MOUTH] if joint == MOUTH else nan for joint in range(len(JOINTS)))
+_NAN_TARGETS = tuple(HOME[MOUTH] if joint == MOUTH else nan for joint in range(len(JOINTS)))
+
+
+@dataclass
+class InferenceState:
+    observation: list[float] = field(default_factory=lambda: [0.0] * layout.OBS_LEN)
+    targets: list[float] = field(default_factory=_HOME.copy)
+    """The low-pass filter's last output. It leaves out the mouth."""
 
 
 class Inference:
-    def __init__(self, settings: PolicySettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: PolicySettings, state: InferenceState) -> None:
+        self.state = state
+        self.last_model: OnnxModel | None = None
+        """Any other model starts from a zero recurrent state. Set to None to make this one too."""
+        self._nominal_volts = settings.nominal_voltage
         self._alphas = [
             settings.head_lowpass if HEAD.start <= joint < HEAD.stop else settings.legs_lowpass
             for joint in POLICY_JOINTS
         ]
-        self._obs = [0.0] * observation_layout.OBS_LEN
-        self._targets = _HOME
-        self.network: OnnxModel | None = None
-        """The last to run, and so the only one whose memory counts."""
 
     def restart_from(self, sample: BusSample) -> None:
-        self._obs[observation_layout.LAST_ACTION] = [0.0] * observation_layout.ACTION_LEN
-        self._targets = [sample.positions[joint] for joint in POLICY_JOINTS]
-
-    def forget(self) -> None:
-        """Have the next network start with a blank memory, as it does after any other has run."""
-        self.network = None
+        self.state.observation[layout.LAST_ACTION] = [0.0] * layout.ACTION_LEN
+        self.state.targets = [sample.positions[joint] for joint in POLICY_JOINTS]
 
     def run(
-        self, stage: SkillPhase, sample: BusSample, command: PolicyCommand, volts: float | None
+        self, phase: SkillPhase, sample: BusSample, command: PolicyCommand, volts: float | None
     ) -> tuple[float, ...]:
-        """A target for every joint. If the network fails they are NaN, and nothing is kept."""
-        network, scale = stage.network, stage.scale
-        if network is not self.network:
-            self.network = network
-            network.forget()
-        self._observe(sample, command)
-        action = network.act(self._obs)
+        """A target for every joint. If the model fails they are NaN, and its action is not kept."""
+        if phase.model is not self.last_model:
+            self.last_model = phase.model
+            phase.model.clear_recurrent_state()
+        obs = self.state.observation
+        obs[layout.GYRO] = sample.gyro
+        obs[layout.GRAVITY] = sample.gravity
+        obs[layout.POSITIONS] = [sample.positions[joint] - HOME[joint] for joint in POLICY_JOINTS]
+        obs[layout.VELOCITIES] = [sample.velocities[joint] for joint in POLICY_JOINTS]
+        obs[layout.TWIST] = command.twist
+        obs[layout.HEAD] = command.head
+        obs[layout.BODY] = command.body
+        action = phase.model.act(obs)
         if action is None:
-            return _FAILED
-        self._obs[observation_layout.LAST_ACTION] = action
-        if volts and stage.voltage_adapt:
-            scale *= self._settings.nominal_voltage / min(max(LOWEST_VOLTS, volts), HIGHEST_VOLTS)
-        # For fourteen numbers and cold caches, plain Python is quicker than numpy.
-        self._targets = targets = [
-            previous + alpha * (home + scale * value - previous)
-            for previous, alpha, home, value in zip(
-                self._targets, self._alphas, _HOME, action, strict=True
-            )
-        ]
+            return _NAN_TARGETS
+        obs[layout.LAST_ACTION] = action
+        scale = phase.scale
+        if volts and phase.voltage_adapt:
+            scale *= self._nominal_volts / min(max(LOWEST_VOLTS, volts), HIGHEST_VOLTS)
+        # For fourteen numbers, plain Python is faster than numpy.
+        joints = zip(self.state.targets, self._alphas, _HOME, action, strict=True)
+        targets = [old + alpha * (home + scale * new - old) for old, alpha, home, new in joints]
+        self.state.targets = targets
         return (*targets[:MOUTH], HOME[MOUTH], *targets[MOUTH:])
-
-    def _observe(self, sample: BusSample, command: PolicyCommand) -> None:
-        obs = self._obs
-        obs[observation_layout.GYRO] = sample.gyro
-        obs[observation_layout.GRAVITY] = sample.gravity
-        obs[observation_layout.POSITIONS] = [
-            sample.positions[joint] - HOME[joint] for joint in POLICY_JOINTS
-        ]
-        obs[observation_layout.VELOCITIES] = [sample.velocities[joint] for joint in POLICY_JOINTS]
-        obs[observation_layout.TWIST] = command.twist
-        obs[observation_layout.HEAD] = command.head
-        obs[observation_layout.BODY] = command.body

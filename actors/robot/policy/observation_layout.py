@@ -1,4 +1,4 @@
-"""What a network sees and says, for those who run one and those who make one."""
+"""The layout of a policy's observation vector, and the names of its input and output tensors."""
 
 OBS_LEN = 61
 ACTION_LEN = 14
@@ -12,7 +12,7 @@ LAST_ACTION = slice(34, 48)
 TWIST = slice(48, 51)
 HEAD = slice(51, 55)
 BODY = slice(57, 60)
-"""z, roll and pitch. The body's x, y and yaw, on either side, are always zero."""
+"""The trunk's z, roll and pitch. Elements 55, 56 and 60 are its x, y and yaw, and stay zero."""
 
 OBS = "obs"
 ACTIONS = "actions"

@@ -1,4 +1,4 @@
-"""One ONNX file, checked against the contract and ready to run."""
+"""Loads one ONNX policy file, checks its inputs and outputs, and runs it."""
 
 import os
 import zlib
@@ -10,22 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from actors.robot.policy import observation_layout
-from actors.robot.policy.observation_layout import (
-    ACTION_LEN,
-    ACTIONS,
-    OBS,
-    OBS_LEN,
-    STATE_IN,
-    STATE_OUT,
-)
+from actors.robot.policy import observation_layout as layout
+from actors.robot.policy.observation_layout import ACTION_LEN, OBS, OBS_LEN, STATE_IN, STATE_OUT
 from protocols.policy_manifest import IMU_MODEL_KEY
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_STATE_ELEMENTS = 1024 * 1024
 MAX_RECORDED_ELEMENTS = 16 * 1024
 
-_OBS, _ACTION = Struct(f"{OBS_LEN}f"), Struct(f"{ACTION_LEN}f")
+_OBS = Struct(f"{OBS_LEN}f")
+_ACTION = Struct(f"{ACTION_LEN}f")
 
 
 class PolicyError(Exception):
@@ -33,7 +27,7 @@ class PolicyError(Exception):
 
 
 class OnnxModel:
-    """Tensors are bound once: with cold caches, passing them in costs more than the arithmetic."""
+    """Its tensors are bound once, because passing them to each run costs more than the run."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -44,34 +38,37 @@ class OnnxModel:
             self.checksum = zlib.crc32(path.read_bytes())
             self._action_name, shape = _signature(self._session)
             self._recurrent = shape is not None
-            # A run reads one copy of the state and writes the other, which it may yet disown.
+            # A run reads one copy of the state and writes the other, so a failed run spoils none.
             self._states = np.zeros((2, len(STATE_IN), *(shape or ())), np.float32)
             self._bindings = [self._bind(0), self._bind(1)]
             self._current = 0
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.imu_model = int(metadata[IMU_MODEL_KEY]) if IMU_MODEL_KEY in metadata else None
-            self._warm_up()
+            standing = [0.0] * OBS_LEN
+            standing[layout.GRAVITY] = (0, 0, -1)
+            self._run(standing)  # A trial run, which also warms up onnxruntime.
+            self.clear_recurrent_state()
         except OSError as error:
             raise PolicyError(f"{path}: {error.strerror}") from None
         except Exception as error:  # onnxruntime's exceptions have no narrower base.
             raise PolicyError(f"{path}: {error}") from None
 
     @property
-    def memory(self) -> list[float]:
-        """The recurrent state, or nothing if it is too large to copy within a tick."""
+    def recurrent_state(self) -> list[float]:
+        """A copy, or an empty list if the state is too large to copy within a tick."""
         state = self._states[self._current]
         return state.ravel().tolist() if state.size <= MAX_RECORDED_ELEMENTS else []
 
-    @memory.setter
-    def memory(self, values: list[float]) -> None:
+    @recurrent_state.setter
+    def recurrent_state(self, values: list[float]) -> None:
         state = self._states[self._current]
         state[...] = np.reshape(values, state.shape) if values else 0
 
-    def forget(self) -> None:
+    def clear_recurrent_state(self) -> None:
         self._states.fill(0)
 
     def act(self, obs: Sequence[float]) -> tuple[float, ...] | None:
-        """The action, or None if the network failed, which leaves its memory as it was."""
+        """The action, or None if the run failed. A failure leaves the recurrent state unchanged."""
         try:
             return self._run(obs)
         except Exception:
@@ -90,7 +87,8 @@ class OnnxModel:
         return action
 
     def _bind(self, current: int) -> Any:
-        inputs, outputs = {OBS: self._obs}, {self._action_name: self._action}
+        inputs = {OBS: self._obs}
+        outputs = {self._action_name: self._action}
         if self._recurrent:
             inputs |= zip(STATE_IN, self._states[current], strict=True)
             outputs |= zip(STATE_OUT, self._states[1 - current], strict=True)
@@ -100,25 +98,20 @@ class OnnxModel:
                 bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
         return binding
 
-    def _warm_up(self) -> None:
-        standing = [0.0] * OBS_LEN
-        standing[observation_layout.GRAVITY] = 0, 0, -1
-        self._run(standing)
-        self.forget()
-
 
 def _open(path: Path) -> Any:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise PolicyError(f"larger than {MAX_FILE_BYTES} bytes")
     if not path.is_file():
         raise PolicyError("not a file")
-    # onnxruntime reads this as it is imported, and otherwise reports to its makers.
+    # onnxruntime sends telemetry unless this is set before it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # It would log a failing network at every tick.
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # Otherwise a failing model is logged at every tick.
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:
@@ -126,10 +119,10 @@ def _open(path: Path) -> Any:
 
 
 def _signature(session: Any) -> tuple[str, tuple[int, int, int] | None]:
-    """The name of the action, and the shape of the state if there is one."""
+    """The action tensor's name, and the shape of the recurrent state if there is one."""
     inputs = {tensor.name: tensor for tensor in session.get_inputs()}
     outputs = {tensor.name: tensor for tensor in session.get_outputs()}
-    recurrent = inputs.keys() == {OBS, *STATE_IN} and outputs.keys() == {ACTIONS, *STATE_OUT}
+    recurrent = set(inputs) == {OBS, *STATE_IN} and set(outputs) == {layout.ACTIONS, *STATE_OUT}
     if not recurrent and (inputs.keys() != {OBS} or len(outputs) != 1):
         raise PolicyError(
             f"maps {', '.join(inputs)} to {', '.join(outputs)}, but a policy maps obs to one "
@@ -139,14 +132,14 @@ def _signature(session: Any) -> tuple[str, tuple[int, int, int] | None]:
     for name, tensor in tensors.items():
         if tensor.type != "tensor(float)":
             raise PolicyError(f"{name} is {tensor.type}, but must be float32")
-    action = ACTIONS if recurrent else next(iter(outputs))
-    _expect(OBS, tensors[OBS].shape, (1, OBS_LEN))
-    _expect(action, tensors[action].shape, (1, ACTION_LEN))
+    action = layout.ACTIONS if recurrent else next(iter(outputs))
+    _check_shape(OBS, tensors[OBS].shape, (1, OBS_LEN))
+    _check_shape(action, tensors[action].shape, (1, ACTION_LEN))
     if not recurrent:
         return action, None
     shape = _state_shape(tensors[STATE_IN[0]].shape)
     for name in (*STATE_IN, *STATE_OUT):
-        _expect(name, tensors[name].shape, shape)
+        _check_shape(name, tensors[name].shape, shape)
     return action, shape
 
 
@@ -160,8 +153,8 @@ def _state_shape(shape: Sequence[object]) -> tuple[int, int, int]:
     )
 
 
-def _expect(name: str, found: Sequence[object], wanted: Sequence[int]) -> None:
-    batch = len(wanted) - 2
+def _check_shape(name: str, found: Sequence[object], wanted: Sequence[int]) -> None:
+    batch = len(wanted) - 2  # The batch dimension may have a symbolic size.
     sizes = [1 if i == batch and not isinstance(n, int) else n for i, n in enumerate(found)]
     if sizes != list(wanted):
         raise PolicyError(f"{name} has shape {list(found)}, but must be {list(wanted)}")

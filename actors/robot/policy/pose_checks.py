@@ -1,4 +1,4 @@
-"""What one sample says of how the robot is placed."""
+"""Tells from one bus sample whether the robot is upright, standing, or standing steadily."""
 
 from math import hypot
 
@@ -7,8 +7,9 @@ from actors.robot.hardware import BusSample
 
 UPRIGHT_GRAVITY_Z = -0.85
 CROUCHED_KNEE = 0.6
+"""The robot is not standing if its knees are this many radians from home."""
 STEADY_GRAVITY_Z = -0.98
-STEADY_RATE = 0.5
+STEADY_RAD_PER_S = 0.5
 
 _LEFT_KNEE, _RIGHT_KNEE = (i for i, joint in enumerate(JOINTS) if joint.name.endswith("knee"))
 
@@ -24,4 +25,4 @@ def is_standing(sample: BusSample) -> bool:
 
 def is_steady(sample: BusSample) -> bool:
     level = sample.gravity[2] < STEADY_GRAVITY_Z
-    return level and hypot(*sample.gyro) < STEADY_RATE and is_standing(sample)
+    return level and hypot(*sample.gyro) < STEADY_RAD_PER_S and is_standing(sample)

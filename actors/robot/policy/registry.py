@@ -1,4 +1,4 @@
-"""The policies that a robot has: which file fills each slot, and why any is empty."""
+"""Loads the policy file for each slot, and keeps the reason for any that cannot be loaded."""
 
 import logging
 import os
@@ -42,120 +42,123 @@ SLOTS = {
 }
 MODES = ("walk", "roller")
 GAITS = (*MODES, "stand")
-# Clients read these in `robot.state.policy`, so no further skill may take one as its name.
+# These can appear in `robot.state.policy`, so an extra skill may not use one as its name.
 _RESERVED = {*SLOTS, SIT_TOGGLE, "sit", "rise", "held", "homing", "rest", "limp_fall", "limp_pose"}
 
 
 @dataclass(frozen=True)
 class Policy:
-    network: OnnxModel
+    model: OnnxModel
     entry: PolicyEntry
 
 
 class PolicyRegistry:
-    """Loading never raises. What went wrong is in `problem`, `fallbacks` and `absent`."""
+    """Loading never raises. What went wrong is in `gait_error`, `why_no_gait` and `fallbacks`."""
 
     def __init__(self, settings: PolicySettings, layout: Layout) -> None:
         self.policies: dict[str, Policy] = {}
-        """By slot, or by name for the set's further skills."""
+        """By slot, or by name for the extra skills that a manifest lists."""
         self.fallbacks: tuple[str, ...] = ()
-        """What is wrong but leaves the robot usable: a bad override, or a bad file for a move."""
-        self.problem: str | None = None
-        """Why the gait that should drive cannot be loaded."""
-        self.absent: str | None = None
-        """Why there is no gait to load, which is no fault of the software."""
+        """Errors that leave the robot usable: a bad override, or a bad file for a skill."""
+        self.why_no_gait: str | None = None
+        self.gait_error: str | None = None
+        """Set with `why_no_gait` if the gait failed to load, but not if none is installed."""
         self._settings = settings
+        self._overrides: dict[str, str | None] = settings.model_dump(include=set(SLOTS))
         self._folder = layout.root / settings.folder if settings.folder else layout.policies
         self._manifests: dict[Path, PolicyManifest] = {}
 
-        self.slots = tuple(self._fill(name) for name in SLOTS)
-        self._report_slots()
+        self.slots = tuple(self._load_slot(name) for name in SLOTS)
+        if settings.mode not in self.policies:
+            self._explain_missing_gait()
+        for slot in self.slots:
+            if slot.error and slot.error not in (self.gait_error or ""):
+                instead = f"; using {Path(slot.path).name} instead" if slot.path else ""
+                self.fallbacks += (f"{slot.slot}: {slot.error}{instead}",)
         if settings.enabled:
-            self._add_further_skills()
-        self.files = {name: policy.network.path.name for name, policy in self.policies.items()}
-        self.checksums = {name: each.network.checksum for name, each in self.policies.items()}
+            self._load_extra_skills()
+        self.files = {name: policy.model.path.name for name, policy in self.policies.items()}
+        self.checksums = {name: policy.model.checksum for name, policy in self.policies.items()}
         named = (SLOTS[name].skill if name in SLOTS else name for name in self.policies)
         self.skills = tuple(name for name in named if name and name != ROLLER_PICK)
-        gaits = (self.policies[name].entry for name in GAITS if name in self.policies)
-        self.envelope = Envelope.within(entry.envelope for entry in gaits if entry.envelope)
-        self._demands = {
-            demand: policy.network.path
-            for policy in reversed(self.policies.values())
-            for demand in (policy.entry.imu_model, policy.network.imu_model)
-            if demand is not None
-        }
+        self.envelope = Envelope()
+        for name in GAITS:
+            if name in self.policies and (safe := self.policies[name].entry.envelope):
+                self.envelope = self.envelope.narrowed_to(safe)
 
     def has_mode(self, mode: str) -> bool:
         return mode in MODES and mode in self.policies
 
-    def refusal(self, imu_model: int | None) -> str | None:
-        """Why these policies must not drive a robot whose IMU has this model number."""
-        for demand, path in self._demands.items():
-            if demand == imu_model:
-                continue
-            if demand == SIMULATED_IMU_MODEL:
-                return (
-                    f"{path} is a stand-in for the simulator only, and this bus is not the "
-                    "simulator's: point [policy] in robotd.toml at the official files"
-                )
-            return f"{path} needs IMU model {demand}, but this robot reports {imu_model or 'none'}"
+    def imu_mismatch(self, imu_model: int | None) -> str | None:
+        """Why these policies must not run on a robot whose IMU has this model number, or None."""
+        for policy in self.policies.values():
+            path = policy.model.path
+            for needed in (policy.entry.imu_model, policy.model.imu_model):
+                if needed in (None, imu_model):
+                    continue
+                if needed == SIMULATED_IMU_MODEL:
+                    return (
+                        f"{path} is a stand-in for the simulator only, and this bus is not the "
+                        "simulator's: point [policy] in robotd.toml at the official files"
+                    )
+                reported = imu_model or "none"
+                return f"{path} needs IMU model {needed}, but this robot reports {reported}"
         return None
 
-    def _fill(self, name: str) -> Slot:
-        override: str | None = getattr(self._settings, name)
-        candidates = {} if override is None else {"local": self._folder / override}
-        overridden, found, source, errors = override is not None, None, None, []
+    def _load_slot(self, name: str) -> Slot:
+        """Try the owner's file for the slot, and then the stock file."""
+        override = self._overrides[name]
+        slot = Slot(slot=name, path=None, origin=None, overridden=override is not None, error=None)
         if override == "none" or not self._settings.enabled:
-            candidates.clear()
-        else:
-            try:
-                if stock := self._stock(name):
-                    candidates["stock"] = stock
-            except PolicyError as error:
-                errors.append(str(error))
+            return slot
+        candidates = {} if override is None else {"local": self._folder / override}
+        errors = []
+        try:
+            if stock := self._stock_file(name):
+                candidates["stock"] = stock
+        except PolicyError as error:
+            errors.append(str(error))
         for origin, path in candidates.items():
             try:
                 self.policies[name] = self._load(path, SLOTS[name].encoding)
+                slot = slot.model_copy(update={"path": str(path), "origin": origin})
+                break
             except PolicyError as error:
                 errors.append(str(error))
-                continue
-            found, source = str(path), origin
-            break
-        error_text = "; ".join(dict.fromkeys(errors)) or None
-        return Slot(slot=name, path=found, origin=source, overridden=overridden, error=error_text)
+        return slot.model_copy(update={"error": "; ".join(dict.fromkeys(errors)) or None})
 
-    def _stock(self, name: str) -> Path | None:
-        """The set's file for a slot, if it has one: the usual name, or one that claims the slot."""
+    def _stock_file(self, name: str) -> Path | None:
+        """The file with the slot's usual name, or else one that the manifest assigns to it."""
         usual = SLOTS[name].stock_file
         if usual is None:
             return None
-        listed = self._listed()
+        listed = self._manifest_entries()
         if usual in listed or os.path.lexists(self._folder / usual):
             return self._folder / usual
-        claimants = (file for file, entry in listed.items() if entry.slot == name)
-        return next((self._folder / file for file in claimants), None)
+        return next((self._folder / file for file in listed if listed[file].slot == name), None)
 
-    def _listed(self) -> dict[str, PolicyEntry]:
+    def _manifest_entries(self) -> dict[str, PolicyEntry]:
         return {
             entry.file: entry
             for entry in self._manifest(self._folder).policies or ()
             if entry.file and "/" not in entry.file and not entry.file.startswith(".")
         }
 
-    def _add_further_skills(self) -> None:
+    def _load_extra_skills(self) -> None:
         try:
-            listed = self._listed()
+            listed = self._manifest_entries()
         except PolicyError:
-            return  # Every slot has already reported it.
-        stock_files = {purpose.stock_file for purpose in SLOTS.values()}
+            return  # The slots have already reported the bad manifest.
+        stock_files = {spec.stock_file for spec in SLOTS.values()}
         for file, entry in listed.items():
-            name, encoding = entry.name or Path(file).stem, _encoding(entry) or "constant"
+            name = entry.name or Path(file).stem
+            encoding = _encoding(entry) or "constant"
             if encoding == "phase" and entry.mode == "roller":
                 name = ROLLER_PICK
             if file in stock_files or entry.slot in SLOTS.keys() - {"roller"}:
                 continue
             if name != ROLLER_PICK and (cause := _why_no_skill(name, entry)):
-                if entry.kind != "perpetual":  # A gait, for the owner to name in a slot.
+                if entry.kind != "perpetual":  # That is a spare gait, and no mistake.
                     log.warning("%s is not loaded as a skill: %s", self._folder / file, cause)
                 continue
             try:
@@ -163,24 +166,18 @@ class PolicyRegistry:
             except PolicyError as error:
                 self.fallbacks += (f"{name}: {error}",)
 
-    def _report_slots(self) -> None:
-        if self._settings.mode not in self.policies:
-            self._explain_missing_gait()
-        for slot in self.slots:
-            if slot.error and slot.error not in (self.problem or ""):
-                instead = f"; using {Path(slot.path).name} instead" if slot.path else ""
-                self.fallbacks += (f"{slot.slot}: {slot.error}{instead}",)
-
     def _explain_missing_gait(self) -> None:
         mode = self._settings.mode
         error = next(slot.error for slot in self.slots if slot.slot == mode)
-        if not self._settings.enabled or getattr(self._settings, mode) == "none":
-            self.absent = "policies are switched off under [policy] in robotd.toml"
+        if not self._settings.enabled or self._overrides[mode] == "none":
+            self.why_no_gait = "policies are switched off under [policy] in robotd.toml"
         elif not os.path.isdir(self._folder):  # noqa: PTH112 (Path.is_dir can raise)
-            self.absent = f"no policies are installed: put the official files in {self._folder}"
+            advice = f"put the official files in {self._folder}"
+            self.why_no_gait = f"no policies are installed: {advice}"
         else:
             missing = f"{self._folder} has no {SLOTS[mode].stock_file}"
-            self.problem = f"the {mode} policy cannot be loaded: {error or missing}"
+            self.gait_error = f"the {mode} policy cannot be loaded: {error or missing}"
+            self.why_no_gait = self.gait_error
 
     def _load(self, path: Path, encoding: str) -> Policy:
         entry = self._manifest(path.parent).entry(path.name)
@@ -219,5 +216,6 @@ def _why_no_skill(name: str, entry: PolicyEntry) -> str | None:
 
 
 def _encoding(entry: PolicyEntry) -> str | None:
+    """The command encoding, if the manifest states one."""
     feed = entry.command
     return feed.encoding if feed and "encoding" in feed.model_fields_set else None

@@ -1,218 +1,246 @@
-"""Decides which policy drives at each tick. Moves are counted in ticks, never by the clock."""
+"""Chooses the policy that runs at each tick: the gait, or a phase of the current skill.
 
-from collections import deque
+Skills are timed in ticks, not by the clock, so that a replay gives the same result.
+"""
+
+from dataclasses import dataclass, field
 from math import hypot
+from typing import NamedTuple
 
 from actors.robot.hardware import BusSample
 from actors.robot.policy import pose_checks
 from actors.robot.policy.command import PolicyCommand
-from actors.robot.policy.inference import Inference
+from actors.robot.policy.inference import Inference, InferenceState
 from actors.robot.policy.registry import ROLLER_PICK, SIT_TOGGLE, SLOTS, PolicyRegistry
-from actors.robot.policy.skill_phases import RECOVERY, SkillPhase, stage_all
+from actors.robot.policy.skill_phases import RECOVERY, PhaseBuilder, SkillPhase
 from protocols.robot_settings import PolicySettings
 
 STAND_BELOW = 0.05
-"""The twist norm up to which the `stand` slot drives, if it is filled."""
+"""If the `stand` slot is filled, it runs while the twist's norm is at most this."""
 STILL_BELOW = 0.002
 CHAIN_WITHIN_S = 0.15
-EASE_S = 0.3
-"""The least time in which commands fade out before a move, and in again after it."""
-RISEN_AFTER_S = 0.3
+"""A repeatable skill runs again if it is requested this close to its end."""
+MIN_FADE_S = 0.3
+"""The shortest time in which the driver's command fades out before a skill, or in after it."""
+STEADY_FOR_S = 0.3
+"""Getting up ends early once the robot has stood steadily for this long."""
 
-_KNOWN_SKILLS = {purpose.skill for purpose in SLOTS.values()}
+_STANDARD_SKILLS = {spec.skill for spec in SLOTS.values()}
 
 
-class PolicyRunner:
-    """`step` needs a repertoire that has a gait for `mode`."""
+class PhaseRef(NamedTuple):
+    skill: str
+    number: int
 
-    def __init__(self, repertoire: PolicyRegistry, settings: PolicySettings, hz: float) -> None:
-        self.mode: str = settings.mode
-        self._skills = repertoire.skills
-        self._head_slew = repertoire.envelope.head_slew
-        self._hz = hz
-        self._moves = stage_all(repertoire.policies, settings, hz)
-        self._pipeline = Inference(settings)
-        self._gait_activity = "walk"
-        self._clear()
 
-    @property
-    def activity(self) -> str:
-        if self._queue:
-            return self._queue[0].activity
-        return "sit" if self._in_seat else self._gait_activity
+@dataclass
+class RunnerState:
+    mode: str
+    gait_activity: str = "walk"
+    queue: list[PhaseRef] = field(default_factory=list)
+    """The skill phases still to run, the current one first."""
+    underway: bool = False
+    """Whether the first skill in the queue has begun, and so must be finished."""
+    phase_ticks: int = 0
+    sat_down: bool = False
+    command_blend: float = 1.0
+    """The fraction of the driver's command that reaches the gait."""
+    still_ticks: int = 0
+    steady_ticks: int = 0
+    inference: InferenceState = field(default_factory=InferenceState)
+    recurrent_state: tuple[str, list[float]] | None = None
+    """As of `store_recurrent_state`: a skill or gait that names the model, and its state."""
 
     @property
     def seated(self) -> bool:
-        return self.activity == "sit"
+        """Sitting, or on the way down."""
+        return self.queue[0].skill == "sit" if self.queue else self.sat_down
+
+
+class PolicyRunner:
+    """Call `step` only if the registry has a gait for `state.mode`."""
+
+    def __init__(
+        self,
+        registry: PolicyRegistry,
+        settings: PolicySettings,
+        hz: float,
+        state: RunnerState | None = None,
+    ) -> None:
+        self.state = state or RunnerState(settings.mode)
+        self._registry = registry
+        self._hz = hz
+        self._phases = PhaseBuilder(registry.policies, settings, hz).build()
+        self._inference = Inference(settings, self.state.inference)
+        for ref in self.state.queue:
+            self._phase(ref)  # Raises if the state names a skill that is not loaded.
+        if self.state.recurrent_state:
+            name, values = self.state.recurrent_state
+            self._inference.last_model = self._phases[name][0].model
+            self._inference.last_model.recurrent_state = values
+
+    def store_recurrent_state(self) -> None:
+        """Copy the last model's recurrent state into `state`. It is too slow for every tick."""
+        model = self._inference.last_model
+        names = (name for name, phases in self._phases.items() if phases[0].model is model)
+        self.state.recurrent_state = (next(names), model.recurrent_state) if model else None
+
+    @property
+    def activity(self) -> str:
+        if self.state.queue:
+            return self._phase(self.state.queue[0]).activity
+        return "sit" if self.state.sat_down else self.state.gait_activity
 
     @property
     def busy(self) -> bool:
-        return bool(self._queue)
-
-    @property
-    def cues(self) -> list[tuple[str, int]]:
-        """The stages to come, each as its move's name and its place in that move."""
-        places = {
-            id(stage): (name, place)
-            for name, stages in self._moves.items()
-            for place, stage in enumerate(stages)
-        }
-        return [places[id(stage)] for stage in self._queue]
-
-    @cues.setter
-    def cues(self, cues: list[tuple[str, int]]) -> None:
-        self._queue = deque(self._moves[name][place] for name, place in cues)
-
-    @property
-    def memory(self) -> tuple[str, list[float]] | None:
-        """A move that uses the network which ran last, and that network's recurrent state."""
-        last = self._pipeline.network
-        names = (name for name, stages in self._moves.items() if stages[0].network is last)
-        return (next(names), last.memory) if last else None
-
-    @memory.setter
-    def memory(self, memory: tuple[str, list[float]] | None) -> None:
-        self._pipeline.forget()
-        if memory:
-            self._pipeline.network = network = self._moves[memory[0]][0].network
-            network.memory = memory[1]
+        return bool(self.state.queue)
 
     def begin(self, sample: BusSample, *, seated: bool = False) -> None:
-        """Take over a robot that is standing, or in its seat."""
-        self._clear()
-        self._in_seat = seated and "sit" in self._moves
+        """Take control of a robot that is standing or sitting."""
+        state = self.state
+        state.queue.clear()
+        state.underway = False
+        state.phase_ticks = 0
+        state.sat_down = seated and "sit" in self._phases
+        state.command_blend = 1.0
+        state.still_ticks = 0
+        state.steady_ticks = 0
         self.reset(sample)
 
     def reset(self, sample: BusSample) -> None:
-        """After a pause. A move keeps its memory, which is its place in the move."""
-        self._pipeline.restart_from(sample)
-        if not self._queue:
-            self._pipeline.forget()
+        """Call it after a pause. A skill keeps its recurrent state, which holds its progress."""
+        self._inference.restart_from(sample)
+        if not self.busy:
+            self._inference.last_model = None
 
     def recover(self, sample: BusSample) -> bool:
-        """Start for the standing pose from this one. False if it is there, or has no way there."""
-        if pose_checks.is_standing(sample) or RECOVERY not in self._moves:
+        """Start to stand up. False if the robot already stands, or no policy can raise it."""
+        if pose_checks.is_standing(sample) or RECOVERY not in self._phases:
             return False
-        if "get_up" not in self._moves and not pose_checks.is_upright(sample):
+        if "get_up" not in self._phases and not pose_checks.is_upright(sample):
             return False
         self.begin(sample)
-        self._queue.extend(self._moves[RECOVERY])
-        self._underway = True  # The gait cannot take over from this pose.
+        self._enqueue(RECOVERY)
+        self.state.underway = True  # It must not be cancelled: the gait cannot start from here.
         return True
 
     def start(self, skill: str) -> str | None:
-        """Start a skill, or say why not."""
-        if skill not in self._skills:
-            cause = "no policy is loaded for" if skill in _KNOWN_SKILLS else "there is no skill"
-            return f"{cause} {skill!r}: this robot has {', '.join(self._skills) or 'none'}"
-        if self._queue:
+        """Start a skill, or return the reason why not."""
+        available = self._registry.skills
+        if skill not in available:
+            cause = "no policy is loaded for" if skill in _STANDARD_SKILLS else "there is no skill"
+            return f"{cause} {skill!r}: this robot has {', '.join(available) or 'none'}"
+        if self.busy:
             return None if self._chain(skill) else f"busy with {self.activity}: wait for it to end"
         if skill == SIT_TOGGLE:
-            skill = "rise" if self._in_seat else "sit"
-        elif self._in_seat:
+            skill = "rise" if self.state.sat_down else "sit"
+        elif self.state.sat_down:
             return f"the robot is seated: do {SIT_TOGGLE} first"
-        elif skill == "ground_pick" and self.mode == "roller":
+        elif skill == "ground_pick" and self.state.mode == "roller":
             skill = ROLLER_PICK
-        if skill not in self._moves:
+        if skill not in self._phases:
             return "no policy is loaded for 'ground_pick' in roller mode"
-        self._queue.extend(self._moves[skill])
+        self._enqueue(skill)
         return None
 
-    def call_off(self) -> None:
-        """Drop what has not begun. A move that has must end, or the robot would fall out of it."""
-        if not self._underway:
-            self._queue.clear()
-        elif len(self._queue) > 1 and self._queue[1] is self._queue[0]:
-            del self._queue[1]
+    def cancel_pending(self) -> None:
+        """Drop skills that have not begun. Cutting one short could make the robot fall."""
+        if not self.state.underway:
+            self.state.queue.clear()
+        elif self._repeat_is_queued():
+            del self.state.queue[1]
 
     def sit(self) -> bool:
-        """Sit as soon as any running move has ended. False if no policy can."""
-        if "sit" not in self._moves:
+        """Sit as soon as any running skill has ended. False if there is no policy for sitting."""
+        if "sit" not in self._phases:
             return False
-        self.call_off()
-        if not (self._queue[-1].activity == "sit" if self._queue else self._in_seat):
-            self._queue.extend(self._moves["sit"])
+        self.cancel_pending()
+        if not self._ends_seated():
+            self._enqueue("sit")
         return True
 
     def step(
         self, sample: BusSample, command: PolicyCommand, volts: float | None
     ) -> tuple[tuple[float, ...], int]:
-        """This tick's fifteen targets, and the gain to hold them with."""
-        moving = bool(self._queue) and self._is_settled_for(self._queue[0])
-        if moving:
-            stage = self._queue[0]
-            self._underway, self._heed, self._still_ticks = True, 0.0, 0
-            fed = PolicyCommand(twist=stage.twist_at(self._tick))
-        elif self._in_seat:
-            stage = self._moves["sit"][0]
-            fed = PolicyCommand(twist=stage.twist)
+        """This tick's joint targets, and the servo gain to hold them with."""
+        state = self.state
+        skill_phase = self._ready_skill_phase()
+        if skill_phase:
+            phase = skill_phase
+            state.underway = True
+            state.command_blend = 0.0
+            state.still_ticks = 0
+            command = PolicyCommand(twist=phase.twist_at(state.phase_ticks))
+        elif state.sat_down:
+            phase = self._phases["sit"][0]
+            command = PolicyCommand(twist=phase.twist)
         else:
-            fed = self._eased(command)
-            stage = self._gait_for(fed)
-        targets = self._pipeline.run(stage, sample, fed, volts)
-        if moving:
-            self._advance(stage, sample)
-        return targets, stage.gain
+            command = self._fade(command)
+            stands = state.mode == "walk" and "stand" in self._phases
+            gait = "stand" if stands and hypot(*command.twist) <= STAND_BELOW else state.mode
+            (phase,) = self._phases[gait]
+            state.gait_activity = phase.activity
+        targets = self._inference.run(phase, sample, command, volts)
+        if skill_phase:
+            self._advance(phase, sample)
+        return targets, phase.gain
 
-    def _clear(self) -> None:
-        self._queue = deque[SkillPhase]()
-        self._underway = False
-        """Whether the queue's first move has begun, and so must be finished."""
-        self._tick = 0
-        self._in_seat = False
-        self._heed = 1.0
-        """How much of the caller's command reaches the gait, from 0 to 1."""
-        self._still_ticks = 0
-        self._steady_ticks = 0
+    def _phase(self, ref: PhaseRef) -> SkillPhase:
+        return self._phases[ref.skill][ref.number]
 
-    def _is_settled_for(self, stage: SkillPhase) -> bool:
-        return self._tick > 0 or self._in_seat or self._still_ticks >= stage.settle_ticks
+    def _enqueue(self, skill: str) -> None:
+        self.state.queue += [PhaseRef(skill, n) for n in range(len(self._phases[skill]))]
 
-    def _advance(self, stage: SkillPhase, sample: BusSample) -> None:
-        self._tick += 1
-        rising = stage.activity == "get_up" and pose_checks.is_steady(sample)
-        self._steady_ticks = self._steady_ticks + 1 if rising else 0
-        if self._tick < stage.ticks and self._steady_ticks < RISEN_AFTER_S * self._hz:
+    def _repeat_is_queued(self) -> bool:
+        queue = self.state.queue
+        return len(queue) > 1 and queue[1] == queue[0]
+
+    def _ends_seated(self) -> bool:
+        return self.state.queue[-1].skill == "sit" if self.busy else self.state.sat_down
+
+    def _ready_skill_phase(self) -> SkillPhase | None:
+        """The first phase in the queue, unless it is still waiting for the robot to be still."""
+        state = self.state
+        if not state.queue:
+            return None
+        phase = self._phase(state.queue[0])
+        ready = state.phase_ticks > 0 or state.sat_down or state.still_ticks >= phase.settle_ticks
+        return phase if ready else None
+
+    def _advance(self, phase: SkillPhase, sample: BusSample) -> None:
+        state = self.state
+        state.phase_ticks += 1
+        stood_up = phase.activity == "get_up" and pose_checks.is_steady(sample)
+        state.steady_ticks = state.steady_ticks + 1 if stood_up else 0
+        if state.phase_ticks < phase.ticks and state.steady_ticks < STEADY_FOR_S * self._hz:
             return
-        self._queue.popleft()
-        self._tick = self._steady_ticks = 0
-        self._in_seat = stage.activity == "sit"
-        following = self._queue[0] if self._queue else None
-        self._underway = following is not None and following.network is stage.network
-        if following is stage:
-            self._pipeline.forget()
+        if self._repeat_is_queued():
+            self._inference.last_model = None
+        del state.queue[0]
+        state.phase_ticks = 0
+        state.steady_ticks = 0
+        state.sat_down = phase.activity == "sit"
+        state.underway = self.busy and self._phase(state.queue[0]).model is phase.model
 
     def _chain(self, skill: str) -> bool:
-        """Queue one more run of a move that repeats, if this one is about to end."""
-        stage = self._queue[0]
-        ending = stage.ticks - self._tick <= CHAIN_WITHIN_S * self._hz
-        leaving = self._queue[-1].activity == "sit"
-        if not (stage.activity == skill and stage.chains and ending) or leaving:
+        """Queue one more run of a repeatable skill, if this run is about to end."""
+        current = self.state.queue[0]
+        phase = self._phase(current)
+        ending = phase.ticks - self.state.phase_ticks <= CHAIN_WITHIN_S * self._hz
+        if not (phase.activity == skill and phase.chains and ending) or self._ends_seated():
             return False
-        if len(self._queue) == 1 or self._queue[1] is not stage:
-            self._queue.insert(1, stage)
+        if not self._repeat_is_queued():
+            self.state.queue.insert(1, current)
         return True
 
-    def _eased(self, command: PolicyCommand) -> PolicyCommand:
-        """A move gets no commands, and a step in them could topple the gait on either side."""
-        if self._queue or self._heed < 1:
-            reach = max(map(abs, command.head))
-            ease_s = max(EASE_S, reach / self._head_slew if self._head_slew else 0)
-            change = (-1 if self._queue else 1) / (ease_s * self._hz)
-            self._heed = heed = min(max(self._heed + change, 0.0), 1.0)
-            (vx, vy, vyaw), (neck, pitch, yaw, roll) = command.twist, command.head
-            command = PolicyCommand(
-                (heed * vx, heed * vy, heed * vyaw),
-                (heed * neck, heed * pitch, heed * yaw, heed * roll),
-                (heed * command.body[0], heed * command.body[1], heed * command.body[2]),
-            )
+    def _fade(self, command: PolicyCommand) -> PolicyCommand:
+        """Fade the command out before a skill and in after it. A jump could topple the gait."""
+        state = self.state
+        if state.queue or state.command_blend < 1:
+            head_s = max(map(abs, command.head)) / self._registry.envelope.head_slew
+            change = (-1 if state.queue else 1) / (max(MIN_FADE_S, head_s) * self._hz)
+            state.command_blend = min(max(state.command_blend + change, 0.0), 1.0)
+            command = command.scaled(state.command_blend)
         still = hypot(*command.twist, *command.head, *command.body) < STILL_BELOW
-        self._still_ticks = self._still_ticks + 1 if still else 0
+        state.still_ticks = state.still_ticks + 1 if still else 0
         return command
-
-    def _gait_for(self, command: PolicyCommand) -> SkillPhase:
-        stands = self.mode == "walk" and "stand" in self._moves
-        name = "stand" if stands and hypot(*command.twist) <= STAND_BELOW else self.mode
-        (stage,) = self._moves[name]
-        self._gait_activity = stage.activity
-        return stage

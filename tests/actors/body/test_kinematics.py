@@ -1,3 +1,5 @@
+"""The body model, against the published dimensions of the robot."""
+
 from math import atan2, hypot
 
 import pytest
@@ -38,7 +40,8 @@ def test_the_home_pose_has_the_published_mass_and_centre():
 
 
 def test_the_home_pose_has_the_published_feet_and_a_level_camera():
-    links, (camera, tof) = skeleton(HOME), sensor_poses(HOME)
+    links = skeleton(HOME)
+    camera, tof = sensor_poses(HOME)
     assert links[4].outward(geometry.LEFT_FOOT) == mm(0, 41.8, -117.1)
     assert links[13].outward(geometry.RIGHT_FOOT) == mm(0, -41.8, -117.1)
     assert camera.pos == mm(64.3, 0, 128.1)

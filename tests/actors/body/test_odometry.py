@@ -1,9 +1,11 @@
+"""Leg odometry, against the simulator's ground truth."""
+
 from math import dist, remainder, tau
 
 import pytest
 
 from actors.body.joints import HOME
-from actors.body.odometry import Odometer
+from actors.body.odometry import Odometer, OdometerState
 from actors.body.rotations import UP, about
 from actors.robot.hardware import BusSample
 from actors.robot.policy.command import PolicyCommand
@@ -20,17 +22,20 @@ PATH = ((1, 0, 0), (9, 0.12, 0), (3, 0.08, 0.5), (9, 0.12, 0), (2, 0, -0.6), (7,
 
 
 def test_the_origin_is_the_first_pose_whichever_way_the_imu_faces():
-    odometer = Odometer()
+    odometer = Odometer(OdometerState())
     odometer.update(HOME, about(UP, 2.0))
-    assert (*odometer.position, odometer.yaw) == pytest.approx((0, 0, 0.118, 0), abs=2e-3)
+    assert (*odometer.state.position, odometer.state.yaw) == pytest.approx(
+        (0, 0, 0.118, 0), abs=2e-3
+    )
     odometer.update(HOME, about(UP, 2.5))
-    assert odometer.yaw == pytest.approx(0.5)
+    assert odometer.state.yaw == pytest.approx(0.5)
 
 
 def test_two_metres_with_turns_and_a_restart_end_within_a_tenth_of_the_truth(tmp_path):
     settings = PolicySettings(folder=str(FOLDER))
-    performer = PolicyRunner(PolicyRegistry(settings, Layout(tmp_path)), settings, 50)
-    physics, odometer = Physics(), Odometer()
+    runner = PolicyRunner(PolicyRegistry(settings, Layout(tmp_path)), settings, 50)
+    physics = Physics()
+    odometer = Odometer(OdometerState())
     duck = physics.ducks["duck-1"]
     duck.place(0, 0)
     physics.ball.place(-1, -1)
@@ -40,18 +45,20 @@ def test_two_metres_with_turns_and_a_restart_end_within_a_tenth_of_the_truth(tmp
         motion = (duck.velocities, duck.currents_ma, duck.gyro, duck.gravity, duck.quat)
         return BusSample(angles, *motion, imu_ready=True)
 
-    performer.begin(sense())
-    walked, twist = 0.0, (0.0, 0.0, 0.0)
+    runner.begin(sense())
+    walked = 0.0
+    twist = (0.0, 0.0, 0.0)
     for seconds, vx, vyaw in PATH:
-        odometer, start = Odometer(odometer.position, odometer.yaw), duck.position
+        odometer = Odometer(OdometerState(odometer.state.position, odometer.state.yaw))
+        start = duck.position
         for _ in range(seconds * 50):
             sample = sense()
             odometer.update(sample.positions, sample.quat)
             twist = tuple(a + 0.2 * (b - a) for a, b in zip(twist, (vx, 0, vyaw), strict=True))
-            duck.drive(*performer.step(sample, PolicyCommand(twist), 7.4))
+            duck.drive(*runner.step(sample, PolicyCommand(twist), 7.4))
             physics.step()
         walked += dist(start, duck.position)
-    print(f"walked {walked:.2f} m, off by {dist(odometer.position, duck.position):.3f} m")
+    print(f"walked {walked:.2f} m, off by {dist(odometer.state.position, duck.position):.3f} m")
     assert walked > 2
-    assert dist(odometer.position, duck.position) < 0.1 * dist((0, 0), duck.position[:2])
-    assert remainder(odometer.yaw - duck.yaw, tau) == pytest.approx(0, abs=0.1)
+    assert dist(odometer.state.position, duck.position) < 0.1 * dist((0, 0), duck.position[:2])
+    assert remainder(odometer.state.yaw - duck.yaw, tau) == pytest.approx(0, abs=0.1)

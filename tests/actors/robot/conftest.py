@@ -5,5 +5,5 @@ from tests.support.virtual_robot import VirtualRobot
 
 @pytest.fixture
 def duck(root):
-    """Standing under its policy, in virtual time."""
+    """A virtual robot that is enabled and standing."""
     return VirtualRobot(root).stand()

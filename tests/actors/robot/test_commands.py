@@ -1,4 +1,4 @@
-"""Intents, through the real control actor to the physics."""
+"""Commands, sent through the real control actor to the simulated physics."""
 
 import itertools
 import math
@@ -50,19 +50,19 @@ def test_it_walks_and_the_deadman_stops_it_within_600_ms(duck):
 
 def test_a_driver_that_disconnects_stops_at_once_and_its_skill_goes_on(duck):
     duck.drive(1, vx=0.1)
-    duck.hang_up(duck.me)
+    duck.disconnect(duck.me)
     duck.run(0.04)
     assert duck.state["move"]["applied"] == STILL
     one_shot = caller()
     assert duck.call("robot.do", one_shot, skill="sit_toggle")["accepted"]
-    duck.hang_up(one_shot)
+    duck.disconnect(one_shot)
     duck.until(lambda: duck.seated)
 
 
 def test_a_twist_that_is_still_fading_ends_when_its_driver_disconnects(duck):
     duck.drive(1, vx=0.1)
     duck.call("robot.move", vx=0.0)
-    duck.hang_up(duck.me)
+    duck.disconnect(duck.me)
     duck.run(0.04)
     assert duck.state["move"]["applied"] == STILL
 
@@ -77,7 +77,8 @@ def test_absurd_commands_are_clipped_and_say_so(duck):
 
 
 def test_a_second_driver_is_told_who_drives_at_most_once_a_second_and_changes_nothing(duck):
-    first, second = caller("network", "alice"), caller("network", "bob")
+    first = caller("network", "alice")
+    second = caller("network", "bob")
     for _ in range(15):
         duck.notify("robot.move", first, vx=0.1)
         duck.notify("robot.move", second, vx=-0.05)
@@ -89,7 +90,7 @@ def test_a_second_driver_is_told_who_drives_at_most_once_a_second_and_changes_no
         assert "alice" in duck.call(method, second)["reason"]
 
 
-def test_after_another_s_stop_a_driver_must_let_go_before_it_moves(duck):
+def test_a_driver_that_someone_else_stopped_must_send_zero_before_it_moves(duck):
     duck.drive(1, vx=0.1)
     duck.call("robot.stop", caller("flock", "bystander"))
     duck.drive(3, vx=0.1)
@@ -119,7 +120,7 @@ def test_a_halt_keeps_it_balancing_refuses_motion_and_outlives_robotd(duck):
 
 
 @pytest.mark.parametrize("skill", ["kick_left", "sit_toggle"])
-def test_a_halt_calls_off_a_skill_that_has_not_begun(duck, skill):
+def test_a_halt_cancels_a_skill_that_has_not_begun(duck, skill):
     duck.drive(1, vx=0.1)
     duck.call("robot.do", skill=skill)
     duck.call("robot.halt")
@@ -178,7 +179,7 @@ def test_the_mouth_opens_within_its_travel(duck):
     assert duck.state["joints"][MOUTH] == pytest.approx(math.radians(30), abs=0.01)
 
 
-def test_what_it_has_no_policy_for_is_refused(duck):
+def test_a_mode_skill_or_servo_that_it_does_not_have_is_refused(duck):
     assert "no roller policy" in duck.call("robot.setMode", mode="roller")["reason"]
     assert "unknown mode" in duck.call("robot.setMode", mode="fly")["reason"]
     assert "no policy is loaded" in duck.call("robot.do", skill="roulade")["reason"]
@@ -192,13 +193,16 @@ def test_a_restart_is_unsafe_only_while_it_moves(duck):
     assert not duck.call("robot.safeToRestart")["safe"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_odometry_is_within_a_tenth_over_two_metres_with_turns(root, seed):
     duck = VirtualRobot(root, seed).stand()
-    origin, odom_origin = duck.body.position, duck.state["odom"]["position"]
-    legs, travelled = itertools.cycle([(5, 0.0), (2, 0.5), (5, 0.0), (1 + seed, -0.4)]), 0.0
+    origin = duck.body.position
+    odom_origin = duck.state["odom"]["position"]
+    route = itertools.cycle([(5, 0.0), (2, 0.5), (5, 0.0), (1 + seed, -0.4)])
+    travelled = 0.0
     while travelled < 2:
-        seconds, vyaw = next(legs)
+        seconds, vyaw = next(route)
         travelled += duck.drive(seconds, vx=0.12, vyaw=vyaw)
     odom = duck.state["odom"]["position"]
     error = math.hypot(

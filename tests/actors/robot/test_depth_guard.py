@@ -1,4 +1,4 @@
-"""The guard in the real desk and control actor, on the real physics, in virtual time."""
+"""The depth guard, inside robotd's real actors on the simulated physics, in virtual time."""
 
 import math
 import random
@@ -25,11 +25,13 @@ def frame_of(reading, at):
     return tof.DepthFrame(seq=0, at_us=0, t_ns=round(at * 1e9), **reading._asdict())
 
 
-class Sighted(VirtualRobot):
-    """With a sensor that gives a frame every third tick, a frame late and with 10 mm of noise."""
+class RobotWithDepth(VirtualRobot):
+    """Its sensor gives a frame every third tick, one frame late and with 10 mm of noise."""
 
     def __init__(self, root, x, yaw=0.0, seed=0, **settings):
-        self.sensing, self._ticks, self._taken = True, 0, None
+        self.sensing = True
+        self._ticks = 0
+        self._last_reading = None
         self.touched_a_wall = False
         self._noise = random.Random(seed)
         super().__init__(root, seed, **settings)
@@ -38,8 +40,10 @@ class Sighted(VirtualRobot):
         self.remote = caller("network")
         self.stand()
 
-    def hear(self, news):
-        self.socket.streams[tof.STREAM.name](news)
+    def send_depth(self, event):
+        """tofd sends events only if robotd has subscribed."""
+        if on_event := self.socket.streams.get(tof.STREAM.name):
+            on_event(event)
 
     def run(self, seconds):
         for _ in range(round(seconds * 50)):
@@ -48,11 +52,11 @@ class Sighted(VirtualRobot):
             contacts = self.physics.data.contact.pos
             self.touched_a_wall |= bool((contacts[:, 0] > WALL - 0.005).any())
             if self.sensing and self._ticks % 3 == 0:
-                if self._taken and self.system.actor("socket") is self.socket:
-                    self.hear(frame_of(self._taken, self.system.now))
-                self._taken = self._look()
+                if self._last_reading and self.system.actor("socket") is self.socket:
+                    self.send_depth(frame_of(self._last_reading, self.system.now))
+                self._last_reading = self._measure()
 
-    def _look(self):
+    def _measure(self):
         sensor = sensor_poses(self.body.positions, Transform(self.body.position, self.body.quat))[1]
         seen = depth.measure(sensor, [(self.physics.ball.position, mujoco_model.BALL_RADIUS)])
         noisy = tuple(round(mm + self._noise.gauss(0, 10)) for mm in seen.distance_mm)
@@ -78,14 +82,14 @@ class Sighted(VirtualRobot):
     ("yaw", "head", "least_gap"),
     [
         (0.0, {}, 0.35),
-        (0.8, {}, 0.25),
-        (0.0, {"head_yaw": 0.5}, 0.15),
-        (0.0, {"head_pitch": 1.0}, 0.1),
+        pytest.param(0.8, {}, 0.25, marks=pytest.mark.slow),
+        pytest.param(0.0, {"head_yaw": 0.5}, 0.15, marks=pytest.mark.slow),
+        pytest.param(0.0, {"head_pitch": 1.0}, 0.1, marks=pytest.mark.slow),
     ],
     ids=["straight", "at a slant", "head turned", "head down"],
 )
 def test_a_remote_driver_stops_short_of_a_wall(root, yaw, head, least_gap):
-    duck = Sighted(root, WALL - 0.5, yaw)
+    duck = RobotWithDepth(root, WALL - 0.5, yaw)
     duck.turn_head(**head)
     duck.drive(8, duck.remote, vx=0.12)
     assert duck.drive(2, duck.remote, vx=0.12) < 0.03
@@ -97,39 +101,42 @@ def test_a_remote_driver_stops_short_of_a_wall(root, yaw, head, least_gap):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(40))
-def test_it_stops_short_however_it_comes_and_wherever_it_looks(root, seed):
+def test_it_stops_short_at_any_approach_angle_and_head_pose(root, seed):
     pick = random.Random(seed).uniform
-    duck = Sighted(root, WALL - 0.5, pick(-0.7, 0.7), seed)
+    duck = RobotWithDepth(root, WALL - 0.5, pick(-0.7, 0.7), seed)
     duck.turn_head(head_pitch=pick(-0.3, 1), head_yaw=pick(-0.5, 0.5), head_roll=pick(-0.3, 0.3))
     duck.drive(12, duck.remote, vx=0.12)
     assert not duck.touched_a_wall
     assert duck.standing
 
 
-@pytest.mark.parametrize("head_pitch", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize(
+    "head_pitch",
+    [pytest.param(0.0, marks=pytest.mark.slow), pytest.param(0.5, marks=pytest.mark.slow), 1.0],
+)
 def test_a_flock_member_walks_up_to_the_ball_unhindered(root, head_pitch):
-    duck = Sighted(root, 0.0)
+    duck = RobotWithDepth(root, 0.0)
     duck.physics.ball.place(0.35, 0.0)
     duck.turn_head(head_pitch=head_pitch)
     assert duck.limits_while_driving(4, caller("flock")) == set()
     assert duck.body.position[0] > 0.2
 
 
-def test_only_network_and_flock_drivers_are_bound_and_only_going_forward(root):
-    duck = Sighted(root, WALL - 0.35)
-    for rank in ("flock", "network", "app", "local", "gamepad"):
-        duck.drive(0.2, who := caller(rank), vx=0.05, vy=0.02, vyaw=0.1)
+def test_only_network_and_flock_drivers_are_guarded_and_only_going_forward(root):
+    duck = RobotWithDepth(root, WALL - 0.35)
+    for priority in ("flock", "network", "app", "local", "gamepad"):
+        duck.drive(0.2, who := caller(priority), vx=0.05, vy=0.02, vyaw=0.1)
         vx, vy, vyaw = duck.state["move"]["applied"]
-        bound = rank in ("flock", "network")
-        assert (vx == 0, duck.limits) == (bound, ["depth"] * bound)
+        guarded = priority in ("flock", "network")
+        assert (vx == 0, duck.limits) == (guarded, ["depth"] if guarded else [])
         assert min(vy, vyaw) > 0
-        duck.hang_up(who)
+        duck.disconnect(who)
     assert duck.drive(2, duck.remote, vx=-0.06) > 0.03
     assert duck.limits == []
 
 
 def test_a_local_driver_does_reach_the_wall(root):
-    duck = Sighted(root, WALL - 0.2)
+    duck = RobotWithDepth(root, WALL - 0.2)
     duck.drive(3, vx=0.12)
     assert duck.touched_a_wall
 
@@ -137,30 +144,30 @@ def test_a_local_driver_does_reach_the_wall(root):
 def test_with_no_sensor_it_is_off_unless_it_is_required(root):
     for mode, status, limits in (("auto", "off: no depth", []), ("required", "stale", ["depth"])):
         duck = VirtualRobot(root, depth_guard={"mode": mode}).stand()
-        duck.socket.streams.get(tof.STREAM.name, print)(NO_SENSOR)
+        duck.socket.streams[tof.STREAM.name](NO_SENSOR)
         duck.drive(0.3, caller("network"), vx=0.1)
         assert duck.limits == limits
         assert duck.health["depth_guard"].startswith(status)
         assert duck.health["healthy"]
 
 
-def test_switched_off_it_hears_nothing(root):
-    duck = Sighted(root, WALL - 0.3, depth_guard={"mode": "off"})
+def test_a_guard_that_is_switched_off_limits_nothing(root):
+    duck = RobotWithDepth(root, WALL - 0.3, depth_guard={"mode": "off"})
     assert duck.limits_while_driving(0.3) == set()
     assert duck.health["depth_guard"] == "off: switched off in robotd.toml"
 
 
 def test_a_silent_sensor_stops_the_driver_through_every_restart(root):
-    duck = Sighted(root, 0.0)
+    duck = RobotWithDepth(root, 0.0)
     assert duck.limits_while_driving(1) == set()
     duck.sensing = False
-    duck.hear(UnreachableError(Code.INTERNAL, "gone"))
+    duck.send_depth(UnreachableError(Code.INTERNAL, "gone"))
     duck.drive(0.6, duck.remote, vx=0.12)
     assert (duck.limits, duck.state["move"]["applied"][0]) == (["depth"], 0)
     assert duck.health["depth_guard"].startswith("stale: tofd is not answering")
     assert duck.health["healthy"]
 
-    duck.hear(NO_SENSOR)
+    duck.send_depth(NO_SENSOR)
     duck.kill_control(0.1)
     duck.run(1)
     assert "depth" in duck.limits_while_driving(0.3)
@@ -176,26 +183,27 @@ def test_a_silent_sensor_stops_the_driver_through_every_restart(root):
     assert duck.limits_while_driving(0.3) == set()
 
 
-class Bench:
+class GuardBench:
     """The guard alone, on a robot that stands still at the middle of the arena."""
 
     def __init__(self):
-        self.guard, self.now = DepthGuard(GuardSettings()), 0.0
+        self.guard = DepthGuard(GuardSettings())
+        self.now = 0.0
 
-    def speed(self, *spheres, x=0.0, head=(0, 0, 0, 0), spoil=lambda seen: seen, frames=1):
+    def speed(self, *spheres, x=0.0, head=(0, 0, 0, 0), corrupt=lambda seen: seen, frames=1):
         angles = list(HOME)
         angles[HEAD] = map(sum, zip(HOME[HEAD], head, strict=True))
         sample = BusSample(tuple(angles), (), (), (0, 0, 0), (0, 0, -1), IDENTITY, imu_ready=True)
         seen = depth.measure(sensor_poses(angles, Transform((x, 0, 0.117), IDENTITY))[1], spheres)
         for _ in range(frames):
             self.now += 1 / tof.HZ
-            self.guard.track(sample, 0.117, self.now)
-            self.guard.hear(frame_of(spoil(seen), self.now))
+            self.guard.add_pose(sample, 0.117, self.now)
+            self.guard.on_event(frame_of(corrupt(seen), self.now))
         return self.guard.clearance.at(self.now)
 
 
-def test_it_lets_go_farther_off_than_it_stops_and_not_at_once():
-    bench = Bench()
+def test_a_blocked_path_clears_only_at_a_greater_distance_and_after_a_delay():
+    bench = GuardBench()
     assert bench.speed(x=WALL - 0.42) > 0.4
     assert bench.speed(x=WALL - 0.39) == 0
     assert bench.speed(x=WALL - 0.42, frames=30) == 0
@@ -209,23 +217,23 @@ def test_it_lets_go_farther_off_than_it_stops_and_not_at_once():
     ids=["in the path", "beside it", "above it"],
 )
 def test_only_what_is_in_the_path_counts(centre, blocks):
-    assert (Bench().speed((centre, 0.05)) == 0) == blocks
+    assert (GuardBench().speed((centre, 0.05)) == 0) == blocks
 
 
 @pytest.mark.parametrize("head", [(0, 0, 1.2, 0), (0, 0, math.pi - 0.3, 0), (0, -1.3, 0, 0)])
 def test_a_head_that_looks_away_from_the_path_stops_the_driver(head):
-    bench = Bench()
+    bench = GuardBench()
     assert bench.speed(head=head) == 0
     assert bench.guard.status(bench.now) == "blocked: the sensor cannot see the path"
 
 
 def test_a_head_that_sees_a_little_of_the_path_slows_the_driver():
-    assert 0.12 < Bench().speed(head=(0, 1.0, 0, 0)) < 0.3
+    assert 0.12 < GuardBench().speed(head=(0, 1.0, 0, 0)) < 0.3
 
 
-def test_a_lone_ghost_is_no_wall_and_failed_zones_are_no_open_floor():
-    def ghost(seen):
+def test_one_false_reading_is_not_a_wall_and_failed_zones_are_not_open_floor():
+    def false_reading(seen):
         return seen._replace(distance_mm=(*seen.distance_mm[:35], 30, *seen.distance_mm[36:]))
 
-    assert Bench().speed(spoil=ghost) > 0.4
-    assert Bench().speed(spoil=lambda seen: seen._replace(status=(4,) * 64)) == 0
+    assert GuardBench().speed(corrupt=false_reading) > 0.4
+    assert GuardBench().speed(corrupt=lambda seen: seen._replace(status=(4,) * 64)) == 0

@@ -1,4 +1,4 @@
-"""What the robot does for itself, whatever a client wants."""
+"""The safety actions that robotd takes by itself, and the health that it reports."""
 
 import itertools
 import logging
@@ -14,7 +14,7 @@ from tests.support.virtual_robot import VirtualRobot
 STILL = [0, 0, 0]
 
 
-def test_heat_slows_it_then_sits_it_and_lets_go_only_some_degrees_lower(duck):
+def test_heat_slows_it_then_makes_it_sit_and_each_ends_some_degrees_lower(duck):
     def top_speed_at(celsius):
         duck.inject("heat", joint="left_knee", celsius=celsius)
         duck.drive(4, caller("gamepad") if celsius > 65 else duck.me, vx=0.3)
@@ -130,8 +130,7 @@ def test_torque_can_be_cut_on_a_bus_that_gives_no_sample(duck):
 
 def test_a_target_that_is_not_a_number_never_reaches_a_servo(duck, monkeypatch):
     held = duck.state["targets"]
-    performer = duck.controller.posture.performer
-    monkeypatch.setattr(performer, "step", lambda *_: ((math.nan,) * 15, 200))
+    monkeypatch.setattr(duck.controller.runner, "step", lambda *_: ((math.nan,) * 15, 200))
     duck.run(0.1)
     assert (duck.state["targets"], duck.limits) == (held, ["not_finite"])
 
@@ -158,7 +157,7 @@ def test_a_seated_robot_stays_seated_through_a_crash(duck):
 
 
 @pytest.mark.parametrize("boots_s", [[0.6], [0.02] * 3], ids=["a long gap", "a crash loop"])
-def test_after_anything_worse_it_holds_the_pose_until_enabled(duck, boots_s):
+def test_after_a_slow_restart_or_a_crash_loop_it_holds_the_pose_until_enabled(duck, boots_s):
     duck.body.hold()
     for boot_s in boots_s:
         duck.kill_control(boot_s)
@@ -167,7 +166,7 @@ def test_after_anything_worse_it_holds_the_pose_until_enabled(duck, boots_s):
     assert all(duck.robot.bus.torques)
 
 
-def test_a_hung_loop_is_unhealthy_and_blames_the_release(duck):
+def test_a_hung_loop_is_unhealthy_and_not_degraded(duck):
     duck.system.freeze(duck.system.actor("control").pid)
     duck.run(0.6)
     assert "has not ticked" in duck.health["reason"]
@@ -181,7 +180,7 @@ def test_a_loop_that_ticks_but_answers_no_command_is_unhealthy(duck, monkeypatch
     assert "commands get no answer" in duck.health["reason"]
 
 
-def test_missing_policies_blame_the_board_and_a_broken_one_the_release(root):
+def test_missing_policies_are_degraded_and_a_broken_one_is_unhealthy(root):
     duck = VirtualRobot(root, policy={"folder": str(root / "none")})
     duck.run(1)
     assert duck.health["degraded"]
@@ -193,7 +192,8 @@ def test_missing_policies_blame_the_board_and_a_broken_one_the_release(root):
     assert "degraded" not in duck.health
 
 
-def test_servo_power_that_comes_30_s_late_is_waited_for_by_name(root):
+@pytest.mark.slow
+def test_servo_power_that_comes_30_s_late_is_reported_and_waited_for(root):
     duck = VirtualRobot(root)
     duck.inject("no_power")
     duck.start_robotd()
@@ -204,19 +204,20 @@ def test_servo_power_that_comes_30_s_late_is_waited_for_by_name(root):
     duck.until(lambda: duck.health["healthy"], within_s=5)
 
 
-def test_an_hour_of_one_fault_is_one_line_and_a_count_beside_twelve_summaries(duck, caplog):
+def test_an_hour_of_one_fault_is_logged_once_and_counted_with_twelve_summaries(duck, caplog):
     duck.inject("hardware_error", joint="left_knee", cause="overload")
     duck.run(3)
-    (fault,) = duck.controller.condition.faults
-    report, logbook = duck.socket.inline._tick, LoopLog(50)
+    (fault,) = duck.controller.state.bus_status.faults
+    report = duck.socket.inline._tick
+    loop_log = LoopLog(50)
     caplog.clear()
     caplog.set_level(logging.INFO)
     for second in range(3601):
-        logbook.record(replace(report, at=second, ticks=30 * second), (fault,))
-    assert logbook.faults[0].count == 30 * 3600 + 1
+        loop_log.record(replace(report, at=second, ticks=30 * second), (fault,))
+    assert loop_log.faults[0].count == 30 * 3600 + 1
     assert caplog.text.count("left_knee") == 1
     assert caplog.text.count("60.0% of target") == 12
-    logbook.record(replace(report, at=3700, ticks=10**6), ())
+    loop_log.record(replace(report, at=3700, ticks=10**6), ())
     assert "over, after 108001 ticks" in caplog.text
 
 
@@ -228,7 +229,7 @@ def test_no_client_can_cut_short_the_sitting_down_of_a_hot_robot(duck):
     assert duck.call("robot.enable", on=False)["accepted"]
 
 
-def test_a_disabling_fault_refuses_all_motion_by_name_but_not_its_cure(duck):
+def test_a_disabling_fault_refuses_all_motion_by_name_but_allows_rebooting_the_motors(duck):
     duck.body.hold()
     duck.inject("hardware_error", joint="left_knee")
     duck.until(lambda: "hardware" in duck.limits)
@@ -252,7 +253,7 @@ def test_the_policy_does_not_go_on_driving_with_a_frozen_imu(duck):
     duck.until(lambda: duck.state["policy"] == "walk")
 
 
-def test_a_power_cut_under_a_robotd_that_had_only_found_the_torque_on_needs_no_cure(duck):
+def test_a_power_cut_before_robotd_has_set_torque_needs_no_motor_reboot(duck):
     duck.start_robotd()
     duck.run(1.2)
     duck.inject("no_power")

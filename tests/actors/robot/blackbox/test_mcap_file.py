@@ -1,8 +1,11 @@
+"""The recording's file format, and how a damaged or foreign file is refused."""
+
 import io
 import json
 import pickle
 import struct
 from dataclasses import replace
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -12,18 +15,23 @@ from hypothesis import strategies as st
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 
-from actors.robot.blackbox import mcap_file, plot
+from actors.robot.blackbox import mcap_file, plot, ring_buffer
 from protocols import recording
 from protocols.parsing import DocumentError
-from tests.support.black_box import replayed
+from tests.support.black_box import recorded_duck, replayed
 from tests.support.command_line import robotctl
 
 pytestmark = pytest.mark.xdist_group("black_box")
 
 
 @pytest.fixture(scope="module")
-def short(fall):
-    whole = mcap_file.read(fall)
+def short(tmp_path_factory):
+    """The first few entries after a mid-walk checkpoint."""
+    duck = recorded_duck(tmp_path_factory.mktemp("duck")).stand()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ring_buffer, "WINDOW_S", 0.5)
+        duck.drive(1.5, vx=0.1)
+    whole = mcap_file.read(Path(duck.call("robot.record")["path"]))
     return replace(whole, entries=whole.entries[:12])
 
 
@@ -44,6 +52,7 @@ def messages_of(made):
     return [(c.topic, m.data) for _, c, m in reader.iter_messages(log_time_order=False)]
 
 
+@pytest.mark.slow
 def test_an_ordinary_reader_finds_indexed_json_that_fits_its_schemas(fall):
     def strict(constant):
         raise AssertionError(f"{constant} is not JSON")
@@ -62,6 +71,8 @@ def test_an_ordinary_reader_finds_indexed_json_that_fits_its_schemas(fall):
 
 
 class Trap:
+    """Creates a file if it is ever unpickled."""
+
     def __init__(self, path):
         self.path = path
 
@@ -70,7 +81,8 @@ class Trap:
 
 
 def test_a_foreign_or_damaged_file_is_refused_with_the_reason(root, short):
-    good, messages = mcap_file.encode(short), messages_of(short)
+    good = mcap_file.encode(short)
+    messages = messages_of(short)
     middle = len(good) // 8
     bomb = mcap([("/tick", bytes(recording.MAX_FILE_BYTES + 1))])
     size = struct.pack("<Q", zstandard.frame_content_size(bomb[bomb.index(b"\x28\xb5\x2f\xfd") :]))
@@ -78,6 +90,7 @@ def test_a_foreign_or_damaged_file_is_refused_with_the_reason(root, short):
         (b"", "not an MCAP file"),
         (pickle.dumps(Trap(root / "sprung")), "not an MCAP file"),
         (mcap([messages[0], ("/checkpoint", pickle.dumps(Trap(root / "sprung")))]), "Invalid JSON"),
+        (mcap([messages[0], ("/checkpoint", b"{}"), *messages[2:]]), "condition: Field required"),
         (good[:-100], "cut short"),
         (good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :], "damaged"),
         (good + bytes(recording.MAX_FILE_BYTES), "larger than 32 MB"),
@@ -102,7 +115,8 @@ def test_a_foreign_or_damaged_file_is_refused_with_the_reason(root, short):
 @settings(max_examples=40)
 @given(place=st.floats(0, 1, exclude_max=True), junk=st.binary(min_size=1, max_size=9))
 def test_damage_anywhere_is_refused_or_harmless(short, tmp_path_factory, place, junk):
-    data, path = bytearray(mcap_file.encode(short)), tmp_path_factory.getbasetemp() / "damaged"
+    data = bytearray(mcap_file.encode(short))
+    path = tmp_path_factory.getbasetemp() / "damaged"
     at = int(place * len(data))
     data[at : at + len(junk)] = junk
     path.write_bytes(data)
@@ -113,6 +127,7 @@ def test_damage_anywhere_is_refused_or_harmless(short, tmp_path_factory, place, 
     assert len(found.entries) == len(short.entries)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -131,4 +146,5 @@ def test_well_formed_nonsense_is_refused_or_differs(root, short, old, new):
     except DocumentError:
         return
     assert any(step.differences for step in steps)
-    assert plot.draw(steps, "nonsense").width == plot.WIDTH
+    plot.draw(steps, "$nonsense^$").savefig(root / "plot.png", dpi=20)
+    assert (root / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -1,3 +1,5 @@
+"""When recordings are saved, and which of them are kept."""
+
 import errno
 import os
 import shutil
@@ -6,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from actors.robot.blackbox import retention
-from actors.robot.blackbox.retention import RecordingStore, RecordingStoreError, filed
+from actors.robot.blackbox.retention import RecordingStoreError, filed
 from actors.robot.state_machine import MotionStateMachine
+from actors.runtime.rpc_messages import Call
 from protocols import recording
 from protocols.errors import RpcError
 from protocols.recording import Reason
-from tests.support.black_box import differing, recorded_duck, replayed, saved
+from protocols.robot import Twist
+from tests.support.black_box import buffered_segments, differing, recorded_duck, replayed, saved
 from tests.support.callers import caller
 from tests.support.virtual_robot import VirtualRobot
 
@@ -38,8 +42,10 @@ def test_a_halt_a_fault_and_a_crash_each_save_one_recording_and_nothing_else_doe
 
 
 def test_the_tick_that_crashed_the_loop_crashes_the_replay_until_it_is_mended(duck, monkeypatch):
-    def step(self, sample, command, mouth, volts, sound=MotionStateMachine.step):
-        sound(self, sample, command, mouth, volts / (command.twist[0] < 0.05))
+    def step(self, sample, command, mouth, volts, real_step=MotionStateMachine.step):
+        if command.twist[0] >= 0.05:
+            raise ZeroDivisionError
+        return real_step(self, sample, command, mouth, volts)
 
     with monkeypatch.context() as patch:
         patch.setattr(MotionStateMachine, "step", step)
@@ -64,14 +70,16 @@ def test_a_hung_loop_can_still_be_recorded(duck):
     assert duck.call("robot.record")["ticks"] > 50
 
 
-def test_a_flood_of_intents_cannot_outgrow_the_reel(duck, monkeypatch):
-    monkeypatch.setattr("actors.robot.blackbox.ring_buffer.MAX_REEL_BYTES", 100_000)
+@pytest.mark.slow
+def test_a_flood_of_commands_cannot_outgrow_the_buffer(duck, monkeypatch):
+    monkeypatch.setattr("actors.robot.blackbox.ring_buffer.MAX_BUFFER_BYTES", 100_000)
     for _ in range(40):
-        for _ in range(70):
-            duck.notify("robot.move", caller(), vx=0.1)
+        for _ in range(70):  # Straight to the control actor: the socket would thin the flood.
+            duck.system.tell(
+                "control", Call("robot.move", Twist(vx=0.1), caller(), duck.system.now)
+            )
         duck.run(0.02)
-    footage = duck.socket.inline._archivist._reel.footage
-    assert sum(len(each.entries) for each in footage) < 200_000
+    assert sum(len(each.entries) for each in buffered_segments(duck)) < 200_000
     assert not differing(replayed(Path(duck.call("robot.record")["path"])))
 
 
@@ -91,18 +99,18 @@ def test_a_full_disk_costs_only_the_recording(duck, monkeypatch):
     assert duck.call("robot.record")["ticks"]
 
 
-def test_switched_off_it_says_so(root):
+def test_record_is_refused_when_the_black_box_is_switched_off(root):
     with pytest.raises(RpcError, match=r"\[black_box\]"):
         VirtualRobot(root, black_box={"enabled": False}).call("robot.record")
 
 
 def put(folder, reason, now, size=1, max_bytes=1000):
-    """A new Shelf each time, as after a restart. None if it declines."""
+    """Store a recording at this time, and return its path, or None if it is refused."""
     try:
-        path = RecordingStore(folder, max_bytes).place_for(reason, now)
+        path = retention.new_path(folder, reason, now)
     except RecordingStoreError:
         return None
-    RecordingStore(folder, max_bytes).put(path, bytes(size))
+    retention.write_and_prune(path, bytes(size), max_bytes)
     os.utime(path, (now, now))
     return path
 
@@ -114,7 +122,7 @@ def test_six_hours_of_crash_loop_write_little_and_evict_nothing_of_interest(root
     assert [each.path for each in filed(root)] == [fall, first, *repeats[-3:]]
 
 
-def test_the_cap_takes_repeats_then_the_oldest_and_never_an_owner_s_file(root):
+def test_the_size_limit_deletes_repeats_then_the_oldest_and_never_an_owner_s_file(root):
     (root / "keep-me.mcap").write_bytes(bytes(5000))
     paths = [put(root, Reason(reason), 0, size=300) for reason in ("fall", "halt", "halt", "fault")]
     assert [path.exists() for path in paths] == [True, True, False, True]
@@ -125,4 +133,4 @@ def test_the_cap_takes_repeats_then_the_oldest_and_never_an_owner_s_file(root):
 
 def test_a_clock_that_jumps_back_neither_blocks_nor_reorders(root):
     paths = [put(root, Reason.REQUEST, 10**9 - day * 86400) for day in range(10)]
-    assert [each.path for each in filed(root)] == paths[-retention.KEPT :]
+    assert [each.path for each in filed(root)] == paths[-retention.KEPT_PER_REASON :]

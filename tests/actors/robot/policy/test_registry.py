@@ -1,3 +1,5 @@
+"""Loading policy files and manifests, and the reasons given for those that are refused."""
+
 import json
 import os
 import shutil
@@ -14,7 +16,7 @@ from actors.body.joints import SIMULATED_IMU_MODEL
 from actors.robot.policy.command import Envelope
 from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.policy.runner import PolicyRunner
-from ducksim.policies import FOLDER as STAND_INS
+from ducksim.policies import FOLDER as SIMULATOR_POLICIES
 from protocols.policy_manifest import PolicyEntry
 from protocols.robot_settings import PolicySettings
 from protocols.services import Layout
@@ -33,34 +35,34 @@ def load(layout, **keys):
     return PolicyRegistry(PolicySettings(**keys), layout)
 
 
-def slot(repertoire, name):
-    return next(each for each in repertoire.slots if each.slot == name)
+def slot(registry, name):
+    return next(each for each in registry.slots if each.slot == name)
 
 
-def complaints(repertoire):
-    return repertoire.problem, repertoire.fallbacks, repertoire.absent
+def errors(registry):
+    return registry.gait_error, registry.fallbacks, registry.why_no_gait
 
 
 def test_a_set_laid_out_as_upstream_does_fills_the_slots(layout):
     onnx_files.install(layout.policies, network=onnx_files.mlp)
-    repertoire = load(layout)
-    assert complaints(repertoire) == (None, (), None)
-    assert repertoire.skills == ("sit_toggle", "ground_pick", "kick_left", "kick_right", "roulade")
-    assert repertoire.files["walk"] == "velstand.onnx"
-    assert slot(repertoire, "stand").path is None
-    assert repertoire.has_mode("roller")
-    assert not repertoire.has_mode("roulade")
-    assert repertoire.envelope == Envelope()
-    assert repertoire.refusal(REAL_IMU) is None
+    registry = load(layout)
+    assert errors(registry) == (None, (), None)
+    assert registry.skills == ("sit_toggle", "ground_pick", "kick_left", "kick_right", "roulade")
+    assert registry.files["walk"] == "velstand.onnx"
+    assert slot(registry, "stand").path is None
+    assert registry.has_mode("roller")
+    assert not registry.has_mode("roulade")
+    assert registry.envelope == Envelope()
+    assert registry.imu_mismatch(REAL_IMU) is None
 
 
 @pytest.mark.parametrize("batch", [1, "batch"])
 @pytest.mark.parametrize("network", [onnx_files.mlp, onnx_files.lstm])
 def test_either_model_api_loads_without_a_manifest(layout, network, batch):
     network(layout.policies / "velstand.onnx", batch=batch)
-    repertoire = load(layout)
-    assert complaints(repertoire) == (None, (), None)
-    assert repertoire.skills == ()
+    registry = load(layout)
+    assert errors(registry) == (None, (), None)
+    assert registry.skills == ()
 
 
 @pytest.mark.parametrize(
@@ -84,11 +86,11 @@ def test_either_model_api_loads_without_a_manifest(layout, network, batch):
 def test_a_gait_that_breaks_the_contract_is_refused_by_name(layout, write, cause):
     layout.policies.mkdir(parents=True)
     write(layout.policies / "velstand.onnx")
-    repertoire = load(layout)
-    assert str(layout.policies / "velstand.onnx") in repertoire.problem
-    assert cause in repertoire.problem
-    assert cause in slot(repertoire, "walk").error
-    assert not repertoire.has_mode("walk")
+    registry = load(layout)
+    assert str(layout.policies / "velstand.onnx") in registry.gait_error
+    assert cause in registry.gait_error
+    assert cause in slot(registry, "walk").error
+    assert not registry.has_mode("walk")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,7 @@ def test_a_gait_that_breaks_the_contract_is_refused_by_name(layout, write, cause
 )
 def test_a_wrong_claim_in_the_manifest_is_refused(layout, claim, cause):
     onnx_files.install(layout.policies, OFFICIAL_SET | claim)
-    assert cause in load(layout).problem
+    assert cause in load(layout).gait_error
 
 
 def test_a_manifest_saved_on_windows_reads_the_same(layout):
@@ -116,40 +118,40 @@ def test_a_manifest_saved_on_windows_reads_the_same(layout):
     assert load(layout).slots == clean.slots
 
 
-def test_no_policies_at_all_is_nobodys_fault(layout):
-    repertoire = load(layout)
-    assert repertoire.problem is None
-    assert str(layout.policies) in repertoire.absent
+def test_no_policies_at_all_is_not_a_load_error(layout):
+    registry = load(layout)
+    assert registry.gait_error is None
+    assert str(layout.policies) in registry.why_no_gait
 
 
 @pytest.mark.parametrize("keys", [{"enabled": False}, {"walk": "none"}])
 def test_policies_can_be_switched_off(layout, keys):
     onnx_files.install(layout.policies)
-    repertoire = load(layout, **keys)
-    assert repertoire.problem is None
-    assert "switched off" in repertoire.absent
-    assert not repertoire.has_mode("walk")
+    registry = load(layout, **keys)
+    assert registry.gait_error is None
+    assert "switched off" in registry.why_no_gait
+    assert not registry.has_mode("walk")
 
 
-def test_a_set_without_the_wanted_gait_is_a_problem(layout):
+def test_a_set_without_the_wanted_gait_is_a_load_error(layout):
     onnx_files.probe(layout.policies / "velstand.onnx")
-    assert "has no roller.onnx" in load(layout, mode="roller").problem
+    assert "has no roller.onnx" in load(layout, mode="roller").gait_error
 
 
 def test_an_override_needs_no_set(layout):
     mine = onnx_files.lstm(layout.root / "mine/policy.onnx")
-    repertoire = load(layout, walk=str(mine))
-    assert complaints(repertoire) == (None, (), None)
-    assert (slot(repertoire, "walk").origin, slot(repertoire, "walk").overridden) == ("local", True)
+    registry = load(layout, walk=str(mine))
+    assert errors(registry) == (None, (), None)
+    assert (slot(registry, "walk").origin, slot(registry, "walk").overridden) == ("local", True)
 
 
 @pytest.mark.parametrize("override", ["missing.onnx", "nul\0/x.onnx", "x" * 5000, ""])
 def test_a_bad_override_falls_back_to_stock_and_says_so(layout, override):
     onnx_files.install(layout.policies)
-    repertoire = load(layout, walk=override)
-    assert repertoire.problem is None
-    assert repertoire.files["walk"] == "velstand.onnx"
-    (fallback,) = repertoire.fallbacks
+    registry = load(layout, walk=override)
+    assert registry.gait_error is None
+    assert registry.files["walk"] == "velstand.onnx"
+    (fallback,) = registry.fallbacks
     assert "using velstand.onnx instead" in fallback
 
 
@@ -165,16 +167,16 @@ def test_a_broken_file_that_does_not_drive_costs_only_its_own_slot(layout, mode)
     other = {"walk": "roller.onnx", "roller": "velstand.onnx"}[mode]
     for file in (other, "roulade.onnx"):
         (layout.policies / file).unlink()
-    repertoire = load(layout, mode=mode)
-    assert repertoire.problem is None
-    assert "roulade" not in repertoire.skills
-    assert other in repertoire.fallbacks[0]
-    assert "roulade.onnx: No such file" in repertoire.fallbacks[1]
+    registry = load(layout, mode=mode)
+    assert registry.gait_error is None
+    assert "roulade" not in registry.skills
+    assert other in registry.fallbacks[0]
+    assert "roulade.onnx: No such file" in registry.fallbacks[1]
 
 
-def test_a_sets_further_one_shots_become_skills_or_the_log_says_why_not(layout, caplog):
+def test_extra_episodic_entries_become_skills_or_the_log_says_why_not(layout, caplog):
     one_shot = {"kind": "episodic", "duration_s": 1}
-    further = [
+    extra = [
         one_shot | {"file": "bow.onnx"},
         one_shot | {"file": "b.onnx", "name": "wave"},
         one_shot | {"file": "c.onnx", "name": "walk"},
@@ -184,14 +186,14 @@ def test_a_sets_further_one_shots_become_skills_or_the_log_says_why_not(layout, 
         {"file": "f.onnx", "kind": "episodic"},
         {"file": "flamingo.onnx", "kind": "perpetual"},
     ]
-    onnx_files.install(layout.policies, {"policies": [{"file": "velstand.onnx"}, *further]})
-    repertoire = load(layout)
-    assert repertoire.skills == ("bow", "wave")
+    onnx_files.install(layout.policies, {"policies": [{"file": "velstand.onnx"}, *extra]})
+    registry = load(layout)
+    assert registry.skills == ("bow", "wave")
     causes = {"c": "is taken", "d": "from the future", "e": "episodc", "f": "no duration_s"}
     for line, (file, cause) in zip(caplog.messages, causes.items(), strict=True):
         assert f"/{file}.onnx" in line
         assert cause in line
-    assert repertoire.files["walk"] == "velstand.onnx"
+    assert registry.files["walk"] == "velstand.onnx"
 
 
 def test_the_envelope_is_what_every_gait_allows(layout):
@@ -201,24 +203,24 @@ def test_the_envelope_is_what_every_gait_allows(layout):
     ]
     onnx_files.install(layout.policies, {"policies": gaits})
     assert load(layout).envelope == Envelope(
-        twist_low=(-0.1, -inf, -inf), twist_high=(0.2, inf, inf), head_slew=2, poses=False
+        twist=((-0.1, 0.2), (-inf, inf), (-inf, inf)), head_slew=2, poses=False
     )
 
 
-def test_the_stand_ins_drive_only_the_simulators_bus(layout):
-    repertoire = load(layout, folder=str(STAND_INS))
-    assert complaints(repertoire) == (None, (), None)
-    assert repertoire.refusal(SIMULATED_IMU_MODEL) is None
-    assert "for the simulator only" in repertoire.refusal(REAL_IMU)
-    assert "for the simulator only" in repertoire.refusal(None)
+def test_the_simulator_s_policies_run_only_on_its_bus(layout):
+    registry = load(layout, folder=str(SIMULATOR_POLICIES))
+    assert errors(registry) == (None, (), None)
+    assert registry.imu_mismatch(SIMULATED_IMU_MODEL) is None
+    assert "for the simulator only" in registry.imu_mismatch(REAL_IMU)
+    assert "for the simulator only" in registry.imu_mismatch(None)
 
 
-@pytest.mark.parametrize("file", sorted(path.name for path in STAND_INS.glob("*.onnx")))
+@pytest.mark.parametrize("file", sorted(path.name for path in SIMULATOR_POLICIES.glob("*.onnx")))
 def test_a_stand_in_copied_away_from_its_manifest_is_still_refused(layout, file):
     onnx_files.install(layout.policies)
-    shutil.copy(STAND_INS / file, layout.root / "mine.onnx")
-    repertoire = load(layout, kick_left=str(layout.root / "mine.onnx"))
-    assert "mine.onnx is a stand-in" in repertoire.refusal(REAL_IMU)
+    shutil.copy(SIMULATOR_POLICIES / file, layout.root / "mine.onnx")
+    registry = load(layout, kick_left=str(layout.root / "mine.onnx"))
+    assert "mine.onnx is a stand-in" in registry.imu_mismatch(REAL_IMU)
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
@@ -226,6 +228,7 @@ feeds = st.dictionaries(st.sampled_from(["encoding", "idle", "period_s", "end_ph
 members = st.sampled_from([name for name in PolicyEntry.model_fields if name != "file"])
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(index=st.integers(0, 8), claims=st.dictionaries(members, scalars | feeds, max_size=2))
 def test_no_manifest_makes_loading_raise(tmp_path_factory, index, claims):
@@ -233,16 +236,16 @@ def test_no_manifest_makes_loading_raise(tmp_path_factory, index, claims):
     entries = list(OFFICIAL_SET["policies"])
     entries[index] = entries[index] | claims
     onnx_files.install(layout.policies, {"policies": entries})
-    repertoire = load(layout)
-    PolicyRunner(repertoire, PolicySettings(), 50)
-    assert repertoire.has_mode("walk") != bool(repertoire.problem)
+    registry = load(layout)
+    PolicyRunner(registry, PolicySettings(), 50)
+    assert registry.has_mode("walk") != bool(registry.gait_error)
 
 
 def test_loading_leaves_no_telemetry_behind(tmp_path):
     script = (
-        "from actors.robot.policy.onnx_model import Network\n"
+        "from actors.robot.policy.onnx_model import OnnxModel\n"
         "from ducksim.policies import FOLDER\n"
-        "Network(FOLDER / 'gait.onnx')"
+        "OnnxModel(FOLDER / 'gait.onnx')"
     )
     env = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", script], env=env, check=True)

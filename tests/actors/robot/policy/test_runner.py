@@ -1,3 +1,5 @@
+"""Which policy runs at each tick, what it observes, and how its action is scaled."""
+
 from dataclasses import replace
 from itertools import groupby
 from math import cos, isfinite, nan, sin, tau
@@ -11,7 +13,7 @@ from actors.robot.hardware import BusSample
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.policy.runner import PolicyRunner
-from ducksim.policies import FOLDER as STAND_INS
+from ducksim.policies import FOLDER as SIMULATOR_POLICIES
 from protocols.robot_settings import PolicySettings
 from protocols.services import Layout
 from tests.support import onnx_files
@@ -32,29 +34,29 @@ def layout(tmp_path):
     return layout
 
 
-def begun(layout, **keys):
+def started_runner(layout, **keys):
     chosen = PolicySettings(**keys)
-    performer = PolicyRunner(PolicyRegistry(chosen, layout), chosen, 50)
-    performer.begin(STANDING)
-    return performer
+    runner = PolicyRunner(PolicyRegistry(chosen, layout), chosen, 50)
+    runner.begin(STANDING)
+    return runner
 
 
-def offsets(performer, command=STILL, sample=STANDING, volts=None):
-    targets, _ = performer.step(sample, command, volts)
+def offsets(runner, command=STILL, sample=STANDING, volts=None):
+    targets, _ = runner.step(sample, command, volts)
     assert targets[MOUTH] == HOME[MOUTH]
     return [targets[joint] - HOME[joint] for joint in POLICY_JOINTS]
 
 
-def fed(performer, command=STILL):
+def command_seen(runner, command=STILL):
     """The thirteen command values that a probe saw, times its scale."""
-    return offsets(performer, command)[1:]
+    return offsets(runner, command)[1:]
 
 
-def activities(performer, ticks, command=STILL, sample=STANDING):
+def activities(runner, ticks, command=STILL, sample=STANDING):
     seen = []
     for _ in range(ticks):
-        seen.append(performer.activity)
-        performer.step(sample, command, None)
+        seen.append(runner.activity)
+        runner.step(sample, command, None)
     return [(activity, len(list(run))) for activity, run in groupby(seen)]
 
 
@@ -75,17 +77,17 @@ def test_the_observation_is_laid_out_as_the_official_networks_expect(layout):
     ]
     for first in (0, 14, 28, 42, 47):
         onnx_files.probe(layout.policies / "velstand.onnx", first)
-        performer = begun(layout, action_scale=1, **UNFILTERED)
-        seen = offsets(performer, BUSY_DRIVER, sample)
+        runner = started_runner(layout, action_scale=1, **UNFILTERED)
+        seen = offsets(runner, BUSY_DRIVER, sample)
         assert seen == pytest.approx(expected[first : first + 14], abs=1e-5)
 
 
 def test_a_network_sees_its_last_raw_action_until_a_reset(layout):
     onnx_files.probe(layout.policies / "velstand.onnx", first=34, offset=1)
-    performer = begun(layout, **UNFILTERED)
-    assert [offsets(performer)[0] for _ in range(3)] == pytest.approx([0.9, 1.8, 2.7])
-    performer.reset(STANDING)
-    assert offsets(performer)[0] == pytest.approx(0.9)
+    runner = started_runner(layout, **UNFILTERED)
+    assert [offsets(runner)[0] for _ in range(3)] == pytest.approx([0.9, 1.8, 2.7])
+    runner.reset(STANDING)
+    assert offsets(runner)[0] == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize(
@@ -104,35 +106,38 @@ def test_an_action_is_scaled_and_then_filtered(layout, volts, keys, scale):
     for file in ("velstand.onnx", "roller.onnx"):
         onnx_files.probe(layout.policies / file, offset=1)
     alphas = [0.7] * 5 + [0.5] * 4 + [0.7] * 5
-    assert offsets(begun(layout, **keys), volts=volts) == pytest.approx([a * scale for a in alphas])
+    assert offsets(started_runner(layout, **keys), volts=volts) == pytest.approx(
+        [a * scale for a in alphas]
+    )
 
 
 def test_recurrent_memory_lasts_until_a_reset_or_another_network(layout):
     onnx_files.lstm(layout.policies / "velstand.onnx")
-    onnx_files.probe(layout.policies / "ball_kick_left.onnx", first=20)  # Always says zero.
-    performer = begun(layout, **UNFILTERED)
-    first, second = offsets(performer), offsets(performer)
+    onnx_files.probe(layout.policies / "ball_kick_left.onnx", first=20)  # Always outputs zero.
+    runner = started_runner(layout, **UNFILTERED)
+    first, second = offsets(runner), offsets(runner)
     assert first != pytest.approx(second)
-    performer.reset(STANDING)
-    assert offsets(performer) == pytest.approx(first)
-    performer.start("kick_left")
-    activities(performer, 25)
-    assert offsets(performer) == pytest.approx(first)
+    runner.reset(STANDING)
+    assert offsets(runner) == pytest.approx(first)
+    runner.start("kick_left")
+    activities(runner, 25)
+    assert offsets(runner) == pytest.approx(first)
 
 
 def test_a_tick_that_is_not_finite_is_passed_on_and_poisons_nothing(layout):
     onnx_files.lstm(layout.policies / "velstand.onnx")
-    upset, calm = begun(layout), begun(layout)
+    upset = started_runner(layout)
+    calm = started_runner(layout)
     assert offsets(upset) == offsets(calm)
     assert not any(map(isfinite, offsets(upset, sample=replace(STANDING, gyro=(nan, 0, 0)))))
     assert offsets(upset) == offsets(calm)
 
 
 def test_the_stand_slot_drives_softly_while_the_twist_is_small(layout):
-    performer = begun(layout, stand="alpha_stand.onnx")
+    runner = started_runner(layout, stand="alpha_stand.onnx")
     for vx, activity, gain in [(0.05, "stand", 160), (0.06, "walk", 200)]:
-        assert performer.step(STANDING, PolicyCommand((vx, 0, 0)), None)[1] == gain
-        assert performer.activity == activity
+        assert runner.step(STANDING, PolicyCommand((vx, 0, 0)), None)[1] == gain
+        assert runner.activity == activity
 
 
 @pytest.mark.parametrize(
@@ -147,72 +152,72 @@ def test_the_stand_slot_drives_softly_while_the_twist_is_small(layout):
     ],
 )
 def test_a_skill_runs_for_its_time_and_hands_back(layout, skill, keys, ticks):
-    performer = begun(layout, **keys)
-    assert performer.start(skill) is None
-    assert activities(performer, ticks + 1, BUSY_DRIVER) == [(skill, ticks), ("walk", 1)]
+    runner = started_runner(layout, **keys)
+    assert runner.start(skill) is None
+    assert activities(runner, ticks + 1, BUSY_DRIVER) == [(skill, ticks), ("walk", 1)]
 
 
-def test_a_pick_is_fed_its_phase_and_nothing_of_the_drivers(layout):
-    performer = begun(layout, **UNFILTERED)
-    performer.start("ground_pick")
+def test_a_pick_observes_its_phase_and_not_the_driver_s_command(layout):
+    runner = started_runner(layout, **UNFILTERED)
+    runner.start("ground_pick")
     for tick in range(140):
         angle = tau * tick / 200
         expected = [cos(angle), sin(angle), *[0] * 11]
-        assert fed(performer, BUSY_DRIVER) == pytest.approx(expected, abs=1e-6)
+        assert command_seen(runner, BUSY_DRIVER) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_seated_robot_accepts_only_rising(layout):
-    performer = begun(layout, **UNFILTERED)
-    performer.start("sit_toggle")
-    assert (performer.seated, performer.busy) == (True, True)
-    assert "busy with sit" in performer.start("sit_toggle")
-    assert activities(performer, 100) == [("sit", 100)]
-    assert (performer.seated, performer.busy) == (True, False)
-    assert fed(performer, BUSY_DRIVER) == pytest.approx([1, *[0] * 12])
-    assert "seated" in performer.start("kick_left")
-    assert performer.start("sit_toggle") is None
-    assert not performer.seated
-    assert fed(performer, BUSY_DRIVER) == pytest.approx([0] * 13)
-    assert activities(performer, 50) == [("rise", 49), ("walk", 1)]
+    runner = started_runner(layout, **UNFILTERED)
+    runner.start("sit_toggle")
+    assert (runner.state.seated, runner.busy) == (True, True)
+    assert "busy with sit" in runner.start("sit_toggle")
+    assert activities(runner, 100) == [("sit", 100)]
+    assert (runner.state.seated, runner.busy) == (True, False)
+    assert command_seen(runner, BUSY_DRIVER) == pytest.approx([1, *[0] * 12])
+    assert "seated" in runner.start("kick_left")
+    assert runner.start("sit_toggle") is None
+    assert not runner.state.seated
+    assert command_seen(runner, BUSY_DRIVER) == pytest.approx([0] * 13)
+    assert activities(runner, 50) == [("rise", 49), ("walk", 1)]
 
 
-def test_a_move_with_no_policy_is_refused(layout):
-    performer = begun(layout, roulade="none", sitstand="none")
-    assert "no policy is loaded for 'roulade'" in performer.start("roulade")
-    assert "there is no skill 'fly': this robot has ground_pick, kick" in performer.start("fly")
-    assert not performer.sit()
-    assert not performer.recover(SEATED)
-    assert not performer.busy
+def test_a_skill_with_no_policy_is_refused(layout):
+    runner = started_runner(layout, roulade="none", sitstand="none")
+    assert "no policy is loaded for 'roulade'" in runner.start("roulade")
+    assert "there is no skill 'fly': this robot has ground_pick, kick" in runner.start("fly")
+    assert not runner.sit()
+    assert not runner.recover(SEATED)
+    assert not runner.busy
 
 
 def test_a_roulade_repeats_only_if_asked_near_its_end(layout):
-    performer = begun(layout)
-    performer.start("roulade")
-    activities(performer, 42)
-    assert "busy with roulade" in performer.start("roulade")
-    activities(performer, 1)
-    assert [performer.start("roulade") for _ in range(3)] == [None] * 3
-    assert activities(performer, 58) == [("roulade", 57), ("walk", 1)]
+    runner = started_runner(layout)
+    runner.start("roulade")
+    activities(runner, 42)
+    assert "busy with roulade" in runner.start("roulade")
+    activities(runner, 1)
+    assert [runner.start("roulade") for _ in range(3)] == [None] * 3
+    assert activities(runner, 58) == [("roulade", 57), ("walk", 1)]
 
 
-def test_a_further_skill_unwinds_with_its_idle_twist(layout):
+def test_an_extra_skill_unwinds_with_its_idle_twist(layout):
     bow = {"file": "bow.onnx", "kind": "episodic", "duration_s": 0.2, "unwind_s": 0.1}
     bow |= {"action_scale": 0.5, "command": {"idle": [0, 1, 0]}}
     onnx_files.install(layout.policies, {"policies": [*OFFICIAL_SET["policies"], bow]})
-    performer = begun(layout, **UNFILTERED)
-    performer.start("bow")
-    assert activities(performer, 10) == [("bow", 10)]
-    assert fed(performer)[:3] == pytest.approx([0, 0.5, 0])
-    assert activities(performer, 5) == [("bow:unwind", 4), ("walk", 1)]
+    runner = started_runner(layout, **UNFILTERED)
+    runner.start("bow")
+    assert activities(runner, 10) == [("bow", 10)]
+    assert command_seen(runner)[:3] == pytest.approx([0, 0.5, 0])
+    assert activities(runner, 5) == [("bow:unwind", 4), ("walk", 1)]
 
 
-def test_a_move_waits_for_as_much_stillness_as_its_manifest_asks(layout):
+def test_a_skill_waits_for_as_much_stillness_as_its_manifest_asks(layout):
     kick = {"file": "ball_kick_left.onnx", "settle_s": 0.4}
     onnx_files.install(layout.policies, {"policies": [{"file": "velstand.onnx"}, kick]})
     onnx_files.probe(layout.policies / kick["file"], offset=-1)
-    performer = begun(layout, action_scale=1, **UNFILTERED)
-    performer.start("kick_left")
-    vx = [fed(performer, PolicyCommand((0.3, 0, 0)))[0] for _ in range(80)]
+    runner = started_runner(layout, action_scale=1, **UNFILTERED)
+    runner.start("kick_left")
+    vx = [command_seen(runner, PolicyCommand((0.3, 0, 0)))[0] for _ in range(80)]
     kicked = vx.index(pytest.approx(-1))
     assert vx[0] > 0.25
     assert vx[kicked - 21] > 0.01
@@ -220,49 +225,50 @@ def test_a_move_waits_for_as_much_stillness_as_its_manifest_asks(layout):
     assert 0 < vx[kicked + 25] < 0.05
     assert vx[-1] == pytest.approx(0.3)
 
-    activities(performer, 20)
-    performer.start("kick_left")
-    assert fed(performer)[0] == pytest.approx(-1)
+    activities(runner, 20)
+    runner.start("kick_left")
+    assert command_seen(runner)[0] == pytest.approx(-1)
 
 
-def test_sitting_for_safety_waits_for_a_running_move_but_not_a_waiting_one(layout):
-    performer = begun(layout)
-    performer.start("kick_left")
-    activities(performer, 5)
-    assert performer.sit()
-    assert performer.sit()
-    assert activities(performer, 120) == [("kick_left", 20), ("sit", 100)]
-    assert not performer.busy
+def test_sitting_for_safety_waits_for_a_running_skill_but_not_a_waiting_one(layout):
+    runner = started_runner(layout)
+    runner.start("kick_left")
+    activities(runner, 5)
+    assert runner.sit()
+    assert runner.sit()
+    assert activities(runner, 120) == [("kick_left", 20), ("sit", 100)]
+    assert not runner.busy
 
-    performer = begun(layout)
-    performer.start("ground_pick")
-    performer.sit()
-    assert performer.activity == "sit"
+    runner = started_runner(layout)
+    runner.start("ground_pick")
+    runner.sit()
+    assert runner.activity == "sit"
 
 
 def test_without_a_get_up_policy_only_an_upright_robot_recovers(layout):
-    performer = begun(layout)
-    assert not performer.recover(STANDING)
-    assert not performer.recover(FALLEN)
-    assert performer.recover(SEATED)
-    assert activities(performer, 151) == [("rise", 150), ("walk", 1)]
+    runner = started_runner(layout)
+    assert not runner.recover(STANDING)
+    assert not runner.recover(FALLEN)
+    assert runner.recover(SEATED)
+    assert activities(runner, 151) == [("rise", 150), ("walk", 1)]
 
 
 def test_getting_up_ends_once_the_robot_stands_or_the_time_is_spent(layout):
     onnx_files.probe(layout.policies / "get_up.onnx")
-    performer = begun(layout)
-    assert performer.recover(FALLEN)
-    assert activities(performer, 501, sample=FALLEN) == [("get_up", 500), ("walk", 1)]
-    assert performer.recover(FALLEN)
-    assert activities(performer, 16) == [("get_up", 15), ("walk", 1)]
+    runner = started_runner(layout)
+    assert runner.recover(FALLEN)
+    assert activities(runner, 501, sample=FALLEN) == [("get_up", 500), ("walk", 1)]
+    assert runner.recover(FALLEN)
+    assert activities(runner, 16) == [("get_up", 15), ("walk", 1)]
 
 
 @pytest.fixture(scope="module")
-def stand_ins(tmp_path_factory):
-    chosen = PolicySettings(folder=str(STAND_INS))
+def simulator_policies(tmp_path_factory):
+    chosen = PolicySettings(folder=str(SIMULATOR_POLICIES))
     return PolicyRegistry(chosen, Layout(tmp_path_factory.mktemp("root"))), chosen
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.lists(
@@ -271,21 +277,21 @@ def stand_ins(tmp_path_factory):
         max_size=10,
     )
 )
-def test_whatever_came_before_a_safety_sit_ends_in_the_seat(stand_ins, events):
-    performer = PolicyRunner(*stand_ins, 50)
-    performer.begin(STANDING)
+def test_whatever_came_before_a_safety_sit_ends_seated(simulator_policies, events):
+    runner = PolicyRunner(*simulator_policies, 50)
+    runner.begin(STANDING)
     for event in events:
-        was_busy = performer.busy
+        was_busy = runner.busy
         if isinstance(event, int):
-            activities(performer, event, BUSY_DRIVER)
+            activities(runner, event, BUSY_DRIVER)
         elif event == "sit":
-            performer.sit()
+            runner.sit()
         elif event in ("recover", "reset"):
-            getattr(performer, event)(SEATED)
-        elif performer.start(event) is None:
+            getattr(runner, event)(SEATED)
+        elif runner.start(event) is None:
             assert not was_busy
-    assert performer.sit()
+    assert runner.sit()
     for _ in range(2000):
-        if performer.busy:
-            performer.step(STANDING, BUSY_DRIVER, None)
-    assert (performer.seated, performer.busy) == (True, False)
+        if runner.busy:
+            runner.step(STANDING, BUSY_DRIVER, None)
+    assert (runner.state.seated, runner.busy) == (True, False)

@@ -1,0 +1,60 @@
+"""The process that carries `robot.stop` leaves all blocking work to others, in a real robotd."""
+
+import re
+import select
+from pathlib import Path
+
+import pytest
+
+from ducklib.files import replace_file
+from protocols.services import ROBOTD, Layout
+from tests.support.daemon import Daemon
+from tests.support.socket_client import SocketClient, ask
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def robotd(root):
+    player = f'[sound]\nplayer = ["cp", "/dev/stdin", "{root}/played.wav"]\n'
+    replace_file(Layout(root).config / "robotd.toml", player.encode())
+    env = {"STALL_FSYNC_WHILE": str(root / "stall")}
+    with Daemon("robotd", root, module="tests.actors.robot.traced_robotd", env=env) as daemon:
+        yield daemon
+
+
+def operations(robotd, role):
+    return set(re.findall(rf"traced {robotd.pid(role)} (\w+)", robotd.log))
+
+
+def test_it_never_syncs_spawns_synthesises_or_lists_groups(robotd, root):
+    path = Layout(root).socket(ROBOTD)
+    with SocketClient(path) as client:
+        assert client.call("robot.halt")["accepted"]
+        assert (root / "var/lib/robot/robotd/halt.json").exists()
+        assert client.call("robot.sound", tag="greet")["accepted"]
+        wait_for((root / "played.wav").exists, "the sound")
+        assert Path(wait_for(lambda: ask(path, "robot.record"), "a recording")["path"]).exists()
+        assert client.call("robot.resume")["accepted"]
+    assert operations(robotd, "socket") == set()
+    assert operations(robotd, "control") == set()
+    # These show that the tracing works.
+    assert operations(robotd, "io") == {"fsync", "render", "spawn"}
+    assert operations(robotd, "writer") == {"fsync"}
+
+
+def test_a_stalled_disk_delays_the_answer_to_a_halt_and_nothing_else(robotd, root):
+    path = Layout(root).socket(ROBOTD)
+    latch = root / "var/lib/robot/robotd/halt.json"
+    (root / "stall").touch()
+    with SocketClient(path) as halter, SocketClient(path) as other:
+        halter.send(id=1, method="robot.halt", params={})
+        wait_for(lambda: "fsync" in operations(robotd, "io"), "the write to begin")
+        assert other.call("robot.stop")["accepted"]
+        assert "halted by" in other.call("robot.init")["reason"]
+        assert other.call("robot.sound", tag="peck")["accepted"]
+        readable, _, _ = select.select([halter.sock], [], [], 0)
+        assert not readable
+        assert not latch.exists()
+        (root / "stall").unlink()
+        assert halter.read()["result"]["accepted"]
+        assert latch.exists()
