@@ -75,7 +75,7 @@ def _draw_labels(axes: Any, title: str, times: list[float], labels: list[str]) -
     axes.set_ylabel(title)
     shown = [label[:40].replace("$", "") for label in labels if label]  # "$" starts a formula.
     axes.plot(list(itertools.compress(times, labels)), shown, "|")
-    axes.margins(y=0.3)
+    axes.margins(y=0.1)
 
 
 def _plottable(value: Any) -> float:
