@@ -12,7 +12,7 @@ from pathlib import Path
 from protocols.line_splitter import LineSplitter
 from protocols.pad_input import Axis, Button, Device
 from protocols.services import PADD, Layout
-from transports.gamepad.devices import Devices, Pad, RawEvent
+from transports.gamepad.backend import Devices, Pad, RawEvent
 from transports.gamepad.event_codes import NAMES, Abs, Key, Kind, Syn
 from transports.gamepad.settings import InputSettings
 

@@ -39,7 +39,9 @@ class GuestError(Exception):
 @contextlib.contextmanager
 def booted(folder):
     """Boot the image in `folder`. Its `/run/robotd.sock` can lead to `folder/robotd.sock`."""
-    bridge = f"{sys.executable} -S {Path(__file__).with_name('bridge.py')} {folder}/robotd.sock"
+    bridge = (
+        f"{sys.executable} -S {Path(__file__).with_name('stdio_bridge.py')} {folder}/robotd.sock"
+    )
     command = [*_ISOLATED, *_COMMAND.split()]
     network = f"user,id=far,restrict=on,ipv6=off,guestfwd=tcp:{ROBOTD_ADDRESS}-cmd:{bridge}"
     qemu = subprocess.Popen([*command, "-netdev", network, "-append", _KERNEL_OPTIONS], cwd=folder)

@@ -14,9 +14,9 @@ from protocols.errors import RpcError
 from protocols.models import NoParams
 from protocols.services import CONFIGD, Layout
 from protocols.session import API_VERSION, Peer
-from transports.ble.advertiser import Advertiser
+from transports.ble.advertisement_refresher import Advertiser
 from transports.ble.backend import Listener, Radio, WriteRefusedError
-from transports.ble.centrals import CentralTracker
+from transports.ble.central_tracker import CentralTracker
 from transports.ble.pin_lockout import PinLockout
 from transports.ble.session import Action, PhoneSession, PinAttempt
 from transports.rpc.gateway import Gateway

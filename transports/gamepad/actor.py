@@ -17,11 +17,11 @@ from protocols.pad_input import Report
 from protocols.services import ROBOTD
 from protocols.session import Peer
 from transports.gamepad import button_actions
+from transports.gamepad.backend import Devices, Frame, Framer, Pad
 from transports.gamepad.bindings import Gesture
-from transports.gamepad.devices import Devices, Frame, Framer, Pad
-from transports.gamepad.mapper import STALL_S, Errand, InputMapper
+from transports.gamepad.input_mapper import STALL_S, Errand, InputMapper
+from transports.gamepad.pad_state import Controls
 from transports.gamepad.settings import GamepadSettings
-from transports.gamepad.state import Controls
 from transports.unix.link import Link
 
 SCAN_S = 0.5

@@ -7,7 +7,7 @@ from protocols import robot
 from protocols.method import Method, P
 from protocols.models import NoParams
 from transports.gamepad.bindings import Gesture
-from transports.gamepad.mapper import Errand
+from transports.gamepad.input_mapper import Errand
 from transports.unix.link import Link
 
 SIT_DOWN_LIMIT_S = 8.0

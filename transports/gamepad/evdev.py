@@ -8,7 +8,7 @@ import struct
 
 from protocols.pad_input import Axis, Button, Device
 from protocols.services import Layout
-from transports.gamepad.devices import Devices, Pad, RawEvent
+from transports.gamepad.backend import Devices, Pad, RawEvent
 from transports.gamepad.event_codes import Abs, Key, Kind, name_of
 from transports.gamepad.settings import InputSettings
 

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from actors.sensors.depth import firmware, firmware_blocks
+from actors.sensors.depth import firmware, vl53_firmware
 from actors.sensors.depth.backend import Reading, Sensor, SensorError
-from actors.sensors.depth.boot_sequences import CHIPS, COMMAND_PAGE, PAGE, Pause, Step, Until
 from actors.sensors.depth.i2c import I2cDevice, Registers
+from actors.sensors.depth.vl53_boot_sequences import CHIPS, COMMAND_PAGE, PAGE, Pause, Step, Until
 from protocols import tof
 
 CHUNK_BYTES = 1024
@@ -50,21 +50,21 @@ class Vl53(Sensor):
             await self._boot(files.code)
             await self._configure(files)
             await self._perform([(PAGE, 0), (0x09, 5), (PAGE, COMMAND_PAGE)])
-            await self._command(firmware_blocks.START_RANGING)
+            await self._command(vl53_firmware.START_RANGING)
             promised = int.from_bytes(
-                (await self._get(firmware_blocks.RANGE_DATA, 12))[8:10], "little"
+                (await self._get(vl53_firmware.RANGE_DATA, 12))[8:10], "little"
             )
-        if promised != firmware_blocks.FRAME_BYTES:
+        if promised != vl53_firmware.FRAME_BYTES:
             raise SensorError(f"the {self._chip.name}'s firmware is of another version: replace it")
 
     async def read(self) -> Reading:
         await asyncio.sleep(0.7 / tof.HZ)
         with self._transfers():
-            while firmware_blocks.frame_number(self._bus.read(0, 4)) in (None, self._frame_number):
+            while vl53_firmware.frame_number(self._bus.read(0, 4)) in (None, self._frame_number):
                 await asyncio.sleep(POLL_S)
-            data = self._bus.read(0, firmware_blocks.FRAME_BYTES)
+            data = self._bus.read(0, vl53_firmware.FRAME_BYTES)
         self._frame_number = data[0]
-        return firmware_blocks.parse_frame(data)
+        return vl53_firmware.parse_frame(data)
 
     def close(self) -> None:
         if self._found:
@@ -102,21 +102,21 @@ class Vl53(Sensor):
             raise SensorError(f"the {self._chip.name} refused its firmware: replace the file")
 
     async def _configure(self, files: firmware.Firmware) -> None:
-        await self._command(firmware_blocks.READ_CALIBRATION, _CALIBRATION_READ)
-        offsets = firmware_blocks.offsets_command(
-            self._bus.read(_REPLY, firmware_blocks.CALIBRATION_BYTES)
+        await self._command(vl53_firmware.READ_CALIBRATION, _CALIBRATION_READ)
+        offsets = vl53_firmware.offsets_command(
+            self._bus.read(_REPLY, vl53_firmware.CALIBRATION_BYTES)
         )
         for command in (offsets, files.crosstalk, files.defaults):
             await self._command(command)
-        await self._set(firmware_blocks.PIPE_CONTROL, bytes([1, 0, 1, 0]))
-        await self._set(firmware_blocks.SINGLE_RANGE, bytes([1, 0, 0, 0]))
-        await self._amend(firmware_blocks.SPAD_SELECTION, 16, {4: 16, 6: 16, 9: 1})
-        await self._amend(firmware_blocks.ZONE_CONFIG, 8, {0: tof.SIDE, 1: tof.SIDE, 4: 4, 5: 4})
+        await self._set(vl53_firmware.PIPE_CONTROL, bytes([1, 0, 1, 0]))
+        await self._set(vl53_firmware.SINGLE_RANGE, bytes([1, 0, 0, 0]))
+        await self._amend(vl53_firmware.SPAD_SELECTION, 16, {4: 16, 6: 16, 9: 1})
+        await self._amend(vl53_firmware.ZONE_CONFIG, 8, {0: tof.SIDE, 1: tof.SIDE, 4: 4, 5: 4})
         for command in (offsets, files.crosstalk):  # A change of resolution needs them afresh.
             await self._command(command)
-        await self._amend(firmware_blocks.RATE, 4, {1: tof.HZ})
-        await self._amend(firmware_blocks.TARGET_ORDER, 4, {0: _CLOSEST_TARGET})
-        for index, data in firmware_blocks.OUTPUT_CHOICE.items():
+        await self._amend(vl53_firmware.RATE, 4, {1: tof.HZ})
+        await self._amend(vl53_firmware.TARGET_ORDER, 4, {0: _CLOSEST_TARGET})
+        for index, data in vl53_firmware.OUTPUT_CHOICE.items():
             await self._set(index, data)
 
     async def _perform(self, steps: Iterable[Step]) -> None:
@@ -147,11 +147,11 @@ class Vl53(Sensor):
             raise SensorError(f"the {self._chip.name}'s firmware reports fault {status[2]:#x}")
 
     async def _get(self, index: int, size: int) -> bytes:
-        await self._command(firmware_blocks.read_command(index, size))
-        return firmware_blocks.swapped(self._bus.read(_REPLY, size + 12))[4 : 4 + size]
+        await self._command(vl53_firmware.read_command(index, size))
+        return vl53_firmware.swapped(self._bus.read(_REPLY, size + 12))[4 : 4 + size]
 
     async def _set(self, index: int, data: bytes) -> None:
-        await self._command(firmware_blocks.write_command(index, data))
+        await self._command(vl53_firmware.write_command(index, data))
 
     async def _amend(self, index: int, size: int, changes: dict[int, int]) -> None:
         data = await self._get(index, size)

@@ -6,8 +6,8 @@ from protocols import robot
 from protocols.pad_settings import PadTables
 from protocols.parsing import parse_toml
 from transports.gamepad.bindings import Gesture
-from transports.gamepad.mapper import HANDOVER_S, InputMapper
-from transports.gamepad.state import PadState
+from transports.gamepad.input_mapper import HANDOVER_S, InputMapper
+from transports.gamepad.pad_state import PadState
 
 AT_REST = [robot.Twist(), robot.Head(), robot.Pose(active=False), robot.Mouth()]
 ALL_STICKS = {"left_x": 0.5, "left_y": 1.0, "right_x": -1.0, "right_y": -0.5}

@@ -12,7 +12,7 @@ from protocols.method import AnyMethod
 from protocols.models import Params
 from protocols.pad_settings import PadTables
 from transports.gamepad.bindings import FIRST_MODE, HOLDS, MODE_BUTTONS, Gesture, bind
-from transports.gamepad.state import PadState
+from transports.gamepad.pad_state import PadState
 
 HANDOVER_S = 10.0
 STALL_S = 1.0

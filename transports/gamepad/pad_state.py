@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from protocols.pad_input import Device, Input
-from transports.gamepad.devices import state_of
+from transports.gamepad.backend import state_of
 from transports.gamepad.event_codes import Abs, Key, Kind
 
 TRIGGER_SLACK = 0.05

@@ -10,10 +10,10 @@ import pytest
 from protocols.pad_input import Axis, Device
 from protocols.services import Layout
 from transports.gamepad import evdev
-from transports.gamepad.devices import Framer
+from transports.gamepad.backend import Framer
 from transports.gamepad.event_codes import Abs, Key, named
+from transports.gamepad.pad_state import Controls, PadState
 from transports.gamepad.settings import InputSettings
-from transports.gamepad.state import Controls, PadState
 
 
 def bitmap(*bits):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from transports.ble.backend import WriteRefusedError
-from transports.ble.centrals import CentralTracker
+from transports.ble.central_tracker import CentralTracker
 
 STEPS = st.tuples(
     st.sampled_from(["link", "link", "subscribe", "write", "unbond"]), st.integers(0, 2)
