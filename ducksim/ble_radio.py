@@ -1,8 +1,7 @@
-"""The simulated Bluetooth radio. Whoever connects to `run/btd/phone.sock` is a bonded phone.
+"""The simulated Bluetooth radio. Each client of `run/btd/phone.sock` is a paired, subscribed phone.
 
-It is subscribed at once. What it writes is cut into chunks, and it reads the notifications as a
-stream, so any tool that speaks lines on a socket will do. `run/btd/advertisement.json` holds what
-a scan would show.
+The client writes and reads plain JSON-RPC lines, so a tool such as `nc` works.
+`run/btd/advertisement.json` holds what a Bluetooth scan would show.
 """
 
 import asyncio
@@ -12,12 +11,11 @@ import json
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import NoReturn
 
 from ducklib.files import replace_file
 from protocols import ble, rpc
 from protocols.errors import Code, RpcError
-from protocols.services import Layout
+from protocols.services import BTD, Layout
 from transports.ble.backend import Radio, RadioError, WriteRefusedError
 
 MTU = 185
@@ -25,11 +23,11 @@ MAX_UNREAD_BYTES = 1024 * 1024
 
 
 def phone_socket(layout: Layout) -> Path:
-    return layout.runtime(ble.BTD.name) / "phone.sock"
+    return layout.runtime(BTD.name) / "phone.sock"
 
 
 def advertisement_file(layout: Layout) -> Path:
-    return layout.runtime(ble.BTD.name) / "advertisement.json"
+    return layout.runtime(BTD.name) / "advertisement.json"
 
 
 class SimulatedRadio(Radio):
@@ -37,20 +35,16 @@ class SimulatedRadio(Radio):
 
     async def open(self) -> None:
         self._phones: dict[str, asyncio.StreamWriter] = {}
-        self._numbers = itertools.count(1)
+        self._addresses = itertools.count(0x02_00_00_00_00_01)
         try:
-            self._server = await asyncio.start_unix_server(self._attend, phone_socket(self.layout))
+            self._server = await asyncio.start_unix_server(self._serve, phone_socket(self.layout))
         except OSError as error:
             raise RadioError(f"cannot listen on {phone_socket(self.layout)}: {error}") from None
 
-    async def watch(self) -> NoReturn:
-        while True:
-            await asyncio.Future[None]()
-
     async def advertise(self, advertisement: ble.Advertisement) -> None:
         address = str(IPv4Address(advertisement.ip4))
-        shown = json.dumps({"format_version": 1, "name": advertisement.name, "ip4": address})
-        replace_file(advertisement_file(self.layout), shown.encode() + b"\n")
+        text = json.dumps({"format_version": 1, "name": advertisement.name, "ip4": address})
+        replace_file(advertisement_file(self.layout), text.encode() + b"\n")
 
     async def notify(self, chunks: Sequence[bytes]) -> None:
         for phone in self._phones.values():
@@ -69,8 +63,8 @@ class SimulatedRadio(Radio):
         for phone in self._phones.values():
             phone.close()
 
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        central = (2 << 40 | next(self._numbers)).to_bytes(6).hex(":").upper()
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        central = next(self._addresses).to_bytes(6).hex(":").upper()
         self._phones[central] = writer
         self.listener.on_connected(central, trusted=False)
         self.listener.on_subscribed()

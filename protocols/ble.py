@@ -1,4 +1,4 @@
-"""The robot over Bluetooth LE: one GATT characteristic that carries the API's lines in chunks."""
+"""The Bluetooth LE protocol: one GATT characteristic that carries JSON-RPC lines in chunks."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,7 +8,7 @@ from pydantic import Field
 from protocols.callers import Via
 from protocols.method import Method
 from protocols.models import Params, Result
-from protocols.services import Service
+from protocols.services import BTD
 
 SERVICE_UUID = "6f5d2a10-3b47-4c8e-9a1f-2d7e8c4b6019"
 CHARACTERISTIC_UUID = "6f5d2a11-3b47-4c8e-9a1f-2d7e8c4b6019"
@@ -18,15 +18,12 @@ MAX_REQUEST_BYTES = 8 * 1024
 MAX_REPLY_BYTES = 64 * 1024
 DEFAULT_MTU = 23
 
-BTD = Service("btd", socket="", max_line_bytes=MAX_REQUEST_BYTES)
-"""It listens on the radio alone, so every socket refuses its method."""
-
 _ATT_HEADER_BYTES = 3
 _MAX_ATTRIBUTE_BYTES = 512
 
 
 def chunk_bytes(mtu: int) -> int:
-    """How much of a line one notification carries."""
+    """The most bytes that one GATT notification carries at this MTU."""
     return min(max(mtu, DEFAULT_MTU) - _ATT_HEADER_BYTES, _MAX_ATTRIBUTE_BYTES)
 
 
@@ -48,6 +45,6 @@ class Authentication(Result):
 
 # fmt: off
 AUTHENTICATE = Method("system.authenticate", Authenticate, Authentication,
-                      "Open a Bluetooth session with the PIN. A wrong one is a result.",
+                      "Open a Bluetooth session. A wrong PIN gives `authenticated: false`.",
                       service=BTD, via=Via.BLE)
 # fmt: on

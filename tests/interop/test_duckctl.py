@@ -1,7 +1,7 @@
-"""duckctl, as released, over stand-ins for BlueZ to the real btd, on real bless.
+"""The released duckctl program, talking to the real btd through two fake BlueZ daemons.
 
-Behind btd are the real configd, updaterd and robotd of a simulated duck. duckctl has a bus of its
-own, as it would have a laptop.
+Behind btd are the real configd, updaterd and robotd of a simulated duck. duckctl runs on a separate
+D-Bus, as it would on a laptop. The tests share one duck, and each undoes what another would see.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from tests.support.simulation import Simulation
 from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 class Laptop:
@@ -33,7 +33,8 @@ class Laptop:
         no_units = 'on_apply.action = "none"\nhealth.probe = "none"'
         self.releases = Board(self.duck, "check_interval = 0", f"{LOCAL_SOURCE}\n{no_units}")
         self.releases.install("1.0.0")
-        robot_bus, self._bus = (stack.enter_context(PrivateBus(f)) for f in (self.duck, self.root))
+        robot_bus = stack.enter_context(PrivateBus(self.duck))
+        self._bus = stack.enter_context(PrivateBus(self.root))
         self.robot = RobotBluez(robot_bus)
         robot_bus.run(self.robot.start())
         self._bluez = LaptopBluez(self._bus, self.robot)
@@ -56,10 +57,10 @@ class Laptop:
                 yield process
             finally:
                 process.kill()
-                self._bus.run(self._bluez.hang_up())
+                self._bus.run(self._bluez.disconnect_robot())
 
     def run(self, *arguments, status=0):
-        """What it printed: on success to stdout, and otherwise to stderr too."""
+        """Return duckctl's stdout, followed by its stderr if a failure is expected."""
         with self.start(*arguments) as process:
             output, errors = process.communicate(timeout=300)
         print("duckctl", *arguments, f"\n{output}{errors}")
@@ -70,19 +71,13 @@ class Laptop:
         return json.loads(self.run(*arguments))["result"]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def duckctl():
     with contextlib.ExitStack() as stack:
         yield Laptop(stack)
 
 
-def test_duckctl_completes_every_command_that_the_robot_serves(duckctl):
-    """One test, so that one simulator serves it however the suite is dealt out."""
-    for check in (reads, wifi, moves, updates, refusals, renames_and_reboots):
-        check(duckctl)
-
-
-def reads(duckctl):
+def test_duckctl_reads_the_state_of_the_robot(duckctl):
     assert "duck-1" in duckctl.run("scan")
     assert duckctl.result("version")["api_version"] == 41
     assert duckctl.result("status")[0]["installed"] == "1.0.0"
@@ -93,7 +88,7 @@ def reads(duckctl):
     assert duckctl.result("call", "pad.status", "{}")["pads"] == []
 
 
-def wifi(duckctl):
+def test_duckctl_joins_and_forgets_a_wifi_network(duckctl):
     assert "workshop" in duckctl.run("wifi", "scan")
     joined = duckctl.result("wifi", "connect", "workshop", "--psk", "breadcrumbs")
     assert joined["outcome"] == "connected"
@@ -103,7 +98,7 @@ def wifi(duckctl):
     assert duckctl.result("wifi", "forget", "workshop") == {"removed": True}
 
 
-def moves(duckctl):
+def test_duckctl_quacks_runs_a_skill_and_reboots_the_motors(duckctl):
     sim = duckctl.sim
     sounds = len(sim.world("sounds")["sounds"])
     duckctl.run("quack")
@@ -115,7 +110,7 @@ def moves(duckctl):
     assert duckctl.result("reboot-motors")["accepted"]
 
 
-def updates(duckctl):
+def test_duckctl_applies_rolls_back_and_selects_releases(duckctl):
     releases = duckctl.releases
     releases.publish("1.1.0")
     assert duckctl.result("update", "check")["candidate"] == "1.1.0"
@@ -127,18 +122,30 @@ def updates(duckctl):
     assert [each["to"] for each in duckctl.result("update", "log")][:2] == ["1.1.0", "1.0.0"]
     with duckctl.start("update", "watch") as watching:
         assert any("idle" in line for line in watching.stderr)
+    assert duckctl.result("update", "select", "1.0.0")["to"] == "1.0.0"
 
 
-def refusals(duckctl):
+def test_duckctl_reports_a_wrong_pin_and_methods_that_are_not_served(duckctl):
     assert "PIN" in duckctl.run("--pin", "111111", "info", status=1)
     assert "not available over Bluetooth" in duckctl.run("call", "system.pairingPin", status=1)
     assert "unknown method" in duckctl.run("account", "status", status=1)
 
 
-def renames_and_reboots(duckctl):
-    assert duckctl.result("name", "Señor Quack") == {"name": "Señor Quack"}
+def rename(duckctl, name):
+    assert duckctl.result("name", name) == {"name": name}
     with duckctl.sim.connect(CONFIGD) as configd:
-        assert configd.call("system.info")["name"] == "Señor Quack"
-    wait_for(lambda: duckctl.robot.advert["LocalName"] == "Señor Quack", "the new name")
-    assert duckctl.result("reboot") == {"in_seconds": 3}
-    duckctl.sim.wait_for_output("is rebooting")
+        assert configd.call("system.info")["name"] == name
+    wait_for(lambda: duckctl.robot.advert["LocalName"] == name, "the new name")
+
+
+def test_duckctl_renames_the_robot(duckctl):
+    rename(duckctl, "Señor Quack")
+    rename(duckctl, "duck-1")
+
+
+def test_duckctl_reboots_the_robot():
+    """It uses a duck of its own, because a reboot would disturb the other tests."""
+    with contextlib.ExitStack() as stack:
+        duckctl = Laptop(stack)
+        assert duckctl.result("reboot") == {"in_seconds": 3}
+        duckctl.sim.wait_for_output("is rebooting")

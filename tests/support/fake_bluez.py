@@ -1,7 +1,7 @@
-"""Stand-ins for bluetoothd on private buses: the robot's, and a laptop's that is in its range.
+"""Fake bluetoothd daemons on private D-Buses: one for the robot, and one for a nearby laptop.
 
-They keep the habits of the real one that matter to btd, which `tests/vm` checks: a notification
-reaches every subscriber, nobody is told who subscribed, and a bond keeps its subscription.
+They copy the behaviour of real BlueZ that matters to btd, which `tests/vm` checks: a notification
+reaches every subscriber, btd is not told who subscribed, and a bond keeps its subscription.
 """
 
 import asyncio
@@ -12,12 +12,16 @@ import queue
 from dbus_fast import DBusError, Message, MessageType, Variant
 
 ADAPTER_PATH = "/org/bluez/hci0"
-ADAPTER, DEVICE = "org.bluez.Adapter1", "org.bluez.Device1"
-SERVICE, CHARACTERISTIC = "org.bluez.GattService1", "org.bluez.GattCharacteristic1"
-GATT, ADVERTISER = "org.bluez.GattManager1", "org.bluez.LEAdvertisingManager1"
-PROPERTIES, OBJECTS = "org.freedesktop.DBus.Properties", "org.freedesktop.DBus.ObjectManager"
+ADAPTER = "org.bluez.Adapter1"
+DEVICE = "org.bluez.Device1"
+SERVICE = "org.bluez.GattService1"
+CHARACTERISTIC = "org.bluez.GattCharacteristic1"
+GATT = "org.bluez.GattManager1"
+ADVERTISER = "org.bluez.LEAdvertisingManager1"
+PROPERTIES = "org.freedesktop.DBus.Properties"
+OBJECTS = "org.freedesktop.DBus.ObjectManager"
 
-# What bless calls through introspection: each argument's type, and after `>` each result's.
+# The methods that bless finds by introspection, with their D-Bus types. `>` marks a result.
 INTROSPECTED = {
     OBJECTS: {"GetManagedObjects": ">a{oa{sa{sv}}}"},
     PROPERTIES: {"Set": "s s v"},
@@ -42,7 +46,9 @@ class Bluetoothd:
     """Owns `org.bluez`. A call goes to the coroutine `on_<Member>`, which returns its reply."""
 
     def __init__(self, bus):
-        self.bus, self.objects, self._tasks = bus, {}, set()
+        self.bus = bus
+        self.objects = {}
+        self._tasks = set()
 
     async def start(self):
         self.connection = await self.bus.connect()
@@ -69,9 +75,6 @@ class Bluetoothd:
     def add(self, path, interfaces):
         self.objects[path] = interfaces
         self._signal("/", OBJECTS, "InterfacesAdded", "oa{sa{sv}}", path, interfaces)
-
-    def remove(self, path):
-        self._signal("/", OBJECTS, "InterfacesRemoved", "oas", path, list(self.objects.pop(path)))
 
     def change(self, path, interface, **values):
         changed = variants(**values)
@@ -142,12 +145,15 @@ class Bluetoothd:
 
 
 class RobotBluez(Bluetoothd):
-    """The robot's side. Its coroutines that take an address are what a phone can do."""
+    """The robot's bluetoothd. Each coroutine that takes an address is an action by that phone."""
 
     async def start(self, adapter=True):
         self.objects.clear()
-        self.links, self.bonds, self.adverts_registered = {}, set(), 0
-        self.advertises_while_linked, self.adverts_refused = True, 0
+        self.links = {}
+        self.bonds = set()
+        self.adverts_registered = 0
+        self.adverts_refused = 0
+        self.advertises_while_linked = True
         self._forget_btd()
         await super().start()
         for rule in ("member=PropertiesChanged", "member=NameOwnerChanged"):
@@ -159,24 +165,20 @@ class RobotBluez(Bluetoothd):
     async def plug_in(self):
         self.add_adapter(**{GATT: {}, ADVERTISER: {}})
 
-    async def unplug(self):
-        self.remove(ADAPTER_PATH)
-        self.advert = None
-
     async def set(self, path, interface, **values):
         self.change(path, interface, **values)
 
-    async def connect(self, address, hear, trusted=False):
-        """`hear` gets each notification, then None when the link drops."""
-        self.links[address] = hear
+    async def connect(self, address, on_chunk, trusted=False):
+        """`on_chunk` gets each notification, then None when the link drops."""
+        self.links[address] = on_chunk
         if device_path(address) in self.objects:
             self.change(device_path(address), DEVICE, Connected=True)
         else:
             self.add(device_path(address), {DEVICE: variants(Connected=True, Trusted=trusted)})
 
     async def disconnect(self, address):
-        if hear := self.links.pop(address, None):
-            hear(None)
+        if on_chunk := self.links.pop(address, None):
+            on_chunk(None)
             self.change(device_path(address), DEVICE, Connected=False)
             if address not in self.bonds:
                 await self.unsubscribe(address)
@@ -192,17 +194,17 @@ class RobotBluez(Bluetoothd):
     async def subscribe(self, address):
         if address not in self.subscribers:
             self.subscribers.add(address)
-            await self._use("StartNotify")
+            await self._call_characteristic("StartNotify")
 
     async def unsubscribe(self, address):
         if address in self.subscribers:
             self.subscribers.remove(address)
             if not self.subscribers:
-                await self._use("StopNotify")
+                await self._call_characteristic("StopNotify")
 
     async def read(self, address):
         options = {"device": Variant("o", device_path(address))}
-        return bytes((await self._use("ReadValue", "a{sv}", options))[0])
+        return bytes((await self._call_characteristic("ReadValue", "a{sv}", options))[0])
 
     async def write(self, address, data, mtu):
         if address not in self.links:
@@ -210,7 +212,7 @@ class RobotBluez(Bluetoothd):
         if "encrypt-write" in self.flags and address not in self.bonds:
             raise DBusError("org.bluez.Error.NotPermitted", "Not paired")
         options = variants(device=Variant("o", device_path(address)), mtu=mtu)
-        await self._use("WriteValue", "aya{sv}", data, options)
+        await self._call_characteristic("WriteValue", "aya{sv}", data, options)
 
     async def on_registeragent(self, call):
         self.capability = call.body[1]
@@ -225,7 +227,8 @@ class RobotBluez(Bluetoothd):
                 self.service_uuid = interfaces[SERVICE]["UUID"].value
             if found := interfaces.get(CHARACTERISTIC):
                 self.characteristic = (call.sender, path)
-                self.uuid, self.flags = found["UUID"].value, found["Flags"].value
+                self.uuid = found["UUID"].value
+                self.flags = found["Flags"].value
 
     async def on_registeradvertisement(self, call):
         if self.links and not self.advertises_while_linked:
@@ -238,7 +241,7 @@ class RobotBluez(Bluetoothd):
         self.adverts_registered += 1
 
     async def on_unregisteradvertisement(self, _):
-        pass  # The last one stays readable, so that a test never catches the gap before the next.
+        pass  # `advert` keeps its value, so a test never sees None between two advertisements.
 
     async def on_disconnect(self, call):
         await self.disconnect(call.path.rpartition("dev_")[2].replace("_", ":"))
@@ -251,20 +254,26 @@ class RobotBluez(Bluetoothd):
                 self.links[address](bytes(message.body[1]["Value"].value))
 
     def _forget_btd(self):
-        self.advert, self.characteristic, self.subscribers = None, (None, None), set()
+        self.advert = None
+        self.characteristic = (None, None)
+        self.subscribers = set()
 
-    async def _use(self, member, *arguments):
+    async def _call_characteristic(self, member, *arguments):
         return await self.call(*self.characteristic, CHARACTERISTIC, member, *arguments)
 
 
 class Phone:
-    """A test's own hand on a RobotBluez: connected, bonded and subscribed unless told otherwise."""
+    """A phone that is connected to a RobotBluez. By default it is also paired and subscribed."""
 
     def __init__(self, bluez, number=1, *, pair=True, subscribe=True, trusted=False, mtu=23):
-        self.address, self.mtu = f"02:00:00:00:00:{number:02X}", mtu
-        self.chunks, self._heard, self._unread = [], queue.Queue(), b""
-        self._bluez, self._ids = bluez, itertools.count()
-        self.do(bluez.connect, self._hear, trusted)
+        self.address = f"02:00:00:00:00:{number:02X}"
+        self.mtu = mtu
+        self.chunks = []
+        self._received = queue.Queue()
+        self._unread = b""
+        self._bluez = bluez
+        self._ids = itertools.count()
+        self.do(bluez.connect, self._on_chunk, trusted)
         if pair:
             self.do(bluez.pair)
         if subscribe:
@@ -286,7 +295,7 @@ class Phone:
     def read(self):
         """The next line, or None when the link drops."""
         while b"\n" not in self._unread:
-            if (chunk := self._heard.get(timeout=120)) is None:
+            if (chunk := self._received.get(timeout=120)) is None:
                 return None
             self._unread += chunk
         line, _, self._unread = self._unread.partition(b"\n")
@@ -303,21 +312,22 @@ class Phone:
             pass
         return message["result"] if "result" in message else message["error"]
 
-    def _hear(self, chunk):
+    def _on_chunk(self, chunk):
         self.chunks += [chunk] if chunk else []
-        self._heard.put(chunk)
+        self._received.put(chunk)
 
 
 class LaptopBluez(Bluetoothd):
-    """A client's side, on a bus of its own. Its one neighbour is the robot, as it advertises."""
+    """A laptop's bluetoothd, on its own D-Bus. The only device that it can find is the robot."""
 
     ADDRESS = "02:00:00:00:00:AA"
     ROBOT = device_path("02:00:00:00:00:01")
-    CHANNEL = f"{ROBOT}/service0001/char0002"
+    CHARACTERISTIC_PATH = f"{ROBOT}/service0001/char0002"
 
     def __init__(self, bus, robot):
         super().__init__(bus)
-        self.robot, self._writing = robot, asyncio.Lock()
+        self.robot = robot
+        self._writing = asyncio.Lock()
 
     async def start(self):
         await super().start()
@@ -348,46 +358,48 @@ class LaptopBluez(Bluetoothd):
         self.add(self.ROBOT, {DEVICE: device})
 
     async def on_connect(self, _):
-        await self._over_the_air(self.robot.connect, self._hear_from_afar)
-        service = self.CHANNEL.rpartition("/")[0]
+        await self._on_robot_bus(self.robot.connect, self._on_chunk_threadsafe)
+        service = self.CHARACTERISTIC_PATH.rpartition("/")[0]
         owner = Variant("o", self.ROBOT)
         self.add(
             service, {SERVICE: variants(UUID=self.robot.service_uuid, Primary=True, Device=owner)}
         )
         flags = [flag.removeprefix("encrypt-") for flag in self.robot.flags]
-        channel = variants(UUID=self.robot.uuid, Service=Variant("o", service), Flags=flags, MTU=23)
-        self.add(self.CHANNEL, {CHARACTERISTIC: channel})
+        characteristic = variants(
+            UUID=self.robot.uuid, Service=Variant("o", service), Flags=flags, MTU=23
+        )
+        self.add(self.CHARACTERISTIC_PATH, {CHARACTERISTIC: characteristic})
         self.change(self.ROBOT, DEVICE, Connected=True, ServicesResolved=True)
 
     async def on_disconnect(self, _):
-        await self.hang_up()
+        await self.disconnect_robot()
 
-    async def hang_up(self):
-        await self._over_the_air(self.robot.disconnect)
+    async def disconnect_robot(self):
+        await self._on_robot_bus(self.robot.disconnect)
 
     async def on_readvalue(self, _):
-        return "ay", await self._over_the_air(self.robot.read)
+        return "ay", await self._on_robot_bus(self.robot.read)
 
     async def on_startnotify(self, _):
-        await self._over_the_air(self.robot.subscribe)
+        await self._on_robot_bus(self.robot.subscribe)
 
     async def on_stopnotify(self, _):
-        await self._over_the_air(self.robot.unsubscribe)
+        await self._on_robot_bus(self.robot.unsubscribe)
 
     async def on_writevalue(self, call):
         async with self._writing:
             if self.ADDRESS not in self.robot.bonds:  # BlueZ pairs when a write needs it.
-                await self._over_the_air(self.robot.pair)
-            await self._over_the_air(self.robot.write, bytes(call.body[0]), 23)
+                await self._on_robot_bus(self.robot.pair)
+            await self._on_robot_bus(self.robot.write, bytes(call.body[0]), 23)
 
-    async def _over_the_air(self, action, *arguments):
+    async def _on_robot_bus(self, action, *arguments):
         return await asyncio.to_thread(self.robot.bus.run, action(self.ADDRESS, *arguments))
 
-    def _hear_from_afar(self, chunk):
-        self._loop.call_soon_threadsafe(self._hear, chunk)
+    def _on_chunk_threadsafe(self, chunk):
+        self._loop.call_soon_threadsafe(self._on_chunk, chunk)
 
-    def _hear(self, chunk):
+    def _on_chunk(self, chunk):
         if chunk is None:
             self.change(self.ROBOT, DEVICE, Connected=False, ServicesResolved=False)
         else:
-            self.change(self.CHANNEL, CHARACTERISTIC, Value=chunk)
+            self.change(self.CHARACTERISTIC_PATH, CHARACTERISTIC, Value=chunk)

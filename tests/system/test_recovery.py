@@ -1,4 +1,4 @@
-"""With robotd out of action, a phone puts the robot on wifi and rolls it back."""
+"""While robotd is dead or frozen, a phone can join the robot to wifi and roll back its release."""
 
 import shutil
 
@@ -16,14 +16,14 @@ from tests.support.waiting import wait_for
 EARLIER = "0.0.1"
 
 
-def keep_an_earlier_release(live):
+def install_an_earlier_release(live):
     earlier = shutil.copytree(live, live.with_name(EARLIER))
     for file in (earlier / release.VERSION_FILE, earlier / release.KEPT_MANIFEST):
         file.write_text(file.read_text().replace(build_info.VERSION, EARLIER))
 
 
 def kill(processes, live):
-    (live / BROKEN_MARK).touch()  # So that it stays dead for as long as this release is live.
+    (live / BROKEN_MARK).touch()  # robotd then fails to restart until the release changes.
     for process in reversed(processes):
         process.kill()
 
@@ -33,11 +33,12 @@ def freeze(processes, _):
         process.suspend()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [kill, freeze])
 def test_a_phone_joins_wifi_and_rolls_back_without_robotd(root, fault):
     with Simulation(root, services=("robotd", "configd", "updaterd", "btd")) as sim:
         live = sim.layout().resolve("/opt/robot/daemon/current").resolve()
-        keep_an_earlier_release(live)
+        install_an_earlier_release(live)
         wait_for(advertisement_file(sim.layout()).exists, "btd to advertise")
         robotd = psutil.Process(sim.pid())
         fault([robotd, *robotd.children(recursive=True)], live)
@@ -52,10 +53,8 @@ def test_a_phone_joins_wifi_and_rolls_back_without_robotd(root, fault):
             assert (status["installed"], bool(status["healthy"])) == (build_info.VERSION, False)
 
             joined = phone.call("net.connect", ssid="workshop", psk="breadcrumbs")
-            assert (joined["outcome"], phone.call("net.status")["ssid"]) == (
-                "connected",
-                "workshop",
-            )
+            assert joined["outcome"] == "connected"
+            assert phone.call("net.status")["ssid"] == "workshop"
 
             outcome = phone.call("update.rollback", component="daemon")
             assert outcome == {"outcome": "applied", "from": build_info.VERSION, "to": EARLIER}

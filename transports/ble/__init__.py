@@ -1,1 +1,1 @@
-"""btd: part of the API over Bluetooth LE, for when the network or the robot is broken."""
+"""btd: serves part of the API over Bluetooth LE, for use when the network or robotd is down."""

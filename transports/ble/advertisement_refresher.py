@@ -1,65 +1,54 @@
-"""Keeps the advertisement true to the robot's name and address."""
+"""Regularly asks configd for the robot's name and IP address, which the BLE advertisement shows."""
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from ipaddress import IPv4Address
 
+from actors.runtime.service_client import ServiceClient
 from protocols import net, system
 from protocols.ble import Advertisement
 from protocols.errors import RpcError
 from protocols.models import NoParams
-from protocols.services import CONFIGD, Layout
-from transports.ble.backend import Radio, RadioError
-from transports.unix.link import Link
 
 REFRESH_S = 5.0
-NAMELESS = "duck"
-"""The name until configd gives one."""
-
-log = logging.getLogger(__name__)
+DEFAULT_NAME = "duck"
 
 
-class Advertiser:
-    def __init__(self, radio: Radio, layout: Layout, linked: Callable[[], bool]) -> None:
-        self._radio, self._linked = radio, linked
-        self._configd = Link(layout.socket(CONFIGD))
-        self._due = asyncio.Event()
+class AdvertisementRefresher:
+    """Calls `on_change` after the first refresh, and after each one that finds a difference.
 
-    def renew(self) -> None:
-        """Advertise afresh, even if nothing has changed."""
-        self._due.set()
+    A value that configd fails to give stays as it was.
+    """
 
-    async def run(self, on_air: Callable[[], None]) -> None:
-        with contextlib.closing(self._configd):
-            shown = await self._refreshed(Advertisement(NAMELESS))
-            await self._advertise(shown)
-            on_air()
-            while True:
-                try:
-                    await asyncio.wait_for(self._due.wait(), REFRESH_S)
-                except TimeoutError:
-                    earlier, shown = shown, await self._refreshed(shown)
-                    if shown == earlier:
-                        continue
-                self._due.clear()
-                await self._advertise(shown)
+    def __init__(self, configd: ServiceClient, on_change: Callable[[], None]) -> None:
+        self.current: Advertisement | None = None
+        self.stopped = False
+        self._configd = configd
+        self._on_change = on_change
+        self._next = Advertisement(DEFAULT_NAME)
 
-    async def _advertise(self, shown: Advertisement) -> None:
-        try:
-            await self._radio.advertise(shown)
-        except RadioError as error:
-            # Some controllers cannot while they have a link, and that must not end its session.
-            if not self._linked():
-                raise
-            log.info("not advertising until a device disconnects: %s", error)
+    def refresh(self) -> None:
+        """Refresh now, and then regularly until `stopped` is set."""
+        if not self.stopped:
+            self._configd.request(system.INFO, NoParams(), self._on_info)
 
-    async def _refreshed(self, shown: Advertisement) -> Advertisement:
-        """What configd cannot tell stays as it was."""
-        with contextlib.suppress(RpcError, ValueError):
-            shown = replace(shown, name=(await self._configd.call(system.INFO, NoParams())).name)
-            address = (await self._configd.call(net.STATUS, NoParams())).ip4
-            shown = replace(shown, ip4=IPv4Address(address or 0).packed)
-        return shown
+    def _on_info(self, info: system.Info | RpcError) -> None:
+        if isinstance(info, RpcError):
+            self._finish()
+        else:
+            self._next = replace(self._next, name=info.name)
+            self._configd.request(net.STATUS, NoParams(), self._on_net_status)
+
+    def _on_net_status(self, status: net.NetStatus | RpcError) -> None:
+        if not isinstance(status, RpcError):
+            with contextlib.suppress(ValueError):
+                self._next = replace(self._next, ip4=IPv4Address(status.ip4 or 0).packed)
+        self._finish()
+
+    def _finish(self) -> None:
+        asyncio.get_running_loop().call_later(REFRESH_S, self.refresh)
+        if self._next != self.current:
+            self.current = self._next
+            self._on_change()

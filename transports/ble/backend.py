@@ -1,5 +1,9 @@
-"""What btd needs of a Bluetooth stack. A central is named by its address."""
+"""The interface between btd and a Bluetooth stack.
 
+A *central* is a remote device, such as a phone or a gamepad. It is identified by its address.
+"""
+
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NoReturn, Protocol
@@ -10,24 +14,24 @@ from transports.ble.settings import RadioSettings
 
 
 class RadioError(Exception):
-    """The radio cannot be used. btd closes it, and later opens another."""
+    """The radio cannot be used. btd closes it, and later opens a new one."""
 
 
 class WriteRefusedError(Exception):
-    """The central is to get an error for its write."""
+    """The radio must answer the central's write with an error."""
 
 
-class Listener(Protocol):
+class RadioListener(Protocol):
     def on_connected(self, central: str, *, trusted: bool) -> None:
-        """Any device, a gamepad included. Said again if the owner's trust in it changes."""
+        """Any device has connected, or BlueZ's Trusted flag has changed on a connected one."""
 
     def on_disconnected(self, central: str) -> None: ...
 
     def on_removed(self, central: str) -> None:
-        """The stack has forgotten the device, and with it any bond and subscription."""
+        """The stack has deleted the device, with any bond and subscription that it had."""
 
     def on_subscribed(self) -> None:
-        """BlueZ does not say who, and says nothing when a bonded phone returns subscribed."""
+        """Some central has subscribed. Not called when a bonded one reconnects still subscribed."""
 
     def on_unsubscribed(self) -> None:
         """The last subscription has ended."""
@@ -39,31 +43,36 @@ class Listener(Protocol):
 
 
 class Radio(ABC):
-    """Opened once. Every method but `close` may raise RadioError."""
+    """An instance is opened only once. Every coroutine except `close` may raise RadioError."""
 
-    def __init__(self, settings: RadioSettings, layout: Layout, listener: Listener) -> None:
-        self.settings, self.layout, self.listener = settings, layout, listener
+    def __init__(self, settings: RadioSettings, layout: Layout, listener: RadioListener) -> None:
+        self.settings = settings
+        self.layout = layout
+        self.listener = listener
+        self._failures = asyncio.Queue[str]()
+
+    def fail(self, reason: str) -> None:
+        self._failures.put_nowait(reason)
+
+    async def wait_for_failure(self) -> NoReturn:
+        raise RadioError(await self._failures.get())
 
     @abstractmethod
     async def open(self) -> None:
-        """Offer the characteristic, to be written only over an encrypted link."""
-
-    @abstractmethod
-    async def watch(self) -> NoReturn:
-        """Wait until the radio fails."""
+        """Publish the GATT characteristic, which may be written only over an encrypted link."""
 
     @abstractmethod
     async def advertise(self, advertisement: Advertisement) -> None:
-        """Start advertising, or start again."""
+        """Start advertising, replacing any earlier advertisement."""
 
     @abstractmethod
     async def notify(self, chunks: Sequence[bytes]) -> None:
-        """Send to *every* subscriber, and return once the stack has taken the chunks."""
+        """Send to *every* subscriber, and return once the stack has accepted the chunks."""
 
     @abstractmethod
     async def disconnect(self, central: str) -> None:
-        """Drop a link. The listener hears when it is gone."""
+        """Disconnect a central. The listener's `on_disconnected` is called when that is done."""
 
     @abstractmethod
     async def close(self) -> None:
-        """Undo as much of `open` as was done."""
+        """Release everything, even if `open` failed part-way."""

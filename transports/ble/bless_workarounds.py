@@ -1,131 +1,113 @@
-"""A GATT server on bless 0.3.0, with a workaround for each thing that it lacks or gets wrong."""
+"""A GATT server on bless 0.3.0, with workarounds for that library's gaps and bugs."""
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, no_type_check
 
 from bless import BlessServer, GATTAttributePermissions, GATTCharacteristicProperties
 from bless.backends.bluezdbus.dbus.advertisement import BlueZLEAdvertisement, Type
-from dbus_next import DBusError, Message, PropertyAccess, Variant
+from dbus_next import DBusError, Message, MessageType, PropertyAccess, Variant
 from dbus_next.service import dbus_property, method
 
 from protocols import ble
+from transports.ble.backend import RadioListener, WriteRefusedError
 
 MAX_NAME_BYTES = 29
-"""What a scan response holds."""
+"""The longest name that fits in a BLE scan response."""
 
 _INTERVAL_MS = (100, 150)
 _ADVERTISER = "org.bluez.LEAdvertisingManager1"
 
 
-def _signed(**signatures: str) -> Callable[[Any], Any]:
-    """dbus-next reads D-Bus signatures from annotations, where no type checker can follow."""
-
-    def sign(function: Any) -> Any:
-        function.__annotations__ = {"return": signatures["returns"]} if signatures else {}
-        return function
-
-    return sign
+def address_of(device_path: str) -> str:
+    """The Bluetooth address in a device's D-Bus object path."""
+    return device_path.rpartition("/dev_")[2].replace("_", ":")
 
 
 class _Advertisement(BlueZLEAdvertisement):  # type: ignore[misc]
-    """bless offers no manufacturer data, and a scan by service ignores one not discoverable."""
+    """Adds manufacturer data, and the Discoverable flag that a scan by service UUID requires."""
 
-    def __init__(self, app: Any, content: ble.Advertisement, released: Callable[[], None]) -> None:
+    def __init__(
+        self, app: Any, content: ble.Advertisement, on_release: Callable[[], None]
+    ) -> None:
         super().__init__(Type.PERIPHERAL, 1, app)
-        self._released = released
+        self._on_release = on_release
         self._service_uuids = [ble.SERVICE_UUID]
         self._manufacturer_data = {ble.MANUFACTURER_ID: Variant("ay", content.ip4)}
         self._min_interval, self._max_interval = _INTERVAL_MS
         # BlueZ would cut a long name in the middle of a character.
         self._local_name = content.name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
-    @dbus_property(PropertyAccess.READ, "Discoverable")  # type: ignore[untyped-decorator]
-    @_signed(returns="b")
-    def discoverable(self) -> bool:
+    # dbus-next reads annotations as D-Bus signatures, so these two cannot have Python types.
+    @dbus_property(PropertyAccess.READ, "Discoverable")
+    @no_type_check
+    def discoverable(self) -> "b":  # noqa: F821
         return True
 
-    @method()  # type: ignore[untyped-decorator]
-    @_signed()
-    def Release(self) -> None:  # noqa: N802
-        self._released()
+    @method()
+    @no_type_check
+    def Release(self):  # noqa: N802
+        self._on_release()
 
 
 class GattServer:
-    """Our one characteristic. `bus` and `adapter` are dbus-next's, for what bless leaves alone."""
+    """Serves btd's characteristic. `bus` and `adapter` are dbus-next objects, for direct calls."""
 
     def __init__(self, adapter_name: str) -> None:
-        # The name is only for object paths, which bless would build from any text at all.
+        # bless builds D-Bus object paths from this name, so it must not be the robot's own name.
         self._server = BlessServer("duck", adapter=adapter_name)
-        self._options: dict[str, Variant] = {}
         self._advertisement: _Advertisement | None = None
 
     async def connect(self) -> None:
         await self._server.setup_task
-        self.bus, self.adapter = self._server.bus, self._server.adapter
+        self.bus = self._server.bus
+        self.adapter = self._server.adapter
 
-    async def serve(
-        self,
-        *,
-        read: Callable[[str], bytes],
-        write: Callable[[str, bytes, int], None],
-        subscribed: Callable[[], None],
-        unsubscribed: Callable[[], None],
-    ) -> None:
-        """`read` and `write` get the device's object path first; `write` the MTU last."""
-        server, properties = self._server, GATTCharacteristicProperties
+    async def serve(self, listener: RadioListener) -> None:
+        server = self._server
+        flags = GATTCharacteristicProperties
         await server.add_new_service(ble.SERVICE_UUID)
         await server.add_new_characteristic(
             ble.SERVICE_UUID,
             ble.CHARACTERISTIC_UUID,
-            # bless attaches encryption to `write` alone, and BlueZ extends it to the other kind.
-            properties.read
-            | properties.write
-            | properties.write_without_response
-            | properties.notify,
+            # bless marks only `write` as encrypted, but BlueZ applies that to both kinds of write.
+            flags.read | flags.write | flags.write_without_response | flags.notify,
             None,
             GATTAttributePermissions.readable | GATTAttributePermissions.write_encryption_required,
         )
         self._characteristic = server.get_characteristic(ble.CHARACTERISTIC_UUID)
 
         def start_notify(_: None) -> None:
-            # bless adds to this list at each subscription, but BlueZ reports only the last end.
+            # This list would grow: BlueZ reports every subscribe, but only the last unsubscribe.
             server.app.subscribed_characteristics.clear()
-            subscribed()
+            listener.on_subscribed()
 
-        def take_write(message: Message) -> Message | None:
-            # Not in bless's callback, where dbus-next logs each refusal with a traceback.
-            if message.member != "WriteValue":
-                return None
-            write(self._device(), bytes(message.body[0]), self._mtu())
-            return Message.new_method_return(message)
-
-        self.bus.add_message_handler(self._note_options)
-        self.bus.add_message_handler(take_write)
-        server.read_request_func = lambda _: read(self._device())
-        server.app.StartNotify, server.app.StopNotify = start_notify, lambda _: unsubscribed()
-        # Not `server.start`, which would advertise in its own way.
+        self.bus.add_message_handler(partial(_handle_read_or_write, listener))
+        server.app.StartNotify = start_notify
+        server.app.StopNotify = lambda _: listener.on_unsubscribed()
+        # `server.start` is not used, because it would also start bless's own advertisement.
         self.bus.export(server.app.path, server.app)
         await server.app.register(self.adapter)
 
-    async def advertise(self, content: ble.Advertisement, released: Callable[[], None]) -> None:
+    async def advertise(self, content: ble.Advertisement, on_release: Callable[[], None]) -> None:
         advertiser = self.adapter.get_interface(_ADVERTISER)
         if self._advertisement:
-            with contextlib.suppress(DBusError):  # BlueZ has dropped one that it could not start.
+            with contextlib.suppress(DBusError):  # BlueZ has already dropped it if it failed.
                 await advertiser.call_unregister_advertisement(self._advertisement.path)
             self.bus.unexport(self._advertisement.path)
-        self._advertisement = _Advertisement(self._server.app, content, released)
+        self._advertisement = _Advertisement(self._server.app, content, on_release)
         await self._server.app.set_name(self.adapter, content.name)
         self.bus.export(self._advertisement.path, self._advertisement)
         await advertiser.call_register_advertisement(self._advertisement.path, {})
 
     def notify(self, chunk: bytes) -> None:
-        """dbus-next drops the bus if its socket fills: send a few, then await some call."""
+        """Await a D-Bus call after every few chunks: dbus-next disconnects if its socket fills."""
         self._characteristic.value = bytearray(chunk)
         self._server.update_value(ble.SERVICE_UUID, ble.CHARACTERISTIC_UUID)
 
     async def close(self) -> None:
-        """Leave the bus, at which BlueZ drops all that we registered. bless never would."""
+        """Disconnect from D-Bus, which bless never does. BlueZ then drops our registrations."""
         self._server.setup_task.cancel()
         if bus := getattr(self._server, "bus", None):
             if bus.connected:
@@ -135,13 +117,18 @@ class GattServer:
             bus._stream.close()
             bus._sock.close()
 
-    def _note_options(self, message: Message) -> None:
-        """bless keeps the caller and the MTU from its callbacks. This sees each call first."""
-        if message.member in ("ReadValue", "WriteValue"):
-            self._options = message.body[-1]
 
-    def _device(self) -> str:
-        return str(self._options["device"].value)
-
-    def _mtu(self) -> int:
-        return int(self._options["mtu"].value) if "mtu" in self._options else ble.DEFAULT_MTU
+def _handle_read_or_write(listener: RadioListener, call: Message) -> Message | None:
+    """Answer before bless does, because its callbacks get neither the device nor the MTU."""
+    is_method_call = call.message_type is MessageType.METHOD_CALL
+    if not is_method_call or call.member not in ("ReadValue", "WriteValue"):
+        return None
+    options = {name: variant.value for name, variant in call.body[-1].items()}
+    central = address_of(options["device"])
+    if call.member == "ReadValue":
+        return Message.new_method_return(call, "ay", [listener.on_read(central)])
+    try:
+        listener.on_write(central, bytes(call.body[0]), options.get("mtu", ble.DEFAULT_MTU))
+    except WriteRefusedError as refusal:
+        return Message.new_error(call, "org.bluez.Error.NotPermitted", str(refusal))
+    return Message.new_method_return(call)

@@ -1,7 +1,7 @@
-"""Which phone has the robot, and who else might be listening. No I/O.
+"""Tracks which BLE central (remote device) has the session, and which others may be subscribed.
 
-A notification goes to every subscriber, and BlueZ never says who they are. So everyone who could
-have made a subscription is taken to hold it, and the robot is silent while any but one is there.
+A GATT notification goes to every subscriber, and BlueZ never says who they are. So any device that
+could have subscribed is assumed to have, and btd sends nothing while such a device is connected.
 """
 
 from transports.ble.backend import WriteRefusedError
@@ -9,71 +9,69 @@ from transports.ble.backend import WriteRefusedError
 
 class CentralTracker:
     def __init__(self) -> None:
-        self.holder: str | None = None
-        self._subscribed = False
-        self._present: set[str] = set()
+        self.active: str | None = None
+        """The one central that may write and be answered."""
+        self.connected: set[str] = set()
+        self._has_subscriber = False
         self._trusted: set[str] = set()
-        self._dismissed: set[str] = set()
-        # These two outlast a connection, as a bonded phone's subscription does.
-        self._suspects: set[str] = set()
+        self._evicted: set[str] = set()
+        # These two sets keep a central after it disconnects, as a bond keeps its subscription.
+        self._possible_subscribers: set[str] = set()
         self._phones: set[str] = set()
 
-    def has_company(self) -> bool:
-        return bool(self._present)
+    def connect(self, central: str, *, trusted: bool) -> None:
+        self.connected.add(central)
+        if trusted:
+            self._trusted.add(central)
+        else:
+            self._trusted.discard(central)
 
-    def arrive(self, central: str, *, trusted: bool) -> None:
-        self._present.add(central)
-        (self._trusted.add if trusted else self._trusted.discard)(central)
+    def disconnect(self, central: str) -> None:
+        self.connected.discard(central)
+        self._evicted.discard(central)
+        if self.active == central:
+            self.active = None
 
-    def leave(self, central: str) -> None:
-        self._present.discard(central)
-        self._dismissed.discard(central)
-        if self.holder == central:
-            self.holder = None
+    def remove(self, central: str) -> None:
+        self.disconnect(central)
+        for centrals in (self._trusted, self._possible_subscribers, self._phones):
+            centrals.discard(central)
 
-    def forget(self, central: str) -> None:
-        self.leave(central)
-        for known in (self._trusted, self._suspects, self._phones):
-            known.discard(central)
-
-    def notice(self, central: str) -> None:
-        """It used the characteristic, so it is no gamepad, even if the owner trusts it."""
-        self._present.add(central)
+    def mark_as_phone(self, central: str) -> None:
+        """A central that uses the characteristic is not a gamepad, even if it is trusted."""
+        self.connected.add(central)
         self._phones.add(central)
 
     def subscribe(self) -> None:
-        self._subscribed = True
-        self._suspects |= self._present - self._trusted
+        self._has_subscriber = True
+        self._possible_subscribers |= self.connected - self._trusted
 
     def unsubscribe(self) -> None:
-        self._subscribed = False
-        self._suspects.clear()
-        self.holder = None
+        self._has_subscriber = False
+        self._possible_subscribers.clear()
+        self.active = None
 
-    def claim(self, central: str) -> None:
-        """The first to write has the seat until it goes. Raises WriteRefusedError."""
-        self.notice(central)
-        if self.holder not in (None, central):
+    def activate(self, central: str) -> None:
+        """The first central to write is active until it disconnects. Raises WriteRefusedError."""
+        self.mark_as_phone(central)
+        if self.active not in (None, central):
             raise WriteRefusedError("another phone is connected to this robot: try again later")
-        if central in self._dismissed:
+        if central in self._evicted:
             raise WriteRefusedError("this session has ended: connect again")
-        if not self._subscribed:
+        if not self._has_subscriber:
             raise WriteRefusedError("subscribe to notifications before writing")
-        self.holder = central
+        self.active = central
 
-    def vacate(self) -> None:
-        self.holder = None
-
-    def dismiss(self, central: str) -> bool:
-        """Serve it no more on this connection. False if there is nothing new to do."""
-        if self.holder == central:
-            self.holder = None
-        is_news = central in self._present and central not in self._dismissed
-        if is_news:
-            self._dismissed.add(central)
-        return is_news
+    def evict(self, central: str) -> bool:
+        """Refuse the central until it reconnects. False if it is already evicted or gone."""
+        if central not in self.connected - self._evicted:
+            return False
+        self._evicted.add(central)
+        if self.active == central:
+            self.active = None
+        return True
 
     def eavesdroppers(self) -> set[str]:
-        """Who, besides the holder, might hear a notification now."""
-        listeners = self._phones | (self._suspects - self._trusted)
-        return {central for central in self._present & listeners if central != self.holder}
+        """The centrals, other than the active one, that might receive a notification now."""
+        listeners = self._phones | (self._possible_subscribers - self._trusted)
+        return {central for central in self.connected & listeners if central != self.active}

@@ -1,203 +1,189 @@
-"""One life of the radio: it joins the seat, a session and the gateway to the stack."""
+"""Runs the BLE peripheral until the radio fails: it advertises, and serves one phone at a time."""
 
 import asyncio
 import logging
-import time
-from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
-from protocols import ble, system
+from actors.runtime.asyncio_actor import AsyncioActor
+from actors.runtime.backends import resolve
+from actors.runtime.service_client import ServiceClient
+from protocols import system
 from protocols.callers import Priority, Via
-from protocols.errors import RpcError
 from protocols.models import NoParams
-from protocols.services import CONFIGD, Layout
 from protocols.session import API_VERSION, Peer
-from transports.ble.advertisement_refresher import Advertiser
-from transports.ble.backend import Listener, Radio, WriteRefusedError
+from transports.ble.advertisement_refresher import AdvertisementRefresher
+from transports.ble.backend import Radio, RadioError, WriteRefusedError
 from transports.ble.central_tracker import CentralTracker
+from transports.ble.pin_gate import PinGate
 from transports.ble.pin_lockout import PinLockout
-from transports.ble.session import Action, PhoneSession, PinAttempt
+from transports.ble.session import PhoneSession
+from transports.ble.settings import BleSettings
 from transports.rpc.gateway import Gateway
-from transports.rpc.limits import BLE
-from transports.rpc.session import PeerChannel, PeerSession
-from transports.unix.link import Link
 
 BURST_CHUNKS = 16
 BURST_PAUSE_S = 0.02
-EXPIRY_CHECK_S = 5.0
+TIMEOUT_CHECK_S = 5.0
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Guest:
-    central: str
-    session: PhoneSession
-    gateway: PeerSession
-    mtu: int = ble.DEFAULT_MTU
+class _Job:
+    """Runs `work` on request. Any requests that come while it runs cause one more run."""
 
+    def __init__(self, tasks: asyncio.TaskGroup, work: Callable[[], Awaitable[None]]) -> None:
+        self._tasks = tasks
+        self._work = work
+        self._requested = False
+        self._task: asyncio.Task[None] | None = None
 
-@dataclass
-class _Notifications(PeerChannel):
-    session: PhoneSession
-    wakeup: asyncio.Event
+    def request(self) -> None:
+        self._requested = True
+        if self._task is None or self._task.done():
+            run = self._run()
+            try:
+                self._task = self._tasks.create_task(run)
+            except RuntimeError:  # The radio has failed, so the task group is shutting down.
+                run.close()
 
-    def write(self, line: bytes) -> None:
-        self.session.send(line)
-        self.wakeup.set()
-
-    def unsent_bytes(self) -> int:
-        return BLE.congested_bytes + 1 if self.session.congested else 0
+    async def _run(self) -> None:
+        while self._requested:
+            self._requested = False
+            await self._work()
 
 
 class Peripheral:
-    """`on_judged` is called whenever the lock-out may have changed."""
+    """The radio's RadioListener. `on_started` is called after the first advertisement."""
 
     def __init__(
-        self,
-        make_radio: Callable[[Listener], Radio],
-        layout: Layout,
-        lockout: PinLockout,
-        on_judged: Callable[[], None],
+        self, actor: AsyncioActor[BleSettings], lockout: PinLockout, on_started: Callable[[], None]
     ) -> None:
-        self._radio = make_radio(self)
-        self._layout, self._lockout, self._on_judged = layout, lockout, on_judged
-        self._seat = CentralTracker()
-        self._beacon = Advertiser(self._radio, layout, self._seat.has_company)
-        self._guest: _Guest | None = None
-        self._stirred = asyncio.Event()
-        self._chores = asyncio.Queue[Callable[[], Coroutine[Any, Any, None]]]()
+        settings = actor.settings.radio
+        self._radio: Radio = resolve(settings.backend)(settings, actor.launch.layout, self)
+        self._actor = actor
+        self._lockout = lockout
+        self._on_started: Callable[[], None] | None = on_started
+        self._centrals = CentralTracker()
+        self._session: PhoneSession | None = None
+        self._tasks = asyncio.TaskGroup()
+        self._transmit_job = _Job(self._tasks, self._transmit)
+        self._advertise_job = _Job(self._tasks, self._advertise)
+        self._advertisement = AdvertisementRefresher(actor.services, self._advertise_job.request)
+        # The PIN has its own connection, so that it never waits behind a slow `net.status`.
+        self._pin_client = ServiceClient(actor, peer=None)
 
-    async def run(self, on_air: Callable[[], None]) -> None:
-        """Serve until the radio fails, then raise a group that holds its RadioError."""
+    async def run(self) -> None:
+        """Serve until the radio fails, then raise an ExceptionGroup with its RadioError."""
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with self._tasks:
                 await self._radio.open()
-                tasks.create_task(self._radio.watch())
-                tasks.create_task(self._transmit())
-                tasks.create_task(self._beacon.run(on_air))
-                while True:
-                    chore = await self._chores.get()
-                    tasks.create_task(chore())
+                self._advertisement.refresh()
+                self._tasks.create_task(self._check_timeouts())
+                await self._radio.wait_for_failure()
         finally:
             await self._radio.close()
-            self._part("the radio closed")
+            self._end_session("the radio closed")
+            self._advertisement.stopped = True
+            self._pin_client.close()
 
     def on_connected(self, central: str, *, trusted: bool) -> None:
-        self._seat.arrive(central, trusted=trusted)
-        self._beacon.renew()  # A link ends the advert, so one idle stranger would hide the robot.
+        self._centrals.connect(central, trusted=trusted)
+        # A connection stops the advertisement, so one idle device would hide the robot.
+        self._advertise_job.request()
 
     def on_disconnected(self, central: str) -> None:
-        self._seat.leave(central)
-        self._reseat("it disconnected")
-        self._beacon.renew()  # Some controllers do not take up advertising again by themselves.
+        self._centrals.disconnect(central)
+        self._on_centrals_changed("it disconnected")
+        # Some Bluetooth controllers do not resume advertising by themselves.
+        self._advertise_job.request()
 
     def on_removed(self, central: str) -> None:
-        self._seat.forget(central)
-        self._reseat("its bond was removed")
+        self._centrals.remove(central)
+        self._on_centrals_changed("its bond was removed")
 
     def on_subscribed(self) -> None:
-        self._seat.subscribe()
-        if not self._seat.eavesdroppers():
-            self._part("it subscribed again")  # Or a device that we cannot see did.
+        self._centrals.subscribe()
+        if not self._centrals.eavesdroppers():
+            # The subscriber is either the active phone, or a device that BlueZ has not reported.
+            self._end_session("it subscribed again")
 
     def on_unsubscribed(self) -> None:
-        self._seat.unsubscribe()
-        self._reseat("it left")
+        self._centrals.unsubscribe()
+        self._on_centrals_changed("it left")
 
     def on_read(self, central: str) -> bytes:
-        self._seat.notice(central)
+        self._centrals.mark_as_phone(central)
         return bytes([API_VERSION])
 
     def on_write(self, central: str, data: bytes, mtu: int) -> None:
         try:
-            self._seat.claim(central)
+            self._centrals.activate(central)
         except WriteRefusedError:
-            if self._seat.holder:
-                self._dismiss(central, "another phone is connected")
+            if self._centrals.active:
+                self._evict(central, "another phone is connected")
             raise
-        guest = self._guest = self._guest or self._welcome(central)
-        guest.mtu = mtu
-        self._act(guest, guest.session.feed(data, time.monotonic()))
+        self._session = self._session or self._start_session(central)
+        self._session.feed(data, mtu)
 
-    def _welcome(self, central: str) -> _Guest:
+    def _start_session(self, central: str) -> PhoneSession:
+        def on_pin_attempt(correct: bool) -> None:
+            log.info("audit: %s gave the %s PIN", central, "right" if correct else "wrong")
+            self._actor.save_state(self._lockout)
+
         log.info("session with %s began", central)
-        session = PhoneSession(self._lockout, time.monotonic())
-
         peer = Peer(rank=Priority.APP, name=f"phone {central}")
-        channel = _Notifications(session, self._stirred)
-        gateway = PeerSession(BLE, channel, Gateway(self._layout, Via.BLE, peer))
-        guest = _Guest(central, session, gateway)
-        self._check_expiry(guest)
-        return guest
+        gateway = Gateway(self._actor.launch.layout, Via.BLE, peer)
+        fetch_pin = partial(self._pin_client.request, system.PAIRING_PIN, NoParams())
+        gate = PinGate(gateway, self._lockout, fetch_pin, on_pin_attempt, self._actor.now)
+        return PhoneSession(central, gate, self._transmit_job.request)
 
-    def _check_expiry(self, guest: _Guest) -> None:
-        def check() -> None:
-            if guest is self._guest:
-                guest.session.expire(time.monotonic())
-                self._stirred.set()
-                self._check_expiry(guest)
+    def _end_session(self, reason: str) -> None:
+        if session := self._session:
+            log.info("session with %s ended: %s", session.central, reason)
+            session.peer.close()
+            self._centrals.active = None
+            self._session = None
 
-        asyncio.get_running_loop().call_later(EXPIRY_CHECK_S, check)
+    def _evict(self, central: str, reason: str) -> None:
+        if self._centrals.evict(central):
+            log.warning("disconnecting %s: %s", central, reason)
+            _Job(self._tasks, partial(self._radio.disconnect, central)).request()
+            self._on_centrals_changed(reason)
 
-    def _act(self, guest: _Guest, actions: list[Action]) -> None:
-        for action in actions:
-            if isinstance(action, PinAttempt):
-                self._chores.put_nowait(partial(self._judge, guest, action))
-            else:
-                guest.gateway.submit(action)
-        self._stirred.set()
+    def _on_centrals_changed(self, reason: str) -> None:
+        if self._session and self._session.central != self._centrals.active:
+            self._end_session(reason)
+        self._transmit_job.request()  # The output may have been waiting for an eavesdropper to go.
 
-    async def _judge(self, guest: _Guest, attempt: PinAttempt) -> None:
-        configd = Link(self._layout.socket(CONFIGD))
-        pin: str | RpcError
-        try:
-            pin = (await configd.call(system.PAIRING_PIN, NoParams())).pin
-        except RpcError as error:
-            pin = error
-        finally:
-            configd.close()
-        if guest is not self._guest:
-            return
-        actions = guest.session.judge(attempt, pin, time.monotonic())
-        self._on_judged()
-        if isinstance(pin, str):
-            verdict = "right" if guest.session.authenticated else "wrong"
-            log.info("audit: %s gave the %s PIN", guest.central, verdict)
-        self._act(guest, actions)
+    async def _check_timeouts(self) -> None:
+        while True:
+            await asyncio.sleep(TIMEOUT_CHECK_S)
+            if self._session:
+                self._session.check_timeouts()
 
     async def _transmit(self) -> None:
-        while True:
-            await self._stirred.wait()
-            self._stirred.clear()
-            while (guest := self._guest) and guest.session.has_output:
-                if eavesdroppers := self._seat.eavesdroppers():
-                    for central in eavesdroppers:
-                        self._dismiss(central, "it might hear another phone's answers")
-                    break
-                chunks = guest.session.take(BURST_CHUNKS, guest.mtu, time.monotonic())
-                await self._radio.notify(chunks)
-                if len(chunks) == BURST_CHUNKS:
-                    await asyncio.sleep(BURST_PAUSE_S)
-            if guest and guest.session.ending and not guest.session.has_output:
-                self._dismiss(guest.central, guest.session.ending)
+        while (session := self._session) and session.unsent_bytes():
+            if eavesdroppers := self._centrals.eavesdroppers():
+                for central in eavesdroppers:
+                    self._evict(central, "it might hear another phone's answers")
+                return
+            chunks = session.take_chunks(BURST_CHUNKS)
+            await self._radio.notify(chunks)
+            if len(chunks) == BURST_CHUNKS:
+                await asyncio.sleep(BURST_PAUSE_S)
+        if session and session.peer.closed:
+            self._evict(session.central, session.peer.close_reason)
 
-    def _dismiss(self, central: str, reason: str) -> None:
-        if self._seat.dismiss(central):
-            log.warning("disconnecting %s: %s", central, reason)
-            self._chores.put_nowait(partial(self._radio.disconnect, central))
-            self._reseat(reason)
-
-    def _reseat(self, reason: str) -> None:
-        if self._guest and self._guest.central != self._seat.holder:
-            self._part(reason)
-        self._stirred.set()
-
-    def _part(self, reason: str) -> None:
-        if guest := self._guest:
-            log.info("session with %s ended: %s", guest.central, reason)
-            guest.gateway.close()
-            self._seat.vacate()
-            self._guest = None
+    async def _advertise(self) -> None:
+        if self._advertisement.current is None:
+            return
+        try:
+            await self._radio.advertise(self._advertisement.current)
+        except RadioError as error:
+            # Some controllers cannot advertise during a connection. That must not end the session.
+            if not self._centrals.connected:
+                raise
+            log.info("not advertising until a device disconnects: %s", error)
+        if self._on_started:
+            self._on_started()
+            self._on_started = None

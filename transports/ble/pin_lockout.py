@@ -1,8 +1,8 @@
-"""Slows the guessing of the PIN."""
+"""Blocks PIN attempts for a growing time after repeated wrong ones, to slow down guessing."""
 
 import math
-from dataclasses import dataclass
 
+from ducklib.backoff import Backoff
 from protocols.errors import Code, RpcError
 
 ATTEMPTS = 3
@@ -10,30 +10,25 @@ FIRST_LOCK_S = 30.0
 LONGEST_LOCK_S = 900.0
 
 
-@dataclass
 class PinLockout:
-    """One count for the whole robot, because a phone can take a new address whenever it likes."""
+    """One count serves the whole robot, because a phone can change its address at any time."""
 
-    failures: int = 0
-    locked_until: float = -math.inf
-
-    @property
-    def attempts_remaining(self) -> int:
-        return ATTEMPTS - self.failures % ATTEMPTS
+    def __init__(self) -> None:
+        self._attempts_remaining = ATTEMPTS
+        self._locked_until = -math.inf
+        self._backoff = Backoff(FIRST_LOCK_S, LONGEST_LOCK_S)
 
     def check(self, now: float) -> None:
-        if now < self.locked_until:
-            wait_s = math.ceil(self.locked_until - now)
+        if now < self._locked_until:
+            wait_s = math.ceil(self._locked_until - now)
             raise RpcError(Code.BUSY, f"too many wrong PINs: try again in {wait_s} s")
 
-    def succeed(self) -> None:
-        self.failures = 0
-
-    def fail(self, now: float) -> int:
-        """Count a wrong PIN, and return how many attempts are left. At none, the lock begins."""
-        remaining = self.attempts_remaining - 1
-        if not remaining:
-            doublings = min(self.failures // ATTEMPTS, 16)
-            self.locked_until = now + min(FIRST_LOCK_S * 2**doublings, LONGEST_LOCK_S)
-        self.failures += 1
+    def record_attempt(self, correct: bool, now: float) -> int:
+        """Return how many attempts remain. Zero means that a lock has begun."""
+        remaining = ATTEMPTS if correct else self._attempts_remaining - 1
+        if correct:
+            self._backoff.reset()
+        elif remaining == 0:
+            self._locked_until = now + self._backoff.next_delay_s()
+        self._attempts_remaining = remaining or ATTEMPTS
         return remaining

@@ -1,4 +1,4 @@
-"""`etc/robot/btd.toml`, which a robot does not need."""
+"""btd's settings, from the optional file `etc/robot/btd.toml`."""
 
 from typing import Annotated
 

@@ -1,1 +1,1 @@
-"""JSON-RPC on the server side, whatever carries it: the per-peer session and the gateway."""
+"""The server side of JSON-RPC, shared by all transports: the per-peer session and the gateway."""

@@ -1,7 +1,7 @@
 """Estimates when input arrived, in a process that may have been stalled before it read it."""
 
 BACKLOG_S = 0.1
-"""How long after a stall input still counts as having waited through it."""
+"""Input that is read this soon after a stall is assumed to have arrived during the stall."""
 
 
 class ArrivalClock:
@@ -13,10 +13,12 @@ class ArrivalClock:
 
     def __init__(self, longest_sleep_s: float, now: float) -> None:
         self._longest_sleep_s = longest_sleep_s
-        self._awake_at = self._stalled_at = self._backlog_until = now
+        self._awake_at = now
+        self._stalled_at = now
+        self._backlog_until = now
 
     def stamp(self, now: float) -> float:
-        """Call it at every wake-up as well as for every read."""
+        """Return the arrival time of input that is read now. Also call this at every wake-up."""
         if now - self._awake_at > self._longest_sleep_s:
             if self._awake_at >= self._backlog_until:
                 self._stalled_at = self._awake_at

@@ -8,10 +8,10 @@ T = TypeVar("T")
 
 
 class CallQueue(Generic[T]):
-    """`start` calls `pause` if its item is not finished when it returns, and `resume` once it is.
+    """Passes each item of `waiting` to the `start` callback.
 
-    Nothing is started while `is_blocked`. `after_run` is called each time the queue has started
-    all that it can.
+    If an item finishes later, `start` calls `pause`, and whatever finishes the item calls `resume`.
+    Nothing starts while `is_blocked` returns True. `after_run` is called at the end of each `run`.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class CallQueue(Generic[T]):
         self.run()
 
     def run(self) -> None:
-        """Call it after adding to `waiting`, and when the queue may no longer be blocked."""
+        """Start what can be started. Call this after adding to `waiting` or ending a block."""
         if self._running:
             return
         self._running = True

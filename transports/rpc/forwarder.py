@@ -19,12 +19,12 @@ from transports.rpc.session import PeerCall, PeerSession
 
 MAX_WAITING = 32
 STALE_S = 0.5
-"""How long a setpoint may wait here. The service would mistake an older one for fresh input."""
+"""A setpoint that has waited longer is dropped, as the service would treat it as fresh input."""
 CLOSE_TIMEOUT_S = 1.0
-"""How long the calls of a peer that has left may take to be forwarded. One may be a halt."""
+"""After a peer disconnects, its queued calls are forwarded for this long, as one may be a halt."""
 
-_GRACE_S = 1.0  # The service keeps each deadline too, and its error says more.
-_ENVELOPE_BYTES = 256
+_GRACE_S = 1.0  # Added to each timeout, so that the service's more detailed error arrives first.
+_ENVELOPE_BYTES = 256  # Room in a request line for everything except the params.
 
 
 class Forwarder:
@@ -37,11 +37,11 @@ class Forwarder:
         self._client = AsyncioClient(endpoint, handshake, self._on_event, self._on_lost)
         self._connected = False
         self._streams: set[str] = set()
-        self._silent_calls: dict[str, PeerCall] = {}
+        self._silent_calls: list[PeerCall] = []
 
     def enqueue(self, call: PeerCall) -> None:
         queue = self._queue
-        queue.waiting = deque(older for older in queue.waiting if not _replaces(call, older))
+        queue.waiting = deque(older for older in queue.waiting if not _supersedes(call, older))
         if len(queue.waiting) >= MAX_WAITING:
             message = f"{MAX_WAITING} calls already wait for {self._service.name}"
             raise RpcError(Code.BUSY, f"{message}: read their answers first")
@@ -49,7 +49,7 @@ class Forwarder:
         queue.run()
 
     def close(self) -> None:
-        """Call it once the session is closed."""
+        """Disconnect once the queued calls are forwarded. The session must already be closed."""
         asyncio.get_running_loop().call_later(CLOSE_TIMEOUT_S, self._client.close)
         self._disconnect_if_closed()
 
@@ -64,10 +64,14 @@ class Forwarder:
         except RpcError as error:
             self._finish(call, error)
             return
+        if len(self._silent_calls) >= MAX_WAITING:
+            # The client keeps each unanswered call in memory until its connection closes.
+            self._silent_calls.clear()
+            self._client.close()
         if self._connected and call.method.lane is Lane.PROMPT:
             self._forward(call, params)
         else:
-            # A slow call's own deadline is far too late to notice a frozen service.
+            # `hello` detects a frozen service much sooner than a slow call's timeout would.
             on_reply = partial(self._on_hello, call, params)
             self._client.call(HELLO, Hello(api_version=API_VERSION), on_reply)
 
@@ -87,7 +91,7 @@ class Forwarder:
             self._client.notify_json(method.name, params)
             self._queue.resume()
         elif method.silent:
-            self._silent_calls[method.name] = call
+            self._silent_calls.append(call)
             on_reply = partial(self._on_silent_reply, call)
             self._client.call_json(method.name, params, on_reply, math.inf)
             self._queue.resume()
@@ -97,7 +101,7 @@ class Forwarder:
 
     def _finish(self, call: PeerCall, outcome: object) -> None:
         if isinstance(outcome, UnreachableError):
-            # Otherwise each call behind this one would wait for a deadline of its own.
+            # Fail the queued calls too, or each of them would wait for its own timeout.
             failed = (call, *self._queue.waiting)
             self._queue.waiting.clear()
             for each in failed:
@@ -111,13 +115,13 @@ class Forwarder:
         self._queue.resume()
 
     def _on_silent_reply(self, call: PeerCall, outcome: object) -> None:
-        """The only reply that a silent subscription gets is the error that ends it."""
-        if isinstance(outcome, RpcError) and self._silent_calls[call.method.name] is call:
+        """A silent subscription is answered only if it fails. Only the newest one is reported."""
+        if isinstance(outcome, RpcError) and self._silent_calls[-1:] == [call]:
             lost = isinstance(outcome, UnreachableError)
             self._session.reply(call.id, self._unavailable(outcome) if lost else outcome)
 
     def _encode(self, call: PeerCall) -> bytes:
-        """Refuses what the service could not parse, as its error would then carry no id."""
+        """Reject params that the service could not parse, as its own error would have no id."""
         try:
             params = _dump(call.params)
         except ValueError:
@@ -144,7 +148,7 @@ class Forwarder:
         return RpcError(Code.INTERNAL, f"{self._service.name} is unavailable: {error.message}")
 
 
-def _replaces(newer: PeerCall, older: PeerCall) -> bool:
+def _supersedes(newer: PeerCall, older: PeerCall) -> bool:
     notifications = newer.id is None and older.id is None
     return notifications and newer.method is older.method and newer.method.latest_wins
 

@@ -16,8 +16,8 @@ class Gateway:
     """The Router of one peer's session. It needs a running event loop.
 
     `check` raises RpcError to refuse a call that the transport could carry but this peer may not
-    make. Calls to one lane of one service take effect and are answered in order. Other calls do
-    not wait for them, so a dead or frozen service delays only its own.
+    make. Each service and lane (see `Lane`) has its own ordered queue, so a dead or frozen service
+    delays only the calls that are made to it.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Gateway:
         service = call.method.service
         if service is None:
             raise RpcError(Code.INVALID_REQUEST, f"no service answers {call.method.name}")
-        # robotd's leases belong to a connection, so a peer on two would compete with itself.
+        # robotd grants control to a connection, so a peer with two would compete with itself.
         key = (service, Lane.PROMPT if service == ROBOTD else call.method.lane)
         if key not in self._forwarders:
             self._forwarders[key] = Forwarder(call.session, service, self._layout, self._peer)

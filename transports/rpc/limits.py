@@ -10,24 +10,26 @@ KIB = 1024
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     max_request_bytes: int = 1024 * KIB
-    """The unix socket and the WebSocket take theirs from the service table and the settings."""
+    """The unix socket overrides this from the service table, and the WebSocket from settings."""
     max_reply_bytes: int = rpc.MAX_REPLY_BYTES
     oversize_reply: str = "the answer is over {limit} bytes: ask for less"
     """The error that is sent in place of a longer reply."""
     congested_bytes: int = 64 * KIB
-    """While more than this is unsent, the peer's events are dropped. Its replies never are."""
+    """While more than this is unsent, events for the peer are dropped. Replies are still sent."""
     max_unsent_bytes: int | None = 4096 * KIB
-    """Past this the peer is disconnected. With None, its input waits while it is congested."""
+    """Past this the peer is disconnected. With None, its input is paused while it is congested."""
     overflow: str = "the peer is not reading its answers"
     """The reason given for that disconnection."""
     reports_refused_notifications: bool = True
-    """With an error that has a null id, at most once a second."""
+    """Whether a refused notification gets an error, with a null id, at most once a second."""
+    disconnects_on_corrupt_line: bool = False
+    """Whether a line that is too long or is not UTF-8 disconnects the peer."""
 
 
 UNIX_SOCKET = Limits(max_unsent_bytes=None, reports_refused_notifications=False)
 WEBSOCKET = Limits()
 WEBRTC = Limits(
-    max_reply_bytes=256 * KIB,  # A browser closes a data channel that brings it more.
+    max_reply_bytes=256 * KIB,  # A browser closes its data channel on a larger message.
     oversize_reply="over {limit} bytes: ask on /agent instead",
 )
 BLE = Limits(
@@ -37,5 +39,6 @@ BLE = Limits(
     congested_bytes=8 * KIB,
     max_unsent_bytes=256 * KIB,
     overflow="more was asked for than Bluetooth can carry",
+    disconnects_on_corrupt_line=True,  # A chunk may have been lost, so later lines are suspect.
 )
 MQTT = Limits(max_request_bytes=16 * KIB)

@@ -1,7 +1,7 @@
 """The server's side of one peer's JSON-RPC, the same on every transport. It does no I/O.
 
-It frames, timestamps, queues and parses what the peer sends, answers `hello`, and holds both
-directions to the transport's limits. A `Router` decides where each call goes.
+It frames, timestamps, queues and parses what the peer sends, answers `hello`, and enforces the
+transport's limits in both directions. A `Router` decides where each call goes.
 """
 
 import time
@@ -24,20 +24,20 @@ _drops = DropCounter()
 
 
 class PeerChannel(ABC):
-    """The transport's way to the peer. No method may block."""
+    """The output side of a transport's connection to one peer. No method may block."""
 
     @abstractmethod
     def write(self, line: bytes) -> None:
-        """The line ends with a newline."""
+        """Send one line, which includes its newline."""
 
     def unsent_bytes(self) -> int:
         return 0
 
     def disconnect(self, error: RpcError) -> None:
-        """The peer has passed `Limits.max_unsent_bytes`."""
+        """End the connection, because the peer has broken one of its `Limits`."""
 
     def on_input_served(self) -> None:
-        """The session has served all the input that it can for now."""
+        """Called when the session's input queue is empty, paused or blocked."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ class PeerCall:
     """None for a notification."""
     method: AnyMethod
     params: object
-    """Still unchecked JSON."""
+    """Parsed JSON that has not been validated."""
     at: float
-    """When it entered the robot."""
+    """When the call arrived at the robot, on the monotonic clock."""
 
 
 class Router(Protocol):
-    """Both `find` and `serve` raise RpcError to refuse a call."""
+    """Looks methods up and serves calls. `find` and `serve` raise RpcError to refuse a call."""
 
     def find(self, name: str) -> AnyMethod: ...
 
@@ -64,7 +64,7 @@ class Router(Protocol):
 
 
 class PeerSession:
-    """`clock` gives the arrival time of input that is read now.
+    """`clock` gives the arrival time of input. A request that `ignores` matches gets no reply.
 
     A router may pause and resume `input`, so that later lines wait for the answer to a call.
     """
@@ -75,15 +75,18 @@ class PeerSession:
         channel: PeerChannel,
         router: Router,
         clock: Callable[[], float] = time.monotonic,
+        ignores: Callable[[rpc.Request], bool] = lambda _: False,
     ) -> None:
         self.input = CallQueue[tuple[bytes | TooLong, float]](
             self._serve_line, channel.on_input_served, self._input_must_wait
         )
         self.closed = False
+        self.close_reason = ""
         self._limits = limits
         self._channel = channel
         self._router = router
         self._clock = clock
+        self._ignores = ignores
         self._splitter = LineSplitter(limits.max_request_bytes)
         self._refusal_limiter = RateLimiter(per_s=1)
 
@@ -102,7 +105,7 @@ class PeerSession:
 
     def submit(self, request: rpc.Request, at: float | None = None) -> None:
         """Serve a request that is already parsed."""
-        if self.closed:
+        if self.closed or self._ignores(request):
             return
         try:
             method = self._router.find(request.method)
@@ -118,7 +121,7 @@ class PeerSession:
             self.reply(request.id, error)
 
     def reply(self, request_id: rpc.Id | None, outcome: bytes | RpcError) -> None:
-        """Answer with a result, which is JSON already, or an error."""
+        """Answer a call with its JSON-encoded result, or with an error."""
         if not isinstance(outcome, RpcError):
             if request_id is not None:
                 self._write(rpc.result_line(request_id, outcome), request_id)
@@ -138,10 +141,11 @@ class PeerSession:
         else:
             self._write(rpc.request_line(None, name, params), None)
 
-    def close(self) -> None:
+    def close(self, reason: str = "") -> None:
         """Serve and send nothing more."""
         if not self.closed:
             self.closed = True
+            self.close_reason = reason
             self.input.waiting.clear()
             self._router.close()
 
@@ -157,10 +161,12 @@ class PeerSession:
     def _serve_line(self, item: tuple[bytes | TooLong, float]) -> None:
         line, at = item
         request = rpc.parse_request(line)
-        if isinstance(request, rpc.Malformed):
-            self.send_error(request.id, request.error)
-        else:
+        if isinstance(request, rpc.Request):
             self.submit(request, at)
+        elif self._limits.disconnects_on_corrupt_line and _is_corrupt(line):
+            self._channel.disconnect(request.error)
+        else:
+            self.send_error(request.id, request.error)
 
     def _write(self, line: bytes, request_id: rpc.Id | None) -> None:
         if self.closed:
@@ -174,3 +180,8 @@ class PeerSession:
             self._channel.disconnect(RpcError(Code.BUSY, limits.overflow))
         else:
             self._channel.write(line)
+
+
+def _is_corrupt(line: bytes | TooLong) -> bool:
+    """True if the line is too long, or has bytes that are not valid UTF-8."""
+    return isinstance(line, TooLong) or line.decode(errors="ignore").encode() != line

@@ -1,5 +1,4 @@
 import contextlib
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from tests.support.waiting import wait_for
 
 
 class Board:
-    """The real btd, on real bless, and the real configd, with a stand-in for bluetoothd."""
+    """The real btd and configd, with a fake bluetoothd on a private D-Bus."""
 
     pin = "481516"
 
@@ -25,16 +24,19 @@ class Board:
         self.configd = stack.enter_context(Daemon("configd", root, env=self.bus.env))
         assert self.configure("system.setPairingPin", pin=self.pin)
         self.btd = stack.enter_context(Daemon("btd", root, env=self.bus.env))
-        self.await_advert()
+        self.wait_for_advert()
 
     def configure(self, method, **params):
         return ask(self.root / "run/configd.sock", method, **params)
 
-    def await_advert(self):
+    def wait_for_advert(self):
         return wait_for(lambda: self.bluez.advert, "an advertisement")
 
-    def await_log(self, text):
+    def wait_for_log(self, text):
         wait_for(lambda: text in self.btd.log, text)
+
+    def count_in_log(self, text):
+        return self.btd.log.count(text)
 
     def log_in(self, phone):
         assert phone.call("system.authenticate", pin=self.pin)["authenticated"]
@@ -43,7 +45,6 @@ class Board:
 
 @pytest.fixture(scope="module")
 def board():
-    root = Path(tempfile.mkdtemp(prefix="dt-", dir="/tmp"))
     with contextlib.ExitStack() as stack:
-        stack.callback(shutil.rmtree, root, ignore_errors=True)
-        yield Board(root, stack)
+        root = stack.enter_context(tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp"))
+        yield Board(Path(root), stack)

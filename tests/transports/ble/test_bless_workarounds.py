@@ -1,4 +1,4 @@
-"""One test for each workaround, seen from BlueZ's side."""
+"""One test for each workaround for bless, as BlueZ observes it."""
 
 import psutil
 import pytest
@@ -26,15 +26,19 @@ def test_a_write_tells_us_its_device_and_mtu(board):
             assert phone.do(board.bluez.read) == bytes([41])
             assert phone.call("hello", api_version=41)["api_version"] == 41
             assert len(phone.chunks[0]) == mtu - 3
-            board.await_log(f"session with {phone.address} began")
+            board.wait_for_log(f"session with {phone.address} began")
 
 
+@pytest.mark.slow
 def test_a_new_name_is_advertised_and_cut_between_characters(board):
+    original = board.bluez.advert["LocalName"]
     board.configure("system.setName", name="/ " + "🦆" * 20)
     wait_for(lambda: board.bluez.advert["LocalName"] == "/ " + "🦆" * 6, "the new name")
+    board.configure("system.setName", name=original)
+    wait_for(lambda: board.bluez.advert["LocalName"] == original, "the original name")
 
 
-def test_a_long_answer_in_small_chunks_does_not_cost_the_bus(board):
+def test_a_long_answer_in_small_chunks_does_not_break_the_d_bus_connection(board):
     with Phone(board.bluez) as phone:
         call = b'{"jsonrpc":"2.0","id":"%s","method":"hello","params":{"api_version":41}}\n'
         phone.mtu = 517
@@ -46,14 +50,17 @@ def test_a_long_answer_in_small_chunks_does_not_cost_the_bus(board):
 
 
 def test_only_bluez_may_call_the_characteristic(board):
-    stranger = Bluetoothd(board.bus)
-    stranger.connection = board.bus.run(board.bus.connect())
+    other_program = Bluetoothd(board.bus)
+    other_program.connection = board.bus.run(board.bus.connect())
     with pytest.raises(DBusError, match="only for BlueZ"):
-        board.bus.run(stranger.call(*board.bluez.characteristic, CHARACTERISTIC, "StartNotify"))
+        board.bus.run(
+            other_program.call(*board.bluez.characteristic, CHARACTERISTIC, "StartNotify")
+        )
 
 
 def test_a_released_advertisement_comes_back_and_no_connection_is_left_behind(board):
-    worker, bluez = psutil.Process(board.btd.pid("ble")), board.bluez
+    worker = psutil.Process(board.btd.pid("ble"))
+    bluez = board.bluez
     files = worker.num_fds()
     for _ in range(2):
         earlier = bluez.advert_at

@@ -1,3 +1,5 @@
+"""The real btd, as a phone sees it through a fake BlueZ."""
+
 import os
 import signal
 import subprocess
@@ -29,12 +31,15 @@ def test_the_pin_opens_the_bluetooth_subset_and_no_more(board):
 
 
 def test_a_socket_refuses_to_authenticate(board):
-    with SocketClient(board.root / "run/configd.sock") as wire, pytest.raises(CallError) as refusal:
-        wire.call("system.authenticate", pin=board.pin)
+    with (
+        SocketClient(board.root / "run/configd.sock") as client,
+        pytest.raises(CallError) as refusal,
+    ):
+        client.call("system.authenticate", pin=board.pin)
     assert refusal.value.code == -32601
 
 
-def test_a_changed_pin_holds_from_the_next_attempt(board):
+def test_a_changed_pin_applies_from_the_next_attempt(board):
     with Phone(board.bluez) as phone:
         board.configure("system.setPairingPin", pin="234200")
         assert not phone.call("system.authenticate", pin=board.pin)["authenticated"]
@@ -51,7 +56,7 @@ def test_the_agent_agrees_to_just_works_and_to_nothing_else(board):
 
 
 @pytest.mark.parametrize("next_phone", [1, 2])
-def test_a_phone_that_vanishes_leaves_neither_its_login_nor_its_bytes(board, next_phone):
+def test_a_phone_that_vanishes_leaves_no_login_or_partial_line_behind(board, next_phone):
     with Phone(board.bluez, 1) as phone:
         board.log_in(phone)
         phone.write(b'{"jsonrpc":"2.0","id":7,"method":"system.')
@@ -63,13 +68,14 @@ def test_a_phone_that_vanishes_leaves_neither_its_login_nor_its_bytes(board, nex
 
 def test_a_radio_that_cannot_advertise_during_a_link_keeps_the_session(board, monkeypatch):
     bluez = board.bluez
+    failures = board.count_in_log("Bluetooth is unavailable")
     monkeypatch.setattr(bluez, "advertises_while_linked", False)
     with Phone(bluez) as phone:
         wait_for(lambda: bluez.adverts_refused, "btd to try to stay visible")
         assert "name" in board.log_in(phone).call("system.info")
         adverts = bluez.adverts_registered
     wait_for(lambda: bluez.adverts_registered > adverts, "advertising to resume")
-    assert "Bluetooth is unavailable" not in board.btd.log
+    assert board.count_in_log("Bluetooth is unavailable") == failures
 
 
 def test_a_second_phone_is_refused_and_the_first_goes_on(board):
@@ -83,7 +89,7 @@ def test_a_second_phone_is_refused_and_the_first_goes_on(board):
     assert "Traceback" not in board.btd.log
 
 
-def test_a_silent_subscriber_hears_nothing_even_when_its_bond_subscribed_for_it(board):
+def test_a_second_subscriber_receives_nothing_even_if_its_bond_restored_the_subscription(board):
     with (
         Phone(board.bluez, 1) as first,
         Phone(board.bluez, 5, subscribe=False, trusted=True) as pad,
@@ -103,21 +109,25 @@ def test_an_endless_line_ends_the_session_with_the_reason(board):
         assert phone.read() is None
 
 
-def test_btd_outlives_bluetoothd_the_adapter_and_the_bus(board):
-    bus, bluez, pid = board.bus, board.bluez, board.btd.pid("ble")
+@pytest.mark.slow
+def test_btd_recovers_from_losing_bluetoothd_the_adapter_and_the_bus(board):
+    bus = board.bus
+    bluez = board.bluez
+    pid = board.btd.pid("ble")
+    starts = board.count_in_log("advertising on hci0")
     bus.run(bluez.stop())
-    board.await_log("bluetoothd stopped")
+    board.wait_for_log("bluetoothd stopped")
     bus.run(bluez.start(adapter=False))
-    board.await_log("No adapter named hci0")
+    board.wait_for_log("No adapter named hci0")
     bus.run(bluez.plug_in())
-    wait_for(lambda: board.btd.log.count("advertising on hci0") == 2)
+    wait_for(lambda: board.count_in_log("advertising on hci0") == starts + 1)
     bus.run(bluez.set(ADAPTER_PATH, ADAPTER, Powered=False))
-    wait_for(lambda: board.btd.log.count("advertising on hci0") == 3)
+    wait_for(lambda: board.count_in_log("advertising on hci0") == starts + 2)
     bus.stop()
-    board.await_log("the system bus went away")
+    board.wait_for_log("the system bus went away")
     bus.start()
     bus.run(bluez.start())
-    board.await_advert()
+    board.wait_for_advert()
     with Phone(bluez) as phone:
         board.log_in(phone)
     assert board.btd.pid("ble") == pid
@@ -129,7 +139,7 @@ def test_btd_loads_nothing_heavy(board):
     assert not any(name in maps for name in ("/numpy/", "/av/", "/onnxruntime/", "/mujoco/"))
 
 
-def test_neither_a_new_address_nor_a_crash_lifts_the_lock_out(board):
+def test_neither_a_new_address_nor_a_crash_lifts_the_lockout(board):
     root = board.root / "other"
     (root / "run").mkdir(parents=True)
     (root / "run/configd.sock").symlink_to(board.root / "run/configd.sock")

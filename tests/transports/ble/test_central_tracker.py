@@ -1,3 +1,5 @@
+"""Which central has the session, and which others might receive its notifications."""
+
 import contextlib
 
 import pytest
@@ -14,54 +16,59 @@ STEPS = st.tuples(
 
 @settings(max_examples=300)
 @given(st.lists(STEPS, min_size=15, max_size=60))
-def test_whoever_could_hear_the_holder_is_named(steps):
-    """Against what BlueZ knows and keeps to itself: who is subscribed."""
-    seat, connected, subscribed = CentralTracker(), set(), set()
+def test_every_other_subscriber_is_reported_as_an_eavesdropper(steps):
+    """`subscribed` is the true set of subscribers, which BlueZ never tells btd."""
+    tracker = CentralTracker()
+    connected = set()
+    subscribed = set()
     for step, number in steps:
         central = str(number)
         if step == "link":
             connected ^= {central}
-            seat.arrive(central, trusted=False) if central in connected else seat.leave(central)
+            if central in connected:
+                tracker.connect(central, trusted=False)
+            else:
+                tracker.disconnect(central)
         elif step == "unbond":
             connected.discard(central)
-            seat.forget(central)
+            tracker.remove(central)
             if subscribed == {central}:
-                seat.unsubscribe()
+                tracker.unsubscribe()
             subscribed.discard(central)
         elif step == "subscribe" and central in connected - subscribed:
             subscribed.add(central)
-            seat.subscribe()
+            tracker.subscribe()
         elif step == "write" and central in connected:
-            holder = seat.holder
+            active = tracker.active
             with contextlib.suppress(WriteRefusedError):
-                seat.claim(central)
-            assert holder in (None, seat.holder)
-        assert seat.holder is None or seat.holder in connected
-        assert (subscribed & connected) - {seat.holder} <= seat.eavesdroppers() <= connected
+                tracker.activate(central)
+            assert active in (None, tracker.active)
+        assert tracker.active is None or tracker.active in connected
+        assert (subscribed & connected) - {tracker.active} <= tracker.eavesdroppers() <= connected
 
 
-def test_a_gamepad_is_never_taken_for_a_listener_even_while_it_pairs():
-    seat = CentralTracker()
-    seat.arrive("old pad", trusted=True)
-    seat.arrive("phone", trusted=False)
-    seat.subscribe()
-    seat.claim("phone")
-    seat.arrive("new pad", trusted=False)
-    assert seat.eavesdroppers() == set()
-    seat.arrive("laptop", trusted=True)
-    seat.notice("laptop")
-    assert seat.eavesdroppers() == {"laptop"}
+def test_a_gamepad_is_never_treated_as_an_eavesdropper_even_while_it_pairs():
+    tracker = CentralTracker()
+    tracker.connect("old pad", trusted=True)
+    tracker.connect("phone", trusted=False)
+    tracker.subscribe()
+    tracker.activate("phone")
+    tracker.connect("new pad", trusted=False)
+    assert tracker.eavesdroppers() == set()
+    tracker.connect("laptop", trusted=True)
+    tracker.mark_as_phone("laptop")
+    assert tracker.eavesdroppers() == {"laptop"}
 
 
-def test_a_dismissed_phone_is_refused_until_it_connects_again():
-    seat = CentralTracker()
+def test_an_evicted_phone_is_refused_until_it_connects_again():
+    tracker = CentralTracker()
     with pytest.raises(WriteRefusedError, match="subscribe"):
-        seat.claim("phone")
-    seat.subscribe()
-    seat.claim("phone")
-    assert [seat.dismiss("phone"), seat.dismiss("phone")] == [True, False]
+        tracker.activate("phone")
+    tracker.subscribe()
+    tracker.activate("phone")
+    assert [tracker.evict("phone"), tracker.evict("phone")] == [True, False]
     with pytest.raises(WriteRefusedError, match="has ended"):
-        seat.claim("phone")
-    seat.leave("phone")
-    seat.claim("phone")
-    assert seat.holder == "phone"
+        tracker.activate("phone")
+    tracker.disconnect("phone")
+    tracker.activate("phone")
+    assert tracker.active == "phone"

@@ -1,15 +1,17 @@
+"""A phone's session and its PIN check, with no radio and in virtual time."""
+
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocols import ble, rpc
+from protocols import ble, rpc, system, table
 from protocols.errors import RpcError
 from transports.ble import pin_lockout
-from transports.ble import session as limits
+from transports.ble.pin_gate import PinGate
 from transports.ble.pin_lockout import PinLockout
-from transports.ble.session import PhoneSession, PinAttempt
+from transports.ble.session import IDLE_S, LOGIN_S, MAX_HELD_LINES, PhoneSession
 
 PIN = "481516"
 
@@ -23,20 +25,50 @@ def login(pin):
     return line("system.authenticate", pin=pin)
 
 
-def talk(session, *chunks, now=0.0, pin=PIN):
-    """Feed chunks, then settle each attempt. Returns what passed, and what was answered."""
-    actions, passed = [a for chunk in chunks for a in session.feed(chunk, now)], []
-    while actions:
-        action = actions.pop(0)
-        if isinstance(action, PinAttempt):
-            actions += session.judge(action, pin, now)
-        else:
-            passed.append(action)
-    said = b"".join(session.take(10**6, 517, now)).splitlines()
-    return passed, [(m := json.loads(each)).get("result") or m["error"] for each in said]
+HELLO = line("hello", api_version=41)
 
 
-def verdict(authenticated, remaining):
+class RecordingGateway:
+    def __init__(self):
+        self.calls = []
+        self.find = table.find
+        self.serve = self.calls.append
+
+    def close(self):
+        pass
+
+
+class Harness:
+    """A PhoneSession, with a fake configd and a gateway that only records what reaches it."""
+
+    def __init__(self, lockout=None, now=0.0):
+        self.now = now
+        self.pin_requests = []
+        self.gateway = RecordingGateway()
+        self.gate = PinGate(
+            self.gateway,
+            lockout or PinLockout(),
+            fetch_pin=self.pin_requests.append,
+            on_attempt=lambda _: None,
+            clock=lambda: self.now,
+        )
+        self.session = PhoneSession("phone", self.gate, on_output=lambda: None)
+        self.peer = self.session.peer
+
+    def talk(self, *chunks, configd_error=None):
+        """Feed the chunks, then answer as configd. Return each result or error that was sent."""
+        for chunk in chunks:
+            self.session.feed(chunk, mtu=517)
+        while self.pin_requests:
+            self.pin_requests.pop()(configd_error or system.PairingPin(pin=PIN, is_default=False))
+        replies = map(json.loads, self.take_output().splitlines())
+        return [reply.get("result") or reply["error"] for reply in replies]
+
+    def take_output(self):
+        return b"".join(self.session.take_chunks(10**6))
+
+
+def result(authenticated, remaining):
     return {"authenticated": authenticated, "attempts_remaining": remaining}
 
 
@@ -45,9 +77,9 @@ def test_calls_pass_whole_and_in_order_however_they_are_cut(names, size, crlf):
     data = login(PIN) + b"".join(line("system.setName", name=name) for name in names)
     data = data.replace(b"\n", b"\r\n") if crlf else data
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
-    passed, said = talk(PhoneSession(PinLockout(), 0), *chunks)
-    assert [request.params["name"] for request in passed] == names
-    assert said == [verdict(True, 3)]
+    phone = Harness()
+    assert phone.talk(*chunks) == [result(True, 3)]
+    assert [call.params["name"] for call in phone.gateway.calls] == names
 
 
 @given(
@@ -55,57 +87,77 @@ def test_calls_pass_whole_and_in_order_however_they_are_cut(names, size, crlf):
         st.binary(max_size=40)
         | st.text(max_size=7).filter(lambda pin: pin != PIN).map(login)
         | st.sampled_from(
-            [line("hello"), line("net.connect"), line("robot.halt", None), b"\n", login(481516)]
+            [HELLO, line("net.connect"), line("robot.halt", None), b"\n", login(481516)]
         )
     )
 )
-def test_without_the_pin_nothing_but_hello_passes(chunks):
-    session = PhoneSession(PinLockout(), 0)
-    passed, said = talk(session, *chunks)
-    assert {request.method for request in passed} <= {"hello"}
-    assert not session.authenticated
-    assert sum("authenticated" in each for each in said) <= pin_lockout.ATTEMPTS
+def test_without_the_pin_nothing_reaches_the_gateway(chunks):
+    phone = Harness()
+    replies = phone.talk(*chunks)
+    assert phone.gateway.calls == []
+    assert not phone.gate.authenticated
+    assert len([each for each in replies if "authenticated" in each]) <= pin_lockout.ATTEMPTS
+
+
+def test_a_refused_notification_gets_an_error_only_after_the_pin():
+    notifications = (line("net.status", None), line("system.authenticate", None, pin=PIN))
+    phone = Harness()
+    assert phone.talk(*notifications) == []
+    _, refusal = phone.talk(login(PIN), *notifications)
+    assert refusal["message"] == "net.status needs an id"
+
+
+def test_a_wrong_pin_logs_out_a_phone_that_was_logged_in():
+    replies = Harness().talk(login(PIN), login("000000"), line("net.status"))
+    assert [each.get("code", each) for each in replies] == [result(True, 3), result(False, 2), 14]
 
 
 @given(st.lists(st.text(max_size=600), max_size=5), st.integers(0, 1000), st.integers(1, 16))
-def test_notifications_fit_the_link_and_add_up_to_the_lines(texts, mtu, burst):
-    session, chunks = PhoneSession(PinLockout(), 0), []
-    lines = [rpc.result_line(1, json.dumps(text).encode()) for text in texts]
-    for each in lines:
-        session.send(each)
-    while taken := session.take(burst, mtu, 0):
+def test_notifications_fit_the_mtu_and_add_up_to_the_lines(texts, mtu, burst):
+    phone = Harness()
+    phone.session.feed(b"", mtu)
+    results = [json.dumps(text).encode() for text in texts]
+    for each in results:
+        phone.peer.reply(1, each)
+    chunks = []
+    while taken := phone.session.take_chunks(burst):
         assert len(taken) <= burst
         chunks += taken
-    assert b"".join(chunks) == b"".join(lines)
+    assert b"".join(chunks) == b"".join(rpc.result_line(1, each) for each in results)
     assert all(len(c) <= min(max(mtu - 3, 20), 512) and b"\n" not in c[:-1] for c in chunks)
 
 
 def test_the_third_wrong_pin_ends_the_session_and_the_next_is_locked_out():
-    shared = PinLockout()
-    assert talk(PhoneSession(shared, 0), login("000000"))[1] == [verdict(False, 2)]
-    second = PhoneSession(shared, 0)
-    _, said = talk(second, login("1"), line("net.status"), login("é"), login(PIN))
-    assert [each.get("code", each) for each in said] == [verdict(False, 1), 14, verdict(False, 0)]
-    assert second.ending
-    third = PhoneSession(shared, 0)
-    locked = {"code": 1, "message": "too many wrong PINs: try again in 20 s"}
-    assert talk(third, login(PIN), now=10)[1] == [locked]
-    assert talk(third, login(PIN), now=30)[1] == [verdict(True, 3)]
+    lockout = PinLockout()
+    assert Harness(lockout).talk(login("000000")) == [result(False, 2)]
+    second = Harness(lockout)
+    replies = second.talk(login("1"), line("net.status"), login("é"), login(PIN))
+    assert [each.get("code", each) for each in replies] == [result(False, 1), 14, result(False, 0)]
+    assert second.peer.close_reason == "too many wrong PINs"
+    third = Harness(lockout, now=10)
+    assert third.talk(login(PIN)) == [
+        {"code": 1, "message": "too many wrong PINs: try again in 20 s"}
+    ]
+    third.now = 30
+    assert third.talk(login(PIN)) == [result(True, 3)]
 
 
 def test_a_day_of_guessing_tries_three_hundred_pins():
-    shared, guesses = PinLockout(), 0
+    lockout = PinLockout()
+    guesses = []
     for now in range(0, 24 * 3600, 10):
-        _, said = talk(PhoneSession(shared, now), *[login("000000")] * 4, now=now)
-        guesses += sum("authenticated" in each for each in said)
-    assert guesses == 300
+        replies = Harness(lockout, now).talk(*[login("000000")] * 4)
+        guesses += [each for each in replies if "authenticated" in each]
+    assert len(guesses) == 300
 
 
 def test_with_configd_down_nobody_gets_in_and_no_attempt_is_spent():
-    shared = PinLockout()
+    phone = Harness()
     down = RpcError(-32603, "configd.sock is not reachable")
-    passed, said = talk(PhoneSession(shared, 0), login(PIN), line("net.status"), pin=down)
-    assert (passed, [each["code"] for each in said], shared) == ([], [-32603, 14], PinLockout())
+    replies = phone.talk(login(PIN), line("net.status"), configd_error=down)
+    assert [each["code"] for each in replies] == [-32603, 14]
+    assert phone.gateway.calls == []
+    assert phone.talk(login("000000")) == [result(False, 2)]
 
 
 @pytest.mark.parametrize(
@@ -113,49 +165,57 @@ def test_with_configd_down_nobody_gets_in_and_no_attempt_is_spent():
     [
         (b"x" * (ble.MAX_REQUEST_BYTES + 1), "longer than 8192 bytes"),
         (b'{"a":"\xff"}\n', "not UTF-8"),
-        (login(PIN) + b"{}\n" * (limits.MAX_HELD_LINES + 1), "too many calls"),
+        (login(PIN) + b"{}\n" * (MAX_HELD_LINES + 1), "too many calls"),
     ],
+    ids=["too long", "not UTF-8", "too many held lines"],
 )
 def test_a_broken_stream_ends_the_session_with_its_cause(data, cause):
-    session = PhoneSession(PinLockout(), 0)
-    passed, said = talk(session, data, b"\n" + line("hello"))
-    assert (passed, len(said)) == ([], 1)
-    assert cause in said[0]["message"]
-    assert cause in session.ending
+    phone = Harness()
+    (error,) = phone.talk(data, b"\n" + HELLO)
+    assert phone.gateway.calls == []
+    assert cause in error["message"]
+    assert cause in phone.peer.close_reason
 
 
-def test_a_request_and_an_answer_of_exactly_the_limit_pass():
-    session = PhoneSession(PinLockout(), 0)
-    passed, said = talk(session, line("hello").rstrip().ljust(ble.MAX_REQUEST_BYTES) + b"\n")
-    assert (len(passed), said) == (1, [])
-    room = ble.MAX_REPLY_BYTES - len(rpc.result_line(1, b'""'))
-    longest = rpc.result_line(1, b'"%s"' % (b"x" * room))
-    session.send(longest)
-    assert b"".join(session.take(200, 517, 0)) == longest
+def test_a_request_an_answer_and_a_queue_of_exactly_the_limit_pass():
+    phone = Harness()
+    (welcome,) = phone.talk(HELLO.rstrip().ljust(ble.MAX_REQUEST_BYTES) + b"\n")
+    assert welcome["api_version"] == 41
+    longest = b'"%s"' % (b"x" * (ble.MAX_REPLY_BYTES - len(rpc.result_line(1, b'""'))))
+    phone.peer.reply(1, longest)
+    assert phone.take_output() == rpc.result_line(1, longest)
+    phone.talk(login(PIN) + line("net.status") * MAX_HELD_LINES)
+    assert len(phone.gateway.calls) == MAX_HELD_LINES
 
 
 def test_bad_json_is_answered_and_the_session_goes_on():
-    passed, said = talk(PhoneSession(PinLockout(), 0), b"{\n", line("hello"))
-    assert (passed[0].method, said[0]["code"]) == ("hello", -32700)
+    error, welcome = Harness().talk(b"{\n", HELLO)
+    assert error["code"] == -32700
+    assert welcome["api_version"] == 41
 
 
 def test_answers_are_bounded_singly_and_together():
-    session = PhoneSession(PinLockout(), 0)
-    session.send(rpc.result_line("big", b'"%s"' % (b"x" * ble.MAX_REPLY_BYTES)))
-    answer = json.loads(b"".join(session.take(100, 517, 0)))
-    assert (answer["id"], answer["error"]["code"], session.congested) == ("big", -32603, False)
+    phone = Harness()
+    phone.peer.reply("big", b'"%s"' % (b"x" * ble.MAX_REPLY_BYTES))
+    answer = json.loads(phone.take_output())
+    assert (answer["id"], answer["error"]["code"], phone.peer.congested) == ("big", -32603, False)
     for _ in range(100):
-        session.send(rpc.result_line(1, b'"%s"' % (b"x" * 60_000)))
-    assert session.congested
-    assert session.ending
-    assert len(talk(session)[1]) == 5
+        phone.peer.reply(1, b'"%s"' % (b"x" * 60_000))
+    assert phone.peer.congested
+    assert phone.peer.closed
+    assert len(phone.talk()) == 5
 
 
-@pytest.mark.parametrize(("pin", "limit_s"), [("000000", limits.LOGIN_S), (PIN, limits.IDLE_S)])
-def test_a_phone_cannot_hold_the_robot_for_nothing(pin, limit_s):
-    session = PhoneSession(PinLockout(), 0)
-    talk(session, login(pin))
-    session.expire(limit_s)
-    assert not session.ending
-    session.expire(limit_s + 1)
-    assert session.ending
+@pytest.mark.parametrize(("pin", "limit_s"), [("000000", LOGIN_S), (PIN, IDLE_S)])
+def test_a_session_with_no_pin_or_no_activity_times_out(pin, limit_s):
+    phone = Harness()
+    phone.talk(login(pin))
+    phone.now = limit_s
+    phone.session.check_timeouts()
+    assert not phone.peer.closed
+    phone.now += 1
+    phone.session.check_timeouts()
+    assert phone.peer.closed
+
+
+talk = Harness.talk  # tests/fuzz imports this name.

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from protocols import table
+from protocols import rpc, table
 from protocols.callers import Priority, Via
 from protocols.errors import Code, RpcError
 from protocols.method import Lane
 from protocols.services import ROBOTD, Layout, Service
-from protocols.session import Peer
+from protocols.session import API_VERSION, HELLO, Hello, Peer, welcome
 from tests.support import toy_service
 from tests.support.daemon import Daemon
 from transports.rpc import forwarder
@@ -23,8 +23,10 @@ from transports.rpc.gateway import Gateway
 from transports.rpc.limits import WEBSOCKET
 from transports.rpc.session import PeerChannel, PeerSession
 
+WELCOME = HELLO.encode_result(welcome(Hello(api_version=API_VERSION)))
 REMOTE = Via.BLE | Via.NETWORK
-DEAF = Service("deafd", "run/deaf.sock")
+STUB = Service("stubd", "run/stub.sock")
+"""A service whose socket each test provides for itself."""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +38,7 @@ def layout():
 
 
 @pytest.fixture(autouse=True)
-def rows(monkeypatch):
+def add_method(monkeypatch):
     def add(method, **changes):
         method = replace(method, via=REMOTE, **changes)
         monkeypatch.setitem(table.METHODS, method.name, method)
@@ -45,7 +47,7 @@ def rows(monkeypatch):
         add(method)
     add(toy_service.NAP, lane=Lane.SLOW)
     add(toy_service.WATCH, lane=Lane.STREAM)
-    add(toy_service.STATS, name="deaf.call", service=DEAF, lane=Lane.OPERATION, timeout_s=3600)
+    add(toy_service.STATS, name="stub.call", service=STUB, lane=Lane.OPERATION, timeout_s=3600)
     return add
 
 
@@ -76,7 +78,7 @@ class RemotePeer(PeerChannel):
         answer = await self.answer()
         return answer.get("error") or answer["result"]
 
-    async def await_stat(self, name, value):
+    async def wait_for_stat(self, name, value):
         async with asyncio.timeout(60):
             while (await self.call("toy.stats"))[name] != value:
                 await asyncio.sleep(0.02)
@@ -93,8 +95,8 @@ def run(scenario, layout, **options):
 
 
 @contextlib.asynccontextmanager
-async def tap(path, target):
-    """Passes connections on to a service, and yields the list of their client ends."""
+async def proxy(path, target):
+    """Forward connections to the socket `target`, and yield a list of each client's writer."""
     clients = []
 
     async def copy(reader, writer):
@@ -104,8 +106,8 @@ async def tap(path, target):
 
     async def join(reader, writer):
         clients.append(writer)
-        far_reader, far_writer = await asyncio.open_unix_connection(target)
-        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+        service_reader, service_writer = await asyncio.open_unix_connection(target)
+        await asyncio.gather(copy(reader, service_writer), copy(service_reader, writer))
 
     server = await asyncio.start_unix_server(join, path)
     yield clients
@@ -182,27 +184,28 @@ def test_a_slow_lane_holds_up_no_other_and_is_bounded(layout):
     run(scenario, layout)
 
 
-def test_a_frozen_service_is_named_long_before_its_calls_deadlines(layout):
+@pytest.mark.slow
+def test_a_frozen_service_is_reported_long_before_its_calls_time_out(layout):
     async def scenario(peer):
         held = []
-        await asyncio.start_unix_server(lambda *ends: held.append(ends), layout.socket(DEAF))
+        await asyncio.start_unix_server(lambda *ends: held.append(ends), layout.socket(STUB))
         for id in range(1, 21):
-            peer.send("deaf.call", id)
+            peer.send("stub.call", id)
         peer.send("toy.set", 0, x=3)
         answers = [await peer.read() for _ in range(21)]
         assert [answer["id"] for answer in answers] == list(range(21))
-        assert all("deafd is unavailable" in a["error"]["message"] for a in answers[1:])
+        assert all("stubd is unavailable" in a["error"]["message"] for a in answers[1:])
         assert len(held) == 1
 
     run(scenario, layout)
 
 
-def test_all_of_robotd_shares_one_connection_and_a_lost_stream_is_reported(layout, rows):
+def test_all_of_robotd_shares_one_connection_and_a_lost_stream_is_reported(layout, add_method):
     for method in (toy_service.SET, toy_service.NAP, toy_service.WATCH):
-        rows(method, service=ROBOTD, lane=table.METHODS[method.name].lane)
+        add_method(method, service=ROBOTD, lane=table.METHODS[method.name].lane)
 
     async def scenario(peer):
-        async with tap(layout.socket(ROBOTD), layout.socket(toy_service.TOYD)) as clients:
+        async with proxy(layout.socket(ROBOTD), layout.socket(toy_service.TOYD)) as clients:
             peer.send("toy.watch", 1)
             assert await peer.read() == {"jsonrpc": "2.0", "id": 1, "result": True}
             assert (await peer.read())["method"] == "toy.beat"
@@ -214,6 +217,31 @@ def test_all_of_robotd_shares_one_connection_and_a_lost_stream_is_reported(layou
             assert ended["id"] is None
             assert "subscribe again for toy.beat" in ended["error"]["message"]
             assert await peer.call("toy.set", x=5) == 5
+
+    run(scenario, layout)
+
+
+def test_repeating_a_silent_subscription_uses_bounded_memory(layout, add_method):
+    add_method(toy_service.WATCH, service=STUB, lane=Lane.STREAM, silent=True)
+    connections = []
+
+    async def answer_only_the_handshake(reader, writer):
+        connections.append(subscriptions := [])
+        with contextlib.closing(writer):
+            async for line in reader:
+                request = rpc.parse_request(line)
+                if request.method == "toy.watch":
+                    subscriptions.append(request.id)
+                    writer.write(rpc.request_line(None, "toy.beat", b"{}"))
+                else:
+                    writer.write(rpc.result_line(request.id, b"{}" if request.id == 1 else WELCOME))
+
+    async def scenario(peer):
+        await asyncio.start_unix_server(answer_only_the_handshake, layout.socket(STUB))
+        for id in range(3 * forwarder.MAX_WAITING):
+            peer.send("toy.watch", id)
+            assert (await peer.read())["method"] == "toy.beat"
+        assert [len(each) for each in connections] == [forwarder.MAX_WAITING] * 3
 
     run(scenario, layout)
 
@@ -233,8 +261,8 @@ def test_a_congested_peer_loses_events_but_no_answer(layout):
     run(scenario, layout, unsent_bytes=lambda: WEBSOCKET.congested_bytes + 1)
 
 
-def test_setpoints_that_queue_are_thinned_and_stale_ones_never_arrive(layout, rows):
-    rows(toy_service.NAP)
+def test_setpoints_that_queue_are_coalesced_and_stale_ones_never_arrive(layout, add_method):
+    add_method(toy_service.NAP)
 
     async def scenario(peer):
         await peer.call("toy.set", x=1)
@@ -249,23 +277,23 @@ def test_setpoints_that_queue_are_thinned_and_stale_ones_never_arrive(layout, ro
 
 
 def test_the_last_line_of_a_peer_that_leaves_arrives_and_then_every_connection_closes(
-    layout, rows, monkeypatch
+    layout, add_method, monkeypatch
 ):
     monkeypatch.setattr(forwarder, "CLOSE_TIMEOUT_S", 60)
     for method in (toy_service.SET, toy_service.WATCH):
-        rows(method, service=DEAF, latest_wins=False, lane=table.METHODS[method.name].lane)
+        add_method(method, service=STUB, latest_wins=False, lane=table.METHODS[method.name].lane)
 
     async def scenario(observer):
-        async with tap(layout.socket(DEAF), layout.socket(toy_service.TOYD)) as clients:
-            leaver = RemotePeer(layout)
-            await leaver.call("toy.watch")
-            leaver.send("toy.set", x=42)
-            leaver.session.close()
-            heard = leaver.lines.qsize()
-            await observer.await_stat("x", 42)
+        async with proxy(layout.socket(STUB), layout.socket(toy_service.TOYD)) as clients:
+            departing = RemotePeer(layout)
+            await departing.call("toy.watch")
+            departing.send("toy.set", x=42)
+            departing.session.close()
+            received = departing.lines.qsize()
+            await observer.wait_for_stat("x", 42)
             async with asyncio.timeout(60):
                 while not all(client.is_closing() for client in clients):
                     await asyncio.sleep(0.02)
-            assert (len(clients), leaver.lines.qsize()) == (2, heard)
+            assert (len(clients), departing.lines.qsize()) == (2, received)
 
     run(scenario, layout)
