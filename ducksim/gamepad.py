@@ -1,7 +1,7 @@
-"""Simulated gamepads. Whoever connects to `run/padd/plug.sock` is a pad, until it disconnects.
+"""Simulated gamepads. Each client of `run/padd/plug.sock` is a pad until it disconnects.
 
-Each line that it writes is one frame of evdev events, such as `ABS_Y=-32767 BTN_SOUTH=1`. A first
-line that is waiting when padd finds the pad says how it is held as it connects.
+Each line that it writes is one frame of evdev events, such as `ABS_Y=-32767 BTN_SOUTH=1`. If a
+line is already waiting when padd finds the pad, that line sets the pad's initial state.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ from pathlib import Path
 from protocols.line_splitter import LineSplitter
 from protocols.pad_input import Axis, Button, Device
 from protocols.services import PADD, Layout
-from transports.gamepad.backend import Devices, Pad, RawEvent
+from transports.gamepad.backend import Pad, PadScanner, RawEvent
 from transports.gamepad.event_codes import NAMES, Abs, Key, Kind, Syn
 from transports.gamepad.settings import InputSettings
 
@@ -76,7 +76,8 @@ class SimulatedPad:
         self._connection.close()
 
     def _events(self, data: bytes) -> list[RawEvent]:
-        at_us, events = time.time_ns() // 1000, []
+        at_us = time.time_ns() // 1000
+        events = []
         for line in self._splitter.feed(data):
             if not isinstance(line, bytes):
                 raise OSError(f"a line is longer than {MAX_LINE_BYTES} bytes")
@@ -92,7 +93,7 @@ class SimulatedPad:
         return events
 
 
-class SimulatedPads(Devices):
+class SimulatedPads(PadScanner):
     def __init__(self, settings: InputSettings, layout: Layout) -> None:
         super().__init__(settings, layout)
         path = plug_socket(layout)
@@ -100,7 +101,7 @@ class SimulatedPads(Devices):
         self._listener = socket.create_server(str(path), family=socket.AF_UNIX)
         self._listener.setblocking(False)
 
-    def arrivals(self) -> list[Pad]:
+    def open_new_pads(self) -> list[Pad]:
         try:
             return [SimulatedPad(self._listener.accept()[0])]
         except BlockingIOError:

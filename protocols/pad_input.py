@@ -1,4 +1,4 @@
-"""`pad.input`: a read-only tap on the gamepad in charge, as the kernel reports it."""
+"""`pad.input`: a read-only stream of the active gamepad's raw evdev events."""
 
 from typing import Literal
 
@@ -52,7 +52,7 @@ class Report(Result):
     why: Maybe[str] = None
     seq: Maybe[int] = None
     at_us: Maybe[int] = None
-    """Since the epoch."""
+    """Microseconds since the Unix epoch."""
     since_us: Maybe[int] = None
     events: Maybe[tuple[Input, ...]] = None
     after_drop: Maybe[bool] = None
@@ -65,7 +65,7 @@ class InputSubscribed(Result):
 
 
 # fmt: off
-REPORT = Event("pad.report", Report, "A pad came, went, or was touched.")
+REPORT = Event("pad.report", Report, "A pad was attached, was detached, or sent input.")
 INPUT = Method("pad.input", NoParams, InputSubscribed,
                "Stream `pad.report`. Accepted even with no pad.",
                service=PADD, via=Via.NETWORK, lane=Lane.STREAM, streams=REPORT)

@@ -8,8 +8,8 @@ from protocols.models import Section
 from protocols.robot import Name
 
 Stick = Literal["left_x", "left_y", "right_x", "right_y"]
-Least = Annotated[float, Field(le=0)]
-Most = Annotated[float, Field(ge=0)]
+NonPositive = Annotated[float, Field(le=0)]
+NonNegative = Annotated[float, Field(ge=0)]
 
 
 class Skills(Section):
@@ -24,34 +24,34 @@ class Skills(Section):
 
 
 class Speeds(Section):
-    vx_min: Least = -0.3
-    vx_max: Most = 0.3
-    vy_min: Least = -0.3
-    vy_max: Most = 0.3
-    vyaw_min: Least = -1.5
-    vyaw_max: Most = 1.5
+    vx_min: NonPositive = -0.3
+    vx_max: NonNegative = 0.3
+    vy_min: NonPositive = -0.3
+    vy_max: NonNegative = 0.3
+    vyaw_min: NonPositive = -1.5
+    vyaw_max: NonNegative = 1.5
 
 
 class HeadTravel(Section):
-    neck_pitch_max: Most = 2.5
-    head_pitch_max: Most = 2.5
-    head_yaw_max: Most = 2.5
-    head_roll_max: Most = 2.5
+    neck_pitch_max: NonNegative = 2.5
+    head_pitch_max: NonNegative = 2.5
+    head_yaw_max: NonNegative = 2.5
+    head_roll_max: NonNegative = 2.5
 
 
 class BodyTravel(Section):
-    z_min: Least = -0.025
-    z_max: Most = 0.010
-    pitch_max: Most = 0.26
-    roll_max: Most = 0.26
+    z_min: NonPositive = -0.025
+    z_max: NonNegative = 0.010
+    pitch_max: NonNegative = 0.26
+    roll_max: NonNegative = 0.26
 
 
 class Rebinding(Section):
-    """What is left out stays as the mode has it."""
+    """Overrides one stick binding. A key that is left out keeps the mode's default."""
 
     source: Stick | Literal["none"] | None = None
     invert: bool | None = None
-    gain: Most = 1.0
+    gain: NonNegative = 1.0
 
 
 class DriveAxes(Section):
@@ -86,7 +86,7 @@ class Axes(Section):
 
 
 class PadTables(Section):
-    """The file as padd reads it. The other tables are not its business, mistakes and all."""
+    """The tables that padd reads. It ignores all other tables, even if they contain mistakes."""
 
     model_config = ConfigDict(extra="ignore")
 

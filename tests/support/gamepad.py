@@ -1,3 +1,5 @@
+"""A simulated gamepad for tests to plug into padd."""
+
 import socket
 
 from ducksim.gamepad import FULL_STICK, plug_socket
@@ -6,7 +8,7 @@ FORWARD = -FULL_STICK
 
 
 class Gamepad:
-    """A pad plugged into a padd with the simulator's backend. `held` is how it arrives."""
+    """Needs a padd that uses the simulator's backend. `held` is the pad's initial state."""
 
     def __init__(self, layout, **held):
         self._socket = socket.socket(socket.AF_UNIX)

@@ -1,1 +1,1 @@
-"""padd: from a gamepad's events to the intents that any client would send."""
+"""padd: turns gamepad input into calls to robotd."""

@@ -1,28 +1,29 @@
-"""padd's worker: it carries pads' events to the pilot and the tap, and the pilot's to robotd."""
+"""padd's worker. It reads gamepads, sends their commands to robotd, and serves `pad.input`."""
 
 import asyncio
 import itertools
 import logging
 import time
+from typing import Literal
 
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.backends import resolve
 from actors.runtime.handlers import serves
 from actors.runtime.rpc_messages import Call
-from protocols import pad_input
+from actors.runtime.service_client import ServiceClient
+from protocols import pad_input, robot
 from protocols.callers import Priority
 from protocols.errors import RpcError
-from protocols.models import NoParams
+from protocols.method import AnyMethod
+from protocols.models import NoParams, Params
 from protocols.pad_input import Report
-from protocols.services import ROBOTD
 from protocols.session import Peer
-from transports.gamepad import button_actions
-from transports.gamepad.backend import Devices, Frame, Framer, Pad
+from transports.gamepad.backend import Frame, Framer, Pad, PadScanner
 from transports.gamepad.bindings import Gesture
-from transports.gamepad.input_mapper import STALL_S, Errand, InputMapper
+from transports.gamepad.button_actions import ButtonAction
+from transports.gamepad.input_mapper import STALL_S, Action, InputMapper
 from transports.gamepad.pad_state import Controls
 from transports.gamepad.settings import GamepadSettings
-from transports.unix.link import Link
 
 SCAN_S = 0.5
 TICK_S = 0.02
@@ -33,29 +34,31 @@ log = logging.getLogger(__name__)
 
 class GamepadActor(AsyncioActor[GamepadSettings]):
     def on_start(self) -> None:
-        self._pilot = InputMapper[Pad](self.settings.tables)
+        self._mapper = InputMapper[Pad](self.settings.tables)
         self._controls: dict[Pad, Controls] = {}
-        self._robotd = Link(self.launch.socket(ROBOTD), peer=PEER, on_lost=self._on_robotd_lost)
-        self._stirred = asyncio.Event()
-        self._resting: asyncio.Task[None] | None = None
-        self._tapped: Pad | None = None
+        self._robotd = ServiceClient(self, PEER, self._on_robotd_lost)
+        self._connection: Literal["closed", "opening", "open"] = "closed"
+        self._unsent_setpoints: dict[AnyMethod, Params] = {}
+        self._has_input = asyncio.Event()
+        self._rest_action: ButtonAction | None = None
+        self._reported_pad: Pad | None = None
         self._frame_numbers = itertools.count()
         self._last_frame_us: int | None = None
         backend = resolve(self.settings.input.backend)
-        self.spawn(self._watch_for_pads(backend(self.settings.input, self.launch.layout)))
-        self.spawn(self._repeat_intents())
+        self.spawn(self._scan_for_pads(backend(self.settings.input, self.launch.layout)))
+        self.spawn(self._tick_while_busy())
 
     @serves(pad_input.INPUT)
-    def _tap(self, call: Call[NoParams]) -> None:
-        pad = self._tapped
+    def _subscribe_to_input(self, call: Call[NoParams]) -> None:
+        pad = self._reported_pad
         reason = None if pad else "no gamepad is connected"
         self.answer(call, pad_input.InputSubscribed(accepted=True, reason=reason))
         if pad:
-            self.publish(pad_input.REPORT, self._introduction(pad), to=call.caller)
+            self.publish(pad_input.REPORT, self._attached_report(pad), to=call.caller)
 
-    async def _watch_for_pads(self, devices: Devices) -> None:
+    async def _scan_for_pads(self, scanner: PadScanner) -> None:
         while True:
-            for pad in devices.arrivals():
+            for pad in scanner.open_new_pads():
                 self._attach(pad)
             await asyncio.sleep(SCAN_S)
 
@@ -66,17 +69,17 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
             pad.close()
             return
         log.info("%r is connected, as %s", device.name, device.node)
-        controls = self._controls[pad] = Controls(device, self.settings.tables.pad_axes.deadzone)
-        self._pilot.attach(pad, controls.grip)
+        self._controls[pad] = Controls(device, self.settings.tables.pad_axes.deadzone)
+        self._mapper.attach(pad, self._controls[pad].state)
         self.loop.add_reader(pad.fileno(), self._on_input, pad, Framer(pad))
-        self._move_tap("")
+        self._report_pad_change("")
 
-    def _detach(self, pad: Pad, why: str) -> None:
-        log.info("%r is gone: %s", self._controls.pop(pad).device.name, why)
+    def _detach(self, pad: Pad, reason: str) -> None:
+        log.info("%r is gone: %s", self._controls.pop(pad).device.name, reason)
         self.loop.remove_reader(pad.fileno())
         pad.close()
-        self._pilot.detach(pad)
-        self._move_tap(why)
+        self._mapper.detach(pad)
+        self._report_pad_change(reason)
 
     def _on_input(self, pad: Pad, framer: Framer) -> None:
         try:
@@ -84,21 +87,21 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
                 self._on_frame(pad, frame)
         except OSError as error:
             self._detach(pad, error.strerror or str(error))
-        except Exception as error:  # asyncio would log it, and leave the last twist repeating.
+        except Exception as error:  # asyncio would only log it, and the last twist would repeat.
             self.crash(error)
-        if self._pilot.busy:
-            self._stirred.set()
+        if self._mapper.busy:
+            self._has_input.set()
 
     def _on_frame(self, pad: Pad, frame: Frame) -> None:
         controls = self._controls[pad]
         controls.update(frame.events)
         if frame.after_drop or time.time() - frame.at_us / 1e6 > STALL_S:
-            self._pilot.resync(pad, controls.grip)
+            self._mapper.resync(pad, controls.state)
         else:
-            self._start(self._pilot.feel(pad, controls.grip, self.now()))
-        self._move_tap("another pad took over")
-        if pad is self._tapped:
-            last_us, self._last_frame_us = self._last_frame_us, frame.at_us
+            self._start_actions(self._mapper.update(pad, controls.state, self.now()))
+        self._report_pad_change("another pad took over")
+        if pad is self._reported_pad:
+            last_us = self._last_frame_us
             report = Report(
                 report="frame",
                 seq=next(self._frame_numbers),
@@ -108,47 +111,63 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
                 after_drop=frame.after_drop or None,
             )
             self.publish(pad_input.REPORT, report)
+            self._last_frame_us = frame.at_us
 
-    def _move_tap(self, why: str) -> None:
-        pad = self._pilot.in_charge
-        if pad is self._tapped:
+    def _report_pad_change(self, reason: str) -> None:
+        """Tell the subscribers of `pad.input` if a different pad has become the active one."""
+        pad = self._mapper.active_pad
+        if pad is self._reported_pad:
             return
-        if self._tapped:
-            self.publish(pad_input.REPORT, Report(report="detached", why=why))
+        if self._reported_pad:
+            self.publish(pad_input.REPORT, Report(report="detached", why=reason))
         if pad:
-            self.publish(pad_input.REPORT, self._introduction(pad))
-        self._tapped, self._last_frame_us = pad, None
+            self.publish(pad_input.REPORT, self._attached_report(pad))
+        self._reported_pad = pad
+        self._last_frame_us = None
 
-    def _introduction(self, pad: Pad) -> Report:
+    def _attached_report(self, pad: Pad) -> Report:
         return Report(report="attached", device=self._controls[pad].device)
 
-    async def _repeat_intents(self) -> None:
+    async def _tick_while_busy(self) -> None:
         while True:
-            if not self._pilot.busy:
-                self._stirred.clear()
-                await self._stirred.wait()
-            intents, due = self._pilot.tick(self.now())
-            self._start(due)
-            try:
-                for method, params in intents:
-                    await self._robotd.notify(method, params)
-            except RpcError as error:
-                self._on_robotd_lost(error)
+            if not self._mapper.busy and not self._unsent_setpoints:
+                self._has_input.clear()
+                await self._has_input.wait()
+            setpoints, actions = self._mapper.tick(self.now())
+            self._start_actions(actions)
+            self._unsent_setpoints.update(setpoints)
+            self._send_setpoints()
             await asyncio.sleep(TICK_S)
 
-    def _start(self, due: list[Errand]) -> None:
-        for errand in due:
-            if self._resting:  # Torque must not go seconds after a change of mind.
-                self._resting.cancel()
-            task = self.spawn(self._run(errand))
-            self._resting = task if errand is Gesture.REST else None
+    def _send_setpoints(self) -> None:
+        """Until robotd has answered a first call, keep only the newest setpoint of each kind.
 
-    async def _run(self, errand: Errand) -> None:
-        try:
-            await button_actions.run(errand, self._robotd)
-        except RpcError as error:
-            log.warning("a button did nothing: %s", error)
+        Otherwise the client would queue every one while a frozen robotd holds up the handshake,
+        and robotd would later receive them all as fresh input.
+        """
+        if self._connection == "open":
+            for method, params in self._unsent_setpoints.items():
+                self._robotd.notify(method, params)
+            self._unsent_setpoints.clear()
+        elif self._connection == "closed" and self._unsent_setpoints:
+            self._connection = "opening"
+            self._robotd.request(robot.HEALTH, NoParams(), self._on_first_reply)
+
+    def _on_first_reply(self, _: object) -> None:
+        if self._connection == "opening":  # If the call failed, `_on_robotd_lost` has already run.
+            self._connection = "open"
 
     def _on_robotd_lost(self, error: RpcError) -> None:
         log.warning("cannot drive: %s", error)
-        self._pilot.distrust()
+        self._connection = "closed"
+        self._unsent_setpoints.clear()
+        self._mapper.ignore_held_controls()
+
+    def _start_actions(self, actions: list[Action]) -> None:
+        for action in actions:
+            if self._rest_action:
+                # REST ends by cutting the torque, which must not happen after a later button press.
+                self._rest_action.cancelled = True
+            running = ButtonAction(self._robotd, self.loop.call_later)
+            running.start(action)
+            self._rest_action = running if action is Gesture.REST else None

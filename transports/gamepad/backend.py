@@ -1,4 +1,4 @@
-"""What padd knows of input devices, whatever is on the other end."""
+"""The interface between padd and its input devices, and the grouping of events into frames."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from protocols.pad_input import Device, Input
 from protocols.services import Layout
-from transports.gamepad.event_codes import Kind, Syn, named
+from transports.gamepad.event_codes import Kind, Syn, make_input
 from transports.gamepad.settings import InputSettings
 
 MAX_FRAME_EVENTS = 256
@@ -20,30 +20,31 @@ class RawEvent(NamedTuple):
 
 
 class Pad(Protocol):
-    """No call waits. `describe` and `read` raise OSError once the pad is gone."""
+    """One open gamepad. No method blocks. `describe` and `read` raise OSError once it is gone."""
 
     def fileno(self) -> int: ...
 
     def describe(self) -> Device:
-        """With every control's state as it is now."""
+        """Return the pad's identity, and the current state of every axis and button."""
 
     def read(self) -> list[RawEvent]: ...
 
     def close(self) -> None: ...
 
 
-class Devices(ABC):
+class PadScanner(ABC):
     def __init__(self, settings: InputSettings, layout: Layout) -> None:
-        self.settings, self.layout = settings, layout
+        self.settings = settings
+        self.layout = layout
 
     @abstractmethod
-    def arrivals(self) -> list[Pad]:
-        """The pads that have come since the last call, opened."""
+    def open_new_pads(self) -> list[Pad]:
+        """Open and return the pads that have been connected since the last call."""
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Changes that happened together."""
+    """The events that the kernel reported together, up to a SYN_REPORT."""
 
     at_us: int
     events: tuple[Input, ...]
@@ -51,7 +52,7 @@ class Frame:
 
 
 class Framer:
-    """Groups a pad's events into frames, and asks the pad for its state when some were lost."""
+    """Groups a pad's events into frames, and reads the pad's whole state if events were lost."""
 
     def __init__(self, pad: Pad) -> None:
         self._pad = pad
@@ -63,22 +64,24 @@ class Framer:
         for at_us, kind, code, value in self._pad.read():
             if (kind, code) == (Kind.EV_SYN, Syn.SYN_REPORT):
                 if self._dropped:
-                    # What else was read is older than this state, and would undo it.
-                    self._events, self._dropped = [], False
+                    # The other events that were read are older than this state, so discard them.
+                    self._events = []
+                    self._dropped = False
                     return [Frame(at_us, state_of(self._pad.describe()), after_drop=True)]
                 frames.append(Frame(at_us, tuple(self._events)))
                 self._events = []
             elif (kind, code) == (Kind.EV_SYN, Syn.SYN_DROPPED):
                 self._dropped = True
             elif len(self._events) < MAX_FRAME_EVENTS:
-                self._events.append(named(kind, code, value))
+                self._events.append(make_input(kind, code, value))
             else:
                 self._dropped = True
         return frames
 
 
 def state_of(device: Device) -> tuple[Input, ...]:
+    """One event for each axis and button, with its current value."""
     return (
-        *(named(Kind.EV_ABS, axis.code, axis.value) for axis in device.axes),
-        *(named(Kind.EV_KEY, button.code, int(button.pressed)) for button in device.buttons),
+        *(make_input(Kind.EV_ABS, axis.code, axis.value) for axis in device.axes),
+        *(make_input(Kind.EV_KEY, button.code, int(button.pressed)) for button in device.buttons),
     )

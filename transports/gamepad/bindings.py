@@ -1,4 +1,4 @@
-"""What each control does."""
+"""The default function of each gamepad button and stick, and how settings rebind the sticks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from protocols.pad_settings import PadTables, Rebinding
 
 
 class Gesture(Enum):
+    """An action of the Start or Select button. `button_actions` carries it out."""
+
     WAKE = auto()
     HOME = auto()
     REST = auto()
@@ -15,24 +17,25 @@ class Gesture(Enum):
 
 
 @dataclass(frozen=True)
-class Hold:
-    """A button that means one thing when it is let go, and another when it is kept down."""
+class TimedButton:
+    """`short` fires on release after at minimum `short_s`. `long` fires once held for `long_s`."""
 
-    released: Gesture
-    released_after_s: float
-    kept: Gesture
-    kept_for_s: float
+    short: Gesture
+    short_s: float
+    long: Gesture
+    long_s: float
 
 
-HOLDS = {
-    "start": Hold(Gesture.WAKE, 0.0, Gesture.HOME, 1.5),
-    "select": Hold(Gesture.REST, 2.0, Gesture.POWER_OFF, 4.0),
+TIMED_BUTTONS = {
+    "start": TimedButton(Gesture.WAKE, 0.0, Gesture.HOME, 1.5),
+    "select": TimedButton(Gesture.REST, 2.0, Gesture.POWER_OFF, 4.0),
 }
 
-FIRST_MODE = "drive"
+DEFAULT_MODE = "drive"
 MODE_BUTTONS = {"left": "drive", "up": "head", "right": "head_drive", "down": "body_pose"}
 
 _LOOK = {"head_pitch": "-right_y", "head_yaw": "-right_x"}
+# For each mode, the stick axis that sets each command field. A minus sign inverts the axis.
 MODES = {
     "drive": {"vx": "left_y", "vy": "-left_x", "vyaw": "-right_x"},
     "head": {
@@ -48,36 +51,36 @@ MODES = {
 
 @dataclass(frozen=True)
 class Binding:
-    """A stick's axis, scaled to one member of an intent."""
+    """Scales one stick axis to the range of one command field, such as `vx`."""
 
     source: str
     gain: float
-    least: float
-    most: float
+    minimum: float
+    maximum: float
 
     def value(self, sticks: Mapping[str, float]) -> float:
-        lean = min(1.0, max(-1.0, sticks.get(self.source, 0.0) * self.gain))
-        return lean * self.most if lean > 0 else -lean * self.least
+        deflection = min(1.0, max(-1.0, sticks.get(self.source, 0.0) * self.gain))
+        return deflection * self.maximum if deflection > 0 else -deflection * self.minimum
 
 
 def bind(tables: PadTables) -> dict[str, dict[str, Binding]]:
-    """`MODES` with the owner's changes, by mode and then by member."""
+    """Apply the settings to `MODES`. The result is keyed by mode and then by command field."""
     bounds = dict([*tables.pad_drive, *tables.pad_head, *tables.pad_body])
 
-    def binding(member: str, stock: str, change: Rebinding) -> Binding:
-        inverted = stock.startswith("-") if change.invert is None else change.invert
-        most = bounds[f"{member}_max"]
+    def binding(field: str, default: str, change: Rebinding) -> Binding:
+        inverted = default.startswith("-") if change.invert is None else change.invert
+        maximum = bounds[f"{field}_max"]
         return Binding(
-            change.source or stock.removeprefix("-"),
+            change.source or default.removeprefix("-"),
             -change.gain if inverted else change.gain,
-            bounds.get(f"{member}_min", -most),
-            most,
+            bounds.get(f"{field}_min", -maximum),
+            maximum,
         )
 
     return {
         mode: {
-            member: binding(member, stock.get(member, "none"), change)
-            for member, change in getattr(tables.pad_axes, mode)
+            field: binding(field, default.get(field, "none"), change)
+            for field, change in getattr(tables.pad_axes, mode)
         }
-        for mode, stock in MODES.items()
+        for mode, default in MODES.items()
     }

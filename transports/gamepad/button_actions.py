@@ -1,59 +1,91 @@
-"""The calls behind each button. They ask robotd how it stands, as other clients change that too."""
+"""The sequence of robotd calls that each gamepad button makes.
 
-import asyncio
+A sequence asks robotd for the robot's state each time, because other clients change it too.
+"""
+
 import logging
+from collections.abc import Callable
 
+from actors.runtime.service_client import ServiceClient
 from protocols import robot
-from protocols.method import Method, P
+from protocols.errors import RpcError
+from protocols.method import Method, P, R
 from protocols.models import NoParams
 from transports.gamepad.bindings import Gesture
-from transports.gamepad.input_mapper import Errand
-from transports.unix.link import Link
+from transports.gamepad.input_mapper import Action
 
-SIT_DOWN_LIMIT_S = 8.0
-"""As long as robotd itself allows for sitting down before it stops."""
+SIT_DOWN_TIMEOUT_S = 8.0
+"""The same time that robotd allows for sitting down before a shutdown."""
 _POLL_S = 0.2
 
 log = logging.getLogger(__name__)
 
 
-async def run(errand: Errand, robotd: Link) -> None:
-    """Raises RpcError."""
-    match errand:
-        case robot.Do():
-            await _intend(robotd, robot.DO, errand)
-        case Gesture.WAKE:
-            stance = await robotd.call(robot.POLICIES, NoParams())
-            if stance.enabled or stance.homed:
-                await _intend(robotd, robot.ENABLE, robot.Enable(toggle=True))
-            else:
-                await _intend(robotd, robot.INIT, NoParams())
-        case Gesture.HOME:
-            await _intend(robotd, robot.ENABLE, robot.Enable(on=False))
-            await _intend(robotd, robot.INIT, NoParams())
-        case Gesture.REST:
-            await _sit_down(robotd)
-            await _intend(robotd, robot.REBOOT_MOTORS, robot.RebootMotors())
-        case Gesture.POWER_OFF:
-            await _intend(robotd, robot.SHUTDOWN, NoParams())
+class ButtonAction:
+    """One run of one action. Each step is the callback of the call or timer before it."""
 
+    def __init__(
+        self, robotd: ServiceClient, call_later: Callable[[float, Callable[[], None]], object]
+    ) -> None:
+        self.cancelled = False
+        self._robotd = robotd
+        self._call_later = call_later
+        self._polls_left = round(SIT_DOWN_TIMEOUT_S / _POLL_S)
 
-async def _sit_down(robotd: Link) -> None:
-    """If it can: a standing robot drops when its torque goes."""
-    stance = await robotd.call(robot.POLICIES, NoParams())
-    if not stance.enabled:
-        return
-    if not (stance.sitting or await _intend(robotd, robot.DO, robot.Do(skill="sit_toggle"))):
-        return
-    for _ in range(round(SIT_DOWN_LIMIT_S / _POLL_S)):
-        await asyncio.sleep(_POLL_S)
-        sitting = (await robotd.call(robot.POLICIES, NoParams())).sitting
-        if sitting and (await robotd.call(robot.SAFE_TO_RESTART, NoParams())).safe:
-            return
+    def start(self, action: Action) -> None:
+        match action:
+            case robot.Do():
+                self._call(robot.DO, action)
+            case Gesture.WAKE:
+                self._call(robot.POLICIES, NoParams(), self._wake)
+            case Gesture.HOME:
+                self._call(robot.ENABLE, robot.Enable(on=False), self._go_home)
+            case Gesture.REST:
+                self._call(robot.POLICIES, NoParams(), self._sit_down)
+            case Gesture.POWER_OFF:
+                self._call(robot.SHUTDOWN, NoParams())
 
+    def _wake(self, policies: robot.Policies) -> None:
+        if policies.enabled or policies.homed:
+            self._call(robot.ENABLE, robot.Enable(toggle=True))
+        else:
+            self._go_home()
 
-async def _intend(robotd: Link, method: Method[P, robot.CommandResult], params: P) -> bool:
-    outcome = await robotd.call(method, params)
-    if not outcome.accepted:
-        log.info("%s was refused: %s", method.name, outcome.reason)
-    return outcome.accepted
+    def _go_home(self, _: object = None) -> None:
+        self._call(robot.INIT, NoParams())
+
+    def _sit_down(self, policies: robot.Policies) -> None:
+        """Sit first if possible, because rebooting the motors makes a standing robot fall."""
+        if policies.enabled and not policies.sitting:
+            sit = robot.Do(skill="sit_toggle")
+            self._call(robot.DO, sit, lambda result: self._reboot(wait=result.accepted))
+        else:
+            self._reboot(wait=policies.enabled)
+
+    def _reboot(self, *, wait: bool) -> None:
+        """Reboot the motors now or, with `wait`, once the robot is seated or time runs out."""
+        if wait and self._polls_left:
+            self._polls_left -= 1
+            self._call_later(_POLL_S, lambda: self._call(robot.POLICIES, NoParams(), self._on_poll))
+        else:
+            self._call(robot.REBOOT_MOTORS, robot.RebootMotors())
+
+    def _on_poll(self, policies: robot.Policies) -> None:
+        if policies.sitting:
+            self._call(robot.SAFE_TO_RESTART, NoParams(), lambda r: self._reboot(wait=not r.safe))
+        else:
+            self._reboot(wait=True)
+
+    def _call(
+        self, method: Method[P, R], params: P, then: Callable[[R], None] = lambda _: None
+    ) -> None:
+        def on_reply(reply: R | RpcError) -> None:
+            if isinstance(reply, RpcError):
+                log.warning("a button did nothing: %s", reply)
+                return
+            if isinstance(reply, robot.CommandResult) and not reply.accepted:
+                log.info("%s was refused: %s", method.name, reply.reason)
+            then(reply)
+
+        if not self.cancelled:
+            self._robotd.request(method, params, on_reply)

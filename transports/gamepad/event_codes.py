@@ -1,4 +1,4 @@
-"""The kernel's numbers and names for what a gamepad reports."""
+"""The Linux input event types and codes that gamepads use, from linux/input-event-codes.h."""
 
 from enum import IntEnum
 
@@ -61,5 +61,5 @@ def name_of(kind: int, code: int) -> str:
     return NAMES.get((kind, code), f"{kind}:{code}")
 
 
-def named(kind: int, code: int, value: int) -> Input:
+def make_input(kind: int, code: int, value: int) -> Input:
     return Input(kind=kind, code=code, value=value, name=name_of(kind, code))

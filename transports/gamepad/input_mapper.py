@@ -1,7 +1,7 @@
-"""Which pad is in charge, and what its controls ask of the robot. No I/O, no clock.
+"""Chooses the active gamepad, and maps its controls to robot commands. No I/O, and no clock.
 
-One rule covers every dropout: a control that was already held when padd began to listen to it
-counts for nothing until it has been let go.
+After any gap in the input, such as a reconnection, lost events or a stall, a control that is
+already held is ignored until it is released.
 """
 
 import math
@@ -11,125 +11,139 @@ from protocols import robot
 from protocols.method import AnyMethod
 from protocols.models import Params
 from protocols.pad_settings import PadTables
-from transports.gamepad.bindings import FIRST_MODE, HOLDS, MODE_BUTTONS, Gesture, bind
+from transports.gamepad.bindings import DEFAULT_MODE, MODE_BUTTONS, TIMED_BUTTONS, Gesture, bind
 from transports.gamepad.pad_state import PadState
 
 HANDOVER_S = 10.0
 STALL_S = 1.0
 
-STREAMS: tuple[AnyMethod, ...] = (robot.MOVE, robot.HEAD, robot.POSE, robot.MOUTH)
+NEUTRAL_SETPOINTS: dict[AnyMethod, Params] = {
+    robot.MOVE: robot.Twist(),
+    robot.HEAD: robot.Head(),
+    robot.POSE: robot.Pose(active=False),
+    robot.MOUTH: robot.Mouth(),
+}
 
-Errand = Gesture | robot.Do
-Intent = tuple[AnyMethod, Params]
-K = TypeVar("K")
+Action = Gesture | robot.Do
+PadId = TypeVar("PadId")
 
 
-class InputMapper(Generic[K]):
-    """`K` tells pads apart. Call `tick` at a steady rate for as long as `busy` is true."""
+class InputMapper(Generic[PadId]):
+    """Call `tick` at a steady rate for as long as `busy` is true."""
 
     def __init__(self, tables: PadTables) -> None:
         self._skills: dict[str, str] = dict(tables.pad)
         self._modes = bind(tables)
-        self._grips: dict[K, PadState] = {}
-        self._streaming: set[str] = set()
-        self._awake_at = self._used_at = -math.inf
-        self._hand_to(None)
+        self._states: dict[PadId, PadState] = {}
+        self._streaming: set[AnyMethod] = set()
+        self._awake_at = -math.inf
+        self._used_at = -math.inf
+        self._activate(None)
 
     @property
     def busy(self) -> bool:
-        return bool(self._streaming or self._pressed_at or self._asked())
+        return bool(self._streaming or self._pressed_at or self._command_fields())
 
-    def attach(self, pad: K, grip: PadState) -> None:
-        self._grips[pad] = grip
-        if self.in_charge is None:
-            self._hand_to(pad)
+    def attach(self, pad: PadId, state: PadState) -> None:
+        self._states[pad] = state
+        if self.active_pad is None:
+            self._activate(pad)
 
-    def detach(self, pad: K) -> None:
-        del self._grips[pad]
-        if pad == self.in_charge:
-            self._hand_to(next(iter(self._grips), None))
+    def detach(self, pad: PadId) -> None:
+        del self._states[pad]
+        if pad == self.active_pad:
+            self._activate(next(iter(self._states), None))
 
-    def resync(self, pad: K, grip: PadState) -> None:
-        """The pad's state after a gap, in which anything may have happened."""
-        self._grips[pad] = grip
-        if pad == self.in_charge:
-            self.distrust()
+    def resync(self, pad: PadId, state: PadState) -> None:
+        """Set a pad's state after a gap in its events."""
+        self._states[pad] = state
+        if pad == self.active_pad:
+            self.ignore_held_controls()
 
-    def distrust(self) -> None:
-        """Ignore whatever is held now, until it is let go."""
-        self._sticks_live = not self._grip.sticks
-        self._trigger_live = not self._grip.trigger
+    def ignore_held_controls(self) -> None:
+        """Ignore each control that is held now, until it is released."""
+        self._sticks_enabled = not self._state.sticks
+        self._trigger_enabled = not self._state.trigger
         self._pressed_at: dict[str, float] = {}
 
-    def feel(self, pad: K, grip: PadState, now: float) -> list[Errand]:
-        self._notice_time(now)
-        free = not self.busy and now - self._used_at >= HANDOVER_S
-        if pad != self.in_charge and free and grip and not self._grips[pad]:
-            self._hand_to(pad)
-        before, self._grips[pad] = self._grips[pad], grip
-        if pad != self.in_charge:
+    def update(self, pad: PadId, state: PadState, now: float) -> list[Action]:
+        """Set a pad's state, and return the actions that its buttons have triggered."""
+        self._detect_stall(now)
+        previous = self._states[pad]
+        may_take_over = not self.busy and now - self._used_at >= HANDOVER_S
+        if pad != self.active_pad and may_take_over and state and not previous:
+            self._activate(pad)
+        self._states[pad] = state
+        if pad != self.active_pad:
             return []
-        self._sticks_live |= not grip.sticks
-        self._trigger_live |= not grip.trigger
-        errands = [self._release(button, now) for button in sorted(before.buttons - grip.buttons)]
-        errands += [self._press(button, now) for button in sorted(grip.buttons - before.buttons)]
-        if self.busy or grip.buttons - before.buttons:
+        self._sticks_enabled |= not state.sticks
+        self._trigger_enabled |= not state.trigger
+        pressed = sorted(state.buttons - previous.buttons)
+        actions = [self._release(name, now) for name in sorted(previous.buttons - state.buttons)]
+        actions += [self._press(name, now) for name in pressed]
+        if self.busy or pressed:
             self._used_at = now
-        return [errand for errand in errands if errand]
+        return [action for action in actions if action]
 
-    def tick(self, now: float) -> tuple[list[Intent], list[Errand]]:
-        """An intent is repeated while it is asked for, then sent once at rest, then not at all."""
-        self._notice_time(now)
-        asked, intents = self._asked(), []
-        if asked or self._pressed_at:
+    def tick(self, now: float) -> tuple[dict[AnyMethod, Params], list[Action]]:
+        """Return the setpoints to send, and the actions of any long presses.
+
+        A setpoint is repeated while its control is in use. On release, a neutral one is sent once.
+        """
+        self._detect_stall(now)
+        fields = self._command_fields()
+        if fields or self._pressed_at:
             self._used_at = now
-        for method in STREAMS:
-            members = {k: v for k, v in asked.items() if k in method.params.model_fields}
-            if members:
-                self._streaming.add(method.name)
-                intents.append((method, method.params(**members)))
-            elif method.name in self._streaming:
-                self._streaming.remove(method.name)
-                at_rest = robot.Pose(active=False) if method is robot.POSE else method.params()
-                intents.append((method, at_rest))
-        kept = [b for b, at in self._pressed_at.items() if now - at >= HOLDS[b].kept_for_s]
-        for button in kept:
+        setpoints = {}
+        for method, neutral in NEUTRAL_SETPOINTS.items():
+            if values := {k: v for k, v in fields.items() if k in method.params.model_fields}:
+                self._streaming.add(method)
+                setpoints[method] = method.params(**values)
+            elif method in self._streaming:
+                self._streaming.remove(method)
+                setpoints[method] = neutral
+        held = [b for b, at in self._pressed_at.items() if now - at >= TIMED_BUTTONS[b].long_s]
+        for button in held:
             del self._pressed_at[button]
-        return intents, [HOLDS[button].kept for button in kept]
+        return setpoints, [TIMED_BUTTONS[button].long for button in held]
 
     @property
-    def _grip(self) -> PadState:
-        return PadState() if self.in_charge is None else self._grips[self.in_charge]
+    def _state(self) -> PadState:
+        return PadState() if self.active_pad is None else self._states[self.active_pad]
 
-    def _hand_to(self, pad: K | None) -> None:
-        self.in_charge, self.mode, self._used_at = pad, FIRST_MODE, -math.inf
-        self.distrust()
+    def _activate(self, pad: PadId | None) -> None:
+        self.active_pad = pad
+        self._mode = DEFAULT_MODE
+        self._used_at = -math.inf
+        self.ignore_held_controls()
 
-    def _notice_time(self, now: float) -> None:
+    def _detect_stall(self, now: float) -> None:
         if now - self._awake_at > STALL_S and self.busy:
-            self.distrust()
+            self.ignore_held_controls()
         self._awake_at = now
 
-    def _asked(self) -> dict[str, float]:
-        sticks = self._grip.sticks if self._sticks_live else {}
-        asked = {member: bound.value(sticks) for member, bound in self._modes[self.mode].items()}
-        asked["open"] = self._grip.trigger if self._trigger_live else 0.0
-        return {member: value for member, value in asked.items() if value}
+    def _command_fields(self) -> dict[str, float]:
+        """The non-zero values that the sticks and trigger set, such as `{"vx": 0.3}`."""
+        sticks = self._state.sticks if self._sticks_enabled else {}
+        fields = {name: binding.value(sticks) for name, binding in self._modes[self._mode].items()}
+        fields["open"] = self._state.trigger if self._trigger_enabled else 0.0
+        return {name: value for name, value in fields.items() if value}
 
-    def _press(self, button: str, now: float) -> Errand | None:
-        if button in HOLDS:
+    def _press(self, button: str, now: float) -> Action | None:
+        if button in TIMED_BUTTONS:
             self._pressed_at[button] = now
-        elif MODE_BUTTONS.get(button, self.mode) != self.mode:
-            # A stick that was turning the head must not set the robot walking.
-            self.mode, self._sticks_live = MODE_BUTTONS[button], not self._grip.sticks
+        elif MODE_BUTTONS.get(button, self._mode) != self._mode:
+            self._mode = MODE_BUTTONS[button]
+            # A stick that was turning the head must not make the robot walk in the new mode.
+            self._sticks_enabled = not self._state.sticks
         skill = self._skills.get(button)
         return robot.Do(skill=skill) if skill else None
 
-    def _release(self, button: str, now: float) -> Errand | None:
+    def _release(self, button: str, now: float) -> Action | None:
         if button not in self._pressed_at:
             return None
-        hold = HOLDS[button]
+        timing = TIMED_BUTTONS[button]
         held_s = now - self._pressed_at.pop(button)
-        if held_s >= hold.kept_for_s:
-            return hold.kept
-        return hold.released if held_s >= hold.released_after_s else None
+        if held_s >= timing.long_s:
+            return timing.long
+        return timing.short if held_s >= timing.short_s else None

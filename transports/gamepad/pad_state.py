@@ -1,4 +1,4 @@
-"""From one driver's codes and ranges to the controls that every pad has."""
+"""Converts a gamepad's raw event codes and ranges into normalised sticks, trigger and buttons."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ from protocols.pad_input import Device, Input
 from transports.gamepad.backend import state_of
 from transports.gamepad.event_codes import Abs, Key, Kind
 
-TRIGGER_SLACK = 0.05
+TRIGGER_DEADZONE = 0.05
 
-# The Xbox drivers report X as north and Y as west, and some report Select as the Back key.
+# The Xbox kernel drivers report X as north and Y as west, and some report Select as the Back key.
 _BUTTONS: dict[int, str] = {
     Key.BTN_SOUTH: "a",
     Key.BTN_EAST: "b",
@@ -25,15 +25,16 @@ _BUTTONS: dict[int, str] = {
     Key.BTN_DPAD_LEFT: "left",
     Key.BTN_DPAD_RIGHT: "right",
 }
+_TRIGGER_KEYS = (Key.BTN_TL2, Key.BTN_TR2)
 _HATS = {Abs.ABS_HAT0X: ("left", "right"), Abs.ABS_HAT0Y: ("up", "down")}
-# The right stick's x and y, then the triggers. The second is an Xbox pad's, over Bluetooth.
-_USUAL = (Abs.ABS_RX, Abs.ABS_RY, Abs.ABS_Z, Abs.ABS_RZ)
-_WITHOUT_RX = (Abs.ABS_Z, Abs.ABS_RZ, Abs.ABS_BRAKE, Abs.ABS_GAS)
+# Each layout lists the axes of the right stick's x and y, then those of the two triggers.
+_USUAL_LAYOUT = (Abs.ABS_RX, Abs.ABS_RY, Abs.ABS_Z, Abs.ABS_RZ)
+_XBOX_BLUETOOTH_LAYOUT = (Abs.ABS_Z, Abs.ABS_RZ, Abs.ABS_BRAKE, Abs.ABS_GAS)
 
 
 @dataclass(frozen=True)
 class PadState:
-    """What the hands are doing. Whatever is at rest is left out."""
+    """The controls that are in use. Centred sticks and released buttons are left out."""
 
     sticks: Mapping[str, float] = field(default_factory=dict)
     """From -1 to 1, with up and right positive."""
@@ -45,12 +46,14 @@ class PadState:
 
 
 class Controls:
-    """One pad's present state."""
+    """Accumulates one pad's events into its current state."""
 
     def __init__(self, device: Device, deadzone: float) -> None:
-        self._device, self._deadzone = device, deadzone
+        self._device = device
+        self._deadzone = deadzone
         self._ranges = {a.code: (a.min, a.max) for a in device.axes if a.max > a.min}
-        right_x, right_y, *self._triggers = _USUAL if Abs.ABS_RX in self._ranges else _WITHOUT_RX
+        layout = _USUAL_LAYOUT if Abs.ABS_RX in self._ranges else _XBOX_BLUETOOTH_LAYOUT
+        right_x, right_y, *self._triggers = layout
         self._sticks = {
             "left_x": (Abs.ABS_X, 1),
             "left_y": (Abs.ABS_Y, -1),
@@ -78,28 +81,27 @@ class Controls:
         return self._device.model_copy(update={"axes": tuple(axes), "buttons": tuple(buttons)})
 
     @property
-    def grip(self) -> PadState:
-        leans = {name: sign * self._lean(code) for name, (code, sign) in self._sticks.items()}
-        pulls = [self._share(code, 0.0) for code in self._triggers]
-        pull = max(pulls + [1.0 for key in self._trigger_keys() if self._keys.get(key)])
+    def state(self) -> PadState:
+        sticks = {name: sign * self._signed(code) for name, (code, sign) in self._sticks.items()}
+        trigger = max(self._fraction(code, 0.0) for code in self._triggers)
+        # A pad with analogue triggers may also report them as keys, at the lightest touch.
+        if self._triggers[0] not in self._ranges and any(map(self._keys.get, _TRIGGER_KEYS)):
+            trigger = 1.0
         buttons = {name for code, name in _BUTTONS.items() if self._keys.get(code)}
-        for code, (back, forth) in _HATS.items():
-            if abs(lean := self._lean(code)) > 0.5:
-                buttons.add(forth if lean > 0 else back)
+        for code, (negative, positive) in _HATS.items():
+            if abs(value := self._signed(code)) > 0.5:
+                buttons.add(positive if value > 0 else negative)
         return PadState(
-            {name: lean for name, lean in leans.items() if abs(lean) > self._deadzone},
-            pull if pull > TRIGGER_SLACK else 0.0,
+            {name: value for name, value in sticks.items() if abs(value) > self._deadzone},
+            trigger if trigger > TRIGGER_DEADZONE else 0.0,
             frozenset(buttons),
         )
 
-    def _trigger_keys(self) -> tuple[Key, ...]:
-        """A pad with analogue triggers may report them as keys too, from the lightest pull."""
-        return () if self._triggers[0] in self._ranges else (Key.BTN_TL2, Key.BTN_TR2)
+    def _signed(self, code: int) -> float:
+        return 2 * self._fraction(code, 0.5) - 1
 
-    def _lean(self, code: int) -> float:
-        return 2 * self._share(code, 0.5) - 1
-
-    def _share(self, code: int, missing: float) -> float:
+    def _fraction(self, code: int, missing: float) -> float:
+        """The position of an axis in its range, from 0 to 1."""
         if code not in self._ranges:
             return missing
         low, high = self._ranges[code]

@@ -1,4 +1,4 @@
-"""`etc/robot/padd.toml`, which a robot does not need, and the pad's tables of `robotd.toml`."""
+"""padd's settings, from the optional `etc/robot/padd.toml` and the pad tables of `robotd.toml`."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class GamepadSettings:
 
 def load(layout: Layout) -> GamepadSettings:
     path = layout.config / "padd.toml"
-    own = read_settings(PaddFile, path)
-    require_backend(own.input.backend, f"{path}: input.backend")
+    padd_file = read_settings(PaddFile, path)
+    require_backend(padd_file.input.backend, f"{path}: input.backend")
     tables = read_settings(PadTables, layout.config / "robotd.toml")
-    return GamepadSettings(own.access, own.input, tables)
+    return GamepadSettings(padd_file.access, padd_file.input, tables)

@@ -1,13 +1,11 @@
 """Start and Select against the real controller and physics, in virtual time."""
 
-import asyncio
-
 import pytest
 
 from tests.support.callers import caller
 from tests.support.virtual_robot import VirtualRobot
-from transports.gamepad import button_actions
 from transports.gamepad.bindings import Gesture
+from transports.gamepad.button_actions import ButtonAction
 
 
 @pytest.fixture
@@ -16,40 +14,45 @@ def duck(root):
 
 
 @pytest.fixture
-def press(duck, monkeypatch):
+def robotd(duck):
     pad = caller("gamepad")
 
     class Robotd:
-        async def call(self, method, params):
+        def request(self, method, params, on_reply):
             members = params.model_dump(mode="json", exclude_unset=True)
-            return method.decode_result(duck.call(method.name, pad, **members))
+            on_reply(method.decode_result(duck.call(method.name, pad, **members)))
 
-    async def let_pass(seconds):
+    return Robotd()
+
+
+@pytest.fixture
+def press(duck, robotd):
+    def call_later(seconds, callback):
         duck.run(seconds)
+        callback()
 
-    monkeypatch.setattr(asyncio, "sleep", let_pass)
-    return lambda gesture: asyncio.run(button_actions.run(gesture, Robotd()))
+    return lambda gesture: ButtonAction(robotd, call_later).start(gesture)
 
 
-def stance(duck):
+def homed_and_enabled(duck):
     policies = duck.call("robot.policies")
     return policies["homed"], policies["enabled"]
 
 
-def test_start_first_ramps_home_then_toggles_and_held_goes_home(duck, press):
+def test_start_first_ramps_home_then_toggles_and_a_long_press_goes_home(duck, press):
     duck.run(0.1)
     press(Gesture.WAKE)
-    duck.until(lambda: stance(duck) == (True, False))
+    duck.until(lambda: homed_and_enabled(duck) == (True, False))
     for enabled in (True, False, True):
         press(Gesture.WAKE)
         duck.run(0.2)
-        assert stance(duck)[1] == enabled
+        assert homed_and_enabled(duck)[1] == enabled
     press(Gesture.HOME)
     duck.run(0.1)
-    assert (duck.state["policy"], stance(duck)[1]) == ("homing", False)
+    assert (duck.state["policy"], homed_and_enabled(duck)[1]) == ("homing", False)
 
 
-def test_select_sits_before_the_torque_goes_and_held_powers_off(duck, press):
+def test_select_sits_before_it_cuts_the_torque_and_a_long_press_powers_off(duck, press):
     duck.stand()
     press(Gesture.REST)
     assert duck.seated
@@ -57,3 +60,16 @@ def test_select_sits_before_the_torque_goes_and_held_powers_off(duck, press):
     assert duck.state["safety"]["limp"]
     press(Gesture.POWER_OFF)
     duck.until(lambda: duck.socket.requests == ["system.powerOff"])
+
+
+def test_a_cancelled_select_leaves_the_torque_on(duck, robotd):
+    duck.stand()
+    timers = []
+    action = ButtonAction(robotd, lambda _, callback: timers.append(callback))
+    action.start(Gesture.REST)
+    action.cancelled = True
+    duck.until(lambda: duck.seated and duck.call("robot.safeToRestart")["safe"])
+    timers.pop()()
+    duck.run(2)
+    assert timers == []
+    assert not duck.state["safety"]["limp"]

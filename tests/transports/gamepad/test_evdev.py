@@ -1,4 +1,4 @@
-"""The evdev reader, on named pipes. Only the kernel's answers to its ioctls are stood in for."""
+"""The evdev reader, with named pipes as devices. Only the kernel's ioctl answers are faked."""
 
 import errno
 import os
@@ -11,7 +11,7 @@ from protocols.pad_input import Axis, Device
 from protocols.services import Layout
 from transports.gamepad import evdev
 from transports.gamepad.backend import Framer
-from transports.gamepad.event_codes import Abs, Key, named
+from transports.gamepad.event_codes import Abs, Key, make_input
 from transports.gamepad.pad_state import Controls, PadState
 from transports.gamepad.settings import InputSettings
 
@@ -34,8 +34,9 @@ KEYBOARD = {0x80604521: bitmap(30), 0x80604523: bitmap()}
 
 
 @pytest.fixture
-def plug(root, monkeypatch):
-    kinds, ends = {}, []
+def plug_in(root, monkeypatch):
+    kinds = {}
+    write_fds = []
 
     def ioctl(fd, request, buffer):
         answers = kinds[Path(f"/proc/self/fd/{fd}").readlink().name]
@@ -43,42 +44,42 @@ def plug(root, monkeypatch):
             raise OSError(errno.ENOENT, "none")
         return answers[request].ljust(len(buffer), b"\0")
 
-    def plug(name, kind):
+    def plug_in(name, kind):
         kinds[name] = kind
         os.mkfifo(root / name)
-        ends.append(os.open(root / name, os.O_RDWR))
+        write_fds.append(os.open(root / name, os.O_RDWR))
         return lambda *events: os.write(
-            ends[-1], b"".join(struct.pack("llHHi", 2, 5, *event) for event in events)
+            write_fds[-1], b"".join(struct.pack("llHHi", 2, 5, *event) for event in events)
         )
 
     monkeypatch.setattr(evdev.fcntl, "ioctl", ioctl)
-    yield plug
-    for end in ends:
-        os.close(end)
+    yield plug_in
+    for fd in write_fds:
+        os.close(fd)
 
 
-def devices(folder):
+def make_scanner(folder):
     return evdev.EventDevices(InputSettings(folder=str(folder)), Layout(folder))
 
 
-def test_a_gamepad_is_found_once_and_a_keyboard_never(root, plug):
-    assert devices(root / "missing").arrivals() == []
-    found = devices(root)
-    plug("event0", KEYBOARD)
-    assert found.arrivals() == []
-    plug("event1", GAMEPAD)
-    (pad,) = found.arrivals()
-    assert found.arrivals() == []
+def test_a_gamepad_is_found_once_and_a_keyboard_never(root, plug_in):
+    assert make_scanner(root / "missing").open_new_pads() == []
+    scanner = make_scanner(root)
+    plug_in("event0", KEYBOARD)
+    assert scanner.open_new_pads() == []
+    plug_in("event1", GAMEPAD)
+    (pad,) = scanner.open_new_pads()
+    assert scanner.open_new_pads() == []
     device = pad.describe()
     pad.close()
     assert (device.name, device.unique, device.vendor) == ("Pad \ufffd", None, 0x45E)
     assert device.axes[0] == Axis(code=0, name="ABS_X", min=0, max=255, flat=15, fuzz=1, value=128)
-    assert Controls(device, 0.1).grip == PadState({"left_y": 1.0}, 0.0, frozenset({"start"}))
+    assert Controls(device, 0.1).state == PadState({"left_y": 1.0}, 0.0, frozenset({"start"}))
 
 
-def test_events_come_as_whole_frames_and_a_drop_is_replaced_by_the_true_state(root, plug):
-    send = plug("event0", GAMEPAD)
-    (pad,) = devices(root).arrivals()
+def test_events_come_as_whole_frames_and_a_drop_is_replaced_by_the_true_state(root, plug_in):
+    send = plug_in("event0", GAMEPAD)
+    (pad,) = make_scanner(root).open_new_pads()
     framer = Framer(pad)
     send((3, 0, 7))
     assert framer.read() == []
@@ -110,8 +111,8 @@ def test_each_layout_gives_the_same_controls(right_x, right_y, triggers):
     axes.append(Axis(code=Abs.ABS_HAT0Y, name="", min=-1, max=1))
     pad = Device(name="", node="", bus=0, vendor=0, product=0, axes=axes, buttons=())
     controls = Controls(pad, 0.1)
-    assert not controls.grip
+    assert not controls.state
     events = [(3, right_x, 0), (3, right_y, 0), (3, Abs.ABS_HAT0Y, -1), (1, Key.BTN_TR2, 1)]
-    controls.update(named(*event) for event in events + [(3, code, 500) for code in triggers])
+    controls.update(make_input(*event) for event in events + [(3, code, 500) for code in triggers])
     expected = PadState({"right_x": -1, "right_y": 1}, 0.5 if triggers else 1.0, frozenset({"up"}))
-    assert controls.grip == expected
+    assert controls.state == expected

@@ -1,3 +1,5 @@
+"""The gamepad's tables in robotd.toml, as padd and robotd each read them."""
+
 import pytest
 
 from actors.robot import settings as robotd
@@ -25,15 +27,15 @@ gain = 0.7
 """
 
 
-def saved(root, text):
+def write_settings(root, text):
     layout = Layout(root)
     layout.config.mkdir(parents=True)
     (layout.config / "robotd.toml").write_text(text)
     return layout
 
 
-def test_an_upstream_file_loads_and_what_does_nothing_is_named(root, caplog):
-    layout = saved(root, UPSTREAM)
+def test_an_upstream_file_loads_and_its_unused_settings_are_logged(root, caplog):
+    layout = write_settings(root, UPSTREAM)
     assert robotd.load(layout).policy.enabled
     assert caplog.messages[0].endswith("no effect here: policy.roulade_gain_ratio, audio")
     tables = padd.load(layout).tables
@@ -41,14 +43,14 @@ def test_an_upstream_file_loads_and_what_does_nothing_is_named(root, caplog):
 
 
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "message"),
     [
         ("pad_drive.vx_min = 0.2", "pad_drive.vx_min: Input should be less than or equal to 0"),
         ("pad_axes.dead_zone = 0.2", "the nearest valid one is 'pad_axes.deadzone'"),
     ],
 )
-def test_a_mistake_in_the_pad_s_tables_stops_padd_but_not_robotd(root, text, complaint):
-    layout = saved(root, text)
+def test_a_mistake_in_the_pad_tables_stops_padd_but_not_robotd(root, text, message):
+    layout = write_settings(root, text)
     assert robotd.load(layout).policy.enabled
-    with pytest.raises(DocumentError, match=complaint):
+    with pytest.raises(DocumentError, match=message):
         padd.load(layout)
