@@ -1,6 +1,6 @@
-"""The simulated depth sensor: one ray a zone, cast at the arena, the ball and the other ducks.
+"""The simulated depth sensor: it casts one ray per zone at the arena, the ball and other ducks.
 
-The file `dev/tof.absent` in a duck's folder takes the sensor away, and `dev/tof.stale` silences it.
+Creating `dev/tof.absent` in a duck's folder removes the sensor. `dev/tof.stale` stops its frames.
 """
 
 import asyncio
@@ -14,12 +14,12 @@ from actors.body.kinematics import Transform
 from actors.body.rotations import rotate, subtract
 from actors.sensors.depth.backend import Reading, Sensor, SensorError
 from actors.sensors.depth.settings import SensorSettings
+from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from ducksim import mujoco_model
 from protocols import tof, world
 from protocols.errors import RpcError
 from protocols.models import NoParams, Vector
 from protocols.services import WORLD, Layout
-from transports.unix.link import Link
 
 Sphere = tuple[Vector, float]
 
@@ -34,8 +34,9 @@ def switch(layout: Layout, fault: str) -> Path:
 class SimulatedSensor(Sensor):
     def __init__(self, settings: SensorSettings, layout: Layout) -> None:
         super().__init__(settings, layout)
-        self._world = Link(Layout(layout.root.parent).socket(WORLD))
-        self._absent, self._stale = switch(layout, "absent"), switch(layout, "stale")
+        self._world = AsyncioClient(UnixEndpoint(Layout(layout.root.parent).socket(WORLD)))
+        self._absent = switch(layout, "absent")
+        self._stale = switch(layout, "stale")
         self._due_at = 0.0
 
     def find(self) -> str:
@@ -49,17 +50,19 @@ class SimulatedSensor(Sensor):
         while self._stale.exists():
             await asyncio.sleep(1 / tof.HZ)
         self.find()
-        try:
-            return view(await self._world.call(world.SCENE, NoParams()), self.layout.root.name)
-        except RpcError as error:
-            raise SensorError(str(error)) from None
+        replies = asyncio.Queue[world.Scene | RpcError]()
+        self._world.call(world.SCENE, NoParams(), replies.put_nowait)
+        scene = await replies.get()
+        if isinstance(scene, RpcError):
+            raise SensorError(str(scene))
+        return _measure_scene(scene, self.layout.root.name)
 
     def close(self) -> None:
         self._world.close()
 
 
-def view(scene: world.Scene, duck: str) -> Reading:
-    """Another duck is a sphere for its trunk and one for its head."""
+def _measure_scene(scene: world.Scene, duck: str) -> Reading:
+    """Each other duck is modelled as two spheres, its trunk and its head."""
     spheres = [(scene.ball.position, mujoco_model.BALL_RADIUS)]
     for name, other in scene.ducks.items():
         if name != duck:
@@ -83,14 +86,13 @@ def _cast(origin: Vector, ray: Vector, spheres: Sequence[Sphere]) -> float:
     nearest = -origin[2] / ray[2] if ray[2] < 0 else math.inf
     for axis in (0, 1):
         if ray[axis]:
-            wall = (math.copysign(mujoco_model.ARENA_HALF_WIDTH, ray[axis]) - origin[axis]) / ray[
-                axis
-            ]
-            if origin[2] + wall * ray[2] <= mujoco_model.WALL_HEIGHT:
-                nearest = min(nearest, wall)
+            wall = math.copysign(mujoco_model.ARENA_HALF_WIDTH, ray[axis])
+            distance = (wall - origin[axis]) / ray[axis]
+            if origin[2] + distance * ray[2] <= mujoco_model.WALL_HEIGHT:
+                nearest = min(nearest, distance)
     for (x, y, z), radius in spheres:
         along = x * ray[0] + y * ray[1] + z * ray[2]
-        inside = radius**2 - (x * x + y * y + z * z - along**2)
-        if along > 0 and inside >= 0:
-            nearest = min(nearest, along - math.sqrt(inside))
+        half_chord_squared = radius**2 - (x * x + y * y + z * z - along**2)
+        if along > 0 and half_chord_squared >= 0:
+            nearest = min(nearest, along - math.sqrt(half_chord_squared))
     return max(0.0, nearest)

@@ -1,4 +1,4 @@
-"""`tof.stream`: the head's depth matrix, as the sensor sees it."""
+"""`tof.stream`: frames of 8x8 distances from the time-of-flight sensor in the head."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ RANGE_MM = 4000
 VALID = 5
 VALID_STATUSES = frozenset({VALID, 9})
 EMPTY = 255
-"""Nothing is in range. Any status but this and the valid ones is a failed measurement."""
+"""The status of a zone with nothing in range. Any status not listed here is a failed reading."""
 
 Zones = Annotated[tuple[int, ...], Field(min_length=ZONES, max_length=ZONES)]
 
@@ -28,7 +28,7 @@ class DepthFrame(Result):
 
     seq: int
     at_us: int
-    """Since tofd started."""
+    """Microseconds since tofd started."""
     t_ns: int
     """On the monotonic clock, as in `robot.state`."""
     rows: int = SIDE
@@ -38,7 +38,7 @@ class DepthFrame(Result):
 
 
 class Streaming(Result):
-    """`sensor` with `unavailable` means one that is fitted, but is starting or has failed."""
+    """If both `sensor` and `unavailable` are set, a sensor is fitted but is starting or broken."""
 
     accepted: bool
     sensor: Maybe[str] = None

@@ -1,1 +1,1 @@
-"""tofd: the head's depth sensor."""
+"""tofd: reads the time-of-flight depth sensor in the robot's head, and publishes its frames."""

@@ -1,4 +1,4 @@
-"""What tofd knows of a depth sensor, whatever is on the other end."""
+"""The interface between tofd and a real or simulated depth sensor."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -17,21 +17,22 @@ class Reading(NamedTuple):
 
 
 class Sensor(ABC):
-    """One attempt to use the sensor. A method may raise SensorError, and never blocks for long."""
+    """Methods block only briefly. If one raises SensorError, tofd closes this and makes another."""
 
     def __init__(self, settings: SensorSettings, layout: Layout) -> None:
-        self.settings, self.layout = settings, layout
+        self.settings = settings
+        self.layout = layout
 
     @abstractmethod
     def find(self) -> str:
-        """The model that is fitted."""
+        """Detect the sensor, and return its model name."""
 
     async def start(self) -> None:
-        """This may take seconds."""
+        """Start measuring. This may take seconds."""
 
     @abstractmethod
     async def read(self) -> Reading:
-        """The next measurement, whenever it comes."""
+        """Wait for the next measurement, with no timeout."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,26 +1,19 @@
-"""A device with 16-bit register addresses, on Linux's i2c-dev."""
+"""Reads and writes an I²C device with 16-bit register addresses, through Linux's i2c-dev."""
 
 import fcntl
 import os
 from pathlib import Path
-from typing import Protocol
 
 _I2C_SLAVE = 0x0703
 
 
-class Registers(Protocol):
+class I2cDevice:
     """A transfer raises OSError when the device does not acknowledge it."""
 
-    def read(self, register: int, size: int) -> bytes: ...
-    def write(self, register: int, data: bytes) -> None: ...
-    def close(self) -> None: ...
-
-
-class I2cDevice:
     def __init__(self, bus: Path, address: int) -> None:
         self._fd = os.open(bus, os.O_RDWR)
         try:
-            # Refused if a kernel driver has the address: the audio codec shares this bus.
+            # This fails if a kernel driver owns the address, which protects the audio codec.
             fcntl.ioctl(self._fd, _I2C_SLAVE, address)
         except OSError:
             self.close()

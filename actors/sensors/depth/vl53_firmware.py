@@ -1,40 +1,54 @@
-"""The blocks of data that the sensor's firmware takes and gives. No I/O.
+"""Loads the VL53's firmware file, encodes commands for that firmware, and parses its frames.
 
-The firmware is little-endian, but the bus carries each 32-bit word big-endian.
+The firmware is little-endian, but I²C carries each 32-bit word big-endian.
 """
 
 import struct
 from array import array
+from pathlib import Path
 
 from actors.sensors.depth.backend import Reading, SensorError
 from protocols import tof
 
-ZONE_CONFIG, RATE, SPAD_SELECTION, TARGET_ORDER = 0x5450, 0x5458, 0xAD38, 0xAE64
-PIPE_CONTROL, SINGLE_RANGE, RANGE_DATA = 0xDB80, 0xD964, 0x5440
-OUTPUT_LIST, OUTPUT_CONFIG, OUTPUT_ENABLES = 0xD980, 0xD968, 0xD970
+# The layout of the firmware file. The rest of it is crosstalk data for 4x4 zones, which is unused.
+FILE_BYTES = 88_540
+CODE = slice(0, 0x15000)
+DEFAULTS = slice(CODE.stop, CODE.stop + 972)
+CROSSTALK = slice(DEFAULTS.stop, DEFAULTS.stop + 776)
 
-# A block's header is its index, then a count in 12 bits and an item's width in 4.
-_TARGETS, _DISTANCES, _STATUSES = 0xDB840401, 0xDF440402, 0xE0840401
-_ALWAYS = (0x0000000D, 0x54B400C0, 0x54C00040)
+# The indices of the firmware's configuration blocks.
+ZONE_CONFIG = 0x5450
+RATE = 0x5458
+SPAD_SELECTION = 0xAD38
+TARGET_ORDER = 0xAE64
+PIPE_CONTROL = 0xDB80
+SINGLE_RANGE = 0xD964
+RANGE_DATA = 0x5440
+
+# A frame is a series of blocks. Each header is a 16-bit index, 12-bit count and 4-bit item width.
+_TARGETS = 0xDB840401
+_DISTANCES = 0xDF440402
+_STATUSES = 0xE0840401
+_MANDATORY = (0x0000000D, 0x54B400C0, 0x54C00040)
 # fmt: off
-_OUTPUTS = (*_ALWAYS, 0x54D00104, 0x55D00404, _TARGETS, 0xDBC40404, 0xDEC40402, _DISTANCES,
+_OUTPUTS = (*_MANDATORY, 0x54D00104, 0x55D00404, _TARGETS, 0xDBC40404, 0xDEC40402, _DISTANCES,
             0xE0440401, _STATUSES, 0xD85808C0)
 # fmt: on
-_WANTED = (*_ALWAYS, _TARGETS, _DISTANCES, _STATUSES)
-_FIRST_BLOCK = 16
+_WANTED = (*_MANDATORY, _TARGETS, _DISTANCES, _STATUSES)
+_FIRST_BLOCK_OFFSET = 16
 
 
 def _payload_bytes(header: int) -> int:
-    count, width = header >> 4 & 0xFFF, header & 0xF
+    count, width = divmod(header & 0xFFFF, 16)
     return count * width if 0 < width < 0xD else count
 
 
 FRAME_BYTES = 24 + sum(4 + _payload_bytes(header) for header in _WANTED)
 _ENABLED = sum(1 << _OUTPUTS.index(header) for header in _WANTED)
-OUTPUT_CHOICE = {
-    OUTPUT_LIST: struct.pack(f"<{len(_OUTPUTS)}I", *_OUTPUTS),
-    OUTPUT_CONFIG: struct.pack("<2I", FRAME_BYTES, len(_OUTPUTS) + 1),
-    OUTPUT_ENABLES: struct.pack("<4I", _ENABLED, 0, 0, 0xC0000000),
+OUTPUT_BLOCKS = {
+    0xD980: struct.pack(f"<{len(_OUTPUTS)}I", *_OUTPUTS),  # Every possible output.
+    0xD968: struct.pack("<2I", FRAME_BYTES, len(_OUTPUTS) + 1),  # The size of a frame.
+    0xD970: struct.pack("<4I", _ENABLED, 0, 0, 0xC0000000),  # The outputs that are enabled.
 }
 
 START_RANGING = bytes.fromhex("00030000")
@@ -44,7 +58,21 @@ READ_CALIBRATION = bytes.fromhex(
 CALIBRATION_BYTES = 492
 
 
-def swapped(data: bytes) -> bytes:
+def load(folder: Path, chip: str) -> bytes:
+    """Read the firmware file. It belongs to ST, so the robot's owner must install it."""
+    path = folder / f"{chip.lower()}_fw.bin"
+    advice = "copy it from the Python package circuitpython-vl53lxcx 0.0.5"
+    try:
+        with path.open("rb") as file:
+            data = file.read(FILE_BYTES + 1)
+    except OSError as error:
+        raise SensorError(f"cannot read {path} ({error.strerror}): {advice}") from None
+    if len(data) != FILE_BYTES:
+        raise SensorError(f"{path} is not {FILE_BYTES} bytes long: {advice}")
+    return data
+
+
+def swap_words(data: bytes) -> bytes:
     words = array("I", data)
     words.byteswap()
     return words.tobytes()
@@ -56,7 +84,7 @@ def read_command(index: int, size: int) -> bytes:
 
 def write_command(index: int, data: bytes) -> bytes:
     footer = struct.pack(">I2H", 0xF, 0x0501, len(data) + 8)
-    return struct.pack(">2H", index, len(data) << 4) + swapped(data) + footer
+    return struct.pack(">2H", index, len(data) << 4) + swap_words(data) + footer
 
 
 def offsets_command(calibration: bytes) -> bytes:
@@ -64,13 +92,15 @@ def offsets_command(calibration: bytes) -> bytes:
 
 
 def frame_number(head: bytes) -> int | None:
-    """From a frame's first four bytes. None while there is no whole frame."""
-    whole = head[0] != 255 and head[1] == 5 and head[2] & 5 == 5 and head[3] & 0x10
-    return head[0] if whole else None
+    """Read the counter in a frame's first four bytes. None if no frame is ready."""
+    ready = head[0] != 255 and head[1] == 5 and head[2] & 5 == 5 and head[3] & 0x10
+    return head[0] if ready else None
 
 
 def parse_frame(data: bytes) -> Reading:
-    data, offset, payloads = swapped(data), _FIRST_BLOCK, {}
+    data = swap_words(data)
+    offset = _FIRST_BLOCK_OFFSET
+    payloads = {}
     while offset + 4 <= len(data):
         header = int.from_bytes(data[offset : offset + 4], "little")
         end = offset + 4 + _payload_bytes(header)

@@ -1,3 +1,5 @@
+"""The tofd service, with the real VL53 sensor driver on an emulated chip."""
+
 import asyncio
 
 import pytest
@@ -9,51 +11,53 @@ from protocols.parsing import DocumentError
 from protocols.services import SERVICES, TOFD, Layout
 from tests.support.daemon import Daemon
 from tests.support.socket_client import SocketClient
-from tests.support.vl53 import DISTANCES_MM, fit
+from tests.support.vl53 import DISTANCES_MM, install_files
 from tests.support.waiting import wait_for
 
 
-def test_it_says_that_it_has_no_sensor_answers_while_one_starts_and_outlives_its_cable(root):
+def test_tofd_reports_a_sensor_that_is_missing_then_starting_then_ranging_then_unplugged(root):
     layout = Layout(root)
-    fit(layout)
-    (layout.config / "tofd.toml").write_text('sensor.backend = "tests.support.vl53.WiredVl53"')
+    install_files(layout)
+    (layout.config / "tofd.toml").write_text('sensor.backend = "tests.support.vl53.EmulatedVl53"')
     (root / "unplugged").touch()
-    (root / "crawl").touch()
-    with Daemon("tofd", root) as tofd, SocketClient(layout.socket(TOFD)) as wire:
+    (root / "slow").touch()
+    with Daemon("tofd", root) as tofd, SocketClient(layout.socket(TOFD)) as client:
 
-        def says(text):
-            wire.events.clear()
-            return text in wire.call("tof.stream").get("unavailable", "")
+        def reports(text):
+            client.events.clear()
+            return text in client.call("tof.stream").get("unavailable", "")
 
-        answer = wire.call("tof.stream")
+        answer = client.call("tof.stream")
         assert answer.pop("unavailable").startswith("no depth sensor")
         assert answer == {"accepted": True, "rows": 8, "cols": 8, "hz": 15}
 
         (root / "unplugged").unlink()
-        wait_for(lambda: says("the VL53L8CX is starting"), "an answer during the upload")
-        assert says("starting")
-        (root / "crawl").unlink()
-        first, second = wire.event("tof.frame"), wire.event("tof.frame")
+        wait_for(lambda: reports("the VL53L8CX is starting"), "an answer during the upload")
+        assert reports("starting")
+        (root / "slow").unlink()
+        first = client.event("tof.frame")
+        second = client.event("tof.frame")
         assert first["distance_mm"] == list(DISTANCES_MM)
         assert all(second[key] > first[key] for key in ("seq", "at_us", "t_ns"))
 
         (root / "unplugged").touch()
-        wait_for(lambda: says("no depth sensor"), "the sensor to be missed")
-        assert wire.call("tof.stream")["sensor"] == "VL53L8CX"
+        wait_for(lambda: reports("no depth sensor"), "the sensor to be reported missing")
+        assert client.call("tof.stream")["sensor"] == "VL53L8CX"
         assert tofd.log.count("depth is ready") == 1
 
 
 def test_retries_back_off_from_a_second_to_a_minute(root, monkeypatch):
     waits = []
 
-    async def note(seconds):
+    async def record_sleep(seconds):
         waits.append(seconds)
         if len(waits) == 8:
             raise asyncio.CancelledError
 
-    monkeypatch.setattr(asyncio, "sleep", note)
+    monkeypatch.setattr(asyncio, "sleep", record_sleep)
     actor = DepthActor()
-    actor.settings, actor.restart_info = DepthSettings(), None
+    actor.settings = DepthSettings()
+    actor.restart_info = None
     actor.launch = Launch(SERVICES["tofd"], Layout(root), actor.settings)
     actor.on_start()
     actor.loop.run_forever()

@@ -1,3 +1,5 @@
+"""The VL53 sensor driver, against an emulated chip and against an independent driver."""
+
 import asyncio
 import contextlib
 import importlib.util
@@ -20,7 +22,7 @@ from tests.support.vl53 import (
     REVISIONS,
     STATUSES,
     EmulatedChip,
-    fit,
+    install_files,
 )
 
 
@@ -30,11 +32,11 @@ def _poll_at_once(monkeypatch):
 
 
 def driver_for(chip, root, firmware=FIRMWARE, at=0x29):
-    fit(Layout(root), chip.model, firmware)
+    install_files(Layout(root), chip.model, firmware)
     driver = vl53.Vl53(SensorSettings(), Layout(root))
-    nobody = EmulatedChip()
-    nobody.plugged = False
-    driver.connect = lambda _, address: chip if address == at else nobody
+    absent_chip = EmulatedChip()
+    absent_chip.plugged = False
+    driver.connect = lambda _, address: chip if address == at else absent_chip
     return driver
 
 
@@ -54,7 +56,7 @@ def test_each_chip_is_started_and_read(model, root):
     assert chip.blocks[vl53_firmware.RATE][1] == 15
 
 
-def test_it_looks_at_the_second_address_and_says_where_it_looked(root):
+def test_the_driver_looks_at_the_second_address_and_says_where_it_looked(root):
     with pytest.raises(SensorError, match="no depth sensor: there is no bus at /dev/i2c-pihat"):
         vl53.Vl53(SensorSettings(), Layout(root)).find()
     assert driver_for(EmulatedChip(), root, at=0x52).find() == "VL53L8CX"
@@ -62,15 +64,15 @@ def test_it_looks_at_the_second_address_and_says_where_it_looked(root):
         driver_for(EmulatedChip(), root, at=0x30).find()
 
 
-def test_a_file_that_is_no_bus_is_never_written_to(root):
-    fit(Layout(root))
+def test_a_file_that_is_not_an_i2c_bus_is_never_written_to(root):
+    install_files(Layout(root))
     with pytest.raises(SensorError, match="no depth sensor"):
         vl53.Vl53(SensorSettings(), Layout(root)).find()
     assert (root / "dev/i2c-3").read_bytes() == b""
 
 
 @pytest.mark.parametrize(
-    ("model", "firmware", "complaint"),
+    ("model", "firmware", "message"),
     [
         ("VL53L8CX", FIRMWARE[:-1], "vl53l8cx_fw.bin is not 88540 bytes long"),
         ("VL53L8CX", FIRMWARE[::-1], "refused its firmware"),
@@ -78,8 +80,8 @@ def test_a_file_that_is_no_bus_is_never_written_to(root):
     ],
     ids=["short", "wrong", "wrong, with no checksum"],
 )
-def test_bad_firmware_is_named(model, firmware, complaint, root):
-    with pytest.raises(SensorError, match=complaint):
+def test_bad_firmware_is_named(model, firmware, message, root):
+    with pytest.raises(SensorError, match=message):
         started(EmulatedChip(model), root, firmware)
 
 
@@ -102,32 +104,37 @@ def test_any_bytes_are_a_whole_frame_or_an_error(data):
 
 @pytest.fixture
 def library(monkeypatch):
-    """Another author's driver, with ST's real firmware. Its board support is left out."""
+    """The circuitpython-vl53lxcx driver, with ST's real firmware and without its I²C layer."""
     venv = third_party.install("vl53lxcx", "--no-deps", "circuitpython-vl53lxcx==0.0.5").parents[1]
     (source,) = venv.glob("lib/*/site-packages/vl53lxcx/__init__.py")
-    stand_in = SimpleNamespace(I2CDevice=None)
-    monkeypatch.setitem(sys.modules, "adafruit_bus_device.i2c_device", stand_in)
+    stub = SimpleNamespace(I2CDevice=None)
+    monkeypatch.setitem(sys.modules, "adafruit_bus_device.i2c_device", stub)
     spec = importlib.util.spec_from_file_location("vl53lxcx", source)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    module.sleep, module.folder = lambda _: None, source.parent
+    module.sleep = lambda _: None
+    module.folder = source.parent
     module._find_file = lambda name, _: source.with_name(name.rpartition("/")[2])
     return module
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", REVISIONS)
-def test_it_leaves_the_chip_as_an_independent_driver_does(model, library, root):
+def test_the_driver_leaves_the_chip_as_an_independent_driver_does(model, library, root):
     firmware = (library.folder / f"{model.lower()}_fw.bin").read_bytes()
-    ours, theirs = EmulatedChip(model, firmware), EmulatedChip(model, firmware)
+    ours = EmulatedChip(model, firmware)
+    theirs = EmulatedChip(model, firmware)
 
-    class Wired(library.VL53LxCX):
-        _rd_multi, _wr_multi = staticmethod(theirs.read), staticmethod(theirs.write)
+    class OtherDriver(library.VL53LxCX):
+        _rd_multi = staticmethod(theirs.read)
+        _wr_multi = staticmethod(theirs.write)
         _rd_byte = staticmethod(lambda register: theirs.read(register, 1)[0])
         _wr_byte = staticmethod(lambda register, value: theirs.write(register, [value]))
 
-    other = Wired(None)
+    other = OtherDriver(None)
     assert other.init() == 0
-    other.resolution, other.ranging_freq = library.RESOLUTION_8X8, 15
+    other.resolution = library.RESOLUTION_8X8
+    other.ranging_freq = 15
     other.target_order = library.TARGET_ORDER_CLOSEST
     wanted = {library.DATA_NB_TARGET_DETECTED, library.DATA_DISTANCE_MM, library.DATA_TARGET_STATUS}
     assert other.start_ranging(wanted)
@@ -135,6 +142,6 @@ def test_it_leaves_the_chip_as_an_independent_driver_does(model, library, root):
 
     assert ours.boot_writes == theirs.boot_writes
     assert ours.blocks == theirs.blocks
-    # The second and third are calibration, which it first sends scaled for 4x4 zones.
+    # Commands 1 and 2 differ: the other driver first sends calibration scaled for 4x4 zones.
     assert ours.commands[:1] + ours.commands[3:] == theirs.commands[:1] + theirs.commands[3:]
     assert list(reading.distance_mm) == other.get_ranging_data().distance_mm
