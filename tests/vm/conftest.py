@@ -1,3 +1,5 @@
+"""Builds and boots the QEMU guest for the tests in this folder."""
+
 import os
 import platform
 import shutil
@@ -13,7 +15,7 @@ from tests.vm import image
 
 @pytest.fixture(scope="session")
 def guest():
-    """One boot for every test, with configd and btd running. Emulation is slow."""
+    """All tests share one boot, as emulation is slow. configd and btd are running."""
     require(os.geteuid() == 0, "building the guest needs root")
     require(platform.machine() == "x86_64", "the guest is built for x86-64, on x86-64")
     for program in ("ip", "mmdebstrap", "mke2fs", "qemu-system-x86_64"):
@@ -30,7 +32,7 @@ def guest():
 
 @pytest.fixture(autouse=True)
 def journal(guest):
-    """Shown when a test fails."""
+    """Print the guest's journal, which pytest shows if the test fails."""
     yield
     units = "-u btd -u configd -u padd -u bluetooth"
     print(guest.sh(f"journalctl --no-pager --cursor-file=/run/shown {units}"))

@@ -14,7 +14,7 @@ from tests.vm.image import ROBOTD_ADDRESS
 
 # QEMU reaches the bridge over loopback, which starts down.
 _ISOLATED = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
-# With -icount the guest's clock counts instructions, so a busy host trips none of its time-outs.
+# With -icount the guest's clock counts instructions, so a busy host causes no timeouts in it.
 _COMMAND = """
     qemu-system-x86_64 -accel tcg -icount shift=1 -smp 1 -m 1024 -nodefaults
     -display none -no-reboot -serial file:console.log -kernel vmlinuz -initrd initrd
@@ -29,7 +29,7 @@ _KERNEL_OPTIONS = (
 )
 
 wait_for = partial(waiting.wait_for, timeout_s=600, every_s=0.2)
-"""Patient, as the guest's seconds can be many of the host's."""
+"""The timeout is long, because one second in the guest can take many on the host."""
 
 
 class GuestError(Exception):
@@ -38,7 +38,7 @@ class GuestError(Exception):
 
 @contextlib.contextmanager
 def booted(folder):
-    """Boot the image in `folder`. Its `/run/robotd.sock` can lead to `folder/robotd.sock`."""
+    """Boot the image in `folder`. The guest's robotd socket is relayed to `folder/robotd.sock`."""
     bridge = (
         f"{sys.executable} -S {Path(__file__).with_name('stdio_bridge.py')} {folder}/robotd.sock"
     )
@@ -57,7 +57,7 @@ def booted(folder):
 class Guest:
     def __init__(self, folder):
         self.folder = folder
-        self._names = (f"part{number}" for number in itertools.count())
+        self._names = (f"object{number}" for number in itertools.count())
         self._sock = socket.socket(socket.AF_UNIX)
         wait_for(lambda: not self._sock.connect_ex(str(folder / "agent.sock")), "QEMU to listen")
         self._replies = self._sock.makefile("rb")
@@ -80,15 +80,16 @@ class Guest:
         return output
 
     def make(self, kind, *arguments):
-        """Make a link, a phone or a gamepad in the guest. The result has that class's methods."""
+        """Create a Link, Phone or Gamepad of `inside/` in the guest, and return a proxy for it."""
         name = next(self._names)
         self.ask("make", name, kind, *arguments)
-        return _Part(self, name)
+        return _Proxy(self, name)
 
 
-class _Part:
+class _Proxy:
     def __init__(self, guest, name):
-        self._guest, self._name = guest, name
+        self._guest = guest
+        self._name = name
 
     def __getattr__(self, method):
         return partial(self._guest.ask, f"{self._name}.{method}")

@@ -1,4 +1,4 @@
-"""The guest's disk: Debian, with this checkout installed as a release, units and all."""
+"""Builds the QEMU guest's disk: Debian, with this checkout and its systemd units installed."""
 
 import hashlib
 import platform
@@ -17,7 +17,7 @@ PACKAGES = (
 )
 ROBOT_ADAPTER = "hci2"
 ROBOTD_ADDRESS = "10.0.2.100:1"
-"""On QEMU's own network, which has nothing else on it."""
+"""Where the guest reaches the host's robotd, on QEMU's isolated virtual network."""
 
 _MASKED = (
     *("NetworkManager-wait-online", "apt-daily.timer", "apt-daily-upgrade.timer", "getty@tty1"),
@@ -30,8 +30,8 @@ _FILES = {
     "etc/systemd/system/agent.service": (
         "[Service]\nExecStart=python3 /rig/agent.py\nRestart=always\nRestartSec=2\n"
     ),
-    "etc/systemd/system/far-robotd.socket": "[Socket]\nListenStream=/run/robotd.sock\n",
-    "etc/systemd/system/far-robotd.service": (
+    "etc/systemd/system/host-robotd.socket": "[Socket]\nListenStream=/run/robotd.sock\n",
+    "etc/systemd/system/host-robotd.service": (
         "[Service]\nExecStartPre=ip link set eth0 up\n"
         "ExecStartPre=ip address replace 10.0.2.15/24 dev eth0\n"
         f"ExecStart=/lib/systemd/systemd-socket-proxyd {ROBOTD_ADDRESS}\n"
@@ -60,11 +60,12 @@ def build(folder):
 
 
 def _install_release(tree):
-    """What install.sh leaves, less starting anything: emulation is too slow to unpack in."""
-    recipe = BuildSpec(PROJECT, "0.1.0", platform.machine(), PYTHON)
-    base, layer = tree / "opt/robot/daemon", tree / "opt/robot/daemon/releases/0.1.0"
-    code_layer.stage_code(recipe, layer)
-    shutil.copytree(_dependencies(recipe), layer, dirs_exist_ok=True)
+    """Lay out the files that install.sh would. Running it under emulation would be too slow."""
+    spec = BuildSpec(PROJECT, "0.1.0", platform.machine(), PYTHON)
+    base = tree / "opt/robot/daemon"
+    layer = base / "releases/0.1.0"
+    code_layer.stage_code(spec, layer)
+    shutil.copytree(_dependencies(spec), layer, dirs_exist_ok=True)
     (base / "current").symlink_to(layer.relative_to(base))
     for source, destination in {
         "setup/config": "etc/robot",
@@ -77,13 +78,13 @@ def _install_release(tree):
     _run("chroot", tree, "systemd-sysusers")
 
 
-def _dependencies(recipe):
+def _dependencies(spec):
     pins = b"".join((PROJECT / name).read_bytes() for name in (LOCK_FILE, "pyproject.toml"))
     layer = cache_folder() / f"wheels-{PYTHON}-{hashlib.sha256(pins).hexdigest()[:12]}"
     if not layer.exists():
         partial = layer.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
-        dependency_layer.stage_dependencies(recipe, partial)
+        dependency_layer.stage_dependencies(spec, partial)
         partial.rename(layer)
     return layer
 

@@ -1,4 +1,4 @@
-"""A phone's way in, through real BlueZ at both ends, to real NetworkManager."""
+"""A phone talks to btd through real BlueZ, and configures wifi through real NetworkManager."""
 
 import contextlib
 import json
@@ -73,7 +73,7 @@ def test_a_phone_cannot_write_until_it_pairs_and_its_bond_can_be_revoked(guest):
         login = line("system.authenticate", pin=PIN)
         assert phone.write(login) == INSUFFICIENT_ENCRYPTION
         phone.write(login, False)
-        assert phone.version() == [41]  # ATT keeps order, so the write above has been judged.
+        assert phone.version() == [41]  # ATT keeps order, so the write above has been handled.
         assert phone.encrypt()
         assert call(phone, "system.info")["code"] == 14
         phone.write(login, False)
@@ -85,7 +85,7 @@ def test_a_phone_cannot_write_until_it_pairs_and_its_bond_can_be_revoked(guest):
     assert FIRST not in bonded(guest)
 
 
-def test_a_bonded_phone_that_returns_finds_neither_its_login_nor_its_bytes(guest):
+def test_a_bonded_phone_that_returns_finds_no_login_or_partial_line_left(guest):
     with logged_in(guest) as phone:
         phone.write('{"jsonrpc":"2.0","id":7,"met')
     with connected(guest) as phone:
@@ -94,7 +94,7 @@ def test_a_bonded_phone_that_returns_finds_neither_its_login_nor_its_bytes(guest
         assert call(phone, "system.info")["code"] == 14
 
 
-def test_a_wrong_password_leaves_nothing_and_a_right_one_joins(guest):
+def test_a_wrong_password_saves_no_profile_and_a_right_one_joins(guest):
     def profiles():
         return guest.sh("nmcli -t -f NAME connection").split().count("home")
 
@@ -110,7 +110,10 @@ def test_a_wrong_password_leaves_nothing_and_a_right_one_joins(guest):
         assert "correct-horse" in guest.sh("cat /etc/NetworkManager/system-connections/*")
 
         assert call(phone, "net.connect", ssid="home", psk="wrong-horse")["reason"] == "bad_key"
-        wait_for(lambda: call(phone, "net.status")["state"] == "connected", "the way back")
+        wait_for(
+            lambda: call(phone, "net.status")["state"] == "connected",
+            "the earlier network to reconnect",
+        )
         assert profiles() == 1
         assert call(phone, "net.connect", ssid="away", psk="wrong-horse")["reason"] == "not_found"
         assert call(phone, "net.forget", ssid="home") == {"removed": True}
@@ -126,8 +129,9 @@ def test_logs_and_services_come_from_the_real_systemd(guest):
         assert (states["btd.service"], states["tofd.service"]) == ("active", "inactive")
 
 
-def test_a_second_phone_is_refused_and_hears_nothing(guest):
-    # btvirt delivers data only if both ends number a link alike, so each needs an earlier one.
+def test_a_second_phone_is_refused_and_receives_nothing(guest):
+    # btvirt delivers data only if both ends give a connection the same handle. This is the robot's
+    # second connection, so the second phone first makes a dummy connection of its own.
     with contextlib.closing(guest.make("link", SECOND, BYSTANDER)), logged_in(guest) as first:
         with connected(guest, SECOND) as second:
             assert second.encrypt()
@@ -135,7 +139,7 @@ def test_a_second_phone_is_refused_and_hears_nothing(guest):
             second.write("{}\n")  # BlueZ acknowledges it before btd can refuse.
             assert (second.read(), second.chunk_sizes()) == (None, [])
         assert "name" in call(first, "system.info")
-        with connected(guest, SECOND) as silent:  # Its bond has subscribed for it.
+        with connected(guest, SECOND) as silent:  # Its bond has restored its subscription.
             assert silent.encrypt()
             assert "name" in call(first, "system.info")
             assert (silent.read(), silent.chunk_sizes()) == (None, [])

@@ -1,6 +1,7 @@
-"""Runs in the guest, on its plain Python, and does what the tests ask over a virtual serial port.
+"""Runs in the guest, on the system's Python, and serves the tests' requests on a serial port.
 
-A request is one line, `[name, arguments...]`. A name with a dot calls a method of a part.
+A request is one line, `[name, arguments...]`. The name `x.y` calls method `y` of the object that an
+earlier `make` request created as `x`.
 """
 
 import json
@@ -14,7 +15,7 @@ from phone import Link, Phone
 
 PORT = "/dev/virtio-ports/agent"
 
-parts = {}
+objects = {}
 
 
 def shell(script):
@@ -32,16 +33,16 @@ def call(path, line):
 
 
 def make(name, kind, *arguments):
-    parts[name] = {"link": Link, "phone": Phone, "gamepad": Gamepad}[kind](*arguments)
+    objects[name] = {"link": Link, "phone": Phone, "gamepad": Gamepad}[kind](*arguments)
 
 
 ACTIONS = {"shell": shell, "call": call, "make": make}
 
 
 def answer(name, *arguments):
-    part, _, method = name.rpartition(".")
+    object_name, _, method = name.rpartition(".")
     try:
-        action = getattr(parts[part], method) if part else ACTIONS[name]
+        action = getattr(objects[object_name], method) if object_name else ACTIONS[name]
         return {"result": action(*arguments)}
     except Exception:
         return {"error": traceback.format_exc()}

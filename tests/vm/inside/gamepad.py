@@ -1,4 +1,4 @@
-"""An Xbox-like pad made with uinput: to everything that reads it, a real event device."""
+"""An Xbox-like gamepad made with uinput, which the guest's programs see as a real event device."""
 
 import fcntl
 import os
@@ -7,9 +7,16 @@ import struct
 AXES = {"left_x": 0, "left_y": 1, "left_trigger": 2, "right_x": 3, "right_y": 4, "right_trigger": 5}
 BUTTONS = range(0x130, 0x13F)
 
-_SYNC, _KEY, _ABSOLUTE = 0, 1, 3
-_SET_EVENT, _SET_KEY, _SET_AXIS = 0x40045564, 0x40045565, 0x40045567
-_SET_UP, _SET_UP_AXIS, _CREATE = 0x405C5503, 0x401C5504, 0x5501
+_SYNC = 0
+_KEY = 1
+_ABSOLUTE = 3
+# The ioctl requests from linux/uinput.h.
+_SET_EVENT = 0x40045564
+_SET_KEY = 0x40045565
+_SET_AXIS = 0x40045567
+_SET_UP = 0x405C5503
+_SET_UP_AXIS = 0x401C5504
+_CREATE = 0x5501
 _USB = 3
 
 

@@ -1,4 +1,4 @@
-"""A phone that speaks ATT on a bare socket, so that no stack pairs or retries behind its back."""
+"""A test phone that speaks Bluetooth's ATT on a raw socket, so nothing pairs or retries for it."""
 
 import contextlib
 import ctypes
@@ -11,16 +11,28 @@ import threading
 import uuid
 
 CHARACTERISTIC = uuid.UUID("6f5d2a11-3b47-4c8e-9a1f-2d7e8c4b6019").bytes[::-1]
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
-_ATT_CHANNEL, _LE_PUBLIC = 4, 1
-_SOL_BLUETOOTH, _SECURITY, _ENCRYPTED = 274, 4, 2
-_ERROR, _MTU, _READ_BY_TYPE, _READ, _WRITE, _COMMAND = 0x01, 0x02, 0x08, 0x0A, 0x12, 0x52
-_NOTIFICATION, _INDICATION, _CONFIRMATION, _NOT_SUPPORTED = 0x1B, 0x1D, 0x1E, 0x06
+_ATT_CHANNEL = 4
+_LE_PUBLIC = 1
+_SOL_BLUETOOTH = 274
+_SECURITY = 4
+_ENCRYPTED = 2
+# ATT opcodes.
+_ERROR = 0x01
+_MTU = 0x02
+_READ_BY_TYPE = 0x08
+_READ = 0x0A
+_WRITE = 0x12
+_COMMAND = 0x52
+_NOTIFICATION = 0x1B
+_INDICATION = 0x1D
+_CONFIRMATION = 0x1E
+_NOT_SUPPORTED = 0x06  # An ATT error code.
 
 
-def _addressed(function, sock, address):
-    """Python's own socket addresses cannot name an LE channel."""
+def _call_libc(function, sock, address):
+    """Bind or connect through libc, as Python's socket addresses cannot name an LE channel."""
     raw = bytes.fromhex(address.replace(":", ""))[::-1]
     packed = struct.pack("<HH6sHBx", socket.AF_BLUETOOTH, 0, raw, _ATT_CHANNEL, _LE_PUBLIC)
     if getattr(ctypes.CDLL(None, use_errno=True), function)(sock.fileno(), packed, len(packed)):
@@ -28,10 +40,10 @@ def _addressed(function, sock, address):
 
 
 class Link:
-    def __init__(self, own_address, far_address):
+    def __init__(self, own_address, remote_address):
         self._sock = socket.socket(socket.AF_BLUETOOTH, socket.SOCK_SEQPACKET, socket.BTPROTO_L2CAP)
-        _addressed("bind", self._sock, own_address)
-        _addressed("connect", self._sock, far_address)
+        _call_libc("bind", self._sock, own_address)
+        _call_libc("connect", self._sock, remote_address)
 
     def close(self):
         self._sock.close()
@@ -40,8 +52,11 @@ class Link:
 class Phone(Link):
     def __init__(self, own_address, robot_address, mtu):
         super().__init__(own_address, robot_address)
-        self._mtu, self._chunks, self._unread = mtu, [], b""
-        self._responses, self._notifications = queue.Queue(), queue.Queue()
+        self._mtu = mtu
+        self._chunks = []
+        self._unread = b""
+        self._responses = queue.Queue()
+        self._notifications = queue.Queue()
         self._listening = threading.Thread(target=self._listen, daemon=True)
         self._listening.start()
         self._request(struct.pack("<BH", _MTU, mtu))
@@ -49,9 +64,9 @@ class Phone(Link):
 
     def encrypt(self):
         """Pair, or use the bond if there is one."""
-        with contextlib.suppress(OSError):  # It is an error to ask when the link already is.
+        with contextlib.suppress(OSError):  # This fails if the link is already encrypted.
             self._sock.setsockopt(_SOL_BLUETOOTH, _SECURITY, bytes([_ENCRYPTED, 0]))
-        assert select.select([], [self._sock], [], PATIENCE_S)[1]
+        assert select.select([], [self._sock], [], TIMEOUT_S)[1]
         return self._sock.getsockopt(_SOL_BLUETOOTH, _SECURITY, 2)[0] >= _ENCRYPTED
 
     def version(self):
@@ -62,7 +77,8 @@ class Phone(Link):
 
     def write(self, text, acknowledged=True):
         """Returns the ATT error, if there is one."""
-        data, size = text.encode(), self._mtu - 3
+        data = text.encode()
+        size = self._mtu - 3
         head = struct.pack("<BH", _WRITE if acknowledged else _COMMAND, self._handle)
         for start in range(0, len(data), size):
             packet = head + data[start : start + size]
@@ -75,7 +91,7 @@ class Phone(Link):
     def read(self):
         """The next line, or None when the link drops."""
         while b"\n" not in self._unread:
-            if (chunk := self._notifications.get(timeout=PATIENCE_S)) is None:
+            if (chunk := self._notifications.get(timeout=TIMEOUT_S)) is None:
                 return None
             self._unread += chunk
         line, _, self._unread = self._unread.partition(b"\n")
@@ -87,7 +103,7 @@ class Phone(Link):
     def close(self):
         with contextlib.suppress(OSError):
             self._sock.shutdown(socket.SHUT_RDWR)
-        self._listening.join(PATIENCE_S)
+        self._listening.join(TIMEOUT_S)
         super().close()
 
     def _find_characteristic(self):
@@ -102,7 +118,7 @@ class Phone(Link):
 
     def _request(self, packet):
         self._sock.send(packet)
-        response = self._responses.get(timeout=PATIENCE_S)
+        response = self._responses.get(timeout=TIMEOUT_S)
         assert response, "the link dropped"
         return response
 

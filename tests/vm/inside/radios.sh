@@ -7,7 +7,7 @@ modprobe mac80211_hwsim radios=2
 udevadm settle
 systemctl start bluetooth NetworkManager
 
-# A starved guest can miss a controller's reset.
+# Retry, because a guest that is short of CPU can fail to initialise a virtual controller.
 controllers() { busctl tree --list org.bluez | grep -c 'hci[0-9]$'; }
 for _ in 1 2 3 4 5; do
     systemd-run --quiet --unit btvirt btvirt -l4
@@ -18,7 +18,7 @@ for _ in 1 2 3 4 5; do
     systemctl stop btvirt
 done
 [ "$(controllers)" = 4 ]
-# The last only waits to be connected to. btmgmt quits as soon as its input ends.
+# The fourth controller only accepts connections. The sleep keeps btmgmt's stdin open, or it quits.
 sleep 2 | btmgmt --index 3 add-adv -c -g 1
 
 ip netns add ap
