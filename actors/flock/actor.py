@@ -11,8 +11,8 @@ from actors.flock.estimator import PlanarPose
 from actors.flock.journal import Journal
 from actors.flock.member import Member
 from actors.flock.membership_store import MembershipStore
-from actors.flock.motion_steps import Act
 from actors.flock.node import Node
+from actors.flock.role_behaviours import Act
 from actors.runtime.actor import Actor
 from actors.runtime.backends import resolve
 from actors.runtime.handlers import handles, serves

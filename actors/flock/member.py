@@ -12,7 +12,7 @@ from typing import Any
 from actors.flock import timing
 from actors.flock.clock_sync import ClockSync
 from actors.flock.estimator import Estimator, PlanarPose
-from actors.flock.motion_steps import MANOEUVRES, Act, Job, Manoeuvre, Moves
+from actors.flock.role_behaviours import MANOEUVRES, Act, Job, Manoeuvre, Moves
 from protocols.flock_messages import (
     COORDINATOR,
     FENCED_PREFIX,

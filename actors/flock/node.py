@@ -10,8 +10,8 @@ from actors.flock.auction import KICKER, SPOTTER
 from actors.flock.coordinator import Coordinator
 from actors.flock.estimator import PlanarPose
 from actors.flock.member import Member
-from actors.flock.motion_steps import MANOEUVRES, Act, Manoeuvre
-from actors.flock.peers import PeerTable
+from actors.flock.presence_table import PeerTable
+from actors.flock.role_behaviours import MANOEUVRES, Act, Manoeuvre
 from actors.flock.trajectories import Trajectories
 from protocols.errors import Code, RpcError
 from protocols.flock import Outcome, ProgressParams, Run, Say, Start, Step

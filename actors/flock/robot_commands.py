@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from actors.flock.motion_steps import Act
+from actors.flock.role_behaviours import Act
 from protocols import robot
 from protocols.method import AnyMethod
 

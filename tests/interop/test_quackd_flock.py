@@ -37,7 +37,7 @@ def test_our_member_wins_under_quackd_s_coordinator(root, tmp_path):
         sim.world("placeBall", x=-0.7, y=0)
         wait_for(lambda: ask(sim.layout().root, "status")["connected"], "the broker")
         with quackd(
-            "referee.py", tmp_path, broker.port, "sim", "duck-1", root / "world.time"
+            "coordinator.py", tmp_path, broker.port, "sim", "duck-1", root / "world.time"
         ) as end:
             verdict = end()
         assert (verdict["outcome"], verdict["rejected"]) == ("success", 0), verdict

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from random import Random
 from types import SimpleNamespace as Fake
 
-from actors.flock.motion_steps import Act
 from actors.flock.node import Node
+from actors.flock.role_behaviours import Act
 from actors.flock.timing import SWING_S
 from protocols.flock import ProgressParams, Start
 from protocols.flock_messages import Done, OrderStatus, Role
