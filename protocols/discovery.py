@@ -1,4 +1,4 @@
-"""A robot's mDNS record, as quackd writes and reads it: an identity, and never a whole manifest."""
+"""Writes and reads a robot's mDNS record, in quackd's format: its identity and manifest digest."""
 
 import re
 from collections.abc import Mapping
@@ -14,12 +14,12 @@ _MAX_LABEL_BYTES = 63
 
 
 class RecordError(ValueError):
-    """What was asked for cannot be put in a record."""
+    """A value cannot be put in an mDNS record."""
 
 
 @dataclass(frozen=True)
 class ServiceRecord:
-    """All that is announced."""
+    """The complete contents of one mDNS announcement."""
 
     type: str
     name: str
@@ -31,7 +31,7 @@ class ServiceRecord:
 
 @dataclass(frozen=True)
 class DiscoveredRobot:
-    """What something on the LAN says of itself. Nothing here is proof."""
+    """A robot as its own announcement describes it. None of this is authenticated."""
 
     instance: str
     manifest_id: str
@@ -56,7 +56,7 @@ def check_service_type(service_type: str) -> str:
 
 
 def instance_name(manifest_id: str, service_type: str, number: int = 1) -> str:
-    """A number above 1 is for a name that was taken. No id has a space, so none can look alike."""
+    """Adds a suffix such as " (2)" for a number above 1. No id can match that: ids lack spaces."""
     suffix = f" ({number})" if number > 1 else ""
     return f"{manifest_id[: _MAX_LABEL_BYTES - len(suffix)]}{suffix}.{service_type}"
 
@@ -81,7 +81,7 @@ def write_txt(manifest: Manifest, adapter: str) -> dict[str, str]:
 def read_record(
     name: str, server: str, port: int, properties: Mapping[Any, Any], addresses: tuple[str, ...]
 ) -> DiscoveredRobot | None:
-    """None for a record of another version, or with no identity. Pairs may be text or bytes."""
+    """None if the record has another version or no identity. `properties` may be text or bytes."""
     txt = {_text(key): _text(value) for key, value in properties.items() if value is not None}
     if txt.get("v") != "1" or not txt.get("mid") or not txt.get("sha"):
         return None

@@ -1,4 +1,4 @@
-"""`flock.*`: joining a flock, running a task with it, and talking to its members."""
+"""The `flock.*` methods: joining a flock, running a task with it, and messaging its members."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -16,23 +16,24 @@ Member = Annotated[Label, Field(min_length=1)]
 
 
 class MemberStatus(Result):
-    """A member that has been heard in the last few seconds, this robot included."""
+    """A member whose presence message arrived in the last few seconds. It may be this robot."""
 
     name: str
     nodes: int
     """More than one means that several robots use this name."""
     in_run: bool
     unfit: Maybe[str] = None
+    """Why it cannot take orders at the moment."""
 
 
 class Status(Result):
     flock: Maybe[str] = None
-    """Absent, with `name` and `broker`, until the robot joins one."""
+    """This, `name` and `broker` are absent until the robot joins a flock."""
     name: Maybe[str] = None
     broker: Maybe[str] = None
     connected: bool = False
     settled: bool = False
-    """Connected for long enough to have heard every member."""
+    """Connected for long enough to have received every member's presence message."""
     problem: Maybe[str] = None
     duty: Maybe[str] = None
     """What this robot is doing in a run."""
@@ -45,7 +46,7 @@ class Status(Result):
 class Start(Params):
     task: Literal["kick"] = "kick"
     members: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = ()
-    """By default, all who are present. quackd's members send no presence, so must be named."""
+    """By default, all that are present. quackd's members send no presence, so name them here."""
     spotter: bool = False
     """Have a second member judge the kick."""
     timeout_s: Annotated[float, Field(gt=0, le=600)] = 90
@@ -64,7 +65,7 @@ class Step(Result):
 
 
 class Trail(Result):
-    """In metres from where the ball was first seen, by one duck's odometry and camera."""
+    """One robot's path by its own odometry, in metres from where the ball was first seen."""
 
     name: str
     path: tuple[tuple[float, float], ...]
@@ -77,24 +78,24 @@ class Run(Result):
     t: float
     steps: tuple[Step, ...]
     outcome: Maybe[Outcome] = None
-    """Absent until it is over."""
+    """Absent until the run is over."""
     reason: Maybe[str] = None
     kicker: Maybe[str] = None
     moved_m: Maybe[float] = None
     trails: tuple[Trail, ...] = ()
-    """With `ball`, given once it is over."""
+    """This and `ball` are empty until the run is over."""
     ball: tuple[tuple[float, float], ...] = ()
 
 
 class ProgressParams(Params):
     skip: Annotated[int, Field(ge=0)] = 0
-    """How many steps the caller has already."""
+    """How many steps to leave out, because the caller already has them."""
 
 
 class Say(Params):
     text: Text
     to: Member | None = None
-    """Everyone, by default."""
+    """The recipient's name. By default, every member."""
 
 
 class TalkMessage(Result):
@@ -102,7 +103,7 @@ class TalkMessage(Result):
     to: str | None
     text: str
     at: float
-    """When it arrived, in Unix time."""
+    """When the message arrived, in Unix time."""
 
 
 class Talks(Result):
@@ -111,13 +112,13 @@ class Talks(Result):
 
 class Description(Result):
     manifest: dict[str, JsonValue]
-    """In quackd's format."""
+    """The robot's abilities, in quackd's manifest format."""
 
 
-_NETWORK, _ANY = Via.NETWORK, Via.NETWORK | Via.MQTT
+_ANY = Via.NETWORK | Via.MQTT
 
 # fmt: off
-STATUS = Method("flock.status", NoParams, Status, "The flock, the link and who is present.",
+STATUS = Method("flock.status", NoParams, Status, "The flock, its broker and its members.",
                 service=FLOCKD, via=_ANY, ours=True)
 JOIN = Method("flock.join", Membership, Status, "Join a flock, which may then move this robot.",
               service=FLOCKD, effect=Effect.CHANGES, ours=True)
@@ -131,13 +132,13 @@ PROGRESS = Method("flock.progress", ProgressParams, Run,
 CANCEL = Method("flock.cancel", NoParams, Empty,
                 "Take this robot out of the run, and end the run if it is the coordinator.",
                 service=FLOCKD, effect=Effect.STOPS, via=_ANY, never_stale=True, ours=True)
-TALK = Method("flock.talk", Say, TalkMessage, "Send a TALK.",
+TALK = Method("flock.talk", Say, TalkMessage, "Send a text message (a TALK) to the flock.",
               service=FLOCKD, effect=Effect.ACTS, via=_ANY, ours=True)
 TALKS = Method("flock.talks", NoParams, Talks, "The last 100 TALKs to this robot or to everyone.",
-               service=FLOCKD, via=_NETWORK, ours=True)
+               service=FLOCKD, via=Via.NETWORK, ours=True)
 HEARD = Event("flock.heard", TalkMessage, "A TALK to this robot or to everyone.", ours=True)
 LISTEN = Method("flock.listen", NoParams, Empty, "Stream `flock.heard`.",
-                service=FLOCKD, via=_NETWORK, lane=Lane.STREAM, streams=HEARD, ours=True)
+                service=FLOCKD, via=Via.NETWORK, lane=Lane.STREAM, streams=HEARD, ours=True)
 MANIFEST = Method("flock.manifest", NoParams, Description,
                   "The manifest whose digest the robot announces on the LAN.",
                   service=FLOCKD, via=_ANY, ours=True)

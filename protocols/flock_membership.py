@@ -1,4 +1,4 @@
-"""Which flock a robot is in, under what name, and how it reaches the broker."""
+"""A robot's flock membership: the flock, the robot's name in it, and the MQTT broker to use."""
 
 import ipaddress
 from typing import Annotated, Literal, Self
@@ -10,12 +10,12 @@ from protocols.flock_messages import COORDINATOR
 from protocols.models import Params
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
-"""As quackd spells a member's name. It is safe as a part of a topic."""
+"""A member's name, by quackd's rule. It contains nothing that is special in an MQTT topic."""
 
 MAX_CA_BYTES = 32 * 1024
 
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
-_RESERVED = (COORDINATOR, "flock", "all")
+_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_RESERVED_NAMES = (COORDINATOR, "flock", "all")
 
 
 class Broker(Params):
@@ -24,11 +24,11 @@ class Broker(Params):
     username: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     password: Annotated[str | None, Field(min_length=1, max_length=1024, repr=False)] = None
     ca_pem: Annotated[str | None, Field(min_length=1, max_length=MAX_CA_BYTES, repr=False)] = None
-    """The certificates to trust, in place of the system's."""
+    """The certificates to trust, instead of the system's certificates."""
 
     @field_validator("url")
     @classmethod
-    def _is_an_address(cls, url: str) -> str:
+    def _check_url(cls, url: str) -> str:
         parts = urlsplit(url)
         if "@" in url:
             raise ValueError("give the username and password apart from the address")
@@ -37,12 +37,12 @@ class Broker(Params):
             bad_port = parts.port == 0
         except ValueError:
             bad_port = True
-        if parts.scheme not in _PORTS or not parts.hostname or bad_port or extras:
+        if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or bad_port or extras:
             raise ValueError("write the broker as mqtt://host:port or mqtts://host:port")
         return url
 
     @model_validator(mode="after")
-    def _hangs_together(self) -> Self:
+    def _check_credentials(self) -> Self:
         if self.password and not self.username:
             raise ValueError("a password needs a username")
         if self.ca_pem and not self.tls:
@@ -61,7 +61,7 @@ class Broker(Params):
     @property
     def port(self) -> int:
         parts = urlsplit(self.url)
-        return parts.port or _PORTS[parts.scheme]
+        return parts.port or _DEFAULT_PORTS[parts.scheme]
 
     @property
     def tls(self) -> bool:
@@ -82,9 +82,9 @@ class Membership(Params):
 
     @field_validator("name")
     @classmethod
-    def _is_not_reserved(cls, name: str) -> str:
-        if name in _RESERVED:
-            raise ValueError(f"{', '.join(_RESERVED)} mean something else on the bus")
+    def _check_name(cls, name: str) -> str:
+        if name in _RESERVED_NAMES:
+            raise ValueError(f"{', '.join(_RESERVED_NAMES)} mean something else on the bus")
         return name
 
 

@@ -1,7 +1,7 @@
-"""What crosses a flock's bus: quackd 0.27.0's nine kinds, unchanged, and three of our own.
+"""The messages on a flock's bus: nine kinds from quackd 0.27.0, unchanged, and three of our own.
 
-quackd drops a message that has a member or a kind it does not know, so ours travel on topics to
-which it does not listen.
+quackd is third-party flocking software that these robots interoperate with. It drops a message with
+an unknown field or kind, so our own kinds use topics that it does not subscribe to.
 """
 
 from enum import StrEnum
@@ -16,9 +16,9 @@ MAX_MESSAGE_BYTES = 64 * 1024
 MAX_MEMBERS = 256
 MAX_TEXT = 400
 COORDINATOR = "coordinator"
-"""The `src` of whoever referees a run."""
+"""The `src` of every message from a run's coordinator."""
 FENCED_PREFIX = "dt-"
-"""Starts the id of a task whose coordinator is ours, and so sends BEAT and GRANT."""
+"""The prefix of our coordinator's task ids. It tells members to expect BEAT and GRANT messages."""
 
 Label = Annotated[str, Field(max_length=64, pattern=r"^[^\p{Cc}]*$")]
 Seconds = Annotated[float, Field(ge=-1e12, le=1e12)]
@@ -28,7 +28,7 @@ Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 
 
 class Topic(StrEnum):
-    """The last part of `<prefix>/<flock>/<topic>`. Nothing is retained."""
+    """The last part of the MQTT topic `<prefix>/<flock>/<topic>`. No message is retained."""
 
     CONTROL = "ctl"
     HEARTBEAT = "hb"
@@ -38,7 +38,7 @@ class Topic(StrEnum):
 
     @property
     def qos(self) -> int:
-        """All but `ctl` repeat themselves, so a lost message is replaced sooner than resent."""
+        """Only `ctl` needs redelivery. Messages on the other topics are sent periodically."""
         return 1 if self is Topic.CONTROL else 0
 
 
@@ -64,7 +64,7 @@ class OrderStatus(StrEnum):
 
 
 class LenientModel(Model):
-    """As lax about types as quackd is, but a number must be finite."""
+    """Coerces types as quackd does, but requires numbers to be finite."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -94,6 +94,8 @@ class Task(LenientModel):
 
 
 class Wedge(LenientModel):
+    """The range of headings in which one member searches."""
+
     start_deg: Offset
     end_deg: Offset
 
@@ -112,7 +114,7 @@ class MessageHeader(LenientModel):
     topic: ClassVar[Topic] = Topic.CONTROL
 
     t: Seconds
-    """Since the run began, on its coordinator's timeline."""
+    """Seconds since the run began, by the coordinator's clock."""
     src: Label
     task_id: Label
 
@@ -150,7 +152,7 @@ class RoleAssignment(MessageHeader):
     retreat: bool = False
     flock_role: Label | None = None
     seq: int = 0
-    """Under our coordinator, the epoch: it rises with every new order of a run."""
+    """The order's epoch. Our coordinator increases it with every new order in a run."""
     hint: Sighting | None = None
     kicker: Label | None = None
 
@@ -198,7 +200,7 @@ class Talk(MessageHeader):
 
 
 class Done(LenientModel):
-    """A RESULT or a VERDICT again, for as long as the order that it answers stands."""
+    """An order's result. PRESENCE repeats it until the next order, in case RESULT is lost."""
 
     status: OrderStatus | Literal["moved", "not_moved", "lost"]
     detail: Annotated[str, Field(max_length=MAX_TEXT)] = ""
@@ -206,42 +208,42 @@ class Done(LenientModel):
 
 
 class Extension(MessageHeader):
-    """Unknown members are ignored, so these can grow. A change of meaning raises `v`."""
+    """The base of our own kinds. Unknown fields are ignored, and a breaking change raises `v`."""
 
     model_config = ConfigDict(extra="ignore")
 
     v: Literal[1] = 1
     node: Label
-    """Random, and new each time that the sender starts."""
+    """The sender's node id, which is random and changes whenever the sender restarts."""
 
 
 class Presence(Extension):
-    """From every member, in a run or not. Outside one, `task_id` is empty."""
+    """Every member sends this once a second. Outside a run, `task_id` is empty."""
 
     topic = Topic.PRESENCE
 
     kind: Literal["PRESENCE"] = "PRESENCE"
     stamp: Seconds
-    """The sender's own clock. Nobody else reads it as a time: a GRANT hands it back."""
+    """The time on the sender's own clock. A GRANT echoes it as the start of the lease."""
     unfit: Annotated[str, Field(max_length=MAX_TEXT)] | None = None
-    """Why it cannot take orders now."""
+    """Why the sender cannot take orders at the moment."""
     epoch: int = 0
-    """Of the newest order that it has taken."""
+    """The epoch of the newest order that the sender has accepted."""
     done: Done | None = None
     pose: tuple[Offset, Offset, Offset] | None = None
-    """x, y and yaw by its odometry."""
+    """The sender's x, y and yaw, by odometry."""
     ball: tuple[Offset, Offset] | None = None
-    """Where it last saw the ball, on the same axes."""
+    """Where the sender last saw the ball, in the same frame as `pose`."""
 
 
 class CoordinatorHeartbeat(Extension):
-    """From our coordinator, throughout a run: the timeline, and proof that it is there."""
+    """Our coordinator sends this once a second, to show that it is alive and give the run time."""
 
     topic = Topic.CLOCK
 
     kind: Literal["BEAT"] = "BEAT"
     host: Label
-    """The member on whose machine it runs."""
+    """The name of the robot on which the coordinator runs."""
     over: bool = False
 
 
@@ -252,7 +254,7 @@ class Grant(Extension):
 
     kind: Literal["GRANT"] = "GRANT"
     holder: Label
-    """The kicker's `node`."""
+    """The kicker's node id."""
     epoch: int
     stamp: Seconds
     lease_s: Annotated[float, Field(gt=0, le=600)]
@@ -275,7 +277,7 @@ FlockMessage = (
 
 
 class MalformedError(ValueError):
-    """A payload that is no flock message."""
+    """A payload is not a valid flock message."""
 
 
 def encode(message: FlockMessage) -> bytes:

@@ -1,4 +1,4 @@
-"""`etc/robot/flockd.toml`, which a robot does not need. `robotctl flock join` sets the rest."""
+"""flockd's optional settings file, `etc/robot/flockd.toml`. The membership is stored separately."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from protocols.access import DaemonSettings
 from protocols.discovery import SERVICE_TYPE, check_service_type
 from protocols.models import Section
 
-Metres = Annotated[float, Field(ge=-1000, le=1000)]
+Coordinate = Annotated[float, Field(ge=-1000, le=1000)]
 
 
 class MqttSettings(Section):
@@ -21,9 +21,9 @@ class DiscoverySettings(Section):
 
 
 class MemberSettings(Section):
-    start: tuple[Metres, Metres, Metres] | None = None
-    """x, y and yaw of where the robot stands when robotd starts, on axes that the flock shares.
-    Without it, the robot neither gives nor follows hints."""
+    start: tuple[Coordinate, Coordinate, Coordinate] | None = None
+    """The robot's x, y and yaw when robotd starts, in a frame that the whole flock shares.
+    Without it, the robot neither sends nor follows hints about the ball's position."""
     clock: str = "actors.flock.clock.Clock"
 
 

@@ -1,47 +1,38 @@
-"""What flockd's `flock` and `lan` workers tell each other.
+"""The messages between flockd's `flock` worker (the logic) and its `lan` worker (the network)."""
 
-They print as their names alone: Thespian formats what it carries, and one holds a password.
-"""
-
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from protocols.flock_membership import Membership
 from protocols.flock_messages import FlockMessage
+from protocols.messages import Message
 
-FLOCK_ROLE, LAN_ROLE = "flock", "lan"
+FLOCK_ROLE = "flock"
+LAN_ROLE = "lan"
 
 
-@dataclass(frozen=True, repr=False)
-class ConnectToBroker:
-    """To `lan`, whenever it comes up and at each join or leave. A repeat changes nothing."""
+class ConnectToBroker(Message):
+    """Sent to `lan` when it starts, and at each join or leave. Repeating it has no effect."""
 
     membership: Membership | None
 
 
-@dataclass(frozen=True, repr=False)
-class Send:
-    """To `lan`: publish these in order. They never come back."""
+class Publish(Message):
+    """Asks `lan` to publish these messages in order. They are not echoed back."""
 
     messages: tuple[FlockMessage, ...]
 
 
-@dataclass(frozen=True, repr=False)
-class Delivered:
-    """To `flock`: what other nodes published, in order, less echoes and repeats."""
+class Received(Message):
+    """Gives `flock` the messages that other nodes published, in order and without duplicates."""
 
     messages: tuple[FlockMessage, ...]
 
 
-@dataclass(frozen=True, repr=False)
-class BrokerState:
-    """To `flock`, whenever it comes up and at each change; for counts, once a second at most."""
+class LanStatus(Message):
+    """Sent to `flock` when it starts, and at each change. `counts` is updated once a second."""
 
-    connected: bool = False
-    """And subscribed."""
-    problem: str | None = None
-    """Why not, in words for the owner."""
-    counts: dict[str, int] = field(default_factory=dict)
-    """Messages by what became of them: sent, received, echo, malformed and so on."""
-    announced: str | None = None
-    """The name under which the robot is announced on the LAN."""
+    connected: bool = False  # To the broker, and subscribed to the flock's topics.
+    problem: str | None = None  # Why it is not connected, worded for the robot's owner.
+    counts: dict[str, int] = field(default_factory=dict)  # Messages sent, received, malformed...
+    announced: str | None = None  # The robot's mDNS name.
     announce_problem: str | None = None

@@ -1,4 +1,4 @@
-"""What a robot is and can do, in quackd's format, and the digest that stands for it."""
+"""The robot manifest: a description of a robot's abilities in quackd's format, and its digest."""
 
 import hashlib
 import json
@@ -25,16 +25,16 @@ def _unique(values: Sequence[T]) -> Sequence[T]:
 Slug = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
 Amount = Annotated[float, Field(ge=0)]
 Sentence = Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
-"""quackd closes up its white space before it takes the digest."""
+"""Text with its white space collapsed, as quackd does before it computes the digest."""
 Intent = Literal["twist", "skill", "gaze", "sound", "joint", "pose", "gripper"]
 Sensor = Literal["camera", "battery", "odometry", "imu", "tof", "microphone", "joint_state"]
 
 
-class _Part(Model):
+class _ManifestModel(Model):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Verb(_Part):
+class Verb(_ManifestModel):
     name: Slug
     core: bool = False
     description: str = ""
@@ -43,33 +43,33 @@ class Verb(_Part):
     timeout_s: Annotated[float, Field(gt=0, le=600)] | None = None
 
 
-class SafetyAuthority(_Part):
+class SafetyAuthority(_ManifestModel):
     native: Literal["none", "robotd_deadman", "lease", "torque_limit", "estop"] = "none"
     deadman: bool = False
     heartbeat_hz: Annotated[float, Field(gt=0, le=50)] = 2.0
 
 
-class Frame(_Part):
+class Frame(_ManifestModel):
     reference: Literal["body", "head", "base", "world"] = "body"
     note: str = ""
 
 
-class _Sourced(_Part):
+class _SourcedValue(_ManifestModel):
     confidence: Literal["official", "estimate", "measured"]
     source: Annotated[str, Field(min_length=1)]
     note: str = ""
 
 
-class Figure(_Sourced):
+class Figure(_SourcedValue):
     value: Amount
 
 
-class Span(_Sourced):
+class Span(_SourcedValue):
     low: Amount
     high: Amount
 
 
-class Datasheet(_Part):
+class Datasheet(_ManifestModel):
     manipulator: Literal["none", "beak", "gripper", "arms"]
     arms: Annotated[int, Field(ge=0, le=4)] = 0
     tethered: bool | None = None
@@ -86,7 +86,7 @@ class Datasheet(_Part):
     workspace_height_m: Span | None = None
 
 
-class Manifest(_Part):
+class Manifest(_ManifestModel):
     manifest: Literal[1] = 1
     id: Slug
     vendor: str
@@ -107,7 +107,7 @@ class Manifest(_Part):
 
     @field_validator("verbs")
     @classmethod
-    def _can_stop(cls, verbs: tuple[Verb, ...]) -> tuple[Verb, ...]:
+    def _check_verbs(cls, verbs: tuple[Verb, ...]) -> tuple[Verb, ...]:
         names = _unique([verb.name for verb in verbs])
         if alias := min(_ALIASES.keys() & names, default=None):
             raise ValueError(f"{alias} is an alias: call it {_ALIASES[alias]}")
@@ -116,22 +116,22 @@ class Manifest(_Part):
         return verbs if "stop" in names else (*verbs, Verb(name="stop", core=True))
 
     @model_validator(mode="after")
-    def _conditions_have_verbs(self) -> Self:
-        if strays := self.preconditions.keys() - {verb.name for verb in self.verbs}:
-            raise ValueError(f"{min(strays)[:64]!r} has preconditions, but is not among the verbs")
+    def _check_preconditions(self) -> Self:
+        if unknown := self.preconditions.keys() - {verb.name for verb in self.verbs}:
+            raise ValueError(f"{min(unknown)[:64]!r} has preconditions, but is not among the verbs")
         return self
 
     def digest(self) -> str:
-        """The same for every robot of the same abilities, whatever its id."""
+        """A hash that is equal for all robots with the same abilities, whatever their ids."""
         members = self.model_dump(mode="json", exclude={"id", "backend"})
         canonical = json.dumps(members, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         return hashlib.sha256(canonical.encode()).hexdigest()[:16]
 
 
 def microduck(name: str) -> Manifest:
-    """This robot's manifest. Its id is as much of `name` as an id can spell."""
+    """The manifest of a Microduck. Its id is `name`, reduced to the characters that ids allow."""
     core = ("report_state", "stop", "move", "observe", "go_to", "search_scan")
-    own = ("kick", "grab", "sit", "stand", "stand_up", "gaze", "quack")
+    extra = ("kick", "grab", "sit", "stand", "stand_up", "gaze", "quack")
     return Manifest(
         id=slug(name),
         vendor="pollen-robotics",
@@ -140,7 +140,7 @@ def microduck(name: str) -> Manifest:
         mobility="legged",
         intents=("twist", "skill", "gaze", "sound", "pose"),
         sensors=("camera", "battery", "odometry", "imu", "tof"),
-        verbs=tuple(Verb(name=verb, core=verb in core) for verb in (*core, *own)),
+        verbs=tuple(Verb(name=verb, core=verb in core) for verb in (*core, *extra)),
         preconditions=dict.fromkeys(
             ("move", "go_to", "search_scan", "kick", "grab"), ("standing",)
         ),

@@ -1,4 +1,4 @@
-"""Robots on a LAN, for scripts. Its libraries load when they are first used.
+"""The Python API for announcing and discovering robots on a LAN, and for a flock's MQTT bus.
 
 from robotctl import lan
 
@@ -26,13 +26,14 @@ __all__ = [
 
 
 class MismatchError(ValueError):
-    """A manifest is not the one that was announced."""
+    """A robot's manifest does not match the digest that it announced."""
 
 
 def fetch_manifest(robot: Robot, announced: DiscoveredRobot | None = None) -> Manifest:
     """Ask a robot for its manifest, and check it against what was announced.
 
-    It takes a robot that you have chosen, as anyone can announce an address to collect a token.
+    The caller supplies the connection. Connecting to an announced address would be unsafe, because
+    anyone on the LAN could announce their own address and so receive the access token.
     """
     manifest = Manifest.model_validate(robot.call(flock.MANIFEST).manifest)
     if announced and not announced.matches(manifest):

@@ -1,4 +1,4 @@
-"""The `lan` extra, which only the code that uses it may import."""
+"""Checks whether the optional `lan` extra (paho and zeroconf) is installed."""
 
 from importlib.util import find_spec
 
@@ -12,6 +12,6 @@ def require_lan(library: str, purpose: str) -> None:
         raise MissingExtraError(f"{purpose} needs the lan extra: pip install 'ducktroupe[lan]'")
 
 
-def lan_modules(*names: str) -> tuple[str, ...]:
-    """These modules of ours, or none if the extra that they import is not installed."""
-    return names if find_spec("paho") and find_spec("zeroconf") else ()
+def if_lan_installed(*modules: str) -> tuple[str, ...]:
+    """Returns the given module names if the extra is installed, and otherwise none."""
+    return modules if find_spec("paho") and find_spec("zeroconf") else ()

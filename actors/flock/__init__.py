@@ -1,1 +1,1 @@
-"""flockd: this robot as a member of a flock, and as its coordinator."""
+"""flockd: takes part in a flock of robots as a member, and coordinates the runs it starts."""

@@ -1,4 +1,4 @@
-"""flockd's worker: it carries the bus, robotd, mediad and `flock.*` to the node, and back."""
+"""flockd's `flock` worker: it connects the Node to the bus, robotd, mediad and `flock.*` calls."""
 
 import logging
 import time
@@ -6,13 +6,12 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from actors.flock import robot_commands
-from actors.flock.estimator import PlanarPose
+from actors.flock.geometry import PlanarPose, Point
 from actors.flock.journal import Journal
 from actors.flock.member import Member
 from actors.flock.membership_store import MembershipStore
 from actors.flock.node import Node
-from actors.flock.role_behaviours import Act
+from actors.flock.role_behaviours import Action, robot_calls
 from actors.runtime.actor import Actor
 from actors.runtime.backends import resolve
 from actors.runtime.handlers import handles, serves
@@ -22,12 +21,13 @@ from protocols.errors import Code, RpcError, UnreachableError
 from protocols.flock_membership import Membership
 from protocols.flock_messages import Talk
 from protocols.flock_settings import FlockSettings
-from protocols.flock_worker_messages import LAN_ROLE, BrokerState, ConnectToBroker, Delivered, Send
+from protocols.flock_worker_messages import LAN_ROLE, ConnectToBroker, LanStatus, Publish, Received
 from protocols.messages import Message
 from protocols.models import Empty, NoParams
 from protocols.parsing import DocumentError
 
-BUSY_TICK_S, IDLE_TICK_S = 0.1, 0.5
+BUSY_TICK_S = 0.1
+IDLE_TICK_S = 0.5
 STATE_HZ = 10
 TALKS_KEPT = 100
 
@@ -43,23 +43,24 @@ class FlockActor(Actor[FlockSettings]):
         self._time: Callable[[], float] = resolve(self.settings.member.clock)(self.launch.layout)
         self._store = MembershipStore(self.launch.layout)
         self._journal = Journal(self._store.folder)
-        self._link = BrokerState()
+        self._lan = LanStatus()
         self._talks = deque[flock.TalkMessage](maxlen=TALKS_KEPT)
         self._membership: Membership | None = None
         self._node: Node | None = None
-        self._unreadable: str | None = None
-        self._watching = self._driving = False
-        self._unanswered = 0
-        self._twins: set[str] = set()
+        self._load_error: str | None = None
+        self._sensors_subscribed = False
+        self._driving = False
+        self._pending_robot_calls = 0
+        self._duplicate_names: set[str] = set()
         try:
-            self._enter(self._store.load())
+            self._set_membership(self._store.load())
         except DocumentError as error:
-            self._unreadable = f'{error}: run "robotctl flock join" again'
-            log.error("in no flock: %s", self._unreadable)
+            self._load_error = f'{error}: run "robotctl flock join" again'
+            log.error("in no flock: %s", self._load_error)
         self.send_after(0, _Tick())
 
     def on_stop(self) -> None:
-        self._withdraw("is shutting down")
+        self._leave_run("is shutting down")
         self.exit()
 
     def on_worker_up(self, role: str) -> None:
@@ -68,45 +69,47 @@ class FlockActor(Actor[FlockSettings]):
 
     def on_worker_down(self, role: str) -> None:
         if role == LAN_ROLE:
-            self._on_link(BrokerState(problem="flockd's lan worker is restarting"))
+            self._on_lan_status(LanStatus(problem="flockd's lan worker is restarting"))
 
-    @handles(BrokerState)
-    def _on_link(self, link: BrokerState) -> None:
-        self._link = link
+    @handles(LanStatus)
+    def _on_lan_status(self, status: LanStatus) -> None:
+        self._lan = status
         if self._node:
-            self._node.link(link.connected, self._time())
+            self._node.set_connected(status.connected, self._time())
 
-    @handles(Delivered)
-    def _on_delivered(self, delivered: Delivered) -> None:
+    @handles(Received)
+    def _on_received(self, received: Received) -> None:
         if self._node:
-            self._node.hear(delivered.messages, self._time())
-            self._send()
+            self._node.receive(received.messages, self._time())
+            self._publish_outbox()
 
     @handles(_Tick)
     def _on_tick(self, tick: _Tick) -> None:
         node = self._node
-        self._drive(node.tick(self._time()) if node else None)
-        self._watch(bool(node and node.member))
-        self._send()
-        self._journal.flush()
-        self._report_twins()
+        self._tick_node()
+        self._subscribe_to_sensors(bool(node and node.member))
+        duplicates = node.presence.duplicate_names() if node else set()
+        for name in duplicates - self._duplicate_names:
+            log.warning("several robots are called %r: none of them will take orders", name)
+        self._duplicate_names = duplicates
         self.send_after(BUSY_TICK_S if node and node.busy else IDLE_TICK_S, tick)
 
     @serves(flock.STATUS)
     def _status(self, _: object) -> flock.Status:
-        link, node, membership = self._link, self._node, self._membership
+        node = self._node
+        membership = self._membership
         return flock.Status(
             flock=membership.flock if membership else None,
             name=membership.name if membership else None,
             broker=membership.broker.url if membership else None,
             connected=bool(node and node.connected),
             settled=bool(node and node.settled),
-            problem=self._unreadable or link.problem,
+            problem=self._load_error or self._lan.problem,
             duty=node.member.describe() if node and node.member else None,
-            members=node.fellows.present() if node else (),
-            counts={**link.counts, **node.dropped} if node else {},
-            announced=link.announced,
-            announce_problem=link.announce_problem,
+            members=node.presence.members() if node else (),
+            counts={**self._lan.counts, **node.dropped} if node else {},
+            announced=self._lan.announced,
+            announce_problem=self._lan.announce_problem,
         )
 
     @serves(flock.JOIN, flock.LEAVE)
@@ -117,34 +120,35 @@ class FlockActor(Actor[FlockSettings]):
         except OSError as error:
             message = f"cannot write in {self._store.folder}: {error.strerror}"
             raise RpcError(Code.INTERNAL, message) from None
-        self._unreadable = None
+        self._load_error = None
         if membership != self._membership:
-            self._withdraw("has left the flock")
-            self._enter(membership)
+            self._leave_run("has left the flock")
+            self._set_membership(membership)
             self.tell(LAN_ROLE, ConnectToBroker(membership))
         return self._status(call)
 
     @serves(flock.RUN)
     def _run(self, call: Call[flock.Start]) -> flock.Run:
         node = self._connected_node()
-        node.start(call.params, self._time())
-        self._send()
-        return node.progress(flock.ProgressParams())
+        node.start_run(call.params, self._time())
+        self._publish_outbox()
+        return node.progress()
 
     @serves(flock.PROGRESS)
     def _progress(self, call: Call[flock.ProgressParams]) -> flock.Run:
-        return self._joined_node().progress(call.params)
+        return self._joined_node().progress(call.params.skip)
 
     @serves(flock.CANCEL)
     def _cancel(self, call: Call[NoParams]) -> Empty:
-        self._withdraw(f"was called off by {call.caller.peer}")
+        self._leave_run(f"was called off by {call.caller.peer}")
         return Empty()
 
     @serves(flock.TALK)
     def _talk(self, call: Call[flock.Say]) -> flock.TalkMessage:
-        node, say = self._connected_node(), call.params
+        node = self._connected_node()
+        say = call.params
         node.talk(say, self._time())
-        self._send()
+        self._publish_outbox()
         return flock.TalkMessage(sender=node.name, to=say.to, text=say.text, at=time.time())
 
     @serves(flock.TALKS)
@@ -156,88 +160,82 @@ class FlockActor(Actor[FlockSettings]):
         return Empty()
 
     def _on_talk(self, talk: Talk) -> None:
-        said = flock.TalkMessage(sender=talk.src, to=talk.to, text=talk.text, at=time.time())
-        self._talks.append(said)
-        self.publish(flock.HEARD, said)
+        message = flock.TalkMessage(sender=talk.src, to=talk.to, text=talk.text, at=time.time())
+        self._talks.append(message)
+        self.publish(flock.HEARD, message)
 
     def _joined_node(self) -> Node:
         if self._node is None:
-            message = self._unreadable or 'this robot is in no flock: run "robotctl flock join"'
-            raise RpcError(
-                Code.PREFLIGHT_FAILED, "; ".join(filter(None, (message, self._link.problem)))
-            )
+            message = self._load_error or 'this robot is in no flock: run "robotctl flock join"'
+            if self._lan.problem:
+                message += f"; {self._lan.problem}"
+            raise RpcError(Code.PREFLIGHT_FAILED, message)
         return self._node
 
     def _connected_node(self) -> Node:
         node = self._joined_node()
         if not node.connected:
-            why = self._link.problem or "still connecting"
-            raise RpcError(Code.NETWORK, f"not connected to the broker: {why}")
+            reason = self._lan.problem or "still connecting"
+            raise RpcError(Code.NETWORK, f"not connected to the broker: {reason}")
         return node
 
-    def _enter(self, membership: Membership | None) -> None:
-        self._membership, self._node = membership, None
+    def _set_membership(self, membership: Membership | None) -> None:
+        self._membership = membership
+        self._node = None
         self._talks.clear()
         if membership:
             start = self.settings.member.start
-            self._node = Node(
-                membership.name,
-                self._time(),
-                record=self._journal.add,
-                on_talk=self._on_talk,
-                arena=PlanarPose(complex(*start[:2]), start[2]) if start else None,
-            )
+            origin = PlanarPose(Point(*start[:2]), start[2]) if start else None
+            now = self._time()
+            self._node = Node(membership.name, now, self._journal.add, self._on_talk, origin)
 
-    def _withdraw(self, why: str) -> None:
+    def _leave_run(self, reason: str) -> None:
         if self._node:
-            self._node.cancel(why)
-            self._drive(self._node.tick(self._time()))
-            self._send()
-            self._journal.flush()
+            self._node.cancel(reason)
+            self._tick_node()
 
-    def _send(self) -> None:
-        if self._node and (messages := self._node.take()) and self._node.connected:
-            self.tell(LAN_ROLE, Send(tuple(messages)))
+    def _tick_node(self) -> None:
+        self._drive(self._node.tick(self._time()) if self._node else None)
+        self._publish_outbox()
+        self._journal.flush()
 
-    def _report_twins(self) -> None:
-        twins = self._node.fellows.twins() if self._node else set()
-        for name in twins - self._twins:
-            log.warning("several robots are called %r: none of them will take orders", name)
-        self._twins = twins
+    def _publish_outbox(self) -> None:
+        if self._node and (messages := self._node.take_outbox()) and self._node.connected:
+            self.tell(LAN_ROLE, Publish(tuple(messages)))
 
-    def _watch(self, wanted: bool) -> None:
-        """The camera is open, and robotd streams, only during a run."""
-        if wanted and not self._watching:
-            self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sense)
-            self.subscribe(media.FEATURES, media.Sample(), self._on_sense)
-        elif self._watching and not wanted:
+    def _subscribe_to_sensors(self, in_run: bool) -> None:
+        """Subscribing opens the camera, so flockd subscribes only during a run."""
+        if in_run and not self._sensors_subscribed:
+            self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sensor_event)
+            self.subscribe(media.FEATURES, media.Sample(), self._on_sensor_event)
+        elif not in_run:
             self.unsubscribe(state.SUBSCRIBE)
             self.unsubscribe(media.FEATURES)
-        self._watching = wanted
+        self._sensors_subscribed = in_run
 
-    def _on_sense(self, news: object) -> None:
+    def _on_sensor_event(self, event: object) -> None:
         if self._node and (member := self._node.member):
-            if isinstance(news, state.State):
-                member.senses.feel(news, self._time())
-            elif isinstance(news, media.Features):
-                member.senses.see(news, self._time())
+            if isinstance(event, state.State):
+                member.estimator.on_state(event, self._time())
+            elif isinstance(event, media.Features):
+                member.estimator.on_features(event, self._time())
 
-    def _drive(self, act: Act | None) -> None:
-        # Behind a robotd that is not answering, twists would queue and then arrive stale.
-        due = self._driving if act is None else bool(act.skill) or not self._unanswered
-        if not due:
+    def _drive(self, action: Action | None) -> None:
+        if action is None and not self._driving:
             return
-        self._driving = act is not None
-        member = self._node.member if self._node and act else None
-        for method, params in robot_commands.calls_for(act):
-            self._unanswered += 1
-            self.request(method, params, partial(self._on_answer, member))
+        if action and not action.skill and self._pending_robot_calls:
+            return  # robotd has not answered yet. More twists would queue up and arrive stale.
+        self._driving = action is not None
+        member = self._node.member if self._node and action else None
+        for method, params in robot_calls(action):
+            self._pending_robot_calls += 1
+            self.request(method, params, partial(self._on_robot_reply, member))
 
-    def _on_answer(self, member: Member | None, answer: robot.CommandResult | RpcError) -> None:
-        self._unanswered -= 1
-        if member is None or isinstance(answer, UnreachableError):
+    def _on_robot_reply(self, member: Member | None, reply: robot.CommandResult | RpcError) -> None:
+        self._pending_robot_calls -= 1
+        if member is None or isinstance(reply, UnreachableError):
             return
-        if isinstance(answer, RpcError):
-            member.refused(answer.message)
-        elif not answer.accepted:
-            member.refused(answer.reason or "no reason given")
+        if isinstance(reply, RpcError):
+            member.on_command_refused(reply.message)
+        elif not reply.accepted:
+            member.on_command_refused(reply.reason or "no reason given")

@@ -1,21 +1,21 @@
-"""Gives each role to the member nearest the ball."""
+"""An auction that gives each role (kicker, spotter) to the member nearest the ball."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
-from actors.flock.timing import WINDOW_S
+from actors.flock.timing import AUCTION_WINDOW_S
 
-KICKER, SPOTTER = "kicker", "spotter"
-UNSEAT_SHARE = 0.8
-"""The last kicker keeps the role unless another bids less than this share of its distance."""
+KICKER = "kicker"
+SPOTTER = "spotter"
+TAKEOVER_RATIO = 0.8
+"""The last kicker keeps the role unless another bids less than this fraction of its distance."""
 
 
 class Auction:
-    """Only a member's lowest bid counts, so repeats and their order change nothing."""
+    """Only a member's lowest bid counts, so repeated or reordered bids change nothing."""
 
     def __init__(self) -> None:
-        self.bids: dict[str, dict[str, float]] = {}
-        """By role, then by member."""
+        self.bids: dict[str, dict[str, float]] = {}  # Distances, by role and then by member.
         self._opened_at = math.inf
 
     def bid(self, role: str, name: str, distance_m: float, now: float) -> None:
@@ -27,29 +27,27 @@ class Auction:
         for offers in self.bids.values():
             offers.pop(name, None)
         if not any(self.bids.values()):
-            self.bids, self._opened_at = {}, math.inf
+            self.bids.clear()
+            self._opened_at = math.inf
 
     def has_bid(self, name: str) -> bool:
         return any(name in offers for offers in self.bids.values())
 
     def award(
-        self, roles: Collection[str], incumbent: str | None, now: float
+        self, roles: Collection[str], last_kicker: str | None, now: float
     ) -> dict[str, str] | None:
-        """A different member for each role, the scarcest first. None while that must wait."""
-        if now < self._opened_at + WINDOW_S:
+        """A different winner for each role. None while bidding is open or bidders are too few."""
+        if now < self._opened_at + AUCTION_WINDOW_S:
             return None
         winners: dict[str, str] = {}
+        # The role with the fewest bids is filled first, so that another cannot take its bidders.
         for role in sorted(roles, key=lambda role: (len(self.bids.get(role, ())), role)):
             offers = self.bids.get(role, {})
-            free = {name: offers[name] for name in offers.keys() - winners.values()}
-            if not free:
+            candidates = offers.keys() - winners.values()
+            if not candidates:
                 return None
-            winners[role] = _nearest(free, incumbent if role == KICKER else None)
+            best_m, winner = min((offers[name], name) for name in candidates)
+            if role == KICKER and last_kicker and last_kicker in candidates:
+                winner = winner if best_m < TAKEOVER_RATIO * offers[last_kicker] else last_kicker
+            winners[role] = winner
         return winners
-
-
-def _nearest(offers: Mapping[str, float], incumbent: str | None) -> str:
-    best = min(offers, key=lambda name: (offers[name], name))
-    if incumbent and incumbent in offers and offers[best] >= UNSEAT_SHARE * offers[incumbent]:
-        return incumbent
-    return best

@@ -1,4 +1,4 @@
-"""The clock that a flock's leases and time-outs run on."""
+"""The default clock for a flock's leases and timeouts. The simulator configures another."""
 
 import time
 
@@ -6,7 +6,7 @@ from protocols.services import Layout
 
 
 class Clock:
-    """Seconds from any origin. It need only run at the rate of the other members' clocks."""
+    """Returns seconds. Members' clocks must run at the same rate, but may have any origin."""
 
     def __init__(self, layout: Layout) -> None:
         pass

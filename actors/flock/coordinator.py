@@ -1,352 +1,386 @@
-"""The referee of one run. It moves nothing itself.
+"""Coordinates one run: it holds the auction, gives each member its role and decides the outcome.
 
     search ── award ──► claim ── kicked ─────────────────────────► over
       ▲                   │ └─── kick_done ──► judging ── moved ──► over
       └── miss, silence ──┴───────────────────────┘
 
-Every order stands until the next, and is sent again to a member that shows it has not got it.
+An order is a ROLE message to one member, and holds until that member's next order. Each has a
+higher epoch (`seq`) than the last, and is sent again to a member that reports another epoch.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from actors.flock import timing
 from actors.flock.auction import KICKER, SPOTTER, Auction
 from actors.flock.kick_lease import KickLease
-from actors.flock.member_state import MemberState
-from protocols.flock import Outcome, Step
-from protocols.flock_messages import (
-    COORDINATOR,
-    MAX_TEXT,
-    Bid,
-    Claim,
-    CoordinatorHeartbeat,
-    Done,
-    FlockMessage,
-    Grant,
-    Heartbeat,
-    Hint,
-    OrderStatus,
-    Presence,
-    Report,
-    Role,
-    RoleAssignment,
-    Sighting,
-    Task,
-    TaskAnnouncement,
-    Verdict,
-    Wedge,
-)
+from actors.flock.trajectories import Trajectories
+from protocols import flock_messages as msg
+from protocols.flock import Outcome, Run, Step
+from protocols.flock_messages import Done, FlockMessage, OrderStatus, Presence, Role, Wedge
 
-_LAST_WORDS = (OrderStatus.FELL, OrderStatus.BUDGET, OrderStatus.ABORTED)
-_FLOCK_ROLES = {Role.KICK: KICKER, Role.SPOT: SPOTTER, Role.JUDGE: SPOTTER}
+M = TypeVar("M", bound=FlockMessage)
+
+MAX_STEPS = 1000
+_FATAL_STATUSES = (OrderStatus.FELL, OrderStatus.BUDGET, OrderStatus.ABORTED)
+_AUCTION_ROLES = {Role.KICK: KICKER, Role.SPOT: SPOTTER, Role.JUDGE: SPOTTER}
 
 
-class Coordinator:
-    """`quiet_at` is when the kicker of any earlier run must have stopped."""
+@dataclass
+class MemberState:
+    """What the coordinator knows about one member."""
 
-    def __init__(
-        self,
-        task: Task,
-        members: Sequence[str],
-        *,
-        host: str,
-        node: str,
-        now: float,
-        quiet_at: float,
-        send: Callable[[FlockMessage], None],
-        note: Callable[[Step], None],
-    ) -> None:
-        self.task, self.members = task, tuple(sorted(set(members)))
-        self.outcome: Outcome | None = None
-        self.reason: str | None = None
-        self.moved_m: float | None = None
-        self.last_kicker: str | None = None
-        self.closed = False
-        """It is over, and has nothing more to send."""
-        self.fence = KickLease(quiet_at)
-        self._host, self._node, self._send, self._note = host, node, send, note
-        self._began_at = self._now = self._manned_at = now
-        self._beat_at = self._announced_at = self._deadline = -math.inf
-        width = 360 / len(self.members)
-        self._seats = {
-            name: MemberState(name, Wedge(start_deg=n * width, end_deg=(n + 1) * width), now)
-            for n, name in enumerate(self.members)
-        }
-        self._epochs, self._auction, self._rounds = itertools.count(1), Auction(), 0
-        self._kicker: MemberState | None = None
-        self._spotter: MemberState | None = None
-        self._hint: Sighting | None = None
-        self._rally_m = self._gap_m = 0.0
-        self._say("flock_start", f"searching with {', '.join(self.members)}")
-        self._announce()
-        for seat in self._seats.values():
-            self._order(seat, Role.SEARCH, wedge=seat.wedge)
+    name: str
+    wedge: Wedge
+    last_contact_at: float
+    node_id: str | None = None  # None for quackd's members, which send no presence messages.
+    newest_stamp: float = -math.inf  # Of its presence messages, or of a quackd member's results.
+    has_task: bool = False
+    order: msg.RoleAssignment | None = None
+    order_sent_at: float = -math.inf
+    result_handled: bool = False  # The result of its current order has been acted on.
+    excluded: str | None = None  # Why it cannot take part at the moment.
+    excluded_for_good: bool = False
+    may_bid_at: float = -math.inf
 
     @property
-    def t(self) -> float:
-        return self._now - self._began_at
+    def role(self) -> Role | None:
+        return self.order.role if self.order else None
 
-    def hear(self, message: FlockMessage, now: float) -> None:
-        """A message of this task, or any presence."""
-        self._now, seat = now, self._seats.get(message.src)
-        if seat is None or self.closed:
+
+@dataclass(eq=False)
+class Coordinator:
+    task: msg.Task
+    member_names: tuple[str, ...]
+    lease: KickLease
+    now: float
+    host_name: str
+    node_id: str
+    send: Callable[[FlockMessage], None]
+    record: Callable[[Step], None]
+
+    def __post_init__(self) -> None:
+        self.task_id = self.task.task_id
+        self.outcome: Outcome | None = None
+        self.closed = False  # The run is over, and there is nothing more to send.
+        self._reason: str | None = None
+        self._moved_m: float | None = None
+        self._steps: list[Step] = []
+        self._trajectories = Trajectories()
+        self._started_at = self.now
+        self._last_quorum_at = self.now
+        self._last_heartbeat_at = -math.inf
+        self._deadline = -math.inf  # For the kick, the verdict or, after the end, for closing.
+        self._epochs = itertools.count(1)
+        self._auction = Auction()
+        self._search_rounds = 0
+        self._kicker: MemberState | None = None
+        self._spotter: MemberState | None = None
+        self._last_kicker: str | None = None
+        self._hint: msg.Sighting | None = None
+        self._quackd_kicks_m = 0.0
+        self._logged_distance_m = 0.0
+        width = 360 / len(self.member_names)
+        self._members = {
+            name: MemberState(name, Wedge(start_deg=n * width, end_deg=(n + 1) * width), self.now)
+            for n, name in enumerate(self.member_names)
+        }
+        self._log("flock_start", f"searching with {', '.join(self.member_names)}")
+        self._announce_task()
+        for member in self._members.values():
+            self._order(member, Role.SEARCH, wedge=member.wedge)
+
+    @property
+    def run_time(self) -> float:
+        return self.now - self._started_at
+
+    def progress(self, skip_steps: int = 0) -> Run:
+        return Run(
+            task_id=self.task_id,
+            members=self.member_names,
+            t=round(self.run_time, 2),
+            steps=tuple(self._steps[skip_steps:]),
+            outcome=self.outcome,
+            reason=self._reason,
+            kicker=self._last_kicker,
+            moved_m=self._moved_m,
+            trails=self._trajectories.robot_trails() if self.outcome else (),
+            ball=tuple(p.rounded() for p in self._trajectories.ball_path) if self.outcome else (),
+        )
+
+    def on_message(self, message: FlockMessage, now: float) -> None:
+        """Handle a message that belongs to this run, or any presence message from a member."""
+        self.now = now
+        member = self._members.get(message.src)
+        if member is None or self.closed:
             return
         if isinstance(message, Presence):
-            self._on_presence(seat, message)
-        elif isinstance(message, Bid):
-            self._on_bid(seat, message)
-        elif isinstance(message, Hint):
+            if message.task_id == self.task_id and not self.outcome:
+                self._trajectories.on_presence(message, self._last_kicker)
+            self._on_presence(member, message)
+        elif isinstance(message, msg.Bid):
+            self._on_bid(member, message)
+        elif isinstance(message, msg.Hint):
             self._hint = message.hint
-        elif seat.node is None:
-            self._on_unfenced(seat, message)
+        elif member.node_id is None:
+            self._on_quackd_message(member, message)
 
     def tick(self, now: float) -> None:
-        self._now = now
+        self.now = now
         if self.outcome is None:
-            self._watch_seats()
+            self._check_members()
             self._advance()
-        if now - self._beat_at >= timing.BEAT_S and not self.closed:
-            self._beat()
+        if now - self._last_heartbeat_at >= timing.HEARTBEAT_S and not self.closed:
+            self._send_heartbeat()
 
     def end(self, outcome: Outcome, reason: str) -> None:
         if self.outcome is None:
-            self.outcome, self.reason = outcome, reason
-            self._kicker, self._deadline = None, self._now + timing.SILENCE_S
-            self._say("flock_end", reason)
-            for seat in self._seats.values():
-                self._order(seat, Role.STOP)
-            self._beat()
+            self.outcome = outcome
+            self._reason = reason
+            self._kicker = None
+            self._deadline = self.now + timing.SILENCE_TIMEOUT_S
+            self._log("flock_end", reason)
+            for member in self._members.values():
+                self._order(member, Role.STOP)
+            self._send_heartbeat()
 
-    def _on_presence(self, seat: MemberState, presence: Presence) -> None:
-        if presence.node == seat.node and presence.stamp < seat.latest:
+    def _on_presence(self, member: MemberState, presence: Presence) -> None:
+        if presence.node == member.node_id and presence.stamp < member.newest_stamp:
             return
-        if seat.node not in (None, presence.node):
-            self._drop(seat, "restarted")
-        seat.node, seat.latest, seat.heard_at = presence.node, presence.stamp, self._now
-        seat.in_run, seat.for_good = presence.task_id == self.task.task_id, False
-        if not seat.in_run:
-            self._drop(seat, "is in another run" if presence.task_id else None)
+        if member.node_id not in (None, presence.node):
+            self._exclude(member, "restarted")
+        member.node_id = presence.node
+        member.newest_stamp = presence.stamp
+        member.last_contact_at = self.now
+        member.has_task = presence.task_id == self.task_id
+        member.excluded_for_good = False
+        if not member.has_task:
+            self._exclude(member, "is in another run" if presence.task_id else None)
             return
-        self.fence.hear(presence, self._now)
+        self.lease.release_if_finished(presence, self.now)
         if presence.unfit:
-            self._drop(seat, presence.unfit)
+            self._exclude(member, presence.unfit)
             return
-        self._readmit(seat)
-        if presence.epoch != seat.epoch:
-            self._repeat(seat)
+        self._readmit(member)
+        if member.order and presence.epoch != member.order.seq:
+            self._resend_order(member)
         elif presence.done:
-            self._on_answer(seat, presence.done)
-        elif seat is self._kicker:
-            self._grant(seat, presence)
-            self._note_approach(seat, presence)
+            self._on_result(member, presence.done)
+        elif member is self._kicker:
+            self._on_kicker_presence(presence)
 
-    def _on_unfenced(self, seat: MemberState, message: FlockMessage) -> None:
-        """quackd's members answer once and name no order, so only `t` tells a repeat."""
-        seat.heard_at, seat.in_run = self._now, True
-        self._readmit(seat)
-        if isinstance(message, Heartbeat) and message.role != seat.duty:
-            self._repeat(seat)
-        elif isinstance(message, Report | Verdict) and message.t > seat.latest:
-            seat.latest, done = message.t, _as_done(message)
-            if done.status in _LAST_WORDS:
-                self._drop(seat, f"{done.status}: {done.detail}")
-                seat.for_good = True
-            elif seat is self._kicker and isinstance(message, Report):
-                self._rally_m += message.ball_moved_m or 0.0  # Its short kicks add up.
-                self._on_answer(seat, done.model_copy(update={"moved_m": self._rally_m}))
-            else:
-                self._on_answer(seat, done)
+    def _on_kicker_presence(self, presence: Presence) -> None:
+        """Renew the kicker's lease, and log each time that it halves its distance to the ball."""
+        self.lease.grant(presence.node, presence.epoch, self.now)
+        terms = {"epoch": presence.epoch, "stamp": presence.stamp, "lease_s": timing.LEASE_S}
+        self._publish(msg.Grant, node=self.node_id, holder=presence.node, **terms)
+        if presence.pose and presence.ball:
+            distance_m = math.dist(presence.pose[:2], presence.ball)
+            if distance_m <= self._logged_distance_m / 2:
+                self._logged_distance_m = distance_m
+                self._log("approach", f"{presence.src} is {distance_m:.2f} m from the ball")
 
-    def _on_bid(self, seat: MemberState, bid: Bid) -> None:
-        if seat.duty is not Role.SEARCH or seat.out or self._now < seat.bids_from:
+    def _on_quackd_message(self, member: MemberState, message: FlockMessage) -> None:
+        member.last_contact_at = self.now
+        member.has_task = True
+        self._readmit(member)
+        if isinstance(message, msg.Heartbeat) and message.role != member.role:
+            self._resend_order(member)
+        # quackd's results carry no epoch, so a duplicate can be recognised only by its time.
+        elif isinstance(message, msg.Report | msg.Verdict) and message.t > member.newest_stamp:
+            member.newest_stamp = message.t
+            result = _as_result(message)
+            if result.status in _FATAL_STATUSES:
+                self._exclude(member, f"{result.status}: {result.detail}")
+                member.excluded_for_good = True
+                return
+            if member is self._kicker and isinstance(message, msg.Report):
+                # The short kicks of quackd's members add up towards the distance for a success.
+                self._quackd_kicks_m += message.ball_moved_m or 0.0
+                result = result.model_copy(update={"moved_m": self._quackd_kicks_m})
+            self._on_result(member, result)
+
+    def _on_bid(self, member: MemberState, bid: msg.Bid) -> None:
+        if member.role is not Role.SEARCH or member.excluded or self.now < member.may_bid_at:
             return
-        if seat.node and seat.order and bid.t < seat.order.t:
-            return  # From before the ball last moved.
+        if member.node_id and member.order and bid.t < member.order.t:
+            return  # The bid is older than this search, so the ball may have moved since.
         needs = self.task.roles.get(bid.role or "")
         if self.task.roles and (needs is None or not set(needs.requires) <= set(bid.provides)):
             return
-        if not self._auction.has_bid(seat.name):
-            self._say("bid", f"{seat.name} sees the ball {bid.ball_dist_m:.2f} m away")
-        self._auction.bid(
-            bid.role if needs and bid.role else KICKER, seat.name, bid.ball_dist_m, self._now
-        )
+        if not self._auction.has_bid(member.name):
+            self._log("bid", f"{member.name} sees the ball {bid.ball_dist_m:.2f} m away")
+        role = bid.role if needs and bid.role else KICKER
+        self._auction.bid(role, member.name, bid.ball_dist_m, self.now)
 
-    def _on_answer(self, seat: MemberState, done: Done) -> None:
-        if seat.answered or self.outcome:
+    def _on_result(self, member: MemberState, result: Done) -> None:
+        if member.result_handled or self.outcome:
             return
-        match seat.duty, done.status:
-            case Role.SEARCH, OrderStatus.SEARCH_EMPTY:
-                seat.answered = True
-                self._auction.withdraw(seat.name)
-            case Role.KICK, OrderStatus.KICKED | OrderStatus.KICK_DONE if self._spotter:
-                seat.answered, self._deadline = True, self._now + self.task.judge_timeout_s
-                self._say("kick_done", f"{seat.name} has kicked: {self._spotter.name} judges")
-                self._order(self._spotter, Role.JUDGE, kicker=seat.name)
-            case (Role.KICK, OrderStatus.KICKED) | (Role.JUDGE, "moved"):
-                self._on_sighted_move(seat, done.moved_m or 0.0)
-            case (Role.KICK, OrderStatus.MISS | OrderStatus.KICK_DONE) | (
-                Role.JUDGE,
-                "not_moved" | "lost",
-            ):
-                self._miss(done.detail or done.status.replace("_", " "))
+        match member.role, result.status:
+            case Role.SEARCH, "search_empty":
+                member.result_handled = True
+                self._auction.withdraw(member.name)
+            case Role.KICK, "kicked" | "kick_done" if self._spotter:
+                member.result_handled = True
+                self._deadline = self.now + self.task.judge_timeout_s
+                self._log("kick_done", f"{member.name} has kicked: {self._spotter.name} judges")
+                self._order(self._spotter, Role.JUDGE, kicker=member.name)
+            case (Role.KICK, "kicked") | (Role.JUDGE, "moved"):
+                self._on_ball_moved(member, result.moved_m or 0.0)
+            case (Role.KICK, "miss" | "kick_done") | (Role.JUDGE, "not_moved" | "lost"):
+                self._on_miss(result.detail or result.status.replace("_", " "))
 
-    def _on_sighted_move(self, witness: MemberState, moved_m: float) -> None:
+    def _on_ball_moved(self, observer: MemberState, moved_m: float) -> None:
         if moved_m < self.task.success_moved_m:
-            self._miss(f"the ball moved only {moved_m:.2f} m")
+            self._on_miss(f"the ball moved only {moved_m:.2f} m")
             return
-        self.moved_m = moved_m
-        who = "" if witness is self._kicker else f"{witness.name} "
+        self._moved_m = moved_m
+        who = "" if observer is self._kicker else f"{observer.name} "
         seen = f"{who}saw the ball move {moved_m:.2f} m"
-        self.end(Outcome.SUCCESS, f"{self.last_kicker} kicked, and {seen}")
+        self.end(Outcome.SUCCESS, f"{self._last_kicker} kicked, and {seen}")
 
-    def _watch_seats(self) -> None:
-        for seat in self._seats.values():
-            if self._now - seat.heard_at > timing.SILENCE_S:
-                self._drop(seat, "is silent")
-        able = sum(not seat.out for seat in self._seats.values())
-        if able >= max(1, len(self.task.roles)):
-            self._manned_at = self._now
+    def _on_miss(self, reason: str) -> None:
+        if self._kicker is None:
+            return
+        self._kicker.may_bid_at = self.now + timing.MISS_COOLDOWN_S
+        self._log("miss", f"{self._kicker.name} missed: {reason}")
+        self._kicker = None
+        for member in self._members.values():
+            self._order(member, Role.SPOT if member is self._spotter else Role.SEARCH)
+
+    def _check_members(self) -> None:
+        for member in self._members.values():
+            if self.now - member.last_contact_at > timing.SILENCE_TIMEOUT_S:
+                self._exclude(member, "is silent")
+        active = [member for member in self._members.values() if not member.excluded]
+        if len(active) >= max(1, len(self.task.roles)):
+            self._last_quorum_at = self.now
 
     def _advance(self) -> None:
-        if self.t > self.task.timeout_s:
+        if self.run_time > self.task.timeout_s:
             self.end(Outcome.FAILURE, f"the ball had not moved after {self.task.timeout_s:g} s")
-        elif self._now - self._manned_at > timing.NOBODY_S:
-            out = [f"{seat.name} {seat.out}" for seat in self._seats.values() if seat.out]
-            self.end(Outcome.FAILURE, f"too few members can act: {'; '.join(out[:5])}")
-        elif self._kicker:
-            if self._now > self._deadline:
-                self._miss("no verdict came" if self._kicker.answered else "out of time")
-        else:
-            self._settle_search()
+        elif self.now - self._last_quorum_at > timing.QUORUM_TIMEOUT_S:
+            reasons = [f"{m.name} {m.excluded}" for m in self._members.values() if m.excluded]
+            self.end(Outcome.FAILURE, f"too few members can act: {'; '.join(reasons[:5])}")
+        elif self._kicker is None:
+            self._advance_search()
+        elif self.now > self._deadline:
+            self._on_miss("no verdict came" if self._kicker.result_handled else "out of time")
 
-    def _settle_search(self) -> None:
+    def _advance_search(self) -> None:
         roles = (self.task.roles.keys() or {KICKER}) - ({SPOTTER} if self._spotter else set())
-        winners = self._auction.award(roles, self.last_kicker, self._now)
-        if winners and self._now >= self.fence.open_at:
-            self._award(winners)
-        elif not winners:
-            able = [s for s in self._seats.values() if s.duty is Role.SEARCH and not s.out]
-            bidders = [seat for seat in able if self._auction.has_bid(seat.name)]
-            empty = [seat for seat in able if seat.answered and seat not in bidders]
-            if empty and len(empty) + len(bidders) == len(able) and len(bidders) < len(roles):
-                self._search_again(empty)
-
-    def _search_again(self, seats: list[MemberState]) -> None:
-        self._rounds += 1
-        if self._rounds >= self.task.max_search_rounds:
-            who = "only one member" if self._auction.bids or self._spotter else "nobody"
-            self.end(Outcome.FAILURE, f"{who} found the ball in {self._rounds} rounds of searching")
+        if winners := self._auction.award(roles, self._last_kicker, self.now):
+            if self.now >= self.lease.free_at:
+                self._assign_roles(winners)
             return
-        self._say("wedges_rotated", "widening the search")
-        for seat in seats:
-            start, end = seat.wedge.start_deg, seat.wedge.end_deg
-            half = (end - start) / 2
-            seat.wedge = Wedge(start_deg=start + half, end_deg=end + half)
-            last = self._rounds + 1 == self.task.max_search_rounds
-            self._order(seat, Role.SEARCH, wedge=None if last and self._rounds > 1 else seat.wedge)
+        searchers = [m for m in self._members.values() if m.role is Role.SEARCH and not m.excluded]
+        without_bid = [member for member in searchers if not self._auction.has_bid(member.name)]
+        too_few_bids = len(searchers) - len(without_bid) < len(roles)
+        if without_bid and too_few_bids and all(member.result_handled for member in without_bid):
+            self._search_again(without_bid)
 
-    def _award(self, winners: dict[str, str]) -> None:
-        kicker = self._kicker = self._seats[winners[KICKER]]
-        self.last_kicker, self._deadline = kicker.name, self._now + timing.CLAIM_S
-        self._gap_m = self._auction.bids[KICKER][kicker.name]
-        self._auction, self._rounds = Auction(), 0
-        self._say("auction_decision", f"{kicker.name} wins, at {self._gap_m:.2f} m")
+    def _search_again(self, members: list[MemberState]) -> None:
+        """Shift each wedge by half its width. The last of three or more rounds is a full circle."""
+        self._search_rounds += 1
+        rounds = self._search_rounds
+        if rounds >= self.task.max_search_rounds:
+            who = "only one member" if self._auction.bids or self._spotter else "nobody"
+            self.end(Outcome.FAILURE, f"{who} found the ball in {rounds} rounds of searching")
+            return
+        self._log("wedges_rotated", "widening the search")
+        full_circle = rounds > 1 and rounds + 1 == self.task.max_search_rounds
+        for member in members:
+            start, end = member.wedge.start_deg, member.wedge.end_deg
+            half = (end - start) / 2
+            member.wedge = Wedge(start_deg=start + half, end_deg=end + half)
+            self._order(member, Role.SEARCH, wedge=None if full_circle else member.wedge)
+
+    def _assign_roles(self, winners: dict[str, str]) -> None:
+        kicker = self._members[winners[KICKER]]
+        self._kicker = kicker
+        self._last_kicker = kicker.name
+        self._deadline = self.now + timing.CLAIM_TIMEOUT_S
+        self._logged_distance_m = self._auction.bids[KICKER][kicker.name]
+        self._auction = Auction()
+        self._search_rounds = 0
+        self._log("auction_decision", f"{kicker.name} wins, at {self._logged_distance_m:.2f} m")
         if SPOTTER in winners:
-            self._spotter = self._seats[winners[SPOTTER]]
+            self._spotter = self._members[winners[SPOTTER]]
             self._order(self._spotter, Role.SPOT)
-        assignments = {**winners, SPOTTER: self._spotter.name} if self._spotter else {}
-        self._post(Claim, kicker=kicker.name, lease_s=timing.CLAIM_S, assignments=assignments)
-        for seat in self._seats.values():
-            if seat is not kicker and seat is not self._spotter:
-                self._order(seat, Role.YIELD)
+        roles = {**winners, SPOTTER: self._spotter.name} if self._spotter else {}
+        self._publish(
+            msg.Claim, kicker=kicker.name, lease_s=timing.CLAIM_TIMEOUT_S, assignments=roles
+        )
+        for member in self._members.values():
+            if member is not kicker and member is not self._spotter:
+                self._order(member, Role.YIELD)
         self._order(kicker, Role.KICK, hint=self._hint if self.task.frame_hints else None)
 
-    def _grant(self, seat: MemberState, presence: Presence) -> None:
-        self.fence.granted(presence.node, seat.epoch, self._now)
-        terms = {"epoch": seat.epoch, "stamp": presence.stamp, "lease_s": timing.LEASE_S}
-        self._post(Grant, node=self._node, holder=presence.node, **terms)
-
-    def _note_approach(self, seat: MemberState, presence: Presence) -> None:
-        if presence.pose and presence.ball:
-            gap_m = math.dist(presence.pose[:2], presence.ball)
-            if gap_m <= self._gap_m / 2:
-                self._gap_m = gap_m
-                self._say("approach", f"{seat.name} is {gap_m:.2f} m from the ball")
-
-    def _miss(self, why: str) -> None:
-        kicker, self._kicker = self._kicker, None
-        if kicker is None:
+    def _exclude(self, member: MemberState, reason: str | None) -> None:
+        """Cancel a member's bids and role. Given a reason, also exclude it until `_readmit`."""
+        if self.outcome or member.excluded_for_good:
             return
-        kicker.bids_from = self._now + timing.COOLDOWN_S
-        self._say("miss", f"{kicker.name} missed: {why}")
-        for seat in self._seats.values():
-            self._order(seat, Role.SPOT if seat is self._spotter else Role.SEARCH)
-
-    def _drop(self, seat: MemberState, why: str | None) -> None:
-        """Take away its bids and its role. With a reason, it is out until it shows otherwise."""
-        if self.outcome or seat.for_good:
-            return
-        if why and why != seat.out:
-            seat.out = why
-            self._say("member_excluded", f"{seat.name} {why}")
-        self._auction.withdraw(seat.name)
-        if seat is self._spotter:
+        if reason and reason != member.excluded:
+            member.excluded = reason
+            self._log("member_excluded", f"{member.name} {reason}")
+        self._auction.withdraw(member.name)
+        if member is self._spotter:
             self._spotter = None
-            self._order(seat, Role.YIELD if self._kicker else Role.SEARCH)
-            self._miss("its spotter is out")
-        elif seat is self._kicker:
-            self._miss("it is out")
+            self._order(member, Role.YIELD if self._kicker else Role.SEARCH)
+            self._on_miss("its spotter is out")
+        elif member is self._kicker:
+            self._on_miss("it is out")
 
-    def _readmit(self, seat: MemberState) -> None:
-        if seat.out and not seat.for_good and not self.outcome:
-            seat.out = None
-            self._say("member_back", f"{seat.name} is back")
-            self._order(seat, Role.YIELD if self._kicker else Role.SEARCH)
+    def _readmit(self, member: MemberState) -> None:
+        if member.excluded and not member.excluded_for_good and not self.outcome:
+            member.excluded = None
+            self._log("member_back", f"{member.name} is back")
+            self._order(member, Role.YIELD if self._kicker else Role.SEARCH)
 
-    def _order(self, seat: MemberState, duty: Role, **details: Any) -> None:
-        seat.order = RoleAssignment(
-            t=self.t,
-            src=COORDINATOR,
-            task_id=self.task.task_id,
-            duck=seat.name,
-            role=duty,
-            flock_role=_FLOCK_ROLES.get(duty) if self.task.roles else None,
-            seq=next(self._epochs),
-            **details,
+    def _order(self, member: MemberState, role: Role, **details: Any) -> None:
+        details["flock_role"] = _AUCTION_ROLES.get(role) if self.task.roles else None
+        member.order = self._publish(
+            msg.RoleAssignment, duck=member.name, role=role, seq=next(self._epochs), **details
         )
-        seat.answered, seat.sent_at = False, self._now
-        self._send(seat.order)
+        member.order_sent_at = self.now
+        member.result_handled = False
 
-    def _repeat(self, seat: MemberState) -> None:
-        if seat.order and self._now - seat.sent_at >= timing.BEAT_S / 2:
-            seat.sent_at = self._now
-            # With a new time, or the bus would drop it as a duplicate.
-            self._send(seat.order.model_copy(update={"t": self.t}))
+    def _resend_order(self, member: MemberState) -> None:
+        if member.order and self.now - member.order_sent_at >= timing.HEARTBEAT_S / 2:
+            member.order_sent_at = self.now
+            # The copy needs a new time, or the bus would drop it as a duplicate.
+            self.send(member.order.model_copy(update={"t": self.run_time}))
 
-    def _announce(self) -> None:
-        self._announced_at = self._now
-        self._post(TaskAnnouncement, task=self.task, members=self.members)
+    def _announce_task(self) -> None:
+        self._announced_at = self.now
+        self._publish(msg.TaskAnnouncement, task=self.task, members=self.member_names)
 
-    def _beat(self) -> None:
-        self._beat_at, over = self._now, self.outcome is not None
-        self._post(CoordinatorHeartbeat, node=self._node, host=self._host, over=over)
+    def _send_heartbeat(self) -> None:
+        self._last_heartbeat_at = self.now
+        over = self.outcome is not None
+        self._publish(msg.CoordinatorHeartbeat, node=self.node_id, host=self.host_name, over=over)
         if over:
-            self.closed = self._now >= self._deadline
-        elif self._now > self._announced_at and not all(s.in_run for s in self._seats.values()):
-            self._announce()
+            self.closed = self.now >= self._deadline
+        elif self.now > self._announced_at and not all(m.has_task for m in self._members.values()):
+            self._announce_task()
 
-    def _post(self, kind: Callable[..., FlockMessage], **fields: Any) -> None:
-        self._send(kind(t=self.t, src=COORDINATOR, task_id=self.task.task_id, **fields))
+    def _publish(self, kind: Callable[..., M], **fields: Any) -> M:
+        message = kind(t=self.run_time, src=msg.COORDINATOR, task_id=self.task_id, **fields)
+        self.send(message)
+        return message
 
-    def _say(self, kind: str, text: str) -> None:
-        self._note(Step(t=round(self.t, 2), kind=kind, text=text))
+    def _log(self, kind: str, text: str) -> None:
+        step = Step(t=round(self.run_time, 2), kind=kind, text=text)
+        self.record(step)
+        if len(self._steps) < MAX_STEPS:
+            self._steps.append(step)
 
 
-def _as_done(message: Report | Verdict) -> Done:
-    if isinstance(message, Verdict):
+def _as_result(message: msg.Report | msg.Verdict) -> Done:
+    if isinstance(message, msg.Verdict):
         return Done(status=message.verdict, moved_m=message.moved_m)
-    detail = message.detail[:MAX_TEXT]
+    detail = message.detail[: msg.MAX_TEXT]
     return Done(status=message.status, detail=detail, moved_m=message.ball_moved_m)

@@ -1,4 +1,4 @@
-"""`flock.jsonl`: each message of a run, each TALK and each of the coordinator's decisions."""
+"""Writes `flock.jsonl`: a log of each run's messages, each TALK and the coordinator's decisions."""
 
 import logging
 import time
@@ -6,43 +6,39 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
+from ducklib.fault_log import FaultLog
 from protocols.flock import Step
 from protocols.flock_messages import FlockMessage
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2 * 1024 * 1024
-"""Then it becomes `flock.jsonl.1`, in place of the one before."""
-
-log = logging.getLogger(__name__)
+"""Past this size the file is renamed to `flock.jsonl.1`, replacing any older file of that name."""
 
 
 class Journal:
-    """Lines wait in memory until `flush`. A full disk loses them, and stops no run."""
+    """Lines are buffered until `flush`. If the write fails they are lost, and the run goes on."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "flock.jsonl"
-        self._lines: list[bytes] = []
-        self._failing = False
+        self._buffer = bytearray()
+        self._write_fault = FaultLog(logging.getLogger(__name__))
 
     def add(self, entry: FlockMessage | Step) -> None:
         line = {"format_version": FORMAT_VERSION, "at": round(time.time(), 3), "sim_t": entry.t}
         if isinstance(entry, Step):
-            self._lines.append(to_json({**line, "kind": entry.kind, "text": entry.text}))
+            self._buffer += to_json({**line, "kind": entry.kind, "text": entry.text}) + b"\n"
         else:
-            self._lines.append(to_json({**line, "kind": "bus", "msg": entry}))
+            self._buffer += to_json({**line, "kind": "bus", "msg": entry}) + b"\n"
 
     def flush(self) -> None:
-        lines, self._lines = self._lines, []
-        if not lines:
+        if not self._buffer:
             return
         try:
             with self._path.open("ab") as file:
-                file.write(b"\n".join([*lines, b""]))
+                file.write(self._buffer)
                 if file.tell() > MAX_BYTES:
                     self._path.replace(self._path.with_suffix(".jsonl.1"))
+            self._write_fault.clear()
         except OSError as error:
-            if not self._failing:
-                log.warning("cannot write %s: %s", self._path, error.strerror)
-            self._failing = True
-        else:
-            self._failing = False
+            self._write_fault.set(f"cannot write {self._path}: {error.strerror}")
+        self._buffer.clear()

@@ -1,8 +1,9 @@
-"""The coordinator's half of the rule that there are never two kickers.
+"""The coordinator's lease on the kicker role, which ensures that there are never two kickers.
 
-A member acts on KICK only under a grant, which runs from a reading of the member's own clock that
-it took before the grant was sent. So however late a grant arrives, it has run out FENCE_S after it
-was sent. Nobody else is made kicker until then, unless the holder says that it has finished.
+A member acts on a KICK order only under a grant. The grant's lease is counted from a timestamp
+that the member took before the grant was sent, so however late the grant arrives, its holder has
+stopped FENCE_S after it was sent. The coordinator names no other kicker until then, unless the
+holder reports that it has finished.
 """
 
 from actors.flock.timing import FENCE_S
@@ -10,18 +11,20 @@ from protocols.flock_messages import Presence
 
 
 class KickLease:
-    def __init__(self, open_at: float) -> None:
-        self.open_at = open_at
+    def __init__(self, free_at: float) -> None:
+        self.free_at = free_at
         self._holder: tuple[str, int] | None = None
 
-    def granted(self, node: str, epoch: int, now: float) -> None:
-        self._holder, self.open_at = (node, epoch), now + FENCE_S
+    def grant(self, node_id: str, epoch: int, now: float) -> None:
+        self._holder = (node_id, epoch)
+        self.free_at = now + FENCE_S
 
-    def hear(self, presence: Presence, now: float) -> None:
-        """A member never returns to an order that it has finished or left behind."""
+    def release_if_finished(self, presence: Presence, now: float) -> None:
+        """This is safe because a member never resumes an order that it finished or replaced."""
         if self._holder is None:
             return
-        node, epoch = self._holder
+        node_id, epoch = self._holder
         finished = presence.epoch > epoch or (presence.epoch == epoch and presence.done)
-        if presence.node == node and finished:
-            self._holder, self.open_at = None, now
+        if presence.node == node_id and finished:
+            self._holder = None
+            self.free_at = now

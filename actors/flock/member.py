@@ -1,277 +1,270 @@
-"""This robot's part in one run: which order stands, and whether it may move.
+"""This robot's part in one run: it carries out the coordinator's orders and reports the results.
 
-It moves only while it is fit, its senses are fresh and it hears the flock; and as the kicker, only
-under a lease that it checks by its own clock.
+An order is a ROLE message addressed to this member. The robot moves only while it has no fault,
+its sensor data is fresh and it is in contact with the coordinator. As the kicker it also needs a
+lease, which it checks against its own clock.
 """
 
-import cmath
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from actors.flock import timing
-from actors.flock.clock_sync import ClockSync
-from actors.flock.estimator import Estimator, PlanarPose
-from actors.flock.role_behaviours import MANOEUVRES, Act, Job, Manoeuvre, Moves
-from protocols.flock_messages import (
-    COORDINATOR,
-    FENCED_PREFIX,
-    Bid,
-    Claim,
-    CoordinatorHeartbeat,
-    Done,
-    FlockMessage,
-    Grant,
-    Heartbeat,
-    Hint,
-    OrderStatus,
-    Presence,
-    Report,
-    Role,
-    RoleAssignment,
-    Sighting,
-    TaskAnnouncement,
-    Verdict,
-)
+from actors.flock.estimator import Estimator
+from actors.flock.geometry import PlanarPose, Point
+from actors.flock.role_behaviours import Action, Actions, Behaviour, RunContext
+from protocols import flock_messages as msg
+from protocols.flock_messages import Done, FlockMessage, OrderStatus, Role, RoleAssignment
 
 PROVIDES = ("gaze", "go_to", "kick", "move", "observe", "search_scan", "stop")
-"""What it can do for a flock, in quackd's verbs."""
+"""The abilities that this robot lists in its bids, by quackd's names for them."""
 
 
+@dataclass(eq=False)
 class Member:
-    """`arena` is the odometry's origin on axes that the flock shares, if there are any."""
+    announcement: msg.TaskAnnouncement
+    now: float
+    name: str
+    node_id: str
+    send: Callable[[FlockMessage], None]
+    behaviours: Mapping[Role, Behaviour]
+    odometry_origin: PlanarPose | None  # In the frame that the flock shares, if it has one.
 
-    def __init__(
-        self,
-        announcement: TaskAnnouncement,
-        *,
-        name: str,
-        node: str,
-        now: float,
-        send: Callable[[FlockMessage], None],
-        arena: PlanarPose | None = None,
-        manoeuvres: Mapping[Role, Manoeuvre] = MANOEUVRES,
-    ) -> None:
-        self.task, self.roster = announcement.task, frozenset(announcement.members)
-        self.task_id = announcement.task_id
-        self.fenced = self.task_id.startswith(FENCED_PREFIX)
-        self.senses = Estimator(now)
-        self.timeline = ClockSync(announcement.t, now)
+    def __post_init__(self) -> None:
+        self.task = self.announcement.task
+        self.task_id = self.announcement.task_id
+        self.member_names = frozenset(self.announcement.members)
+        # Our coordinator sends heartbeats, epochs and grants. quackd's sends none of them.
+        self.fenced = self.task_id.startswith(msg.FENCED_PREFIX)
+        self.estimator = Estimator(self.now)
         self.order: RoleAssignment | None = None
-        self.over = False
-        self.benched: str | None = None
-        """Why it takes no more part in this run."""
-        self.unfit: str | None = None
-        self._name, self._node, self._send = name, node, send
-        self._arena, self._manoeuvres = arena, manoeuvres
-        self._job = Job(self.task, self.senses)
-        self._now = self._heard_at = self._done_at = now
-        self._ends_at = now + self.task.timeout_s + timing.SILENCE_S
-        self._next: RoleAssignment | None = None
-        self._moves: Moves[Done | None] | None = None
-        self._done: Done | None = None
-        self._lease_until: float | None = None
-        self._claim_until = self._swing_until = self._pulse_at = self._bid_at = -math.inf
-        self._held: Act | None = None
+        self.finished = False
+        self._withdrawn: str | None = None  # Why this member has left the run for good.
+        self._fault: str | None = None  # Why it cannot take orders at the moment.
+        self._context = RunContext(self.task, self.estimator)
+        self._run_clock_offset_s = self.announcement.t - self.now
+        self._ends_at = self.now + self.task.timeout_s + timing.SILENCE_TIMEOUT_S
         self._connected = True
+        self._last_contact_at = self.now
+        self._next_order: RoleAssignment | None = None
+        self._actions: Actions[Done | None] | None = None
+        self._postponed_kick: Action | None = None
+        self._result: Done | None = None
+        self._result_at = self.now
+        self._lease_until: float | None = None
+        self._claim_until = -math.inf
+        self._kicking_until = -math.inf
+        self._next_status_at = -math.inf
+        self._next_bid_at = -math.inf
 
     @property
-    def adrift(self) -> bool:
-        """quackd's coordinator is silent between orders: there, the link and the others tell."""
-        silent = self._now - self._heard_at > timing.SILENCE_S
-        return silent if self.fenced else not self._connected or (silent and len(self.roster) > 1)
+    def coordinator_lost(self) -> bool:
+        silent = self.now - self._last_contact_at > timing.SILENCE_TIMEOUT_S
+        if self.fenced:
+            return silent
+        # quackd's coordinator is silent between orders, so rely on the broker and other members.
+        return not self._connected or (silent and len(self.member_names) > 1)
 
     @property
-    def swinging(self) -> bool:
-        return self._now < self._swing_until
+    def kicking(self) -> bool:
+        return self.now < self._kicking_until
 
     def describe(self) -> str:
-        if self.unfit or self.adrift:
-            return f"out: it {self.unfit or 'does not hear the flock'}"
+        if self._fault or self.coordinator_lost:
+            return f"out: it {self._fault or 'does not hear the flock'}"
         return self.order.role.lower() if self.order else "waiting for orders"
 
-    def refused(self, reason: str) -> None:
-        """robotd would not obey. Someone who took or stopped the robot does not want it back."""
-        self.benched = self.benched or f"has left the run: {reason.partition(':')[0][:200]}"
+    def withdraw(self, reason: str) -> None:
+        """Take no more part in this run. `reason` is a phrase to put after the robot's name."""
+        self._withdrawn = self._withdrawn or reason
 
-    def hear(self, message: FlockMessage, now: float) -> None:
-        """A message of this task."""
-        if message.src == COORDINATOR:
-            self._heard_at = now
-            self.timeline.note(message.t, now)
-            self._obey(message, now)
-        elif message.src != self._name:
+    def on_command_refused(self, reason: str) -> None:
+        """Whoever stopped the robot or took it over would not expect the flock to resume."""
+        self.withdraw(f"has left the run: {reason.partition(':')[0][:200]}")
+
+    def on_message(self, message: FlockMessage, now: float) -> None:
+        """Handle a message that belongs to this run."""
+        if message.src == msg.COORDINATOR:
+            self._last_contact_at = now
+            # The message that was delayed least gives the largest offset, and the best estimate.
+            self._run_clock_offset_s = max(self._run_clock_offset_s, message.t - now)
+            self._on_coordinator_message(message, now)
+        elif message.src != self.name:
             if not self.fenced:
-                self._heard_at = now
-            if isinstance(message, Hint):
-                self._take_hint(message.hint)
+                self._last_contact_at = now
+            if isinstance(message, msg.Hint):
+                self._on_hint(message.hint)
 
-    def tick(self, now: float, *, connected: bool, clash: bool) -> Act | None:
-        """What the body should do. None leaves it to other drivers."""
-        self._now = self.senses.now = now
+    def tick(self, now: float, *, connected: bool, duplicate_name: bool) -> Action | None:
+        """What the robot should do now. None releases it to other drivers."""
+        self.now = self.estimator.now = now
         self._connected = connected
-        self._check_fitness(clash)
-        if not self.swinging:
-            self._take_next_order()
-            self.over = self.over or now > self._ends_at
-        act = None if self.over else self._act()
-        if now >= self._pulse_at or self.over:
-            self._pulse()
-        return act
+        self._update_fault(duplicate_name)
+        if not self.kicking:
+            if self._next_order:
+                self._start_order(self._next_order)
+            self.finished = self.finished or now > self._ends_at
+        action = None if self.finished else self._choose_action()
+        if now >= self._next_status_at or self.finished:
+            self._send_status()
+        return action
 
-    def _obey(self, message: FlockMessage, now: float) -> None:
-        newest = self._next or self.order
+    def _on_coordinator_message(self, message: FlockMessage, now: float) -> None:
         match message:
-            case RoleAssignment() if message.duck == self._name and self._supersedes(
-                message, newest
-            ):
-                self._next = message
-            case CoordinatorHeartbeat(over=True):
+            case RoleAssignment(duck=self.name) if self._is_new(message):
+                self._next_order = message
+            case msg.CoordinatorHeartbeat(over=True):
                 self._ends_at = -math.inf
-            case Claim() if message.kicker == self._name and not self.fenced:
-                self._claim_until = now + message.lease_s - (self.timeline.at(now) - message.t)
-            case Grant() if self.order and (message.holder, message.epoch) == (
-                self._node,
-                self.order.seq,
-            ):
+            case msg.Claim(kicker=self.name) if not self.fenced:
+                age_s = now + self._run_clock_offset_s - message.t
+                self._claim_until = now + message.lease_s - age_s
+            case msg.Grant(holder=self.node_id) if self.order and message.epoch == self.order.seq:
                 until = min(message.stamp, now) + message.lease_s
                 if until > max(now, self._lease_until or now):
                     self._lease_until = until
 
-    def _supersedes(self, order: RoleAssignment, newest: RoleAssignment | None) -> bool:
+    def _is_new(self, order: RoleAssignment) -> bool:
+        newest = self._next_order or self.order
         if newest is None:
             return True
         if self.fenced:
             return order.seq > newest.seq
         return (order.t, order.seq) >= (newest.t, newest.seq) and order != newest
 
-    def _take_next_order(self) -> None:
-        order, self._next = self._next, None
-        if order is None:
-            return
-        self.order, self._done, self._held, self._pulse_at = order, None, None, -math.inf
+    def _start_order(self, order: RoleAssignment) -> None:
+        self.order = order
+        self._next_order = None
+        self._result = None
+        self._postponed_kick = None
+        self._next_status_at = -math.inf
         self._lease_until = None if self.fenced else self._claim_until
-        self.over = order.role is Role.STOP
+        self.finished = order.role is Role.STOP
         if order.hint:
-            self._take_hint(order.hint)
+            self._on_hint(order.hint)
         if order.role is Role.SEARCH:
-            self._job.reference = None
-        self._moves = None if self.over else self._manoeuvres[order.role](self._job, order)
+            self._context.ball_before_kick = None
+        self._actions = None if self.finished else self.behaviours[order.role](self._context, order)
 
-    def _check_fitness(self, clash: bool) -> None:
-        twin = "shares its name with another robot" if clash else None
-        unfit = self.benched or twin or self.senses.trouble
-        if unfit != self.unfit:
-            self._pulse_at = -math.inf
-        if unfit and not self.unfit:
-            status = OrderStatus.FELL if self.senses.fallen else OrderStatus.ABORTED
-            self._post(Report, status=status, detail=unfit)
-        self.unfit = unfit
+    def _update_fault(self, duplicate_name: bool) -> None:
+        name_fault = "shares its name with another robot" if duplicate_name else None
+        fault = self._withdrawn or name_fault or self.estimator.fault
+        if fault != self._fault:
+            self._next_status_at = -math.inf
+        if fault and not self._fault:
+            status = OrderStatus.FELL if self.estimator.fallen else OrderStatus.ABORTED
+            self._publish(msg.Report, status=status, detail=fault)
+        self._fault = fault
 
-    def _act(self) -> Act | None:
+    def _choose_action(self) -> Action | None:
         order = self.order
-        if order is None or self.unfit or self.adrift or not self.senses.felt:
-            if order and order.role is Role.KICK and self._moves and not self.swinging:
-                self._finish(
-                    Done(status=OrderStatus.MISS, detail=self.unfit or "it lost the flock")
-                )
-            # One that may yet move holds on, or it would not learn of a stop in the meantime.
-            return Act() if self.senses.felt and not self.benched else None
-        rested = self._moves is None and self._now - self._done_at >= self.task.restart_s
-        if rested and order.role is Role.SEARCH and not self.fenced:
-            self._next = order  # quackd's coordinator expects a search to repeat unasked.
-        if order.role is Role.KICK and self._moves:
+        is_kicker = order and order.role is Role.KICK and self._actions
+        if order is None or self._fault or self.coordinator_lost or not self.estimator.has_state:
+            if is_kicker and not self.kicking:
+                detail = self._fault or "it lost the flock"
+                self._finish_order(Done(status=OrderStatus.MISS, detail=detail))
+            # A member that may resume keeps driving, at a standstill, so that it learns of a stop.
+            return Action() if self.estimator.has_state and not self._withdrawn else None
+        restart_due = self._actions is None and self.now - self._result_at >= self.task.restart_s
+        if restart_due and order.role is Role.SEARCH and not self.fenced:
+            self._next_order = order  # quackd's coordinator expects members to repeat a search.
+        if is_kicker:
             if self._lease_until is None:
-                return Act()
-            if self._now >= self._lease_until:
-                self._finish(Done(status=OrderStatus.MISS, detail="its lease ran out"))
-        return self._step() if self.senses.fresh else Act()
+                return Action()
+            if self.now >= self._lease_until:
+                self._finish_order(Done(status=OrderStatus.MISS, detail="its lease ran out"))
+        return self._step_behaviour()
 
-    def _step(self) -> Act:
-        if self._moves is None:
-            return Act()
+    def _step_behaviour(self) -> Action:
+        if self._actions is None or not self.estimator.fresh:
+            return Action()
         try:
-            act, self._held = self._held or next(self._moves), None
-        except StopIteration as ended:
-            self._finish(ended.value)
-            return Act()
-        if act.skill:
-            if self._now + timing.SWING_S > (self._lease_until or -math.inf):
-                self._held = act
-                return Act()
-            self._swing_until = self._now + timing.SWING_S
-        if act.bid and self._now >= self._bid_at:
+            action = self._postponed_kick or next(self._actions)
+        except StopIteration as stop:
+            self._finish_order(stop.value)
+            return Action()
+        if action.skill:
+            if self.now + timing.KICK_S > (self._lease_until or -math.inf):
+                self._postponed_kick = action
+                return Action()
+            self._postponed_kick = None
+            self._kicking_until = self.now + timing.KICK_S
+        if action.bid and self.now >= self._next_bid_at:
             self._bid()
-        return act
+        return action
 
-    def _finish(self, done: Done | None) -> None:
-        self._moves, self._done, self._done_at, self._pulse_at = None, done, self._now, -math.inf
-        if done is None or self.order is None:
+    def _finish_order(self, result: Done | None) -> None:
+        self._actions = None
+        self._result = result
+        self._result_at = self.now
+        self._next_status_at = -math.inf
+        if result is None or self.order is None:
             return
-        if isinstance(done.status, OrderStatus):
-            self._post(Report, status=done.status, detail=done.detail, ball_moved_m=done.moved_m)
+        status = result.status
+        if isinstance(status, OrderStatus):
+            self._publish(
+                msg.Report, status=status, detail=result.detail, ball_moved_m=result.moved_m
+            )
             return
-        self._post(
-            Verdict,
+        self._publish(
+            msg.Verdict,
             target=self.task.target,
             kicker=self.order.kicker or "",
-            verdict=done.status,
-            moved_m=done.moved_m,
-            ref=_as_map(self._job.reference) or {},
-            seen=None if done.status == "lost" else _as_map(self.senses.ball),
-            frames=self.senses.frames,
+            verdict=status,
+            moved_m=result.moved_m,
+            ref=_coordinates(self._context.ball_before_kick) or {},
+            seen=None if status == "lost" else _coordinates(self.estimator.ball),
+            frames=self.estimator.frame_count,
         )
 
     def _bid(self) -> None:
-        ball = self.senses.ball_within(math.inf)
+        ball = self.estimator.relative_ball()
         if ball is None:
             return
-        self._bid_at = self._now + timing.BEAT_S
-        distance_m, bearing_deg = round(abs(ball), 3), round(math.degrees(cmath.phase(ball)), 1)
-        if self._arena and self.task.frame_hints:
-            spot = self._arena.outward(self.senses.pose.outward(ball))
-            where = {"x_m": round(spot.real, 3), "y_m": round(spot.imag, 3)}
-            seen = {"by": self._name, "est_dist_m": distance_m, "bearing_deg": bearing_deg}
-            self._post(Hint, hint={"target": self.task.target, **where, **seen})
-        offer = {"ball_dist_m": distance_m, "bearing_deg": bearing_deg}
+        self._next_bid_at = self.now + timing.HEARTBEAT_S
+        distance_m = round(ball.length, 3)
+        bearing_deg = round(math.degrees(ball.bearing), 1)
+        if self.odometry_origin and self.task.frame_hints:
+            x, y = self.odometry_origin.to_parent(self.estimator.pose.to_parent(ball)).rounded()
+            seen = {"by": self.name, "est_dist_m": distance_m, "bearing_deg": bearing_deg}
+            self._publish(msg.Hint, hint={"target": self.task.target, "x_m": x, "y_m": y, **seen})
+        bid = partial(self._publish, msg.Bid, ball_dist_m=distance_m, bearing_deg=bearing_deg)
         if not self.task.roles:
-            self._post(Bid, **offer)
+            bid()
         for role, wanted in self.task.roles.items():
-            # It publishes no datasheet, so it can meet no physical need.
+            # `needs` are checked against a datasheet, and this robot's bids include none.
             if set(wanted.requires) <= set(PROVIDES) and not wanted.needs:
-                self._post(Bid, **offer, role=role, provides=PROVIDES, mobility="legged")
+                bid(role=role, provides=PROVIDES, mobility="legged")
 
-    def _take_hint(self, hint: Sighting) -> None:
-        if self._arena and self.task.frame_hints:
-            self._job.hinted = self._arena.inward(complex(hint.x_m, hint.y_m))
+    def _on_hint(self, hint: msg.Sighting) -> None:
+        if self.odometry_origin and self.task.frame_hints:
+            self._context.hinted_ball = self.odometry_origin.to_local(Point(hint.x_m, hint.y_m))
 
-    def _pulse(self) -> None:
-        self._pulse_at = self._now + timing.BEAT_S
-        senses, axes = self.senses, self._arena or PlanarPose()
-        self._post(Heartbeat, role=self.order.role if self.order else "IDLE", fallen=senses.fallen)
-        here, ball = axes.outward(senses.pose.position), senses.ball
-        self._post(
-            Presence,
-            node=self._node,
-            stamp=self._now,
-            unfit=self.unfit,
+    def _send_status(self) -> None:
+        """Send quackd's heartbeat and our own presence message."""
+        self._next_status_at = self.now + timing.HEARTBEAT_S
+        estimator = self.estimator
+        role = self.order.role if self.order else "IDLE"
+        self._publish(msg.Heartbeat, role=role, fallen=estimator.fallen)
+        origin = self.odometry_origin or PlanarPose()
+        x, y = origin.to_parent(estimator.pose.position).rounded()
+        ball = estimator.relative_ball(timing.HEARTBEAT_S) and estimator.ball
+        self._publish(
+            msg.Presence,
+            node=self.node_id,
+            stamp=self.now,
+            unfit=self._fault,
             epoch=self.order.seq if self.order else 0,
-            done=self._done,
-            pose=(*_as_pair(here), round(axes.yaw + senses.pose.yaw, 3)) if senses.fresh else None,
-            ball=_as_pair(axes.outward(ball)) if ball is not None and self._sees_ball() else None,
+            done=self._result,
+            pose=(x, y, round(origin.yaw + estimator.pose.yaw, 3)) if estimator.fresh else None,
+            ball=origin.to_parent(ball).rounded() if ball else None,
         )
 
-    def _sees_ball(self) -> bool:
-        return self.senses.ball_within(timing.BEAT_S) is not None
-
-    def _post(self, kind: Callable[..., FlockMessage], **fields: Any) -> None:
-        t = self.timeline.at(self._now)
-        self._send(kind(t=t, src=self._name, task_id=self.task_id, **fields))
+    def _publish(self, kind: Callable[..., FlockMessage], **fields: Any) -> None:
+        run_time = self.now + self._run_clock_offset_s
+        self.send(kind(t=run_time, src=self.name, task_id=self.task_id, **fields))
 
 
-def _as_pair(point: complex) -> tuple[float, float]:
-    return round(point.real, 3), round(point.imag, 3)
-
-
-def _as_map(point: complex | None) -> dict[str, float] | None:
-    return None if point is None else dict(zip(("x_m", "y_m"), _as_pair(point), strict=True))
+def _coordinates(point: Point | None) -> dict[str, float] | None:
+    return dict(zip(("x_m", "y_m"), point.rounded(), strict=True)) if point else None

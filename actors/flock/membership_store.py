@@ -1,4 +1,4 @@
-"""The membership on disk. It holds the broker's password, so only flockd's user may read it."""
+"""Stores which flock the robot has joined. The file is private: it holds the broker's password."""
 
 from ducklib.files import read_record, replace_file
 from protocols.flock_membership import Membership, MembershipRecord
@@ -11,7 +11,7 @@ class MembershipStore:
         self._path = self.folder / "membership.json"
 
     def load(self) -> Membership | None:
-        """Raises DocumentError."""
+        """None if the robot is in no flock. Raises DocumentError if the file is damaged."""
         record = read_record(MembershipRecord, self._path)
         return record.membership if record else None
 

@@ -1,60 +1,59 @@
-"""Who is present in the flock, judged by when their messages arrive."""
+"""Tracks which members are present in the flock, by the arrival time of their presence messages."""
 
 from dataclasses import dataclass
 
-from actors.flock.timing import SILENCE_S
+from actors.flock.timing import SILENCE_TIMEOUT_S
 from protocols.flock import MemberStatus
 from protocols.flock_messages import MAX_MEMBERS, Presence
 
-_MAX_NODES_A_NAME = 4
+_MAX_NODES_PER_NAME = 4
 
 
 @dataclass
-class _Node:
+class _Entry:
     first_at: float
     last_at: float
     presence: Presence
 
 
-class PeerTable:
+class PresenceTable:
     def __init__(self) -> None:
-        self._names: dict[str, dict[str, _Node]] = {}
+        self._entries: dict[str, dict[str, _Entry]] = {}  # By member's name and then by node id.
 
-    def hear(self, presence: Presence, now: float) -> None:
-        if presence.src not in self._names and len(self._names) >= MAX_MEMBERS:
+    def on_presence(self, presence: Presence, now: float) -> None:
+        if presence.src not in self._entries and len(self._entries) >= MAX_MEMBERS:
             return
-        nodes = self._names.setdefault(presence.src, {})
-        if node := nodes.get(presence.node):
-            node.last_at, node.presence = now, presence
-        elif len(nodes) < _MAX_NODES_A_NAME:
-            nodes[presence.node] = _Node(now, now, presence)
+        nodes = self._entries.setdefault(presence.src, {})
+        if entry := nodes.get(presence.node):
+            entry.last_at = now
+            entry.presence = presence
+        elif len(nodes) < _MAX_NODES_PER_NAME:
+            nodes[presence.node] = _Entry(now, now, presence)
 
-    def forget_the_silent(self, now: float) -> None:
-        heard = {
-            name: {key: node for key, node in nodes.items() if now - node.last_at <= SILENCE_S}
-            for name, nodes in self._names.items()
+    def forget_silent_nodes(self, now: float) -> None:
+        recent = {
+            name: {key: e for key, e in nodes.items() if now - e.last_at <= SILENCE_TIMEOUT_S}
+            for name, nodes in self._entries.items()
         }
-        self._names = {name: nodes for name, nodes in heard.items() if nodes}
+        self._entries = {name: nodes for name, nodes in recent.items() if nodes}
 
-    def sharing(self, name: str) -> int:
-        """How many nodes use a name. One that restarted is not heard after its successor."""
-        nodes = self._names.get(name, {}).values()
-        newest = max((node.first_at for node in nodes), default=0.0)
-        return sum(node.last_at >= newest for node in nodes)
+    def node_count(self, name: str) -> int:
+        """How many running nodes use this name.
 
-    def twins(self) -> set[str]:
-        return {
-            name for name, nodes in self._names.items() if len(nodes) > 1 and self.sharing(name) > 1
-        }
+        A node that has been silent since the newest one appeared has restarted, and is not counted.
+        """
+        entries = self._entries.get(name, {}).values()
+        newest_at = max((entry.first_at for entry in entries), default=0.0)
+        return len([entry for entry in entries if entry.last_at >= newest_at])
 
-    def present(self) -> tuple[MemberStatus, ...]:
-        latest = {
-            name: max(nodes.values(), key=lambda node: node.last_at).presence
-            for name, nodes in sorted(self._names.items())
-        }
-        return tuple(
-            MemberStatus(
-                name=name, nodes=self.sharing(name), in_run=bool(last.task_id), unfit=last.unfit
-            )
-            for name, last in latest.items()
-        )
+    def duplicate_names(self) -> set[str]:
+        reused = (name for name, nodes in self._entries.items() if len(nodes) > 1)
+        return {name for name in reused if self.node_count(name) > 1}
+
+    def members(self) -> tuple[MemberStatus, ...]:
+        return tuple(map(self._status, sorted(self._entries)))
+
+    def _status(self, name: str) -> MemberStatus:
+        latest = max(self._entries[name].values(), key=lambda entry: entry.last_at).presence
+        nodes = self.node_count(name)
+        return MemberStatus(name=name, nodes=nodes, in_run=bool(latest.task_id), unfit=latest.unfit)

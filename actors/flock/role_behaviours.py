@@ -1,134 +1,162 @@
-"""How a member carries out each order.
+"""How a member moves in each role: searching for the ball, kicking it, giving way and judging.
 
-A manoeuvre is a generator. It reads the senses, yields what the body should do until the next
-tick, and returns how the order ended. Its member may pause or drop it at any yield.
+A behaviour is a generator. At each tick it reads the estimator and yields an Action, and at the
+end it returns the order's result. The Member may pause or discard it at any yield.
 """
 
-import cmath
 import math
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from actors.flock.estimator import Estimator, turn_between
-from actors.flock.timing import SWING_S
+from actors.flock.estimator import Estimator
+from actors.flock.geometry import Point
+from actors.flock.timing import KICK_S
+from protocols import robot
 from protocols.flock_messages import Done, OrderStatus, Role, RoleAssignment, Task
+from protocols.method import AnyMethod
 
-WALK, BACK, SIDESTEP, TURN = 0.12, -0.06, 0.03, 0.6
-"""The top speeds, in m/s and rad/s. robotd may allow less."""
-SCAN_PITCH, FEET_PITCH = 0.45, 1.0
-EYE_HEIGHT = 0.22
-SWEET_SPOT = 0.088 + 0.045j
-"""Where the ball should lie for the left foot, from the trunk of a duck that is looking down."""
-AIM, REACH = 0.006 + 0.012j, 0.017 + 0.02j
-"""How near to that it walks, and how near it must be once it has rocked to a stand."""
-CLOSE_M = 0.3
-IN_SIGHT_S, LOST_S = 0.6, 2.0
-SURE_BY_M = 0.05
-"""A kicker's own sighting must beat the goal by this, for the camera's and the odometry's error."""
+FORWARD_M_S = 0.12
+BACKWARD_M_S = -0.06
+SIDESTEP_M_S = 0.03
+TURN_RAD_S = 0.6
+HOLD_M_S = 1e-6
+"""Sent in place of zero, and too slow to cause a step. robotd reports a stop or a take-over only
+to a driver whose twist is not zero, and a member that is standing still must learn of those too."""
+
+SCAN_PITCH_RAD = 0.45
+FEET_PITCH_RAD = 1.0
+CAMERA_HEIGHT_M = 0.22
+KICK_POINT = Point(0.088, 0.045)
+"""Where the ball must lie for a left-footed kick, in the trunk's frame, with the head down."""
+WALKING_TOLERANCE = Point(0.006, 0.012)
+"""The robot walks until the ball is this close to the kick point, along each axis."""
+STANDING_TOLERANCE = Point(0.017, 0.02)
+"""It kicks if the ball is still this close once its body has stopped swaying."""
+NEAR_BALL_M = 0.3
+BALL_VISIBLE_S = 0.6
+BALL_LOST_S = 2.0
+KICK_MARGIN_M = 0.05
+"""Added to the distance that a kicker must see the ball move, for camera and odometry error."""
 RETREAT_S = 3.0
 
 
 @dataclass(frozen=True)
-class Act:
+class Action:
+    """What the robot should do until the next tick."""
+
     vx: float = 0.0
     vy: float = 0.0
     vyaw: float = 0.0
-    pitch: float = SCAN_PITCH
+    head_pitch: float = SCAN_PITCH_RAD
     skill: str | None = None
-    bid: bool = False
-    """The ball is in sight, and worth a bid."""
+    bid: bool = False  # The ball is in sight, so the member should bid for it.
+
+
+def robot_calls(action: Action | None) -> list[tuple[AnyMethod, Any]]:
+    """The calls to robotd that perform an action. For None, those that release the robot."""
+    if action is None:
+        return [(robot.MOVE, robot.Twist(vx=0.0)), (robot.HEAD, robot.Head(head_pitch=0.0))]
+    calls: list[tuple[AnyMethod, Any]] = [
+        (robot.MOVE, robot.Twist(vx=action.vx or HOLD_M_S, vy=action.vy, vyaw=action.vyaw)),
+        (robot.HEAD, robot.Head(head_pitch=action.head_pitch)),
+    ]
+    if action.skill:
+        calls.append((robot.DO, robot.Do(skill=action.skill)))
+    return calls
 
 
 @dataclass
-class Job:
-    """What lasts from one order of a run to the next."""
+class RunContext:
+    """The state that a member's behaviours share throughout one run."""
 
     task: Task
-    senses: Estimator
-    zero_yaw: float | None = None
-    """The heading that wedges are measured from."""
-    hinted: complex | None = None
-    """Where another member says the ball is."""
-    reference: complex | None = None
-    """Where the ball lay when this member became the spotter."""
+    estimator: Estimator
+    start_yaw: float | None = None  # The heading that search wedges are measured from.
+    hinted_ball: Point | None = None  # Where another member says that the ball is.
+    ball_before_kick: Point | None = None  # Where it lay when this member became the spotter.
 
 
 R = TypeVar("R")
-Moves = Generator[Act, None, R]
-Manoeuvre = Callable[[Job, RoleAssignment], Moves[Done | None]]
+Actions = Generator[Action, None, R]
+Behaviour = Callable[[RunContext, RoleAssignment], Actions[Done | None]]
 
 
-def search(job: Job, order: RoleAssignment) -> Moves[Done]:
-    """Bid for as long as the ball is in sight."""
-    senses = job.senses
-    if job.zero_yaw is None:
-        job.zero_yaw = senses.pose.yaw
-    found = yield from _look_about(job)
+def search(run: RunContext, order: RoleAssignment) -> Actions[Done]:
+    """Look for the ball in the order's wedge of headings, and bid while it is in sight."""
+    estimator = run.estimator
+    if run.start_yaw is None:
+        run.start_yaw = estimator.pose.yaw
+    found = yield from _look_nearby(run)
     if not found and order.wedge:
         start, end = math.radians(order.wedge.start_deg), math.radians(order.wedge.end_deg)
-        near, far = (turn_between(senses.pose.yaw, job.zero_yaw + edge) for edge in (start, end))
+        to_start = _shortest_turn(estimator.pose.yaw, run.start_yaw + start)
+        to_end = _shortest_turn(estimator.pose.yaw, run.start_yaw + end)
         width = min(abs(end - start), math.tau)
-        lead, across = (near, width) if abs(near) <= abs(far) + 0.01 else (far, -width)
-        found = (yield from _sweep(senses, lead)) or (yield from _sweep(senses, across))
+        # Turn to the nearer edge of the wedge, then sweep across to the other edge.
+        turns = (to_start, width) if abs(to_start) <= abs(to_end) + 0.01 else (to_end, -width)
+        found = yield from _sweep(estimator, *turns)
     elif not found:
-        found = yield from _sweep(senses, _circle(senses))
+        found = yield from _sweep_full_circle(estimator)
     while found:
-        while (ball := senses.ball_within(LOST_S)) is not None:
-            yield _facing(ball, bid=True)
-        found = yield from _find(job)
+        while ball := estimator.relative_ball(BALL_LOST_S):
+            yield _face(ball, bid=True)
+        found = yield from _find_ball(run)
     return Done(status=OrderStatus.SEARCH_EMPTY)
 
 
-def kick(job: Job, _: RoleAssignment) -> Moves[Done]:
-    senses, task = job.senses, job.task
-    foot = yield from _walk_up(job)
-    if foot is None or (before := senses.ball) is None:
+def kick(run: RunContext, _: RoleAssignment) -> Actions[Done]:
+    """Walk to the ball and kick it. Without a spotter, also measure how far it went."""
+    foot = yield from _approach_ball(run)
+    before = run.estimator.ball
+    if foot is None or before is None:
         return Done(status=OrderStatus.MISS, detail="it lost sight of the ball")
-    yield Act(skill=f"kick_{foot}")
-    yield from _stand(senses, SWING_S)
-    if task.roles:
+    yield Action(skill=f"kick_{foot}")
+    yield from _stand(run.estimator, KICK_S, SCAN_PITCH_RAD)
+    if run.task.roles:
         return Done(status=OrderStatus.KICK_DONE, detail=f"kicked with the {foot} foot")
-    after = yield from _where_it_rests(job)
+    after = yield from _watch_ball_until_still(run)
     if after is None:
         return Done(status=OrderStatus.MISS, detail="it could not find the ball after the kick")
-    moved_m = round(abs(after - before), 3)
-    status = OrderStatus.KICKED if moved_m >= task.success_moved_m + SURE_BY_M else OrderStatus.MISS
+    moved_m = round((after - before).length, 3)
+    far_enough = moved_m >= run.task.success_moved_m + KICK_MARGIN_M
+    status = OrderStatus.KICKED if far_enough else OrderStatus.MISS
     return Done(status=status, detail=f"the ball moved {moved_m:.2f} m", moved_m=moved_m)
 
 
-def give_way(job: Job, order: RoleAssignment) -> Moves[None]:
-    """Ducks cannot see where each other are, so it keeps its distance from the ball."""
-    senses = job.senses
-    until = senses.now + RETREAT_S
-    while senses.now < until:
-        ball = senses.ball_within(LOST_S)
-        crowding = ball is not None and ball.real > 0 and abs(ball) < order.min_sep_m
-        if not (order.retreat or crowding):
+def give_way(run: RunContext, order: RoleAssignment) -> Actions[None]:
+    """Make room for the kicker. Robots cannot see each other, so back away from the ball."""
+    estimator = run.estimator
+    until = estimator.now + RETREAT_S
+    while estimator.now < until:
+        ball = estimator.relative_ball(BALL_LOST_S)
+        too_close = ball and ball.x > 0 and ball.length < order.min_sep_m
+        if not (order.retreat or too_close):
             break
-        yield Act(vx=BACK, pitch=SCAN_PITCH if ball is None else _pitch_for(ball))
+        yield Action(vx=BACKWARD_M_S, head_pitch=_pitch_to(ball) if ball else SCAN_PITCH_RAD)
     while True:
-        ball = senses.ball_within(LOST_S)
-        yield Act() if ball is None else _facing(ball)
+        ball = estimator.relative_ball(BALL_LOST_S)
+        yield _face(ball) if ball else Action()
 
 
-def spot(job: Job, order: RoleAssignment) -> Moves[None]:
-    if job.reference is None:
-        job.reference = job.senses.ball
-    yield from give_way(job, order)
+def spot(run: RunContext, order: RoleAssignment) -> Actions[None]:
+    """Note where the ball lies before the kick, then give way."""
+    run.ball_before_kick = run.ball_before_kick or run.estimator.ball
+    yield from give_way(run, order)
 
 
-def judge(job: Job, _: RoleAssignment) -> Moves[Done]:
-    after = yield from _where_it_rests(job)
-    if after is None or job.reference is None:
+def judge(run: RunContext, _: RoleAssignment) -> Actions[Done]:
+    """As the spotter, measure how far the kick moved the ball."""
+    after = yield from _watch_ball_until_still(run)
+    if after is None or run.ball_before_kick is None:
         return Done(status="lost", detail="the spotter lost sight of the ball")
-    moved_m = round(abs(after - job.reference), 3)
-    enough = moved_m >= job.task.success_moved_m + job.task.judge_margin_m
+    moved_m = round((after - run.ball_before_kick).length, 3)
+    far_enough = moved_m >= run.task.success_moved_m + run.task.judge_margin_m
     detail = f"the spotter saw the ball move {moved_m:.2f} m"
-    return Done(status="moved" if enough else "not_moved", detail=detail, moved_m=moved_m)
+    return Done(status="moved" if far_enough else "not_moved", detail=detail, moved_m=moved_m)
 
 
-MANOEUVRES: Mapping[Role, Manoeuvre] = {
+BEHAVIOURS: Mapping[Role, Behaviour] = {
     Role.SEARCH: search,
     Role.KICK: kick,
     Role.YIELD: give_way,
@@ -137,108 +165,118 @@ MANOEUVRES: Mapping[Role, Manoeuvre] = {
 }
 
 
-def _walk_up(job: Job) -> Moves[str | None]:
-    """Until it stands with the ball before a foot, which it names. None if the ball is lost."""
-    senses = job.senses
-    side = 1 if job.task.kick_leg == "left" else -1
+def _approach_ball(run: RunContext) -> Actions[str | None]:
+    """Walk until the ball is at one foot's kick point. Returns that foot, or None if it is lost."""
+    side = 1 if run.task.kick_leg == "left" else -1
     while True:
-        ball = senses.ball_within(LOST_S)
+        ball = run.estimator.relative_ball(BALL_LOST_S)
         if ball is None:
-            if not (yield from _find(job)):
+            if not (yield from _find_ball(run)):
                 return None
             continue
-        if abs(ball) < CLOSE_M and ball.imag * side < -REACH.imag:
-            side = -side
-        spot = complex(SWEET_SPOT.real, SWEET_SPOT.imag * side)
-        if not _is_near(ball - spot, AIM):
-            yield _toward(ball, spot)
+        if ball.length < NEAR_BALL_M and ball.y * side < -STANDING_TOLERANCE.y:
+            side = -side  # The ball is in front of the other foot, so kick with that one.
+        kick_point = Point(KICK_POINT.x, KICK_POINT.y * side)
+        if not _within(ball - kick_point, WALKING_TOLERANCE):
+            yield _steer(ball, kick_point)
             continue
-        yield from _stand(senses, 0.8, FEET_PITCH)
-        ball = senses.ball_within(IN_SIGHT_S)
-        if ball is not None and _is_near(ball - spot, REACH):
+        yield from _stand(run.estimator, 0.8, FEET_PITCH_RAD)
+        ball = run.estimator.relative_ball(BALL_VISIBLE_S)
+        if ball and _within(ball - kick_point, STANDING_TOLERANCE):
             return "left" if side > 0 else "right"
 
 
-def _is_near(error: complex, reach: complex) -> bool:
-    return abs(error.real) <= reach.real and abs(error.imag) <= reach.imag
+def _within(error: Point, tolerance: Point) -> bool:
+    return abs(error.x) <= tolerance.x and abs(error.y) <= tolerance.y
 
 
-def _toward(ball: complex, spot: complex) -> Act:
-    """Turn until the ball is on the foot's line, and walk along that."""
-    off = cmath.phase(ball) - math.asin(_clip(spot.imag / max(abs(ball), abs(spot)), 1))
-    gap = ball.real - spot.real
-    speed = max(BACK, min(WALK, math.copysign(0.045, gap) + 0.8 * gap))
-    sidestep = _clip(ball.imag - spot.imag, SIDESTEP) if abs(ball) < CLOSE_M else 0.0
-    ahead = max(0.0, 1 - abs(off) / 0.7) if gap > 0 else 1.0
-    return Act(speed * ahead, sidestep, _clip(1.5 * off, TURN), _pitch_for(ball))
+def _steer(ball: Point, kick_point: Point) -> Action:
+    """Turn until the ball is straight ahead of the kicking foot, and walk towards it."""
+    wanted_bearing = math.asin(_clip(kick_point.y / max(ball.length, kick_point.length), 1))
+    turn = ball.bearing - wanted_bearing
+    gap_m = ball.x - kick_point.x
+    vx = max(BACKWARD_M_S, min(FORWARD_M_S, math.copysign(0.045, gap_m) + 0.8 * gap_m))
+    if gap_m > 0:
+        vx *= max(0.0, 1 - abs(turn) / 0.7)  # Slow down while there is still far to turn.
+    vy = _clip(ball.y - kick_point.y, SIDESTEP_M_S) if ball.length < NEAR_BALL_M else 0.0
+    return Action(vx, vy, _clip(1.5 * turn, TURN_RAD_S), _pitch_to(ball))
 
 
-def _facing(ball: complex, *, bid: bool = False) -> Act:
-    off = cmath.phase(ball)
-    vyaw = _clip(1.5 * off, TURN) if abs(off) > 0.25 else 0.0
-    return Act(vyaw=vyaw, pitch=_pitch_for(ball), bid=bid)
+def _face(ball: Point, *, bid: bool = False) -> Action:
+    vyaw = _clip(1.5 * ball.bearing, TURN_RAD_S) if abs(ball.bearing) > 0.25 else 0.0
+    return Action(vyaw=vyaw, head_pitch=_pitch_to(ball), bid=bid)
 
 
-def _where_it_rests(job: Job) -> Moves[complex | None]:
-    """Follow the ball until it has all but stopped."""
-    senses, since = job.senses, job.senses.now
-    if not (yield from _find(job)):
+def _watch_ball_until_still(run: RunContext) -> Actions[Point | None]:
+    """Watch for up to four seconds. Returns the ball's last position, or None if it was unseen."""
+    estimator = run.estimator
+    started_at = estimator.now
+    if not (yield from _find_ball(run)):
         return None
     for _ in range(4):
-        before, until = senses.ball, senses.now + 1.0
-        while senses.now < until and (ball := senses.ball_within(LOST_S)) is not None:
-            yield _facing(ball)
-        if before is None or senses.ball is None or abs(senses.ball - before) < 0.05:
+        before = estimator.ball
+        until = estimator.now + 1.0
+        while estimator.now < until and (ball := estimator.relative_ball(BALL_LOST_S)):
+            yield _face(ball)
+        if before is None or estimator.ball is None or (estimator.ball - before).length < 0.05:
             break
-    return senses.ball if senses.ball_at >= since else None
+    return estimator.ball if estimator.ball_seen_at >= started_at else None
 
 
-def _find(job: Job) -> Moves[bool]:
-    return (yield from _look_about(job)) or (yield from _sweep(job.senses, _circle(job.senses)))
+def _find_ball(run: RunContext) -> Actions[bool]:
+    return (yield from _look_nearby(run)) or (yield from _sweep_full_circle(run.estimator))
 
 
-def _look_about(job: Job) -> Moves[bool]:
-    """Ahead, then at its feet if the ball was last near, then where a hint points."""
-    senses = job.senses
-    last = senses.ball_within(math.inf)
-    for pitch in (SCAN_PITCH, FEET_PITCH) if last is None or abs(last) < CLOSE_M else (SCAN_PITCH,):
-        since, frames = senses.now, senses.frames
-        while senses.now < since + 1.0 or senses.frames < frames + 3:
-            yield Act(pitch=pitch)
-            if senses.ball_at > since:
+def _look_nearby(run: RunContext) -> Actions[bool]:
+    """Look ahead, then down if the ball may be near, then towards a hint. True if it is seen."""
+    estimator = run.estimator
+    ball = estimator.relative_ball()
+    may_be_near = ball is None or ball.length < NEAR_BALL_M
+    for pitch in (SCAN_PITCH_RAD, FEET_PITCH_RAD) if may_be_near else (SCAN_PITCH_RAD,):
+        started_at = estimator.now
+        last_frame = estimator.frame_count + 3
+        while estimator.now < started_at + 1.0 or estimator.frame_count < last_frame:
+            yield Action(head_pitch=pitch)
+            if estimator.ball_seen_at > started_at:
                 return True
-    if job.hinted is None:
+    if run.hinted_ball is None:
         return False
-    return (yield from _sweep(senses, cmath.phase(senses.pose.inward(job.hinted))))
+    return (yield from _sweep(estimator, estimator.pose.to_local(run.hinted_ball).bearing))
 
 
-def _circle(senses: Estimator) -> float:
-    """A whole turn, starting toward where the ball last was."""
-    last = senses.ball_within(math.inf)
-    return math.tau if last is None else math.copysign(math.tau, last.imag)
+def _sweep_full_circle(estimator: Estimator) -> Actions[bool]:
+    """The turn starts towards the side on which the ball was last seen."""
+    ball = estimator.relative_ball()
+    return _sweep(estimator, math.copysign(math.tau, ball.y) if ball else math.tau)
 
 
-def _sweep(senses: Estimator, angle: float) -> Moves[bool]:
-    """Turn through an angle, or until the ball is seen."""
-    since, turned = senses.now, 0.0
-    give_up_at = since + 3 * abs(angle) / TURN + 1
-    while turned < abs(angle) - 0.1 and senses.now < give_up_at:
-        yaw = senses.pose.yaw
-        yield Act(vyaw=math.copysign(TURN, angle))
-        if senses.ball_at > since:
-            return True
-        turned += turn_between(yaw, senses.pose.yaw) * math.copysign(1, angle)
+def _sweep(estimator: Estimator, *angles: float) -> Actions[bool]:
+    """Turn through each angle in order. Returns True as soon as the ball is seen."""
+    for angle in angles:
+        started_at = estimator.now
+        give_up_at = started_at + 3 * abs(angle) / TURN_RAD_S + 1
+        turned = 0.0
+        while turned < abs(angle) - 0.1 and estimator.now < give_up_at:
+            yaw = estimator.pose.yaw
+            yield Action(vyaw=math.copysign(TURN_RAD_S, angle))
+            if estimator.ball_seen_at > started_at:
+                return True
+            turned += _shortest_turn(yaw, estimator.pose.yaw) * math.copysign(1, angle)
     return False
 
 
-def _stand(senses: Estimator, seconds: float, pitch: float = SCAN_PITCH) -> Moves[None]:
-    until = senses.now + seconds
-    while senses.now < until:
-        yield Act(pitch=pitch)
+def _stand(estimator: Estimator, duration_s: float, head_pitch: float) -> Actions[None]:
+    until = estimator.now + duration_s
+    while estimator.now < until:
+        yield Action(head_pitch=head_pitch)
 
 
-def _pitch_for(ball: complex) -> float:
-    return max(0.3, min(FEET_PITCH, math.atan2(EYE_HEIGHT, abs(ball))))
+def _shortest_turn(from_yaw: float, to_yaw: float) -> float:
+    return math.remainder(to_yaw - from_yaw, math.tau)
+
+
+def _pitch_to(ball: Point) -> float:
+    return max(0.3, min(FEET_PITCH_RAD, math.atan2(CAMERA_HEIGHT_M, ball.length)))
 
 
 def _clip(value: float, limit: float) -> float:

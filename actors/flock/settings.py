@@ -1,4 +1,4 @@
-"""Reads flockd's settings."""
+"""Reads flockd.toml, and checks that the clock backend that it names exists."""
 
 from actors.runtime.backends import require_backend
 from ducklib.files import read_settings

@@ -1,21 +1,21 @@
-"""Every period and time-out of a flock, in seconds of the robot's own clock."""
+"""The periods and timeouts of a flock, in seconds of each robot's own clock."""
 
-BEAT_S = 1.0
-"""Between a member's heartbeats, presences and bids, and between the coordinator's beats."""
-SILENCE_S = 6.0
-"""After this, a member stops and the coordinator counts a member as gone."""
-WINDOW_S = 1.5
-"""From an auction's first bid to its award. Cameras do not all open at once."""
-COOLDOWN_S = 3.0
-"""After a miss, before that member's bids count again."""
-CLAIM_S = 60.0
-"""To walk up and kick. This gait crosses a room in about 30 s."""
-NOBODY_S = 12.0
-"""With no member able to act, before a run fails."""
+HEARTBEAT_S = 1.0
+"""The period of heartbeats, presence messages and bids."""
+SILENCE_TIMEOUT_S = 6.0
+"""A member stops if the coordinator is silent for this long. A silent member is excluded."""
+AUCTION_WINDOW_S = 1.5
+"""From an auction's first bid to its award, so that members with slower cameras can bid too."""
+MISS_COOLDOWN_S = 3.0
+"""How long a member's bids are ignored after it has missed a kick."""
+CLAIM_TIMEOUT_S = 60.0
+"""How long the kicker has to reach the ball and kick. The gait crosses a room in about 30 s."""
+QUORUM_TIMEOUT_S = 12.0
+"""A run fails after this long with too few members able to act."""
 
 LEASE_S = 8.0
-"""Of one grant, from the presence that it answers."""
-SWING_S = 3.0
-"""From asking for a kick to its end. A kick cannot be recalled, so it needs this much lease."""
+"""How long a grant lets the kicker move, counted from the presence message that it answers."""
+KICK_S = 3.0
+"""The duration of a kick. It cannot be aborted, so it starts only with this much lease left."""
 FENCE_S = LEASE_S * 1.01 + 1.0
-"""From a grant until its holder is surely still: the lease, clock drift and robotd's deadman."""
+"""From a grant until its holder must have stopped: the lease, clock drift and robotd's deadman."""

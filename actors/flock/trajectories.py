@@ -1,51 +1,47 @@
-"""Where the ducks and the ball went in a run, from the members' own reports.
+"""Collects the paths of the robots and the ball during a run, from the members' presence messages.
 
-Each duck's odometry has an origin of its own. Its first sighting of the ball pins that to the
-others', so a duck that never saw the ball has no trail.
+Each robot's odometry has its own origin. A robot's first sighting of the ball gives the offset
+that aligns its path with the others, so a robot that never saw the ball is left out.
 """
 
+from actors.flock.geometry import Point
 from protocols.flock import Trail
 from protocols.flock_messages import Presence
 
 MAX_POINTS = 4000
-_STRIDE_M, _ROLL_M = 0.04, 0.2
+_ROBOT_SPACING_M = 0.04
+_BALL_SPACING_M = 0.2
 
 
 class Trajectories:
     def __init__(self) -> None:
-        self._paths: dict[str, list[complex]] = {}
+        self.ball_path: list[Point] = []
+        self._paths: dict[str, list[Point]] = {}
         self._yaws: dict[str, float] = {}
-        self._shifts: dict[str, complex] = {}
-        self._ball: list[complex] = []
-        self._room = MAX_POINTS
+        self._offsets: dict[str, Point] = {}
+        self._points_left = MAX_POINTS
 
-    def hear(self, presence: Presence, *, kicker: str | None) -> None:
+    def on_presence(self, presence: Presence, kicker: str | None) -> None:
         name = presence.src
         if presence.pose:
-            x, y, self._yaws[name] = presence.pose
-            self._extend(self._paths.setdefault(name, []), complex(x, y), _STRIDE_M)
+            x, y, yaw = presence.pose
+            self._yaws[name] = yaw
+            self._extend(self._paths.setdefault(name, []), Point(x, y), _ROBOT_SPACING_M)
         if presence.ball:
-            seen = complex(*presence.ball)
-            self._ball = self._ball or [0j]
-            shift = self._shifts.setdefault(name, self._ball[-1] - seen)
+            ball = Point(*presence.ball)
+            self.ball_path = self.ball_path or [Point()]
+            offset = self._offsets.setdefault(name, self.ball_path[-1] - ball)
             if name == kicker or presence.done:
-                self._extend(self._ball, seen + shift, _ROLL_M)
+                self._extend(self.ball_path, ball + offset, _BALL_SPACING_M)
 
-    def ducks(self) -> tuple[Trail, ...]:
+    def robot_trails(self) -> tuple[Trail, ...]:
         return tuple(
-            Trail(name=name, path=_pairs(self._paths[name], shift), yaw=self._yaws[name])
-            for name, shift in sorted(self._shifts.items())
-            if self._paths.get(name)
+            Trail(name=name, path=tuple((p + offset).rounded() for p in path), yaw=self._yaws[name])
+            for name, offset in sorted(self._offsets.items())
+            if (path := self._paths.get(name))
         )
 
-    def ball(self) -> tuple[tuple[float, float], ...]:
-        return _pairs(self._ball, 0j)
-
-    def _extend(self, path: list[complex], point: complex, least_m: float) -> None:
-        if self._room and (not path or abs(point - path[-1]) >= least_m):
-            self._room -= 1
+    def _extend(self, path: list[Point], point: Point, spacing_m: float) -> None:
+        if self._points_left and (not path or (point - path[-1]).length >= spacing_m):
+            self._points_left -= 1
             path.append(point)
-
-
-def _pairs(path: list[complex], shift: complex) -> tuple[tuple[float, float], ...]:
-    return tuple((round((p + shift).real, 3), round((p + shift).imag, 3)) for p in path)

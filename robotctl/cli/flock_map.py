@@ -1,74 +1,57 @@
-"""A run from above, as its members reported it."""
+"""Draws a top-down map of a flock's run, from the paths that its members reported."""
 
-import cmath
 import itertools
 import math
 import textwrap
-from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
+from actors.flock.geometry import Point
 from protocols.flock import Run
 from robotctl.cli.output import safe
 
-SIDE, CAPTION, MARGIN_M, GRID_M = 800, 70, 0.4, 0.5
-BALL = "#ff6a00"
-DUCKS = ("#1f6fb5", "#2c9150", "#8a4fb8", "#0f8f99", "#b8356e", "#6b6b1f")
-
-Point = tuple[float, float]
+SIDE_PX = 800
+CAPTION_PX = 70
+MARGIN_M = 0.4
+GRID_M = 0.5
+BALL_COLOUR = "#ff6a00"
+ROBOT_COLOURS = ("#1f6fb5", "#2c9150", "#8a4fb8", "#0f8f99", "#b8356e", "#6b6b1f")
+ARROWHEAD_PX = (Point(16, 0), Point(-10, 10), Point(-10, -10))
 
 
 def draw(run: Run) -> Image.Image:
-    image = Image.new("RGB", (SIDE, SIDE + CAPTION), "white")
-    plan = _Plan(image, [*run.ball, *(point for trail in run.trails for point in trail.path)])
-    plan.grid()
-    if run.ball:
-        plan.line(run.ball, BALL)
-        plan.ball(run.ball[0], "white")
-        plan.ball(run.ball[-1], BALL)
-    for trail, colour in zip(run.trails, itertools.cycle(DUCKS)):
-        plan.line(trail.path, colour)
-        plan.duck(trail.path[-1], trail.yaw, colour, safe(trail.name))
+    points = [*run.ball, *(point for trail in run.trails for point in trail.path)]
+    xs, ys = zip(*(points or [(0.0, 0.0)]), strict=True)
+    span_m = max(max(xs) - min(xs), max(ys) - min(ys)) + 2 * MARGIN_M
+    left_m = (min(xs) + max(xs) - span_m) / 2
+    top_m = (min(ys) + max(ys) + span_m) / 2
+
+    def to_pixel(x_m: float, y_m: float) -> tuple[float, float]:
+        scale = SIDE_PX / span_m
+        return (x_m - left_m) * scale, (top_m - y_m) * scale
+
+    image = Image.new("RGB", (SIDE_PX, SIDE_PX + CAPTION_PX), "white")
+    pen = ImageDraw.Draw(image)
+    font = ImageFont.load_default(16)
+    grid_m = GRID_M * math.ceil(span_m / 10)
+    for n in range(math.ceil(span_m / grid_m) + 1):
+        x, y = to_pixel((left_m // grid_m + n) * grid_m, (top_m // grid_m - n) * grid_m)
+        pen.line((x, 0, x, SIDE_PX), "#e3e3e3")
+        pen.line((0, y, SIDE_PX, y), "#e3e3e3")
+    if ball_path := [to_pixel(*point) for point in run.ball]:
+        pen.line(ball_path, BALL_COLOUR, 3, joint="curve")
+        pen.circle(ball_path[0], 9, "white", BALL_COLOUR, 3)
+        pen.circle(ball_path[-1], 9, BALL_COLOUR, BALL_COLOUR, 3)
+    for trail, colour in zip(run.trails, itertools.cycle(ROBOT_COLOURS)):
+        path = [to_pixel(*point) for point in trail.path]
+        pen.line(path, colour, 3, joint="curve")
+        x, y = path[-1]
+        corners = [corner.rotated(-trail.yaw) for corner in ARROWHEAD_PX]
+        pen.polygon([(x + corner.x, y + corner.y) for corner in corners], colour)
+        name = safe(trail.name)
+        pen.text((x, y + 20), name, colour, font, "mt", stroke_width=2, stroke_fill="white")
     ending = textwrap.shorten(safe(f"{run.outcome}: {run.reason}"), 90)
-    plan.caption(f"{ending}\nBy odometry and camera. A square is {plan.grid_m:g} m.")
+    caption = f"{ending}\nBy odometry and camera. A square is {grid_m:g} m."
+    pen.rectangle((0, SIDE_PX, SIDE_PX, SIDE_PX + CAPTION_PX), "#f3f3f3")
+    pen.text((14, SIDE_PX + 14), caption, "black", font)
     return image
-
-
-class _Plan:
-    def __init__(self, image: Image.Image, points: Sequence[Point]) -> None:
-        self._pen, self._font = ImageDraw.Draw(image), ImageFont.load_default(16)
-        xs, ys = zip(*(points or [(0.0, 0.0)]), strict=True)
-        self._span = max(max(xs) - min(xs), max(ys) - min(ys)) + 2 * MARGIN_M
-        self._left, self._top = (
-            (min(xs) + max(xs) - self._span) / 2,
-            (min(ys) + max(ys) + self._span) / 2,
-        )
-        self.grid_m = GRID_M * math.ceil(self._span / 10)
-
-    def grid(self) -> None:
-        left, top = (math.floor(edge / self.grid_m) for edge in (self._left, self._top))
-        for n in range(math.ceil(self._span / self.grid_m) + 1):
-            x, y = self._pixel(((left + n) * self.grid_m, (top - n) * self.grid_m))
-            self._pen.line((x, 0, x, SIDE), "#e3e3e3")
-            self._pen.line((0, y, SIDE, y), "#e3e3e3")
-
-    def line(self, path: Sequence[Point], colour: str) -> None:
-        self._pen.line([self._pixel(point) for point in path], colour, 3, joint="curve")
-
-    def duck(self, at: Point, yaw: float, colour: str, name: str) -> None:
-        centre = complex(*self._pixel(at))
-        corners = [centre + corner * cmath.rect(1, -yaw) for corner in (16, -10 + 10j, -10 - 10j)]
-        self._pen.polygon([(corner.real, corner.imag) for corner in corners], colour)
-        below = (centre.real, centre.imag + 20)
-        self._pen.text(below, name, colour, self._font, "mt", stroke_width=2, stroke_fill="white")
-
-    def ball(self, at: Point, fill: str) -> None:
-        self._pen.circle(self._pixel(at), 9, fill, BALL, 3)
-
-    def caption(self, text: str) -> None:
-        self._pen.rectangle((0, SIDE, SIDE, SIDE + CAPTION), "#f3f3f3")
-        self._pen.text((14, SIDE + 14), text, "black", self._font)
-
-    def _pixel(self, point: Point) -> Point:
-        scale = SIDE / self._span
-        return (point[0] - self._left) * scale, (self._top - point[1]) * scale

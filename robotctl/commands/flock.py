@@ -1,3 +1,5 @@
+"""`robotctl flock`: commands to join a flock, run a task with it and message its members."""
+
 import contextlib
 import time
 from collections.abc import Iterator
@@ -22,8 +24,8 @@ from robotctl.connection import Connection
 app = typer.Typer(help="Join a flock of robots, run a task with it, and talk to its members.")
 
 POLL_S = 0.2
-CONNECT_S = 10.0
-SETTLE_S = 60.0
+CONNECT_TIMEOUT_S = 10.0
+SETTLE_TIMEOUT_S = 60.0
 
 
 class TaskName(StrEnum):
@@ -32,10 +34,10 @@ class TaskName(StrEnum):
 
 @app.command()
 def join(
-    flock_name: Annotated[str, typer.Argument(metavar="FLOCK", help="The same on every member.")],
-    name: Annotated[str, typer.Option(help="This robot's: a-z, 0-9 and -. No two alike.")],
+    flock_name: Annotated[str, typer.Argument(metavar="FLOCK", help="The flock's name.")],
+    name: Annotated[str, typer.Option(help="This robot's unique name: a-z, 0-9 and -.")],
     broker: Annotated[str, typer.Option(metavar="URL", help="mqtt://host:port, or mqtts://.")],
-    username: Annotated[str | None, typer.Option(help="On the broker.")] = None,
+    username: Annotated[str | None, typer.Option(help="The username for the broker.")] = None,
     password_stdin: Annotated[
         bool, typer.Option("--password-stdin", help="Read the password from stdin's first line.")
     ] = False,
@@ -55,12 +57,14 @@ def join(
     membership = Membership(flock=flock_name, name=name, broker=server)
     with connect(FLOCKD) as flockd:
         flockd.call(flock.JOIN, membership)
-        found = next((each for each in _statuses(flockd, CONNECT_S) if each.connected), None)
-        found = found or flockd.call(flock.STATUS)
-    show(found, as_json, f"joined {flock_name} as {name}")
-    if not found.connected:
-        why = found.problem or "no answer yet"
-        raise CommandError(f"not connected to the broker: {why}; flockd keeps trying")
+        state = next(
+            (each for each in _poll_status(flockd, CONNECT_TIMEOUT_S) if each.connected), None
+        )
+        state = state or flockd.call(flock.STATUS)
+    show(state, as_json, f"joined {flock_name} as {name}")
+    if not state.connected:
+        reason = state.problem or "no answer yet"
+        raise CommandError(f"not connected to the broker: {reason}; flockd keeps trying")
 
 
 @app.command()
@@ -71,34 +75,36 @@ def leave(as_json: Json = False) -> None:
 
 @app.command()
 def status(as_json: Json = False) -> None:
-    """Show the flock, the link to its broker and who is present."""
-    found = call(flock.STATUS)
-    link = "connected" if found.connected else "not connected"
+    """Show the flock, the connection to its broker and the members that are present."""
+    state = call(flock.STATUS)
+    link = "connected" if state.connected else "not connected"
     rows = [
-        ("flock", f"{found.flock}, as {found.name}" if found.flock else "none"),
-        ("broker", found.broker and f"{found.broker}, {link}"),
-        ("problem", found.problem),
-        ("duty", found.duty),
-        *((fellow.name, _describe(fellow)) for fellow in found.members),
-        ("messages", ", ".join(f"{n} {what}" for what, n in found.counts.items() if n)),
-        ("announced", found.announced),
-        ("discovery", found.announce_problem),
+        ("flock", f"{state.flock}, as {state.name}" if state.flock else "none"),
+        ("broker", state.broker and f"{state.broker}, {link}"),
+        ("problem", state.problem),
+        ("duty", state.duty),
+        *((member.name, _describe(member)) for member in state.members),
+        ("messages", ", ".join(f"{n} {what}" for what, n in state.counts.items() if n)),
+        ("announced", state.announced),
+        ("discovery", state.announce_problem),
     ]
-    show(found, as_json, columns(row for row in rows if row[1]))
+    show(state, as_json, columns(row for row in rows if row[1]))
 
 
 @app.command()
 def run(
     task: Annotated[TaskName, typer.Argument(help="kick: the duck nearest the ball kicks it.")],
     member: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only these. Repeat it for each.")
+        list[str] | None, typer.Option(metavar="NAME", help="Use only this member. Repeatable.")
     ] = None,
-    spotter: Annotated[bool, typer.Option("--spotter", help="A second duck judges.")] = False,
+    spotter: Annotated[
+        bool, typer.Option("--spotter", help="A second duck judges the kick.")
+    ] = False,
     timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=1, max=600, help="Then the run fails.")
+        float, typer.Option(metavar="SECONDS", min=1, max=600, help="Fail the run after this long.")
     ] = 90,
     picture: Annotated[
-        Path | None, typer.Option(metavar="FILE.png", dir_okay=False, help="Draw it from above.")
+        Path | None, typer.Option(metavar="FILE.png", dir_okay=False, help="Save a map of the run.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a picture that exists.")] = False,
     as_json: Json = False,
@@ -114,7 +120,7 @@ def run(
     unwind_on_signals()
     with connect(FLOCKD) as flockd:
         _wait_until_settled(flockd)
-        ended = _follow(flockd, flockd.call(flock.RUN, start))
+        ended = _follow_run(flockd, flockd.call(flock.RUN, start))
     succeeded = ended.outcome is flock.Outcome.SUCCESS
     show(ended, as_json, f"{ended.reason}" if succeeded else ())
     if picture:
@@ -138,49 +144,50 @@ def talk(
     to: Annotated[str | None, typer.Option(metavar="NAME", help="By default, everyone.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Say something to the flock's pilots."""
-    said = call(flock.TALK, flock.Say(text=text, to=to))
-    show(said, as_json, _line(said))
+    """Send a text message to the flock's members."""
+    message = call(flock.TALK, flock.Say(text=text, to=to))
+    show(message, as_json, _format_talk(message))
 
 
 @app.command()
 def listen(
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Continue until Ctrl-C.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print what has lately been said to this robot or to everyone."""
+    """Print the recent text messages to this robot or to everyone."""
     with connect(FLOCKD) as flockd:
         if follow:
             flockd.subscribe(flock.LISTEN)
         past = call(flock.TALKS).messages
         if not past and not as_json:
             note("nothing has been said yet")
-        for said in past:
-            show(said, as_json, _line(said))
-        for said in flockd.events(flock.HEARD) if follow else ():
-            if said not in past:
-                show(said, as_json, _line(said))
+        for message in past:
+            show(message, as_json, _format_talk(message))
+        for message in flockd.events(flock.HEARD) if follow else ():
+            if message not in past:
+                show(message, as_json, _format_talk(message))
 
 
-def _statuses(flockd: Connection, seconds: float) -> Iterator[flock.Status]:
-    deadline = time.monotonic() + seconds
+def _poll_status(flockd: Connection, timeout_s: float) -> Iterator[flock.Status]:
+    deadline = time.monotonic() + timeout_s
     while time.monotonic() < deadline:
         yield flockd.call(flock.STATUS)
         time.sleep(POLL_S)
 
 
 def _wait_until_settled(flockd: Connection) -> None:
-    """Else a robot that has just connected would leave out the members it has yet to hear."""
-    connect_by = time.monotonic() + CONNECT_S
-    for found in _statuses(flockd, SETTLE_S):
-        hopeless = not found.flock or (not found.connected and time.monotonic() > connect_by)
-        if found.settled or hopeless:
+    """A robot that has only just connected does not know all the members yet."""
+    connect_by = time.monotonic() + CONNECT_TIMEOUT_S
+    for state in _poll_status(flockd, SETTLE_TIMEOUT_S):
+        timed_out = not state.connected and time.monotonic() > connect_by
+        if state.settled or timed_out or not state.flock:
             return
 
 
-def _follow(flockd: Connection, run: flock.Run) -> flock.Run:
-    """Print the run's steps as they come. If this command ends first, so does the run."""
-    task_id, steps = run.task_id, list[flock.Step]()
+def _follow_run(flockd: Connection, run: flock.Run) -> flock.Run:
+    """Print the run's steps until it ends. If this command is interrupted, cancel the run."""
+    task_id = run.task_id
+    steps: list[flock.Step] = []
     try:
         while run.task_id == task_id:
             note(*(f"{s.t:5.1f} s  {s.text}" for s in run.steps if s.kind != "flock_end"))
@@ -196,11 +203,11 @@ def _follow(flockd: Connection, run: flock.Run) -> flock.Run:
     raise CommandError("another run began before this one's end was read")
 
 
-def _describe(fellow: flock.MemberStatus) -> str:
-    if fellow.nodes > 1:
-        return f"{fellow.nodes} robots use this name: join all but one again with another"
-    return fellow.unfit or ("in a run" if fellow.in_run else "present")
+def _describe(member: flock.MemberStatus) -> str:
+    if member.nodes > 1:
+        return f"{member.nodes} robots use this name: join all but one again with another"
+    return member.unfit or ("in a run" if member.in_run else "present")
 
 
-def _line(said: flock.TalkMessage) -> str:
-    return f"{datetime.fromtimestamp(said.at):%X}  {said.sender} to {said.to or 'all'}: {said.text}"
+def _format_talk(talk: flock.TalkMessage) -> str:
+    return f"{datetime.fromtimestamp(talk.at):%X}  {talk.sender} to {talk.to or 'all'}: {talk.text}"

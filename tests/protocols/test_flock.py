@@ -1,3 +1,5 @@
+"""The flock's bus messages, and the validation of a membership."""
+
 import contextlib
 import json
 
@@ -43,26 +45,30 @@ def test_a_bad_message_is_refused(rest):
         decode(f'{{"t":1,"src":"ada","task_id":"t",{rest}}}'.encode())
 
 
-ODD = st.sampled_from([0, -1, 1e12, -1e12, 1e6, 1e300, "", "ada", "x" * 500, None, [], {}, True])
+ODD_VALUES = st.sampled_from(
+    [0, -1, 1e12, -1e12, 1e6, 1e300, "", "ada", "x" * 500, None, [], {}, True]
+)
 
 
-@given(st.lists(st.tuples(st.sampled_from(every_kind()), st.integers(0, 20), ODD), max_size=20))
+@given(
+    st.lists(st.tuples(st.sampled_from(every_kind()), st.integers(0, 20), ODD_VALUES), max_size=20)
+)
 def test_no_message_that_decodes_can_crash_a_node(changes):
     node = Node("bo", 0)
-    node.start(Start(members=("ada", "bo")), 0)
+    node.start_run(Start(members=("ada", "bo")), 0)
     for now, (message, index, value) in enumerate(changes):
         fields = json.loads(encode(message)) | {"task_id": node.coordinator.task.task_id}
         if message.kind in ("TASK", "ROLE", "CLAIM", "BEAT", "GRANT"):
             fields["src"] = "coordinator"
         fields[list(fields)[index % len(fields)]] = value
         with contextlib.suppress(MalformedError):
-            node.hear([decode(json.dumps(fields).encode())], now)
+            node.receive([decode(json.dumps(fields).encode())], now)
         node.tick(now)
-    assert all(decode(encode(message)) == message for message in node.take())
+    assert all(decode(encode(message)) == message for message in node.take_outbox())
 
 
 @pytest.mark.parametrize(
-    ("broker", "complaint"),
+    ("broker", "cause"),
     [
         ({"url": "mqtt://10.77.0.1"}, "needs a username and a password"),
         ({"url": "mqtt://localhost.example"}, "needs a username and a password"),
@@ -74,14 +80,14 @@ def test_no_message_that_decodes_can_crash_a_node(changes):
         ({"url": "mqtt://127.0.0.1", "ca_pem": "x"}, "need an mqtts://"),
     ],
 )
-def test_a_broker_that_will_not_do_is_refused_without_showing_a_password(broker, complaint):
+def test_an_invalid_broker_is_refused_without_showing_a_password(broker, cause):
     with pytest.raises(ValidationError) as refusal:
         Broker(**broker)
-    assert complaint in explain(refusal.value)
+    assert cause in explain(refusal.value)
     assert "hunter2" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(("flock", "name"), [("a/#", "ada"), ("a", "coordinator"), ("a", "ada\n")])
-def test_a_name_cannot_reach_into_other_topics_or_pass_for_the_coordinator(flock, name):
+def test_a_name_cannot_contain_topic_wildcards_or_impersonate_the_coordinator(flock, name):
     with pytest.raises(ValidationError):
         Membership(flock=flock, name=name, broker=Broker(url="mqtt://[::1]"))

@@ -1,4 +1,4 @@
-"""Real nodes with scripted bodies, on a network that can do its worst, in virtual time."""
+"""Real flock nodes with scripted robots, on a simulated unreliable network, in virtual time."""
 
 import heapq
 import itertools
@@ -8,13 +8,15 @@ from random import Random
 from types import SimpleNamespace as Fake
 
 from actors.flock.node import Node
-from actors.flock.role_behaviours import Act
-from actors.flock.timing import SWING_S
-from protocols.flock import ProgressParams, Start
+from actors.flock.role_behaviours import Action
+from actors.flock.timing import KICK_S
+from protocols.flock import Start
 from protocols.flock_messages import Done, OrderStatus, Role
 
 DEADMAN_S = 0.5
-WALKING_UP, STILL, BIDDING = Act(vx=0.12), Act(), Act(bid=True)
+APPROACHING = Action(vx=0.12)
+STILL = Action()
+BIDDING = Action(bid=True)
 STANDING = Fake(
     t_ns=0,
     odom=Fake(position=(0, 0, 0), yaw=0),
@@ -24,13 +26,18 @@ STANDING = Fake(
 )
 
 
-class Body:
-    """Sees the ball `distance_m` away, if at all, and takes `walk_s` to reach it."""
+class ScriptedRobot:
+    """Sees the ball `distance_m` away (None for never), and takes `walk_s` to reach it.
+
+    `kicks` gives how far each kick moves the ball, in metres.
+    """
 
     def __init__(self, distance_m, walk_s=3.0, kicks=(0.8,)):
-        self.distance_m, self.walk_s, self.state = distance_m, walk_s, STANDING
+        self.distance_m = distance_m
+        self.walk_s = walk_s
+        self.state = STANDING
         self._kicks = itertools.cycle(kicks)
-        self.manoeuvres = {
+        self.behaviours = {
             Role.SEARCH: self._search,
             Role.KICK: self._kick,
             Role.YIELD: self._wait,
@@ -38,77 +45,84 @@ class Body:
             Role.JUDGE: self._judge,
         }
 
-    def sense(self, senses, now):
+    def update_estimator(self, estimator, now):
         ball = self.distance_m and Fake(trunk=Fake(position=(self.distance_m, 0, 0)))
-        senses.feel(self.state, now)
-        senses.see(Fake(t_ns=0, ball=ball), now)
+        estimator.on_state(self.state, now)
+        estimator.on_features(Fake(t_ns=0, ball=ball), now)
 
-    def _search(self, job, _):
+    def _search(self, run, _):
         yield STILL
         while self.distance_m:
             yield BIDDING
         return Done(status=OrderStatus.SEARCH_EMPTY)
 
-    def _kick(self, job, _):
-        yield from _repeat(job, WALKING_UP, self.walk_s)
-        yield Act(skill="kick_left")
-        yield from _repeat(job, STILL, SWING_S if self.walk_s else 0)
-        if job.task.roles:
+    def _kick(self, run, _):
+        yield from _repeat(run, APPROACHING, self.walk_s)
+        yield Action(skill="kick_left")
+        yield from _repeat(run, STILL, KICK_S if self.walk_s else 0)
+        if run.task.roles:
             return Done(status=OrderStatus.KICK_DONE)
         moved_m = next(self._kicks)
         return Done(status=OrderStatus.KICKED if moved_m else OrderStatus.MISS, moved_m=moved_m)
 
-    def _judge(self, job, _):
+    def _judge(self, run, _):
         yield STILL
         moved_m = next(self._kicks)
         return Done(status="moved" if moved_m else "not_moved", moved_m=moved_m)
 
-    def _wait(self, job, _):
+    def _wait(self, run, _):
         while True:
             yield STILL
 
 
-def _repeat(job, act, seconds):
-    until = job.senses.now + seconds
-    while job.senses.now < until:
-        yield act
+def _repeat(run, action, seconds):
+    until = run.estimator.now + seconds
+    while run.estimator.now < until:
+        yield action
 
 
 @dataclass(eq=False)
 class Machine:
     name: str
-    body: Body
+    robot: ScriptedRobot
     offset_s: float
     rate: float
     node: Node | None = None
-    act: Act | None = None
-    side: int = 0
-    """Machines hear each other only on the same side of a partition."""
-    mute: bool = False
-    deaf: bool = False
+    action: Action | None = None
+    partition: int = 0
+    """Messages pass only between machines in the same partition."""
+    cannot_send: bool = False
+    cannot_receive: bool = False
     frozen_until: float = -math.inf
     walks_until: float = -math.inf
-    swings_until: float = -math.inf
+    kicks_until: float = -math.inf
 
 
 class VirtualFlock:
-    """Every step checks that no two bodies are walking up to the ball or kicking it."""
+    """Every step checks that no two robots are approaching or kicking the ball."""
 
-    def __init__(self, bodies, seed=0, *, loss=0.0, repeats=0.0, delay_s=0.0, tick_s=0.25):
-        self.random, self.now, self.tick_s = Random(seed), 0.0, tick_s
-        self.loss, self.repeats, self.delay_s = loss, repeats, delay_s
-        self.published, self.kickers = [], []
-        self._flying, self._numbers = [], itertools.count()
+    def __init__(self, robots, seed=0, *, loss=0.0, duplicates=0.0, delay_s=0.0, tick_s=0.25):
+        self.random = Random(seed)
+        self.now = 0.0
+        self.tick_s = tick_s
+        self.loss = loss
+        self.duplicates = duplicates
+        self.delay_s = delay_s
+        self.published = []
+        self.kickers = []
+        self._in_flight = []
+        self._numbers = itertools.count()
         self.machines = []
-        for name, body in bodies.items():
-            self.add(name, body)
+        for name, robot in robots.items():
+            self.add(name, robot)
 
     def __getitem__(self, name):
         return next(machine for machine in self.machines if machine.name == name)
 
-    def add(self, name, body):
-        offset_s, rate = self.random.uniform(-600, 600), self.random.uniform(0.996, 1.004)
-        self.machines.append(machine := Machine(name, body, offset_s, rate))
+    def add(self, name, robot):
+        offset_s = self.random.uniform(-600, 600)
+        rate = self.random.uniform(0.996, 1.004)
+        self.machines.append(machine := Machine(name, robot, offset_s, rate))
         self.boot(machine, ago_s=60)
         return machine
 
@@ -116,10 +130,10 @@ class VirtualFlock:
         machine.node = Node(
             machine.name,
             self.clock(machine) - ago_s,
-            manoeuvres=machine.body.manoeuvres,
+            behaviours=machine.robot.behaviours,
             new_id=lambda: f"{self.random.getrandbits(48):012x}",
         )
-        machine.node.link(True, self.clock(machine))
+        machine.node.set_connected(True, self.clock(machine))
 
     def clock(self, machine):
         return machine.offset_s + machine.rate * self.now
@@ -127,13 +141,13 @@ class VirtualFlock:
     def start(self, name, **start):
         machine = self[name]
         start.setdefault("members", tuple(each.name for each in self.machines))
-        machine.node.start(Start(**start), self.clock(machine))
+        machine.node.start_run(Start(**start), self.clock(machine))
         self._publish(machine)
         return machine.node
 
     def inject(self, *messages):
         for machine in self.machines:
-            machine.node.hear(messages, self.clock(machine))
+            machine.node.receive(messages, self.clock(machine))
             self._publish(machine)
 
     def run(self, seconds):
@@ -143,50 +157,51 @@ class VirtualFlock:
     def until(self, condition, within_s=200):
         end = self.now + within_s
         while not condition():
-            assert self.now < end, "it never happened"
+            assert self.now < end, "the condition never became true"
             self.step()
 
     def finish(self, node):
         self.until(lambda: node.coordinator.outcome)
-        return node.progress(ProgressParams())
+        return node.progress()
 
     def step(self):
         self.now += self.tick_s
-        while self._flying and self._flying[0][0] <= self.now:
-            _, _, machine, message = heapq.heappop(self._flying)
+        while self._in_flight and self._in_flight[0][0] <= self.now:
+            _, _, machine, message = heapq.heappop(self._in_flight)
             if machine.frozen_until > self.now:
-                self._fly(machine.frozen_until, machine, message)
+                self._deliver_at(machine.frozen_until, machine, message)
             elif machine.node:
-                machine.node.hear((message,), self.clock(machine))
+                machine.node.receive((message,), self.clock(machine))
                 self._publish(machine)
         for machine in self.machines:
             if machine.node and machine.frozen_until <= self.now:
                 self._tick(machine)
-        busy = [m.name for m in self.machines if max(m.walks_until, m.swings_until) > self.now]
+        busy = [m.name for m in self.machines if max(m.walks_until, m.kicks_until) > self.now]
         assert len(busy) <= 1, f"two kickers at {self.now} s: {busy}"
         if busy and self.kickers[-1:] != busy:
             self.kickers += busy
 
     def _tick(self, machine):
-        node, now = machine.node, self.clock(machine)
+        node = machine.node
+        now = self.clock(machine)
         if node.member:
-            machine.body.sense(node.member.senses, now)
-        act = machine.act = node.tick(now)
-        machine.walks_until = self.now + DEADMAN_S if act is WALKING_UP else -math.inf
-        if act and act.skill:
-            machine.swings_until = self.now + 0.95 * SWING_S
+            machine.robot.update_estimator(node.member.estimator, now)
+        action = machine.action = node.tick(now)
+        machine.walks_until = self.now + DEADMAN_S if action is APPROACHING else -math.inf
+        if action and action.skill:
+            machine.kicks_until = self.now + 0.95 * KICK_S
         self._publish(machine)
 
     def _publish(self, sender):
         random = self.random.random
-        for message in sender.node.take():
+        for message in sender.node.take_outbox():
             self.published.append(message)
-            for machine in () if sender.mute else self.machines:
-                reached = machine is not sender and machine.side == sender.side and not machine.deaf
-                if reached and random() >= self.loss:
-                    self._fly(self.now + self.delay_s * random() ** 4, machine, message)
-                    if random() < self.repeats:
-                        self._fly(self.now + 30 * random() ** 2, machine, message)
+            for machine in () if sender.cannot_send else self.machines:
+                reachable = machine.partition == sender.partition and not machine.cannot_receive
+                if machine is not sender and reachable and random() >= self.loss:
+                    self._deliver_at(self.now + self.delay_s * random() ** 4, machine, message)
+                    if random() < self.duplicates:
+                        self._deliver_at(self.now + 30 * random() ** 2, machine, message)
 
-    def _fly(self, at, machine, message):
-        heapq.heappush(self._flying, (at, next(self._numbers), machine, message))
+    def _deliver_at(self, at, machine, message):
+        heapq.heappush(self._in_flight, (at, next(self._numbers), machine, message))

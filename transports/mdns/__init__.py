@@ -1,1 +1,1 @@
-"""Robots announce themselves, and are found, by mDNS. zeroconf loads only once it is used."""
+"""Announces and discovers robots by mDNS. zeroconf is imported on first use."""

@@ -1,17 +1,17 @@
-"""The addresses at which another machine could reach this one."""
+"""Finds the IP addresses at which another machine could reach this one."""
 
 from collections.abc import Iterable
 from ipaddress import ip_address
 
 
 def reachable(addresses: Iterable[str]) -> tuple[str, ...]:
-    """Those that do not mean "yourself" to whoever reads them."""
+    """Filter out loopback and unspecified addresses."""
     parsed = map(ip_address, addresses)
     return tuple(str(ip) for ip in parsed if not (ip.is_loopback or ip.is_unspecified))
 
 
 def local_addresses() -> tuple[str, ...]:
-    """IPv4, read from the interfaces: a LAN need have no default route to ask."""
+    """This machine's IPv4 addresses. Every interface is read, as there may be no default route."""
     import ifaddr
 
     found = {ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips}

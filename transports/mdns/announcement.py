@@ -1,7 +1,8 @@
-"""Keeps a robot announced. zeroconf's calls block, so they have a thread of their own."""
+"""Keeps a robot announced by mDNS, from a background thread because zeroconf's calls block."""
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
 from protocols.discovery import SERVICE_TYPE, ServiceRecord
@@ -9,20 +10,28 @@ from protocols.manifest import Manifest
 from transports.lan_extra import require_lan
 from transports.mdns.name_conflict import AnnouncementStatus, NameConflictResolver, Responder
 
-REVIEW_EVERY_S = 2.0
+UPDATE_INTERVAL_S = 2.0
+
+OnChange = Callable[[AnnouncementStatus], object]
 
 
 class Announcement:
-    """`on_change` is called on the announcement's own thread."""
+    """One running announcement. `on_change` is called on its background thread.
+
+    If it `replaces` another announcement, it withdraws that one before it begins.
+    """
 
     def __init__(
-        self, claim: NameConflictResolver, on_change: Callable[[AnnouncementStatus], None]
+        self, claim: NameConflictResolver, on_change: OnChange, replaces: Self | None = None
     ) -> None:
-        self._claim, self._on_change = claim, on_change
-        self._standing = AnnouncementStatus()
-        self._failure: Exception | None = None
-        self._settled, self._closing = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="announcement", daemon=True)
+        self._resolver = claim
+        self._on_change = on_change
+        self._replaces = replaces
+        self._status = AnnouncementStatus()
+        self._error: Exception | None = None
+        self._settled = threading.Event()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="announcement", daemon=True)
         self._thread.start()
 
     def __enter__(self) -> Self:
@@ -33,43 +42,46 @@ class Announcement:
 
     @property
     def record(self) -> ServiceRecord | None:
-        """What is announced now."""
-        return self._standing.record
+        """The record that is announced now."""
+        return self._status.record
 
     @property
     def problem(self) -> str | None:
-        """Why nothing is announced, or why under another name."""
-        return self._standing.problem
+        """Why nothing is announced, or why the record has a different name."""
+        return self._status.problem
 
     def settle(self) -> None:
         """Block until there is a record or a problem."""
         self._settled.wait()
-        if self._failure:
-            raise self._failure
+        if self._error:
+            raise self._error
 
     def close(self) -> None:
-        """Withdraw it, and block until the network has been told."""
+        """Withdraw the record, and block until the withdrawal has been sent."""
         self._closing.set()
         self._thread.join()
 
-    def _keep(self) -> None:
+    def _run(self) -> None:
         try:
+            if self._replaces:
+                self._replaces.close()
+                self._replaces = None
             while not self._closing.is_set():
-                if standing := self._claim.review():
-                    self._stand(standing)
-                    self._closing.wait(REVIEW_EVERY_S)
-            self._standing = AnnouncementStatus()
+                if status := self._resolver.update():
+                    self._set_status(status)
+                    self._closing.wait(UPDATE_INTERVAL_S)
+            self._status = AnnouncementStatus()
         except Exception as error:
-            self._failure = error
-            self._stand(AnnouncementStatus(problem=f"announcing has ended: {error!r}"))
+            self._error = error
+            self._set_status(AnnouncementStatus(problem=f"announcing has ended: {error!r}"))
         finally:
             self._settled.set()
-            self._claim.withdraw()
+            self._resolver.withdraw()
 
-    def _stand(self, standing: AnnouncementStatus) -> None:
-        if standing != self._standing:
-            self._standing = standing
-            self._on_change(standing)
+    def _set_status(self, status: AnnouncementStatus) -> None:
+        if status != self._status:
+            self._status = status
+            self._on_change(status)
         self._settled.set()
 
 
@@ -79,59 +91,55 @@ def announce(
     adapter: str = "microduck",
     service_type: str = SERVICE_TYPE,
     port: int = 0,
-    on_change: Callable[[AnnouncementStatus], None] = lambda _: None,
+    on_change: OnChange = lambda _: None,
     wait: bool = True,
     zc: Any = None,
     info_factory: Callable[[ServiceRecord], Any] | None = None,
+    replaces: Announcement | None = None,
 ) -> Announcement:
-    """Announce a robot until the result is closed. Port 0 says that nothing listens.
+    """Announce a robot until the result is closed. Port 0 means that no server is listening.
 
-    `zc` stands in for zeroconf, with `register_service(info)` and `unregister_service(info)`.
-    `info_factory` makes that `info`. Given both, nothing needs the `lan` extra or a network.
+    `zc` replaces zeroconf, and needs `register_service(info)` and `unregister_service(info)`.
+    `info_factory` builds that `info`. With both, neither the `lan` extra nor a network is needed.
     """
-    claim = NameConflictResolver(
-        _responder(zc, info_factory), manifest, adapter, service_type, port
-    )
-    announcement = Announcement(claim, on_change)
+    responder = _choose_responder(zc, info_factory)
+    resolver = NameConflictResolver(responder, manifest, adapter, service_type, port)
+    announcement = Announcement(resolver, on_change, replaces)
     if wait:
         announcement.settle()
     return announcement
 
 
-def _responder(zc: Any, info_factory: Callable[[ServiceRecord], Any] | None) -> Responder:
+def _choose_responder(zc: Any, info_factory: Callable[[ServiceRecord], Any] | None) -> Responder:
     if info_factory:
         if zc is None:
             raise ValueError("info_factory needs zc, to take what it makes")
-        return _Lent(zc, info_factory, lambda: ())
+        return _InjectedResponder(zc, info_factory, lambda: ())
     require_lan("zeroconf", "announcing")
     from transports.mdns.responder import ZeroconfResponder, to_info
 
-    own = ZeroconfResponder()
-    return own if zc is None else _Lent(zc, to_info, own.addresses)
+    responder = ZeroconfResponder()
+    return responder if zc is None else _InjectedResponder(zc, to_info, responder.addresses)
 
 
-class _Lent:
-    """The caller's zeroconf, or a fake of it."""
+@dataclass
+class _InjectedResponder:
+    """A Responder on the Zeroconf, real or fake, that the caller of `announce` supplied."""
 
-    def __init__(
-        self,
-        zc: Any,
-        to_info: Callable[[ServiceRecord], Any],
-        addresses: Callable[[], tuple[str, ...] | None],
-    ) -> None:
-        self._zc, self._to_info, self._addresses = zc, to_info, addresses
-        self._registered: list[Any] = []
-
-    def addresses(self) -> tuple[str, ...] | None:
-        return self._addresses()
+    zc: Any
+    to_info: Callable[[ServiceRecord], Any]
+    addresses: Callable[[], tuple[str, ...] | None]
+    registered: Any = None
 
     def register(self, record: ServiceRecord) -> None:
-        self._zc.register_service(info := self._to_info(record))
-        self._registered.append(info)
+        info = self.to_info(record)
+        self.zc.register_service(info)
+        self.registered = info
 
-    def rival(self) -> None:
+    def take_conflict(self) -> None:
         return None
 
     def withdraw(self) -> None:
-        while self._registered:
-            self._zc.unregister_service(self._registered.pop())
+        info, self.registered = self.registered, None
+        if info is not None:
+            self.zc.unregister_service(info)

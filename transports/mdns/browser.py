@@ -1,4 +1,4 @@
-"""Lists the robots that answer on the LAN."""
+"""Discovers the robots on the LAN by browsing for their mDNS records."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from transports.mdns.addresses import local_addresses, reachable
 MAX_ROBOTS = 1024
 
 Browse = Callable[[Any, str, float], Iterable[Any]]
-"""`browse(zc, service_type, timeout_s)` gives zeroconf's ServiceInfos, or ServiceRecords."""
+"""`browse(zc, service_type, timeout_s)` returns zeroconf ServiceInfos or our ServiceRecords."""
 
 
 def discover(
@@ -23,32 +23,33 @@ def discover(
     zc: Any = None,
     browse: Browse | None = None,
 ) -> list[DiscoveredRobot]:
-    """Block for `timeout_s`, and return those that answered, in order of name.
+    """Block for `timeout_s`, and return the robots that answered, sorted by name.
 
-    `zc` is a Zeroconf to use. With `browse`, nothing needs the `lan` extra or a network.
+    `zc` is an existing Zeroconf to use. `browse` replaces the network search, so that neither the
+    `lan` extra nor a network is needed.
     """
     check_service_type(service_type)
-    robots = map(_read, (browse or _browse)(zc, service_type, timeout_s))
+    robots = map(_to_robot, (browse or _browse)(zc, service_type, timeout_s))
     return sorted(filter(None, robots), key=lambda robot: robot.instance)
 
 
-def _read(info: Any) -> DiscoveredRobot | None:
+def _to_robot(info: Any) -> DiscoveredRobot | None:
     addresses = info.parsed_addresses() if hasattr(info, "parsed_addresses") else info.addresses
-    server, port = info.server or "", info.port or 0
-    return read_record(info.name, server, port, info.properties, reachable(addresses))
+    server = info.server or ""
+    return read_record(info.name, server, info.port or 0, info.properties, reachable(addresses))
 
 
-def _browse(lent: Any, service_type: str, timeout_s: float) -> list[Any]:
+def _browse(callers_zc: Any, service_type: str, timeout_s: float) -> list[Any]:
     require_lan("zeroconf", "discovery")
     import zeroconf
     from zeroconf import DNSQuestionType, ServiceBrowser, ServiceInfo, ServiceStateChange, Zeroconf
 
-    if not lent and not local_addresses():
+    if not callers_zc and not local_addresses():
         raise OSError("this machine is on no network: it has no address but loopback")
-    zc = lent or Zeroconf(use_asyncio=False)
-    # Answers to everyone: namesakes then hear each other, and no other program on this machine's
-    # port 5353 can take an answer that was meant for us.
-    aloud = DNSQuestionType.QM
+    zc = callers_zc or Zeroconf(use_asyncio=False)
+    # Ask for multicast answers. Robots that share a name then detect each other, and another
+    # program on this machine's port 5353 cannot intercept a unicast answer meant for us.
+    multicast = DNSQuestionType.QM
     infos: dict[str, ServiceInfo] = {}
 
     def on_change(name: str, state_change: ServiceStateChange, **_: object) -> None:
@@ -57,15 +58,15 @@ def _browse(lent: Any, service_type: str, timeout_s: float) -> list[Any]:
         elif name not in infos and len(infos) < MAX_ROBOTS and zc.loop:
             with contextlib.suppress(zeroconf.BadTypeInNameException):
                 infos[name] = ServiceInfo(service_type, name)
-                # Not awaited, so that one that never answers holds up no other.
-                asking = infos[name].async_request(zc, 1000 * timeout_s, aloud)
-                asyncio.run_coroutine_threadsafe(asking, zc.loop)
+                # The request is not awaited, so that a silent robot does not delay the others.
+                request = infos[name].async_request(zc, 1000 * timeout_s, multicast)
+                asyncio.run_coroutine_threadsafe(request, zc.loop)
 
     try:
-        with ServiceBrowser(zc, service_type, handlers=[on_change], question_type=aloud):
+        with ServiceBrowser(zc, service_type, handlers=[on_change], question_type=multicast):
             time.sleep(timeout_s)
         latest = (ServiceInfo(service_type, name) for name in infos)
         return [info for info in latest if info.load_from_cache(zc)]
     finally:
-        if not lent:
+        if not callers_zc:
             zc.close()

@@ -1,4 +1,4 @@
-"""What to announce: it follows the machine's addresses, and gives way to a namesake."""
+"""Decides which mDNS record to announce, as addresses change and other robots claim its name."""
 
 import secrets
 from dataclasses import dataclass
@@ -8,23 +8,24 @@ from protocols.discovery import ServiceRecord, check_service_type, instance_name
 from protocols.manifest import Manifest
 
 _SERVER_PREFIX = "ducktroupe-"
+_NO_NETWORK = "waiting for a network: there is no address but loopback"
 
 
 class NameTakenError(Exception):
-    """Another robot answers to this name."""
+    """Another robot is announced under this name."""
 
 
 class Responder(Protocol):
-    """Puts one record on the network. A call may block, or raise OSError."""
+    """Publishes one record on the network. Any method may block, or raise OSError."""
 
     def addresses(self) -> tuple[str, ...] | None:
-        """None while there is no network."""
+        """This machine's addresses, or None while it has no network."""
 
     def register(self, record: ServiceRecord) -> None:
         """Raises NameTakenError."""
 
-    def rival(self) -> str | None:
-        """The server in another's record of our name, if one was heard since the last call."""
+    def take_conflict(self) -> str | None:
+        """The server of another record with our name, if one was seen since the last call."""
 
     def withdraw(self) -> None:
         """Undo `register`, whether or not it succeeded."""
@@ -34,34 +35,34 @@ class Responder(Protocol):
 class AnnouncementStatus:
     record: ServiceRecord | None = None
     problem: str | None = None
-    """Why there is no record, or why its name is not the one asked for."""
+    """Why there is no record, or why its name is not the requested one."""
 
 
+@dataclass
 class NameConflictResolver:
-    def __init__(
-        self, responder: Responder, manifest: Manifest, adapter: str, service_type: str, port: int
-    ) -> None:
-        """Raises RecordError."""
-        check_service_type(service_type)
-        self._txt = write_txt(manifest, adapter)
-        self._responder, self._id, self._type, self._port = (
-            responder,
-            manifest.id,
-            service_type,
-            port,
-        )
-        # Not the host's name: boards from one image share it, and would pool their addresses.
+    """Creating one raises RecordError if the manifest or service type cannot be announced."""
+
+    responder: Responder
+    manifest: Manifest
+    adapter: str
+    service_type: str
+    port: int
+
+    def __post_init__(self) -> None:
+        check_service_type(self.service_type)
+        self._txt = write_txt(self.manifest, self.adapter)
+        # Boards flashed from one image share a hostname, and mDNS would merge their addresses.
         self._server = f"{_SERVER_PREFIX}{secrets.token_hex(4)}.local."
-        self._number = 1
+        self._name_number = 1
         self._record: ServiceRecord | None = None
 
-    def review(self) -> AnnouncementStatus | None:
-        """Bring the record up to date. None if a name was taken: review again, for the next."""
+    def update(self) -> AnnouncementStatus | None:
+        """Bring the record up to date. None if its name was taken: call again to try the next."""
         try:
-            return self._review()
+            return self._update()
         except NameTakenError:
             self.withdraw()
-            self._number += 1
+            self._name_number += 1
             return None
         except OSError as error:
             self.withdraw()
@@ -69,27 +70,27 @@ class NameConflictResolver:
 
     def withdraw(self) -> None:
         self._record = None
-        self._responder.withdraw()
+        self.responder.withdraw()
 
-    def _review(self) -> AnnouncementStatus:
-        addresses = self._responder.addresses()
+    def _update(self) -> AnnouncementStatus:
+        addresses = self.responder.addresses()
         if self._record and self._record.addresses != addresses:
             self.withdraw()
-            self._number = 1  # The name may be free on another network.
+            self._name_number = 1  # The plain name may be free on the new network.
         if addresses is None:
-            return AnnouncementStatus(
-                problem="waiting for a network: there is no address but loopback"
-            )
+            return AnnouncementStatus(problem=_NO_NETWORK)
         if self._record is None:
-            name = instance_name(self._id, self._type, self._number)
-            record = ServiceRecord(self._type, name, self._server, self._port, self._txt, addresses)
-            self._responder.register(record)
+            name = instance_name(self.manifest.id, self.service_type, self._name_number)
+            record = ServiceRecord(
+                self.service_type, name, self._server, self.port, self._txt, addresses
+            )
+            self.responder.register(record)
             self._record = record
-        elif (rival := self._responder.rival()) and self._gives_way_to(rival):
+        elif (other_server := self.responder.take_conflict()) and self._yields_to(other_server):
             raise NameTakenError
-        clash = f"another robot on this network is called {self._id}: rename one of the two"
-        return AnnouncementStatus(self._record, clash if self._number > 1 else None)
+        clash = f"another robot on this network is called {self.manifest.id}: rename one of the two"
+        return AnnouncementStatus(self._record, clash if self._name_number > 1 else None)
 
-    def _gives_way_to(self, rival: str) -> bool:
-        """Of two of ours, exactly one does. Any other program may never."""
-        return not rival.startswith(_SERVER_PREFIX) or rival < self._server
+    def _yields_to(self, other_server: str) -> bool:
+        """Of two of our robots, the lower server name wins. Other software might never yield."""
+        return not other_server.startswith(_SERVER_PREFIX) or other_server < self._server

@@ -1,4 +1,4 @@
-"""zeroconf, answering for one record. It is started afresh for each, on that one's addresses."""
+"""Answers mDNS queries for one record, with a new Zeroconf bound to that record's addresses."""
 
 import zeroconf
 from zeroconf import RecordUpdate, RecordUpdateListener, ServiceInfo, Zeroconf
@@ -8,7 +8,7 @@ from transports.mdns.addresses import local_addresses
 from transports.mdns.name_conflict import NameTakenError
 
 TTL_S = 120
-"""zeroconf's own would keep a robot that lost power in others' lists for 75 minutes."""
+"""With zeroconf's default, a robot that lost power would stay listed for 75 minutes."""
 
 
 def to_info(record: ServiceRecord) -> ServiceInfo:
@@ -26,13 +26,14 @@ def to_info(record: ServiceRecord) -> ServiceInfo:
 class ZeroconfResponder(RecordUpdateListener):
     def __init__(self) -> None:
         self._zc: Zeroconf | None = None
-        self._rival: str | None = None
+        self._conflicting_server: str | None = None
 
     def addresses(self) -> tuple[str, ...] | None:
         return local_addresses() or None
 
     def register(self, record: ServiceRecord) -> None:
-        self._record, self._rival = record, None
+        self._record = record
+        self._conflicting_server = None
         try:
             self._zc = Zeroconf(list(record.addresses))
             self._zc.add_listener(self, None)
@@ -42,9 +43,9 @@ class ZeroconfResponder(RecordUpdateListener):
         except (zeroconf.Error, RuntimeError) as error:
             raise OSError(f"zeroconf failed: {error!r}") from None
 
-    def rival(self) -> str | None:
-        rival, self._rival = self._rival, None
-        return rival
+    def take_conflict(self) -> str | None:
+        server, self._conflicting_server = self._conflicting_server, None
+        return server
 
     def withdraw(self) -> None:
         zc, self._zc = self._zc, None
@@ -52,10 +53,10 @@ class ZeroconfResponder(RecordUpdateListener):
             zc.close()
 
     def async_update_records(self, zc: Zeroconf, now: float, records: list[RecordUpdate]) -> None:
-        """zeroconf looks for a namesake only before it registers. That misses two robots that are
-        switched on together, and two networks that become one."""
+        """Watch for other records with our name. zeroconf checks only before it registers, which
+        misses two robots that start together, and two networks that are joined later."""
         for new in (update.new for update in records):
             if new.ttl > 0 and new.key == self._record.name:
-                server = getattr(new, "server_key", None)  # Only an SRV record names one.
+                server = getattr(new, "server_key", None)  # Only SRV records have a server.
                 if server not in (None, self._record.server):
-                    self._rival = server
+                    self._conflicting_server = server

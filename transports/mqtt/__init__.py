@@ -1,1 +1,1 @@
-"""The flock's bus, and JSON-RPC, over an MQTT broker. paho loads only once it connects."""
+"""Carries flock messages and JSON-RPC through an MQTT broker. paho is imported on first use."""

@@ -1,87 +1,81 @@
-"""flockd's `lan` worker: the robot's end of the broker, and its announcement."""
+"""flockd's `lan` worker: it connects to the flock's MQTT broker and announces the robot by mDNS."""
 
 import asyncio
 import logging
 import socket
 from dataclasses import replace
+from typing import Any
 
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
 from protocols import flock, system
+from protocols import flock_worker_messages as worker
 from protocols.errors import RpcError
 from protocols.flock_membership import Membership
 from protocols.flock_messages import FlockMessage
 from protocols.flock_settings import FlockSettings
-from protocols.flock_worker_messages import (
-    FLOCK_ROLE,
-    BrokerState,
-    ConnectToBroker,
-    Delivered,
-    Send,
-)
+from protocols.flock_worker_messages import FLOCK_ROLE
 from protocols.manifest import microduck
 from protocols.models import NoParams
-from protocols.services import SOCKET_ROLE
-from transports.lan_extra import MissingExtraError, lan_modules
-from transports.mdns.announcer import Announcer
+from transports.lan_extra import MissingExtraError, if_lan_installed
+from transports.mdns.announcement import Announcement, announce
 from transports.mdns.name_conflict import AnnouncementStatus
 from transports.mqtt import rpc
 from transports.mqtt.connection import BrokerConnection
 from transports.mqtt.flock_bus import MqttBus
 
 COUNTS_INTERVAL_S = 1.0
-NAME_INTERVAL_S = 5.0
+NAME_POLL_S = 5.0
 
 log = logging.getLogger(__name__)
 
 
 class LanActor(AsyncioActor[FlockSettings]):
-    """It announces the robot by its name in the flock, else its own, else the host's."""
-
-    late_imports = lan_modules("transports.mqtt.session", "transports.mdns.responder")
+    late_imports = if_lan_installed("transports.mqtt.session", "transports.mdns.responder")
 
     def on_start(self) -> None:
         self._membership: Membership | None = None
         self._bus: MqttBus | None = None
-        self._staying: asyncio.Task[None] | None = None
-        self._arrived: list[FlockMessage] = []
-        self._state = BrokerState()
-        self._own_name: str | None = None
-        self._can_call = asyncio.Event()
-        self._herald = Announcer(self.settings.discovery.service_type, self._on_standing)
-        self._announcing = self.settings.discovery.announce and self.spawn(self._herald.run())
-        self.spawn(self._follow_name())
+        self._broker_task: asyncio.Task[None] | None = None
+        self._received: list[FlockMessage] = []
+        self._status = worker.LanStatus()
+        self._robot_name: str | None = None
+        self._may_announce = self.settings.discovery.announce
+        self._announced_name: str | None = None
+        self._announcement: Announcement | None = None
+        self.spawn(self._poll_robot_name())
 
     def on_stop(self) -> None:
-        self._herald.close()
-        if self._announcing:
-            self._announcing.add_done_callback(lambda _: self.exit())
+        self._may_announce = False
+        if self._announcement:
+            closing = self.spawn(asyncio.to_thread(self._announcement.close))
+            closing.add_done_callback(lambda _: self.exit())
         else:
             self.exit()
 
     def on_worker_up(self, role: str) -> None:
-        if role == SOCKET_ROLE:
-            self._can_call.set()
-        elif role == FLOCK_ROLE:
-            self.tell(FLOCK_ROLE, self._state)
+        if role == FLOCK_ROLE:
+            self.tell(FLOCK_ROLE, self._status)
 
-    @handles(ConnectToBroker)
-    def _on_connect(self, connect: ConnectToBroker) -> None:
+    @handles(worker.ConnectToBroker)
+    def _on_connect(self, connect: worker.ConnectToBroker) -> None:
         if connect.membership == self._membership:
             return
-        if self._staying:
-            self._staying.cancel()
-        self._membership, self._bus, self._arrived = connect.membership, None, []
-        self._report(replace(self._state, connected=False, problem=None, counts={}))
-        self._herald.call_it(self._name)
+        if self._broker_task:
+            self._broker_task.cancel()
+        self._membership = connect.membership
+        self._bus = None
+        self._received.clear()
+        self._update_status(connected=False, problem=None, counts={})
+        self._announce_current_name()
         if connect.membership:
-            self._staying = self.spawn(self._stay_in(connect.membership))
+            self._broker_task = self.spawn(self._stay_connected(connect.membership))
 
-    @handles(Send)
-    def _on_send(self, send: Send) -> None:
+    @handles(worker.Publish)
+    def _on_publish(self, publish: worker.Publish) -> None:
         if self._bus:
-            for message in send.messages:
+            for message in publish.messages:
                 self._bus.publish(message)
 
     @serves(flock.MANIFEST)
@@ -90,62 +84,83 @@ class LanActor(AsyncioActor[FlockSettings]):
 
     @property
     def _name(self) -> str:
+        """The robot's name in its flock, or else the name that configd holds, or the hostname."""
         if self._membership:
             return self._membership.name
-        return self._own_name or socket.gethostname().split(".")[0]
+        return self._robot_name or socket.gethostname().split(".")[0]
 
-    async def _follow_name(self) -> None:
-        await self._can_call.wait()
+    async def _poll_robot_name(self) -> None:
         while True:
-            self.request(system.INFO, NoParams(), self._on_info)
-            await asyncio.sleep(NAME_INTERVAL_S)
+            self.request(system.INFO, NoParams(), self._on_system_info)
+            await asyncio.sleep(NAME_POLL_S)
 
-    def _on_info(self, info: system.Info | RpcError) -> None:
+    def _on_system_info(self, info: system.Info | RpcError) -> None:
         if isinstance(info, system.Info):
-            self._own_name = info.name
-        self._herald.call_it(self._name)
+            self._robot_name = info.name
+        self._announce_current_name()
 
-    def _on_standing(self, standing: AnnouncementStatus) -> None:
-        name = standing.record.name.partition(".")[0] if standing.record else None
-        self._report(replace(self._state, announced=name, announce_problem=standing.problem))
+    def _announce_current_name(self) -> None:
+        if not self._may_announce or self._name == self._announced_name:
+            return
+        self._announced_name = self._name
+        try:
+            self._announcement = announce(
+                microduck(self._name),
+                service_type=self.settings.discovery.service_type,
+                on_change=lambda new: self.loop.call_soon_threadsafe(self._on_announced, new),
+                wait=False,
+                replaces=self._announcement,
+            )
+        except MissingExtraError as error:
+            self._may_announce = False
+            self._on_announced(AnnouncementStatus(problem=str(error)))
 
-    async def _stay_in(self, membership: Membership) -> None:
+    def _on_announced(self, status: AnnouncementStatus) -> None:
+        if status.problem:
+            log.warning("%s", status.problem)
+        if record := status.record:
+            log.info("announced as %s at %s", record.name, ", ".join(record.addresses))
+        name = record.name.partition(".")[0] if record else None
+        self._update_status(announced=name, announce_problem=status.problem)
+
+    async def _stay_connected(self, membership: Membership) -> None:
         def report() -> None:
-            counts = dict(connection.counts + bus.counts)
-            connected, problem = connection.connected, connection.problem
-            self._report(replace(self._state, connected=connected, problem=problem, counts=counts))
+            counts = dict(client.counts + bus.counts)
+            self._update_status(connected=client.connected, problem=client.problem, counts=counts)
 
         try:
-            connection = BrokerConnection(membership.broker, membership.name, report)
+            client = BrokerConnection(membership.broker, membership.name, report)
         except MissingExtraError as error:
             log.warning("%s", error)
-            self._report(replace(self._state, problem=str(error)))
+            self._update_status(problem=str(error))
             return
-        prefix, group = self.settings.bus.topic_prefix, membership.flock
-        bus = self._bus = MqttBus(group, connection, prefix=prefix, on_remote=self._on_remote)
-        calls = rpc.serve(connection, f"{prefix}/{group}/rpc/{membership.name}", self.launch.layout)
-        running = self.spawn(connection.run())
+        prefix = self.settings.bus.topic_prefix
+        bus = MqttBus(membership.flock, client, prefix=prefix, on_remote=self._on_bus_message)
+        self._bus = bus
+        rpc_topic = f"{prefix}/{membership.flock}/rpc/{membership.name}"
+        rpc_session = rpc.serve(client, rpc_topic, self.launch.layout)
+        client_task = self.spawn(client.run())
         try:
             while True:
                 await asyncio.sleep(COUNTS_INTERVAL_S)
                 report()
         finally:
-            running.cancel()
-            calls.close()
+            client_task.cancel()
+            rpc_session.close()
 
-    def _on_remote(self, message: FlockMessage) -> None:
-        """What arrives in one turn of the loop crosses to `flock` as one message."""
-        if not self._arrived:
-            self.loop.call_soon(self._deliver)
-        self._arrived.append(message)
+    def _on_bus_message(self, message: FlockMessage) -> None:
+        """Messages that arrive in one iteration of the event loop are forwarded as one batch."""
+        if not self._received:
+            self.loop.call_soon(self._forward_received)
+        self._received.append(message)
 
-    def _deliver(self) -> None:
-        arrived, self._arrived = tuple(self._arrived), []
-        if arrived:
-            self.tell(FLOCK_ROLE, Delivered(arrived))
+    def _forward_received(self) -> None:
+        if self._received:
+            self.tell(FLOCK_ROLE, worker.Received(tuple(self._received)))
+            self._received.clear()
 
-    def _report(self, state: BrokerState) -> None:
-        if state != self._state:
-            self._state = state
-            if FLOCK_ROLE in self.workers:
-                self.tell(FLOCK_ROLE, state)
+    def _update_status(self, **changes: Any) -> None:
+        status = replace(self._status, **changes)
+        if status != self._status and self.is_up(FLOCK_ROLE):
+            self.tell(FLOCK_ROLE, status)
+        self._status = status

@@ -1,87 +1,88 @@
-"""Stays connected and subscribed to one broker, through whatever becomes of it."""
+"""Keeps a client connected and subscribed to one MQTT broker, reconnecting with a back-off."""
 
-import asyncio
 import logging
-import random
 import secrets
 from collections import Counter
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from ducklib.backoff import Backoff, keep_running
+from ducklib.fault_log import FaultLog
 from protocols.flock_membership import Broker
 from transports.lan_extra import require_lan
 
-FIRST_RETRY_S = 0.1
-LONGEST_RETRY_S = 1.5
+if TYPE_CHECKING:
+    from transports.mqtt.session import MqttSession
 
 log = logging.getLogger(__name__)
 
 
 class BrokerConnection:
-    """Subscribe, then keep `run` going as a task. `on_change` follows `connected` and `problem`.
+    """Call `subscribe`, then start `run` as a task.
 
-    Nothing is kept for a broker that is away: an order that came late would do more harm than one
-    that was lost, and a flock repeats what matters.
+    `on_change` is called when `connected` or `problem` changes. Messages are not queued while the
+    broker is unreachable: a late order is worse than a lost one, and a flock repeats its orders.
     """
 
     def __init__(
         self, broker: Broker, name: str = "client", on_change: Callable[[], None] = lambda: None
     ) -> None:
         require_lan("paho", "MQTT")
-        self.problem: str | None = None
         self.counts = Counter[str]()
-        self._broker, self._on_change = broker, on_change
-        # Two robots may have one name, and a broker would let each throw the other out.
+        self._broker = broker
+        self._on_change = on_change
+        # The id is random because two robots may share a name, and a broker allows each id once.
         self._client_id = f"ducktroupe-{name}-{secrets.token_hex(4)}"
-        self._qos: dict[str, int] = {}
+        self._qos_by_topic: dict[str, int] = {}
         self._receivers: dict[str, Callable[[bytes], None]] = {}
-        self._publish: Callable[[str, bytes, int], bool] | None = None
-        self._retry_s = FIRST_RETRY_S
+        self._session: MqttSession | None = None
+        self._backoff = Backoff(0.1, 1.5, jitter=0.5)
+        self._fault = FaultLog(log, "%s; trying again")
 
     @property
     def connected(self) -> bool:
-        """And subscribed."""
-        return self._publish is not None
+        """True once the broker has accepted both the connection and the subscriptions."""
+        return self._session is not None
+
+    @property
+    def problem(self) -> str | None:
+        return self._fault.text
 
     def subscribe(self, topic: str, qos: int, receive: Callable[[bytes], None]) -> None:
-        """One exact topic. Call it before `run`."""
-        self._qos[topic], self._receivers[topic] = qos, receive
+        """The topic must have no wildcards."""
+        self._qos_by_topic[topic] = qos
+        self._receivers[topic] = receive
 
     def publish(self, topic: str, payload: bytes, qos: int) -> bool:
-        """Returns at once: False if the broker is away, or too far behind."""
-        return self._publish is not None and self._publish(topic, payload, qos)
+        """Never blocks. False if the broker is unreachable or too many messages are unsent."""
+        return self._session is not None and self._session.publish(topic, payload, qos)
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Runs until it is cancelled."""
+        await keep_running(self._run_session, self._backoff)
+
+    async def _run_session(self) -> None:
         from transports.mqtt.session import MqttSession, SessionError
 
-        while True:
-            try:
-                async with MqttSession(self._broker, self._client_id, self._receive) as session:
-                    await session.open(self._qos)
-                    self._on_subscribed(session.publish)
-                    await session.keep_alive()
-            except SessionError as error:
-                self._on_lost(f"{self._broker.url}: {error}")
-            finally:
-                self._publish = None
-            # At random, so that a whole flock does not call at once on a broker that has restarted.
-            await asyncio.sleep(self._retry_s * random.uniform(0.5, 1))
-            self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
-
-    def _on_subscribed(self, publish: Callable[[str, bytes, int], bool]) -> None:
-        log.info("connected to %s", self._broker.url)
-        self._publish, self.problem, self._retry_s = publish, None, FIRST_RETRY_S
-        self._on_change()
-
-    def _on_lost(self, problem: str) -> None:
-        self._publish = None
-        if problem != self.problem:
-            log.warning("%s; trying again", problem)
-            self.problem = problem
+        session = MqttSession(self._broker, self._client_id, self._qos_by_topic, self._on_message)
+        try:
+            await session.open()
+            log.info("connected to %s", self._broker.url)
+            self._session = session
+            self._fault.clear()
+            self._backoff.reset()
+            self._on_change()
+            await session.keep_alive()
+        except SessionError as error:
+            problem = f"{self._broker.url}: {error}"
+        finally:
+            self._session = None
+            session.close()
+        if self._fault.set(problem):
             self._on_change()
 
-    def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
-        if retained:  # It was said at some time in the past, and would be again at every connect.
+    def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
+        if retained:  # A retained message is stale, and would arrive again at every reconnection.
             self.counts["retained"] += 1
         elif receive := self._receivers.get(topic):
             receive(payload)

@@ -1,147 +1,153 @@
-"""The flock's bus: `publish` and `subscribe`, and nobody ever awaits either."""
+"""The publish/subscribe bus for flock messages, in one process or over MQTT. No call blocks."""
 
+import math
 import time
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
-from typing import Protocol
+from functools import partial
 
 from actors.runtime.drop_counter import DropCounter
 from protocols import flock_messages
 from protocols.flock_messages import MAX_MESSAGE_BYTES, FlockMessage, MalformedError, Topic
-from transports.mqtt.dedup import Deduplicator
+from transports.mqtt.connection import BrokerConnection
 
 MAX_UNDRAINED = 10_000
+DUPLICATE_WINDOW_S = 60.0
+MAX_RECENT_PAYLOADS = 8192
 
-Tap = Callable[[FlockMessage], None]
+OnMessage = Callable[[FlockMessage], None]
 
 
 class Subscription:
-    """What one participant has yet to read. Past the limit, the oldest message is lost."""
+    """One subscriber's queue of unread messages. When it is full, the oldest is lost."""
 
     def __init__(self, name: str, on_close: Callable[["Subscription"], None]) -> None:
         self.name = name
         self.lost = 0
         self._on_close = on_close
-        self._waiting = deque[FlockMessage](maxlen=MAX_UNDRAINED)
+        self._unread = deque[FlockMessage](maxlen=MAX_UNDRAINED)
 
     def push(self, message: FlockMessage) -> None:
-        self.lost += len(self._waiting) == MAX_UNDRAINED
-        self._waiting.append(message)
+        if len(self._unread) == MAX_UNDRAINED:
+            self.lost += 1
+        self._unread.append(message)
 
     def drain(self) -> list[FlockMessage]:
-        """All that has arrived, oldest first. Returns at once."""
-        return [self._waiting.popleft() for _ in range(len(self._waiting))]
+        """Remove and return the unread messages, oldest first."""
+        return [self._unread.popleft() for _ in range(len(self._unread))]
 
     def close(self) -> None:
         self._on_close(self)
-        self._waiting.clear()
+        self._unread.clear()
 
 
 class Bus:
-    """In one process. `tap` sees each message once, and no sender hears itself."""
+    """A bus in one process. `tap` gets every message, and a subscriber gets all but its own."""
 
-    def __init__(self, *, tap: Tap | None = None) -> None:
+    def __init__(self, *, tap: OnMessage | None = None) -> None:
         self._tap = tap
         self._subscriptions: list[Subscription] = []
 
     def publish(self, message: FlockMessage) -> None:
-        self._hand_out(message)
-
-    def subscribe(self, name: str) -> Subscription:
-        self._subscriptions.append(Subscription(name, self._forget))
-        return self._subscriptions[-1]
-
-    def _forget(self, closed: Subscription) -> None:
-        self._subscriptions = [each for each in self._subscriptions if each is not closed]
-
-    def _hand_out(self, message: FlockMessage) -> None:
         if self._tap:
             self._tap(message)
         for subscription in self._subscriptions:
             if subscription.name != message.src:
                 subscription.push(message)
 
+    def subscribe(self, name: str) -> Subscription:
+        self._subscriptions.append(Subscription(name, self._unsubscribe))
+        return self._subscriptions[-1]
 
-class Client(Protocol):
-    """What a bus needs of a `Connection`, or of a fake."""
+    def _unsubscribe(self, closed: Subscription) -> None:
+        self._subscriptions = [each for each in self._subscriptions if each is not closed]
 
-    def subscribe(self, topic: str, qos: int, receive: Callable[[bytes], None]) -> None: ...
 
-    def publish(self, topic: str, payload: bytes, qos: int) -> bool:
-        """False if it was dropped."""
+class RecentPayloads:
+    """Detects duplicates. Flock messages have no id, but their timestamps make each unique."""
+
+    def __init__(self) -> None:
+        self._seen_at = OrderedDict[int, float]()
+
+    def add(self, payload: bytes, now: float) -> None:
+        seen_at = self._seen_at
+        seen_at[hash(payload)] = now
+        seen_at.move_to_end(hash(payload))
+        expired_before = now - DUPLICATE_WINDOW_S
+        while len(seen_at) > MAX_RECENT_PAYLOADS or next(iter(seen_at.values())) < expired_before:
+            seen_at.popitem(last=False)
+
+    def contains(self, payload: bytes, now: float) -> bool:
+        return now - self._seen_at.get(hash(payload), -math.inf) <= DUPLICATE_WINDOW_S
 
 
 class MqttBus(Bus):
-    """The same, joined to every other node of `flock`. Use it on its client's thread only.
+    """A Bus that also reaches the other nodes of `flock`. Use it only on its client's thread.
 
-    `on_remote` is given each message from another node as it arrives.
+    `on_remote` gets each message from another node as it arrives.
     """
 
     def __init__(
         self,
         flock: str,
-        client: Client,
+        client: BrokerConnection,
         *,
         prefix: str = "quackd",
-        tap: Tap | None = None,
-        on_remote: Tap | None = None,
+        tap: OnMessage | None = None,
+        on_remote: OnMessage | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         super().__init__(tap=tap)
-        self._client, self._on_remote, self._clock = client, on_remote, clock
+        self._client = client
+        self._on_remote = on_remote
+        self._clock = clock
         self._paths = {topic: f"{prefix}/{flock}/{topic}" for topic in Topic}
-        self._sent, self._heard = Deduplicator(), Deduplicator()
-        self._routine, self._drops = Counter[str](), DropCounter()
+        self._sent = RecentPayloads()
+        self._received = RecentPayloads()
+        self._counts = Counter[str]()
+        self._drops = DropCounter()  # Unlike `_counts`, these are also logged.
         for topic, path in self._paths.items():
-            client.subscribe(path, topic.qos, self._receiver(topic))
+            client.subscribe(path, topic.qos, partial(self._on_payload, topic))
 
     @property
     def counts(self) -> Counter[str]:
-        """Messages by what became of them."""
-        return self._routine + self._drops.counts
+        """How many messages were sent, received, and dropped for each reason."""
+        return self._counts + self._drops.counts
 
     def publish(self, message: FlockMessage) -> None:
-        payload, topic = flock_messages.encode(message), message.topic
+        payload = flock_messages.encode(message)
         if len(payload) > MAX_MESSAGE_BYTES:
             self._drops.count("oversized")
             return
-        self._hand_out(message)
+        super().publish(message)
         self._sent.add(payload, self._clock())
-        sent = self._client.publish(self._paths[topic], payload, topic.qos)
-        self._routine["sent" if sent else "unsent"] += 1
+        sent = self._client.publish(self._paths[message.topic], payload, message.topic.qos)
+        self._counts["sent" if sent else "unsent"] += 1
 
-    def _receiver(self, topic: Topic) -> Callable[[bytes], None]:
-        def receive(payload: bytes) -> None:
-            if message := self._admit(topic, payload):
-                self._routine["received"] += 1
-                self._hand_out(message)
-                if self._on_remote:
-                    self._on_remote(message)
-
-        return receive
-
-    def _admit(self, topic: Topic, payload: bytes) -> FlockMessage | None:
+    def _on_payload(self, topic: Topic, payload: bytes) -> None:
         now = self._clock()
         if len(payload) > MAX_MESSAGE_BYTES:
             self._drops.count("oversized")
-        elif self._sent.holds(payload, now):
-            self._routine["echo"] += 1
-        elif topic.qos and self._heard.holds(payload, now):
-            self._routine["duplicate"] += 1
-        elif (message := _read(payload)) is None:
+        elif self._sent.contains(payload, now):
+            self._counts["echo"] += 1
+        elif topic.qos and self._received.contains(payload, now):
+            self._counts["duplicate"] += 1
+        elif (message := _decode_or_none(payload)) is None:
             self._drops.count("malformed")
         elif message.topic is not topic:
             self._drops.count("wrong topic")
         elif any(each.name == message.src for each in self._subscriptions):
-            self._routine["echo"] += 1
+            self._counts["echo"] += 1
         else:
-            if topic.qos:  # Only "at least once" can mean twice.
-                self._heard.add(payload, now)
-            return message
-        return None
+            if topic.qos:  # A broker never delivers a QoS 0 message twice.
+                self._received.add(payload, now)
+            self._counts["received"] += 1
+            super().publish(message)
+            if self._on_remote:
+                self._on_remote(message)
 
 
-def _read(payload: bytes) -> FlockMessage | None:
+def _decode_or_none(payload: bytes) -> FlockMessage | None:
     try:
         return flock_messages.decode(payload)
     except MalformedError:

@@ -1,4 +1,4 @@
-"""Seeded runs with loss, delay, repeats, reordering, partitions, freezes and crashes."""
+"""Seeded runs with lost, late and duplicated messages, partitions, freezes and crashes."""
 
 from collections import Counter
 from random import Random
@@ -6,18 +6,29 @@ from random import Random
 import pytest
 
 from actors.flock import kick_lease
-from actors.flock.timing import SILENCE_S
-from tests.support.virtual_flock import Body, VirtualFlock
+from actors.flock.timing import SILENCE_TIMEOUT_S
+from tests.support.virtual_flock import ScriptedRobot, VirtualFlock
 
 TIMEOUT_S = 30
-UPSETS = ("cut", "mute", "deafen", "heal", "heal", "heal", "freeze", "crash", "boot", "twin")
+FAULTS = (
+    "partition",
+    "block_sending",
+    "block_receiving",
+    "heal",
+    "heal",
+    "heal",
+    "freeze",
+    "crash",
+    "boot",
+    "duplicate_name",
+)
 
 
 def play(seed):
-    """How the run ended, and who went for the ball. The flock itself asserts on two kickers."""
+    """Returns the outcome and the kickers in order. VirtualFlock fails if two kick at once."""
     random = Random(seed)
-    bodies = {
-        f"duck-{n}": Body(
+    robots = {
+        f"duck-{n}": ScriptedRobot(
             random.uniform(0.2, 2) if random.random() < 0.9 else None,
             walk_s=random.choice((1, 3, 12)),
             kicks=random.choices((0, 0.8), k=3),
@@ -25,50 +36,57 @@ def play(seed):
         for n in range(random.randint(2, 4))
     }
     flock = VirtualFlock(
-        bodies,
+        robots,
         seed,
         loss=random.choice((0, 0.1, 0.4)),
-        repeats=random.choice((0, 0.3)),
+        duplicates=random.choice((0, 0.3)),
         delay_s=random.choice((0, 1, 10)),
         tick_s=0.5,
     )
     node = flock.start("duck-0", spotter=random.random() < 0.25, timeout_s=TIMEOUT_S)
     while any(machine.node and machine.node.busy for machine in flock.machines):
-        assert flock.now < 3 * TIMEOUT_S + 4 * SILENCE_S, f"seed {seed} never ends"
+        assert flock.now < 3 * TIMEOUT_S + 4 * SILENCE_TIMEOUT_S, f"seed {seed} never ends"
         if random.random() < 0.12 and flock.now < TIMEOUT_S:
-            upset(flock, random)
+            inject_fault(flock, random)
         flock.step()
     assert node.coordinator.outcome or flock["duck-0"].node is not node
     return node.coordinator.outcome or "crashed", flock.kickers
 
 
-def upset(flock, random):
-    """Half the time, to the kicker."""
+def inject_fault(flock, random):
+    """If there is a kicker, at least half of the faults hit it."""
     kickers = [machine for machine in flock.machines if machine.walks_until > flock.now]
     machine = random.choice(kickers if kickers and random.random() < 0.5 else flock.machines)
-    match random.choice(UPSETS):
-        case "cut":
-            machine.side = 1 - machine.side
-        case "mute":
-            machine.mute = True
-        case "deafen":
-            machine.deaf = True
+    match random.choice(FAULTS):
+        case "partition":
+            machine.partition = 1 - machine.partition
+        case "block_sending":
+            machine.cannot_send = True
+        case "block_receiving":
+            machine.cannot_receive = True
         case "heal":
             for each in flock.machines:
-                each.side, each.mute, each.deaf = 0, False, False
+                each.partition = 0
+                each.cannot_send = False
+                each.cannot_receive = False
         case "freeze":
             machine.frozen_until = flock.now + random.uniform(1, 12)
         case "crash" if machine.name != "duck-0" or random.random() < 0.2:
             machine.node = None
         case "boot" if machine.name != "duck-0" or machine.node is None:
             flock.boot(machine)
-        case "twin" if random.random() < 0.5:
-            machine.side = random.randint(0, 1)
-            flock.add(machine.name, Body(0.1))
+        case "duplicate_name" if random.random() < 0.5:
+            machine.partition = random.randint(0, 1)
+            flock.add(machine.name, ScriptedRobot(0.1))
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(1000), pytest.param(range(1000, 11000), marks=pytest.mark.sweep)]
+    "seeds",
+    [
+        range(300),
+        pytest.param(range(300, 1000), marks=pytest.mark.slow),
+        pytest.param(range(1000, 11000), marks=pytest.mark.sweep),
+    ],
 )
 @pytest.mark.timeout(3600)
 def test_there_are_never_two_kickers_and_every_run_ends(seeds):
@@ -80,7 +98,7 @@ def test_there_are_never_two_kickers_and_every_run_ends(seeds):
     assert endings["crashed"] > 0
 
 
-def test_these_runs_do_make_two_kickers_without_the_fence(monkeypatch):
+def test_the_same_runs_produce_two_kickers_without_the_fence(monkeypatch):
     monkeypatch.setattr(kick_lease, "FENCE_S", 0)
     with pytest.raises(AssertionError, match="two kickers"):
         list(map(play, range(200)))

@@ -1,17 +1,17 @@
-"""A flock of one on the real robotd, physics, pictures and perception, in virtual time."""
+"""The behaviours, in a flock of one, with the real robotd, physics and vision in virtual time."""
 
-import cmath
 import math
 from random import Random
 
 import pytest
 
-from actors.flock import robot_commands
+from actors.flock.geometry import Point
 from actors.flock.node import Node
+from actors.flock.role_behaviours import robot_calls
 from actors.sensors.camera.ball_transform import BallTransform
 from actors.sensors.camera.messages import BallDetection
 from ducksim.world.world import _pose_of
-from protocols.flock import Outcome, ProgressParams, Start
+from protocols.flock import Outcome, Start
 from protocols.media import Features
 from protocols.state import State
 from protocols.world import BallState, Scene
@@ -21,13 +21,16 @@ from tests.support.virtual_robot import VirtualRobot
 
 
 class Solo:
+    """One simulated duck that is both the coordinator and the only member of a run."""
+
     def __init__(self, root, ball, seed=0):
         self.duck = VirtualRobot(root, seed).stand()
         self.ball_start = ball
         self.duck.physics.ball.place(*ball)
-        self._placer, self._caller = BallTransform(), caller("flock")
+        self._transform = BallTransform()
+        self._caller = caller("flock")
         self.node = Node("duck-1", -60)
-        self.node.start(Start(members=("duck-1",)), self.now)
+        self.node.start_run(Start(members=("duck-1",)), self.now)
 
     @property
     def now(self):
@@ -40,13 +43,12 @@ class Solo:
     def step(self):
         self.duck.run(0.1)
         if member := self.node.member:
-            self._sense(member.senses)
-        act = self.node.tick(self.now)
-        for method, params in robot_commands.calls_for(act):
+            self._update_estimator(member.estimator)
+        action = self.node.tick(self.now)
+        for method, params in robot_calls(action):
             answer = self.duck.call(method.name, self._caller, **params.model_dump())
-            if act and not answer["accepted"]:
-                member.refused(answer["reason"])
-        self.duck.socket.events[:-5] = []
+            if action and not answer["accepted"]:
+                member.on_command_refused(answer["reason"])
 
     def until(self, condition):
         while not (condition() or self.node.coordinator.outcome):
@@ -54,22 +56,26 @@ class Solo:
 
     def finish(self):
         self.until(lambda: False)
-        run = self.node.progress(ProgressParams())
-        print(*(f"{step.t} {step.text};" for step in run.steps), f"truly {self.moved_m:.2f} m")
+        run = self.node.progress()
+        print(
+            *(f"{step.t} {step.text};" for step in run.steps), f"true distance {self.moved_m:.2f} m"
+        )
         return run
 
-    def _sense(self, senses):
+    def _update_estimator(self, estimator):
         state = State.model_validate(self.duck.state)
         ball = BallState(position=self.duck.physics.ball.position)
         scene = Scene(time=0, ducks={"duck-1": _pose_of(self.duck.body)}, ball=ball)
-        self._placer.note_state(state)
-        self._placer.note_sighting(BallDetection(find_ball(picture_of(scene)), state.t_ns / 1e9))
-        (sighting,) = self._placer.take(math.inf)
-        senses.feel(state, self.now)
-        senses.see(Features(t_ns=state.t_ns, captured_at_unix_us=0, ball=sighting.ball), self.now)
+        self._transform.note_state(state)
+        self._transform.note_sighting(BallDetection(find_ball(picture_of(scene)), state.t_ns / 1e9))
+        (sighting,) = self._transform.take(math.inf)
+        estimator.on_state(state, self.now)
+        estimator.on_features(
+            Features(t_ns=state.t_ns, captured_at_unix_us=0, ball=sighting.ball), self.now
+        )
 
 
-def test_a_duck_finds_a_ball_behind_it_walks_up_and_reports_what_really_happened(root):
+def test_a_duck_finds_a_ball_behind_it_kicks_it_and_reports_the_true_distance(root):
     solo = Solo(root, (-1.1, 0.4))
     run = solo.finish()
     assert run.outcome is Outcome.SUCCESS
@@ -92,13 +98,15 @@ def test_a_stop_takes_even_a_waiting_duck_out_for_the_rest_of_the_run(root):
 def test_a_duck_stopped_while_it_is_cut_off_stays_out_when_the_flock_is_back(root):
     solo = Solo(root, (0.5, 0))
     solo.until(lambda: solo.duck.state.get("holder"))
-    member, coordinator = solo.node.member, solo.node.coordinator
+    member = solo.node.member
+    coordinator = solo.node.coordinator
     coordinator.closed = True
-    solo.until(lambda: member.adrift)
+    solo.until(lambda: member.coordinator_lost)
     solo.step()
     solo.duck.call("robot.stop")
     solo.step()
-    start, coordinator.closed = solo.duck.body.position, False
+    start = solo.duck.body.position
+    coordinator.closed = False
     assert "has left the run" in solo.finish().reason
     assert math.dist(start, solo.duck.body.position) < 0.02
 
@@ -109,8 +117,8 @@ def test_it_kicks_from_anywhere_and_never_claims_a_kick_that_fell_short(root):
     kicked = 0
     for seed in range(20):
         random = Random(seed)
-        ball = -1 + cmath.rect(random.uniform(0.25, 0.85), random.uniform(0, math.tau))
-        solo = Solo(root / str(seed), (ball.real, ball.imag), seed)
+        offset = Point(random.uniform(0.25, 0.85), 0).rotated(random.uniform(0, math.tau))
+        solo = Solo(root / str(seed), (offset.x - 1, offset.y), seed)
         if solo.finish().outcome is Outcome.SUCCESS:
             assert solo.moved_m >= 0.3
             kicked += 1

@@ -1,4 +1,4 @@
-"""The real flockd and `robotctl flock`, on a real mosquitto, with no body."""
+"""The real flockd and `robotctl flock`, on a real mosquitto, without robotd."""
 
 import json
 import stat
@@ -21,7 +21,9 @@ PASSWORD = "pond-wëed-42"
 
 
 def test_join_talk_restart_and_leave_with_the_password_kept_secret(root):
-    ada, bo, secret = root / "ada", root / "bo", root / "secret"
+    ada = root / "ada"
+    bo = root / "bo"
+    secret = root / "secret"
     secret.write_bytes(f"\ufeff{PASSWORD}\r\n".encode())
     record = MembershipStore(Layout(ada)).folder / "membership.json"
     with Mosquitto(users={"duck": PASSWORD}) as broker, flockd(bo):
@@ -52,7 +54,10 @@ def test_join_talk_restart_and_leave_with_the_password_kept_secret(root):
         with flockd(ada):
             wait_for(lambda: ask(ada, "status")["connected"], "the saved flock")
             ask(bo, "join", flock="pond", name="ada", broker=server)
-            wait_for(lambda: any(m["nodes"] > 1 for m in ask(ada, "status")["members"]), "a twin")
+            wait_for(
+                lambda: any(m["nodes"] > 1 for m in ask(ada, "status")["members"]),
+                "a duplicate name",
+            )
             with pytest.raises(CallError, match="several robots are called ada"):
                 ask(ada, "run")
             assert ask(ada, "leave")["connected"] is False
