@@ -1,8 +1,8 @@
-"""Our MqttBus beside quackd 0.27.0's, through one mosquitto on loopback, with BIDs at QoS 1.
+"""Compares our MqttBus with quackd 0.27.0's, through mosquitto on loopback, with BIDs at QoS 1.
 
-Sender and receiver are two processes. The time runs from making a message to the receiver's tap,
-at 200 a second. Throughput is 3,000 messages sent with no pause, from the first made to the last
-tapped. The two buses take turns for three rounds, and each figure is the median of the rounds.
+Sender and receiver are two processes. Latency is the time from creating a message to receiving it,
+at 200 messages a second. Throughput is measured over 3,000 messages sent with no pause.
+The two buses take turns for three rounds, and each figure is the median of the rounds.
 Both run in quackd's environment, so on the same Python, paho and pydantic.
 quackd leaves Nagle's algorithm on, and we do not.
 """
@@ -20,8 +20,8 @@ from tests.support.third_party import install
 ROUNDS = 3
 
 
-def crossings(python, side, port, count, pause_s):
-    """When each message was made, and when it was tapped."""
+def message_times(python, side, port, count, pause_s):
+    """The time at which each message was created, and the time at which it was received."""
 
     def node(role):
         words = (python, Path(__file__).with_name("mqtt_node.py"), side, role, port, count, pause_s)
@@ -35,8 +35,10 @@ def crossings(python, side, port, count, pause_s):
 
 
 def one_round(python, side, port):
-    delays_ms = [1000 * (end - start) for start, end in crossings(python, side, port, 400, 0.005)]
-    burst = crossings(python, side, port, 3000, 0)
+    delays_ms = [
+        1000 * (end - start) for start, end in message_times(python, side, port, 400, 0.005)
+    ]
+    burst = message_times(python, side, port, 3000, 0)
     per_s = len(burst) / (burst[-1][1] - burst[0][0])
     return percentile(delays_ms, 50), percentile(delays_ms, 99), per_s
 
@@ -44,7 +46,7 @@ def one_round(python, side, port):
 def measure():
     quackd = install("quackd", "quackd[lan]==0.27.0", "quackd-microduck==0.27.0", python="3.12")
     rounds = {"ours": [], "quackd": []}
-    # By default mosquitto drops what waits behind 1,000 others.
+    # By default mosquitto drops messages once 1,000 are queued.
     with Mosquitto(settings=["max_queued_messages 0"]) as broker:
         for _ in range(ROUNDS):
             for side, results in rounds.items():

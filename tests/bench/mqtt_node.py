@@ -1,5 +1,6 @@
-"""One end of `bench_mqtt`: `mqtt_node.py ours|quackd send|receive PORT COUNT PAUSE_S`.
+"""The sender or receiver process of `bench_mqtt`.
 
+Usage: mqtt_node.py ours|quackd send|receive PORT COUNT PAUSE_S
 Each message carries the machine's monotonic time, and the receiver prints what it measured.
 """
 
@@ -42,7 +43,8 @@ async def send(join, port, count, pause_s):
 
 
 async def receive(join, port, count, _):
-    arrivals, done = [], asyncio.Event()
+    arrivals = []
+    done = asyncio.Event()
 
     def tap(message):
         arrivals.append((message.t, time.monotonic()))

@@ -24,10 +24,12 @@ print(RobotManifest.model_validate_json(sys.stdin.read()).digest())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_each_side_discovers_the_other_and_the_digests_match(root, tmp_path):
     quackd = install("quackd", "quackd[lan]==0.27.0", "quackd-microduck==0.27.0", python="3.12")
-    python, home = quackd.with_name("python"), {"HOME": tmp_path, "PATH": "/usr/bin:/bin"}
+    python = quackd.with_name("python")
+    home = {"HOME": tmp_path, "PATH": "/usr/bin:/bin"}
 
     def run(host, *words, **options):
         command = host.command(*words)
@@ -45,7 +47,8 @@ def test_each_side_discovers_the_other_and_the_digests_match(root, tmp_path):
 
     with Lan() as lan:
         ours, theirs = lan.host(), lan.host()
-        theirs.ip("route add default dev eth0")  # With none, quackd announces 127.0.0.1.
+        # Without a default route, quackd announces 127.0.0.1.
+        theirs.ip("route add default dev eth0")
         manifest = tmp_path / "bo.json"
         manifest.write_text(run(theirs, python, "-c", DESCRIBE, env=home).stdout)
         announce = theirs.command(quackd, "announce", "--robot=microduck:sim2d", "--name=bo")

@@ -74,20 +74,46 @@ def test_any_name_makes_a_record_that_reads_back(name, number):
     assert found.matches(robot)
 
 
-@pytest.mark.parametrize("spoilt", [{"v": "2"}, {"v": None}, {"mid": ""}, {"sha": None}])
-def test_a_record_of_another_version_or_with_no_identity_is_no_robot(spoilt):
-    assert read(write_txt(manifest(), "microduck") | spoilt) is None
+@pytest.mark.parametrize("damage", [{"v": "2"}, {"v": None}, {"mid": ""}, {"sha": None}])
+def test_a_record_of_another_version_or_with_no_identity_is_ignored(damage):
+    assert read(write_txt(manifest(), "microduck") | damage) is None
 
 
 KEYS = st.sampled_from([b"v", b"mid", b"sha", b"nverbs", b"vend", b"", b"\xff"])
 VALUES = st.binary(max_size=200) | st.sampled_from([b"1", b"-1", b"9" * 200, "²".encode()])
+PAIRS = st.lists(st.tuples(KEYS, VALUES))
+IDENTITY = [(b"v", b"1"), (b"mid", b"a"), (b"sha", b"b")]
 
 
-@given(st.lists(st.tuples(KEYS, VALUES)), st.booleans(), st.binary(max_size=40))
-def test_no_txt_bytes_upset_the_reader(pairs, whole, tail):
-    strings = [b"%s=%s" % pair for pair in pairs] + [b"v=1", b"mid=a", b"sha=b"] * whole
+def discover_txt(pairs, tail=b""):
+    """Discover a record whose TXT data is these pairs, followed by the raw bytes of `tail`."""
+    strings = [b"%s=%s" % pair for pair in pairs]
     rdata = b"".join(bytes([len(string)]) + string for string in strings) + tail
-    info = ServiceInfo(SERVICE_TYPE, NAME, properties=rdata)
-    robots = discover(browse=lambda *_: [info])
-    assert robots or pairs or not whole
+    return discover(browse=lambda *_: [ServiceInfo(SERVICE_TYPE, NAME, properties=rdata)])
+
+
+@given(PAIRS, st.binary(max_size=40))
+def test_a_valid_identity_is_read_whatever_bytes_follow_it(pairs, tail):
+    (robot,) = discover_txt(IDENTITY + pairs, tail)  # Of two pairs with one key, the first counts.
+    assert (robot.manifest_id, robot.digest) == ("a", "b")
+
+
+@given(PAIRS, st.sampled_from([b"v", b"mid", b"sha"]))
+def test_a_record_that_lacks_any_part_of_its_identity_is_ignored(pairs, missing):
+    assert discover_txt([pair for pair in IDENTITY + pairs if pair[0] != missing]) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [(b"13", 13), (b"-1", 0), (b"9" * 200, 0), ("²".encode(), 0), (b"\xff", 0), (b"", 0)],
+    ids=["number", "negative", "huge", "superscript", "not UTF-8", "empty"],
+)
+def test_a_verb_count_that_is_not_a_small_number_reads_as_zero(text, count):
+    (robot,) = discover_txt([*IDENTITY, (b"nverbs", text)])
+    assert robot.n_verbs == count
+
+
+@given(PAIRS, st.booleans(), st.binary(max_size=40))
+def test_no_txt_bytes_crash_the_reader_or_yield_a_robot_without_an_identity(pairs, whole, tail):
+    robots = discover_txt(pairs + IDENTITY if whole else pairs, tail)
     assert all(robot.manifest_id and robot.digest and robot.n_verbs >= 0 for robot in robots)

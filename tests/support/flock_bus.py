@@ -1,4 +1,4 @@
-"""A node on a flock's bus, and a message of every kind, for tests that run an event loop."""
+"""For asyncio tests: connects to a flock's MQTT bus, and builds sample messages."""
 
 import asyncio
 import contextlib
@@ -36,22 +36,22 @@ def talk(text, src="ada", t=0.0):
 
 
 def every_kind(src="ada"):
-    """quackd's nine, then our three."""
-    of = {"t": 1.0, "src": src, "task_id": "t1"}
+    """One message of each kind: quackd's nine, then our three."""
+    header = {"t": 1.0, "src": src, "task_id": "t1"}
     seen = m.Sighting(target="ball", x_m=1, y_m=0, by=src, est_dist_m=1, bearing_deg=0)
     return [
         m.TaskAnnouncement(
-            **of, task=m.Task(task_id="t1", name="kick", goal="kick"), members=[src]
+            **header, task=m.Task(task_id="t1", name="kick", goal="kick"), members=[src]
         ),
-        m.Bid(**of, ball_dist_m=0.5),
-        m.Claim(**of, kicker=src),
-        m.RoleAssignment(**of, duck=src, role="KICK"),
-        m.Heartbeat(**of, role="KICK"),
-        m.Report(**of, status="kicked"),
-        m.Hint(**of, hint=seen),
-        m.Verdict(**of, target="ball", kicker=src, verdict="moved"),
-        m.Talk(**of, text="coin coin 🦆"),
-        m.Presence(**of, node="n", stamp=1),
-        m.CoordinatorHeartbeat(**of, node="n", host=src),
-        m.Grant(**of, node="n", holder="n", epoch=1, stamp=1, lease_s=1),
+        m.Bid(**header, ball_dist_m=0.5),
+        m.Claim(**header, kicker=src),
+        m.RoleAssignment(**header, duck=src, role="KICK"),
+        m.Heartbeat(**header, role="KICK"),
+        m.Report(**header, status="kicked"),
+        m.Hint(**header, hint=seen),
+        m.Verdict(**header, target="ball", kicker=src, verdict="moved"),
+        m.Talk(**header, text="coin coin 🦆"),
+        m.Presence(**header, node="n", stamp=1),
+        m.CoordinatorHeartbeat(**header, node="n", host=src),
+        m.Grant(**header, node="n", holder="n", epoch=1, stamp=1, lease_s=1),
     ]

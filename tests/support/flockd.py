@@ -1,4 +1,4 @@
-"""A real flockd that announces nothing, and calls to one."""
+"""Starts a real flockd with mDNS announcements off, and calls its methods."""
 
 from protocols.services import FLOCKD, Layout
 from tests.support.daemon import Daemon
@@ -13,5 +13,5 @@ def flockd(root, **options):
 
 def ask(root, method, **params):
     """Call `flock.<method>`."""
-    with SocketClient(Layout(root).socket(FLOCKD)) as wire:
-        return wire.call(f"flock.{method}", **params)
+    with SocketClient(Layout(root).socket(FLOCKD)) as client:
+        return client.call(f"flock.{method}", **params)

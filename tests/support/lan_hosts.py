@@ -1,8 +1,8 @@
 """Machines on one LAN: network namespaces on a bridge, with no route to anywhere else.
 
 with Lan() as lan:
-    desk, duck = lan.host(), lan.host(clock_ahead_s=300)
-    subprocess.run(duck.command("ping", "-c1", desk.address))
+    laptop, duck = lan.host(), lan.host(clock_ahead_s=300)
+    subprocess.run(duck.command("ping", "-c1", laptop.address))
     Daemon("flockd", root, prefix=duck.command())
 
 They share the file system, so a unix socket is reachable from all of them.
@@ -19,7 +19,7 @@ _HOLD = ("sh", "-c", "echo up && exec cat")
 
 
 class _Namespace:
-    """It lasts as long as a process that ends with its input, and so with the test run."""
+    """A namespace, held open by a process that exits when the test closes its stdin or dies."""
 
     def __init__(self, *unshare):
         self._holder = subprocess.Popen(
@@ -27,11 +27,11 @@ class _Namespace:
         )
         require(self._holder.stdout.readline(), f"not allowed here: {' '.join(unshare)}")
         self.pid = self._holder.pid
-        self._kinds = ["--net"] if _ROOT else ["--net", "--user", "--preserve-credentials"]
+        self._nsenter_flags = ["--net"] if _ROOT else ["--net", "--user", "--preserve-credentials"]
 
     def command(self, *words):
-        """The command line that runs `words` here, as the same process."""
-        return ["nsenter", f"--target={self.pid}", *self._kinds, *map(str, words)]
+        """A command line that runs `words` in this namespace. nsenter execs, so the pid is kept."""
+        return ["nsenter", f"--target={self.pid}", *self._nsenter_flags, *map(str, words)]
 
     def ip(self, *lines):
         script = "\n".join(lines)
@@ -45,8 +45,9 @@ class Host(_Namespace):
     def __init__(self, switch, number, clock_ahead_s):
         clock = ["--time", "--fork", f"--monotonic={clock_ahead_s}"] if clock_ahead_s else []
         super().__init__(*switch.command("unshare", "--net", *clock))
-        self._kinds += [f"--time=/proc/{self.pid}/ns/time_for_children"] if clock else []
-        self._switch, self._port = switch, f"port{number}"
+        self._nsenter_flags += [f"--time=/proc/{self.pid}/ns/time_for_children"] if clock else []
+        self._switch = switch
+        self._port = f"port{number}"
         switch.ip(
             f"link add name {self._port} type veth peer name eth0 netns {self.pid}",
             f"link set {self._port} master br0 up",
@@ -55,12 +56,13 @@ class Host(_Namespace):
         self.move(f"10.77.0.{number}")
 
     def move(self, address):
-        """Take another address in 10.77.0.0/24, as from a new lease. None leaves it with none."""
+        """Change to another address in 10.77.0.0/24, as DHCP might. None removes the address."""
         self.address = address
-        self.ip("address flush dev eth0", *[f"address add {address}/24 dev eth0"] * bool(address))
+        added = [f"address add {address}/24 dev eth0"] if address else []
+        self.ip("address flush dev eth0", *added)
 
     def unplug(self):
-        """Lose every packet, with no sign of it on this machine."""
+        """Drop all of this host's packets at the switch, while its own interface stays up."""
         self._switch.ip(f"link set {self._port} nomaster")
 
     def plug(self):

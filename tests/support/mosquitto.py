@@ -1,4 +1,4 @@
-"""A real MQTT broker, on loopback or on one of `hosts.py`'s machines.
+"""A real MQTT broker, on loopback or on a host from `lan_hosts.py`.
 
 with Mosquitto(users={"duck": "secret"}, tls=True) as broker:
     connect(broker.url, broker.ca_file)
@@ -15,7 +15,7 @@ from tests.support.waiting import require_program, wait_for
 
 
 class Mosquitto:
-    """With `users`, it admits nobody else. With `tls`, `ca_file` is the certificate to trust."""
+    """With `users`, only they may connect. With `tls`, `ca_file` is the certificate to trust."""
 
     def __init__(self, host=None, *, users=None, tls=False, settings=()):
         self.address = host.address if host else "127.0.0.1"
@@ -25,10 +25,11 @@ class Mosquitto:
         self._program = require_program("mosquitto")
         self._temporary = tempfile.TemporaryDirectory(prefix="dt-")
         folder = Path(self._temporary.name)
-        self._config, self._log = folder / "mosquitto.conf", folder / "log"
+        self._config = folder / "mosquitto.conf"
+        self._log = folder / "log"
         self.ca_file = folder / "certificate.pem" if tls else None
         lines = [
-            "user root",  # Else, started by root, it becomes a user who cannot read this folder.
+            "user root",  # Otherwise root's mosquitto switches to a user who cannot read `folder`.
             "set_tcp_nodelay true",
             *settings,
             f"listener {self.port} {self.address}",
@@ -69,7 +70,7 @@ class Mosquitto:
         wait_for(running, "mosquitto")
 
     def stop(self):
-        """As a power cut would: it forgets every session and subscription."""
+        """Kill the broker, so that it loses every session and subscription."""
         self.process.kill()
         self.process.wait()
 
@@ -101,4 +102,4 @@ def _certify(address, certificate):
     return key
 
 
-os.environ["PATH"] += os.pathsep + "/usr/sbin"  # Debian's place for it, off a user's PATH.
+os.environ["PATH"] += os.pathsep + "/usr/sbin"  # Debian installs mosquitto there.

@@ -1,4 +1,4 @@
-"""The flock is the lowest class of driver, and a duck that is taken from it stays out."""
+"""Other drivers have priority over the flock, and a duck that is taken over leaves the run."""
 
 import contextlib
 import signal
@@ -24,7 +24,7 @@ def duty(sim):
 
 @contextlib.contextmanager
 def flocking(sim):
-    """A run with the flock driving, which ends by Ctrl-C."""
+    """Start a run, wait until the flock is driving, and end the run with Ctrl-C on exit."""
     with start(sim.root, "flock", "run", "kick", "--timeout=600") as command:
         try:
             wait_for(lambda: holder(sim) == "flock", "the flock to drive", 120)
@@ -33,16 +33,16 @@ def flocking(sim):
             command.send_signal(signal.SIGINT)
             print(*command.communicate())
     assert command.returncode != 0
-    wait_for(lambda: not duty(sim) and not holder(sim), "the flock to let go")
+    wait_for(lambda: not duty(sim) and not holder(sim), "the flock to release the robot")
 
 
-def assert_it_gives_up(sim, push, why):
-    def out():
-        push()
+def assert_member_leaves_run(sim, take_over, reason):
+    def has_left():
+        take_over()
         return duty(sim).startswith("out")
 
-    wait_for(out, "the member to give up")
-    assert why in duty(sim)
+    wait_for(has_left, "the member to leave the run")
+    assert reason in duty(sim)
 
 
 def assert_nobody_drives(sim):
@@ -51,6 +51,7 @@ def assert_nobody_drives(sim):
     assert holder(sim) is None
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_a_local_command_a_gamepad_a_stop_or_ctrl_c_takes_the_duck_from_the_flock(root):
     with Simulation(root, services=("robotd", "mediad", "padd", "flockd")) as sim:
@@ -58,22 +59,22 @@ def test_a_local_command_a_gamepad_a_stop_or_ctrl_c_takes_the_duck_from_the_floc
         with flocking(sim):
             with sim.connect() as robotd:
                 assert robotd.call("robot.move", vyaw=0.3) == {"accepted": True}
-                assert_it_gives_up(sim, lambda: sim.drive(robotd, 0.1, vyaw=0.3), "[local]")
+                assert_member_leaves_run(sim, lambda: sim.drive(robotd, 0.1, vyaw=0.3), "[local]")
             assert_nobody_drives(sim)
 
         with flocking(sim):
             with Gamepad(sim.layout()) as pad:
 
-                def push():
+                def take_over():
                     pad.set(ABS_Y=0)
                     pad.set(ABS_Y=FORWARD)
                     sim.wait(0.3)
 
-                assert_it_gives_up(sim, push, "gamepad")
+                assert_member_leaves_run(sim, take_over, "gamepad")
             assert_nobody_drives(sim)
 
         with flocking(sim), sim.connect() as robotd:
-            assert_it_gives_up(sim, lambda: robotd.call("robot.stop"), "stop")
+            assert_member_leaves_run(sim, lambda: robotd.call("robot.stop"), "stop")
             assert_nobody_drives(sim)
 
         with flocking(sim):

@@ -1,6 +1,7 @@
-"""quackd's own coordinator, for one member that lives elsewhere: PORT FLOCK NAME WORLD_TIME.
+"""Runs quackd's coordinator, with one of our robots as its only member.
 
-It is given the world's clock, as it would be given its own simulator's.
+Usage: coordinator.py PORT FLOCK NAME WORLD_TIME_FILE
+The coordinator uses our simulator's clock, in place of the clock of quackd's simulator.
 """
 
 import asyncio
@@ -39,12 +40,12 @@ async def main():
     transcript = FlockTranscript(Path(), clock.now)
     bus = MqttBus(flock, host="127.0.0.1", port=int(port), tap=transcript.on_bus)
     bus.start()
-    elsewhere = SimpleNamespace(
+    remote_member = SimpleNamespace(
         run=nothing, provides=[], transport=None, executor=SimpleNamespace(abort=asyncio.Event())
     )
     coordinator = FlockCoordinator(
         task=FlockTask(task_id="0badcafe", name="flock-kick", goal="Kick the ball."),
-        members={name: elsewhere},
+        members={name: remote_member},
         wedges={name: Wedge(start_deg=0, end_deg=360)},
         bus=bus,
         clock=clock,

@@ -1,6 +1,7 @@
-"""quackd's own members in its own 2D world, under a coordinator elsewhere: PORT FLOCK NAME...
+"""Runs quackd's members in quackd's 2D simulator, for our coordinator to direct.
 
-A pilot's link is on the bus too. It tells `referee` when they are ready.
+Usage: members.py PORT FLOCK NAME...
+It also runs one of quackd's pilot links, which sends `ada` a TALK when the members are ready.
 """
 
 import asyncio
@@ -24,15 +25,17 @@ async def main():
     bodies = make_flock(len(names), seed=3, realtime=True)
     transcript = FlockTranscript(Path(), bodies[0].clock.now)
     bus = MqttBus(flock, host="127.0.0.1", port=int(port), tap=transcript.on_bus)
-    inboxes, lookout = [bus.subscribe(name) for name in names], bus.subscribe("lookout")
-    peers = [Peer("referee", "microduck:jsonrpc")]
+    inboxes = [bus.subscribe(name) for name in names]
+    task_listener = bus.subscribe("task_listener")
+    peers = [Peer("ada", "microduck:jsonrpc")]
     pilot = FlockLink("pilot", peers, bus=bus, task_id="0badcafe", now=bodies[0].clock.now)
     bus.start()
-    pilot.send("referee", "prêt 🦆")
-    while not (tasks := [each.task for each in lookout.drain() if each.kind == "TASK"]):
+    pilot.send("ada", "prêt 🦆")
+    while not (tasks := [each.task for each in task_listener.drain() if each.kind == "TASK"]):
         await asyncio.sleep(0.02)
-    lookout.close()
-    contract, members = load_duck("flock-kick").frontmatter, []
+    task_listener.close()
+    contract = load_duck("flock-kick").frontmatter
+    members = []
     for name, body, inbox in zip(names, bodies, inboxes, strict=True):
         adapter = MicroduckAdapter(body, robot_id=name)
         member = FlockMember(
@@ -46,8 +49,8 @@ async def main():
     bus.close()
     endings = [member.final_status for member in members]
     moved_m = bodies[0].world.ball_displacement_m
-    verdict = {"endings": endings, "moved_m": moved_m, "rejected": bus.rejected}
-    print(json.dumps({**verdict, "heard": pilot.drain()}))
+    report = {"endings": endings, "moved_m": moved_m, "rejected": bus.rejected}
+    print(json.dumps({**report, "heard": pilot.drain()}))
 
 
 asyncio.run(main())

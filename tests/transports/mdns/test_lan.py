@@ -27,12 +27,12 @@ def run(host, *arguments):
     return subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, timeout=120)
 
 
-def sees(host, expected):
-    def seen():
+def wait_until_discovered(host, expected):
+    def found():
         robots = json.loads(run(host, "discover", "--json", "--timeout=1.5").stdout)
         return {robot["instance"].partition(".")[0]: robot["addresses"] for robot in robots}
 
-    wait_for(lambda: expected(seen()), "the robots to be seen")
+    wait_for(lambda: expected(found()), "the robots to be found")
 
 
 @contextlib.contextmanager
@@ -47,8 +47,9 @@ def announcing(host, log, *arguments):
     assert it.returncode == 0, log.read_text()
 
 
-def test_flockd_waits_for_a_network_follows_its_address_and_serves_its_manifest(lan, root):
-    desk, duck = lan.host(), lan.host()
+def test_flockd_waits_for_a_network_follows_its_address_and_name_and_serves_its_manifest(lan, root):
+    laptop = lan.host()
+    duck = lan.host()
     duck.move(None)
     with Daemon("flockd", root, prefix=duck.command()) as flockd:
         socket = Layout(root).socket(FLOCKD)
@@ -59,20 +60,25 @@ def test_flockd_waits_for_a_network_follows_its_address_and_serves_its_manifest(
         wait_for(lambda: "announced as ada" in flockd.log)
         duck.move("10.77.0.21")
         wait_for(lambda: "10.77.0.21" in flockd.log)
-        sees(desk, lambda seen: seen == {"ada": ["10.77.0.21"]})
+        wait_until_discovered(laptop, lambda found: found == {"ada": ["10.77.0.21"]})
 
         verify = ("--root", root, "discover", "--verify", "--timeout=1.5")
-        wait_for(lambda: "ada announces the digest" in run(desk, *verify).stderr)
+        wait_for(lambda: "ada announces the digest" in run(laptop, *verify).stderr)
         impostor = read_record("ada", "", 0, {"v": "1", "mid": "ada", "sha": "0" * 16}, ())
         with robotctl.Robot(root) as robot, pytest.raises(robotctl.lan.MismatchError):
             robotctl.lan.fetch_manifest(robot, impostor)
+
+        ask(socket, "flock.join", flock="pond", name="bo", broker={"url": "mqtt://127.0.0.1"})
+        wait_until_discovered(laptop, lambda found: found == {"bo": ["10.77.0.21"]})
 
         flockd.process.terminate()
         assert flockd.process.wait(60) == 0
 
 
-def test_namesakes_sort_themselves_out_whether_they_meet_early_or_late(lan, tmp_path):
-    hosts = first, _, third = [lan.host() for _ in range(3)]
+@pytest.mark.slow
+def test_robots_with_one_name_get_distinct_names_even_if_one_connects_later(lan, tmp_path):
+    hosts = [lan.host() for _ in range(3)]
+    first, _, third = hosts
     logs = [tmp_path / str(number) for number in range(3)]
     third.unplug()
     with contextlib.ExitStack() as stack:
@@ -80,20 +86,23 @@ def test_namesakes_sort_themselves_out_whether_they_meet_early_or_late(lan, tmp_
             stack.enter_context(announcing(host, log, "--name=ada"))
         third.plug()
         everyone = [[host.address] for host in hosts]
-        sees(first, lambda seen: sorted(seen.values()) == everyone)
+        wait_until_discovered(first, lambda found: sorted(found.values()) == everyone)
     warned = ["another robot on this network is called ada" in log.read_text() for log in logs]
     assert sum(warned) >= 2
 
 
+@pytest.mark.slow
 def test_a_manifest_file_is_announced_under_a_chosen_type_and_checked(lan, tmp_path):
-    desk, duck, stock = lan.host(), lan.host(), robotctl.lan.microduck("ada")
-    robot = stock.model_copy(update={"model": "\x1b[2Jduck"})
+    laptop = lan.host()
+    duck = lan.host()
+    standard = robotctl.lan.microduck("ada")
+    robot = standard.model_copy(update={"model": "\x1b[2Jduck"})
     (theirs := tmp_path / "theirs.json").write_text(robot.model_dump_json(indent=1), "utf-8-sig")
-    (ours := tmp_path / "ours.json").write_text(stock.model_dump_json())
+    (ours := tmp_path / "ours.json").write_text(standard.model_dump_json())
     kind = "--service-type=_roboglot._tcp.local."
 
     def refused():
-        done = run(desk, "discover", kind, f"--manifest={ours}", "--timeout=1.5")
+        done = run(laptop, "discover", kind, f"--manifest={ours}", "--timeout=1.5")
         return done.returncode == 5 and done
 
     with announcing(duck, tmp_path / "log", f"--manifest={theirs}", kind):

@@ -1,4 +1,4 @@
-"""The bus through real brokers."""
+"""The MQTT bus, tested through real brokers."""
 
 import asyncio
 import signal
@@ -28,20 +28,21 @@ def broker():
 
 
 @pytest.fixture
-def guarded():
+def tls_broker():
     with Mosquitto(users={"duck": "pässword"}, tls=True) as broker:
         yield broker
 
 
 async def exchange(broker, messages):
-    here, there = [], []
-    async with node(broker, tap=here.append) as (ada, _), node(broker, tap=there.append):
+    at_sender = []
+    at_receiver = []
+    async with node(broker, tap=at_sender.append) as (ada, _), node(broker, tap=at_receiver.append):
         for message in messages:
             ada.publish(message)
-        await until(lambda: len(there) >= len(messages) <= ada.counts["echo"])
-    assert here == messages
+        await until(lambda: min(len(at_receiver), ada.counts["echo"]) >= len(messages))
+    assert at_sender == messages
     # MQTT keeps the order within a topic.
-    assert sorted(there, key=lambda m: m.topic) == sorted(messages, key=lambda m: m.topic)
+    assert sorted(at_receiver, key=lambda m: m.topic) == sorted(messages, key=lambda m: m.topic)
 
 
 def test_every_kind_crosses_mosquitto_once(broker):
@@ -57,13 +58,14 @@ def test_every_kind_crosses_the_simulator_s_broker_once():
             process.kill()
 
 
-def test_a_burst_crosses_tls_with_a_password(guarded):
-    broker = Broker(url=guarded.url, ca_pem=guarded.ca_file.read_text(), **LOGIN)
+def test_a_burst_crosses_tls_with_a_password(tls_broker):
+    broker = Broker(url=tls_broker.url, ca_pem=tls_broker.ca_file.read_text(), **LOGIN)
     asyncio.run(exchange(broker, [talk("hi", t=t) for t in range(500)]))
 
 
-def test_each_way_to_be_refused_is_named_and_the_password_is_not(guarded, caplog):
-    url, ca_pem = guarded.url, guarded.ca_file.read_text()
+def test_each_connection_failure_is_explained_without_logging_the_password(tls_broker, caplog):
+    url = tls_broker.url
+    ca_pem = tls_broker.ca_file.read_text()
     cases = {
         "check the username": Broker(url=url, ca_pem=ca_pem, username="duck", password="mistyped"),
         "certificate is not trusted": Broker(url=url, **LOGIN),
@@ -84,8 +86,8 @@ def test_each_way_to_be_refused_is_named_and_the_password_is_not(guarded, caplog
 
 def test_it_resubscribes_after_a_restart_and_sends_nothing_stale(broker):
     async def run():
-        heard = []
-        async with node(broker.url) as (ada, a), node(broker.url, tap=heard.append) as (_, b):
+        received = []
+        async with node(broker.url) as (ada, a), node(broker.url, tap=received.append) as (_, b):
             broker.process.send_signal(signal.SIGSTOP)
             ada.publish(talk("never acknowledged"))
             broker.stop()
@@ -94,8 +96,8 @@ def test_it_resubscribes_after_a_restart_and_sends_nothing_stale(broker):
             broker.start()
             await until(lambda: a.connected and b.connected)
             ada.publish(talk("back"))
-            await until(lambda: heard)
-            assert (heard, ada.counts["unsent"], a.problem) == ([talk("back")], 1, None)
+            await until(lambda: received)
+            assert (received, ada.counts["unsent"], a.problem) == ([talk("back")], 1, None)
 
     asyncio.run(run())
 
@@ -122,15 +124,16 @@ def test_a_retained_message_is_ignored_and_a_huge_one_is_not_kept(broker):
         return asyncio.to_thread(single, CONTROL, payload, 1, **where, **options)
 
     async def run():
-        heard, lengths = [], []
+        received = []
+        lengths = []
         await publish(encode(talk("long ago")), retain=True)
-        async with node(broker.url, tap=heard.append) as (bus, connection):
+        async with node(broker.url, tap=received.append) as (bus, connection):
             receive = connection._receivers[CONTROL]
             connection._receivers[CONTROL] = lambda data: (lengths.append(len(data)), receive(data))
             await publish(bytes(16 << 20))
             await publish(encode(talk("after")))
-            await until(lambda: heard)
-            assert (heard, bus.counts["oversized"]) == ([talk("after")], 1)
+            await until(lambda: received)
+            assert (received, bus.counts["oversized"]) == ([talk("after")], 1)
             assert connection.counts == {"retained": 1}
             assert max(lengths) < 2 * MAX_KEPT_BYTES
 

@@ -1,4 +1,4 @@
-"""The bus's rules, with no socket."""
+"""The bus's delivery and filtering rules, tested with a fake broker."""
 
 from collections import defaultdict
 
@@ -8,23 +8,30 @@ from hypothesis import strategies as st
 
 from protocols.flock_messages import MAX_MESSAGE_BYTES, Report, encode
 from tests.support.flock_bus import every_kind, talk
-from transports.mqtt.dedup import MAX_AGE_S, MAX_PAYLOADS, Deduplicator
-from transports.mqtt.flock_bus import MAX_UNDRAINED, Bus, MqttBus
+from transports.mqtt.flock_bus import (
+    DUPLICATE_WINDOW_S,
+    MAX_RECENT_PAYLOADS,
+    MAX_UNDRAINED,
+    Bus,
+    MqttBus,
+    RecentPayloads,
+)
 
 CONTROL = "quackd/pond/ctl"
 
 
 class Loopback:
-    """A broker that delivers at once, to the sender too."""
+    """A fake broker that delivers at once to every subscriber, the sender included."""
 
     def __init__(self):
-        self.receivers, self.carried = defaultdict(list), []
+        self.receivers = defaultdict(list)
+        self.published = []
 
     def subscribe(self, topic, qos, receive):
         self.receivers[topic].append(receive)
 
     def publish(self, topic, payload, qos):
-        self.carried.append((topic, qos))
+        self.published.append((topic, qos))
         for receive in self.receivers[topic]:
             receive(payload)
         return True
@@ -55,7 +62,7 @@ def test_each_kind_has_its_topic_and_qos_under_the_chosen_prefix():
     for message in every_kind()[:9]:
         bus.publish(message)
     control = [("lab/ducks/pond/ctl", 1)] * 4
-    assert broker.carried == [*control, ("lab/ducks/pond/hb", 0), *control]
+    assert broker.published == [*control, ("lab/ducks/pond/hb", 0), *control]
 
 
 def test_the_echo_of_a_sender_that_is_no_subscriber_is_dropped_too():
@@ -65,17 +72,20 @@ def test_the_echo_of_a_sender_that_is_no_subscriber_is_dropped_too():
     assert (len(tapped), bus.counts) == (1, {"sent": 1, "echo": 1})
 
 
-def test_a_namesake_is_an_echo_only_to_a_node_that_subscribed_under_the_name():
-    broker, heard = Loopback(), []
-    named, _ = MqttBus("pond", broker), MqttBus("pond", broker, on_remote=heard.append)
+def test_a_message_counts_as_an_echo_on_a_node_with_a_subscriber_of_the_sender_s_name():
+    broker = Loopback()
+    received = []
+    named = MqttBus("pond", broker)
+    _ = MqttBus("pond", broker, on_remote=received.append)
     named.subscribe("ada")
     broker.publish(CONTROL, encode(talk("hi")), 1)
-    assert (named.counts, heard) == ({"echo": 1}, [talk("hi")])
+    assert (named.counts, received) == ({"echo": 1}, [talk("hi")])
 
 
-def test_what_is_not_a_fresh_message_on_its_own_topic_is_dropped_and_counted():
+def test_duplicate_malformed_oversized_and_misrouted_messages_are_dropped_and_counted():
     bus = MqttBus("pond", broker := Loopback())
-    bob, good = bus.subscribe("bob"), encode(talk("hi"))
+    bob = bus.subscribe("bob")
+    good = encode(talk("hi"))
     for payload in (good, good, b"quack", b"[" * 9999, b" " * MAX_MESSAGE_BYTES + good):
         broker.publish(CONTROL, payload, 1)
     broker.publish("quackd/pond/hb", good, 0)
@@ -87,16 +97,17 @@ def test_what_is_not_a_fresh_message_on_its_own_topic_is_dropped_and_counted():
 
 @given(st.sampled_from(every_kind()), st.integers(0, 400), st.binary(max_size=6))
 def test_a_damaged_payload_is_accounted_for_and_raises_nothing(message, at, noise):
-    bus, payload = MqttBus("pond", broker := Loopback()), encode(message)
+    bus = MqttBus("pond", broker := Loopback())
+    payload = encode(message)
     broker.publish(CONTROL, payload[:at] + noise + payload[at + 1 :], 1)
     assert bus.counts.total() == 1
 
 
 def test_a_payload_is_forgotten_with_age_or_under_a_flood():
-    recent = Deduplicator()
+    recent = RecentPayloads()
     recent.add(b"first", 0)
-    assert recent.holds(b"first", MAX_AGE_S)
-    assert not recent.holds(b"first", MAX_AGE_S + 1)
-    for number in range(MAX_PAYLOADS):
+    assert recent.contains(b"first", DUPLICATE_WINDOW_S)
+    assert not recent.contains(b"first", DUPLICATE_WINDOW_S + 1)
+    for number in range(MAX_RECENT_PAYLOADS):
         recent.add(b"%d" % number, 1)
-    assert (recent.holds(b"first", 1), recent.holds(b"0", 1)) == (False, True)
+    assert (recent.contains(b"first", 1), recent.contains(b"0", 1)) == (False, True)

@@ -21,20 +21,21 @@ BASE = "pond/north/sim/rpc/duck-1"
 
 @contextlib.contextmanager
 def caller(broker):
-    """Yields a function from a request's bytes to its answer."""
-    heard, client = queue.SimpleQueue(), Client(CallbackAPIVersion.VERSION2)
-    client.on_subscribe = lambda *_: heard.put("subscribed")
-    client.on_message = lambda _client, _data, message: heard.put(json.loads(message.payload))
+    """Yields a function that publishes a request and returns the parsed response."""
+    received = queue.SimpleQueue()
+    client = Client(CallbackAPIVersion.VERSION2)
+    client.on_subscribe = lambda *_: received.put("subscribed")
+    client.on_message = lambda _client, _data, message: received.put(json.loads(message.payload))
     client.connect(broker.address, broker.port)
     client.subscribe(f"{BASE}/response", 1)
     client.loop_start()
 
     def exchange(payload):
         client.publish(f"{BASE}/request", payload, 1)
-        return heard.get(timeout=60)
+        return received.get(timeout=60)
 
     try:
-        assert heard.get(timeout=60) == "subscribed"
+        assert received.get(timeout=60) == "subscribed"
         yield exchange
     finally:
         client.disconnect()
