@@ -56,7 +56,7 @@ def check_service_type(service_type: str) -> str:
 
 
 def instance_name(manifest_id: str, service_type: str, number: int = 1) -> str:
-    """Adds a suffix such as " (2)" for a number above 1. No id can match that: ids lack spaces."""
+    """Adds a suffix such as " (2)" for a number above 1. An id itself never contains a space."""
     suffix = f" ({number})" if number > 1 else ""
     return f"{manifest_id[: _MAX_LABEL_BYTES - len(suffix)]}{suffix}.{service_type}"
 

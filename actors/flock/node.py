@@ -136,7 +136,7 @@ class Node:
         self._route_own_messages()
 
     def cancel(self, reason: str) -> None:
-        """Leave the run, and end it if this node coordinates it. `reason` is a verb phrase."""
+        """Leave the run, and end it if this node coordinates it. See `Member.withdraw`."""
         if self.member:
             self.member.withdraw(reason)
         if self.coordinator:

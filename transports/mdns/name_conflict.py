@@ -92,5 +92,5 @@ class NameConflictResolver:
         return AnnouncementStatus(self._record, clash if self._name_number > 1 else None)
 
     def _yields_to(self, other_server: str) -> bool:
-        """Of two of our robots, the lower server name wins. Other software might never yield."""
+        """Between our robots the lower server name wins. Other software always wins."""
         return not other_server.startswith(_SERVER_PREFIX) or other_server < self._server

@@ -1,9 +1,9 @@
-"""flockd's `lan` worker: it connects to the flock's MQTT broker and announces the robot by mDNS."""
+"""flockd's `lan` worker: it runs the flock's bus and JSON-RPC over MQTT, and announces by mDNS."""
 
 import asyncio
 import logging
 import socket
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from actors.runtime.asyncio_actor import AsyncioActor
@@ -11,6 +11,7 @@ from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
 from protocols import flock, system
 from protocols import flock_worker_messages as worker
+from protocols.callers import Priority, Via
 from protocols.errors import RpcError
 from protocols.flock_membership import Membership
 from protocols.flock_messages import FlockMessage
@@ -18,17 +19,31 @@ from protocols.flock_settings import FlockSettings
 from protocols.flock_worker_messages import FLOCK_ROLE
 from protocols.manifest import microduck
 from protocols.models import NoParams
+from protocols.session import Peer
 from transports.lan_extra import MissingExtraError, if_lan_installed
 from transports.mdns.announcement import Announcement, announce
 from transports.mdns.name_conflict import AnnouncementStatus
-from transports.mqtt import rpc
 from transports.mqtt.connection import BrokerConnection
 from transports.mqtt.flock_bus import MqttBus
+from transports.rpc import limits
+from transports.rpc.gateway import Gateway
+from transports.rpc.session import PeerChannel, PeerSession
 
 COUNTS_INTERVAL_S = 1.0
 NAME_POLL_S = 5.0
+RPC_QOS = 1
+RPC_PEER = Peer(rank=Priority.FLOCK, name="a caller on MQTT")
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _ResponseTopic(PeerChannel):
+    client: BrokerConnection
+    topic: str
+
+    def write(self, line: bytes) -> None:
+        self.client.publish(self.topic, line.rstrip(), RPC_QOS)
 
 
 class LanActor(AsyncioActor[FlockSettings]):
@@ -138,7 +153,10 @@ class LanActor(AsyncioActor[FlockSettings]):
         bus = MqttBus(membership.flock, client, prefix=prefix, on_remote=self._on_bus_message)
         self._bus = bus
         rpc_topic = f"{prefix}/{membership.flock}/rpc/{membership.name}"
-        rpc_session = rpc.serve(client, rpc_topic, self.launch.layout)
+        responses = _ResponseTopic(client, f"{rpc_topic}/response")
+        gateway = Gateway(self.launch.layout, Via.MQTT, RPC_PEER)
+        rpc_session = PeerSession(limits.MQTT, responses, gateway)
+        client.subscribe(f"{rpc_topic}/request", RPC_QOS, rpc_session.receive)
         client_task = self.spawn(client.run())
         try:
             while True:

@@ -47,7 +47,7 @@ def announcing(host, log, *arguments):
     assert it.returncode == 0, log.read_text()
 
 
-def test_flockd_waits_for_a_network_follows_its_address_and_name_and_serves_its_manifest(lan, root):
+def test_flockd_waits_for_a_network_follows_its_address_and_serves_its_manifest(lan, root):
     laptop = lan.host()
     duck = lan.host()
     duck.move(None)
@@ -68,11 +68,19 @@ def test_flockd_waits_for_a_network_follows_its_address_and_name_and_serves_its_
         with robotctl.Robot(root) as robot, pytest.raises(robotctl.lan.MismatchError):
             robotctl.lan.fetch_manifest(robot, impostor)
 
-        ask(socket, "flock.join", flock="pond", name="bo", broker={"url": "mqtt://127.0.0.1"})
-        wait_until_discovered(laptop, lambda found: found == {"bo": ["10.77.0.21"]})
-
         flockd.process.terminate()
         assert flockd.process.wait(60) == 0
+
+
+@pytest.mark.slow
+def test_a_renamed_robot_withdraws_its_old_record(lan, root):
+    laptop, duck = lan.host(), lan.host()
+    socket = Layout(root).socket(FLOCKD)
+    with Daemon("flockd", root, prefix=duck.command()):
+        ask(socket, "flock.join", flock="pond", name="ada", broker={"url": "mqtt://127.0.0.1"})
+        wait_until_discovered(laptop, lambda found: found == {"ada": [duck.address]})
+        ask(socket, "flock.join", flock="pond", name="bo", broker={"url": "mqtt://127.0.0.1"})
+        wait_until_discovered(laptop, lambda found: found == {"bo": [duck.address]})
 
 
 @pytest.mark.slow
