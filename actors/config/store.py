@@ -42,7 +42,7 @@ class ConfigStore:
     def read(self) -> StoredConfig:
         try:
             try:
-                stored = self._load()  # With no lock, so an idle configd never imports `filelock`.
+                stored = self._load()  # Takes no lock, so an idle configd never loads `filelock`.
             except (FileNotFoundError, DocumentError):
                 stored = self._rewrite(lambda stored: stored)
         except (OSError, _NewerFormatError, RpcError) as error:

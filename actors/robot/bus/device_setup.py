@@ -14,7 +14,7 @@ from protocols.dynamixel import Register
 
 SEARCH_PERIOD_S = 0.5
 MAX_CORRECTIONS = 3
-"""EEPROM wears out, so a servo that keeps losing its settings is corrected only this often."""
+"""EEPROM wears out, so a servo that keeps losing its settings is corrected only this many times."""
 
 _EEPROM_AND_TORQUE = Register("EEPROM and torque", 0, dxl.TORQUE.end)
 
@@ -24,7 +24,7 @@ class DeviceSetup:
         self.imu_model: int | None = None
         self.faults: dict[int, fault_text.FaultText] = {}
         self.locked: set[int] = set()
-        """Servos whose wrong EEPROM is locked by torque. They are checked again once it is off."""
+        """Servos with wrong settings, which cannot be corrected until their torque is off."""
         self.old_firmware: set[int] = set()
         self.adopted: set[int] = set()
         self._client = client

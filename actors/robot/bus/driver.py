@@ -146,7 +146,7 @@ class ServoBus:
         return self._decode(blocks)
 
     def _on_partial_read(self, answered: Collection[int], now: float) -> None:
-        """If only known-missing devices failed, monitor the rest or look for a new servo."""
+        """Once the silent devices are known, monitor the others and look for a new servo."""
         missing = self._presence.missing
         if len(answered) + len(missing) < len(DEVICE_IDS):
             return
@@ -159,7 +159,7 @@ class ServoBus:
         if not self._setup.step():
             self._count_failure()
         elif self._setup.done and self._read_status(SERVO_IDS, now):
-            # Read both blocks before the first sample. Backdating makes them alternate later.
+            # Backdated by half a period, so that later STATUS and SUPPLY reads alternate.
             self._read_supply(SERVO_IDS, now - SLOW_READ_PERIOD_S / 2)
         return self._setup.done
 

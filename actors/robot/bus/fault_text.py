@@ -11,9 +11,8 @@ from actors.body.joints import IMU_ID, JOINTS
 from protocols.dynamixel import ErrorBit, Register
 from protocols.health import Fault
 
-_DEVICE_NAMES = {IMU_ID: f"the IMU (device {IMU_ID})"} | {
-    joint.servo_id: str(joint) for joint in JOINTS
-}
+_DEVICE_NAMES = {joint.servo_id: str(joint) for joint in JOINTS}
+_DEVICE_NAMES[IMU_ID] = f"the IMU (device {IMU_ID})"
 _REBOOT = 'run "robotctl robot reboot-motors"'
 _RELAX = 'hold the robot and run "robotctl robot relax"'
 

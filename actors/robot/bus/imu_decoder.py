@@ -73,9 +73,8 @@ class ImuDecoder:
         self.gyro = _median_filter(self._recent_gyro, (raw_z * unit, raw_y * unit, -raw_x * unit))
 
         norm_squared = x * x + y * y + z * z
-        if norm_squared <= _MAX_SQUARED_NORM and not block.endswith(
-            _NO_QUATERNION
-        ):  # False for NaN.
+        in_range = norm_squared <= _MAX_SQUARED_NORM  # False for NaN too.
+        if in_range and not block.endswith(_NO_QUATERNION):
             self.quat = _trunk_orientation((sqrt(max(0.0, 1 - norm_squared)), x, y, z))
             self.gravity = _median_filter(self._recent_gravity, _gravity_direction(self.quat))
             self._valid += 1
