@@ -61,6 +61,7 @@ def status(board):
     return (ask(board.socket, "update.status") or [{}])[0]
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_frozen(board):
     board.configure("job_nice = 1", board.component_toml)
     with socket.socket(socket.AF_UNIX) as frozen, updaterd(board) as daemon:
