@@ -1,4 +1,4 @@
-"""Measures robotd alone against the simulator, paced at the real rate. `ticks.py` times the loop.
+"""Measures robotd alone against the simulator, paced at the real rate. `loop_timing.py` times it.
 
 `plain_loop.py` runs next, on the same simulated bus and the same policy file. Round trips are one
 call every 10 ms, in turn to robotd and to a plain asyncio server that parses it and replies.
@@ -18,7 +18,7 @@ from actors.body.joints import HOME
 from actors.robot.bus.presence import SERVO_IDS
 from ducksim import policies
 from ducksim.world.settings import servo_port
-from tests.bench import ticks
+from tests.bench import loop_timing
 from tests.bench.figure import Figure, percentile, pss_mb, ratio
 from tests.bench.load import flood
 from tests.support.simulation import Simulation
@@ -70,9 +70,9 @@ def plain_loop_cpu_ms():
 
 def measure():
     with Simulation.running(patience_s=None) as sim:
-        idle = ticks.watch(sim)
+        idle = loop_timing.watch(sim)
         with flood(sim):
-            flooded = ticks.watch(sim)
+            flooded = loop_timing.watch(sim)
         calls = list(round_trips(sim))
         supervisor = psutil.Process(sim.pid())
         memory = pss_mb([supervisor, *supervisor.children(recursive=True)])

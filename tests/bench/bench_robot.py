@@ -9,7 +9,7 @@ import time
 import psutil
 
 from protocols.system import DAEMONS
-from tests.bench import ticks
+from tests.bench import loop_timing
 from tests.bench.figure import Figure, cpu_s, pss_mb
 from tests.bench.load import full_load
 from tests.support.remote import RemoteDuck
@@ -39,7 +39,7 @@ def measure():
         memory = {daemon: pss_mb(tree) for daemon, tree in services.items()}
         with full_load(duck):
             time.sleep(3)
-            loaded = ticks.watch(duck)
+            loaded = loop_timing.watch(duck)
     shares = ", ".join(f"{daemon} {mb:.0f}" for daemon, mb in memory.items())
     yield Figure("Simulator start to `ready`, eight services", ready_s, "s", at_most=8)
     counts = ", ".join(f"{daemon} {len(tree)}" for daemon, tree in services.items())

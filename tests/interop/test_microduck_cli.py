@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.interop.fenced import (
-    FencedClient,
+from tests.interop.sandboxed_client import (
+    SandboxedClient,
     assert_kicks,
     distance,
     finish_move,
@@ -33,7 +33,7 @@ def program():
 
 @pytest.fixture
 def microduck(program, sim, root):
-    client = FencedClient(program, sim.socket(), root)  # It needs a home with a short path.
+    client = SandboxedClient(program, sim.socket(), root)  # It needs a home with a short path.
     return lambda line, **expected: client.run(*line.split(), "--socket", sim.socket(), **expected)
 
 

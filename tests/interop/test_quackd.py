@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.interop.fenced import (
-    FencedClient,
+from tests.interop.sandboxed_client import (
+    SandboxedClient,
     assert_kicks,
     distance,
     finish_move,
@@ -21,7 +21,7 @@ def test_quackd_runs_a_duckfile_and_every_drive_verb(root, tmp_path):
     # Before 3.12, asyncio.wait_for can swallow the cancellation that ends quackd's heartbeat.
     program = install("quackd", "quackd==0.27.0", "quackd-microduck==0.27.0", python="3.12")
     with Simulation(root) as sim:
-        quackd = FencedClient(program, sim.socket(), tmp_path)
+        quackd = SandboxedClient(program, sim.socket(), tmp_path)
         robot = ("--robot", "microduck:jsonrpc", "--address", f"unix://{sim.socket()}")
 
         def drive(line):

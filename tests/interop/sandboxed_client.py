@@ -8,7 +8,7 @@ from actors.body.rotations import UP, about, add, rotate
 from tests.support.waiting import wait_for
 
 
-class FencedClient:
+class SandboxedClient:
     """Runs an outside Python program in an empty home, able to reach only `socket`."""
 
     def __init__(self, program, socket, home):
@@ -23,9 +23,9 @@ class FencedClient:
             "HOME": self._home,
             "COLUMNS": "200",
             "PYTHONUTF8": "1",
-            "PYTHONPATH": Path(__file__).with_name("fence"),
-            "FENCE_SOCKET": self._socket,
-            "FENCE_LOG": log,
+            "PYTHONPATH": Path(__file__).with_name("sandbox"),
+            "SANDBOX_SOCKET": self._socket,
+            "SANDBOX_LOG": log,
         }
         done = subprocess.run(
             [self._program, *arguments],

@@ -8,14 +8,14 @@ _LOOKUP_EVENTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostb
 _SPAWN_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 
 
-def _fence(event, arguments):
+def _audit(event, arguments):
     if event not in (*_SOCKET_EVENTS, *_LOOKUP_EVENTS, *_SPAWN_EVENTS):
         return
     target = arguments[1] if event in _SOCKET_EVENTS else arguments[0]
-    with open(os.environ["FENCE_LOG"], "a") as log:  # noqa: PTH123
+    with open(os.environ["SANDBOX_LOG"], "a") as log:  # noqa: PTH123
         print(event, target, file=log)
-    if event != "socket.connect" or str(target) != os.environ["FENCE_SOCKET"]:
-        raise PermissionError(f"fenced in: {event} {target}")
+    if event != "socket.connect" or str(target) != os.environ["SANDBOX_SOCKET"]:
+        raise PermissionError(f"blocked by the sandbox: {event} {target}")
 
 
-sys.addaudithook(_fence)
+sys.addaudithook(_audit)
