@@ -36,8 +36,7 @@ class _FreeBody:
 
     @property
     def position(self) -> Vector:
-        x, y, z = self._qpos[:3].tolist()
-        return x, y, z
+        return tuple(self._qpos[:3].tolist())
 
     def shove(self, vx: float, vy: float) -> None:
         """Add to the velocity, in the world's frame."""
@@ -73,13 +72,11 @@ class DuckBody(_FreeBody):
     @property
     def quat(self) -> Quaternion:
         """The rotation from the trunk's frame to the world's."""
-        w, x, y, z = self._qpos[3:7].tolist()
-        return w, x, y, z
+        return tuple(self._qpos[3:7].tolist())
 
     @property
     def gyro(self) -> Vector:
-        x, y, z = self._qvel[3:6].tolist()
-        return x, y, z
+        return tuple(self._qvel[3:6].tolist())
 
     @property
     def gravity(self) -> Vector:

@@ -6,7 +6,6 @@ daemon in them is a script that calls the duck's `/usr/bin/practice`, which runs
 
 import hashlib
 import io
-import re
 import shlex
 import shutil
 import sys
@@ -49,7 +48,7 @@ def provision(layout: Layout) -> None:
 
 def _publish_and_install(layout: Layout) -> None:
     """Sign the releases with a new key, whose secret half is not kept, and install the first."""
-    from updater import archive  # Imported late, as only a duck's first run needs them.
+    from updater import archive  # Imported late, as only a duck's first run needs the updater.
     from updater.disk import Disk
     from updater.release import signing
 
@@ -61,11 +60,11 @@ def _publish_and_install(layout: Layout) -> None:
         secret, public = signing.generate_key(Path(scratch, "practice"))
         key = signing.load_key(secret)
         replace_file(layout.config / "trusted_keys/practice.pub", public.read_bytes())
-    major, minor, patch = map(int, re.findall(r"\d+", build_info.VERSION)[:3])
-    good = f"{major}.{minor}.{patch + 1}"
-    broken = f"{major}.{minor}.{patch + 2}-rc.1"
+    good = release.precedence(build_info.VERSION).bump_patch()
+    broken = f"{good.bump_patch()}-rc.1"
     signing.sign(_pack(feed / "staging", broken, "Its robotd crashes.", boot.BROKEN_MARK), key)
-    signing.sign(_pack(feed, good, "The same code under a new number, to practise on."), key)
+    changelog = "The same code under a new number, to practise on."
+    signing.sign(_pack(feed, str(good), changelog), key)
     first = _pack(feed, build_info.VERSION, "The simulator's first release.")
 
     tree = install_dir / release.RELEASES / build_info.VERSION
