@@ -3,11 +3,13 @@
 import contextlib
 import queue
 import socket
+import ssl
 import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from websockets.exceptions import ConnectionClosed
@@ -23,6 +25,8 @@ class BlockingWebSocketStream:
 
     def __init__(self, url: str, token: str | None, ca_file: Path | None, server: Server) -> None:
         options = websocket.connect_options(url, token, ca_file)
+        if options["ssl"]:
+            options["ssl"].sslsocket_class = _ThreadSafeSSLSocket
         explain = partial(websocket.explain, server=server, token=token)
         parts = urlsplit(url)
         try:
@@ -61,6 +65,32 @@ class BlockingWebSocketStream:
         self._closed = True
         self._finalizer.detach()
         self._connection.close()
+
+
+class _ThreadSafeSSLSocket(ssl.SSLSocket):
+    """`websockets.sync` reads in one thread while it writes in another, which OpenSSL forbids.
+
+    Without this lock, about one TLS connection in 150 hangs during the WebSocket handshake.
+    """
+
+    def do_handshake(self, block: bool = False) -> None:
+        self._lock = threading.Lock()  # An SSLSocket is created without calling `__init__`.
+        super().do_handshake(block)
+
+    def sendall(self, data: Any, flags: int = 0) -> None:
+        with self._lock:
+            super().sendall(data, flags)
+
+    def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
+        while True:
+            with self._lock, contextlib.suppress(ssl.SSLWantReadError):
+                timeout_s = self.gettimeout()
+                self.setblocking(False)
+                try:
+                    return super().recv(buflen, flags)
+                finally:
+                    self.settimeout(timeout_s)
+            socket.socket.recv(self, 1, socket.MSG_PEEK)  # Wait for data without the lock.
 
 
 def _read_all(

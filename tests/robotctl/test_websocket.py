@@ -185,3 +185,11 @@ def test_a_refused_connection_is_reported_in_the_system_s_words(make_robot):
         pytest.raises(UnreachableError, match=r"is not reachable \(Connection refused\): check"),
     ):
         make_robot(url).health()
+
+
+@pytest.mark.slow
+def test_no_tls_connection_hangs_on_a_race_between_reading_and_writing(root):
+    with fake_server(ssl=self_signed_tls(root)) as url:
+        for _ in range(600):
+            with Robot(url.replace("ws", "wss"), ca_file=root / "cert.pem") as duck:
+                assert duck.health().healthy
