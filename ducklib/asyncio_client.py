@@ -20,7 +20,7 @@ _READ_BYTES = 64 * 1024
 
 class Stream(Protocol):
     def send(self, line: bytes) -> None:
-        """Never waits or raises: `receive` reports a failure."""
+        """Queue a line. It never waits or raises: a failure is raised by `receive` instead."""
 
     async def receive(self) -> Sequence[bytes | TooLong]:
         """The next lines. Raises RpcError once the connection has ended."""
@@ -31,10 +31,10 @@ class Stream(Protocol):
 
 class Endpoint(Protocol):
     async def connect(self) -> Stream:
-        """Raises RpcError."""
+        """Open a connection, or raise RpcError."""
 
     def unreachable(self, what: str) -> RpcError:
-        """The error for a text such as "closed the connection"."""
+        """Make an error that names this endpoint, from text such as "closed the connection"."""
 
 
 class AsyncioClient:
@@ -157,7 +157,7 @@ class AsyncioClient:
 
 
 class UnixEndpoint:
-    """A service's socket."""
+    """A service's unix socket."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

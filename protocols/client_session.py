@@ -8,7 +8,7 @@
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -59,18 +59,18 @@ class Server:
         return UnreachableError(Code.INTERNAL, f"{self.name} {what}{advice}")
 
 
-@dataclass(frozen=True)
-class HandshakeCall:
-    """A call that must succeed before anything else is sent: `hello` or `peer.declare`."""
+class HandshakeCall(NamedTuple):
+    """A call that must succeed before anything else is sent, such as `peer.declare`."""
 
     method: AnyMethod
     params: Params
-    optional: bool = False
-    """A service that does not have the method is accepted."""
 
 
 class ClientSession:
-    """`unreachable` makes an error from text such as "did not answer hello within 5 s"."""
+    """Numbers the calls, matches replies to them, and tracks their deadlines.
+
+    `unreachable` makes an error from text such as "did not answer hello within 5 s".
+    """
 
     def __init__(
         self,
@@ -117,11 +117,12 @@ class ClientSession:
         self._send(rpc.request_line(None, name, params))
 
     def take_output(self) -> list[bytes]:
-        lines, self._output = self._output, []
+        lines = self._output
+        self._output = []
         return lines
 
     def receive(self, line: bytes | TooLong, now: float) -> None:
-        """Raises an error that is about the connection, and not about one call."""
+        """Raises if the whole connection has failed. One call's error goes to its `on_reply`."""
         message = rpc.parse_reply(line)
         if isinstance(message, rpc.Request):
             if message.method.endswith(".progress"):  # Progress restarts every timeout.
@@ -132,7 +133,8 @@ class ClientSession:
         else:
             self._pending.settle(message.id, message.error or message.result)
         if self._handshake_outcome:
-            _check_handshake(self._handshake[0], self._handshake_outcome.pop())
+            if isinstance(outcome := self._handshake_outcome.pop(), RpcError):
+                raise outcome
             self._handshake.popleft()
             self._continue_handshake(now)
 
@@ -157,11 +159,10 @@ class ClientSession:
             self._output += self._after_handshake
             self._after_handshake.clear()
             return
-        method = self._handshake[0].method
-        params = method.encode_params(self._handshake[0].params)
+        method, params = self._handshake[0]
         on_reply = self._handshake_outcome.append
         request_id = self._pending.add(method.name, on_reply, now, method.timeout_s)
-        self._output.append(rpc.request_line(request_id, method.name, params))
+        self._output.append(rpc.request_line(request_id, method.name, method.encode_params(params)))
 
 
 def decode_event(event: Event[E], params: object) -> E:
@@ -186,10 +187,3 @@ def _decode(method: Method[P, R], outcome: object) -> R | RpcError:
         return outcome if isinstance(outcome, RpcError) else method.decode_result(outcome)
     except RpcError as error:
         return error
-
-
-def _check_handshake(call: HandshakeCall, outcome: object) -> None:
-    if isinstance(outcome, RpcError) and not (
-        call.optional and outcome.code == Code.METHOD_NOT_FOUND
-    ):
-        raise outcome

@@ -73,9 +73,15 @@ class _ThreadSafeSSLSocket(ssl.SSLSocket):
     Without this lock, about one TLS connection in 150 hangs during the WebSocket handshake.
     """
 
-    def do_handshake(self, block: bool = False) -> None:
-        self._lock = threading.Lock()  # An SSLSocket is created without calling `__init__`.
-        super().do_handshake(block)
+    @property
+    def _lock(self) -> threading.RLock:
+        """Created on first use, because `ssl` never calls the `__init__` of an SSLSocket."""
+        lock: threading.RLock = vars(self).setdefault("_lock", threading.RLock())
+        return lock
+
+    def settimeout(self, value: float | None) -> None:
+        with self._lock:
+            super().settimeout(value)
 
     def sendall(self, data: Any, flags: int = 0) -> None:
         with self._lock:

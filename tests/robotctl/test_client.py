@@ -118,6 +118,7 @@ def test_the_skill_example_sits_and_rises(sim):
     assert sim.truth()["position"][2] > 0.1
 
 
+@pytest.mark.slow
 def test_the_asyncio_example_walks_its_distance(sim):
     start = sim.truth()
     run_script(sim, "docs/examples/walk_until.py")

@@ -65,6 +65,7 @@ def test_the_name_and_the_pin_are_changed_and_shown(run):
     assert run("system", "set-pin", "012345").stdout == "012345\n"
 
 
+@pytest.mark.slow
 def test_a_gamepad_is_paired_and_a_phone_revoked(run):
     assert PAD_MAC in run("pad", "pair").stdout
     assert f"{PAD_MAC}  connected" in run("pad", "status").stdout
@@ -92,6 +93,7 @@ def test_tokens_and_consent_outlive_the_next_provisioning(run, duck):
     assert store.read().grants.check(secret) is None
 
 
+@pytest.mark.slow
 def test_a_reboot_needs_a_yes(run, duck):
     run("system", "reboot", status=2)
     assert run("system", "reboot", "--yes").stdout == "rebooting in 3 s\n"

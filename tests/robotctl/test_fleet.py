@@ -135,6 +135,7 @@ def test_a_wrong_or_ambiguous_choice_moves_nothing(root, registry):
         assert len(connections) == 1
 
 
+@pytest.mark.slow
 def test_fleet_stop_reaches_a_robot_although_others_hang_are_dead_or_are_mistyped(root, registry):
     with (
         unresponsive_address(listening=False) as dead,

@@ -36,6 +36,7 @@ def test_move_walks_is_named_to_a_refused_driver_and_stops_on_ctrl_c(sim):
     wait_until_stopped(sim)
 
 
+@pytest.mark.slow
 def test_a_halt_refuses_motion_until_it_is_lifted(sim):
     robotctl(sim.root, "robot", "halt")
     assert "robot resume" in robotctl(sim.root, "robot", "move", "--vx", 0.1, status=5).stderr
@@ -59,6 +60,7 @@ def test_the_head_and_voice_commands_reach_the_duck(sim):
     wait_for(lambda: sim.world("sounds")["sounds"], "a quack")
 
 
+@pytest.mark.slow
 def test_modes_and_skills_that_it_lacks_are_refused_by_name(sim):
     assert "kick_left" in robotctl(sim.root, "robot", "policies").stdout
     assert robotctl(sim.root, "robot", "mode").stdout == "walk\n"

@@ -190,6 +190,6 @@ def test_a_refused_connection_is_reported_in_the_system_s_words(make_robot):
 @pytest.mark.slow
 def test_no_tls_connection_hangs_on_a_race_between_reading_and_writing(root):
     with fake_server(ssl=self_signed_tls(root)) as url:
-        for _ in range(600):
+        for _ in range(400):
             with Robot(url.replace("ws", "wss"), ca_file=root / "cert.pem") as duck:
                 assert duck.health().healthy

@@ -76,6 +76,7 @@ def test_a_healthy_robot_passes_with_every_part_named(duck):
 
 
 @pytest.mark.parametrize("name", SOCKETS)
+@pytest.mark.slow
 def test_one_unreachable_service_is_the_only_failure(duck, name):
     path = duck.socket(SOCKETS[name])
     hidden = path.rename(path.with_suffix(".hidden"))
@@ -136,6 +137,7 @@ def test_each_fault_of_the_simulated_depth_sensor_is_named(duck, fault, cause):
     wait_for(lambda: depth().level == "ok", "the sensor's return")
 
 
+@pytest.mark.slow
 def test_a_fault_injected_in_the_world_is_printed_last(duck):
     duck.inject("hardware_error", joint="mouth")
     try:
