@@ -1,6 +1,6 @@
 // A gamepad on the browser's machine, in the standard layout.
 
-import { outsideDeadZone } from "./stick.js";
+import { outsideDeadZone } from "./joystick.js";
 
 const AXES = ["turn", "ahead", "lookLeft", "lookUp"];
 const FACE_BUTTONS = 4;

@@ -1,15 +1,15 @@
 // Ties each panel to the robot, afresh for every connection.
 
-import { watchCamera } from "./camera.js";
-import { showDepth, showNoDepth } from "./depth.js";
-import { follow, poll } from "./follow.js";
-import { showHealth, showNoHealth } from "./health.js";
-import { stayConnected } from "./link.js";
-import { showMotion } from "./motion.js";
-import { $, show } from "./page.js";
-import { Pilot } from "./pilot.js";
-import { Skills } from "./skills.js";
-import { showTrail } from "./trail.js";
+import { watchCamera } from "./camera_view.js";
+import { showDepth, showNoDepth } from "./depth_panel.js";
+import { follow, poll } from "./subscriptions.js";
+import { showHealth, showNoHealth } from "./health_panel.js";
+import { stayConnected } from "./connection.js";
+import { showMotion } from "./motion_status.js";
+import { $, show } from "./dom.js";
+import { Pilot } from "./drive_controller.js";
+import { Skills } from "./skill_buttons.js";
+import { showTrail } from "./odometry_trail.js";
 
 const STATE = { method: "robot.subscribe", params: { hz: 10 }, event: "robot.state" };
 const DEPTH = { method: "tof.stream", event: "tof.frame" };

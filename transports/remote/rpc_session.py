@@ -10,8 +10,8 @@ from protocols.callers import Via
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
 from protocols.services import ROBOTD
-from transports.remote.clients import Client, ClientRegistry
-from transports.remote.latency import PING_S
+from transports.remote.client_registry import Client, ClientRegistry
+from transports.remote.round_trip import PING_S
 from transports.rpc.gateway import Gateway
 from transports.rpc.limits import Limits
 from transports.rpc.session import PeerChannel, PeerSession

@@ -15,7 +15,7 @@ from protocols.models import NoParams
 from protocols.remote import CloseCode
 from protocols.services import SOCKET_ROLE
 from transports.remote.camera_client import CameraClient
-from transports.remote.clients import ClientRegistry
+from transports.remote.client_registry import ClientRegistry
 from transports.web.privacy_indicator import PrivacyIndicator
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from aiohttp import hdrs, web
 from protocols.remote import BrowserIceServer, SessionInfo
 from transports.remote.auth import NO_CONSENT, HttpError, Principal, files_key
 from transports.remote.camera_client import CameraClient
-from transports.remote.clients import Client, ClientRegistry
+from transports.remote.client_registry import Client, ClientRegistry
 from transports.web.listener import Listener
 from transports.webrtc import signalling
 from transports.websocket import agent

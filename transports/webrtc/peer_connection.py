@@ -26,8 +26,8 @@ from protocols.models import NoParams
 from protocols.remote import Candidate, CloseCode, Description
 from protocols.services import MEDIAD
 from transports.remote.camera_client import CameraClient
-from transports.remote.clients import Client, ClientRegistry
-from transports.remote.latency import PING_S
+from transports.remote.client_registry import Client, ClientRegistry
+from transports.remote.round_trip import PING_S
 from transports.remote.rpc_session import RemoteSession
 from transports.rpc.limits import WEBRTC
 from transports.rpc.session import PeerChannel

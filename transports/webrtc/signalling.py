@@ -14,8 +14,8 @@ from protocols.models import explain
 from protocols.remote import Candidate, Description, Signal
 from transports.remote.auth import NO_CONSENT
 from transports.remote.camera_client import CameraClient
-from transports.remote.clients import Client, ClientRegistry
-from transports.remote.latency import PING_S
+from transports.remote.client_registry import Client, ClientRegistry
+from transports.remote.round_trip import PING_S
 from transports.websocket.connection import WebSocketConnection
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
 from protocols.models import Params, explain
 from protocols.remote import Summary, Telemetry, TeleopCommand
-from transports.remote.latency import RttMonitor
+from transports.remote.round_trip import RttMonitor
 
 STATE_LASTS_S = 0.5
 

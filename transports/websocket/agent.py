@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from transports.remote.clients import Client, ClientRegistry
-from transports.remote.latency import PING_S
+from transports.remote.client_registry import Client, ClientRegistry
+from transports.remote.round_trip import PING_S
 from transports.remote.rpc_session import RemoteSession
 from transports.rpc.limits import WEBSOCKET
 from transports.websocket.connection import WebSocketConnection

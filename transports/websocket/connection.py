@@ -15,7 +15,7 @@ from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
 from protocols.remote import CloseCode
 from transports.remote.auth import HttpError
-from transports.remote.latency import Allowance, RttMonitor
+from transports.remote.round_trip import Allowance, RttMonitor
 from transports.rpc.limits import WEBSOCKET
 from transports.rpc.session import PeerChannel
 

@@ -1,9 +1,9 @@
 // One WebRTC session: the signalling, the two data channels and the sound.
 
-import { openSocket } from "./access.js";
-import { complain } from "./link.js";
+import { openSocket } from "./token.js";
+import { complain } from "./connection.js";
 import { Rpc } from "./rpc.js";
-import { Stopwatch } from "./time.js";
+import { Stopwatch } from "./timers.js";
 
 const TELEMETRY_LASTS_MS = 1000;
 const SILENCE_MS = 20000;

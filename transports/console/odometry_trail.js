@@ -1,6 +1,6 @@
 // Where odometry says that the robot has been, from above. It started out facing up the page.
 
-import { $, show } from "./page.js";
+import { $, show } from "./dom.js";
 
 const STEP_M = 0.02;
 const JUMP_M = 0.5; // No step is this long: odometry has started afresh.

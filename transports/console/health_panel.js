@@ -1,6 +1,6 @@
 // Health, the battery and the joints' temperatures.
 
-import { $, make, show, spaced } from "./page.js";
+import { $, make, show, spaced } from "./dom.js";
 
 // Where robotd, as shipped, halves its speed and sits down.
 const WARM_C = 60;

@@ -1,10 +1,10 @@
 // The picture: video while its frames keep coming, and otherwise JPEGs over `/agent`.
 
-import { askSession } from "./access.js";
-import { Call } from "./call.js";
-import { $, show } from "./page.js";
-import { offerSound } from "./sound.js";
-import { Stopwatch, repeat, sleep } from "./time.js";
+import { askSession } from "./token.js";
+import { Call } from "./webrtc_session.js";
+import { $, show } from "./dom.js";
+import { offerSound } from "./audio.js";
+import { Stopwatch, repeat, sleep } from "./timers.js";
 
 const FROZEN_MS = 1000;
 const CONNECT_MS = 3000;

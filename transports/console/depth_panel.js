@@ -1,6 +1,6 @@
 // The 8 by 8 depth matrix: red is near, and blue is far.
 
-import { $, make, show } from "./page.js";
+import { $, make, show } from "./dom.js";
 
 const VALID = [5, 9];
 const EMPTY = 255;

@@ -1,6 +1,6 @@
 // Keeps a panel fed for the length of a visit, through restarts of the service behind it.
 
-import { Stopwatch, repeat } from "./time.js";
+import { Stopwatch, repeat } from "./timers.js";
 
 const QUIET_MS = 1500;
 

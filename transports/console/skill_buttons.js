@@ -1,6 +1,6 @@
 // A button for each skill that the robot has, and the few that every robot needs.
 
-import { $, make, spaced } from "./page.js";
+import { $, make, spaced } from "./dom.js";
 
 const BUTTONS = {
   quack: ["robot.sound", { tag: "greet" }],

@@ -1,6 +1,6 @@
 // Who holds the lease, and what the robot is doing.
 
-import { $, show, spaced } from "./page.js";
+import { $, show, spaced } from "./dom.js";
 
 /** `driving` says whether this page has just driven, as others may have the same token. */
 export function showMotion({ holder, halted_by, move, policy, safety }, session, driving) {

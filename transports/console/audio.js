@@ -1,6 +1,6 @@
 // Listening to the robot's microphone, and talking through its speaker. Both start switched off.
 
-import { $, notice } from "./page.js";
+import { $, notice } from "./dom.js";
 
 const [listen, talk, speaker] = [$("listen"), $("talk"), $("sound")];
 let microphone = null;

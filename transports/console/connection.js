@@ -1,9 +1,9 @@
 // The connection to `/agent`, made again whenever it is lost.
 
-import { Unwelcome, askSession, openSocket } from "./access.js";
-import { notice, show } from "./page.js";
+import { Unwelcome, askSession, openSocket } from "./token.js";
+import { notice, show } from "./dom.js";
 import { Rpc } from "./rpc.js";
-import { Stopwatch, repeat, sleep } from "./time.js";
+import { Stopwatch, repeat, sleep } from "./timers.js";
 
 const API_VERSION = 41;
 const INTERNAL_ERROR = -32603;

@@ -2,9 +2,9 @@
 
 import { Gamepad } from "./gamepad.js";
 import { Keyboard } from "./keyboard.js";
-import { $, notice } from "./page.js";
-import { Stick } from "./stick.js";
-import { Stopwatch } from "./time.js";
+import { $, notice } from "./dom.js";
+import { Stick } from "./joystick.js";
+import { Stopwatch } from "./timers.js";
 
 const TICK_MS = 50;
 const RESTS = 4; // `teleop` loses messages, so letting go is said several times.

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transports.remote.latency import PING_S, Allowance, RttMonitor
+from transports.remote.round_trip import PING_S, Allowance, RttMonitor
 
 
 @given(st.lists(st.floats(0, 3), min_size=1, max_size=40))
