@@ -1,4 +1,4 @@
-"""`media.*`: the camera's pictures, and what the robot sees in them."""
+"""`media.*`: the methods for camera images, ball detections and mediad's status."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -11,7 +11,7 @@ from protocols.models import Maybe, NoParams, Params, Result, Vector
 from protocols.services import MEDIAD
 
 Rotation = Literal[0, 90, 180, 270]
-"""The clockwise turn, in degrees, that makes the sensor's picture upright."""
+"""The clockwise rotation, in degrees, that makes the sensor's picture upright."""
 
 
 class RawFrame(Result):
@@ -26,7 +26,7 @@ class RawFrame(Result):
 
 
 class Intrinsics(Result):
-    """In pixels of the sensor's picture, before it is turned."""
+    """In pixels of the sensor's image, before it is rotated."""
 
     fx: float
     fy: float
@@ -42,12 +42,12 @@ class Video(Result):
     rotate: Rotation
     mono_ns: int
     real_ns: int
-    """With `mono_ns`, one instant on both of the robot's clocks."""
+    """The same instant as `mono_ns`, on the robot's wall clock."""
     intrinsics: Maybe[Intrinsics] = None
 
 
 class Picture(Result):
-    """Upright."""
+    """A JPEG, already rotated to be upright."""
 
     width: int
     height: int
@@ -63,18 +63,18 @@ class Watch(Params):
 
 class Sample(Params):
     hz: Annotated[float, Field(ge=0.1, le=30)] | None = None
-    """Without it, every frame that is examined: `features_hz` in the settings."""
+    """By default, the `features_hz` setting."""
 
 
 class Streaming(Result):
-    """Accepted even with no camera, as events begin when one appears."""
+    """A subscription is accepted even with no camera. Its events begin when one appears."""
 
     accepted: bool = True
     unavailable: Maybe[str] = None
 
 
 class Placed(Result):
-    """The ball's centre from the trunk: x ahead, y left, z up, in metres.
+    """The ball's centre relative to the trunk: x ahead, y left, z up, in metres.
 
     The axes follow the trunk's heading but stay level, so the sway of a step does not move it.
     """
@@ -83,7 +83,7 @@ class Placed(Result):
     bearing: float
     """Radians, positive to the left."""
     distance: float
-    """Along the floor."""
+    """Horizontal, in metres."""
 
 
 class Ball(Result):
@@ -108,10 +108,10 @@ class Features(Result):
 
 class DeviceState(StrEnum):
     IDLE = "idle"
-    """Closed, because nobody wants it."""
+    """Closed, because no client needs it."""
     OPEN = "open"
     FAILED = "failed"
-    """Retried for as long as somebody wants it."""
+    """Retried for as long as a client needs it."""
 
 
 class Device(Result):
@@ -157,4 +157,4 @@ STATUS = Method("media.status", NoParams, Status, "Each device's state, and who 
 NEEDS_CONSENT = frozenset(
     row.name for row in globals().values() if isinstance(row, Method) and row.needs_consent
 )
-"""For scripts that use this name. The method table's `needs_consent` column says the same."""
+"""Part of the public API. Our own code reads each method's `needs_consent`."""

@@ -1,15 +1,15 @@
-"""Pictures and sound between the worker that owns the devices and the workers that pass them on.
+"""Messages between mediad's camera worker and the workers that send its output to clients.
 
-The owner encodes everything, each thing once, so a consumer only copies bytes out of a ring.
-Nothing is queued: what is older than `STALE_S` on arrival is dropped, by whoever receives it.
-Times are on the monotonic clock that every process shares.
+The camera worker encodes each image once, into shared memory. A receiver drops any media that is
+older than `STALE_S`. Times are on the monotonic clock, which all processes share.
 """
 
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from protocols.messages import Message
+from protocols.errors import RpcError, UnreachableError
+from protocols.messages import Message, WorkerRequest
 
 CAMERA_ROLE = "camera"
 
@@ -29,36 +29,29 @@ class FrameSlot:
     offset: int
     size: int
     checksum: int
-    """Shows an overwritten frame. A sequence number would need a memory barrier to do that."""
+    """Detects an overwritten frame. Unlike a sequence number, it needs no memory barrier."""
 
 
 class MediaDemand(Message):
-    """All that `role` wants now. Send it at each change, and again when the owner comes up.
-
-    It lapses when that role's worker ends. Devices are open only while someone wants them.
-    """
+    """What the worker `role` needs. Sent at each change, and when the camera worker starts."""
 
     role: str
     stills: bool = False
-    """Keep the camera open, so that a still takes one frame's time rather than a start-up."""
+    """Keep the camera open, so that a still does not have to wait for it to start."""
     video: bool = False
     microphone: bool = False
 
 
 class KeyframeRequest(Message):
-    """Make the next packet a keyframe. One comes each second anyway, and first."""
+    """Make the next packet a keyframe, without waiting for the one that comes each second."""
 
 
 class VideoPacket(Message):
-    """One picture: H.264 constrained baseline, Annex B, as the sensor sees it, not turned.
-
-    A keyframe carries its SPS and PPS. After a packet that is missing, stale or overwritten,
-    send `KeyframeRequest` and skip to the next keyframe.
-    """
+    """One unrotated frame of H.264 constrained baseline, Annex B. A keyframe has SPS and PPS."""
 
     slot: FrameSlot
     number: int
-    """One more than the packet before."""
+    """Consecutive, so that a receiver can detect a lost packet."""
     keyframe: bool
     captured_at: float
 
@@ -67,53 +60,40 @@ class StillFormat(StrEnum):
     JPEG = "jpeg"
     PNG = "png"
     UYVY = "uyvy"
-    """The only one that is not turned upright."""
+    """The only format that is not rotated to be upright."""
 
 
-class TakeStill(Message):
-    """Opens the camera if need be, and leaves it open for a few seconds more.
+class TakeStill(WorkerRequest):
+    """Asks for the newest frame, opening the camera if need be. The reply is a Still."""
 
-    `Still` or `NoStill` comes back within `STILL_TIMEOUT_S`, unless the owner dies or hangs:
-    keep a deadline too.
-    """
-
-    role: str
-    ticket: int
     format: StillFormat
 
 
 class Still(Message):
-    """The newest frame, which is never older than `STALE_S`."""
-
-    ticket: int
     slot: FrameSlot
     width: int
     height: int
-    captured_at: float
     captured_at_unix_us: int
 
 
-class NoStill(Message):
-    ticket: int
-    reason: str
+def why_no_still(error: RpcError, *, worker_up: bool) -> str:
+    """Words the error that a TakeStill ended in, for a user."""
+    timed_out = worker_up and isinstance(error, UnreachableError)
+    return f"the camera gave no frame in {STILL_TIMEOUT_S:g} s" if timed_out else error.message
 
 
 class AudioChunk(Message):
-    """From the owner, `CHUNK_SAMPLES` of the microphone. To it, any length for the speaker.
-
-    The speaker opens at the first sound that is not silence, and closes after a silent second.
-    """
+    """`CHUNK_SAMPLES` from the microphone, or any number of samples for the speaker."""
 
     samples: bytes
     at: float
 
 
-class Sessions(Message):
-    """Who is connected from the network. Send it to the socket role, as `MediaDemand` is sent."""
+class WebStatus(Message):
+    """The web worker's part of `media.status`. Sent to the socket actor at each change."""
 
     role: str
     peers: int = 0
     watching: int = 0
-    """How many of them are getting pictures or sound."""
     port: int | None = None
     signalling_port: int | None = None

@@ -1,4 +1,4 @@
-"""`[media]` in `etc/robot/robotd.toml`. Every key is optional."""
+"""mediad's settings: `[media]` in `etc/robot/robotd.toml`. Every key is optional."""
 
 import re
 from typing import Annotated, Self
@@ -17,7 +17,7 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 Origin = Annotated[str, Field(pattern=r"^(?i)https?://[^/\s?#*]+/?$")]
 Count = Annotated[int, Field(ge=1)]
 
-_LEAST_CHROMA = 64
+_MIN_CHROMA = 64
 _HOST = r"[\w.-]+(:\d{1,5})?"
 _ICE_URL = re.compile(rf"stun:{_HOST}|turns?:{_HOST}(\?transport=(udp|tcp))?")
 
@@ -30,7 +30,7 @@ class CameraSettings(Section):
     fps: Annotated[int, Field(ge=1, le=60)] = 30
     rotate: Rotation = 0
     fov_deg: Annotated[float, Field(ge=20, le=140)] = 75
-    """Across the sensor's width. Bearings and distances are only as good as this."""
+    """The field of view across the sensor's width. The ball's bearing and distance depend on it."""
     bitrate_kbps: Annotated[int, Field(ge=100, le=20_000)] = 1500
     jpeg_quality: Annotated[int, Field(ge=10, le=95)] = 80
 
@@ -42,9 +42,9 @@ class PerceptionSettings(Section):
 
     @field_validator("ball_rgb")
     @classmethod
-    def _is_colourful(cls, rgb: str) -> str:
+    def _check_colourful(cls, rgb: str) -> str:
         channels = bytes.fromhex(rgb[1:])
-        if max(channels) - min(channels) < _LEAST_CHROMA:
+        if max(channels) - min(channels) < _MIN_CHROMA:
             raise ValueError("the ball is found by its colour, so cannot be white, grey or black")
         return rgb
 
@@ -61,7 +61,7 @@ class IceServer(Section):
     credential: Annotated[Name | None, Field(repr=False, exclude=True)] = None
 
     @model_validator(mode="after")
-    def _suits_aiortc_and_browsers(self) -> Self:
+    def _check_url_and_login(self) -> Self:
         if not _ICE_URL.fullmatch(self.url):
             raise ValueError(
                 "url must be stun:HOST, turn:HOST or turns:HOST, with no // or password. "
@@ -78,9 +78,9 @@ class WebSettings(Section):
     signalling_port: Port = 8443
     anonymous_viewing: bool = False
     allowed_origins: tuple[Origin, ...] = ()
-    """Besides the console's own."""
+    """Web origins that may connect, besides the console's own."""
     ice_servers: tuple[IceServer, ...] = ()
-    """STUN and TURN. With none, no outside host is contacted."""
+    """STUN and TURN servers. With none, no outside host is contacted."""
     tls_certificate: Name | None = None
     tls_key: Name | None = None
     indicator_led: Annotated[str, Field(pattern=r"^[^/]+$")] | None = None
@@ -91,7 +91,7 @@ class WebSettings(Section):
     max_round_trip_ms: Annotated[int, Field(ge=20, le=10_000)] = 500
 
     @model_validator(mode="after")
-    def _hangs_together(self) -> Self:
+    def _check_consistency(self) -> Self:
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("give both tls_certificate and tls_key, or neither")
         if self.port == self.signalling_port != 0:
@@ -107,12 +107,12 @@ class MediaSettings(Section):
 
     @property
     def access(self) -> Access:
-        """Nobody is listed, because every method on mediad's socket only reads."""
+        """No user needs extra rights, because every method on mediad's socket only reads."""
         return Access()
 
 
 class MediaFile(Section):
-    """The file as mediad reads it. The other tables are robotd's, mistakes and all."""
+    """robotd.toml as mediad reads it. It ignores the other tables, and any errors in them."""
 
     model_config = ConfigDict(extra="ignore")
 

@@ -1,4 +1,4 @@
-"""What only the network carries: `/session`, close codes, WebRTC's signalling and `teleop`."""
+"""Formats for network peers: `/session`, WebSocket close codes, WebRTC signalling, `teleop`."""
 
 from enum import IntEnum, StrEnum
 from typing import Annotated, Literal
@@ -10,6 +10,9 @@ from protocols.robot import Head, Mouth, Pose, Twist
 from protocols.state import Driver, Motion, Odometry, Safety
 
 Counter = Annotated[int, Field(ge=0, lt=2**63)]
+
+MAX_SIGNALS = 64
+"""How many `peer` messages, an SDP answer and its ICE candidates, one WebRTC session accepts."""
 
 
 class AccessLevel(StrEnum):
@@ -46,30 +49,30 @@ class SessionInfo(Result):
     max_round_trip_ms: int
 
 
-class _Signal(Params):
-    """Other people's clients add members of their own."""
+class _LenientParams(Params):
+    """Ignores unknown members, which third-party clients send."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-class Description(_Signal):
+class SdpAnswer(_LenientParams):
     type: Literal["answer"]
     sdp: str
 
 
-class Candidate(_Signal):
+class IceCandidate(_LenientParams):
     candidate: str
 
 
-class Signal(_Signal):
+class Signal(_LenientParams):
     """A client's message on the signalling socket."""
 
     type: Literal["list", "listConsumers", "setPeerStatus", "startSession", "peer", "endSession"]
     peer_id: Annotated[str | None, Field(alias="peerId")] = None
     session_id: Annotated[str | None, Field(alias="sessionId")] = None
     media: bool = True
-    sdp: Description | None = None
-    ice: Candidate | None = None
+    sdp: SdpAnswer | None = None
+    ice: IceCandidate | None = None
 
 
 class TeleopCommand(Params):
@@ -77,15 +80,15 @@ class TeleopCommand(Params):
 
     seq: Counter
     ack: Counter
-    """The newest `Telemetry.seq` that it has had, which tells the robot how old this can be."""
+    """The newest `Telemetry.seq` that the client has received. It bounds this command's age."""
     move: Twist | None = None
     head: Head | None = None
     pose: Pose | None = None
     mouth: Mouth | None = None
 
 
-class Summary(Result):
-    """As much of `robot.state` as fits one packet."""
+class StateSummary(Result):
+    """The part of `robot.state` that telemetry carries. It fits in one network packet."""
 
     t: float
     policy: str
@@ -102,4 +105,4 @@ class Telemetry(Result):
     seq: int
     ack: int | None
     round_trip_ms: float
-    state: Summary | None
+    state: StateSummary | None

@@ -1,1 +1,1 @@
-"""The head's senses."""
+"""The services that read the sensors in the head: the camera (mediad) and depth (tofd)."""

@@ -1,4 +1,4 @@
-"""The camera worker in the simulator, at 640x480, with a tap in place of the web worker.
+"""The camera worker in the simulator, at 640x480, with a test relay in place of the web worker.
 
 Processor time is that of mediad's whole process tree, and includes drawing the picture. Stills are
 timed at mediad's socket: the first ever, one after the camera has closed again, then fifty more.
@@ -47,13 +47,13 @@ def _figures(daemon):
     median = percentile([still_ms() for _ in range(50)], 50)
     yield Figure("still from an open camera, median", median, "ms", at_most=50)
 
-    with daemon.connect() as wire:
-        wire.call("media.features")
-        used, _ = load(lambda: wire.event("media.seen"))
+    with daemon.connect() as client:
+        client.call("media.features")
+        used, _ = load(lambda: client.event("media.seen"))
     yield Figure("ball features at 10 Hz", used, "% of a core")
 
     daemon.want(video=True)
-    used, ages = load(lambda: -daemon.hear(VideoPacket)[0].captured_at + time.monotonic())
+    used, ages = load(lambda: -daemon.receive(VideoPacket)[0].captured_at + time.monotonic())
     yield Figure("H.264 video", used, "% of a core")
     yield Figure("H.264 video, rate", len(ages) / WINDOW_S, "fps", at_least=29)
     yield Figure("capture to packet, median", 1000 * percentile(ages, 50), "ms")

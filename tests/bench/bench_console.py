@@ -1,4 +1,4 @@
-"""The console in headless Chromium, at 640x480 and 30 fps, on a network that leads nowhere.
+"""The console in headless Chromium, at 640x480 and 30 fps, in an isolated network namespace.
 
 The first frame is timed from the start of loading the page: once on a mediad that has loaded
 neither aiortc nor the camera, and once more. Then the page steers the duck in a circle for 20 s.
@@ -42,8 +42,8 @@ addEventListener("DOMContentLoaded", () => {
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Some seconds of driving by the video."""
+class DriveMeasurements:
+    """The measurements from one period of driving with the video on."""
 
     delays_ms: list[int]
     shown_fps: float
@@ -87,7 +87,7 @@ def drive(duck, tab, seconds):
         took_s, ticks, frames = (last - first for first, last in zip(before, counts(), strict=True))
     launcher = psutil.Process(duck.pid(daemon="mediad"))
     memory_mb = pss_mb([launcher, *launcher.children(recursive=True)])
-    return Stretch(tab.run("spy.delays"), frames / took_s, ticks / took_s, memory_mb)
+    return DriveMeasurements(tab.run("spy.delays"), frames / took_s, ticks / took_s, memory_mb)
 
 
 def measure():

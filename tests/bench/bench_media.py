@@ -62,10 +62,10 @@ async def _lose_mediad(duck, token, tree):
     async with agent(duck.port, token) as rpc:
         await rpc.call("robot.subscribe")
         before = missed()
-        for mishap, seconds in ((psutil.Process.suspend, 4), (psutil.Process.kill, 1)):
+        for fault, seconds in ((psutil.Process.suspend, 4), (psutil.Process.kill, 1)):
             for process in tree:
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    mishap(process)
+                    fault(process)
             await asyncio.sleep(seconds)
         return Figure("Ticks missed as mediad freezes and dies", missed() - before, "", at_most=0)
 

@@ -11,7 +11,7 @@ CELL_PX = 16
 
 
 class Camera(sensor.Camera):
-    """The low bits of the Unix time in ms, least first, from just before the scene is fetched."""
+    """Paints the low bits of the Unix time in ms, lowest first, as it was before rendering."""
 
     def develop(self, width, height):
         made_ms = round(1000 * time.time())

@@ -1,4 +1,4 @@
-"""quackd's two cameras and the WebRTC example, on a network that leads nowhere."""
+"""quackd's two cameras and the WebRTC example, in an isolated network namespace."""
 
 import subprocess
 import sys
@@ -12,9 +12,9 @@ from tests.support.remote import RemoteDuck
 from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.xdist_group("cameras"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cameras"), pytest.mark.timeout(900)]
 
-# quackd as released, but for its public STUN server and its search for model servers.
+# Runs the released quackd, without its public STUN server or its search for model servers.
 QUACKD = """
 import aiortc, quackd.cli, quackd.doctor
 aiortc.RTCIceGatherer.getDefaultIceServers = classmethod(lambda cls: [])
@@ -25,8 +25,8 @@ quackd.cli.main()
 
 @pytest.fixture(scope="module")
 def inside():
-    with NetworkNamespace.made() as island:
-        yield island.inside
+    with NetworkNamespace.made() as network:
+        yield network.inside
 
 
 def simulate(inside, **web):
@@ -66,7 +66,7 @@ def test_the_webrtc_example_sees_and_walks(inside, duck, tmp_path):
     start, url = duck.truth(), f"ws://127.0.0.1:{duck.signalling_port}"
 
     def has_walked():
-        """It walks by the wall clock, and a busy host slows the world."""
+        """The example walks for a fixed wall-clock time, which may be too short on a busy host."""
         run(*inside, sys.executable, example, url, duck.link_token, home=tmp_path)
         return duck.distance_from(start) > 0.05
 

@@ -1,4 +1,4 @@
-"""Scenes made by hand, and what perception makes of their pictures."""
+"""Builds and renders simulator scenes without physics, and runs the ball detector on them."""
 
 import math
 
@@ -39,12 +39,12 @@ def picture_of(scene, width=320):
 
 def find_ball(image):
     planes = Converter("yuv444p", 320, 240)(av.VideoFrame.from_image(image)).to_ndarray()
-    finder = BallDetector(PerceptionSettings(), intrinsics.focal_px(CameraSettings(), 320))
-    return finder.find(planes.astype(np.float32))
+    detector = BallDetector(PerceptionSettings(), intrinsics.focal_px(CameraSettings(), 320))
+    return detector.find(planes.astype(np.float32))
 
 
-def true_sighting(scene):
-    """Bearing, elevation and distance."""
+def true_ball_position(scene):
+    """Bearing, elevation and distance from the camera."""
     camera = scene.ducks["duck-1"].camera
     x, y, z = Transform(camera.pos, camera.quat).inward(scene.ball.position)
     return math.atan2(-x, z), math.atan2(-y, math.hypot(x, z)), math.hypot(x, y, z)

@@ -1,4 +1,4 @@
-"""The real camera backend, fed by FFmpeg's filters or by a pipe in place of a driver."""
+"""The real camera backend, fed by FFmpeg's filters or by a pipe in place of a device."""
 
 import time
 
@@ -14,7 +14,7 @@ class Filters(v4l2.Camera):
         return av.open(settings.device, format="lavfi")
 
     def expose(self):
-        # A filter's packets hold pointers, and so cannot be copied as a driver's are.
+        # A filter's packets hold pointers, and so cannot be copied as a device's are.
         return v4l2._Exposure(next(self._container.decode(video=0)), time.monotonic())
 
 

@@ -1,4 +1,4 @@
-"""mediad with a tap where its web worker would be, so that a test can play that worker."""
+"""Runs mediad with its web worker replaced by a relay, so that a test can act as that worker."""
 
 import dataclasses
 import os
@@ -25,8 +25,11 @@ def _tap_socket(layout):
 
 
 class TapActor(Actor):
+    """Relays media messages between mediad's workers and the test, over a unix socket."""
+
     def on_start(self):
-        path, self._test = _tap_socket(self.launch.layout), None
+        self._test = None
+        path = _tap_socket(self.launch.layout)
         path.unlink(missing_ok=True)
         self._listener = Listener(str(path))
         self.watch(self._listener._listener._socket.fileno(), self._accept)
@@ -44,8 +47,12 @@ class TapActor(Actor):
 
     def _relay(self):
         message = self._test.recv()
-        is_for_desk = isinstance(message, media_messages.Sessions)
-        self.tell(SOCKET_ROLE if is_for_desk else media_messages.CAMERA_ROLE, message)
+        if isinstance(message, media_messages.TakeStill):
+            self.request_worker(media_messages.CAMERA_ROLE, message, self.dispatch, 60)
+        elif isinstance(message, media_messages.WebStatus):
+            self.tell(SOCKET_ROLE, message)
+        else:
+            self.tell(media_messages.CAMERA_ROLE, message)
 
 
 class Mediad(Daemon):
@@ -67,8 +74,8 @@ class Mediad(Daemon):
         return SocketClient(self.layout.socket(MEDIAD))
 
     def call(self, method, /, **params):
-        with self.connect() as wire:
-            return wire.call(method, **params)
+        with self.connect() as client:
+            return client.call(method, **params)
 
     def wait_until(self, device, state):
         def reached():
@@ -84,7 +91,7 @@ class Mediad(Daemon):
     def want(self, **wants):
         self.tell(media_messages.MediaDemand(TAP, **wants))
 
-    def hear(self, *kinds):
+    def receive(self, *kinds):
         """The next message of one of these kinds, and the bytes that its slot held."""
         deadline = time.monotonic() + 60
         while self._tap.poll(deadline - time.monotonic()):
@@ -92,6 +99,8 @@ class Mediad(Daemon):
             if isinstance(message, kinds):
                 return message, data
         raise AssertionError(f"no {kinds} came")
+
+    hear = receive
 
 
 if __name__ == "__main__":

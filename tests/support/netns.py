@@ -1,4 +1,4 @@
-"""A network namespace that looks like a LAN, and leads nowhere."""
+"""A network namespace that has a LAN address and a default route, but reaches no other host."""
 
 import contextlib
 import subprocess
@@ -20,7 +20,7 @@ class NetworkNamespace:
     def __init__(self, holder):
         self._holder = holder
         self.inside = ("nsenter", f"-t{holder.pid}", "--user", "--net", "--preserve-credentials")
-        """The start of a command that runs there, as the same user."""
+        """A prefix that runs a command in the namespace, as the same user."""
 
     @classmethod
     @contextlib.contextmanager
@@ -33,7 +33,7 @@ class NetworkNamespace:
 
     @contextlib.contextmanager
     def losing(self, protocol):
-        """Every packet of "udp" or "tcp"."""
+        """Drop every "udp" or "tcp" packet while the block runs."""
         self._ip(f"rule add pref 5 ipproto {protocol} blackhole")
         try:
             yield

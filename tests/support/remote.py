@@ -1,4 +1,4 @@
-"""A simulated duck with its network side, and WebSocket clients that share no code with it."""
+"""A simulated duck that runs mediad, and WebSocket test clients that share no code with mediad."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from tests.support.simulation import Simulation
 from tests.support.socket_client import CallError, ask
 from tests.support.waiting import wait_for
 
-PATIENCE_S = 60
+TIMEOUT_S = 60
 _token_numbers = itertools.count()
 
 
@@ -30,7 +30,7 @@ def in_a_loop(test):
 
 async def until(condition, what="the condition"):
     """`wait_for`, leaving the loop free to answer pings."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (value := await asyncio.to_thread(condition)):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         await asyncio.sleep(0.02)
@@ -69,8 +69,8 @@ class RemoteDuck(Simulation):
         return ask(self.socket(MEDIAD), "media.status")
 
     def call(self, method, service=ROBOTD, /, **params):
-        with self.connect(service) as wire:
-            return wire.call(method, **params)
+        with self.connect(service) as client:
+            return client.call(method, **params)
 
     def state(self):
         with self.connect() as robotd:
@@ -97,17 +97,17 @@ class RemoteDuck(Simulation):
         self.call("token.revoke", CONFIGD, name=name)
 
     def set_consent(self, granted, token):
-        def heard():
+        def is_applied():
             return json.loads(self.get("/session", token).body)["consent"] == granted
 
         self.call("consent.set", CONFIGD, granted=granted)
-        wait_for(heard, "mediad to hear of the consent")
+        wait_for(is_applied, "mediad to apply the consent")
 
     def wait_until_alone(self):
         wait_for(lambda: self.media_status()["peers"] == 0, "every peer to leave")
 
     def get(self, path, token=None, *, port=None, headers=(), method="GET"):
-        connection = http.client.HTTPConnection("127.0.0.1", port or self.port, timeout=PATIENCE_S)
+        connection = http.client.HTTPConnection("127.0.0.1", port or self.port, timeout=TIMEOUT_S)
         bearer = {} if token is None else {"Authorization": f"Bearer {token}"}
         with contextlib.closing(connection):
             connection.request(method, path, headers={**bearer, **dict(headers)})
@@ -117,24 +117,27 @@ class RemoteDuck(Simulation):
 
 
 class Rpc:
-    """JSON-RPC over anything that has `send_text` and feeds `hear`."""
+    """A JSON-RPC client. It writes with `send_text`, and its owner passes input to `receive`."""
 
     def __init__(self, send_text):
-        self.send_text, self.heard = send_text, []
-        self._ids, self._answers = itertools.count(), {}
+        self.send_text = send_text
+        self.unsolicited = []
+        """Events, and errors that answer no call."""
+        self._ids = itertools.count()
+        self._answers = {}
 
-    def hear(self, text):
+    def receive(self, text):
         message = json.loads(text)
         if answer := self._answers.pop(message.get("id"), None):
             answer.set_result(message)
         else:
-            self.heard.append(message)
+            self.unsolicited.append(message)
 
     def events(self, method):
-        return [each["params"] for each in self.heard if each.get("method") == method]
+        return [each["params"] for each in self.unsolicited if each.get("method") == method]
 
-    def complaints(self):
-        return [each["error"] for each in self.heard if "error" in each]
+    def errors(self):
+        return [each["error"] for each in self.unsolicited if "error" in each]
 
     async def notify(self, method, /, **params):
         await self.send_text(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}))
@@ -143,7 +146,7 @@ class Rpc:
         request = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
         answer = self._answers[request["id"]] = asyncio.get_running_loop().create_future()
         await self.send_text(json.dumps(request))
-        message = await asyncio.wait_for(answer, PATIENCE_S)
+        message = await asyncio.wait_for(answer, TIMEOUT_S)
         if "error" in message:
             raise CallError(message["error"])
         return message["result"]
@@ -169,7 +172,7 @@ async def background(work):
 
 
 def repeating(act):
-    """Twenty times a second, for as long as the block lasts."""
+    """Calls `act` twenty times a second while the block runs."""
 
     async def repeat():
         while True:
@@ -186,10 +189,10 @@ async def websocket(port, path, token):
         yield socket
 
 
-async def read_until_closed(socket, hear):
+async def read_until_closed(socket, receive):
     """Returns the close code."""
     while (message := await socket.receive()).type is aiohttp.WSMsgType.TEXT:
-        hear(message.data)
+        receive(message.data)
     return message.data if message.type is aiohttp.WSMsgType.CLOSE else None
 
 
@@ -198,8 +201,9 @@ async def agent(port, token):
     """An Rpc on `/agent`. Its `closed` gives the close code."""
     async with websocket(port, "/agent", token) as socket:
         rpc = Rpc(socket.send_str)
-        async with background(read_until_closed(socket, rpc.hear)) as reading:
-            rpc.socket, rpc.closed = socket, lambda: asyncio.wait_for(reading, PATIENCE_S)
+        async with background(read_until_closed(socket, rpc.receive)) as reading:
+            rpc.socket = socket
+            rpc.closed = lambda: asyncio.wait_for(reading, TIMEOUT_S)
             yield rpc
 
 
@@ -207,9 +211,11 @@ class BadLink:
     """A TCP relay that delays what it carries, or holds all of it back while it is cut."""
 
     def __init__(self, port):
-        self._target, self.delay_s = port, 0
-        self._whole, self._tasks = asyncio.Event(), []
-        self.heal, self.cut = self._whole.set, self._whole.clear
+        self._target = port
+        self.delay_s = 0
+        self._connected = asyncio.Event()
+        self._tasks = []
+        self.heal, self.cut = self._connected.set, self._connected.clear
         self.heal()
 
     async def __aenter__(self):
@@ -225,19 +231,20 @@ class BadLink:
     async def _relay(self, near_reader, near_writer):
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
         for reader, writer in ((near_reader, far_writer), (far_reader, near_writer)):
-            wire = asyncio.Queue()
-            work = (self._take(reader, wire), self._give(wire, writer))
+            in_flight = asyncio.Queue()
+            work = (self._read(reader, in_flight), self._write(in_flight, writer))
             self._tasks += map(asyncio.create_task, work)
 
-    async def _take(self, reader, wire):
+    async def _read(self, reader, in_flight):
         with contextlib.suppress(ConnectionError):
             while data := await reader.read(65536):
-                wire.put_nowait((time.monotonic() + self.delay_s, data))
-        wire.put_nowait(None)
+                in_flight.put_nowait((time.monotonic() + self.delay_s, data))
+        in_flight.put_nowait(None)
 
-    async def _give(self, wire, writer):
+    async def _write(self, in_flight, writer):
         with contextlib.closing(writer):
-            while parcel := await wire.get():
-                await asyncio.sleep(parcel[0] - time.monotonic())
-                await self._whole.wait()
-                writer.write(parcel[1])
+            while item := await in_flight.get():
+                due_at, data = item
+                await asyncio.sleep(due_at - time.monotonic())
+                await self._connected.wait()
+                writer.write(data)

@@ -1,4 +1,4 @@
-"""Signalling as a broken client would send it: a good exchange, damaged by a seed."""
+"""Generates malformed WebRTC signalling, by making seeded random changes to a valid exchange."""
 
 import json
 import random
@@ -10,7 +10,8 @@ VALUES = (None, True, -1, 1e308, "", "\ud800", "x" * 5000, [], {}, [[[[{}]]]], "
 
 class SignallingFuzzer:
     def __init__(self, seed, answer):
-        self._random, self._answer = random.Random(seed), answer
+        self._random = random.Random(seed)
+        self._answer = answer
 
     def messages(self, session):
         peer = {"type": "peer", "sessionId": session}
@@ -29,7 +30,8 @@ class SignallingFuzzer:
         return chosen
 
     def _damaged(self, message):
-        text, damage = json.dumps(message), self._random.random()
+        text = json.dumps(message)
+        damage = self._random.random()
         if damage < 0.15:
             return text[: self._random.randrange(len(text))]
         return json.dumps(self._member(message)) if damage < 0.6 else text
@@ -49,7 +51,7 @@ class SignallingFuzzer:
         return "\r\n".join(lines)
 
     def _words(self, line):
-        """An address is never made up, only spoilt."""
+        """Corrupts one word. No replacement is a valid address, so no other host is ever named."""
         words = line.split(" ")
         at = self._random.randrange(len(words))
         name, colon, _ = words[at].partition(":")

@@ -1,4 +1,4 @@
-"""A WebRTC client on aiortc, which keeps to loopback."""
+"""A WebRTC test client, built on aiortc, that uses only the loopback address."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ import numpy as np
 from aiortc import MediaStreamTrack, RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 from aiortc.mediastreams import MediaStreamError
 
-from tests.support.remote import PATIENCE_S, Rpc, background, read_until_closed, until, websocket
+from tests.support.remote import TIMEOUT_S, Rpc, background, read_until_closed, until, websocket
 
 RATE = 48_000
 
@@ -26,30 +26,39 @@ class Tone(MediaStreamTrack):
 
     def __init__(self, peak):
         super().__init__()
-        self._peak, self._sent = peak, 0
+        self._peak = peak
+        self._sent = 0
 
     async def recv(self):
         await asyncio.sleep(0.02)
         wave = self._peak * np.sin(2 * np.pi * 1000 * np.arange(960) / RATE)
         frame = av.AudioFrame.from_ndarray((32767 * wave).astype("<i2")[None], "s16", "mono")
-        frame.sample_rate, frame.time_base, frame.pts = RATE, Fraction(1, RATE), self._sent
+        frame.sample_rate = RATE
+        frame.time_base = Fraction(1, RATE)
+        frame.pts = self._sent
         self._sent += 960
         return frame
 
 
 class WebRtcClient:
     def __init__(self, socket):
-        self.socket, self.signals = socket, asyncio.Queue()
+        self.socket = socket
+        self.signals = asyncio.Queue()
         self.connection = RTCPeerConnection(RTCConfiguration(iceServers=[]))
         self.connection.on("track", self._on_track)
         self.connection.on("datachannel", self._on_channel)
         self.control = Rpc(self._send_control)
-        self.channels, self.telemetry, self.sound = {}, [], []
-        self.frames, self.frame, self.first_frame_at = 0, None, None
-        self._tasks, self._seq = [], 0
+        self.channels = {}
+        self.telemetry = []
+        self.sound = []
+        self.frames = 0
+        self.frame = None
+        self.first_frame_at = None
+        self._tasks = []
+        self._seq = 0
 
     def next_signal(self):
-        return asyncio.wait_for(self.signals.get(), PATIENCE_S)
+        return asyncio.wait_for(self.signals.get(), TIMEOUT_S)
 
     async def signal(self, kind):
         """The next message, which must be of this type."""
@@ -88,7 +97,7 @@ class WebRtcClient:
 
     @contextlib.contextmanager
     def losing_packets(self):
-        """In both directions."""
+        """Drop all UDP packets, in both directions, while the block runs."""
         ice = self.connection.sctp.transport.transport._connection
         with mock.patch.object(ice, "sendto"), mock.patch.object(ice, "data_received"):
             yield
@@ -106,7 +115,7 @@ class WebRtcClient:
             self.telemetry.append(json.loads(text))
 
         self.channels[channel.label] = channel
-        channel.on("message", self.control.hear if channel.label == "control" else note)
+        channel.on("message", self.control.receive if channel.label == "control" else note)
 
     def _on_track(self, track):
         self._tasks.append(asyncio.create_task(self._receive(track)))
@@ -117,18 +126,19 @@ class WebRtcClient:
                 if track.kind == "audio":
                     self.sound.append(frame.to_ndarray()[0, ::2] / 32768)
                 else:
-                    self.frames, self.frame = self.frames + 1, frame
+                    self.frames += 1
+                    self.frame = frame
                     self.first_frame_at = self.first_frame_at or time.monotonic()
 
 
 @contextlib.asynccontextmanager
 async def signalling(port, token):
-    """A Viewer that has said nothing yet. Its `closed` gives the close code."""
+    """A WebRtcClient that has sent nothing yet. Its `closed` gives the close code."""
     async with websocket(port, "/", token) as socket:
         client = WebRtcClient(socket)
         reading = read_until_closed(socket, lambda t: client.signals.put_nowait(json.loads(t)))
         async with background(reading) as task:
-            client.closed = lambda: asyncio.wait_for(task, PATIENCE_S)
+            client.closed = lambda: asyncio.wait_for(task, TIMEOUT_S)
             try:
                 yield client
             finally:

@@ -1,8 +1,10 @@
-// Listening to the robot's microphone, and talking through its speaker. Both start switched off.
+// The Listen and Talk buttons, for the robot's microphone and speaker. Both start switched off.
 
 import { $, notice } from "./dom.js";
 
-const [listen, talk, speaker] = [$("listen"), $("talk"), $("sound")];
+const listen = $("listen");
+const talk = $("talk");
+const speaker = $("sound");
 let microphone = null;
 
 listen.onclick = () => {
@@ -11,32 +13,32 @@ listen.onclick = () => {
   if (!speaker.muted) speaker.play();
 };
 
-/** For as long as the call lasts. */
-export async function offerSound(call, track, session) {
+/** Plays the robot's audio track, and shows the buttons until the WebRTC session ends. */
+export async function attachAudio(webrtc, track, session) {
   speaker.srcObject = new MediaStream([track]);
   listen.hidden = false;
   talk.hidden = session.kind !== "drive";
-  talk.onclick = () => (microphone ? hush() : speak(call));
-  await call.ended;
+  talk.onclick = () => (microphone ? stopTalking() : startTalking(webrtc));
+  await webrtc.ended;
   listen.hidden = talk.hidden = true;
-  hush();
+  stopTalking();
 }
 
-async function speak(call) {
-  if (!navigator.mediaDevices) return notice("A browser lends its microphone only to an HTTPS page");
+async function startTalking(webrtc) {
+  if (!navigator.mediaDevices) return notice("The browser allows the microphone only on an HTTPS page");
   talk.disabled = true;
   try {
     [microphone] = (await navigator.mediaDevices.getUserMedia({ audio: true })).getTracks();
-    await call.speak(microphone);
+    await webrtc.setMicrophone(microphone);
     talk.setAttribute("aria-pressed", true);
   } catch (error) {
-    hush();
+    stopTalking();
     notice(`No microphone: ${error.message}`);
   }
   talk.disabled = false;
 }
 
-function hush() {
+function stopTalking() {
   microphone?.stop();
   microphone = null;
   talk.setAttribute("aria-pressed", false);

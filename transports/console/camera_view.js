@@ -1,9 +1,9 @@
-// The picture: video while its frames keep coming, and otherwise JPEGs over `/agent`.
+// Shows the camera: WebRTC video while its frames arrive, and otherwise JPEGs fetched over `/agent`.
 
-import { askSession } from "./token.js";
-import { Call } from "./webrtc_session.js";
+import { fetchSessionInfo } from "./token.js";
+import { WebRtcSession } from "./webrtc_session.js";
 import { $, show } from "./dom.js";
-import { offerSound } from "./audio.js";
+import { attachAudio } from "./audio.js";
 import { Stopwatch, repeat, sleep } from "./timers.js";
 
 const FROZEN_MS = 1000;
@@ -24,43 +24,43 @@ function onVideoFrame() {
   video.requestVideoFrameCallback(onVideoFrame);
 }
 video.requestVideoFrameCallback(onVideoFrame);
-// A hidden tab is shown no frames, which is no reason to fall back.
+// A hidden tab gets no video frames, so allow time for them to resume before falling back to JPEGs.
 document.addEventListener("visibilitychange", () => sinceStart.restart());
 
-// Whoever drives by the picture must not be left with an old one.
+// Cover a frozen picture, so that nobody drives by it.
 setInterval(() => Math.min(sinceVideo.ms, sinceStill.ms) > FROZEN_MS && display("nothing"), 200);
 
-/** Sets `visit.call` to the WebRTC session of the moment. */
-export async function watchCamera(visit) {
-  const { session, signal } = visit;
+/** Shows the camera until the connection ends. Keeps `connection.webrtc` set to the current session. */
+export async function watchCamera(connection) {
+  const { session, signal } = connection;
   signal.addEventListener("abort", () => {
-    visit.call?.end();
-    explain("Not connected");
+    connection.webrtc?.end();
+    show("no-picture", "Not connected");
   });
   while (!session.consent && !signal.aborted) {
-    explain(NO_CONSENT);
+    show("no-picture", NO_CONSENT);
     await sleep(RETRY_MS);
-    session.consent = await askSession().then(({ consent }) => consent, () => false);
+    session.consent = await fetchSessionInfo().then(({ consent }) => consent, () => false);
   }
   if (signal.aborted) return;
-  explain("Waiting for the camera");
+  show("no-picture", "Waiting for the camera");
   sinceStart.restart();
-  repeat(STILL_MS, signal, () => needsStills() && takeStill(visit));
-  if (window.RTCPeerConnection) await keepCalling(visit);
+  repeat(STILL_MS, signal, () => needsStills() && takeStill(connection));
+  if (window.RTCPeerConnection) await keepWebRtcConnected(connection);
 }
 
-async function keepCalling(visit) {
-  const { rpc, session, signal } = visit;
-  let wait = RETRY_MS;
+async function keepWebRtcConnected(connection) {
+  const { rpc, session, signal } = connection;
+  let delayMs = RETRY_MS;
   while (!signal.aborted) {
-    const call = (visit.call = new Call(session, (track) => {
-      if (track.kind === "audio") return offerSound(call, track, session);
+    const webrtc = (connection.webrtc = new WebRtcSession(session, (track) => {
+      if (track.kind === "audio") return attachAudio(webrtc, track, session);
       video.srcObject = new MediaStream([track]);
-      rpc.call("media.video").then(turnUpright, () => call.end());
+      rpc.call("media.video").then(turnUpright, () => webrtc.end());
     }));
-    $("source").title = await call.ended;
-    wait = call.control ? RETRY_MS : Math.min(2 * wait, LONGEST_RETRY_MS);
-    await sleep(wait);
+    $("source").title = await webrtc.ended;
+    delayMs = webrtc.control ? RETRY_MS : Math.min(2 * delayMs, LONGEST_RETRY_MS);
+    await sleep(delayMs);
   }
 }
 
@@ -78,7 +78,7 @@ function needsStills() {
   return !document.hidden && sinceVideo.ms > FROZEN_MS && sinceStart.ms > CONNECT_MS;
 }
 
-/** One at a time, so a slow link gets fewer pictures and not older ones. */
+/** Stills are fetched one at a time, so a slow link gets fewer of them, not older ones. */
 async function takeStill({ rpc, signal }) {
   try {
     const { data, width, height } = await rpc.call("media.get_frame");
@@ -86,10 +86,10 @@ async function takeStill({ rpc, signal }) {
     $("still").src = `data:image/jpeg;base64,${data}`;
     await $("still").decode();
     sinceStill.restart();
-    explain("Waiting for the camera");
+    show("no-picture", "Waiting for the camera");
     if (needsStills()) display("stills");
   } catch (error) {
-    if (!signal.aborted) explain(error.message);
+    if (!signal.aborted) show("no-picture", error.message);
     await sleep(RETRY_MS);
   }
 }
@@ -98,8 +98,4 @@ function display(what) {
   if ($("view").dataset.showing === what) return;
   $("view").dataset.showing = what;
   show("source", { video: "Live video", stills: "JPEG fallback", nothing: "" }[what]);
-}
-
-function explain(text) {
-  show("no-picture", text);
 }

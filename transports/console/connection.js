@@ -1,6 +1,6 @@
-// The connection to `/agent`, made again whenever it is lost.
+// Keeps the WebSocket to `/agent` connected, and shows its state in the header.
 
-import { Unwelcome, askSession, openSocket } from "./token.js";
+import { NotAdmittedError, fetchSessionInfo, openSocket } from "./token.js";
 import { notice, show } from "./dom.js";
 import { Rpc } from "./rpc.js";
 import { Stopwatch, repeat, sleep } from "./timers.js";
@@ -8,70 +8,70 @@ import { Stopwatch, repeat, sleep } from "./timers.js";
 const API_VERSION = 41;
 const INTERNAL_ERROR = -32603;
 const RETRY_MS = 1000;
-const OPEN_MS = 5000;
-const BEAT_MS = 1000;
+const OPEN_TIMEOUT_MS = 5000;
+const PING_MS = 1000;
 
 /**
- * Calls `onVisit({rpc, session, signal})` for each connection, whose `signal` aborts when it ends.
- * Returns only when the robot will not have this token.
+ * Calls `onConnect({rpc, session, signal})` for each connection, whose `signal` aborts when it ends.
+ * Returns only if the robot refuses the token.
  */
-export async function stayConnected(onVisit) {
+export async function stayConnected(onConnect) {
   for (;;) {
     try {
-      await visit(await askSession(), onVisit);
+      await runConnection(await fetchSessionInfo(), onConnect);
     } catch (error) {
-      if (error instanceof Unwelcome) {
-        report("refused", "Not admitted", "bad");
+      if (error instanceof NotAdmittedError) {
+        showLinkState("refused", "Not admitted", "bad");
         notice(`Open a link with a working token: ${error.message}`, { lasting: true });
         return;
       }
-      // A TypeError or DOMException is the browser's word for no answer, which the lamp shows.
+      // A TypeError or DOMException only means no answer, which the header already shows.
       if (error.name === "Error") notice(error.message);
     }
-    report("down", "Reconnecting", "bad");
+    showLinkState("down", "Reconnecting", "bad");
     await sleep(RETRY_MS);
   }
 }
 
-export function complain(error) {
-  // A service that is down shows in its own panel.
+export function showRefusal(error) {
+  // An internal error means that a service is down, which that service's panel already shows.
   if (error.code !== INTERNAL_ERROR) notice(error.message);
 }
 
-async function visit(session, onVisit) {
+async function runConnection(session, onConnect) {
   const socket = openSocket("agent");
-  const rpc = new Rpc(socket, complain);
-  const ending = new AbortController();
-  const { signal } = ending;
+  const rpc = new Rpc(socket, showRefusal);
+  const aborter = new AbortController();
+  const { signal } = aborter;
   try {
     await new Promise((resolve, reject) => {
       socket.onopen = resolve;
       socket.onclose = socket.onerror = () => reject(new Error("the robot may have too many peers"));
-      setTimeout(() => reject(new Error("the robot is not answering")), OPEN_MS);
+      setTimeout(() => reject(new Error("the robot is not answering")), OPEN_TIMEOUT_MS);
     });
-    report("up", "Connected", "good");
+    showLinkState("up", "Connected", "good");
     notice("");
-    onVisit({ rpc, session, signal });
-    // A browser takes minutes to notice a dead network, and an unanswered call does not.
+    onConnect({ rpc, session, signal });
+    // A browser takes minutes to notice a dead network, so detect it by an unanswered call.
     await new Promise((resolve) => {
       socket.onclose = resolve;
-      repeat(BEAT_MS, signal, () => beat(rpc, session).catch(resolve));
+      repeat(PING_MS, signal, () => ping(rpc, session).catch(resolve));
     });
   } finally {
-    ending.abort();
+    aborter.abort();
     socket.close();
   }
 }
 
-async function beat(rpc, session) {
-  const trip = new Stopwatch();
-  trip.restart();
+async function ping(rpc, session) {
+  const roundTrip = new Stopwatch();
+  roundTrip.restart();
   const late = setTimeout(() => rpc.open && show("link", "Slow link", "warn"), session.max_round_trip_ms);
   await rpc.call("hello", { api_version: API_VERSION }).finally(() => clearTimeout(late));
-  if (trip.ms < session.max_round_trip_ms) show("link", `Connected · ${Math.ceil(trip.ms)} ms`, "good");
+  if (roundTrip.ms < session.max_round_trip_ms) show("link", `Connected · ${Math.ceil(roundTrip.ms)} ms`, "good");
 }
 
-function report(state, text, tone) {
+function showLinkState(state, text, tone) {
   document.body.dataset.link = state;
   show("link", text, tone);
 }

@@ -1,9 +1,9 @@
-// The 8 by 8 depth matrix: red is near, and blue is far.
+// Draws the depth sensor's 8 by 8 distances: red is near, and blue is far.
 
 import { $, make, show } from "./dom.js";
 
-const VALID = [5, 9];
-const EMPTY = 255;
+const VALID_STATUSES = [5, 9];
+const NO_TARGET_STATUS = 255;
 const FAR_MM = 3000;
 
 const zones = Array.from({ length: 64 }, () => make("span"));
@@ -13,8 +13,9 @@ export function showDepth({ distance_mm, status }) {
   $("depth").classList.remove("stale");
   show("no-depth", "");
   zones.forEach((zone, number) => {
-    const [mm, ranged] = [distance_mm[number], VALID.includes(status[number])];
-    const text = ranged ? (mm / 10).toFixed(0) : status[number] === EMPTY ? "" : "?";
+    const mm = distance_mm[number];
+    const ranged = VALID_STATUSES.includes(status[number]);
+    const text = ranged ? (mm / 10).toFixed(0) : status[number] === NO_TARGET_STATUS ? "" : "?";
     if (zone.textContent === text) return;
     zone.textContent = text;
     zone.classList.toggle("ranged", ranged);

@@ -1,4 +1,4 @@
-// The only ways that words reach the page. Both set text, so nothing is ever read as markup.
+// Puts text on the page. Nothing here parses HTML, so text from the robot cannot inject markup.
 
 const NOTICE_MS = 5000;
 let noticeTimer;
@@ -25,4 +25,4 @@ export function notice(text, { lasting = false } = {}) {
   if (!lasting) noticeTimer = setTimeout(() => show("notice", ""), NOTICE_MS);
 }
 
-export const spaced = (name) => name.replaceAll("_", " ");
+export const humanize = (name) => name.replaceAll("_", " ");

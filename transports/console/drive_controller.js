@@ -1,14 +1,14 @@
-// Adds up the inputs, and repeats them to the robot for as long as they are held.
+// Sums the joysticks, keyboard and gamepad, and sends the result to the robot while any is held.
 
 import { Gamepad } from "./gamepad.js";
 import { Keyboard } from "./keyboard.js";
 import { $, notice } from "./dom.js";
-import { Stick } from "./joystick.js";
+import { Joystick } from "./joystick.js";
 import { Stopwatch } from "./timers.js";
 
 const TICK_MS = 50;
-const RESTS = 4; // `teleop` loses messages, so letting go is said several times.
-const LEASE_MS = 3000; // Longer than either lease lasts.
+const ZERO_REPEATS = 4; // `teleop` may lose messages, so the final zero is repeated.
+const LEASE_MS = 3000; // Longer than robotd's leases on the legs and on the head.
 
 // The params of `robot.move` and `robot.head`, for axes from -1 to 1. The robot clips them.
 const PARTS = {
@@ -20,14 +20,14 @@ const PARTS = {
   head: (axes) => ({ head_pitch: -0.8 * axes.lookUp, head_yaw: 0.8 * axes.lookLeft }),
 };
 
-export class Pilot {
-  #visit = null;
-  #wire = null;
-  #restsOwed = { move: 0, head: 0 };
+export class DriveController {
+  #connection = null;
+  #webrtc = null; // The WebRTC session that carries our commands, or null for `/agent`.
+  #zerosToSend = { move: 0, head: 0 };
   #sinceMoved = new Stopwatch();
   #sticks = [
-    new Stick($("walk"), { up: "ahead", left: "turn" }),
-    new Stick($("look"), { up: "lookUp", left: "lookLeft" }),
+    new Joystick($("walk"), { up: "ahead", left: "turn" }),
+    new Joystick($("look"), { up: "lookUp", left: "lookLeft" }),
   ];
   #inputs = [
     ...this.#sticks,
@@ -37,49 +37,50 @@ export class Pilot {
 
   constructor() {
     setInterval(() => this.#tick(), TICK_MS);
-    addEventListener("blur", () => this.letGo());
-    addEventListener("pagehide", () => this.letGo());
-    document.addEventListener("visibilitychange", () => this.letGo());
-    // A second finger makes no click, and a click waits for the finger to lift.
+    addEventListener("blur", () => this.releaseAll());
+    addEventListener("pagehide", () => this.releaseAll());
+    document.addEventListener("visibilitychange", () => this.releaseAll());
+    // Not only onclick: a second finger fires no click, and a click waits for the finger to lift.
     $("stop").onpointerdown = () => this.stop();
     $("stop").onclick = ({ detail }) => detail === 0 && this.stop();
-    $("speed").onpointerup = ({ target }) => target.blur(); // Gives the arrow keys back.
+    $("speed").onpointerup = ({ target }) => target.blur(); // Or the slider keeps the arrow keys.
   }
 
   get hasJustDriven() {
     return this.#sinceMoved.ms < LEASE_MS;
   }
 
-  /** Whatever was held while the robot was away must be let go before it counts. */
-  board(visit) {
-    this.letGo();
-    this.#visit = visit;
-    visit.signal.addEventListener("abort", () => {
-      this.letGo();
-      this.#visit = this.#wire = null;
+  /** Use a new connection. Inputs that are already held are ignored until pressed again. */
+  attach(connection) {
+    this.releaseAll();
+    this.#connection = connection;
+    connection.signal.addEventListener("abort", () => {
+      this.releaseAll();
+      this.#connection = null;
+      this.#webrtc = null;
     });
   }
 
   /** Ends this page's own driving, and nobody else's. */
-  letGo() {
+  releaseAll() {
     for (const input of this.#inputs) input.release();
     this.#send(this.#sum([]));
   }
 
   /** Stops the robot, whoever is driving. */
   async stop() {
-    this.letGo();
-    if (await this.#ask(this.#visit?.rpc, "robot.stop")) notice("Stopped");
+    this.releaseAll();
+    if (await this.#request(this.#connection?.rpc, "robot.stop")) notice("Stopped");
   }
 
-  /** Resolves to whether the robot accepted, having shown the reason if not. */
+  /** Calls a method. Resolves to whether the robot accepted it, and shows the reason if not. */
   act(method, params) {
-    this.letGo();
+    this.releaseAll();
     this.#sinceMoved.restart();
-    return this.#ask(this.#wire?.control ?? this.#visit?.rpc, method, params);
+    return this.#request(this.#webrtc?.control ?? this.#connection?.rpc, method, params);
   }
 
-  async #ask(rpc, method, params) {
+  async #request(rpc, method, params) {
     try {
       if (!rpc) throw new Error("The robot is not connected");
       const { accepted, reason } = await rpc.call(method, params);
@@ -92,39 +93,39 @@ export class Pilot {
   }
 
   #tick() {
-    // A gamepad goes on reporting to a window that has lost the focus.
-    if (document.hidden || !document.hasFocus()) return this.letGo();
+    // A gamepad keeps reporting to a window that has lost the focus, so check for that here.
+    if (document.hidden || !document.hasFocus()) return this.releaseAll();
     this.#send(this.#sum(this.#inputs.flatMap((input) => input.read())));
   }
 
-  #sum(pushes) {
+  #sum(values) {
     const axes = { ahead: 0, sidestep: 0, turn: 0, lookUp: 0, lookLeft: 0 };
-    for (const [axis, value] of pushes) axes[axis] += value;
+    for (const [axis, value] of values) axes[axis] += value;
     for (const axis in axes) axes[axis] = Math.max(-1, Math.min(1, axes[axis]));
     return axes;
   }
 
   #send(axes) {
-    const drives = this.#visit?.session.kind === "drive";
+    const drives = this.#connection?.session.kind === "drive";
     for (const stick of this.#sticks) stick.draw(drives ? axes : this.#sum([]));
     if (!drives) return;
-    this.#chooseWire();
+    this.#chooseChannel();
     const parts = this.#partsToSend(axes);
-    if (this.#wire) {
-      if (Object.keys(parts).length) this.#wire.steer(parts);
+    if (this.#webrtc) {
+      if (Object.keys(parts).length) this.#webrtc.steer(parts);
     } else {
-      for (const part in parts) this.#visit.rpc.notify(`robot.${part}`, parts[part]);
+      for (const part in parts) this.#connection.rpc.notify(`robot.${part}`, parts[part]);
     }
   }
 
-  /** To the robot, WebRTC and `/agent` are rival drivers: so never change up in mid-stride. */
-  #chooseWire() {
-    const { call } = this.#visit;
-    if (this.#wire && !this.#wire.steers) {
-      if (this.#restsOwed.move) this.#wire.steer({ move: {} }); // It may still get through.
-      this.#wire = null;
-    } else if (call?.steers && !this.hasJustDriven) {
-      this.#wire = call;
+  /** robotd sees WebRTC and `/agent` as competing drivers, so switch to WebRTC only at rest. */
+  #chooseChannel() {
+    const { webrtc } = this.#connection;
+    if (this.#webrtc && !this.#webrtc.canSteer) {
+      if (this.#zerosToSend.move) this.#webrtc.steer({ move: {} }); // It may still get through.
+      this.#webrtc = null;
+    } else if (webrtc?.canSteer && !this.hasJustDriven) {
+      this.#webrtc = webrtc;
     }
   }
 
@@ -133,10 +134,10 @@ export class Pilot {
     for (const [part, paramsFor] of Object.entries(PARTS)) {
       const params = paramsFor(axes, $("speed").value / 100);
       if (Object.values(params).some(Boolean)) {
-        this.#restsOwed[part] = RESTS;
+        this.#zerosToSend[part] = ZERO_REPEATS;
         this.#sinceMoved.restart();
-      } else if (this.#restsOwed[part] > 0) {
-        this.#restsOwed[part]--;
+      } else if (this.#zerosToSend[part] > 0) {
+        this.#zerosToSend[part]--;
       } else {
         continue;
       }

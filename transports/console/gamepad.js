@@ -1,4 +1,4 @@
-// A gamepad on the browser's machine, in the standard layout.
+// Reads a gamepad that is connected to the browser's machine and has the standard layout.
 
 import { outsideDeadZone } from "./joystick.js";
 
@@ -23,12 +23,12 @@ export class Gamepad {
     const wasPressed = this.#pressed;
     this.#pressed = pad.buttons.slice(0, FACE_BUTTONS).some(({ pressed }) => pressed);
     if (this.#pressed && !wasPressed) this.#onStop();
-    const pushes = AXES.map((axis, number) => [axis, -outsideDeadZone(pad.axes[number])]);
-    this.#centred ||= pushes.every(([, value]) => value === 0);
-    return this.#centred ? pushes : [];
+    const values = AXES.map((axis, number) => [axis, -outsideDeadZone(pad.axes[number])]);
+    this.#centred ||= values.every(([, value]) => value === 0);
+    return this.#centred ? values : [];
   }
 
-  /** Its sticks count for nothing until they have been centred. */
+  /** Ignore the sticks until they have been centred. */
   release() {
     this.#centred = false;
   }

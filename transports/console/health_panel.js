@@ -1,8 +1,8 @@
-// Health, the battery and the joints' temperatures.
+// Shows `robot.health`: the verdict, the battery, the faults and the joints' temperatures.
 
-import { $, make, show, spaced } from "./dom.js";
+import { $, make, show, humanize } from "./dom.js";
 
-// Where robotd, as shipped, halves its speed and sits down.
+// By default robotd halves its speed at WARM_C, and sits down at HOT_C.
 const WARM_C = 60;
 const HOT_C = 67;
 const COLD_C = 20;
@@ -13,14 +13,14 @@ export function showHealth(health) {
   if (healthy) show("verdict", "Healthy", "good");
   else if (degraded) show("verdict", "Degraded", "warn");
   else show("verdict", "Unhealthy", "bad");
-  show("battery", figure(battery?.percent, 0, "%"), battery?.percent < LOW_PERCENT ? "bad" : "");
-  show("volts", figure(battery?.volts, 1, " V"));
-  show("loop", figure(control_loop?.achieved_hz, 0, " Hz"));
-  show("cpu", figure(health.cpu_temp_c, 0, " °C"));
+  show("battery", formatNumber(battery?.percent, 0, "%"), battery?.percent < LOW_PERCENT ? "bad" : "");
+  show("volts", formatNumber(battery?.volts, 1, " V"));
+  show("loop", formatNumber(control_loop?.achieved_hz, 0, " Hz"));
+  show("cpu", formatNumber(health.cpu_temp_c, 0, " °C"));
 
-  const troubles = faults.map(({ part, cause, next_step }) => `${part} ${cause}: ${next_step}`);
-  if (reason && !troubles.includes(reason)) troubles.unshift(reason);
-  $("faults").replaceChildren(...troubles.map((text) => make("li", text)));
+  const lines = faults.map(({ part, cause, next_step }) => `${part} ${cause}: ${next_step}`);
+  if (reason && !lines.includes(reason)) lines.unshift(reason);
+  $("faults").replaceChildren(...lines.map((text) => make("li", text)));
   $("joints").replaceChildren(...Object.entries(motors?.temps_c ?? {}).map(jointRow));
 }
 
@@ -30,13 +30,13 @@ export function showNoHealth(error) {
 }
 
 function jointRow([joint, celsius]) {
-  const name = spaced(joint).replace(/^left/, "L").replace(/^right/, "R");
+  const name = humanize(joint).replace(/^left/, "L").replace(/^right/, "R");
   const row = make("li", make("span", name), make("b", celsius.toFixed(0)));
   row.dataset.tone = celsius >= HOT_C ? "bad" : celsius >= WARM_C ? "warn" : "good";
   row.style.setProperty("--heat", `${(100 * (celsius - COLD_C)) / (HOT_C - COLD_C)}%`);
   return row;
 }
 
-function figure(value, decimals, unit) {
+function formatNumber(value, decimals, unit) {
   return typeof value === "number" ? value.toFixed(decimals) + unit : "–";
 }

@@ -1,18 +1,18 @@
-// A thumb stick on the page, for a finger or a mouse.
+// An on-screen joystick, for a finger or a mouse.
 
-const TRAVEL = 0.32; // Of its width.
+const TRAVEL = 0.32; // Full deflection, as a fraction of the joystick's width.
 const DEAD_ZONE = 0.15;
 
-/** From -1 to 1, with no step at the edge of the dead zone. */
+/** Applies the dead zone, and rescales so that the result runs smoothly from -1 to 1. */
 export function outsideDeadZone(value) {
   return (Math.sign(value) * Math.max(0, Math.abs(value) - DEAD_ZONE)) / (1 - DEAD_ZONE);
 }
 
-export class Stick {
+export class Joystick {
   #element;
   #axes;
   #pointer = null;
-  #push = { up: 0, left: 0 };
+  #deflection = { up: 0, left: 0 };
 
   /** `up` and `left` name the axes that it moves. */
   constructor(element, { up, left }) {
@@ -22,23 +22,23 @@ export class Stick {
       if (this.#pointer !== null || event.button !== 0) return;
       this.#pointer = event.pointerId;
       element.setPointerCapture(event.pointerId);
-      this.#follow(event);
+      this.#onMove(event);
     };
-    element.onpointermove = (event) => event.pointerId === this.#pointer && this.#follow(event);
+    element.onpointermove = (event) => event.pointerId === this.#pointer && this.#onMove(event);
     element.onlostpointercapture = ({ pointerId }) => pointerId === this.#pointer && this.release();
     element.oncontextmenu = (event) => event.preventDefault();
   }
 
   read() {
-    return Object.entries(this.#axes).map(([way, axis]) => [axis, outsideDeadZone(this.#push[way])]);
+    return Object.entries(this.#axes).map(([way, axis]) => [axis, outsideDeadZone(this.#deflection[way])]);
   }
 
   release() {
     this.#pointer = null;
-    this.#push = { up: 0, left: 0 };
+    this.#deflection = { up: 0, left: 0 };
   }
 
-  /** Show what is being asked for, by this stick or any other input. */
+  /** Draws the knob at the sum of all inputs, so the keyboard and the gamepad move it too. */
   draw(axes) {
     const [up, left] = [axes[this.#axes.up], axes[this.#axes.left]];
     const length = Math.max(1, Math.hypot(up, left));
@@ -47,11 +47,11 @@ export class Stick {
     this.#element.classList.toggle("pushed", Boolean(up || left));
   }
 
-  #follow({ clientX, clientY }) {
+  #onMove({ clientX, clientY }) {
     const { x, y, width, height } = this.#element.getBoundingClientRect();
     const up = (y + height / 2 - clientY) / (TRAVEL * width);
     const left = (x + width / 2 - clientX) / (TRAVEL * width);
     const length = Math.max(1, Math.hypot(up, left));
-    this.#push = { up: up / length, left: left / length };
+    this.#deflection = { up: up / length, left: left / length };
   }
 }

@@ -1,4 +1,4 @@
-// Keys, by their place on the keyboard, so that any layout has them under the same fingers.
+// Reads the driving keys. They are bound by physical position, so they suit any keyboard layout.
 
 const BINDINGS = {
   KeyW: ["ahead", 1],
@@ -28,16 +28,16 @@ export class Keyboard {
         event.preventDefault();
         if (!event.repeat) onStop();
       } else if (event.ctrlKey || event.metaKey || event.altKey) {
-        this.release(); // A shortcut may swallow the release of a held key.
+        this.release(); // During a shortcut, the browser may not report a keyup.
       } else if (code in BINDINGS && !(target.type === "range" && code.startsWith("Arrow"))) {
         event.preventDefault();
-        // A key that was held through a stop still repeats, and must be pressed afresh.
+        // Ignore auto-repeat, so that a key held through a stop has to be pressed again.
         if (!event.repeat) this.#held.add(code);
       }
       if (!event.repeat) onChange();
     });
     addEventListener("keyup", (event) => {
-      if (STOPS.includes(event.code)) event.preventDefault(); // Or it presses the focused button.
+      if (STOPS.includes(event.code)) event.preventDefault(); // Space would click a focused button.
       if (this.#held.delete(event.code)) onChange();
     });
   }

@@ -1,8 +1,8 @@
-// Who holds the lease, and what the robot is doing.
+// Shows who is driving the robot, and how it is moving.
 
-import { $, show, spaced } from "./dom.js";
+import { $, show, humanize } from "./dom.js";
 
-/** `driving` says whether this page has just driven, as others may have the same token. */
+/** `driving` is whether this page has just driven. The name cannot tell, as tokens can be shared. */
 export function showMotion({ holder, halted_by, move, policy, safety }, session, driving) {
   const ours = driving && holder?.rank === "network" && holder.name.startsWith(`${session.name} at `);
   if (halted_by) show("holder", `Halted by ${named(halted_by)}`, "bad");
@@ -14,11 +14,11 @@ export function showMotion({ holder, halted_by, move, policy, safety }, session,
 
   const [vx, vy, vyaw] = move.applied;
   const moving = vx || vy || vyaw;
-  const doing = policy === "walk" && !moving ? "standing" : spaced(policy);
+  const doing = policy === "walk" && !moving ? "standing" : humanize(policy);
   const facts = [safety.fallen ? "fallen" : safety.limp ? "limp" : doing];
   if (moving) facts.push(`${Math.hypot(vx, vy).toFixed(2)} m/s`, `${vyaw.toFixed(1)} rad/s`);
   const limits = (move.limited_by ?? []).filter((limit) => limit !== "deadman");
-  if (limits.length) facts.push(`limited by ${limits.map(spaced).join(", ")}`);
+  if (limits.length) facts.push(`limited by ${limits.map(humanize).join(", ")}`);
   show("motion", facts.join(" · "));
 }
 

@@ -1,9 +1,9 @@
-// Where odometry says that the robot has been, from above. It started out facing up the page.
+// Draws the robot's path from above, by odometry. Its starting heading is up the page.
 
 import { $, show } from "./dom.js";
 
 const STEP_M = 0.02;
-const JUMP_M = 0.5; // No step is this long: odometry has started afresh.
+const JUMP_M = 0.5; // A jump this long means that odometry was reset.
 const MAX_POINTS = 2000;
 const SQUARES = 4;
 

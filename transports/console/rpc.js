@@ -1,6 +1,6 @@
-// JSON-RPC over a WebSocket or a data channel.
+// A JSON-RPC client over a WebSocket or a data channel.
 
-const PATIENCE_MS = 8000;
+const TIMEOUT_MS = 8000;
 
 export class RpcError extends Error {
   constructor({ code, message }) {
@@ -10,28 +10,28 @@ export class RpcError extends Error {
 }
 
 export class Rpc {
-  #wire;
+  #channel;
   #nextId = 0;
-  #awaited = new Map();
+  #pending = new Map();
   #listeners = new Map();
 
-  /** `onComplaint` hears why a notification was refused. */
-  constructor(wire, onComplaint) {
-    this.#wire = wire;
-    this.on("robot.refused", ({ reason }) => onComplaint(new Error(reason)));
-    wire.addEventListener("message", ({ data }) => {
+  /** `onRefusal` is called with the error when the robot refuses a notification. */
+  constructor(channel, onRefusal) {
+    this.#channel = channel;
+    this.on("robot.refused", ({ reason }) => onRefusal(new Error(reason)));
+    channel.addEventListener("message", ({ data }) => {
       const { id, method, params, result, error } = JSON.parse(data);
       if (method) this.#listeners.get(method)?.(params);
-      else if (id === null) onComplaint(new RpcError(error));
+      else if (id === null) onRefusal(new RpcError(error));
       else this.#settle(id, result, error);
     });
-    wire.addEventListener("close", () => {
-      for (const id of this.#awaited.keys()) this.#fail(id, "the connection was lost");
+    channel.addEventListener("close", () => {
+      for (const id of this.#pending.keys()) this.#fail(id, "the connection was lost");
     });
   }
 
   get open() {
-    return [WebSocket.OPEN, "open"].includes(this.#wire.readyState);
+    return [WebSocket.OPEN, "open"].includes(this.#channel.readyState);
   }
 
   on(method, listener) {
@@ -45,14 +45,14 @@ export class Rpc {
   call(method, params = {}) {
     const id = this.#nextId++;
     return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => this.#fail(id, `${method} got no answer`), PATIENCE_MS);
-      this.#awaited.set(id, { resolve, reject, timer });
+      const timer = setTimeout(() => this.#fail(id, `${method} got no answer`), TIMEOUT_MS);
+      this.#pending.set(id, { resolve, reject, timer });
       if (!this.#send({ id, method, params })) this.#fail(id, "the robot is not connected");
     });
   }
 
   #send(message) {
-    if (this.open) this.#wire.send(JSON.stringify({ jsonrpc: "2.0", ...message }));
+    if (this.open) this.#channel.send(JSON.stringify({ jsonrpc: "2.0", ...message }));
     return this.open;
   }
 
@@ -61,9 +61,9 @@ export class Rpc {
   }
 
   #settle(id, result, error) {
-    const call = this.#awaited.get(id);
+    const call = this.#pending.get(id);
     if (!call) return;
-    this.#awaited.delete(id);
+    this.#pending.delete(id);
     clearTimeout(call.timer);
     if (error) call.reject(new RpcError(error));
     else call.resolve(result);

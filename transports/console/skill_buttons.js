@@ -1,6 +1,6 @@
-// A button for each skill that the robot has, and the few that every robot needs.
+// Shows a button for each of the robot's skills, and handles Quack, Stand up, Halt and Resume.
 
-import { $, make, spaced } from "./dom.js";
+import { $, make, humanize } from "./dom.js";
 
 const BUTTONS = {
   quack: ["robot.sound", { tag: "greet" }],
@@ -9,27 +9,27 @@ const BUTTONS = {
   resume: ["robot.resume"],
 };
 
-export class Skills {
-  #pilot;
+export class SkillButtons {
+  #controller;
   #listed = "";
 
-  constructor(pilot) {
-    this.#pilot = pilot;
-    for (const [id, call] of Object.entries(BUTTONS)) $(id).onclick = () => pilot.act(...call);
+  constructor(controller) {
+    this.#controller = controller;
+    for (const [id, call] of Object.entries(BUTTONS)) $(id).onclick = () => controller.act(...call);
   }
 
   /** Takes the answer to `robot.policies`. */
   show({ enabled, skills = [] }) {
     $("enable").hidden = enabled;
-    if (JSON.stringify(skills) === this.#listed) return; // A new button would lose a press.
+    if (JSON.stringify(skills) === this.#listed) return; // Replacing a button could lose a click.
     this.#listed = JSON.stringify(skills);
     $("skills").replaceChildren(...skills.map((skill) => this.#button(skill)));
   }
 
   #button(skill) {
-    const button = make("button", skill === "sit_toggle" ? "sit or rise" : spaced(skill));
+    const button = make("button", skill === "sit_toggle" ? "sit or rise" : humanize(skill));
     button.value = skill;
-    button.onclick = () => this.#pilot.act("robot.do", { skill });
+    button.onclick = () => this.#controller.act("robot.do", { skill });
     return button;
   }
 }

@@ -1,4 +1,4 @@
-// Keeps a panel fed for the length of a visit, through restarts of the service behind it.
+// Polls or subscribes for as long as a connection lasts, even if the service behind it restarts.
 
 import { Stopwatch, repeat } from "./timers.js";
 
@@ -9,16 +9,16 @@ export function poll({ rpc, signal }, method, ms, onResult, onError = () => {}) 
   repeat(ms, signal, () => rpc.call(method).then(onResult, onError));
 }
 
-/** Subscribe, and again whenever the events stop. `onQuiet` gets the reason, if there is one. */
-export function follow({ rpc, signal }, { method, params, event }, onEvent, onQuiet) {
-  const quiet = new Stopwatch();
-  rpc.on(event, (news) => {
-    quiet.restart();
-    onEvent(news);
+/** Subscribe, and again whenever the events stop. `onQuiet` then gets the reason, or "". */
+export function subscribe({ rpc, signal }, { method, params, event }, onEvent, onQuiet) {
+  const sinceEvent = new Stopwatch();
+  rpc.on(event, (data) => {
+    sinceEvent.restart();
+    onEvent(data);
   });
   repeat(QUIET_MS, signal, async () => {
-    if (quiet.ms < QUIET_MS) return;
+    if (sinceEvent.ms < QUIET_MS) return;
     const { unavailable, message } = await rpc.call(method, params).catch((error) => error);
-    if (quiet.ms >= QUIET_MS) onQuiet(unavailable ?? message ?? "");
+    if (sinceEvent.ms >= QUIET_MS) onQuiet(unavailable ?? message ?? "");
   });
 }

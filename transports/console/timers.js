@@ -1,3 +1,5 @@
+// Sleeping, repeating and measuring elapsed time.
+
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Run `work` now, and again `ms` after each time that it ends, until `signal` aborts. */

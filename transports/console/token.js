@@ -1,23 +1,23 @@
-// The token, and the requests that carry it.
+// Keeps the access token from the page's URL, and adds it to each request to the robot.
 
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 
-// Kept for this tab's reloads, and taken out of the address bar, which others may see.
-const given = new URLSearchParams(location.search).get("token");
-if (given !== null) {
-  sessionStorage.setItem("token", given);
+// Store the token so that a reload works, and remove it from the address bar, where others see it.
+const tokenInUrl = new URLSearchParams(location.search).get("token");
+if (tokenInUrl !== null) {
+  sessionStorage.setItem("token", tokenInUrl);
   history.replaceState(null, "", location.pathname);
 }
 const token = sessionStorage.getItem("token");
 
-export class Unwelcome extends Error {}
+export class NotAdmittedError extends Error {}
 
-/** What this token may do. A browser hides why a WebSocket was refused, but this says. */
-export async function askSession() {
-  const response = await fetch(address("session"), { signal: AbortSignal.timeout(PATIENCE_MS) });
+/** Fetches what this token may do. Unlike a refused WebSocket, a refused fetch gives a reason. */
+export async function fetchSessionInfo() {
+  const response = await fetch(address("session"), { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (response.ok) return response.json();
   const reason = (await response.text()).trim();
-  throw [401, 403].includes(response.status) ? new Unwelcome(reason) : new Error(reason);
+  throw [401, 403].includes(response.status) ? new NotAdmittedError(reason) : new Error(reason);
 }
 
 export function openSocket(route) {

@@ -1,31 +1,31 @@
-// One WebRTC session: the signalling, the two data channels and the sound.
+// One WebRTC session with the robot: its signalling, its two data channels and its audio.
 
 import { openSocket } from "./token.js";
-import { complain } from "./connection.js";
+import { showRefusal } from "./connection.js";
 import { Rpc } from "./rpc.js";
 import { Stopwatch } from "./timers.js";
 
-const TELEMETRY_LASTS_MS = 1000;
-const SILENCE_MS = 20000;
+const TELEMETRY_TIMEOUT_MS = 1000;
+const SESSION_TIMEOUT_MS = 20000;
 
-export class Call {
-  /** Resolves to the robot's reason, if it gave one. */
+export class WebRtcSession {
+  /** A promise that resolves when the session ends, to the reason if there is one. */
   ended;
-  /** The API on the `control` channel. */
+  /** The JSON-RPC client on the `control` channel, once that is open. */
   control = null;
 
   #socket = openSocket("signal");
   #connection;
   #sessionId;
   #teleop;
-  #sent = 0;
+  #nextSeq = 0;
   #ack = -1;
-  #quiet = new Stopwatch();
+  #sinceTelemetry = new Stopwatch();
   #watchdog;
   #reason = "";
   #resolve;
 
-  /** `onTrack` gets the video and the sound. */
+  /** `onTrack` is called with the video track and with the audio track. */
   constructor(session, onTrack) {
     this.ended = new Promise((resolve) => (this.#resolve = resolve));
     const connection = new RTCPeerConnection({ iceServers: session.ice_servers });
@@ -34,29 +34,29 @@ export class Call {
       receiver.jitterBufferTarget = 0;
       onTrack(track);
     };
-    connection.ondatachannel = ({ channel }) => this.#adopt(channel);
-    connection.onicecandidate = ({ candidate }) => candidate && this.#tell({ ice: candidate });
+    connection.ondatachannel = ({ channel }) => this.#onDataChannel(channel);
+    connection.onicecandidate = ({ candidate }) => candidate && this.#sendPeerSignal({ ice: candidate });
     connection.onconnectionstatechange = () => connection.connectionState === "failed" && this.end();
     this.#socket.onclose = () => this.end();
-    this.#socket.onmessage = ({ data }) => this.#hear(JSON.parse(data)).catch((error) => {
+    this.#socket.onmessage = ({ data }) => this.#onSignal(JSON.parse(data)).catch((error) => {
       this.#reason = error.message;
       this.end();
     });
-    this.#expectNews();
+    this.#resetWatchdog();
   }
 
   /** Whether commands that are sent now will arrive. */
-  get steers() {
-    return Boolean(this.control?.open) && this.#quiet.ms < TELEMETRY_LASTS_MS;
+  get canSteer() {
+    return Boolean(this.control?.open) && this.#sinceTelemetry.ms < TELEMETRY_TIMEOUT_MS;
   }
 
   steer(parts) {
     if (this.#teleop.readyState !== "open") return;
-    this.#teleop.send(JSON.stringify({ seq: this.#sent++, ack: this.#ack, ...parts }));
+    this.#teleop.send(JSON.stringify({ seq: this.#nextSeq++, ack: this.#ack, ...parts }));
   }
 
   /** Send a microphone's track to the robot's speaker, or null for silence. */
-  speak(track) {
+  setMicrophone(track) {
     return this.#audio.sender.replaceTrack(track);
   }
 
@@ -71,12 +71,12 @@ export class Call {
     return this.#connection.getTransceivers().find(({ receiver }) => receiver.track.kind === "audio");
   }
 
-  async #hear(message) {
+  async #onSignal(message) {
     switch (message.type) {
       case "welcome":
-        return this.#say({ type: "list" });
+        return this.#sendSignal({ type: "list" });
       case "list":
-        return this.#say({ type: "startSession", peerId: message.producers[0].id });
+        return this.#sendSignal({ type: "startSession", peerId: message.producers[0].id });
       case "peer":
         this.#sessionId = message.sessionId;
         return this.#answer(message.sdp);
@@ -90,35 +90,35 @@ export class Call {
 
   async #answer(offer) {
     await this.#connection.setRemoteDescription(offer);
-    // The answer still sends nothing unless the offer asked for sound.
+    // This takes effect only if the robot's offer accepts audio from us.
     if (this.#audio) this.#audio.direction = "sendrecv";
     await this.#connection.setLocalDescription();
-    this.#tell({ sdp: this.#connection.localDescription });
+    this.#sendPeerSignal({ sdp: this.#connection.localDescription });
   }
 
-  #adopt(channel) {
+  #onDataChannel(channel) {
     if (channel.label === "control") {
-      this.control = new Rpc(channel, complain);
+      this.control = new Rpc(channel, showRefusal);
     } else if (channel.label === "teleop") {
       this.#teleop = channel;
       channel.onmessage = ({ data }) => {
         this.#ack = Math.max(this.#ack, JSON.parse(data).seq);
-        this.#quiet.restart();
-        this.#expectNews();
+        this.#sinceTelemetry.restart();
+        this.#resetWatchdog();
       };
     }
   }
 
-  #expectNews() {
+  #resetWatchdog() {
     clearTimeout(this.#watchdog);
-    this.#watchdog = setTimeout(() => this.end(), SILENCE_MS);
+    this.#watchdog = setTimeout(() => this.end(), SESSION_TIMEOUT_MS);
   }
 
-  #tell(content) {
-    this.#say({ type: "peer", sessionId: this.#sessionId, ...content });
+  #sendPeerSignal(content) {
+    this.#sendSignal({ type: "peer", sessionId: this.#sessionId, ...content });
   }
 
-  #say(message) {
+  #sendSignal(message) {
     if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(message));
   }
 }

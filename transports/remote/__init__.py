@@ -1,1 +1,1 @@
-"""What WebSocket and WebRTC clients have in common: tokens, consent, latency and the API."""
+"""What WebSocket and WebRTC peers share: authentication, consent, round-trip checks and RPC."""

@@ -1,4 +1,4 @@
-"""Every rule about who is let in from the network, and what each caller may do."""
+"""Authenticates network peers by token and Origin, and decides which methods each may call."""
 
 import hmac
 import ipaddress
@@ -16,11 +16,10 @@ from protocols.services import MEDIAD, ROBOTD, TOFD
 
 NO_CONSENT = 'the camera and microphone are closed: the owner must run "robotctl consent on"'
 NO_GRANTS = "configd is not answering, so nobody can be admitted: try again"
-_HOW = 'send one as "Authorization: Bearer" or ?token=, from "robotctl token create"'
 
 
 class HttpError(Exception):
-    """A request that is not served. The message never quotes it."""
+    """Refuses a request. The reason must not quote the request, which may contain a token."""
 
     def __init__(self, status: HTTPStatus, reason: str) -> None:
         super().__init__(reason)
@@ -29,12 +28,12 @@ class HttpError(Exception):
 
 @dataclass(frozen=True)
 class Principal:
-    """What a caller was admitted with."""
+    """An authenticated peer's identity. An anonymous viewer has no token."""
 
     token: HashedToken | None
 
     @property
-    def standing(self) -> AccessLevel:
+    def level(self) -> AccessLevel:
         return AccessLevel(self.token.kind) if self.token else AccessLevel.ANONYMOUS
 
     @property
@@ -42,14 +41,14 @@ class Principal:
         return self.token.name if self.token else "anonymous"
 
     @property
-    def drives(self) -> bool:
-        return self.standing is AccessLevel.DRIVE
+    def may_drive(self) -> bool:
+        return self.level is AccessLevel.DRIVE
 
     def may_call(self, method: AnyMethod) -> bool:
-        """Of the methods that the network carries."""
+        """The gateway has already refused the methods that no network peer may call."""
         if self.token:
-            return self.drives or method.effect.open_to_all
-        # Logs, networks and the update history are not for passers-by.
+            return self.may_drive or method.effect.open_to_all
+        # Anonymous viewers may not read logs, wifi networks or the update history.
         public = method.service in (ROBOTD, TOFD, MEDIAD) or method is system.INFO
         return public and method.effect is Effect.READS
 
@@ -59,73 +58,76 @@ class Authenticator:
         self._settings = settings
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
         self.grants: Grants | None = None
-        """None while configd is silent, when nobody is admitted, with a token or without."""
+        """The tokens and consent from configd. While it is None, every peer is refused."""
 
     @property
     def consent(self) -> bool:
         return self.grants is not None and self.grants.consent
 
     def check_origin(self, origin: str | None, host: str, console_port: int | None) -> None:
-        """`host` is the `Host` header, so the console is whatever the browser calls it."""
+        """Allow scripts (no Origin), listed origins, and pages from the `Host` header's host."""
         if origin is None or origin.lower() in self._origins:
             return
-        page, asked = _endpoint(origin), _endpoint(f"{origin.partition('://')[0]}://{host}")
-        if not page or not asked or page not in (asked, (asked[0], console_port)):
+        page = _host_and_port(origin)
+        robot = _host_and_port(f"{origin.partition('://')[0]}://{host}")
+        if not page or not robot or page not in (robot, (robot[0], console_port)):
             reason = "that Origin is not allowed: see allowed_origins in robotd.toml"
             raise HttpError(HTTPStatus.FORBIDDEN, reason)
 
-    def admit(self, secret: str | None, host: str) -> Principal:
+    def authenticate(self, secret: str | None, host: str) -> Principal:
         if self.grants is None:
             raise HttpError(HTTPStatus.SERVICE_UNAVAILABLE, NO_GRANTS)
         if secret is not None:
             if token := self.grants.check(secret):
                 return Principal(token)
-            raise HttpError(HTTPStatus.UNAUTHORIZED, f"the token is wrong or revoked: {_HOW}")
-        if not self._settings.anonymous_viewing:
-            raise HttpError(HTTPStatus.UNAUTHORIZED, f"a token is needed: {_HOW}")
-        if not self._is_our_name(host):
-            reason = f"a token is needed to reach the robot by that name: {_HOW}"
-            raise HttpError(HTTPStatus.UNAUTHORIZED, reason)
-        return Principal(None)
+            reason = "the token is wrong or revoked"
+        elif not self._settings.anonymous_viewing:
+            reason = "a token is needed"
+        elif not self._is_safe_host(host):
+            reason = "a token is needed to reach the robot by that name"
+        else:
+            return Principal(None)
+        advice = 'send one as "Authorization: Bearer" or ?token=, from "robotctl token create"'
+        raise HttpError(HTTPStatus.UNAUTHORIZED, f"{reason}: {advice}")
 
-    def opens_files(self, cookie: str) -> bool:
+    def accepts_cookie(self, cookie: str) -> bool:
         tokens = self.grants.tokens if self.grants else ()
-        return cookie.isascii() and any(hmac.compare_digest(files_key(t), cookie) for t in tokens)
+        return cookie.isascii() and any(hmac.compare_digest(cookie_for(t), cookie) for t in tokens)
 
-    def check_call(self, badge: Principal, method: AnyMethod) -> None:
-        if not badge.may_call(method):
-            who = "a view token" if badge.token else "a caller with no token"
+    def check_call(self, principal: Principal, method: AnyMethod) -> None:
+        if not principal.may_call(method):
+            who = "a view token" if principal.token else "a caller with no token"
             raise RpcError(Code.PERMISSION_DENIED, f"{who} may not call {method.name}")
         if method.needs_consent and not self.consent:
             raise RpcError(Code.PERMISSION_DENIED, NO_CONSENT)
 
-    def objection(self, badge: Principal, *, watching: bool) -> tuple[CloseCode, str] | None:
-        """Why someone who was admitted must now leave."""
+    def close_reason(self, principal: Principal, *, watching: bool) -> tuple[CloseCode, str] | None:
+        """Why a connected peer must be disconnected under the current grants, if it must."""
         if self.grants is None:
             return CloseCode.TRY_LATER, NO_GRANTS
-        if badge.token and badge.token not in self.grants.tokens:
+        if principal.token and principal.token not in self.grants.tokens:
             return CloseCode.TOKEN_REVOKED, "the token was revoked"
         if watching and not self.consent:
             return CloseCode.CONSENT_WITHDRAWN, NO_CONSENT
         return None
 
-    def _is_our_name(self, host: str) -> bool:
-        """A site that points its own name at the robot passes the Origin check. These it cannot."""
-        name, _ = _endpoint(f"http://{host}") or ("", 0)
+    def _is_safe_host(self, host: str) -> bool:
+        """Blocks DNS rebinding: accepts only an IP address, or a bare, `.local` or listed name."""
+        name, _ = _host_and_port(f"http://{host}") or ("", 0)
         try:
             ipaddress.ip_address(name)
         except ValueError:
-            listed = {endpoint[0] for each in self._origins if (endpoint := _endpoint(each))}
+            listed = {parts[0] for origin in self._origins if (parts := _host_and_port(origin))}
             return bool(name) and ("." not in name.removesuffix(".local") or name in listed)
         return True
 
 
-def files_key(token: HashedToken) -> str:
-    """For a cookie, which a browser also sends to the host's other ports: so not the token."""
+def cookie_for(token: HashedToken) -> str:
+    """A hash and not the token itself, as browsers also send a cookie to the host's other ports."""
     return digest(f"console files {token.sha256}")
 
 
-def _endpoint(url: str) -> tuple[str, int] | None:
+def _host_and_port(url: str) -> tuple[str, int] | None:
     try:
         parts = urlsplit(url)
         port = parts.port or {"http": 80, "https": 443}[parts.scheme]

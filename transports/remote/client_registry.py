@@ -1,93 +1,101 @@
-"""Who is connected, and who of them is watching."""
+"""Tracks the connected network peers, and which of them receive the camera or microphone."""
 
-import asyncio
 import contextlib
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Protocol
 
+from actors.runtime.asyncio_actor import AsyncioActor
 from protocols.callers import Priority
 from protocols.consent import Grants
-from protocols.media_settings import WebSettings
+from protocols.media_messages import AudioChunk, VideoPacket
+from protocols.media_settings import MediaSettings
 from protocols.remote import CloseCode
-from protocols.services import Layout
 from protocols.session import Peer
 from transports.remote.auth import Authenticator, HttpError, Principal
 
-GLANCE_S = 3.0
-"""How long one picture counts as watching, so that the indicator is seen."""
+SNAPSHOT_S = 3.0
+"""A `/frame` request counts as a viewer for this long, so that people notice the indicator."""
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
-class Client:
-    """One WebSocket, and the WebRTC session that it may hold."""
+class Client(ABC):
+    """One connected peer."""
 
-    badge: Principal
-    address: str
-    dismiss: Callable[[CloseCode, str], None]
-    """Takes effect before it returns: nothing more is sent or obeyed."""
-    looked: bool = False
-    """It has asked for pictures or features, and counts as watching until it leaves."""
-    streaming: bool = False
+    def __init__(self, registry: "ClientRegistry", principal: Principal, address: str) -> None:
+        self.registry = registry
+        self.principal = principal
+        self.peer = Peer(rank=Priority.NETWORK, name=f"{principal.name} at {address}"[:64])
+        self.used_camera = False
+        """It has asked for pictures or features, so it counts as watching until it disconnects."""
 
     @property
     def watching(self) -> bool:
-        return self.looked or self.streaming
+        session = self.registry.media_session
+        return self.used_camera or (session is not None and session.client is self)
+
+    @abstractmethod
+    def close(self, code: CloseCode, reason: str) -> None:
+        """Disconnect. Once this returns, nothing more is sent to the peer or accepted from it."""
+
+
+class MediaSession(Protocol):
+    """The one WebRTC session that receives video and audio."""
 
     @property
-    def peer(self) -> Peer:
-        return Peer(rank=Priority.NETWORK, name=f"{self.badge.name} at {self.address}"[:64])
+    def client(self) -> Client: ...
+    def send_media(self, message: VideoPacket | AudioChunk) -> None: ...
+    def end(self, reason: str) -> None: ...
 
 
 class ClientRegistry:
-    """Call `changed` after changing a guest."""
+    """Whoever sets `media_session` or a client's `used_camera` must then call `on_change`."""
 
-    def __init__(self, layout: Layout, settings: WebSettings, changed: Callable[[], None]) -> None:
-        self.layout, self.settings, self.changed = layout, settings, changed
-        self.door = Authenticator(settings)
-        self.guests: list[Client] = []
-        self._glance: asyncio.TimerHandle | None = None
+    def __init__(self, actor: AsyncioActor[MediaSettings], on_change: Callable[[], None]) -> None:
+        self.actor = actor
+        self.settings = actor.settings.web
+        self.on_change = on_change
+        self.auth = Authenticator(self.settings)
+        self.clients: list[Client] = []
+        self.media_session: MediaSession | None = None
+        self._recent_snapshots = 0
 
     @property
-    def watching(self) -> int:
-        return sum(guest.watching for guest in self.guests) + (self._glance is not None)
+    def viewer_count(self) -> int:
+        viewers = [client for client in self.clients if client.watching]
+        return len(viewers) + min(1, self._recent_snapshots)
 
-    def regrant(self, grants: Grants | None) -> None:
-        self.door.grants = grants
-        for guest in self.guests:
-            if objection := self.door.objection(guest.badge, watching=guest.watching):
-                guest.dismiss(*objection)
+    def set_grants(self, grants: Grants | None) -> None:
+        self.auth.grants = grants
+        for client in self.clients:
+            if reason := self.auth.close_reason(client.principal, watching=client.watching):
+                client.close(*reason)
 
     @contextlib.contextmanager
-    def visit(self, guest: Client) -> Iterator[None]:
-        self._check_room(guest.badge)
-        self.guests.append(guest)
-        log.info("%s has connected", guest.peer.name)
-        self.changed()
+    def registered(self, client: Client) -> Iterator[None]:
+        limit = self.settings.max_peers
+        anonymous = [other for other in self.clients if not other.principal.token]
+        too_many_anonymous = not client.principal.token and len(anonymous) >= limit // 2
+        if len(self.clients) >= limit or too_many_anonymous:
+            reason = f"the robot takes {limit} peers at a time, of which {limit // 2} anonymous"
+            raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, reason)
+        self.clients.append(client)
+        log.info("%s has connected", client.peer.name)
+        self.on_change()
         try:
             yield
         finally:
-            self.guests.remove(guest)
-            log.info("%s has left", guest.peer.name)
-            self.changed()
+            self.clients.remove(client)
+            log.info("%s has left", client.peer.name)
+            self.on_change()
 
-    def glance(self) -> None:
-        """One picture is leaving, for someone who is no guest."""
-        if self._glance:
-            self._glance.cancel()
-        self._glance = asyncio.get_running_loop().call_later(GLANCE_S, self._end_glance)
-        self.changed()
+    def record_snapshot(self) -> None:
+        self._add_snapshots(1)
+        self.actor.loop.call_later(SNAPSHOT_S, self._add_snapshots, -1)
 
-    def _end_glance(self) -> None:
-        self._glance = None
-        self.changed()
-
-    def _check_room(self, badge: Principal) -> None:
-        limit = self.settings.max_peers
-        anonymous = sum(guest.badge.token is None for guest in self.guests)
-        if len(self.guests) >= limit or (badge.token is None and anonymous >= limit // 2):
-            reason = f"the robot takes {limit} peers at a time, of which {limit // 2} anonymous"
-            raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, reason)
+    def _add_snapshots(self, count: int) -> None:
+        self._recent_snapshots += count
+        self.on_change()

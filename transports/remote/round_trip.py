@@ -1,57 +1,47 @@
-"""How late and how fast a peer is."""
+"""Measures a peer's round-trip time with numbered pings, so that late commands can be refused."""
 
 import itertools
 
 PING_S = 0.1
-_REMEMBERED_PINGS = 200
+_MAX_UNANSWERED = 200
 _FIRST_RETRANSMISSION_S = 1.0
 
 
 class RttMonitor:
-    """Dates a peer's messages without its clock: what follows an echo was sent after the ping."""
+    """Needs no shared clock: a message that arrives after a pong was sent after that ping."""
 
     def __init__(self, limit_s: float, now: float) -> None:
         self._limit_s = limit_s
         self._numbers = itertools.count()
         self._unanswered: dict[int, float] = {}
-        self._proven_at = self._settles_at = now
+        self._answered_ping_at = now
+        self._backlog_until = now
         self.round_trip_s = 0.0
 
-    def ping(self, now: float) -> int:
+    def next_ping(self, now: float) -> int:
         number = next(self._numbers)
         self._unanswered[number] = now
-        self._unanswered.pop(number - _REMEMBERED_PINGS, None)
+        self._unanswered.pop(number - _MAX_UNANSWERED, None)
         return number
 
-    def echo(self, number: int, now: float) -> bool:
-        """False if it answers no ping that is still open."""
+    def on_pong(self, number: int, now: float) -> bool:
+        """Returns False if no ping with that number is waiting for its pong."""
         sent_at = self._unanswered.get(number)
         if sent_at is None:
             return False
-        if not self.timely(now):
-            # Retransmissions back off by doubling, so the next may be a whole gap away.
-            overdue_s = now - self._proven_at + _FIRST_RETRANSMISSION_S
-            self._settles_at = max(self._settles_at, now + overdue_s)
+        if not self.is_timely(now):
+            # Retransmission delays double, so another stream may stall for as long again.
+            outage_s = now - self._answered_ping_at + _FIRST_RETRANSMISSION_S
+            self._backlog_until = max(self._backlog_until, now + outage_s)
         self._unanswered = {n: at for n, at in self._unanswered.items() if n > number}
-        self._proven_at, self.round_trip_s = sent_at, now - sent_at
+        self._answered_ping_at = sent_at
+        self.round_trip_s = now - sent_at
         return True
 
-    def timely(self, now: float) -> bool:
-        """Whether a message that arrives now, in line with the echoes, is recent."""
-        return max(self.round_trip_s, now - self._proven_at - PING_S) <= self._limit_s
+    def is_timely(self, now: float) -> bool:
+        """Whether a message that arrives now, on the stream that carries the pongs, is recent."""
+        return max(self.round_trip_s, now - self._answered_ping_at - PING_S) <= self._limit_s
 
-    def settled(self, now: float) -> bool:
-        """The same for another reliable stream on the same path, which may still be catching up."""
-        return self.timely(now) and now >= self._settles_at
-
-
-class Allowance:
-    """A steady rate, and a burst of two seconds' worth."""
-
-    def __init__(self, per_s: float, now: float) -> None:
-        self._per_s, self._left, self._at = per_s, 2 * per_s, now
-
-    def spend(self, now: float) -> bool:
-        earned = (now - self._at) * self._per_s
-        self._left, self._at = min(2 * self._per_s, self._left + earned) - 1, now
-        return self._left >= 0
+    def is_caught_up(self, now: float) -> bool:
+        """`is_timely` for another reliable stream to this peer, which may still have a backlog."""
+        return self.is_timely(now) and now >= self._backlog_until

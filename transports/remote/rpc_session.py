@@ -1,116 +1,92 @@
-"""One guest's use of the API, whether over `/agent` or WebRTC's data channels."""
+"""A network peer's JSON-RPC session, which checks each call's permission and age."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 
-from protocols import robot, rpc, session, state, table
+from actors.runtime.service_client import ServiceClient
+from protocols import robot, rpc, state
 from protocols.callers import Via
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
 from protocols.services import ROBOTD
-from transports.remote.client_registry import Client, ClientRegistry
+from protocols.session import API_VERSION, HELLO, Hello
+from transports.remote.client_registry import Client
 from transports.remote.round_trip import PING_S
 from transports.rpc.gateway import Gateway
 from transports.rpc.limits import Limits
 from transports.rpc.session import PeerChannel, PeerSession
-from transports.unix.link import Link
 
-_RECONNECT_S = 0.5
 _DRIVING_S = 1.0
 
-Timely = Callable[[float], bool]
-"""Whether the channel that a request came by is delivering on time."""
+IsTimely = Callable[[float], bool]
+"""Takes the time, and says whether the channel that carried a request is delivering promptly."""
 
 
 class RemoteSession:
-    """`on_state` gets `robot.state` ten times a second."""
+    """`on_state` gets the events of a 10 Hz subscription to `robot.state`."""
 
     def __init__(
         self,
-        house: ClientRegistry,
-        guest: Client,
+        client: Client,
         limits: Limits,
         channel: PeerChannel,
-        on_state: Callable[[rpc.Request], None] | None = None,
+        on_state: Callable[[object], None] | None = None,
     ) -> None:
-        self._house, self._guest = house, guest
-        gateway = Gateway(house.layout, Via.NETWORK, guest.peer, self._check)
+        actor = client.registry.actor
+        gateway = Gateway(actor.launch.layout, Via.NETWORK, client.peer, self._check_call)
         self.session = PeerSession(limits, channel, gateway)
+        self._client = client
+        self._is_timely: IsTimely | None = None  # For the request that is being served.
         self._moved_at = 0.0
-        self._guarding: asyncio.Task[None] | None = None
-        self._attending = asyncio.create_task(self._attend(on_state))
+        self._watchdog: asyncio.Task[None] | None = None
+        # Updates wait while robotd has a network peer's connection, so always keep one open.
+        services = ServiceClient(actor, client.peer)
+        if on_state:
+            rate = state.Subscribe(hz=round(1 / PING_S))
+            self._robotd = services.subscribe(state.SUBSCRIBE, rate, on_state)
+        else:
+            hello = Hello(api_version=API_VERSION)
+            self._robotd = services.subscribe(HELLO, hello, lambda _: None, ROBOTD)
 
-    def hear(self, message: bytes, timely: Timely) -> None:
-        self.submit(rpc.parse_request(message), timely)
+    def receive(self, message: bytes, is_timely: IsTimely) -> None:
+        self._is_timely = is_timely
+        self.session.receive(message)
 
-    def submit(self, request: rpc.Request | rpc.Malformed, timely: Timely) -> None:
-        now = time.monotonic()
-        if isinstance(request, rpc.Malformed):
-            self.session.send_error(request.id, request.error)
-            return
-        if self._acts(request):
-            if not timely(now):
-                self.session.reply(request.id, self._too_late(request))
-                return
-            if request.method == robot.MOVE.name:
-                self._moved_at = now
-                if self._guarding is None:
-                    self._guarding = asyncio.create_task(self._guard(timely))
+    def submit(self, request: rpc.Request, is_timely: IsTimely | None) -> None:
+        self._is_timely = is_timely
         self.session.submit(request)
 
     def close(self) -> None:
-        """robotd stops the robot as soon as its driver's connection closes."""
+        """If this peer is driving, robotd sees its connection close and stops the robot."""
         self.session.close()
-        self._attending.cancel()
-        if self._guarding:
-            self._guarding.cancel()
+        self._robotd.cancel()
 
-    def _check(self, method: AnyMethod) -> None:
-        self._house.door.check_call(self._guest.badge, method)
-        if method.needs_consent and not self._guest.looked:
-            self._guest.looked = True
-            self._house.changed()
+    def _check_call(self, method: AnyMethod) -> None:
+        client = self._client
+        client.registry.auth.check_call(client.principal, method)
+        if method.needs_consent and not client.used_camera:
+            client.used_camera = True
+            client.registry.on_change()
+        if self._is_timely is None or method.effect.open_to_all or method is robot.HALT:
+            return  # Reading, stopping and halting are safe however late they arrive.
+        now = time.monotonic()
+        if not self._is_timely(now):
+            limit_ms = client.registry.settings.max_round_trip_ms
+            raise RpcError(
+                Code.NETWORK,
+                f"{method.name} was not done, as it may be old: the round trip has passed "
+                f"{limit_ms} ms, or the client is not answering pings",
+            )
+        if method is robot.MOVE:
+            self._moved_at = now
+            if self._watchdog is None or self._watchdog.done():
+                self._watchdog = asyncio.create_task(self._stop_if_late(self._is_timely))
 
-    def _acts(self, request: rpc.Request) -> bool:
-        """Whether it would be carried out, and would do harm if it were old."""
-        method = table.METHODS.get(request.method)
-        if method is None or not method.via & Via.NETWORK or not self._guest.badge.drives:
-            return False
-        return not method.effect.open_to_all and method is not robot.HALT
-
-    def _too_late(self, request: rpc.Request) -> RpcError:
-        return RpcError(
-            Code.NETWORK,
-            f"{request.method} was not done, as it may be old: the round trip has passed "
-            f"{self._house.settings.max_round_trip_ms} ms, or the client is not answering pings",
-        )
-
-    async def _guard(self, timely: Timely) -> None:
-        """A zero twist stops only this guest, where `robot.stop` would stop whoever drives."""
+    async def _stop_if_late(self, is_timely: IsTimely) -> None:
         while (now := time.monotonic()) < self._moved_at + _DRIVING_S:
-            if not timely(now):
-                self.session.submit(rpc.Request(None, robot.MOVE.name, {}))
-                break
+            if not is_timely(now):
+                # A zero twist stops only this peer's motion. `robot.stop` would stop any driver.
+                self.submit(rpc.Request(None, robot.MOVE.name, {}), None)
+                return
             await asyncio.sleep(PING_S / 2)
-        self._guarding = None
-
-    async def _attend(self, on_state: Callable[[rpc.Request], None] | None) -> None:
-        """Stay connected to robotd, which is how an update knows to wait for this guest."""
-        lost = asyncio.Event()
-        link = Link(
-            self._house.layout.socket(ROBOTD),
-            peer=self._guest.peer,
-            on_event=on_state or (lambda _: None),
-            on_lost=lambda _: lost.set(),
-        )
-        with contextlib.closing(link):
-            while True:
-                lost.clear()
-                with contextlib.suppress(RpcError):
-                    await link.call(session.HELLO, session.Hello(api_version=session.API_VERSION))
-                    if on_state:
-                        await link.call(state.SUBSCRIBE, state.Subscribe(hz=round(1 / PING_S)))
-                    await lost.wait()
-                await asyncio.sleep(_RECONNECT_S)

@@ -1,1 +1,1 @@
-"""mediad's network side: its ports, who is let in, and what they may do."""
+"""mediad's HTTP server: the console, snapshots and the WebSocket endpoints."""

@@ -1,114 +1,130 @@
-"""One TCP port, and the limits on callers who have not yet shown a token."""
+"""Serves HTTP on one TCP port, with TLS if configured, and limits the number of connections."""
 
 import asyncio
 import logging
 import os
 import ssl
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from aiohttp import web
 
+from ducklib.backoff import Backoff
+from ducklib.fault_log import FaultLog
 from protocols.media_settings import WebSettings
 from protocols.services import Layout
 
 MAX_CONNECTIONS = 96
 MAX_FROM_ONE_ADDRESS = 32
-PATIENCE_S = 10.0
-"""For a request to arrive whole, on a new connection or one that is kept alive."""
-_RETRY_S = 1.0
+REQUEST_TIMEOUT_S = 10.0
+"""The time allowed for a whole request to arrive, on a new or a kept-alive connection."""
 
 log = logging.getLogger(__name__)
 
-# aiohttp quotes a request that it cannot parse, token and all.
-_unheard = logging.Logger("aiohttp")
-_unheard.disabled = True
+# aiohttp would log a request that it cannot parse, including its token.
+_disabled_log = logging.Logger("aiohttp")
+_disabled_log.disabled = True
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
+class _Connection(NamedTuple):
+    address: str
+    request_timer: asyncio.TimerHandle
+    closed: asyncio.Event
+
+
 class Listener(web.Server):
     def __init__(self, key: str, layout: Layout, settings: WebSettings, handle: Handler) -> None:
-        """`key` names the setting that holds its number."""
+        """`key` is the name of the setting that holds the port number."""
         super().__init__(
             self._serve,
-            logger=_unheard,
+            logger=_disabled_log,
             access_log=None,
-            keepalive_timeout=PATIENCE_S,
+            keepalive_timeout=REQUEST_TIMEOUT_S,
             lingering_time=0,
             auto_decompress=False,
         )
-        self._key, self._layout, self._settings, self._handle = key, layout, settings, handle
-        self._callers: dict[web.RequestHandler, tuple[str, asyncio.TimerHandle]] = {}
-        self._listener: asyncio.Server | None = None
+        self._key = key
+        self._layout = layout
+        self._settings = settings
+        self._handle = handle
+        self._accepted: dict[web.RequestHandler, _Connection] = {}
+        self._server: asyncio.Server | None = None
+        self.port: int | None = None
 
-    @property
-    def number(self) -> int | None:
-        sockets = self._listener.sockets if self._listener else ()
-        return sockets[0].getsockname()[1] if sockets else None
-
-    async def open(self) -> None:
-        """Returns once it is listening, however long that takes."""
-        reported = None
-        while trouble := await self._try_to_open():
-            if trouble != reported:
-                log.error("%s (in [media.web] of robotd.toml); mediad will keep trying", trouble)
-            reported = trouble
-            await asyncio.sleep(_RETRY_S)
-        log.info("listening on %s port %s", self._settings.bind, self.number)
+    async def open(self, on_listening: Callable[[], None]) -> None:
+        template = "%s (in [media.web] of robotd.toml); mediad will keep trying"
+        faults = FaultLog(log, template, logging.ERROR)
+        backoff = Backoff(first_s=1.0, longest_s=1.0)
+        while error := await self._try_to_listen():
+            faults.set(error)
+            await asyncio.sleep(backoff.next_delay_s())
+        log.info("listening on %s port %s", self._settings.bind, self.port)
+        on_listening()
 
     def close(self) -> None:
-        if self._listener:
-            self._listener.close()
+        if self._server:
+            self._server.close()
+        self.port = None
+
+    async def wait_for_disconnection(self, request: web.BaseRequest) -> None:
+        if connection := self._accepted.get(request.protocol):
+            await connection.closed.wait()
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
         address = (transport.get_extra_info("peername") or ("",))[0]
-        from_there = sum(other == address for other, _ in self._callers.values())
-        loop = asyncio.get_running_loop()
-        if len(self._callers) >= MAX_CONNECTIONS or from_there >= MAX_FROM_ONE_ADDRESS:
-            # Not at once: aiohttp's task for a connection fails if that is lost before it starts.
-            loop.call_soon(transport.abort)
+        addresses = [connection.address for connection in self._accepted.values()]
+        if len(addresses) >= MAX_CONNECTIONS or addresses.count(address) >= MAX_FROM_ONE_ADDRESS:
+            # aiohttp's task for the connection would fail if it were closed before the task starts.
+            self._loop.call_soon(transport.abort)
         else:
-            self._callers[handler] = (address, loop.call_later(PATIENCE_S, transport.abort))
+            timer = self._loop.call_later(REQUEST_TIMEOUT_S, transport.abort)
+            self._accepted[handler] = _Connection(address, timer, asyncio.Event())
 
     def connection_lost(
         self, handler: web.RequestHandler, exc: BaseException | None = None
     ) -> None:
         super().connection_lost(handler, exc)
-        if caller := self._callers.pop(handler, None):
-            caller[1].cancel()
+        if connection := self._accepted.pop(handler, None):
+            connection.request_timer.cancel()
+            connection.closed.set()
 
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
-        if caller := self._callers.get(request.protocol):
-            caller[1].cancel()
+        if connection := self._accepted.get(request.protocol):
+            connection.request_timer.cancel()
         try:
             return await self._handle(request)
-        except (web.HTTPException, ConnectionError):
-            raise
-        except Exception:
-            log.exception("a request failed")
+        except Exception as error:
+            if not isinstance(error, web.HTTPException | ConnectionError):
+                log.exception("a request failed")
             raise
 
-    async def _try_to_open(self) -> str | None:
-        bind, number = self._settings.bind, getattr(self._settings, self._key)
+    async def _try_to_listen(self) -> str | None:
+        """Returns the reason if it failed."""
+        bind = self._settings.bind
+        port = getattr(self._settings, self._key)
         try:
-            tls = self._tls()
+            tls = self._load_tls()
         except OSError as error:
             return f"cannot load the TLS files: {error.strerror}; check tls_certificate and tls_key"
         try:
-            self._listener = await asyncio.get_running_loop().create_server(
-                self, bind, number, ssl=tls, ssl_handshake_timeout=PATIENCE_S if tls else None
+            self._server = await self._loop.create_server(
+                self, bind, port, ssl=tls, ssl_handshake_timeout=REQUEST_TIMEOUT_S if tls else None
             )
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            return f"cannot listen on {bind} port {number}: {cause}; check bind and {self._key}"
+            return f"cannot listen on {bind} port {port}: {cause}; check bind and {self._key}"
+        self.port = self._server.sockets[0].getsockname()[1]
         return None
 
-    def _tls(self) -> ssl.SSLContext | None:
-        certificate, key = self._settings.tls_certificate, self._settings.tls_key
+    def _load_tls(self) -> ssl.SSLContext | None:
+        certificate = self._settings.tls_certificate
+        key = self._settings.tls_key
         if certificate is None or key is None:
             return None
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        # With no password at all, OpenSSL would wait for one to be typed.
+        # The empty password stops OpenSSL from prompting for one if the key is encrypted.
         context.load_cert_chain(self._layout.resolve(certificate), self._layout.resolve(key), "")
         return context

@@ -1,82 +1,74 @@
-"""Tells the room that the camera or microphone is being watched."""
+"""Lights an LED, or else chimes, while a remote peer receives the camera or microphone."""
 
-import asyncio
-import contextlib
 import logging
 import math
-import time
+from functools import partial
+from typing import Any
 
+from actors.runtime.asyncio_actor import AsyncioActor
+from actors.runtime.service_client import ServiceClient
+from ducklib.fault_log import FaultLog
 from protocols import robot
 from protocols.callers import Priority
 from protocols.errors import RpcError
-from protocols.services import ROBOTD, Layout
 from protocols.session import Peer
-from transports.unix.link import Link
 
 CHIME = robot.Sound(tag=robot.SoundTag.INQUIRE)
 REPEAT_S = 30.0
-QUIET_S = 5.0
-"""The least time between two chimes, however often watchers come and go."""
-_RETRY_S = 1.0
+MIN_GAP_S = 5.0
+"""The shortest time between two chimes, however often viewers connect and disconnect."""
+_CHECK_S = 1.0
 
 log = logging.getLogger(__name__)
 
 
 class PrivacyIndicator:
-    def __init__(self, layout: Layout, led: str | None) -> None:
-        self._robotd = layout.socket(ROBOTD)
-        self._led = layout.resolve("/sys/class/leds") / led if led else None
-        self._on = self._owed = False
+    def __init__(self, actor: AsyncioActor[Any], led: str | None) -> None:
+        self._actor = actor
+        self._led = actor.launch.layout.resolve("/sys/class/leds") / led if led else None
+        self._faults = FaultLog(log)
+        self._on = False
+        self._chiming = False
+        self._new_viewer = False  # Gets a chime even if it has already disconnected.
         self._chimed_at = -math.inf
-        self._chiming: asyncio.Task[None] | None = None
-        self._trouble: str | None = None
-        self._light(on=False)
+        self._set_led(on=False)
 
     def show(self, *, on: bool) -> None:
         if on == self._on:
             return
         self._on = on
-        if self._light(on=on) or not on:
-            return
-        self._owed = True
-        if self._chiming is None or self._chiming.done():
-            self._chiming = asyncio.create_task(self._keep_chiming())
+        if not self._set_led(on=on) and on:
+            self._new_viewer = True
+            if not self._chiming:
+                self._chime_if_due()
 
-    def _light(self, *, on: bool) -> bool:
+    def _set_led(self, *, on: bool) -> bool:
+        """Returns False if there is no LED that works."""
         if self._led is None:
             return False
         try:
             level = (self._led / "max_brightness").read_text() if on else "0\n"
             (self._led / "brightness").write_text(level)
         except OSError as error:
-            self._complain(f"cannot switch {self._led}, so chiming instead: {error.strerror}")
+            self._faults.set(f"cannot switch {self._led}, so chiming instead: {error.strerror}")
             return False
         return True
 
-    async def _keep_chiming(self) -> None:
-        """A watcher who has come and gone since the last chime is still owed one."""
-        while self._on or self._owed:
-            if time.monotonic() - self._chimed_at >= (QUIET_S if self._owed else REPEAT_S):
-                self._owed = False
-                if await self._chime():
-                    self._chimed_at = time.monotonic()
-                else:
-                    self._chimed_at = -math.inf
-            await asyncio.sleep(_RETRY_S)
+    def _chime_if_due(self) -> None:
+        self._chiming = self._on or self._new_viewer
+        if not self._chiming:
+            return
+        if self._actor.now() - self._chimed_at < (MIN_GAP_S if self._new_viewer else REPEAT_S):
+            self._actor.loop.call_later(_CHECK_S, self._chime_if_due)
+            return
+        self._new_viewer = False
+        robotd = ServiceClient(self._actor, Peer(rank=Priority.NETWORK, name="streaming indicator"))
+        robotd.request(robot.SOUND, CHIME, partial(self._on_chimed, robotd))
 
-    async def _chime(self) -> bool:
-        # A connection that stayed open would pass for a remote session, and hold up updates.
-        link = Link(self._robotd, peer=Peer(rank=Priority.NETWORK, name="streaming indicator"))
-        with contextlib.closing(link):
-            try:
-                reason = (await link.call(robot.SOUND, CHIME)).reason
-            except RpcError as error:
-                reason = error.message
+    def _on_chimed(self, robotd: ServiceClient, outcome: robot.CommandResult | RpcError) -> None:
+        robotd.close()  # An open connection would count as a remote session, and delay updates.
+        reason = outcome.message if isinstance(outcome, RpcError) else outcome.reason
         if reason:
-            self._complain(f"cannot chime to show that the robot is streaming: {reason}")
-        return not reason
-
-    def _complain(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            log.warning("%s", trouble)
-        self._trouble = trouble
+            self._faults.set(f"cannot chime to show that the robot is streaming: {reason}")
+        self._chimed_at = -math.inf if reason else self._actor.now()
+        self._actor.loop.call_later(_CHECK_S, self._chime_if_due)

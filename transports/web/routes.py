@@ -1,5 +1,6 @@
-"""Both ports and their routes. Every request passes the door before any route is looked up."""
+"""The HTTP routes of mediad's two ports. Every request is authenticated, whatever its path."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from http import HTTPStatus
@@ -7,18 +8,21 @@ from pathlib import Path
 
 from aiohttp import hdrs, web
 
+from actors.runtime.frame_ring import read_frame
+from protocols import media_messages
+from protocols.errors import RpcError
+from protocols.media_messages import CAMERA_ROLE, STILL_TIMEOUT_S, Still, StillFormat, TakeStill
 from protocols.remote import BrowserIceServer, SessionInfo
-from transports.remote.auth import NO_CONSENT, HttpError, Principal, files_key
-from transports.remote.camera_client import CameraClient
-from transports.remote.client_registry import Client, ClientRegistry
+from transports.remote.auth import NO_CONSENT, HttpError, Principal, cookie_for
+from transports.remote.client_registry import ClientRegistry
 from transports.web.listener import Listener
-from transports.webrtc import signalling
-from transports.websocket import agent
-from transports.websocket.connection import WebSocketConnection
+from transports.webrtc.signalling import serve_signalling
+from transports.websocket.connection import WebSocketClient
 
 CONSOLE = Path(__file__).parents[1] / "console"
+MAX_STILLS = 4
 
-_TYPES = {
+_CONTENT_TYPES = {
     ".html": "text/html; charset=utf-8",
     ".css": "text/css; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
@@ -32,125 +36,173 @@ _HEADERS = {
         "img-src 'self' data: blob:; media-src 'self' blob:; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
+    # Blocks an <img> on another site, which sends no Origin header that we could check.
+    "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "Server": "mediad",
     "X-Content-Type-Options": "nosniff",
 }
 
-Route = Callable[[web.BaseRequest, Principal], Awaitable[web.StreamResponse]]
-Talk = Callable[[Client, WebSocketConnection], Awaitable[None]]
+Request = web.BaseRequest
+Route = Callable[[Request, Principal], Awaitable[web.StreamResponse]]
+ServeClient = Callable[[WebSocketClient], Awaitable[None]]
 
 
 class Routes:
-    def __init__(self, house: ClientRegistry, studio: CameraClient) -> None:
-        self._house, self._door, self._studio = house, house.door, studio
-        files = (path for path in CONSOLE.rglob("*") if path.suffix in _TYPES)
+    def __init__(self, registry: ClientRegistry) -> None:
+        self._registry = registry
+        self._auth = registry.auth
+        self._actor = registry.actor
+        self._pending_stills = 0
+        files = (path for path in CONSOLE.rglob("*") if path.suffix in _CONTENT_TYPES)
         self._files = {f"/{path.relative_to(CONSOLE)}": path for path in files}
         self._files["/"] = CONSOLE / "index.html"
-        signal = partial(self._websocket, partial(signalling.talk, house, studio))
-        self.routes: Mapping[str, Route] = {
+        signalling = partial(self._websocket, serve_signalling)
+        self._main_routes: Mapping[str, Route] = {
             **dict.fromkeys(self._files, self._file),
             "/session": self._session,
             "/frame": self._frame,
-            "/agent": partial(self._websocket, partial(agent.talk, house)),
-            "/signal": signal,
+            "/agent": partial(self._websocket, WebSocketClient.serve_rpc),
+            "/signal": signalling,
         }
-        self.port = self._port("port", self.routes)
-        self.signalling_port = self._port("signalling_port", {"/": signal})
+        self.main_listener = self._listener("port", self._main_routes)
+        self.signalling_listener = self._listener("signalling_port", {"/": signalling})
 
-    def _port(self, key: str, routes: Mapping[str, Route]) -> Listener:
-        return Listener(key, self._house.layout, self._house.settings, partial(self._serve, routes))
+    def _listener(self, key: str, routes: Mapping[str, Route]) -> Listener:
+        handle = partial(self._serve, routes)
+        return Listener(key, self._actor.launch.layout, self._registry.settings, handle)
 
-    async def _serve(
-        self, routes: Mapping[str, Route], request: web.BaseRequest
-    ) -> web.StreamResponse:
+    async def _serve(self, routes: Mapping[str, Route], request: Request) -> web.StreamResponse:
         try:
-            response = await self._route(routes, request)
-        except HttpError as refusal:
-            response = web.Response(status=refusal.status, text=f"{refusal}\n")
-            response.force_close()
-            if refusal.status is HTTPStatus.UNAUTHORIZED:
-                response.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
+            response = await self._dispatch(routes, request)
+        except HttpError as error:
+            response = _error_response(error)
         if not response.prepared:
-            response.headers.update(_HEADERS)
-            if hdrs.ORIGIN in request.headers and response.status == HTTPStatus.OK:
-                response.headers[hdrs.ACCESS_CONTROL_ALLOW_ORIGIN] = request.headers[hdrs.ORIGIN]
-            # An <img> on another site sends no Origin.
-            response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
+            _add_headers(request, response)
         return response
 
-    async def _route(
-        self, routes: Mapping[str, Route], request: web.BaseRequest
-    ) -> web.StreamResponse:
-        host, secret = request.headers.get(hdrs.HOST, ""), _secret(request)
-        self._door.check_origin(request.headers.get(hdrs.ORIGIN), host, self.port.number)
-        route, cookie = routes.get(request.path), request.cookies.get(self._cookie, "")
-        if route == self._file and secret is None and self._door.opens_files(cookie):
-            badge = Principal(None)
+    async def _dispatch(self, routes: Mapping[str, Route], request: Request) -> web.StreamResponse:
+        port = self.main_listener.port
+        self._auth.check_origin(request.headers.get(hdrs.ORIGIN), _host(request), port)
+        route = routes.get(request.path)
+        cookie = request.cookies.get(self._cookie_name, "")
+        if route == self._file and _secret(request) is None and self._auth.accepts_cookie(cookie):
+            principal = Principal(None)
         else:
-            badge = self._door.admit(secret, host)
+            principal = self._auth.authenticate(_secret(request), _host(request))
         if route is None:
             reason = "there is no such route"
-            if routes is not self.routes:
-                reason = f"this port is only for WebRTC signalling, so use port {self.port.number}"
+            if routes is not self._main_routes:
+                reason = f"this port is only for WebRTC signalling, so use port {port}"
             raise HttpError(HTTPStatus.NOT_FOUND, reason)
         if request.method != hdrs.METH_GET:
             raise HttpError(HTTPStatus.METHOD_NOT_ALLOWED, "only GET is served")
-        return await route(request, badge)
+        return await route(request, principal)
 
     @property
-    def _cookie(self) -> str:
-        return f"console-{self.port.number}"
+    def _cookie_name(self) -> str:
+        return f"console-{self.main_listener.port}"
 
-    async def _file(self, request: web.BaseRequest, badge: Principal) -> web.Response:
+    async def _file(self, request: Request, principal: Principal) -> web.Response:
         path = self._files[request.path]
-        headers = {hdrs.CONTENT_TYPE: _TYPES[path.suffix]}
+        headers = {hdrs.CONTENT_TYPE: _CONTENT_TYPES[path.suffix]}
         response = web.Response(body=path.read_bytes(), headers=headers)
-        if badge.token:
-            key, secure = files_key(badge.token), request.secure
-            response.set_cookie(self._cookie, key, httponly=True, samesite="Lax", secure=secure)
+        if principal.token:
+            cookie = cookie_for(principal.token)
+            response.set_cookie(
+                self._cookie_name, cookie, httponly=True, samesite="Lax", secure=request.secure
+            )
         return response
 
-    async def _session(self, _: web.BaseRequest, badge: Principal) -> web.Response:
-        settings = self._house.settings
+    async def _session(self, _: Request, principal: Principal) -> web.Response:
+        settings = self._registry.settings
         info = SessionInfo(
-            kind=badge.standing,
-            name=badge.name,
-            consent=self._door.consent,
+            kind=principal.level,
+            name=principal.name,
+            consent=self._auth.consent,
             ice_servers=tuple(
                 BrowserIceServer(urls=each.url, username=each.username, credential=each.credential)
                 for each in settings.ice_servers
-                if badge.token or each.credential is None
+                if principal.token or each.credential is None
             ),
             max_round_trip_ms=settings.max_round_trip_ms,
         )
         return web.json_response(text=info.model_dump_json())
 
-    async def _frame(self, request: web.BaseRequest, _: Principal) -> web.Response:
-        self._require_consent()
-        png = await self._studio.take_png()
-        # Either may have been withdrawn while the picture was taken.
-        self._door.admit(_secret(request), request.headers.get(hdrs.HOST, ""))
-        self._require_consent()
-        self._house.glance()
-        return web.Response(body=png, content_type="image/png")
+    async def _websocket(
+        self, serve: ServeClient, request: Request, principal: Principal
+    ) -> web.StreamResponse:
+        client = WebSocketClient(self._registry, principal, request)
+        with self._registry.registered(client):
+            await client.accept(request)
+            await serve(client)
+        return await client.send_close_frame()
 
-    def _require_consent(self) -> None:
-        if not self._door.consent:
+    async def _frame(self, request: Request, _: Principal) -> web.Response:
+        """Asks the camera worker for a PNG. `_on_still` responds, and closes the connection."""
+        self._check_may_see(request)
+        if self._pending_stills >= MAX_STILLS:
+            raise _no_picture(f"{MAX_STILLS} are being taken already")
+        self._pending_stills += 1
+        on_reply = partial(self._on_still, request)
+        still = TakeStill(StillFormat.PNG)
+        self._actor.request_worker(CAMERA_ROLE, still, on_reply, STILL_TIMEOUT_S)
+        await self.main_listener.wait_for_disconnection(request)
+        return web.Response()  # aiohttp needs a response, and discards it as the client has gone.
+
+    def _on_still(self, request: Request, outcome: Still | RpcError) -> None:
+        self._pending_stills -= 1
+        try:
+            if isinstance(outcome, RpcError):
+                worker_up = self._actor.is_up(CAMERA_ROLE)
+                raise _no_picture(media_messages.why_no_still(outcome, worker_up=worker_up))
+            if (png := read_frame(outcome.slot)) is None:
+                raise _no_picture("it was overwritten before it could be sent")
+            self._check_may_see(request)  # The token or consent may have been withdrawn meanwhile.
+            self._registry.record_snapshot()
+            response = web.Response(body=png, content_type="image/png")
+        except HttpError as error:
+            response = _error_response(error)
+        self._actor.spawn(_respond_and_close(request, response))
+
+    def _check_may_see(self, request: Request) -> None:
+        self._auth.authenticate(_secret(request), _host(request))
+        if not self._auth.consent:
             raise HttpError(HTTPStatus.FORBIDDEN, NO_CONSENT)
 
-    async def _websocket(
-        self, talk: Talk, request: web.BaseRequest, badge: Principal
-    ) -> web.StreamResponse:
-        channel = WebSocketConnection(request, self._house.settings)
-        guest = Client(badge, request.remote or "an unknown address", channel.close)
-        with self._house.visit(guest):
-            await channel.accept()
-            await talk(guest, channel)
-        return await channel.part()
+
+async def _respond_and_close(request: Request, response: web.Response) -> None:
+    _add_headers(request, response)
+    response.force_close()
+    with contextlib.suppress(OSError):
+        await response.prepare(request)
+        await response.write_eof()
+    request.protocol.force_close()
 
 
-def _secret(request: web.BaseRequest) -> str | None:
+def _no_picture(reason: str) -> HttpError:
+    return HttpError(HTTPStatus.SERVICE_UNAVAILABLE, f"no picture: {reason}")
+
+
+def _error_response(error: HttpError) -> web.Response:
+    response = web.Response(status=error.status, text=f"{error}\n")
+    response.force_close()
+    if error.status is HTTPStatus.UNAUTHORIZED:
+        response.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
+    return response
+
+
+def _add_headers(request: Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+    if hdrs.ORIGIN in request.headers and response.status == HTTPStatus.OK:
+        response.headers[hdrs.ACCESS_CONTROL_ALLOW_ORIGIN] = request.headers[hdrs.ORIGIN]
+
+
+def _host(request: Request) -> str:
+    return request.headers.get(hdrs.HOST, "")
+
+
+def _secret(request: Request) -> str | None:
     scheme, _, bearer = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     secret = bearer if scheme.lower() == "bearer" else request.query.get("token")
     return None if secret is None else secret.strip()

@@ -1,1 +1,1 @@
-"""WebRTC: signalling, the tracks and the two data channels."""
+"""WebRTC: signalling, the video and audio tracks, and the `control` and `teleop` data channels."""

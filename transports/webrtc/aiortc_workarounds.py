@@ -1,33 +1,40 @@
-"""What aiortc lacks, and every use of its private parts."""
+"""Workarounds for aiortc's limitations. No other module uses aiortc's private attributes."""
 
 import uuid
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import av
 from aiortc import RTCIceCandidate, RTCPeerConnection, RTCRtpSender
+from aiortc.codecs import opus
+
+
+def resample_without_threads() -> None:
+    """By default each resampler starts a thread per core, which only garbage collection ends."""
+    vars(opus)["AudioResampler"] = partial(av.AudioResampler, threads=1)
 
 
 def offer_address(connection: RTCPeerConnection, address: str, *, only: bool) -> None:
-    """aiortc listens on every address but loopback, which is the opposite of a simulator's need.
+    """Offer `address` as an ICE candidate. aiortc would skip loopback, which the simulator needs.
 
-    The connection must bundle everything on its data channels' transport.
+    The connection must bundle its tracks on the transport of its data channels.
     """
     assert connection.sctp is not None
     ice: Any = connection.sctp.transport.transport._connection
     gather = ice.get_component_candidates
 
-    def gather_ours(component: int, addresses: list[str]) -> object:
+    def gather_with_address(component: int, addresses: list[str]) -> object:
         others = [] if only else [each for each in addresses if each != address]
         return gather(component=component, addresses=[address, *others])
 
-    ice.get_component_candidates = gather_ours
+    ice.get_component_candidates = gather_with_address
 
 
 def split_candidates(sdp: str) -> tuple[str, list[str]]:
-    """The description without its candidates, and those. aiortc would try every one.
+    """Separate the ICE candidates from an SDP, as aiortc would send packets to all of them.
 
-    It learns a peer's address from its first packet anyway, unless it has been told that no more
-    candidates will come.
+    Without them and `end-of-candidates`, aiortc learns the peer's address from its first packet.
     """
     lines = sdp.splitlines()
     rest = [line for line in lines if not line.startswith(("a=candidate", "a=end-of-candidates"))]
@@ -35,21 +42,21 @@ def split_candidates(sdp: str) -> tuple[str, list[str]]:
     return "".join(f"{line}\r\n" for line in rest), list(dict.fromkeys(candidates))
 
 
-def is_hidden(candidate: RTCIceCandidate) -> bool:
-    """aiortc would ask the LAN about a `.local` name, and wait a second for the answer."""
+def is_mdns(candidate: RTCIceCandidate) -> bool:
+    """aiortc would look up such a candidate's name on the LAN, and wait a second for the answer."""
     return candidate.ip.endswith(".local")
 
 
-def keep_apart(sender: RTCRtpSender) -> None:
-    """aiortc puts all tracks in one stream, so a browser would hold the video for the sound."""
+def use_own_stream(sender: RTCRtpSender) -> None:
+    """aiortc puts all tracks in one stream, and a browser then delays video to match the audio."""
     sender._stream_id = str(uuid.uuid4())
 
 
-def on_keyframe_request(sender: RTCRtpSender, heard: Callable[[], None]) -> None:
-    """aiortc passes these only to an encoder of its own."""
-    sender._send_keyframe = heard  # type: ignore[method-assign]
+def on_keyframe_request(sender: RTCRtpSender, callback: Callable[[], None]) -> None:
+    """aiortc passes a viewer's keyframe requests only to its own encoder, which we do not use."""
+    sender._send_keyframe = callback  # type: ignore[method-assign]
 
 
-def is_overrun(connection: RTCPeerConnection) -> bool:
-    """aiortc keeps the pieces of an unfinished message, however far they pass its window."""
+def is_receive_buffer_overrun(connection: RTCPeerConnection) -> bool:
+    """aiortc buffers the fragments of an unfinished message without limit, so we must check."""
     return connection.sctp is not None and connection.sctp._advertised_rwnd < 0

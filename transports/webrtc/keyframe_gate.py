@@ -1,49 +1,39 @@
-"""Which of the camera's packets a viewer gets."""
+"""Queues H.264 packets for a viewer, and after any lost packet skips to the next keyframe."""
 
-import math
 from collections import deque
 
 from actors.runtime.frame_ring import read_frame
+from ducklib.rate_limiter import RateLimiter
 from protocols.media_messages import STALE_S, VideoPacket
 
 MAX_WAITING = 8
 KEYFRAME_GAP_S = 0.3
-"""Keyframes are large, and a link that loses packets asks for one after each loss."""
+"""The shortest time between requests. Keyframes are large, and a lossy link wants many of them."""
 
 
 class KeyframeGate:
-    """A picture builds on the one before, so after any loss it skips to the next keyframe."""
-
     def __init__(self) -> None:
-        self._waiting = deque[VideoPacket](maxlen=MAX_WAITING)
-        self._expected: int | None = None
-        self._wants_keyframe = True
-        self._asked_at = -math.inf
-
-    def put(self, packet: VideoPacket) -> None:
-        self._waiting.append(packet)
+        self.waiting = deque[VideoPacket](maxlen=MAX_WAITING)
+        self._next_number: int | None = None
+        self._needs_keyframe = True
+        self._request_limiter = RateLimiter(per_s=1 / KEYFRAME_GAP_S)
 
     def take(self, now: float) -> tuple[VideoPacket, bytes] | None:
-        """The oldest packet that is recent and can be decoded."""
-        while self._waiting:
-            packet = self._waiting.popleft()
-            follows = packet.keyframe or packet.number == self._expected
-            if (
-                follows
-                and now - packet.captured_at <= STALE_S
-                and (data := read_frame(packet.slot))
-            ):
-                self._expected = packet.number + 1
-                self._wants_keyframe &= not packet.keyframe
+        """The oldest packet that is recent and that the viewer can decode, with its bytes."""
+        while self.waiting:
+            packet = self.waiting.popleft()
+            decodable = packet.keyframe or packet.number == self._next_number
+            recent = now - packet.captured_at <= STALE_S
+            if decodable and recent and (data := read_frame(packet.slot)):
+                self._next_number = packet.number + 1
+                self._needs_keyframe = self._needs_keyframe and not packet.keyframe
                 return packet, data
-            self._expected, self._wants_keyframe = None, True
+            self._next_number = None
+            self._needs_keyframe = True
         return None
 
-    def want_keyframe(self) -> None:
-        self._wants_keyframe = True
+    def on_keyframe_request(self) -> None:
+        self._needs_keyframe = True
 
-    def should_ask_for_keyframe(self, now: float) -> bool:
-        if not self._wants_keyframe or now - self._asked_at < KEYFRAME_GAP_S:
-            return False
-        self._asked_at = now
-        return True
+    def should_request_keyframe(self, now: float) -> bool:
+        return self._needs_keyframe and self._request_limiter.allow(now)

@@ -1,212 +1,176 @@
-"""One peer connection: its tracks, `control` and `teleop`."""
+"""Wraps aiortc's peer connection, with its tracks and its `control` and `teleop` data channels."""
 
 import asyncio
 import contextlib
 import ipaddress
 import time
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
-from aiortc import (
-    MediaStreamTrack,
-    RTCBundlePolicy,
-    RTCConfiguration,
-    RTCDataChannel,
-    RTCIceServer,
-    RTCPeerConnection,
-    RTCRtpSender,
-    RTCRtpTransceiver,
-    RTCSessionDescription,
-)
+import aiortc
 from aiortc.sdp import candidate_from_sdp
 
-from protocols import media, media_messages, rpc
+from protocols import media
 from protocols.errors import RpcError
+from protocols.media_messages import CAMERA_ROLE, AudioChunk, VideoPacket
 from protocols.models import NoParams
-from protocols.remote import Candidate, CloseCode, Description
-from protocols.services import MEDIAD
-from transports.remote.camera_client import CameraClient
-from transports.remote.client_registry import Client, ClientRegistry
+from protocols.remote import MAX_SIGNALS, IceCandidate, SdpAnswer
 from transports.remote.round_trip import PING_S
 from transports.remote.rpc_session import RemoteSession
 from transports.rpc.limits import WEBRTC
 from transports.rpc.session import PeerChannel
-from transports.unix.link import Link
-from transports.webrtc import aiortc_workarounds, tracks
-from transports.webrtc.signalling import MAX_SIGNALS, SignalError
+from transports.webrtc import aiortc_workarounds as workarounds
+from transports.webrtc import tracks
 from transports.webrtc.teleop import Teleop
-from transports.websocket.connection import WebSocketConnection
+from transports.websocket.connection import WebSocketClient
+
+workarounds.resample_without_threads()
 
 
 class PeerConnection(PeerChannel):
-    """With no `studio` it has only the data channels. `end` is called when it cannot go on."""
+    """Calls `end` with the reason if the connection fails, or with "" if the peer closes it."""
 
-    def __init__(
-        self,
-        house: ClientRegistry,
-        studio: CameraClient | None,
-        guest: Client,
-        channel: WebSocketConnection,
-        end: Callable[[str], None],
-    ) -> None:
-        self._house, self._channel, self._end = house, channel, end
-        settings = house.settings
-        servers = [RTCIceServer(s.url, s.username, s.credential) for s in settings.ice_servers]
-        self._connection = RTCPeerConnection(
-            RTCConfiguration(iceServers=servers, bundlePolicy=RTCBundlePolicy.MAX_BUNDLE)
-        )
-        self._live = True
+    def __init__(self, client: WebSocketClient, has_media: bool, end: Callable[[str], None]):
+        self._client = client
+        self._settings = settings = client.registry.settings
+        self._tell_camera = partial(client.registry.actor.tell, CAMERA_ROLE)
+        self._end = end
+        ice = [aiortc.RTCIceServer(s.url, s.username, s.credential) for s in settings.ice_servers]
+        configuration = aiortc.RTCConfiguration(ice, bundlePolicy=aiortc.RTCBundlePolicy.MAX_BUNDLE)
+        self.rtc = aiortc.RTCPeerConnection(configuration)
         self._tasks: list[asyncio.Task[None]] = []
-        self._camera: tracks.CameraTrack | None = None
-        self._microphone: tracks.MicrophoneTrack | None = None
-        if studio:
-            self._add_tracks(studio, guest)
-        self._control = self._connection.createDataChannel("control")
-        self._stick = self._connection.createDataChannel("teleop", ordered=False, maxRetransmits=0)
+        self._camera = tracks.CameraTrack(self._tell_camera)
+        self._microphone = tracks.MicrophoneTrack()
         self._teleop = Teleop(settings.max_round_trip_ms / 1000, time.monotonic())
-        self._conversation = RemoteSession(house, guest, WEBRTC, self, self._on_state)
-        self._connection.on("connectionstatechange", self._on_state_change)
-        self._control.on("open", lambda: self._spawn(self._describe_video()))
-        self._control.on("message", self._on_control)
+        self._rpc = RemoteSession(client, WEBRTC, self, self._on_robot_state)
+        if has_media:
+            self._add_tracks()
+        self._control = self.rtc.createDataChannel("control")
+        self._teleop_channel = self.rtc.createDataChannel("teleop", ordered=False, maxRetransmits=0)
+        self.rtc.on("connectionstatechange", self._on_connection_state)
+        if has_media:
+            self._control.on("open", self._request_video_info)
+        self._control.on("message", self._on_control_message)
         self._control.on("close", lambda: end(""))
-        self._stick.on("message", self._on_teleop)
-        self._spawn(self._report())
+        self._teleop_channel.on("message", self._on_teleop_message)
+        self._spawn(self._send_telemetry())
 
-    @property
-    def connected(self) -> bool:
-        return self._connection.connectionState == "connected"
+    async def create_offer(self) -> str:
+        only = not _is_wildcard(self._settings.bind)
+        workarounds.offer_address(self.rtc, self._client.local_address, only=only)
+        await self.rtc.setLocalDescription(await self.rtc.createOffer())
+        return self.rtc.localDescription.sdp
 
-    async def offer(self) -> str:
-        only = not _is_wildcard(self._house.settings.bind)
-        aiortc_workarounds.offer_address(self._connection, self._channel.local_address, only=only)
-        await self._connection.setLocalDescription(await self._connection.createOffer())
-        return self._connection.localDescription.sdp
-
-    async def take(self, signal: Description | Candidate) -> None:
+    async def apply_signal(self, signal: SdpAnswer | IceCandidate) -> None:
         try:
-            if isinstance(signal, Description):
-                sdp, candidates = aiortc_workarounds.split_candidates(signal.sdp)
-                await self._connection.setRemoteDescription(RTCSessionDescription(sdp, signal.type))
+            if isinstance(signal, SdpAnswer):
+                sdp, candidates = workarounds.split_candidates(signal.sdp)
+                await self.rtc.setRemoteDescription(aiortc.RTCSessionDescription(sdp, signal.type))
                 for candidate in candidates[:MAX_SIGNALS]:
-                    await self._try_candidate(candidate)
+                    await self._add_candidate(candidate)
             elif signal.candidate:
-                await self._try_candidate(signal.candidate)
-        except Exception as error:  # aiortc's parsers raise whatever the text happens to cause.
-            what = "answer" if isinstance(signal, Description) else "candidate"
-            raise SignalError(f"the {what} is unusable: {error!r:.200}") from None
+                await self._add_candidate(signal.candidate)
+        except Exception as error:  # On bad input, aiortc's parsers raise errors of many types.
+            what = "answer" if isinstance(signal, SdpAnswer) else "candidate"
+            self._end(f"the {what} is unusable: {error!r:.200}")
 
-    def show(self, packet: media_messages.VideoPacket) -> None:
-        if self._camera and self._keeping_up():
-            self._camera.put(packet)
+    def send_media(self, message: VideoPacket | AudioChunk) -> None:
+        # Pings share the link with the media, so a late pong means that the link is congested.
+        if self._client.rtt.is_timely(time.monotonic()):
+            if isinstance(message, VideoPacket):
+                self._camera.put(message)
+            else:
+                self._microphone.put(message)
 
-    def play(self, sound: media_messages.AudioChunk) -> None:
-        if self._microphone and self._keeping_up():
-            self._microphone.put(sound)
-
-    def silence(self) -> None:
-        """From now on nothing is sent or obeyed."""
-        self._live = False
-        self._conversation.close()
-        for track in (self._camera, self._microphone):
-            if track:
-                track.stop()
-        while self._tasks:  # A cancelled task keeps its locals, and a resampler has threads.
+    def stop(self) -> None:
+        """Stop sending and accepting anything at once. `rtc.close` then frees the sockets."""
+        self._rpc.close()
+        self._camera.stop()
+        self._microphone.stop()
+        while self._tasks:
             self._tasks.pop().cancel()
 
-    async def release(self) -> None:
-        await self._connection.close()
-
-    async def _try_candidate(self, text: str) -> None:
-        """Without STUN or TURN the robot sends only to those who have reached it."""
-        candidate = candidate_from_sdp(text.removeprefix("candidate:"))
-        if self._house.settings.ice_servers and not aiortc_workarounds.is_hidden(candidate):
-            candidate.sdpMLineIndex = 0  # Everything is bundled on the first.
-            await self._connection.addIceCandidate(candidate)
-
-    def _add_tracks(self, studio: CameraClient, guest: Client) -> None:
-        self._camera = tracks.CameraTrack(studio.tell)
-        video = self._connection.addTransceiver(self._camera, "sendonly")
-        _prefer(video, "video/H264", "video/rtx")
-        aiortc_workarounds.on_keyframe_request(video.sender, self._camera.reel.want_keyframe)
-        aiortc_workarounds.keep_apart(video.sender)
-        if guest.badge.token:
-            self._microphone = tracks.MicrophoneTrack()
-            direction = "sendrecv" if guest.badge.drives else "sendonly"
-            _prefer(self._connection.addTransceiver(self._microphone, direction), "audio/opus")
-
-        # aiortc believes an answer that claims to send, and would decode and keep all that came.
-        @self._connection.on("track")
-        def on_track(track: MediaStreamTrack) -> None:
-            if guest.badge.drives and track.kind == "audio":
-                self._spawn(tracks.play(track, studio.tell))
-            else:
-                self._end(f"the offer did not ask for the peer's {track.kind}")
-
-    def _keeping_up(self) -> bool:
-        """Pings queue behind the media, so a late one means that the link is too slow for it."""
-        return self._channel.heartbeat.timely(time.monotonic())
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.append(asyncio.create_task(work))
-        if not self._live:
-            self._tasks[-1].cancel()
-
-    def _on_state_change(self) -> None:
-        if (state := self._connection.connectionState) in ("failed", "closed"):
-            self._end("the connection failed" if state == "failed" else "")
-
-    def _on_control(self, message: object) -> None:
-        if self._live and (text := self._channel.admit(message)) is not None:
-            self._conversation.hear(text, self._channel.heartbeat.settled)
-
-    def _on_teleop(self, message: object) -> None:
-        if self._live and (text := self._channel.admit(message)) is not None:
-            try:
-                for request in self._teleop.hear(text, time.monotonic()):
-                    self._conversation.submit(request, self._teleop.heartbeat.timely)
-            except RpcError as error:
-                self._conversation.session.reply(None, error)
-
-    def _on_state(self, event: rpc.Request) -> None:
-        self._teleop.note(event.params, time.monotonic())
+    def write(self, line: bytes) -> None:
+        if self._control.readyState == "open":
+            self._control.send(line.decode().removesuffix("\n"))
 
     def unsent_bytes(self) -> int:
         return self._control.bufferedAmount
 
     def disconnect(self, error: RpcError) -> None:
-        self._channel.disconnect(error)
+        self._client.disconnect(error)
 
-    def write(self, line: bytes) -> None:
-        if _is_open(self._control):
-            self._control.send(line.decode().removesuffix("\n"))
+    async def _add_candidate(self, text: str) -> None:
+        """Without STUN or TURN, only check the syntax: we send only to peers that reach us."""
+        candidate = candidate_from_sdp(text.removeprefix("candidate:"))
+        if self._settings.ice_servers and not workarounds.is_mdns(candidate):
+            candidate.sdpMLineIndex = 0  # Everything is bundled on the first media section.
+            await self.rtc.addIceCandidate(candidate)
 
-    async def _describe_video(self) -> None:
-        if self._camera is None:
-            return
-        link = Link(self._house.layout.socket(MEDIAD))
-        # A client that misses this asks, and then hears what is wrong.
-        with contextlib.closing(link), contextlib.suppress(RpcError):
-            video = media.VIDEO.encode_result(await link.call(media.VIDEO, NoParams()))
-            self._conversation.session.send_event(media.VIDEO.name, video)
+    def _add_tracks(self) -> None:
+        video = self.rtc.addTransceiver(self._camera, "sendonly")
+        _limit_codecs(video, "video/H264", "video/rtx")
+        workarounds.on_keyframe_request(video.sender, self._camera.gate.on_keyframe_request)
+        workarounds.use_own_stream(video.sender)
+        if self._client.principal.token:
+            direction = "sendrecv" if self._client.principal.may_drive else "sendonly"
+            _limit_codecs(self.rtc.addTransceiver(self._microphone, direction), "audio/opus")
+        self.rtc.on("track", self._on_track)
 
-    async def _report(self) -> None:
-        while not aiortc_workarounds.is_overrun(self._connection):
-            if _is_open(self._stick) and not self._stick.bufferedAmount:
-                round_trip_s = self._channel.heartbeat.round_trip_s
-                telemetry = self._teleop.telemetry(round_trip_s, time.monotonic())
-                self._stick.send(telemetry.model_dump_json())
+    def _on_track(self, track: aiortc.MediaStreamTrack) -> None:
+        if self._client.principal.may_drive and track.kind == "audio":
+            self._spawn(tracks.play_on_speaker(track, self._tell_camera))
+        else:  # aiortc would decode and buffer even a track that our offer did not ask for.
+            self._end(f"the offer did not ask for the peer's {track.kind}")
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.append(asyncio.create_task(work))
+        if self._rpc.session.closed:
+            self._tasks.pop().cancel()
+
+    def _on_connection_state(self) -> None:
+        if (state := self.rtc.connectionState) in ("failed", "closed"):
+            self._end("the connection failed" if state == "failed" else "")
+
+    def _check_message(self, message: object) -> bytes | None:
+        return None if self._rpc.session.closed else self._client.check_message(message)
+
+    def _on_control_message(self, message: object) -> None:
+        if (text := self._check_message(message)) is not None:
+            self._rpc.receive(text, self._client.rtt.is_caught_up)
+
+    def _on_teleop_message(self, message: object) -> None:
+        if (text := self._check_message(message)) is not None:
+            try:
+                for request in self._teleop.receive(text, time.monotonic()):
+                    self._rpc.submit(request, self._teleop.rtt.is_timely)
+            except RpcError as error:
+                self._rpc.session.reply(None, error)
+
+    def _on_robot_state(self, event: object) -> None:
+        self._teleop.on_state(event, time.monotonic())
+
+    def _request_video_info(self) -> None:
+        self._client.registry.actor.request(media.VIDEO, NoParams(), self._on_video_info)
+
+    def _on_video_info(self, video: media.Video | RpcError) -> None:
+        if isinstance(video, media.Video):  # Otherwise the peer gets the error when it asks.
+            self._rpc.session.send_event(media.VIDEO.name, media.VIDEO.encode_result(video))
+
+    async def _send_telemetry(self) -> None:
+        channel = self._teleop_channel
+        while not workarounds.is_receive_buffer_overrun(self.rtc):
+            if channel.readyState == "open" and not channel.bufferedAmount:
+                telemetry = self._teleop.telemetry(self._client.rtt.round_trip_s, time.monotonic())
+                channel.send(telemetry.model_dump_json())
             await asyncio.sleep(PING_S)
-        limit = self._house.settings.max_message_bytes
-        self._channel.close(CloseCode.TOO_LONG, f"a message may have {limit} bytes")
+        self._client.close_for_long_message()
 
 
-def _prefer(transceiver: RTCRtpTransceiver, *types: str) -> None:
-    codecs = RTCRtpSender.getCapabilities(transceiver.kind).codecs
-    transceiver.setCodecPreferences([codec for codec in codecs if codec.mimeType in types])
-
-
-def _is_open(channel: RTCDataChannel) -> bool:
-    return channel.readyState == "open"
+def _limit_codecs(transceiver: aiortc.RTCRtpTransceiver, *mime_types: str) -> None:
+    codecs = aiortc.RTCRtpSender.getCapabilities(transceiver.kind).codecs
+    transceiver.setCodecPreferences([codec for codec in codecs if codec.mimeType in mime_types])
 
 
 def _is_wildcard(bind: str) -> bool:

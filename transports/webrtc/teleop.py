@@ -1,4 +1,4 @@
-"""The `teleop` channel: only the newest command counts, and only while it is recent."""
+"""The `teleop` data channel's logic: drops reordered commands, and builds the telemetry."""
 
 from pydantic import ValidationError
 
@@ -6,31 +6,35 @@ from protocols import robot, rpc
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
 from protocols.models import Params, explain
-from protocols.remote import Summary, Telemetry, TeleopCommand
+from protocols.remote import StateSummary, Telemetry, TeleopCommand
+from protocols.state import State
 from transports.remote.round_trip import RttMonitor
 
-STATE_LASTS_S = 0.5
+MAX_STATE_AGE_S = 0.5
 
 
 class Teleop:
-    def __init__(self, limit_s: float, now: float) -> None:
-        self.heartbeat = RttMonitor(limit_s, now)
-        self._highest = -1
-        self._taken: int | None = None
-        self._state: tuple[Summary, float] | None = None
+    """Each telemetry message serves as a ping for `rtt`, and a command's `ack` as the pong."""
 
-    def hear(self, text: bytes, now: float) -> list[rpc.Request]:
-        """The notifications that a command stands for, to be held to `heartbeat`."""
+    def __init__(self, limit_s: float, now: float) -> None:
+        self.rtt = RttMonitor(limit_s, now)
+        self._highest_seq = -1
+        self._accepted_seq: int | None = None
+        self._state: StateSummary | None = None
+        self._state_at = now
+
+    def receive(self, text: bytes, now: float) -> list[rpc.Request]:
+        """Turn a command into notifications. The caller refuses them unless `rtt` is timely."""
         try:
             command = TeleopCommand.model_validate_json(text)
         except ValidationError as error:
             raise RpcError(Code.INVALID_PARAMS, f"teleop: {explain(error)}") from None
-        if command.seq <= self._highest:
+        if command.seq <= self._highest_seq:
             return []
-        self._highest = command.seq
-        self.heartbeat.echo(command.ack, now)
-        if self.heartbeat.timely(now):
-            self._taken = command.seq
+        self._highest_seq = command.seq
+        self.rtt.on_pong(command.ack, now)
+        if self.rtt.is_timely(now):
+            self._accepted_seq = command.seq
         parts: dict[AnyMethod, Params | None] = {
             robot.MOVE: command.move,
             robot.HEAD: command.head,
@@ -39,15 +43,17 @@ class Teleop:
         }
         return [rpc.Request(None, m.name, part.model_dump()) for m, part in parts.items() if part]
 
-    def note(self, state: object, now: float) -> None:
-        """Take the params of a `robot.state`."""
-        self._state = (Summary.model_validate(state), now)
+    hear = receive
+
+    def on_state(self, event: object, now: float) -> None:
+        if isinstance(event, State):
+            self._state = StateSummary.model_validate(event, from_attributes=True)
+            self._state_at = now
 
     def telemetry(self, round_trip_s: float, now: float) -> Telemetry:
-        state, at = self._state or (None, now)
         return Telemetry(
-            seq=self.heartbeat.ping(now),
-            ack=self._taken,
+            seq=self.rtt.next_ping(now),
+            ack=self._accepted_seq,
             round_trip_ms=round(1000 * round_trip_s, 1),
-            state=state if now - at <= STATE_LASTS_S else None,
+            state=self._state if now - self._state_at <= MAX_STATE_AGE_S else None,
         )

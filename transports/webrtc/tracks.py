@@ -1,4 +1,4 @@
-"""Pictures and sound, between the camera worker's messages and aiortc's tracks."""
+"""Adapts the camera worker's video and audio messages to and from aiortc's media tracks."""
 
 import asyncio
 import contextlib
@@ -11,36 +11,37 @@ import av
 from aiortc import MediaStreamTrack
 from aiortc.mediastreams import VIDEO_CLOCK_RATE, VIDEO_TIME_BASE, MediaStreamError
 
-from protocols import media_messages
+from protocols.media_messages import SAMPLE_RATE, STALE_S, AudioChunk, KeyframeRequest, VideoPacket
 from protocols.messages import Message
 from transports.webrtc.keyframe_gate import KeyframeGate
 
-_WAITING_CHUNKS = 10
+_MAX_WAITING_CHUNKS = 10
 _SAMPLE_BYTES = 2
 
 
 class CameraTrack(MediaStreamTrack):
-    """Hands on H.264 as the camera worker encoded it."""
+    """Passes on the camera worker's H.264 packets without encoding them again."""
 
     kind = "video"
 
-    def __init__(self, tell: Callable[[Message], None]) -> None:
+    def __init__(self, tell_camera: Callable[[Message], None]) -> None:
         super().__init__()
-        self._tell, self._arrived = tell, asyncio.Event()
+        self._tell_camera = tell_camera
+        self._arrived = asyncio.Event()
         self._started_at = time.monotonic()
-        self.reel = KeyframeGate()
+        self.gate = KeyframeGate()
 
-    def put(self, packet: media_messages.VideoPacket) -> None:
-        self.reel.put(packet)
+    def put(self, packet: VideoPacket) -> None:
+        self.gate.waiting.append(packet)
         self._arrived.set()
 
     async def recv(self) -> "av.Packet[av.stream.Stream]":
         while self.readyState == "live":
             self._arrived.clear()
             now = time.monotonic()
-            taken = self.reel.take(now)
-            if self.reel.should_ask_for_keyframe(now):
-                self._tell(media_messages.KeyframeRequest())
+            taken = self.gate.take(now)
+            if self.gate.should_request_keyframe(now):
+                self._tell_camera(KeyframeRequest())
             if taken:
                 source, data = taken
                 packet = av.Packet(data)
@@ -56,12 +57,12 @@ class MicrophoneTrack(MediaStreamTrack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._chunks = deque[media_messages.AudioChunk](maxlen=_WAITING_CHUNKS)
+        self._chunks = deque[AudioChunk](maxlen=_MAX_WAITING_CHUNKS)
         self._arrived = asyncio.Event()
         self._sent_samples = 0
 
-    def put(self, sound: media_messages.AudioChunk) -> None:
-        self._chunks.append(sound)
+    def put(self, chunk: AudioChunk) -> None:
+        self._chunks.append(chunk)
         self._arrived.set()
 
     async def recv(self) -> av.AudioFrame:
@@ -69,27 +70,22 @@ class MicrophoneTrack(MediaStreamTrack):
             if not self._chunks:
                 self._arrived.clear()
                 await self._arrived.wait()
-            elif time.monotonic() - (sound := self._chunks.popleft()).at <= media_messages.STALE_S:
-                return self._frame(sound.samples)
+            elif time.monotonic() - (chunk := self._chunks.popleft()).at <= STALE_S:
+                frame = av.AudioFrame("s16", "mono", len(chunk.samples) // _SAMPLE_BYTES)
+                frame.planes[0].update(chunk.samples)
+                frame.sample_rate = SAMPLE_RATE
+                frame.time_base = Fraction(1, SAMPLE_RATE)
+                frame.pts = self._sent_samples
+                self._sent_samples += frame.samples
+                return frame
         raise MediaStreamError
 
-    def _frame(self, samples: bytes) -> av.AudioFrame:
-        frame = av.AudioFrame("s16", "mono", len(samples) // _SAMPLE_BYTES)
-        frame.planes[0].update(samples)
-        frame.sample_rate, frame.time_base = (
-            media_messages.SAMPLE_RATE,
-            Fraction(1, media_messages.SAMPLE_RATE),
-        )
-        frame.pts = self._sent_samples
-        self._sent_samples += frame.samples
-        return frame
 
-
-async def play(track: MediaStreamTrack, tell: Callable[[Message], None]) -> None:
-    """Pass a peer's voice to the speaker, until its track ends."""
-    resampler = av.AudioResampler("s16", "mono", media_messages.SAMPLE_RATE)
+async def play_on_speaker(track: MediaStreamTrack, tell_camera: Callable[[Message], None]) -> None:
+    """Send a peer's audio to the camera worker, which owns the speaker, until the track ends."""
+    resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE, threads=1)
     with contextlib.suppress(MediaStreamError):
         while isinstance(frame := await track.recv(), av.AudioFrame):
             for mono in resampler.resample(frame):
                 samples = bytes(mono.planes[0])[: mono.samples * _SAMPLE_BYTES]
-                tell(media_messages.AudioChunk(samples, time.monotonic()))
+                tell_camera(AudioChunk(samples, time.monotonic()))

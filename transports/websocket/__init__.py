@@ -1,1 +1,1 @@
-"""WebSockets: the connection that every network peer has, and the API over it."""
+"""The WebSocket that each network peer connects with, for JSON-RPC or for WebRTC signalling."""

@@ -1,158 +1,166 @@
-"""One WebSocket: bounded in both directions, pinged, and closed at a word."""
+"""One peer's WebSocket: reads, writes and pings it, and closes it if the peer breaks a limit."""
 
 import asyncio
 import contextlib
 import logging
 import socket
 import time
-from collections import deque
 from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 
 from aiohttp import WSMsgType, web
 
+from ducklib.rate_limiter import RateLimiter
 from protocols.errors import RpcError
-from protocols.media_settings import WebSettings
 from protocols.remote import CloseCode
-from transports.remote.auth import HttpError
-from transports.remote.round_trip import Allowance, RttMonitor
+from transports.remote.auth import HttpError, Principal
+from transports.remote.client_registry import Client, ClientRegistry
+from transports.remote.round_trip import PING_S, RttMonitor
+from transports.remote.rpc_session import RemoteSession
 from transports.rpc.limits import WEBSOCKET
 from transports.rpc.session import PeerChannel
 
 SILENCE_S = 15.0
+_VIEWER_PING_S = 3.0
 _KERNEL_UNSENT_BYTES = 16 * 1024
-_PARTING_S = 2.0
+_CLOSE_TIMEOUT_S = 2.0
 
 log = logging.getLogger(__name__)
 
 
-class WebSocketConnection(PeerChannel):
-    def __init__(self, request: web.BaseRequest, settings: WebSettings) -> None:
+class WebSocketClient(Client, PeerChannel):
+    def __init__(
+        self, registry: ClientRegistry, principal: Principal, request: web.BaseRequest
+    ) -> None:
+        super().__init__(registry, principal, request.remote or "an unknown address")
+        settings = registry.settings
         self._socket = web.WebSocketResponse(
             autoping=False, compress=False, max_msg_size=settings.max_message_bytes + 1
         )
         if request.transport is None or not self._socket.can_prepare(request).ok:
             raise HttpError(HTTPStatus.UPGRADE_REQUIRED, "this route is a WebSocket")
-        self._request, self._transport, self._settings = request, request.transport, settings
+        self._transport = request.transport
         self.local_address: str = self._transport.get_extra_info("sockname")[0]
-        self._heard_at = now = time.monotonic()
-        self.heartbeat = RttMonitor(settings.max_round_trip_ms / 1000, now)
-        self._allowance = Allowance(settings.max_messages_per_s, now)
-        self._outbox = deque[tuple[bytes, WSMsgType]]()
-        self._unsent_bytes = 0
-        self._posted, self._closed = asyncio.Event(), asyncio.Event()
-        self._goodbye = (CloseCode.DONE, "")
+        self._received_at = time.monotonic()
+        self.rtt = RttMonitor(settings.max_round_trip_ms / 1000, self._received_at)
+        self._limiter = RateLimiter(settings.max_messages_per_s, 2 * settings.max_messages_per_s)
+        self._outbox = asyncio.Queue[tuple[bytes, WSMsgType]]()
+        self._outbox_bytes = 0
+        self._tasks: list[asyncio.Task[None]] = []
+        self._close_reason: tuple[CloseCode, str] | None = None
         self._on_close: Callable[[], None] = lambda: None
 
-    async def accept(self) -> None:
-        # Otherwise the kernel would queue seconds of pictures where no one can drop them.
-        raw = self._transport.get_extra_info("socket")
-        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _KERNEL_UNSENT_BYTES)
-        await self._socket.prepare(self._request)
+    async def accept(self, request: web.BaseRequest) -> None:
+        # Otherwise the kernel would buffer seconds of pictures, which we could no longer drop.
+        tcp = self._transport.get_extra_info("socket")
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _KERNEL_UNSENT_BYTES)
+        await self._socket.prepare(request)
+
+    async def serve_rpc(self) -> None:
+        """The `/agent` route: each message is one JSON-RPC object."""
+        session = RemoteSession(self, WEBSOCKET, self)
+        receive = partial(session.receive, is_timely=self.rtt.is_timely)
+        ping_s = PING_S if self.principal.may_drive else _VIEWER_PING_S
+        await self.run(receive, session.close, ping_s)
 
     async def run(
-        self, hear: Callable[[bytes], None], on_close: Callable[[], None], ping_s: float
+        self, on_message: Callable[[bytes], None], on_close: Callable[[], None], ping_s: float
     ) -> None:
-        """Until either side closes. `on_close` is called exactly once, at that instant."""
-        if self._closed.is_set():
+        """Serve until either side closes the socket. At that moment `on_close` is called, once."""
+        if self._close_reason:
             on_close()
             return
         self._on_close = on_close
         try:
             async with asyncio.TaskGroup() as group:
-                work = (self._read(hear), self._drain(), self._ping(ping_s))
-                tasks = [group.create_task(each) for each in work]
-                await self._closed.wait()
-                for task in tasks:
-                    task.cancel()
+                loops = (self._read_loop(on_message), self._write_loop(), self._ping_loop(ping_s))
+                self._tasks = [group.create_task(loop) for loop in loops]
         except* ConnectionError:
             pass
         finally:
             self.close(CloseCode.DONE, "")
 
-    async def part(self) -> web.WebSocketResponse:
-        """Say why it was closed, to a peer that is still listening."""
-        code, reason = self._goodbye
+    def close(self, code: CloseCode, reason: str) -> None:
+        if self._close_reason:
+            return
+        if reason:
+            log.info("closing the connection from %s: %s", self.peer.name, reason)
+        self._close_reason = (code, reason)
+        while self._tasks:
+            self._tasks.pop().cancel()
+        self._on_close()
+
+    async def send_close_frame(self) -> web.WebSocketResponse:
+        code, reason = self._close_reason or (CloseCode.DONE, "")
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_PARTING_S):
+            async with asyncio.timeout(_CLOSE_TIMEOUT_S):
                 await self._socket.close(code=code, message=reason.encode())
         if self._transport.get_write_buffer_size():
             self._transport.abort()
         return self._socket
 
-    def close(self, code: CloseCode, reason: str) -> None:
-        if self._closed.is_set():
-            return
-        if reason:
-            log.info("closing the connection from %s: %s", self._request.remote, reason)
-        self._goodbye = (code, reason)
-        self._closed.set()
-        self._outbox.clear()
-        self._on_close()
-
-    def send(self, text: bytes) -> None:
-        self._post(text.removesuffix(b"\n"), WSMsgType.TEXT)
-
     def write(self, line: bytes) -> None:
-        self.send(line)
+        self._enqueue(line.removesuffix(b"\n"), WSMsgType.TEXT)
 
     def unsent_bytes(self) -> int:
-        return self._unsent_bytes + self._transport.get_write_buffer_size()
+        return self._outbox_bytes + self._transport.get_write_buffer_size()
 
     def disconnect(self, error: RpcError) -> None:
         self.close(CloseCode.SILENT, error.message)
 
-    def admit(self, message: object) -> bytes | None:
-        """Hold a message from this peer, by any channel, to the limits. None if it broke one."""
-        limit = self._settings.max_message_bytes
+    def check_message(self, message: object) -> bytes | None:
+        """Encodes a WebSocket or data channel message, or closes if the message breaks a limit."""
         if not isinstance(message, str):
             self.close(CloseCode.NOT_TEXT, "send JSON as text messages")
-        elif len(text := message.encode()) > limit:
-            self.close(CloseCode.TOO_LONG, f"a message may have {limit} bytes")
-        elif self._spend():
+        elif len(text := message.encode()) > self.registry.settings.max_message_bytes:
+            self.close_for_long_message()
+        elif self._check_rate():
             return text
         return None
 
-    def _spend(self) -> bool:
-        if not self._allowance.spend(time.monotonic()):
-            limit = self._settings.max_messages_per_s
+    def close_for_long_message(self) -> None:
+        limit = self.registry.settings.max_message_bytes
+        self.close(CloseCode.TOO_LONG, f"a message may have {limit} bytes")
+
+    def _check_rate(self) -> bool:
+        if not self._limiter.allow(time.monotonic()):
+            limit = self.registry.settings.max_messages_per_s
             self.close(CloseCode.TOO_FAST, f"a peer may send {limit} messages a second")
-        return not self._closed.is_set()
+        return not self._close_reason
 
-    def _post(self, payload: bytes, kind: WSMsgType) -> None:
-        if self._unsent_bytes > (WEBSOCKET.max_unsent_bytes or 0):
-            self.close(CloseCode.SILENT, "the peer is not reading its answers")
-        if not self._closed.is_set():
-            self._outbox.append((payload, kind))
-            self._unsent_bytes += len(payload)
-            self._posted.set()
+    def _enqueue(self, payload: bytes, kind: WSMsgType) -> None:
+        # Signalling messages and pongs pass through no PeerSession that would enforce this limit.
+        if self._outbox_bytes > (WEBSOCKET.max_unsent_bytes or 0):
+            self.close(CloseCode.SILENT, WEBSOCKET.overflow)
+        if not self._close_reason:
+            self._outbox.put_nowait((payload, kind))
+            self._outbox_bytes += len(payload)
 
-    async def _drain(self) -> None:
-        while await self._posted.wait():
-            self._posted.clear()
-            while self._outbox:
-                payload, kind = self._outbox.popleft()
-                self._unsent_bytes -= len(payload)
-                await self._socket.send_frame(payload, kind)
+    async def _write_loop(self) -> None:
+        while not self._close_reason:
+            payload, kind = await self._outbox.get()
+            self._outbox_bytes -= len(payload)
+            await self._socket.send_frame(payload, kind)
 
-    async def _read(self, hear: Callable[[bytes], None]) -> None:
+    async def _read_loop(self, on_message: Callable[[bytes], None]) -> None:
         async for message in self._socket:
-            self._heard_at = now = time.monotonic()
+            self._received_at = time.monotonic()
             if message.type is WSMsgType.ERROR:
                 break
             if message.type is WSMsgType.PONG:
-                if not self.heartbeat.echo(int.from_bytes(message.data), now):
-                    self._spend()
+                if not self.rtt.on_pong(int.from_bytes(message.data), self._received_at):
+                    self._check_rate()
             elif message.type is WSMsgType.PING:
-                if self._spend():
-                    self._post(message.data, WSMsgType.PONG)
-            elif (text := self.admit(message.data)) is not None:
-                hear(text)
-            await asyncio.sleep(0)  # A burst from one peer must not hold up the others.
+                if self._check_rate():
+                    self._enqueue(message.data, WSMsgType.PONG)
+            elif (text := self.check_message(message.data)) is not None:
+                on_message(text)
+            await asyncio.sleep(0)  # A burst from one peer must not delay the others.
         self.close(CloseCode.DONE, "")
 
-    async def _ping(self, ping_s: float) -> None:
-        while (now := time.monotonic()) - self._heard_at < SILENCE_S:
-            self._post(self.heartbeat.ping(now).to_bytes(8), WSMsgType.PING)
+    async def _ping_loop(self, ping_s: float) -> None:
+        while (now := time.monotonic()) - self._received_at < SILENCE_S:
+            self._enqueue(self.rtt.next_ping(now).to_bytes(8), WSMsgType.PING)
             await asyncio.sleep(ping_s)
         self.close(CloseCode.SILENT, f"no ping was answered for {SILENCE_S:g} s")

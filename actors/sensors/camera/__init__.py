@@ -1,1 +1,1 @@
-"""mediad's devices: the camera, what it sees, the microphone and the speaker."""
+"""mediad's camera worker: the camera, ball detection, the microphone and the speaker."""

@@ -1,40 +1,45 @@
-"""Opens the devices that are wanted, and passes on what their threads make."""
+"""mediad's camera worker: opens the devices that are in demand, and distributes their output."""
 
-import itertools
+import contextlib
 import logging
-from dataclasses import replace
+import time
 from functools import partial
 
 from actors.runtime.actor import Actor
 from actors.runtime.backends import resolve
 from actors.runtime.handlers import handles
-from actors.sensors.camera import audio_loops, ball_transform, intrinsics
+from actors.sensors.camera import messages
 from actors.sensors.camera.backends import Audio
-from actors.sensors.camera.demand import MAX_STILLS_WAITING, PipelineDemand
+from actors.sensors.camera.ball_transform import MAX_POSE_AGE_S, STATE_HZ, BallTransform
 from actors.sensors.camera.device_thread import DeviceLoop, DeviceThread, Inbox
-from actors.sensors.camera.messages import BallDetection, DeviceChanged, DeviceStatuses
-from protocols import media, media_messages, state
+from actors.sensors.camera.playback_queue import PlaybackQueue
+from protocols import media, state
+from protocols.errors import Code, RpcError
 from protocols.media import Device, DeviceState
+from protocols.media_messages import (
+    AudioChunk,
+    KeyframeRequest,
+    MediaDemand,
+    TakeStill,
+    VideoPacket,
+)
 from protocols.media_settings import MediaSettings
 from protocols.messages import Message
 from protocols.services import SOCKET_ROLE
 
-LINGER_S = 5.0
-"""The camera stays open this long after a still, for the next one."""
+KEEP_OPEN_S = 5.0
+"""The camera stays open this long after a still, in case another is requested."""
 STALLED_S = 5.0
 HUNG_S = 30.0
+MAX_STILLS_WAITING = 64
 
-_REVIEW_S = 0.5
+_CHECK_S = 0.5
 
 log = logging.getLogger(__name__)
 
 
-class _Review(Message):
+class _CheckDue(Message):
     pass
-
-
-class _StillOverdue(Message):
-    ticket: int
 
 
 class _PoseOverdue(Message):
@@ -45,184 +50,166 @@ class CameraActor(Actor[MediaSettings]):
     late_imports = tuple(f"{__package__}.{name}" for name in ("pipeline", "v4l2", "alsa"))
 
     def on_start(self) -> None:
-        self._wants: dict[str, media_messages.MediaDemand] = {}
-        self._stills: dict[int, media_messages.TakeStill] = {}
-        self._still_tickets = itertools.count()
-        self._linger_until = 0.0
-        self._reviewing = False
-        self._inbox, self._orders = Inbox(), PipelineDemand()
-        self._placer, self._playlist = ball_transform.BallTransform(), audio_loops.PlaybackQueue()
-        duties = {"camera": self._film, "microphone": self._record, "speaker": self._play}
-        self._keepers = {
-            name: DeviceThread(name, begin, partial(self._inbox.put, DeviceChanged(name)))
-            for name, begin in duties.items()
+        self._demands: dict[str, MediaDemand] = {}
+        self._pipeline_demand = messages.PipelineDemand()
+        self._keep_open_until = 0.0
+        self._check_scheduled = False
+        self._inbox = Inbox()
+        self._transform = BallTransform()
+        self._playback = PlaybackQueue()
+        loops = {"camera": self._run_camera, "microphone": self._record, "speaker": self._play}
+        self._threads = {
+            name: DeviceThread(name, loop, partial(self._inbox.put, messages.DeviceChanged(name)))
+            for name, loop in loops.items()
         }
-        self._devices = dict.fromkeys(duties, Device())
+        self._devices = dict.fromkeys(loops, Device())
         self.watch(self._inbox.fd, self._read_inbox)
 
     def on_worker_up(self, role: str) -> None:
         if role == SOCKET_ROLE:
-            self.tell(SOCKET_ROLE, DeviceStatuses(**self._devices))
+            self.tell(SOCKET_ROLE, messages.DeviceStatuses(**self._devices))
 
     def on_worker_down(self, role: str) -> None:
-        self._wants.pop(role, None)
-        self._review()
+        self._demands.pop(role, None)
+        self._update_devices()
 
     def on_subscriptions_changed(self) -> None:
         wanted = media.SEEN.name in self.subscribed_events
-        if wanted and not self._orders.features:
-            self.subscribe(
-                state.SUBSCRIBE, state.Subscribe(hz=ball_transform.STATE_HZ), self._hear_robotd
-            )
-        elif self._orders.features and not wanted:
+        if not wanted:
             self.unsubscribe(state.SUBSCRIBE)
-        self._orders.features = wanted
-        self._review()
+        elif not self._pipeline_demand.features:
+            self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_robot_state)
+        self._pipeline_demand.features = wanted
+        self._update_devices()
 
-    # These three run on their keepers' threads, so that not even an import holds up the actor.
+    # The next four methods run on the device threads, so a slow import cannot block the actor.
 
-    def _film(self) -> DeviceLoop:
-        from actors.sensors.camera.pipeline import FramePipeline  # Brings in av and numpy.
+    def _run_camera(self) -> DeviceLoop:
+        from actors.sensors.camera.pipeline import FramePipeline  # Imports av and numpy.
 
-        return FramePipeline(self.launch, self.settings, self._orders, self._inbox.put)
+        pipeline = FramePipeline(self.launch, self.settings, self._pipeline_demand, self._inbox.put)
+        return pipeline.capture()
 
     def _record(self) -> DeviceLoop:
-        return audio_loops.CaptureLoop(self._audio().open_microphone(), self._inbox.put)
+        with contextlib.closing(self._audio_backend().open_microphone()) as microphone:
+            while True:
+                self._inbox.put(AudioChunk(microphone.read(), time.monotonic()))
+                yield
 
     def _play(self) -> DeviceLoop:
-        return audio_loops.PlaybackLoop(self._audio().open_speaker(), self._playlist)
+        return self._playback.play(self._audio_backend().open_speaker())
 
-    def _audio(self) -> Audio:
-        settings = self.settings.audio
-        audio: Audio = resolve(settings.backend)(self.launch.layout, settings)
+    def _audio_backend(self) -> Audio:
+        audio: Audio = resolve(self.settings.audio.backend)(self.launch.layout, self.settings.audio)
         return audio
 
     def _read_inbox(self) -> None:
         for message in self._inbox.take():
-            if isinstance(message, media_messages.AudioChunk):
-                self._pass_on(message, [w for w in self._wants.values() if w.microphone])
-            elif isinstance(message, media_messages.VideoPacket):
-                self._pass_on(message, [w for w in self._wants.values() if w.video])
+            if isinstance(message, AudioChunk | VideoPacket):
+                for demand in self._demands.values():
+                    if demand.video if isinstance(message, VideoPacket) else demand.microphone:
+                        self.tell(demand.role, message)
             else:
                 self.dispatch(message)
 
-    def _pass_on(self, message: Message, wants: list[media_messages.MediaDemand]) -> None:
-        for want in wants:
-            self.tell(want.role, message)
+    @handles(MediaDemand)
+    def _on_demand(self, demand: MediaDemand) -> None:
+        previous = self._demands.get(demand.role, MediaDemand(demand.role))
+        if demand.video and not previous.video:
+            self._pipeline_demand.keyframe = True
+        self._demands[demand.role] = demand
+        self._update_devices()
 
-    @handles(media_messages.MediaDemand)
-    def _on_want(self, want: media_messages.MediaDemand) -> None:
-        if (
-            want.video
-            and not self._wants.get(want.role, media_messages.MediaDemand(want.role)).video
-        ):
-            self._orders.keyframe = True
-        self._wants[want.role] = want
-        self._review()
+    @handles(KeyframeRequest)
+    def _on_keyframe_request(self, _: KeyframeRequest) -> None:
+        self._pipeline_demand.keyframe = True
 
-    @handles(media_messages.KeyframeRequest)
-    def _on_want_keyframe(self, _: media_messages.KeyframeRequest) -> None:
-        self._orders.keyframe = True
-
-    @handles(media_messages.AudioChunk)
-    def _on_sound(self, heard: media_messages.AudioChunk) -> None:
-        if not self._playlist.add(heard, self.now()):
+    @handles(AudioChunk)
+    def _on_audio_for_speaker(self, chunk: AudioChunk) -> None:
+        if not self._playback.add(chunk, self.now()):
             self.drops.count("sounds that the speaker would play late")
-        self._review()
+        self._update_devices()
 
-    @handles(media_messages.TakeStill)
-    def _on_take_still(self, request: media_messages.TakeStill) -> None:
-        if len(self._stills) >= MAX_STILLS_WAITING:
+    @handles(TakeStill)
+    def _on_take_still(self, request: TakeStill) -> None:
+        if len(self._pipeline_demand.stills) < MAX_STILLS_WAITING:
+            self._pipeline_demand.stills |= {request}
+            self._pipeline_demand.wakeup.set()
+        else:
             reason = f"{MAX_STILLS_WAITING} pictures are already being taken"
-            self.tell(request.role, media_messages.NoStill(request.ticket, reason))
-            return
-        ticket = next(self._still_tickets)
-        self._stills[ticket] = request
-        self._orders.stills.append((ticket, request.format))
-        self._orders.bell.set()
-        self._linger_until = self.now() + LINGER_S
-        self.send_after(media_messages.STILL_TIMEOUT_S, _StillOverdue(ticket))
-        self._review()
+            self.reply(request, RpcError(Code.INTERNAL, reason))
+        self._keep_open_until = self.now() + KEEP_OPEN_S
+        self._update_devices()
 
-    @handles(media_messages.Still)
-    def _on_still(self, still: media_messages.Still) -> None:
-        if request := self._stills.pop(still.ticket, None):
-            self.tell(request.role, replace(still, ticket=request.ticket))
+    @handles(messages.StillsDone)
+    def _on_stills_done(self, done: messages.StillsDone) -> None:
+        self._pipeline_demand.stills -= done.requests
+        for request in done.requests:
+            self.reply(request, done.outcome)
 
-    @handles(_StillOverdue)
-    def _on_still_overdue(self, overdue: _StillOverdue) -> None:
-        self._refuse(
-            overdue.ticket, f"the camera gave no frame in {media_messages.STILL_TIMEOUT_S:g} s"
-        )
+    @handles(messages.BallDetection)
+    def _on_detection(self, detection: messages.BallDetection) -> None:
+        self._transform.add_detection(detection)
+        self._publish_detections()
+        self.send_after(detection.captured_at + MAX_POSE_AGE_S - self.now(), _PoseOverdue())
 
-    def _refuse(self, ticket: int, reason: str) -> None:
-        if request := self._stills.pop(ticket, None):
-            self.tell(request.role, media_messages.NoStill(request.ticket, reason))
-
-    @handles(BallDetection)
-    def _on_sighting(self, sighting: BallDetection) -> None:
-        self._placer.note_sighting(sighting)
-        self._publish_sightings()
-        self.send_after(
-            sighting.captured_at + ball_transform.MAX_POSE_AGE_S - self.now(), _PoseOverdue()
-        )
-
-    def _hear_robotd(self, news: object) -> None:
-        if isinstance(news, state.State):
-            self._placer.note_state(news)
-            self._publish_sightings()
+    def _on_robot_state(self, event: object) -> None:
+        if isinstance(event, state.State):
+            self._transform.add_state(event)
+            self._publish_detections()
 
     @handles(_PoseOverdue)
-    def _publish_sightings(self, _: _PoseOverdue | None = None) -> None:
-        for sighting in self._placer.take(self.now()):
-            at = sighting.captured_at
-            seen = media.Features(
-                t_ns=round(at * 1e9), captured_at_unix_us=intrinsics.unix_us(at), ball=sighting.ball
+    def _publish_detections(self, _: _PoseOverdue | None = None) -> None:
+        for detection in self._transform.take(self.now()):
+            at = detection.captured_at
+            features = media.Features(
+                t_ns=round(at * 1e9), captured_at_unix_us=messages.unix_us(at), ball=detection.ball
             )
-            self.publish(media.SEEN, seen, at=at)
+            self.publish(media.SEEN, features, at=at)
 
-    @handles(DeviceChanged)
-    def _on_device_changed(self, changed: DeviceChanged) -> None:
-        device = self._keepers[changed.name].device
-        self._note(changed.name, device)
+    @handles(messages.DeviceChanged)
+    def _on_device_changed(self, changed: messages.DeviceChanged) -> None:
+        device = self._threads[changed.name].device
+        self._report(changed.name, device)
         if changed.name == "camera" and device.state is DeviceState.FAILED:
-            for ticket in list(self._stills):
-                self._refuse(ticket, device.reason or "")
+            error = RpcError(Code.INTERNAL, device.reason or "")
+            self._on_stills_done(messages.StillsDone(self._pipeline_demand.stills, error))
 
-    def _note(self, name: str, device: Device) -> None:
+    def _report(self, name: str, device: Device) -> None:
         if device != self._devices[name]:
             if device.state is DeviceState.FAILED:
                 log.warning("the %s has failed, and will be retried: %s", name, device.reason)
             else:
                 log.info("the %s is %s", name, device.state)
             self._devices[name] = device
-            self.tell(SOCKET_ROLE, DeviceStatuses(**self._devices))
+            self.tell(SOCKET_ROLE, messages.DeviceStatuses(**self._devices))
 
-    @handles(_Review)
-    def _on_review(self, _: _Review) -> None:
-        self._reviewing = False
-        for name, keeper in self._keepers.items():
-            blocked_s = keeper.blocked_s(self.now())
+    @handles(_CheckDue)
+    def _check_for_stalls(self, _: _CheckDue) -> None:
+        self._check_scheduled = False
+        for name, thread in self._threads.items():
+            blocked_s = thread.blocked_s(self.now())
             if blocked_s > HUNG_S:
-                # Nothing but the end of its process gets a thread out of a driver.
-                log.error("the %s has hung for %g s: starting afresh", name, HUNG_S)
+                # Only ending the process frees a thread that is stuck in a kernel driver.
+                log.error("the %s has hung for %g s: restarting the camera worker", name, HUNG_S)
                 self.exit()
             stalled = Device(state=DeviceState.FAILED, reason=f"no answer for {STALLED_S:g} s")
-            self._note(name, stalled if blocked_s > STALLED_S else keeper.device)
-        self._review()
+            self._report(name, stalled if blocked_s > STALLED_S else thread.device)
+        self._update_devices()
 
-    def _review(self) -> None:
-        now, wants, orders = self.now(), self._wants.values(), self._orders
-        orders.video = any(want.video for want in wants)
-        stills = now < self._linger_until or any(want.stills for want in wants)
+    def _update_devices(self) -> None:
+        now = self.now()
+        demands = self._demands.values()
+        self._pipeline_demand.video = any(demand.video for demand in demands)
+        stills = now < self._keep_open_until or any(demand.stills for demand in demands)
         wanted = {
-            "camera": orders.video or orders.features or stills,
-            "microphone": any(want.microphone for want in wants),
-            "speaker": self._playlist.is_playing(now),
+            "camera": self._pipeline_demand.video or self._pipeline_demand.features or stills,
+            "microphone": any(demand.microphone for demand in demands),
+            "speaker": self._playback.is_playing(now),
         }
-        for name, keeper in self._keepers.items():
-            keeper.want(wanted[name])
-        busy = any(wanted.values()) or any(k.blocked_s(now) for k in self._keepers.values())
-        if busy and not self._reviewing:
-            self._reviewing = True
-            self.send_after(_REVIEW_S, _Review())
+        for name, thread in self._threads.items():
+            thread.set_wanted(wanted[name])
+        busy = any(wanted.values()) or any(each.blocked_s(now) for each in self._threads.values())
+        if busy and not self._check_scheduled:
+            self._check_scheduled = True
+            self.send_after(_CHECK_S, _CheckDue())

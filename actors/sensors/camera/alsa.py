@@ -1,4 +1,4 @@
-"""An ALSA microphone and speaker, through FFmpeg."""
+"""The audio backend for an ALSA microphone and speaker, through FFmpeg."""
 
 import os
 from fractions import Fraction
@@ -12,7 +12,7 @@ from protocols.services import Layout
 
 class Audio:
     def __init__(self, layout: Layout, settings: AudioSettings) -> None:
-        # PyAV brings its own libasound, which would look where it was built: under /tmp.
+        # PyAV bundles a libasound that would look for its configuration in its build folder.
         os.environ.setdefault("ALSA_CONFIG_DIR", "/usr/share/alsa")
         self._settings = settings
 
@@ -27,8 +27,8 @@ class Microphone:
     def __init__(self, device: str) -> None:
         options = {"sample_rate": str(SAMPLE_RATE), "ch_layout": "mono"}
         self._container = av.open(device, "r", format="alsa", options=options)
-        # A card may grant another rate than the one asked for.
-        resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE, frame_size=CHUNK_SAMPLES)
+        # The sound card may not support the rate that we asked for.
+        resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE, CHUNK_SAMPLES, threads=1)
         frames = self._container.decode(audio=0)
         self._chunks = (chunk for frame in frames for chunk in resampler.resample(frame))
 
@@ -44,14 +44,15 @@ class Speaker:
         self._container = av.open(device, "w", format="alsa")
         self._stream = self._container.add_stream("pcm_s16le", rate=SAMPLE_RATE, layout="mono")
         self._container.start_encoding()
-        self._written = 0
+        self._written_samples = 0
 
     def write(self, samples: bytes) -> None:
         packet = av.Packet(samples)
-        packet.stream, packet.time_base = self._stream, Fraction(1, SAMPLE_RATE)
-        packet.pts = packet.dts = self._written
+        packet.stream = self._stream
+        packet.time_base = Fraction(1, SAMPLE_RATE)
+        packet.pts = packet.dts = self._written_samples
         self._container.mux(packet)
-        self._written += len(samples) // 2
+        self._written_samples += len(samples) // 2
 
     def close(self) -> None:
         self._container.close()

@@ -1,6 +1,6 @@
-"""What a backend must do. Each is built from the Layout and its table of the settings.
+"""The interfaces of camera and audio backends. Each is constructed with `(layout, settings)`.
 
-Every call may block and may raise: they run on a thread, which reports the fault and tries again.
+Any method may block or raise: a device thread calls it, reports the fault and retries.
 """
 
 from typing import TYPE_CHECKING, Protocol
@@ -10,11 +10,10 @@ if TYPE_CHECKING:
 
 
 class Exposure(Protocol):
-    def develop(self, width: int, height: int) -> "tuple[VideoFrame, float]":
-        """The picture, at least this large and in any pixel format, and when it was captured.
+    """A captured frame. Put costly work in `develop`, which is not called for skipped frames."""
 
-        Frames that nobody needs are never developed, so costly work belongs here.
-        """
+    def develop(self, width: int, height: int) -> "tuple[VideoFrame, float]":
+        """Decode it to at least this size, in any pixel format. Also returns the capture time."""
 
 
 class Camera(Protocol):
@@ -26,7 +25,7 @@ class Camera(Protocol):
 
 class Microphone(Protocol):
     def read(self) -> bytes:
-        """Wait for the next chunk."""
+        """Wait for the next `CHUNK_SAMPLES` samples."""
 
     def close(self) -> None: ...
 
@@ -37,7 +36,7 @@ class Speaker(Protocol):
 
 
 class Audio(Protocol):
-    """Sound has the form that `protocols.media_messages` gives."""
+    """`protocols.media_messages` defines the sample format."""
 
     def open_microphone(self) -> Microphone: ...
     def open_speaker(self) -> Speaker: ...

@@ -1,7 +1,7 @@
-"""Finds a ball of a known colour and size in a picture.
+"""Finds a ball of a known colour and size in an image.
 
-The rays that graze a sphere form a circular cone, wherever it is in the picture. Fitting that cone
-to a blob's outline, or to part of it, gives the direction and, from its width, the distance.
+The rays from the lens that touch a sphere's outline form a circular cone. We fit a cone to all or
+part of a blob's outline: its axis gives the direction, and its angle gives the distance.
 """
 
 import math
@@ -17,7 +17,7 @@ from protocols.media_settings import PerceptionSettings
 
 MIN_PIXELS = 8
 MAX_RUNS = 4000
-"""Past this many stretches of its colour, a picture is too busy to search."""
+"""An image with more horizontal runs of the ball's colour than this is too noisy to search."""
 MAX_BLOBS = 4
 
 _HUE_TOLERANCE = math.tan(math.radians(20))
@@ -27,7 +27,7 @@ _ARCS_TRIED = 8
 
 Array = NDArray[np.float64]
 Run = tuple[int, int, int]
-"""A row, its first column, and the column after its last."""
+"""Adjacent pixels in one row: the row, the first column, and the column after the last."""
 
 
 @dataclass(frozen=True)
@@ -36,29 +36,30 @@ class _Cone:
     half_angle: float
 
     @classmethod
-    def through(cls, rays: Array) -> "_Cone":
+    def fit_to(cls, rays: Array) -> "_Cone":
         scaled = np.linalg.lstsq(rays, np.ones(len(rays)), rcond=None)[0]
         length = float(np.linalg.norm(scaled))
         return cls(scaled / length, math.acos(min(1.0, 1 / length)))
 
-    def outside_by(self, rays: Array) -> Array:
+    def angle_outside(self, rays: Array) -> Array:
         angles: Array = np.arccos(np.minimum(1.0, rays @ self.axis))
         return angles - self.half_angle
 
 
 class BallDetector:
     def __init__(self, settings: PerceptionSettings, focal_px: float) -> None:
-        self._radius_m, self._focal_px = settings.ball_radius_mm / 1000, focal_px
+        self._radius_m = settings.ball_radius_mm / 1000
+        self._focal_px = focal_px
         red, green, blue = bytes.fromhex(settings.ball_rgb[1:])
         luma = 0.299 * red + 0.587 * green + 0.114 * blue
         u, v = 0.564 * (blue - luma), 0.713 * (red - luma)
         chroma = max(1.0, math.hypot(u, v))
         self._hue = u / chroma, v / chroma
-        # Half, so that the outline passes through pixels that the ball half covers.
+        # At half the ball's saturation, the outline runs through pixels that it half covers.
         self._min_saturation = chroma / max(1.0, luma) / 2
 
     def find(self, yuv: NDArray[np.float32]) -> Ball | None:
-        """The largest ball in an upright picture, which is three planes of equal size."""
+        """The largest ball in an upright image, given as Y, U and V planes of equal size."""
         luma, u, v = yuv[0] - 16, yuv[1] - 128, yuv[2] - 128
         along = u * self._hue[0] + v * self._hue[1]
         across = np.abs(u * self._hue[1] - v * self._hue[0])
@@ -88,36 +89,36 @@ class BallDetector:
         )
 
     def _fit(self, rays: Array) -> tuple[_Cone, bool] | None:
-        """The cone, and whether the whole outline is on it. None if the blob is no ball."""
-        cone = _Cone.through(rays)
+        """The best cone, and whether the whole outline fits it. None if the blob is not a ball."""
+        cone = _Cone.fit_to(rays)
         tolerance = max(0.9 / self._focal_px, min(0.03 * cone.half_angle, 2 / self._focal_px))
 
-        def on(cone: _Cone) -> NDArray[np.bool_]:
-            return np.abs(cone.outside_by(rays)) < tolerance
+        def fits(cone: _Cone) -> NDArray[np.bool_]:
+            return np.abs(cone.angle_outside(rays)) < tolerance
 
-        whole = bool(on(cone).mean() > 0.97)
+        whole = bool(fits(cone).mean() > 0.97)
         if not whole:
-            cone = max(map(_Cone.through, _arcs(rays)), key=lambda cone: int(on(cone).sum()))
-            if on(cone).mean() < 0.55:
+            cone = max(map(_Cone.fit_to, _arcs(rays)), key=lambda cone: int(fits(cone).sum()))
+            if fits(cone).mean() < 0.55:
                 return None
-            cone = _Cone.through(rays[on(cone)])
-        # What hides a ball takes a bite out of it, but nothing makes it bulge.
-        bulges = (cone.outside_by(rays) > tolerance).mean() > 0.03
+            cone = _Cone.fit_to(rays[fits(cone)])
+        # Occlusion can move a ball's outline inside the cone, but never outside it.
+        bulges = (cone.angle_outside(rays) > tolerance).mean() > 0.03
         points_in_full_circle = 8 * cone.half_angle * self._focal_px
-        too_little = on(cone).sum() < _MIN_ARC * points_in_full_circle
-        return None if bulges or too_little or not cone.half_angle else (cone, whole)
+        arc_too_short = fits(cone).sum() < _MIN_ARC * points_in_full_circle
+        return None if bulges or arc_too_short or not cone.half_angle else (cone, whole)
 
 
 def _arcs(rays: Array) -> Iterator[Array]:
-    """Overlapping halves of an outline."""
+    """Halves of an outline, each starting at a different point along it."""
     x, y, _ = (rays - rays.mean(axis=0)).T
-    ordered, count = rays[np.argsort(np.arctan2(y, x))], len(rays)
+    ordered = rays[np.argsort(np.arctan2(y, x))]
     for index in range(_ARCS_TRIED):
-        yield np.roll(ordered, index * count // _ARCS_TRIED, axis=0)[: count // 2]
+        yield np.roll(ordered, index * len(rays) // _ARCS_TRIED, axis=0)[: len(rays) // 2]
 
 
 def _blobs(mask: NDArray[np.bool_]) -> list[list[Run]]:
-    """The largest connected patches, largest first."""
+    """The largest connected components of the mask, largest first, by union-find over runs."""
     height, width = mask.shape
     padded = np.zeros((height, width + 2), np.bool_)
     padded[:, 1:-1] = mask
@@ -134,7 +135,7 @@ def _blobs(mask: NDArray[np.bool_]) -> list[list[Run]]:
             index = parents[index]
         return index
 
-    # The runs that touch each one from the row above.
+    # For each run, the range of runs in the row above that touch it.
     firsts = np.searchsorted(edges[1::2], edges[::2] - (width + 1), "right").tolist()
     stops = np.searchsorted(edges[::2], edges[1::2] - (width + 1), "left").tolist()
     for index, (first, stop) in enumerate(zip(firsts, stops, strict=True)):
@@ -152,7 +153,7 @@ def _area(blob: list[Run]) -> int:
 
 
 def _outline(blob: list[Run]) -> Array:
-    """Both ends of each row and column, as `(x, y)`. A highlight's hole makes no difference."""
+    """The `(x, y)` of both ends of each row and column, which ignores holes left by highlights."""
     top, left = blob[0][0], min(start for _, start, _ in blob)
     patch = np.zeros((blob[-1][0] + 1 - top, max(stop for *_, stop in blob) - left), np.bool_)
     for row, start, stop in blob:

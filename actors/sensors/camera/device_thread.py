@@ -1,12 +1,11 @@
-"""Blocking devices on threads of their own, and the way back from there to an actor."""
+"""Runs each blocking device on its own thread, and passes its output back to the actor."""
 
 import contextlib
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Generator
 
 from protocols.media import Device, DeviceState
 from protocols.messages import Message
@@ -14,9 +13,12 @@ from protocols.messages import Message
 RETRY_S = 1.0
 MAX_WAITING = 256
 
+DeviceLoop = Generator[None, None, None]
+"""Yields after each read or write of a device. Closing the generator closes the device."""
+
 
 class Inbox:
-    """Threads may not send, so they leave messages here. When it is full, the oldest goes."""
+    """Messages from threads, which may not use Thespian. When it is full, the oldest is dropped."""
 
     def __init__(self) -> None:
         self.fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
@@ -32,36 +34,28 @@ class Inbox:
         return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
 
-class DeviceLoop(Protocol):
-    """An open device at work."""
-
-    def step(self) -> None: ...
-    def close(self) -> None: ...
-
-
 class DeviceThread:
-    """Keeps one device at work while it is wanted, and opens it again after any failure.
+    """Runs one device's loop while the device is wanted, and starts it again after any failure.
 
-    `on_change` runs on its thread: when `device` changes, and at each failed attempt.
+    The thread calls `on_change` whenever `device` changes, and after each failed attempt.
     """
 
-    def __init__(
-        self, name: str, begin: Callable[[], DeviceLoop], on_change: Callable[[], None]
-    ) -> None:
+    def __init__(self, name: str, loop: Callable[[], DeviceLoop], on_change: Callable[[], None]):
         self.device = Device()
-        self._begin, self._on_change = begin, on_change
+        self._loop = loop
+        self._on_change = on_change
         self._changed = threading.Condition()
         self._wanted = False
         self._busy_since: float | None = None
         threading.Thread(target=self._run, name=name, daemon=True).start()
 
-    def want(self, wanted: bool) -> None:
+    def set_wanted(self, wanted: bool) -> None:
         with self._changed:
             self._wanted = wanted
             self._changed.notify()
 
     def blocked_s(self, now: float) -> float:
-        """How long the call that it is in has taken."""
+        """How long the thread's current call to the device has taken so far."""
         since = self._busy_since
         return 0.0 if since is None else now - since
 
@@ -70,31 +64,33 @@ class DeviceThread:
             with self._changed:
                 self._changed.wait_for(lambda: self._wanted)
             try:
-                self._work()
-            except Exception as error:  # A driver's failures are of every type.
+                self._run_loop()
+            except Exception as error:  # Backends raise errors of many types.
                 self._busy_since = None
-                self._become(DeviceState.FAILED, _describe(error))
+                self._set_state(DeviceState.FAILED, _describe(error))
                 with self._changed:
                     self._changed.wait_for(lambda: not self._wanted, RETRY_S)
                     if self._wanted:
                         continue
             self._busy_since = None
-            self._become(DeviceState.IDLE, self.device.reason)
+            self._set_state(DeviceState.IDLE, self.device.reason)
 
-    def _work(self) -> None:
+    def _run_loop(self) -> None:
         self._busy_since = time.monotonic()
-        with contextlib.closing(self._begin()) as duty:
-            while self._wanted:
-                duty.step()
+        with contextlib.closing(self._loop()) as loop:
+            for _ in loop:
                 self._busy_since = time.monotonic()
                 if self.device.state is not DeviceState.OPEN:
-                    self._become(DeviceState.OPEN, None)
+                    self._set_state(DeviceState.OPEN, None)
+                if not self._wanted:
+                    return
 
-    def _become(self, state: DeviceState, reason: str | None) -> None:
+    def _set_state(self, state: DeviceState, reason: str | None) -> None:
         self.device = Device(state=state, reason=reason)
         self._on_change()
 
 
 def _describe(error: Exception) -> str:
-    cause, where = getattr(error, "strerror", None), getattr(error, "filename", None)
-    return f"{where}: {cause}" if cause and where else cause or str(error) or type(error).__name__
+    cause = getattr(error, "strerror", None)
+    path = getattr(error, "filename", None)
+    return f"{path}: {cause}" if cause and path else cause or str(error) or type(error).__name__

@@ -1,7 +1,6 @@
-"""Answers `media.*` inside the socket actor, with pictures straight from the ring."""
+"""Serves the `media.*` methods in mediad's socket actor, with stills from the camera worker."""
 
 import base64
-import itertools
 import time
 from collections.abc import Callable
 from functools import partial
@@ -10,17 +9,15 @@ from actors.runtime.frame_ring import read_frame
 from actors.runtime.handlers import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
-from actors.sensors.camera import intrinsics
+from actors.sensors.camera.intrinsics import focal_px
 from actors.sensors.camera.messages import DeviceStatuses
 from protocols import media, media_messages
 from protocols.errors import Code, RpcError
-from protocols.media_messages import CAMERA_ROLE, NoStill, Still, StillFormat
+from protocols.media_messages import CAMERA_ROLE, Still, StillFormat, WebStatus
 from protocols.media_settings import MediaSettings
 from protocols.messages import Message
 from protocols.models import NoParams
 from protocols.services import SOCKET_ROLE
-
-_Refuse = Callable[[RpcError], None]
 
 _WATCH_POLL_S = 0.05
 _DOWN = media.Device(state=media.DeviceState.FAILED, reason="the camera worker is starting")
@@ -32,52 +29,47 @@ class _WatchDue(Message):
 
 class MediaHandlers(InlineHandlers[MediaSettings]):
     def on_start(self) -> None:
-        self._condition = DeviceStatuses(_DOWN, _DOWN, _DOWN)
-        self._sessions = media_messages.Sessions("")
-        self._numbers = itertools.count(time.monotonic_ns())  # Never a predecessor's.
-        self._awaited_stills: dict[int, tuple[Callable[[Still, bytes], None], _Refuse]] = {}
-        self._camera_is_up = self._polling = self._taking = False
+        self._devices = DeviceStatuses(_DOWN, _DOWN, _DOWN)
+        self._web = WebStatus("")
+        self._polling = False
+        self._watch_still_pending = False
 
     def on_worker_up(self, role: str) -> None:
         if role == CAMERA_ROLE:
-            self._camera_is_up = True
             self.on_subscriptions_changed()
 
     def on_worker_down(self, role: str) -> None:
-        if role == self._sessions.role:
-            self._sessions = media_messages.Sessions("")
+        if role == self._web.role:
+            self._web = WebStatus("")
         if role == CAMERA_ROLE:
-            self._camera_is_up, self._condition = False, DeviceStatuses(_DOWN, _DOWN, _DOWN)
-            for ticket in list(self._awaited_stills):
-                self._on_no_still(NoStill(ticket, "the camera worker died"))
+            self._devices = DeviceStatuses(_DOWN, _DOWN, _DOWN)
 
     def on_subscriptions_changed(self) -> None:
         watched = media.PICTURE.name in self.subscribed_events
-        if self._camera_is_up:
+        if self.host.is_up(CAMERA_ROLE):
             self.tell(CAMERA_ROLE, media_messages.MediaDemand(SOCKET_ROLE, stills=watched))
         if not self._polling:
             self._on_watch_due(_WatchDue())
 
     @handles(DeviceStatuses)
-    def _on_condition(self, condition: DeviceStatuses) -> None:
-        self._condition = condition
+    def _on_device_statuses(self, devices: DeviceStatuses) -> None:
+        self._devices = devices
 
-    @handles(media_messages.Sessions)
-    def _on_sessions(self, sessions: media_messages.Sessions) -> None:
-        self._sessions = sessions
+    @handles(WebStatus)
+    def _on_web_status(self, web: WebStatus) -> None:
+        self._web = web
 
     @serves(media.STATUS)
     def _status(self, _: Call[NoParams]) -> media.Status:
-        condition, sessions = self._condition, self._sessions
         return media.Status(
-            camera=condition.camera,
-            microphone=condition.microphone,
-            speaker=condition.speaker,
-            session_open=sessions.peers > 0,
-            peers=sessions.peers,
-            watching=sessions.watching,
-            port=sessions.port,
-            signalling_port=sessions.signalling_port,
+            camera=self._devices.camera,
+            microphone=self._devices.microphone,
+            speaker=self._devices.speaker,
+            session_open=self._web.peers > 0,
+            peers=self._web.peers,
+            watching=self._web.watching,
+            port=self._web.port,
+            signalling_port=self._web.signalling_port,
         )
 
     @serves(media.VIDEO)
@@ -85,22 +77,41 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         if fault := self._camera_fault():
             raise RpcError(Code.INTERNAL, f"no video: {fault}")
         camera = self.settings.camera
+        focal = focal_px(camera, camera.width)
+        cx, cy = camera.width / 2, camera.height / 2
+        intrinsics = media.Intrinsics(
+            fx=focal, fy=focal, cx=cx, cy=cy, calibrated=False, source="fov_deg"
+        )
         return media.Video(
             width=camera.width,
             height=camera.height,
             rotate=camera.rotate,
             mono_ns=time.monotonic_ns(),
             real_ns=time.time_ns(),
-            intrinsics=intrinsics.intrinsics(camera),
+            intrinsics=intrinsics,
         )
 
     @serves(media.WATCH, media.FEATURES)
     def _subscribe(self, _: Call[media.Watch | media.Sample]) -> media.Streaming:
         return media.Streaming(unavailable=self._camera_fault())
 
-    @serves(media.FRAME)
+    @serves(media.FRAME, media.GET_FRAME)
     def _frame(self, call: Call[NoParams]) -> None:
-        def answer(still: Still, data: bytes) -> None:
+        kind = StillFormat.UYVY if call.method == media.FRAME.name else StillFormat.JPEG
+        self._request_still(kind, partial(self._answer_with_still, call, kind))
+
+    def _answer_with_still(
+        self, call: Call[NoParams], kind: StillFormat, still: Still | RpcError
+    ) -> None:
+        if isinstance(still, RpcError):
+            reason = media_messages.why_no_still(still, worker_up=self.host.is_up(CAMERA_ROLE))
+            self.answer(call, RpcError(Code.INTERNAL, f"no frame: {reason}"))
+        elif (data := read_frame(still.slot)) is None:
+            message = "no frame: newer ones overwrote it: try again"
+            self.answer(call, RpcError(Code.INTERNAL, message))
+        elif kind is StillFormat.JPEG:
+            self.answer(call, _picture(still, data))
+        else:
             header = media.RawFrame(
                 width=still.width,
                 height=still.height,
@@ -110,56 +121,26 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
             )
             self.answer(call, header, trailer=data)
 
-        self._take(StillFormat.UYVY, answer, partial(self.answer, call))
-
-    @serves(media.GET_FRAME)
-    def _get_frame(self, call: Call[NoParams]) -> None:
-        def answer(still: Still, data: bytes) -> None:
-            self.answer(call, _picture(still, data))
-
-        self._take(StillFormat.JPEG, answer, partial(self.answer, call))
-
     @handles(_WatchDue)
     def _on_watch_due(self, due: _WatchDue) -> None:
-        def push(still: Still, data: bytes) -> None:
-            self._taking = False
-            self.publish(media.PICTURE, _picture(still, data))
-
-        def skip(_: RpcError) -> None:
-            self._taking = False
-
         self._polling = media.PICTURE.name in self.subscribed_events
         if self._polling:
             self.send_after(_WATCH_POLL_S, due)
-            if not self._taking and self.clients.is_due(media.PICTURE.name):
-                self._taking = True
-                self._take(StillFormat.JPEG, push, skip)
+            if not self._watch_still_pending and self.clients.is_due(media.PICTURE.name):
+                self._watch_still_pending = True
+                self._request_still(StillFormat.JPEG, self._publish_still)
 
-    def _take(
-        self, kind: StillFormat, then: Callable[[Still, bytes], None], refuse: _Refuse
-    ) -> None:
-        ticket = next(self._numbers)
-        self._awaited_stills[ticket] = then, refuse
-        if self._camera_is_up:
-            self.tell(CAMERA_ROLE, media_messages.TakeStill(SOCKET_ROLE, ticket, kind))
-        else:
-            self._on_no_still(NoStill(ticket, str(_DOWN.reason)))
+    def _publish_still(self, still: Still | RpcError) -> None:
+        self._watch_still_pending = False
+        if isinstance(still, Still) and (jpeg := read_frame(still.slot)):
+            self.publish(media.PICTURE, _picture(still, jpeg))
 
-    @handles(Still)
-    def _on_still(self, still: Still) -> None:
-        data = read_frame(still.slot)
-        if data is None:
-            self._on_no_still(NoStill(still.ticket, "newer ones overwrote it: try again"))
-        elif awaited := self._awaited_stills.pop(still.ticket, None):
-            awaited[0](still, data)
-
-    @handles(NoStill)
-    def _on_no_still(self, refusal: NoStill) -> None:
-        if awaited := self._awaited_stills.pop(refusal.ticket, None):
-            awaited[1](RpcError(Code.INTERNAL, f"no frame: {refusal.reason}"))
+    def _request_still(self, kind: StillFormat, then: Callable[[Still | RpcError], None]) -> None:
+        request = media_messages.TakeStill(kind)
+        self.host.request_worker(CAMERA_ROLE, request, then, media_messages.STILL_TIMEOUT_S)
 
     def _camera_fault(self) -> str | None:
-        camera = self._condition.camera
+        camera = self._devices.camera
         return camera.reason if camera.state is media.DeviceState.FAILED else None
 
 

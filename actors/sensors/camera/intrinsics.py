@@ -1,21 +1,10 @@
-"""The camera as a pinhole, with square pixels and its axis through the middle of the picture."""
+"""Models the camera as a pinhole, with square pixels and the optical axis at the image's centre."""
 
 import math
-import time
 
-from protocols.media import Intrinsics
 from protocols.media_settings import CameraSettings
 
 
 def focal_px(camera: CameraSettings, width: int) -> float:
-    """For the sensor's picture, scaled to this width."""
+    """The focal length of the unrotated image, when that is scaled to `width` pixels."""
     return width / 2 / math.tan(math.radians(camera.fov_deg) / 2)
-
-
-def intrinsics(camera: CameraSettings) -> Intrinsics:
-    focal, cx, cy = focal_px(camera, camera.width), camera.width / 2, camera.height / 2
-    return Intrinsics(fx=focal, fy=focal, cx=cx, cy=cy, calibrated=False, source="fov_deg")
-
-
-def unix_us(captured_at: float) -> int:
-    return round((time.time() - time.monotonic() + captured_at) * 1e6)

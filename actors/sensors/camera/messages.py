@@ -1,7 +1,29 @@
-"""What mediad's threads tell the camera actor, and what that tells the desk."""
+"""What the camera actor exchanges with its device threads and with mediad's socket actor."""
 
+import threading
+import time
+from dataclasses import dataclass, field
+
+from protocols.errors import RpcError
 from protocols.media import Ball, Device
+from protocols.media_messages import Still, TakeStill
 from protocols.messages import Message
+
+
+@dataclass
+class PipelineDemand:
+    """The outputs that are needed now. The actor sets them, and the pipeline thread reads them."""
+
+    video: bool = False
+    features: bool = False
+    keyframe: bool = False
+    stills: frozenset[TakeStill] = frozenset()
+    wakeup: threading.Event = field(default_factory=threading.Event)
+
+
+class StillsDone(Message):
+    requests: frozenset[TakeStill]
+    outcome: Still | RpcError
 
 
 class DeviceChanged(Message):
@@ -9,8 +31,6 @@ class DeviceChanged(Message):
 
 
 class BallDetection(Message):
-    """What one frame shows, from the camera alone."""
-
     ball: Ball | None
     captured_at: float
 
@@ -19,3 +39,7 @@ class DeviceStatuses(Message):
     camera: Device
     microphone: Device
     speaker: Device
+
+
+def unix_us(monotonic_s: float) -> int:
+    return round((time.time() - time.monotonic() + monotonic_s) * 1e6)

@@ -1,4 +1,4 @@
-"""Where mediad's settings come from."""
+"""Loads mediad's settings, which are the `[media]` tables of robotd.toml."""
 
 from ducklib.files import read_settings
 from protocols.media_settings import MediaFile, MediaSettings

@@ -1,4 +1,4 @@
-"""A Video4Linux camera, through FFmpeg."""
+"""The camera backend for a Video4Linux device, through FFmpeg."""
 
 import contextlib
 import time
@@ -27,11 +27,11 @@ class Camera:
         self._device = settings.device
         self._container = self.open(settings)
         self._stream = self._container.streams.video[0]
-        given = f"{self._stream.width}x{self._stream.height}"
-        if given != _size(settings):  # A driver picks its nearest size, and does not complain.
+        actual = f"{self._stream.width}x{self._stream.height}"
+        if actual != _size(settings):  # The kernel driver silently picks the nearest size it has.
             self.close()
             raise ValueError(
-                f"{settings.device} gives {given}, not {_size(settings)}: "
+                f"{settings.device} gives {actual}, not {_size(settings)}: "
                 "change width and height in [media.camera]"
             )
 
@@ -42,7 +42,7 @@ class Camera:
     def expose(self) -> _Exposure:
         while True:
             data, at = self._read()
-            with contextlib.suppress(av.InvalidDataError):  # USB damages a frame now and then.
+            with contextlib.suppress(av.InvalidDataError):  # USB sometimes corrupts a frame.
                 if data and (frames := self._stream.codec_context.decode(av.Packet(data))):
                     return _Exposure(frames[-1], at)
 
@@ -50,13 +50,14 @@ class Camera:
         self._container.close()
 
     def _read(self) -> tuple[bytes, float]:
-        """A copy, as the driver's buffer is unmapped on closing, whoever still holds it."""
-        packet, now = next(self._container.demux(self._stream)), time.monotonic()
+        """Copies the frame, as closing unmaps the kernel driver's buffer even if it is in use."""
+        packet = next(self._container.demux(self._stream))
+        now = time.monotonic()
         if packet.pts is None:
             raise EOFError(f"{self._device} has stopped sending frames")
-        stamped = float(packet.pts * (packet.time_base or 0))
-        # Nearly every driver stamps a frame with the monotonic clock.
-        return bytes(packet), stamped if 0 <= now - stamped < _MAX_DRIVER_DELAY_S else now
+        timestamp = float(packet.pts * (packet.time_base or 0))
+        # Most kernel drivers use the monotonic clock. If this one does not, use the arrival time.
+        return bytes(packet), timestamp if 0 <= now - timestamp < _MAX_DRIVER_DELAY_S else now
 
 
 def _size(settings: CameraSettings) -> str:

@@ -18,7 +18,7 @@ GAMEPAD = """
 window.pad = { mapping: "standard", axes: [0, -1, 0, 0], buttons: [{ pressed: false }], reads: 0 };
 navigator.getGamepads = () => (pad.reads++, [null, pad]);
 """
-# Each command is followed by the one before it, which turns the other way.
+# After each command, sends one with a lower `seq` that turns the other way.
 REORDER = """
 const send = RTCDataChannel.prototype.send;
 RTCDataChannel.prototype.send = function (text) {
@@ -28,12 +28,12 @@ RTCDataChannel.prototype.send = function (text) {
 };
 """
 PITCH = """{
-  const context = new AudioContext(), ear = new AnalyserNode(context, { fftSize: 8192 });
-  context.createMediaStreamSource(sound.srcObject).connect(ear);
+  const context = new AudioContext(), analyser = new AnalyserNode(context, { fftSize: 8192 });
+  context.createMediaStreamSource(sound.srcObject).connect(analyser);
   spy.pitch = () => {
-    const levels = new Float32Array(ear.frequencyBinCount);
-    ear.getFloatFrequencyData(levels);
-    return (levels.indexOf(Math.max(...levels)) * context.sampleRate) / ear.fftSize;
+    const levels = new Float32Array(analyser.frequencyBinCount);
+    analyser.getFloatFrequencyData(levels);
+    return (levels.indexOf(Math.max(...levels)) * context.sampleRate) / analyser.fftSize;
   };
 }"""
 
@@ -41,7 +41,8 @@ PITCH = """{
 @pytest.fixture(scope="module")
 def running():
     """Small pictures and a long round trip, for a busy machine."""
-    camera, web = {"width": 320, "height": 240, "fps": 10}, {"max_round_trip_ms": 10_000}
+    camera = {"width": 320, "height": 240, "fps": 10}
+    web = {"max_round_trip_ms": 10_000}
     with duck_and_browser(also=("tofd",), camera=camera, web=web) as (duck, browser):
         duck.browser = browser
         yield duck
@@ -62,20 +63,20 @@ def console(duck, source="Live video", screen=SMALL_DESKTOP, script=""):
         yield tab
 
 
-def asked(duck):
-    """The deadman leaves this as it was, so a zero here was sent."""
+def requested_twist(duck):
+    """The deadman does not change this, so a zero here was sent by the page."""
     return duck.state()["move"]["requested"]
 
 
 def press_until(tab, code, condition):
-    """The page lets go of every key if it has to reconnect, as it may on a starved machine."""
+    """Presses repeatedly, as the page releases all keys if a busy machine makes it reconnect."""
     wait_for(lambda: tab.key(code) or condition(), f"{code} to take effect", every_s=0.2)
 
 
 def assert_it_stays_still(duck, tab):
-    wait_for(lambda: asked(duck) == STILL, "a zero twist")
+    wait_for(lambda: requested_twist(duck) == STILL, "a zero twist")
     tab.run("new Promise((done) => setTimeout(done, 300))")
-    assert asked(duck) == STILL
+    assert requested_twist(duck) == STILL
 
 
 def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
@@ -90,7 +91,7 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
         press_until(tab, "KeyW", lambda: duck.distance_from(start) > 0.1)
         tab.until_text("#holder", "You are driving")
         tab.until("document.getElementById('trail-line').points.length > 2")
-        tab.close()
+        tab.page.close()
     wait_for(lambda: not duck.is_walking())
     duck.wait(1)
     stopped = duck.truth()
@@ -99,11 +100,12 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
     assert stopped["upright"]
 
 
+@pytest.mark.slow
 def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck):
     with console(duck, script=REORDER) as tab:
 
         def turns_over_teleop():
-            """The page steers over `/agent` unless it was at rest when `teleop` began to speak."""
+            """Retried, as the page switches from `/agent` to `teleop` only at rest."""
             tab.until(f"spy.telemetry.length > {tab.run('spy.telemetry.length')}")
             with tab.holding("KeyA"):
                 duck.wait(1)
@@ -111,19 +113,22 @@ def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck)
             return tab.run(f"{turns}.length > 4")
 
         wait_for(turns_over_teleop, "a turn over teleop", every_s=3.5)
-        heard = tab.run("spy.telemetry")
-        assert {each["ack"] % 2 for each in heard if each["ack"] is not None} == {1}
-        assert all(each["state"]["move"]["requested"][2] >= 0 for each in heard if each["state"])
+        telemetry = tab.run("spy.telemetry")
+        assert {each["ack"] % 2 for each in telemetry if each["ack"] is not None} == {1}
+        assert all(
+            each["state"]["move"]["requested"][2] >= 0 for each in telemetry if each["state"]
+        )
 
 
+@pytest.mark.slow
 def test_a_tone_crosses_each_way(duck):
     with console(duck) as tab:
-        tab.click("#listen")
+        tab.page.click("#listen")
         tab.run(PITCH)
         tab.until("Math.abs(spy.pitch() - 400) < 10")
         assert duck.media_status()["speaker"]["state"] == "idle"
         started = duck.time()
-        tab.click("#talk")  # Chromium's pretend microphone beeps.
+        tab.page.click("#talk")  # Chromium's fake microphone beeps.
 
         def beeps():
             sounds = duck.world("sounds")["sounds"]
@@ -133,10 +138,12 @@ def test_a_tone_crosses_each_way(duck):
         wait_for(lambda: any(each["peak"] > 0.05 for each in beeps()), "a beep")
 
 
+@pytest.mark.slow
 def test_where_udp_is_blocked_it_shows_jpegs_and_still_drives(duck):
-    with duck.island.losing("udp"), console(duck, "JPEG fallback") as tab:
+    with duck.network.losing("udp"), console(duck, "JPEG fallback") as tab:
         assert tab.run("still.naturalWidth") == 320
-        first, start = tab.run("still.src"), duck.truth()
+        first = tab.run("still.src")
+        start = duck.truth()
         press_until(tab, "ArrowUp", lambda: duck.distance_from(start) > 0.05)
         tab.key("ArrowUp", "keyUp")
         wait_for(lambda: tab.run("still.src") != first, "another picture")
@@ -144,10 +151,11 @@ def test_where_udp_is_blocked_it_shows_jpegs_and_still_drives(duck):
         assert_it_stays_still(duck, tab)
 
 
+@pytest.mark.slow
 def test_losing_the_focus_or_pressing_stop_ends_a_held_key_or_gamepad(duck):
     with console(duck, script=GAMEPAD) as tab:
         tab.until("pad.reads > 5")
-        assert asked(duck) == STILL  # The stick was already pushed.
+        assert requested_twist(duck) == STILL  # The stick was already pushed.
 
         def push_the_stick():
             reads = tab.run("pad.axes = [0, 0, 0, 0], pad.reads")
@@ -156,28 +164,29 @@ def test_losing_the_focus_or_pressing_stop_ends_a_held_key_or_gamepad(duck):
 
         def look_elsewhere():
             with Tab(duck.browser, "about:blank"):
-                wait_for(lambda: asked(duck) == STILL, "a zero twist")
-            tab.call("Page.bringToFront")
+                wait_for(lambda: requested_twist(duck) == STILL, "a zero twist")
+            tab.page.bring_to_front()
             tab.until("document.hasFocus()")
 
         for push, end in (
             (lambda: tab.key("KeyA"), look_elsewhere),
             (push_the_stick, look_elsewhere),
             (lambda: tab.key("KeyA"), lambda: tab.key("Space")),
-            (push_the_stick, lambda: tab.click("#stop")),
+            (push_the_stick, lambda: tab.page.click("#stop")),
             (push_the_stick, lambda: tab.run("pad.buttons[0].pressed = true")),
         ):
             push()
-            wait_for(lambda: asked(duck)[2] > 0, "a turn to the left")
+            wait_for(lambda: requested_twist(duck)[2] > 0, "a turn to the left")
             end()
             tab.key("KeyA", autoRepeat=True)
             assert_it_stays_still(duck, tab)
 
 
+@pytest.mark.slow
 def test_on_a_phone_two_thumbs_walk_and_look_with_the_stop_button_in_reach(duck):
     with console(duck, screen=PHONE) as tab:
         for size in ({"width": 740, "height": 340}, {"width": 320, "height": 560}, {}):
-            tab.call("Emulation.setDeviceMetricsOverride", **(screen := PHONE | size))
+            tab.devtools("Emulation.setDeviceMetricsOverride", **(screen := PHONE | size))
             tab.until(f"document.documentElement.scrollWidth === {screen['width']}")
             for part in ("#stop", "#walk", "#look", "#view"):
                 box = tab.box(part)
@@ -186,13 +195,16 @@ def test_on_a_phone_two_thumbs_walk_and_look_with_the_stop_button_in_reach(duck)
         walk, look = tab.middle("#walk"), tab.middle("#look")
         thumbs = [walk | {"id": 0, "y": walk["y"] - 50}, look | {"id": 1, "x": look["x"] - 30}]
         tab.touch("touchStart", *thumbs)
-        wait_for(lambda: asked(duck)[0] > 0.1 and duck.state()["head"][2] > 0.1, "both sticks")
+        wait_for(
+            lambda: requested_twist(duck)[0] > 0.1 and duck.state()["head"][2] > 0.1, "both sticks"
+        )
         tab.touch("touchStart", *thumbs, tab.middle("#stop") | {"id": 2})
         assert_it_stays_still(duck, tab)
         tab.touch("touchEnd")
 
 
-def test_the_panels_show_the_robot_and_its_words_stay_text(duck):
+@pytest.mark.slow
+def test_the_panels_show_the_robot_and_text_is_never_parsed_as_html(duck):
     markup = "<img onerror=f() src=x>"
     duck.call("system.setName", CONFIGD, name=markup)
     duck.inject("heat", joint="left_knee", celsius=55)
@@ -204,31 +216,32 @@ def test_the_panels_show_the_robot_and_its_words_stay_text(duck):
         with duck.connect() as robotd:
             robotd.call("peer.declare", rank="local", name=markup)
 
-            def shows_the_rival():
+            def shows_the_other_driver():
                 robotd.notify("robot.move", vyaw=0.2)
                 return tab.text("#holder") == f"{markup} [local] is driving"
 
-            wait_for(shows_the_rival)
-            tab.click("#stop")
-            wait_for(lambda: asked(duck) == STILL, "the stop")
+            wait_for(shows_the_other_driver)
+            tab.page.click("#stop")
+            wait_for(lambda: requested_twist(duck) == STILL, "the stop")
         assert tab.run("[document.images.length, spy.ran]") == [2, None]
 
-        tab.click("#halt")
+        tab.page.click("#halt")
         tab.until_text("#holder", "Halted by console")
-        tab.click("#skills [value=kick_left]")
+        tab.page.click("#skills [value=kick_left]")
         tab.until_text("#notice", "halted by")
-        tab.click("#resume")
+        tab.page.click("#resume")
         tab.until_text("#holder", "Nobody")
         with duck.connect() as robotd:
             robotd.call("robot.subscribe")
-            tab.click("#skills [value=ground_pick]")
+            tab.page.click("#skills [value=ground_pick]")
             wait_for(lambda: robotd.event("robot.state")["policy"] == "ground_pick")
     duck.clear()
 
 
+@pytest.mark.slow
 def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck):
     with console(duck) as tab:
-        press_until(tab, "KeyA", lambda: asked(duck)[2] > 0)
+        press_until(tab, "KeyA", lambda: requested_twist(duck)[2] > 0)
         tab.run("void (spy.lost = spy.connection)")
         os.kill(duck.pid("web", "mediad"), signal.SIGKILL)
         tab.until("spy.connection !== spy.lost && spy.connection.connectionState === 'connected'")
@@ -244,6 +257,7 @@ def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck):
         tab.until_text("#source", "Live video")
 
 
+@pytest.mark.slow
 def test_a_second_viewer_gets_jpegs_cannot_drive_and_is_told_of_its_revocation(duck):
     token = duck.create_token("view")
     link = f"http://127.0.0.1:{duck.port}/?token={token['token']}"
@@ -251,7 +265,7 @@ def test_a_second_viewer_gets_jpegs_cannot_drive_and_is_told_of_its_revocation(d
         wait_for(lambda: tab.go(link) or tab.run("document.title"), "the token to work")
         tab.until_text("#source", "JPEG fallback")
         wait_for(lambda: "one media session" in tab.run("source.title"))
-        assert (tab.text("#standing"), tab.run("actions.disabled")) == ("View only", True)
+        assert (tab.text("#access-level"), tab.run("actions.disabled")) == ("View only", True)
         with tab.holding("KeyW"):
             tab.run("new Promise((done) => setTimeout(done, 300))")
             assert not duck.is_walking()

@@ -1,3 +1,5 @@
+"""Origins, tokens and permissions, without a server."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,17 +11,17 @@ from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
 from protocols.method import Effect
 from protocols.remote import CloseCode
-from transports.remote.auth import Authenticator, HttpError, Principal, files_key
+from transports.remote.auth import Authenticator, HttpError, Principal, cookie_for
 
 DRIVE = HashedToken(name="pilot", kind="drive", created_at=0, sha256=digest("d"))
-VIEW = HashedToken(name="guest", kind="view", created_at=0, sha256=digest("v"))
-CARRIED = [method for method in table.METHODS.values() if method.via & Via.NETWORK]
+VIEW = HashedToken(name="viewer", kind="view", created_at=0, sha256=digest("v"))
+NETWORK_METHODS = [method for method in table.METHODS.values() if method.via & Via.NETWORK]
 
 
-def door(consent=True, **settings):
-    made = Authenticator(WebSettings(**settings))
-    made.grants = Grants(consent=consent, tokens=(DRIVE, VIEW))
-    return made
+def authenticator(consent=True, **settings):
+    auth = Authenticator(WebSettings(**settings))
+    auth.grants = Grants(consent=consent, tokens=(DRIVE, VIEW))
+    return auth
 
 
 def status(act, *arguments):
@@ -49,8 +51,8 @@ def status(act, *arguments):
     ],
 )
 def test_only_the_console_and_listed_pages_may_call(origin, host, expected):
-    guard = door(allowed_origins=("https://Lab.example/",))
-    assert status(guard.check_origin, origin, host, 8080) == expected
+    auth = authenticator(allowed_origins=("https://Lab.example/",))
+    assert status(auth.check_origin, origin, host, 8080) == expected
 
 
 @pytest.mark.parametrize(
@@ -60,50 +62,55 @@ def test_only_the_console_and_listed_pages_may_call(origin, host, expected):
         *[(other, 401) for other in ("rebound.example:8080", "192.0.2.7.example", "a.b.local", "")],
     ],
 )
-def test_a_site_that_points_its_name_at_the_robot_is_no_anonymous_viewer(host, expected):
-    guard = door(anonymous_viewing=True, allowed_origins=("https://lab.example",))
-    assert status(guard.admit, None, host) == expected
-    assert guard.admit("d", host).drives
+def test_anonymous_viewing_refuses_a_host_name_that_could_be_dns_rebinding(host, expected):
+    auth = authenticator(anonymous_viewing=True, allowed_origins=("https://lab.example",))
+    assert status(auth.authenticate, None, host) == expected
+    assert auth.authenticate("d", host).may_drive
 
 
 @given(st.text().filter(lambda text: text not in ("d", "v")), st.text())
 def test_no_other_secret_or_cookie_gets_in_even_with_anonymous_viewing(secret, host):
-    guard = door(anonymous_viewing=True)
-    assert status(guard.admit, secret, host) == 401
-    assert not guard.opens_files(secret)
-    assert status(guard.check_origin, secret, host, 8080) in (200, 403)
+    auth = authenticator(anonymous_viewing=True)
+    assert status(auth.authenticate, secret, host) == 401
+    assert not auth.accepts_cookie(secret)
+    assert status(auth.check_origin, secret, host, 8080) in (200, 403)
 
 
 def test_without_grants_nobody_is_admitted_or_stays():
-    guard = door(anonymous_viewing=True)
-    guard.grants = None
-    assert [status(guard.admit, secret, "duck") for secret in ("d", None)] == [503, 503]
-    assert guard.objection(Principal(None), watching=False)[0] is CloseCode.TRY_LATER
-    assert not guard.opens_files(files_key(DRIVE))
+    auth = authenticator(anonymous_viewing=True)
+    auth.grants = None
+    assert [status(auth.authenticate, secret, "duck") for secret in ("d", None)] == [503, 503]
+    assert auth.close_reason(Principal(None), watching=False)[0] is CloseCode.TRY_LATER
+    assert not auth.accepts_cookie(cookie_for(DRIVE))
 
 
 def test_a_new_token_of_the_same_name_does_not_keep_the_old_session():
-    guard = door()
-    guard.grants = Grants(tokens=(DRIVE.model_copy(update={"sha256": digest("new")}),))
-    assert guard.objection(Principal(DRIVE), watching=False)[0] is CloseCode.TOKEN_REVOKED
+    auth = authenticator()
+    auth.grants = Grants(tokens=(DRIVE.model_copy(update={"sha256": digest("new")}),))
+    assert auth.close_reason(Principal(DRIVE), watching=False)[0] is CloseCode.TOKEN_REVOKED
 
 
-def test_a_view_token_reads_and_stops_and_a_stranger_reads_less():
-    viewer = {method for method in CARRIED if Principal(VIEW).may_call(method)}
-    stranger = {method for method in CARRIED if Principal(None).may_call(method)}
+def test_a_view_token_reads_and_stops_and_an_anonymous_viewer_reads_less():
+    viewer = {method for method in NETWORK_METHODS if Principal(VIEW).may_call(method)}
+    anonymous = {method for method in NETWORK_METHODS if Principal(None).may_call(method)}
     acts = {method.name for method in viewer if method.effect is not Effect.READS}
     assert acts == {"robot.stop", "flock.cancel"}
-    assert {method.effect for method in stranger} == {Effect.READS}
-    assert not {m.name for m in stranger} & {"system.logs", "net.scan", "update.check", "pad.input"}
+    assert {method.effect for method in anonymous} == {Effect.READS}
+    assert not {m.name for m in anonymous} & {
+        "system.logs",
+        "net.scan",
+        "update.check",
+        "pad.input",
+    }
 
 
 def test_every_media_method_is_known_to_need_consent_or_not():
     refused = set()
-    for method in CARRIED:
+    for method in NETWORK_METHODS:
         try:
-            door(consent=False).check_call(Principal(DRIVE), method)
+            authenticator(consent=False).check_call(Principal(DRIVE), method)
         except RpcError:
             refused.add(method)
-    others = {m for m in CARRIED if m.name.startswith("media.")} - refused
+    others = {m for m in NETWORK_METHODS if m.name.startswith("media.")} - refused
     assert refused == {media.GET_FRAME, media.WATCH, media.FEATURES}
     assert others == {media.VIDEO, media.STATUS}

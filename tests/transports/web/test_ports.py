@@ -1,4 +1,4 @@
-"""mediad alone: with no configd, a request that gets through is answered 503."""
+"""mediad's listeners and settings. No configd runs, so a request that arrives is answered 503."""
 
 import asyncio
 import contextlib
@@ -33,14 +33,14 @@ def port(root, key):
 
 
 def test_a_busy_port_is_named_and_taken_once_it_is_free(root):
-    with socket.create_server(("127.0.0.1", 0)) as squatter:
-        busy = squatter.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as other_server:
+        busy = other_server.getsockname()[1]
         configure(root, port=busy)
         with Daemon("mediad", root) as mediad:
             wait_for(lambda: f"port {busy}: Address already in use" in mediad.log)
             wait_for(lambda: port(root, "signalling_port"))
             assert port(root, "port") is None
-            squatter.close()
+            other_server.close()
             wait_for(lambda: port(root, "port") == busy)
 
 
@@ -49,10 +49,10 @@ async def test_a_connection_past_the_limit_is_closed_without_an_error(root):
     errors = []
     asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
     server = Listener("port", Layout(root), WebSettings(bind="127.0.0.1", port=0), None)
-    await server.open()
+    await server.open(lambda: None)
     with contextlib.closing(server), contextlib.ExitStack() as stack:
         for _ in range(MAX_FROM_ONE_ADDRESS + 1):
-            reader, writer = await asyncio.open_connection("127.0.0.1", server.number)
+            reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
             stack.callback(writer.close)
         assert await reader.read() == b""
         assert len(server.connections) == MAX_FROM_ONE_ADDRESS

@@ -24,7 +24,7 @@ from tests.support.webrtc_client import viewer
 from transports.web.listener import MAX_FROM_ONE_ADDRESS
 from transports.web.routes import CONSOLE
 
-pytestmark = pytest.mark.xdist_group("web site")
+pytestmark = pytest.mark.xdist_group("web routes")
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -42,7 +42,8 @@ NEVER = {
 @pytest.fixture(scope="module")
 def running():
     with RemoteDuck.running() as duck:
-        duck.drive_token, duck.view_token = duck.token("drive"), duck.token("view")
+        duck.drive_token = duck.token("drive")
+        duck.view_token = duck.token("view")
         duck.warm_camera()
         yield duck
         assert "Traceback" not in duck.log("mediad")
@@ -55,7 +56,7 @@ def duck(running):
     return running
 
 
-def doors(duck):
+def routes(duck):
     files = [f"/{path.name}" for path in CONSOLE.glob("*.js")]
     for path in ("/", *files[:1], "/session", "/frame"):
         yield duck.port, path, {}, 200
@@ -67,10 +68,11 @@ def doors(duck):
 
 
 def test_every_route_refuses_a_missing_wrong_or_revoked_token_and_a_foreign_page(duck):
-    good, revoked = duck.view_token, duck.token("drive")
+    good = duck.view_token
+    revoked = duck.token("drive")
     duck.revoke(revoked)
     wait_for(lambda: duck.get("/session", revoked).status == 401)
-    for port, path, headers, served in doors(duck):
+    for port, path, headers, served in routes(duck):
 
         def status(token=None, query="", path=path, port=port, headers=headers, **more):
             return duck.get(path + query, token, port=port, headers=headers | more).status
@@ -150,7 +152,7 @@ async def test_an_agent_sees_and_walks_and_the_duck_stops_when_it_leaves(duck):
 
 
 @in_a_loop
-async def test_an_update_is_told_to_wait_for_a_mere_viewer_and_only_while_it_is_there(duck):
+async def test_an_update_is_told_to_wait_for_a_viewer_and_only_while_it_is_there(duck):
     def active():
         return duck.call("robot.remoteSessionActive")["active"]
 
@@ -160,6 +162,7 @@ async def test_an_update_is_told_to_wait_for_a_mere_viewer_and_only_while_it_is_
     await until(lambda: not active())
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_without_consent_no_picture_leaves_and_withdrawing_it_ends_the_watching(duck):
     async with (
@@ -175,9 +178,10 @@ async def test_without_consent_no_picture_leaves_and_withdrawing_it_ends_the_wat
         refusal = duck.get("/frame", duck.drive_token)
         assert (refusal.status, b"robotctl consent on" in refusal.body) == (403, True)
         await until(lambda: duck.media_status()["camera"]["state"] == "idle", "the camera to close")
-        assert rpc.heard == []
+        assert rpc.unsolicited == []
 
 
+@pytest.mark.slow
 def test_with_no_led_the_duck_chimes_for_a_single_picture(duck):
     wait_for(lambda: duck.media_status()["watching"] == 0)
     asked_at = duck.time()
@@ -205,7 +209,7 @@ async def test_a_slow_round_trip_stops_the_duck_although_commands_keep_coming(du
         repeating(lambda: rpc.notify("robot.move", vyaw=0.3)),
     ):
         await until(duck.is_walking)
-        # Gently, so that no gap between commands is long enough for the deadman.
+        # Add the delay in steps, so that no gap between commands is long enough for the deadman.
         for link.delay_s in (0.1, 0.2, 0.3):
             await rpc.call("robot.mode")
         await until(lambda: duck.state()["move"]["requested"] == [0, 0, 0], "a zero twist")
@@ -239,7 +243,7 @@ async def test_a_peer_past_a_limit_is_closed_and_told_which(duck):
                 await rpc.send_text("{}")
                 await asyncio.sleep(0)
 
-    for misdeed, code in (
+    for break_limit, code in (
         (lambda rpc: rpc.send_text(" " * 65_537), 1009),
         (lambda rpc: rpc.socket.send_bytes(b"{}"), 1003),
         (flood, 4429),
@@ -247,8 +251,8 @@ async def test_a_peer_past_a_limit_is_closed_and_told_which(duck):
         async with agent(duck.port, duck.view_token) as rpc:
             await rpc.send_text("not JSON".ljust(65_536))
             assert await rpc.code("robot.mode") is None
-            assert rpc.complaints()[0]["code"] == -32700
-            await misdeed(rpc)
+            assert rpc.errors()[0]["code"] == -32700
+            await break_limit(rpc)
             assert await rpc.closed() == code
 
 
@@ -267,18 +271,19 @@ async def test_peers_and_bare_connections_are_limited(duck):
     assert duck.get("/session", duck.view_token).status == 200
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_silent_callers_are_dropped_and_a_silent_configd_admits_nobody(duck):
-    """One test, so that the three waits overlap."""
+    """The three timeouts are tested together, so that the waits for them overlap."""
     launcher = psutil.Process(duck.pid(daemon="configd"))
     configd = [launcher, *launcher.children(recursive=True)]
-    with socket.create_connection(("127.0.0.1", duck.port), timeout=60) as dawdler:
-        dawdler.sendall(b"GET /frame HT")
+    with socket.create_connection(("127.0.0.1", duck.port), timeout=60) as slow_client:
+        slow_client.sendall(b"GET /frame HT")
         async with (
             websocket(duck.port, "/agent", duck.view_token),
             agent(duck.port, duck.drive_token) as rpc,
         ):
-            assert await asyncio.to_thread(dawdler.recv, 1) == b""
+            assert await asyncio.to_thread(slow_client.recv, 1) == b""
             try:
                 for process in configd:
                     process.suspend()
@@ -288,11 +293,12 @@ async def test_silent_callers_are_dropped_and_a_silent_configd_admits_nobody(duc
             finally:
                 for process in configd:
                     process.resume()
-    # For a moment, configd takes every call for one that waited out the stall.
+    # Just after a stall, configd refuses calls as too old.
     wait_for(lambda: ask(duck.socket(CONFIGD), "consent.status"))
     wait_for(lambda: duck.get("/session", duck.drive_token).status == 200)
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_peers_are_told_when_configd_dies_or_mediad_stops_and_can_come_back(duck):
     def is_back():

@@ -1,10 +1,15 @@
-"""Each test shows the gap as well as its remedy, so it fails when aiortc no longer needs one."""
+"""Most tests show aiortc's limitation too, so they fail once a workaround is no longer needed."""
 
 import asyncio
+import os
 from unittest import mock
 
+import av
+import numpy as np
+import psutil
 from aioice.ice import get_host_addresses
 from aiortc import RTCBundlePolicy, RTCConfiguration, RTCPeerConnection, RTCSessionDescription
+from aiortc.codecs import opus
 from aiortc.rtcsctptransport import SCTP_DATA_FIRST_FRAG, DataChunk
 from aiortc.rtp import RTCP_PSFB_PLI, RtcpPsfbPacket
 from aiortc.sdp import SessionDescription, candidate_from_sdp
@@ -16,19 +21,34 @@ MDNS = "a=candidate:1 1 udp 2113937151 6ba7b810-9dad-11d1-80b4-00c04fd430c8.loca
 
 
 def connection():
-    made = RTCPeerConnection(RTCConfiguration([], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
-    made.createDataChannel("control")
-    return made
+    rtc = RTCPeerConnection(RTCConfiguration([], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
+    rtc.createDataChannel("control")
+    return rtc
 
 
 async def offer(prepare=lambda _: None):
-    """From a machine whose one other address is 127.0.0.2."""
-    made = connection()
-    prepare(made)
+    """An SDP offer from a machine whose one other address is 127.0.0.2."""
+    rtc = connection()
+    prepare(rtc)
     with mock.patch("aioice.ice.get_host_addresses", return_value=["127.0.0.2"]):
-        await made.setLocalDescription(await made.createOffer())
-    await made.close()
-    return made.localDescription.sdp
+        await rtc.setLocalDescription(await rtc.createOffer())
+    await rtc.close()
+    return rtc.localDescription.sdp
+
+
+def test_the_opus_encoder_starts_no_threads(monkeypatch):
+    def starts_threads():
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, 960), "<i2"), "s16", "mono")
+        frame.sample_rate = 48_000
+        before = {thread.id for thread in psutil.Process().threads()}
+        encoder = opus.OpusEncoder()
+        encoder.encode(frame)
+        return bool({thread.id for thread in psutil.Process().threads()} - before)
+
+    monkeypatch.setattr(opus, "AudioResampler", av.AudioResampler)
+    assert starts_threads() or len(os.sched_getaffinity(0)) == 1
+    aiortc_workarounds.resample_without_threads()
+    assert not starts_threads()
 
 
 @in_a_loop
@@ -42,19 +62,20 @@ async def test_loopback_is_offered_and_if_asked_nothing_else():
 
 
 @in_a_loop
-async def test_a_browser_s_hidden_address_is_never_looked_up():
+async def test_a_browser_s_mdns_address_is_never_looked_up():
     sdp = (await offer()).replace("a=end-of-candidates", MDNS + "a=end-of-candidates")
     bare, candidates = aiortc_workarounds.split_candidates(sdp)
     for text, lookups in ((sdp, 1), (bare, 0)):
-        resolver, made = mock.AsyncMock(**{"resolve.return_value": None}), connection()
+        resolver = mock.AsyncMock(**{"resolve.return_value": None})
+        rtc = connection()
         with mock.patch("aioice.ice.get_or_create_mdns_protocol", return_value=resolver):
-            await made.setRemoteDescription(RTCSessionDescription(text, "offer"))
+            await rtc.setRemoteDescription(RTCSessionDescription(text, "offer"))
             await asyncio.sleep(0.05)
-            await made.close()
+            await rtc.close()
         assert resolver.resolve.await_count == lookups
     kept = SessionDescription.parse(bare).media[0]
     assert (kept.ice_candidates, kept.ice_candidates_complete) == ([], False)
-    assert [aiortc_workarounds.is_hidden(candidate_from_sdp(each)) for each in candidates] == [
+    assert [aiortc_workarounds.is_mdns(candidate_from_sdp(each)) for each in candidates] == [
         False,
         True,
     ]
@@ -62,33 +83,35 @@ async def test_a_browser_s_hidden_address_is_never_looked_up():
 
 @in_a_loop
 async def test_the_video_can_have_a_stream_of_its_own():
-    for prepare, streams in ((lambda _: None, 1), (aiortc_workarounds.keep_apart, 2)):
-        made = connection()
-        prepare(made.addTransceiver("video", "sendonly").sender)
-        made.addTransceiver("audio", "sendonly")
-        media = SessionDescription.parse((await made.createOffer()).sdp).media
-        await made.close()
+    for prepare, streams in ((lambda _: None, 1), (aiortc_workarounds.use_own_stream, 2)):
+        rtc = connection()
+        prepare(rtc.addTransceiver("video", "sendonly").sender)
+        rtc.addTransceiver("audio", "sendonly")
+        media = SessionDescription.parse((await rtc.createOffer()).sdp).media
+        await rtc.close()
         assert len({each.msid.split()[0] for each in media if each.msid}) == streams
 
 
 @in_a_loop
-async def test_a_viewer_s_request_for_a_keyframe_is_heard():
-    made, heard = connection(), mock.Mock()
-    sender = made.addTransceiver("video", "sendonly").sender
-    aiortc_workarounds.on_keyframe_request(sender, heard)
+async def test_a_viewer_s_request_for_a_keyframe_reaches_the_callback():
+    rtc = connection()
+    callback = mock.Mock()
+    sender = rtc.addTransceiver("video", "sendonly").sender
+    aiortc_workarounds.on_keyframe_request(sender, callback)
     await sender._handle_rtcp_packet(RtcpPsfbPacket(RTCP_PSFB_PLI, ssrc=1, media_ssrc=2))
-    await made.close()
-    heard.assert_called_once_with()
+    await rtc.close()
+    callback.assert_called_once_with()
 
 
 @in_a_loop
 async def test_a_message_that_never_ends_is_noticed():
-    made, overrun = connection(), []
-    made.sctp._last_received_tsn = 0
+    rtc = connection()
+    overrun = []
+    rtc.sctp._last_received_tsn = 0
     for tsn in range(1, 21):
         chunk = DataChunk(flags=SCTP_DATA_FIRST_FRAG if tsn == 1 else 0)
         chunk.tsn, chunk.user_data = tsn, bytes(60_000)
-        await made.sctp._receive_data_chunk(chunk)
-        overrun.append(aiortc_workarounds.is_overrun(made))
-    await made.close()
+        await rtc.sctp._receive_data_chunk(chunk)
+        overrun.append(aiortc_workarounds.is_receive_buffer_overrun(rtc))
+    await rtc.close()
     assert (overrun[5], overrun[-1]) == (False, True)

@@ -25,14 +25,15 @@ pytestmark = pytest.mark.xdist_group("webrtc sessions")
 
 @pytest.fixture(scope="module")
 def running():
-    web, small = {"anonymous_viewing": True, "indicator_led": "eye"}, {"width": 320, "height": 240}
-    with RemoteDuck.running(web=web, camera=small | {"fps": 15}) as duck:
+    web = {"anonymous_viewing": True, "indicator_led": "eye"}
+    with RemoteDuck.running(web=web, camera={"width": 320, "height": 240, "fps": 15}) as duck:
         led = duck.layout().resolve("/sys/class/leds/eye")
         led.mkdir(parents=True)
         (led / "max_brightness").write_text("255\n")
         (led / "brightness").write_text("0\n")
         duck.is_lit = lambda: (led / "brightness").read_text() == "255\n"
-        duck.drive_token, duck.view_token = duck.token("drive"), duck.token("view")
+        duck.drive_token = duck.token("drive")
+        duck.view_token = duck.token("view")
         duck.warm_camera()
         yield duck
         assert "Traceback" not in duck.log("mediad")
@@ -94,7 +95,7 @@ async def test_a_view_token_can_neither_speak_nor_steer_whatever_its_answer_clai
         assert duck.media_status()["speaker"]["state"] == "idle"
     async with viewer(duck.signalling_port, duck.view_token, media=False) as client:
         async with repeating(lambda: client.steer(move={"vx": 0.11})):
-            assert (await until(client.control.complaints))[0]["code"] == 14
+            assert (await until(client.control.errors))[0]["code"] == 14
         assert duck.state()["move"]["requested"][0] != 0.11
 
 
@@ -122,6 +123,7 @@ async def test_teleop_walks_the_duck_reports_back_and_drops_a_reordered_command(
         assert {ack % 10 for ack in acks} == {0}
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_partition_stops_the_duck_and_what_control_retransmits_moves_nothing(duck):
     async with (
@@ -141,6 +143,7 @@ async def test_a_partition_stops_the_duck_and_what_control_retransmits_moves_not
         await client.see(5)
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_link_that_falls_behind_is_sent_no_video_until_it_has_caught_up(duck):
     async with (
@@ -161,7 +164,7 @@ async def test_a_link_that_falls_behind_is_sent_no_video_until_it_has_caught_up(
 
 
 @in_a_loop
-async def test_a_browser_s_trickled_and_hidden_candidates_connect(duck):
+async def test_a_browser_s_trickled_and_mdns_candidates_connect(duck):
     trickled = []
 
     def hold_back_candidates(sdp):
@@ -181,15 +184,15 @@ async def test_a_browser_s_trickled_and_hidden_candidates_connect(duck):
 
 
 @in_a_loop
-async def test_one_peer_has_the_media_and_a_token_takes_it_from_a_stranger(duck):
+async def test_one_peer_has_the_media_and_a_token_takes_it_from_an_anonymous_viewer(duck):
     port = duck.signalling_port
-    async with viewer(port, None) as stranger:
-        await stranger.see()
-        assert "m=audio" not in stranger.offer
-        assert await stranger.control.code("robot.stop") == 14
+    async with viewer(port, None) as anonymous:
+        await anonymous.see()
+        assert "m=audio" not in anonymous.offer
+        assert await anonymous.control.code("robot.stop") == 14
         async with viewer(port, duck.view_token) as first:
-            assert "taken" in (await stranger.signal("error"))["details"]
-            await stranger.signal("endSession")
+            assert "taken" in (await anonymous.signal("error"))["details"]
+            await anonymous.signal("endSession")
             async with signalling(port, duck.drive_token) as second:
                 with pytest.raises(RefusedError, match="one media session"):
                     await second.ask_for_offer()
@@ -199,7 +202,7 @@ async def test_one_peer_has_the_media_and_a_token_takes_it_from_a_stranger(duck)
 
 
 @in_a_loop
-async def test_strangers_cannot_take_every_place(duck):
+async def test_anonymous_viewers_cannot_take_every_place(duck):
     async with contextlib.AsyncExitStack() as stack:
         for _ in range(4):
             await stack.enter_async_context(agent(duck.port, None))
@@ -268,7 +271,7 @@ async def test_a_session_takes_sixty_four_signals_and_no_more(duck):
 
 
 @in_a_loop
-async def test_a_stranger_cannot_make_the_robot_decode_video(duck):
+async def test_an_anonymous_viewer_cannot_make_the_robot_decode_video(duck):
     async with signalling(duck.signalling_port, None) as client:
         await client.ask_for_offer()
 
@@ -293,30 +296,33 @@ async def test_without_stun_the_robot_sends_nothing_to_an_address_that_a_peer_na
         assert select.select([bystander], [], [], 0)[0] == []
 
 
+@pytest.mark.slow
 @in_a_loop
-async def test_mangled_signalling_neither_breaks_a_socket_nor_leaks(duck):
+async def test_fuzzed_signalling_neither_breaks_a_socket_nor_leaks(duck):
     async with signalling(duck.signalling_port, duck.drive_token) as client:
         await client.ask_for_offer()
         await client.answer(Tone(0))
-        mangler = SignallingFuzzer(0, client.connection.localDescription.sdp)
+        fuzzer = SignallingFuzzer(0, client.connection.localDescription.sdp)
     duck.wait_until_alone()
-    fds, complaints = web_worker(duck).num_fds(), []
+    fds = web_worker(duck).num_fds()
+    errors = []
     for _ in range(60):
         async with signalling(duck.signalling_port, duck.drive_token) as client:
             await client.ask_for_offer()
-            for text in mangler.messages(client.id):
+            for text in fuzzer.messages(client.id):
                 await client.socket.send_str(text)
             await client.socket.send_json({"type": "listConsumers"})
-            while (heard := await client.next_signal())["type"] != "listConsumers":
-                complaints.append(heard.get("details", ""))
+            while (message := await client.next_signal())["type"] != "listConsumers":
+                errors.append(message.get("details", ""))
         await until(lambda: duck.media_status()["peers"] == 0)
-    assert any("the answer is unusable" in each for each in complaints)
+    assert any("the answer is unusable" in each for each in errors)
     assert "Traceback" not in duck.log("mediad")
     await until(lambda: web_worker(duck).num_fds() <= fds, "descriptors")
     async with viewer(duck.signalling_port, duck.view_token) as client:
         await client.see()
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_fifty_cycles_leak_nothing(duck):
     async def cycles(count):
@@ -325,17 +331,21 @@ async def test_fifty_cycles_leak_nothing(duck):
                 await client.see()
                 await client.control.call("media.get_frame")
             await until(lambda: duck.media_status()["peers"] == 0)
+            await until(lambda: web.num_threads() <= most_threads, "the session's threads to end")
 
-    web, robotd = web_worker(duck), psutil.Process(duck.pid("socket"))
+    # Between sessions there is the main thread, and asyncio's pool, which grows with load.
+    most_threads = 1 + min(32, os.cpu_count() + 4)
+    web = web_worker(duck)
+    robotd = psutil.Process(duck.pid("socket"))
     await cycles(5)
-    fds, robotd_fds, threads = web.num_fds(), robotd.num_fds(), web.num_threads()
+    fds, robotd_fds = web.num_fds(), robotd.num_fds()
     memory = web.memory_info().rss
     await cycles(50)
     await until(lambda: web.num_fds() <= fds and robotd.num_fds() <= robotd_fds, "descriptors")
-    assert web.num_threads() <= threads + os.cpu_count() + 4  # asyncio's pool grows to that.
     assert web.memory_info().rss - memory < 15e6
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_freezing_or_killing_mediad_stops_the_duck_but_not_robotd_s_loop(duck):
     def ticks():
@@ -357,7 +367,7 @@ async def test_freezing_or_killing_mediad_stops_the_duck_but_not_robotd_s_loop(d
                 for process in mediad:
                     process.suspend()
                 await until(lambda: not duck.is_walking())
-                # Long enough for the state that mediad does not read to fill its socket.
+                # Long enough for unread `robot.state` events to fill mediad's socket.
                 await asyncio.to_thread(assert_the_loop_goes_on, 200)
             finally:
                 for process in mediad:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 
+import pytest
 from aioice import stun
 
 from tests.support.remote import RemoteDuck, in_a_loop
@@ -11,7 +12,7 @@ from tests.support.simulation import free_port
 from tests.support.webrtc_client import viewer
 
 
-class Mirror(asyncio.DatagramProtocol):
+class StunServer(asyncio.DatagramProtocol):
     """Tells each caller that it is behind a NAT at 127.0.0.2."""
 
     def connection_made(self, transport):
@@ -24,15 +25,16 @@ class Mirror(asyncio.DatagramProtocol):
         self.transport.sendto(bytes(answer), caller)
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_stun_is_asked_a_dead_relay_does_no_harm_and_its_password_needs_a_token():
     loop = asyncio.get_running_loop()
-    mirror, _ = await loop.create_datagram_endpoint(Mirror, ("127.0.0.1", 0))
-    public = f"stun:127.0.0.1:{mirror.get_extra_info('sockname')[1]}"
+    server, _ = await loop.create_datagram_endpoint(StunServer, ("127.0.0.1", 0))
+    public = f"stun:127.0.0.1:{server.get_extra_info('sockname')[1]}"
     relay = f"turn:127.0.0.1:{free_port()}?transport=tcp"
     login = {"username": "duck", "credential": "hush-hush"}
     web = {"anonymous_viewing": True, "ice_servers": [{"url": public}, {"url": relay, **login}]}
-    with contextlib.closing(mirror), RemoteDuck.running(web=web, servo_power=False) as duck:
+    with contextlib.closing(server), RemoteDuck.running(web=web, servo_power=False) as duck:
         token = duck.token("view")
         told = [json.loads(duck.get("/session", who).body)["ice_servers"] for who in (token, None)]
         assert told == [[{"urls": public}, {"urls": relay, **login}], [{"urls": public}]]

@@ -1,3 +1,5 @@
+"""The `teleop` channel's ordering and age checks, in virtual time."""
+
 import itertools
 import json
 
@@ -16,19 +18,19 @@ def command(seq, ack=0, **parts):
 @given(st.lists(st.integers(0, 20)))
 def test_in_any_order_only_a_newer_command_counts(arrivals):
     teleop = Teleop(0.5, 0)
-    heard = [teleop.hear(command(seq, move={"vx": seq}), 0) for seq in arrivals]
-    taken = [request.params["vx"] for requests in heard for request in requests]
+    received = [teleop.receive(command(seq, move={"vx": seq}), 0) for seq in arrivals]
+    taken = [request.params["vx"] for requests in received for request in requests]
     assert taken == sorted(set(itertools.accumulate(arrivals, max)))
 
 
 def test_a_command_is_as_old_as_the_telemetry_that_it_acknowledges():
     teleop = Teleop(0.5, 0)
     old, new = teleop.telemetry(0, 1).seq, teleop.telemetry(0, 2).seq
-    teleop.hear(command(1, old), 2.1)
-    assert not teleop.heartbeat.timely(2.1)
+    teleop.receive(command(1, old), 2.1)
+    assert not teleop.rtt.is_timely(2.1)
     assert teleop.telemetry(0, 2.1).ack is None
-    teleop.hear(command(2, new), 2.2)
-    assert teleop.heartbeat.timely(2.2)
+    teleop.receive(command(2, new), 2.2)
+    assert teleop.rtt.is_timely(2.2)
     assert teleop.telemetry(0, 2.2).ack == 2
 
 
@@ -45,5 +47,5 @@ def test_a_command_is_as_old_as_the_telemetry_that_it_acknowledges():
 def test_a_bad_command_names_its_fault_and_uses_up_no_number(text, cause):
     teleop = Teleop(0.5, 0)
     with pytest.raises(RpcError, match=cause):
-        teleop.hear(text, 0)
-    assert [each.method for each in teleop.hear(command(0, move={}), 0)] == ["robot.move"]
+        teleop.receive(text, 0)
+    assert [each.method for each in teleop.receive(command(0, move={}), 0)] == ["robot.move"]

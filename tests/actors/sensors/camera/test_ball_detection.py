@@ -1,4 +1,4 @@
-"""Perception, against where the ball really is."""
+"""Ball detection and its transform to the trunk's frame, against the ball's true position."""
 
 import math
 import random
@@ -12,29 +12,32 @@ from actors.sensors.camera.ball_transform import BallTransform
 from actors.sensors.camera.messages import BallDetection
 from protocols.media import Ball
 from protocols.state import Frame, Frames, Imu, State
-from tests.support.camera_scenes import duck_at, find_ball, picture_of, scene_of, true_sighting
+from tests.support.camera_scenes import duck_at, find_ball, picture_of, scene_of, true_ball_position
 
 ORANGE = (255, 106, 0)
 
 
 def placements(count, near, far):
-    chance = random.Random(1)
+    rng = random.Random(1)
     for _ in range(count):
-        x, y, yaw = chance.uniform(-1.8, -1), chance.uniform(-0.3, 0.3), chance.uniform(-0.1, 0.1)
-        distance, bearing = chance.uniform(near, far), yaw + chance.uniform(-0.4, 0.4)
-        pitch = min(1.0, math.atan2(0.2, distance) + chance.uniform(-0.15, 0.15))
+        x, y, yaw = rng.uniform(-1.8, -1), rng.uniform(-0.3, 0.3), rng.uniform(-0.1, 0.1)
+        distance, bearing = rng.uniform(near, far), yaw + rng.uniform(-0.4, 0.4)
+        pitch = min(1.0, math.atan2(0.2, distance) + rng.uniform(-0.15, 0.15))
         ball = x + distance * math.cos(bearing), y + distance * math.sin(bearing)
         yield scene_of(ball, duck_at(x, y, yaw, pitch))
 
 
 @pytest.mark.parametrize(
-    ("near", "far", "share"), [(0.15, 0.5, 0.02), (0.5, 1.5, 0.05), (1.5, 3.0, 0.15)]
+    ("near", "far", "tolerance"), [(0.15, 0.5, 0.02), (0.5, 1.5, 0.05), (1.5, 3.0, 0.15)]
 )
-def test_bearing_and_distance_match_the_truth(near, far, share):
+def test_bearing_and_distance_match_the_truth(near, far, tolerance):
     for scene in placements(40, near, far):
-        ball, (bearing, elevation, distance) = find_ball(picture_of(scene)), true_sighting(scene)
+        ball, (bearing, elevation, distance) = (
+            find_ball(picture_of(scene)),
+            true_ball_position(scene),
+        )
         assert (ball.bearing, ball.elevation) == pytest.approx((bearing, elevation), abs=0.005)
-        assert ball.distance == pytest.approx(distance, rel=share)
+        assert ball.distance == pytest.approx(distance, rel=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +53,7 @@ def test_part_of_a_ball_is_enough(scene):
     ball = find_ball(picture_of(scene))
     assert ball.clipped
     assert (ball.bearing, ball.elevation, ball.distance) == pytest.approx(
-        true_sighting(scene), rel=0.04, abs=0.005
+        true_ball_position(scene), rel=0.04, abs=0.005
     )
 
 
@@ -76,7 +79,7 @@ def test_dim_light_and_sensor_noise_do_little():
     for scene in placements(10, 0.3, 1.0):
         pixels = np.asarray(picture_of(scene, 640)) * 0.4 + noise.normal(0, 6, (480, 640, 3))
         ball = find_ball(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)))
-        assert ball.distance == pytest.approx(true_sighting(scene)[2], rel=0.05)
+        assert ball.distance == pytest.approx(true_ball_position(scene)[2], rel=0.05)
 
 
 def test_pure_noise_and_a_wall_of_orange_show_nothing():
@@ -94,25 +97,25 @@ def state(at, head_yaw=0.0, trunk=(1, 0, 0, 0)):
     return State.model_construct(t_ns=round(at * 1e9), frames=frames, imu=imu)
 
 
-def test_a_sighting_is_placed_by_where_the_head_was_at_capture():
-    placer = BallTransform()
-    placer.note_state(state(10.0, head_yaw=0.2))
-    placer.note_sighting(BallDetection(AHEAD, 10.01))
-    assert placer.take(10.02) == []
-    placer.note_state(state(10.04, head_yaw=0.24))
-    assert placer.take(10.04)[0].ball.trunk.bearing == pytest.approx(0.21, abs=1e-4)
+def test_a_detection_is_placed_by_where_the_head_was_at_capture():
+    transform = BallTransform()
+    transform.add_state(state(10.0, head_yaw=0.2))
+    transform.add_detection(BallDetection(AHEAD, 10.01))
+    assert transform.take(10.02) == []
+    transform.add_state(state(10.04, head_yaw=0.24))
+    assert transform.take(10.04)[0].ball.trunk.bearing == pytest.approx(0.21, abs=1e-4)
 
 
 def test_the_trunk_s_tilt_is_taken_out_and_its_heading_is_not():
-    placer = BallTransform()
-    placer.note_state(state(1, trunk=multiply(about((0, 0, 1), 2), about((0, 1, 0), 0.3))))
-    placer.note_sighting(BallDetection(AHEAD, 1))
-    position = placer.take(1)[0].ball.trunk.position
+    transform = BallTransform()
+    transform.add_state(state(1, trunk=multiply(about((0, 0, 1), 2), about((0, 1, 0), 0.3))))
+    transform.add_detection(BallDetection(AHEAD, 1))
+    position = transform.take(1)[0].ball.trunk.position
     assert position == pytest.approx((math.cos(0.3), 0, -math.sin(0.3)))
 
 
-def test_without_a_recent_pose_a_sighting_goes_out_unplaced():
-    placer = BallTransform()
-    placer.note_state(state(1))
-    placer.note_sighting(BallDetection(AHEAD, 2))
-    assert placer.take(2.11) == [BallDetection(AHEAD, 2)]
+def test_without_a_recent_pose_a_detection_goes_out_unplaced():
+    transform = BallTransform()
+    transform.add_state(state(1))
+    transform.add_detection(BallDetection(AHEAD, 2))
+    assert transform.take(2.11) == [BallDetection(AHEAD, 2)]

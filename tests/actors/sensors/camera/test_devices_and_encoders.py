@@ -1,3 +1,5 @@
+"""The encoders, the frame pipeline, the device backends and the playback queue, in one process."""
+
 import queue
 import threading
 import time
@@ -9,10 +11,10 @@ from PIL import Image
 from actors.robot import settings as robot_settings
 from actors.runtime.launch import Launch
 from actors.sensors.camera import alsa, settings, v4l2
-from actors.sensors.camera.audio_loops import PlaybackQueue
-from actors.sensors.camera.demand import PipelineDemand
 from actors.sensors.camera.encoders import VideoEncoder
+from actors.sensors.camera.messages import PipelineDemand
 from actors.sensors.camera.pipeline import FramePipeline
+from actors.sensors.camera.playback_queue import PlaybackQueue
 from ducklib.files import replace_file
 from protocols.media_messages import SAMPLE_RATE, STALE_S, AudioChunk
 from protocols.media_settings import AudioSettings, CameraSettings, MediaSettings
@@ -25,8 +27,9 @@ LOUD, SILENT = b"\x00\x40" * 960, bytes(1920)
 
 
 def keyframes(asked):
-    encoder, frame = VideoEncoder(SMALL), av.VideoFrame(64, 64)
-    packets = [encoder.encode(frame, n / 32, asked=n in asked) for n in range(70)]
+    encoder = VideoEncoder(SMALL)
+    frame = av.VideoFrame(64, 64)
+    packets = [encoder.encode(frame, n / 32, force_keyframe=n in asked) for n in range(70)]
     for data, keyframe in packets:
         kinds = {unit[0] & 31 for unit in data.split(b"\0\0\1")[1:]}
         assert kinds >= {5, 7, 8} if keyframe else kinds == {1}
@@ -43,22 +46,23 @@ def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
     monkeypatch.setattr("actors.sensors.camera.pipeline.STALE_S", 600)
     camera = {"backend": "tests.support.cameras.Filters", "device": "testsrc=size=64x64"}
     media = MediaSettings(camera=SMALL.model_copy(update=camera))
-    packets, caught_up = queue.Queue(), threading.Event()
+    packets = queue.Queue()
+    caught_up = threading.Event()
 
     def deliver(packet):
         packets.put(packet)
         caught_up.wait()
 
     launch = Launch(SERVICES["mediad"], Layout(root), media)
-    darkroom = FramePipeline(launch, media, PipelineDemand(video=True), deliver)
-    darkroom.step()
+    capture = FramePipeline(launch, media, PipelineDemand(video=True), deliver).capture()
+    next(capture)
     packets.get(timeout=60)
     for _ in range(50):
         before_the_last = time.monotonic()
-        darkroom.step()
+        next(capture)
     caught_up.set()
     assert packets.get(timeout=60).captured_at >= before_the_last
-    darkroom.close()
+    capture.close()
     assert packets.empty()
 
 
@@ -76,7 +80,7 @@ def test_a_damaged_jpeg_from_the_camera_is_skipped_and_the_next_keeps_its_colour
     with pytest.raises(EOFError, match="stopped sending"):
         camera.expose()
     camera.close()
-    packet, _ = VideoEncoder(SMALL).encode(frame, 0, asked=False)
+    packet, _ = VideoEncoder(SMALL).encode(frame, 0, force_keyframe=False)
     shown = av.CodecContext.create("h264", "r").decode(av.Packet(packet))[0].to_image()
     assert shown.getpixel((9, 9)) == pytest.approx((30, 60, 220), abs=5)
 
@@ -95,31 +99,31 @@ def test_the_real_backends_name_a_device_that_is_missing_or_wrong(root):
 
 
 def test_a_burst_of_sound_never_queues_more_than_a_moment():
-    playlist = PlaybackQueue()
-    taken = sum(playlist.add(AudioChunk(LOUD, 5), 5) for _ in range(500))
+    playback = PlaybackQueue()
+    taken = [playback.add(AudioChunk(LOUD, 5), 5) for _ in range(500)].count(True)
     assert taken * 960 / SAMPLE_RATE == pytest.approx(STALE_S, abs=0.02)
-    assert not playlist.add(AudioChunk(LOUD, 5), 6)
-    assert playlist.add(AudioChunk(LOUD + b"!", 6), 6)
+    assert not playback.add(AudioChunk(LOUD, 5), 6)
+    assert playback.add(AudioChunk(LOUD + b"!", 6), 6)
 
 
 def test_a_speaker_that_has_long_been_failing_is_still_wanted():
-    playlist = PlaybackQueue()
-    assert all(playlist.add(AudioChunk(LOUD, n), n) for n in range(200))
-    assert playlist.is_playing(199)
-    assert playlist.sounds.queue[-1].at == 199
+    playback = PlaybackQueue()
+    assert all(playback.add(AudioChunk(LOUD, n), n) for n in range(200))
+    assert playback.is_playing(199)
+    assert playback.chunks.queue[-1].at == 199
 
 
 def test_silence_neither_opens_the_speaker_nor_keeps_it_open():
-    playlist = PlaybackQueue()
-    playlist.add(AudioChunk(SILENT, 1), 1)
-    assert (playlist.is_playing(1), playlist.sounds.qsize()) == (False, 0)
-    playlist.add(AudioChunk(LOUD, 2), 2)
-    playlist.add(AudioChunk(SILENT, 2.9), 2.9)
-    assert (playlist.is_playing(2.9), playlist.sounds.qsize()) == (True, 2)
-    assert not playlist.is_playing(3.1)
+    playback = PlaybackQueue()
+    playback.add(AudioChunk(SILENT, 1), 1)
+    assert (playback.is_playing(1), playback.chunks.qsize()) == (False, 0)
+    playback.add(AudioChunk(LOUD, 2), 2)
+    playback.add(AudioChunk(SILENT, 2.9), 2.9)
+    assert (playback.is_playing(2.9), playback.chunks.qsize()) == (True, 2)
+    assert not playback.is_playing(3.1)
 
 
-def test_each_daemon_minds_only_its_own_tables(root):
+def test_each_daemon_reads_only_its_own_tables(root):
     layout = Layout(root)
     replace_file(layout.config / "robotd.toml", b"[bus]\nprot = 1\n[media.camera]\nfps = 15\n")
     assert settings.load(layout).camera.fps == 15

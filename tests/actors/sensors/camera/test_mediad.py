@@ -1,4 +1,4 @@
-"""The camera worker and the desk as real processes, on PyAV's real paths."""
+"""mediad's camera worker and socket actor as real processes, with the real PyAV backends."""
 
 import base64
 import contextlib
@@ -17,26 +17,26 @@ import pytest
 from PIL import Image
 
 from protocols import media_messages
-from protocols.media_messages import AudioChunk, NoStill, Still, StillFormat, TakeStill, VideoPacket
+from protocols.media_messages import AudioChunk, Still, StillFormat, TakeStill, VideoPacket
 from tests.support.daemon import PROJECT
 from tests.support.media import TAP, Mediad
 from tests.support.socket_client import CallError
 from tests.support.waiting import wait_for
 
 # Blue, with a red square in the sensor's top left corner.
-CARD = "color=blue:size=200x120:rate=30,drawbox=0:0:40:40:red:fill,format=yuyv422,realtime"
+TEST_CARD = "color=blue:size=200x120:rate=30,drawbox=0:0:40:40:red:fill,format=yuyv422,realtime"
 SIZE = {"width": 200, "height": 120}
 
 
 @pytest.fixture
 def mediad(root):
-    camera = {"backend": "tests.support.cameras.Filters", "device": CARD, "rotate": 90, **SIZE}
+    camera = {"backend": "tests.support.cameras.Filters", "device": TEST_CARD, "rotate": 90, **SIZE}
     with Mediad(root, camera=camera) as daemon:
         yield daemon
 
 
-def patiently(attempt):
-    """On a loaded machine, the first picture may miss its three seconds."""
+def with_retries(attempt):
+    """Retries, because on a loaded machine the first picture may miss its three seconds."""
 
     def succeeded():
         with contextlib.suppress(CallError):
@@ -54,28 +54,28 @@ def is_upright(data):
 def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it(mediad):
     assert "libavcodec" not in str(psutil.Process(mediad.pid("camera")).memory_maps())
     asked_us = time.time() * 1e6
-    picture = patiently(lambda: mediad.call("media.get_frame"))
+    picture = with_retries(lambda: mediad.call("media.get_frame"))
     assert is_upright(base64.b64decode(picture["data"]))
     assert (
         asked_us - 1e6 * media_messages.STALE_S < picture["captured_at_unix_us"] < time.time() * 1e6
     )
 
-    mediad.tell(TakeStill(TAP, 7, StillFormat.PNG))
-    still, png = mediad.hear(Still, NoStill)
-    assert (still.ticket, png[1:4], is_upright(png)) == (7, b"PNG", True)
+    mediad.tell(TakeStill(StillFormat.PNG))
+    _, png = mediad.receive(Still)
+    assert (png[1:4], is_upright(png)) == (b"PNG", True)
 
-    with mediad.connect() as wire:
-        header, raw = wire.call("media.frame"), wire.file.read()
+    with mediad.connect() as client:
+        header, raw = client.call("media.frame"), client.file.read()
     assert header.items() >= {**SIZE, "format": "UYVY", "bytes": len(raw), "rotate": 90}.items()
     assert len(raw) == 200 * 120 * 2
     assert list(raw[:4]) == pytest.approx([90, 81, 240, 81], abs=2)
     assert list(raw[-4:]) == pytest.approx([240, 41, 110, 41], abs=2)
 
-    with mediad.connect() as wire:
-        assert wire.call("media.watch", hz=2) == {"accepted": True}
-        pushed = [wire.event("media.picture") for _ in range(2)]
+    with mediad.connect() as client:
+        assert client.call("media.watch", hz=2) == {"accepted": True}
+        pushed = [client.event("media.picture") for _ in range(2)]
         with pytest.raises(CallError, match="hz"):
-            wire.call("media.watch", hz=30)
+            client.call("media.watch", hz=30)
     assert pushed[0]["captured_at_unix_us"] < pushed[1]["captured_at_unix_us"]
     assert is_upright(base64.b64decode(pushed[1]["data"]))
     assert mediad.call("media.video").items() >= {**SIZE, "rotate": 90}.items()
@@ -83,12 +83,12 @@ def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it
 
 def test_video_decodes_from_its_first_packet_and_ends_with_the_worker_that_wanted_it(mediad):
     mediad.want(video=True)
-    mediad.tell(media_messages.Sessions(TAP, peers=2, watching=1))
-    heard = [mediad.hear(VideoPacket) for _ in range(10)]
+    mediad.tell(media_messages.WebStatus(TAP, peers=2, watching=1))
+    packets = [mediad.receive(VideoPacket) for _ in range(10)]
     decoder = av.CodecContext.create("h264", "r")
-    assert [len(decoder.decode(av.Packet(data))) for _, data in heard] == [1] * 10
+    assert [len(decoder.decode(av.Packet(data))) for _, data in packets] == [1] * 10
     assert decoder.profile == "Constrained Baseline"
-    assert [packet.number - heard[0][0].number for packet, _ in heard] == list(range(10))
+    assert [packet.number - packets[0][0].number for packet, _ in packets] == list(range(10))
     assert mediad.call("media.status").items() >= {"session_open": True, "watching": 1}.items()
 
     os.kill(mediad.pid(TAP), signal.SIGKILL)
@@ -98,18 +98,18 @@ def test_video_decodes_from_its_first_packet_and_ends_with_the_worker_that_wante
 
 
 def test_a_subscriber_outlives_the_camera_worker(mediad):
-    with mediad.connect() as wire:
-        wire.call("media.features")
-        assert wire.event("media.seen")["ball"] is None
+    with mediad.connect() as client:
+        client.call("media.features")
+        assert client.event("media.seen")["ball"] is None
         os.kill(first := mediad.pid("camera"), signal.SIGKILL)
         wait_for(lambda: mediad.pid("camera") != first, "a new worker")
         restarted_ns = time.monotonic_ns()
-        wait_for(lambda: wire.event("media.seen")["t_ns"] > restarted_ns, "features again")
+        wait_for(lambda: client.event("media.seen")["t_ns"] > restarted_ns, "features again")
 
 
 @contextlib.contextmanager
 def plugged_in(device):
-    """Yields an event that, while it is clear, holds the frames back."""
+    """Feeds frames to a named pipe. Clear the event that it yields to pause them."""
     flowing, unplugged = threading.Event(), threading.Event()
     flowing.set()
     os.mkfifo(device)
@@ -126,7 +126,8 @@ def plugged_in(device):
     flowing.set()
 
 
-def test_a_camera_that_is_missing_stuck_or_unplugged_is_reported_and_taken_up_again(root):
+@pytest.mark.slow
+def test_a_camera_that_is_missing_stuck_or_unplugged_is_reported_and_reopened(root):
     device = root / "video0"
     camera = {"backend": "tests.support.cameras.Pipe", "device": str(device), **SIZE}
     with Mediad(root, camera=camera) as mediad:
@@ -140,14 +141,14 @@ def test_a_camera_that_is_missing_stuck_or_unplugged_is_reported_and_taken_up_ag
         worker = mediad.pid("camera")
 
         with plugged_in(device) as flowing:
-            patiently(lambda: mediad.call("media.get_frame"))
+            with_retries(lambda: mediad.call("media.get_frame"))
             flowing.clear()
             assert "no answer" in mediad.wait_until("camera", "failed")["reason"]
             flowing.set()
             mediad.wait_until("camera", "open")
         mediad.wait_until("camera", "failed")
         with plugged_in(device):
-            patiently(lambda: mediad.call("media.get_frame"))
+            with_retries(lambda: mediad.call("media.get_frame"))
         assert mediad.pid("camera") == worker
 
 
@@ -183,16 +184,16 @@ def test_sound_crosses_real_alsa_both_ways_and_the_devices_close_after(root):
 
 
 @pytest.mark.sweep
-def test_a_driver_that_never_returns_costs_only_the_camera_worker(root):
+def test_a_kernel_driver_that_never_returns_costs_only_the_camera_worker(root):
     os.mkfifo(device := root / "video0")
     camera = {"backend": "tests.support.cameras.Pipe", "device": str(device), **SIZE}
-    with Mediad(root, camera=camera) as mediad, mediad.connect() as wire:
-        wire.call("media.features")
+    with Mediad(root, camera=camera) as mediad, mediad.connect() as client:
+        client.call("media.features")
         first = mediad.pid("camera")
         with pytest.raises(CallError, match="no frame in 3 s"):
             mediad.call("media.get_frame")
         device.unlink()
         with plugged_in(device):
-            assert wire.call("media.status")["camera"]["state"] != "open"
+            assert client.call("media.status")["camera"]["state"] != "open"
             wait_for(lambda: mediad.pid("camera") != first, "a new worker")
-            assert wire.event("media.seen")["ball"] is None
+            assert client.event("media.seen")["ball"] is None
