@@ -77,7 +77,7 @@ class Still(Message):
 
 
 def why_no_still(error: RpcError, *, worker_up: bool) -> str:
-    """Words the error that a TakeStill ended in, for a user."""
+    """The reason to show a user when a TakeStill has failed with `error`."""
     timed_out = worker_up and isinstance(error, UnreachableError)
     return f"the camera gave no frame in {STILL_TIMEOUT_S:g} s" if timed_out else error.message
 

@@ -66,9 +66,10 @@ async function runConnection(session, onConnect) {
 async function ping(rpc, session) {
   const roundTrip = new Stopwatch();
   roundTrip.restart();
-  const late = setTimeout(() => rpc.open && show("link", "Slow link", "warn"), session.max_round_trip_ms);
+  const limitMs = session.max_round_trip_ms;
+  const late = setTimeout(() => rpc.open && show("link", "Slow link", "warn"), limitMs);
   await rpc.call("hello", { api_version: API_VERSION }).finally(() => clearTimeout(late));
-  if (roundTrip.ms < session.max_round_trip_ms) show("link", `Connected · ${Math.ceil(roundTrip.ms)} ms`, "good");
+  if (roundTrip.ms < limitMs) show("link", `Connected · ${Math.ceil(roundTrip.ms)} ms`, "good");
 }
 
 function showLinkState(state, text, tone) {

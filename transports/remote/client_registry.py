@@ -66,7 +66,7 @@ class ClientRegistry:
     @property
     def viewer_count(self) -> int:
         viewers = [client for client in self.clients if client.watching]
-        return len(viewers) + min(1, self._recent_snapshots)
+        return len(viewers) + (1 if self._recent_snapshots else 0)
 
     def set_grants(self, grants: Grants | None) -> None:
         self.auth.grants = grants

@@ -18,6 +18,7 @@ from transports.rpc.limits import Limits
 from transports.rpc.session import PeerChannel, PeerSession
 
 _DRIVING_S = 1.0
+"""How long after its last `robot.move` a peer is stopped if its link becomes slow."""
 
 IsTimely = Callable[[float], bool]
 """Takes the time, and says whether the channel that carried a request is delivering promptly."""
@@ -37,10 +38,10 @@ class RemoteSession:
         gateway = Gateway(actor.launch.layout, Via.NETWORK, client.peer, self._check_call)
         self.session = PeerSession(limits, channel, gateway)
         self._client = client
-        self._is_timely: IsTimely | None = None  # For the request that is being served.
+        self._is_timely: IsTimely | None = None  # Of the current request. None skips the check.
         self._moved_at = 0.0
         self._watchdog: asyncio.Task[None] | None = None
-        # Updates wait while robotd has a network peer's connection, so always keep one open.
+        # Stay connected to robotd: an update waits while robotd reports a remote session.
         services = ServiceClient(actor, client.peer)
         if on_state:
             rate = state.Subscribe(hz=round(1 / PING_S))

@@ -11,7 +11,7 @@ from aiortc.codecs import opus
 
 
 def resample_without_threads() -> None:
-    """By default each resampler starts a thread per core, which only garbage collection ends."""
+    """aiortc's Opus encoder would start a thread per core, which only garbage collection ends."""
     vars(opus)["AudioResampler"] = partial(av.AudioResampler, threads=1)
 
 

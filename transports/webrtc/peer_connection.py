@@ -50,7 +50,8 @@ class PeerConnection(PeerChannel):
         self._teleop_channel = self.rtc.createDataChannel("teleop", ordered=False, maxRetransmits=0)
         self.rtc.on("connectionstatechange", self._on_connection_state)
         if has_media:
-            self._control.on("open", self._request_video_info)
+            request = partial(client.registry.actor.request, media.VIDEO, NoParams())
+            self._control.on("open", lambda: request(self._on_video_info))
         self._control.on("message", self._on_control_message)
         self._control.on("close", lambda: end(""))
         self._teleop_channel.on("message", self._on_teleop_message)
@@ -150,9 +151,6 @@ class PeerConnection(PeerChannel):
 
     def _on_robot_state(self, event: object) -> None:
         self._teleop.on_state(event, time.monotonic())
-
-    def _request_video_info(self) -> None:
-        self._client.registry.actor.request(media.VIDEO, NoParams(), self._on_video_info)
 
     def _on_video_info(self, video: media.Video | RpcError) -> None:
         if isinstance(video, media.Video):  # Otherwise the peer gets the error when it asks.

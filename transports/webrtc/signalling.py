@@ -30,7 +30,7 @@ async def serve_signalling(client: WebSocketClient) -> None:
     _send(client, "welcome", peerId=str(uuid.uuid4()))
     await client.run(handler.on_message, handler.end_session, PING_S)
     if handler.session:
-        await handler.session.task
+        await handler.session.task  # It is closing its sockets.
 
 
 def _send(client: WebSocketClient, kind: str, **members: object) -> None:
@@ -145,7 +145,7 @@ class _Session:
             await self._connection.rtc.close()
 
     async def _negotiate(self) -> None:
-        # aiortc is large, so it is imported on first use, on a thread so as not to block others.
+        # aiortc is large, so import it on first use, in a thread so that other peers are served.
         await asyncio.to_thread(importlib.import_module, "transports.webrtc.peer_connection")
         from transports.webrtc.peer_connection import PeerConnection
 

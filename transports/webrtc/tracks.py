@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from collections import deque
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -57,20 +56,18 @@ class MicrophoneTrack(MediaStreamTrack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._chunks = deque[AudioChunk](maxlen=_MAX_WAITING_CHUNKS)
-        self._arrived = asyncio.Event()
+        self._chunks = asyncio.Queue[AudioChunk](_MAX_WAITING_CHUNKS)
         self._sent_samples = 0
 
     def put(self, chunk: AudioChunk) -> None:
-        self._chunks.append(chunk)
-        self._arrived.set()
+        if self._chunks.full():
+            self._chunks.get_nowait()
+        self._chunks.put_nowait(chunk)
 
     async def recv(self) -> av.AudioFrame:
         while self.readyState == "live":
-            if not self._chunks:
-                self._arrived.clear()
-                await self._arrived.wait()
-            elif time.monotonic() - (chunk := self._chunks.popleft()).at <= STALE_S:
+            chunk = await self._chunks.get()
+            if self.readyState == "live" and time.monotonic() - chunk.at <= STALE_S:
                 frame = av.AudioFrame("s16", "mono", len(chunk.samples) // _SAMPLE_BYTES)
                 frame.planes[0].update(chunk.samples)
                 frame.sample_rate = SAMPLE_RATE
@@ -83,6 +80,7 @@ class MicrophoneTrack(MediaStreamTrack):
 
 async def play_on_speaker(track: MediaStreamTrack, tell_camera: Callable[[Message], None]) -> None:
     """Send a peer's audio to the camera worker, which owns the speaker, until the track ends."""
+    # Extra resampler threads would outlive the session, until a full garbage collection.
     resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE, threads=1)
     with contextlib.suppress(MediaStreamError):
         while isinstance(frame := await track.recv(), av.AudioFrame):

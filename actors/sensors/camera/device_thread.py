@@ -7,10 +7,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator
 
+from ducklib.backoff import Backoff
 from protocols.media import Device, DeviceState
 from protocols.messages import Message
 
-RETRY_S = 1.0
 MAX_WAITING = 256
 
 DeviceLoop = Generator[None, None, None]
@@ -60,6 +60,7 @@ class DeviceThread:
         return 0.0 if since is None else now - since
 
     def _run(self) -> None:
+        backoff = Backoff(first_s=1.0, longest_s=1.0)
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._wanted)
@@ -69,7 +70,7 @@ class DeviceThread:
                 self._busy_since = None
                 self._set_state(DeviceState.FAILED, _describe(error))
                 with self._changed:
-                    self._changed.wait_for(lambda: not self._wanted, RETRY_S)
+                    self._changed.wait_for(lambda: not self._wanted, backoff.next_delay_s())
                     if self._wanted:
                         continue
             self._busy_since = None

@@ -23,7 +23,7 @@ class Converter:
     def __init__(self, pixel_format: str, width: int, height: int) -> None:
         self._reformatter = VideoReformatter()
         self._shape = width, height, pixel_format
-        self._range = None if pixel_format.startswith("rgb") else 1  # 1 is limited, 16 to 235.
+        self._range = None if pixel_format.startswith("rgb") else 1  # 1: limited range, 16-235.
 
     def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
         return self._reformatter.reformat(

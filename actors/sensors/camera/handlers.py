@@ -62,9 +62,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
     @serves(media.STATUS)
     def _status(self, _: Call[NoParams]) -> media.Status:
         return media.Status(
-            camera=self._devices.camera,
-            microphone=self._devices.microphone,
-            speaker=self._devices.speaker,
+            **vars(self._devices),
             session_open=self._web.peers > 0,
             peers=self._web.peers,
             watching=self._web.watching,

@@ -94,7 +94,8 @@ class FramePipeline:
             self._video_encoder = None
         video = is_new and self._demand.video
         detect = is_new and self._demand.features and self._detection_is_due(arrived_at)
-        requested = self._demand.stills  # Includes taken ones that the actor has yet to remove.
+        # The actor removes a request only after our StillsDone, so skip those already served.
+        requested = self._demand.stills
         stills = requested - self._stills_taken
         self._stills_taken = requested
         if not (video or detect or stills):

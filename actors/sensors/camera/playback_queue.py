@@ -36,7 +36,7 @@ class PlaybackQueue:
             self._closes_at = ends_at + CLOSE_AFTER_SILENCE_S
         if samples and self.is_playing(now):
             self._ends_at = ends_at
-            if self.chunks.full():  # The speaker has failed. Drop the oldest, so it is retried.
+            if self.chunks.full():  # The speaker has failed, so nothing is emptying the queue.
                 with contextlib.suppress(queue.Empty):
                     self.chunks.get_nowait()
             self.chunks.put_nowait(AudioChunk(samples, now))

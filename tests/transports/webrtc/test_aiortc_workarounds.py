@@ -40,6 +40,7 @@ def test_the_opus_encoder_starts_no_threads(monkeypatch):
     def starts_threads():
         frame = av.AudioFrame.from_ndarray(np.zeros((1, 960), "<i2"), "s16", "mono")
         frame.sample_rate = 48_000
+        frame.pts = 0
         before = {thread.id for thread in psutil.Process().threads()}
         encoder = opus.OpusEncoder()
         encoder.encode(frame)
