@@ -236,6 +236,6 @@ class Node:
             self.record(message)
 
     def _route_own_messages(self) -> None:
-        """The bus does not echo, but this node's Member and Coordinator must hear each other."""
+        """The bus does not echo, so deliver this node's messages to its Member and Coordinator."""
         while self._loopback:
             self._route(self._loopback.popleft())
