@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from actors.body import geometry
 from actors.body.joints import Angles
 from actors.body.kinematics import Transform, chain_poses
-from actors.body.rotations import UP, about, add, multiply, yaw_of
+from actors.body.rotations import UP, about, add, multiply, rotate, yaw_of
 from protocols.models import Quaternion, Vector
 
 _SOLE_CORNERS = tuple(
@@ -44,7 +44,8 @@ class Odometer:
         trunk = Transform((0.0, 0.0, 0.0), multiply(state.imu_to_world, quat))
         corners: list[Vector] = []
         for links, sole in _LEGS:
-            corners += map(chain_poses(links, angles, trunk)[-1].outward, sole)
+            foot_pos, foot_quat = chain_poses(links, angles, trunk)[-1]
+            corners += [add(foot_pos, rotate(foot_quat, corner)) for corner in sole]
         before_and_now = zip(state.sole_corners or corners, corners, strict=True)
         before, now = min(before_and_now, key=lambda corner: corner[0][2] + corner[1][2])
         x, y, _ = state.position

@@ -127,7 +127,8 @@ class ControlActor(Actor[RobotSettings]):
     def _report(self, decision: Decision, now: float) -> None:
         controller = self.controller
         stance = controller.state.stance
-        if stance != self._saved_stance or self._rate.ticks % _TICKS_PER_STATE_SAVE == 0:
+        # The remainder of 1 avoids the ticks that also send an idle report or a segment.
+        if stance != self._saved_stance or self._rate.ticks % _TICKS_PER_STATE_SAVE == 1:
             self._saved_stance = stance
             self.save_state(controller.state)
         if not self.is_up(SOCKET_ROLE):

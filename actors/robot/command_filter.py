@@ -90,8 +90,9 @@ class CommandFilter:
         pose = _clip(state.pose, POSE_RANGES)
         if head != state.head or pose != state.pose:
             limits.add(Limit.JOINT_RANGE)
-        reach = [(a - self._head_step, a + self._head_step) for a in state.rate_limited_head]
-        state.rate_limited_head = _clip(head, reach)
+        if head != state.rate_limited_head:
+            reach = [(a - self._head_step, a + self._head_step) for a in state.rate_limited_head]
+            state.rate_limited_head = _clip(head, reach)
         state.output = PolicyCommand(
             twist,
             _smooth(state.output.head, state.rate_limited_head, self._control.head_alpha),
@@ -119,9 +120,11 @@ class CommandFilter:
 
 def _clip(values: V, ranges: Sequence[Range]) -> V:
     pairs = zip(values, ranges, strict=True)
-    return cast(V, tuple(min(max(value, low), high) for value, (low, high) in pairs))
+    return cast(V, tuple([low if v < low else high if v > high else v for v, (low, high) in pairs]))
 
 
 def _smooth(old: V, new: V, alpha: float) -> V:
+    if old == new:
+        return new
     pairs = zip(old, new, strict=True)
     return cast(V, tuple(b if abs(b - a) < _SETTLED else a + alpha * (b - a) for a, b in pairs))

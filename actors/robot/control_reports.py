@@ -1,6 +1,6 @@
 """The reports that the control actor sends to the socket actor, for health and `robot.state`."""
 
-from actors.body.joints import Angles
+from actors.body.joints import Angles, HeadAngles
 from actors.robot.arbiter import BodyPart
 from actors.robot.controller import Controller, Decision
 from actors.robot.depth_guard import UNGUARDED
@@ -8,18 +8,29 @@ from actors.robot.hardware import BusSample, BusStatus
 from actors.robot.rate_keeper import RateKeeper
 from actors.robot.state_machine import MotionState
 from protocols.messages import Message
+from protocols.models import Vector
 from protocols.session import Peer
 
 
 class TickReport(Message):
+    """It holds plain values and not the Decision, whose nested classes are slower to pickle."""
+
     began_at: float
     at: float
     ticks: int
     missed: int
     achieved_hz: float | None
     sample: BusSample | None
-    decision: Decision
     targets: Angles | None
+    gain: int | None
+    requested: Vector
+    applied: Vector
+    head: HeadAngles
+    limits: tuple[str, ...]
+    activity: str
+    fallen: bool
+    position: Vector
+    yaw: float
     limp: bool
     volts: float | None
     holder: Peer | None
@@ -55,8 +66,16 @@ def tick_report(
         missed=rate.missed,
         achieved_hz=rate.achieved_hz,
         sample=state.sample,
-        decision=decision,
         targets=state.motion.targets,
+        gain=decision.drive.gain if decision.drive else None,
+        requested=decision.requested,
+        applied=decision.command.twist,
+        head=decision.command.head,
+        limits=decision.limits,
+        activity=decision.activity,
+        fallen=decision.fallen,
+        position=decision.position,
+        yaw=decision.yaw,
         limp=found_limp or state.motion.current in (MotionState.LIMP, MotionState.LIMP_FALL),
         volts=state.battery.volts,
         holder=legs.peer if legs else None,

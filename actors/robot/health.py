@@ -48,7 +48,7 @@ def assess(
         ),
         bus=status.bus_status.bus,
         imu=status.bus_status.imu,
-        limited_by=tuple(each for each in tick.decision.limits if each in LASTING_LIMITS) or None,
+        limited_by=tuple(each for each in tick.limits if each in LASTING_LIMITS) or None,
     )
 
 

@@ -37,9 +37,8 @@ class LoopLog:
             last = tick
             self._summary_start = tick
         self._last = tick
-        limits = tick.decision.limits
-        log.debug("tick %d: %s, limited by %s", tick.ticks, tick.decision.activity, limits)
-        for limit in _LOGGED_LIMITS.intersection(limits).difference(last.decision.limits):
+        log.debug("tick %d: %s, limited by %s", tick.ticks, tick.activity, tick.limits)
+        for limit in _LOGGED_LIMITS.intersection(tick.limits).difference(last.limits):
             log.warning("limited by %s", limit)
         self._count_faults(faults, max(1, tick.ticks - last.ticks), tick.at)
         self._summarise(tick)

@@ -10,25 +10,20 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
     sample = tick.sample
     if sample is None:
         return None
-    decision = tick.decision
-    command = decision.command
-    gain = decision.drive.gain if decision.drive else None
     camera, tof = map(_frame, kinematics.sensor_poses(sample.positions))
     return State(
         t=tick.began_at - started_at,
         t_ns=round(tick.began_at * 1e9),
-        move=Motion(
-            requested=decision.requested, applied=command.twist, limited_by=decision.limits
-        ),
-        head=command.head,
-        policy=decision.activity,
-        safety=Safety(fallen=decision.fallen, limp=tick.limp, gravity=sample.gravity, gain=gain),
+        move=Motion(requested=tick.requested, applied=tick.applied, limited_by=tick.limits),
+        head=tick.head,
+        policy=tick.activity,
+        safety=Safety(fallen=tick.fallen, limp=tick.limp, gravity=sample.gravity, gain=tick.gain),
         loop=Loop(hz=tick.achieved_hz or 0.0, missed=tick.missed),
         joints=sample.positions,
         targets=tuple(tick.targets or sample.positions),
         velocities=sample.velocities if with_load else None,
         currents_ma=sample.currents_ma if with_load else None,
-        odom=Odometry(position=decision.position, yaw=decision.yaw),
+        odom=Odometry(position=tick.position, yaw=tick.yaw),
         imu=Imu(gyro=sample.gyro, quat=sample.quat),
         frames=Frames(camera=camera, tof=tof),
         skeleton=tuple(map(_frame, kinematics.skeleton(sample.positions))),

@@ -92,7 +92,7 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
     def _on_tick_report(self, tick: TickReport) -> None:
         self._tick = tick
         if tick.sample:
-            self._guard.add_pose(tick.sample, tick.decision.position[2], tick.at)
+            self._guard.add_pose(tick.sample, tick.position[2], tick.at)
         self._loop_log.record(tick, self._status.bus_status.faults if self._status else ())
         if self.clients.is_due(state.STATE.name):
             with_load = self.settings.control.publish_velocity_and_load

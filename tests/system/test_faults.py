@@ -202,7 +202,6 @@ def test_a_limp_joint_is_named_logged_once_and_cured_by_rebooting_the_motors(
 def test_a_fault_held_for_an_hour_is_one_line_and_then_its_count(caplog):
     rig = BusRig()
     loop_log = LoopLog(50)
-    decision = SimpleNamespace(limits=(), activity="held")
     ticks = 0
     rig.tick()
     rig.emulator.inject(HardwareError(joint="left_knee"))
@@ -213,7 +212,7 @@ def test_a_fault_held_for_an_hour_is_one_line_and_then_its_count(caplog):
             rig.now += 0.98
             ticks += 50
             rig.tick()
-            report = SimpleNamespace(ticks=ticks, at=rig.now, missed=0, decision=decision)
+            report = SimpleNamespace(ticks=ticks, at=rig.now, missed=0, limits=(), activity="held")
             loop_log.record(report, rig.bus.condition.faults)
 
     with caplog.at_level(logging.WARNING):
