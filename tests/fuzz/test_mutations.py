@@ -20,16 +20,14 @@ from protocols.manifest import microduck
 from protocols.models import explain
 from protocols.parsing import DocumentError
 from protocols.remote import Signal
-from robotctl.address import AddressError
 from robotctl.cli.output import safe
+from robotctl.errors import AddressError
 from robotctl.remote import RemoteAddress
 from tests.actors.robot.bus.test_dynamixel_client import IDS, Script, reply_of
 from tests.fuzz.mutation import mutate
 from tests.protocols.test_parsing import FILES, read
 from tests.support.flock_bus import every_kind
-from tests.transports.ble.test_session import PIN, line, login, talk
-from transports.ble.pin_lockout import PinLockout
-from transports.ble.session import PhoneSession
+from tests.transports.ble.test_session import PIN, Harness, line, login
 from transports.webrtc.teleop import Teleop
 
 TRIALS = 400
@@ -86,14 +84,15 @@ def reply(data):
 
 def ble_chunks(data):
     size = len(data) % 20 + 1
-    session = PhoneSession(PinLockout(), 0)
+    phone = Harness()
     chunks = [data[at : at + size] for at in range(0, len(data), size)]
-    passed, _ = talk(session, *chunks, b"\n")
+    replies = phone.talk(*chunks, b"\n")
+    passed = [call.method for call in phone.gateway.calls]
     if PIN.encode() not in data:
-        assert not session.authenticated
-        assert {each.method for each in passed} <= {"hello"}
-    assert ble.AUTHENTICATE.name not in [each.method for each in passed if each.id is not None]
-    return bool(passed)
+        assert not phone.gate.authenticated
+        assert passed == []
+    assert ble.AUTHENTICATE not in passed
+    return bool(passed) or any("api_version" in reply for reply in replies)
 
 
 def bus_reply(data):
@@ -122,12 +121,12 @@ def teleop(data):
     channel = Teleop(0.5, 0.0)
     channel.telemetry(0.01, 0.0)
     try:
-        calls = channel.hear(data, 0.1)
+        calls = channel.receive(data, 0.1)
     except RpcError:
         return False
     for call in calls:
         table.METHODS[call.method].decode_params(call.params)
-    assert channel.hear(data, 0.2) == []
+    assert channel.receive(data, 0.2) == []
     return bool(channel.telemetry(0.01, 0.2).model_dump_json())
 
 
