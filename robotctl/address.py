@@ -10,7 +10,7 @@ from protocols.client_session import Server
 from protocols.services import ROBOTD, ROOT_VARIABLE, Layout, Service
 from robotctl import locate
 from robotctl.errors import AddressError
-from robotctl.remote import RemoteAddress, as_url
+from robotctl.remote_address import RemoteAddress, as_url
 
 ADDRESS_VARIABLE = "ROBOT_ADDRESS"
 TOKEN_VARIABLE = "ROBOT_TOKEN"

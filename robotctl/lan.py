@@ -13,7 +13,7 @@ from protocols.flock_membership import Broker
 from protocols.manifest import Manifest, microduck
 from robotctl.client import Robot
 from transports.lan_extra import MissingExtraError
-from transports.mdns.announcement import Announcement, announce
+from transports.mdns.announcer import Announcement, announce
 from transports.mdns.browser import discover
 from transports.mqtt.connection import BrokerConnection as Connection
 from transports.mqtt.flock_bus import Bus, MqttBus, Subscription

@@ -4,7 +4,7 @@ import math
 from array import array
 
 from ducklib.blocking_client import connect_unix
-from ducksim.camera.rate import Pace
+from ducksim.camera.frame_pacer import Pace
 from protocols import world
 from protocols.media_messages import CHUNK_SAMPLES, SAMPLE_RATE
 from protocols.media_settings import AudioSettings

@@ -6,7 +6,7 @@ import av
 
 from actors.sensors.camera import intrinsics
 from ducklib.blocking_client import connect_unix
-from ducksim.camera.rate import Pace
+from ducksim.camera.frame_pacer import Pace
 from ducksim.camera.render import render
 from protocols import world
 from protocols.media_settings import CameraSettings

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from ducklib.fault_log import FaultLog
-from ducksim.services import Duck
+from ducksim.service_setup import Duck
 from protocols import robot, rpc, session, state, world
 from protocols.callers import Priority
 from protocols.client_session import HandshakeCall

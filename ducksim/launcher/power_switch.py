@@ -5,7 +5,7 @@ import logging
 from actors.config.backends import Power
 from ducksim.board.host import power_request
 from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
-from ducksim.services import Duck
+from ducksim.service_setup import Duck
 
 log = logging.getLogger(__name__)
 

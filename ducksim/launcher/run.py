@@ -15,13 +15,13 @@ from pathlib import Path
 from actors.runtime.launcher import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
 from actors.sensors.camera import settings as media_settings
 from ducklib.file_lock import file_lock
-from ducksim import services
+from ducksim import service_setup
 from ducksim.board.host import power_request
 from ducksim.launcher.auto_enable import AutoEnable
 from ducksim.launcher.power_switch import PowerSwitch
 from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
 from ducksim.mujoco_model import MAX_DUCKS
-from ducksim.services import LOOPBACK, RUN_MODULE, Duck
+from ducksim.service_setup import LOOPBACK, RUN_MODULE, Duck
 from ducksim.updates import sample_releases
 from ducksim.world.settings import WorldSettings
 from protocols.parsing import DocumentError
@@ -92,7 +92,7 @@ def run(options: Options) -> None:
 def _service_names(options: Options) -> list[str]:
     known = sorted(SERVICES)
     if options.services is None:
-        return known if options.ducks == 1 else list(services.FLOCK_SERVICES)
+        return known if options.ducks == 1 else list(service_setup.FLOCK_SERVICES)
     asked = options.services.replace(",", " ").split()
     if unknown := set(asked) - set(known):
         message = f"no service is called {min(unknown)!r}: choose from {', '.join(known)}"
@@ -121,7 +121,7 @@ class _Simulator:
         if not find_spec("amqtt"):
             log.info("no flock: that needs the lan extra (pip install 'ducktroupe[lan]')")
             return None
-        port = services.free_port(self._options.port + BROKER_PORT_OFFSET)
+        port = service_setup.free_port(self._options.port + BROKER_PORT_OFFSET)
         command = [*RUN_MODULE, "ducksim.mqtt_broker", str(port)]
         self._processes.append(ServiceProcess(_BROKER, self._options.root, lambda: command))
         return f"mqtt://{LOOPBACK}:{port}"
@@ -164,9 +164,9 @@ class _Simulator:
         power_request(duck.layout).unlink(missing_ok=True)
         sample_releases.write_launcher(duck.layout)
         for name in self._names:
-            services.provision(SERVICES[name], duck)
+            service_setup.provision(SERVICES[name], duck)
         # Made before configd starts, or it would not work until configd next read its store.
-        return services.console_token(duck) if "mediad" in self._names else None
+        return service_setup.console_token(duck) if "mediad" in self._names else None
 
     def _add_daemons(self, names: Iterable[str]) -> None:
         self._processes += [

@@ -16,7 +16,7 @@ from pathlib import Path
 import zstandard
 
 from ducklib.files import replace_file
-from ducksim.updates import boot
+from ducksim.updates import run_sample_daemon
 from protocols import build_info, release
 from protocols.services import SERVICES, Layout
 from protocols.update_settings import ComponentSettings
@@ -27,9 +27,9 @@ FEED = "/srv/releases"
 _DAEMON_SCRIPT = '#!/bin/sh\nexec "${0%/opt/robot/daemon/*}/usr/bin/practice" "$0" "$@"\n'
 _UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/{name}\n\n[Install]\n"
 _LAUNCHER_SCRIPT = f"""#!/bin/sh
-module={boot.__name__}
+module={run_sample_daemon.__name__}
 # The module has another name if this installation has been rolled back to 0.1.0.
-[ -e {shlex.quote(boot.__file__)} ] || module=actors.sim.updates.boot
+[ -e {shlex.quote(run_sample_daemon.__file__)} ] || module=actors.sim.updates.boot
 exec {shlex.quote(sys.executable)} -P -m "$module" "$@"
 """
 
@@ -40,7 +40,7 @@ def write_launcher(layout: Layout) -> None:
 
 
 def provision(layout: Layout) -> None:
-    shutil.rmtree(boot.pid_folder(layout), ignore_errors=True)
+    shutil.rmtree(run_sample_daemon.pid_folder(layout), ignore_errors=True)
     signature = release.manifest_name(build_info.VERSION) + release.SIGNATURE_SUFFIX
     if not (layout.resolve(FEED) / signature).exists():
         _publish_and_install(layout)
@@ -62,7 +62,9 @@ def _publish_and_install(layout: Layout) -> None:
         replace_file(layout.config / "trusted_keys/practice.pub", public.read_bytes())
     good = release.precedence(build_info.VERSION).bump_patch()
     broken = f"{good.bump_patch()}-rc.1"
-    signing.sign(_pack(feed / "staging", broken, "Its robotd crashes.", boot.BROKEN_MARK), key)
+    signing.sign(
+        _pack(feed / "staging", broken, "Its robotd crashes.", run_sample_daemon.BROKEN_MARK), key
+    )
     changelog = "The same code under a new number, to practise on."
     signing.sign(_pack(feed, str(good), changelog), key)
     first = _pack(feed, build_info.VERSION, "The simulator's first release.")

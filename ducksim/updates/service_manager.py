@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from signal import SIGCONT, Signals
 
-from ducksim.updates.boot import pid_folder
+from ducksim.updates.run_sample_daemon import pid_folder
 from protocols.services import SERVICES, Layout
 from updater.environment import RESTART_DELAY_S, UnitError
 from updater.systemd import RESTART_TIMEOUT_S

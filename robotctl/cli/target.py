@@ -13,7 +13,7 @@ from robotctl import locate
 from robotctl.address import Address, LocalAddress, resolve
 from robotctl.cli.output import note
 from robotctl.errors import AddressError
-from robotctl.remote import as_url
+from robotctl.remote_address import as_url
 
 
 @dataclass

@@ -33,7 +33,7 @@ def command(
     service_type: ServiceType = SERVICE_TYPE,
 ) -> None:
     """Announce a Microduck, or any manifest, on the LAN until Ctrl-C. A robot announces itself."""
-    from transports.mdns.announcement import announce
+    from transports.mdns.announcer import announce
     from transports.mdns.name_conflict import AnnouncementStatus
 
     def print_status(status: AnnouncementStatus) -> None:

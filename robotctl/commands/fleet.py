@@ -21,7 +21,7 @@ from robotctl.commands.health import verdict
 from robotctl.errors import AddressError, RefusedError
 from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
-from robotctl.remote import RemoteAddress
+from robotctl.remote_address import RemoteAddress
 
 app = typer.Typer(help="Register robots on the network by name, and check or stop all of them.")
 

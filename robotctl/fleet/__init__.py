@@ -1,7 +1,7 @@
 """Finds registered robots by name: `robotctl.Robot(fleet.find("kitchen"))`."""
 
 from robotctl.fleet.registry import Registry
-from robotctl.remote import RemoteAddress
+from robotctl.remote_address import RemoteAddress
 
 __all__ = ["find", "names"]
 

@@ -16,7 +16,7 @@ from ducklib.files import read_settings, read_text, replace_file
 from protocols.fleet import Entry, Fleet, RobotName
 from protocols.parsing import DocumentError, parse_toml
 from robotctl.errors import AddressError
-from robotctl.remote import RemoteAddress
+from robotctl.remote_address import RemoteAddress
 
 FLEET_VARIABLE = "ROBOT_FLEET"
 

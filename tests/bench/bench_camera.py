@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ducksim.services import Duck, mediad
+from ducksim.service_setup import Duck, mediad
 from protocols.media_messages import VideoPacket
 from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
 from tests.support.media import Mediad

@@ -10,7 +10,7 @@ import sys
 import psutil
 import pytest
 
-from ducksim import services
+from ducksim import service_setup
 from ducksim.board.host import power_request
 from ducksim.launcher.auto_enable import RESCUE_AFTER_S
 from ducksim.launcher.service_process import LONGEST_BACKOFF_S, ServiceProcess
@@ -158,17 +158,17 @@ def test_a_daemon_that_keeps_ending_is_restarted_for_ever_and_reported_once(
 
 
 def test_a_service_that_the_simulator_does_not_know_needs_no_provisioning(root):
-    duck = services.Duck(1, root, 0, 0)
-    services.provision(Service("newd", settings_file="newd.toml"), duck)
+    duck = service_setup.Duck(1, root, 0, 0)
+    service_setup.provision(Service("newd", settings_file="newd.toml"), duck)
     assert duck.command("newd")[-4:] == ["actors", "newd", "--root", str(duck.layout.root)]
     assert not duck.layout.config.exists()
 
 
 def test_only_a_service_whose_main_process_hangs_is_restarted(root, caplog):
     """The launcher's time is made up here, so minutes of silence take no real time."""
-    duck = services.Duck(1, root, 0, 0)
+    duck = service_setup.Duck(1, root, 0, 0)
     process = ServiceProcess(SERVICES["tofd"], duck.layout.root, lambda: duck.command("tofd"))
-    services.provision(SERVICES["tofd"], duck)
+    service_setup.provision(SERVICES["tofd"], duck)
     minutes = itertools.count(60, 60)
 
     def suspend(processes):

@@ -22,7 +22,7 @@ from protocols.parsing import DocumentError
 from protocols.remote import Signal
 from robotctl.cli.output import safe
 from robotctl.errors import AddressError
-from robotctl.remote import RemoteAddress
+from robotctl.remote_address import RemoteAddress
 from tests.actors.robot.bus.test_dynamixel_client import IDS, Script, reply_of
 from tests.fuzz.mutation import mutate
 from tests.protocols.test_parsing import FILES, read

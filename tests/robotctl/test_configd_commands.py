@@ -9,8 +9,8 @@ import pytest
 from actors.config.store import ConfigStore
 from ducksim.board.host import power_request
 from ducksim.board.saved_state import PAD_MAC, PHONE_MAC
-from ducksim.services import Duck
-from ducksim.services import configd as simulated
+from ducksim.service_setup import Duck
+from ducksim.service_setup import configd as simulated
 from protocols.services import CONFIGD
 from tests.support.command_line import robotctl
 from tests.support.daemon import Daemon

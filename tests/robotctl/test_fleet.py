@@ -13,7 +13,7 @@ from robotctl import fleet
 from robotctl.errors import AddressError
 from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
-from robotctl.remote import RemoteAddress
+from robotctl.remote_address import RemoteAddress
 from tests.robotctl.fake_websocket_server import (
     accept_everything,
     fake_server,

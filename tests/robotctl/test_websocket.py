@@ -18,7 +18,7 @@ from protocols.services import ROBOTD
 from robotctl import Robot
 from robotctl.address import resolve
 from robotctl.errors import AddressError
-from robotctl.remote import RemoteAddress
+from robotctl.remote_address import RemoteAddress
 from robotctl.websocket import MAX_UNREAD
 from tests.robotctl.fake_websocket_server import (
     accept_everything,

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 from PIL import Image
 
-from ducksim.services import Duck, flockd
+from ducksim.service_setup import Duck, flockd
 from protocols.services import FLOCKD
 from tests.support.command_line import start
 from tests.support.daemon import Daemon

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from ducksim.ble_radio import advertisement_file, phone_socket
-from ducksim.updates.boot import BROKEN_MARK
+from ducksim.updates.run_sample_daemon import BROKEN_MARK
 from protocols import build_info, release
 from protocols.services import CONFIGD, UPDATERD
 from tests.support.simulation import Simulation

@@ -21,7 +21,7 @@ from protocols.manifest import microduck
 from protocols.models import NoParams
 from protocols.session import Peer
 from transports.lan_extra import MissingExtraError, if_lan_installed
-from transports.mdns.announcement import Announcement, announce
+from transports.mdns.announcer import Announcement, announce
 from transports.mdns.name_conflict import AnnouncementStatus
 from transports.mqtt.connection import BrokerConnection
 from transports.mqtt.flock_bus import MqttBus
