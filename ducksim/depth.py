@@ -27,7 +27,7 @@ _BODY_RADIUS = 0.05
 _HEAD_FROM_CAMERA = (0.0, 0.005, -0.05)
 
 
-def switch(layout: Layout, fault: str) -> Path:
+def fault_file(layout: Layout, fault: str) -> Path:
     return layout.resolve(f"/dev/tof.{fault}")
 
 
@@ -35,8 +35,8 @@ class SimulatedSensor(Sensor):
     def __init__(self, settings: SensorSettings, layout: Layout) -> None:
         super().__init__(settings, layout)
         self._world = AsyncioClient(UnixEndpoint(Layout(layout.root.parent).socket(WORLD)))
-        self._absent = switch(layout, "absent")
-        self._stale = switch(layout, "stale")
+        self._absent = fault_file(layout, "absent")
+        self._stale = fault_file(layout, "stale")
         self._due_at = 0.0
 
     def find(self) -> str:

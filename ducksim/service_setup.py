@@ -7,9 +7,7 @@ import socket
 import sys
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 from pydantic import ValidationError
 
@@ -27,7 +25,7 @@ from protocols.media_settings import WebSettings
 from protocols.models import explain
 from protocols.parsing import DocumentError
 from protocols.release import DAEMON
-from protocols.services import CONFIGD, FLOCKD, MEDIAD, ROBOTD, WORLD, Layout, Service
+from protocols.services import ROBOTD, WORLD, Layout, Service
 from protocols.system import WELL_KNOWN_PIN
 
 FLOCK_SERVICES = ("flockd", "mediad", "robotd")
@@ -45,7 +43,6 @@ class Duck:
     number: int
     """Counted from 1."""
     world_root: Path
-    seed: int
     base_port: int
     broker: str | None = None
     """The flock's broker, as `mqtt://HOST:PORT`. None without flockd or the `lan` extra."""
@@ -161,9 +158,3 @@ def _join_flock(duck: Duck) -> None:
             advice = 'for one that needs them, run "robotctl flock join" on each duck'
             raise DocumentError(f"--broker: {explain(error)}; {advice}") from None
         store.save(Membership(flock=FLOCK_NAME, name=duck.name, broker=broker))
-
-
-# For tests that provision one service.
-configd = SimpleNamespace(provision=partial(provision, CONFIGD), console_token=console_token)
-flockd = SimpleNamespace(provision=partial(provision, FLOCKD))
-mediad = SimpleNamespace(provision=partial(provision, MEDIAD))

@@ -21,7 +21,7 @@ LAST_GOOD = "last-good"
 GOLDEN = "golden"
 RELEASES = "releases"
 VERSION_FILE = "version.toml"
-KEPT_MANIFEST = ".updater-manifest.json"
+INSTALLED_MANIFEST = ".updater-manifest.json"
 LATEST_MANIFEST = "manifest.json"
 SIGNATURE_SUFFIX = ".minisig"
 

@@ -105,6 +105,7 @@ UPDATERD = Service(
 )
 BTD = Service(
     "btd",
+    max_line_bytes=8 * 1024,
     summary="Carries part of the API over Bluetooth LE.",
     namespaces=("ble",),
     settings="transports.ble.settings.load",

@@ -74,6 +74,9 @@ class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
     ) -> R:
         return await connection.call(method, params, timeout_s)
 
+    async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
+        return await self.call(method, params)
+
     async def _sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 

@@ -94,6 +94,9 @@ class Robot(client_logic.RobotBase[BlockingClient]):
     ) -> R:
         return connection.call(method, params, timeout_s=timeout_s)
 
+    async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
+        return self.call(method, params)
+
     async def _sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 

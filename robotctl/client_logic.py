@@ -76,6 +76,10 @@ class RobotBase(ABC, Generic[C]):
     ) -> R: ...
 
     @abstractmethod
+    async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
+        """Go through `self.call`, so that the verbs use a subclass's override of it."""
+
+    @abstractmethod
     async def _sleep(self, seconds: float) -> None: ...
 
     @abstractmethod
@@ -167,7 +171,7 @@ async def move(
     deadline = _deadline_in(seconds)
     try:
         while time.monotonic() < deadline:
-            await call(self, robot.MOVE, twist)
+            await self._public_call(robot.MOVE, twist)
             await self._sleep(min(MOVE_REPEAT_S, max(0.0, deadline - time.monotonic())))
     finally:
         await self._shield(_stand_still(self))
@@ -175,37 +179,37 @@ async def move(
 
 async def stop(self: RobotBase[Any]) -> None:
     """Stop the robot, whoever is driving."""
-    await call(self, robot.STOP)
+    await self._public_call(robot.STOP)
 
 
 async def enable(self: RobotBase[Any], on: bool = True) -> None:
     """Turn the torque on and start the policy. The robot takes a few seconds to stand."""
-    await call(self, robot.ENABLE, robot.Enable(on=on))
+    await self._public_call(robot.ENABLE, robot.Enable(on=on))
 
 
 async def look(self: RobotBase[Any], x: float, y: float, z: float) -> robot.Gaze:
     """Point the camera at a spot, in metres from the trunk: forward, left and up."""
-    return await call(self, robot.LOOK, robot.Look(x=x, y=y, z=z))
+    return await self._public_call(robot.LOOK, robot.Look(x=x, y=y, z=z))
 
 
 async def do(self: RobotBase[Any], skill: str) -> None:
     """Start a skill. It keeps running after this returns."""
-    await call(self, robot.DO, robot.Do(skill=skill))
+    await self._public_call(robot.DO, robot.Do(skill=skill))
 
 
 async def sound(self: RobotBase[Any], tag: str = "chirp") -> None:
     if tag not in list(robot.SoundTag):
         raise ValueError(f"there is no sound {tag!r}: there are {', '.join(robot.SoundTag)}")
-    await call(self, robot.SOUND, robot.Sound(tag=robot.SoundTag(tag)))
+    await self._public_call(robot.SOUND, robot.Sound(tag=robot.SoundTag(tag)))
 
 
 async def health(self: RobotBase[Any]) -> Health:
-    return await call(self, robot.HEALTH)
+    return await self._public_call(robot.HEALTH)
 
 
 async def frame(self: RobotBase[Any]) -> bytes:
     """What the camera sees now, as an upright JPEG."""
-    return base64.b64decode((await call(self, media.GET_FRAME)).data)
+    return base64.b64decode((await self._public_call(media.GET_FRAME)).data)
 
 
 async def state(self: RobotBase[Any]) -> State:
@@ -228,7 +232,7 @@ async def _stand_still(client: RobotBase[Any]) -> None:
     # `robot.stop` would also stop a driver who has taken over from this client.
     if ROBOTD in client._connections:
         with contextlib.suppress(RpcError):
-            await call(client, robot.MOVE, ZERO_TWIST)
+            await client._public_call(robot.MOVE, ZERO_TWIST)
 
 
 def _deadline_in(seconds: float) -> float:

@@ -23,7 +23,25 @@ REPLY_CHANNELS = {
 SYNCHRONISERS = {"Event", "Queue", "Condition", "Semaphore", "Barrier"}
 
 ALLOWED = {
+    "actors/config/linux/dbus.py": {"_signals": "a D-Bus signal"},
     "actors/runtime/launcher.py": {"sleep": "the service's lock, before any actor exists"},
+    "actors/sensors/camera/device_thread.py": {"_changed": "on a device's thread, for work"},
+    "actors/sensors/camera/playback_queue.py": {"chunks": "on the speaker's thread, for audio"},
+    "transports/ble/backend.py": {"_failures": "a failure of the Bluetooth stack"},
+    "transports/gamepad/actor.py": {"_has_input": "input from a gamepad"},
+    "transports/mdns/announcer.py": {
+        "_settled": "zeroconf's first result, in robotctl and scripts only",
+        "_closing": "on the announcement's thread, for its next update",
+    },
+    "transports/mdns/browser.py": {"sleep": "mDNS answers, in robotctl and scripts only"},
+    "transports/mqtt/session.py": {"_state_changed": "the broker's SUBACK, or a failure"},
+    "transports/web/listener.py": {"Event": "an HTTP client's connection to close"},
+    "transports/webrtc/signalling.py": {"_signals": "the peer's SDP answer and ICE candidates"},
+    "transports/webrtc/tracks.py": {
+        "_arrived": "aiortc's sender, for video that the camera pushes: no call is waiting",
+        "_chunks": "the same, for audio",
+    },
+    "transports/websocket/connection.py": {"_outbox": "the next frame to write to the peer"},
 }
 
 

@@ -12,7 +12,7 @@ from updater.disk import Disk, read_if_valid
 
 
 def read_manifest(tree: Path) -> ReleaseManifest | None:
-    return read_if_valid(ReleaseManifest, tree / release.KEPT_MANIFEST)
+    return read_if_valid(ReleaseManifest, tree / release.INSTALLED_MANIFEST)
 
 
 class ReleaseStore:

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from ducklib.backoff import Backoff
 from protocols.errors import Code, RpcError
-from protocols.release import KEPT_MANIFEST, IndexEntry, Part, ReleaseManifest, Reuse
+from protocols.release import INSTALLED_MANIFEST, IndexEntry, Part, ReleaseManifest, Reuse
 from protocols.update import Phase
 from updater import archive, trust
 from updater.disk import CHUNK_BYTES
@@ -97,8 +97,8 @@ class Stager:
                 self._store.clear_staging()
         if not self._folder.exists():
             self._stage_whole()
-        self._disk.remove(self._folder / KEPT_MANIFEST)
-        self._disk.create(self._folder / KEPT_MANIFEST, [self._release.manifest_bytes])
+        self._disk.remove(self._folder / INSTALLED_MANIFEST)
+        self._disk.create(self._folder / INSTALLED_MANIFEST, [self._release.manifest_bytes])
         return self._folder
 
     def _stage_whole(self) -> None:

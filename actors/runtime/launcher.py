@@ -12,6 +12,7 @@ from pathlib import Path
 
 from actors.runtime import thespian_transport
 from actors.runtime.backends import resolve
+from actors.runtime.exit_codes import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
 from actors.runtime.launch import Launch
 from actors.runtime.lifecycle_messages import Start, Stop
 from actors.runtime.sd_notify import Notifier
@@ -20,10 +21,6 @@ from ducklib.files import replace_file
 from protocols import build_info, session, table
 from protocols.parsing import DocumentError
 from protocols.services import MAX_SOCKET_PATH_BYTES, Layout, Service, Worker
-
-EXIT_FAILED = 1
-EXIT_MISCONFIGURED = 2
-EXIT_ALREADY_RUNNING = 4
 
 _LOCK_TIMEOUT_S = 0.5
 """The workers of a service that has just been killed take a moment to exit."""

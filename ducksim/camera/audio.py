@@ -4,7 +4,7 @@ import math
 from array import array
 
 from ducklib.blocking_client import connect_unix
-from ducksim.camera.frame_pacer import Pace
+from ducksim.camera.frame_pacer import FramePacer
 from protocols import world
 from protocols.media_messages import CHUNK_SAMPLES, SAMPLE_RATE
 from protocols.media_settings import AudioSettings
@@ -35,7 +35,7 @@ class Microphone:
     def __init__(self) -> None:
         wave = (math.sin(math.tau * TONE_HZ * n / SAMPLE_RATE) for n in range(CHUNK_SAMPLES))
         self._chunk = array("h", (round(TONE_PEAK * _FULL_SCALE * y) for y in wave)).tobytes()
-        self._pace = Pace(CHUNK_SAMPLES / SAMPLE_RATE)
+        self._pace = FramePacer(CHUNK_SAMPLES / SAMPLE_RATE)
 
     def read(self) -> bytes:
         self._pace.wait()

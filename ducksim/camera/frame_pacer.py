@@ -4,7 +4,7 @@ import threading
 import time
 
 
-class Pace:
+class FramePacer:
     def __init__(self, period_s: float) -> None:
         self._period_s = period_s
         self._due_at = time.monotonic()

@@ -6,7 +6,7 @@ import av
 
 from actors.sensors.camera import intrinsics
 from ducklib.blocking_client import connect_unix
-from ducksim.camera.frame_pacer import Pace
+from ducksim.camera.frame_pacer import FramePacer
 from ducksim.camera.render import render
 from protocols import world
 from protocols.media_settings import CameraSettings
@@ -22,7 +22,7 @@ class Camera:
         self._duck = layout.root.name
         self._settings = settings
         self._world = connect_unix(settings.device, _TIMEOUT_S)
-        self._pace = Pace(1 / settings.fps)
+        self._pace = FramePacer(1 / settings.fps)
 
     def expose(self) -> "Camera":
         self._pace.wait()

@@ -12,7 +12,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from actors.runtime.launcher import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
+from actors.runtime.exit_codes import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
 from actors.sensors.camera import settings as media_settings
 from ducklib.file_lock import file_lock
 from ducksim import service_setup
@@ -112,7 +112,7 @@ class _Simulator:
         self._starting = True
         broker_url = (options.broker or self._add_broker()) if "flockd" in names else None
         self._ducks = [
-            Duck(number, options.root, options.seed, options.port, broker_url, options.announce)
+            Duck(number, options.root, options.port, broker_url, options.announce)
             for number in range(1, options.ducks + 1)
         ]
 

@@ -1,7 +1,8 @@
 """Three small releases for a simulated duck: the installed one, a good one and a broken one.
 
 The updater verifies, installs and health-checks them like any release. They hold no code: each
-daemon in them is a script that calls the duck's `/usr/bin/practice`, which runs `boot.py`.
+daemon in them is a script that calls the duck's `/usr/bin/practice`, which runs
+`run_sample_daemon.py`.
 """
 
 import hashlib
@@ -72,7 +73,7 @@ def _publish_and_install(layout: Layout) -> None:
     tree = install_dir / release.RELEASES / build_info.VERSION
     artifact = feed / release.artifact_name(build_info.VERSION)
     archive.unpack(artifact, tree, archive.Limits(1_000_000, 1000), Disk())
-    shutil.copyfile(first, tree / release.KEPT_MANIFEST)
+    shutil.copyfile(first, tree / release.INSTALLED_MANIFEST)
     for link in (release.CURRENT, release.LAST_GOOD, release.GOLDEN):
         (install_dir / link).symlink_to(tree.relative_to(install_dir))
     signing.sign(first, key)  # Last, because `provision` takes this signature to mean "complete".

@@ -121,7 +121,7 @@ class World:
         return world.WorldState(time=self.physics.time, ducks=ducks, ball=self._ball())
 
     def scene(self) -> world.Scene:
-        ducks = {name: _pose_of(body) for name, body in self.physics.ducks.items()}
+        ducks = {name: pose_of(body) for name, body in self.physics.ducks.items()}
         return world.Scene(time=self.physics.time, ducks=ducks, ball=self._ball())
 
     def _ball(self) -> world.BallState:
@@ -135,7 +135,7 @@ class World:
             robot.sense()
 
 
-def _pose_of(body: DuckBody) -> world.DuckPose:
+def pose_of(body: DuckBody) -> world.DuckPose:
     trunk_pose = Transform(body.position, body.quat)
     poses = (trunk_pose, *sensor_poses(body.positions, trunk_pose))
     trunk, camera, tof = (Frame(pos=pos, quat=quat) for pos, quat in poses)

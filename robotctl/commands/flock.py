@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from ducklib.blocking_client import BlockingClient
 from ducklib.files import read_text
 from protocols import flock
 from protocols.errors import RpcError
@@ -19,7 +20,6 @@ from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.secret_input import read_secret
 from robotctl.cli.target import call, connect
-from robotctl.connection import Connection
 
 app = typer.Typer(help="Join a flock of robots, run a task with it, and talk to its members.")
 
@@ -168,14 +168,14 @@ def listen(
                 show(message, as_json, _format_talk(message))
 
 
-def _poll_status(flockd: Connection, timeout_s: float) -> Iterator[flock.Status]:
+def _poll_status(flockd: BlockingClient, timeout_s: float) -> Iterator[flock.Status]:
     deadline = time.monotonic() + timeout_s
     while time.monotonic() < deadline:
         yield flockd.call(flock.STATUS)
         time.sleep(POLL_S)
 
 
-def _wait_until_settled(flockd: Connection) -> None:
+def _wait_until_settled(flockd: BlockingClient) -> None:
     """A robot that has only just connected does not know all the members yet."""
     connect_by = time.monotonic() + CONNECT_TIMEOUT_S
     for state in _poll_status(flockd, SETTLE_TIMEOUT_S):
@@ -184,7 +184,7 @@ def _wait_until_settled(flockd: Connection) -> None:
             return
 
 
-def _follow_run(flockd: Connection, run: flock.Run) -> flock.Run:
+def _follow_run(flockd: BlockingClient, run: flock.Run) -> flock.Run:
     """Print the run's steps until it ends. If this command is interrupted, cancel the run."""
     task_id = run.task_id
     steps: list[flock.Step] = []

@@ -146,8 +146,8 @@ def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, byte
     for each in sorted(found, key=lambda each: (each.repeat, -each.number))[:RECORDINGS]:
         data = b""
         with contextlib.suppress(OSError), open(each.path, "rb", opener=_no_links) as file:
-            data = file.read(recording.MAX_REEL_BYTES + 1) or b""
-        if data.startswith(b"\x89MCAP") and len(data) <= recording.MAX_REEL_BYTES:
+            data = file.read(recording.MAX_BUFFER_BYTES + 1) or b""
+        if data.startswith(b"\x89MCAP") and len(data) <= recording.MAX_BUFFER_BYTES:
             yield f"recordings/{each.path.name}", data
         else:
             left_out.append(f"{each.path.name}: not a recording that can be read")

@@ -8,8 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from ducksim.service_setup import Duck, mediad
+from ducksim.service_setup import Duck, provision
 from protocols.media_messages import VideoPacket
+from protocols.services import MEDIAD
 from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
 from tests.support.media import Mediad
 from tests.support.simulation import Simulation
@@ -19,8 +20,8 @@ WINDOW_S = 4
 
 def measure():
     with tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as folder:
-        duck = Duck(1, Path(folder), 0, 0)
-        mediad.provision(duck)
+        duck = Duck(1, Path(folder), 0)
+        provision(MEDIAD, duck)
         with Simulation(Path(folder)), Mediad(duck.layout.root) as daemon:
             yield from _figures(daemon)
 

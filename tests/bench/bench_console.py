@@ -63,7 +63,7 @@ class DriveMeasurements:
 
 
 def stamping_duck():
-    return duck_and_browser(also=("tofd",), camera=CAMERA, patience_s=None)
+    return duck_and_browser(also=("tofd",), camera=CAMERA, duck_timeout_s=None)
 
 
 @contextlib.contextmanager

@@ -56,7 +56,7 @@ def measure():
     took_ms = []
     settings = {"robotd.toml": {"bus": {"port": os.ttyname(port)}}}
     with tempfile.TemporaryDirectory(dir="/tmp") as root:
-        sim = Simulation(Path(root), settings=settings, patience_s=None)
+        sim = Simulation(Path(root), settings=settings, duck_timeout_s=None)
         arguments = (robot_end, servo_port(sim.layout()), changes)
         threading.Thread(target=tap, args=arguments, daemon=True).start()
         with sim, sim.connect() as robotd:

@@ -60,7 +60,7 @@ def round_trips(sim):
 
 def plain_loop_cpu_ms():
     python = install("python", "rustypot==1.16.0", f"onnxruntime=={version('onnxruntime')}")
-    with Simulation.running(services=(), patience_s=None) as sim:
+    with Simulation.running(services=(), duck_timeout_s=None) as sim:
         script = Path(__file__).with_name("plain_loop.py")
         gait = policies.FOLDER / "gait.onnx"
         body = json.dumps(HOME), json.dumps(SERVO_IDS)
@@ -69,7 +69,7 @@ def plain_loop_cpu_ms():
 
 
 def measure():
-    with Simulation.running(patience_s=None) as sim:
+    with Simulation.running(duck_timeout_s=None) as sim:
         idle = loop_timing.watch(sim)
         with flood(sim):
             flooded = loop_timing.watch(sim)

@@ -20,7 +20,7 @@ from tests.support.webrtc_client import Tone, viewer
 
 
 def measure():
-    with RemoteDuck.running(patience_s=None) as duck:
+    with RemoteDuck.running(duck_timeout_s=None) as duck:
         yield from asyncio.run(_collect(duck))
 
 

@@ -66,7 +66,7 @@ def measure_reachy(program):
 
 
 def measure_robotd():
-    with Simulation.running(patience_s=None) as sim:
+    with Simulation.running(duck_timeout_s=None) as sim:
         with sim.connect() as robotd:
             calls_ms = list(paced_ms(lambda: robotd.call("robot.health")))
         ready_s = []

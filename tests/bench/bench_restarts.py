@@ -44,7 +44,7 @@ def deadman_ms(sim):
 
 
 def measure():
-    with Simulation.running(patience_s=None) as sim:
+    with Simulation.running(duck_timeout_s=None) as sim:
         figures = [Figure("Last intent to a zero twist", deadman_ms(sim), "ms", at_most=600)]
         kills = []
         for _ in range(KILLS):

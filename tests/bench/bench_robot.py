@@ -28,7 +28,7 @@ def trees(duck):
 
 def measure():
     start = time.monotonic()
-    with RemoteDuck.running(services=None, patience_s=None) as duck:
+    with RemoteDuck.running(services=None, duck_timeout_s=None) as duck:
         ready_s = time.monotonic() - start
         time.sleep(3)  # On-demand workers from the start have exited by then.
         services = trees(duck)

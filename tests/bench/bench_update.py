@@ -96,7 +96,7 @@ def peak_mb(pid):
 
 def on_a_standing_duck(publisher, site, root):
     with (
-        Simulation(root, services=("robotd",), patience_s=None) as sim,
+        Simulation(root, services=("robotd",), duck_timeout_s=None) as sim,
     ):
         board = Board(sim.layout().root)
         board.configure(component=f'source = {{ type = "http", url = "{site.url}" }}')

@@ -25,7 +25,7 @@ OWNERS_TABLE = "\n# Slower, for the kitchen table.\n[safety]\nmax_vx = 0.1\n"
 @pytest.fixture
 def duck(root):
     """A duck's folder as 0.1.0 left it, before this installation was upgraded in place."""
-    duck = services.Duck(1, root, 0, 0)
+    duck = services.Duck(1, root, 0)
     shutil.copytree(RELEASED, duck.layout.root, symlinks=True)
     paths = {"@ROOT@": root, "@PROJECT@": PROJECT, "@PYTHON@": sys.executable}
     for file in (*duck.layout.config.iterdir(), duck.layout.resolve("/usr/bin/practice")):

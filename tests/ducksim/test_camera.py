@@ -22,7 +22,7 @@ from tests.support.waiting import wait_for
 
 def test_busy_ports_are_left_alone_and_all_stays_on_loopback(root):
     with socket.create_server(("127.0.0.1", 0)) as busy:
-        duck = Duck(1, root, 0, busy.getsockname()[1])
+        duck = Duck(1, root, busy.getsockname()[1])
         provision(MEDIAD, duck)
     web = settings.load(duck.layout).web
     assert web.bind == "127.0.0.1"
@@ -30,7 +30,7 @@ def test_busy_ports_are_left_alone_and_all_stays_on_loopback(root):
 
 
 def test_a_duck_sees_where_the_ball_is_and_hears_and_is_heard(root):
-    duck = Duck(1, root, 0, 0)
+    duck = Duck(1, root, 0)
     provision(MEDIAD, duck)
     with Simulation(root) as sim, Mediad(duck.layout.root) as daemon:
         for ahead, left, pitch, within in ((0.8, 0.25, 0.0, 0.04), (0.08, -0.045, 1.0, 0.008)):
@@ -49,7 +49,7 @@ def test_a_duck_sees_where_the_ball_is_and_hears_and_is_heard(root):
         assert json.loads(robotctl(root, "camera", "status", "--json").stdout)["peers"] == 0
 
         daemon.want(microphone=True)
-        samples = array("h", daemon.hear(AudioChunk)[0].samples)
+        samples = array("h", daemon.receive(AudioChunk)[0].samples)
         cycles = sum(samples[n - 1] < 0 <= samples[n] for n in range(len(samples)))
         assert cycles / 0.02 == TONE_HZ
         daemon.want()

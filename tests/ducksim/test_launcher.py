@@ -101,7 +101,7 @@ def test_only_a_duck_that_fell_by_accident_is_rescued(root):
 
 @pytest.mark.slow
 def test_a_killed_robotd_is_restarted_and_its_duck_left_lying_without_rescue(root):
-    with Simulation(root, patience_s=None) as sim:
+    with Simulation(root, duck_timeout_s=None) as sim:
         os.kill(pid := sim.pid(), signal.SIGKILL)
         sim.wait_for_output("robotd: was killed by signal 9: restarting it")
         wait_for(lambda: not sim.truth()["upright"], "the fall")
@@ -158,7 +158,7 @@ def test_a_daemon_that_keeps_ending_is_restarted_for_ever_and_reported_once(
 
 
 def test_a_service_that_the_simulator_does_not_know_needs_no_provisioning(root):
-    duck = service_setup.Duck(1, root, 0, 0)
+    duck = service_setup.Duck(1, root, 0)
     service_setup.provision(Service("newd", settings_file="newd.toml"), duck)
     assert duck.command("newd")[-4:] == ["actors", "newd", "--root", str(duck.layout.root)]
     assert not duck.layout.config.exists()
@@ -166,7 +166,7 @@ def test_a_service_that_the_simulator_does_not_know_needs_no_provisioning(root):
 
 def test_only_a_service_whose_main_process_hangs_is_restarted(root, caplog):
     """The launcher's time is made up here, so minutes of silence take no real time."""
-    duck = service_setup.Duck(1, root, 0, 0)
+    duck = service_setup.Duck(1, root, 0)
     process = ServiceProcess(SERVICES["tofd"], duck.layout.root, lambda: duck.command("tofd"))
     service_setup.provision(SERVICES["tofd"], duck)
     minutes = itertools.count(60, 60)

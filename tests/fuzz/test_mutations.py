@@ -23,7 +23,7 @@ from protocols.remote import Signal
 from robotctl.cli.output import safe
 from robotctl.errors import AddressError
 from robotctl.remote_address import RemoteAddress
-from tests.actors.robot.bus.test_dynamixel_client import IDS, Script, reply_of
+from tests.actors.robot.bus.test_dynamixel_client import IDS, ScriptedPort, reply_of
 from tests.fuzz.mutation import mutate
 from tests.protocols.test_parsing import FILES, read
 from tests.support.flock_bus import every_kind
@@ -100,7 +100,7 @@ def bus_reply(data):
     found = {}
     for received in (data, packet(data[4] if data[4:] else 0, dxl.Instruction.STATUS, data[8:-2])):
         for fast in (True, False):
-            part = DynamixelClient(Script(received, 7), timeout_s=60).sync_read(
+            part = DynamixelClient(ScriptedPort(received, 7), timeout_s=60).sync_read(
                 IDS, dxl.MOTION, fast
             )
             assert list(part) == list(IDS[: len(part)])

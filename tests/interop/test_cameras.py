@@ -30,7 +30,7 @@ def inside():
 
 
 def simulate(inside, **web):
-    return RemoteDuck.running(web=web, program=(*inside, sys.executable, "-m", "ducksim"))
+    return RemoteDuck.running(web=web, program=(*inside, sys.executable, "-m", "robotctl", "sim"))
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,7 @@ import pytest
 from actors.config.store import ConfigStore
 from ducksim.board.host import power_request
 from ducksim.board.saved_state import PAD_MAC, PHONE_MAC
-from ducksim.service_setup import Duck
-from ducksim.service_setup import configd as simulated
+from ducksim.service_setup import Duck, console_token, provision
 from protocols.services import CONFIGD
 from tests.support.command_line import robotctl
 from tests.support.daemon import Daemon
@@ -25,8 +24,8 @@ def no_bus(root):
 @pytest.fixture(scope="module")
 def duck():
     with tempfile.TemporaryDirectory("", "dt-", "/tmp") as folder:
-        duck = Duck(1, Path(folder), 0, 0)
-        simulated.provision(duck)
+        duck = Duck(1, Path(folder), 0)
+        provision(CONFIGD, duck)
         with Daemon("configd", duck.layout.root, env=no_bus(folder)):
             yield duck
 
@@ -81,9 +80,9 @@ def test_tokens_and_consent_outlive_the_next_provisioning(run, duck):
     secret = run("token", "create", "view").stdout.strip()
     assert run("consent", "status").stdout.startswith("on")
     run("consent", "off")
-    first = simulated.console_token(duck)
-    simulated.provision(duck)
-    second = simulated.console_token(duck)
+    first = console_token(duck)
+    provision(CONFIGD, duck)
+    second = console_token(duck)
     grants = store.read().grants
     assert (grants.check(secret).kind, grants.check(second).kind) == ("view", "drive")
     assert (grants.check(first), grants.consent) == (None, False)

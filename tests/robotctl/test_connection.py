@@ -6,6 +6,7 @@ from protocols import robot, update
 from protocols.errors import RpcError, UnreachableError
 from protocols.services import ROBOTD, UPDATERD
 from protocols.state import STATE
+from robotctl import Robot
 from robotctl.address import resolve
 from tests.robotctl.scripted_service import error, event, scripted_service
 from tests.support.waiting import wait_for
@@ -97,3 +98,15 @@ def test_closing_a_client_that_is_driving_sends_a_zero_twist(root, make_robot):
             duck.call(robot.MOVE, robot.Twist(vx=0.1))
         wait_for(lambda: len(received) == 4, "the zero twist")
     assert received == ["hello", "peer.declare", "robot.move", "robot.move"]
+
+
+def test_the_verbs_go_through_a_subclass_s_own_call(root):
+    class Recording(Robot):
+        def call(self, method, params=None):
+            called.append(method.name)
+
+    called = []
+    with Recording(root) as duck:
+        duck.do("kick_left")
+        duck.stop()
+    assert called == ["robot.do", "robot.stop"]

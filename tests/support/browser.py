@@ -43,7 +43,7 @@ def duck_and_browser(**options):
     """The duck also gets `link`, the console's URL, and `network`, its NetworkNamespace."""
     chromium = require_program("chromium")
     with NetworkNamespace.made() as network:
-        program = (*network.inside, sys.executable, "-m", "ducksim")
+        program = (*network.inside, sys.executable, "-m", "robotctl", "sim")
         with (
             _browser(*network.inside, chromium) as browser,
             RemoteDuck.running(program=program, **options) as duck,

@@ -17,7 +17,7 @@ from protocols.robot_settings import BusSettings
 TICK_S = 0.02
 
 
-class MemoryLine:
+class InMemoryPort:
     """Replaces `SerialPort` with direct calls to an emulator. Waits only add to `waited_s`."""
 
     def __init__(self, emulator, clock):
@@ -104,7 +104,7 @@ class BusRig:
             self.settings = BusSettings(port=str(pty), **settings)
         else:
             self.pty = None
-            self.port = MemoryLine(self.emulator, lambda: self.now)
+            self.port = InMemoryPort(self.emulator, lambda: self.now)
             self.settings = BusSettings(**settings)
         self.bus = ServoBus(self.settings, self.port)
 

@@ -100,8 +100,6 @@ class Mediad(Daemon):
                 return message, data
         raise AssertionError(f"no {kinds} came")
 
-    hear = receive
-
 
 if __name__ == "__main__":
     system = SERVICES[sys.argv[1]]

@@ -36,7 +36,7 @@ class Simulation:
     """Entering waits for `ready`, or with `servo_power=False` for the daemons alone.
 
     `services=None` runs the services that a user gets by default. `settings` maps a file of
-    `etc/robot` to tables that override the simulator's, on every duck. The world waits `patience_s`
+    `etc/robot` to tables that override the simulator's, on every duck. The world waits `duck_timeout_s`
     for a silent duck, so that none falls on a busy machine; None keeps the product's 0.1 s.
     Ducks are numbered from 1.
     """
@@ -51,14 +51,14 @@ class Simulation:
         rescue=False,
         servo_power=True,
         settings=None,
-        patience_s=3.0,
+        duck_timeout_s=3.0,
         program=(sys.executable, "-m", "robotctl", "sim"),
         env=(),
     ):
         self.root = root
         self.port = free_port()
         self._servo_power = servo_power
-        self._duck_timeout_s = patience_s
+        self._duck_timeout_s = duck_timeout_s
         for duck in range(1, ducks + 1):
             for file, tables in (settings or {}).items():
                 replace_file(self.layout(duck).config / file, to_toml(tables))

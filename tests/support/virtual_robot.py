@@ -24,7 +24,7 @@ from protocols.errors import RpcError
 from protocols.robot_settings import RobotSettings
 from protocols.services import ROBOTD, Layout, Worker
 from protocols.world import Injection
-from tests.support.bus import MemoryLine
+from tests.support.bus import InMemoryPort
 from tests.support.callers import caller
 from tests.support.virtual_system import VirtualSystem
 from transports.rpc.session import PeerChannel
@@ -133,7 +133,7 @@ class VirtualRobot:
         self.start_robotd()
 
     def start_robotd(self):
-        WiredControl.line = MemoryLine(self.robot.bus, lambda: self.physics.time)
+        WiredControl.line = InMemoryPort(self.robot.bus, lambda: self.physics.time)
         WiredControl.boot_s = 0.0
         workers = (
             Worker("socket", f"{__name__}.VirtualSocket"),

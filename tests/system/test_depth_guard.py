@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from ducksim.depth import switch
+from ducksim.depth import fault_file
 from ducksim.mujoco_model import ARENA_HALF_WIDTH
 from protocols.services import TOFD
 from tests.support.simulation import Simulation
@@ -52,9 +52,9 @@ def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root)
         sim.world("placeDuck", x=0.0, y=-1.0)
         sim.wait_until_released()
         wait_for(lambda: guard(sim) == "clear", "open floor")
-        switch(sim.layout(), "stale").touch()
+        fault_file(sim.layout(), "stale").touch()
         wait_for(lambda: guard(sim).startswith("stale"), "the sensor to be missed")
-        switch(sim.layout(), "absent").touch()
+        fault_file(sim.layout(), "absent").touch()
         os.kill(sim.pid(daemon="tofd"), signal.SIGKILL)
 
         def says_none():

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 from PIL import Image
 
-from ducksim.service_setup import Duck, flockd
+from ducksim.service_setup import Duck, provision
 from protocols.services import FLOCKD
 from tests.support.command_line import start
 from tests.support.daemon import Daemon
@@ -39,9 +39,9 @@ def on_a_lan(root, seed, inject_fault=lambda sim, broker: None):
         sim = Simulation(root, services=("robotd", "mediad"), ducks=3, seed=seed)
         stack.enter_context(sim)
         for number, ahead_s in enumerate((300, 0, 720), 1):
-            duck = Duck(number, root, 0, 0)
+            duck = Duck(number, root, 0)
             host = lan.host(clock_ahead_s=ahead_s)
-            flockd.provision(duck)
+            provision(FLOCKD, duck)
             # Linux divides CPU time by session, so give flockd its own as the simulator would.
             stack.enter_context(Daemon("flockd", duck.layout.root, prefix=host.command("setsid")))
         server = {"url": broker.url, "username": "duck", "password": "s3cret"}

@@ -18,7 +18,7 @@ EARLIER = "0.0.1"
 
 def install_an_earlier_release(live):
     earlier = shutil.copytree(live, live.with_name(EARLIER))
-    for file in (earlier / release.VERSION_FILE, earlier / release.KEPT_MANIFEST):
+    for file in (earlier / release.VERSION_FILE, earlier / release.INSTALLED_MANIFEST):
         file.write_text(file.read_text().replace(build_info.VERSION, EARLIER))
 
 

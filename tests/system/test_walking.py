@@ -59,7 +59,7 @@ def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(ro
 
 @pytest.mark.slow
 def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orphan(root):
-    with Simulation(root, settings=SLOW_RESTART_ALLOWED, patience_s=30) as sim:
+    with Simulation(root, settings=SLOW_RESTART_ALLOWED, duck_timeout_s=30) as sim:
         for number in (signal.SIGKILL, signal.SIGSTOP):
             for role in ("control", "socket", "io"):
                 pid = sim.pid(role)

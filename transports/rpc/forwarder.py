@@ -50,7 +50,8 @@ class Forwarder:
 
     def close(self) -> None:
         """Disconnect once the queued calls are forwarded. The session must already be closed."""
-        asyncio.get_running_loop().call_later(CLOSE_TIMEOUT_S, self._client.close)
+        if not self._queue.idle:  # A needless timer would keep the whole session in memory.
+            asyncio.get_running_loop().call_later(CLOSE_TIMEOUT_S, self._client.close)
         self._disconnect_if_closed()
 
     def _disconnect_if_closed(self) -> None:

@@ -43,8 +43,6 @@ class Teleop:
         }
         return [rpc.Request(None, m.name, part.model_dump()) for m, part in parts.items() if part]
 
-    hear = receive
-
     def on_state(self, event: object, now: float) -> None:
         if isinstance(event, State):
             self._state = StateSummary.model_validate(event, from_attributes=True)

@@ -30,9 +30,6 @@ class BallTransform:
     def add_detection(self, detection: BallDetection) -> None:
         self._waiting.append(detection)
 
-    note_state = add_state
-    note_sighting = add_detection
-
     def take(self, now: float) -> list[BallDetection]:
         """Remove and return the detections whose next head pose has arrived or is overdue."""
         known_until = max(self._poses[-1][0] if self._poses else 0.0, now - MAX_POSE_AGE_S)

@@ -10,7 +10,7 @@ from actors.flock.node import Node
 from actors.flock.role_behaviours import robot_calls
 from actors.sensors.camera.ball_transform import BallTransform
 from actors.sensors.camera.messages import BallDetection
-from ducksim.world.world import _pose_of
+from ducksim.world.world import pose_of
 from protocols.flock import Outcome, Start
 from protocols.media import Features
 from protocols.state import State
@@ -65,9 +65,9 @@ class Solo:
     def _update_estimator(self, estimator):
         state = State.model_validate(self.duck.state)
         ball = BallState(position=self.duck.physics.ball.position)
-        scene = Scene(time=0, ducks={"duck-1": _pose_of(self.duck.body)}, ball=ball)
-        self._transform.note_state(state)
-        self._transform.note_sighting(BallDetection(find_ball(picture_of(scene)), state.t_ns / 1e9))
+        scene = Scene(time=0, ducks={"duck-1": pose_of(self.duck.body)}, ball=ball)
+        self._transform.add_state(state)
+        self._transform.add_detection(BallDetection(find_ball(picture_of(scene)), state.t_ns / 1e9))
         (sighting,) = self._transform.take(math.inf)
         estimator.on_state(state, self.now)
         estimator.on_features(

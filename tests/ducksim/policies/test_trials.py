@@ -20,7 +20,7 @@ FULL_STICK = {"vx": 0.3, "vy": 0.3, "vyaw": 1.5}
 def do(duck, skill):
     """Run a skill to its end, and return whether the duck kept its feet throughout."""
     assert duck.call("robot.do", skill=skill)["accepted"]
-    duck.until(lambda: not duck.body.upright or not duck.controller.posture.in_motion)
+    duck.until(lambda: not duck.body.upright or not duck.controller.motion.in_motion)
     return duck.body.upright
 
 
@@ -71,7 +71,7 @@ def pick(duck, random):
     (x, _, z), (half_length, _, half_height) = HEAD_BOX
     beak = x + half_length, 0, z - half_height
     assert duck.call("robot.do", skill="ground_pick")["accepted"]
-    while duck.controller.posture.in_motion:
+    while duck.controller.motion.in_motion:
         duck.run(0.02)
         heights.append(head.xpos[2] + head.xmat[6:] @ beak)
     return min(heights) < 0.02 and walks(duck)

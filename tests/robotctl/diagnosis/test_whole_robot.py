@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ducksim.depth import switch
+from ducksim.depth import fault_file
 from protocols.services import CONFIGD, FLOCKD, SERVICES, SOCKETS
 from robotctl.address import LocalAddress
 from robotctl.diagnosis import bundle, doctor, peripheral_checks, snapshot
@@ -129,7 +129,7 @@ def test_each_fault_of_the_simulated_depth_sensor_is_named(duck, fault, cause):
         answers = snapshot.take(LocalAddress(duck.layout()), 2)
         return next(each for each in peripheral_checks.examine(answers) if "depth" in each.part)
 
-    (flag := switch(duck.layout(), fault)).touch()
+    (flag := fault_file(duck.layout(), fault)).touch()
     try:
         wait_for(lambda: (found := depth()).level == "fail" and cause in found.says, "the verdict")
     finally:

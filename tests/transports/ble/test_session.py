@@ -216,6 +216,3 @@ def test_a_session_with_no_pin_or_no_activity_times_out(pin, limit_s):
     phone.now += 1
     phone.session.check_timeouts()
     assert phone.peer.closed
-
-
-talk = Harness.talk  # tests/fuzz imports this name.

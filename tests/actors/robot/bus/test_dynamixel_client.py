@@ -23,7 +23,7 @@ readings = st.fixed_dictionaries(dict.fromkeys(IDS, blocks)).map(
 both_reads = pytest.mark.parametrize("fast", [True, False])
 
 
-class Script:
+class ScriptedPort:
     """A serial port that answers every request with the same reply, `chunk` bytes at a time."""
 
     def __init__(self, reply=b"", chunk=4096):
@@ -50,7 +50,9 @@ def reply_of(data, fast, errors=(0, 0, 0)):
 
 
 def read(reply, fast, chunk=4096):
-    return DynamixelClient(Script(reply, chunk), timeout_s=60).sync_read(IDS, dxl.MOTION, fast)
+    return DynamixelClient(ScriptedPort(reply, chunk), timeout_s=60).sync_read(
+        IDS, dxl.MOTION, fast
+    )
 
 
 @pytest.fixture
@@ -81,13 +83,13 @@ def test_the_wall_clock_is_never_consulted(silent_port, monkeypatch):
 
 
 def test_endless_noise_ends_at_the_deadline():
-    port = Script()
+    port = ScriptedPort()
     port.receive = lambda wait_s: b"\x55" * 64
     assert DynamixelClient(port, timeout_s=0.01).sync_read(IDS, dxl.MOTION, fast=True) == {}
 
 
 def test_an_exception_does_not_leave_the_port_in_use():
-    port = Script(status(StatusPacket(1, 0, b"\xb0\x04\x34")))
+    port = ScriptedPort(status(StatusPacket(1, 0, b"\xb0\x04\x34")))
     client = DynamixelClient(port, timeout_s=60)
     port.send = None
     with pytest.raises(TypeError):
@@ -115,14 +117,14 @@ def test_a_port_that_nobody_reads_never_blocks_a_write(silent_port):
 
 
 def test_a_ping_matches_the_example_in_the_protocol_manual():
-    port = Script()
+    port = ScriptedPort()
     DynamixelClient(port, timeout_s=60).ping(1)
     assert port.sent == bytes.fromhex("FF FF FD 00 01 03 00 01 19 4E")
 
 
 @given(blocks)
 def test_requests_are_stuffed(data):
-    port = Script()
+    port = ScriptedPort()
     DynamixelClient(port, timeout_s=60).sync_write(Register("any", 116, 12), {20: data})
     params = bytes([116, 0, 12, 0, 20]) + data
     assert port.sent == packet(dxl.BROADCAST_ID, Instruction.SYNC_WRITE, params)
@@ -171,7 +173,7 @@ def test_a_fast_reply_shows_which_device_did_not_answer():
 @both_reads
 def test_a_late_reply_to_another_request_is_rejected(fast):
     reply = reply_of(dict.fromkeys(IDS, bytes(12)), fast)
-    client = DynamixelClient(Script(reply), timeout_s=60)
+    client = DynamixelClient(ScriptedPort(reply), timeout_s=60)
     assert client.sync_read(IDS, dxl.SUPPLY, fast) == {}
     assert client.sync_read(IDS[::-1], dxl.MOTION, fast) == {}
     assert client.ping(200) is None
@@ -186,4 +188,4 @@ fragments = st.binary(max_size=9) | st.sampled_from(
 @given(st.lists(fragments).map(b"".join))
 def test_arbitrary_bytes_yield_nothing(fast, noise):
     assert read(noise, fast) == {}
-    assert not DynamixelClient(Script(noise), timeout_s=60).write(200, dxl.TORQUE, 1)
+    assert not DynamixelClient(ScriptedPort(noise), timeout_s=60).write(200, dxl.TORQUE, 1)

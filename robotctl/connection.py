@@ -1,5 +1,0 @@
-"""The earlier name of the blocking client."""
-
-from ducklib.blocking_client import BlockingClient
-
-Connection = BlockingClient
