@@ -145,7 +145,7 @@ PICTURE = Event("media.picture", Picture, "A fresh frame, as a JPEG.", ours=True
 WATCH = Method("media.watch", Watch, Streaming, "Stream `media.picture` at `hz`, which is up to 2.",
                service=MEDIAD, via=_NETWORK, lane=_STREAM, streams=PICTURE, params_optional=True,
                needs_consent=True, ours=True)
-SEEN = Event("media.seen", Features, "What one frame shows.", drop_if_stale=True, ours=True)
+SEEN = Event("media.seen", Features, "What one frame shows.", perishable=True, ours=True)
 FEATURES = Method("media.features", Sample, Streaming,
                   "Stream `media.seen`: the ball's bearing and distance, from pixels.",
                   service=MEDIAD, via=_NETWORK, lane=_STREAM, streams=SEEN, params_optional=True,

@@ -49,7 +49,7 @@ class Event(Generic[E]):
     params: type[E]
     summary: str
     _: KW_ONLY
-    drop_if_stale: bool = False
+    perishable: bool = False
     """A newer event replaces it, so one that is late is dropped."""
     ours: bool = False
 

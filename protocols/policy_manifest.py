@@ -46,11 +46,11 @@ class SafeRange(Section):
         return self
 
 
-class Body(ManifestModel):
+class RobotSpec(ManifestModel):
     model: str | None = None
 
 
-class Feed(ManifestModel):
+class CommandSpec(ManifestModel):
     """What a skill's policy is given in the twist elements of its observation."""
 
     encoding: Keyword = "constant"
@@ -70,13 +70,13 @@ class PolicyEntry(ManifestModel):
     model_api: int | None = None
     obs_len: int | None = None
     action_len: int | None = None
-    robot: Body | None = None
+    robot: RobotSpec | None = None
     duration_s: Seconds | None = None
     unwind_s: Seconds | None = None
     ramp_s: Seconds | None = None
     chain: bool | None = None
     action_scale: Positive | None = None
-    command: Feed | None = None
+    command: CommandSpec | None = None
 
     # The rest are this project's additions to the schema.
     gain: Gain | None = None

@@ -123,8 +123,11 @@ class Subscribed(Result):
 
 
 # fmt: off
-STATE = Event("robot.state", State, "The robot at one tick.", drop_if_stale=True)
+STATE = Event("robot.state", State, "The robot at one tick.", perishable=True)
 SUBSCRIBE = Method("robot.subscribe", Subscribe, Subscribed,
                    "Stream `robot.state` at `hz`, or at every tick. A repeat changes the rate.",
                    service=ROBOTD, via=Via.NETWORK, lane=Lane.STREAM, streams=STATE)
 # fmt: on
+
+# An earlier name, which scripts may still use.
+Rank = Priority

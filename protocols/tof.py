@@ -49,7 +49,7 @@ class Streaming(Result):
 
 
 # fmt: off
-FRAME = Event("tof.frame", DepthFrame, "One measurement of every zone.", drop_if_stale=True)
+FRAME = Event("tof.frame", DepthFrame, "One measurement of every zone.", perishable=True)
 STREAM = Method("tof.stream", NoParams, Streaming,
                 "Stream `tof.frame`. Accepted even with no sensor.",
                 service=TOFD, via=Via.NETWORK, lane=Lane.STREAM, streams=FRAME)

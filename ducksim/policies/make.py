@@ -11,10 +11,10 @@ from ducksim.policies.keyframes import duration_s
 from protocols.policy_manifest import (
     IMU_MODEL_KEY,
     MANIFEST_NAME,
-    Body,
-    Feed,
+    CommandSpec,
     PolicyEntry,
     PolicyManifest,
+    RobotSpec,
     SafeRange,
 )
 
@@ -35,12 +35,12 @@ SAFE_RANGE = SafeRange(
 _KICK = PolicyEntry(kind="episodic", duration_s=duration_s(keyframes.KICK_LEFT), settle_s=SETTLE_S)
 _SITSTAND = PolicyEntry(
     kind="scripted",
-    command=Feed(encoding="posture_flag"),
+    command=CommandSpec(encoding="posture_flag"),
     ramp_s=1.4,
     unwind_s=duration_s(keyframes.RISE),
     settle_s=SETTLE_S,
 )
-_PICK_PHASE = Feed(encoding="phase", period_s=duration_s(keyframes.PICK), end_phase=1)
+_PICK_PHASE = CommandSpec(encoding="phase", period_s=duration_s(keyframes.PICK), end_phase=1)
 _PICK = PolicyEntry(kind="episodic", command=_PICK_PHASE, settle_s=SETTLE_S)
 
 # For each policy slot: its sequencer (None for the gait), and its manifest entry.
@@ -68,7 +68,7 @@ def make(folder: Path) -> None:
         model_api=MODEL_API,
         obs_len=OBS_LEN,
         action_len=ACTION_LEN,
-        robot=Body(model=ROBOT_MODEL),
+        robot=RobotSpec(model=ROBOT_MODEL),
         gain=GAIN,
         voltage_adapt=False,  # The simulated servos have the same torque at any voltage.
         imu_model=SIMULATED_IMU_MODEL,

@@ -16,7 +16,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from actors.robot.blackbox.retention import filed
+from actors.robot.blackbox.retention import list_recordings
 from ducklib.files import read_text
 from protocols import build_info, recording, system, update
 from protocols.errors import RpcError
@@ -137,7 +137,7 @@ def _no_links(path: str, flags: int) -> int:
 
 def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, bytes]]:
     try:
-        found = filed(recording.folder(layout))
+        found = list_recordings(recording.folder(layout))
     except FileNotFoundError:
         found = []
     except OSError as error:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from actors.robot.blackbox.retention import MIN_FREE_BYTES, filed
+from actors.robot.blackbox.retention import MIN_FREE_BYTES, list_recordings
 from protocols import build_info, recording
 from protocols.errors import RpcError
 from protocols.health import Health
@@ -103,7 +103,7 @@ def _software(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _black_box(layout: Layout) -> Iterator[Finding]:
     try:
-        recordings = filed(recording.folder(layout))
+        recordings = list_recordings(recording.folder(layout))
     except OSError:
         return
     if recordings:

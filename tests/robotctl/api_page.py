@@ -90,7 +90,7 @@ class _Page:
         )
 
     def _event(self, event: Event[Any]) -> tuple[str, ...]:
-        drop_note = " A slow reader loses some." if event.drop_if_stale else ""
+        drop_note = " A slow reader loses some." if event.perishable else ""
         return _name(event), self._type(event.params), event.summary + drop_note
 
     def _model(self, model: type[BaseModel]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from actors.robot.blackbox import mcap_file
 from actors.robot.blackbox.replay import replay
 from actors.robot.blackbox.replay_settings import settings_for
-from actors.robot.blackbox.retention import filed
+from actors.robot.blackbox.retention import list_recordings
 from actors.robot.policy.registry import PolicyRegistry
 from protocols import recording
 from robotctl.locate import BOARD
@@ -16,7 +16,7 @@ def recorded_duck(root, **settings):
 
 def saved(duck):
     folder = recording.folder(duck.layout)
-    return filed(folder) if folder.exists() else []
+    return list_recordings(folder) if folder.exists() else []
 
 
 def buffered_segments(duck):

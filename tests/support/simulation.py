@@ -36,9 +36,9 @@ class Simulation:
     """Entering waits for `ready`, or with `servo_power=False` for the daemons alone.
 
     `services=None` runs the services that a user gets by default. `settings` maps a file of
-    `etc/robot` to tables that override the simulator's, on every duck. The world waits `duck_timeout_s`
-    for a silent duck, so that none falls on a busy machine; None keeps the product's 0.1 s.
-    Ducks are numbered from 1.
+    `etc/robot` to tables that override the simulator's, on every duck. The world waits
+    `duck_timeout_s` for a silent duck, so that none falls on a busy machine; None keeps the
+    product's 0.1 s. Ducks are numbered from 1.
     """
 
     def __init__(

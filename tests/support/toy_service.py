@@ -36,7 +36,7 @@ class Beat(Result):
     padding: str
 
 
-BEAT = Event("toy.beat", Beat, "", drop_if_stale=True)
+BEAT = Event("toy.beat", Beat, "", perishable=True)
 SET = Method(
     "toy.set", Value, float, "", service=TOYD, effect=Effect.ACTS, notifiable=True, latest_wins=True
 )

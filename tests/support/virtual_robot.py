@@ -31,7 +31,7 @@ from transports.rpc.session import PeerChannel
 from transports.unix.server import SocketServer
 
 
-class WiredControl(ControlActor):
+class VirtualControl(ControlActor):
     """The control actor on an in-memory serial line. It first ticks `boot_s` after it starts.
 
     The most recently started VirtualRobot sets both attributes.
@@ -133,8 +133,8 @@ class VirtualRobot:
         self.start_robotd()
 
     def start_robotd(self):
-        WiredControl.line = InMemoryPort(self.robot.bus, lambda: self.physics.time)
-        WiredControl.boot_s = 0.0
+        VirtualControl.line = InMemoryPort(self.robot.bus, lambda: self.physics.time)
+        VirtualControl.boot_s = 0.0
         workers = (
             Worker("socket", f"{__name__}.VirtualSocket"),
             Worker("io", f"{__name__}.InlineIo"),
@@ -194,7 +194,7 @@ class VirtualRobot:
         self.robot.bus.inject(Injection.model_validate_json(injection).fault)
 
     def kill_control(self, boot_s):
-        WiredControl.boot_s = boot_s
+        VirtualControl.boot_s = boot_s
         self.system.kill(self.system.actor("control").pid)
 
     def events(self, name):

@@ -120,7 +120,7 @@ class SocketServer(Actor[DaemonSettings]):
     @handles(Publish)
     def _on_publish(self, publish: Publish) -> None:
         now = self.now()
-        if table.EVENTS[publish.event].drop_if_stale and now - publish.at > STALE_EVENT_S:
+        if table.EVENTS[publish.event].perishable and now - publish.at > STALE_EVENT_S:
             self.drops.count(f"stale {publish.event} events")
         elif publish.connection is None:
             for client in list(self._clients.values()):

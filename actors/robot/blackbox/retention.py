@@ -24,7 +24,7 @@ class RecordingStoreError(Exception):
     pass
 
 
-def filed(folder: Path) -> list[RecordingFile]:
+def list_recordings(folder: Path) -> list[RecordingFile]:
     """The recordings in a folder, oldest first."""
     found = filter(None, map(parse_name, folder.iterdir()))
     return sorted(found, key=lambda each: each.number)
@@ -35,7 +35,7 @@ def new_path(folder: Path, reason: Reason, now_unix: float) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
         raise RecordingStoreError(f"under {MIN_FREE_BYTES >> 20} MB is free in {folder}")
-    existing = filed(folder)
+    existing = list_recordings(folder)
     # The board has no battery-backed clock, so the time can jump backwards too.
     ages_s = {
         each: abs(now_unix - each.path.stat().st_mtime)
@@ -59,7 +59,7 @@ def write_and_prune(path: Path, data: bytes, max_folder_bytes: int) -> None:
             partial_file.unlink()
     kept = []
     counts = Counter[tuple[Reason, bool]]()
-    for each in reversed(filed(path.parent)):
+    for each in reversed(list_recordings(path.parent)):
         counts[each.reason, each.repeat] += 1
         if counts[each.reason, each.repeat] > (KEPT_REPEATS if each.repeat else KEPT_PER_REASON):
             each.path.unlink()

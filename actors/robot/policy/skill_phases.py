@@ -11,7 +11,7 @@ from actors.robot.policy.command import ZERO
 from actors.robot.policy.onnx_model import OnnxModel
 from actors.robot.policy.registry import MODES, ROLLER_PICK, Policy
 from protocols.models import Vector
-from protocols.policy_manifest import Feed
+from protocols.policy_manifest import CommandSpec
 from protocols.robot_settings import PolicySettings
 
 KICK_S = 0.5
@@ -85,7 +85,7 @@ class PhaseBuilder:
         return phases
 
     def _ground_pick(self, policy: Policy) -> SkillPhase:
-        feed = policy.entry.command or Feed()
+        feed = policy.entry.command or CommandSpec()
         period_s = self.settings.ground_pick_period or feed.period_s or PICK_PERIOD_S
         phase = self._phase("ground_pick", policy, period_s * (feed.end_phase or PICK_END_PHASE))
         return replace(phase, cycles_per_tick=1 / (period_s * self.hz))
@@ -109,7 +109,7 @@ class PhaseBuilder:
             phase,
             activity=f"{name}:unwind",
             ticks=self._ticks(entry.unwind_s),
-            twist=(entry.command or Feed()).idle,
+            twist=(entry.command or CommandSpec()).idle,
             settle_ticks=0,
             chains=False,
         )

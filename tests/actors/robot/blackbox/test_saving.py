@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from actors.robot.blackbox import retention
-from actors.robot.blackbox.retention import RecordingStoreError, filed
+from actors.robot.blackbox.retention import RecordingStoreError, list_recordings
 from actors.robot.state_machine import MotionStateMachine
 from actors.runtime.rpc_messages import Call
 from protocols import recording
@@ -119,7 +119,7 @@ def test_six_hours_of_crash_loop_write_little_and_evict_nothing_of_interest(root
     fall = put(root, Reason.FALL, 0)
     first, *repeats = filter(None, (put(root, Reason.CRASH, t) for t in range(0, 6 * 3600, 30)))
     assert len(repeats) == 6 * 6 * 3
-    assert [each.path for each in filed(root)] == [fall, first, *repeats[-3:]]
+    assert [each.path for each in list_recordings(root)] == [fall, first, *repeats[-3:]]
 
 
 def test_the_size_limit_deletes_repeats_then_the_oldest_and_never_an_owner_s_file(root):
@@ -133,4 +133,4 @@ def test_the_size_limit_deletes_repeats_then_the_oldest_and_never_an_owner_s_fil
 
 def test_a_clock_that_jumps_back_neither_blocks_nor_reorders(root):
     paths = [put(root, Reason.REQUEST, 10**9 - day * 86400) for day in range(10)]
-    assert [each.path for each in filed(root)] == paths[-retention.KEPT_PER_REASON :]
+    assert [each.path for each in list_recordings(root)] == paths[-retention.KEPT_PER_REASON :]
