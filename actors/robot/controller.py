@@ -125,11 +125,6 @@ class Controller:
         self._battery = BatteryMonitor(state.battery)
         self._odometer = Odometer(state.odometer)
 
-    @property
-    def posture(self) -> MotionStateMachine:
-        """An earlier name for `motion`."""
-        return self.motion
-
     def snapshot(self) -> ControllerState:
         """Bring `state.runner.recurrent_state` up to date, and return `state` itself."""
         self.runner.store_recurrent_state()
