@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from actors.runtime.backends import resolve
-from ducksim import policies, services
+from ducksim import policies, service_setup
 from protocols.services import CONFIGD, SERVICES
 from tests.support.daemon import PROJECT
 from tests.support.simulation import Simulation
@@ -25,7 +25,7 @@ OWNERS_TABLE = "\n# Slower, for the kitchen table.\n[safety]\nmax_vx = 0.1\n"
 @pytest.fixture
 def duck(root):
     """A duck's folder as 0.1.0 left it, before this installation was upgraded in place."""
-    duck = services.Duck(1, root, 0)
+    duck = service_setup.Duck(1, root, 0)
     shutil.copytree(RELEASED, duck.layout.root, symlinks=True)
     paths = {"@ROOT@": root, "@PROJECT@": PROJECT, "@PYTHON@": sys.executable}
     for file in (*duck.layout.config.iterdir(), duck.layout.resolve("/usr/bin/practice")):
@@ -64,7 +64,7 @@ def test_every_stored_setting_still_leads_to_its_code(duck, keeps_hidden_files):
         for record in duck.layout.config.glob(".*.stock"):
             record.unlink()
     for service in SERVICES.values():
-        services.provision(service, duck)
+        service_setup.provision(service, duck)
     files = {f.name: tomllib.loads(f.read_text()) for f in duck.layout.config.glob("*.toml")}
     assert len([resolve(name) for name in backends_in(files)]) == 10
     assert files["robotd.toml"]["policy"]["folder"] == str(policies.FOLDER)

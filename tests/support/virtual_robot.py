@@ -139,7 +139,7 @@ class VirtualRobot:
             Worker("socket", f"{__name__}.VirtualSocket"),
             Worker("io", f"{__name__}.InlineIo"),
             Worker("writer", f"{__name__}.InlineWriter", on_demand=True),
-            Worker("control", f"{__name__}.WiredControl"),
+            Worker("control", f"{__name__}.VirtualControl"),
         )
         service = replace(ROBOTD, workers=workers)
         self.system = VirtualSystem(Launch(service, self.layout, self.settings))
