@@ -85,8 +85,8 @@ def drive(duck, tab, seconds):
         before = counts()
         time.sleep(seconds)
         took_s, ticks, frames = (last - first for first, last in zip(before, counts(), strict=True))
-    launcher = psutil.Process(duck.pid(daemon="mediad"))
-    memory_mb = pss_mb([launcher, *launcher.children(recursive=True)])
+    supervisor = psutil.Process(duck.pid(daemon="mediad"))
+    memory_mb = pss_mb([supervisor, *supervisor.children(recursive=True)])
     return DriveMeasurements(tab.run("spy.delays"), frames / took_s, ticks / took_s, memory_mb)
 
 

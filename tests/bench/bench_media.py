@@ -25,8 +25,8 @@ def measure():
 
 
 async def _collect(duck):
-    token, launcher = duck.token("drive"), psutil.Process(duck.pid(daemon="mediad"))
-    tree = [launcher, *launcher.children(recursive=True)]
+    token, supervisor = duck.token("drive"), psutil.Process(duck.pid(daemon="mediad"))
+    tree = [supervisor, *supervisor.children(recursive=True)]
     figures = [
         Figure("mediad, nobody watching", await _load(tree, 6), "% of a core", at_most=2),
         Figure("mediad memory, never watched (PSS)", pss_mb(tree), "MB"),

@@ -275,8 +275,8 @@ async def test_peers_and_bare_connections_are_limited(duck):
 @in_a_loop
 async def test_silent_callers_are_dropped_and_a_silent_configd_admits_nobody(duck):
     """The three timeouts are tested together, so that the waits for them overlap."""
-    launcher = psutil.Process(duck.pid(daemon="configd"))
-    configd = [launcher, *launcher.children(recursive=True)]
+    supervisor = psutil.Process(duck.pid(daemon="configd"))
+    configd = [supervisor, *supervisor.children(recursive=True)]
     with socket.create_connection(("127.0.0.1", duck.port), timeout=60) as slow_client:
         slow_client.sendall(b"GET /frame HT")
         async with (

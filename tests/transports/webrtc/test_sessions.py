@@ -357,8 +357,8 @@ async def test_freezing_or_killing_mediad_stops_the_duck_but_not_robotd_s_loop(d
         assert duck.call("robot.health")["healthy"]
 
     control = duck.pid("control")
-    launcher = psutil.Process(duck.pid(daemon="mediad"))
-    mediad = [launcher, *launcher.children(recursive=True)]
+    supervisor = psutil.Process(duck.pid(daemon="mediad"))
+    mediad = [supervisor, *supervisor.children(recursive=True)]
     async with viewer(duck.signalling_port, duck.drive_token) as client:
         await client.control.call("robot.subscribe")
         async with repeating(lambda: client.steer(move={"vyaw": 0.3})):
