@@ -34,6 +34,7 @@ CRASH_LOOP_COUNT = 3
 """After this many crashes in a row, a restarted control actor does not balance by itself."""
 _TICKS_PER_IDLE_REPORT = 5
 _TICKS_PER_STATE_SAVE = 25
+_HALT_METHODS = (robot.HALT.name, robot.RESUME.name)
 
 log = logging.getLogger(__name__)
 
@@ -156,30 +157,34 @@ class ControlActor(Actor[RobotSettings]):
         self._refusal_limiters.pop(message.caller, None)
 
     @serves(*command_handlers.HANDLERS)
-    def _on_command(self, call: Call[Any]) -> robot.CommandResult | robot.Gaze | None:
+    def _on_command(self, call: Call[Any]) -> None:
         arbiter = self.controller.state.arbiter
         halted_before = arbiter.halted_by
         refusal = None
         try:
-            result = self._commands.run(call)
+            outcome: object = self._commands.run(call)
         except CommandRefusedError as error:
             refusal = str(error)
-            return self._refuse(call, error)
+            outcome = self._refuse(call, error)
         finally:
             self._recorder.add_command(self.now(), call, refusal)
-        if call.method == robot.REBOOT_MOTORS.name:
+        if call.method == robot.REBOOT_MOTORS.name and not refusal:
             self._bus.reboot(call.params.ids or SERVO_IDS)
         if arbiter.halted_by != halted_before:
             self.save_state(self.controller.state)
             self._halt_saver.save(arbiter.halted_by)
-        if call.method in (robot.HALT.name, robot.RESUME.name) and call.request_id is not None:
-            self._halt_saver.when_saved(partial(self.answer, call, result))
-            return None
-        return result
+        # A caller that is told of a halt, even by a refusal, may rely on it being on disk.
+        reports_halt = call.method in _HALT_METHODS or (refusal and arbiter.halted_by)
+        if reports_halt and call.request_id is not None:
+            self._halt_saver.when_saved(partial(self.answer, call, outcome))
+        else:
+            self.answer(call, outcome)
 
-    def _refuse(self, call: Call[Any], refusal: CommandRefusedError) -> robot.CommandResult:
+    def _refuse(
+        self, call: Call[Any], refusal: CommandRefusedError
+    ) -> robot.CommandResult | RpcError:
         if call.method == robot.LOOK.name:  # Its result has no `accepted` member.
-            raise RpcError(Code.BUSY, str(refusal))
+            return RpcError(Code.BUSY, str(refusal))
         # A notification gets no answer, so its sender learns of the refusal from an event.
         if call.request_id is None and self._refusal_limiters[call.caller].allow(self.now()):
             holder = state.Driver.of(refusal.holder)

@@ -32,11 +32,14 @@ def test_a_halt_acts_at_once_but_is_answered_only_when_a_new_io_worker_has_saved
     fault(duck)
     first = duck.start_call("robot.halt", caller(name="alice"))
     second = duck.start_call("robot.halt", caller(name="bob"))
-    assert "halted by alice" in duck.call("robot.init")["reason"]
+    refused = duck.start_call("robot.init", caller())
     assert duck.call("robot.stop")["accepted"]
-    assert (first, second, halt_latch.load(duck.layout)) == ([], [], None)
+    duck.run(0.04)
+    assert duck.state["halted_by"]["name"] == "alice"
+    assert (first, second, refused, halt_latch.load(duck.layout)) == ([], [], [], None)
     duck.until(lambda: first)
     assert first == second == [{"accepted": True}]
+    assert "halted by alice" in refused[0]["reason"]
     assert halt_latch.load(duck.layout).name == "alice"
 
 
@@ -56,7 +59,7 @@ def test_an_unsaved_halt_outlives_the_control_actor_too(duck):
     duck.system.advance(0)
     duck.kill_control(boot_s=0.1)
     duck.run(0.2)
-    assert "halted by" in duck.call("robot.init")["reason"]
+    assert duck.limits == ["halt"]
     duck.until(lambda: halt_latch.load(duck.layout))
 
 

@@ -50,7 +50,7 @@ def test_a_stalled_disk_delays_the_answer_to_a_halt_and_nothing_else(robotd, roo
         halter.send(id=1, method="robot.halt", params={})
         wait_for(lambda: "fsync" in operations(robotd, "io"), "the write to begin")
         assert other.call("robot.stop")["accepted"]
-        assert "halted by" in other.call("robot.init")["reason"]
+        wait_for(lambda: other.call("robot.health").get("limited_by") == ["halt"], "the halt")
         assert other.call("robot.sound", tag="peck")["accepted"]
         readable, _, _ = select.select([halter.sock], [], [], 0)
         assert not readable
