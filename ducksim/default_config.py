@@ -21,8 +21,8 @@ _Tables = RootModel[dict[str, Any]]
 def write_defaults(path: Path, defaults: Mapping[str, object]) -> None:
     """Set each value that is missing, or that is still the default that the last run wrote.
 
-    A hidden `.stock` file records those defaults. If a file with the user's comments in it has to
-    change, a copy stays beside it as `.before`. Raises DocumentError.
+    `.<name>.stock` records those defaults. If a file that has the user's comments must change, the
+    original is kept as `<name>.before`. Raises DocumentError.
     """
     record = path.with_name(f".{path.name}.stock")
     new = json.loads(json.dumps(defaults, default=str))  # Paths become strings.
@@ -60,7 +60,7 @@ def _update(table: dict[str, Any], new: dict[str, Any], old: dict[str, Any]) -> 
 
 
 def _names_moved_file(value: object) -> bool:
-    """Release 0.1.0 had the speaker and the policies in `actors/sim`, which no longer exists."""
+    """Whether a setting points into `actors/sim`, a folder that only release 0.1.0 has."""
     if isinstance(value, list):
         return "actors.sim.speaker" in value
     return str(value).rstrip("/").endswith("/actors/sim/policies")

@@ -1,6 +1,6 @@
 """Simulated gamepads. Each client of `run/padd/plug.sock` is a pad until it disconnects.
 
-Each line that it writes is one frame of evdev events, such as `ABS_Y=-32767 BTN_SOUTH=1`. If a
+Each line from a client is one frame of evdev events, such as `ABS_Y=-32767 BTN_SOUTH=1`. If a
 line is already waiting when padd finds the pad, that line sets the pad's initial state.
 """
 

@@ -1,4 +1,4 @@
-"""`python -m ducksim.mqtt_broker PORT` runs the MQTT broker of a simulated flock, on loopback."""
+"""`python -m ducksim.mqtt_broker PORT` runs an MQTT broker on loopback, for simulated robots."""
 
 import asyncio
 import sys

@@ -62,7 +62,7 @@ def _add_arena(world: Element) -> None:
 
 def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) -> None:
     def add_box(body: Element, box: tuple[Vector, Vector]) -> None:
-        # The boxes are so coarse that a duck's own would overlap, so those do not collide.
+        # One duck's boxes are coarse enough to overlap, so collisions between them are disabled.
         masks = {"contype": collision_bit, "conaffinity": _ALL_COLLISION_BITS ^ collision_bit}
         _add(body, "geom", type="box", pos=box[0], size=box[1], **masks)
 

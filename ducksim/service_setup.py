@@ -33,7 +33,7 @@ FLOCK_SERVICES = ("flockd", "mediad", "robotd")
 FLOCK_NAME = "sim"
 LOOPBACK = "127.0.0.1"
 RUN_MODULE = (sys.executable, "-P", "-m")
-"""Runs a module of this installation, whatever the current folder holds."""
+"""The command prefix that runs a module. `-P` keeps the current folder out of `sys.path`."""
 
 _CONSOLE_TOKEN_NAME = "console"
 
@@ -47,7 +47,7 @@ class Duck:
     broker: str | None = None
     """The flock's broker, as `mqtt://HOST:PORT`. None without flockd or the `lan` extra."""
     announce: bool = False
-    """Whether the user asked for it to be announced on the LAN."""
+    """Whether the user asked for this duck to be announced on the LAN, by mDNS."""
 
     @property
     def name(self) -> str:
@@ -58,7 +58,7 @@ class Duck:
         return Layout(self.world_root / self.name)
 
     def command(self, daemon: str) -> list[str]:
-        """Runs the installed release's daemon, as on a board, or else this installation's."""
+        """The daemon's command line: from the duck's installed release, or else this package."""
         installed = self.layout.resolve("/opt/robot/daemon/current/bin") / daemon
         program = [str(installed)] if installed.exists() else [*RUN_MODULE, "actors", daemon]
         return [*program, "--root", str(self.layout.root)]
@@ -71,7 +71,7 @@ def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
     start_pose = [*DUCK_STARTS[duck.number - 1], 0.0]
     return {
         "robotd": {
-            # Relaxed, because a busy host or a wait for the other ducks slows the bus and the loop.
+            # Loose limits, as a busy host or a wait for the other ducks slows the bus and the loop.
             "bus": {"port": servo_port(duck.layout), "timeout_ms": 500},
             "update_gate": {"min_achieved_hz": 5, "stall_periods": 75},
             "policy": {"folder": policies.FOLDER},
@@ -148,7 +148,7 @@ def _config_store(duck: Duck) -> ConfigStore:
 
 
 def _join_flock(duck: Duck) -> None:
-    """Join the simulator's flock, unless the user has joined the duck to another."""
+    """Join the simulator's flock (robot group), unless the user has joined the duck to another."""
     store = MembershipStore(duck.layout)
     joined = store.load()
     if duck.broker and (joined is None or joined.flock == FLOCK_NAME):

@@ -1,6 +1,6 @@
-"""Shares the world's simulated time with flockd, through a memory-mapped file.
+"""Shares the physics' simulated time with flockd (the multi-robot daemon), by a mapped file.
 
-A busy host slows the world. If a flock timed its leases by the host's clock, they would expire
+A busy host slows the physics. If flockd used the host's clock, its timeouts would expire
 before a duck had had the simulated time to act.
 """
 
@@ -19,7 +19,7 @@ def map_world_time(world_root: Path) -> "memoryview[float]":
 
 
 class Clock:
-    """Runs at the world's rate. As on real robots, each duck's clock has its own origin."""
+    """Runs at the simulation's rate. As on real robots, each duck's clock has its own origin."""
 
     def __init__(self, layout: Layout) -> None:
         self._world_time = map_world_time(layout.root.parent)

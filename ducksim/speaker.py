@@ -1,6 +1,6 @@
 """`python -m ducksim.speaker WORLD_SOCKET DUCK` is the simulator's `aplay`.
 
-It reports the 16-bit WAV on its standard input to the world, then runs for as long as the sound.
+It reads a 16-bit WAV from stdin, reports it to the physics service, and sleeps for its duration.
 It uses only the standard library, because robotd kills it when the next sound starts, which may be
 0.1 s later. Importing `ducklib.blocking_client` takes longer than that, so sounds would be lost.
 """

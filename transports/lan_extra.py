@@ -13,5 +13,5 @@ def require_lan(library: str, purpose: str) -> None:
 
 
 def if_lan_installed(*modules: str) -> tuple[str, ...]:
-    """Returns the given module names if the extra is installed, and otherwise none."""
+    """Returns the given module names if the extra is installed, and otherwise an empty tuple."""
     return modules if find_spec("paho") and find_spec("zeroconf") else ()

@@ -1,1 +1,1 @@
-"""configd's backends for a simulated duck. They never use the host's D-Bus, radios or power."""
+"""Simulated wifi, Bluetooth and system backends for configd. None controls the real machine."""

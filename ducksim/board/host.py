@@ -1,4 +1,4 @@
-"""The simulated host backend: unit states, logs and power requests are files in a duck's root."""
+"""Stands in for systemd: unit states, logs and power requests are files in a robot's folder."""
 
 import os
 import time
@@ -55,7 +55,7 @@ class Host:
     def _state(self, daemon: str) -> UnitState:
         if running_identity(self._layout, daemon):
             return UnitState.ACTIVE
-        if self._layout.identity(daemon).exists():  # It was killed, and will be restarted.
+        if self._layout.identity(daemon).exists():  # Left behind by a daemon that was killed.
             return UnitState.RESTARTING
         return UnitState.INACTIVE if self._log_path(daemon).exists() else UnitState.ABSENT
 

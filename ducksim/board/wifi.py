@@ -10,7 +10,7 @@ from protocols.services import Layout
 
 JOIN_S = 0.3
 
-# The handle of each access point is its SSID as the API spells it.
+# Each access point's key and handle are the text form of its SSID.
 ACCESS_POINTS = {
     ssid_text(ssid): AccessPoint(ssid_text(ssid), ssid, signal, security)
     for ssid, signal, security in (

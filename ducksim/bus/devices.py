@@ -49,7 +49,7 @@ class Device:
         return dxl.ALERT if self.table[dxl.HARDWARE_ERROR.address] else 0
 
     def read(self, address: int, size: int) -> bytes | None:
-        """None if there are no such registers."""
+        """The registers' bytes, or None if the range goes past the end of the table."""
         if address + size > len(self.table):
             return None
         if address + size > dxl.MOTION.address:

@@ -1,6 +1,6 @@
 """Builds and parses Dynamixel Protocol 2.0 packets for the emulated devices.
 
-It deliberately shares no parser or CRC with the servo driver, so that it can expose their bugs.
+This module shares no parser or CRC code with the servo driver, so it can expose the driver's bugs.
 """
 
 from collections.abc import Iterator, Sequence

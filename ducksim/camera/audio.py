@@ -1,4 +1,4 @@
-"""mediad's simulated audio: a microphone with a steady tone, and a speaker heard by the world."""
+"""mediad's simulated audio: a microphone with a steady tone, and a speaker that is recorded."""
 
 import math
 from array import array
@@ -35,10 +35,10 @@ class Microphone:
     def __init__(self) -> None:
         wave = (math.sin(math.tau * TONE_HZ * n / SAMPLE_RATE) for n in range(CHUNK_SAMPLES))
         self._chunk = array("h", (round(TONE_PEAK * _FULL_SCALE * y) for y in wave)).tobytes()
-        self._pace = FramePacer(CHUNK_SAMPLES / SAMPLE_RATE)
+        self._pacer = FramePacer(CHUNK_SAMPLES / SAMPLE_RATE)
 
     def read(self) -> bytes:
-        self._pace.wait()
+        self._pacer.wait()
         return self._chunk
 
     def close(self) -> None:
@@ -46,7 +46,7 @@ class Microphone:
 
 
 class Speaker:
-    """Reports what it plays to the world every `REPORT_EVERY_S`, for `world.sounds` to list."""
+    """Sends the duration and peak of its audio to the physics service, for `world.sounds`."""
 
     def __init__(self, world_socket: str, duck: str) -> None:
         self._world = connect_unix(world_socket, _TIMEOUT_S)

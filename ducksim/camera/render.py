@@ -1,4 +1,4 @@
-"""Draws a duck's camera view without OpenGL, farthest objects first. Its own body is left out."""
+"""Draws a duck's camera view without OpenGL, farthest objects first, omitting its own body."""
 
 import math
 
@@ -57,7 +57,7 @@ class _View:
                 self._pen.polygon(outline, tuple(colour))
 
     def draw_ball(self, position: Array) -> None:
-        """Ray-trace the ball with a smooth edge, as a duck judges its distance by its size."""
+        """Ray-trace the ball with a smooth edge, as its range is estimated from its pixel size."""
         centre = self._to_camera(position)
         radius = mujoco_model.BALL_RADIUS
         distance = float(np.linalg.norm(centre))

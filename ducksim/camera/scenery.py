@@ -1,6 +1,6 @@
 """Models the room and the ducks as flat, coloured quadrilaterals for the camera to draw.
 
-None of them is orange, because the ball detector looks for that colour.
+No surface is orange, because the ball detector looks for that colour.
 """
 
 import itertools
@@ -47,7 +47,7 @@ _CUBE = np.array(
 @dataclass(frozen=True)
 class Faces:
     corners: Array
-    """Its shape is (faces, 4 corners, 3 coordinates). The faces are in drawing order."""
+    """Has the shape (faces, 4 corners, 3 coordinates). The faces are in drawing order."""
     colours: NDArray[np.int64]
 
 

@@ -1,4 +1,4 @@
-"""The simulated camera. Its `device` setting is the path of the world's socket."""
+"""The simulated camera. Its `device` setting is the path of the physics service's socket."""
 
 import time
 
@@ -16,16 +16,16 @@ _TIMEOUT_S = 4.0
 
 
 class Camera:
-    """It renders only the frames that are used, and only at the size that is asked for."""
+    """`expose` only waits for the next frame time. `develop` renders, so unused frames are free."""
 
     def __init__(self, layout: Layout, settings: CameraSettings) -> None:
         self._duck = layout.root.name
         self._settings = settings
         self._world = connect_unix(settings.device, _TIMEOUT_S)
-        self._pace = FramePacer(1 / settings.fps)
+        self._pacer = FramePacer(1 / settings.fps)
 
     def expose(self) -> "Camera":
-        self._pace.wait()
+        self._pacer.wait()
         return self
 
     def develop(self, width: int, height: int) -> tuple[av.VideoFrame, float]:

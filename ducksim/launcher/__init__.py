@@ -1,1 +1,1 @@
-"""What `robotctl sim` runs. It does the jobs of systemd and of the ducks' owner."""
+"""`robotctl sim`: supervises the daemons as systemd would, and enables the simulated robots."""

@@ -1,4 +1,7 @@
-"""Enables a simulated duck at start, and stands it up after a fall, as its owner would."""
+"""Enables a simulated duck at start, and stands it up after a fall, as its owner would.
+
+The *world* is the physics service. It holds a duck's trunk upright until `world.release`.
+"""
 
 import asyncio
 import contextlib
@@ -49,16 +52,16 @@ class AutoEnable:
             await asyncio.sleep(_POLL_S if self.has_stood else _POLL_S / 4)
 
     async def _poll(self) -> None:
-        truth = await _call(self._world, world.STATE)
-        duck = truth.ducks[self._name]
+        snapshot = await _call(self._world, world.STATE)
+        duck = snapshot.ducks[self._name]
         if duck.upright or not duck.torque:  # A duck without torque was relaxed on purpose.
-            self._not_fallen_at = truth.time
+            self._not_fallen_at = snapshot.time
         if duck.held:
             await self._enable_and_release()
-        elif truth.time - self._not_fallen_at < RESCUE_AFTER_S:
-            self.has_stood |= duck.upright and truth.time - self._released_at >= SETTLE_S
+        elif snapshot.time - self._not_fallen_at < RESCUE_AFTER_S:
+            self.has_stood |= duck.upright and snapshot.time - self._released_at >= SETTLE_S
         elif self._rescue:
-            self._not_fallen_at = truth.time
+            self._not_fallen_at = snapshot.time
             await self._stand_up()
 
     async def _stand_up(self) -> None:
@@ -105,7 +108,7 @@ class AutoEnable:
     @contextlib.asynccontextmanager
     async def _robotd_connection(self) -> AsyncIterator[None]:
         self._frames = asyncio.Queue()
-        with contextlib.closing(self._robotd):  # Closing the connection gives up the lease.
+        with contextlib.closing(self._robotd):  # Closing gives up control of the robot.
             await _call(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
             yield
 
@@ -122,7 +125,7 @@ class AutoEnable:
 
 
 async def _call(client: AsyncioClient, method: Method[P, R], params: P | None = None) -> R:
-    """Wait for a call's result. The launcher is not an actor, so it may. Raises RpcError."""
+    """Await a call's result, or raise RpcError. Unlike an actor, the launcher may await replies."""
     replies = asyncio.Queue[R | RpcError]()
     client.call(method, params, replies.put_nowait)
     reply = await replies.get()

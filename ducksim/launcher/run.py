@@ -1,4 +1,4 @@
-"""Starts the world and every duck's daemons, keeps them running, and stops them in order."""
+"""Starts, supervises and stops the world (the physics service) and each duck's daemons."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ from protocols.services import SERVICES, WORLD, Service
 
 MAX_CRASHES_AT_START = 3
 BROKER_PORT_OFFSET = 100
-"""Added to `--port`, so that two simulators on different ports do not share a flock."""
+"""The MQTT broker's port is `--port` plus this, so that two simulators do not share a broker."""
 
 _BROKER = Service("broker")
 _POLL_S = 0.05
@@ -165,7 +165,7 @@ class _Simulator:
         sample_releases.write_launcher(duck.layout)
         for name in self._names:
             service_setup.provision(SERVICES[name], duck)
-        # Made before configd starts, or it would not work until configd next read its store.
+        # Create the token before configd starts, as a running configd would not see it at once.
         return service_setup.console_token(duck) if "mediad" in self._names else None
 
     def _add_daemons(self, names: Iterable[str]) -> None:
@@ -195,7 +195,7 @@ class _Simulator:
         log.info("\n".join([*lines, "Ctrl-C stops the simulator."]))
 
     async def _stop(self) -> None:
-        """The daemons stop first: a duck needs the world to sit down, and the broker to leave."""
+        """Stop the daemons first, as they use the world and the broker while they shut down."""
         log.info("stopping; Ctrl-C again does so at once")
         self._starting = False
         self._switches.clear()

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class ServiceProcess:
-    """Its output goes to `log/<service>.log` under `root`. Its warnings also reach the terminal."""
+    """Sends the process's output to `<root>/log/<service>.log`, and warnings to the terminal."""
 
     def __init__(
         self, service: Service, root: Path, command: Callable[[], list[str]], prefix: str = ""
@@ -73,7 +73,7 @@ class ServiceProcess:
         with contextlib.suppress(BlockingIOError):
             while notice := self._notify_socket.recv(4096, socket.MSG_DONTWAIT):
                 self.ready |= b"READY=1" in notice
-                if self.ready and self._service.workers:  # The broker has no supervisor.
+                if self.ready and self._service.workers:  # The broker sends no WATCHDOG=1.
                     self._watchdog = Watchdog(self._service)
         for line in self._log_reader:
             if warning := _WARNING.match(line):

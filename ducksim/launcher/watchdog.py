@@ -7,9 +7,9 @@ from protocols.services import Service
 
 
 class Watchdog:
-    """Times the silence after one `WATCHDOG=1`, which a supervisor sends at every ping.
+    """Times the silence since a service's last `WATCHDOG=1`. Create a new one at each message.
 
-    It counts its own checks and not seconds, so a pause of the whole machine counts only once.
+    Silence is counted in checks, not seconds, so a pause of the whole machine is not a hang.
     """
 
     def __init__(self, service: Service) -> None:

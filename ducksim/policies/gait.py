@@ -13,7 +13,7 @@ SCALE = 0.9
 TICK_HZ = 50
 STEP_HZ = 4
 CYCLE_TICKS = 25
-"""Two whole steps, after which the pattern repeats."""
+"""Two periods at STEP_HZ, which is the shortest repeat that is a whole number of ticks."""
 
 LEFT = slice(0, 5)
 HEAD = slice(5, 9)
@@ -61,7 +61,7 @@ STEPPING: dict[tuple[str, str], Leg] = {
 # fmt: on
 
 COMMANDS = {"effort": 1, "forward": 1, "left": -1, "turn": -1}
-"""Each command's sign for the right leg. "effort" rises from 0 to 1 with any twist."""
+"""Each command's sign for the right leg. "effort" rises from 0 to 1 with any commanded speed."""
 UNIT_TWIST = (0.15, 0.1, 1.0)
 FULL_EFFORT_TWIST = (0.04, 0.04, 0.2)
 TWIST_RANGE = (-0.1, -0.05, -0.8), (0.15, 0.05, 0.8)

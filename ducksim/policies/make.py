@@ -43,7 +43,8 @@ _SITSTAND = PolicyEntry(
 _PICK_PHASE = CommandSpec(encoding="phase", period_s=duration_s(keyframes.PICK), end_phase=1)
 _PICK = PolicyEntry(kind="episodic", command=_PICK_PHASE, settle_s=SETTLE_S)
 
-# For each policy slot: its sequencer (None for the gait), and its manifest entry.
+# Keyed by slot, the role that a policy has in robotd. Each value is the function that chooses the
+# policy's keyframe motions (None for the gait), and its manifest entry.
 POLICIES: dict[str, tuple[moves.Sequencer | None, PolicyEntry]] = {
     "walk": (None, PolicyEntry(kind="perpetual", envelope=SAFE_RANGE)),
     "sitstand": (moves.sit_or_rise, _SITSTAND),

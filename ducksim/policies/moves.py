@@ -66,7 +66,11 @@ _SITUATIONS = tuple(product(Posture, (False, True)))
 
 
 def _tabulate(sequencer: Sequencer) -> tuple[list[list[float]], list[list[int]]]:
-    """Each keyframe's ticks, lag and pose, and its successor in each situation. 0 is the start."""
+    """Return two tables by keyframe index. Index 0 is the state before the first keyframe.
+
+    One has each keyframe's ticks, lag and pose. The other has its successor for each _SITUATIONS
+    entry, which is a posture and whether sitting is commanded.
+    """
     motions: list[Motion | None] = [None]
     for motion in motions:
         reached = dict.fromkeys(sequencer(motion, *situation) for situation in _SITUATIONS)

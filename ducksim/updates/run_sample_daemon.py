@@ -13,7 +13,7 @@ from protocols.release import VERSION_FILE
 from protocols.services import Layout
 
 BROKEN_MARK = "robotd-crashes"
-"""The robotd of a release that holds a file of this name exits at start."""
+"""If a release contains a file with this name, its robotd exits at start."""
 
 
 def pid_folder(layout: Layout) -> Path:
@@ -29,7 +29,7 @@ def main() -> int:
     pid_file = pid_folder(Layout(release.parents[4])) / program.name
     if "--self-test" in sys.argv and not pid_file.exists():
         return 0  # This simulation does not run the daemon, so its packages may be missing.
-    if "NOTIFY_SOCKET" in os.environ:  # The simulator started it, and not a person or a self-test.
+    if "NOTIFY_SOCKET" in os.environ:  # Set by the simulator, not by a person or a self-test.
         pid_file.parent.mkdir(parents=True, exist_ok=True)
         pid_file.write_text(str(os.getpid()))
         if program.name == "robotd" and (release / BROKEN_MARK).exists():

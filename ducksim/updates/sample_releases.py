@@ -23,7 +23,7 @@ from protocols.services import SERVICES, Layout
 from protocols.update_settings import ComponentSettings
 
 FEED = "/srv/releases"
-"""Where a duck's updater finds them."""
+"""The folder, under a duck's root, in which its updater finds the releases."""
 
 _DAEMON_SCRIPT = '#!/bin/sh\nexec "${0%/opt/robot/daemon/*}/usr/bin/practice" "$0" "$@"\n'
 _UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/{name}\n\n[Install]\n"

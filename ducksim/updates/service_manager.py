@@ -17,7 +17,7 @@ from updater.systemd import RESTART_TIMEOUT_S
 
 _POLL_S = 0.05
 _DELAYED_KILL = 'sleep "$1" && [ "$(cat "$2")" = "$3" ] && shift 3 && kill "$@"'
-"""Takes a delay, a file, an id and pids. It kills them only if the file still holds that id."""
+"""Arguments: a delay, a file, an id and pids. Kills the pids if the file still holds that id."""
 
 
 class SimulatedUnits:
@@ -30,7 +30,7 @@ class SimulatedUnits:
         old_pid = self._pid(unit)
         if not self.signal(unit, "SIGTERM"):
             return False
-        if self._is_running(old_pid):  # As systemd does, so that a frozen daemon gets the SIGTERM.
+        if self._is_running(old_pid):  # Like systemd, resume a stopped daemon to take the SIGTERM.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(old_pid, SIGCONT)
         _wait(lambda: self._pid(unit) not in (0, old_pid), "it was not started again")

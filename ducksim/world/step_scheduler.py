@@ -1,10 +1,10 @@
-"""Decides when the world takes its next physics step, so that it keeps pace with the ducks."""
+"""Decides when the world (the physics service) steps, in lockstep with the ducks' controllers."""
 
 TIMER_PERIOD_S = 0.02
 
 
 class StepScheduler:
-    """Steps once each time that every active duck has written its servo goals.
+    """Steps as soon as every active duck has written its servo goals.
 
     A duck is active from its first write until it has kept the world waiting for `timeout_s`. With
     no active duck, every timer tick is a step, so the world runs in real time. The wait is counted

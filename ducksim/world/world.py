@@ -92,7 +92,10 @@ class World:
             self._step()
 
     def replies(self, now: float) -> Iterator[tuple[str, bytes]]:
-        """Serve each bus request that need not wait, and step once all ducks have written goals."""
+        """Yield (duck, reply) for pending bus requests, and step once all ducks have sent goals.
+
+        A duck that has sent its goals is not served again until after that step.
+        """
         waiting = self.scheduler.written
         while due := [name for name, r in self.robots.items() if r.unread and name not in waiting]:
             for name in due:

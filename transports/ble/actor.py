@@ -1,4 +1,4 @@
-"""btd's worker. It runs the BLE peripheral, and starts a new one whenever the radio fails."""
+"""The Bluetooth daemon's worker: runs the BLE peripheral, and restarts it when the radio fails."""
 
 import logging
 

@@ -19,7 +19,7 @@ DEFAULT_NAME = "duck"
 class AdvertisementRefresher:
     """Calls `on_change` after the first refresh, and after each one that finds a difference.
 
-    A value that configd fails to give stays as it was.
+    If a request to configd fails, the advertisement keeps its previous name or address.
     """
 
     def __init__(self, configd: ServiceClient, on_change: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""The interface between btd and a Bluetooth stack.
+"""The interface between btd (the Bluetooth daemon) and a Bluetooth stack.
 
 A *central* is a remote device, such as a phone or a gamepad. It is identified by its address.
 """
@@ -18,7 +18,7 @@ class RadioError(Exception):
 
 
 class WriteRefusedError(Exception):
-    """The radio must answer the central's write with an error."""
+    """Raised by `on_write`, to make the radio answer the central's write with an error."""
 
 
 class RadioListener(Protocol):
@@ -39,7 +39,7 @@ class RadioListener(Protocol):
     def on_read(self, central: str) -> bytes: ...
 
     def on_write(self, central: str, data: bytes, mtu: int) -> None:
-        """Raises WriteRefusedError."""
+        """Raises WriteRefusedError if this central may not write now."""
 
 
 class Radio(ABC):

@@ -79,7 +79,7 @@ class GattServer:
         self._characteristic = server.get_characteristic(ble.CHARACTERISTIC_UUID)
 
         def start_notify(_: None) -> None:
-            # This list would grow: BlueZ reports every subscribe, but only the last unsubscribe.
+            # bless's list would grow: BlueZ reports every subscribe, but only the last unsubscribe.
             server.app.subscribed_characteristics.clear()
             listener.on_subscribed()
 
@@ -93,7 +93,7 @@ class GattServer:
     async def advertise(self, content: ble.Advertisement, on_release: Callable[[], None]) -> None:
         advertiser = self.adapter.get_interface(_ADVERTISER)
         if self._advertisement:
-            with contextlib.suppress(DBusError):  # BlueZ has already dropped it if it failed.
+            with contextlib.suppress(DBusError):  # Raised if BlueZ has already dropped it.
                 await advertiser.call_unregister_advertisement(self._advertisement.path)
             self.bus.unexport(self._advertisement.path)
         self._advertisement = _Advertisement(self._server.app, content, on_release)
@@ -102,7 +102,10 @@ class GattServer:
         await advertiser.call_register_advertisement(self._advertisement.path, {})
 
     def notify(self, chunk: bytes) -> None:
-        """Await a D-Bus call after every few chunks: dbus-next disconnects if its socket fills."""
+        """Send one chunk.
+
+        dbus-next disconnects if its socket fills, so await a D-Bus call after every few chunks.
+        """
         self._characteristic.value = bytearray(chunk)
         self._server.update_value(ble.SERVICE_UUID, ble.CHARACTERISTIC_UUID)
 
@@ -119,7 +122,7 @@ class GattServer:
 
 
 def _handle_read_or_write(listener: RadioListener, call: Message) -> Message | None:
-    """Answer before bless does, because its callbacks get neither the device nor the MTU."""
+    """Answer a GATT read or write, bypassing bless, whose callbacks get no device or MTU."""
     is_method_call = call.message_type is MessageType.METHOD_CALL
     if not is_method_call or call.member not in ("ReadValue", "WriteValue"):
         return None

@@ -69,7 +69,7 @@ class BluezRadio(Radio):
         async with _attempt("notify"):
             for chunk in chunks:
                 self._gatt.notify(chunk)
-            # Chunks go out as unacknowledged signals. BlueZ answers this call after reading them.
+            # Flow control: BlueZ acknowledges no chunk, but answers this only after reading them.
             await self._call(self._adapter, _PROPERTIES, "Get", "ss", _ADAPTER, "Powered")
 
     async def disconnect(self, central: str) -> None:

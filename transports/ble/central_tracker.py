@@ -1,7 +1,8 @@
 """Tracks which BLE central (remote device) has the session, and which others may be subscribed.
 
 A GATT notification goes to every subscriber, and BlueZ never says who they are. So any device that
-could have subscribed is assumed to have, and btd sends nothing while such a device is connected.
+could have subscribed is assumed to have. Nothing is sent until the active central is the only such
+device that is connected. A *trusted* device, such as a paired gamepad, has BlueZ's Trusted flag.
 """
 
 from transports.ble.backend import WriteRefusedError

@@ -53,7 +53,7 @@ class _Job:
 
 
 class Peripheral:
-    """The radio's RadioListener. `on_started` is called after the first advertisement."""
+    """Handles the radio's events. `on_started` is called after the first attempt to advertise."""
 
     def __init__(
         self, actor: AsyncioActor[BleSettings], lockout: PinLockout, on_started: Callable[[], None]
@@ -69,7 +69,7 @@ class Peripheral:
         self._transmit_job = _Job(self._tasks, self._transmit)
         self._advertise_job = _Job(self._tasks, self._advertise)
         self._advertisement = AdvertisementRefresher(actor.services, self._advertise_job.request)
-        # The PIN has its own connection, so that it never waits behind a slow `net.status`.
+        # The PIN is fetched on its own connection, so it never waits behind a slow `net.status`.
         self._pin_client = ServiceClient(actor, peer=None)
 
     async def run(self) -> None:
@@ -88,7 +88,7 @@ class Peripheral:
 
     def on_connected(self, central: str, *, trusted: bool) -> None:
         self._centrals.connect(central, trusted=trusted)
-        # A connection stops the advertisement, so one idle device would hide the robot.
+        # A connection stops the advertisement. Restart it, or one idle device would hide the robot.
         self._advertise_job.request()
 
     def on_disconnected(self, central: str) -> None:
@@ -104,7 +104,8 @@ class Peripheral:
     def on_subscribed(self) -> None:
         self._centrals.subscribe()
         if not self._centrals.eavesdroppers():
-            # The subscriber is either the active phone, or a device that BlueZ has not reported.
+            # The new subscriber is either the active phone starting afresh, or a device that BlueZ
+            # has not reported, which must not receive this session's answers.
             self._end_session("it subscribed again")
 
     def on_unsubscribed(self) -> None:

@@ -16,14 +16,14 @@ from transports.rpc.session import PeerCall, Router
 
 @dataclass
 class PinGate:
-    """The Router in front of a phone's gateway. Later lines wait while a PIN is being checked."""
+    """Wraps `gateway`, which forwards calls to services. Input pauses while a PIN is checked."""
 
     gateway: Router
     lockout: PinLockout
     fetch_pin: Callable[[Callable[[system.PairingPin | RpcError], None]], None]
     """Asks configd for the robot's PIN, and passes the reply to the callback that it is given."""
     on_attempt: Callable[[bool], None]
-    """Is told whether each PIN was correct, after the lockout has counted it."""
+    """Called with whether the PIN was correct, after `lockout` has counted the attempt."""
     clock: Callable[[], float]
     authenticated: bool = False
 

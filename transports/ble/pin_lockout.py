@@ -11,7 +11,7 @@ LONGEST_LOCK_S = 900.0
 
 
 class PinLockout:
-    """One count serves the whole robot, because a phone can change its address at any time."""
+    """Counts the attempts of all phones together, as a phone can change its Bluetooth address."""
 
     def __init__(self) -> None:
         self._attempts_remaining = ATTEMPTS
@@ -24,7 +24,7 @@ class PinLockout:
             raise RpcError(Code.BUSY, f"too many wrong PINs: try again in {wait_s} s")
 
     def record_attempt(self, correct: bool, now: float) -> int:
-        """Return how many attempts remain. Zero means that a lock has begun."""
+        """Return how many attempts remain. Zero means that a lockout has begun."""
         remaining = ATTEMPTS if correct else self._attempts_remaining - 1
         if correct:
             self._backoff.reset()

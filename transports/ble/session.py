@@ -14,7 +14,7 @@ MAX_HELD_LINES = 32
 
 
 class PhoneSession(PeerChannel):
-    """Calls `on_output` when there are new chunks. They can be taken even after `peer` closes."""
+    """Calls `on_output` when `take_chunks` has data. Unsent data stays after `peer` closes."""
 
     def __init__(self, central: str, gate: PinGate, on_output: Callable[[], None]) -> None:
         self.central = central

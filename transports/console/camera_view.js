@@ -1,4 +1,4 @@
-// Shows the camera: WebRTC video while its frames arrive, and otherwise JPEGs fetched over `/agent`.
+// Shows the camera: WebRTC video while its frames arrive, and otherwise JPEGs fetched by JSON-RPC.
 
 import { fetchSessionInfo } from "./token.js";
 import { WebRtcSession } from "./webrtc_session.js";

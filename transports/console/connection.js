@@ -1,4 +1,4 @@
-// Keeps the WebSocket to `/agent` connected, and shows its state in the header.
+// Keeps the JSON-RPC WebSocket (`/agent`) connected, and shows its state in the page's header.
 
 import { NotAdmittedError, fetchSessionInfo, openSocket } from "./token.js";
 import { notice, show } from "./dom.js";
@@ -25,7 +25,7 @@ export async function stayConnected(onConnect) {
         notice(`Open a link with a working token: ${error.message}`, { lasting: true });
         return;
       }
-      // A TypeError or DOMException only means no answer, which the header already shows.
+      // A TypeError or DOMException means that the robot did not answer, which the header shows.
       if (error.name === "Error") notice(error.message);
     }
     showLinkState("down", "Reconnecting", "bad");

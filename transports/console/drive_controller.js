@@ -7,8 +7,8 @@ import { Joystick } from "./joystick.js";
 import { Stopwatch } from "./timers.js";
 
 const TICK_MS = 50;
-const ZERO_REPEATS = 4; // `teleop` may lose messages, so the final zero is repeated.
-const LEASE_MS = 3000; // Longer than robotd's leases on the legs and on the head.
+const ZERO_REPEATS = 4; // WebRTC's `teleop` channel is lossy, so the final zero is repeated.
+const LEASE_MS = 3000; // Longer than robotd reserves the legs or the head for their last driver.
 
 // The params of `robot.move` and `robot.head`, for axes from -1 to 1. The robot clips them.
 const PARTS = {
@@ -22,7 +22,7 @@ const PARTS = {
 
 export class DriveController {
   #connection = null;
-  #webrtc = null; // The WebRTC session that carries our commands, or null for `/agent`.
+  #webrtc = null; // The WebRTC session that carries our commands, or null for the WebSocket.
   #zerosToSend = { move: 0, head: 0 };
   #sinceMoved = new Stopwatch();
   #sticks = [
@@ -43,7 +43,7 @@ export class DriveController {
     // Not only onclick: a second finger fires no click, and a click waits for the finger to lift.
     $("stop").onpointerdown = () => this.stop();
     $("stop").onclick = ({ detail }) => detail === 0 && this.stop();
-    $("speed").onpointerup = ({ target }) => target.blur(); // Or the slider keeps the arrow keys.
+    $("speed").onpointerup = ({ target }) => target.blur(); // Free the arrow keys for driving.
   }
 
   get hasJustDriven() {
@@ -118,11 +118,11 @@ export class DriveController {
     }
   }
 
-  /** robotd sees WebRTC and `/agent` as competing drivers, so switch to WebRTC only at rest. */
+  /** robotd sees WebRTC and the WebSocket as competing drivers, so switch only at rest. */
   #chooseChannel() {
     const { webrtc } = this.#connection;
     if (this.#webrtc && !this.#webrtc.canSteer) {
-      if (this.#zerosToSend.move) this.#webrtc.steer({ move: {} }); // It may still get through.
+      if (this.#zerosToSend.move) this.#webrtc.steer({ move: {} }); // Try a last zero velocity.
       this.#webrtc = null;
     } else if (webrtc?.canSteer && !this.hasJustDriven) {
       this.#webrtc = webrtc;

@@ -1,4 +1,4 @@
-// Shows `robot.health`: the verdict, the battery, the faults and the joints' temperatures.
+// Shows `robot.health`: the overall status, the battery, the faults and the joints' temperatures.
 
 import { $, make, show, humanize } from "./dom.js";
 

@@ -14,7 +14,7 @@ export class Joystick {
   #pointer = null;
   #deflection = { up: 0, left: 0 };
 
-  /** `up` and `left` name the axes that it moves. */
+  /** `up` and `left` name the command axes that those two directions control. */
   constructor(element, { up, left }) {
     this.#element = element;
     this.#axes = { up, left };

@@ -2,7 +2,10 @@
 
 import { $, show, humanize } from "./dom.js";
 
-/** `driving` is whether this page has just driven. The name cannot tell, as tokens can be shared. */
+/**
+ * `holder` is the client that controls the robot. `driving` is whether this page has just driven:
+ * the holder's name alone cannot show that, because several pages may share one token.
+ */
 export function showMotion({ holder, halted_by, move, policy, safety }, session, driving) {
   const ours = driving && holder?.rank === "network" && holder.name.startsWith(`${session.name} at `);
   if (halted_by) show("holder", `Halted by ${named(halted_by)}`, "bad");

@@ -9,7 +9,7 @@ export function poll({ rpc, signal }, method, ms, onResult, onError = () => {}) 
   repeat(ms, signal, () => rpc.call(method).then(onResult, onError));
 }
 
-/** Subscribe, and again whenever the events stop. `onQuiet` then gets the reason, or "". */
+/** Subscribes, and resubscribes whenever the events stop. `onQuiet` then gets the reason, or "". */
 export function subscribe({ rpc, signal }, { method, params, event }, onEvent, onQuiet) {
   const sinceEvent = new Stopwatch();
   rpc.on(event, (data) => {

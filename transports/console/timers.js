@@ -2,7 +2,7 @@
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** Run `work` now, and again `ms` after each time that it ends, until `signal` aborts. */
+/** Runs `work` repeatedly, with a pause of `ms` between runs, until `signal` aborts. */
 export async function repeat(ms, signal, work) {
   while (!signal.aborted) {
     await work();

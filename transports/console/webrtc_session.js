@@ -45,7 +45,7 @@ export class WebRtcSession {
     this.#resetWatchdog();
   }
 
-  /** Whether commands that are sent now will arrive. */
+  /** Whether the link works: the `control` channel is open, and telemetry arrived recently. */
   get canSteer() {
     return Boolean(this.control?.open) && this.#sinceTelemetry.ms < TELEMETRY_TIMEOUT_MS;
   }

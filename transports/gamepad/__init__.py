@@ -1,1 +1,1 @@
-"""padd: turns gamepad input into calls to robotd."""
+"""padd, the gamepad daemon: turns gamepad input into calls to robotd, the control daemon."""

@@ -87,7 +87,7 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
                 self._on_frame(pad, frame)
         except OSError as error:
             self._detach(pad, error.strerror or str(error))
-        except Exception as error:  # asyncio would only log it, and the last twist would repeat.
+        except Exception as error:  # asyncio would only log this, and the robot would keep walking.
             self.crash(error)
         if self._mapper.busy:
             self._has_input.set()
@@ -142,8 +142,8 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
     def _send_setpoints(self) -> None:
         """Until robotd has answered a first call, keep only the newest setpoint of each kind.
 
-        Otherwise the client would queue every one while a frozen robotd holds up the handshake,
-        and robotd would later receive them all as fresh input.
+        Otherwise the client would queue them all while a frozen robotd holds up the handshake,
+        and robotd would later mistake those old setpoints for fresh input.
         """
         if self._connection == "open":
             for method, params in self._unsent_setpoints.items():

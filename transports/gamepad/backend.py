@@ -1,4 +1,4 @@
-"""The interface between padd and its input devices, and the grouping of events into frames."""
+"""The gamepad daemon's interface to input devices, and the grouping of events into frames."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -18,7 +18,7 @@ class Gesture(Enum):
 
 @dataclass(frozen=True)
 class TimedButton:
-    """`short` fires on release after at minimum `short_s`. `long` fires once held for `long_s`."""
+    """`short` fires on release if held at least `short_s`. `long` fires once held for `long_s`."""
 
     short: Gesture
     short_s: float

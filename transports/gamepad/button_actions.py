@@ -1,6 +1,6 @@
 """The sequence of robotd calls that each gamepad button makes.
 
-A sequence asks robotd for the robot's state each time, because other clients change it too.
+The robot's state is fetched from robotd and never cached, because other clients change it too.
 """
 
 import logging
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class ButtonAction:
-    """One run of one action. Each step is the callback of the call or timer before it."""
+    """Carries out one button press, as a chain of callbacks from robotd's replies and timers."""
 
     def __init__(
         self, robotd: ServiceClient, call_later: Callable[[float, Callable[[], None]], object]

@@ -42,7 +42,7 @@ class EventDevice:
         return self._fd
 
     def is_gamepad(self) -> bool:
-        """Keyboards, and the motion sensors and touchpads of some pads, are event devices too."""
+        """False for other event devices: keyboards, and a pad's motion sensor or touchpad."""
         keys = self._bits(_EVIOCGBIT + Kind.EV_KEY)
         axes = self._bits(_EVIOCGBIT + Kind.EV_ABS)
         return Key.BTN_SOUTH in keys and Abs.ABS_X in axes and Abs.ABS_Y in axes
@@ -127,7 +127,7 @@ class EventDevices(PadScanner):
         return pads
 
     def _nodes(self) -> set[tuple[str, int]]:
-        """Paths with inodes, as a pad that reconnects between two scans keeps the same path."""
+        """Each device's path and inode. A pad that reconnects may keep its path, not its inode."""
         try:
             with os.scandir(self.settings.folder) as entries:
                 return {(e.path, e.inode()) for e in entries if e.name.startswith("event")}

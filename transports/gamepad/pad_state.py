@@ -84,7 +84,7 @@ class Controls:
     def state(self) -> PadState:
         sticks = {name: sign * self._signed(code) for name, (code, sign) in self._sticks.items()}
         trigger = max(self._fraction(code, 0.0) for code in self._triggers)
-        # A pad with analogue triggers may also report them as keys, at the lightest touch.
+        # Use the trigger keys only without analogue triggers, whose lightest touch may set them.
         if self._triggers[0] not in self._ranges and any(map(self._keys.get, _TRIGGER_KEYS)):
             trigger = 1.0
         buttons = {name for code, name in _BUTTONS.items() if self._keys.get(code)}

@@ -18,13 +18,13 @@ OnChange = Callable[[AnnouncementStatus], object]
 class Announcement:
     """One running announcement. `on_change` is called on its background thread.
 
-    If it `replaces` another announcement, it withdraws that one before it begins.
+    The announcement given as `replaces` is withdrawn before this one begins.
     """
 
     def __init__(
-        self, claim: NameConflictResolver, on_change: OnChange, replaces: Self | None = None
+        self, resolver: NameConflictResolver, on_change: OnChange, replaces: Self | None = None
     ) -> None:
-        self._resolver = claim
+        self._resolver = resolver
         self._on_change = on_change
         self._replaces = replaces
         self._status = AnnouncementStatus()
@@ -124,7 +124,7 @@ def _choose_responder(zc: Any, info_factory: Callable[[ServiceRecord], Any] | No
 
 @dataclass
 class _InjectedResponder:
-    """A Responder on the Zeroconf, real or fake, that the caller of `announce` supplied."""
+    """A Responder that uses the Zeroconf object, real or fake, that was passed to `announce`."""
 
     zc: Any
     to_info: Callable[[ServiceRecord], Any]

@@ -22,10 +22,10 @@ class Responder(Protocol):
         """This machine's addresses, or None while it has no network."""
 
     def register(self, record: ServiceRecord) -> None:
-        """Raises NameTakenError."""
+        """Raises NameTakenError if another host already announces the record's name."""
 
     def take_conflict(self) -> str | None:
-        """The server of another record with our name, if one was seen since the last call."""
+        """The host name in another record with our name, if one was seen since the last call."""
 
     def withdraw(self) -> None:
         """Undo `register`, whether or not it succeeded."""
@@ -92,5 +92,5 @@ class NameConflictResolver:
         return AnnouncementStatus(self._record, clash if self._name_number > 1 else None)
 
     def _yields_to(self, other_server: str) -> bool:
-        """Between our robots the lower server name wins. Other software always wins."""
+        """Whether to give up the name: to other software, or to a robot with a lower host name."""
         return not other_server.startswith(_SERVER_PREFIX) or other_server < self._server

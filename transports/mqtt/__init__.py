@@ -1,1 +1,1 @@
-"""Carries flock messages and JSON-RPC through an MQTT broker. paho is imported on first use."""
+"""Carries JSON-RPC and a flock's (robot group's) messages by MQTT. paho loads on first use."""

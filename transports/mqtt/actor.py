@@ -1,4 +1,7 @@
-"""flockd's `lan` worker: it runs the flock's bus and JSON-RPC over MQTT, and announces by mDNS."""
+"""flockd's `lan` worker: carries flock messages and JSON-RPC over MQTT, and announces by mDNS.
+
+A flock is a group of robots that cooperate through one MQTT broker.
+"""
 
 import asyncio
 import logging

@@ -21,7 +21,7 @@ class BrokerConnection:
     """Call `subscribe`, then start `run` as a task.
 
     `on_change` is called when `connected` or `problem` changes. Messages are not queued while the
-    broker is unreachable: a late order is worse than a lost one, and a flock repeats its orders.
+    broker is unreachable: a late command is worse than a lost one, and senders repeat commands.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The publish/subscribe bus for flock messages, in one process or over MQTT. No call blocks."""
+"""The non-blocking publish/subscribe bus of a flock (a robot group), in-process or over MQTT."""
 
 import math
 import time
@@ -11,7 +11,7 @@ from protocols import flock_messages
 from protocols.flock_messages import MAX_MESSAGE_BYTES, FlockMessage, MalformedError, Topic
 from transports.mqtt.connection import BrokerConnection
 
-MAX_UNDRAINED = 10_000
+MAX_UNREAD = 10_000
 DUPLICATE_WINDOW_S = 60.0
 MAX_RECENT_PAYLOADS = 8192
 
@@ -25,10 +25,10 @@ class Subscription:
         self.name = name
         self.lost = 0
         self._on_close = on_close
-        self._unread = deque[FlockMessage](maxlen=MAX_UNDRAINED)
+        self._unread = deque[FlockMessage](maxlen=MAX_UNREAD)
 
     def push(self, message: FlockMessage) -> None:
-        if len(self._unread) == MAX_UNDRAINED:
+        if len(self._unread) == MAX_UNREAD:
             self.lost += 1
         self._unread.append(message)
 

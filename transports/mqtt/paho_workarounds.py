@@ -3,10 +3,10 @@
 from paho.mqtt.client import Client
 
 MAX_KEPT_BYTES = 256 * 1024
-"""Longer packets are truncated to about this size, which the bus still rejects as oversized."""
+"""Longer packets are cut to about this size, which is still too large for receivers to accept."""
 
 _READ_BYTES = 64 * 1024
-"""More than a TLS record. The event loop would not be woken for the rest of a partly read one."""
+"""Larger than a TLS record, as the unread rest of a record would not wake the event loop."""
 
 
 class BufferedClient(Client):

@@ -112,7 +112,7 @@ class MqttSession:
             raise SessionError(f"cannot connect: {cause}") from None
 
     async def _wait_for_change(self, timeout_s: float) -> None:
-        """Wait for the broker to accept the subscriptions. Raises if the session has failed."""
+        """Wait until subscribed, or for `timeout_s`. Raises as soon as the session fails."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 await self._state_changed.wait()
@@ -133,7 +133,7 @@ class MqttSession:
         try:
             for message in received:
                 self.on_message(message.topic, bytes(message.payload), message.retain)
-        except Exception as error:  # Raise it from `keep_alive`: the event loop would only log it.
+        except Exception as error:  # `keep_alive` re-raises this. The event loop would only log it.
             self._fail(error)
 
     def _flush(self) -> None:

@@ -58,14 +58,14 @@ class Authenticator:
         self._settings = settings
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
         self.grants: Grants | None = None
-        """The tokens and consent from configd. While it is None, every peer is refused."""
+        """The valid tokens and the owner's camera consent, from configd. None refuses all peers."""
 
     @property
     def consent(self) -> bool:
         return self.grants is not None and self.grants.consent
 
     def check_origin(self, origin: str | None, host: str, console_port: int | None) -> None:
-        """Allow scripts (no Origin), listed origins, and pages from the `Host` header's host."""
+        """Allow scripts (which send no Origin), configured origins, and the robot's own pages."""
         if origin is None or origin.lower() in self._origins:
             return
         page = _host_and_port(origin)
@@ -123,7 +123,7 @@ class Authenticator:
 
 
 def cookie_for(token: HashedToken) -> str:
-    """A hash and not the token itself, as browsers also send a cookie to the host's other ports."""
+    """The cookie is a hash of the token, as browsers also send it to the host's other ports."""
     return digest(f"console files {token.sha256}")
 
 

@@ -17,7 +17,7 @@ from protocols.session import Peer
 from transports.remote.auth import Authenticator, HttpError, Principal
 
 SNAPSHOT_S = 3.0
-"""A `/frame` request counts as a viewer for this long, so that people notice the indicator."""
+"""A `/frame` request counts as a viewer for this long, so that the privacy LED is noticed."""
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Client(ABC):
         self.principal = principal
         self.peer = Peer(rank=Priority.NETWORK, name=f"{principal.name} at {address}"[:64])
         self.used_camera = False
-        """It has asked for pictures or features, so it counts as watching until it disconnects."""
+        """True once the peer has asked for camera data. It is then a viewer until it leaves."""
 
     @property
     def watching(self) -> bool:

@@ -8,7 +8,10 @@ _FIRST_RETRANSMISSION_S = 1.0
 
 
 class RttMonitor:
-    """Needs no shared clock: a message that arrives after a pong was sent after that ping."""
+    """Bounds the age of a peer's messages without a shared clock.
+
+    On an ordered stream, a message that follows a pong is newer than the ping that was answered.
+    """
 
     def __init__(self, limit_s: float, now: float) -> None:
         self._limit_s = limit_s
@@ -30,7 +33,8 @@ class RttMonitor:
         if sent_at is None:
             return False
         if not self.is_timely(now):
-            # Retransmission delays double, so another stream may stall for as long again.
+            # An outage has ended. Retransmission delays double at each try, so this peer's other
+            # streams may stay stalled for as long again as the outage lasted.
             outage_s = now - self._answered_ping_at + _FIRST_RETRANSMISSION_S
             self._backlog_until = max(self._backlog_until, now + outage_s)
         self._unanswered = {n: at for n, at in self._unanswered.items() if n > number}

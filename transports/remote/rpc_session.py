@@ -18,7 +18,7 @@ from transports.rpc.limits import Limits
 from transports.rpc.session import PeerChannel, PeerSession
 
 _DRIVING_S = 1.0
-"""How long after its last `robot.move` a peer is stopped if its link becomes slow."""
+"""For this long after a peer's last `robot.move`, a slow link makes the robot stop."""
 
 IsTimely = Callable[[float], bool]
 """Takes the time, and says whether the channel that carried a request is delivering promptly."""
@@ -38,10 +38,10 @@ class RemoteSession:
         gateway = Gateway(actor.launch.layout, Via.NETWORK, client.peer, self._check_call)
         self.session = PeerSession(limits, channel, gateway)
         self._client = client
-        self._is_timely: IsTimely | None = None  # Of the current request. None skips the check.
+        self._is_timely: IsTimely | None = None  # For the current request. None skips the check.
         self._moved_at = 0.0
         self._watchdog: asyncio.Task[None] | None = None
-        # Stay connected to robotd: an update waits while robotd reports a remote session.
+        # robotd counts this connection as a remote session, which postpones software updates.
         services = ServiceClient(actor, client.peer)
         if on_state:
             rate = state.Subscribe(hz=round(1 / PING_S))
@@ -87,7 +87,7 @@ class RemoteSession:
     async def _stop_if_late(self, is_timely: IsTimely) -> None:
         while (now := time.monotonic()) < self._moved_at + _DRIVING_S:
             if not is_timely(now):
-                # A zero twist stops only this peer's motion. `robot.stop` would stop any driver.
+                # A zero velocity stops only this peer's motion. `robot.stop` would stop any driver.
                 self.submit(rpc.Request(None, robot.MOVE.name, {}), None)
                 return
             await asyncio.sleep(PING_S / 2)

@@ -8,7 +8,7 @@ class ArrivalClock:
     """The kernel does not timestamp a stream's bytes, so old input could be mistaken for fresh.
 
     A process that is woken regularly recognises a stall by the gap between wake-ups. Input that it
-    reads just afterwards gets the time at which the stall began, so an old twist has expired.
+    reads just afterwards is dated to the start of the stall, so an old command counts as expired.
     """
 
     def __init__(self, longest_sleep_s: float, now: float) -> None:

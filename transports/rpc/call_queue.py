@@ -39,7 +39,7 @@ class CallQueue(Generic[T]):
         self.run()
 
     def run(self) -> None:
-        """Start what can be started. Call this after adding to `waiting` or ending a block."""
+        """Start waiting items. Call this after adding one, or when `is_blocked` turns False."""
         if self._running:
             return
         self._running = True

@@ -72,7 +72,7 @@ class Forwarder:
         if self._connected and call.method.lane is Lane.PROMPT:
             self._forward(call, params)
         else:
-            # `hello` detects a frozen service much sooner than a slow call's timeout would.
+            # Send `hello` first: on a frozen service it times out much sooner than a slow call.
             on_reply = partial(self._on_hello, call, params)
             self._client.call(HELLO, Hello(api_version=API_VERSION), on_reply)
 
@@ -116,7 +116,7 @@ class Forwarder:
         self._queue.resume()
 
     def _on_silent_reply(self, call: PeerCall, outcome: object) -> None:
-        """A silent subscription is answered only if it fails. Only the newest one is reported."""
+        """A `silent` method is answered only if it fails. Report that for the newest call only."""
         if isinstance(outcome, RpcError) and self._silent_calls[-1:] == [call]:
             lost = isinstance(outcome, UnreachableError)
             self._session.reply(call.id, self._unavailable(outcome) if lost else outcome)

@@ -16,8 +16,8 @@ class Gateway:
     """The Router of one peer's session. It needs a running event loop.
 
     `check` raises RpcError to refuse a call that the transport could carry but this peer may not
-    make. Each service and lane (see `Lane`) has its own ordered queue, so a dead or frozen service
-    delays only the calls that are made to it.
+    make. There is one ordered queue per service and `Lane` (a class of calls by duration), so a
+    dead or frozen service delays only the calls that are made to it.
     """
 
     def __init__(
@@ -46,7 +46,8 @@ class Gateway:
         service = call.method.service
         if service is None:
             raise RpcError(Code.INVALID_REQUEST, f"no service answers {call.method.name}")
-        # robotd grants control to a connection, so a peer with two would compete with itself.
+        # All calls to robotd share one connection, because robotd gives control of the robot to
+        # a connection, and a peer with two would compete with itself.
         key = (service, Lane.PROMPT if service == ROBOTD else call.method.lane)
         if key not in self._forwarders:
             self._forwarders[key] = Forwarder(call.session, service, self._layout, self._peer)

@@ -10,16 +10,16 @@ KIB = 1024
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     max_request_bytes: int = 1024 * KIB
-    """The unix socket overrides this from the service table, and the WebSocket from settings."""
+    """Unix sockets use `Service.max_line_bytes` instead. WebSockets also have a limit setting."""
     max_reply_bytes: int = rpc.MAX_REPLY_BYTES
     oversize_reply: str = "the answer is over {limit} bytes: ask for less"
     """The error that is sent in place of a longer reply."""
     congested_bytes: int = 64 * KIB
     """While more than this is unsent, events for the peer are dropped. Replies are still sent."""
     max_unsent_bytes: int | None = 4096 * KIB
-    """Past this the peer is disconnected. With None, its input is paused while it is congested."""
+    """More unsent than this disconnects the peer. None pauses a congested peer's input instead."""
     overflow: str = "the peer is not reading its answers"
-    """The reason given for that disconnection."""
+    """The reason given to a peer that is disconnected for exceeding `max_unsent_bytes`."""
     reports_refused_notifications: bool = True
     """Whether a refused notification gets an error, with a null id, at most once a second."""
     disconnects_on_corrupt_line: bool = False

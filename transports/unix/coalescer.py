@@ -7,11 +7,11 @@ from actors.runtime.rpc_messages import Call
 INTERVAL_S = 0.01
 """Notifications that arrive closer together than this are a burst."""
 HOLD_S = 0.02
-"""How long a burst is held: one tick, in which the control loop uses only its last setpoint."""
+"""How long a burst is held: one control-loop period, as the loop uses only the last setpoint."""
 
 
 class Coalescer:
-    """Passes a single notification at once. Of a burst, it holds each sender's last for later."""
+    """Passes an isolated notification immediately. In a burst, holds each sender's latest."""
 
     def __init__(self) -> None:
         self.held: dict[tuple[int, str], Call[Any]] = {}

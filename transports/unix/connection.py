@@ -12,11 +12,11 @@ from transports.rpc.session import PeerChannel, PeerSession
 from transports.unix.credentials import account_of
 
 _READ_BYTES = 4 * 1024
-"""Small, as the actor may read from every client before it answers its supervisor's ping."""
+"""Small, so that serving one read from every client cannot delay the actor's liveness reply."""
 
 
 class UnixConnection(asyncio.BufferedProtocol, PeerChannel):
-    """It stops reading while lines wait, so a client that sends too fast is slowed down."""
+    """Stops reading while requests are queued, which slows down a client that sends too fast."""
 
     def __init__(
         self, open_session: Callable[[Account, PeerChannel], PeerSession], access: Access
@@ -70,7 +70,7 @@ class UnixConnection(asyncio.BufferedProtocol, PeerChannel):
         return True  # A client that has only finished writing still gets its answers.
 
     def connection_lost(self, exc: Exception | None) -> None:
-        # What it sent before it left still takes effect: the last line may be a stop.
+        # Serve the requests that the client sent before it left: the last one may be a stop.
         self._input_ended = True
         self.resume_writing()
 

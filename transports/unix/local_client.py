@@ -46,7 +46,7 @@ class EventSchedule:
 
 
 class LocalClient:
-    """The Router of its `session`, which serves no further line until a call is answered."""
+    """Checks and routes one client's calls. The next call waits until the last one is answered."""
 
     session: PeerSession
 
@@ -110,7 +110,7 @@ class LocalClient:
         self.declared = True
 
     def _audit(self, call: PeerCall) -> None:
-        """A held button repeats its notification. Only the first of such a series is logged."""
+        """Log who sent a command. A notification that repeats (a held button) is logged once."""
         if call.method.effect is Effect.READS or call.method.latest_wins:
             return
         limiter = self._audit_limiters[call.method.name]

@@ -31,7 +31,7 @@ class _CoalescerDue(Message):
 
 
 class SocketServer(Actor[DaemonSettings]):
-    """`SocketActor` connects it to the unix socket. Tests run it alone, in virtual time."""
+    """The subclass `SocketActor` adds the unix socket. Tests run this class in virtual time."""
 
     _arrival_clock: ArrivalClock | None = None
     inline: InlineHandlers[Any] | None = None
@@ -58,11 +58,11 @@ class SocketServer(Actor[DaemonSettings]):
             self.inline.on_worker_down(role)
 
     def dispatch(self, message: object) -> bool:
-        self._arrival_time()  # The supervisor's pings show the clock that this process is awake.
+        self._arrival_time()  # Each message tells the ArrivalClock that we have not stalled.
         return super().dispatch(message) or bool(self.inline and self.inline.dispatch(message))
 
     def open_session(self, account: Account, channel: PeerChannel) -> PeerSession:
-        """For a new connection. Raises RpcError if there are too many."""
+        """Create the session of a new connection. Raises RpcError if there are too many clients."""
         if len(self._clients) >= MAX_CLIENTS:
             self.drops.count("connections past the limit")
             name = self.launch.service.name
@@ -108,7 +108,7 @@ class SocketServer(Actor[DaemonSettings]):
         return any(client.is_due(event, self.now()) for client in self._clients.values())
 
     def declared_peers(self) -> list[Peer]:
-        """The peers that transports speak for. A transport's own connections declare none."""
+        """The peers, such as a phone or a gamepad, on whose behalf transports have connected."""
         return [client.caller.peer for client in self._clients.values() if client.declared]
 
     def update_subscribed_events(self) -> None:

@@ -102,7 +102,7 @@ class Listener(web.Server):
             raise
 
     async def _try_to_listen(self) -> str | None:
-        """Returns the reason if it failed."""
+        """Returns None on success, and otherwise the reason for the failure."""
         bind = self._settings.bind
         port = getattr(self._settings, self._key)
         try:

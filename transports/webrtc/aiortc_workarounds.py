@@ -32,9 +32,9 @@ def offer_address(connection: RTCPeerConnection, address: str, *, only: bool) ->
 
 
 def split_candidates(sdp: str) -> tuple[str, list[str]]:
-    """Separate the ICE candidates from an SDP, as aiortc would send packets to all of them.
+    """Split an SDP into the rest and its ICE candidates, all of which aiortc would contact.
 
-    Without them and `end-of-candidates`, aiortc learns the peer's address from its first packet.
+    With no candidates or `end-of-candidates`, aiortc takes the address of the peer's first packet.
     """
     lines = sdp.splitlines()
     rest = [line for line in lines if not line.startswith(("a=candidate", "a=end-of-candidates"))]

@@ -8,7 +8,7 @@ from protocols.media_messages import STALE_S, VideoPacket
 
 MAX_WAITING = 8
 KEYFRAME_GAP_S = 0.3
-"""The shortest time between requests. Keyframes are large, and a lossy link wants many of them."""
+"""The shortest gap between keyframe requests, as a lossy link would ask for many large frames."""
 
 
 class KeyframeGate:

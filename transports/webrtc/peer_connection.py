@@ -103,7 +103,7 @@ class PeerConnection(PeerChannel):
         self._client.disconnect(error)
 
     async def _add_candidate(self, text: str) -> None:
-        """Without STUN or TURN, only check the syntax: we send only to peers that reach us."""
+        """With no STUN or TURN server, only parse the candidate: the peer must contact us first."""
         candidate = candidate_from_sdp(text.removeprefix("candidate:"))
         if self._settings.ice_servers and not workarounds.is_mdns(candidate):
             candidate.sdpMLineIndex = 0  # Everything is bundled on the first media section.

@@ -30,7 +30,7 @@ async def serve_signalling(client: WebSocketClient) -> None:
     _send(client, "welcome", peerId=str(uuid.uuid4()))
     await client.run(handler.on_message, handler.end_session, PING_S)
     if handler.session:
-        await handler.session.task  # It is closing its sockets.
+        await handler.session.task  # Wait for the ended session to close its sockets.
 
 
 def _send(client: WebSocketClient, kind: str, **members: object) -> None:
@@ -88,7 +88,7 @@ class _SignalHandler:
 
 
 class _Session:
-    """One WebRTC session. It reserves the media at once, although aiortc may still be loading."""
+    """One WebRTC session. With `has_media`, it claims the media stream before aiortc has loaded."""
 
     def __init__(self, client: WebSocketClient, has_media: bool, previous: "_Session | None"):
         self.client = client
@@ -124,7 +124,7 @@ class _Session:
         self.ended = True
         if self._connection:
             self._connection.stop()
-        self._signals.put_nowait(None)  # Ends `task`. If cancelled, aiortc could leak its sockets.
+        self._signals.put_nowait(None)  # Ends `task`. Cancelling it could leak aiortc's sockets.
         if self._has_media:
             self.client.registry.media_session = None
             self.client.registry.on_change()
@@ -135,7 +135,7 @@ class _Session:
 
     async def _run(self, previous: "_Session | None") -> None:
         if previous:
-            await previous.task  # It is closing its sockets.
+            await previous.task  # Wait for the previous session to close its sockets.
         try:
             await self._negotiate()
         except Exception:

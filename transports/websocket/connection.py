@@ -110,7 +110,7 @@ class WebSocketClient(Client, PeerChannel):
         self.close(CloseCode.SILENT, error.message)
 
     def check_message(self, message: object) -> bytes | None:
-        """Encodes a WebSocket or data channel message, or closes if the message breaks a limit."""
+        """Return a received message as bytes. If it breaks a limit, close and return None."""
         if not isinstance(message, str):
             self.close(CloseCode.NOT_TEXT, "send JSON as text messages")
         elif len(text := message.encode()) > self.registry.settings.max_message_bytes:
@@ -130,7 +130,7 @@ class WebSocketClient(Client, PeerChannel):
         return not self._close_reason
 
     def _enqueue(self, payload: bytes, kind: WSMsgType) -> None:
-        # Signalling messages and pongs pass through no PeerSession that would enforce this limit.
+        # PeerSession enforces this limit for JSON-RPC, but signalling and pongs bypass it.
         if self._outbox_bytes > (WEBSOCKET.max_unsent_bytes or 0):
             self.close(CloseCode.SILENT, WEBSOCKET.overflow)
         if not self._close_reason:

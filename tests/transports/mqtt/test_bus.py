@@ -11,7 +11,7 @@ from tests.support.flock_bus import every_kind, talk
 from transports.mqtt.flock_bus import (
     DUPLICATE_WINDOW_S,
     MAX_RECENT_PAYLOADS,
-    MAX_UNDRAINED,
+    MAX_UNREAD,
     Bus,
     MqttBus,
     RecentPayloads,
@@ -52,7 +52,7 @@ def test_everyone_but_the_sender_hears_each_message_once_and_in_order(make):
 def test_a_subscriber_that_never_drains_keeps_only_the_newest():
     bus = Bus()
     bob = bus.subscribe("bob")
-    for t in range(MAX_UNDRAINED + 3):
+    for t in range(MAX_UNREAD + 3):
         bus.publish(talk("hi", t=t))
     assert (bob.lost, bob.drain()[0].t) == (3, 3)
 
