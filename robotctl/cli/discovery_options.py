@@ -7,9 +7,10 @@ from typing import Annotated
 
 from typer import Option
 
+from ducklib.files import read_capped
 from protocols.discovery import RecordError
 from protocols.manifest import Manifest
-from protocols.parsing import MAX_DOCUMENT_BYTES, parse_json
+from protocols.parsing import parse_json
 from robotctl.cli.exit_codes import CommandError, Exit
 from transports.lan_extra import MissingExtraError
 
@@ -20,8 +21,7 @@ ServiceType = Annotated[str, Option(metavar="TYPE", help="The mDNS service type.
 
 
 def read_manifest(path: Path) -> Manifest:
-    with path.open("rb") as file:
-        return parse_json(Manifest, file.read(MAX_DOCUMENT_BYTES + 1), str(path))
+    return parse_json(Manifest, read_capped(path), str(path))
 
 
 @contextlib.contextmanager
