@@ -20,13 +20,13 @@ _READ_BYTES = 64 * 1024
 
 class Stream(Protocol):
     def send(self, line: bytes) -> None:
-        """Queue a line. It never waits or raises: a failure is raised by `receive` instead."""
+        """Queue a line, without waiting or raising. `receive` raises any failure to send."""
 
     async def receive(self) -> Sequence[bytes | TooLong]:
         """The next lines. Raises RpcError once the connection has ended."""
 
     def close(self) -> None:
-        """It may be called more than once."""
+        """Close the connection. Closing it again is harmless."""
 
 
 class Endpoint(Protocol):
@@ -52,7 +52,7 @@ class AsyncioClient:
         on_lost: Callable[[RpcError], None] = lambda _: None,
     ) -> None:
         self.reading = asyncio.Event()
-        """Clear it to pause reading, and set it to resume."""
+        """Clear this event to pause reading from the connection, and set it to resume."""
         self.reading.set()
         self._endpoint = endpoint
         self._handshake = handshake
@@ -70,7 +70,7 @@ class AsyncioClient:
         on_reply: Callable[[R | RpcError], None],
         timeout_s: float | None = None,
     ) -> None:
-        """`on_reply` gets an UnreachableError if no answer came."""
+        """`on_reply` gets the result or an RpcError: an UnreachableError if no answer came."""
         self._open().call(method, params, on_reply, self._loop.time(), timeout_s)
         self._flush()
 
@@ -88,7 +88,7 @@ class AsyncioClient:
         self._flush()
 
     def close(self) -> None:
-        """Calls that have no answer yet fail. `on_lost` is not called."""
+        """Disconnect, and fail every unanswered call. `on_lost` is not called."""
         if session := self._disconnect():
             session.fail(self._endpoint.unreachable("was disconnected"))
 
@@ -104,7 +104,7 @@ class AsyncioClient:
         try:
             stream = await self._endpoint.connect()
             self._stream = stream
-            with contextlib.closing(stream):  # The task is also cancelled when the loop ends.
+            with contextlib.closing(stream):  # Also closes it if the event loop shuts down.
                 while self._session is session:
                     self._flush()
                     await self.reading.wait()

@@ -28,12 +28,12 @@ class Backoff:
         return delay_s * random.uniform(1 - self._jitter, 1)
 
     def reset(self) -> None:
-        """Call it after a success."""
+        """Go back to the shortest delay. Call this after a success."""
         self._next_s = self._first_s
 
 
 async def keep_running(attempt: Callable[[], Awaitable[object]], backoff: Backoff) -> NoReturn:
-    """Run `attempt` again, after a delay, each time it returns. It handles its own errors."""
+    """Run `attempt` again, after a delay, each time it returns. An exception ends the loop."""
     while True:
         await attempt()
         await asyncio.sleep(backoff.next_delay_s())

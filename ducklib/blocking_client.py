@@ -27,7 +27,7 @@ class BlockingStream(Protocol):
         """The next line, or None if none arrived in time."""
 
     def close(self) -> None:
-        """Another thread may call it, to wake a `receive`."""
+        """Another thread may call this, to interrupt a blocked `receive`."""
 
 
 class BlockingClient:
@@ -35,7 +35,7 @@ class BlockingClient:
 
     def __init__(self, stream: BlockingStream, server: Server) -> None:
         self.is_lost = False
-        """The connection has failed, or a call on it has timed out."""
+        """True once the connection has failed during a call, or a call has timed out."""
         self._stream = stream
         self._server = server
         self._listeners: dict[str, Callable[[object], None]] = {}
@@ -52,7 +52,7 @@ class BlockingClient:
         self._stream.close()
 
     def hello(self, timeout_s: float | None = None) -> session.Welcome | None:
-        """None from a service that has no `hello`, such as upstream's tofd."""
+        """Exchange API versions. Returns None if the service has no `hello` method."""
         params = session.Hello(api_version=session.API_VERSION)
         with ignoring_unknown_method():
             return self.call(session.HELLO, params, timeout_s=timeout_s)
@@ -96,7 +96,7 @@ class BlockingClient:
         self._flush()
 
     def subscribe(self, method: Method[P, R], params: P | None = None) -> R | None:
-        """Start a stream. A silent method returns None, and `events` raises its refusal."""
+        """Start a stream. If `method.silent`, returns None, and `events` raises any refusal."""
         if not method.silent:
             return self.call(method, params)
         self._server.check_allowed(method)
@@ -111,7 +111,7 @@ class BlockingClient:
         raise self._server.silent(event, timeout_s)
 
     def next_event(self, event: Event[E], timeout_s: float | None) -> E | None:
-        """None if none arrived in time. Other events are skipped."""
+        """The next `event`, or None after the timeout. Events of other kinds are skipped."""
         deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
         while self._read_line(deadline):
             if self._events and self._events[0].method == event.name:
@@ -129,7 +129,7 @@ class BlockingClient:
             raise self._server.lost(error) from None
 
     def _read_line(self, deadline: float) -> bool:
-        """False at the deadline. If the line was an event, it is left in `_events`."""
+        """Handle one line, or return False at the deadline. An event is left in `_events`."""
         timeout_s = None if deadline == math.inf else max(0.0, deadline - time.monotonic())
         try:
             line = self._stream.receive(timeout_s)

@@ -10,7 +10,7 @@ class FaultLog:
         self, log: logging.Logger, template: str = "%s", level: int = logging.WARNING
     ) -> None:
         self.text: str | None = None
-        """The current fault."""
+        """The current fault, or None if there is none."""
         self.level = level
         self._log = log
         self._template = template

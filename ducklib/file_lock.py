@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def file_lock(path: Path, timeout_s: float | None) -> AbstractContextManager[object]:
-    """Entering it raises TimeoutError if another process holds the lock for that long."""
+    """A context manager that waits for the lock, and raises TimeoutError after `timeout_s`."""
     from filelock import FileLock  # It takes 35 ms to import, and most processes never lock.
 
     timeout = -1 if timeout_s is None else timeout_s

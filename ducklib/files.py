@@ -8,7 +8,7 @@ from protocols.parsing import MAX_DOCUMENT_BYTES, DocumentError, M, decode, pars
 
 
 def read_settings(model: type[M], path: Path) -> M:
-    """Read a TOML file. One that does not exist reads as empty."""
+    """Read a TOML file. A missing file is treated as an empty one."""
     return parse_toml(model, _read(path) or b"", str(path))
 
 
@@ -43,7 +43,7 @@ def replace_file(
     temporary.unlink(missing_ok=True)
     before_step("open", temporary)
     with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        temporary.chmod(mode)  # Other accounts must be able to read it, whatever the umask.
+        temporary.chmod(mode)  # The umask may have removed permissions that readers need.
         before_step("write", temporary)
         file.write(data)
         file.flush()
@@ -57,7 +57,7 @@ def replace_file(
 
 
 def fsync_path(path: Path) -> None:
-    """Make a file's contents, or a folder's names, survive a power cut."""
+    """Make a file's contents, or a folder's list of entries, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,4 +1,4 @@
-"""A token bucket, with the time as an argument."""
+"""A token-bucket rate limiter. The caller passes in the current time."""
 
 import math
 

@@ -1,1 +1,1 @@
-"""The format of everything that is sent or stored. It does no I/O, and imports no other package."""
+"""The formats of everything sent or stored. Does no I/O, and imports no other package of ours."""

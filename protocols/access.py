@@ -37,7 +37,7 @@ class Account:
     gids: frozenset[int]
     groups: frozenset[str]
     privileged: bool
-    """Root or the daemon's own user, either of which could replace the daemon anyway."""
+    """True for root and the daemon's own user. They may call every method."""
 
     def default_peer(self) -> Peer:
         service = SERVICES.get(self.user)  # Each service runs under an account of its own name.
@@ -57,7 +57,7 @@ class Account:
         if transport and not method.via & transport and self.user not in method.trusts:
             raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
         if not self._listed_in(access):
-            # Setting allow_users would replace its default list and lock the other daemons out.
+            # Suggest allow_uids: setting allow_users would drop the daemons in its default list.
             listing = f"add {self.uid} to [access] allow_uids in the service's settings"
             joining = (
                 f'join the "{group}" group and log in again' for group in access.allow_groups

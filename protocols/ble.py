@@ -31,7 +31,7 @@ def chunk_bytes(mtu: int) -> int:
 class Advertisement:
     name: str
     ip4: bytes = bytes(4)
-    """The manufacturer data: the robot's address, or zeros when it is offline."""
+    """Sent as BLE manufacturer data: the robot's IPv4 address, or zeros when it is offline."""
 
 
 class Authenticate(Params):

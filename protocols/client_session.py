@@ -24,7 +24,7 @@ _SILENT_CALL_ID = 0  # Other calls count from 1.
 
 
 class Server:
-    """The other end of a connection. It makes the errors that name that end.
+    """Describes the server at the other end of a connection, and builds errors that name it.
 
     `advice` says what to do when the server does not answer. `via` is the transport to it.
     """
@@ -37,7 +37,7 @@ class Server:
         self._via = via
 
     def check_allowed(self, method: AnyMethod) -> None:
-        """The robot checks this too, but by then a password may have crossed the network."""
+        """Refuse a method that this transport may not carry, before any password in it is sent."""
         if self._via not in method.via:
             message = f"{method.name} is not available over the network: do this on the robot"
             raise RpcError(Code.METHOD_NOT_FOUND, message)

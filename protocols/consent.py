@@ -64,7 +64,7 @@ class SetConsent(Params):
 
 class Consent(Result):
     granted: bool = False
-    """Remote peers may use the camera and the microphone."""
+    """Whether remote peers may use the camera and the microphone."""
     changed_at: int | None = None
 
 
@@ -97,7 +97,7 @@ CONSENT_STATUS = Method("consent.status", NoParams, Consent, "Whether consent is
                         service=CONFIGD, ours=True)
 GRANTS = Event("consent.grants", Grants,
                "Consent and all token hashes, sent at each change and every 5 s.", ours=True)
-SUBSCRIBE = Method("consent.subscribe", NoParams, Grants, "The grants now, then `consent.grants`.",
+SUBSCRIBE = Method("consent.subscribe", NoParams, Grants, "Get the grants, and stream changes.",
                    service=CONFIGD, effect=Effect.REVEALS, trusts=("mediad",), lane=Lane.STREAM,
                    streams=GRANTS, ours=True)
 # fmt: on

@@ -1,4 +1,7 @@
-"""Writes and reads a robot's mDNS record, in quackd's format: its identity and manifest digest."""
+"""Writes and reads a robot's mDNS record, which gives its identity and its manifest's digest.
+
+The format comes from quackd, third-party flocking software that these robots interoperate with.
+"""
 
 import re
 from collections.abc import Mapping
@@ -56,7 +59,7 @@ def check_service_type(service_type: str) -> str:
 
 
 def instance_name(manifest_id: str, service_type: str, number: int = 1) -> str:
-    """Adds a suffix such as " (2)" for a number above 1. An id itself never contains a space."""
+    """The mDNS name. A `number` above 1 adds a suffix like " (2)", which no id can contain."""
     suffix = f" ({number})" if number > 1 else ""
     return f"{manifest_id[: _MAX_LABEL_BYTES - len(suffix)]}{suffix}.{service_type}"
 

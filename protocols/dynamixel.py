@@ -87,7 +87,7 @@ SUPPLY = Register("voltage and temperature", 144, 3)
 SERVO_MOTION = Struct("<hhii")
 """PWM, current in mA, velocity, position."""
 IMU_MOTION = Struct("<3h3e")
-"""Gyro x, y, z and quaternion x, y, z, in the sensor's frame. The omitted w is never negative."""
+"""Gyro x, y, z and quaternion x, y, z, in the sensor's frame. w is not sent: it is always >= 0."""
 
 MAX_POSITION = 4095
 MAX_GAIN = 16383

@@ -1,4 +1,8 @@
-"""The `flock.*` methods: joining a flock, running a task with it, and messaging its members."""
+"""The `flock.*` methods: joining a flock, running a task with it, and messaging its members.
+
+A flock is a group of robots that cooperate through an MQTT broker. A run is one attempt at a task.
+Members may also run quackd, which is third-party flocking software.
+"""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -20,15 +24,15 @@ class MemberStatus(Result):
 
     name: str
     nodes: int
-    """More than one means that several robots use this name."""
+    """How many robots are using this name. More than one is a conflict."""
     in_run: bool
     unfit: Maybe[str] = None
-    """Why it cannot take orders at the moment."""
+    """Why the member cannot take orders at the moment."""
 
 
 class Status(Result):
     flock: Maybe[str] = None
-    """This, `name` and `broker` are absent until the robot joins a flock."""
+    """`flock`, `name` and `broker` are absent until the robot joins a flock."""
     name: Maybe[str] = None
     broker: Maybe[str] = None
     connected: bool = False
@@ -83,7 +87,7 @@ class Run(Result):
     kicker: Maybe[str] = None
     moved_m: Maybe[float] = None
     trails: tuple[Trail, ...] = ()
-    """This and `ball` are empty until the run is over."""
+    """`trails` and `ball` are empty until the run is over."""
     ball: tuple[tuple[float, float], ...] = ()
 
 

@@ -10,7 +10,7 @@ from protocols.flock_messages import COORDINATOR
 from protocols.models import Params
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
-"""A member's name, by quackd's rule. It contains nothing that is special in an MQTT topic."""
+"""A member's name. It is safe in an MQTT topic, and valid in quackd (other flocking software)."""
 
 MAX_CA_BYTES = 32 * 1024
 

@@ -152,7 +152,7 @@ class RoleAssignment(MessageHeader):
     retreat: bool = False
     flock_role: Label | None = None
     seq: int = 0
-    """The order's epoch. Our coordinator increases it with every new order in a run."""
+    """The order's sequence number, or "epoch". Our coordinator increases it for each new order."""
     hint: Sighting | None = None
     kicker: Label | None = None
 
@@ -208,7 +208,7 @@ class Done(LenientModel):
 
 
 class Extension(MessageHeader):
-    """The base of our own kinds. Unknown fields are ignored, and a breaking change raises `v`."""
+    """The base of our own kinds. Unknown fields are ignored. A breaking change increments `v`."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -248,7 +248,7 @@ class CoordinatorHeartbeat(Extension):
 
 
 class Grant(Extension):
-    """Lets one node act on one KICK order, until its own clock reads `stamp + lease_s`."""
+    """Lets one node act on one KICK order, until that node's clock reads `stamp + lease_s`."""
 
     topic = Topic.FENCE
 

@@ -29,7 +29,7 @@ class Received(Message):
 
 
 class LanStatus(Message):
-    """Sent to `flock` when it starts, and at each change. `counts` is updated once a second."""
+    """Sent to the `flock` worker at its start and each change. `counts` changes once a second."""
 
     connected: bool = False  # To the broker, and subscribed to the flock's topics.
     problem: str | None = None  # Why it is not connected, worded for the robot's owner.

@@ -1,4 +1,4 @@
-"""The result of `robot.health`. A member that has not been measured is left out."""
+"""The result of `robot.health`. A field that has not been measured is left out."""
 
 from protocols.models import Maybe, Result
 
@@ -13,7 +13,7 @@ class Motors(Result):
     max_c: float
     mean_c: float
     hottest_c: Maybe[float] = None
-    """The same as `max_c`, under the name that microduck-cli reads."""
+    """The same as `max_c`, under the name that the third-party client microduck-cli reads."""
     temps_c: Maybe[dict[str, float]] = None
 
 
@@ -62,7 +62,7 @@ class Fault(Result):
     disabling: bool = True
     """Whether it stops the robot from being driven, and so makes health degraded."""
     count: Maybe[int] = None
-    """How many ticks it has been seen on."""
+    """The number of control-loop ticks on which the fault was seen."""
 
     def __str__(self) -> str:
         return f"{self.part} {self.cause}: {self.next_step}"
@@ -82,5 +82,5 @@ class Health(Result):
     imu: Maybe[ImuHealth] = None
     faults: Maybe[tuple[Fault, ...]] = None
     limited_by: Maybe[tuple[str, ...]] = None
-    """The lasting limits in force, such as heat or a halt. They never change `healthy`."""
+    """What is restricting motion, such as heat or a halt. This does not affect `healthy`."""
     depth_guard: Maybe[str] = None

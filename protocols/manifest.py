@@ -1,4 +1,7 @@
-"""The robot manifest: a description of a robot's abilities in quackd's format, and its digest."""
+"""The robot manifest: a description of a robot's abilities, and its digest.
+
+The format comes from quackd, third-party flocking software that these robots interoperate with.
+"""
 
 import hashlib
 import json

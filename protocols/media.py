@@ -15,7 +15,7 @@ Rotation = Literal[0, 90, 180, 270]
 
 
 class RawFrame(Result):
-    """`bytes` raw bytes follow the line, and then the connection closes."""
+    """This JSON line is followed by `bytes` bytes of pixels, and then the connection closes."""
 
     width: int
     height: int
@@ -76,7 +76,7 @@ class Streaming(Result):
 class Placed(Result):
     """The ball's centre relative to the trunk: x ahead, y left, z up, in metres.
 
-    The axes follow the trunk's heading but stay level, so the sway of a step does not move it.
+    The axes follow the trunk's heading but stay level, so walking sway does not affect them.
     """
 
     position: Vector
@@ -94,7 +94,7 @@ class Ball(Result):
     distance: float
     """From the lens to the ball's centre, in metres, by its apparent size."""
     clipped: bool
-    """The edge of the picture, or something nearer, hides part of it."""
+    """The edge of the picture, or something nearer, hides part of the ball."""
     trunk: Maybe[Placed] = None
     """Absent while robotd gives no head pose for the moment of capture."""
 
@@ -137,7 +137,7 @@ _NETWORK, _STREAM = Via.NETWORK, Lane.STREAM
 # fmt: off
 FRAME = Method("media.frame", NoParams, RawFrame, "One fresh frame, as raw bytes after the answer.",
                service=MEDIAD)
-VIDEO = Method("media.video", NoParams, Video, "The video's size, turn, clocks and lens.",
+VIDEO = Method("media.video", NoParams, Video, "The video's size, rotation, clocks and lens.",
                service=MEDIAD, via=_NETWORK)
 GET_FRAME = Method("media.get_frame", NoParams, Picture, "One fresh frame, as a JPEG.",
                    service=MEDIAD, via=_NETWORK, lane=Lane.SLOW, needs_consent=True, ours=True)
@@ -157,4 +157,4 @@ STATUS = Method("media.status", NoParams, Status, "Each device's state, and who 
 NEEDS_CONSENT = frozenset(
     row.name for row in globals().values() if isinstance(row, Method) and row.needs_consent
 )
-"""Part of the public API. Our own code reads each method's `needs_consent`."""
+"""The names of the methods that need consent. Kept for scripts: the daemons do not use it."""

@@ -6,9 +6,9 @@ from typing import dataclass_transform
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Message:
-    """Each subclass is a frozen dataclass that prints as its name alone.
+    """Each subclass is a frozen dataclass whose repr is only its class name.
 
-    Thespian may log a message that it carries, so its repr must show no secret.
+    Thespian, the actor framework, may log a message, so the repr must not reveal any secret.
     """
 
     def __init_subclass__(cls) -> None:
@@ -27,7 +27,7 @@ class WorkerRequest(Message):
 
     @property
     def name(self) -> str:
-        """What an error calls it."""
+        """The request's name in error messages."""
         return type(self).__name__
 
 

@@ -50,7 +50,7 @@ class Event(Generic[E]):
     summary: str
     _: KW_ONLY
     perishable: bool = False
-    """A newer event replaces it, so one that is late is dropped."""
+    """Each event supersedes the previous one, so a late event is dropped instead of sent."""
     ours: bool = False
 
     def encode(self, params: E) -> bytes:
@@ -72,24 +72,24 @@ class Method(Generic[P, R]):
     effect: Effect = Effect.READS
     via: Via = Via.LOCAL
     trusts: tuple[str, ...] = ()
-    """Services that may call it for their own use, although they may not forward it for a peer."""
+    """Gateway services, such as btd, that may call this method themselves but not forward it."""
     needs_consent: bool = False
-    """It shows what the camera sees, so a network caller needs the owner's consent."""
+    """The method reveals what the camera sees, so a network caller needs the owner's consent."""
     lane: Lane = Lane.PROMPT
     timeout_s: float = 5.0
     notifiable: bool = False
-    """It may also be sent as a notification, with no id."""
+    """The method may also be sent as a notification, with no id."""
     latest_wins: bool = False
     """Of a burst of notifications from one connection, only the last matters."""
     never_stale: bool = False
-    """It is carried out however long it has waited, as a late stop is better than none."""
+    """The call runs however long it was queued, because a late stop is better than none."""
     streams: Event[Any] | None = None
-    """Calling it subscribes the connection to this event, at `params.hz` if there is one."""
+    """A call subscribes the connection to this event, at `params.hz` if there is one."""
     silent: bool = False
     """A success gets no response line."""
     params_optional: bool = False
     ours: bool = False
-    """An addition to the Microduck API."""
+    """The method is this project's addition to the Microduck's original API."""
 
     def decode_params(self, params: object) -> P:
         if self.params is NoParams or (params is None and self.params_optional):

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 T = TypeVar("T")
 
 Maybe = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
-"""A member that is left out when it is None. A plain `T | None` is sent as null."""
+"""A field that is left out of the JSON when it is None. A plain `T | None` is sent as null."""
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]

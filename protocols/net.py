@@ -63,7 +63,7 @@ class NetStatus(Result):
     mac: str | None = None
     iface: str | None = None
     reason: Maybe[str] = None
-    """Ours: why wifi is unavailable."""
+    """Why wifi is unavailable. Not in the original Microduck API."""
 
 
 class Network(Result):

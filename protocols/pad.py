@@ -30,7 +30,7 @@ class PadStatus(Result):
     driver: UnitState
     """The state of padd, the gamepad daemon."""
     unavailable: Maybe[str] = None
-    """Ours: why the list of gamepads could not be read from Bluetooth."""
+    """Why Bluetooth could not list the gamepads. Not in the original Microduck API."""
 
 
 class Pair(Params):

@@ -45,7 +45,7 @@ class Input(Result):
 
 
 class Report(Result):
-    """`attached` has `device`, `detached` has `why`, and a `frame` has the rest."""
+    """An `attached` report sets `device`, `detached` sets `why`, and `frame` the other fields."""
 
     report: Literal["attached", "frame", "detached"]
     device: Maybe[Device] = None

@@ -35,7 +35,7 @@ class PendingRequests:
         return request_id
 
     def settle(self, request_id: object, outcome: object) -> None:
-        """A reply to a request that has already failed is ignored."""
+        """Pass `outcome` to the request's callback. Does nothing if it is no longer pending."""
         if pending := self._pending.pop(request_id, None):
             pending.on_reply(outcome)
 

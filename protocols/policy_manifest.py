@@ -18,7 +18,7 @@ IMU_MODEL_KEY = "imu_model"
 Seconds = Annotated[float, Field(ge=0, le=600)]
 Range = tuple[float, float]
 Keyword = Annotated[str, AfterValidator(lambda word: word.strip().lower())]
-"""Any word is valid, so it is lower-cased: otherwise "Episodic" would be an unknown kind."""
+"""Lower-cased, because unknown words are accepted: "Episodic" would silently not match."""
 
 
 class ManifestModel(Model):
@@ -51,7 +51,7 @@ class RobotSpec(ManifestModel):
 
 
 class CommandSpec(ManifestModel):
-    """What a skill's policy is given in the twist elements of its observation."""
+    """What a skill's policy receives in place of the velocity command in its observation."""
 
     encoding: Keyword = "constant"
     idle: Vector = (0.0, 0.0, 0.0)

@@ -146,22 +146,22 @@ class Trial(Result):
     version: Version
     previous: Version | None
     boots: int = 0
-    """How many times updaterd has resumed this trial after an interruption."""
+    """How many times updaterd has resumed trying this release after an interruption."""
     run: Maybe[int] = None
     requested_by: Maybe[str] = None
     failure: Maybe[str] = None
-    """Why it is being rolled back, once that is decided."""
+    """Why the release is being rolled back, once that is decided."""
 
 
 class Pending(Result):
-    """`pending.json`. The file exists only while some component is on trial."""
+    """`pending.json`. The file exists only while some component has an unfinished `Trial`."""
 
     format_version: int = FORMAT_VERSION
     trials: dict[str, Trial] = Field(default_factory=dict)
 
 
 class Pins(Result):
-    """`pins.json`. A null overrides a pin in the settings file."""
+    """`pins.json`: the version each component is held at. Null cancels a settings file's pin."""
 
     format_version: int = FORMAT_VERSION
     pins: dict[str, Version | None] = Field(default_factory=dict)

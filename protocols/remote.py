@@ -1,4 +1,7 @@
-"""Formats for network peers: `/session`, WebSocket close codes, WebRTC signalling, `teleop`."""
+"""Formats for network peers: `/session`, WebSocket close codes, WebRTC signalling, `teleop`.
+
+`teleop` is the WebRTC data channel that carries driving commands and telemetry.
+"""
 
 from enum import IntEnum, StrEnum
 from typing import Annotated, Literal
@@ -12,7 +15,7 @@ from protocols.state import Driver, Motion, Odometry, Safety
 Counter = Annotated[int, Field(ge=0, lt=2**63)]
 
 MAX_SIGNALS = 64
-"""How many `peer` messages, an SDP answer and its ICE candidates, one WebRTC session accepts."""
+"""The most `peer` messages (an SDP answer or an ICE candidate) that one WebRTC session accepts."""
 
 
 class AccessLevel(StrEnum):

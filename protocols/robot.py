@@ -57,7 +57,7 @@ class Enable(Params):
     toggle: bool = False
 
     @model_validator(mode="after")
-    def _says_which(self) -> Self:
+    def _check_on_or_toggle(self) -> Self:
         if self.on is None and not self.toggle:
             raise ValueError("give on, or toggle: true")
         return self
@@ -80,7 +80,7 @@ class SoundTag(StrEnum):
 class Sound(Params):
     tag: SoundTag
     hold: bool | None = None
-    """For `wheee`: true keeps it going for as long as it is repeated, and false ends it."""
+    """For `wheee`: the sound lasts while calls with true keep arriving. False ends it."""
 
 
 class SetMode(Params):
@@ -156,7 +156,7 @@ _ACTS = Effect.ACTS
 
 # fmt: off
 MOVE = Method("robot.move", Twist, CommandResult,
-              "Walk. Repeat it: the deadman stops after 500 ms.",
+              "Walk. Keep repeating the call: the robot stops 500 ms after the last one.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
 HEAD = Method("robot.head", Head, CommandResult, "Set the four head joints.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
@@ -166,7 +166,7 @@ MOUTH = Method("robot.mouth", Mouth, CommandResult, "Open the beak, from 0 to 1.
                service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
 LOOK = Method("robot.look", Look, Gaze, "Point the camera at a spot. A refusal is error 1.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK)
-DO = Method("robot.do", Do, CommandResult, "Start a skill. Answered at acceptance.",
+DO = Method("robot.do", Do, CommandResult, "Start a skill, without waiting for it to end.",
             service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
 SOUND = Method("robot.sound", Sound, CommandResult, "Make a sound.",
                service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
@@ -179,7 +179,7 @@ RELAX = Method("robot.relax", NoParams, CommandResult, "Torque off: a standing r
 SET_MODE = Method("robot.setMode", SetMode, CommandResult, "Choose `walk` or `roller`.",
                   service=ROBOTD, effect=_ACTS)
 REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, CommandResult,
-                       "Reboot some servos, or all, to clear latched errors. Ends limp.",
+                       "Reboot some servos, or all, to clear latched errors. Leaves torque off.",
                        service=ROBOTD, effect=_ACTS, via=_REMOTE)
 STOP = Method("robot.stop", NoParams, CommandResult, "Zero the twist, whoever is driving.",
               service=ROBOTD, effect=Effect.STOPS, via=_NETWORK | Via.MQTT, notifiable=True,
@@ -192,7 +192,7 @@ RESUME = Method("robot.resume", NoParams, CommandResult, "Lift a halt.",
                 service=ROBOTD, effect=_ACTS, via=_REMOTE, ours=True)
 SHUTDOWN = Method("robot.shutdown", NoParams, CommandResult, "Sit, cut torque and power off.",
                   service=ROBOTD, effect=Effect.CHANGES, via=_NETWORK)
-HEALTH = Method("robot.health", NoParams, Health, "Answered even when the loop is down.",
+HEALTH = Method("robot.health", NoParams, Health, "Health, even if the control loop is down.",
                 service=ROBOTD, via=_REMOTE | Via.MQTT)
 MODE = Method("robot.mode", NoParams, Mode, "`walk` or `roller`.",
               service=ROBOTD, via=_NETWORK)

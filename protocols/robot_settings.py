@@ -42,7 +42,7 @@ class GateSettings(Section):
 
 
 class PolicySettings(Section):
-    """Each slot takes a path, or "none". Left out, it takes its stock file from `folder`."""
+    """Keys `walk` to `get_up` take a policy's path or "none", and default to files in `folder`."""
 
     enabled: bool = True
     mode: Literal["walk", "roller"] = "walk"

@@ -21,33 +21,33 @@ class Worker:
     on_demand: bool = False
     """Started for one request. It may block, so it is neither pinged nor restarted."""
     preloaded: bool = False
-    """The parent imports its `late_imports`, so that it restarts quickly."""
+    """The parent process imports the actor's `late_imports`, so that a restart is quick."""
 
 
 @dataclass(frozen=True, eq=False)
 class Service:
     name: str
     socket: str = ""
-    """Its path under the root. Empty for a service that listens on none."""
+    """The socket's path under the robot's root folder. Empty if the service has no socket."""
     max_line_bytes: int = 64 * 1024
     _: KW_ONLY
     summary: str = ""
     namespaces: tuple[str, ...] = ()
     """The modules of `protocols` that define its methods."""
     settings: str = ""
-    """A function from a Layout to its DaemonSettings. It may raise DocumentError."""
+    """The dotted name of a function that takes a Layout and loads the service's settings."""
     settings_file: str = ""
-    """The file in `etc/robot` that it owns."""
+    """The name of the service's own settings file in `etc/robot`."""
     workers: tuple[Worker, ...] = field(default=(), repr=False)
     """Started together, and stopped one at a time from the last."""
     inline_handlers: str | None = None
-    """An InlineHandlers class to run inside its socket actor."""
+    """The dotted name of an InlineHandlers class, which answers calls inside the socket worker."""
     priority: Priority | None = None
-    """The highest priority that its account may claim, if it drives the robot."""
+    """The highest priority that the service's Unix account may claim, if it drives the robot."""
     peer_name: str | None = None
-    """The name that its workers' own calls declare, with that priority."""
+    """The name that the service's workers send in `peer.declare`, along with `priority`."""
     gateway_for: Via | None = None
-    """Outsiders reach it, so its account may call only what this transport may carry."""
+    """The transport whose calls the service forwards. It limits what the service may call."""
     ping_s: float = 2.0
     max_missed_pings: int = 8
     """A worker that leaves this many pings in a row unanswered is killed."""
@@ -175,7 +175,7 @@ WORLD = Service(
     settings="ducksim.world.settings.load",
     workers=(SOCKET_WORKER, Worker("physics", "ducksim.world.actor.PhysicsActor")),
 )
-"""The simulator's physics. It is no service of a robot."""
+"""The simulator's physics service. It is not in SERVICES, because a robot does not run it."""
 
 
 @dataclass(frozen=True)

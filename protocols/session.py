@@ -26,7 +26,7 @@ class Welcome(Result):
 
 
 class Peer(Params):
-    """The caller that a connection stands for, and its priority."""
+    """The name and priority of the caller behind a connection."""
 
     rank: Priority
     name: Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$")]

@@ -29,7 +29,7 @@ class Limit(StrEnum):
 
 
 class Driver(Result):
-    """A caller that holds a lease, or that halted the robot."""
+    """A caller that has control of the legs or the head, or that halted the robot."""
 
     rank: Priority
     name: str
@@ -111,7 +111,7 @@ class Subscribe(Params):
 
 
 class Subscribed(Result):
-    """Policy file names by slot. Add no string member: clients would read it as a skill."""
+    """The loaded policies' file names. Add no string field: clients would read it as a skill."""
 
     accepted: bool
     walk: Maybe[str] = None

@@ -69,7 +69,7 @@ class Info(Result):
     uptime_seconds: int
     simulated: Maybe[bool] = None
     warnings: Maybe[tuple[str, ...]] = None
-    """Ours: what is wrong with the stored settings."""
+    """What is wrong with the stored settings. Not in the original Microduck API."""
 
 
 class UnitState(StrEnum):
@@ -120,7 +120,7 @@ class SetPin(Params):
 class PairingPin(Result):
     pin: Annotated[str, Field(repr=False)]
     is_default: bool
-    """The PIN is 000000, which any client can guess."""
+    """True if the PIN is 000000, which any client can guess."""
 
 
 class Phone(Result):

@@ -1,4 +1,4 @@
-"""Looks up methods and events by name. Their rows are at the foot of each namespace's module."""
+"""Looks up methods and events by name. Each is defined at the end of a module in NAMESPACES."""
 
 from collections import UserDict
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ EVENTS: _Table[Event[Any]] = _Table(Event)
 
 
 def find(name: str, service: Service | None = None) -> AnyMethod:
-    """The row for a call. With `service`, it must be one that that service's socket answers."""
+    """Look up a method. Raises RpcError if it is unknown, or if `service` does not serve it."""
     method = METHODS.get(name)
     if method is None:
         raise RpcError(Code.METHOD_NOT_FOUND, f"unknown method {name[:80]!r}")

@@ -1,4 +1,8 @@
-"""`update.*`: checking for, installing and rolling back releases. Times are Unix seconds."""
+"""`update.*`: checking for, installing and rolling back releases. Times are Unix seconds.
+
+A component is a piece of software with its own releases, such as `daemon`. A run is one attempt to
+change its release. The golden release is a known-good one that is kept as a last resort.
+"""
 
 from enum import StrEnum
 from typing import Annotated, Any, Literal, cast
@@ -53,7 +57,7 @@ class ApplyOptions(Params):
     dry_run: bool = False
     interrupt_sessions: bool = False
     from_dir: Maybe[Annotated[str, Field(max_length=4096, pattern=r"^/[^\x00]*$")]] = None
-    """A folder on the robot to use in place of the source. It is verified all the same."""
+    """A folder on the robot to install from, instead of the usual source. It is still verified."""
 
 
 class Apply(Component):
@@ -188,7 +192,7 @@ class Status(Result):
     """When a check for updates last succeeded."""
     last_check_attempt: Maybe[CheckAttempt] = None
     settings_error: Maybe[str] = None
-    """Not in the upstream API: why `updater.toml` is being ignored."""
+    """Why `updater.toml` is being ignored. Not in the original Microduck API."""
 
 
 class Installed(Result):
@@ -197,7 +201,7 @@ class Installed(Result):
     golden: bool
     source_revision: str | None
     known_bad: Maybe[bool] = None
-    """Not in the upstream API: it was rolled back the last time that it was tried."""
+    """The release was rolled back when it was last tried. Not in the original Microduck API."""
 
 
 class RunEvent(Result):
@@ -266,6 +270,6 @@ LOG = Method("update.log", Log, tuple[Entry, ...], "The history, newest first.",
 SHOW = Method("update.show", Show, Transcript, "Every step of one run, by default the latest.",
               service=UPDATERD, via=_READ, params_optional=True)
 SUBSCRIBE = Method("update.subscribe", NoParams, Empty,
-                   "No reply: each component's last progress, then every new one.",
+                   "Stream `update.progress`, starting with each component's latest. No reply.",
                    service=UPDATERD, via=_READ, lane=Lane.STREAM, streams=PROGRESS, silent=True)
 # fmt: on

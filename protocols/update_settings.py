@@ -57,7 +57,7 @@ class HttpSource(Section):
 
 
 class LocalSource(Section):
-    """A local folder with the same layout. The newest version is found from the file names."""
+    """A local folder, laid out like an HttpSource. The file names give the newest version."""
 
     type: Literal["local_dir"]
     path: Absolute

@@ -24,7 +24,7 @@ class DuckState(Result):
     upright: bool
     """Standing or sitting, rather than lying."""
     held: bool
-    """Whether the world is keeping it on its feet until its policy drives."""
+    """Whether the simulator is holding the duck upright until its policy takes over."""
     torque: bool
     """Whether any servo is driving its joint."""
 
@@ -69,7 +69,7 @@ class Placement(Which, Spot):
 
 
 class Shove(Which):
-    """Added to the trunk's velocity, in the world's frame. 1 m/s topples a duck."""
+    """A velocity to add to the trunk's, in the world's frame. 1 m/s topples a duck."""
 
     vx: Speed = 0.0
     vy: Speed = 0.0
@@ -135,7 +135,7 @@ INJECT = Method("world.inject", Injection, Empty, "Break something, or set the b
 CLEAR = Method("world.clear", Which, Empty, "End a duck's faults.",
                service=WORLD, effect=_ACTS, ours=True)
 SET_PATIENCE = Method("world.setPatience", BusTimeout, Empty,
-                      "How long the world waits for a silent duck before it steps without it.",
+                      "Set how long the physics waits for a silent duck before stepping anyway.",
                       service=WORLD, effect=_ACTS, ours=True)
 HEAR = Method("world.hear", Noise, Empty, "Record a sound. A duck's speaker calls it.",
               service=WORLD, effect=_ACTS, ours=True)

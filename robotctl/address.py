@@ -49,7 +49,7 @@ def resolve(
     token: str | None = None,
     ca_file: str | Path | None = None,
 ) -> Address:
-    """An argument that is None is read from the environment."""
+    """Work out the robot's address. Environment variables fill in arguments that are None."""
     if isinstance(address, Address):
         return address
     if duck is not None and duck < 1:

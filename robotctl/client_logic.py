@@ -77,7 +77,7 @@ class RobotBase(ABC, Generic[C]):
 
     @abstractmethod
     async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
-        """Go through `self.call`, so that the verbs use a subclass's override of it."""
+        """Delegate to `self.call`, so that `move`, `stop` and the rest respect an override."""
 
     @abstractmethod
     async def _sleep(self, seconds: float) -> None: ...
@@ -229,7 +229,7 @@ async def wait_until(
 
 
 async def _stand_still(client: RobotBase[Any]) -> None:
-    # `robot.stop` would also stop a driver who has taken over from this client.
+    # Send a zero twist, because `robot.stop` would also stop a driver who has taken over.
     if ROBOTD in client._connections:
         with contextlib.suppress(RpcError):
             await client._public_call(robot.MOVE, ZERO_TWIST)

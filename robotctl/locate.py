@@ -41,7 +41,7 @@ def find_robot(root: str | Path | None = None, duck: int | None = None) -> Layou
 
 
 def socket_of(service: Service, robot: Layout) -> Path:
-    """The world's socket is beside the ducks' folders. Every other is in the robot's folder."""
+    """A service's socket. The simulator's `world` socket is one level above the robot's folder."""
     return Layout(robot.root.parent).socket(WORLD) if service == WORLD else robot.socket(service)
 
 

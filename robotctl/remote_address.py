@@ -1,4 +1,4 @@
-"""The address of a robot on the network: the URL of mediad's `/agent`, and a token."""
+"""The address of a robot on the network: the URL of its `/agent` WebSocket, and a token."""
 
 import re
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from protocols.services import Service
 from robotctl.errors import AddressError
 
 # For each scheme that a user may type: the WebSocket scheme, and the default port. A link to the
-# console starts with http or https, and has the default port that a browser would use.
+# robot's web console starts with http or https, and has a browser's default port.
 _SCHEMES = {"ws": ("ws", 8080), "wss": ("wss", 8080), "http": ("ws", 80), "https": ("wss", 443)}
 _ADVICE = "check the address, and that the robot is on and running mediad"
 

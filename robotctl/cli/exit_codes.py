@@ -1,4 +1,4 @@
-"""robotctl's exit codes, which match upstream's, and which error leads to which code."""
+"""Maps errors to robotctl's exit codes, which match those of the Microduck's original software."""
 
 from enum import IntEnum
 from typing import NoReturn

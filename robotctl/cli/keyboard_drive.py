@@ -1,4 +1,4 @@
-"""Turns key presses into a twist.
+"""Turns key presses into a twist (a velocity command).
 
 A terminal does not report key releases, so a key counts as held for as long as it repeats.
 """

@@ -11,7 +11,7 @@ from robotctl.client import Robot
 
 
 def driving_client(name: str) -> Robot:
-    """A client whose name includes its pid, so that a driver who is refused can find it."""
+    """A client named with this process's pid, so that others can tell which process is driving."""
     return Robot(address(), name=f"{name} (pid {os.getpid()})")
 
 

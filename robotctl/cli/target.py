@@ -58,7 +58,7 @@ def address() -> Address:
 
 
 def connect(service: Service) -> BlockingClient:
-    """Connect, call `hello`, and warn if the API versions differ. The caller closes it."""
+    """Connect, call `hello`, and warn if the API versions differ. Close it after use."""
     connection = address().dial(service)
     try:
         welcome = connection.hello()

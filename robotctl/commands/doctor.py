@@ -31,7 +31,7 @@ def command(timeout: Timeout = TIMEOUT_S, as_json: Json = False) -> None:
 
 
 def installed_robot() -> Layout:
-    """Raises a one-line error if there is no robot, which is clearer than a page of failures."""
+    """The robot's paths. If there is no robot, raises one error instead of failing every check."""
     robot = layout()
     if not locate.is_installed(robot):
         advice = locate.how_to_start(ROBOTD, robot)

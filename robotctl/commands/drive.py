@@ -67,8 +67,8 @@ def _steer(duck: Robot, steering: KeyboardDrive, read: Callable[[float], bytes])
             steering.press(key, time.monotonic())
         previous = sent
         sent = steering.twist(time.monotonic())
-        # When the keys are released, send one zero twist and then nothing, so that the lease
-        # lapses and others can drive.
+        # When the keys are released, send one zero twist and then nothing, so that this client's
+        # control of the legs expires and others can drive.
         if previous and not sent:
             with contextlib.suppress(RefusedError):
                 duck.call(MOVE, ZERO_TWIST)

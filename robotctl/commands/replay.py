@@ -117,7 +117,7 @@ def _parse_change(change: str) -> RobotSettings:
 
 
 def _unused_tables_warning(settings: RobotSettings) -> str | None:
-    """Without it, "no tick differs" would suggest that a change to such a table is harmless."""
+    """Names the tables that a replay ignores, so that changes to them do not look harmless."""
     used = controller_settings(settings).keys()
     if unused := sorted(settings.model_fields_set - used - {"format_version"}):
         return f"a replay does not use {', '.join(unused)}: only {', '.join(used)} count"

@@ -16,7 +16,7 @@ from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, ago, columns, say_json, show
 
 PROGRESS_TIMEOUT_S = 660.0
-"""Longer than the longest gap between progress events, which is a hook's 600 s timeout."""
+"""Longer than the longest gap between progress events: an install script's 600 s timeout."""
 
 app = typer.Typer(help="Check for, install and roll back releases.")
 

@@ -38,7 +38,7 @@ class Build(Result):
         return f"{self.version} (rev {self.revision or 'unknown'})" if self.version else "-"
 
     def differs_from(self, other: "Build") -> bool:
-        """Builds of one branch share a version, so compare revisions too. Either may be short."""
+        """Builds of one branch share a version, so compare git revisions too, by prefix."""
         ours = self.revision or ""
         theirs = other.revision or ""
         same_revision = ours.startswith(theirs) or theirs.startswith(ours)

@@ -131,7 +131,7 @@ def _tail(layout: Layout, name: str) -> list[str]:
 
 
 def _no_links(path: str, flags: int) -> int:
-    """Opens no symbolic link: this often runs as root, and a daemon could link to a secret."""
+    """Refuses symbolic links: bundles are often made as root, and a link could expose a secret."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 

@@ -59,7 +59,7 @@ def _advice(name: str, layout: Layout) -> tuple[str, str]:
 
 
 def _worker_replies(snapshot: Snapshot) -> dict[str, object]:
-    """Replies that show a service's worker to be running, whatever the hardware's state."""
+    """One reply per service that proves its worker process is running, even if hardware fails."""
     return {
         "robotd": snapshot.policies,
         "configd": snapshot.info,

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What the services answered. It goes into bundles, so it holds no secret and no picture."""
+    """What the services answered. Support archives include it, so it has no secret or picture."""
 
     hellos: dict[str, Welcome | RpcError | None]
     health: Health | RpcError

@@ -23,7 +23,7 @@ def ask_all(
         except Exception as error:
             answers.put((name, error))
 
-    # A DNS look-up cannot be interrupted, and a thread pool would wait for it at exit.
+    # Use daemon threads: a thread pool would wait at exit for a DNS look-up that is stuck.
     for name in names:
         threading.Thread(target=work, args=(name,), daemon=True).start()
     waiting = list(names)

@@ -94,7 +94,7 @@ async def _first_to_finish(coroutines: dict[str, Coroutine[None, None, object]])
     finally:
         for task in tasks:
             task.cancel()
-        # The MCP SDK cancels again at every await, but `move` must await its final zero twist.
+        # Without a shield, the MCP SDK would cancel this wait before `move` has stopped the robot.
         with anyio.CancelScope(shield=True):
             await asyncio.gather(*tasks, return_exceptions=True)
     winner = next(task for task in tasks if task in done)

@@ -1,7 +1,7 @@
 """The options and error messages that the blocking and the asyncio WebSocket streams share.
 
 Both open the TCP socket themselves and give it to `websockets`, which then uses no proxy and
-follows no redirect. Either could send the token to another host.
+follows no redirect. A proxy or a redirect could send the token to another host.
 """
 
 import logging
