@@ -3,6 +3,7 @@
 from collections import deque
 from math import hypot, sqrt
 
+from actors.body.rotations import gravity_in
 from protocols import dynamixel as dxl
 from protocols.health import ImuHealth
 from protocols.models import Quaternion, Vector
@@ -76,7 +77,7 @@ class ImuDecoder:
         in_range = norm_squared <= _MAX_SQUARED_NORM  # False for NaN too.
         if in_range and not block.endswith(_NO_QUATERNION):
             self.quat = _trunk_orientation((sqrt(max(0.0, 1 - norm_squared)), x, y, z))
-            self.gravity = _median_filter(self._recent_gravity, _gravity_direction(self.quat))
+            self.gravity = _median_filter(self._recent_gravity, gravity_in(self.quat))
             self._valid += 1
             self._invalid_in_a_row = 0
         else:
@@ -98,8 +99,3 @@ def _trunk_orientation(sensor: Quaternion) -> Quaternion:
     w, x, y, z = w + y, x + z, y - w, z - x
     norm = hypot(w, x, y, z)
     return w / norm, x / norm, y / norm, z / norm
-
-
-def _gravity_direction(trunk: Quaternion) -> Vector:
-    w, x, y, z = trunk
-    return 2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1
