@@ -16,4 +16,4 @@ def _beam(zone: int) -> Vector:
 
 
 BEAMS = tuple(map(_beam, range(tof.ZONES)))
-"""Unit vectors in the sensor's frame, in the order of a frame's zones."""
+"""One unit vector for each zone, row by row, in the sensor's axes: x right, y down, z ahead."""

@@ -17,7 +17,7 @@ class Mass:
     kg: float
     centre: Vector
     inertia: Vector
-    """About the centre, along the link's own axes."""
+    """Moments of inertia about the centre of mass, along the link's own axes."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ RIGHT_LEG_LINKS = tuple(map(_right, LEFT_LEG_LINKS))
 CHAINS = (LEFT_LEG_LINKS, HEAD_LINKS, RIGHT_LEG_LINKS)
 LINKS = tuple(link for chain in CHAINS for link in chain)
 
-# Each is in the frame of its chain's last link. A foot point is on the sole, below the ankle.
+# Each point is in the frame of its chain's last link. A foot point is on the sole, below the ankle.
 LEFT_FOOT = _mm(0, -14.1, -23.8)
 RIGHT_FOOT = _mirrored(LEFT_FOOT)
 CAMERA = _mm(73.3, 0, 15.5)

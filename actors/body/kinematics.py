@@ -1,4 +1,4 @@
-"""Forward kinematics, and the head angles that aim the camera at a point. In the trunk frame."""
+"""Forward kinematics, and the head angles that aim the camera at a point, in the trunk frame."""
 
 from collections.abc import Sequence
 from math import asin, atan2, cos, hypot, pi, remainder, sin, tau
@@ -55,7 +55,7 @@ def sensor_poses(angles: Angles, trunk: Transform = ORIGIN) -> tuple[Transform, 
 
 
 def look_at(point: Vector, neck_offset: float = 0.0) -> tuple[HeadAngles, bool]:
-    """The head angles that best aim the camera at a point, and whether it is out of reach."""
+    """The head angles that best aim the camera at `point`, and True if it cannot be aimed at."""
     neck_link, pitch_link, yaw_link, roll_link = HEAD_LINKS
     wanted_neck = HOME[neck_link.joint] + neck_offset
     neck = _within_travel(neck_link, wanted_neck)

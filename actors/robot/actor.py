@@ -74,7 +74,7 @@ class ControlActor(Actor[RobotSettings]):
         crash_loop = restart.crashes >= CRASH_LOOP_COUNT
         self.controller.warm_start(restart.saved_state, -math.inf if crash_loop else deadline)
         if halted_by := self.controller.state.arbiter.halted_by:
-            self._halt_saver.save(halted_by)  # The crash may have come before it was written.
+            self._halt_saver.save(halted_by)  # The crash may have come before the halt was saved.
 
     def on_stop(self) -> None:
         self._apply(entries.StopRequested(self.now()))
@@ -128,7 +128,7 @@ class ControlActor(Actor[RobotSettings]):
     def _report(self, decision: Decision, now: float) -> None:
         controller = self.controller
         stance = controller.state.stance
-        # The remainder of 1 avoids the ticks that also send an idle report or a segment.
+        # `== 1` keeps the save off the ticks that send an idle report or a black box segment.
         if stance != self._saved_stance or self._rate.ticks % _TICKS_PER_STATE_SAVE == 1:
             self._saved_stance = stance
             self.save_state(controller.state)

@@ -1,4 +1,8 @@
-"""Decides which caller may move the robot: leases on the legs and head, stops, and the halt."""
+"""Decides which caller may move the robot.
+
+A "lease" gives one caller the legs or the head for a short time. A "stop" refuses a moving caller's
+twists until that caller sends zero or pauses. A "halt" refuses all motion until it is resumed.
+"""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -16,7 +20,7 @@ class BodyPart(Enum):
     HEAD = "head"
 
 
-# The head's lease is longer, because the quackd client resends its head command only once a second.
+# The head's lease is longer, because quackd, a third-party client, resends only once a second.
 LEASE_S = {BodyPart.LEGS: 1.0, BodyPart.HEAD: 2.5}
 PAUSE_S = 1.0
 """A caller that someone else stopped may move again once it has been silent for this long."""
@@ -58,7 +62,7 @@ class ArbiterState:
     halted_by: Peer | None = None
     leases: dict[BodyPart, Lease] = field(default_factory=dict)
     requests: _MoveRequests = field(default_factory=dict)
-    """Keyed by connection, and by peer once that closes, so that reconnecting clears no stop."""
+    """Keyed by Caller, or by its Peer once it disconnects, so that reconnecting clears no stop."""
 
 
 class CommandArbiter:
@@ -102,7 +106,7 @@ class CommandArbiter:
         self.check(BodyPart.LEGS, caller, now, neutral=neutral)
 
     def stop(self, by: Peer, exempt: Caller | None = None) -> None:
-        """Stop all who ask for motion, not only the holder, or a waiting driver would take over."""
+        """Stop every caller that asks for motion, or one waiting for the lease would take over."""
         if exempt:
             self.state.requests.pop(exempt, None)
         for request in self.state.requests.values():

@@ -104,7 +104,7 @@ class CommandFilter:
         self, now: float, holder: Caller | None, *, frozen: bool, hot: bool
     ) -> tuple[Vector, set[Limit]]:
         asked = self.state.setpoint
-        # These stops bypass the smoothing, which would make them take 50% longer.
+        # These two stops skip the smoothing, because a smoothed stop takes 50% longer.
         if any(asked.twist) and (now - asked.at > self._deadman_s or asked.sender != holder):
             return ZERO, {Limit.DEADMAN}
         if frozen or holder is None:

@@ -13,7 +13,7 @@ from protocols.session import Peer
 
 
 class TickReport(Message):
-    """It holds plain values and not the Decision, whose nested classes are slower to pickle."""
+    """One control tick, as plain values: a Decision's nested classes are slower to pickle."""
 
     began_at: float
     at: float
@@ -49,7 +49,7 @@ class StatusReport(Message):
     why_no_policy: str | None
     policy_fallbacks: tuple[str, ...]
     guard_armed: bool
-    """Tells a restarted socket actor that there is a depth sensor, even if tofd is down."""
+    """Tells a restarted socket actor that there is a depth sensor, even if its daemon is down."""
 
 
 def tick_report(

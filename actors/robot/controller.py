@@ -32,7 +32,7 @@ POLICY_RESET_GAP_S = 0.2
 """If the policy has not run for longer, its history is out of date and is cleared."""
 SIT_DOWN_TIMEOUT_S = 8.0
 
-# The names that a driver sees after "stopped by", when the robot has stopped it.
+# When the robot stops by itself, the caller that was driving it sees "stopped by" and these names.
 _BUS_GAP = Peer(rank=Priority.LOCAL, name="a gap in the servo bus")
 _FALL = Peer(rank=Priority.LOCAL, name="a fall")
 
@@ -54,7 +54,7 @@ class Stance:
 class ControllerState:
     """Everything that carries over from one tick to the next, and nothing that is a setting.
 
-    A recording's checkpoints hold it, and so does the supervisor, for a warm restart.
+    It is saved in black box recordings, and with the supervisor for use after a crash.
     """
 
     motion: MachineState
@@ -102,7 +102,7 @@ class Decision:
 
 
 class Controller:
-    """Each part updates its own record in `state`. Pass a `snapshot` to continue from it."""
+    """Each component updates its own field of `state`. To resume, pass a `snapshot` as `state`."""
 
     def __init__(
         self,
@@ -144,7 +144,7 @@ class Controller:
         return active and not self.motion.falls.fallen
 
     def is_guarded(self, now: float) -> bool:
-        """Whether the depth guard applies: it is armed, and the driver is on the network."""
+        """Whether the depth guard applies: it is armed, and a remote caller holds the legs."""
         holder = self.arbiter.holder(BodyPart.LEGS, now)
         remote = holder is not None and Priority.APP.outranks(holder.peer.rank)
         return remote and self.state.clearance != UNGUARDED

@@ -1,5 +1,6 @@
-"""Limits the forward speed of a network or flock driver, from what the depth sensor sees.
+"""Limits the forward speed that a remote caller may command, from what the depth sensor sees.
 
+A remote caller is a network client or another robot.
 The "path" is a box straight ahead of the trunk, level with the floor. Lengths are in metres.
 """
 
@@ -19,7 +20,7 @@ from protocols.models import Vector
 from protocols.robot_settings import GuardSettings
 
 PATH_HALF_WIDTH = 0.12
-# The path passes over the ball (0.07 high) and covers the robot (0.27), with margins for its sway.
+# The box clears the robot's toy ball (0.07 high) and covers the robot (0.27), with room for sway.
 PATH_BOTTOM = 0.10
 PATH_TOP = 0.32
 BEAK_REACH = 0.10
@@ -27,7 +28,7 @@ BEAK_REACH = 0.10
 MIN_VISIBLE_PAST_BEAK = 0.02
 REACTION_S = 0.5
 CREEP_VX = 0.12
-"""Allowed even if little of the path is visible, as when the head looks at a ball by the feet."""
+"""The speed allowed when little of the path is visible, as when the head looks down at a ball."""
 MIN_OBSTACLE_ZONES = 2
 """The sensor's cover glass can cause a false short reading in a single zone."""
 # Hysteresis: a blocked path is clear only once a longer and lower box has been empty for a time.

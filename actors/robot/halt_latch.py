@@ -27,7 +27,7 @@ class SaveHalt(WorkerRequest):
 
 
 class HaltSaver:
-    """Runs in the control actor. Has the I/O worker write the file, and tracks when it has."""
+    """Runs in the control actor. Asks the I/O worker to write the file, and tracks the reply."""
 
     def __init__(self, control: Actor[Any]) -> None:
         self._control = control
@@ -51,7 +51,7 @@ class HaltSaver:
             callback()
 
     def flush(self) -> None:
-        """For when robotd is stopping, and so will not restart an I/O worker that is down."""
+        """Write the file here if the I/O worker is down. For shutdown, when it is not restarted."""
         if self._unsaved and not self._control.is_up(IO_ROLE):
             write(self._control.launch.layout, self._unsaved.halted_by)
             self._on_reply(self._unsaved, None)

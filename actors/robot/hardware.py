@@ -35,7 +35,7 @@ class Drive:
 
 @dataclass(frozen=True)
 class BusStatus:
-    """What changes slowly. The bus driver makes a new instance only when a field changes."""
+    """The slowly changing state of the bus. The driver makes a new instance only on a change."""
 
     volts: float | None = None
     temps_c: tuple[float, ...] | None = None

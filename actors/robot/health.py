@@ -29,7 +29,7 @@ def assess(
     if age_s > settings.update_gate.stall_periods / settings.control.hz:
         unhealthy = f"the control loop has not ticked for {age_s:.1f} s"
     degraded = _hardware_fault(tick, status, settings)
-    if not (unhealthy or degraded):  # Bus timeouts slow the loop, so its rate is judged after them.
+    if not (unhealthy or degraded):  # Checked last, because a bus fault also slows the loop.
         unhealthy = _slow_loop(tick, settings)
     if settings.policy.enabled:
         degraded = degraded or status.why_no_policy or "; ".join(status.policy_fallbacks) or None

@@ -15,7 +15,7 @@ class RateKeeper:
         self.missed = 0
         self._period_s = 1 / hz
         self._start = start
-        self._slot = 0
+        self._index = 0
         self._start_times = deque[float]()
 
     @property
@@ -37,5 +37,5 @@ class RateKeeper:
         self._start_times.append(began_at)
         while len(self._start_times) > 2 and began_at - self._start_times[0] > _WINDOW_S:
             self._start_times.popleft()
-        self._slot = max(self._slot + 1, math.ceil((now - self._start) / self._period_s))
-        return self._start + self._slot * self._period_s
+        self._index = max(self._index + 1, math.ceil((now - self._start) / self._period_s))
+        return self._start + self._index * self._period_s

@@ -1,4 +1,4 @@
-"""robotd's I/O worker: it plays sounds and writes the halt latch.
+"""robotd's I/O worker: it plays sounds, and writes the file that records a halt.
 
 Both can block, so neither may run in the control loop or in the process that carries `robot.stop`.
 """

@@ -1,4 +1,4 @@
-"""Synthesises the duck's sounds as WAV files: a reed-like tone that glides through a few notes."""
+"""Synthesises the robot's sounds as WAV files: a reed-like tone that glides through a few notes."""
 
 import array
 import io

@@ -93,7 +93,7 @@ class MotionStateMachine:
         return Drive(state.targets, state.gain, torque) if state.targets else None
 
     def init(self) -> None:
-        """Ramp to the home pose, unless the policy is balancing: without it, the robot falls."""
+        """Ramp to the home pose, unless the policy is balancing the robot, which would fall."""
         if not self.state.enabled or self.falls.fallen:
             self._disable_into(MotionState.HOMING)
 
@@ -198,7 +198,7 @@ class MotionStateMachine:
         targets, arrived = self._ramp(sample, HOME, self._settings.safety.limp_fall_pose_ms / 1000)
         if arrived and self.state.enabled and self.falls.is_upright(sample):
             self.balance(sample)
-        elif arrived:  # Someone may be bending over the robot, so it gets up only when enabled.
+        elif arrived:  # Someone may be bending over the robot, so wait for a new `enable`.
             self._disable_into(MotionState.HELD)
         return targets
 
@@ -238,9 +238,9 @@ class MotionStateMachine:
 
 
 def _clip_targets(targets: Angles, held: Angles) -> tuple[tuple[float, ...], set[Limit]]:
-    """Clip to a servo's one turn, not to the joint's travel.
+    """Clip to the servo's range of one turn, and not to the joint's narrower travel.
 
-    A low-gain servo gives torque only if its target is far from its position.
+    A low-gain servo needs a target far from its position to give torque, even one past the travel.
     """
     if not math.isfinite(sum(targets)):
         return tuple(held), {Limit.NOT_FINITE}

@@ -1,4 +1,7 @@
-"""The base class of every worker: its life cycle, and its requests to workers and services."""
+"""The base class of every worker: its life cycle, and its requests to workers and services.
+
+A worker is one process of a service (a daemon), and its "role" is its name within that service.
+"""
 
 import math
 import time
@@ -28,7 +31,7 @@ class Actor(BaseActor[S]):
     """A supervised worker. It cannot reach any other worker until its `on_start` has returned."""
 
     late_imports: ClassVar[tuple[str, ...]] = ()
-    """Modules that it imports only once it runs. `--self-test` loads them too."""
+    """Modules that the worker imports only once it runs. `--self-test` loads them too."""
 
     role: str
     restart_info: lifecycle.RestartInfo | None
@@ -71,13 +74,13 @@ class Actor(BaseActor[S]):
             self.send_after(0, Reply(request_id, error))
 
     def spawn_worker(self, role: str, request: WorkerRequest, on_reply: OnReply) -> None:
-        """The same with no deadline, for an on-demand worker: a process for this one request.
+        """Like `request_worker` with no deadline, but starts a process for this one request.
 
         A role has one process at a time, so requests are served in turn.
         """
 
         def stop_worker(outcome: object) -> None:
-            # If it exited by itself, news of its death could arrive before its reply.
+            # The worker waits for Stop. Otherwise its exit could be reported before its reply.
             if self.is_up(role):
                 self.tell(role, lifecycle.Stop())
             on_reply(outcome)
@@ -140,7 +143,7 @@ class Actor(BaseActor[S]):
             self._set_deadline_timer(self._pending.next_deadline)
 
     def _set_deadline_timer(self, at: float) -> None:
-        """Timers cannot be cancelled, so one serves all requests: that for the first deadline."""
+        """Timers cannot be cancelled, so all requests share one, set for the earliest deadline."""
         if at < self._deadline_timer_at:
             self._deadline_timer_at = at
             self.send_after(at - self.now(), _DeadlineDue(at))
@@ -173,7 +176,7 @@ class Actor(BaseActor[S]):
         self.workers = {role: each for role, each in table.workers.items() if role != self.role}
         after = {(role, each.generation) for role, each in self.workers.items()}
         for role, _ in after - before:
-            # A new worker must know of this one before any other message from it arrives.
+            # Send the table first, so that the new worker can reply to whatever we send next.
             self.tell(role, table)
         for role, _ in sorted(before - after):
             if role == SOCKET_ROLE:

@@ -29,7 +29,7 @@ class _LoopDue(Message):
 
 
 class _YieldingSelector(selectors.EpollSelector):
-    """Where asyncio would sleep, stops the loop and notes when it next wants to run."""
+    """Stops the loop instead of sleeping, and notes in `wake_at` when the loop must next run."""
 
     loop: asyncio.AbstractEventLoop
     slice_ends_at = 0.0
@@ -47,10 +47,10 @@ class _YieldingSelector(selectors.EpollSelector):
 
 
 class AsyncioActor(Actor[S]):
-    """Its handlers run inside an event loop, and a `@serves` handler may be a coroutine.
+    """An actor whose handlers run in an event loop. A `@serves` handler may be a coroutine.
 
-    A coroutine awaits only the outside world, never another actor or service. It may send
-    messages. A thread may not: it goes through `loop.call_soon_threadsafe`.
+    A coroutine may await network or device I/O, but never another actor or service. A coroutine
+    may send messages directly, but a thread must use `loop.call_soon_threadsafe`.
     """
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class AsyncioActor(Actor[S]):
 
     @cached_property
     def services(self) -> ServiceClient:
-        """It has an event loop, so it calls other services itself and not by the socket actor."""
+        """Direct connections to other services. A plain Actor calls through the socket actor."""
         return ServiceClient(self, self.launch.peer)
 
     def request(
@@ -103,7 +103,7 @@ class AsyncioActor(Actor[S]):
             self._timers.discard(message.at)
         elif not isinstance(message, thespian.WatchMessage) or len(self._watched) > 1:
             self.loop.call_soon(super()._receive, message)
-        # No socket is read for an actor message. Under a flood of input, each would wait for that.
+        # Poll no sockets for an actor message, or a flood of socket input would delay each message.
         self._selector.polling = isinstance(message, thespian.WatchMessage | _LoopDue)
         self._selector.slice_ends_at = time.monotonic() + _SLICE_S
         self.loop.run_forever()

@@ -15,7 +15,7 @@ _MOVED = (
 
 
 def resolve(dotted: str) -> Any:
-    """The class or function of this name. An error inside its module is raised as it is."""
+    """The class or function of this name. An error from importing its module propagates."""
     for old, new in _MOVED:
         if dotted.startswith(old):
             dotted = new + dotted.removeprefix(old)

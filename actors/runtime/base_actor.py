@@ -1,4 +1,4 @@
-"""Joins `Handlers` to Thespian. The supervisor and every worker are built on it."""
+"""The base of the supervisor and every worker: `Handlers` on top of the Thespian actor library."""
 
 import logging
 import os

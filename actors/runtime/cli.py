@@ -29,9 +29,9 @@ def run_program(service: Service, arguments: list[str]) -> int:
     except ValueError as error:
         parser.error(str(error))
 
-    # Set before numpy and onnxruntime load: no threads in a process that forks, and no telemetry.
+    # Set before numpy and onnxruntime load: threads are unsafe to fork, and telemetry is unwanted.
     os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
-    from actors.runtime import launcher  # Linux only.
+    from actors.runtime import launcher  # Imported late, because it fails to load off Linux.
 
     if options.self_test:
         launcher.self_test(service)

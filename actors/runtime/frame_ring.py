@@ -1,5 +1,6 @@
-"""A ring buffer of frames in shared memory. One actor writes it, and tells readers each slot.
+"""A ring buffer of video frames in shared memory.
 
+One actor writes each frame, and sends readers a FrameSlot: the frame's offset, size and checksum.
 Nobody takes a lock, so a slow reader loses frames and never holds up the writer.
 """
 

@@ -27,10 +27,10 @@ def handles(kind: type) -> Callable[[F], F]:
 
 
 def serves(*methods: AnyMethod) -> Callable[[F], F]:
-    """Mark a method as the handler of rows of the method table.
+    """Mark a method as the handler of these JSON-RPC methods.
 
-    It takes the Call, and returns the result or raises RpcError. One that returns None must call
-    `answer` itself, now or later.
+    The handler takes the Call, and returns the result or raises RpcError. A handler that returns
+    None must call `answer` itself, now or later.
     """
     return _marker(*(method.name for method in methods))
 
@@ -75,7 +75,7 @@ class Handlers(ABC, Generic[S]):
 
     @abstractmethod
     def send_after(self, delay_s: float, message: Message) -> None:
-        """Receive `message` later. It cannot be cancelled."""
+        """Deliver `message` to this actor after a delay. The timer cannot be cancelled."""
 
     @abstractmethod
     def tell(self, role: str, message: object) -> None:
@@ -114,7 +114,7 @@ class Handlers(ABC, Generic[S]):
     def publish(
         self, event: Event[E], params: E, *, to: Caller | None = None, at: float | None = None
     ) -> None:
-        """Send an event to its subscribers, or to one caller. `at` is when it was measured."""
+        """Send an event to its subscribers, or to one caller. `at` is when its data was taken."""
         if to is not None or event.name in self.subscribed_events:
             at = self.now() if at is None else at
             connection = to.connection if to else None

@@ -1,4 +1,7 @@
-"""Handlers that run inside a service's socket actor, so that they answer while a worker hangs."""
+"""Handlers that run in the socket actor, the worker that serves a service's JSON-RPC socket.
+
+Running there lets them answer while another worker hangs.
+"""
 
 from typing import Any, Protocol, cast
 
@@ -10,7 +13,7 @@ from protocols.session import Peer
 
 
 class Clients(Protocol):
-    """What the socket actor knows of those who are connected to it."""
+    """What the socket actor knows about its connected clients."""
 
     def is_due(self, event: str) -> bool:
         """Whether publishing this event now would reach any subscriber."""
@@ -21,8 +24,8 @@ class Clients(Protocol):
 class InlineHandlers(Handlers[S]):
     """Gets every message that the socket actor, `host`, has no handler for.
 
-    That process also carries `robot.stop`, so a handler must not block, sync a file or start a
-    program. It asks a worker instead, with `host.request_worker`.
+    The socket actor also relays urgent calls such as `robot.stop`, so a handler must not block,
+    fsync a file or start a program. Give such work to a worker, with `host.request_worker`.
     """
 
     def __init__(self, host: Actor[Any], clients: Clients) -> None:

@@ -1,4 +1,4 @@
-"""What every actor knows about the run of the service that it belongs to."""
+"""The start-up context that every actor of a service gets: its settings, paths and start time."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ class Launch:
 
     @property
     def peer(self) -> Peer | None:
-        """Who this service's calls to other services say that they come from."""
+        """The name and priority that this service declares when it calls another service."""
         if self.service.priority and self.service.peer_name:
             return Peer(rank=self.service.priority, name=self.service.peer_name)
         return None

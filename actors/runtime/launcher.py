@@ -81,7 +81,7 @@ def preload(service: Service) -> None:
 
 
 def self_test(service: Service) -> None:
-    """Import all that the service would, touching no file or device. Raises if it is broken."""
+    """Import every module that the service uses, but open no device. Raises if an import fails."""
     preload(service)
     resolve(service.settings)
     for namespace in table.NAMESPACES:
@@ -131,7 +131,7 @@ def _prepare_folders(launch: Launch) -> None:
 
 
 def _lock_for_process_tree(path: Path) -> bool:
-    """Unlike `file_lock`, the workers inherit it, so it is held until the last of them exits."""
+    """Take a lock that forked workers inherit, so that it is held until the last of them exits."""
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     deadline = time.monotonic() + _LOCK_TIMEOUT_S
     while True:

@@ -14,7 +14,7 @@ class RestartInfo:
 
     last_alive_at: float
     crashes: int
-    """In a row, with no steady run between them."""
+    """How many times in a row the worker has crashed, with no long run in between."""
     saved_state: object
 
 
@@ -70,7 +70,7 @@ class SpawnWorker(Message):
 
 
 class WorkerSpawned(Message):
-    """The on-demand worker for this request is ready for it."""
+    """The on-demand worker that was started for this request is ready to receive it."""
 
     role: str
     request_id: int

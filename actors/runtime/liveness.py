@@ -1,10 +1,10 @@
-"""Decides from its answers to pings whether a worker is hung."""
+"""Decides whether a worker is hung, from the worker's answers to pings."""
 
 START_TIMEOUT_S = 60.0
 
 
 class Liveness:
-    """Of one worker process.
+    """Tracks the pings of one worker process.
 
     Silence is counted in unanswered pings and not in seconds. Otherwise, after a pause of the
     whole machine, every worker would look hung at once.
@@ -31,7 +31,7 @@ class Liveness:
         return self._pings_left < 0
 
     def working_period(self, died_at: float) -> tuple[float, float] | None:
-        """From when it was ready until it died or began to hang. None if it was never ready."""
+        """When the worker became ready, and when it died or hung. None if it was never ready."""
         if self._ready_at is None:
             return None
         responsive = self._pings_left >= self._max_missed_pings - 1

@@ -39,7 +39,7 @@ class Mailbox:
         return any(peer.unsent for peer in self._outgoing.values())
 
     def post(self, to: str, frame: bytes, *, vital: bool) -> bool:
-        """Queue a frame. False if the peer is gone, or is far behind and it is not `vital`."""
+        """Queue a frame. False if the peer is gone, or is far behind and `vital` is not set."""
         peer = self._outgoing.get(to) or self._connect(to)
         if peer is None:
             return False
@@ -50,9 +50,9 @@ class Mailbox:
         return self._flush(to)
 
     def wait(self, watched: list[int], timeout_s: float | None) -> list[int]:
-        """Wait for I/O and do it. Returns the descriptors in `watched` that are readable.
+        """Wait, then send and receive what is ready. Returns the readable ones of `watched`.
 
-        This is `select`, for its microsecond time-outs, so descriptors must stay below 1024.
+        `select` is used for its microsecond timeouts. It needs descriptors to be below 1024.
         """
         names = {peer.sock: name for name, peer in self._outgoing.items()}
         # While frames are queued, input stays in the kernel, which pushes back on its sender.

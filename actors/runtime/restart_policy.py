@@ -1,4 +1,4 @@
-"""When a process that has died is started again, and when to give up on it."""
+"""Decides when to restart a process that has died, and when to give up on it."""
 
 from ducklib.backoff import Backoff
 
@@ -6,7 +6,7 @@ from ducklib.backoff import Backoff
 class RestartPolicy:
     """Restarts at once after a first crash, and with back-off after each further one.
 
-    A run of `steady_s` ends a series of crashes. Past `max_crashes` in a series, it gives up.
+    Running for `steady_s` resets the crash count. The policy gives up past `max_crashes`.
     """
 
     def __init__(self, backoff: Backoff, steady_s: float, max_crashes: int | None = None) -> None:

@@ -28,7 +28,7 @@ class Call(WorkerRequest, Generic[P]):
     params: P
     caller: Caller
     at: float
-    """When it entered the robot, so that a backlog is not mistaken for fresh input."""
+    """When the call reached the robot, so that a backlog is not mistaken for fresh input."""
 
     @property
     def name(self) -> str:
@@ -40,7 +40,7 @@ class EncodedResult(Message):
 
     json: bytes
     trailer: bytes = b""
-    """Raw bytes to follow the line, after which the connection closes."""
+    """Raw bytes to send after the JSON line, after which the connection closes."""
 
 
 class Disconnected(Message):
@@ -64,7 +64,7 @@ class SubscribedEvents(Message):
 
 
 class ServiceRequest(WorkerRequest):
-    """Has the socket actor call another service."""
+    """Asks the socket actor to call another service."""
 
     method: str
     params: Params
@@ -76,7 +76,7 @@ class ServiceRequest(WorkerRequest):
 
 
 class Subscribe(Message):
-    """Has the socket actor stay subscribed to another service's stream, for the worker `role`."""
+    """Asks the socket actor to relay another service's stream to the worker `role`."""
 
     role: str
     method: str

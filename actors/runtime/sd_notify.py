@@ -16,6 +16,6 @@ class Notifier:
             return
         with (
             socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as sock,
-            contextlib.suppress(OSError),  # A manager that is not listening must not stop us.
+            contextlib.suppress(OSError),  # Keep running even if systemd is not listening.
         ):
             sock.sendto(state.encode(), self._address)

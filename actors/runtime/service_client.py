@@ -22,6 +22,7 @@ RESUBSCRIBE_S = 1.0
 class ServiceClient:
     """Calls services as `peer`, on one connection for each service and lane.
 
+    A lane is a group of methods that share a connection, so that slow calls delay no fast ones.
     `on_lost` gets the reason when one of those connections ends or cannot be made. A callback
     that raises ends the actor, as a message handler does.
     """
@@ -57,12 +58,12 @@ class ServiceClient:
         on_event: Callable[[Any], None],
         service: Service | None = None,
     ) -> "ServiceSubscription":
-        """As `Actor.subscribe`. `service` is for a method that every service has."""
+        """Like `Actor.subscribe`. Pass `service` if the method is one that every service has."""
         connect = partial(self._connect, service or _service_of(method))
         return ServiceSubscription(self.actor, connect, method, params, on_event)
 
     def close(self) -> None:
-        """Requests that have no reply yet fail. A subscription is cancelled separately."""
+        """Close the connections, which fails any pending request. Subscriptions stay open."""
         for connection in self._connections.values():
             connection.close()
 
@@ -78,7 +79,7 @@ class ServiceClient:
 
 
 class ServiceSubscription:
-    """Has a connection of its own, and subscribes again whenever that ends."""
+    """A subscription on its own connection. It subscribes again whenever the connection ends."""
 
     def __init__(
         self,

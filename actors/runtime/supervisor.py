@@ -47,7 +47,7 @@ def _restart_policy() -> RestartPolicy:
 
 @dataclass
 class _Role:
-    """What outlasts the processes that fill a role."""
+    """The state of one named worker that is kept across restarts of its process."""
 
     worker: Worker
     policy: RestartPolicy = field(default_factory=_restart_policy)
@@ -72,7 +72,7 @@ def _kill(pid: int) -> None:
 
 
 class Supervisor(BaseActor[object]):
-    """`notify` sends a state to systemd. Once it has exited, `failure` says why, if it failed."""
+    """`notify` sends a state to systemd. After exit, `failure` is None or says what went wrong."""
 
     def __init__(self, notify: Callable[[str], None], kill: Callable[[int], None] = _kill) -> None:
         super().__init__()
@@ -209,7 +209,7 @@ class Supervisor(BaseActor[object]):
                 self._create(name, requests.popleft())
 
     def _cancel_spawns_for(self, requester: str) -> None:
-        """An on-demand worker that has begun its job finishes it before it reads the Stop."""
+        """Cancel a dead worker's spawn requests. A job that has already begun still finishes."""
         for role in self._roles.values():
             wanted = (each for each in role.spawn_requests if each.requester != requester)
             role.spawn_requests = deque(wanted)

@@ -1,6 +1,6 @@
 """Runs Thespian's actors over unix sockets. All use of Thespian's private API is in this file.
 
-It is written against thespian 4.0.1; ADR 0002 says why none of its own transports will do.
+It is written against thespian 4.0.1. ADR 0002 says why Thespian's own transports are not used.
 """
 
 import faulthandler
@@ -43,15 +43,15 @@ log = logging.getLogger(__name__)
 def run_root_actor(actor: thespian.Actor, folder: Path, start: object, stop: object) -> None:
     """Run an actor in this process until it exits. Its children's sockets go in `folder`.
 
-    It first receives `start`, and `stop` at each SIGTERM, SIGINT or SIGHUP. Thespian's admin is
-    not started: it only serves features that are unused here, such as conventions.
+    The actor receives `start` first, and `stop` at each SIGTERM, SIGINT or SIGHUP. Thespian's
+    admin process is not started: it only serves unused features, such as multi-host systems.
     """
     # Above 4,480 messages a second, Thespian's `send` would sleep for 100 ms.
     systemCommon.RATE_THROTTLE = float("inf")
-    # This clean-up also forgets any other child that has just died, so its death goes unreported.
+    # `_childExited` would also forget any other child that has just died, and never report it.
     multiprocCommon.MultiProcReplicator._childExited = lambda _self, _address: None
     utilis.thesplog_control(logging.CRITICAL + 1, False, 0)  # No thespian.log.
-    # It would still describe every message for that log, at a tenth of a busy actor's CPU.
+    # Thespian would still format every message for that log, using a tenth of a busy actor's CPU.
     wire.TransmitIntent.identify = wire.ReceiveEnvelope.identify = _name_message
     transport = _Transport(_Endpoint(folder))
     manager = multiprocCommon.MultiProcManager(
@@ -126,10 +126,10 @@ class _Transport:
         """Connections are made on first use."""
 
     def setAddressManager(self, _manager: object) -> None:
-        """The manager comes with each call that needs it."""
+        """Nothing to store: Thespian passes the manager to each call that needs it."""
 
     def childResetFileNumList(self) -> list[int]:
-        return []  # `_close_inherited` does it, and keeps the socket objects consistent.
+        return []  # A child's inherited sockets are closed by `_close_inherited` instead.
 
     def deadAddress(self, manager: Any, address: ActorAddress) -> None:
         if known := manager.exportAddr(address):
@@ -216,8 +216,8 @@ class _Transport:
             if self._to_self:
                 self.deliver(self._to_self.popleft())
             received = self._mailbox.received
-            # A ready descriptor means a batch of work. With only one message between batches, a
-            # ping would wait so long that the supervisor would kill a flooded actor as hung.
+            # Handling a ready descriptor can be slow, so deliver every queued message along with
+            # it. Otherwise, under a flood of I/O, a ping would wait until the actor looked hung.
             for _ in range(len(received) if ready else min(1, len(received))):
                 sender, message = pickle.loads(received.popleft())
                 self.deliver(message, sender)

@@ -61,7 +61,7 @@ MEMBERS = {
 
 def flatten(nested: Json) -> Json:
     flat: Json = {name: reduce(getitem, path.split("."), nested) for name, path in MEMBERS.items()}
-    if nested["warm_start"]:  # The format repeats three values here, and older readers need them.
+    if nested["warm_start"]:  # Older readers need position, yaw and mode repeated here.
         stance, deadline = nested["warm_start"]
         repeated = {name: nested["odometer"][name] for name in ("position", "yaw")}
         flat["_inherited"] = [{**stance, **repeated, "mode": nested["runner"]["mode"]}, deadline]

@@ -61,7 +61,7 @@ Entry = Tick | Command | Change
 
 
 def apply(change: Change, controller: Controller) -> None:
-    """Both the control actor and a replay use this, so that a change has the same effect."""
+    """Apply a change. The control actor and a replay share this code, so that they agree."""
     match change:
         case BusStatusChanged(condition=status):
             controller.state.bus_status = status

@@ -145,7 +145,7 @@ def _unpack(reader: StreamReader) -> list[records.McapRecord]:
 
 
 def _unpacked_size(chunk: records.Chunk) -> int:
-    """The chunk and its zstd frame each state a size. Decompression allocates the frame's."""
+    """The larger of the sizes that the chunk and its zstd frame claim. zstd trusts the frame's."""
     if chunk.compression not in ("", "zstd"):
         raise DocumentError(f"compressed with {chunk.compression[:16]!r}: only zstd is read")
     claimed = zstandard.frame_content_size(chunk.data) if chunk.compression else len(chunk.data)

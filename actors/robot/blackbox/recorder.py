@@ -26,7 +26,7 @@ _INCIDENTS = {
 
 
 class Segment(Message):
-    """Its contents are pickled to spare the garbage collector. No pickle is written to a file."""
+    """Consecutive entries. They are pickled, in memory only, to save the garbage collector work."""
 
     number: int
     at: float
@@ -37,7 +37,7 @@ class Segment(Message):
 
 
 class Recorder:
-    """It only observes: it reads the controller's state, and never changes it."""
+    """Records the controller's inputs and decisions, without affecting what it decides."""
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller

@@ -25,7 +25,7 @@ def settings_for(setup: Setup, *changes: Tables) -> RobotSettings:
 
 
 def find_policies(setup: Setup, folders: Sequence[Path], layout: Layout) -> Tables:
-    """The change of settings that loads files with the recorded checksums.
+    """The settings override that loads the policy files with the recorded checksums.
 
     It looks at the recorded paths first, and then in each of `folders`.
     """
@@ -39,7 +39,7 @@ def find_policies(setup: Setup, folders: Sequence[Path], layout: Layout) -> Tabl
 
 
 def policies_in(folder: Path, setup: Setup) -> Tables:
-    """The change of settings that loads every policy from `folder`, the owner's own files too."""
+    """The settings override that loads every policy from `folder`, including custom files."""
     recorded = settings_for(setup).policy.model_dump()
     names = {slot: Path(recorded[slot]).name for slot in SLOTS if recorded[slot]}
     return {"policy": {"folder": str(folder.absolute()), **names}}

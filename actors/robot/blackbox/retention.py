@@ -1,4 +1,4 @@
-"""Names new recordings, and deletes old ones to make room. The folder is its only state.
+"""Names new recordings, and deletes old ones to make room. No other state is kept.
 
 A recording that soon follows another with the same reason is a "repeat". Repeats are rate-limited
 and replace only other repeats, so the first of a series, which shows how it began, is kept.

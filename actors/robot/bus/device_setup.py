@@ -83,7 +83,7 @@ class DeviceSetup:
     def _correct(self, servo_id: int, register: Register, value: int) -> bool:
         written = self._client.write(servo_id, register, value)
         if not self._pending_writes or self._pending_writes[0][0] != servo_id:
-            # The old shutdown mask may have latched an error, which only a reboot clears.
+            # The servo's old Shutdown setting may have latched an error. Only a reboot clears it.
             self._reboot((servo_id,))
         return written
 

@@ -24,7 +24,7 @@ SLOW_READ_RETRY_S = 0.1
 
 
 class ServoBus:
-    """Implements `Hardware`. Within a tick, it stops querying devices that have not answered."""
+    """Call `read`, then `write`, each tick. `write` queries only servos that answered `read`."""
 
     def __init__(self, settings: BusSettings, port: SerialPort | None = None) -> None:
         self._settings = settings

@@ -32,7 +32,7 @@ _BITS_PER_BYTE = 10
 
 
 class _SdkPort:
-    """Replaces the SDK's PortHandler, and so has the method names that the SDK calls."""
+    """Stands in for the SDK's PortHandler, and so has the method names that the SDK calls."""
 
     is_using = property(lambda _: False, lambda _, __: None)
 

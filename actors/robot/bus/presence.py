@@ -54,7 +54,7 @@ class DevicePresence:
         self._booting_until[servo_id] = now + BOOT_GRACE_S
 
     def record_read(self, answered: Collection[int], now: float) -> bool:
-        """Record who answered a read of `order`. True if it failed, unless a reboot explains it."""
+        """Record who answered a read of `order`. True if it failed and no reboot explains that."""
         self._expire_dropouts(now)
         unanswered = self.order[len(answered) :]
         self.order = (*answered, *unanswered[1:], unanswered[0]) if unanswered else DEVICE_IDS

@@ -46,7 +46,7 @@ class _Servo:
 
 
 class ServoCommands:
-    """Changes are sync writes, which a silent servo cannot delay. Each repeats until read back."""
+    """Uses sync writes, which a silent servo cannot delay. Resends a change until it reads back."""
 
     def __init__(self, client: DynamixelClient) -> None:
         self._client = client

@@ -32,7 +32,7 @@ class PolicyCommand:
 
 @dataclass(frozen=True)
 class Envelope:
-    """The lowest and highest value of each command that all the loaded gaits stay upright with."""
+    """The range of each command within which every loaded gait policy keeps the robot upright."""
 
     twist: tuple[Range, ...] = ((-inf, inf),) * 3
     head: tuple[Range, ...] = ((-inf, inf),) * 4

@@ -30,7 +30,7 @@ class Inference:
     def __init__(self, settings: PolicySettings, state: InferenceState) -> None:
         self.state = state
         self.last_model: OnnxModel | None = None
-        """Any other model starts from a zero recurrent state. Set to None to make this one too."""
+        """A model's recurrent state is zeroed unless it ran last. Set to None to force a reset."""
         self._nominal_volts = settings.nominal_voltage
         self._alphas = [
             settings.head_lowpass if HEAD.start <= joint < HEAD.stop else settings.legs_lowpass

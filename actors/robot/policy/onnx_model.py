@@ -27,7 +27,7 @@ class PolicyError(Exception):
 
 
 class OnnxModel:
-    """Its tensors are bound once, because passing them to each run costs more than the run."""
+    """One policy network. Its tensors are bound once: passing them costs more than a run does."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -38,7 +38,7 @@ class OnnxModel:
             self.checksum = zlib.crc32(path.read_bytes())
             self._action_name, shape = _signature(self._session)
             self._recurrent = shape is not None
-            # A run reads one copy of the state and writes the other, so a failed run spoils none.
+            # Double-buffered, so that a failed run cannot corrupt the current recurrent state.
             self._states = np.zeros((2, len(STATE_IN), *(shape or ())), np.float32)
             self._bindings = [self._bind(0), self._bind(1)]
             self._current = 0
@@ -46,7 +46,7 @@ class OnnxModel:
             self.imu_model = int(metadata[IMU_MODEL_KEY]) if IMU_MODEL_KEY in metadata else None
             standing = [0.0] * OBS_LEN
             standing[layout.GRAVITY] = (0, 0, -1)
-            self._run(standing)  # A trial run, which also warms up onnxruntime.
+            self._run(standing)  # Checks that the model runs, and warms up onnxruntime.
             self.clear_recurrent_state()
         except OSError as error:
             raise PolicyError(f"{path}: {error.strerror}") from None

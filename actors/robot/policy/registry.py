@@ -1,4 +1,8 @@
-"""Loads the policy file for each slot, and keeps the reason for any that cannot be loaded."""
+"""Loads the policy file for each slot, and keeps the reason for any that cannot be loaded.
+
+A "slot" is a job that one policy file does, such as `walk`. A "gait" is a policy that runs
+continuously, and a "skill" is one that runs for a set time, such as a kick.
+"""
 
 import logging
 import os
@@ -62,7 +66,7 @@ class PolicyRegistry:
         """Errors that leave the robot usable: a bad override, or a bad file for a skill."""
         self.why_no_gait: str | None = None
         self.gait_error: str | None = None
-        """Set with `why_no_gait` if the gait failed to load, but not if none is installed."""
+        """Equals `why_no_gait` if the gait failed to load. None if none is installed or enabled."""
         self._settings = settings
         self._overrides: dict[str, str | None] = settings.model_dump(include=set(SLOTS))
         self._folder = layout.root / settings.folder if settings.folder else layout.policies
@@ -158,7 +162,7 @@ class PolicyRegistry:
             if file in stock_files or entry.slot in SLOTS.keys() - {"roller"}:
                 continue
             if name != ROLLER_PICK and (cause := _why_no_skill(name, entry)):
-                if entry.kind != "perpetual":  # That is a spare gait, and no mistake.
+                if entry.kind != "perpetual":  # A perpetual policy is just an unused gait.
                     log.warning("%s is not loaded as a skill: %s", self._folder / file, cause)
                 continue
             try:

@@ -1,5 +1,6 @@
 """Chooses the policy that runs at each tick: the gait, or a phase of the current skill.
 
+A gait runs continuously, as walking does. A skill runs for a set time, as a kick does.
 Skills are timed in ticks, not by the clock, so that a replay gives the same result.
 """
 
@@ -16,7 +17,7 @@ from actors.robot.policy.skill_phases import RECOVERY, PhaseBuilder, SkillPhase
 from protocols.robot_settings import PolicySettings
 
 STAND_BELOW = 0.05
-"""If the `stand` slot is filled, it runs while the twist's norm is at most this."""
+"""If a `stand` policy is loaded, it runs while the twist's norm is at most this."""
 STILL_BELOW = 0.002
 CHAIN_WITHIN_S = 0.15
 """A repeatable skill runs again if it is requested this close to its end."""
@@ -49,7 +50,7 @@ class RunnerState:
     steady_ticks: int = 0
     inference: InferenceState = field(default_factory=InferenceState)
     recurrent_state: tuple[str, list[float]] | None = None
-    """As of `store_recurrent_state`: a skill or gait that names the model, and its state."""
+    """Set by `store_recurrent_state`: the last model's skill or gait name, and its state."""
 
     @property
     def seated(self) -> bool:
@@ -121,7 +122,7 @@ class PolicyRunner:
             return False
         self.begin(sample)
         self._enqueue(RECOVERY)
-        self.state.underway = True  # It must not be cancelled: the gait cannot start from here.
+        self.state.underway = True  # Not cancellable: the gait cannot start until the robot is up.
         return True
 
     def start(self, skill: str) -> str | None:
@@ -234,7 +235,7 @@ class PolicyRunner:
         return True
 
     def _fade(self, command: PolicyCommand) -> PolicyCommand:
-        """Fade the command out before a skill and in after it. A jump could topple the gait."""
+        """Fade the command out before a skill and in after it. A jump could topple the robot."""
         state = self.state
         if state.queue or state.command_blend < 1:
             head_s = max(map(abs, command.head)) / self._registry.envelope.head_slew
