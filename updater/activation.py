@@ -1,7 +1,10 @@
 """Makes an installed release live, checks its health, and then keeps it or rolls it back.
 
 From before the `current` link moves until the result is in the history, the release is "on
-trial". The trial is saved on disk, so that the next start can resume an interrupted run.
+trial". The trial is saved on disk, so that updaterd can resume it after an interruption.
+
+A rollback goes to the previous release, else to `last-good` (the last to pass its health check),
+else to `golden` (the release of last resort).
 """
 
 from protocols.errors import Code, RpcError
@@ -89,13 +92,13 @@ def mark_good(component: InstalledComponent, version: str) -> None:
 
 
 def _end_trial(component: InstalledComponent, replaced: str | None) -> None:
-    """Also deletes old releases. Only good ones count towards the `keep_previous` setting."""
+    """Clear the trial and delete old releases, keeping `keep_previous` good ones."""
     component.state.set_trial(None)
     store = component.store
     bad = component.history.known_bad(component.name)
     others = dict.fromkeys(v for v in (replaced, *store.installed()) if v and v != store.current)
     good = [version for version in others if version not in bad]
-    just_failed = replaced if replaced in bad else None  # Kept so that it can be examined.
+    just_failed = replaced if replaced in bad else None  # Kept for debugging.
     store.prune({*component.in_use(), *good[: component.config.keep_previous], just_failed})
 
 

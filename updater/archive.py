@@ -52,7 +52,7 @@ class TreeWriter:
     def add_hard_link(self, name: str, size: int, source: str) -> None:
         self._disk.hard_link(self._reserve_file(name, size), source)
 
-    def add_alias(self, name: str, original: str) -> None:
+    def add_internal_link(self, name: str, original: str) -> None:
         """Add a hard link to a file that is already in the folder."""
         if (path := trust.safe_relative_path(original)) not in self._files:
             raise trust.unverified(f"{name!r} links to {original!r}, no file of the release")
@@ -128,7 +128,7 @@ class _ReadAheadStream:
         self.read(position - self._position)
 
     def read(self, size: int) -> bytes:
-        """tarfile reads only headers through this. It sets no limit on their size, so we do."""
+        """tarfile calls this only for headers. It sets no limit on their size, so we do."""
         self.header_bytes += size
         if size < 0 or self.header_bytes > _MAX_HEADER_BYTES:
             raise _too_large(f"has a tar header over {_MAX_HEADER_BYTES} bytes")
@@ -186,7 +186,7 @@ def _add_member(member: tarfile.TarInfo, stream: _ReadAheadStream, tree: TreeWri
     elif member.issym():
         tree.add_symlink(member.name, member.linkname)
     elif member.islnk():
-        tree.add_alias(member.name, member.linkname)
+        tree.add_internal_link(member.name, member.linkname)
     else:
         raise trust.unverified(f"{member.name!r} is no plain file, folder or link")
 

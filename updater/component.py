@@ -1,4 +1,7 @@
-"""One updatable component's releases, state files and history. It imports nothing heavy."""
+"""The releases, state files and history of one component: software that is updated as a unit.
+
+updaterd's long-lived actor imports this module, so it must not import large libraries.
+"""
 
 import contextlib
 from pathlib import Path
@@ -33,7 +36,7 @@ class InstalledComponent:
         return {} if self.layout.root == Path("/") else {ROOT_VARIABLE: str(self.layout.root)}
 
     def golden(self) -> str | None:
-        """The release of last resort: the configured one if it is installed, else the link's."""
+        """The release of last resort: the `golden` setting if installed, else the `golden` link."""
         configured = self.config.golden
         return configured if configured in self.store.installed() else self.store.target(GOLDEN)
 

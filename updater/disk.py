@@ -37,7 +37,7 @@ class Disk:
         os.chmod(path, _FOLDER_MODE)  # noqa: PTH101
 
     def create(self, path: StrPath, chunks: Chunks, mode: int = 0o644) -> None:
-        """Write a new file. This fails if the path exists, so it never follows a link."""
+        """Write a new file. An existing path is an error, so a symlink is never followed."""
         self._write(path, chunks, os.O_EXCL, mode)
 
     def append(self, path: StrPath, chunks: Chunks) -> None:
@@ -65,7 +65,7 @@ class Disk:
                 path.unlink()
 
     def flush(self, path: Path) -> None:
-        """Make a file's contents, or a folder's names, survive a power cut."""
+        """Make a file's contents, or a folder's list of entries, survive a power cut."""
         self.step("flush", path)
         fsync_path(path)
 
@@ -92,7 +92,7 @@ class Disk:
         self.step("open", path)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | flag, mode)
         try:
-            os.fchmod(descriptor, mode)  # Other accounts must read it, whatever the umask.
+            os.fchmod(descriptor, mode)  # Other users must be able to read it, despite the umask.
             for chunk in chunks:
                 self.step("write", path)
                 written = 0

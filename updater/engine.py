@@ -61,9 +61,9 @@ class Engine:
             return self._run(label, by, lambda run: self._apply(run, target, options), source)
 
     def switch(self, target: str, by: str | None = None) -> Outcome:
-        """Go to an installed release. `target` is its version, "rollback" or "golden".
+        """Make an installed release live: a version, "rollback" or "golden" (the last resort).
 
-        There is no preflight check, because a bad release must not be able to block a rollback.
+        robotd is not asked if a restart is safe, so that a bad release cannot block a rollback.
         """
 
         def work(run: RunLog) -> Outcome:
@@ -81,7 +81,7 @@ class Engine:
             self.component.state.set_pin(version)
 
     def on_schedule(self) -> Outcome | None:
-        """Check, and install what `auto_apply` allows, unless it was rolled back before."""
+        """Install any new release that `auto_apply` allows, unless it was rolled back before."""
         found = self.check()
         if not isinstance(found, update.Available):
             return None
@@ -91,7 +91,7 @@ class Engine:
         if found.candidate in history.known_bad(name) or history.was_undone(name, found.candidate):
             log.info("not installing %s %s by itself: it was rolled back", name, found.candidate)
         elif policy == "all" or (policy == "mandatory" and found.mandatory):
-            self._preflight(ApplyOptions())  # A refusal here adds no entry to the history.
+            self._preflight(ApplyOptions())  # Checked early, so a refusal is not in the history.
             return self.apply(update.Exact(exact=found.candidate), ApplyOptions(), SCHEDULER)
         return None
 
@@ -99,7 +99,7 @@ class Engine:
         """Finish or undo whatever was interrupted.
 
         `starting` means that updaterd has just started, so another restart would not help.
-        `fell_back` means that robot-guard started it from another release than the live one.
+        `fell_back` means that the `robot-guard` launcher had to start it from a fallback release.
         """
         with self._changing_releases(wait=True, restart_if_stale=not starting):
             with best_effort("clear the staging folder"):
@@ -127,7 +127,7 @@ class Engine:
             problem = f"{target} is not installed: there is {installed}"
         if version is None:
             raise RpcError(Code.NOT_INSTALLED, problem)
-        if version == target:  # A pin restricts a named version, but never a rollback.
+        if version == target:  # A pin can forbid a version given by number, but not a rollback.
             self._check_pin(version)
         return version
 
@@ -243,7 +243,7 @@ class Engine:
         source: str | None = None,
         number: int | None = None,
     ) -> OutcomeT:
-        """Do `work` with a transcript. `number` continues the transcript of an earlier run."""
+        """Do `work` and log its events. Given a `number`, append to that earlier run's log."""
         run = RunLog(self.component, self.env, by, number)
         before = self.component.store.current
         run.event(
@@ -286,7 +286,7 @@ class Engine:
     def _changing_releases(
         self, *, wait: bool = False, restart_if_stale: bool = True
     ) -> Iterator[None]:
-        """Hold the lock. Afterwards, schedule a restart of updaterd and btd if they are stale."""
+        """Hold the lock, then schedule a restart of updaterd and btd if they run an old release."""
         before = self.component.store.current
         with self._locked(wait=wait):
             postponed = restart_if_stale and self._needs_late_restart()

@@ -1,4 +1,4 @@
-"""The update history, with one entry for each run, and the transcripts of recent runs."""
+"""The history of runs (updates, rollbacks, recoveries), and event transcripts of recent ones."""
 
 import contextlib
 from pathlib import Path
@@ -65,7 +65,7 @@ class History:
         return {version for version, kind in last.items() if kind == "rolled_back"}
 
     def was_undone(self, component: str, version: str) -> bool:
-        """Whether someone went back from this version, and nobody has chosen it since."""
+        """Whether a user switched from this version to an older one, and has not returned to it."""
         for entry in self.entries(component):
             if entry.outcome.kind == "success" and entry.to and version in (entry.from_, entry.to):
                 return is_older(entry.to, than=version)

@@ -1,4 +1,4 @@
-"""Resumable HTTP downloads with timeouts. The token is sent only to the host that it is for."""
+"""Resumable HTTP downloads with timeouts. An access token is sent only to its own host."""
 
 import contextlib
 import http.client

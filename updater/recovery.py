@@ -1,6 +1,9 @@
 """Repairs the updater's state after a power cut, a killed run, or a recovery script's action.
 
-The recovery scripts, `robot-guard` and `robot-rescue`, are in deploy/recovery.
+The recovery scripts are in deploy/recovery. `robot-guard` starts a daemon from a fallback release
+if the live one cannot run it, and `robot-rescue` makes a fallback release live. The fallbacks are
+`last-good` (the last to pass its health check) and `golden` (the release of last resort).
+A trial is the saved record of a release that was made live and has not yet passed that check.
 """
 
 from collections.abc import Callable
@@ -28,8 +31,8 @@ def plan(component: InstalledComponent, *, fell_back: bool) -> tuple[Trial | Non
     running = store.running(component.layout).get("updaterd")
     if live and fell_back and running not in (None, live):
         reason = f"its updaterd does not start, so the guard started that of {running}"
-        # A release becomes last-good before its own updaterd first starts, in which case the
-        # guard has fallen back to golden. Prefer a more recent good release to that.
+        # updaterd restarts only after an update has ended, so the broken release may already be
+        # last-good. robot-guard has then fallen back to golden: prefer a newer good release.
         recent = component.good_before(live) if store.linked(LAST_GOOD) == live else None
         failed = Trial(version=live, previous=recent or running)
         return None, lambda run: activation.roll_back(run, failed, reason)
@@ -79,7 +82,7 @@ def repair_links(component: InstalledComponent, robotd: RobotSocket) -> None:
 
 
 def stale_units(component: InstalledComponent) -> set[str]:
-    """The units whose process runs from another release than the live one."""
+    """The systemd units whose process runs from a release other than the live one."""
     current = component.store.current
     if current is None or component.config.on_apply.action != "restart":
         return set()

@@ -1,4 +1,8 @@
-"""One component's release folders, and its `current`, `last-good` and `golden` links."""
+"""One component's release folders, and the three symlinks that point to them.
+
+`current` is the live release, `last-good` the last to pass its health check, and `golden` the
+release of last resort.
+"""
 
 import contextlib
 from collections.abc import Iterable
@@ -51,7 +55,7 @@ class ReleaseStore:
         return self.target(CURRENT)
 
     def running(self, layout: Layout) -> dict[str, str]:
-        """The version that each live daemon runs from, for those that run from this store."""
+        """Maps each running daemon to its version, if it runs from a release in this store."""
         versions = {}
         for path in layout.root.glob("run/*/identity.json"):
             identity = read_if_valid(Identity, path)
@@ -81,7 +85,7 @@ class ReleaseStore:
         self._disk.flush(self.releases)
 
     def prune(self, keep: Iterable[str | None]) -> None:
-        """Delete every other release, and any unused link from `prepare_link`."""
+        """Delete every release that is not in `keep`, and any unused link from `prepare_link`."""
         for version in sorted(set(self.installed()).difference(keep)):
             self._delete(version)
         for path in self.folder.glob(".link-*"):

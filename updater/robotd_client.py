@@ -15,7 +15,7 @@ class RobotSocket:
         self._path = path
 
     def ask(self, method: Method[NoParams, R]) -> R | None:
-        """None if robotd is unreachable, is busy, or has lost its control worker."""
+        """None if robotd is unreachable or busy, or has an internal error such as a dead worker."""
         try:
             with connect_unix(self._path, TIMEOUT_S) as robotd:
                 result = robotd.call_json(method.name, b"{}", TIMEOUT_S)

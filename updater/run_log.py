@@ -27,7 +27,7 @@ def best_effort(what: str) -> Iterator[None]:
 
 
 class RunLog:
-    """Every step of a run is given this, and reaches the component and environment through it."""
+    """Each step of a run receives the RunLog, which also holds the component and environment."""
 
     def __init__(
         self, component: InstalledComponent, env: Environment, by: str | None, number: int | None
@@ -53,7 +53,7 @@ class RunLog:
         self.env.on_progress(Progress(component=self.component.name, phase=phase, detail=detail))
 
     def report_progress(self, done: int = 0, total: int | None = None) -> None:
-        """Without a total, this only tells the caller that the run is still alive."""
+        """Without a total, this only tells the client that the run is still alive."""
         if self._progress_limiter.allow(self.env.clock()):
             percent = min(100, 100 * done // total) if total else None
             progress = Progress(component=self.component.name, phase=self._phase, percent=percent)

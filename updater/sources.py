@@ -1,6 +1,6 @@
 """Finds published releases in a local folder, on a web site or on GitHub.
 
-A source only supplies bytes. Nothing from it is trusted until `trust` has verified it.
+A source only supplies bytes. Nothing from it is trusted until `updater.trust` has verified it.
 """
 
 import time

@@ -120,7 +120,8 @@ class Stager:
 
     def _stage_by_reuse(self, reuse: Reuse, installed: str) -> None:
         old = str(self._store.path(installed))
-        # Copy from the golden release: with hard links, damage to a file would ruin both releases.
+        # Reused files are normally hard-linked. Those of the golden release (the last resort) are
+        # copied instead, so that damage to one file cannot ruin both releases.
         copying = installed == self._run.component.golden()
         self._require_space(reuse.index.size + reuse.code.size)
         self._run.enter(Phase.DOWNLOADING, _format_size(reuse.index.size + reuse.code.size))
@@ -188,7 +189,7 @@ class Stager:
         while (offset := _file_size(path)) != size or not path.exists():
             try:
                 with contextlib.closing(self._release.published.chunks(url, offset)) as chunks:
-                    self._disk.append(path, self._metered(chunks, offset, size))
+                    self._disk.append(path, self._count_bytes(chunks, offset, size))
                 return
             except TemporaryError as error:
                 if _file_size(path) > offset:
@@ -201,7 +202,7 @@ class Stager:
                 self._run.note(f"trying again: {error.message}")
                 self._run.env.sleep(backoff.next_delay_s() if failures else _RESUME_DELAY_S)
 
-    def _metered(self, chunks: Iterator[bytes], done: int, size: int | None) -> Iterator[bytes]:
+    def _count_bytes(self, chunks: Iterator[bytes], done: int, size: int | None) -> Iterator[bytes]:
         for chunk in chunks:
             done += len(chunk)
             if done > (self._max_bytes if size is None else size):

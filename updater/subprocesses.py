@@ -29,8 +29,9 @@ def run_program(
     variables: Mapping[str, str] | None = None,
     folder: Path | None = None,
 ) -> ProgramResult:
-    """The program does not inherit our environment, which holds the GitHub token and systemd's
-    notification socket.
+    """Run a program with only PATH and `variables` in its environment.
+
+    Our own environment is withheld, as it holds the GitHub token and systemd's notification socket.
     """
     try:
         process = subprocess.Popen(

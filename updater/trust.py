@@ -1,7 +1,7 @@
 """The rules that decide whether a release may be installed. Nothing here downloads or writes.
 
 A trusted key signs the manifest, and the manifest holds the hash of every other file. The
-archive's own signature is checked as well, as the Microduck's original updater does.
+archive's own signature is checked as well, as the robot maker's original updater does.
 """
 
 import hashlib
@@ -118,7 +118,7 @@ def check_pin(component: str, version: str, pinned: str | None) -> None:
 
 
 def check_not_downgrade(version: str, installed: str | None) -> None:
-    """Applies when the source picks the version. A user who names an older one may have it."""
+    """Call this only if the source chose the version. A user may ask for an older one by number."""
     if is_older(version, than=installed):
         raise RpcError(
             Code.WOULD_DOWNGRADE,

@@ -6,7 +6,7 @@ from pathlib import Path
 from protocols.release import CURRENT
 
 RESTARTED_LAST = {"btd.service", "updaterd.service"}
-"""These run an update and deliver its reply, so they restart only after it has finished."""
+"""updaterd runs the update and btd may relay its reply over BLE, so both restart afterwards."""
 UNIT_FOLDER = "/etc/systemd/system"
 
 

@@ -136,7 +136,7 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
     @serves(system.POWER_OFF)
     async def _power_off(self, _: Call[NoParams]) -> system.Countdown:
         if self._reboot_task:
-            self._reboot_task.cancel()  # The battery may be empty, so do not start up again.
+            self._reboot_task.cancel()  # A reboot could restart a robot whose battery is empty.
         log.warning("powering off")
         await self._host.power(Power.OFF)
         return system.Countdown(in_seconds=0)
@@ -185,7 +185,7 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
             self._grants_task = self.spawn(self._repeat_grants())
 
     async def _repeat_grants(self) -> None:
-        """Repeats the event, as a subscriber that is slow or just connecting may miss one."""
+        """Keep publishing the tokens and consent: a slow or new subscriber may miss one event."""
         while True:
             self._publish_grants()
             await asyncio.sleep(consent.GRANTS_REPEAT_S)

@@ -68,9 +68,9 @@ class WifiBackend(Protocol):
     async def join(
         self, point: AccessPoint, psk: str | None, *, hidden: bool, replaces: Profile | None
     ) -> None:
-        """Join with the IP settings of `replaces`, and save a new profile if that succeeds.
+        """Join, and save a new profile that copies its IP settings from `replaces`, if given.
 
-        If it raises JoinError or is cancelled, no new profile remains.
+        If the call raises JoinError or is cancelled, no new profile remains.
         """
 
     async def activate(self, profile: Profile) -> None:
@@ -120,7 +120,7 @@ class HostBackend(Protocol):
     async def states(self, daemons: Sequence[str]) -> dict[str, UnitState]: ...
 
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
-        """The last lines of a unit's log, oldest first."""
+        """The last lines of a systemd unit's log, oldest first. `boot` is as in journalctl."""
 
     async def check_power(self, action: Power) -> None:
         """Raise BackendError if `power(action)` would be refused."""

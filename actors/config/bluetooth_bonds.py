@@ -1,4 +1,4 @@
-"""Pairs gamepads, and lists and removes Bluetooth bonds. Any bond but a gamepad's is a phone's."""
+"""Pairs gamepads, and lists and removes bonds. A bonded device is a phone unless a gamepad."""
 
 import asyncio
 import logging
@@ -31,7 +31,7 @@ class BluetoothBonds:
         return tuple(Phone.model_validate(each, from_attributes=True) for each in phones)
 
     async def forget_pad(self, mac: str) -> bool:
-        # Network peers may call this, so it must never remove a phone's bond.
+        # Remote clients may call `pad.forget`, and they must not be able to unpair a phone.
         return await self._remove_if_listed(mac, await self.pads())
 
     async def revoke_phone(self, mac: str) -> bool:
@@ -105,7 +105,8 @@ def _is_candidate(device: BluetoothDevice, mac: str | None) -> bool:
 
 
 def _is_pad(device: BluetoothDevice) -> bool:
-    # Some gamepads do not advertise their type. Only `pad.pair` marks a device as trusted.
+    # Some gamepads do not advertise their type. They can be recognised by `trusted`, because the
+    # robot sets that flag only when it pairs a gamepad.
     return device.gamepad or device.trusted
 
 

@@ -17,7 +17,7 @@ DeviceName = Annotated[str, Field(min_length=1)]
 
 
 class ConfigAccess(Access):
-    # btd and mediad are gateways, so the method table further limits what they may call.
+    # btd and mediad relay calls from remote clients, and may call only the methods open to those.
     allow_users: tuple[str, ...] = ("btd", "mediad", "robotd")
 
 

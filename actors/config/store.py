@@ -42,7 +42,7 @@ class ConfigStore:
     def read(self) -> StoredConfig:
         try:
             try:
-                stored = self._load()  # Takes no lock, so an idle configd never loads `filelock`.
+                stored = self._load()  # No lock, so that an idle configd need not import filelock.
             except (FileNotFoundError, DocumentError):
                 stored = self._rewrite(lambda stored: stored)
         except (OSError, _NewerFormatError, RpcError) as error:
@@ -61,7 +61,7 @@ class ConfigStore:
         return self.update(lambda stored: stored.model_copy(update=members))
 
     def warnings(self) -> tuple[str, ...]:
-        """The fault that the last `read` met, if any, and the damaged copies still on disk."""
+        """Messages about the last `read`'s failure, if any, and damaged copies still on disk."""
         kept = []
         with contextlib.suppress(OSError):
             kept = sorted(self.path.parent.glob(f"{self.path.name}.damaged-*"))
@@ -110,7 +110,7 @@ class ConfigStore:
             _write(self._spare, stored.without_grants())
         except OSError as error:
             log.warning("could not write %s: %s", self._spare, error.strerror)
-            self._spare.unlink(missing_ok=True)  # It may still hold the previous PIN.
+            self._spare.unlink(missing_ok=True)  # The old spare may hold the previous PIN.
 
     def _keep_damaged_copy(self, error: DocumentError) -> None:
         # A hard link, not a rename: after a power cut, a missing store would look like a new robot.

@@ -21,7 +21,7 @@ STATES_TIMEOUT_S = 3.0
 
 
 def default_name(serial: str | None, layout: Layout) -> str:
-    """Uses a hash, because the serial numbers of one batch of boards share a prefix or suffix."""
+    """The serial number is hashed, as boards of one batch share a prefix or suffix of it."""
     seed = serial
     with contextlib.suppress(OSError):
         seed = seed or layout.resolve("/etc/machine-id").read_text(errors="replace").strip()
@@ -29,11 +29,11 @@ def default_name(serial: str | None, layout: Layout) -> str:
 
 
 def running_identity(layout: Layout, daemon: str) -> Identity | None:
-    """A daemon's identity file, or None if it is not running. A killed daemon leaves the file."""
+    """A daemon's identity file. None if its process is gone: a killed daemon leaves the file."""
     try:
         identity = read_record(Identity, layout.identity(daemon))
         if identity:
-            with contextlib.suppress(PermissionError):  # It is running, as another user.
+            with contextlib.suppress(PermissionError):  # The process exists, under another user.
                 os.getpgid(identity.pid)
     except (DocumentError, ProcessLookupError, OverflowError):
         return None

@@ -124,7 +124,7 @@ class WifiNetworks:
     async def _rejoin(self, previous: Profile) -> None:
         try:
             async with asyncio.timeout(REJOIN_TIMEOUT_S):
-                # Match by SSID first, because a restarted backend may renumber its handles.
+                # Match by SSID, as a restarted backend may renumber handles. Prefer the old handle.
                 profiles = await self._wifi.profiles()
                 if previous not in profiles:
                     same = [profile for profile in profiles if profile.ssid == previous.ssid]
@@ -142,7 +142,7 @@ def _precheck(security: Security, psk: str | None) -> JoinError | None:
         detail = f"the network uses {security}: the robot joins open, WPA2 and WPA3 personal ones"
         return JoinError(JoinFailure.UNSUPPORTED, detail)
     if security is Security.OPEN:
-        # A user who gives a password expects encryption, so this may be a rogue access point.
+        # A user who gives a password expects encryption, so an open network may be an impostor.
         detail = "the network of that name is open: leave the password out if you trust it"
         return JoinError(JoinFailure.BAD_KEY, detail) if psk else None
     if not psk:

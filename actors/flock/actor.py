@@ -1,4 +1,4 @@
-"""flockd's `flock` worker: it connects the Node to the bus, robotd, mediad and `flock.*` calls."""
+"""Does the I/O for the flock logic in `Node`: MQTT messages, robotd, mediad and `flock.*` calls."""
 
 import logging
 import time
@@ -204,7 +204,7 @@ class FlockActor(Actor[FlockSettings]):
             self.tell(LAN_ROLE, Publish(tuple(messages)))
 
     def _subscribe_to_sensors(self, in_run: bool) -> None:
-        """Subscribing opens the camera, so flockd subscribes only during a run."""
+        """Subscribing opens the camera, so flockd subscribes only while it takes part in a run."""
         if in_run and not self._sensors_subscribed:
             self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sensor_event)
             self.subscribe(media.FEATURES, media.Sample(), self._on_sensor_event)
@@ -224,7 +224,7 @@ class FlockActor(Actor[FlockSettings]):
         if action is None and not self._driving:
             return
         if action and not action.skill and self._pending_robot_calls:
-            return  # robotd has not answered yet. More twists would queue up and arrive stale.
+            return  # robotd has not answered yet. More commands would queue up and go stale.
         self._driving = action is not None
         member = self._node.member if self._node and action else None
         for method, params in robot_calls(action):

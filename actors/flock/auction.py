@@ -8,7 +8,8 @@ from actors.flock.timing import AUCTION_WINDOW_S
 KICKER = "kicker"
 SPOTTER = "spotter"
 TAKEOVER_RATIO = 0.8
-"""The last kicker keeps the role unless another bids less than this fraction of its distance."""
+"""A bid is a distance to the ball. To replace the last kicker, a member must bid less than
+this fraction of that kicker's bid."""
 
 
 class Auction:

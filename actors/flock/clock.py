@@ -6,7 +6,7 @@ from protocols.services import Layout
 
 
 class Clock:
-    """Returns seconds. Members' clocks must run at the same rate, but may have any origin."""
+    """Call it for the time in seconds. Robots' clocks must agree in rate, but not in origin."""
 
     def __init__(self, layout: Layout) -> None:
         pass

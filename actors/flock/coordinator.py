@@ -4,8 +4,13 @@
       ▲                   │ └─── kick_done ──► judging ── moved ──► over
       └── miss, silence ──┴───────────────────────┘
 
-An order is a ROLE message to one member, and holds until that member's next order. Each has a
-higher epoch (`seq`) than the last, and is sent again to a member that reports another epoch.
+In a run, the members search for a ball and bid their distances to it. The nearest claims the ball
+and kicks it. If the run has a spotter, that second member judges whether the ball moved.
+
+An order is a ROLE message to one member, and holds until that member's next order. Orders are
+numbered by a rising epoch (`seq`). An order is sent again if its member reports another epoch.
+
+Members may also be run by quackd, third-party flocking software that knows no epochs or leases.
 """
 
 import itertools
@@ -37,7 +42,7 @@ class MemberState:
     wedge: Wedge
     last_contact_at: float
     node_id: str | None = None  # None for quackd's members, which send no presence messages.
-    newest_stamp: float = -math.inf  # Of its presence messages, or of a quackd member's results.
+    newest_stamp: float = -math.inf  # The time in its newest presence message or quackd result.
     has_task: bool = False
     order: msg.RoleAssignment | None = None
     order_sent_at: float = -math.inf
@@ -73,7 +78,7 @@ class Coordinator:
         self._started_at = self.now
         self._last_quorum_at = self.now
         self._last_heartbeat_at = -math.inf
-        self._deadline = -math.inf  # For the kick, the verdict or, after the end, for closing.
+        self._deadline = -math.inf  # When the wait for a kick or verdict ends, or the run closes.
         self._epochs = itertools.count(1)
         self._auction = Auction()
         self._search_rounds = 0
@@ -198,7 +203,7 @@ class Coordinator:
                 member.excluded_for_good = True
                 return
             if member is self._kicker and isinstance(message, msg.Report):
-                # The short kicks of quackd's members add up towards the distance for a success.
+                # quackd's members kick a short way, so success is judged on the sum of their kicks.
                 self._quackd_kicks_m += message.ball_moved_m or 0.0
                 result = result.model_copy(update={"moved_m": self._quackd_kicks_m})
             self._on_result(member, result)
@@ -283,7 +288,10 @@ class Coordinator:
             self._search_again(without_bid)
 
     def _search_again(self, members: list[MemberState]) -> None:
-        """Shift each wedge by half its width. The last of three or more rounds is a full circle."""
+        """Shift each member's wedge (its range of headings to search) by half its width.
+
+        If the task allows three or more rounds, the last one searches the full circle instead.
+        """
         self._search_rounds += 1
         rounds = self._search_rounds
         if rounds >= self.task.max_search_rounds:
@@ -351,7 +359,7 @@ class Coordinator:
     def _resend_order(self, member: MemberState) -> None:
         if member.order and self.now - member.order_sent_at >= timing.HEARTBEAT_S / 2:
             member.order_sent_at = self.now
-            # The copy needs a new time, or the bus would drop it as a duplicate.
+            # The copy needs a new time, or its receiver would drop it as a duplicate.
             self.send(member.order.model_copy(update={"t": self.run_time}))
 
     def _announce_task(self) -> None:

@@ -13,13 +13,13 @@ from protocols.state import State
 FRESH_S = 1.0
 """A member stands still while its newest state or camera frame is older than this."""
 STREAM_TIMEOUT_S = 10.0
-"""A member reports a fault after this long without either. A camera takes seconds to open."""
+"""No state or no frame for this long is a fault. It allows for a camera that is slow to open."""
 
 _READY_POLICIES = ("walk", "stand", "roller", "kick_left", "kick_right")
 
 
 class Estimator:
-    """Each run has a new one. The Member that owns it updates `now` at every tick."""
+    """A Member creates one Estimator for each run, and updates its `now` at every tick."""
 
     def __init__(self, now: float) -> None:
         self.now = now

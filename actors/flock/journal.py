@@ -1,4 +1,4 @@
-"""Writes `flock.jsonl`: a log of each run's messages, each TALK and the coordinator's decisions."""
+"""Writes `flock.jsonl`: a log of each run's messages and decisions, and of text chat (TALK)."""
 
 import logging
 import time

@@ -1,9 +1,9 @@
 """The coordinator's lease on the kicker role, which ensures that there are never two kickers.
 
-A member acts on a KICK order only under a grant. The grant's lease is counted from a timestamp
-that the member took before the grant was sent, so however late the grant arrives, its holder has
-stopped FENCE_S after it was sent. The coordinator names no other kicker until then, unless the
-holder reports that it has finished.
+A member acts on a KICK order only while it holds a grant: a permission to move that expires. Its
+time is counted from a timestamp that the member took before the grant was sent. So however late a
+grant arrives, the member has stopped FENCE_S after it was sent. The coordinator names no other
+kicker until then, unless the member reports that it has finished. An epoch is an order's number.
 """
 
 from actors.flock.timing import FENCE_S
@@ -20,7 +20,7 @@ class KickLease:
         self.free_at = now + FENCE_S
 
     def release_if_finished(self, presence: Presence, now: float) -> None:
-        """This is safe because a member never resumes an order that it finished or replaced."""
+        """An early release is safe, as a member never resumes a finished or superseded order."""
         if self._holder is None:
             return
         node_id, epoch = self._holder

@@ -2,7 +2,9 @@
 
 An order is a ROLE message addressed to this member. The robot moves only while it has no fault,
 its sensor data is fresh and it is in contact with the coordinator. As the kicker it also needs a
-lease, which it checks against its own clock.
+lease (a permission from the coordinator that expires), which it checks against its own clock.
+
+The coordinator is either ours or that of quackd, third-party software with the same base protocol.
 """
 
 import math
@@ -30,13 +32,14 @@ class Member:
     node_id: str
     send: Callable[[FlockMessage], None]
     behaviours: Mapping[Role, Behaviour]
-    odometry_origin: PlanarPose | None  # In the frame that the flock shares, if it has one.
+    odometry_origin: PlanarPose | None  # Its pose in the flock's shared frame, if configured.
 
     def __post_init__(self) -> None:
         self.task = self.announcement.task
         self.task_id = self.announcement.task_id
         self.member_names = frozenset(self.announcement.members)
-        # Our coordinator sends heartbeats, epochs and grants. quackd's sends none of them.
+        # True under our coordinator, which sends heartbeats, order numbers (epochs) and lease
+        # grants. quackd's coordinator sends none of them.
         self.fenced = self.task_id.startswith(msg.FENCED_PREFIX)
         self.estimator = Estimator(self.now)
         self.order: RoleAssignment | None = None
@@ -64,7 +67,8 @@ class Member:
         silent = self.now - self._last_contact_at > timing.SILENCE_TIMEOUT_S
         if self.fenced:
             return silent
-        # quackd's coordinator is silent between orders, so rely on the broker and other members.
+        # quackd's coordinator is silent between orders. Contact therefore means being connected to
+        # the MQTT broker, and hearing from another member if there is one.
         return not self._connected or (silent and len(self.member_names) > 1)
 
     @property
@@ -81,7 +85,7 @@ class Member:
         self._withdrawn = self._withdrawn or reason
 
     def on_command_refused(self, reason: str) -> None:
-        """Whoever stopped the robot or took it over would not expect the flock to resume."""
+        """Leave the run for good: whoever stopped or took over the robot expects no restart."""
         self.withdraw(f"has left the run: {reason.partition(':')[0][:200]}")
 
     def on_message(self, message: FlockMessage, now: float) -> None:
@@ -98,7 +102,7 @@ class Member:
                 self._on_hint(message.hint)
 
     def tick(self, now: float, *, connected: bool, duplicate_name: bool) -> Action | None:
-        """What the robot should do now. None releases it to other drivers."""
+        """What the robot should do now. None means that the flock is not driving the robot."""
         self.now = self.estimator.now = now
         self._connected = connected
         self._update_fault(duplicate_name)
@@ -164,7 +168,8 @@ class Member:
             if is_kicker and not self.kicking:
                 detail = self._fault or "it lost the flock"
                 self._finish_order(Done(status=OrderStatus.MISS, detail=detail))
-            # A member that may resume keeps driving, at a standstill, so that it learns of a stop.
+            # A member that may resume keeps commanding a standstill. If someone stops the robot
+            # meanwhile, robotd refuses that command, and the member leaves the run.
             return Action() if self.estimator.has_state and not self._withdrawn else None
         restart_due = self._actions is None and self.now - self._result_at >= self.task.restart_s
         if restart_due and order.role is Role.SEARCH and not self.fenced:
@@ -233,7 +238,7 @@ class Member:
         if not self.task.roles:
             bid()
         for role, wanted in self.task.roles.items():
-            # `needs` are checked against a datasheet, and this robot's bids include none.
+            # quackd checks a role's `needs` against a datasheet in the bid, and we send none.
             if set(wanted.requires) <= set(PROVIDES) and not wanted.needs:
                 bid(role=role, provides=PROVIDES, mobility="legged")
 

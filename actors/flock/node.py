@@ -1,7 +1,7 @@
-"""One robot's node in a flock. It does no I/O.
+"""One robot's side of the flock protocol, without any I/O.
 
-It filters incoming messages, and routes them to this robot's Member and, if this robot started the
-run, to its Coordinator.
+A run is one attempt by the flock to find a ball and kick it. The Node filters incoming messages,
+and routes them to this robot's Member and, if this robot started the run, to its Coordinator.
 """
 
 import math
@@ -92,7 +92,7 @@ class Node:
         self._route_own_messages()
 
     def tick(self, now: float) -> Action | None:
-        """What the robot should do now. None releases it to other drivers."""
+        """What the robot should do now. None means that the flock is not driving the robot."""
         self.now = now
         if now - self._last_cleanup_at >= timing.HEARTBEAT_S:
             self._last_cleanup_at = now
@@ -149,7 +149,7 @@ class Node:
         return self.coordinator.progress(skip_steps)
 
     def talk(self, say: Say, now: float) -> None:
-        """Send a TALK with the task id of the last one received, to join that conversation."""
+        """Send a chat message. It reuses the last chat's task id, to join that conversation."""
         to = None if say.to == "all" else say.to
         uptime_s = now - self._started_at
         talk = Talk(t=uptime_s, src=self.name, task_id=self._talk_task_id, to=to, text=say.text)
@@ -236,6 +236,6 @@ class Node:
             self.record(message)
 
     def _route_own_messages(self) -> None:
-        """The bus does not echo, so deliver this node's messages to its Member and Coordinator."""
+        """Deliver this node's own messages locally, as the MQTT transport drops their echo."""
         while self._loopback:
             self._route(self._loopback.popleft())

@@ -38,9 +38,10 @@ class PresenceTable:
         self._entries = {name: nodes for name, nodes in recent.items() if nodes}
 
     def node_count(self, name: str) -> int:
-        """How many running nodes use this name.
+        """How many nodes (running flockd processes, each with a random id) use this name.
 
-        A node that has been silent since the newest one appeared has restarted, and is not counted.
+        A node that has been silent since the newest one appeared is not counted: the newest is
+        assumed to be the same robot after a restart.
         """
         entries = self._entries.get(name, {}).values()
         newest_at = max((entry.first_at for entry in entries), default=0.0)

@@ -21,8 +21,8 @@ BACKWARD_M_S = -0.06
 SIDESTEP_M_S = 0.03
 TURN_RAD_S = 0.6
 HOLD_M_S = 1e-6
-"""Sent in place of zero, and too slow to cause a step. robotd reports a stop or a take-over only
-to a driver whose twist is not zero, and a member that is standing still must learn of those too."""
+"""A speed that is sent in place of zero, and is too slow to cause a step. robotd reports a stop or
+a take-over only to a client that commands motion, and a standing member must learn of those too."""
 
 SCAN_PITCH_RAD = 0.45
 FEET_PITCH_RAD = 1.0
@@ -32,7 +32,7 @@ KICK_POINT = Point(0.088, 0.045)
 WALKING_TOLERANCE = Point(0.006, 0.012)
 """The robot walks until the ball is this close to the kick point, along each axis."""
 STANDING_TOLERANCE = Point(0.017, 0.02)
-"""It kicks if the ball is still this close once its body has stopped swaying."""
+"""The robot kicks if the ball is still this close once its body has stopped swaying."""
 NEAR_BALL_M = 0.3
 BALL_VISIBLE_S = 0.6
 BALL_LOST_S = 2.0
@@ -54,7 +54,7 @@ class Action:
 
 
 def robot_calls(action: Action | None) -> list[tuple[AnyMethod, Any]]:
-    """The calls to robotd that perform an action. For None, those that release the robot."""
+    """The calls to robotd that perform an action. None halts the robot and levels its head."""
     if action is None:
         return [(robot.MOVE, robot.Twist(vx=0.0)), (robot.HEAD, robot.Head(head_pitch=0.0))]
     calls: list[tuple[AnyMethod, Any]] = [
@@ -72,9 +72,9 @@ class RunContext:
 
     task: Task
     estimator: Estimator
-    start_yaw: float | None = None  # The heading that search wedges are measured from.
+    start_yaw: float | None = None  # The heading that an order's search range is measured from.
     hinted_ball: Point | None = None  # Where another member says that the ball is.
-    ball_before_kick: Point | None = None  # Where it lay when this member became the spotter.
+    ball_before_kick: Point | None = None  # Where the ball lay when this member became spotter.
 
 
 R = TypeVar("R")
@@ -83,7 +83,7 @@ Behaviour = Callable[[RunContext, RoleAssignment], Actions[Done | None]]
 
 
 def search(run: RunContext, order: RoleAssignment) -> Actions[Done]:
-    """Look for the ball in the order's wedge of headings, and bid while it is in sight."""
+    """Look for the ball in the order's wedge (range of headings), and bid while it is in sight."""
     estimator = run.estimator
     if run.start_yaw is None:
         run.start_yaw = estimator.pose.yaw
@@ -106,7 +106,7 @@ def search(run: RunContext, order: RoleAssignment) -> Actions[Done]:
 
 
 def kick(run: RunContext, _: RoleAssignment) -> Actions[Done]:
-    """Walk to the ball and kick it. Without a spotter, also measure how far it went."""
+    """Walk to the ball and kick it. If no other member is judging, measure how far it went."""
     foot = yield from _approach_ball(run)
     before = run.estimator.ball
     if foot is None or before is None:
@@ -146,7 +146,7 @@ def spot(run: RunContext, order: RoleAssignment) -> Actions[None]:
 
 
 def judge(run: RunContext, _: RoleAssignment) -> Actions[Done]:
-    """As the spotter, measure how far the kick moved the ball."""
+    """As the spotter (the member that watches the kick), measure how far the ball moved."""
     after = yield from _watch_ball_until_still(run)
     if after is None or run.ball_before_kick is None:
         return Done(status="lost", detail="the spotter lost sight of the ball")
@@ -166,7 +166,10 @@ BEHAVIOURS: Mapping[Role, Behaviour] = {
 
 
 def _approach_ball(run: RunContext) -> Actions[str | None]:
-    """Walk until the ball is at one foot's kick point. Returns that foot, or None if it is lost."""
+    """Walk until the ball is at one foot's kick point. Returns "left" or "right".
+
+    Returns None if the ball is lost.
+    """
     side = 1 if run.task.kick_leg == "left" else -1
     while True:
         ball = run.estimator.relative_ball(BALL_LOST_S)
@@ -228,7 +231,7 @@ def _find_ball(run: RunContext) -> Actions[bool]:
 
 
 def _look_nearby(run: RunContext) -> Actions[bool]:
-    """Look ahead, then down if the ball may be near, then towards a hint. True if it is seen."""
+    """Look ahead, down if the ball may be near, then where another member saw it. True if seen."""
     estimator = run.estimator
     ball = estimator.relative_ball()
     may_be_near = ball is None or ball.length < NEAR_BALL_M

@@ -5,7 +5,7 @@ HEARTBEAT_S = 1.0
 SILENCE_TIMEOUT_S = 6.0
 """A member stops if the coordinator is silent for this long. A silent member is excluded."""
 AUCTION_WINDOW_S = 1.5
-"""From an auction's first bid to its award, so that members with slower cameras can bid too."""
+"""How long an auction stays open after its first bid, so that slower members can bid too."""
 MISS_COOLDOWN_S = 3.0
 """How long a member's bids are ignored after it has missed a kick."""
 CLAIM_TIMEOUT_S = 60.0
@@ -14,8 +14,10 @@ QUORUM_TIMEOUT_S = 12.0
 """A run fails after this long with too few members able to act."""
 
 LEASE_S = 8.0
-"""How long a grant lets the kicker move, counted from the presence message that it answers."""
+"""How long the kicker may move after sending a presence message that the coordinator answers with
+a GRANT message."""
 KICK_S = 3.0
-"""The duration of a kick. It cannot be aborted, so it starts only with this much lease left."""
+"""The duration of a kick. A kick cannot be aborted, so it starts only with this much lease left."""
 FENCE_S = LEASE_S * 1.01 + 1.0
-"""From a grant until its holder must have stopped: the lease, clock drift and robotd's deadman."""
+"""How long after a GRANT the kicker is certain to have stopped: the lease, 1% for clock drift, and
+a second for robotd to time out the last velocity command."""

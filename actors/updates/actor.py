@@ -1,4 +1,4 @@
-"""Serves `update.*`. It answers reads itself, and hands slow work to a job worker."""
+"""Serves `update.*`. Queries are answered here, and slow work runs in a separate job worker."""
 
 import logging
 from functools import partial

@@ -16,7 +16,7 @@ from updater.environment import Environment
 from updater.robotd_client import RobotSocket
 
 FALLBACK_VARIABLE = "DUCK_FALLBACK"
-"""robot-guard sets it when it starts updaterd from another release than the live one."""
+"""Set by the `robot-guard` launcher if it had to start updaterd from a fallback release."""
 
 
 class JobActor(Actor[LoadedSettings]):
@@ -29,7 +29,7 @@ class JobActor(Actor[LoadedSettings]):
         try:
             outcome = self._run(request)
         except RpcError as error:
-            # Send the base class: the receiver would have to import a subclass's module.
+            # Send a plain RpcError: unpickling a subclass would import its module in the receiver.
             outcome = RpcError(error.code, error.message)
         self.reply(request, outcome)
 
@@ -45,7 +45,7 @@ class JobActor(Actor[LoadedSettings]):
             github_token=os.environ.get("GITHUB_TOKEN", "").strip() or None,
         )
         engine = Engine(InstalledComponent(request.component, settings, layout, Disk()), env)
-        # This lowers I/O priority too, and hooks and self-tests inherit both priorities.
+        # `nice` lowers I/O priority too. The release's hooks and self-tests inherit both.
         os.nice(settings.job_nice)
         match request:
             case Recover(starting=starting):

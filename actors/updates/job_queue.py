@@ -10,7 +10,8 @@ from protocols.errors import Code, RpcError
 from protocols.update import Phase
 
 MAX_RECOVERIES = 4
-"""Attempts in a row. This is enough for the engine to give up on a trial and roll it back."""
+"""How often in a row recovery is tried if its worker dies. The update engine rolls back a release
+whose activation keeps being interrupted, and this many attempts let it reach that point."""
 
 
 @dataclass

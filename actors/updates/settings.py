@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 class LoadedSettings:
     file: UpdaterSettings
     error: str | None = None
-    """Why the file was ignored. The defaults then apply: no release source, and only root."""
+    """Why the file was ignored. Nothing is then downloaded, and only root may change releases."""
 
     @property
     def access(self) -> Access:

@@ -85,7 +85,8 @@ def run_tool(
 def compile_bytecode(spec: BuildSpec, layer: Path) -> None:
     """Compile ahead of time, because a board never writes bytecode.
 
-    The bytecode is marked unchecked, because a release's fixed timestamps cannot validate it.
+    Python is told not to check the bytecode against its source. The usual check compares
+    modification times, which a release does not preserve.
     """
     run_tool(
         *(spec.interpreter(), "-B", "-P", "-S", "-W", "ignore", "-m", "compileall", "-q", "-f"),

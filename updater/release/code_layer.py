@@ -16,7 +16,7 @@ _ACCOUNTS = "setup/etc/sysusers.d/robot.conf"
 def stage_code(spec: BuildSpec, layer: Path) -> None:
     for package in _PACKAGES:
         shutil.copytree(spec.source / package, layer / "lib" / package, ignore=_IGNORED)
-    (layer / "lib/robotctl/commands/sim.py").unlink(missing_ok=True)  # ducksim is left out too.
+    (layer / "lib/robotctl/commands/sim.py").unlink(missing_ok=True)  # It needs the simulator.
     _write_build_info(spec, layer / "lib/protocols/build_info.py")
     compile_bytecode(spec, layer)
 
@@ -39,7 +39,7 @@ def daemons_in(source: Path) -> list[str]:
 
 
 def _stage_units(source: Path, layer: Path) -> None:
-    """Write each unit after the shared defaults, and add an account unless it names a user."""
+    """Prepend defaults.conf to each unit. Declare a user for each daemon that has no `User=`."""
     defaults = (source / "deploy/units/defaults.conf").read_text()
     accounts = (layer / _ACCOUNTS).read_text()
     for daemon in daemons_in(source):

@@ -13,7 +13,7 @@ from updater.trust import sha256_of
 
 DEFAULT_LEVEL = 12
 _INDEX_LEVEL = 15
-_MTIME = 1735689600  # Any fixed time would do, but tar warns of zero.
+_MTIME = 1735689600  # Any fixed time would do, except 0, which makes tar print a warning.
 
 
 def pack(

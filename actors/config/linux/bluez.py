@@ -73,7 +73,7 @@ class BlueZ:
                 raise PairError(PairFailure.NOT_FOUND, f"{mac} has gone out of range")
             if not adapter.devices[path].get("Paired"):
                 await _pair(bluez, adapter, path)
-            # A trusted device can reconnect later, when no agent is running to approve it.
+            # BlueZ lets a trusted device reconnect later without asking for approval.
             await bluez.set_bool(path, _DEVICE, "Trusted", True)
             try:
                 await bluez.call(path, f"{_DEVICE}.Connect")
@@ -109,12 +109,13 @@ def _find_adapter(objects: dict[str, dict[str, Properties]], name: str | None) -
 
 
 async def _pair(bluez: DbusClient, adapter: _Adapter, device: str) -> None:
-    # BlueZ uses the agent of the connection that calls Pair, so btd's agent still serves phones.
+    # An agent answers BlueZ's pairing prompts. BlueZ asks the agent of the connection that calls
+    # Pair, so this one does not displace the agent that btd (the BLE daemon) keeps for phones.
     bluez.bus.add_message_handler(partial(_answer_as_agent, device))
     register = "org.bluez.AgentManager1.RegisterAgent"
     await bluez.call("/org/bluez", register, "os", _AGENT_PATH, "NoInputNoOutput")
     was_pairable = adapter.properties.get("Pairable", True)
-    if not was_pairable:  # Such an adapter pairs, but does not store the key.
+    if not was_pairable:  # An adapter that is not Pairable would pair without storing the key.
         await bluez.set_bool(adapter.path, _ADAPTER, "Pairable", True)
     try:
         # The caller sets the timeout. BlueZ cancels the pairing when this connection closes.

@@ -107,7 +107,7 @@ class DbusClient:
         return signal
 
     def _on_message(self, message: Message) -> None:
-        # Accept only broadcasts, which passed our match rules. Any program can address us directly.
+        # Any program can forge a signal addressed to us. Only broadcasts pass the sender filter.
         if message.message_type is MessageType.SIGNAL and not message.destination:
             self._signals.put_nowait(message)
 

@@ -167,7 +167,7 @@ class NetworkManager:
 
 
 async def _find_device(nm: DbusClient, interface: str | None) -> tuple[str, Properties]:
-    """Prefers a wifi device that NetworkManager manages."""
+    """A wifi device's object path and properties. A managed device is preferred."""
     found = []
     for path in (await nm.call(_ROOT, f"{_NM}.GetDevices"))[0]:
         device = await nm.properties(path, _DEVICE)
@@ -182,7 +182,7 @@ async def _find_device(nm: DbusClient, interface: str | None) -> tuple[str, Prop
 
 
 async def _wait_for_activation(nm: DbusClient, device: str, active: str) -> None:
-    """Subscribe to `_STATE_SIGNALS` before activating, as only a signal says why a join failed."""
+    """The caller must subscribe to `_STATE_SIGNALS` first: only a signal says why a join failed."""
     cause = None
     while True:
         signal = await nm.next_signal()
@@ -211,7 +211,7 @@ def _new_profile(point: AccessPoint, psk: str | None, hidden: bool, earlier: Sec
     sections["connection"] = {
         "id": Variant("s", "".join(filter(str.isprintable, ssid_text(point.ssid))) or "wifi"),
         "type": Variant("s", _WIFI_SECTION),
-        "autoconnect-retries": Variant("i", 0),  # 0 means that it retries forever.
+        "autoconnect-retries": Variant("i", 0),  # 0 means retry forever.
     }
     sections[_WIFI_SECTION] = {
         "ssid": Variant("ay", point.ssid),

@@ -28,7 +28,7 @@ from protocols.messages import Message
 from protocols.services import SOCKET_ROLE
 
 KEEP_OPEN_S = 5.0
-"""The camera stays open this long after a still, in case another is requested."""
+"""The camera stays open this long after a still picture, in case another is requested."""
 STALLED_S = 5.0
 HUNG_S = 30.0
 MAX_STILLS_WAITING = 64

@@ -13,7 +13,7 @@ class Exposure(Protocol):
     """A captured frame. Put costly work in `develop`, which is not called for skipped frames."""
 
     def develop(self, width: int, height: int) -> "tuple[VideoFrame, float]":
-        """Decode it to at least this size, in any pixel format. Also returns the capture time."""
+        """The decoded frame, at least this size and in any pixel format, and its capture time."""
 
 
 class Camera(Protocol):

@@ -55,7 +55,7 @@ class BallDetector:
         u, v = 0.564 * (blue - luma), 0.713 * (red - luma)
         chroma = max(1.0, math.hypot(u, v))
         self._hue = u / chroma, v / chroma
-        # At half the ball's saturation, the outline runs through pixels that it half covers.
+        # Half the ball's saturation, so that a pixel counts once the ball fills half of it.
         self._min_saturation = chroma / max(1.0, luma) / 2
 
     def find(self, yuv: NDArray[np.float32]) -> Ball | None:

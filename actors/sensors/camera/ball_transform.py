@@ -1,4 +1,7 @@
-"""Transforms ball detections from the camera's frame to the trunk's, by the pose at capture."""
+"""Transforms ball detections from the camera's frame to the trunk's, levelled by the IMU.
+
+The camera's pose at the capture time is interpolated between robotd's state messages.
+"""
 
 import math
 from collections import deque
@@ -12,7 +15,7 @@ from protocols.state import State
 
 STATE_HZ = 25
 MAX_POSE_AGE_S = 0.1
-"""A pose further than this from the capture time is not used, and so is not waited for."""
+"""A pose is used only if this close to the capture time, so a detection waits no longer for one."""
 
 
 class BallTransform:
@@ -31,7 +34,7 @@ class BallTransform:
         self._waiting.append(detection)
 
     def take(self, now: float) -> list[BallDetection]:
-        """Remove and return the detections whose next head pose has arrived or is overdue."""
+        """Remove and return the detections for which a later pose has arrived, or is overdue."""
         known_until = max(self._poses[-1][0] if self._poses else 0.0, now - MAX_POSE_AGE_S)
         ready = []
         while self._waiting and self._waiting[0].captured_at <= known_until:

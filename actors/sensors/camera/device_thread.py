@@ -7,18 +7,21 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator
 
-from ducklib.backoff import Backoff
 from protocols.media import Device, DeviceState
 from protocols.messages import Message
 
 MAX_WAITING = 256
+RETRY_S = 1.0
 
 DeviceLoop = Generator[None, None, None]
 """Yields after each read or write of a device. Closing the generator closes the device."""
 
 
 class Inbox:
-    """Messages from threads, which may not use Thespian. When it is full, the oldest is dropped."""
+    """Carries messages from threads to the actor, as the actor library is not thread-safe.
+
+    `fd` becomes readable when a message is waiting. When the inbox is full, the oldest is dropped.
+    """
 
     def __init__(self) -> None:
         self.fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
@@ -60,7 +63,6 @@ class DeviceThread:
         return 0.0 if since is None else now - since
 
     def _run(self) -> None:
-        backoff = Backoff(first_s=1.0, longest_s=1.0)
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._wanted)
@@ -70,7 +72,7 @@ class DeviceThread:
                 self._busy_since = None
                 self._set_state(DeviceState.FAILED, _describe(error))
                 with self._changed:
-                    self._changed.wait_for(lambda: not self._wanted, backoff.next_delay_s())
+                    self._changed.wait_for(lambda: not self._wanted, RETRY_S)
                     if self._wanted:
                         continue
             self._busy_since = None

@@ -14,7 +14,8 @@ from protocols.media_settings import CameraSettings
 
 KEYFRAME_EVERY_S = 1.0
 KEYFRAME_GAP_S = 0.1
-"""The shortest time between keyframes. They are large, and peers ask when a link is congested."""
+"""The shortest time between keyframes. They are large, and viewers request them most often when
+the link is already congested."""
 
 
 class Converter:

@@ -1,4 +1,4 @@
-"""Serves the `media.*` methods in mediad's socket actor, with stills from the camera worker."""
+"""Serves the `media.*` methods on mediad's socket. Still pictures come from the camera worker."""
 
 import base64
 import time

@@ -94,7 +94,7 @@ class FramePipeline:
             self._video_encoder = None
         video = is_new and self._demand.video
         detect = is_new and self._demand.features and self._detection_is_due(arrived_at)
-        # The actor removes a request only after our StillsDone, so skip those already served.
+        # A request stays in the set until the actor handles StillsDone, so skip any already served.
         requested = self._demand.stills
         stills = requested - self._stills_taken
         self._stills_taken = requested

@@ -1,4 +1,4 @@
-"""Queues a peer's audio for the speaker, and drops what would be played more than STALE_S late."""
+"""Queues a remote client's audio for the speaker, and drops what would play over STALE_S late."""
 
 import contextlib
 import queue

@@ -50,7 +50,7 @@ class Camera:
         self._container.close()
 
     def _read(self) -> tuple[bytes, float]:
-        """Copies the frame, as closing unmaps the kernel driver's buffer even if it is in use."""
+        """Returns a copy, as closing the device unmaps the driver's buffer even if it is in use."""
         packet = next(self._container.demux(self._stream))
         now = time.monotonic()
         if packet.pts is None:

@@ -17,7 +17,7 @@ class Reading(NamedTuple):
 
 
 class Sensor(ABC):
-    """Methods block only briefly. If one raises SensorError, tofd closes this and makes another."""
+    """Methods block only briefly. After a SensorError, tofd closes and replaces the instance."""
 
     def __init__(self, settings: SensorSettings, layout: Layout) -> None:
         self.settings = settings

@@ -13,7 +13,8 @@ class I2cDevice:
     def __init__(self, bus: Path, address: int) -> None:
         self._fd = os.open(bus, os.O_RDWR)
         try:
-            # This fails if a kernel driver owns the address, which protects the audio codec.
+            # This fails if a kernel driver owns the address, so we cannot write by mistake to
+            # another chip on the bus, such as the audio codec.
             fcntl.ioctl(self._fd, _I2C_SLAVE, address)
         except OSError:
             self.close()

@@ -16,7 +16,7 @@ class SensorSettings(Section):
     buses: tuple[str, ...] = ("/dev/i2c-pihat", "/dev/i2c-3")
     addresses: tuple[Annotated[int, Field(ge=0x08, le=0x77)], ...] = (0x29, 0x52)
     firmware_folder: str = "/etc/robot/firmware"
-    """This and `buses` are resolved under `--root`, so a simulation never opens a real device."""
+    """This path and `buses` resolve under `--root`, so a simulation opens no real device."""
 
 
 class DepthSettings(DaemonSettings):

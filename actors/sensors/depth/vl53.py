@@ -1,4 +1,4 @@
-"""Drives ST's VL53L5CX and VL53L8CX depth sensors. It is async, so tofd answers while one boots."""
+"""Drives ST's VL53L5CX and VL53L8CX depth sensors with asyncio, so a slow boot blocks no calls."""
 
 import asyncio
 import contextlib

@@ -10,7 +10,7 @@ from pathlib import Path
 from actors.sensors.depth.backend import Reading, SensorError
 from protocols import tof
 
-# The layout of the firmware file. The rest of it is crosstalk data for 4x4 zones, which is unused.
+# The layout of the firmware file. After these parts comes unused crosstalk data for 4x4 zones.
 FILE_BYTES = 88_540
 CODE = slice(0, 0x15000)
 DEFAULTS = slice(CODE.stop, CODE.stop + 972)
