@@ -155,6 +155,6 @@ def _join_flock(duck: Duck) -> None:
         try:
             broker = Broker(url=duck.broker)
         except ValidationError as error:
-            advice = 'for one that needs them, run "robotctl flock join" on each duck'
+            advice = 'for a broker with a login, run "robotctl flock join" on each duck'
             raise DocumentError(f"--broker: {explain(error)}; {advice}") from None
         store.save(Membership(flock=FLOCK_NAME, name=duck.name, broker=broker))

@@ -116,14 +116,13 @@ class ControlActor(Actor[RobotSettings]):
         self._report(decision, now)
         if self._recorder.segment_due:
             self._send_segment()
+        if self.controller.finished_stop is StopSequence.SERVICE_STOP:
+            self._bus.close()
+            self._halt_saver.finish(self.exit)
+            return
         self.send_after(deadline - self.now(), due)
-        match self.controller.finished_stop:
-            case StopSequence.SERVICE_STOP:
-                self._bus.close()
-                self._halt_saver.flush()
-                self.exit()
-            case StopSequence.POWER_OFF:
-                self.request(system.POWER_OFF, NoParams(), _log_power_off_failure)
+        if self.controller.finished_stop is StopSequence.POWER_OFF:
+            self.request(system.POWER_OFF, NoParams(), _log_power_off_failure)
 
     def _report(self, decision: Decision, now: float) -> None:
         controller = self.controller
@@ -173,7 +172,7 @@ class ControlActor(Actor[RobotSettings]):
         if arbiter.halted_by != halted_before:
             self.save_state(self.controller.state)
             self._halt_saver.save(arbiter.halted_by)
-        # A caller that is told of a halt, even by a refusal, may rely on it being on disk.
+        # An answer that reports a halt, even a refusal, waits until the halt has been written.
         reports_halt = call.method in _HALT_METHODS or (refusal and arbiter.halted_by)
         if reports_halt and call.request_id is not None:
             self._halt_saver.when_saved(partial(self.answer, call, outcome))

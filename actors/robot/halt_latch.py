@@ -33,6 +33,7 @@ class HaltSaver:
         self._control = control
         self._unsaved: SaveHalt | None = None
         self._callbacks: list[Callable[[], None]] = []
+        self._finishing = False
 
     def save(self, halted_by: Peer | None) -> None:
         self._unsaved = SaveHalt(halted_by)
@@ -50,17 +51,21 @@ class HaltSaver:
         else:
             callback()
 
-    def flush(self) -> None:
-        """Write the file here if the I/O worker is down. For shutdown, when it is not restarted."""
-        if self._unsaved and not self._control.is_up(IO_ROLE):
-            write(self._control.launch.layout, self._unsaved.halted_by)
-            self._on_reply(self._unsaved, None)
+    def finish(self, callback: Callable[[], None]) -> None:
+        """`when_saved` for a robotd that is stopping, and so will not restart its I/O worker."""
+        self._finishing = True
+        self.when_saved(callback)
+        if not self._control.is_up(IO_ROLE):
+            self.retry()
 
-    def _on_reply(self, request: SaveHalt, outcome: RpcError | None) -> None:
-        if request is self._unsaved and outcome is None:
-            self._unsaved = None
-            while self._callbacks:
-                self._callbacks.pop(0)()
+    def _on_reply(self, request: SaveHalt, error: RpcError | None) -> None:
+        if request is not self._unsaved or (error and not self._finishing):
+            return
+        if error:  # The control loop has ended, so this process may now wait for the disk.
+            write(self._control.launch.layout, request.halted_by)
+        self._unsaved = None
+        while self._callbacks:
+            self._callbacks.pop(0)()
 
 
 def load(layout: Layout) -> Peer | None:

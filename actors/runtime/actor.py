@@ -23,6 +23,10 @@ from protocols.services import SOCKET_ROLE
 _RELAY_GRACE_S = 1.0
 
 
+class SpawnError(UnreachableError):
+    """An on-demand worker died before it was ready, so it never saw the request."""
+
+
 class _DeadlineDue(Message):
     at: float
 
@@ -131,8 +135,10 @@ class Actor(BaseActor[S]):
 
     @handles(lifecycle.WorkerExited)
     def _on_worker_exited(self, exited: lifecycle.WorkerExited) -> None:
-        self._awaiting_spawn.pop(exited.request_id, None)
-        self._pending.settle(exited.request_id, self._died(exited.role))
+        error = self._died(exited.role)
+        if self._awaiting_spawn.pop(exited.request_id, None):
+            error = SpawnError(Code.INTERNAL, f"the {exited.role} worker died as it started")
+        self._pending.settle(exited.request_id, error)
 
     @handles(_DeadlineDue)
     def _on_deadline_due(self, due: _DeadlineDue) -> None:

@@ -70,10 +70,10 @@ def run_root_actor(actor: thespian.Actor, folder: Path, start: object, stop: obj
     manager.asLogger = _NOBODY
     manager.actorInst = actor
     attach(actor, manager)
+    transport.deliver(start)
     signal.signal(signal.SIGCHLD, manager.signalChildDied)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: transport.deliver(stop))
-    transport.deliver(start)
     manager.run()
 
 
@@ -159,6 +159,8 @@ class _Transport:
             raise CannotPickleAddress(intent.targetAddr)  # Thespian retries once the child is up.
         sent = True
         if target.addressDetails == self._mailbox.name:
+            if isinstance(message, thespian.ChildActorExited):
+                self._deliver_unread()  # A child's last messages must come before its exit.
             self._to_self.append(message)
         elif not isinstance(message, thespian.ChildActorExited):
             # A child does not report its own exit. SIGCHLD reports each exit exactly once, and
@@ -215,15 +217,25 @@ class _Transport:
                 self.deliver(heapq.heappop(self._timers)[2])
             if self._to_self:
                 self.deliver(self._to_self.popleft())
-            received = self._mailbox.received
+            queued = len(self._mailbox.received)
             # Handling a ready descriptor can be slow, so deliver every queued message along with
             # it. Otherwise, under a flood of I/O, a ping would wait until the actor looked hung.
-            for _ in range(len(received) if ready else min(1, len(received))):
-                sender, message = pickle.loads(received.popleft())
-                self.deliver(message, sender)
+            self._deliver_received(queued if ready else min(1, queued))
         except Exception:
             log.exception("the actor's mailbox failed")  # Thespian would exit and log nothing.
             raise
+
+    def _deliver_received(self, count: int) -> None:
+        for _ in range(count):
+            sender, message = pickle.loads(self._mailbox.received.popleft())
+            self.deliver(message, sender)
+
+    def _deliver_unread(self) -> None:
+        """Deliver every message that has been sent to this process so far."""
+        self._mailbox.wait([], 0)
+        while self._mailbox.received:
+            self._deliver_received(len(self._mailbox.received))
+            self._mailbox.wait([], 0)
 
 
 def _name_message(envelope: Any) -> str:

@@ -4,7 +4,7 @@ import logging
 from functools import partial
 from typing import Any
 
-from actors.runtime.actor import Actor
+from actors.runtime.actor import Actor, SpawnError
 from actors.runtime.handlers import handles, serves
 from actors.runtime.rpc_messages import Call
 from actors.updates.job_queue import Job, JobQueue
@@ -13,6 +13,7 @@ from actors.updates.settings import LoadedSettings
 from protocols import robot, update
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
+from protocols.messages import Message
 from protocols.models import Empty, NoParams
 from protocols.update import Phase, Progress
 from updater.component import InstalledComponent
@@ -22,9 +23,14 @@ from updater.history import History
 RETRY_S = 1800.0
 """How soon a scheduled check or update is retried after a network error or a busy robot."""
 HEALTH_TIMEOUT_S = 1.0
+SPAWN_RETRY_S = 10.0
 _TEMPORARY_ERRORS = (Code.NETWORK, Code.PREFLIGHT_FAILED, Code.BUSY)
 
 log = logging.getLogger(__name__)
+
+
+class _SpawnRetryDue(Message):
+    pass
 
 
 class UpdatesActor(Actor[LoadedSettings]):
@@ -90,11 +96,22 @@ class UpdatesActor(Actor[LoadedSettings]):
             job.phase = message.progress.phase
             self._publish_progress(message.progress, job.call)
 
+    @handles(_SpawnRetryDue)
+    def _on_spawn_retry_due(self, _: _SpawnRetryDue) -> None:
+        self._spawn(self._jobs.running)
+
     def _start_next_job(self) -> None:
-        if job := self._jobs.start_next():
+        self._spawn(self._jobs.start_next())
+
+    def _spawn(self, job: Job | None) -> None:
+        if job:
             self.spawn_worker("job", job.request, partial(self._on_job_finished, job))
 
     def _on_job_finished(self, job: Job, outcome: object) -> None:
+        if isinstance(outcome, SpawnError):
+            log.error("%s: trying again in %.0f s", outcome.message, SPAWN_RETRY_S)
+            self.send_after(SPAWN_RETRY_S, _SpawnRetryDue())
+            return
         self._jobs.running = None
         component = job.request.component
         if isinstance(outcome, UnreachableError):

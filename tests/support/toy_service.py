@@ -85,6 +85,7 @@ class Ticker(Actor):
 
     def on_start(self):
         self.stats = {"ticks": 0, "sets": 0, "x": 0.0, "raises": 0, "disconnections": 0, "jobs": 0}
+        self.stats["restored"] = self.restart_info and self.restart_info.saved_state
         self.send_after(0.02, Tick())
 
     @handles(Tick)
@@ -105,6 +106,7 @@ class Ticker(Actor):
     @serves(SET)
     def set(self, call):
         self.stats.update(sets=self.stats["sets"] + 1, x=call.params.x)
+        self.save_state(call.params.x)
         return call.params.x
 
     @serves(WATCH)

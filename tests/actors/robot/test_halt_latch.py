@@ -63,8 +63,9 @@ def test_an_unsaved_halt_outlives_the_control_actor_too(duck):
     duck.until(lambda: halt_latch.load(duck.layout))
 
 
-def test_a_halt_is_saved_when_robotd_stops_before_its_io_worker_is_back(duck):
-    take_io_worker_down(duck)
+@pytest.mark.parametrize("fault", [hang_io_worker, take_io_worker_down])
+def test_a_halt_is_saved_when_robotd_stops_before_its_io_worker_is_back(duck, fault):
+    fault(duck)
     duck.notify("robot.halt")
     duck.system.stop()
     duck.until(lambda: duck.system.ended)

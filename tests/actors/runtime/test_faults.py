@@ -61,6 +61,19 @@ def test_killing_a_worker_while_it_sends_wedges_nobody(toyd, root):
     assert toyd.log.count("ticker died") == 4
 
 
+def test_the_last_saved_state_is_restored_though_the_supervisor_had_not_read_it(toyd, root):
+    pid = toyd.pid("ticker")
+    toyd.process.send_signal(signal.SIGSTOP)
+    with SocketClient(root / "run/toyd.sock") as wire:
+        for x in range(20):
+            wire.call("toy.set", x=x)
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+    toyd.process.send_signal(signal.SIGCONT)
+    replaced(toyd, "ticker", pid)
+    assert wait_for(lambda: stats(root))["restored"] == 19
+
+
 def test_a_segfault_kills_with_a_traceback_and_fails_the_call(toyd, root):
     pid = toyd.pid("ticker")
     with (

@@ -78,7 +78,7 @@ def test_an_on_demand_worker_that_cannot_start_fails_its_request(monkeypatch):
     system, replies = run("sink", "job"), []
     system.actor("sink").spawn_worker("job", Work(), replies.append)
     system.advance(0)
-    assert [reply.message for reply in replies] == ["toyd's job worker died mid-call"]
+    assert [reply.message for reply in replies] == ["the job worker died as it started"]
 
 
 def test_an_on_demand_worker_is_stopped_when_its_requester_dies(monkeypatch):
