@@ -17,8 +17,8 @@ from actors.sensors.depth.settings import SensorSettings
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from ducksim import mujoco_model
 from protocols import tof, world
+from protocols.base_models import NoParams, Vector
 from protocols.errors import RpcError
-from protocols.models import NoParams, Vector
 from protocols.services import WORLD, Layout
 
 Sphere = tuple[Vector, float]

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from actors.body import geometry
 from actors.body.joints import JOINTS
 from actors.body.rotations import add
-from protocols.models import Vector
+from protocols.base_models import Vector
 
 STEP_S = 0.005
 ARENA_HALF_WIDTH = 2.0

@@ -9,7 +9,7 @@ import numpy as np
 from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS, Angles
 from actors.body.rotations import UP, about, gravity_in, yaw_of
 from ducksim import mujoco_model
-from protocols.models import Quaternion, Vector
+from protocols.base_models import Quaternion, Vector
 
 os.environ["MUJOCO_GL"] = "disable"  # Otherwise the import looks for a display.
 

@@ -15,14 +15,14 @@ from actors.config import tokens
 from actors.config.store import ConfigStore
 from actors.flock.membership_store import MembershipStore
 from ducksim import policies
-from ducksim.default_config import write_defaults
 from ducksim.mujoco_model import DUCK_STARTS
+from ducksim.toml_defaults import write_defaults
 from ducksim.updates import sample_releases
 from ducksim.world.settings import servo_port
+from protocols.base_models import explain
 from protocols.consent import Consent, TokenKind
 from protocols.flock_membership import Broker, Membership
 from protocols.media_settings import WebSettings
-from protocols.models import explain
 from protocols.parsing import DocumentError
 from protocols.release import DAEMON
 from protocols.services import ROBOTD, WORLD, Layout, Service

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from protocols.base_models import Params, Result
 from protocols.callers import Via
 from protocols.method import Method
-from protocols.models import Params, Result
 from protocols.services import BTD, Service  # noqa: F401 (scripts may use `ble.Service`)
 
 SERVICE_UUID = "6f5d2a10-3b47-4c8e-9a1f-2d7e8c4b6019"

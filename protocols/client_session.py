@@ -13,11 +13,11 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from protocols import rpc
+from protocols.base_models import Params, explain
 from protocols.callers import Via
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.line_splitter import TooLong
 from protocols.method import AnyMethod, E, Event, Method, P, R
-from protocols.models import Params, explain
 from protocols.pending_requests import OnReply, PendingRequests
 
 _SILENT_CALL_ID = 0  # Other calls count from 1.

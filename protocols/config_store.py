@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
+from protocols.base_models import Result
 from protocols.consent import Consent, Grants, HashedToken
-from protocols.models import Result
 from protocols.system import Pin, RobotName
 
 FORMAT_VERSION = 1

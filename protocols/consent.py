@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from protocols.base_models import NoParams, Params, Result
 from protocols.method import Effect, Event, Lane, Method
-from protocols.models import NoParams, Params, Result
 from protocols.net import Removed
 from protocols.services import CONFIGD
 

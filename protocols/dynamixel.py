@@ -5,7 +5,7 @@ from math import pi, radians, sqrt
 from struct import Struct
 from typing import NamedTuple
 
-from protocols.models import Quaternion
+from protocols.base_models import Quaternion
 
 HEADER = b"\xff\xff\xfd\x00"
 BROADCAST_ID = 0xFE

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocols.models import Section
+from protocols.base_models import Section
 
 MAX_ROBOTS = 128
 

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from protocols.base_models import Params
 from protocols.flock_messages import COORDINATOR
-from protocols.models import Params
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
 """A member's name. It is safe in an MQTT topic, and valid in quackd (other flocking software)."""

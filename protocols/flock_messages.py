@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
-from protocols.models import Model, explain
+from protocols.base_models import Model, explain
 
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_MEMBERS = 256

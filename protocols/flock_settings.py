@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from protocols.access import DaemonSettings
+from protocols.base_models import Section
 from protocols.discovery import SERVICE_TYPE, check_service_type
-from protocols.models import Section
 
 Coordinate = Annotated[float, Field(ge=-1000, le=1000)]
 

@@ -2,9 +2,9 @@
 
 from dataclasses import field
 
+from protocols.actor_messages import Message
 from protocols.flock_membership import Membership
 from protocols.flock_messages import FlockMessage
-from protocols.messages import Message
 
 FLOCK_ROLE = "flock"
 LAN_ROLE = "lan"

@@ -1,6 +1,6 @@
 """The result of `robot.health`. A field that has not been measured is left out."""
 
-from protocols.models import Maybe, Result
+from protocols.base_models import Maybe, Result
 
 
 class Battery(Result):

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from protocols.base_models import Maybe, NoParams, Params, Result, Vector
 from protocols.callers import Via
 from protocols.method import Event, Lane, Method
-from protocols.models import Maybe, NoParams, Params, Result, Vector
 from protocols.services import MEDIAD
 
 Rotation = Literal[0, 90, 180, 270]

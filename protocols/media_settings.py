@@ -6,8 +6,8 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from protocols.access import Access
+from protocols.base_models import Section
 from protocols.media import Rotation
-from protocols.models import Section
 
 Name = Annotated[str, Field(min_length=1)]
 Backend = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]

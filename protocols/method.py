@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from protocols.base_models import Model, NoParams, Params, explain
 from protocols.callers import Via
 from protocols.errors import Code, RpcError
-from protocols.models import Model, NoParams, Params, explain
 from protocols.services import Service
 
 P = TypeVar("P", bound=Params)

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from protocols.base_models import Maybe, NoParams, Params, Result
 from protocols.callers import Via
 from protocols.method import Effect, Lane, Method
-from protocols.models import Maybe, NoParams, Params, Result
 from protocols.services import CONFIGD
 
 MAX_SSID_BYTES = 32

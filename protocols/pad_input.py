@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from protocols.base_models import Maybe, NoParams, Result
 from protocols.callers import Via
 from protocols.method import Event, Lane, Method
-from protocols.models import Maybe, NoParams, Result
 from protocols.services import PADD
 
 

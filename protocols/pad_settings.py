@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from protocols.models import Section
+from protocols.base_models import Section
 from protocols.robot import Name
 
 Stick = Literal["left_x", "left_y", "right_x", "right_y"]

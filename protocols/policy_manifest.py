@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from protocols.models import Model, Section, Vector
+from protocols.base_models import Model, Section, Vector
 from protocols.robot_settings import Gain, Positive
 
 MANIFEST_NAME = "manifest.json"

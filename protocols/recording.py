@@ -6,8 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from protocols.base_models import NoParams, Result
 from protocols.method import Effect, Lane, Method
-from protocols.models import NoParams, Result
 from protocols.robot_settings import RobotSettings
 from protocols.services import ROBOTD, Layout
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
 
-from protocols.models import Maybe, Result
+from protocols.base_models import Maybe, Result
 
 if TYPE_CHECKING:
     import semver

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from protocols.base_models import Maybe, NoParams, Params, Result
 from protocols.callers import Via
 from protocols.health import Health
 from protocols.method import Effect, Event, Method
-from protocols.models import Maybe, NoParams, Params, Result
 from protocols.services import ROBOTD
 from protocols.session import Peer
 from protocols.state import Driver

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from protocols.access import Access, DaemonSettings
-from protocols.models import Section
+from protocols.base_models import Section
 from protocols.services import SERVICES
 
 Positive = Annotated[float, Field(gt=0)]

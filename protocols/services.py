@@ -144,7 +144,7 @@ MEDIAD = Service(
         Worker("camera", "actors.sensors.camera.actor.CameraActor"),
         Worker("web", "transports.web.actor.WebActor"),
     ),
-    inline_handlers="actors.sensors.camera.handlers.MediaHandlers",
+    inline_handlers="actors.sensors.camera.socket_handlers.MediaHandlers",
     priority=Priority.NETWORK,
     gateway_for=Via.NETWORK,
 )

@@ -5,10 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from protocols import build_info
+from protocols.base_models import Empty, Maybe, Params, Result
 from protocols.callers import Priority, Via
 from protocols.errors import Code, RpcError
 from protocols.method import Method
-from protocols.models import Empty, Maybe, Params, Result
 
 API_VERSION = 41
 OLDEST_CLIENT = 16

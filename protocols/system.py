@@ -7,9 +7,9 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from protocols import services
+from protocols.base_models import Maybe, NoParams, Params, Result
 from protocols.callers import Via
 from protocols.method import Effect, Method
-from protocols.models import Maybe, NoParams, Params, Result
 from protocols.net import Removed
 from protocols.services import CONFIGD
 from protocols.session import Identity

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from protocols.base_models import Maybe, NoParams, Result
 from protocols.callers import Via
 from protocols.method import Event, Lane, Method
-from protocols.models import Maybe, NoParams, Result
 from protocols.services import TOFD
 
 SIDE = 8

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from protocols.access import Access
-from protocols.models import Section
+from protocols.base_models import Section
 from protocols.release import DAEMON, LATEST_MANIFEST, Version
 
 _UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}

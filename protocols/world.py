@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from protocols.base_models import Empty, NoParams, Params, Result, Vector
 from protocols.bus_faults import BusFault
 from protocols.method import Effect, Method
-from protocols.models import Empty, NoParams, Params, Result, Vector
 from protocols.services import WORLD
 from protocols.state import Frame
 

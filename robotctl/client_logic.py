@@ -15,12 +15,12 @@ from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakSet
 
 from protocols import media, robot, session
+from protocols.base_models import Params
 from protocols.callers import Priority
 from protocols.client_session import ignoring_unknown_method
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
 from protocols.method import AnyMethod, Method, P, R
-from protocols.models import Params
 from protocols.services import ROBOTD, Service
 from protocols.state import State
 from robotctl.address import Address, resolve

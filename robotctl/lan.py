@@ -10,13 +10,13 @@ with lan.announce(lan.microduck("duck-01")):
 from protocols import flock
 from protocols.discovery import DiscoveredRobot, RecordError, ServiceRecord
 from protocols.flock_membership import Broker
-from protocols.manifest import Manifest, microduck
+from protocols.robot_manifest import Manifest, microduck
 from robotctl.client import Robot
 from transports.lan_extra import MissingExtraError
 from transports.mdns.announcer import Announcement, announce
 from transports.mdns.browser import discover
-from transports.mqtt.connection import BrokerConnection as Connection
 from transports.mqtt.flock_bus import Bus, MqttBus, Subscription
+from transports.mqtt.reconnecting_client import BrokerConnection as Connection
 
 __all__ = [
     "Announcement", "Broker", "Bus", "Connection", "DiscoveredRobot", "Manifest", "MismatchError",

@@ -27,7 +27,7 @@ ALLOWED = {
     "actors/robot/sound_and_halt_worker.py": {"result": "nothing: the write has finished"},
     "actors/runtime/launcher.py": {"sleep": "the service's lock, before any actor exists"},
     "actors/sensors/camera/device_thread.py": {"_changed": "on a device's thread, for work"},
-    "actors/sensors/camera/playback_queue.py": {"chunks": "on the speaker's thread, for audio"},
+    "actors/sensors/camera/speaker_queue.py": {"chunks": "on the speaker's thread, for audio"},
     "transports/ble/backend.py": {"_failures": "a failure of the Bluetooth stack"},
     "transports/gamepad/actor.py": {"_has_input": "input from a gamepad"},
     "transports/mdns/announcer.py": {
@@ -35,7 +35,7 @@ ALLOWED = {
         "_closing": "on the announcement's thread, for its next update",
     },
     "transports/mdns/browser.py": {"sleep": "mDNS answers, in robotctl and scripts only"},
-    "transports/mqtt/session.py": {"_state_changed": "the broker's SUBACK, or a failure"},
+    "transports/mqtt/paho_connection.py": {"_state_changed": "the broker's SUBACK, or a failure"},
     "transports/web/listener.py": {"Event": "an HTTP client's connection to close"},
     "transports/webrtc/signalling.py": {"_signals": "the peer's SDP answer and ICE candidates"},
     "transports/webrtc/tracks.py": {

@@ -12,8 +12,8 @@ from protocols.release import CURRENT, GOLDEN, LAST_GOOD, Trial
 from protocols.update import Applied, Outcome, Phase, RolledBack, Stuck
 from updater import health_gate, unit_files
 from updater.component import InstalledComponent
-from updater.environment import UnitError
-from updater.release_checks import run_hook
+from updater.injected_dependencies import UnitError
+from updater.install_checks import run_hook
 from updater.run_log import RunLog, best_effort
 
 

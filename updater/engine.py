@@ -12,9 +12,9 @@ from protocols import robot, update
 from protocols.errors import Code, RpcError
 from protocols.release import SIGNATURE_SUFFIX, ReleaseManifest, is_older
 from protocols.update import ApplyOptions, Outcome, Phase, Target
-from updater import activation, health_gate, recovery, release_checks, sources, trust
+from updater import activation, health_gate, install_checks, recovery, sources, trust
 from updater.component import InstalledComponent
-from updater.environment import Environment, UnitError
+from updater.injected_dependencies import Environment, UnitError
 from updater.release_store import read_manifest
 from updater.run_log import RunLog, best_effort
 from updater.staging import Stager, VerifiedRelease
@@ -169,13 +169,13 @@ class Engine:
 
     def _install(self, run: RunLog, version: str, tree: Path, options: ApplyOptions) -> Outcome:
         store = self.component.store
-        release_checks.check_complete(self.component, tree)
+        install_checks.check_complete(self.component, tree)
         if options.dry_run:
             return update.DryRunPassed(candidate=version)
-        if failure := release_checks.run_hook(run, "preinstall", tree, store.current, version):
+        if failure := install_checks.run_hook(run, "preinstall", tree, store.current, version):
             raise RpcError(Code.HOOK_FAILED, failure)
         run.enter(Phase.VERIFYING, "that its programs load")
-        if failure := release_checks.self_test(run, tree):
+        if failure := install_checks.self_test(run, tree):
             store.clear_downloads()
             run.add_to_history("rolled_back", store.current, version, failure)
             return update.RolledBack(attempted=version, reverted_to=store.current, reason=failure)

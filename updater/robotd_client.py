@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ducklib.blocking_client import connect_unix
+from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
 from protocols.method import Method, R
-from protocols.models import NoParams
 
 TIMEOUT_S = 2.0
 

@@ -8,7 +8,7 @@ from typing import Literal
 from ducklib.rate_limiter import RateLimiter
 from protocols.update import Ending, Entry, Phase, Progress, RunEvent
 from updater.component import InstalledComponent
-from updater.environment import Environment
+from updater.injected_dependencies import Environment
 
 MAX_EVENTS = 200
 MAX_REASON_LENGTH = 600

@@ -12,8 +12,8 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from pydantic import TypeAdapter, ValidationError
 
 from protocols import release
+from protocols.base_models import Result, T
 from protocols.errors import Code, RpcError
-from protocols.models import Result, T
 from protocols.parsing import MAX_DOCUMENT_BYTES
 from protocols.services import Layout
 from protocols.update import Exact, Ref, StagingExact, Target

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ducklib.file_lock import file_lock
 from ducklib.files import read_record
+from protocols.base_models import Result
 from protocols.errors import Code, RpcError
-from protocols.models import Result
 from protocols.parsing import DocumentError
 from protocols.release import CheckRecord, Checks, Pending, Pins, Trial
 from updater.disk import Disk, read_if_valid

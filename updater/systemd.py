@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from protocols.services import Layout
-from updater.environment import RESTART_DELAY_S, UnitError
+from updater.injected_dependencies import RESTART_DELAY_S, UnitError
 from updater.subprocesses import ProgramResult, run_program
 
 RESTART_TIMEOUT_S = 150.0

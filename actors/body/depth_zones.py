@@ -3,7 +3,7 @@
 from math import hypot, radians, tan
 
 from protocols import tof
-from protocols.models import Vector
+from protocols.base_models import Vector
 
 
 def _beam(zone: int) -> Vector:

@@ -7,7 +7,7 @@ The mouth joint has no link.
 from dataclasses import dataclass, replace
 
 from actors.body.joints import JOINTS
-from protocols.models import Vector
+from protocols.base_models import Vector
 
 _INDEX = {joint.name: index for index, joint in enumerate(JOINTS)}
 

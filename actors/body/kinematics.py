@@ -7,7 +7,7 @@ from typing import NamedTuple
 from actors.body.geometry import CAMERA, CHAINS, HEAD_LINKS, TOF, RigidBody
 from actors.body.joints import HEAD, HOME, JOINTS, Angles, HeadAngles
 from actors.body.rotations import IDENTITY, about, add, inverse, multiply, rotate, subtract
-from protocols.models import Quaternion, Vector
+from protocols.base_models import Quaternion, Vector
 
 _HEAD_TO_OPTICAL: Quaternion = (0.5, -0.5, 0.5, -0.5)
 _AIM_TOLERANCE = 1e-3

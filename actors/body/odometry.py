@@ -6,7 +6,7 @@ from actors.body import geometry
 from actors.body.joints import Angles
 from actors.body.kinematics import Transform, chain_poses
 from actors.body.rotations import UP, about, add, multiply, rotate, yaw_of
-from protocols.models import Quaternion, Vector
+from protocols.base_models import Quaternion, Vector
 
 _SOLE_CORNERS = tuple(
     (geometry.SOLE_AHEAD + x * geometry.SOLE_HALF_LENGTH, y * geometry.SOLE_HALF_WIDTH, 0.0)

@@ -2,7 +2,7 @@
 
 from math import atan2, cos, sin
 
-from protocols.models import Quaternion, Vector
+from protocols.base_models import Quaternion, Vector
 
 IDENTITY: Quaternion = (1.0, 0.0, 0.0, 0.0)
 UP: Vector = (0.0, 0.0, 1.0)

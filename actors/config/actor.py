@@ -12,11 +12,11 @@ from actors.config.settings import ConfigSettings
 from actors.config.store import ConfigStore
 from actors.config.wifi_networks import WifiNetworks
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.backends import resolve
-from actors.runtime.handlers import serves
+from actors.runtime.class_loader import resolve
+from actors.runtime.dispatch import serves
 from actors.runtime.rpc_messages import Call
 from protocols import consent, net, pad, system
-from protocols.models import NoParams
+from protocols.base_models import NoParams
 from protocols.net import Removed
 
 REBOOT_DELAY_S = 3

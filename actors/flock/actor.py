@@ -13,17 +13,17 @@ from actors.flock.membership_store import MembershipStore
 from actors.flock.node import Node
 from actors.flock.role_behaviours import Action, robot_calls
 from actors.runtime.actor import Actor
-from actors.runtime.backends import resolve
-from actors.runtime.handlers import handles, serves
+from actors.runtime.class_loader import resolve
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from protocols import flock, media, robot, state
+from protocols.actor_messages import Message
+from protocols.base_models import Empty, NoParams
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.flock_membership import Membership
 from protocols.flock_messages import Talk
 from protocols.flock_settings import FlockSettings
 from protocols.flock_worker_messages import LAN_ROLE, ConnectToBroker, LanStatus, Publish, Received
-from protocols.messages import Message
-from protocols.models import Empty, NoParams
 from protocols.parsing import DocumentError
 
 BUSY_TICK_S = 0.1

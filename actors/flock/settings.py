@@ -1,6 +1,6 @@
 """Reads flockd.toml, and checks that the clock backend that it names exists."""
 
-from actors.runtime.backends import require_backend
+from actors.runtime.class_loader import require_backend
 from ducklib.files import read_settings
 from protocols.flock_settings import FlockSettings
 from protocols.services import Layout

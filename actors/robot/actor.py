@@ -13,20 +13,20 @@ from actors.robot.arbiter import CommandRefusedError
 from actors.robot.blackbox import entries
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
+from actors.robot.bus_data import BusStatus
 from actors.robot.controller import Controller, ControllerState, Decision, Stance, StopSequence
 from actors.robot.depth_guard import Clearance
-from actors.robot.hardware import BusStatus
 from actors.robot.policy.command import MODEL_API
 from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.rate_keeper import RateKeeper
 from actors.runtime.actor import Actor
-from actors.runtime.handlers import handles, serves
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call, Caller, Disconnected
 from ducklib.rate_limiter import RateLimiter
 from protocols import robot, state, system
+from protocols.actor_messages import Message
+from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
-from protocols.messages import Message
-from protocols.models import NoParams
 from protocols.robot_settings import RobotSettings
 from protocols.services import SOCKET_ROLE
 

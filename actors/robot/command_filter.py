@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 from actors.body.joints import HEAD, JOINTS, MOUTH, HeadAngles
 from actors.robot.policy.command import HEAD_HOME, ZERO, Envelope, PolicyCommand, overlap
 from actors.runtime.rpc_messages import Caller
-from protocols.models import Vector
+from protocols.base_models import Vector
 from protocols.policy_manifest import Range
 from protocols.robot_settings import RobotSettings
 from protocols.state import Limit

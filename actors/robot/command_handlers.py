@@ -8,15 +8,15 @@ from actors.body.joints import SERVO_IDS
 from actors.robot.arbiter import BodyPart, CommandRefusedError
 from actors.robot.command_filter import Setpoint
 from actors.robot.controller import Controller, StopSequence
-from actors.robot.monitors import ThermalLevel
+from actors.robot.motion_state_machine import MotionState
 from actors.robot.policy.command import HEAD_HOME, ZERO
 from actors.robot.policy.registry import MODES
-from actors.robot.state_machine import MotionState
+from actors.robot.thermal_and_battery import ThermalLevel
 from actors.runtime.rpc_messages import Call
 from protocols import robot, table
+from protocols.base_models import NoParams
 from protocols.callers import Priority
 from protocols.method import AnyMethod
-from protocols.models import NoParams
 
 _ACCEPTED = robot.CommandResult(accepted=True)
 

@@ -2,13 +2,13 @@
 
 from actors.body.joints import Angles, HeadAngles
 from actors.robot.arbiter import BodyPart
+from actors.robot.bus_data import BusSample, BusStatus
 from actors.robot.controller import Controller, Decision
 from actors.robot.depth_guard import UNGUARDED
-from actors.robot.hardware import BusSample, BusStatus
+from actors.robot.motion_state_machine import MotionState
 from actors.robot.rate_keeper import RateKeeper
-from actors.robot.state_machine import MotionState
-from protocols.messages import Message
-from protocols.models import Vector
+from protocols.actor_messages import Message
+from protocols.base_models import Vector
 from protocols.session import Peer
 
 

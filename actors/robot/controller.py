@@ -6,22 +6,22 @@ from enum import StrEnum, auto
 
 from actors.body.odometry import Odometer, OdometerState
 from actors.robot.arbiter import ArbiterState, BodyPart, CommandArbiter
+from actors.robot.bus_data import BRIDGED_READS, BusSample, BusStatus, Drive
 from actors.robot.command_filter import CommandFilter, FilterState
 from actors.robot.depth_guard import UNGUARDED, Clearance
-from actors.robot.hardware import BRIDGED_READS, BusSample, BusStatus, Drive
-from actors.robot.monitors import (
+from actors.robot.motion_state_machine import MachineState, MotionState, MotionStateMachine
+from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.registry import PolicyRegistry
+from actors.robot.policy.runner import PolicyRunner, RunnerState
+from actors.robot.thermal_and_battery import (
     BatteryMonitor,
     BatteryState,
     ThermalLevel,
     ThermalMonitor,
     ThermalState,
 )
-from actors.robot.policy.command import PolicyCommand
-from actors.robot.policy.registry import PolicyRegistry
-from actors.robot.policy.runner import PolicyRunner, RunnerState
-from actors.robot.state_machine import MachineState, MotionState, MotionStateMachine
+from protocols.base_models import Vector
 from protocols.callers import Priority
-from protocols.models import Vector
 from protocols.robot_settings import RobotSettings
 from protocols.session import Peer
 from protocols.state import Limit

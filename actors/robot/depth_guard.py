@@ -12,11 +12,11 @@ from actors.body import kinematics
 from actors.body.depth_zones import BEAMS
 from actors.body.kinematics import Transform
 from actors.body.rotations import UP, about, multiply, rotate, yaw_of
-from actors.robot.hardware import BusSample
+from actors.robot.bus_data import BusSample
 from protocols import tof
+from protocols.actor_messages import Message
+from protocols.base_models import Vector
 from protocols.errors import RpcError
-from protocols.messages import Message
-from protocols.models import Vector
 from protocols.robot_settings import GuardSettings
 
 PATH_HALF_WIDTH = 0.12

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from actors.robot.hardware import BusSample
+from actors.robot.bus_data import BusSample
 from protocols.robot_settings import SafetySettings
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from actors.runtime.actor import Actor
 from ducklib.files import read_record, replace_file
+from protocols.actor_messages import WorkerRequest
 from protocols.callers import Priority
 from protocols.errors import RpcError
-from protocols.messages import WorkerRequest
 from protocols.parsing import DocumentError
 from protocols.robot import HaltRecord
 from protocols.services import Layout

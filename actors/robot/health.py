@@ -7,7 +7,7 @@ from statistics import fmean
 
 from actors.body.joints import JOINTS
 from actors.robot.control_reports import StatusReport, TickReport
-from actors.robot.monitors import EMPTY_VOLTS, FULL_VOLTS
+from actors.robot.thermal_and_battery import EMPTY_VOLTS, FULL_VOLTS
 from protocols.health import Battery, ControlLoop, Health, Motors
 from protocols.robot_settings import RobotSettings
 from protocols.state import Limit

@@ -9,10 +9,10 @@ from actors.robot import halt_latch
 from actors.robot.arbiter import CommandRefusedError
 from actors.robot.sound_player import SoundPlayer
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.handlers import handles, serves
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from protocols import robot
-from protocols.messages import Message
+from protocols.actor_messages import Message
 from protocols.robot_settings import RobotSettings
 
 _POLL_S = 0.05

@@ -13,15 +13,15 @@ from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import STARTING, assess
 from actors.robot.loop_log import LoopLog
 from actors.robot.state_event import state_of
-from actors.runtime.handlers import handles, serves
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from protocols import recording, robot, state, tof
+from protocols.actor_messages import Message
+from protocols.base_models import NoParams
 from protocols.callers import Priority
 from protocols.errors import Code, RpcError
 from protocols.health import Health
-from protocols.messages import Message
-from protocols.models import NoParams
 from protocols.robot_settings import RobotSettings
 
 CONTROL_ROLE = "control"

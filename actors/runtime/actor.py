@@ -12,10 +12,10 @@ from typing import Any, ClassVar, cast
 from actors.runtime import lifecycle_messages as lifecycle
 from actors.runtime import log_setup
 from actors.runtime.base_actor import BaseActor
-from actors.runtime.handlers import S, handles
+from actors.runtime.dispatch import S, handles
 from actors.runtime.rpc_messages import ServiceRequest, StreamEvent, Subscribe, Unsubscribe
+from protocols.actor_messages import Message, Reply, WorkerRequest
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.messages import Message, Reply, WorkerRequest
 from protocols.method import AnyMethod, Method, P, R
 from protocols.pending_requests import OnReply, PendingRequests
 from protocols.services import SOCKET_ROLE

@@ -12,11 +12,11 @@ from typing import Any
 from thespian import actors as thespian
 
 from actors.runtime.actor import Actor
-from actors.runtime.handlers import S
+from actors.runtime.dispatch import S
 from actors.runtime.rpc_messages import Call
 from actors.runtime.service_client import ServiceClient, ServiceSubscription
+from protocols.actor_messages import Message
 from protocols.errors import RpcError
-from protocols.messages import Message
 from protocols.method import AnyMethod, Method, P, R
 
 _SLICE_S = 0.005

@@ -8,10 +8,10 @@ from typing import Any
 
 from thespian import actors as thespian
 
+from actors.runtime.dispatch import Handlers, S, handles
 from actors.runtime.drop_counter import DropCounter
-from actors.runtime.handlers import Handlers, S, handles
 from actors.runtime.lifecycle_messages import WorkerRef
-from protocols.messages import Message
+from protocols.actor_messages import Message
 
 log = logging.getLogger(__name__)
 

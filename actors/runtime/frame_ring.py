@@ -9,8 +9,8 @@ import os
 import zlib
 from pathlib import Path
 
-from actors.runtime.launch import Launch
-from protocols.media_messages import FrameSlot
+from actors.runtime.launch_context import Launch
+from protocols.media_worker_messages import FrameSlot
 
 
 def read_frame(slot: FrameSlot) -> bytes | None:

@@ -6,8 +6,8 @@ Running there lets them answer while another worker hangs.
 from typing import Any, Protocol, cast
 
 from actors.runtime.actor import Actor
-from actors.runtime.handlers import Handlers, S
-from protocols.messages import Message
+from actors.runtime.dispatch import Handlers, S
+from protocols.actor_messages import Message
 from protocols.services import SOCKET_ROLE
 from protocols.session import Peer
 

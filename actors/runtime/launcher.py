@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 from actors.runtime import thespian_transport
-from actors.runtime.backends import resolve
+from actors.runtime.class_loader import resolve
 from actors.runtime.exit_codes import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
-from actors.runtime.launch import Launch
+from actors.runtime.launch_context import Launch
 from actors.runtime.lifecycle_messages import Start, Stop
 from actors.runtime.sd_notify import Notifier
 from actors.runtime.supervisor import Supervisor

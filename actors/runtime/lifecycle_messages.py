@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from thespian.actors import ActorAddress
 
-from actors.runtime.launch import Launch
-from protocols.messages import Message
+from actors.runtime.launch_context import Launch
+from protocols.actor_messages import Message
 
 
 @dataclass(frozen=True)

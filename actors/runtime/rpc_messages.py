@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Generic
 
-from protocols.messages import Message, WorkerRequest
+from protocols.actor_messages import Message, WorkerRequest
+from protocols.base_models import Params
 from protocols.method import P
-from protocols.models import Params
 from protocols.session import Peer
 
 

@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from actors.runtime.base_actor import BaseActor
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from protocols import rpc, session
+from protocols.base_models import Params
 from protocols.client_session import HandshakeCall
 from protocols.errors import RpcError
 from protocols.method import AnyMethod, Lane, Method, P, R
-from protocols.models import Params
 from protocols.services import Service
 
 RESUBSCRIBE_S = 1.0

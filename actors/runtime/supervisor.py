@@ -16,11 +16,11 @@ from thespian.actors import ActorAddress, ChildActorExited
 from actors.runtime import lifecycle_messages as lifecycle
 from actors.runtime import log_setup
 from actors.runtime.base_actor import BaseActor
-from actors.runtime.handlers import handles
+from actors.runtime.dispatch import handles
 from actors.runtime.liveness import Liveness
 from actors.runtime.restart_policy import RestartPolicy
 from ducklib.backoff import Backoff
-from protocols.messages import Message
+from protocols.actor_messages import Message
 from protocols.services import Worker
 
 STEADY_S = 10.0

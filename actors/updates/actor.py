@@ -5,16 +5,16 @@ from functools import partial
 from typing import Any
 
 from actors.runtime.actor import Actor, SpawnError
-from actors.runtime.handlers import handles, serves
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from actors.updates.job_queue import Job, JobQueue
 from actors.updates.messages import ClientCall, JobProgress, Recover, ScheduledCheck
 from actors.updates.settings import LoadedSettings
 from protocols import robot, update
+from protocols.actor_messages import Message
+from protocols.base_models import Empty, NoParams
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
-from protocols.messages import Message
-from protocols.models import Empty, NoParams
 from protocols.update import Phase, Progress
 from updater.component import InstalledComponent
 from updater.disk import Disk

@@ -3,16 +3,16 @@
 import os
 
 from actors.runtime.actor import Actor
-from actors.runtime.backends import resolve
-from actors.runtime.handlers import handles
+from actors.runtime.class_loader import resolve
+from actors.runtime.dispatch import handles
 from actors.updates.messages import ClientCall, JobProgress, JobRequest, Recover, ScheduledCheck
 from actors.updates.settings import LoadedSettings
 from protocols import update
+from protocols.base_models import Empty
 from protocols.errors import RpcError
-from protocols.models import Empty
 from updater.component import InstalledComponent
 from updater.disk import Disk
-from updater.environment import Environment
+from updater.injected_dependencies import Environment
 from updater.robotd_client import RobotSocket
 
 FALLBACK_VARIABLE = "DUCK_FALLBACK"

@@ -1,7 +1,7 @@
 """The messages between updaterd's updates actor and its job worker."""
 
-from protocols.messages import Message, WorkerRequest
-from protocols.models import Params
+from protocols.actor_messages import Message, WorkerRequest
+from protocols.base_models import Params
 from protocols.update import Progress
 
 

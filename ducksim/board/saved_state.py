@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from ducklib.files import read_record, replace_file
-from protocols.models import Result
+from protocols.base_models import Result
 from protocols.services import Layout
 
 PAD_MAC = "02:00:00:00:00:0A"

@@ -4,8 +4,8 @@ from random import Random
 
 from actors.body.joints import IMU_ID, SIMULATED_IMU_MODEL, Joint
 from protocols import dynamixel as dxl
+from protocols.base_models import Quaternion, Vector
 from protocols.dynamixel import ErrorBit, Register
-from protocols.models import Quaternion, Vector
 
 ACCESS_ERROR = 7
 FIRMWARE = 52

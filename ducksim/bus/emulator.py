@@ -18,8 +18,8 @@ from ducksim.bus.devices import (
 from ducksim.bus.packets import Deframer, InstructionPacket, StatusPacket, fast_status, status
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
+from protocols.base_models import Quaternion, Vector
 from protocols.dynamixel import Instruction
-from protocols.models import Quaternion, Vector
 
 _INSTRUCTION_ERROR = 2
 _STRAY_BYTE = b"\x00"

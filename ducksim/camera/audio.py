@@ -6,8 +6,8 @@ from array import array
 from ducklib.blocking_client import connect_unix
 from ducksim.camera.frame_pacer import FramePacer
 from protocols import world
-from protocols.media_messages import CHUNK_SAMPLES, SAMPLE_RATE
 from protocols.media_settings import AudioSettings
+from protocols.media_worker_messages import CHUNK_SAMPLES, SAMPLE_RATE
 from protocols.services import Layout
 
 TONE_HZ = 400

@@ -14,7 +14,7 @@ from actors.body import geometry
 from actors.body.kinematics import Transform, chain_poses
 from actors.body.rotations import add, rotate
 from ducksim import mujoco_model
-from protocols.models import Quaternion, Vector
+from protocols.base_models import Quaternion, Vector
 from protocols.world import DuckPose
 
 Array = NDArray[np.float64]

@@ -6,7 +6,7 @@ from actors.body.joints import SIMULATED_IMU_MODEL
 from actors.robot.policy.command import MODEL_API
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from actors.robot.policy.registry import ROBOT_MODEL
-from ducksim.policies import FOLDER, gait, keyframes, moves
+from ducksim.policies import FOLDER, gait, keyframe_network, keyframes
 from ducksim.policies.keyframes import duration_s
 from protocols.policy_manifest import (
     IMU_MODEL_KEY,
@@ -45,20 +45,20 @@ _PICK = PolicyEntry(kind="episodic", command=_PICK_PHASE, settle_s=SETTLE_S)
 
 # Keyed by slot, the role that a policy has in robotd. Each value is the function that chooses the
 # policy's keyframe motions (None for the gait), and its manifest entry.
-POLICIES: dict[str, tuple[moves.Sequencer | None, PolicyEntry]] = {
+POLICIES: dict[str, tuple[keyframe_network.Sequencer | None, PolicyEntry]] = {
     "walk": (None, PolicyEntry(kind="perpetual", envelope=SAFE_RANGE)),
-    "sitstand": (moves.sit_or_rise, _SITSTAND),
-    "ground_pick": (moves.once(keyframes.PICK), _PICK),
-    "kick_left": (moves.once(keyframes.KICK_LEFT), _KICK),
-    "kick_right": (moves.once(keyframes.KICK_RIGHT), _KICK),
-    "get_up": (moves.get_up, PolicyEntry(kind="scripted", duration_s=25)),
+    "sitstand": (keyframe_network.sit_or_rise, _SITSTAND),
+    "ground_pick": (keyframe_network.once(keyframes.PICK), _PICK),
+    "kick_left": (keyframe_network.once(keyframes.KICK_LEFT), _KICK),
+    "kick_right": (keyframe_network.once(keyframes.KICK_RIGHT), _KICK),
+    "get_up": (keyframe_network.get_up, PolicyEntry(kind="scripted", duration_s=25)),
 }
 
 
 def make(folder: Path) -> None:
     entries = []
     for slot, (sequencer, entry) in POLICIES.items():
-        graph = moves.build(slot, sequencer) if sequencer else gait.build()
+        graph = keyframe_network.build(slot, sequencer) if sequencer else gait.build()
         file = f"{slot if sequencer else 'gait'}.onnx"
         model = graph.model({IMU_MODEL_KEY: str(SIMULATED_IMU_MODEL)})
         (folder / file).write_bytes(model.SerializeToString())

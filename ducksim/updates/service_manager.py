@@ -12,7 +12,7 @@ from signal import SIGCONT, Signals
 
 from ducksim.updates.run_sample_daemon import pid_folder
 from protocols.services import SERVICES, Layout
-from updater.environment import RESTART_DELAY_S, UnitError
+from updater.injected_dependencies import RESTART_DELAY_S, UnitError
 from updater.systemd import RESTART_TIMEOUT_S
 
 _POLL_S = 0.05

@@ -3,16 +3,16 @@
 from functools import partial
 
 from actors.runtime.actor import Actor
-from actors.runtime.handlers import handles, serves
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from ducksim.shared_clock import map_world_time
 from ducksim.world.servo_pty import ServoPty
 from ducksim.world.settings import WorldSettings, servo_port
 from ducksim.world.step_scheduler import TIMER_PERIOD_S
 from protocols import world
+from protocols.actor_messages import Message
+from protocols.base_models import Empty, NoParams
 from protocols.errors import Code, RpcError
-from protocols.messages import Message
-from protocols.models import Empty, NoParams
 from protocols.services import Layout
 
 

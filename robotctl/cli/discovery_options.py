@@ -9,8 +9,8 @@ from typer import Option
 
 from ducklib.files import read_capped
 from protocols.discovery import RecordError
-from protocols.manifest import Manifest
 from protocols.parsing import parse_json
+from protocols.robot_manifest import Manifest
 from robotctl.cli.exit_codes import CommandError, Exit
 from transports.lan_extra import MissingExtraError
 

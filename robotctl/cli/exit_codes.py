@@ -5,8 +5,8 @@ from typing import NoReturn
 
 from pydantic import ValidationError
 
+from protocols.base_models import explain
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.models import explain
 from robotctl.cli.output import show
 from robotctl.errors import AddressError, RefusedError
 

@@ -2,7 +2,7 @@
 
 import math
 
-from protocols.models import Vector
+from protocols.base_models import Vector
 from protocols.state import State
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from protocols.discovery import SERVICE_TYPE
-from protocols.manifest import Manifest, microduck
+from protocols.robot_manifest import Manifest, microduck
 from robotctl.cli.discovery_options import (
     ManifestFile,
     ServiceType,

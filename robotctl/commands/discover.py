@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from protocols.discovery import SERVICE_TYPE, DiscoveredRobot
-from protocols.manifest import Manifest
+from protocols.robot_manifest import Manifest
 from robotctl.cli.discovery_options import (
     ManifestFile,
     ServiceType,

@@ -14,7 +14,7 @@ from robotctl.cli import state_text
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.keyboard_drive import KeyboardDrive, KeyDecoder
 from robotctl.cli.output import note, safe
-from robotctl.cli.robot_commands import driving_client
+from robotctl.cli.send_command import driving_client
 from robotctl.cli.terminal import keyboard, unwind_on_signals
 from robotctl.client import Robot
 from robotctl.client_logic import MOVE_REPEAT_S, ZERO_TWIST

@@ -2,7 +2,7 @@
 
 from protocols.robot import SOUND, Sound, SoundTag
 from robotctl.cli.output import Json
-from robotctl.cli.robot_commands import send_command
+from robotctl.cli.send_command import send_command
 
 
 def command(as_json: Json = False) -> None:

@@ -8,7 +8,7 @@ from protocols import robot
 from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, show
-from robotctl.cli.robot_commands import driving_client, report, send_command
+from robotctl.cli.send_command import driving_client, report, send_command
 from robotctl.cli.target import call
 from robotctl.errors import RefusedError
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from ducklib.files import read_record, read_settings
 from protocols import build_info, release, system, update
+from protocols.base_models import Result
 from protocols.errors import RpcError
-from protocols.models import Result
 from protocols.parsing import DocumentError
 from protocols.services import CONFIGD, ROBOTD, SERVICES, UPDATERD, Layout
 from protocols.session import Identity

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from actors.body.joints import IMU_ID, JOINTS, Joint
 from actors.robot.bus.fault_text import BUS
-from actors.robot.monitors import EMPTY_VOLTS, FULL_VOLTS
+from actors.robot.thermal_and_battery import EMPTY_VOLTS, FULL_VOLTS
 from protocols.errors import RpcError
 from protocols.health import Health
 from protocols.robot import Policies

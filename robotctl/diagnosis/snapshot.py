@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from protocols import flock, media, net, pad, robot, services, state, system, tof, update
+from protocols.base_models import Params
 from protocols.errors import RpcError
 from protocols.health import Health
 from protocols.method import AnyMethod
-from protocols.models import Params
 from protocols.services import SERVICES, Service
 from protocols.session import Welcome
 from robotctl.address import Address

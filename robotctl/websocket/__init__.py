@@ -15,8 +15,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 
 from protocols.client_session import Server
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.remote import CloseCode
 from protocols.rpc import MAX_REPLY_BYTES
+from protocols.web_session import CloseCode
 from robotctl.errors import AddressError
 
 CONNECT_TIMEOUT_S = 5.0

@@ -20,7 +20,6 @@ from tests.bench.figure import Figure
 from tests.support import flock_bus
 from tests.support.mosquitto import Mosquitto
 from tests.support.virtual_flock import APPROACHING, ScriptedRobot
-from transports.mqtt import session
 
 SIZES = (10, 100)
 AUCTIONS = 3
@@ -89,7 +88,7 @@ def measure():
     medians = {}
     with (
         # With 100 members on one loop, one iteration can outlast the normal keep-alive.
-        mock.patch.object(session, "KEEPALIVE_S", 600),
+        mock.patch.object(paho_connection, "KEEPALIVE_S", 600),
         Mosquitto(settings=["max_queued_messages 0"]) as broker,
     ):
         for size in SIZES:

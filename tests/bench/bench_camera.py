@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from ducksim.service_setup import Duck, provision
-from protocols.media_messages import VideoPacket
+from protocols.media_worker_messages import VideoPacket
 from protocols.services import MEDIAD
 from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
 from tests.support.media import Mediad

@@ -13,8 +13,8 @@ import time
 async def ours(port, tap):
     from protocols.flock_membership import Broker
     from protocols.flock_messages import Bid
-    from transports.mqtt.connection import BrokerConnection
     from transports.mqtt.flock_bus import MqttBus
+    from transports.mqtt.reconnecting_client import BrokerConnection
 
     connection = BrokerConnection(Broker(url=f"mqtt://127.0.0.1:{port}"))
     bus = MqttBus("bench", connection, tap=tap)

@@ -13,7 +13,7 @@ from actors.body.joints import JOINTS
 from protocols.services import UPDATERD
 from protocols.system import DAEMONS
 from tests.chaos.robot import SERVICES, eventually, ignoring_down_services
-from transports.unix.server import MAX_CLIENTS
+from transports.unix.call_router import MAX_CLIENTS
 
 _RELEASES = ("0.1.0", "0.1.1")
 _JUNK = (b"{nope\n", b"\xff\xfe\n", b"[" * 5000 + b"\n", b"x" * 70_000, b'{"jsonrpc":"2.0","id":1')

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from actors.runtime.backends import resolve
+from actors.runtime.class_loader import resolve
 from ducksim import policies, service_setup
 from protocols.services import CONFIGD, SERVICES
 from tests.support.daemon import PROJECT

@@ -12,7 +12,7 @@ from actors.body.rotations import UP, about, add, rotate
 from actors.sensors.camera import settings
 from ducksim.camera.audio import TONE_HZ
 from ducksim.service_setup import Duck, provision
-from protocols.media_messages import AudioChunk
+from protocols.media_worker_messages import AudioChunk
 from protocols.services import MEDIAD
 from tests.support.command_line import robotctl
 from tests.support.media import Mediad

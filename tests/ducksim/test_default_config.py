@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ducksim.default_config import to_toml, write_defaults
+from ducksim.toml_defaults import to_toml, write_defaults
 from protocols.parsing import DocumentError
 
 DEFAULTS = {"bus": {"port": "/a", "timeout_ms": 500}}

@@ -15,7 +15,7 @@ import pytest
 
 from actors.body.joints import HOME, SIMULATED_IMU_MODEL
 from actors.robot.bus.driver import ServoBus
-from actors.robot.hardware import Drive
+from actors.robot.bus_data import Drive
 from ducksim.world.settings import servo_port
 from protocols.robot_settings import BusSettings
 from protocols.services import WORLD

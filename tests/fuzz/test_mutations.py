@@ -15,11 +15,11 @@ from actors.robot.bus.dynamixel_client import DynamixelClient
 from ducksim.bus.packets import packet
 from protocols import ble, discovery, flock_messages, rpc, table
 from protocols import dynamixel as dxl
+from protocols.base_models import explain
 from protocols.errors import RpcError
-from protocols.manifest import microduck
-from protocols.models import explain
 from protocols.parsing import DocumentError
-from protocols.remote import Signal
+from protocols.robot_manifest import microduck
+from protocols.web_session import Signal
 from robotctl.cli.output import safe
 from robotctl.errors import AddressError
 from robotctl.remote_address import RemoteAddress

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from zeroconf import ServiceInfo
 
 from protocols.discovery import SERVICE_TYPE, RecordError, instance_name, read_record, write_txt
-from protocols.manifest import Manifest, microduck
+from protocols.robot_manifest import Manifest, microduck
 from tests.support.daemon import PROJECT
 from transports.mdns.browser import discover
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from actors.flock.node import Node
+from protocols.base_models import explain
 from protocols.flock import Start
 from protocols.flock_membership import Broker, Membership
 from protocols.flock_messages import MalformedError, decode, encode
-from protocols.models import explain
 from tests.support.daemon import PROJECT
 from tests.support.flock_bus import every_kind
 

@@ -22,7 +22,7 @@ KIB, MIB = 2**10, 2**20
 
 # The page's words, and for each `{}` in them a constant: in bytes or seconds, as the unit says.
 STATED = {
-    "Clients of one socket | {} ": "transports.unix.server:MAX_CLIENTS",
+    "Clients of one socket | {} ": "transports.unix.call_router:MAX_CLIENTS",
     "a client has not read | {} KiB": "transports.rpc.limits:UNIX_SOCKET.congested_bytes",
     "A socket's path | {} bytes": "protocols.services:MAX_SOCKET_PATH_BYTES",
     "to a port | {}, and {} from": "transports.web.listener:MAX_CONNECTIONS MAX_FROM_ONE_ADDRESS",
@@ -33,7 +33,7 @@ STATED = {
         "transports.rpc.limits:WEBSOCKET.congested_bytes WEBSOCKET.max_unsent_bytes"
     ),
     "session to connect | {} s": "transports.webrtc.signalling:CONNECT_S",
-    "messages in a session | {} ": "protocols.remote:MAX_SIGNALS",
+    "messages in a session | {} ": "protocols.web_session:MAX_SIGNALS",
     "`/frame` at once | {} ": "transports.web.routes:MAX_STILLS",
     "A request | {} KiB": "protocols.ble:MAX_REQUEST_BYTES",
     "An answer | {} KiB": "protocols.ble:MAX_REPLY_BYTES",
@@ -59,7 +59,7 @@ STATED = {
     "A bus message | {} KiB": "protocols.flock_messages:MAX_MESSAGE_BYTES",
     "over MQTT | {} KiB": "transports.rpc.limits:MQTT.max_request_bytes",
     "TALKs remembered | {} ": "actors.flock.actor:TALKS_KEPT",
-    "has not taken | {} ": "transports.mqtt.session:MAX_UNSENT",
+    "has not taken | {} ": "transports.mqtt.paho_connection:MAX_UNSENT",
     "one discovery | {} ": "transports.mdns.browser:MAX_ROBOTS",
     "`flock.jsonl` | {} MiB": "actors.flock.journal:MAX_BYTES",
     "A policy | {} MiB": "actors.robot.policy.onnx_model:MAX_FILE_BYTES",

@@ -12,8 +12,8 @@ from ducklib.files import read_text
 from protocols import policy_manifest
 from protocols.fleet import Fleet
 from protocols.flock_settings import FlockSettings
-from protocols.manifest import Manifest, microduck
 from protocols.parsing import DocumentError, parse_json, parse_toml
+from protocols.robot_manifest import Manifest, microduck
 from protocols.robot_settings import RobotSettings
 from protocols.update_settings import UpdaterSettings
 from robotctl import fleet

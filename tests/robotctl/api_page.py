@@ -14,10 +14,10 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from protocols import rpc, session, table
+from protocols.base_models import Params
 from protocols.callers import Via
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Event
-from protocols.models import Params
 from protocols.services import WORLD, Service
 from robotctl.cli.exit_codes import exit_for
 

@@ -8,7 +8,7 @@ import tty
 
 from actors.body.joints import HOME
 from actors.robot.bus.driver import ServoBus
-from actors.robot.hardware import Drive
+from actors.robot.bus_data import Drive
 from ducksim.bus.baud import line_baud
 from ducksim.bus.emulator import EmulatedBus
 from protocols.dynamixel import BAUD

@@ -5,8 +5,8 @@ import contextlib
 
 from protocols import flock_messages as m
 from protocols.flock_membership import Broker
-from transports.mqtt.connection import BrokerConnection
 from transports.mqtt.flock_bus import MqttBus
+from transports.mqtt.reconnecting_client import BrokerConnection
 
 
 async def until(condition, timeout_s=60):

@@ -10,8 +10,8 @@ from actors.runtime.actor import Actor
 from actors.runtime.cli import run_program
 from actors.runtime.frame_ring import read_frame
 from ducklib.files import replace_file
-from ducksim.default_config import to_toml
-from protocols import media_messages
+from ducksim.toml_defaults import to_toml
+from protocols import media_worker_messages
 from protocols.services import MEDIAD, SERVICES, SOCKET_ROLE, Layout, Worker
 from tests.support.daemon import Daemon
 from tests.support.socket_client import SocketClient
@@ -35,7 +35,7 @@ class TapActor(Actor):
         self.watch(self._listener._listener._socket.fileno(), self._accept)
 
     def dispatch(self, message):
-        if type(message).__module__ != media_messages.__name__:
+        if type(message).__module__ != media_worker_messages.__name__:
             return super().dispatch(message)
         slot = getattr(message, "slot", None)
         self._test.send((message, slot and read_frame(slot)))
@@ -47,12 +47,12 @@ class TapActor(Actor):
 
     def _relay(self):
         message = self._test.recv()
-        if isinstance(message, media_messages.TakeStill):
-            self.request_worker(media_messages.CAMERA_ROLE, message, self.dispatch, 60)
-        elif isinstance(message, media_messages.WebStatus):
+        if isinstance(message, media_worker_messages.TakeStill):
+            self.request_worker(media_worker_messages.CAMERA_ROLE, message, self.dispatch, 60)
+        elif isinstance(message, media_worker_messages.WebStatus):
             self.tell(SOCKET_ROLE, message)
         else:
-            self.tell(media_messages.CAMERA_ROLE, message)
+            self.tell(media_worker_messages.CAMERA_ROLE, message)
 
 
 class Mediad(Daemon):
@@ -89,7 +89,7 @@ class Mediad(Daemon):
         self._tap.send(message)
 
     def want(self, **wants):
-        self.tell(media_messages.MediaDemand(TAP, **wants))
+        self.tell(media_worker_messages.MediaDemand(TAP, **wants))
 
     def receive(self, *kinds):
         """The next message of one of these kinds, and the bytes that its slot held."""

@@ -19,7 +19,7 @@ from protocols.update_settings import UpdaterSettings
 from updater.component import InstalledComponent
 from updater.disk import Disk
 from updater.engine import Engine
-from updater.environment import Environment, UnitError
+from updater.injected_dependencies import Environment, UnitError
 
 UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/robot\n[Install]\n"
 LOCAL_SOURCE = 'source = { type = "local_dir", path = "/published" }'

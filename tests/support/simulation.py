@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 
 from ducklib.files import replace_file
-from ducksim.default_config import to_toml
+from ducksim.toml_defaults import to_toml
 from protocols.services import ROBOTD, WORLD, Layout
 from tests.support.daemon import PROJECT, is_gone, worker_pid
 from tests.support.socket_client import CallError, SocketClient

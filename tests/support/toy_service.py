@@ -10,16 +10,16 @@ from typing import Any
 from actors.runtime.actor import Actor
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.cli import run_program
-from actors.runtime.handlers import handles, serves
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Disconnected
 from ducklib.files import read_settings
 from protocols import table
 from protocols.access import DaemonSettings
+from protocols.actor_messages import Message, WorkerRequest
+from protocols.base_models import NoParams, Params, Result
 from protocols.errors import RpcError
-from protocols.messages import Message, WorkerRequest
 from protocols.method import Effect, Event, Method
-from protocols.models import NoParams, Params, Result
 from protocols.services import SOCKET_WORKER, Service, Worker
 
 TOYD = Service("toyd", "run/toyd.sock")

@@ -11,8 +11,8 @@ from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
 from actors.robot.sound_and_halt_worker import IoActor
 from actors.runtime.base_actor import BaseActor
-from actors.runtime.handlers import handles
-from actors.runtime.launch import Launch
+from actors.runtime.dispatch import handles
+from actors.runtime.launch_context import Launch
 from actors.runtime.rpc_messages import ServiceRequest
 from ducksim import policies
 from ducksim.bus.emulator import EmulatedBus
@@ -28,7 +28,7 @@ from tests.support.bus import InMemoryPort
 from tests.support.callers import caller
 from tests.support.virtual_system import VirtualSystem
 from transports.rpc.session import PeerChannel
-from transports.unix.server import SocketServer
+from transports.unix.call_router import SocketServer
 
 
 class VirtualControl(ControlActor):

@@ -10,10 +10,10 @@ from thespian.actors import ActorAddress
 
 from actors.runtime import lifecycle_messages, thespian_transport
 from actors.runtime.actor import BaseActor
-from actors.runtime.backends import resolve
-from actors.runtime.launch import Launch
+from actors.runtime.class_loader import resolve
+from actors.runtime.launch_context import Launch
 from actors.runtime.supervisor import Supervisor
-from protocols.messages import Message
+from protocols.actor_messages import Message
 
 
 class VirtualSystem:

@@ -8,9 +8,9 @@ from ipaddress import IPv4Address
 
 from actors.runtime.service_client import ServiceClient
 from protocols import net, system
+from protocols.base_models import NoParams
 from protocols.ble import Advertisement
 from protocols.errors import RpcError
-from protocols.models import NoParams
 
 REFRESH_S = 5.0
 DEFAULT_NAME = "duck"

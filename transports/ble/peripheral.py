@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.backends import resolve
+from actors.runtime.class_loader import resolve
 from actors.runtime.service_client import ServiceClient
 from protocols import system
+from protocols.base_models import NoParams
 from protocols.callers import Priority, Via
-from protocols.models import NoParams
 from protocols.session import API_VERSION, Peer
 from transports.ble.advertisement_refresher import AdvertisementRefresher
 from transports.ble.backend import Radio, RadioError, WriteRefusedError

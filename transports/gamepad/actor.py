@@ -7,15 +7,15 @@ import time
 from typing import Literal
 
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.backends import resolve
-from actors.runtime.handlers import serves
+from actors.runtime.class_loader import resolve
+from actors.runtime.dispatch import serves
 from actors.runtime.rpc_messages import Call
 from actors.runtime.service_client import ServiceClient
 from protocols import pad_input, robot
+from protocols.base_models import NoParams, Params
 from protocols.callers import Priority
 from protocols.errors import RpcError
 from protocols.method import AnyMethod
-from protocols.models import NoParams, Params
 from protocols.pad_input import Report
 from protocols.session import Peer
 from transports.gamepad.backend import Frame, Framer, Pad, PadScanner

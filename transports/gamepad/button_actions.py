@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from actors.runtime.service_client import ServiceClient
 from protocols import robot
+from protocols.base_models import NoParams
 from protocols.errors import RpcError
 from protocols.method import Method, P, R
-from protocols.models import NoParams
 from transports.gamepad.bindings import Gesture
 from transports.gamepad.input_mapper import Action
 

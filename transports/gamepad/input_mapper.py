@@ -8,8 +8,8 @@ import math
 from typing import Generic, TypeVar
 
 from protocols import robot
+from protocols.base_models import Params
 from protocols.method import AnyMethod
-from protocols.models import Params
 from protocols.pad_settings import PadTables
 from transports.gamepad.bindings import DEFAULT_MODE, MODE_BUTTONS, TIMED_BUTTONS, Gesture, bind
 from transports.gamepad.pad_state import PadState

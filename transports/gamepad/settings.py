@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from actors.runtime.backends import require_backend
+from actors.runtime.class_loader import require_backend
 from ducklib.files import read_settings
 from protocols.access import Access, DaemonSettings
-from protocols.models import Section
+from protocols.base_models import Section
 from protocols.pad_settings import PadTables
 from protocols.services import Layout
 

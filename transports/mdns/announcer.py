@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from protocols.discovery import SERVICE_TYPE, ServiceRecord
-from protocols.manifest import Manifest
+from protocols.robot_manifest import Manifest
 from transports.lan_extra import require_lan
 from transports.mdns.name_conflict import AnnouncementStatus, NameConflictResolver, Responder
 

@@ -10,24 +10,24 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.handlers import handles, serves
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from protocols import flock, system
 from protocols import flock_worker_messages as worker
+from protocols.base_models import NoParams
 from protocols.callers import Priority, Via
 from protocols.errors import RpcError
 from protocols.flock_membership import Membership
 from protocols.flock_messages import FlockMessage
 from protocols.flock_settings import FlockSettings
 from protocols.flock_worker_messages import FLOCK_ROLE
-from protocols.manifest import microduck
-from protocols.models import NoParams
+from protocols.robot_manifest import microduck
 from protocols.session import Peer
 from transports.lan_extra import MissingExtraError, if_lan_installed
 from transports.mdns.announcer import Announcement, announce
 from transports.mdns.name_conflict import AnnouncementStatus
-from transports.mqtt.connection import BrokerConnection
 from transports.mqtt.flock_bus import MqttBus
+from transports.mqtt.reconnecting_client import BrokerConnection
 from transports.rpc import limits
 from transports.rpc.gateway import Gateway
 from transports.rpc.session import PeerChannel, PeerSession
@@ -50,7 +50,7 @@ class _ResponseTopic(PeerChannel):
 
 
 class LanActor(AsyncioActor[FlockSettings]):
-    late_imports = if_lan_installed("transports.mqtt.session", "transports.mdns.responder")
+    late_imports = if_lan_installed("transports.mqtt.paho_connection", "transports.mdns.responder")
 
     def on_start(self) -> None:
         self._membership: Membership | None = None

@@ -9,7 +9,7 @@ from functools import partial
 from actors.runtime.drop_counter import DropCounter
 from protocols import flock_messages
 from protocols.flock_messages import MAX_MESSAGE_BYTES, FlockMessage, MalformedError, Topic
-from transports.mqtt.connection import BrokerConnection
+from transports.mqtt.reconnecting_client import BrokerConnection
 
 MAX_UNREAD = 10_000
 DUPLICATE_WINDOW_S = 60.0

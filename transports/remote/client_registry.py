@@ -10,10 +10,10 @@ from typing import Protocol
 from actors.runtime.asyncio_actor import AsyncioActor
 from protocols.callers import Priority
 from protocols.consent import Grants
-from protocols.media_messages import AudioChunk, VideoPacket
 from protocols.media_settings import MediaSettings
-from protocols.remote import CloseCode
+from protocols.media_worker_messages import AudioChunk, VideoPacket
 from protocols.session import Peer
+from protocols.web_session import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal
 
 SNAPSHOT_S = 3.0

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.handlers import handles
+from actors.runtime.dispatch import handles
 from actors.runtime.rpc_messages import ServiceRequest, StreamEvent, Subscribe, Unsubscribe
 from actors.runtime.service_client import ServiceSubscription
 from protocols import table
 from protocols.access import DaemonSettings
+from transports.unix.call_router import SocketServer
 from transports.unix.connection import UnixConnection
-from transports.unix.server import SocketServer
 
 
 class SocketActor(SocketServer, AsyncioActor[DaemonSettings]):

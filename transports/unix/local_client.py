@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from actors.runtime.launch import Launch
+from actors.runtime.launch_context import Launch
 from actors.runtime.rpc_messages import Call, Caller, EncodedResult
 from ducklib.rate_limiter import RateLimiter
 from protocols import table
 from protocols.access import Account, DaemonSettings
+from protocols.base_models import Empty, Params
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Effect
-from protocols.models import Empty, Params
 from protocols.pending_requests import OnReply
 from protocols.session import DECLARE, Peer
 from transports.rpc.session import PeerCall, PeerChannel, PeerSession

@@ -4,15 +4,21 @@ import asyncio
 import logging
 
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.handlers import handles
+from actors.runtime.dispatch import handles
 from protocols import consent
+from protocols.actor_messages import Message
+from protocols.base_models import NoParams
 from protocols.errors import RpcError
-from protocols.media_messages import CAMERA_ROLE, AudioChunk, MediaDemand, VideoPacket, WebStatus
 from protocols.media_settings import MediaSettings
-from protocols.messages import Message
-from protocols.models import NoParams
-from protocols.remote import CloseCode
+from protocols.media_worker_messages import (
+    CAMERA_ROLE,
+    AudioChunk,
+    MediaDemand,
+    VideoPacket,
+    WebStatus,
+)
 from protocols.services import SOCKET_ROLE
+from protocols.web_session import CloseCode
 from transports.remote.client_registry import ClientRegistry
 from transports.web.privacy_indicator import PrivacyIndicator
 

@@ -9,10 +9,16 @@ from pathlib import Path
 from aiohttp import hdrs, web
 
 from actors.runtime.frame_ring import read_frame
-from protocols import media_messages
 from protocols.errors import RpcError
-from protocols.media_messages import CAMERA_ROLE, STILL_TIMEOUT_S, Still, StillFormat, TakeStill
-from protocols.remote import BrowserIceServer, SessionInfo
+from protocols.media_worker_messages import (
+    CAMERA_ROLE,
+    STILL_TIMEOUT_S,
+    Still,
+    StillFormat,
+    TakeStill,
+    why_no_still,
+)
+from protocols.web_session import BrowserIceServer, SessionInfo
 from transports.remote.auth import NO_CONSENT, HttpError, Principal, cookie_for
 from transports.remote.client_registry import ClientRegistry
 from transports.web.listener import Listener
@@ -155,7 +161,7 @@ class Routes:
         try:
             if isinstance(outcome, RpcError):
                 worker_up = self._actor.is_up(CAMERA_ROLE)
-                raise _no_picture(media_messages.why_no_still(outcome, worker_up=worker_up))
+                raise _no_picture(why_no_still(outcome, worker_up=worker_up))
             if (png := read_frame(outcome.slot)) is None:
                 raise _no_picture("it was overwritten before it could be sent")
             self._check_may_see(request)  # The token or consent may have been withdrawn meanwhile.

@@ -4,7 +4,7 @@ from collections import deque
 
 from actors.runtime.frame_ring import read_frame
 from ducklib.rate_limiter import RateLimiter
-from protocols.media_messages import STALE_S, VideoPacket
+from protocols.media_worker_messages import STALE_S, VideoPacket
 
 MAX_WAITING = 8
 KEYFRAME_GAP_S = 0.3

@@ -3,11 +3,11 @@
 from pydantic import ValidationError
 
 from protocols import robot, rpc
+from protocols.base_models import Params, explain
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
-from protocols.models import Params, explain
-from protocols.remote import StateSummary, Telemetry, TeleopCommand
 from protocols.state import State
+from protocols.web_session import StateSummary, Telemetry, TeleopCommand
 from transports.remote.round_trip import RttMonitor
 
 MAX_STATE_AGE_S = 0.5

@@ -10,8 +10,14 @@ import av
 from aiortc import MediaStreamTrack
 from aiortc.mediastreams import VIDEO_CLOCK_RATE, VIDEO_TIME_BASE, MediaStreamError
 
-from protocols.media_messages import SAMPLE_RATE, STALE_S, AudioChunk, KeyframeRequest, VideoPacket
-from protocols.messages import Message
+from protocols.actor_messages import Message
+from protocols.media_worker_messages import (
+    SAMPLE_RATE,
+    STALE_S,
+    AudioChunk,
+    KeyframeRequest,
+    VideoPacket,
+)
 from transports.webrtc.keyframe_gate import KeyframeGate
 
 _MAX_WAITING_CHUNKS = 10

@@ -6,9 +6,9 @@ Field names are part of the file format. Times are seconds on the robot's monoto
 from dataclasses import dataclass
 from typing import Any
 
+from actors.robot.bus_data import BusSample, BusStatus
 from actors.robot.controller import Controller, Decision, StopSequence
 from actors.robot.depth_guard import Clearance
-from actors.robot.hardware import BusSample, BusStatus
 from actors.runtime.rpc_messages import Caller
 
 

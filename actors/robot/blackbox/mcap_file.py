@@ -18,7 +18,7 @@ from actors.body.joints import JOINTS
 from actors.robot.blackbox import checkpoint_format, entries
 from actors.robot.blackbox.entries import Entry, Tick
 from actors.robot.controller import ControllerState
-from protocols.models import explain
+from protocols.base_models import explain
 from protocols.parsing import DocumentError
 from protocols.recording import FORMAT, FORMAT_VERSION, MAX_FILE_BYTES, MAX_MESSAGES, Setup
 

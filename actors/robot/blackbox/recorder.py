@@ -4,10 +4,10 @@ import pickle
 from typing import Any
 
 from actors.robot.blackbox.entries import Command, Entry, Tick
+from actors.robot.bus_data import BusSample
 from actors.robot.controller import Controller, Decision
-from actors.robot.hardware import BusSample
 from actors.runtime.rpc_messages import Call
-from protocols.messages import Message
+from protocols.actor_messages import Message
 from protocols.recording import Reason
 from protocols.state import Limit
 

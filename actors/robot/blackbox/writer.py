@@ -8,10 +8,10 @@ from actors.robot.blackbox import retention
 from actors.robot.blackbox.entries import Tick
 from actors.robot.blackbox.recorder import Segment
 from actors.runtime.actor import Actor
-from actors.runtime.handlers import handles
+from actors.runtime.dispatch import handles
 from protocols import build_info, recording
+from protocols.actor_messages import WorkerRequest
 from protocols.errors import Code, RpcError
-from protocols.messages import WorkerRequest
 from protocols.recording import Reason, Saved, Setup
 from protocols.robot_settings import RobotSettings
 

@@ -7,8 +7,8 @@ from math import inf
 
 from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import fault_text
+from actors.robot.bus.device_presence import DEVICE_IDS
 from actors.robot.bus.dynamixel_client import DynamixelClient
-from actors.robot.bus.presence import DEVICE_IDS
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Register
 

@@ -7,13 +7,13 @@ from statistics import fmean
 
 from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import fault_text
+from actors.robot.bus.device_presence import DEVICE_IDS, DevicePresence
 from actors.robot.bus.device_setup import DeviceSetup
 from actors.robot.bus.dynamixel_client import DynamixelClient
 from actors.robot.bus.imu_decoder import ImuDecoder
-from actors.robot.bus.presence import DEVICE_IDS, DevicePresence
 from actors.robot.bus.serial_port import SerialPort
 from actors.robot.bus.servo_commands import ServoCommands
-from actors.robot.hardware import BRIDGED_READS, BusSample, BusStatus, Drive
+from actors.robot.bus_data import BRIDGED_READS, BusSample, BusStatus, Drive
 from protocols import dynamixel as dxl
 from protocols.health import BusHealth, Fault
 from protocols.robot_settings import BusSettings

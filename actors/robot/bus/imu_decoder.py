@@ -5,8 +5,8 @@ from math import hypot, sqrt
 
 from actors.body.rotations import gravity_in
 from protocols import dynamixel as dxl
+from protocols.base_models import Quaternion, Vector
 from protocols.health import ImuHealth
-from protocols.models import Quaternion, Vector
 
 # Each of these is a number of samples.
 READY_AFTER = 25

@@ -8,7 +8,7 @@ from math import copysign, isfinite, pi
 from actors.body.joints import SERVO_IDS, Angles
 from actors.robot.bus import fault_text
 from actors.robot.bus.dynamixel_client import DynamixelClient
-from actors.robot.hardware import Drive
+from actors.robot.bus_data import Drive
 from protocols import dynamixel as dxl
 from protocols.dynamixel import ErrorBit
 

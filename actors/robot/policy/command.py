@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 
 from actors.body.joints import HeadAngles
-from protocols.models import Vector
+from protocols.base_models import Vector
 from protocols.policy_manifest import Range, SafeRange
 
 MODEL_API = 2

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from math import nan
 
 from actors.body.joints import HEAD, HOME, JOINTS, MOUTH, POLICY_JOINTS
-from actors.robot.hardware import BusSample
+from actors.robot.bus_data import BusSample
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.onnx_model import OnnxModel

@@ -3,7 +3,7 @@
 from math import hypot
 
 from actors.body.joints import HOME, JOINTS
-from actors.robot.hardware import BusSample
+from actors.robot.bus_data import BusSample
 
 UPRIGHT_GRAVITY_Z = -0.85
 CROUCHED_KNEE = 0.6

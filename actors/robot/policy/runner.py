@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import hypot
 from typing import NamedTuple
 
-from actors.robot.hardware import BusSample
+from actors.robot.bus_data import BusSample
 from actors.robot.policy import pose_checks
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.inference import Inference, InferenceState

@@ -10,7 +10,7 @@ from typing import TypeVar
 from actors.robot.policy.command import ZERO
 from actors.robot.policy.onnx_model import OnnxModel
 from actors.robot.policy.registry import MODES, ROLLER_PICK, Policy
-from protocols.models import Vector
+from protocols.base_models import Vector
 from protocols.policy_manifest import CommandSpec
 from protocols.robot_settings import PolicySettings
 

@@ -6,25 +6,25 @@ import time
 from functools import partial
 
 from actors.runtime.actor import Actor
-from actors.runtime.backends import resolve
-from actors.runtime.handlers import handles
+from actors.runtime.class_loader import resolve
+from actors.runtime.dispatch import handles
 from actors.sensors.camera import messages
 from actors.sensors.camera.backends import Audio
 from actors.sensors.camera.ball_transform import MAX_POSE_AGE_S, STATE_HZ, BallTransform
 from actors.sensors.camera.device_thread import DeviceLoop, DeviceThread, Inbox
-from actors.sensors.camera.playback_queue import PlaybackQueue
+from actors.sensors.camera.speaker_queue import PlaybackQueue
 from protocols import media, state
+from protocols.actor_messages import Message
 from protocols.errors import Code, RpcError
 from protocols.media import Device, DeviceState
-from protocols.media_messages import (
+from protocols.media_settings import MediaSettings
+from protocols.media_worker_messages import (
     AudioChunk,
     KeyframeRequest,
     MediaDemand,
     TakeStill,
     VideoPacket,
 )
-from protocols.media_settings import MediaSettings
-from protocols.messages import Message
 from protocols.services import SOCKET_ROLE
 
 KEEP_OPEN_S = 5.0

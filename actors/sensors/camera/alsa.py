@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import av
 
-from protocols.media_messages import CHUNK_SAMPLES, SAMPLE_RATE
 from protocols.media_settings import AudioSettings
+from protocols.media_worker_messages import CHUNK_SAMPLES, SAMPLE_RATE
 from protocols.services import Layout
 
 

@@ -36,7 +36,7 @@ class Speaker(Protocol):
 
 
 class Audio(Protocol):
-    """`protocols.media_messages` defines the sample format."""
+    """`protocols.media_worker_messages` defines the sample format."""
 
     def open_microphone(self) -> Microphone: ...
     def open_speaker(self) -> Speaker: ...

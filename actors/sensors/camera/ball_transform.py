@@ -9,8 +9,8 @@ from collections import deque
 from actors.body.kinematics import Transform
 from actors.body.rotations import UP, about, multiply, rotate, yaw_of
 from actors.sensors.camera.messages import BallDetection
+from protocols.base_models import Vector
 from protocols.media import Ball, Placed
-from protocols.models import Vector
 from protocols.state import State
 
 STATE_HZ = 25

@@ -7,8 +7,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator
 
+from protocols.actor_messages import Message
 from protocols.media import Device, DeviceState
-from protocols.messages import Message
 
 MAX_WAITING = 256
 RETRY_S = 1.0

@@ -9,8 +9,8 @@ from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from protocols.media_messages import StillFormat
 from protocols.media_settings import CameraSettings
+from protocols.media_worker_messages import StillFormat
 
 KEYFRAME_EVERY_S = 1.0
 KEYFRAME_GAP_S = 0.1

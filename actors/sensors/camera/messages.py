@@ -4,10 +4,10 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+from protocols.actor_messages import Message
 from protocols.errors import RpcError
 from protocols.media import Ball, Device
-from protocols.media_messages import Still, TakeStill
-from protocols.messages import Message
+from protocols.media_worker_messages import Still, TakeStill
 
 
 @dataclass

@@ -9,18 +9,18 @@ from contextlib import closing
 import av
 import numpy as np
 
-from actors.runtime.backends import resolve
+from actors.runtime.class_loader import resolve
 from actors.runtime.frame_ring import FrameRing, ring_path
-from actors.runtime.launch import Launch
+from actors.runtime.launch_context import Launch
 from actors.sensors.camera.backends import Camera, Exposure
 from actors.sensors.camera.ball_detector import BallDetector
 from actors.sensors.camera.device_thread import DeviceLoop
 from actors.sensors.camera.encoders import Converter, StillEncoder, VideoEncoder
 from actors.sensors.camera.intrinsics import focal_px
 from actors.sensors.camera.messages import BallDetection, PipelineDemand, StillsDone, unix_us
-from protocols.media_messages import STALE_S, Still, TakeStill, VideoPacket
+from protocols.actor_messages import Message
 from protocols.media_settings import MediaSettings
-from protocols.messages import Message
+from protocols.media_worker_messages import STALE_S, Still, TakeStill, VideoPacket
 
 DETECTION_WIDTH = 320
 

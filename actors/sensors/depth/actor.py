@@ -7,15 +7,15 @@ import logging
 from typing import NoReturn
 
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.backends import resolve
-from actors.runtime.handlers import serves
+from actors.runtime.class_loader import resolve
+from actors.runtime.dispatch import serves
 from actors.runtime.rpc_messages import Call
 from actors.sensors.depth.backend import Sensor, SensorError
 from actors.sensors.depth.settings import DepthSettings
 from ducklib.backoff import Backoff, keep_running
 from ducklib.fault_log import FaultLog
 from protocols import tof
-from protocols.models import NoParams
+from protocols.base_models import NoParams
 
 FRAME_TIMEOUT_S = 3.0
 

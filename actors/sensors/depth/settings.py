@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from actors.runtime.backends import require_backend
+from actors.runtime.class_loader import require_backend
 from ducklib.files import read_settings
 from protocols.access import DaemonSettings
-from protocols.models import Section
+from protocols.base_models import Section
 from protocols.services import Layout
 
 

@@ -7,7 +7,7 @@ import pytest
 from actors.body.joints import HOME
 from actors.body.odometry import Odometer, OdometerState
 from actors.body.rotations import UP, about
-from actors.robot.hardware import BusSample
+from actors.robot.bus_data import BusSample
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.policy.runner import PolicyRunner

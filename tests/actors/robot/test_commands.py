@@ -7,8 +7,8 @@ import pytest
 
 from actors.body.joints import HOME, MOUTH
 from actors.runtime.rpc_messages import Call
+from protocols.base_models import NoParams
 from protocols.errors import RpcError
-from protocols.models import NoParams
 from tests.support.callers import caller
 from tests.support.virtual_robot import VirtualRobot
 

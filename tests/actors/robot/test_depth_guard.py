@@ -8,8 +8,8 @@ import pytest
 from actors.body.joints import HEAD, HOME
 from actors.body.kinematics import Transform, sensor_poses
 from actors.body.rotations import IDENTITY
+from actors.robot.bus_data import BusSample
 from actors.robot.depth_guard import DepthGuard
-from actors.robot.hardware import BusSample
 from ducksim import depth, mujoco_model
 from protocols import tof
 from protocols.errors import Code, UnreachableError

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from actors.runtime.launch import Launch
+from actors.runtime.launch_context import Launch
 from actors.runtime.supervisor import MAX_CRASHES, STEADY_S
 from protocols.services import Layout, Service
 from tests.support.toy_service import Work, toy

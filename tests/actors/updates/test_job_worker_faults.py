@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from actors.runtime.launch import Launch
+from actors.runtime.launch_context import Launch
 from actors.updates import settings
 from actors.updates.actor import SPAWN_RETRY_S
 from actors.updates.job import JobActor

@@ -14,7 +14,7 @@ from tests.support.daemon import PROJECT
 from tests.support.flock_bus import every_kind, node, talk, until
 from tests.support.mosquitto import Mosquitto
 from tests.support.simulation import free_port
-from transports.mqtt import session
+from transports.mqtt import paho_connection
 from transports.mqtt.paho_workarounds import MAX_KEPT_BYTES
 
 CONTROL = "quackd/pond/ctl"
@@ -103,12 +103,12 @@ def test_it_resubscribes_after_a_restart_and_sends_nothing_stale(broker):
 
 
 def test_a_frozen_broker_blocks_nobody_and_is_noticed(broker, monkeypatch):
-    monkeypatch.setattr(session, "KEEPALIVE_S", 1)
+    monkeypatch.setattr(paho_connection, "KEEPALIVE_S", 1)
 
     async def run():
         async with node(broker.url) as (ada, connection):
             broker.process.send_signal(signal.SIGSTOP)
-            for t in range(session.MAX_UNSENT + 10):
+            for t in range(paho_connection.MAX_UNSENT + 10):
                 ada.publish(talk("hi", t=t))
             assert ada.counts["unsent"] >= 10
             await until(lambda: not connection.connected)

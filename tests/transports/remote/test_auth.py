@@ -10,7 +10,7 @@ from protocols.consent import Grants, HashedToken, digest
 from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
 from protocols.method import Effect
-from protocols.remote import CloseCode
+from protocols.web_session import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal, cookie_for
 
 DRIVE = HashedToken(name="pilot", kind="drive", created_at=0, sha256=digest("d"))

@@ -11,7 +11,7 @@ import pytest
 from tests.support.daemon import Daemon
 from tests.support.socket_client import CallError, SocketClient, ask
 from tests.support.waiting import require, wait_for
-from transports.unix.server import MAX_CLIENTS
+from transports.unix.call_router import MAX_CLIENTS
 
 LOST = "callerd did not answer toy.nap within 1.2 s"
 

@@ -9,8 +9,8 @@ import aiohttp
 from actors.runtime.frame_ring import FrameRing
 from protocols.consent import Grants
 from protocols.errors import Code, RpcError
-from protocols.media_messages import Still
 from protocols.media_settings import MediaSettings, WebSettings
+from protocols.media_worker_messages import Still
 from protocols.services import Layout
 from tests.support.remote import in_a_loop, until
 from transports.remote.client_registry import ClientRegistry

@@ -12,7 +12,7 @@ import pytest
 
 from actors.sensors.camera.settings import load
 from ducklib.files import replace_file
-from ducksim.default_config import to_toml
+from ducksim.toml_defaults import to_toml
 from protocols.media_settings import WebSettings
 from protocols.parsing import DocumentError
 from protocols.services import MEDIAD, Layout

@@ -3,7 +3,7 @@
 import pytest
 
 from actors.runtime.frame_ring import FrameRing
-from protocols.media_messages import STALE_S, VideoPacket
+from protocols.media_worker_messages import STALE_S, VideoPacket
 from transports.webrtc.keyframe_gate import KEYFRAME_GAP_S, MAX_WAITING, KeyframeGate
 
 

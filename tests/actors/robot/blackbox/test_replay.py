@@ -16,8 +16,8 @@ from actors.robot.blackbox import checkpoint_format, mcap_file
 from actors.robot.blackbox.entries import Tick
 from actors.robot.controller import ControllerState
 from actors.robot.depth_guard import EXPIRED, Clearance
+from actors.robot.motion_state_machine import MachineState
 from actors.robot.policy.runner import RunnerState
-from actors.robot.state_machine import MachineState
 from ducksim import policies
 from robotctl.cli.exit_codes import CommandError
 from robotctl.commands.replay import command as replay_command

@@ -9,7 +9,7 @@ import pytest
 
 from actors.robot.blackbox import retention
 from actors.robot.blackbox.retention import RecordingStoreError, list_recordings
-from actors.robot.state_machine import MotionStateMachine
+from actors.robot.motion_state_machine import MotionStateMachine
 from actors.runtime.rpc_messages import Call
 from protocols import recording
 from protocols.errors import RpcError

@@ -1,7 +1,7 @@
 import pytest
 
 from actors.body.joints import HOME
-from actors.robot.hardware import Drive
+from actors.robot.bus_data import Drive
 from tests.support.bus import BusRig
 
 

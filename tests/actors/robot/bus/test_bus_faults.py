@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.body.joints import HOME, JOINTS
-from actors.robot.hardware import Drive
+from actors.robot.bus_data import Drive
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
 from tests.support.bus import TICK_S, BusRig

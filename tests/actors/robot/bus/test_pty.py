@@ -8,7 +8,7 @@ import pytest
 from actors.body.joints import HOME
 from actors.robot.bus import fault_text
 from actors.robot.bus.driver import ServoBus
-from actors.robot.hardware import Drive
+from actors.robot.bus_data import Drive
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
 from protocols.robot_settings import BusSettings

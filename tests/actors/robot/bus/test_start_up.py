@@ -4,7 +4,7 @@ import pytest
 
 from actors.body.joints import HOME, JOINTS, SIMULATED_IMU_MODEL
 from actors.robot.bus.device_setup import MAX_CORRECTIONS
-from actors.robot.hardware import Drive
+from actors.robot.bus_data import Drive
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Instruction

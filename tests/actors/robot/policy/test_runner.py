@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS
-from actors.robot.hardware import BusSample
+from actors.robot.bus_data import BusSample
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.policy.runner import PolicyRunner

@@ -9,15 +9,15 @@ import pytest
 from PIL import Image
 
 from actors.robot import settings as robot_settings
-from actors.runtime.launch import Launch
+from actors.runtime.launch_context import Launch
 from actors.sensors.camera import alsa, settings, v4l2
 from actors.sensors.camera.encoders import VideoEncoder
 from actors.sensors.camera.messages import PipelineDemand
 from actors.sensors.camera.pipeline import FramePipeline
-from actors.sensors.camera.playback_queue import PlaybackQueue
+from actors.sensors.camera.speaker_queue import PlaybackQueue
 from ducklib.files import replace_file
-from protocols.media_messages import SAMPLE_RATE, STALE_S, AudioChunk
 from protocols.media_settings import AudioSettings, CameraSettings, MediaSettings
+from protocols.media_worker_messages import SAMPLE_RATE, STALE_S, AudioChunk
 from protocols.parsing import DocumentError
 from protocols.services import SERVICES, Layout
 from tests.support.cameras import Filters

@@ -16,8 +16,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from protocols import media_messages
-from protocols.media_messages import AudioChunk, Still, StillFormat, TakeStill, VideoPacket
+from protocols import media_worker_messages
+from protocols.media_worker_messages import AudioChunk, Still, StillFormat, TakeStill, VideoPacket
 from tests.support.daemon import PROJECT
 from tests.support.media import TAP, Mediad
 from tests.support.socket_client import CallError
@@ -57,7 +57,9 @@ def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it
     picture = with_retries(lambda: mediad.call("media.get_frame"))
     assert is_upright(base64.b64decode(picture["data"]))
     assert (
-        asked_us - 1e6 * media_messages.STALE_S < picture["captured_at_unix_us"] < time.time() * 1e6
+        asked_us - 1e6 * media_worker_messages.STALE_S
+        < picture["captured_at_unix_us"]
+        < time.time() * 1e6
     )
 
     mediad.tell(TakeStill(StillFormat.PNG))
@@ -83,7 +85,7 @@ def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it
 
 def test_video_decodes_from_its_first_packet_and_ends_with_the_worker_that_wanted_it(mediad):
     mediad.want(video=True)
-    mediad.tell(media_messages.WebStatus(TAP, peers=2, watching=1))
+    mediad.tell(media_worker_messages.WebStatus(TAP, peers=2, watching=1))
     packets = [mediad.receive(VideoPacket) for _ in range(10)]
     decoder = av.CodecContext.create("h264", "r")
     assert [len(decoder.decode(av.Packet(data))) for _, data in packets] == [1] * 10

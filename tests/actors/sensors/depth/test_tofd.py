@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from actors.runtime.launch import Launch
+from actors.runtime.launch_context import Launch
 from actors.sensors.depth.actor import DepthActor
 from actors.sensors.depth.settings import DepthSettings, load
 from protocols.parsing import DocumentError

@@ -5,18 +5,27 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from actors.runtime.dispatch import handles, serves
 from actors.runtime.frame_ring import read_frame
-from actors.runtime.handlers import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from actors.sensors.camera.intrinsics import focal_px
 from actors.sensors.camera.messages import DeviceStatuses
-from protocols import media, media_messages
+from protocols import media
+from protocols.actor_messages import Message
+from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
-from protocols.media_messages import CAMERA_ROLE, Still, StillFormat, WebStatus
 from protocols.media_settings import MediaSettings
-from protocols.messages import Message
-from protocols.models import NoParams
+from protocols.media_worker_messages import (
+    CAMERA_ROLE,
+    STILL_TIMEOUT_S,
+    MediaDemand,
+    Still,
+    StillFormat,
+    TakeStill,
+    WebStatus,
+    why_no_still,
+)
 from protocols.services import SOCKET_ROLE
 
 _WATCH_POLL_S = 0.05
@@ -47,7 +56,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
     def on_subscriptions_changed(self) -> None:
         watched = media.PICTURE.name in self.subscribed_events
         if self.host.is_up(CAMERA_ROLE):
-            self.tell(CAMERA_ROLE, media_messages.MediaDemand(SOCKET_ROLE, stills=watched))
+            self.tell(CAMERA_ROLE, MediaDemand(SOCKET_ROLE, stills=watched))
         if not self._polling:
             self._on_watch_due(_WatchDue())
 
@@ -102,7 +111,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         self, call: Call[NoParams], kind: StillFormat, still: Still | RpcError
     ) -> None:
         if isinstance(still, RpcError):
-            reason = media_messages.why_no_still(still, worker_up=self.host.is_up(CAMERA_ROLE))
+            reason = why_no_still(still, worker_up=self.host.is_up(CAMERA_ROLE))
             self.answer(call, RpcError(Code.INTERNAL, f"no frame: {reason}"))
         elif (data := read_frame(still.slot)) is None:
             message = "no frame: newer ones overwrote it: try again"
@@ -134,8 +143,8 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
             self.publish(media.PICTURE, _picture(still, jpeg))
 
     def _request_still(self, kind: StillFormat, then: Callable[[Still | RpcError], None]) -> None:
-        request = media_messages.TakeStill(kind)
-        self.host.request_worker(CAMERA_ROLE, request, then, media_messages.STILL_TIMEOUT_S)
+        request = TakeStill(kind)
+        self.host.request_worker(CAMERA_ROLE, request, then, STILL_TIMEOUT_S)
 
     def _camera_fault(self) -> str | None:
         camera = self._devices.camera

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from actors.runtime.actor import Actor
-from actors.runtime.backends import resolve
-from actors.runtime.handlers import handles
+from actors.runtime.class_loader import resolve
+from actors.runtime.dispatch import handles
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call, Disconnected, Publish, SubscribedEvents
 from protocols import table
 from protocols.access import Account, DaemonSettings
+from protocols.actor_messages import Message
 from protocols.errors import Code, RpcError
-from protocols.messages import Message
 from protocols.pending_requests import OnReply
 from protocols.session import Peer
 from transports.rpc import limits

@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
-from protocols.models import Model
+from protocols.base_models import Model
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from protocols.actor_messages import Message, WorkerRequest
 from protocols.errors import RpcError, UnreachableError
-from protocols.messages import Message, WorkerRequest
 
 CAMERA_ROLE = "camera"
 

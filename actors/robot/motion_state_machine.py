@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from actors.body.joints import HEAD, HOME, JOINTS, MOUTH, Angles
+from actors.robot.bus_data import BusSample, Drive
 from actors.robot.fall_detector import FallDetector, FallState
-from actors.robot.hardware import BusSample, Drive
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.runner import PolicyRunner
 from protocols.robot_settings import RobotSettings

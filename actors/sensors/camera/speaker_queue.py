@@ -7,7 +7,7 @@ from array import array
 
 from actors.sensors.camera.backends import Speaker
 from actors.sensors.camera.device_thread import DeviceLoop
-from protocols.media_messages import SAMPLE_RATE, STALE_S, AudioChunk
+from protocols.media_worker_messages import SAMPLE_RATE, STALE_S, AudioChunk
 
 CLOSE_AFTER_SILENCE_S = 1.0
 JITTER_BUFFER_S = 0.06

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from actors.body.joints import Angles
+from protocols.base_models import Quaternion, Vector
 from protocols.health import BusHealth, Fault, ImuHealth
-from protocols.models import Quaternion, Vector
 
 BRIDGED_READS = 3
 """The controller reuses the last sample for up to this many failed reads in a row."""

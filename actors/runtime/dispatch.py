@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
-from actors.runtime.launch import Launch
+from actors.runtime.launch_context import Launch
 from actors.runtime.rpc_messages import Call, Caller, EncodedResult, Publish, SubscribedEvents
 from protocols import table
+from protocols.actor_messages import Message, Reply, WorkerRequest
 from protocols.errors import Code, RpcError
-from protocols.messages import Message, Reply, WorkerRequest
 from protocols.method import AnyMethod, E, Event
 from protocols.services import SOCKET_ROLE
 

@@ -12,7 +12,7 @@ from protocols.flock_membership import Broker
 from transports.lan_extra import require_lan
 
 if TYPE_CHECKING:
-    from transports.mqtt.session import MqttSession
+    from transports.mqtt.paho_connection import MqttSession
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class BrokerConnection:
         await keep_running(self._run_session, self._backoff)
 
     async def _run_session(self) -> None:
-        from transports.mqtt.session import MqttSession, SessionError
+        from transports.mqtt.paho_connection import MqttSession, SessionError
 
         session = MqttSession(self._broker, self._client_id, self._qos_by_topic, self._on_message)
         try:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from protocols.models import Maybe, Params, Result
+from protocols.base_models import Maybe, Params, Result
 from protocols.robot import Head, Mouth, Pose, Twist
 from protocols.state import Driver, Motion, Odometry, Safety
 
