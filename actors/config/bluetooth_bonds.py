@@ -1,4 +1,4 @@
-"""Pairs gamepads, and lists and removes bonds. A bonded device is a phone unless a gamepad."""
+"""Pairs gamepads, and lists and removes bonds. Every other bonded device counts as a phone."""
 
 import asyncio
 import logging

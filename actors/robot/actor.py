@@ -103,7 +103,7 @@ class ControlActor(Actor[RobotSettings]):
         began_at = self.now()
         sample = self._bus.read(began_at)
         now = self.now()
-        if (status := self._bus.condition) is not self.controller.state.bus_status:
+        if (status := self._bus.status) is not self.controller.state.bus_status:
             self._apply(entries.BusStatusChanged(now, status))
         decision = None
         try:

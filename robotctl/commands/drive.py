@@ -40,7 +40,7 @@ def command(
     if not sys.stdin.isatty():
         message = 'drive needs a terminal: in a script, use "robotctl robot move"'
         raise CommandError(message, Exit.USAGE)
-    steering = KeyboardDrive(speed, turn)
+    keyboard_drive = KeyboardDrive(speed, turn)
     unwind_on_signals()
     with (
         driving_client("robotctl drive") as duck,
@@ -54,19 +54,19 @@ def command(
             "x, Escape or Ctrl-C quits.",
         )
         try:
-            _steer(duck, steering, read)
+            _steer(duck, keyboard_drive, read)
         finally:
             _show_status("")
 
 
-def _steer(duck: Robot, steering: KeyboardDrive, read: Callable[[float], bytes]) -> None:
+def _steer(duck: Robot, keyboard_drive: KeyboardDrive, read: Callable[[float], bytes]) -> None:
     keys = KeyDecoder()
     sent: Twist | None = None
     while _QUIT.isdisjoint(pressed := keys.feed(read(MOVE_REPEAT_S))):
         for key in pressed:
-            steering.press(key, time.monotonic())
+            keyboard_drive.press(key, time.monotonic())
         previous = sent
-        sent = steering.twist(time.monotonic())
+        sent = keyboard_drive.twist(time.monotonic())
         # When the keys are released, send one zero twist and then nothing, so that this client's
         # control of the legs expires and others can drive.
         if previous and not sent:

@@ -20,6 +20,7 @@ from tests.bench.figure import Figure
 from tests.support import flock_bus
 from tests.support.mosquitto import Mosquitto
 from tests.support.virtual_flock import APPROACHING, ScriptedRobot
+from transports.mqtt import paho_connection
 
 SIZES = (10, 100)
 AUCTIONS = 3

@@ -28,7 +28,7 @@ def _paced(fault=None, **settings):
             started = time.monotonic()
             cpu = time.thread_time()
             rig.tick()
-            assert rig.bus.condition.imu
+            assert rig.bus.status.imu
             cpu_ms.append((time.thread_time() - cpu) * 1000)
             wall_ms.append((time.monotonic() - started) * 1000)
             time.sleep(max(0, started + TICK_S - time.monotonic()))

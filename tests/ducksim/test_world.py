@@ -72,7 +72,7 @@ def test_a_duck_is_held_on_its_feet_until_it_is_released(sim):
 
 def test_the_servo_driver_reads_what_the_world_does_to_the_body(sim, tick):
     assert tick().positions == pytest.approx(HOME, abs=0.02)
-    assert tick.bus.condition.imu_model == SIMULATED_IMU_MODEL
+    assert tick.bus.status.imu_model == SIMULATED_IMU_MODEL
     sim.world("release")
     sim.world("shove", vx=1.5)
     turned = [home + 0.5 if index == 9 else home for index, home in enumerate(HOME)]
@@ -109,8 +109,8 @@ def test_battery_and_heat_reach_the_servo_driver(sim, tick):
     sim.inject("heat", joint="left_knee", celsius=64)
     for _ in range(120):
         tick()
-    assert tick.bus.condition.volts == pytest.approx(6.9)
-    assert tick.bus.condition.temps_c[3] == 64
+    assert tick.bus.status.volts == pytest.approx(6.9)
+    assert tick.bus.status.temps_c[3] == 64
 
 
 def test_the_scene_shows_what_was_placed(sim):

@@ -25,13 +25,13 @@ def test_a_lone_escape_does_not_swallow_a_later_key():
 
 
 def test_a_key_steers_until_it_stops_repeating_or_another_is_pressed():
-    steering = KeyboardDrive(speed=0.1, turn=0.5)
-    steering.press("e", 0)
-    assert steering.twist(HOLD_S - 0.01).model_dump() == {"vx": 0.1, "vy": 0, "vyaw": -0.5}
-    assert steering.twist(HOLD_S) is None
-    steering.press("w", 1)
-    steering.press("?", 1)
-    assert steering.twist(1) is None
+    keys = KeyboardDrive(speed=0.1, turn=0.5)
+    keys.press("e", 0)
+    assert keys.twist(HOLD_S - 0.01).model_dump() == {"vx": 0.1, "vy": 0, "vyaw": -0.5}
+    assert keys.twist(HOLD_S) is None
+    keys.press("w", 1)
+    keys.press("?", 1)
+    assert keys.twist(1) is None
 
 
 def test_the_trail_puts_forward_up_and_left_to_the_left():

@@ -138,8 +138,8 @@ class BusRig:
         for _ in range(round(within_s / TICK_S)):
             if condition(sample := self.tick()):
                 return sample
-        raise AssertionError(f"not within {within_s} s: {self.bus.condition}")
+        raise AssertionError(f"not within {within_s} s: {self.bus.status}")
 
     @property
     def faults(self):
-        return [str(fault) for fault in self.bus.condition.faults]
+        return [str(fault) for fault in self.bus.status.faults]

@@ -213,7 +213,7 @@ def test_a_fault_held_for_an_hour_is_one_line_and_then_its_count(caplog):
             ticks += 50
             rig.tick()
             report = SimpleNamespace(ticks=ticks, at=rig.now, missed=0, limits=(), activity="held")
-            loop_log.record(report, rig.bus.condition.faults)
+            loop_log.record(report, rig.bus.status.faults)
 
     with caplog.at_level(logging.WARNING):
         run(3600)

@@ -49,21 +49,21 @@ class ServoBus:
         self._consecutive_errors = 0
         self._startup_failures = 0
         self._longest_gap = 0
-        self._condition = BusStatus()
-        self._condition_key: object = None
+        self._bus_status = BusStatus()
+        self._bus_status_key: object = None
 
     @property
-    def condition(self) -> BusStatus:
+    def status(self) -> BusStatus:
         # Building a BusStatus is slow. While samples arrive, it changes only when this key does.
         key = (
             (self._open, self._sample is None, self._errors, self._status_at, self._supply_at),
             (self._servos.torque_on, self._imu.health_key),
         )
-        if self._sample is None or key != self._condition_key:
-            self._condition_key = key
-            if (latest := self._build_status()) != self._condition:
-                self._condition = latest
-        return self._condition
+        if self._sample is None or key != self._bus_status_key:
+            self._bus_status_key = key
+            if (latest := self._build_status()) != self._bus_status:
+                self._bus_status = latest
+        return self._bus_status
 
     def read(self, now: float) -> BusSample | None:
         self._sample = None

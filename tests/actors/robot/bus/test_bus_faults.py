@@ -28,12 +28,12 @@ def waits(rig, seconds):
 def test_lost_reads_are_counted_and_blamed_on_no_joint(standing, count, silent):
     standing.emulator.inject(faults.LostReads(count=count, silent=silent))
     assert not any(standing.run(count * TICK_S))
-    assert standing.bus.condition.bus.consecutive_errors == count
-    assert [fault.part for fault in standing.bus.condition.faults] == (
+    assert standing.bus.status.bus.consecutive_errors == count
+    assert [fault.part for fault in standing.bus.status.faults] == (
         ["the servo bus"] if count > 9 else []
     )
     assert standing.tick()
-    health = standing.bus.condition.bus
+    health = standing.bus.status.bus
     assert (health.errors, health.consecutive_errors, standing.faults) == (count, 0, [])
 
 
@@ -66,8 +66,8 @@ def test_exactly_the_silent_servos_are_named_and_recover_unaided(joints):
         rig.emulator.inject(faults.Silent(joint=joint.name))
     rig.until(lambda _: rig.faults, within_s=1)
     named = rig.faults
-    assert {fault.part for fault in rig.bus.condition.faults} == set(map(str, joints))
-    assert set(rig.bus.condition.bus.missing) == {joint.servo_id for joint in joints}
+    assert {fault.part for fault in rig.bus.status.faults} == set(map(str, joints))
+    assert set(rig.bus.status.bus.missing) == {joint.servo_id for joint in joints}
     assert all(rig.tick() is None and rig.faults == named for _ in range(50))
     rig.emulator.clear()
     assert rig.tick()
@@ -78,13 +78,13 @@ def test_the_other_servos_are_still_monitored_while_one_is_silent(standing):
     standing.emulator.inject(faults.Silent(joint="left_hip_yaw"))
     standing.emulator.inject(faults.Heat(joint="mouth", celsius=66))
     standing.run(2)
-    assert max(standing.bus.condition.temps_c) == 66
+    assert max(standing.bus.status.temps_c) == 66
 
 
 def test_a_silent_imu_is_named(standing):
     standing.emulator.inject(faults.Silent(joint="imu"))
     standing.run(1)
-    condition = standing.bus.condition
+    condition = standing.bus.status
     assert [fault.part for fault in condition.faults] == ["the IMU (device 200)"]
     assert (condition.imu.missing, condition.imu.ready) == (True, False)
 
@@ -92,11 +92,11 @@ def test_a_silent_imu_is_named(standing):
 def test_an_intermittent_servo_is_reported_until_it_answers_reliably_again(standing):
     standing.emulator.inject(faults.Silent(joint="head_yaw", share=0.1))
     standing.until(lambda _: standing.faults, within_s=5)
-    (fault,) = standing.bus.condition.faults
+    (fault,) = standing.bus.status.faults
     assert (fault.part, fault.disabling) == ("head_yaw (servo 32)", False)
     for _ in range(500):
         standing.tick()
-        assert standing.bus.condition.faults == (fault,)
+        assert standing.bus.status.faults == (fault,)
     standing.emulator.clear()
     standing.until(lambda _: not standing.faults, within_s=11)
 
@@ -113,7 +113,7 @@ def test_damaged_replies_are_counted_and_never_used(share, parts, fast):
     for sample in filter(None, samples):
         assert replace(sample, gyro=truth.gyro, imu_ready=False) == truth
         assert max(map(abs, sample.gyro)) < 0.01
-    condition = rig.bus.condition
+    condition = rig.bus.status
     assert condition.bus.errors >= samples.count(None) == pytest.approx(1000 * share, rel=0.7)
     assert (condition.volts, condition.torque_on) == (7.4, True)
     assert [fault.part for fault in condition.faults] == parts
@@ -131,15 +131,15 @@ def test_damaged_replies_are_counted_and_never_used(share, parts, fast):
 def test_a_limp_joint_is_named_and_the_advised_reboot_fixes_it(standing, fault, words):
     standing.emulator.inject(fault)
     assert all(standing.run(3))
-    (found,) = standing.bus.condition.faults
+    (found,) = standing.bus.status.faults
     assert (found.part, found.disabling) == ("left_knee (servo 23)", True)
     assert words in str(found)
     assert "robotctl robot reboot-motors" in found.next_step
-    assert standing.bus.condition.torque_on is False
+    assert standing.bus.status.torque_on is False
     assert not standing.emulator.servo("left_knee").torque
     standing.bus.reboot((23,))
     standing.run(1)
-    assert (standing.faults, standing.bus.condition.torque_on) == ([], True)
+    assert (standing.faults, standing.bus.status.torque_on) == ([], True)
 
 
 def test_a_servo_that_will_not_take_torque_is_named(rig):
@@ -147,7 +147,7 @@ def test_a_servo_that_will_not_take_torque_is_named(rig):
     mouth.write = lambda address, data: 0
     rig.drive = replace(rig.drive, torque=True)
     rig.run(1)
-    assert [(f.part, f.cause) for f in rig.bus.condition.faults] == [
+    assert [(f.part, f.cause) for f in rig.bus.status.faults] == [
         ("mouth (servo 34)", "has lost torque")
     ]
 
@@ -155,7 +155,7 @@ def test_a_servo_that_will_not_take_torque_is_named(rig):
 def test_a_full_battery_is_one_report_that_disables_nothing(standing):
     standing.emulator.inject(faults.Volts(volts=8.3))
     assert all(standing.run(2))
-    (fault,) = standing.bus.condition.faults
+    (fault,) = standing.bus.status.faults
     assert (fault.part, fault.disabling) == ("every servo", False)
 
 
@@ -163,7 +163,7 @@ def test_a_servo_that_browns_out_is_restored_and_reported_for_a_while(standing):
     standing.emulator.inject(faults.BrownOut(joint="left_ankle"))
     standing.run(1.5)
     assert (standing.emulator.gains, standing.emulator.torques) == ([200] * 15, [True] * 15)
-    (fault,) = standing.bus.condition.faults
+    (fault,) = standing.bus.status.faults
     assert (fault.cause, fault.disabling) == ("restarted by itself", False)
     standing.until(lambda _: not standing.faults, within_s=32)
 
@@ -171,7 +171,7 @@ def test_a_servo_that_browns_out_is_restored_and_reported_for_a_while(standing):
 def test_a_frozen_imu_is_a_fault_and_a_few_repeats_are_not(standing):
     standing.emulator.inject(faults.FrozenImu(samples=5))
     assert all(sample.imu_ready for sample in standing.run(1))
-    assert (standing.faults, standing.bus.condition.imu.stale_blocks) == ([], 5)
+    assert (standing.faults, standing.bus.status.imu.stale_blocks) == ([], 5)
     standing.emulator.inject(faults.FrozenImu())
     assert not standing.run(0.5)[-1].imu_ready
     assert "the IMU (device 200) is frozen" in standing.faults[0]
@@ -224,4 +224,4 @@ def test_after_any_run_of_faults_a_reboot_brings_the_whole_robot_back(history):
     rig.drive = Drive(HOME, gain=160, torque=True)
     rig.run(1)
     assert (rig.emulator.gains, rig.emulator.torques) == ([160] * 15, [True] * 15)
-    assert not any(fault.disabling for fault in rig.bus.condition.faults)
+    assert not any(fault.disabling for fault in rig.bus.status.faults)

@@ -23,7 +23,7 @@ def rig(root):
 
 
 def working(rig):
-    disabled = any(fault.disabling for fault in rig.bus.condition.faults)
+    disabled = any(fault.disabling for fault in rig.bus.status.faults)
     return not disabled and all(rig.emulator.torques) and rig.emulator.gains == [200] * 15
 
 
@@ -92,7 +92,7 @@ def test_a_port_that_is_no_serial_device_is_reported_with_the_setting_to_check(r
     (root / "file").touch()
     bus = ServoBus(BusSettings(port=name and f"{root}/{name}"))
     assert bus.read(0) is None
-    assert "[bus] port" in bus.condition.faults[0].next_step
+    assert "[bus] port" in bus.status.faults[0].next_step
 
 
 def test_a_permission_error_advises_joining_the_device_s_group():

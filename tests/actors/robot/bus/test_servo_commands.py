@@ -52,11 +52,11 @@ def test_targets_beyond_a_turn_are_clamped_and_non_finite_ones_never_sent(standi
 
 
 def test_a_steady_tick_is_one_read_and_one_write_and_keeps_the_same_status_object(standing):
-    condition = standing.bus.condition
+    condition = standing.bus.status
     standing.port.sent.clear()
     standing.run(10)
     assert len(standing.port.sent) == pytest.approx(2 * 500 + 2 * 10, abs=2)
-    assert standing.bus.condition is condition
+    assert standing.bus.status is condition
 
 
 def test_torque_comes_on_at_the_present_pose_and_eases_to_the_target(rig):
@@ -93,7 +93,7 @@ def test_a_change_that_never_arrived_is_sent_again(standing):
     standing.run(0.5)
     assert standing.emulator.gains == [50] * 15
     assert not any(standing.emulator.torques)
-    assert standing.bus.condition.torque_on is False
+    assert standing.bus.status.torque_on is False
 
 
 def test_volts_and_temperatures_follow_within_a_second(standing):
@@ -101,8 +101,8 @@ def test_volts_and_temperatures_follow_within_a_second(standing):
     standing.emulator.inject(faults.Heat(joint="left_knee", celsius=61))
     standing.emulator.servos[0].volts = 0
     standing.run(1.1)
-    assert standing.bus.condition.volts == 6.8
-    assert standing.bus.condition.temps_c == (32, 32, 32, 61) + (32,) * 11
+    assert standing.bus.status.volts == 6.8
+    assert standing.bus.status.temps_c == (32, 32, 32, 61) + (32,) * 11
 
 
 @pytest.mark.parametrize("torque", [True, False, None])
@@ -112,7 +112,7 @@ def test_rebooted_servos_get_their_gains_back_and_torque_only_if_asked(standing,
     standing.run(2)
     assert standing.emulator.gains == [200] * 15
     assert standing.emulator.torques == [bool(torque)] * 15
-    assert (standing.faults, standing.bus.condition.bus.errors) == ([], 0)
+    assert (standing.faults, standing.bus.status.bus.errors) == ([], 0)
 
 
 def test_a_queued_reboot_is_discarded_when_the_serial_device_disappears(standing):

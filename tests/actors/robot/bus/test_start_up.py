@@ -26,7 +26,7 @@ def test_a_restart_has_a_whole_sample_on_its_first_read_and_changes_nothing(stan
     standing.restart()
     standing.port.sent.clear()
     sample = standing.bus.read(standing.now)
-    condition = standing.bus.condition
+    condition = standing.bus.status
     assert sample.positions == pytest.approx(HOME, abs=dxl.RAD_PER_COUNT)
     assert (condition.torque_on, condition.volts, condition.faults) == (True, 7.4, ())
     assert (condition.imu_model, condition.temps_c) == (SIMULATED_IMU_MODEL, (32.0,) * 15)
@@ -58,14 +58,14 @@ def test_a_wrong_register_is_corrected_with_one_write_before_any_sample(rig, reg
     sample = rig.until(bool)
     assert sample.positions[KNEE] == pytest.approx(HOME[KNEE], abs=dxl.RAD_PER_COUNT)
     assert knee[register] == dxl.required_settings(23)[register]
-    assert (eeprom_writes(rig), rig.faults, rig.bus.condition.bus.errors) == (1, [], 0)
+    assert (eeprom_writes(rig), rig.faults, rig.bus.status.bus.errors) == (1, [], 0)
 
 
 def test_a_register_locked_by_torque_is_reported_and_corrected_after_a_relax(standing):
     standing.emulator.servo("left_knee")[dxl.HOMING_OFFSET] = 0
     standing.restart()
     standing.tick()
-    (fault,) = standing.bus.condition.faults
+    (fault,) = standing.bus.status.faults
     assert fault.disabling
     assert "left_knee (servo 23) has the wrong homing offset" in str(fault)
     assert all(standing.emulator.torques)
@@ -90,7 +90,7 @@ def test_another_model_of_servo_is_named_and_left_unwritten(rig):
     mouth[dxl.MODEL] = 1060
     mouth[dxl.CURRENT_LIMIT] = 0
     rig.run(1)
-    assert [fault.cause for fault in rig.bus.condition.faults] == ["is not an XL330"]
+    assert [fault.cause for fault in rig.bus.status.faults] == ["is not an XL330"]
     assert mouth.eeprom_writes == 0
 
 
@@ -120,7 +120,7 @@ def test_with_two_servos_missing_a_factory_one_is_not_given_a_guessed_id(rig):
     rig.emulator.inject(faults.FactoryServo(joint="left_knee"))
     rig.emulator.inject(faults.Silent(joint="mouth"))
     rig.run(3)
-    assert rig.bus.condition.bus.missing == (23, 34)
+    assert rig.bus.status.bus.missing == (23, 34)
     assert eeprom_writes(rig) == 0
 
 
@@ -131,17 +131,17 @@ def test_plain_reads_replace_fast_ones_without_an_error(old):
         rig.emulator.inject(faults.OldFirmware(joint="head_yaw"))
     assert all(rig.run(2))
     assert Instruction.FAST_SYNC_READ not in instructions(rig)
-    assert rig.bus.condition.bus.errors == 0
+    assert rig.bus.status.bus.errors == 0
 
 
 def test_power_that_comes_after_thirty_seconds_is_waited_for(rig):
     rig.emulator.inject(faults.NoPower())
     assert not any(rig.run(30))
-    (fault,) = rig.bus.condition.faults
+    (fault,) = rig.bus.status.faults
     assert fault.disabling
     assert "waiting for servo power" in str(fault)
-    assert rig.bus.condition.bus.startup_failures == 1500
-    assert rig.bus.condition.volts is None
+    assert rig.bus.status.bus.startup_failures == 1500
+    assert rig.bus.status.volts is None
     rig.emulator.clear()
     assert rig.tick()
     assert rig.faults == []
