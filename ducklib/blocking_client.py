@@ -96,7 +96,10 @@ class BlockingClient:
         self._flush()
 
     def subscribe(self, method: Method[P, R], params: P | None = None) -> R | None:
-        """Start a stream. If `method.silent`, returns None, and `events` raises any refusal."""
+        """Start a stream, and return the service's reply.
+
+        A `silent` method replies only to refuse: this returns None, and `events` raises the error.
+        """
         if not method.silent:
             return self.call(method, params)
         self._server.check_allowed(method)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from actors.body.depth_zones import BEAMS
+from actors.body.depth_zone_directions import BEAMS
 from actors.body.kinematics import Transform
 from actors.body.rotations import rotate, subtract
 from actors.sensors.depth.backend import Reading, Sensor, SensorError

@@ -39,7 +39,7 @@ class Section(Params):
 
 
 class NoParams(Params):
-    """For a method that takes nothing, and ignores whatever it is given."""
+    """For a method that takes nothing. `Method.decode_params` discards any params that are sent."""
 
 
 class Empty(Result):

@@ -13,7 +13,7 @@ from protocols.update import Applied, Outcome, Phase, RolledBack, Stuck
 from updater import health_gate, unit_files
 from updater.component import InstalledComponent
 from updater.injected_dependencies import UnitError
-from updater.install_checks import run_hook
+from updater.install_hooks import run_hook
 from updater.run_log import RunLog, best_effort
 
 

@@ -12,7 +12,7 @@ from protocols import robot, update
 from protocols.errors import Code, RpcError
 from protocols.release import SIGNATURE_SUFFIX, ReleaseManifest, is_older
 from protocols.update import ApplyOptions, Outcome, Phase, Target
-from updater import activation, health_gate, install_checks, recovery, sources, trust
+from updater import activation, health_gate, install_hooks, recovery, sources, trust
 from updater.component import InstalledComponent
 from updater.injected_dependencies import Environment, UnitError
 from updater.release_store import read_manifest
@@ -169,13 +169,13 @@ class Engine:
 
     def _install(self, run: RunLog, version: str, tree: Path, options: ApplyOptions) -> Outcome:
         store = self.component.store
-        install_checks.check_complete(self.component, tree)
+        install_hooks.check_complete(self.component, tree)
         if options.dry_run:
             return update.DryRunPassed(candidate=version)
-        if failure := install_checks.run_hook(run, "preinstall", tree, store.current, version):
+        if failure := install_hooks.run_hook(run, "preinstall", tree, store.current, version):
             raise RpcError(Code.HOOK_FAILED, failure)
         run.enter(Phase.VERIFYING, "that its programs load")
-        if failure := install_checks.self_test(run, tree):
+        if failure := install_hooks.self_test(run, tree):
             store.clear_downloads()
             run.add_to_history("rolled_back", store.current, version, failure)
             return update.RolledBack(attempted=version, reverted_to=store.current, reason=failure)

@@ -3,7 +3,7 @@
 The recovery scripts are in deploy/recovery. `robot-guard` starts a daemon from a fallback release
 if the live one cannot run it, and `robot-rescue` makes a fallback release live. The fallbacks are
 `last-good` (the last to pass its health check) and `golden` (the release of last resort).
-A trial is the saved record of a release that was made live and has not yet passed that check.
+A release is on trial from when it is made live until it passes that check. A file records this.
 """
 
 from collections.abc import Callable
@@ -31,8 +31,9 @@ def plan(component: InstalledComponent, *, fell_back: bool) -> tuple[Trial | Non
     running = store.running(component.layout).get("updaterd")
     if live and fell_back and running not in (None, live):
         reason = f"its updaterd does not start, so the guard started that of {running}"
-        # updaterd restarts only after an update has ended, so the broken release may already be
-        # last-good. robot-guard has then fallen back to golden: prefer a newer good release.
+        # The health check runs under the old updaterd, so a release whose own updaterd is broken
+        # can become last-good. robot-guard then falls back to golden, which may be very old.
+        # In that case, roll back to the newest good release before the live one.
         recent = component.good_before(live) if store.linked(LAST_GOOD) == live else None
         failed = Trial(version=live, previous=recent or running)
         return None, lambda run: activation.roll_back(run, failed, reason)

@@ -8,10 +8,10 @@ from functools import partial
 
 from actors.flock.geometry import PlanarPose, Point
 from actors.flock.journal import Journal
-from actors.flock.member import Member
 from actors.flock.membership_store import MembershipStore
 from actors.flock.node import Node
 from actors.flock.role_behaviours import Action, robot_calls
+from actors.flock.task_member import Member
 from actors.runtime.actor import Actor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import handles, serves

@@ -15,9 +15,9 @@ from actors.flock.auction import KICKER, SPOTTER
 from actors.flock.coordinator import Coordinator
 from actors.flock.geometry import PlanarPose
 from actors.flock.kick_lease import KickLease
-from actors.flock.member import Member
 from actors.flock.presence_table import PresenceTable
 from actors.flock.role_behaviours import BEHAVIOURS, Action, Behaviour
+from actors.flock.task_member import Member
 from protocols import flock_messages as msg
 from protocols.errors import Code, RpcError
 from protocols.flock import Outcome, Run, Say, Start, Step

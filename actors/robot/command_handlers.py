@@ -1,4 +1,4 @@
-"""What each `robot.*` command does to the controller, and every reason that it may be refused."""
+"""What each `robot.*` command does to the controller, and when it is refused."""
 
 from collections.abc import Callable
 from typing import Any
@@ -169,7 +169,7 @@ class CommandHandlers:
         self._arbiter.grant(BodyPart.HEAD, call.caller, call.at)
 
     def _require_no_halt(self) -> None:
-        """The arbiter admits a neutral head or pose command during a halt, but it moves joints."""
+        """Refuse during a halt, even a return to the rest pose, which the arbiter would allow."""
         if halted_by := self._state.arbiter.halted_by:
             raise CommandRefusedError(f"halted by {halted_by}")
 

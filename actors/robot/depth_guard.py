@@ -9,7 +9,7 @@ from collections import deque
 from typing import NamedTuple
 
 from actors.body import kinematics
-from actors.body.depth_zones import BEAMS
+from actors.body.depth_zone_directions import BEAMS
 from actors.body.kinematics import Transform
 from actors.body.rotations import UP, about, multiply, rotate, yaw_of
 from actors.robot.bus_data import BusSample

@@ -108,7 +108,8 @@ class Actor(BaseActor[S]):
     def subscribe(self, method: Method[P, Any], params: P, on_event: Callable[[Any], None]) -> None:
         """Stay subscribed to another service's stream, even if either side restarts.
 
-        `on_event` gets each subscription's result, then its events, then the RpcError that ends it.
+        `on_event` gets the subscribe call's result, then the events, then an RpcError if the
+        stream breaks. The subscription is then renewed, and that sequence starts again.
         """
         message = Subscribe(self.role, method.name, params)
         self._subscriptions[method.name] = (message, on_event)

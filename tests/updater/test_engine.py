@@ -11,7 +11,7 @@ from protocols import robot, update
 from protocols.errors import Code, RpcError
 from protocols.update import Exact, Phase
 from tests.support.releases import LOCAL_SOURCE, UNIT, Board, NoFlushDisk, contents, script
-from updater import history, install_checks
+from updater import history, install_hooks
 
 
 def error_from(work, *arguments, **options):
@@ -113,7 +113,7 @@ def test_hooks_see_only_their_own_variables(board, monkeypatch):
 
 
 def test_a_preinstall_that_hangs_is_killed_and_changes_nothing(board, monkeypatch):
-    monkeypatch.setitem(install_checks.HOOKS, "preinstall", (Phase.RUNNING_PRE_HOOK, 0.2))
+    monkeypatch.setitem(install_hooks.HOOKS, "preinstall", (Phase.RUNNING_PRE_HOOK, 0.2))
     error = error_from(board.install, "1.1.0", {"hooks/preinstall": script("sleep 600")})
     assert (error.code, installed(board)) == (Code.HOOK_FAILED, ["1.0.0"])
 

@@ -20,7 +20,7 @@ from transports.rpc import limits
 from transports.rpc.arrival_time import ArrivalClock
 from transports.rpc.session import PeerChannel, PeerSession
 from transports.unix import coalescer
-from transports.unix.local_client import LocalClient
+from transports.unix.client_handler import ClientHandler
 
 MAX_CLIENTS = 64
 STALE_EVENT_S = 0.25
@@ -42,7 +42,7 @@ class SocketServer(Actor[DaemonSettings]):
         self._limits = replace(limits.UNIX_SOCKET, max_request_bytes=service.max_line_bytes)
         # Seeded from the clock, so that numbers stay unique across restarts.
         self._numbers = itertools.count(time.monotonic_ns())
-        self._clients: dict[int, LocalClient] = {}
+        self._clients: dict[int, ClientHandler] = {}
         self._coalescer = coalescer.Coalescer()
         if service.inline_handlers:
             self.inline = inline = resolve(service.inline_handlers)(self, self)
@@ -68,11 +68,11 @@ class SocketServer(Actor[DaemonSettings]):
             name = self.launch.service.name
             raise RpcError(Code.BUSY, f"{name} already has {MAX_CLIENTS} clients: close one first")
         number = next(self._numbers)
-        client = self._clients[number] = LocalClient(self, number, account, channel)
+        client = self._clients[number] = ClientHandler(self, number, account, channel)
         client.session = PeerSession(self._limits, channel, client, self._arrival_time)
         return client.session
 
-    def on_client_closed(self, client: LocalClient) -> None:
+    def on_client_closed(self, client: ClientHandler) -> None:
         del self._clients[client.caller.connection]
         if not client.may_declare:
             self._send_held_calls()

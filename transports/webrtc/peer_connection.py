@@ -103,7 +103,10 @@ class PeerConnection(PeerChannel):
         self._client.disconnect(error)
 
     async def _add_candidate(self, text: str) -> None:
-        """With no STUN or TURN server, only parse the candidate: the peer must contact us first."""
+        """Validate the peer's ICE candidate, and give it to aiortc unless it is an mDNS name.
+
+        With no STUN or TURN server, all candidates are dropped: we wait for the peer's packets.
+        """
         candidate = candidate_from_sdp(text.removeprefix("candidate:"))
         if self._settings.ice_servers and not workarounds.is_mdns(candidate):
             candidate.sdpMLineIndex = 0  # Everything is bundled on the first media section.

@@ -1,4 +1,7 @@
-"""Holds the newest segments of the control loop, with no gap, starting from a checkpoint."""
+"""Holds the black box's newest segments (batches of recorded ticks and commands), with no gap.
+
+The oldest one has a checkpoint: the controller's saved state, from which a replay starts.
+"""
 
 from collections import deque
 
@@ -21,7 +24,7 @@ class RingBuffer:
         return bool(self._groups) and segment.number != self._groups[-1][-1].number + 1
 
     def add(self, segment: Segment) -> None:
-        """If there is a gap before the segment, start a new RingBuffer instead."""
+        """Append a segment. The caller must use a new RingBuffer if `has_gap_before` is true."""
         groups = self._groups
         if segment.checkpoint is not None:
             groups.append([])

@@ -24,7 +24,10 @@ SLOW_READ_RETRY_S = 0.1
 
 
 class ServoBus:
-    """Call `read`, then `write`, each tick. `write` queries only servos that answered `read`."""
+    """Call `read`, then `write`, each tick.
+
+    `write` also reads STATUS or SUPPLY when one is due, from the servos that answered `read`.
+    """
 
     def __init__(self, settings: BusSettings, port: SerialPort | None = None) -> None:
         self._settings = settings
@@ -146,7 +149,10 @@ class ServoBus:
         return self._decode(blocks)
 
     def _on_partial_read(self, answered: Collection[int], now: float) -> None:
-        """Once the silent devices are known, monitor the others and look for a new servo."""
+        """Once the missing devices are known, let `write` read STATUS and SUPPLY from the rest.
+
+        If just one servo is missing, some ticks search for a factory-fresh replacement instead.
+        """
         missing = self._presence.missing
         if len(answered) + len(missing) < len(DEVICE_IDS):
             return

@@ -38,8 +38,8 @@ class Member:
         self.task = self.announcement.task
         self.task_id = self.announcement.task_id
         self.member_names = frozenset(self.announcement.members)
-        # True under our coordinator, which sends heartbeats, order numbers (epochs) and lease
-        # grants. quackd's coordinator sends none of them.
+        # True under our coordinator, which sends heartbeats, order numbers (epochs) and GRANT
+        # messages. quackd's sends none of them: there, the kicker's lease comes from a CLAIM.
         self.fenced = self.task_id.startswith(msg.FENCED_PREFIX)
         self.estimator = Estimator(self.now)
         self.order: RoleAssignment | None = None

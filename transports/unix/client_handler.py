@@ -27,7 +27,7 @@ class Server(Protocol):
 
     def route(self, call: Call[Any], on_reply: OnReply | None) -> None: ...
     def update_subscribed_events(self) -> None: ...
-    def on_client_closed(self, client: "LocalClient") -> None: ...
+    def on_client_closed(self, client: "ClientHandler") -> None: ...
 
 
 @dataclass
@@ -45,7 +45,7 @@ class EventSchedule:
         self.due_at = max(self.due_at + self.period_s, now + self.period_s / 2)
 
 
-class LocalClient:
+class ClientHandler:
     """Checks and routes one client's calls. The next call waits until the last one is answered."""
 
     session: PeerSession
