@@ -148,7 +148,7 @@ def _with_mouth(values: list[float], mouth: float) -> tuple[float, ...]:
 
 
 class Physics:
-    """The arena. Each duck begins at its start in the home pose, without torque and not held."""
+    """The arena. Each duck begins at its start position in the home pose, limp and not held."""
 
     def __init__(self, names: Sequence[str] = ("duck-1",)) -> None:
         self.model = mujoco.MjModel.from_xml_string(mujoco_model.build(names))

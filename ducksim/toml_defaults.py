@@ -21,8 +21,9 @@ _Tables = RootModel[dict[str, Any]]
 def write_defaults(path: Path, defaults: Mapping[str, object]) -> None:
     """Set each value that is missing, or that is still the default that the last run wrote.
 
-    `.<name>.stock` records those defaults. If a file that has the user's comments must change, the
-    original is kept as `<name>.before`. Raises DocumentError.
+    The defaults of the last run are recorded beside the file, in `.<name>.stock`. If a file that
+    has the user's comments must change, the original is kept as `<name>.before`.
+    Raises DocumentError.
     """
     record = path.with_name(f".{path.name}.stock")
     new = json.loads(json.dumps(defaults, default=str))  # Paths become strings.

@@ -57,7 +57,8 @@ class Account:
         if transport and not method.via & transport and self.user not in method.trusts:
             raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
         if not self._listed_in(access):
-            # Suggest allow_uids: setting allow_users would drop the daemons in its default list.
+            # The message suggests allow_uids, because an owner who set allow_users would replace
+            # its default value, which lists the daemons that need access.
             listing = f"add {self.uid} to [access] allow_uids in the service's settings"
             joining = (
                 f'join the "{group}" group and log in again' for group in access.allow_groups

@@ -11,27 +11,33 @@ LAN_ROLE = "lan"
 
 
 class ConnectToBroker(Message):
-    """Sent to `lan` when it starts, and at each join or leave. Repeating it has no effect."""
+    """Tells `lan` which flock to connect to, or to disconnect if `membership` is None.
+
+    It is sent when `lan` starts, and when the robot joins or leaves a flock. A repeat is ignored.
+    """
 
     membership: Membership | None
 
 
 class Publish(Message):
-    """Asks `lan` to publish these messages in order. They are not echoed back."""
+    """Asks `lan` to publish these messages in order. They do not come back in `Received`."""
 
     messages: tuple[FlockMessage, ...]
 
 
 class Received(Message):
-    """Gives `flock` the messages that other nodes published, in order and without duplicates."""
+    """Gives `flock` the messages that other members published, in order, without duplicates."""
 
     messages: tuple[FlockMessage, ...]
 
 
 class LanStatus(Message):
-    """Sent to the `flock` worker at its start and each change. `counts` changes once a second."""
+    """The state of `lan`, sent to `flock` when `flock` starts and whenever a field changes.
 
-    connected: bool = False  # To the broker, and subscribed to the flock's topics.
+    `counts` is refreshed once a second.
+    """
+
+    connected: bool = False  # Connected to the broker, and subscribed to the flock's topics.
     problem: str | None = None  # Why it is not connected, worded for the robot's owner.
     counts: dict[str, int] = field(default_factory=dict)  # Messages sent, received, malformed...
     announced: str | None = None  # The robot's mDNS name.

@@ -26,7 +26,7 @@ LATEST_MANIFEST = "manifest.json"
 SIGNATURE_SUFFIX = ".minisig"
 
 EARLIEST_CLOCK_S = 1_735_689_600
-"""2025-01-01. An earlier time means that the clock is unset, so TLS certificates would fail."""
+"""2025-01-01 as a Unix time. A clock that reads earlier is unset, and would fail TLS checks."""
 MAX_ZSTD_WINDOW_BYTES = 16 * 1024 * 1024
 """Enough for every zstd level up to 19, without `--long`."""
 
@@ -84,7 +84,10 @@ class Part(Result):
 
 
 class Reuse(Result):
-    """The two small files that a robot downloads if it already has the dependencies."""
+    """What a robot downloads in place of the full archive if it already has the dependencies.
+
+    `index` lists every file of the release. `code` is an archive of all but the dependencies.
+    """
 
     index: Part
     code: Part
@@ -100,7 +103,7 @@ class IndexEntry(Result):
     link: Maybe[str] = None
     """A symbolic link's target, in place of `sha256`."""
     in_code: bool = False
-    """Whether the file is in the code archive, as opposed to being a dependency."""
+    """True if the file is in the `Reuse.code` archive, and False if it belongs to a dependency."""
 
 
 class ReleaseManifest(Result):
@@ -161,7 +164,10 @@ class Pending(Result):
 
 
 class Pins(Result):
-    """`pins.json`: the version each component is held at. Null cancels a settings file's pin."""
+    """`pins.json`: the version that each component is pinned to.
+
+    A null version unpins a component that the settings file pins.
+    """
 
     format_version: int = FORMAT_VERSION
     pins: dict[str, Version | None] = Field(default_factory=dict)

@@ -34,7 +34,10 @@ def _rows(module: str, kind: object) -> dict[str, Any]:
 
 
 class _Table(UserDict[str, Row]):
-    """Imports a namespace on its first lookup. Importing them all would cost a service 2 MB."""
+    """Maps names to methods or events, and imports a module only when a lookup needs it.
+
+    Importing every module in NAMESPACES would cost each service 2 MB of memory.
+    """
 
     def __init__(self, kind: type[Row]) -> None:
         super().__init__()

@@ -1,7 +1,8 @@
 """Makes an installed release live, checks its health, and then keeps it or rolls it back.
 
-From before the `current` link moves until the result is in the history, the release is "on
-trial". The trial is saved on disk, so that updaterd can resume it after an interruption.
+The release's trial begins just before the `current` symlink is pointed at it, and ends once the
+outcome is in the update history. The trial is saved on disk, so that updaterd can resume it after
+an interruption.
 
 A rollback goes to the previous release, else to `last-good` (the last to pass its health check),
 else to `golden` (the release of last resort).

@@ -128,7 +128,7 @@ class _ReadAheadStream:
         self.read(position - self._position)
 
     def read(self, size: int) -> bytes:
-        """tarfile calls this only for headers. It sets no limit on their size, so we do."""
+        """Read a tar header for tarfile, which does not itself limit the size of a header."""
         self.header_bytes += size
         if size < 0 or self.header_bytes > _MAX_HEADER_BYTES:
             raise _too_large(f"has a tar header over {_MAX_HEADER_BYTES} bytes")

@@ -59,7 +59,7 @@ def check_complete(component: InstalledComponent, tree: Path) -> None:
     """Refuse a release that lacks a required file, or a program that a systemd unit starts."""
     config = component.config
     needed = dict.fromkeys(config.required_files, "required_files")
-    # Check the new release's units, and any that the owner added, as those outlive the update.
+    # Units that the owner added stay installed after the update, so their programs are needed too.
     shipped = (component.store.folder / "current/systemd", tree / "systemd")
     installed = component.layout.resolve(unit_files.UNIT_FOLDER).glob("*.service")
     staying = [unit for unit in installed if not any((f / unit.name).exists() for f in shipped)]

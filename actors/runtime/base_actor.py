@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class BaseActor(Handlers[S], thespian.Actor):
-    """A handler that raises ends the actor: a new one is safer than one in an unknown state."""
+    """The actor exits if a handler raises, as a restart is safer than running on in a bad state."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,7 +72,8 @@ class BaseActor(Handlers[S], thespian.Actor):
             return
         try:
             handler(message)
-        except Exception as error:  # Thespian would run the handler again, then log the message.
+        except Exception as error:
+            # If the error reached Thespian, it would retry the handler and log the whole message.
             self.crash(error)
 
     def _receive(self, message: object) -> None:

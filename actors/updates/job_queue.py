@@ -10,8 +10,8 @@ from protocols.errors import Code, RpcError
 from protocols.update import Phase
 
 MAX_RECOVERIES = 4
-"""How often in a row recovery is tried if its worker dies. The update engine rolls back a release
-whose activation keeps being interrupted, and this many attempts let it reach that point."""
+"""The most attempts at a `Recover` job whose worker keeps dying. The update engine rolls a release
+back only after several interruptions of its trial, so this must allow that many attempts."""
 
 
 @dataclass
@@ -27,7 +27,10 @@ class JobQueue:
         self._waiting = deque[Job]()
 
     def add(self, request: JobRequest, call: Call[Any] | None = None) -> None:
-        """A client's call is refused during an update, but queues behind a background check."""
+        """Queue a job, unless it is a background job that is already queued or running.
+
+        A client's `call` raises RpcError if an update or another client's job is ahead of it.
+        """
         ahead = [job for job in (self.running, *self._waiting) if job]
         if call and any(job.call or job.phase is not Phase.IDLE for job in ahead):
             message = 'an update is running: follow it with "robotctl update watch"'

@@ -6,5 +6,5 @@ from protocols.dynamixel import BAUD, FACTORY_BAUD
 
 
 def line_baud(pty: int) -> int:
-    """The `baud` to pass to `EmulatedBus.receive`. `pty` may be the descriptor of either end."""
+    """FACTORY_BAUD if the pty is set to that rate, else BAUD. `pty` is the fd of either end."""
     return FACTORY_BAUD if termios.tcgetattr(pty)[5] == termios.B57600 else BAUD

@@ -51,7 +51,7 @@ def status(answer: StatusPacket) -> bytes:
 
 
 def fast_status(answers: Sequence[StatusPacket], asked: int, size: int) -> bytes:
-    """The reply to a fast sync read. Its length field counts every device that was `asked`."""
+    """The reply to a fast sync read. Its length field assumes that all `asked` devices answer."""
     reply = b""
     running_crc = 0
     lead = _preamble(BROADCAST_ID, 1 + asked * (size + 4)) + bytes([Instruction.STATUS])
@@ -82,7 +82,7 @@ class Deframer:
             pending = self._pending
             length = int.from_bytes(pending[_PREAMBLE_SIZE - 2 : _PREAMBLE_SIZE], "little")
             end = _PREAMBLE_SIZE + length
-            # Byte stuffing keeps headers out of a body, so a second header means truncation.
+            # A packet's body never contains HEADER, so finding one means the packet was cut short.
             truncated = pending.find(HEADER, 1, end) >= 0
             if len(pending) < end and length <= _MAX_LENGTH and not truncated:
                 return

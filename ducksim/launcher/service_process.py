@@ -73,7 +73,9 @@ class ServiceProcess:
         with contextlib.suppress(BlockingIOError):
             while notice := self._notify_socket.recv(4096, socket.MSG_DONTWAIT):
                 self.ready |= b"READY=1" in notice
-                if self.ready and self._service.workers:  # The broker sends no WATCHDOG=1.
+                # Each notice restarts the watchdog. The MQTT broker, the only service without
+                # workers, sends no periodic WATCHDOG=1 notice and so is not watched.
+                if self.ready and self._service.workers:
                     self._watchdog = Watchdog(self._service)
         for line in self._log_reader:
             if warning := _WARNING.match(line):

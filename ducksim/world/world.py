@@ -43,7 +43,7 @@ class SimulatedRobot:
         self.bus.sense(body.positions, body.velocities, body.currents_ma, body.gyro, body.quat)
 
     def take_packet(self) -> bytes:
-        """Take the bytes up to the next header. Byte stuffing keeps headers out of a packet."""
+        """Remove and return the first unread packet, which ends where the next HEADER begins."""
         end = self.unread.find(dynamixel.HEADER, 1)
         end = len(self.unread) if end < 0 else end
         packet = self.unread[:end]
@@ -52,7 +52,7 @@ class SimulatedRobot:
 
 
 class World:
-    """Every duck begins held on its feet, with its torque off."""
+    """Every duck begins standing, with its trunk fixed in place ("held") and its torque off."""
 
     def __init__(self, settings: WorldSettings) -> None:
         self.physics = Physics(settings.names)
@@ -82,7 +82,7 @@ class World:
             robot.sense()
 
     def receive(self, name: str, data: bytes, baud: int = dynamixel.BAUD) -> None:
-        """Take bytes from a duck's serial line. `replies` acts on them."""
+        """Buffer bytes from a duck's serial line. They are processed when `replies` is iterated."""
         robot = self.robots[name]
         robot.unread = (robot.unread + data)[-MAX_UNREAD_BYTES:]
         robot.baud = baud
@@ -92,9 +92,10 @@ class World:
             self._step()
 
     def replies(self, now: float) -> Iterator[tuple[str, bytes]]:
-        """Yield (duck, reply) for pending bus requests, and step once all ducks have sent goals.
+        """Answer the buffered bus requests, and yield each (duck's name, reply).
 
-        A duck that has sent its goals is not served again until after that step.
+        The physics steps once every active duck has written its servo goals. After a duck has
+        written its goals, its further requests wait for that step.
         """
         waiting = self.scheduler.written
         while due := [name for name, r in self.robots.items() if r.unread and name not in waiting]:

@@ -99,7 +99,8 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-completion_init()  # typer does this only when it adds completion flags of its own.
+# Enables shell completion. typer does not call this itself when `add_completion` is False.
+completion_init()
 app = typer.Typer(
     cls=LazyGroup,
     add_completion=False,

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What the services answered. Support archives include it, so it has no secret or picture."""
+    """The services' answers. They go into support bundles, so must hold no secret or picture."""
 
     hellos: dict[str, Welcome | RpcError | None]
     health: Health | RpcError

@@ -14,7 +14,10 @@ MAX_HELD_LINES = 32
 
 
 class PhoneSession(PeerChannel):
-    """Calls `on_output` when `take_chunks` has data. Unsent data stays after `peer` closes."""
+    """Buffers the output for one phone, and calls `on_output` each time it adds to the buffer.
+
+    `take_chunks` still works after `peer` has closed, so that a final error can be sent.
+    """
 
     def __init__(self, central: str, gate: PinGate, on_output: Callable[[], None]) -> None:
         self.central = central
@@ -45,7 +48,7 @@ class PhoneSession(PeerChannel):
         return chunks
 
     def check_timeouts(self) -> None:
-        """The robot serves one phone at a time, so an unused session would block other phones."""
+        """End a session that is idle or gave no PIN in time, as it blocks every other phone."""
         now = self._gate.clock()
         if not self._gate.authenticated and now - self._started_at > LOGIN_S:
             self.disconnect(RpcError(Code.PERMISSION_DENIED, f"no PIN within {LOGIN_S:g} s"))

@@ -1,4 +1,5 @@
-// Sums the joysticks, keyboard and gamepad, and sends the result to the robot while any is held.
+// Adds up the joystick, keyboard and gamepad inputs, and sends the sum to the robot while any input
+// is held.
 
 import { Gamepad } from "./gamepad.js";
 import { Keyboard } from "./keyboard.js";
@@ -8,9 +9,10 @@ import { Stopwatch } from "./timers.js";
 
 const TICK_MS = 50;
 const ZERO_REPEATS = 4; // WebRTC's `teleop` channel is lossy, so the final zero is repeated.
-const LEASE_MS = 3000; // Longer than robotd reserves the legs or the head for their last driver.
+const LEASE_MS = 3000; // Longer than a driver's lease on the legs or the head lasts in robotd.
 
-// The params of `robot.move` and `robot.head`, for axes from -1 to 1. The robot clips them.
+// Each function turns input axes, from -1 to 1, into the params of `robot.move` or `robot.head`.
+// The robot clips the params to its own limits.
 const PARTS = {
   move: (axes, speed) => ({
     vx: 0.3 * speed * axes.ahead,
@@ -40,7 +42,8 @@ export class DriveController {
     addEventListener("blur", () => this.releaseAll());
     addEventListener("pagehide", () => this.releaseAll());
     document.addEventListener("visibilitychange", () => this.releaseAll());
-    // Not only onclick: a second finger fires no click, and a click waits for the finger to lift.
+    // Stop on pointerdown, because a click fires only when the finger lifts, and never for a second
+    // finger. The click handler is for the keyboard, whose clicks have a `detail` of 0.
     $("stop").onpointerdown = () => this.stop();
     $("stop").onclick = ({ detail }) => detail === 0 && this.stop();
     $("speed").onpointerup = ({ target }) => target.blur(); // Free the arrow keys for driving.
@@ -118,7 +121,10 @@ export class DriveController {
     }
   }
 
-  /** robotd sees WebRTC and the WebSocket as competing drivers, so switch only at rest. */
+  /**
+   * Prefers WebRTC to the WebSocket. robotd treats the two as competing drivers, so this changes to
+   * WebRTC only after the WebSocket's lease has expired.
+   */
   #chooseChannel() {
     const { webrtc } = this.#connection;
     if (this.#webrtc && !this.#webrtc.canSteer) {

@@ -18,7 +18,11 @@ class Gesture(Enum):
 
 @dataclass(frozen=True)
 class TimedButton:
-    """`short` fires on release if held at least `short_s`. `long` fires once held for `long_s`."""
+    """A button whose gesture depends on how long it is held.
+
+    `long` fires as soon as the button has been held for `long_s`. `short` fires if the button is
+    released before then, but after at least `short_s`.
+    """
 
     short: Gesture
     short_s: float

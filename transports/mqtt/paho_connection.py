@@ -1,6 +1,6 @@
 """One connection to an MQTT broker: paho, driven by the asyncio loop instead of its own thread.
 
-Without a thread there is no queue of incoming messages, so a slow reader just slows the socket.
+Messages are handled as they are read, so a slow `on_message` delays reading and no queue grows.
 
 aiomqtt 2.5.1 does the same job, but more slowly. Through mosquitto on loopback, its median latency
 was 0.96 ms against this module's 0.59 ms, and it carried 3,800 messages a second against 6,000.

@@ -17,7 +17,7 @@ from protocols.web_session import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal
 
 SNAPSHOT_S = 3.0
-"""A `/frame` request counts as a viewer for this long, so that the privacy LED is noticed."""
+"""A `/frame` request counts as a viewer for this long, so people can see the privacy LED lit."""
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from actors.runtime.rpc_messages import Call
 INTERVAL_S = 0.01
 """Notifications that arrive closer together than this are a burst."""
 HOLD_S = 0.02
-"""How long a burst is held: one control-loop period, as the loop uses only the last setpoint."""
+"""How long a burst is held. This is one tick, as the control loop uses one setpoint per tick."""
 
 
 class Coalescer:
@@ -27,7 +27,7 @@ class Coalescer:
         return True
 
     def release(self, now: float) -> list[Call[Any]]:
-        """Take the held calls. Send them before any later call, so that the order is kept."""
+        """Remove and return the held calls. The caller must send them before any newer call."""
         calls = list(self.held.values())
         self._burst_until = dict.fromkeys(self.held, now + INTERVAL_S)
         self.held.clear()

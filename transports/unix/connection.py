@@ -12,7 +12,7 @@ from transports.rpc.session import PeerChannel, PeerSession
 from transports.unix.credentials import account_of
 
 _READ_BYTES = 4 * 1024
-"""Small, so that serving one read from every client cannot delay the actor's liveness reply."""
+"""Reads are small, so that busy clients cannot delay the actor's reply to a supervisor's ping."""
 
 
 class UnixConnection(asyncio.BufferedProtocol, PeerChannel):

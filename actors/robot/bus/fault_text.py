@@ -1,6 +1,6 @@
 """The wording of each servo bus fault, for the robot's owner.
 
-A text holds no counts or times, so that a lasting fault is logged only once.
+A fault is logged again when its text changes, so no text may contain a count or a time.
 """
 
 import errno

@@ -36,7 +36,7 @@ class _Servo:
     lost_torque: bool = False
     restart_reported_until: float | None = None
     ease_rad: float = 0.0
-    """Added to the target and faded to zero, so that the joint does not jump as torque comes on."""
+    """An offset to the target that fades to zero, so the joint does not jump as torque comes on."""
 
     def set_torque_pending(self, pending: bool) -> None:
         self.torque_pending = pending
@@ -46,7 +46,10 @@ class _Servo:
 
 
 class ServoCommands:
-    """Uses sync writes, which a silent servo cannot delay. Resends a change until it reads back."""
+    """Commands the servos with sync writes. These get no reply, so a silent servo delays nothing.
+
+    A change of gain or torque is sent again until the servo's status shows the new value.
+    """
 
     def __init__(self, client: DynamixelClient) -> None:
         self._client = client

@@ -20,7 +20,7 @@ DeviceLoop = Generator[None, None, None]
 class Inbox:
     """Carries messages from threads to the actor, as the actor library is not thread-safe.
 
-    `fd` becomes readable when a message is waiting. When the inbox is full, the oldest is dropped.
+    `fd` becomes readable when a message is waiting. A full inbox drops its oldest message.
     """
 
     def __init__(self) -> None:
