@@ -20,7 +20,7 @@ _READ_BYTES = 64 * 1024
 
 class Stream(Protocol):
     def send(self, line: bytes) -> None:
-        """Queue a line, without waiting or raising. `receive` raises any failure to send."""
+        """Queue a line, without waiting or raising. If sending fails, `receive` raises."""
 
     async def receive(self) -> Sequence[bytes | TooLong]:
         """The next lines. Raises RpcError once the connection has ended."""
@@ -79,7 +79,10 @@ class AsyncioClient:
         self._flush()
 
     def call_silent(self, method: Method[P, R], params: P | None) -> None:
-        """Call a method that replies only to refuse. `on_lost` gets that refusal."""
+        """Call a method that sends no reply on success.
+
+        An error reply closes the connection, and is passed to `on_lost`.
+        """
         self._open().call_silent(method, params)
         self._flush()
 

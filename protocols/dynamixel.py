@@ -110,7 +110,7 @@ def required_settings(servo_id: int) -> dict[Register, int]:
         HOMING_OFFSET: -512 if servo_id in _KNEE_IDS else 0,
         CURRENT_LIMIT: 1000,
         PWM_SLOPE: 255,
-        # VOLTAGE is left out, because a full battery sets that error.
+        # ErrorBit.VOLTAGE is left out: a full battery sets that bit, which would cut the torque.
         SHUTDOWN: ErrorBit.HEAT | ErrorBit.SHOCK | ErrorBit.OVERLOAD,
     }
 

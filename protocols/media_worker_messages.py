@@ -29,7 +29,8 @@ class FrameSlot:
     offset: int
     size: int
     checksum: int
-    """Detects an overwritten frame. Unlike a sequence number, it needs no memory barrier."""
+    """Lets a reader detect that the frame has been overwritten. A sequence number in the ring would
+    be reliable only with a memory barrier between the processes."""
 
 
 class MediaDemand(Message):

@@ -1,7 +1,8 @@
 """The model of `manifest.json`, which describes the policy files beside it (Microduck schema 2).
 
-A manifest for several files lists them under `policies`. One for a single file has the same members
-at the top level. Publishers add their own members, so unknown ones are ignored outside `envelope`.
+A manifest for several files has an entry for each under `policies`. A manifest for a single file
+has that entry's keys at the top level. Unknown keys are ignored, because publishers add their own.
+The exception is `envelope`, in which an unknown key is an error.
 """
 
 from typing import Annotated, Self
@@ -13,12 +14,14 @@ from protocols.robot_settings import Gain, Positive
 
 MANIFEST_NAME = "manifest.json"
 IMU_MODEL_KEY = "imu_model"
-"""An ONNX metadata key that means the same as `imu_model`, and stays with a copied file."""
+"""The key in an ONNX file's metadata that means the same as `PolicyEntry.imu_model`. It still
+applies if the file is copied without its manifest."""
 
 Seconds = Annotated[float, Field(ge=0, le=600)]
 Range = tuple[float, float]
 Keyword = Annotated[str, AfterValidator(lambda word: word.strip().lower())]
-"""Lower-cased, because unknown words are accepted: "Episodic" would silently not match."""
+"""A word that is converted to lower case. Any word passes validation, so "Episodic" would otherwise
+be accepted and then fail to match "episodic"."""
 
 
 class ManifestModel(Model):
@@ -60,7 +63,7 @@ class CommandSpec(ManifestModel):
 
 
 class PolicyEntry(ManifestModel):
-    """Describes one policy file. A member that is absent is not checked."""
+    """Describes one policy file. robotd skips its check of any key that the entry omits."""
 
     file: str | None = None
     name: str | None = None
@@ -105,7 +108,7 @@ class PolicyManifest(PolicyEntry):
     policies: tuple[PolicyEntry, ...] | None = None
 
     def entry(self, file: str) -> PolicyEntry:
-        """This file's entry, with top-level values filled in for the members that it omits."""
+        """The entry for `file`. Each `_INHERITED` key that it omits takes the top-level value."""
         if self.policies is None:
             return self
         own = next((entry for entry in self.policies if entry.file == file), PolicyEntry())

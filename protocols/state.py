@@ -129,5 +129,5 @@ SUBSCRIBE = Method("robot.subscribe", Subscribe, Subscribed,
                    service=ROBOTD, via=Via.NETWORK, lane=Lane.STREAM, streams=STATE)
 # fmt: on
 
-# An earlier name, which scripts may still use.
+# An alias that is part of the public API, so users' scripts may import it.
 Rank = Priority

@@ -35,7 +35,8 @@ def find_robot(root: str | Path | None = None, duck: int | None = None) -> Layou
         # Any user can create a socket in /tmp, so only a private folder is trusted.
         simulated = duck is not None or not is_installed(BOARD)
         folder = _sim_root() if simulated and _is_private(_sim_root()) else BOARD.root
-    if duck is not None or os.path.isdir(folder / "duck-1"):  # noqa: PTH112 - is_dir can raise
+    # Unlike Path.is_dir, os.path.isdir does not raise if permission is denied.
+    if duck is not None or os.path.isdir(folder / "duck-1"):  # noqa: PTH112
         return Layout(folder / f"duck-{duck or 1}")
     return Layout(folder)
 

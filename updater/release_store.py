@@ -66,7 +66,10 @@ class ReleaseStore:
         return versions
 
     def prepare_link(self, link: str, version: str) -> Path:
-        """Create the temporary symlink, which is the only step of `set_link` that needs space."""
+        """Create the temporary symlink that `set_link` renames into place.
+
+        Only this step needs free disk space, so a caller can do it early, before the disk fills.
+        """
         prepared = self.folder / f".link-{link}-{version}"
         if not prepared.is_symlink():
             self._disk.symlink(prepared, f"{release.RELEASES}/{version}")

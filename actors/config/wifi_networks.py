@@ -124,7 +124,8 @@ class WifiNetworks:
     async def _rejoin(self, previous: Profile) -> None:
         try:
             async with asyncio.timeout(REJOIN_TIMEOUT_S):
-                # Match by SSID, as a restarted backend may renumber handles. Prefer the old handle.
+                # A network service that has restarted may give its profiles new handles. So find
+                # the profile by its SSID, and prefer one that still has the previous handle.
                 profiles = await self._wifi.profiles()
                 if previous not in profiles:
                     same = [profile for profile in profiles if profile.ssid == previous.ssid]

@@ -21,8 +21,8 @@ BACKWARD_M_S = -0.06
 SIDESTEP_M_S = 0.03
 TURN_RAD_S = 0.6
 HOLD_M_S = 1e-6
-"""A speed that is sent in place of zero, and is too slow to cause a step. robotd reports a stop or
-a take-over only to a client that commands motion, and a standing member must learn of those too."""
+"""A speed that is sent in place of zero, and is too slow to cause a step. A member learns that
+someone has stopped the robot when robotd refuses its twist, and a stop refuses no zero twist."""
 
 SCAN_PITCH_RAD = 0.45
 FEET_PITCH_RAD = 1.0
@@ -54,7 +54,7 @@ class Action:
 
 
 def robot_calls(action: Action | None) -> list[tuple[AnyMethod, Any]]:
-    """The calls to robotd that perform an action. None halts the robot and levels its head."""
+    """The calls to robotd that perform an action. For None, they zero the twist and head pitch."""
     if action is None:
         return [(robot.MOVE, robot.Twist(vx=0.0)), (robot.HEAD, robot.Head(head_pitch=0.0))]
     calls: list[tuple[AnyMethod, Any]] = [
@@ -231,7 +231,10 @@ def _find_ball(run: RunContext) -> Actions[bool]:
 
 
 def _look_nearby(run: RunContext) -> Actions[bool]:
-    """Look ahead, down if the ball may be near, then where another member saw it. True if seen."""
+    """Look ahead, then down if the ball may be near, then towards where another member saw it.
+
+    Returns True as soon as the ball is seen.
+    """
     estimator = run.estimator
     ball = estimator.relative_ball()
     may_be_near = ball is None or ball.length < NEAR_BALL_M

@@ -32,14 +32,15 @@ class Member:
     node_id: str
     send: Callable[[FlockMessage], None]
     behaviours: Mapping[Role, Behaviour]
-    odometry_origin: PlanarPose | None  # Its pose in the flock's shared frame, if configured.
+    odometry_origin: PlanarPose | None
+    """Where this robot's odometry frame lies in the flock's shared frame, if that is configured."""
 
     def __post_init__(self) -> None:
         self.task = self.announcement.task
         self.task_id = self.announcement.task_id
         self.member_names = frozenset(self.announcement.members)
-        # True under our coordinator, which sends heartbeats, order numbers (epochs) and GRANT
-        # messages. quackd's sends none of them: there, the kicker's lease comes from a CLAIM.
+        # True if the coordinator is ours, which sends heartbeats, epochs and leases in GRANT
+        # messages. quackd's coordinator sends none of those, and gives a lease in a CLAIM message.
         self.fenced = self.task_id.startswith(msg.FENCED_PREFIX)
         self.estimator = Estimator(self.now)
         self.order: RoleAssignment | None = None
@@ -85,14 +86,15 @@ class Member:
         self._withdrawn = self._withdrawn or reason
 
     def on_command_refused(self, reason: str) -> None:
-        """Leave the run for good: whoever stopped or took over the robot expects no restart."""
+        """Leave the run for good, so that the flock cannot move a robot that someone stopped."""
         self.withdraw(f"has left the run: {reason.partition(':')[0][:200]}")
 
     def on_message(self, message: FlockMessage, now: float) -> None:
         """Handle a message that belongs to this run."""
         if message.src == msg.COORDINATOR:
             self._last_contact_at = now
-            # The message that was delayed least gives the largest offset, and the best estimate.
+            # The offset is the coordinator's clock minus ours. A message's delay makes the offset
+            # look smaller, so the largest value seen is the best estimate.
             self._run_clock_offset_s = max(self._run_clock_offset_s, message.t - now)
             self._on_coordinator_message(message, now)
         elif message.src != self.name:
@@ -168,8 +170,8 @@ class Member:
             if is_kicker and not self.kicking:
                 detail = self._fault or "it lost the flock"
                 self._finish_order(Done(status=OrderStatus.MISS, detail=detail))
-            # A member that may resume keeps commanding a standstill. If someone stops the robot
-            # meanwhile, robotd refuses that command, and the member leaves the run.
+            # A member that has not withdrawn keeps commanding a standstill. If someone stops the
+            # robot meanwhile, robotd refuses that command, and the member leaves the run.
             return Action() if self.estimator.has_state and not self._withdrawn else None
         restart_due = self._actions is None and self.now - self._result_at >= self.task.restart_s
         if restart_due and order.role is Role.SEARCH and not self.fenced:
@@ -238,7 +240,8 @@ class Member:
         if not self.task.roles:
             bid()
         for role, wanted in self.task.roles.items():
-            # quackd checks a role's `needs` against a datasheet in the bid, and we send none.
+            # Skip a role that has `needs`: quackd checks them against the bid's `datasheet`
+            # field, which this robot leaves empty.
             if set(wanted.requires) <= set(PROVIDES) and not wanted.needs:
                 bid(role=role, provides=PROVIDES, mobility="legged")
 

@@ -49,7 +49,7 @@ class StatusReport(Message):
     why_no_policy: str | None
     policy_fallbacks: tuple[str, ...]
     guard_armed: bool
-    """Tells a restarted socket actor that there is a depth sensor, even if its daemon is down."""
+    """Lets a restarted socket actor arm its depth guard again, even while tofd is down."""
 
 
 def tick_report(

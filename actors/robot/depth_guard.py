@@ -20,7 +20,8 @@ from protocols.errors import RpcError
 from protocols.robot_settings import GuardSettings
 
 PATH_HALF_WIDTH = 0.12
-# The box clears the robot's toy ball (0.07 high) and covers the robot (0.27), with room for sway.
+# The box's bottom is above the toy ball (0.07 high), so that the ball is not an obstacle. Its top
+# is above the robot (0.27 high). Both leave a margin for the body's sway.
 PATH_BOTTOM = 0.10
 PATH_TOP = 0.32
 BEAK_REACH = 0.10
@@ -30,7 +31,8 @@ REACTION_S = 0.5
 CREEP_VX = 0.12
 """The speed allowed when little of the path is visible, as when the head looks down at a ball."""
 MIN_OBSTACLE_ZONES = 2
-"""The sensor's cover glass can cause a false short reading in a single zone."""
+"""An obstacle must show in this many zones (the sensor's pixels), because the sensor's cover glass
+can cause a false short reading in a single zone."""
 # Hysteresis: a blocked path is clear only once a longer and lower box has been empty for a time.
 RELEASE_FARTHER = 0.05
 RELEASE_LOWER = 0.015

@@ -52,7 +52,10 @@ class HaltSaver:
             callback()
 
     def finish(self, callback: Callable[[], None]) -> None:
-        """`when_saved` for a robotd that is stopping, and so will not restart its I/O worker."""
+        """Like `when_saved`, but for use while robotd is stopping.
+
+        A dead I/O worker is not restarted then, so this process writes the file in its place.
+        """
         self._finishing = True
         self.when_saved(callback)
         if not self._control.is_up(IO_ROLE):

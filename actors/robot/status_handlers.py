@@ -1,4 +1,4 @@
-"""The handlers in robotd's socket process: health, `robot.state`, the black box and depth guard.
+"""The handlers in robotd's socket actor: health, `robot.state`, the black box and depth guard.
 
 They work from the control actor's reports, so they keep answering while it is hung or dead.
 """

@@ -108,7 +108,7 @@ class AutoEnable:
     @contextlib.asynccontextmanager
     async def _robotd_connection(self) -> AsyncIterator[None]:
         self._frames = asyncio.Queue()
-        with contextlib.closing(self._robotd):  # Closing gives up control of the robot.
+        with contextlib.closing(self._robotd):  # Closing the connection releases its leases.
             await _call(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
             yield
 

@@ -36,7 +36,10 @@ exec {shlex.quote(sys.executable)} -P -m "$module" "$@"
 
 
 def write_launcher(layout: Layout) -> None:
-    """Point the releases at this installation, which may have moved since the last run."""
+    """Write the script through which the sample releases run this installation's code.
+
+    The script holds absolute paths, which may have changed since the simulator last ran.
+    """
     replace_file(layout.resolve("/usr/bin/practice"), _LAUNCHER_SCRIPT.encode(), 0o755)
 
 

@@ -30,7 +30,8 @@ class SimulatedUnits:
         old_pid = self._pid(unit)
         if not self.signal(unit, "SIGTERM"):
             return False
-        if self._is_running(old_pid):  # Like systemd, resume a stopped daemon to take the SIGTERM.
+        if self._is_running(old_pid):
+            # A suspended daemon cannot handle the SIGTERM, so send SIGCONT too, as systemd does.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(old_pid, SIGCONT)
         _wait(lambda: self._pid(unit) not in (0, old_pid), "it was not started again")

@@ -176,7 +176,7 @@ def _poll_status(flockd: BlockingClient, timeout_s: float) -> Iterator[flock.Sta
 
 
 def _wait_until_settled(flockd: BlockingClient) -> None:
-    """A robot that has only just connected does not know all the members yet."""
+    """Wait until flockd has been connected to the broker long enough to know every member."""
     connect_by = time.monotonic() + CONNECT_TIMEOUT_S
     for state in _poll_status(flockd, SETTLE_TIMEOUT_S):
         timed_out = not state.connected and time.monotonic() > connect_by

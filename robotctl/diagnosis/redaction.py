@@ -1,4 +1,4 @@
-"""Removes secrets from a bundle's text, in case one has leaked into a log or a reply."""
+"""Removes secrets from a support bundle's text, in case one has leaked into a log or a reply."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ SHORTEST_SECRET = 4
 _WORDS = "token|passw(?:or)?d|passphrase|secret|credential|psk|sha256|(?<![a-z])pin|[_-]key"
 _NAME = rf"[\w.-]{{0,64}}(?:{_WORDS})"
 _VALUE = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
-# A pattern, unlike a parser, also finds the secrets in a damaged file.
+# Stored files are searched with a regular expression, because a parser would reject a damaged one.
 _STORED_SECRET = re.compile(rf"""(?i)(?<![\w.-]){_NAME}["']?\s*[=:]\s*({_VALUE}|[^\s"'\[{{].*)""")
 # In each pattern, group 1 is the text before the secret, which is kept.
 _SECRET_PATTERNS = (

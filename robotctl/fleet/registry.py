@@ -107,7 +107,8 @@ class Registry:
             robots: Any = document["robots"]
             yield robots
             text = document.as_string()
-            # tomlkit misplaces a table that is added among dotted keys.
+            # tomlkit writes a new table in the wrong place if the file uses dotted keys, such as
+            # `robots.NAME.address = ...`. So check that the text parses to the intended data.
             if not _parses_to(text, document.unwrap()):
                 advice = "give each robot a [robots.NAME] heading, or make the change by hand"
                 raise DocumentError(f"{self.path}: cannot edit this layout: {advice}")
@@ -117,7 +118,8 @@ class Registry:
 
 def _parses_to(text: str, expected: object) -> bool:
     try:
-        return {"robots": {}, **tomllib.loads(text)} == expected  # An empty table is not written.
+        # tomlkit leaves an empty `robots` table out of the text, so supply it for the comparison.
+        return {"robots": {}, **tomllib.loads(text)} == expected
     except tomllib.TOMLDecodeError:
         return False
 

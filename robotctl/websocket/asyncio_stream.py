@@ -81,7 +81,7 @@ async def _connect_tcp(host: str | None, port: int | None) -> socket.socket:
     loop = asyncio.get_running_loop()
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:  # It is a host name, which asyncio looks up in the loop's executor.
+    except socket.gaierror:  # `host` is not an IP address, so asyncio looks it up in a thread.
         found = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     errors: list[OSError] = []
     for family, kind, protocol, _, address in found:

@@ -69,7 +69,8 @@ class BluezRadio(Radio):
         async with _attempt("notify"):
             for chunk in chunks:
                 self._gatt.notify(chunk)
-            # Flow control: BlueZ acknowledges no chunk, but answers this only after reading them.
+            # This call is only for flow control. BlueZ does not acknowledge chunks, but it handles
+            # messages in order, so its reply shows that it has read them all.
             await self._call(self._adapter, _PROPERTIES, "Get", "ss", _ADAPTER, "Powered")
 
     async def disconnect(self, central: str) -> None:
@@ -91,7 +92,10 @@ class BluezRadio(Radio):
         self.fail("the system bus went away")
 
     def _on_message(self, message: Message) -> Message | None:
-        """Filter every D-Bus message. Returning a reply keeps the message from reaching bless."""
+        """Filter every D-Bus message.
+
+        Returning a reply keeps the message from reaching bless, the GATT server library.
+        """
         if message.message_type is MessageType.METHOD_CALL:
             if message.sender != self._owner:
                 return Message.new_error(message, f"{_BUS}.Error.AccessDenied", "only for BlueZ")

@@ -127,7 +127,7 @@ class EventDevices(PadScanner):
         return pads
 
     def _nodes(self) -> set[tuple[str, int]]:
-        """Each device's path and inode. A pad that reconnects may keep its path, not its inode."""
+        """Each device's path and inode. A reconnected pad may reuse a path, but has a new inode."""
         try:
             with os.scandir(self.settings.folder) as entries:
                 return {(e.path, e.inode()) for e in entries if e.name.startswith("event")}

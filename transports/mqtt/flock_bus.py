@@ -82,9 +82,10 @@ class RecentPayloads:
 
 
 class MqttBus(Bus):
-    """A Bus that also reaches the other nodes of `flock`. Use it only on its client's thread.
+    """A Bus that also reaches the other members of `flock`, through an MQTT broker.
 
-    `on_remote` gets each message from another node as it arrives.
+    Use it only on the thread that runs `client`. `on_remote` gets each message that arrives from
+    another process.
     """
 
     def __init__(

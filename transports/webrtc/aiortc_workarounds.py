@@ -11,7 +11,10 @@ from aiortc.codecs import opus
 
 
 def resample_without_threads() -> None:
-    """aiortc's Opus encoder would start a thread per core, which only garbage collection ends."""
+    """Make aiortc's Opus encoder resample on one thread.
+
+    By default it starts a thread per core, and they last until the encoder is garbage-collected.
+    """
     vars(opus)["AudioResampler"] = partial(av.AudioResampler, threads=1)
 
 
@@ -32,9 +35,11 @@ def offer_address(connection: RTCPeerConnection, address: str, *, only: bool) ->
 
 
 def split_candidates(sdp: str) -> tuple[str, list[str]]:
-    """Split an SDP into the rest and its ICE candidates, all of which aiortc would contact.
+    """Return the SDP without its ICE candidates, and the list of those candidates.
 
-    With no candidates or `end-of-candidates`, aiortc takes the address of the peer's first packet.
+    aiortc would contact every candidate in an SDP, so this lets the caller filter them first. The
+    `end-of-candidates` line is removed too, so that aiortc keeps waiting if it has no candidate,
+    and learns the peer's address from the peer's first packet.
     """
     lines = sdp.splitlines()
     rest = [line for line in lines if not line.startswith(("a=candidate", "a=end-of-candidates"))]
@@ -48,7 +53,10 @@ def is_mdns(candidate: RTCIceCandidate) -> bool:
 
 
 def use_own_stream(sender: RTCRtpSender) -> None:
-    """aiortc puts all tracks in one stream, and a browser then delays video to match the audio."""
+    """Put the sender's track in a media stream of its own.
+
+    aiortc puts all tracks in one stream, and a browser then delays the video to match the audio.
+    """
     sender._stream_id = str(uuid.uuid4())
 
 
@@ -58,5 +66,8 @@ def on_keyframe_request(sender: RTCRtpSender, callback: Callable[[], None]) -> N
 
 
 def is_receive_buffer_overrun(connection: RTCPeerConnection) -> bool:
-    """aiortc buffers the fragments of an unfinished message without limit, so we must check."""
+    """Whether the peer has sent more data channel bytes than the SCTP receive window allows.
+
+    aiortc does not enforce the window: it buffers an unfinished message's fragments without limit.
+    """
     return connection.sctp is not None and connection.sctp._advertised_rwnd < 0

@@ -59,7 +59,8 @@ class BuildSpec:
         program = shutil.which(f"python{self.python}")
         if program is None:
             raise ReleaseError(f"python{self.python} is not on PATH, and the bytecode needs it")
-        # This may be a shim, such as pyenv's, which needs its environment. Find the real one.
+        # `program` may be a wrapper, such as a pyenv shim, that depends on environment variables.
+        # Ask it for the path of the real interpreter.
         return run_tool(program, "-c", "import sys; print(sys.executable)").strip()
 
 

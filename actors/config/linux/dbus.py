@@ -107,7 +107,8 @@ class DbusClient:
         return signal
 
     def _on_message(self, message: Message) -> None:
-        # Any program can forge a signal addressed to us. Only broadcasts pass the sender filter.
+        # The bus checks only broadcast signals against the sender in our match rules. A signal
+        # that is addressed to this connection could come from any program, so it is ignored.
         if message.message_type is MessageType.SIGNAL and not message.destination:
             self._signals.put_nowait(message)
 

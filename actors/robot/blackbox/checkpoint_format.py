@@ -56,12 +56,14 @@ MEMBERS = {
     "posture.performer._pipeline._obs": "runner.inference.observation",
     "posture.performer._pipeline._targets": "runner.inference.targets",
 }
-"""Each member's name in the file, which the format fixes, and its path in the nested JSON."""
+"""Maps each key of the flat JSON to its path in the nested JSON. The keys are part of the recording
+file's format, so they must not change."""
 
 
 def flatten(nested: Json) -> Json:
     flat: Json = {name: reduce(getitem, path.split("."), nested) for name, path in MEMBERS.items()}
-    if nested["warm_start"]:  # Older readers need position, yaw and mode repeated here.
+    if nested["warm_start"]:
+        # Older releases read the position, yaw and mode from `_inherited`, so repeat them there.
         stance, deadline = nested["warm_start"]
         repeated = {name: nested["odometer"][name] for name in ("position", "yaw")}
         flat["_inherited"] = [{**stance, **repeated, "mode": nested["runner"]["mode"]}, deadline]

@@ -55,7 +55,7 @@ class BallDetector:
         u, v = 0.564 * (blue - luma), 0.713 * (red - luma)
         chroma = max(1.0, math.hypot(u, v))
         self._hue = u / chroma, v / chroma
-        # Half the ball's saturation, so that a pixel counts once the ball fills half of it.
+        # The threshold is half the ball's saturation, so a pixel that the ball half covers passes.
         self._min_saturation = chroma / max(1.0, luma) / 2
 
     def find(self, yuv: NDArray[np.float32]) -> Ball | None:
@@ -153,7 +153,10 @@ def _area(blob: list[Run]) -> int:
 
 
 def _outline(blob: list[Run]) -> Array:
-    """The `(x, y)` of both ends of each row and column, which ignores holes left by highlights."""
+    """The `(x, y)` of both ends of each of the blob's rows and columns.
+
+    Taking only the ends ignores the holes that bright reflections leave inside the blob.
+    """
     top, left = blob[0][0], min(start for _, start, _ in blob)
     patch = np.zeros((blob[-1][0] + 1 - top, max(stop for *_, stop in blob) - left), np.bool_)
     for row, start, stop in blob:

@@ -118,7 +118,8 @@ class Vl53(Sensor):
         await self._write_block(firmware.SINGLE_RANGE, bytes([1, 0, 0, 0]))
         await self._edit_block(firmware.SPAD_SELECTION, 16, {4: 16, 6: 16, 9: 1})
         await self._edit_block(firmware.ZONE_CONFIG, 8, {0: tof.SIDE, 1: tof.SIDE, 4: 4, 5: 4})
-        for command in (offsets, crosstalk):  # Needed again after a change of resolution.
+        # ZONE_CONFIG changes the resolution, after which the chip needs its calibration again.
+        for command in (offsets, crosstalk):
             await self._command(command)
         await self._edit_block(firmware.RATE, 4, {1: tof.HZ})
         await self._edit_block(firmware.TARGET_ORDER, 4, {0: _CLOSEST_TARGET})
@@ -142,7 +143,7 @@ class Vl53(Sensor):
         raise SensorError(f"the {self._chip.name} did not start: check its supply and firmware")
 
     async def _command(self, command: bytes, done: tuple[int, int] = _DONE) -> None:
-        """Run a command. Writing its last byte, just below _COMMAND_END, triggers the firmware."""
+        """Run a command. The firmware starts it when the byte before _COMMAND_END is written."""
         self._i2c.write(_COMMAND_END - len(command), command)
         offset, value = done
         status = await self._poll(_STATUS, 4, lambda s: s[offset] == value or s[2] >= _FAULT)
