@@ -59,7 +59,10 @@ def check_service_type(service_type: str) -> str:
 
 
 def instance_name(manifest_id: str, service_type: str, number: int = 1) -> str:
-    """The mDNS name. A `number` above 1 adds a suffix like " (2)", which no id can contain."""
+    """The robot's mDNS name. A `number` above 1 adds a suffix like " (2)", to resolve a clash.
+
+    No manifest id can contain that suffix, so the result differs from every plain id.
+    """
     suffix = f" ({number})" if number > 1 else ""
     return f"{manifest_id[: _MAX_LABEL_BYTES - len(suffix)]}{suffix}.{service_type}"
 

@@ -148,7 +148,7 @@ MANIFEST = Method("flock.manifest", NoParams, Description,
                   service=FLOCKD, via=_ANY, ours=True)
 # fmt: on
 
-# Earlier names, which scripts may still use.
+# Aliases, kept for users' scripts that import these names.
 Fellow = MemberStatus
 Said = TalkMessage
 Since = ProgressParams

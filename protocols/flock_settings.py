@@ -1,4 +1,7 @@
-"""flockd's optional settings file, `etc/robot/flockd.toml`. The membership is stored separately."""
+"""flockd's optional settings file, `etc/robot/flockd.toml`.
+
+Which flock the robot has joined is stored elsewhere: see `protocols.flock_membership`.
+"""
 
 from typing import Annotated
 

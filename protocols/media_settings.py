@@ -107,7 +107,7 @@ class MediaSettings(Section):
 
     @property
     def access(self) -> Access:
-        """No user needs extra rights, because every method on mediad's socket only reads."""
+        """An empty allow-list. Every method on mediad's socket only reads, so is open to all."""
         return Access()
 
 

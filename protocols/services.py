@@ -47,7 +47,8 @@ class Service:
     peer_name: str | None = None
     """The name that the service's workers send in `peer.declare`, along with `priority`."""
     gateway_for: Via | None = None
-    """The transport whose calls the service forwards. It limits what the service may call."""
+    """The transport whose calls the service forwards. The service's Unix account may call only
+    methods that are open to all, are offered on that transport, or name the account in `trusts`."""
     ping_s: float = 2.0
     max_missed_pings: int = 8
     """A worker that leaves this many pings in a row unanswered is killed."""

@@ -36,7 +36,7 @@ class InstalledComponent:
         return {} if self.layout.root == Path("/") else {ROOT_VARIABLE: str(self.layout.root)}
 
     def golden(self) -> str | None:
-        """The release of last resort: the `golden` setting if installed, else the `golden` link."""
+        """The version in the `golden` setting if it is installed, else the `golden` symlink's."""
         configured = self.config.golden
         return configured if configured in self.store.installed() else self.store.target(GOLDEN)
 

@@ -1,11 +1,9 @@
 """Coordinates one run: it holds the auction, gives each member its role and decides the outcome.
 
-    search ── award ──► claim ── kicked ─────────────────────────► over
-      ▲                   │ └─── kick_done ──► judging ── moved ──► over
-      └── miss, silence ──┴───────────────────────┘
-
-In a run, the members search for a ball and bid their distances to it. The nearest claims the ball
-and kicks it. If the run has a spotter, that second member judges whether the ball moved.
+In a run, the members search for a ball and bid their distances to it. The nearest becomes the
+kicker. The run succeeds if the ball moves far enough, as judged by the kicker or, if the run has
+one, by a second member called the spotter. If the kicker misses, falls silent or runs out of time,
+the search starts again.
 
 An order is a ROLE message to one member, and holds until that member's next order. Orders are
 numbered by a rising epoch (`seq`). An order is sent again if its member reports another epoch.
@@ -78,7 +76,7 @@ class Coordinator:
         self._started_at = self.now
         self._last_quorum_at = self.now
         self._last_heartbeat_at = -math.inf
-        self._deadline = -math.inf  # When the wait for a kick or verdict ends, or the run closes.
+        self._deadline = -math.inf  # For the kick, then for the verdict, then for closing the run.
         self._epochs = itertools.count(1)
         self._auction = Auction()
         self._search_rounds = 0
@@ -178,7 +176,7 @@ class Coordinator:
             self._on_kicker_presence(presence)
 
     def _on_kicker_presence(self, presence: Presence) -> None:
-        """Renew the kicker's lease, and log each time that it halves its distance to the ball."""
+        """Renew the kicker's lease, and log each time that its distance to the ball halves."""
         self.lease.grant(presence.node, presence.epoch, self.now)
         terms = {"epoch": presence.epoch, "stamp": presence.stamp, "lease_s": timing.LEASE_S}
         self._publish(msg.Grant, node=self.node_id, holder=presence.node, **terms)

@@ -33,7 +33,7 @@ _COORDINATOR_KINDS = {"TASK", "ROLE", "CLAIM", "BEAT", "GRANT"}
 
 @dataclass(eq=False)
 class Node:
-    """After calling any method, publish what `take_outbox` returns."""
+    """After any method call, the caller must publish the messages that `take_outbox` returns."""
 
     name: str
     now: float
@@ -68,7 +68,7 @@ class Node:
 
     @property
     def settled(self) -> bool:
-        """Connected for long enough to have received every member's presence message."""
+        """Whether this node has been connected long enough to have heard from every member."""
         return self.now - self._connected_at >= SETTLE_S
 
     @property
@@ -136,7 +136,10 @@ class Node:
         self._route_own_messages()
 
     def cancel(self, reason: str) -> None:
-        """Leave the run, and end it if this node coordinates it. See `Member.withdraw`."""
+        """Leave the run, and end it if this node is its coordinator.
+
+        `reason` is a phrase that is shown after this robot's name.
+        """
         if self.member:
             self.member.withdraw(reason)
         if self.coordinator:
@@ -149,7 +152,7 @@ class Node:
         return self.coordinator.progress(skip_steps)
 
     def talk(self, say: Say, now: float) -> None:
-        """Send a chat message. It reuses the last chat's task id, to join that conversation."""
+        """Send a chat message. It carries the task id of the last chat message received."""
         to = None if say.to == "all" else say.to
         uptime_s = now - self._started_at
         talk = Talk(t=uptime_s, src=self.name, task_id=self._talk_task_id, to=to, text=say.text)

@@ -1,7 +1,8 @@
 """Collects the paths of the robots and the ball during a run, from the members' presence messages.
 
-Each robot's odometry has its own origin. A robot's first sighting of the ball gives the offset
-that aligns its path with the others, so a robot that never saw the ball is left out.
+Each robot's odometry has its own origin, so the ball is the shared landmark. Each path is shifted
+until that robot's first sighting of the ball lies on the ball's last known position. A robot that
+never saw the ball cannot be placed, and is left out.
 """
 
 from actors.flock.geometry import Point

@@ -62,11 +62,15 @@ class ArbiterState:
     halted_by: Peer | None = None
     leases: dict[BodyPart, Lease] = field(default_factory=dict)
     requests: _MoveRequests = field(default_factory=dict)
-    """Keyed by Caller, or by its Peer once it disconnects, so that reconnecting clears no stop."""
+    """The key is the Caller, which is one connection. When that closes, the key becomes its Peer,
+    so that a stopped caller is still stopped after reconnecting."""
 
 
 class CommandArbiter:
-    """A `neutral` command asks for no motion, as a centred stick does. It never takes a lease."""
+    """Applies the rules for leases, stops and halts.
+
+    A `neutral` command asks for no motion, as a centred stick does. It never takes over a lease.
+    """
 
     def __init__(self, state: ArbiterState) -> None:
         self.state = state
@@ -86,7 +90,7 @@ class CommandArbiter:
             raise CommandRefusedError(f"{holder.peer} has the {part.value}", holder.peer)
 
     def check_power_down(self, caller: Caller, now: float) -> None:
-        """The gamepad and the local socket may always cut torque. Others need the legs' lease."""
+        """Gamepad and local callers may always cut torque. Others must pass the legs' `check`."""
         if Priority.LOCAL.outranks(caller.peer.rank):
             self.check(BodyPart.LEGS, caller, now)
 
@@ -106,7 +110,10 @@ class CommandArbiter:
         self.check(BodyPart.LEGS, caller, now, neutral=neutral)
 
     def stop(self, by: Peer, exempt: Caller | None = None) -> None:
-        """Stop every caller that asks for motion, or one waiting for the lease would take over."""
+        """Mark every caller that is asking for motion as stopped, except `exempt`.
+
+        If only the lease's holder were stopped, a caller waiting for the lease would take over.
+        """
         if exempt:
             self.state.requests.pop(exempt, None)
         for request in self.state.requests.values():

@@ -47,7 +47,7 @@ class FallDetector:
         settings = self._settings
         gx, gy, gz = sample.gravity
         wx, wy, wz = sample.gyro
-        gz_rate = wy * gx - wx * gy  # The z component of -(gyro x gravity).
+        gz_rate = wy * gx - wx * gy  # d(gz)/dt: the z component of -cross(gyro, gravity).
         predicted_gz = gz + gz_rate * settings.limp_fall_lookahead_ms / 1000
         fallen = sample.imu_ready and gz > settings.fall_gravity_z
         tilting = sample.imu_ready and not self.is_upright(sample) and gz_rate > 0

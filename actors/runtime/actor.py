@@ -35,7 +35,7 @@ class Actor(BaseActor[S]):
     """A supervised worker. It cannot reach any other worker until its `on_start` has returned."""
 
     late_imports: ClassVar[tuple[str, ...]] = ()
-    """Modules that the worker imports only once it runs. `--self-test` loads them too."""
+    """Modules that the worker imports inside functions, listed so that `--self-test` loads them."""
 
     role: str
     restart_info: lifecycle.RestartInfo | None
@@ -50,7 +50,7 @@ class Actor(BaseActor[S]):
         self._subscriptions: dict[str, tuple[Subscribe, Callable[[Any], None]]] = {}
 
     def on_stop(self) -> None:
-        """The service is stopping. Call `exit`, now or within the service's `stop_s`."""
+        """Called when the service stops. An override must call `exit` within `Service.stop_s`."""
         self.exit()
 
     def is_up(self, role: str) -> bool:
@@ -84,7 +84,8 @@ class Actor(BaseActor[S]):
         """
 
         def stop_worker(outcome: object) -> None:
-            # The worker waits for Stop. Otherwise its exit could be reported before its reply.
+            # The worker exits only when told to. If it exited by itself, the news of its exit could
+            # arrive before its reply, and fail the request.
             if self.is_up(role):
                 self.tell(role, lifecycle.Stop())
             on_reply(outcome)

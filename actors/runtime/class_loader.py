@@ -11,7 +11,7 @@ _MOVED = (
     ("actors.sim.updates.units.", "ducksim.updates.service_manager."),
     ("actors.sim.", "ducksim."),
 )
-"""Prefixes that stored settings may still use, and where those modules are now."""
+"""Pairs of an old module prefix, which a settings file may contain, and its replacement."""
 
 
 def resolve(dotted: str) -> Any:
@@ -24,7 +24,7 @@ def resolve(dotted: str) -> Any:
 
 
 def require_backend(name: str, where: str) -> None:
-    """Refuse a mistyped name while the settings load, rather than in a worker's crash loop."""
+    """Raise DocumentError if `name` cannot be imported, before it can crash a worker repeatedly."""
     try:
         resolve(name)
     except (ImportError, AttributeError, ValueError) as error:

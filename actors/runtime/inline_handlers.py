@@ -22,7 +22,7 @@ class Clients(Protocol):
 
 
 class InlineHandlers(Handlers[S]):
-    """Gets every message that the socket actor, `host`, has no handler for.
+    """Receives every message for which the socket actor (`host`) has no handler of its own.
 
     The socket actor also relays urgent calls such as `robot.stop`, so a handler must not block,
     fsync a file or start a program. Give such work to a worker, with `host.request_worker`.

@@ -48,10 +48,12 @@ def run_root_actor(actor: thespian.Actor, folder: Path, start: object, stop: obj
     """
     # Above 4,480 messages a second, Thespian's `send` would sleep for 100 ms.
     systemCommon.RATE_THROTTLE = float("inf")
-    # `_childExited` would also forget any other child that has just died, and never report it.
+    # When one child exits, `_childExited` drops all dead children from Thespian's list, so a second
+    # child that died at the same time would never be reported.
     multiprocCommon.MultiProcReplicator._childExited = lambda _self, _address: None
     utilis.thesplog_control(logging.CRITICAL + 1, False, 0)  # No thespian.log.
-    # Thespian would still format every message for that log, using a tenth of a busy actor's CPU.
+    # Even with its log off, Thespian calls `identify` to format every message for it. That takes a
+    # tenth of a busy actor's CPU time, so `identify` is replaced with a cheap function.
     wire.TransmitIntent.identify = wire.ReceiveEnvelope.identify = _name_message
     transport = _Transport(_Endpoint(folder))
     manager = multiprocCommon.MultiProcManager(
@@ -146,7 +148,7 @@ class _Transport:
         self._aborted = True
 
     def interrupt_wait(self, signal_shutdown: bool = False, check_children: bool = False) -> None:
-        """Called from signal handlers; the wake-up descriptor has already ended the wait."""
+        """Queue a message from a signal handler. `signal.set_wakeup_fd` interrupts the wait."""
         self.deliver(thespian.ActorExitRequest() if signal_shutdown else ChildMayHaveDied())
 
     def scheduleTransmit(self, manager: Any, intent: Any) -> None:
@@ -163,8 +165,8 @@ class _Transport:
                 self._deliver_unread()  # A child's last messages must come before its exit.
             self._to_self.append(message)
         elif not isinstance(message, thespian.ChildActorExited):
-            # A child does not report its own exit. SIGCHLD reports each exit exactly once, and
-            # only after the process has closed its devices.
+            # A child's ChildActorExited is not sent to its parent. The parent relies on SIGCHLD,
+            # which reports each exit once, and only after the process has closed its devices.
             frame = pickle.dumps((self._mailbox.name, message), pickle.HIGHEST_PROTOCOL)
             vital = isinstance(message, thespian.ActorSystemMessage)
             sent = self._mailbox.post(target.addressDetails, frame, vital=vital)
@@ -218,8 +220,9 @@ class _Transport:
             if self._to_self:
                 self.deliver(self._to_self.popleft())
             queued = len(self._mailbox.received)
-            # Handling a ready descriptor can be slow, so deliver every queued message along with
-            # it. Otherwise, under a flood of I/O, a ping would wait until the actor looked hung.
+            # Each call normally delivers one message. Handling a ready descriptor can be slow, so
+            # then all are delivered. Otherwise, under a flood of I/O, the supervisor's ping would
+            # stay queued for so long that the actor would look hung.
             self._deliver_received(queued if ready else min(1, queued))
         except Exception:
             log.exception("the actor's mailbox failed")  # Thespian would exit and log nothing.

@@ -1,4 +1,4 @@
-"""mediad's simulated audio: a microphone with a steady tone, and a speaker that is recorded."""
+"""mediad's simulated audio: the microphone gives a tone, and the speaker reports its sounds."""
 
 import math
 from array import array
@@ -46,7 +46,7 @@ class Microphone:
 
 
 class Speaker:
-    """Sends the duration and peak of its audio to the physics service, for `world.sounds`."""
+    """Reports each sound's duration and peak to the physics service. `world.sounds` lists them."""
 
     def __init__(self, world_socket: str, duck: str) -> None:
         self._world = connect_unix(world_socket, _TIMEOUT_S)

@@ -1,6 +1,7 @@
-"""Runs a daemon of a sample release: this installation's code, with that release's version.
+"""Runs a daemon of a sample release, which is a release made for trying updates in the simulator.
 
-Its first argument is the path of the daemon's script in the release.
+The daemon runs this installation's code, but reports the sample release's version. The first
+command-line argument is the path of the daemon's script in the release.
 """
 
 import os
@@ -17,7 +18,7 @@ BROKEN_MARK = "robotd-crashes"
 
 
 def pid_folder(layout: Layout) -> Path:
-    """Holds a pid file for each daemon that the simulator runs, even after the daemon exits."""
+    """The folder of the simulated daemons' pid files. A file stays after its daemon exits."""
     return layout.runtime("units")
 
 
@@ -29,7 +30,7 @@ def main() -> int:
     pid_file = pid_folder(Layout(release.parents[4])) / program.name
     if "--self-test" in sys.argv and not pid_file.exists():
         return 0  # This simulation does not run the daemon, so its packages may be missing.
-    if "NOTIFY_SOCKET" in os.environ:  # Set by the simulator, not by a person or a self-test.
+    if "NOTIFY_SOCKET" in os.environ:  # True only if the simulator started this process.
         pid_file.parent.mkdir(parents=True, exist_ok=True)
         pid_file.write_text(str(os.getpid()))
         if program.name == "robotd" and (release / BROKEN_MARK).exists():

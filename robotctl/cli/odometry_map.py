@@ -45,6 +45,6 @@ class OdometryMap:
             column, across = divmod(round((width_dots - 1) / 2 - (y - mid_y) / dot_m), 2)
             cells[row][column] |= _DOTS[down][across]
         picture = [[chr(_BRAILLE + dots) if dots else " " for dots in line] for line in cells]
-        # The loop ended on the robot's own cell, which shows its heading.
+        # The last point is the robot's position, so `row` and `column` are its cell. Draw an arrow.
         picture[row][column] = _ARROWS[round(self._yaw / (math.pi / 4)) % 8]
         return ["".join(line) for line in picture], width_dots * dot_m

@@ -61,7 +61,7 @@ def connect(
 
 @app.command()
 def forget(ssid: Ssid, as_json: Json = False) -> None:
-    """Delete a saved network. The robot leaves it if it is on it."""
+    """Delete a saved network, and disconnect if the robot is using it."""
     name = _ssid_text(ssid)
     result = call(net.FORGET, net.Forget(ssid=name))
     show(result, as_json, f"forgot {name}" if result.removed else f"{name} was not saved")

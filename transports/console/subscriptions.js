@@ -9,7 +9,10 @@ export function poll({ rpc, signal }, method, ms, onResult, onError = () => {}) 
   repeat(ms, signal, () => rpc.call(method).then(onResult, onError));
 }
 
-/** Subscribes, and resubscribes whenever the events stop. `onQuiet` then gets the reason, or "". */
+/**
+ * Subscribes, and resubscribes whenever no event has come for QUIET_MS. If there is still no event
+ * when the call is answered, `onQuiet` gets the reason that the answer gives, or "".
+ */
 export function subscribe({ rpc, signal }, { method, params, event }, onEvent, onQuiet) {
   const sinceEvent = new Stopwatch();
   rpc.on(event, (data) => {

@@ -9,7 +9,7 @@ const TELEMETRY_TIMEOUT_MS = 1000;
 const SESSION_TIMEOUT_MS = 20000;
 
 export class WebRtcSession {
-  /** A promise that resolves when the session ends, to the reason if there is one. */
+  /** A promise that resolves when the session ends. Its value is the reason, or "". */
   ended;
   /** The JSON-RPC client on the `control` channel, once that is open. */
   control = null;

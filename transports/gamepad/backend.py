@@ -64,7 +64,8 @@ class Framer:
         for at_us, kind, code, value in self._pad.read():
             if (kind, code) == (Kind.EV_SYN, Syn.SYN_REPORT):
                 if self._dropped:
-                    # The other events that were read are older than this state, so discard them.
+                    # `describe` gives the pad's current state, which is newer than every event
+                    # read so far. Return that state alone, and discard the events.
                     self._events = []
                     self._dropped = False
                     return [Frame(at_us, state_of(self._pad.describe()), after_drop=True)]

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class BrokerConnection:
-    """Call `subscribe`, then start `run` as a task.
+    """A connection to one broker. The caller must `subscribe` first, then start `run` as a task.
 
     `on_change` is called when `connected` or `problem` changes. Messages are not queued while the
     broker is unreachable: a late command is worse than a lost one, and senders repeat commands.
@@ -31,7 +31,7 @@ class BrokerConnection:
         self.counts = Counter[str]()
         self._broker = broker
         self._on_change = on_change
-        # The id is random because two robots may share a name, and a broker allows each id once.
+        # The id has a random part, as robots may share a name and a broker needs unique client ids.
         self._client_id = f"ducktroupe-{name}-{secrets.token_hex(4)}"
         self._qos_by_topic: dict[str, int] = {}
         self._receivers: dict[str, Callable[[bytes], None]] = {}

@@ -21,7 +21,7 @@ MAX_WAITING = 32
 STALE_S = 0.5
 """A setpoint that has waited longer is dropped, as the service would treat it as fresh input."""
 CLOSE_TIMEOUT_S = 1.0
-"""After a peer disconnects, its queued calls are forwarded for this long, as one may be a halt."""
+"""How long a disconnected peer's queued calls are still forwarded. One of them may be a halt."""
 
 _GRACE_S = 1.0  # Added to each timeout, so that the service's more detailed error arrives first.
 _ENVELOPE_BYTES = 256  # Room in a request line for everything except the params.
@@ -50,7 +50,8 @@ class Forwarder:
 
     def close(self) -> None:
         """Disconnect once the queued calls are forwarded. The session must already be closed."""
-        if not self._queue.idle:  # A needless timer would keep the whole session in memory.
+        # The timer keeps the whole session in memory, so it is set only if calls are unfinished.
+        if not self._queue.idle:
             asyncio.get_running_loop().call_later(CLOSE_TIMEOUT_S, self._client.close)
         self._disconnect_if_closed()
 
@@ -66,13 +67,15 @@ class Forwarder:
             self._finish(call, error)
             return
         if len(self._silent_calls) >= MAX_WAITING:
-            # The client keeps each unanswered call in memory until its connection closes.
+            # A `silent` call that succeeds is never answered, so the client keeps it in memory.
+            # Closing the connection frees those calls, and the next call reconnects.
             self._silent_calls.clear()
             self._client.close()
         if self._connected and call.method.lane is Lane.PROMPT:
             self._forward(call, params)
         else:
-            # Send `hello` first: on a frozen service it times out much sooner than a slow call.
+            # Check with `hello` that the service answers. If the service is frozen, `hello` times
+            # out within seconds, whereas the call itself may have a timeout of minutes.
             on_reply = partial(self._on_hello, call, params)
             self._client.call(HELLO, Hello(api_version=API_VERSION), on_reply)
 
@@ -122,7 +125,11 @@ class Forwarder:
             self._session.reply(call.id, self._unavailable(outcome) if lost else outcome)
 
     def _encode(self, call: PeerCall) -> bytes:
-        """Reject params that the service could not parse, as its own error would have no id."""
+        """Encode the params as JSON. Raises RpcError if the service could not parse them.
+
+        The service's own parse error would carry no request id, so it could not be matched to
+        the call.
+        """
         try:
             params = _dump(call.params)
         except ValueError:

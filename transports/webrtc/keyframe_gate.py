@@ -8,7 +8,8 @@ from protocols.media_worker_messages import STALE_S, VideoPacket
 
 MAX_WAITING = 8
 KEYFRAME_GAP_S = 0.3
-"""The shortest gap between keyframe requests, as a lossy link would ask for many large frames."""
+"""The minimum time between keyframe requests. Keyframes are large, and a lossy link would
+otherwise cause a flood of them."""
 
 
 class KeyframeGate:

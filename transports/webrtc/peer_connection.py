@@ -85,7 +85,7 @@ class PeerConnection(PeerChannel):
                 self._microphone.put(message)
 
     def stop(self) -> None:
-        """Stop sending and accepting anything at once. `rtc.close` then frees the sockets."""
+        """Stop all traffic now. The caller must still await `rtc.close`, to free the sockets."""
         self._rpc.close()
         self._camera.stop()
         self._microphone.stop()
@@ -105,7 +105,8 @@ class PeerConnection(PeerChannel):
     async def _add_candidate(self, text: str) -> None:
         """Validate the peer's ICE candidate, and give it to aiortc unless it is an mDNS name.
 
-        With no STUN or TURN server, all candidates are dropped: we wait for the peer's packets.
+        With no STUN or TURN server configured, every candidate is dropped. The robot then learns
+        the peer's address from the first packet that the peer sends.
         """
         candidate = candidate_from_sdp(text.removeprefix("candidate:"))
         if self._settings.ice_servers and not workarounds.is_mdns(candidate):
@@ -156,7 +157,8 @@ class PeerConnection(PeerChannel):
         self._teleop.on_state(event, time.monotonic())
 
     def _on_video_info(self, video: media.Video | RpcError) -> None:
-        if isinstance(video, media.Video):  # Otherwise the peer gets the error when it asks.
+        # An error is not sent. The peer gets it only if it calls `media.video` itself.
+        if isinstance(video, media.Video):
             self._rpc.session.send_event(media.VIDEO.name, media.VIDEO.encode_result(video))
 
     async def _send_telemetry(self) -> None:

@@ -1,4 +1,7 @@
-"""WebRTC signalling, in GStreamer's protocol. The robot is the one producer, and sends offers."""
+"""WebRTC signalling, in GStreamer's protocol.
+
+That protocol calls a source of media a "producer". The robot is the only one, and makes the offers.
+"""
 
 import asyncio
 import importlib
@@ -88,7 +91,11 @@ class _SignalHandler:
 
 
 class _Session:
-    """One WebRTC session. With `has_media`, it claims the media stream before aiortc has loaded."""
+    """One WebRTC session.
+
+    Only one session at a time may carry video and audio. With `has_media`, the constructor reserves
+    that right at once, so that other peers see it as taken while aiortc is still being imported.
+    """
 
     def __init__(self, client: WebSocketClient, has_media: bool, previous: "_Session | None"):
         self.client = client
@@ -124,7 +131,8 @@ class _Session:
         self.ended = True
         if self._connection:
             self._connection.stop()
-        self._signals.put_nowait(None)  # Ends `task`. Cancelling it could leak aiortc's sockets.
+        # None makes `task` finish by itself. Cancelling the task could leak aiortc's sockets.
+        self._signals.put_nowait(None)
         if self._has_media:
             self.client.registry.media_session = None
             self.client.registry.on_change()

@@ -1,4 +1,7 @@
-"""Packs the staged layers into a release's archives, index and manifest, reproducibly."""
+"""Packs two folders, the code and its dependencies, into a release's archives, index and manifest.
+
+The same input always gives the same bytes.
+"""
 
 import tarfile
 from collections.abc import Mapping

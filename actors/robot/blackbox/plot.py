@@ -19,7 +19,7 @@ Signal = Callable[[Any], float | None]
 class _Panel(NamedTuple):
     title: str
     measured: Signal | None = None
-    """Takes a BusSample. The other two take a Decision."""
+    """`measured` is called with a BusSample. `requested` and `decided` get a Decision."""
     requested: Signal | None = None
     decided: Signal | None = None
 
@@ -73,7 +73,8 @@ def draw(steps: Sequence[ReplayStep], title: str) -> Figure:
 def _draw_labels(axes: Any, title: str, times: list[float], labels: list[str]) -> None:
     """One row for each distinct label, with a mark at each tick that has it."""
     axes.set_ylabel(title)
-    shown = [label[:40].replace("$", "") for label in labels if label]  # "$" starts a formula.
+    # matplotlib would parse text between "$" signs as a formula.
+    shown = [label[:40].replace("$", "") for label in labels if label]
     axes.plot(list(itertools.compress(times, labels)), shown, "|")
     axes.margins(y=0.1)
 

@@ -1,4 +1,4 @@
-"""Names new recordings, and deletes old ones to make room. No other state is kept.
+"""Names new recordings, and deletes old ones to make room. The files are the only state.
 
 A recording that soon follows another with the same reason is a "repeat". Repeats are rate-limited
 and replace only other repeats, so the first of a series, which shows how it began, is kept.

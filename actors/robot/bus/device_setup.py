@@ -63,9 +63,10 @@ class DeviceSetup:
         return len(eeproms) == len(ids)
 
     def adopt(self, vacant_id: int, now: float) -> None:
-        """Look for a servo with factory settings, and set either its baud rate or its ID.
+        """Look for a new servo at the factory ID, and take one step towards making it `vacant_id`.
 
-        The ID is set last, so that the next search still finds a half-configured servo.
+        One call sets the servo's baud rate, and a later call sets its ID. The ID is set last,
+        because the search finds a servo only while it has the factory ID.
         """
         self.next_search_at = now + SEARCH_PERIOD_S
         baud = next(self._bauds)
@@ -83,7 +84,8 @@ class DeviceSetup:
     def _correct(self, servo_id: int, register: Register, value: int) -> bool:
         written = self._client.write(servo_id, register, value)
         if not self._pending_writes or self._pending_writes[0][0] != servo_id:
-            # The servo's old Shutdown setting may have latched an error. Only a reboot clears it.
+            # That was this servo's last correction. Under its old SHUTDOWN register value it may
+            # have latched an error that keeps torque off, and only a reboot clears that.
             self._reboot((servo_id,))
         return written
 
