@@ -31,7 +31,10 @@ class BlockingStream(Protocol):
 
 
 class BlockingClient:
-    """One connection, for one thread. Raises RpcError: an UnreachableError if no answer came."""
+    """A client on one connection. Use it from one thread only.
+
+    A failed call raises RpcError, or its subclass UnreachableError if no answer came.
+    """
 
     def __init__(self, stream: BlockingStream, server: Server) -> None:
         self.is_lost = False
@@ -65,14 +68,14 @@ class BlockingClient:
     def call(
         self, method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None
     ) -> R:
-        """Each progress event restarts the timeout."""
+        """Call a method and return its result. Each `*.progress` event restarts the timeout."""
         self._server.check_allowed(method)
         encoded = method.encode_params(params)
         result = self.call_json(method.name, encoded, timeout_s or method.timeout_s)
         return method.decode_result(result)
 
     def call_json(self, name: str, params: bytes, timeout_s: float) -> object:
-        """As `call`, with params and result unchecked."""
+        """Like `call`, but takes JSON-encoded params, and validates neither them nor the result."""
         outcomes: list[object] = []
         self._session.call_json(name, params, outcomes.append, time.monotonic(), timeout_s)
         try:
@@ -98,7 +101,8 @@ class BlockingClient:
     def subscribe(self, method: Method[P, R], params: P | None = None) -> R | None:
         """Start a stream, and return the service's reply.
 
-        A `silent` method replies only to refuse: this returns None, and `events` raises the error.
+        A `silent` method sends no reply when it succeeds, so for such a method this returns None
+        at once. If the service refuses the call, `events` raises the error later.
         """
         if not method.silent:
             return self.call(method, params)
@@ -108,7 +112,7 @@ class BlockingClient:
         return None
 
     def events(self, event: Event[E], timeout_s: float | None = None) -> Iterator[E]:
-        """Each event as it arrives. With `timeout_s`, a longer silence is an error."""
+        """Yield each event as it arrives. Raises UnreachableError if none comes for `timeout_s`."""
         while (params := self.next_event(event, timeout_s)) is not None:
             yield params
         raise self._server.silent(event, timeout_s)
@@ -127,6 +131,7 @@ class BlockingClient:
                 self._stream.send(line)
         except OSError as error:
             # A service that refuses a connection sends the reason before it closes the socket.
+            # If that reason is waiting, reading it raises it as an RpcError.
             with contextlib.suppress(UnreachableError):
                 self._read_line(time.monotonic())
             raise self._server.lost(error) from None

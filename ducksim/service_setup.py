@@ -58,7 +58,7 @@ class Duck:
         return Layout(self.world_root / self.name)
 
     def command(self, daemon: str) -> list[str]:
-        """The daemon's command line: from the duck's installed release, or else this package."""
+        """The daemon's command line. It runs the duck's installed release, or else this code."""
         installed = self.layout.resolve("/opt/robot/daemon/current/bin") / daemon
         program = [str(installed)] if installed.exists() else [*RUN_MODULE, "actors", daemon]
         return [*program, "--root", str(self.layout.root)]
@@ -71,7 +71,8 @@ def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
     start_pose = [*DUCK_STARTS[duck.number - 1], 0.0]
     return {
         "robotd": {
-            # Loose limits, as a busy host or a wait for the other ducks slows the bus and the loop.
+            # The timing limits are loose, because the simulated bus and the control loop slow down
+            # when the host is busy, or when the physics waits for another duck's controller.
             "bus": {"port": servo_port(duck.layout), "timeout_ms": 500},
             "update_gate": {"min_achieved_hz": 5, "stall_periods": 75},
             "policy": {"folder": policies.FOLDER},
@@ -122,7 +123,7 @@ def provision(service: Service, duck: Duck) -> None:
 
 
 def console_token(duck: Duck) -> str:
-    """A new drive token for the console's link. The previous run's token stops working."""
+    """Create a token with driving rights for the console's URL, and revoke the previous one."""
     store = _config_store(duck)
     tokens.revoke(store, _CONSOLE_TOKEN_NAME)
     return tokens.create(store, TokenKind.DRIVE, _CONSOLE_TOKEN_NAME, int(time.time())).token
@@ -139,7 +140,7 @@ def free_port(preferred: int) -> int:
 
 
 def _config_store(duck: Duck) -> ConfigStore:
-    """configd's store. Only a new one is filled in, so that the user's changes are kept."""
+    """Open configd's store. Defaults go only into a new store, to keep the user's changes."""
     store = ConfigStore(duck.layout)
     if not store.path.exists():
         consent = Consent(granted=True, changed_at=int(time.time()))

@@ -16,7 +16,7 @@ MAX_MESSAGE_BYTES = 64 * 1024
 MAX_MEMBERS = 256
 MAX_TEXT = 400
 COORDINATOR = "coordinator"
-"""The `src` of every message from a run's coordinator."""
+"""The `src` of every message from the coordinator of a run (one execution of a task)."""
 FENCED_PREFIX = "dt-"
 """The prefix of our coordinator's task ids. It tells members to expect BEAT and GRANT messages."""
 
@@ -224,7 +224,7 @@ class Presence(Extension):
 
     kind: Literal["PRESENCE"] = "PRESENCE"
     stamp: Seconds
-    """The time on the sender's own clock. A GRANT echoes it as the start of the lease."""
+    """The time on the sender's clock. A GRANT copies this time, and its lease starts from it."""
     unfit: Annotated[str, Field(max_length=MAX_TEXT)] | None = None
     """Why the sender cannot take orders at the moment."""
     epoch: int = 0
@@ -237,7 +237,7 @@ class Presence(Extension):
 
 
 class CoordinatorHeartbeat(Extension):
-    """Our coordinator sends this once a second, to show that it is alive and give the run time."""
+    """Our coordinator sends this once a second, to show that it is alive and share its clock."""
 
     topic = Topic.CLOCK
 

@@ -45,7 +45,7 @@ class Input(Result):
 
 
 class Report(Result):
-    """An `attached` report sets `device`, `detached` sets `why`, and `frame` the other fields."""
+    """An `attached` report has `device`, a `detached` one has `why`, and a `frame` has the rest."""
 
     report: Literal["attached", "frame", "detached"]
     device: Maybe[Device] = None
@@ -56,7 +56,7 @@ class Report(Result):
     since_us: Maybe[int] = None
     events: Maybe[tuple[Input, ...]] = None
     after_drop: Maybe[bool] = None
-    """The kernel lost events before this frame, which therefore holds every control's state."""
+    """True if the kernel dropped events. `events` then holds the state of every axis and button."""
 
 
 class InputSubscribed(Result):
@@ -71,5 +71,5 @@ INPUT = Method("pad.input", NoParams, InputSubscribed,
                service=PADD, via=Via.NETWORK, lane=Lane.STREAM, streams=REPORT)
 # fmt: on
 
-# Earlier names, which scripts may still use.
+# An alias, kept so that scripts which import this name still work.
 Tapped = InputSubscribed

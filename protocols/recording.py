@@ -73,7 +73,8 @@ def controller_settings(settings: RobotSettings) -> dict[str, dict[str, Any]]:
     return {
         "control": settings.control.model_dump(),
         "safety": settings.safety.model_dump(),
-        # Leave defaults out: in a replay they would count as set, and override the manifest.
+        # Leave out the keys that the owner did not set. A replay treats every recorded key as set
+        # by the owner, so a recorded default would override the policy manifest's value.
         "policy": settings.policy.model_dump(exclude_unset=True),
     }
 
@@ -83,7 +84,7 @@ RECORD = Method("robot.record", NoParams, Saved, "Save the last 30 s of the loop
                 service=ROBOTD, effect=Effect.CHANGES, lane=Lane.SLOW, timeout_s=30.0, ours=True)
 # fmt: on
 
-# Earlier names, which scripts may still use.
+# Aliases, kept so that scripts which import these names still work.
 Filed = RecordingFile
 decisive = controller_settings
 MAX_REEL_BYTES = MAX_BUFFER_BYTES

@@ -26,9 +26,9 @@ class RigidBody:
 
     name: str
     joint: int
-    """The index into a joint array."""
+    """The joint's index in `JOINTS`, and in every array that has one value for each joint."""
     offset: Vector
-    """From the previous joint of its chain, or from the trunk's origin."""
+    """The joint's position relative to the previous joint, or to the trunk if it is the first."""
     axis: Vector
     mass: Mass
 

@@ -27,12 +27,12 @@ class OdometerState:
     yaw: float = 0.0
     imu_to_world: Quaternion | None = None
     sole_corners: list[Vector] = field(default_factory=list)
-    """At the last update, relative to the trunk's origin and along the world's axes."""
+    """Each corner's offset from the trunk's origin at the last update, along the world's axes."""
 
 
 @dataclass
 class Odometer:
-    """Assumes that the lowest corner of the soles does not slip, and moves the trunk to match."""
+    """Estimates the trunk's motion by assuming that the lowest corner of the soles stays still."""
 
     state: OdometerState
 

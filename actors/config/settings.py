@@ -17,7 +17,8 @@ DeviceName = Annotated[str, Field(min_length=1)]
 
 
 class ConfigAccess(Access):
-    # btd and mediad relay calls from remote clients, and may call only the methods open to those.
+    # btd and mediad relay remote clients' calls. Although they are listed here,
+    # `Account.check_call` refuses them any method that is not meant for their transport.
     allow_users: tuple[str, ...] = ("btd", "mediad", "robotd")
 
 

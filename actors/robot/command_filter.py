@@ -15,7 +15,7 @@ from protocols.state import Limit
 V = TypeVar("V", Vector, HeadAngles)
 
 POSE_RANGES = ((-0.025, 0.010), (-0.26, 0.26), (-0.26, 0.26))
-"""For the trunk's height in metres, then its roll and pitch in radians."""
+"""The allowed offsets from standing: the trunk's height in metres, roll and pitch in radians."""
 HOT_SPEED_FACTOR = 0.5
 _SETTLED = 1e-4
 """A smoothed value that is this close to its goal jumps to it."""
@@ -39,7 +39,7 @@ class FilterState:
 
 
 class CommandFilter:
-    """A command only overwrites the requested value in `state`. `update` filters once a tick."""
+    """`state` holds the latest requested values. Call `update` once a tick to filter them."""
 
     def __init__(self, settings: RobotSettings, envelope: Envelope, state: FilterState) -> None:
         self.state = state
@@ -76,8 +76,8 @@ class CommandFilter:
     ) -> set[Limit]:
         """Compute `state.output`, and return the limits that reduced what was requested.
 
-        `frozen` forbids any twist, `hot` halves the top speed, and `max_vx` is the forward speed
-        that the depth guard allows.
+        `holder` is the driver that has the lease on the legs. `frozen` forbids any twist, `hot`
+        halves the top speed, and `max_vx` is the forward speed that the depth guard allows.
         """
         state = self.state
         twist, limits = self._filter_twist(now, holder, frozen=frozen, hot=hot)
@@ -104,7 +104,7 @@ class CommandFilter:
         self, now: float, holder: Caller | None, *, frozen: bool, hot: bool
     ) -> tuple[Vector, set[Limit]]:
         asked = self.state.setpoint
-        # These two stops skip the smoothing, because a smoothed stop takes 50% longer.
+        # The next two checks zero the twist without smoothing, as a smoothed stop takes 50% longer.
         if any(asked.twist) and (now - asked.at > self._deadman_s or asked.sender != holder):
             return ZERO, {Limit.DEADMAN}
         if frozen or holder is None:

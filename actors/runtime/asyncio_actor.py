@@ -64,7 +64,7 @@ class AsyncioActor(Actor[S]):
 
     @cached_property
     def services(self) -> ServiceClient:
-        """Direct connections to other services. A plain Actor calls through the socket actor."""
+        """Calls other services directly, unlike a plain Actor, which uses the socket actor."""
         return ServiceClient(self, self.launch.peer)
 
     def request(
@@ -103,11 +103,13 @@ class AsyncioActor(Actor[S]):
             self._timers.discard(message.at)
         elif not isinstance(message, thespian.WatchMessage) or len(self._watched) > 1:
             self.loop.call_soon(super()._receive, message)
-        # Poll no sockets for an actor message, or a flood of socket input would delay each message.
+        # Poll the sockets only when I/O or a timer woke the actor. If they were polled for every
+        # message from another actor, a flood of socket input would delay each of those messages.
         self._selector.polling = isinstance(message, thespian.WatchMessage | _LoopDue)
         self._selector.slice_ends_at = time.monotonic() + _SLICE_S
         self.loop.run_forever()
-        # Timers cannot be cancelled, so set one only if none is due about as soon.
+        # A `send_after` timer cannot be cancelled, so set a new one only if the loop must run
+        # before the earliest timer that is already set.
         wake_at = self._selector.wake_at
         if wake_at < min(self._timers, default=math.inf) - _TIMER_SLACK_S:
             self._timers.add(wake_at)

@@ -32,7 +32,8 @@ class FrameRing:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         fd = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
         try:
-            # On a full disk this raises, where a write to a sparse mapping would be SIGBUS.
+            # Reserve the space now, so that a full disk raises OSError here. Otherwise a later
+            # write to the mapped memory would kill the process with SIGBUS.
             os.posix_fallocate(fd, 0, capacity)
             self._memory = mmap.mmap(fd, capacity)
         finally:

@@ -55,7 +55,8 @@ class Mailbox:
         `select` is used for its microsecond timeouts. It needs descriptors to be below 1024.
         """
         names = {peer.sock: name for name, peer in self._outgoing.items()}
-        # While frames are queued, input stays in the kernel, which pushes back on its sender.
+        # Read nothing more until `received` is empty. The kernel's socket buffers then fill up, so
+        # the backlog builds at the senders and not in this process.
         sources = [] if self.received else list(self._incoming)
         readers: list[socket.socket | int] = [self._listener, *sources, *names, *watched]
         writers = [peer.sock for peer in self._outgoing.values() if peer.unsent]
@@ -66,7 +67,7 @@ class Mailbox:
             if ready is self._listener:
                 self._incoming[self._listener.accept()[0]] = bytearray()
             elif isinstance(ready, socket.socket) and ready in names:
-                self._disconnect(names[ready])  # Peers never write back, so this is a close.
+                self._disconnect(names[ready])  # Outgoing sockets are readable only at EOF.
             elif isinstance(ready, socket.socket):
                 self._read(ready)
         return [fd for fd in readable if isinstance(fd, int)]

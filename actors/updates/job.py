@@ -45,7 +45,7 @@ class JobActor(Actor[LoadedSettings]):
             github_token=os.environ.get("GITHUB_TOKEN", "").strip() or None,
         )
         engine = Engine(InstalledComponent(request.component, settings, layout, Disk()), env)
-        # `nice` lowers I/O priority too. The release's hooks and self-tests inherit both.
+        # `nice` lowers both CPU and I/O priority. The release's hooks and self-tests inherit both.
         os.nice(settings.job_nice)
         match request:
             case Recover(starting=starting):

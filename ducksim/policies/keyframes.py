@@ -1,4 +1,4 @@
-"""Keyframes of the simulator's scripted moves. Angles are radians from the gait's stance."""
+"""Keyframes of the simulator's scripted moves. Angles are offsets from standing, in radians."""
 
 from dataclasses import dataclass, replace
 
@@ -15,8 +15,8 @@ class Keyframe:
     head: tuple[float, float, float, float]
     right: Leg
     lag_s: float = 0
-    """Makes a short, repeated keyframe approach its pose with this time constant. Unlike one long
-    keyframe, it can be interrupted at any tick."""
+    """If not 0, the pose is approached exponentially, with this time constant. A one-tick keyframe
+    that repeats then gives a slow move which, unlike one long keyframe, can end at any tick."""
 
     def mirrored(self) -> "Keyframe":
         return replace(self, left=_opposite(self.right), right=_opposite(self.left))

@@ -16,7 +16,7 @@ from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import address, call, layout
 
 _ALWAYS_LISTED = (ROBOTD.name, CONFIGD.name, UPDATERD.name)
-"""Any other service is listed once it has written its `identity.json`."""
+"""These services are always listed. Others are listed only if they have an `identity.json`."""
 _CURRENT = f"/opt/robot/daemon/{release.CURRENT}"
 
 _EXPLANATIONS = {
@@ -38,7 +38,10 @@ class Build(Result):
         return f"{self.version} (rev {self.revision or 'unknown'})" if self.version else "-"
 
     def differs_from(self, other: "Build") -> bool:
-        """Builds of one branch share a version, so compare git revisions too, by prefix."""
+        """Whether both builds are known, and their versions or git revisions differ.
+
+        Two builds can share a version. A revision may be abbreviated, so a prefix counts as equal.
+        """
         ours = self.revision or ""
         theirs = other.revision or ""
         same_revision = ours.startswith(theirs) or theirs.startswith(ours)

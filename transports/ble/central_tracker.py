@@ -1,8 +1,9 @@
 """Tracks which BLE central (remote device) has the session, and which others may be subscribed.
 
-A GATT notification goes to every subscriber, and BlueZ never says who they are. So any device that
-could have subscribed is assumed to have. Nothing is sent until the active central is the only such
-device that is connected. A *trusted* device, such as a paired gamepad, has BlueZ's Trusted flag.
+A GATT notification goes to every subscriber, and BlueZ never says who they are. So a device counts
+as a subscriber if it was connected when anyone subscribed, or if it has used the characteristic.
+A *trusted* device (one with BlueZ's Trusted flag, such as a paired gamepad) counts only in the
+second case. btd sends nothing while any such subscriber but the active central is connected.
 """
 
 from transports.ble.backend import WriteRefusedError
@@ -16,7 +17,8 @@ class CentralTracker:
         self._has_subscriber = False
         self._trusted: set[str] = set()
         self._evicted: set[str] = set()
-        # These two sets keep a central after it disconnects, as a bond keeps its subscription.
+        # A central stays in the next two sets after it disconnects, because a paired device is
+        # still subscribed when it reconnects.
         self._possible_subscribers: set[str] = set()
         self._phones: set[str] = set()
 
@@ -39,7 +41,7 @@ class CentralTracker:
             centrals.discard(central)
 
     def mark_as_phone(self, central: str) -> None:
-        """A central that uses the characteristic is not a gamepad, even if it is trusted."""
+        """Note that a central used the characteristic, so it may be subscribed even if trusted."""
         self.connected.add(central)
         self._phones.add(central)
 
@@ -53,7 +55,7 @@ class CentralTracker:
         self.active = None
 
     def activate(self, central: str) -> None:
-        """The first central to write is active until it disconnects. Raises WriteRefusedError."""
+        """Make a writing central the active one, or raise WriteRefusedError if it may not write."""
         self.mark_as_phone(central)
         if self.active not in (None, central):
             raise WriteRefusedError("another phone is connected to this robot: try again later")

@@ -12,8 +12,8 @@ const OPEN_TIMEOUT_MS = 5000;
 const PING_MS = 1000;
 
 /**
- * Calls `onConnect({rpc, session, signal})` for each connection, whose `signal` aborts when it ends.
- * Returns only if the robot refuses the token.
+ * Calls `onConnect({rpc, session, signal})` for each new connection. `signal` aborts when that
+ * connection ends. This function returns only if the robot refuses the token.
  */
 export async function stayConnected(onConnect) {
   for (;;) {
@@ -25,7 +25,8 @@ export async function stayConnected(onConnect) {
         notice(`Open a link with a working token: ${error.message}`, { lasting: true });
         return;
       }
-      // A TypeError or DOMException means that the robot did not answer, which the header shows.
+      // Show only plain Errors. `fetch` throws a TypeError or a DOMException when the robot does
+      // not answer, and the header's "Reconnecting" already covers that case.
       if (error.name === "Error") notice(error.message);
     }
     showLinkState("down", "Reconnecting", "bad");

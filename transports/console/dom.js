@@ -5,7 +5,7 @@ let noticeTimer;
 
 export const $ = (id) => document.getElementById(id);
 
-/** An element with no text is hidden. `tone` is "good", "warn" or "bad". */
+/** Sets an element's text, and hides it if the text is empty. `tone` is "good", "warn" or "bad". */
 export function show(id, text, tone = "") {
   const element = $(id);
   if (element.textContent !== text) element.textContent = text;

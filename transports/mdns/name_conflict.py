@@ -51,13 +51,14 @@ class NameConflictResolver:
     def __post_init__(self) -> None:
         check_service_type(self.service_type)
         self._txt = write_txt(self.manifest, self.adapter)
-        # Boards flashed from one image share a hostname, and mDNS would merge their addresses.
+        # Announce a random host name. Boards flashed from one image share their real host name, so
+        # mDNS would merge their addresses.
         self._server = f"{_SERVER_PREFIX}{secrets.token_hex(4)}.local."
         self._name_number = 1
         self._record: ServiceRecord | None = None
 
     def update(self) -> AnnouncementStatus | None:
-        """Bring the record up to date. None if its name was taken: call again to try the next."""
+        """Update the record. Returns None if its name is taken: call again to try the next name."""
         try:
             return self._update()
         except NameTakenError:
@@ -76,7 +77,7 @@ class NameConflictResolver:
         addresses = self.responder.addresses()
         if self._record and self._record.addresses != addresses:
             self.withdraw()
-            self._name_number = 1  # The plain name may be free on the new network.
+            self._name_number = 1  # The name without a number may be free on the new network.
         if addresses is None:
             return AnnouncementStatus(problem=_NO_NETWORK)
         if self._record is None:
@@ -92,5 +93,9 @@ class NameConflictResolver:
         return AnnouncementStatus(self._record, clash if self._name_number > 1 else None)
 
     def _yields_to(self, other_server: str) -> bool:
-        """Whether to give up the name: to other software, or to a robot with a lower host name."""
+        """Whether this robot must give up the contested name to the host `other_server`.
+
+        Other software always keeps the name. Of two ducktroupe robots, the one whose host name
+        sorts first keeps it.
+        """
         return not other_server.startswith(_SERVER_PREFIX) or other_server < self._server

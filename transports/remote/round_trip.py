@@ -10,7 +10,8 @@ _FIRST_RETRANSMISSION_S = 1.0
 class RttMonitor:
     """Bounds the age of a peer's messages without a shared clock.
 
-    On an ordered stream, a message that follows a pong is newer than the ping that was answered.
+    On an ordered stream, a message that arrives after a pong was sent after that pong. So the
+    message is no older than the ping that the pong answers, whose time is known on our own clock.
     """
 
     def __init__(self, limit_s: float, now: float) -> None:
@@ -33,8 +34,8 @@ class RttMonitor:
         if sent_at is None:
             return False
         if not self.is_timely(now):
-            # An outage has ended. Retransmission delays double at each try, so this peer's other
-            # streams may stay stalled for as long again as the outage lasted.
+            # This pong ends a network outage. The delay between retransmissions doubles at each
+            # try, so the peer's other streams may need the length of the outage again to recover.
             outage_s = now - self._answered_ping_at + _FIRST_RETRANSMISSION_S
             self._backlog_until = max(self._backlog_until, now + outage_s)
         self._unanswered = {n: at for n, at in self._unanswered.items() if n > number}
@@ -47,5 +48,5 @@ class RttMonitor:
         return max(self.round_trip_s, now - self._answered_ping_at - PING_S) <= self._limit_s
 
     def is_caught_up(self, now: float) -> bool:
-        """`is_timely` for another reliable stream to this peer, which may still have a backlog."""
+        """Like `is_timely`, for a reliable stream without pongs, which may lag after an outage."""
         return self.is_timely(now) and now >= self._backlog_until

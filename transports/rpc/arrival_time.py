@@ -5,10 +5,11 @@ BACKLOG_S = 0.1
 
 
 class ArrivalClock:
-    """The kernel does not timestamp a stream's bytes, so old input could be mistaken for fresh.
+    """Backdates input that may have waited in a socket while this process was stalled.
 
-    A process that is woken regularly recognises a stall by the gap between wake-ups. Input that it
-    reads just afterwards is dated to the start of the stall, so an old command counts as expired.
+    The kernel does not timestamp a stream's bytes, so old input could be mistaken for fresh. A gap
+    of over `longest_sleep_s` between calls to `stamp` counts as a stall. Input that is read just
+    after a stall is dated to the start of the stall, so an old command counts as expired.
     """
 
     def __init__(self, longest_sleep_s: float, now: float) -> None:

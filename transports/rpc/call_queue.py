@@ -10,7 +10,9 @@ T = TypeVar("T")
 class CallQueue(Generic[T]):
     """Passes each item of `waiting` to the `start` callback.
 
-    If an item finishes later, `start` calls `pause`, and whatever finishes the item calls `resume`.
+    If an item cannot finish at once, `start` must call `pause`. The code that later finishes the
+    item must then call `resume`.
+
     Nothing starts while `is_blocked` returns True. `after_run` is called at the end of each `run`.
     """
 

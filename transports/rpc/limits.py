@@ -10,14 +10,16 @@ KIB = 1024
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     max_request_bytes: int = 1024 * KIB
-    """Unix sockets use `Service.max_line_bytes` instead. WebSockets also have a limit setting."""
+    """Unix sockets use `Service.max_line_bytes` instead. A WebSocket message must also fit within
+    mediad's `max_message_bytes` setting."""
     max_reply_bytes: int = rpc.MAX_REPLY_BYTES
     oversize_reply: str = "the answer is over {limit} bytes: ask for less"
     """The error that is sent in place of a longer reply."""
     congested_bytes: int = 64 * KIB
     """While more than this is unsent, events for the peer are dropped. Replies are still sent."""
     max_unsent_bytes: int | None = 4096 * KIB
-    """More unsent than this disconnects the peer. None pauses a congested peer's input instead."""
+    """The peer is disconnected when more than this is unsent. If None, it is never disconnected for
+    that reason, but its requests wait while more than `congested_bytes` is unsent."""
     overflow: str = "the peer is not reading its answers"
     """The reason given to a peer that is disconnected for exceeding `max_unsent_bytes`."""
     reports_refused_notifications: bool = True

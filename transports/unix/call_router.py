@@ -40,7 +40,7 @@ class SocketServer(Actor[DaemonSettings]):
         service = self.launch.service
         self._arrival_clock = ArrivalClock(2 * service.ping_s, self.now())
         self._limits = replace(limits.UNIX_SOCKET, max_request_bytes=service.max_line_bytes)
-        # Seeded from the clock, so that numbers stay unique across restarts.
+        # Connection numbers start from the clock, so that they stay unique across restarts.
         self._numbers = itertools.count(time.monotonic_ns())
         self._clients: dict[int, ClientHandler] = {}
         self._coalescer = coalescer.Coalescer()

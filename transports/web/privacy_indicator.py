@@ -29,7 +29,7 @@ class PrivacyIndicator:
         self._faults = FaultLog(log)
         self._on = False
         self._chiming = False
-        self._new_viewer = False  # A chime is owed, even if the viewer has already left.
+        self._new_viewer = False  # If True, one chime is due even if the viewer has already left.
         self._chimed_at = -math.inf
         self._set_led(on=False)
 

@@ -14,7 +14,10 @@ MAX_STATE_AGE_S = 0.5
 
 
 class Teleop:
-    """Each telemetry message serves as a ping for `rtt`, and a command's `ack` as the pong."""
+    """Handles one peer's `teleop` channel, and measures the channel's round-trip time in `rtt`.
+
+    Each telemetry message is a ping. The pong is a command whose `ack` is that message's `seq`.
+    """
 
     def __init__(self, limit_s: float, now: float) -> None:
         self.rtt = RttMonitor(limit_s, now)
@@ -24,7 +27,7 @@ class Teleop:
         self._state_at = now
 
     def receive(self, text: bytes, now: float) -> list[rpc.Request]:
-        """Turn a command into notifications. The caller refuses them unless `rtt` is timely."""
+        """Turn a command into notifications. The caller must refuse them unless `rtt.is_timely`."""
         try:
             command = TeleopCommand.model_validate_json(text)
         except ValidationError as error:

@@ -45,8 +45,8 @@ class Recording:
 
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
-    # JSON has no infinity, so it is written as a string. pydantic accepts that setting for a
-    # union, but not for a bare dataclass.
+    # JSON has no infinity or NaN, so they are written as strings. `| None` makes the type a union,
+    # because TypeAdapter refuses a `config` for a bare dataclass.
     return TypeAdapter(kind | None, config=ConfigDict(ser_json_inf_nan="strings"))
 
 
@@ -145,7 +145,10 @@ def _unpack(reader: StreamReader) -> list[records.McapRecord]:
 
 
 def _unpacked_size(chunk: records.Chunk) -> int:
-    """The larger of the sizes that the chunk and its zstd frame claim. zstd trusts the frame's."""
+    """The chunk's size after decompression: the larger of what its MCAP and zstd headers declare.
+
+    Both are checked because the decompressor allocates the size that is in the zstd header.
+    """
     if chunk.compression not in ("", "zstd"):
         raise DocumentError(f"compressed with {chunk.compression[:16]!r}: only zstd is read")
     claimed = zstandard.frame_content_size(chunk.data) if chunk.compression else len(chunk.data)

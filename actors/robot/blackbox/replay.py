@@ -19,7 +19,8 @@ from protocols import table
 from protocols.robot_settings import RobotSettings
 
 TOLERANCE = 1e-4
-"""Allows for CPUs that round inference results differently. It is 1/15 of a servo's step."""
+"""Floats that differ by less count as equal, because CPUs round inference results differently.
+As an angle in radians, this is 1/15 of a servo's resolution."""
 
 _ELEMENT_NAMES = {
     "requested": ("vx", "vy", "vyaw"),
@@ -43,7 +44,7 @@ class ReplayStep:
     recorded: Tick
     replayed: Decision | None
     differences: tuple[Difference, ...]
-    """In this tick's decision, or in the refusal of a command that came just before it."""
+    """What differs in this tick's decision, or in the refusals of commands since the last tick."""
     error: str | None = None
     """The exception that the controller raised, which ends the replay."""
 
@@ -51,7 +52,7 @@ class ReplayStep:
 def replay(
     recording: Recording, settings: RobotSettings, registry: PolicyRegistry
 ) -> Iterator[ReplayStep]:
-    """One step for each tick. The samples stay as recorded, whatever the controller now decides."""
+    """Yield one step for each tick. The sensor samples are the recorded ones, not simulated."""
     error = None
     differences: list[Difference] = []
     try:
@@ -83,7 +84,7 @@ def replay(
 
 
 def _run_command(command: Command, controller: Controller) -> str | None:
-    """The reason that it is refused, or None."""
+    """Run a recorded command. Returns the reason if the controller refuses it, or else None."""
     params = table.METHODS[command.method].decode_params(command.params)
     call = Call(command.method, params, command.caller, command.entered_at)
     try:

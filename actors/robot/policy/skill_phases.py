@@ -40,7 +40,7 @@ class SkillPhase:
     settle_ticks: int
     """How long the robot must have been still before this phase starts."""
     chains: bool
-    """Whether a request near its end repeats it."""
+    """Whether requesting the same skill again, near the end of this phase, repeats the phase."""
     twist: Vector = ZERO
     cycles_per_tick: float | None = None
     """If set, the model is given the cosine and sine of a growing angle in place of `twist`."""
@@ -59,7 +59,7 @@ class PhaseBuilder:
     hz: float
 
     def build(self) -> dict[str, tuple[SkillPhase, ...]]:
-        """The phases of every gait and skill. The `sitstand` policy gives `sit` and `rise`."""
+        """The phases of every gait and skill. The `sitstand` policy runs both `sit` and `rise`."""
         phases: dict[str, tuple[SkillPhase, ...]] = {}
         for name, policy in self.policies.items():
             entry = policy.entry

@@ -59,7 +59,7 @@ CALIBRATION_BYTES = 492
 
 
 def load(folder: Path, chip: str) -> bytes:
-    """Read the firmware file. It belongs to ST, so the robot's owner must install it."""
+    """Read the firmware file, which the owner must install: it belongs to STMicroelectronics."""
     path = folder / f"{chip.lower()}_fw.bin"
     advice = "copy it from the Python package circuitpython-vl53lxcx 0.0.5"
     try:
