@@ -35,7 +35,10 @@ _ALL_COLLISION_BITS = (1 << (MAX_DUCKS + 1)) - 1
 
 
 def build(names: Sequence[str]) -> str:
-    """The MJCF text. A duck's trunk is `<name>`, and its links and servos are `<name>/<joint>`."""
+    """Returns the model as MJCF (MuJoCo's XML), with one duck for each of `names`.
+
+    A duck's trunk is named `<name>`, and its links and servos are named `<name>/<joint>`.
+    """
     root = Element("mujoco")
     _add(root, "compiler", angle="radian")
     _add(root, "option", timestep=STEP_S)
@@ -62,7 +65,8 @@ def _add_arena(world: Element) -> None:
 
 def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) -> None:
     def add_box(body: Element, box: tuple[Vector, Vector]) -> None:
-        # One duck's boxes are coarse enough to overlap, so collisions between them are disabled.
+        # The boxes only approximate a duck's shape and can overlap each other, so these masks
+        # disable collisions between the boxes of the same duck.
         masks = {"contype": collision_bit, "conaffinity": _ALL_COLLISION_BITS ^ collision_bit}
         _add(body, "geom", type="box", pos=box[0], size=box[1], **masks)
 

@@ -1,8 +1,8 @@
 """`python -m ducksim.speaker WORLD_SOCKET DUCK` is the simulator's `aplay`.
 
 It reads a 16-bit WAV from stdin, reports it to the physics service, and sleeps for its duration.
-It uses only the standard library, because robotd kills it when the next sound starts, which may be
-0.1 s later. Importing `ducklib.blocking_client` takes longer than that, so sounds would be lost.
+It must start quickly, because robotd kills it when the next sound starts, which may be 0.1 s later.
+So it uses only the standard library: importing `ducklib.blocking_client` would take over 0.1 s.
 """
 
 import json

@@ -85,7 +85,7 @@ class OldFirmware(Params):
 
 
 class Volts(Params):
-    """Sets the battery's voltage. A full battery latches every servo's voltage error."""
+    """Sets the battery's voltage. At 8 V or more, every servo latches a voltage error."""
 
     kind: Literal["volts"] = "volts"
     volts: Annotated[float, Field(ge=1, le=20)]

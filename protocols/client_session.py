@@ -2,7 +2,7 @@
 
 `ducklib.blocking_client` and `ducklib.asyncio_client` do the I/O. Each writes the lines from
 `take_output`, passes every line that it reads to `receive`, and calls `check_deadlines` at
-`next_deadline`. When `receive` or `check_deadlines` raises, it calls `fail`.
+`next_deadline`. When `receive` or `check_deadlines` raises, the client must call `fail`.
 """
 
 import contextlib
@@ -37,7 +37,10 @@ class Server:
         self._via = via
 
     def check_allowed(self, method: AnyMethod) -> None:
-        """Refuse a method that this transport may not carry, before any password in it is sent."""
+        """Raises if this transport may not carry the method.
+
+        The client checks this itself, so that a password in the params is never sent.
+        """
         if self._via not in method.via:
             message = f"{method.name} is not available over the network: do this on the robot"
             raise RpcError(Code.METHOD_NOT_FOUND, message)
@@ -105,7 +108,7 @@ class ClientSession:
     def call_json(
         self, name: str, params: bytes, on_reply: OnReply, now: float, timeout_s: float
     ) -> None:
-        """As `call`, with params and result unchecked."""
+        """Like `call`, but takes params that are already JSON, and does not validate the result."""
         request_id = self._pending.add(name, on_reply, now, timeout_s)
         self._send(rpc.request_line(request_id, name, params))
 
@@ -125,7 +128,8 @@ class ClientSession:
         """Raises if the whole connection has failed. One call's error goes to its `on_reply`."""
         message = rpc.parse_reply(line)
         if isinstance(message, rpc.Request):
-            if message.method.endswith(".progress"):  # Progress restarts every timeout.
+            # A progress event shows that the server is working, so all pending timeouts restart.
+            if message.method.endswith(".progress"):
                 self._pending.extend_deadlines(now)
             self._on_event(message)
         elif message.error and message.id in (None, _SILENT_CALL_ID):
@@ -143,7 +147,10 @@ class ClientSession:
         return self._pending.next_deadline
 
     def check_deadlines(self, now: float) -> None:
-        """Raises if a call is overdue. A service answers in order, so later calls are stuck too."""
+        """Raises if any call is overdue.
+
+        That fails the whole connection: a service answers in order, so later calls are stuck too.
+        """
         for text in self._pending.overdue(now).values():
             raise self._unreachable(text)
 

@@ -67,7 +67,7 @@ class Sample(Params):
 
 
 class Streaming(Result):
-    """A subscription is accepted even with no camera. Its events begin when one appears."""
+    """A subscription is accepted even with no camera. Its events begin when a camera appears."""
 
     accepted: bool = True
     unavailable: Maybe[str] = None
@@ -157,4 +157,4 @@ STATUS = Method("media.status", NoParams, Status, "Each device's state, and who 
 NEEDS_CONSENT = frozenset(
     row.name for row in globals().values() if isinstance(row, Method) and row.needs_consent
 )
-"""The names of the methods that need consent. Kept for scripts: the daemons do not use it."""
+"""The names of the methods that need consent. Users' scripts may import it; no daemon uses it."""

@@ -80,7 +80,7 @@ class SoundTag(StrEnum):
 class Sound(Params):
     tag: SoundTag
     hold: bool | None = None
-    """For `wheee`: the sound lasts while calls with true keep arriving. False ends it."""
+    """Only for `wheee`, which plays while `hold: true` is repeated, and ends on `hold: false`."""
 
 
 class SetMode(Params):
@@ -208,5 +208,5 @@ REFUSED = Event("robot.refused", Refused,
                 "A notification of yours was refused. At most one a second.", ours=True)
 # fmt: on
 
-# Earlier names, which scripts may still use.
+# An alias that users' scripts may import.
 Intent = CommandResult

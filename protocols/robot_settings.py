@@ -42,7 +42,11 @@ class GateSettings(Section):
 
 
 class PolicySettings(Section):
-    """Keys `walk` to `get_up` take a policy's path or "none", and default to files in `folder`."""
+    """The keys from `walk` to `get_up` are the slots.
+
+    Each takes the path of a policy file, or "none" to leave the slot empty. A slot that is not set
+    uses its standard file in `folder`, if it has one.
+    """
 
     enabled: bool = True
     mode: Literal["walk", "roller"] = "walk"

@@ -1,4 +1,4 @@
-"""`hello` and `peer.declare`, which every service answers, and a daemon's identity file."""
+"""Defines `hello` and `peer.declare`, which all services answer, and a daemon's identity file."""
 
 from typing import Annotated
 
@@ -70,5 +70,5 @@ DECLARE = Method("peer.declare", Peer, Empty,
                  service=None, ours=True)
 # fmt: on
 
-# Earlier names, which scripts may still use.
+# An alias that users' scripts may import.
 Rank = Priority

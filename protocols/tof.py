@@ -18,7 +18,8 @@ RANGE_MM = 4000
 VALID = 5
 VALID_STATUSES = frozenset({VALID, 9})
 EMPTY = 255
-"""The status of a zone with nothing in range. Any status not listed here is a failed reading."""
+"""The status of a zone with nothing in range. A status that is neither EMPTY nor in VALID_STATUSES
+means that the reading failed."""
 
 Zones = Annotated[tuple[int, ...], Field(min_length=ZONES, max_length=ZONES)]
 

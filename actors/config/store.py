@@ -42,7 +42,8 @@ class ConfigStore:
     def read(self) -> StoredConfig:
         try:
             try:
-                stored = self._load()  # No lock, so that an idle configd need not import filelock.
+                # Writes are atomic, so a read needs no lock. This avoids filelock's slow import.
+                stored = self._load()
             except (FileNotFoundError, DocumentError):
                 stored = self._rewrite(lambda stored: stored)
         except (OSError, _NewerFormatError, RpcError) as error:
@@ -105,7 +106,8 @@ class ConfigStore:
 
     def _save(self, stored: StoredConfig) -> None:
         _write(self.path, stored)
-        self._defaults = _new_config()  # If the store is deleted, it must get a new PIN.
+        # Make fresh defaults, so that a store that is deleted later is recreated with a new PIN.
+        self._defaults = _new_config()
         try:
             _write(self._spare, stored.without_grants())
         except OSError as error:
@@ -113,7 +115,8 @@ class ConfigStore:
             self._spare.unlink(missing_ok=True)  # The old spare may hold the previous PIN.
 
     def _keep_damaged_copy(self, error: DocumentError) -> None:
-        # A hard link, not a rename: after a power cut, a missing store would look like a new robot.
+        # The copy is a hard link, so the store stays in place. If it were renamed and the power
+        # then failed, the next start would find no store and would reset the name and the PIN.
         paths = (self.path.with_name(f"{self.path.name}.damaged-{n}") for n in itertools.count(1))
         copy = next(path for path in paths if not path.exists() or path.samefile(self.path))
         if not copy.exists():

@@ -3,9 +3,11 @@
 HEARTBEAT_S = 1.0
 """The period of heartbeats, presence messages and bids."""
 SILENCE_TIMEOUT_S = 6.0
-"""A member stops if the coordinator is silent for this long. A silent member is excluded."""
+"""A member stops if the coordinator is silent for this long. Likewise, the coordinator excludes
+from the run a member that is silent for this long."""
 AUCTION_WINDOW_S = 1.5
-"""How long an auction stays open after its first bid, so that slower members can bid too."""
+"""Members bid in an auction to become the kicker. The auction stays open for this long after its
+first bid, so that slower members can bid too."""
 MISS_COOLDOWN_S = 3.0
 """How long a member's bids are ignored after it has missed a kick."""
 CLAIM_TIMEOUT_S = 60.0
@@ -14,8 +16,8 @@ QUORUM_TIMEOUT_S = 12.0
 """A run fails after this long with too few members able to act."""
 
 LEASE_S = 8.0
-"""How long the kicker may move after sending a presence message that the coordinator answers with
-a GRANT message."""
+"""The length of the kicker's lease, which is its permission to move. The coordinator renews it by
+answering the kicker's presence message with a GRANT. It counts from when the presence was sent."""
 KICK_S = 3.0
 """The duration of a kick. A kick cannot be aborted, so it starts only with this much lease left."""
 FENCE_S = LEASE_S * 1.01 + 1.0

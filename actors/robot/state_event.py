@@ -6,7 +6,7 @@ from protocols.state import Driver, Frame, Frames, Imu, Loop, Motion, Odometry, 
 
 
 def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State | None:
-    """None until the bus has given a sample."""
+    """Returns None if the tick report has no sensor readings from the servo bus yet."""
     sample = tick.sample
     if sample is None:
         return None

@@ -22,7 +22,7 @@ class RestartInfo:
 class WorkerRef:
     address: ActorAddress
     generation: int
-    """Differs for each process that has filled the role."""
+    """Changes when the worker is restarted, so that other workers can detect the restart."""
     methods: frozenset[str]
 
 
@@ -33,7 +33,7 @@ class Start(Message):
 
 
 class Started(Message):
-    """Sent before any start-up work, so that a worker that hangs in it can be killed."""
+    """A worker sends its pid first, so that the supervisor can kill it if its start-up hangs."""
 
     pid: int
 

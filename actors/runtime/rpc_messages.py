@@ -12,7 +12,7 @@ from protocols.session import Peer
 @dataclass(frozen=True)
 class Caller:
     connection: int
-    """Never reused, not even by a restarted socket actor."""
+    """The connection's number, which is never reused, not even by a restarted socket actor."""
     peer: Peer
     uid: int
     pid: int
@@ -54,7 +54,7 @@ class Publish(Message):
     params: bytes
     at: float
     connection: int | None = None
-    """The one connection to send it to, in place of the event's subscribers."""
+    """If set, the event goes only to this connection, and not to the event's subscribers."""
 
 
 class SubscribedEvents(Message):

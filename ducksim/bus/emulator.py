@@ -114,7 +114,7 @@ class EmulatedBus:
                 assert_never(fault)
 
     def clear(self) -> None:
-        """End every fault. Registers that a fault changed stay, for the servo driver to fix."""
+        """End every fault, but leave lost settings and latched errors for robotd to repair."""
         self._powered = True
         self._reads_to_lose = 0
         self._corrupt_share = 0.0

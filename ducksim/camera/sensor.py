@@ -16,7 +16,10 @@ _TIMEOUT_S = 4.0
 
 
 class Camera:
-    """`expose` only waits for the next frame time. `develop` renders, so unused frames are free."""
+    """`expose` only waits until a frame is due, and `develop` renders that frame.
+
+    A frame that nobody uses is therefore never rendered.
+    """
 
     def __init__(self, layout: Layout, settings: CameraSettings) -> None:
         self._duck = layout.root.name

@@ -11,7 +11,10 @@ log = logging.getLogger(__name__)
 
 
 class PowerSwitch:
-    """The servos keep their power, as on a robot, so a duck that has sat down stays seated."""
+    """Stops and restarts only the duck's daemons.
+
+    The servos keep their power, as on a real robot, so a duck that has sat down stays seated.
+    """
 
     def __init__(self, duck: Duck, processes: list[ServiceProcess]) -> None:
         self._name = duck.name

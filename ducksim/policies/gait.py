@@ -21,12 +21,15 @@ RIGHT = slice(9, 14)
 
 Leg = tuple[float, float, float, float, float]
 
-# Each row is what one unit of a feature adds to the left leg's action. The right leg mirrors it.
+# Each row holds weights for the left leg's five joints. STANCE is a constant part of the action.
+# Every other row is multiplied by one input value, and the product is added to the action.
+# The right leg gets the mirror image of the left leg's weights.
 # fmt: off
 #                                   hip_yaw hip_roll hip_pitch  knee   ankle
 STANCE: Leg =                       (0,      .168,    .057,   -.204,  -.056)
 
-# The key is an index into the observation. The value is (sign for the right leg, weights).
+# The key is the input's index in the observation, and the value is (sign, weights). The right leg's
+# mirrored weights are multiplied by the sign, which is -1 for a sideways input such as roll.
 BALANCE: dict[int, tuple[int, Leg]] = {
     layout.GRAVITY.start:     (1,  (0,     0,      1.545,    .19,   2.205)),
     layout.GRAVITY.start + 1: (-1, (0,    -.42,    -.685,    .05,   -.765)),
@@ -43,8 +46,8 @@ POSE: dict[int, tuple[int, Leg]] = {
     layout.BODY.start + 2:    (1,  (0,     0,     -2.42,     .36,   -.72)),
 }
 
-# Each feature here is a command times a waveform. "lift" is the positive half of the sine, and the
-# right leg is half a period behind the left.
+# The key is (command, waveform), and the input is their product. The waveform "steady" is always 1,
+# and "lift" is the positive half of the sine. The right leg is half a period behind the left.
 STEPPING: dict[tuple[str, str], Leg] = {
     ("effort", "steady"):           (0,      .001,    .014,   -.115,  -.079),
     ("effort", "sin"):              (0,     -.141,   -.025,    .088,  -.095),
@@ -67,8 +70,9 @@ FULL_EFFORT_TWIST = (0.04, 0.04, 0.2)
 TWIST_RANGE = (-0.1, -0.05, -0.8), (0.15, 0.05, 0.8)
 POSE_RANGE = (-0.012, -0.07, -0.07), (0.003, 0.07, 0.07)
 
-# The network has no memory, but its last action is an input. It rounds the head's roll action to
-# CLOCK_GRID, about one encoder count, and encodes the tick of the gait cycle in the remainder.
+# The network has no memory, so it stores the tick of the gait cycle in its own action, which comes
+# back in the next observation. It rounds the head's roll action to a multiple of CLOCK_GRID (about
+# one encoder count), and then adds tick * CLOCK_TICK, which is too small to affect the head.
 CLOCK_ACTION = HEAD.stop - 1
 CLOCK_GRID = 0.002
 CLOCK_TICK = CLOCK_GRID / 2 / (CYCLE_TICKS + 1)

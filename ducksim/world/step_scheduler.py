@@ -8,7 +8,7 @@ class StepScheduler:
 
     A duck is active from its first write until it has kept the world waiting for `timeout_s`. With
     no active duck, every timer tick is a step, so the world runs in real time. The wait is counted
-    in timer ticks and not in seconds, so that a pause of the world itself times out no duck.
+    in timer ticks and not in seconds, so that no duck times out when the world's process stalls.
     """
 
     def __init__(self) -> None:

@@ -32,7 +32,10 @@ def command(
     ] = None,
     service_type: ServiceType = SERVICE_TYPE,
 ) -> None:
-    """Announce a Microduck, or any manifest, on the LAN until Ctrl-C. A robot announces itself."""
+    """Announce a Microduck, or the robot that a manifest describes, on the LAN until Ctrl-C.
+
+    A running robot does not need this command, because it announces itself.
+    """
     from transports.mdns.announcer import announce
     from transports.mdns.name_conflict import AnnouncementStatus
 

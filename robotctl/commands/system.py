@@ -29,7 +29,7 @@ def info(as_json: Json = False) -> None:
 
 @app.command()
 def set_name(name: str, as_json: Json = False) -> None:
-    """Rename the robot. 24 characters are kept."""
+    """Rename the robot. A name is cut to 24 characters."""
     named = call(system.SET_NAME, system.SetName(name=name))
     show(named, as_json, f"the robot is now {named.name}")
 

@@ -36,7 +36,7 @@ def _camera(snapshot: Snapshot) -> Finding:
 
 
 def _audio(snapshot: Snapshot) -> Iterator[Finding]:
-    """doctor does not open the audio devices, so it reports only their last failure."""
+    """`robotctl doctor` does not open the audio devices, so it reports only their last failure."""
     if isinstance(status := snapshot.media, media.Status):
         devices = {"the microphone": status.microphone, "the speaker": status.speaker}
         for part, device in devices.items():

@@ -59,7 +59,10 @@ def _advice(name: str, layout: Layout) -> tuple[str, str]:
 
 
 def _worker_replies(snapshot: Snapshot) -> dict[str, object]:
-    """One reply per service that proves its worker process is running, even if hardware fails."""
+    """For each service, the outcome of a call that shows whether its worker is running.
+
+    These calls are used because a running worker answers them even when the hardware has failed.
+    """
     return {
         "robotd": snapshot.policies,
         "configd": snapshot.info,

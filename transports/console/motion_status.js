@@ -3,8 +3,9 @@
 import { $, show, humanize } from "./dom.js";
 
 /**
- * `holder` is the client that controls the robot. `driving` is whether this page has just driven:
- * the holder's name alone cannot show that, because several pages may share one token.
+ * `holder` is the client that controls the robot. `driving` is true if this page has just sent a
+ * drive command. The holder's name alone cannot identify this page, because the name comes from the
+ * access token, and several pages may share one token.
  */
 export function showMotion({ holder, halted_by, move, policy, safety }, session, driving) {
   const ours = driving && holder?.rank === "network" && holder.name.startsWith(`${session.name} at `);

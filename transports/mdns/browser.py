@@ -47,8 +47,9 @@ def _browse(callers_zc: Any, service_type: str, timeout_s: float) -> list[Any]:
     if not callers_zc and not local_addresses():
         raise OSError("this machine is on no network: it has no address but loopback")
     zc = callers_zc or Zeroconf(use_asyncio=False)
-    # Ask for multicast answers. Robots that share a name then detect each other, and another
-    # program on this machine's port 5353 cannot intercept a unicast answer meant for us.
+    # Ask for multicast answers, for two reasons. Robots that share a name hear each other's answers
+    # and detect the conflict. Also, a unicast answer reaches only one of the programs that listen
+    # on this machine's port 5353, and that might not be this program.
     multicast = DNSQuestionType.QM
     infos: dict[str, ServiceInfo] = {}
 

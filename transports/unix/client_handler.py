@@ -32,13 +32,14 @@ class Server(Protocol):
 
 @dataclass
 class EventSchedule:
-    """Thins a stream to the rate that its subscriber asked for."""
+    """Decides which events to send, so that a subscriber gets no more than the rate it chose."""
 
     period_s: float
     due_at: float = 0.0
 
     def is_due(self, now: float) -> bool:
-        # Without the margin, jitter in a source of the same rate would drop every second event.
+        # An event may be slightly early. Otherwise, when events are published at exactly the
+        # subscriber's rate, timing jitter could cause every second event to be dropped.
         return now >= self.due_at - min(self.period_s / 4, 0.005)
 
     def advance(self, now: float) -> None:

@@ -21,7 +21,8 @@ REQUEST_TIMEOUT_S = 10.0
 
 log = logging.getLogger(__name__)
 
-# aiohttp would log a request that it cannot parse, including its token.
+# aiohttp gets a disabled logger, because it logs any request that it cannot parse, and the request
+# may contain an access token.
 _disabled_log = logging.Logger("aiohttp")
 _disabled_log.disabled = True
 
@@ -77,7 +78,8 @@ class Listener(web.Server):
         address = (transport.get_extra_info("peername") or ("",))[0]
         addresses = [connection.address for connection in self._accepted.values()]
         if len(addresses) >= MAX_CONNECTIONS or addresses.count(address) >= MAX_FROM_ONE_ADDRESS:
-            # aiohttp's task for the connection would fail if it were closed before the task starts.
+            # The abort is deferred, because aiohttp's task for this connection has not started yet
+            # and would fail if it found the connection already closed.
             self._loop.call_soon(transport.abort)
         else:
             timer = self._loop.call_later(REQUEST_TIMEOUT_S, transport.abort)

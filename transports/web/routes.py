@@ -42,7 +42,8 @@ _HEADERS = {
         "img-src 'self' data: blob:; media-src 'self' blob:; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
-    # Blocks an <img> on another site, which sends no Origin header that we could check.
+    # Stops another site from showing our pictures in an <img>. The origin check cannot stop that,
+    # because the browser sends no Origin header with such a request.
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "Server": "mediad",

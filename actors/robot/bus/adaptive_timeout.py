@@ -5,10 +5,12 @@ short until enough replies have come on time again.
 """
 
 SHORT_WAIT_S = 0.005
-"""Devices answer back to back, so a pause this long also marks the end of a reply."""
+"""The wait after an unanswered request. It is also the wait for more bytes once a reply has begun:
+devices answer with no gaps between them, so a pause this long means that the reply has ended."""
 _REPLIES_TO_RECOVER = 10
 _REPLIES_TO_BE_STABLE = 500
-"""A bus that fails again within this many replies needs this many to recover."""
+"""If the bus fails again before it has given this many replies in a row, the full timeout returns
+only after this many replies in a row, instead of after _REPLIES_TO_RECOVER."""
 
 
 class AdaptiveTimeout:

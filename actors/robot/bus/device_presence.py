@@ -11,7 +11,7 @@ DEVICE_IDS = (IMU_ID, *SERVO_IDS)
 MISSING_AFTER_READS = 10
 BOOT_GRACE_S = 2.0
 DROPOUT_WINDOW_S = 10.0
-"""A dropout is one or more reads in a row that a device misses. Each counts for this long."""
+"""A dropout is one or more reads in a row that a device misses. It is forgotten after this long."""
 INTERMITTENT_DROPOUTS = 5
 NOISY_DROPOUTS = 25
 
@@ -54,7 +54,10 @@ class DevicePresence:
         self._booting_until[servo_id] = now + BOOT_GRACE_S
 
     def record_read(self, answered: Collection[int], now: float) -> bool:
-        """Record who answered a read of `order`. True if it failed and no reboot explains that."""
+        """Record which devices answered a sync read of the devices in `order`.
+
+        Returns True if the read was incomplete, unless a rebooting servo was the cause.
+        """
         self._expire_dropouts(now)
         unanswered = self.order[len(answered) :]
         self.order = (*answered, *unanswered[1:], unanswered[0]) if unanswered else DEVICE_IDS

@@ -66,7 +66,8 @@ class PolicyRegistry:
         """Errors that leave the robot usable: a bad override, or a bad file for a skill."""
         self.why_no_gait: str | None = None
         self.gait_error: str | None = None
-        """Equals `why_no_gait` if the gait failed to load. None if none is installed or enabled."""
+        """Why the gait failed to load. Unlike `why_no_gait`, it stays None when policies are
+        switched off or not installed."""
         self._settings = settings
         self._overrides: dict[str, str | None] = settings.model_dump(include=set(SLOTS))
         self._folder = layout.root / settings.folder if settings.folder else layout.policies
@@ -132,7 +133,7 @@ class PolicyRegistry:
         return slot.model_copy(update={"error": "; ".join(dict.fromkeys(errors)) or None})
 
     def _stock_file(self, name: str) -> Path | None:
-        """The file with the slot's usual name, or else one that the manifest assigns to it."""
+        """The slot's `stock_file`, or else a file that the manifest assigns to the slot."""
         usual = SLOTS[name].stock_file
         if usual is None:
             return None
@@ -162,7 +163,8 @@ class PolicyRegistry:
             if file in stock_files or entry.slot in SLOTS.keys() - {"roller"}:
                 continue
             if name != ROLLER_PICK and (cause := _why_no_skill(name, entry)):
-                if entry.kind != "perpetual":  # A perpetual policy is just an unused gait.
+                # The kind "perpetual" marks a gait. A gait that no slot uses needs no warning.
+                if entry.kind != "perpetual":
                     log.warning("%s is not loaded as a skill: %s", self._folder / file, cause)
                 continue
             try:

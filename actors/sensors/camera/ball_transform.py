@@ -1,5 +1,6 @@
-"""Transforms ball detections from the camera's frame to the trunk's, levelled by the IMU.
+"""Transforms ball detections from the camera's coordinate frame to the trunk's.
 
+The trunk's roll and pitch, as the IMU measures them, are removed so that the axes stay level.
 The camera's pose at the capture time is interpolated between robotd's state messages.
 """
 
@@ -15,7 +16,8 @@ from protocols.state import State
 
 STATE_HZ = 25
 MAX_POSE_AGE_S = 0.1
-"""A pose is used only if this close to the capture time, so a detection waits no longer for one."""
+"""A camera pose is used only if its time is within this long of the frame's capture time. This is
+therefore also the longest that a detection waits for a pose."""
 
 
 class BallTransform:
@@ -34,7 +36,11 @@ class BallTransform:
         self._waiting.append(detection)
 
     def take(self, now: float) -> list[BallDetection]:
-        """Remove and return the detections for which a later pose has arrived, or is overdue."""
+        """Remove and return the detections that are ready, adding the ball's trunk-frame position.
+
+        A detection is ready once a pose from after its capture has arrived, or once it is
+        MAX_POSE_AGE_S old.
+        """
         known_until = max(self._poses[-1][0] if self._poses else 0.0, now - MAX_POSE_AGE_S)
         ready = []
         while self._waiting and self._waiting[0].captured_at <= known_until:

@@ -50,7 +50,11 @@ class Camera:
         self._container.close()
 
     def _read(self) -> tuple[bytes, float]:
-        """Returns a copy, as closing the device unmaps the driver's buffer even if it is in use."""
+        """Returns the next packet's bytes and its capture time.
+
+        The bytes are copied, because closing the device unmaps the kernel driver's buffer even
+        while a frame still refers to it.
+        """
         packet = next(self._container.demux(self._stream))
         now = time.monotonic()
         if packet.pts is None:
