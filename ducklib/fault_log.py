@@ -16,7 +16,7 @@ class FaultLog:
         self._template = template
 
     def set(self, text: str) -> bool:
-        """True if this fault is new, and so was logged."""
+        """Make `text` the current fault. If it has changed, log it and return True."""
         if text == self.text:
             return False
         self.text = text

@@ -25,17 +25,17 @@ class Model(BaseModel):
 
 
 class Params(Model):
-    """Input from outside: exact types, finite numbers and no unknown members."""
+    """Untrusted input. Types must match exactly, numbers must be finite, and keys must be known."""
 
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
 
 class Result(Model):
-    """Output. Readers ignore members that they do not know, so results can grow."""
+    """A call's result. Unknown keys are ignored, so a later release can add fields."""
 
 
 class Section(Params):
-    """A table in a file that a person edits."""
+    """A table in a TOML file that a person edits, such as a settings file."""
 
 
 class NoParams(Params):
@@ -47,7 +47,7 @@ class Empty(Result):
 
 
 def explain(error: ValidationError) -> str:
-    """Describe each invalid member by name. Its value is left out, as it may be a secret."""
+    """Name each invalid field and say what is wrong. Values are left out: they may be secrets."""
     causes = []
     for fault in error.errors(include_input=False, include_url=False)[:5]:
         member = ".".join(map(str, fault["loc"]))[:80]

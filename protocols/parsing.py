@@ -62,7 +62,8 @@ def parse_json(model: type[M], data: bytes, name: str) -> M:
 
 
 def _load_toml(text: str) -> object:
-    if _LONG_DOTTED_KEY.search(text):  # tomllib takes quadratic time on such a key.
+    # tomllib takes quadratic time on a key with many parts (a.b.c...), so refuse it as too deep.
+    if _LONG_DOTTED_KEY.search(text):
         raise RecursionError
     return tomllib.loads(text)
 
@@ -106,7 +107,7 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
                 else _TYPE_ADVICE["int_type", str]
             )
         return ": ".join(filter(None, (key, error["msg"].removeprefix("Value error, "), advice)))
-    # Search the keys of every table, as the line may have been put under the wrong heading.
+    # Suggest the most similar key of any table, as the key may be under the wrong table's heading.
     typed = path[-1].lower()
     nearest = max(
         _keys(model),

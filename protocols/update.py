@@ -57,7 +57,7 @@ class ApplyOptions(Params):
     dry_run: bool = False
     interrupt_sessions: bool = False
     from_dir: Maybe[Annotated[str, Field(max_length=4096, pattern=r"^/[^\x00]*$")]] = None
-    """A folder on the robot to install from, instead of the usual source. It is still verified."""
+    """A folder on the robot to install from, instead of the source. The release must be signed."""
 
 
 class Apply(Component):
@@ -113,7 +113,7 @@ class AlreadyCurrent(Result):
     outcome: Literal["already_current"] = "already_current"
     version: str
     stale: Maybe[tuple[str, ...]] = None
-    """Units that were running another release, and have been restarted."""
+    """The systemd units that were running another release. Each is restarted, now or shortly."""
 
 
 class DryRunPassed(Result):
@@ -207,10 +207,15 @@ class Installed(Result):
 class RunEvent(Result):
     """One step of a run. Its other members depend on `event`.
 
-    `began`: component, target, installed, source, requested_by. `phase`: phase, detail.
-    `manifest`: version, sha256, bytes, url, signed_by, source_revision. `hook`: hook, exit_code,
-    output. `unit`: unit, action, detail. `health`: passed, detail. `note`: text.
-    `ended`: outcome, summary. `truncated`: dropped.
+    `began` has component, target, installed, source and requested_by.
+    `phase` has phase and detail.
+    `manifest` has version, sha256, bytes, url, signed_by and source_revision.
+    `hook` has hook, exit_code and output.
+    `unit` has unit, action and detail.
+    `health` has passed and detail.
+    `note` has text.
+    `ended` has outcome and summary.
+    `truncated` has dropped.
     """
 
     model_config = ConfigDict(extra="allow")

@@ -83,7 +83,8 @@ class TeleopCommand(Params):
 
     seq: Counter
     ack: Counter
-    """The newest `Telemetry.seq` that the client has received. It bounds this command's age."""
+    """The newest `Telemetry.seq` that the client has received. The command cannot be older than
+    that telemetry message, so the robot uses this number to refuse a command that came late."""
     move: Twist | None = None
     head: Head | None = None
     pose: Pose | None = None

@@ -1,6 +1,7 @@
 """The `world.*` methods, which read the simulator's ground truth and change its world.
 
-Positions are in metres from the middle of the floor, z up. No daemon's logic may read them.
+Positions are in metres from the middle of the floor, with z up. A daemon's logic must not use this
+ground truth, because a real robot does not have it.
 """
 
 from typing import Annotated, Literal
@@ -41,7 +42,7 @@ class WorldState(Result):
 
 
 class DuckPose(Result):
-    """In the world's frame. Each sensor looks along its own +z, with +x right."""
+    """A duck's poses in the world's frame. Each sensor looks along its own +z, with +x right."""
 
     trunk: Frame
     joints: tuple[float, ...]
@@ -143,6 +144,6 @@ SOUNDS = Method("world.sounds", NoParams, Sounds, "The last 100 sounds, oldest f
                 service=WORLD, ours=True)
 # fmt: on
 
-# Earlier names, which scripts may still use.
+# Aliases that users' scripts may import.
 Patience = BusTimeout
 Heard = PlayedSound

@@ -1,4 +1,7 @@
-"""The method table for scripts: `from robotctl.api import robot`, then `robot.MOUTH`."""
+"""Gives scripts the API's method definitions, in one module for each namespace.
+
+For example, after `from robotctl.api import robot`, `robot.MOUTH` is the method `robot.mouth`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from protocols.table import NAMESPACES
 
 if TYPE_CHECKING:
-    # This list only gives type checkers and editors the details. A namespace that is missing from
-    # it is still found by `__getattr__`.
+    # These imports are only for type checkers and editors. At run time, `__getattr__` imports any
+    # namespace, whether or not it is listed here.
     from protocols import (
         consent,
         flock,

@@ -53,7 +53,7 @@ class AsyncConnection:
         self._endpoint = endpoint
         self._client = AsyncioClient(endpoint, (), endpoint.on_event, endpoint.on_lost)
         self._reply: asyncio.Future[Any] | None = None
-        # A client that is dropped without being closed must not keep its connection for ever.
+        # Close the connection if this object is garbage-collected without a call to `close`.
         weakref.finalize(self, _close_soon, asyncio.get_running_loop(), self._client)
 
     @property
@@ -66,7 +66,8 @@ class AsyncConnection:
         self._endpoint.stream.close()
 
     async def call(self, method: Method[P, R], params: P | None, timeout_s: float | None) -> R:
-        if self._reply:  # The service may still be working on a call that was cancelled.
+        # If the previous call was cancelled, the service may still be working on it. Wait for it.
+        if self._reply:
             await asyncio.shield(self._reply)
         self._check(method)
         self._reply = asyncio.get_running_loop().create_future()
@@ -89,7 +90,10 @@ class AsyncConnection:
             await self.call(method, params, None)
 
     async def next_event(self, event: Event[E], timeout_s: float | None) -> E:
-        """The stream is read only during this call, so unread events cannot pile up here."""
+        """Wait for the subscription's next event.
+
+        Reading from the stream is paused between calls, so that events cannot pile up in the inbox.
+        """
         try:
             async with asyncio.timeout(timeout_s):
                 while True:
@@ -123,7 +127,7 @@ async def dial(address: Address, service: Service) -> AsyncConnection:
     except OSError as error:
         raise server.connect_failed(error) from None
     stream = UnixStream(lambda what: server.lost(OSError(f"it {what}")), reader, writer)
-    # The socket closes on the event loop's next iteration.
+    # A closed socket is released on the event loop's next iteration, so `sleep(0)` waits for that.
     return AsyncConnection(stream, server, lambda: asyncio.sleep(0))
 
 

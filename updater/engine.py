@@ -61,7 +61,7 @@ class Engine:
             return self._run(label, by, lambda run: self._apply(run, target, options), source)
 
     def switch(self, target: str, by: str | None = None) -> Outcome:
-        """Make an installed release live: a version, "rollback" or "golden" (the last resort).
+        """Make an installed release live. `target` is a version, "rollback" or "golden".
 
         robotd is not asked if a restart is safe, so that a bad release cannot block a rollback.
         """
@@ -91,15 +91,18 @@ class Engine:
         if found.candidate in history.known_bad(name) or history.was_undone(name, found.candidate):
             log.info("not installing %s %s by itself: it was rolled back", name, found.candidate)
         elif policy == "all" or (policy == "mandatory" and found.mandatory):
-            self._preflight(ApplyOptions())  # Checked early, so a refusal is not in the history.
+            # `apply` makes this check too, but would record a refusal in the update history.
+            self._preflight(ApplyOptions())
             return self.apply(update.Exact(exact=found.candidate), ApplyOptions(), SCHEDULER)
         return None
 
     def recover(self, *, starting: bool, fell_back: bool = False) -> None:
         """Finish or undo whatever was interrupted.
 
-        `starting` means that updaterd has just started, so another restart would not help.
-        `fell_back` means that the `robot-guard` launcher had to start it from a fallback release.
+        `starting` means that updaterd has just started. It is then not restarted merely for running
+        a release other than the live one, because it would start from the same release again.
+        `fell_back` means that the `robot-guard` launcher had to start updaterd from a fallback
+        release.
         """
         with self._changing_releases(wait=True, restart_if_stale=not starting):
             with best_effort("clear the staging folder"):
@@ -127,7 +130,8 @@ class Engine:
             problem = f"{target} is not installed: there is {installed}"
         if version is None:
             raise RpcError(Code.NOT_INSTALLED, problem)
-        if version == target:  # A pin can forbid a version given by number, but not a rollback.
+        # A pin restricts a target that is a version number, but not "rollback" or "golden".
+        if version == target:
             self._check_pin(version)
         return version
 
@@ -188,7 +192,8 @@ class Engine:
         return activation.switch_to(run, version)
 
     def _preflight(self, options: ApplyOptions) -> None:
-        if options.from_dir is None:  # A local folder must work offline, when the clock is unset.
+        # Installing from a local folder must work offline, when the clock may not have been set.
+        if options.from_dir is None:
             trust.check_clock(self.env.wall_clock())
         interrupt = options.interrupt_sessions
         health_gate.check_restartable(self.env.robotd, interrupt_sessions=interrupt)
@@ -211,7 +216,10 @@ class Engine:
         return sources.open_source(config, self.component.layout, self.env.github_token)
 
     def _find_release(self, target: Target, from_dir: str | None) -> VerifiedRelease:
-        """Fetch and verify a manifest. Asking the source for "latest" is recorded as a check."""
+        """Fetch and verify a release's manifest.
+
+        Asking the configured source for "latest" is recorded as the last check for updates.
+        """
         name = self.component.name
         settings = self.component.settings
         failure = None
@@ -286,7 +294,11 @@ class Engine:
     def _changing_releases(
         self, *, wait: bool = False, restart_if_stale: bool = True
     ) -> Iterator[None]:
-        """Hold the lock, then schedule a restart of updaterd and btd if they run an old release."""
+        """Hold the update lock during an operation that may change the live release.
+
+        Afterwards, schedule a restart of updaterd and btd if either is not running the live
+        release. If `restart_if_stale` is False, do so only if the operation changed that release.
+        """
         before = self.component.store.current
         with self._locked(wait=wait):
             postponed = restart_if_stale and self._needs_late_restart()

@@ -16,10 +16,13 @@ class UnitError(Exception):
 
 
 class ServiceManager(Protocol):
-    """The `service_manager` setting names a class like this, whose constructor takes a Layout."""
+    """Restarts and signals systemd units.
+
+    The `service_manager` setting names the class to use. Its constructor must take a Layout.
+    """
 
     def restart(self, unit: str) -> bool:
-        """Return once the unit is up again. False if this board has no such unit."""
+        """Restart the unit, and wait until it is up. False if this board has no such unit."""
 
     def signal(self, unit: str, signal: str) -> bool: ...
 

@@ -19,7 +19,7 @@ _POLL_S = 0.1
 class ProgramResult:
     exit_code: int | None
     output: str
-    """Only the end, where the cause of a failure usually is."""
+    """The last MAX_OUTPUT_BYTES of stdout and stderr, which usually show the cause of a failure."""
     failure: str | None
 
 

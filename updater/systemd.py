@@ -8,7 +8,7 @@ from updater.injected_dependencies import RESTART_DELAY_S, UnitError
 from updater.subprocesses import ProgramResult, run_program
 
 RESTART_TIMEOUT_S = 150.0
-"""Long enough for a robot to sit down, and then for systemd's own limit on a start."""
+"""Covers the time for robotd to sit the robot down and stop, plus systemd's start timeout."""
 _COMMAND_TIMEOUT_S = 30.0
 _TIMER = "robot-restart-after-update"
 
@@ -20,7 +20,7 @@ class Systemd:
     def restart(self, unit: str) -> bool:
         if not self._is_loaded(unit):
             return False
-        # A release that kept crashing may have reached the unit's start limit.
+        # If the unit kept crashing, systemd refuses to start it until its failures are reset.
         self._run("systemctl", "reset-failed", unit)
         _check(self._run("systemctl", "restart", unit, timeout_s=RESTART_TIMEOUT_S))
         return True

@@ -1,7 +1,7 @@
 """The rules that decide whether a release may be installed. Nothing here downloads or writes.
 
 A trusted key signs the manifest, and the manifest holds the hash of every other file. The
-archive's own signature is checked as well, as the robot maker's original updater does.
+archive also has a signature of its own, which is checked because upstream's updater checks it.
 """
 
 import hashlib
@@ -38,7 +38,7 @@ class Keyring:
             try:
                 if file.name.endswith(".dev.pub") and not allow_dev_keys:
                     raise ValueError("a development key, and allow_dev_keys is off")
-                # The key is the last line. The comment above it is optional and means nothing.
+                # The key is the file's last line. An optional comment line before it is ignored.
                 lines = decode(file.read_bytes(), file.name).strip().splitlines() or [""]
                 self._keys[file.name] = minisign.PublicKey.from_base64(lines[-1].strip())
             except (OSError, ValueError) as error:
@@ -118,7 +118,10 @@ def check_pin(component: str, version: str, pinned: str | None) -> None:
 
 
 def check_not_downgrade(version: str, installed: str | None) -> None:
-    """Call this only if the source chose the version. A user may ask for an older one by number."""
+    """Refuse a version that is older than the installed one.
+
+    The caller must skip this check if a user named the version, as a user may downgrade on purpose.
+    """
     if is_older(version, than=installed):
         raise RpcError(
             Code.WOULD_DOWNGRADE,

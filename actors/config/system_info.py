@@ -21,7 +21,10 @@ STATES_TIMEOUT_S = 3.0
 
 
 def default_name(serial: str | None, layout: Layout) -> str:
-    """The serial number is hashed, as boards of one batch share a prefix or suffix of it."""
+    """A name such as "duck-3fa9", from a hash of the serial number, machine id or host name.
+
+    A few digits of the serial number itself could be the same on every board of one batch.
+    """
     seed = serial
     with contextlib.suppress(OSError):
         seed = seed or layout.resolve("/etc/machine-id").read_text(errors="replace").strip()

@@ -6,7 +6,10 @@ from protocols.services import Layout
 
 
 class Clock:
-    """Call it for the time in seconds. Robots' clocks must agree in rate, but not in origin."""
+    """Calling an instance returns the time in seconds.
+
+    The clocks of a flock's robots must run at the same rate, but need not show the same time.
+    """
 
     def __init__(self, layout: Layout) -> None:
         pass

@@ -48,9 +48,9 @@ class MachineState:
     gain: int
     current: MotionState = MotionState.FOUND
     ticks: int = 0
-    """Since `current` was entered."""
+    """The number of ticks since `current` was entered."""
     enabled: bool = False
-    """The policy is in control, or will be at the end of the ramp."""
+    """Whether the policy is in control, or will take control once the robot is ready to stand."""
     homed: bool = False
     targets: tuple[float, ...] | None = None
     ramp_start: tuple[float, ...] = HOME
@@ -93,7 +93,10 @@ class MotionStateMachine:
         return Drive(state.targets, state.gain, torque) if state.targets else None
 
     def init(self) -> None:
-        """Ramp to the home pose, unless the policy is balancing the robot, which would fall."""
+        """Ramp to the home pose, unless the policy is enabled and the robot has not fallen.
+
+        Taking control away from the policy then would make the robot fall.
+        """
         if not self.state.enabled or self.falls.fallen:
             self._disable_into(MotionState.HOMING)
 
@@ -123,7 +126,10 @@ class MotionStateMachine:
         self._enter(MotionState.POLICY, homed=True)
 
     def sit_down(self, *, before_relaxing: bool) -> bool:
-        """Move towards a pose that needs no balancing. Call it every tick; True once there."""
+        """Move towards a pose that needs no balancing, and return True once the robot is in one.
+
+        The caller must call this at every tick until then.
+        """
         current = self.state.current
         if self.falls.fallen or current in (MotionState.FOUND, MotionState.LIMP):
             return True
@@ -198,7 +204,8 @@ class MotionStateMachine:
         targets, arrived = self._ramp(sample, HOME, self._settings.safety.limp_fall_pose_ms / 1000)
         if arrived and self.state.enabled and self.falls.is_upright(sample):
             self.balance(sample)
-        elif arrived:  # Someone may be bending over the robot, so wait for a new `enable`.
+        elif arrived:
+            # Standing up unasked could hit a person who is helping the robot, so wait for `enable`.
             self._disable_into(MotionState.HELD)
         return targets
 
@@ -238,9 +245,10 @@ class MotionStateMachine:
 
 
 def _clip_targets(targets: Angles, held: Angles) -> tuple[tuple[float, ...], set[Limit]]:
-    """Clip to the servo's range of one turn, and not to the joint's narrower travel.
+    """Clip the targets to the servo's range of one turn. Use `held` if any is not finite.
 
-    A low-gain servo needs a target far from its position to give torque, even one past the travel.
+    Targets are not clipped to the joint's narrower travel. At a low gain, a servo gives enough
+    torque only if its target is far from its position, so a useful target may be past the travel.
     """
     if not math.isfinite(sum(targets)):
         return tuple(held), {Limit.NOT_FINITE}

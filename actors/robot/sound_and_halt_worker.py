@@ -1,6 +1,7 @@
 """robotd's I/O worker: it plays sounds, and writes the file that records a halt.
 
-Both can block, so neither may run in the control loop or in the process that carries `robot.stop`.
+Both jobs can block, so they have their own process, where they cannot delay the control loop or
+a `robot.stop` call.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -26,8 +27,8 @@ class IoActor(AsyncioActor[RobotSettings]):
     def on_start(self) -> None:
         self._player = SoundPlayer(self.settings.sound)
         self._polling = False
-        # A thread, so that a slow disk does not get this worker killed as hung.
-        # Only one, so that the writes happen in order.
+        # Writes run in a thread, so that this worker still answers the supervisor's pings while the
+        # disk is slow. There is only one thread, so that the writes happen in order.
         self._disk_thread = ThreadPoolExecutor(max_workers=1)
 
     def on_stop(self) -> None:

@@ -25,7 +25,11 @@ class ThermalState:
 
 @dataclass
 class ThermalMonitor:
-    """A level begins at its threshold, and ends `thermal_hysteresis_c` below that."""
+    """Sets the thermal level from the hottest servo's temperature.
+
+    A level is entered at its threshold, and is left only when the servo has cooled to more than
+    `thermal_hysteresis_c` below that threshold.
+    """
 
     settings: SafetySettings
     state: ThermalState
@@ -52,7 +56,11 @@ class BatteryState:
 
 @dataclass
 class BatteryMonitor:
-    """The voltage sags under load, so it is smoothed, and must be low several times in a row."""
+    """Decides whether the battery is empty.
+
+    The voltage sags under load, so it is smoothed, and the battery counts as empty only after
+    several low readings in a row.
+    """
 
     state: BatteryState
 

@@ -20,11 +20,11 @@ RESUBSCRIBE_S = 1.0
 
 
 class ServiceClient:
-    """Calls services as `peer`, on one connection for each service and lane.
+    """Calls other services, on one connection for each service and lane.
 
-    A lane is a group of methods that share a connection, so that slow calls delay no fast ones.
-    `on_lost` gets the reason when one of those connections ends or cannot be made. A callback
-    that raises ends the actor, as a message handler does.
+    If `peer` is given, each connection declares it to the service as the caller's identity.
+    `on_lost` is called with the error when a connection ends or cannot be made. An exception in
+    any callback crashes the actor, just as an exception in a message handler does.
     """
 
     def __init__(
@@ -58,7 +58,11 @@ class ServiceClient:
         on_event: Callable[[Any], None],
         service: Service | None = None,
     ) -> "ServiceSubscription":
-        """Like `Actor.subscribe`. Pass `service` if the method is one that every service has."""
+        """Subscribe to a stream, and subscribe again whenever it breaks.
+
+        `on_event` gets the subscribe call's result, then the events, then an RpcError if the
+        stream breaks. The caller must pass `service` if the method is one that every service has.
+        """
         connect = partial(self._connect, service or _service_of(method))
         return ServiceSubscription(self.actor, connect, method, params, on_event)
 

@@ -1,6 +1,6 @@
 """The actor in a service's main process: it starts, pings, restarts and stops the workers.
 
-It holds no device and no thread, because every worker is forked from it.
+The supervisor must not open a device or start a thread, because every worker is forked from it.
 """
 
 import contextlib
@@ -72,7 +72,11 @@ def _kill(pid: int) -> None:
 
 
 class Supervisor(BaseActor[object]):
-    """`notify` sends a state to systemd. After exit, `failure` is None or says what went wrong."""
+    """Keeps one service's workers running.
+
+    `notify` sends a message such as "READY=1" to systemd. Once the supervisor has exited,
+    `failure` says what went wrong, or is None after a clean stop.
+    """
 
     def __init__(self, notify: Callable[[str], None], kill: Callable[[int], None] = _kill) -> None:
         super().__init__()
@@ -209,7 +213,10 @@ class Supervisor(BaseActor[object]):
                 self._create(name, requests.popleft())
 
     def _cancel_spawns_for(self, requester: str) -> None:
-        """Cancel a dead worker's spawn requests. A job that has already begun still finishes."""
+        """Drop a dead worker's spawn requests, and stop the on-demand workers started for it.
+
+        An on-demand worker that is already serving its request finishes it before it stops.
+        """
         for role in self._roles.values():
             wanted = (each for each in role.spawn_requests if each.requester != requester)
             role.spawn_requests = deque(wanted)
@@ -242,6 +249,6 @@ class Supervisor(BaseActor[object]):
             self.tell(role, lifecycle.WorkerTable(self._table_version, self.workers))
 
     def _is_ready(self, role: _Role) -> bool:
-        """A worker counts as ready once it also knows of all the others."""
+        """Whether the worker has the latest table of workers. On-demand ones are not waited for."""
         child = self._children.get(role.worker.role)
         return role.worker.on_demand or bool(child and child.table_version == self._table_version)

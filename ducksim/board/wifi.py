@@ -10,7 +10,7 @@ from protocols.services import Layout
 
 JOIN_S = 0.3
 
-# Each access point's key and handle are the text form of its SSID.
+# The text form of an SSID is both the key in this dict and the AccessPoint's `handle`.
 ACCESS_POINTS = {
     ssid_text(ssid): AccessPoint(ssid_text(ssid), ssid, signal, security)
     for ssid, signal, security in (
@@ -43,7 +43,7 @@ class Wifi:
         )
 
     async def scan(self, probe: bytes | None = None) -> None:
-        """The list of access points never changes."""
+        """Does nothing, because the simulated access points never change."""
 
     async def access_points(self) -> list[AccessPoint]:
         return list(ACCESS_POINTS.values())

@@ -69,7 +69,11 @@ class Device:
 
 
 class Servo(Device):
-    """`position` and `goal` are the joint's true angles, whatever the homing offset says."""
+    """An XL330 servo.
+
+    `position` and `goal` are the joint's true angles, in radians. The homing offset shifts only
+    the values in the registers.
+    """
 
     def __init__(self, joint: Joint) -> None:
         super().__init__(joint.servo_id, dxl.XL330_MODELS[0])
@@ -80,7 +84,8 @@ class Servo(Device):
         self.volts = NOMINAL_VOLTS
         self.eeprom_writes = 0
         settings = dxl.required_settings(joint.servo_id)
-        # The servo horn is mounted at an angle, which the required homing offset cancels.
+        # The horn (the servo's output disc) is mounted at an angle to the joint's zero. The
+        # position register is right only when the required homing offset cancels that angle.
         self._horn_counts = -settings[dxl.HOMING_OFFSET]
         for register, value in settings.items():
             self[register] = value
@@ -171,7 +176,8 @@ class Imu(Device):
             _to_int16(rate / dxl.GYRO_RAD_S_PER_COUNT + self._noise.gauss(0, self._NOISE_COUNTS))
             for rate in (-yaw, pitch, roll)
         )
-        # The quaternion product `quat * IMU_MOUNT`, negated if its w would be negative.
+        # `rotated` is the sensor's orientation: the x, y and z of the product `quat * IMU_MOUNT`.
+        # The board does not send w, which must not be negative, so the sign is flipped if needed.
         w, x, y, z = self.quat
         scale = dxl.IMU_MOUNT[0] if w >= y else -dxl.IMU_MOUNT[0]
         rotated = (scale * (x - z), scale * (w + y), scale * (x + z))

@@ -60,7 +60,7 @@ class Options:
     broker: str | None
     announce: bool
     robotctl: str
-    """The command that reaches this simulation from another terminal."""
+    """The `robotctl` command line that a user types in another terminal to reach this simulator."""
 
 
 class _TerminalHandler(logging.Handler):
@@ -117,7 +117,7 @@ class _Simulator:
         ]
 
     def _add_broker(self) -> str | None:
-        """Returns the broker's URL."""
+        """Add an MQTT broker process, and return its URL. None if amqtt is not installed."""
         if not find_spec("amqtt"):
             log.info("no flock: that needs the lan extra (pip install 'ducktroupe[lan]')")
             return None
@@ -143,10 +143,12 @@ class _Simulator:
     async def _serve(self) -> None:
         options = self._options
         WorldSettings.model_validate(options, from_attributes=True).save(options.root)
-        self._world.poll(time.monotonic())  # The world loads while the ducks are provisioned.
+        # The first poll starts the world's process, which loads while the ducks are provisioned.
+        self._world.poll(time.monotonic())
         tokens = [self._provision(duck) for duck in self._ducks]
         await self._poll_until(lambda: self._world.ready)
-        # The other daemons load while robotd ramps up the torque, which is slow but takes no CPU.
+        # Start robotd first. Standing a duck up takes time but little CPU, so the other daemons
+        # can load meanwhile.
         self._add_daemons({"robotd"}.intersection(self._names))
         await self._poll_until(self._all_ready)
         self._add_daemons(set(self._names) - {"robotd"})
@@ -160,7 +162,7 @@ class _Simulator:
         await self._poll_until(lambda: False)
 
     def _provision(self, duck: Duck) -> str | None:
-        """Returns the token for the duck's console, if it has one."""
+        """Prepare the duck's files. Return its console's token, or None if it has no console."""
         power_request(duck.layout).unlink(missing_ok=True)
         sample_releases.write_launcher(duck.layout)
         for name in self._names:

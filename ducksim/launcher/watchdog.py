@@ -7,9 +7,11 @@ from protocols.services import Service
 
 
 class Watchdog:
-    """Times the silence since a service's last `WATCHDOG=1`. Create a new one at each message.
+    """Measures how long a service has gone without sending `WATCHDOG=1`.
 
-    Silence is counted in checks, not seconds, so a pause of the whole machine is not a hang.
+    The caller must create a new Watchdog each time that the service sends a message. The time is
+    counted in checks (at most one per `ping_s`) and not in seconds, so that a pause of the whole
+    machine does not look like a hang.
     """
 
     def __init__(self, service: Service) -> None:

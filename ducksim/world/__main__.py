@@ -1,4 +1,4 @@
-"""`python -m ducksim.world --root DIR` runs the world alone, with no robot's software."""
+"""`python -m ducksim.world --root DIR` runs the physics service alone, without any daemons."""
 
 import sys
 

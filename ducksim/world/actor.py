@@ -1,4 +1,7 @@
-"""The actor that carries bytes between the ptys and the World, and serves `world.*`."""
+"""The simulator's physics actor, which serves `world.*`.
+
+It also carries bytes between the World and each duck's servo port, a pseudo-terminal (pty).
+"""
 
 from functools import partial
 
@@ -42,7 +45,7 @@ class PhysicsActor(Actor[WorldSettings]):
         self._world.on_timer()
         self._serve_buses()
         due_at = timer.due_at + TIMER_PERIOD_S
-        if due_at < self.now():  # Missed ticks are skipped.
+        if due_at < self.now():  # The timer is late: skip the periods that it missed.
             due_at = self.now() + TIMER_PERIOD_S
         self.send_after(due_at - self.now(), _TimerDue(due_at))
 

@@ -31,7 +31,10 @@ def command(
     service_type: ServiceType = SERVICE_TYPE,
     as_json: Json = False,
 ) -> None:
-    """List the robots that answer on the LAN, and check one's digest against its manifest."""
+    """List the robots that answer on the LAN.
+
+    With --verify or --manifest, also check that a robot announces its manifest's digest (hash).
+    """
     from protocols import flock
     from transports.mdns.browser import discover
 

@@ -88,7 +88,8 @@ class Peripheral:
 
     def on_connected(self, central: str, *, trusted: bool) -> None:
         self._centrals.connect(central, trusted=trusted)
-        # A connection stops the advertisement. Restart it, or one idle device would hide the robot.
+        # Advertising stops when a device connects. Restart it, so that other phones can still find
+        # the robot while that device stays connected.
         self._advertise_job.request()
 
     def on_disconnected(self, central: str) -> None:
@@ -104,8 +105,9 @@ class Peripheral:
     def on_subscribed(self) -> None:
         self._centrals.subscribe()
         if not self._centrals.eavesdroppers():
-            # The new subscriber is either the active phone starting afresh, or a device that BlueZ
-            # has not reported, which must not receive this session's answers.
+            # BlueZ does not say who subscribed, and no other known device could have. So either the
+            # session's phone is starting afresh, or an unknown device could now receive the
+            # session's answers. In both cases the session must end.
             self._end_session("it subscribed again")
 
     def on_unsubscribed(self) -> None:
@@ -154,7 +156,9 @@ class Peripheral:
     def _on_centrals_changed(self, reason: str) -> None:
         if self._session and self._session.central != self._centrals.active:
             self._end_session(reason)
-        self._transmit_job.request()  # The output may have been waiting for an eavesdropper to go.
+        # `_transmit` holds output back while another device could receive it. That device may have
+        # just left, so try again.
+        self._transmit_job.request()
 
     async def _check_timeouts(self) -> None:
         while True:
@@ -181,7 +185,8 @@ class Peripheral:
         try:
             await self._radio.advertise(self._advertisement.current)
         except RadioError as error:
-            # Some controllers cannot advertise during a connection. That must not end the session.
+            # Some Bluetooth controllers cannot advertise while a device is connected. That is not
+            # a failure of the radio, so it must not end the session.
             if not self._centrals.connected:
                 raise
             log.info("not advertising until a device disconnects: %s", error)

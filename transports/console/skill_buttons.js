@@ -18,10 +18,11 @@ export class SkillButtons {
     for (const [id, call] of Object.entries(BUTTONS)) $(id).onclick = () => controller.act(...call);
   }
 
-  /** Takes the answer to `robot.policies`. */
+  /** Updates the buttons from the result of a `robot.policies` call. */
   show({ enabled, skills = [] }) {
     $("enable").hidden = enabled;
-    if (JSON.stringify(skills) === this.#listed) return; // Replacing a button could lose a click.
+    // Keep the buttons if the skills are unchanged: replacing one as it is pressed loses the click.
+    if (JSON.stringify(skills) === this.#listed) return;
     this.#listed = JSON.stringify(skills);
     $("skills").replaceChildren(...skills.map((skill) => this.#button(skill)));
   }

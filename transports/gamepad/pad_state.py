@@ -9,7 +9,8 @@ from transports.gamepad.event_codes import Abs, Key, Kind
 
 TRIGGER_DEADZONE = 0.05
 
-# The Xbox kernel drivers report X as north and Y as west, and some report Select as the Back key.
+# The Xbox kernel drivers report the X button as BTN_NORTH and the Y button as BTN_WEST. Some report
+# Select as KEY_BACK.
 _BUTTONS: dict[int, str] = {
     Key.BTN_SOUTH: "a",
     Key.BTN_EAST: "b",
@@ -84,7 +85,8 @@ class Controls:
     def state(self) -> PadState:
         sticks = {name: sign * self._signed(code) for name, (code, sign) in self._sticks.items()}
         trigger = max(self._fraction(code, 0.0) for code in self._triggers)
-        # Use the trigger keys only without analogue triggers, whose lightest touch may set them.
+        # Use the triggers' on/off key events only if the pad has no analogue trigger axes. A pad
+        # that has both may report the key as pressed at the lightest touch.
         if self._triggers[0] not in self._ranges and any(map(self._keys.get, _TRIGGER_KEYS)):
             trigger = 1.0
         buttons = {name for code, name in _BUTTONS.items() if self._keys.get(code)}

@@ -1,4 +1,7 @@
-"""Answers mDNS queries for one record, with a new Zeroconf bound to that record's addresses."""
+"""Answers mDNS queries for one service record.
+
+Each registration creates a new Zeroconf instance, which listens on that record's IP addresses.
+"""
 
 import zeroconf
 from zeroconf import RecordUpdate, RecordUpdateListener, ServiceInfo, Zeroconf
@@ -8,7 +11,8 @@ from transports.mdns.addresses import local_addresses
 from transports.mdns.name_conflict import NameTakenError
 
 TTL_S = 120
-"""With zeroconf's default, a robot that lost power would stay listed for 75 minutes."""
+"""How long others may cache the record. With zeroconf's default, a robot that lost power would
+stay listed for 75 minutes."""
 
 
 def to_info(record: ServiceRecord) -> ServiceInfo:
@@ -53,8 +57,11 @@ class ZeroconfResponder(RecordUpdateListener):
             zc.close()
 
     def async_update_records(self, zc: Zeroconf, now: float, records: list[RecordUpdate]) -> None:
-        """Watch for other records with our name. zeroconf checks only before it registers, which
-        misses two robots that start together, and two networks that are joined later."""
+        """Note any other host that announces our record's name. zeroconf calls this method.
+
+        zeroconf itself checks for a conflict only before it registers. That misses two robots that
+        start at the same time, and robots on two networks that are connected later.
+        """
         for new in (update.new for update in records):
             if new.ttl > 0 and new.key == self._record.name:
                 server = getattr(new, "server_key", None)  # Only SRV records have a server.

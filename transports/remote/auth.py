@@ -45,7 +45,10 @@ class Principal:
         return self.level is AccessLevel.DRIVE
 
     def may_call(self, method: AnyMethod) -> bool:
-        """The gateway has already refused the methods that no network peer may call."""
+        """Whether this peer's access level allows `method`.
+
+        Methods that no network peer may call are not checked here: the gateway refuses them first.
+        """
         if self.token:
             return self.may_drive or method.effect.open_to_all
         # Anonymous viewers may not read logs, wifi networks or the update history.
@@ -58,7 +61,7 @@ class Authenticator:
         self._settings = settings
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
         self.grants: Grants | None = None
-        """The valid tokens and the owner's camera consent, from configd. None refuses all peers."""
+        """The valid tokens and the owner's consent, from configd. While None, peers are refused."""
 
     @property
     def consent(self) -> bool:
@@ -102,7 +105,7 @@ class Authenticator:
             raise RpcError(Code.PERMISSION_DENIED, NO_CONSENT)
 
     def close_reason(self, principal: Principal, *, watching: bool) -> tuple[CloseCode, str] | None:
-        """Why a connected peer must be disconnected under the current grants, if it must."""
+        """The close code and reason if the current grants no longer allow this peer, else None."""
         if self.grants is None:
             return CloseCode.TRY_LATER, NO_GRANTS
         if principal.token and principal.token not in self.grants.tokens:
@@ -112,7 +115,11 @@ class Authenticator:
         return None
 
     def _is_safe_host(self, host: str) -> bool:
-        """Blocks DNS rebinding: accepts only an IP address, or a bare, `.local` or listed name."""
+        """Whether the Host header is one that a DNS rebinding attack cannot use.
+
+        Safe hosts are an IP address, a name with no dots, such a name followed by `.local`, and
+        any host in `allowed_origins`.
+        """
         name, _ = _host_and_port(f"http://{host}") or ("", 0)
         try:
             ipaddress.ip_address(name)
@@ -123,7 +130,11 @@ class Authenticator:
 
 
 def cookie_for(token: HashedToken) -> str:
-    """The cookie is a hash of the token, as browsers also send it to the host's other ports."""
+    """The cookie that lets a browser load the console's files.
+
+    It is a hash and not the token itself, because browsers also send a cookie to servers on the
+    host's other ports.
+    """
     return digest(f"console files {token.sha256}")
 
 

@@ -1,7 +1,7 @@
-"""The server's side of one peer's JSON-RPC, the same on every transport. It does no I/O.
+"""The server's side of one peer's JSON-RPC session. Every transport uses it, and it does no I/O.
 
-It frames, timestamps, queues and parses what the peer sends, answers `hello`, and enforces the
-transport's limits in both directions. A `Router` decides where each call goes.
+The session splits the peer's input into lines, then timestamps, queues and parses them. It answers
+`hello`, and enforces the transport's limits on input and output. A `Router` serves all other calls.
 """
 
 import time
@@ -37,7 +37,7 @@ class PeerChannel(ABC):
         """End the connection, because the peer has broken one of its `Limits`."""
 
     def on_input_served(self) -> None:
-        """Called when the session's input queue is empty, paused or blocked."""
+        """The session calls this when it has served all the input that it can for now."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,16 @@ class Router(Protocol):
     def find(self, name: str) -> AnyMethod: ...
 
     def serve(self, call: PeerCall) -> None:
-        """Answer with `call.session.reply`, now or later."""
+        """Serve one call. The router must answer it with `call.session.reply`, now or later."""
 
     def close(self) -> None: ...
 
 
 class PeerSession:
-    """`clock` gives the arrival time of input. A request that `ignores` matches gets no reply.
+    """One peer's session.
+
+    `clock` gives the arrival time of input. A request for which `ignores` returns True is dropped
+    with no reply.
 
     A router may pause and resume `input`, so that later lines wait for the answer to a call.
     """

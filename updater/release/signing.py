@@ -44,7 +44,7 @@ def generate_key(name: Path, password: str | None = None) -> tuple[Path, Path]:
 
 
 def load_key(path: Path, password: str | None = None) -> minisign.SecretKey:
-    # Take the last word of the file, so that comments and extra whitespace do not matter.
+    # The base64 key is the last word of the file. Any comment before it is ignored.
     words = read_text(path).encode().split()
     try:
         key = minisign.SecretKey.from_base64(words[-1] if words else b"")
@@ -61,12 +61,16 @@ def load_key(path: Path, password: str | None = None) -> minisign.SecretKey:
 
 
 def sign(manifest_path: Path, key: minisign.SecretKey) -> ReleaseManifest:
-    """Sign a release. If it is the newest in its folder, also copy it to `manifest.json`."""
+    """Sign a release's archive and manifest.
+
+    If the release is the newest in its folder, also copy its manifest to `manifest.json`, along
+    with the manifest's signature.
+    """
     manifest = _read_manifest(manifest_path)
     folder = manifest_path.parent
     _check_parts(manifest, folder)
     for path in (_local_path(folder, manifest.url), manifest_path):
-        # No timestamp, so that a release is reproducible down to its signatures.
+        # The comment has no timestamp, so that signing a release again gives the same signature.
         comment = f"{manifest.channel} {manifest.version}"
         key.sign_file(path, prehash=True, trusted_comment=comment, drop_signature=True)
     latest = folder / LATEST_MANIFEST

@@ -27,12 +27,13 @@ _WIFI_SECTION = "802-11-wireless"
 _STATE_SIGNALS = "member='StateChanged'"
 
 _WIFI_TYPE = 2
-# Values of NMDeviceState, then of NMActiveConnectionState.
+# The first line holds values of NMDeviceState, and the second of NMActiveConnectionState.
 _UNMANAGED, _DISCONNECTED, _PREPARING, _ACTIVATED, _FAILED = 10, 30, 40, 100, 120
 _ACTIVE_UP, _ACTIVE_DOWN = 2, 4
 
 _PRIVACY_FLAG = 0x1
-# NM80211ApSecurityFlags, preferred first. WPA2 comes before WPA3 because every chip supports it.
+# Bits of NM80211ApSecurityFlags. The first row that an access point offers is used, and WPA2
+# (WPA_PSK) comes before WPA3 because every wifi chip supports WPA2.
 _KEY_MANAGEMENT = (
     (0x100, Security.WPA_PSK),
     (0x400, Security.WPA3_SAE),
@@ -154,7 +155,8 @@ class NetworkManager:
 
     async def delete(self, profile: Profile) -> None:
         async with DbusClient(_NM, "NetworkManager") as nm:
-            # NetworkManager renumbers its paths when it restarts, so check the SSID first.
+            # NetworkManager renumbers its object paths when it restarts, so the handle may now
+            # name another network's profile. Check the SSID before deleting.
             wifi = (await _read_profile(nm, profile.handle)).get(_WIFI_SECTION)
             if wifi and bytes(wifi["ssid"].value) == profile.ssid:
                 await nm.call(profile.handle, f"{_PROFILE}.Delete")
@@ -182,7 +184,11 @@ async def _find_device(nm: DbusClient, interface: str | None) -> tuple[str, Prop
 
 
 async def _wait_for_activation(nm: DbusClient, device: str, active: str) -> None:
-    """The caller must subscribe to `_STATE_SIGNALS` first: only a signal says why a join failed."""
+    """Wait until the connection `active` is up, or raise JoinError.
+
+    The caller must subscribe to `_STATE_SIGNALS` before it starts the activation, because only
+    those D-Bus signals say why a join failed.
+    """
     cause = None
     while True:
         signal = await nm.next_signal()

@@ -82,7 +82,8 @@ class Systemd:
             try:
                 await logind.call(_LOGIN_PATH, method, "b", False)
             except DbusCallError as refusal:
-                # Since systemd 257, only this flag overrides an inhibitor lock such as apt's.
+                # A program such as apt may hold an inhibitor lock, which blocks a shutdown. From
+                # systemd 257 on, only _SKIP_INHIBITORS overrides the lock, so retry with that flag.
                 try:
                     await logind.call(_LOGIN_PATH, f"{method}WithFlags", "t", _SKIP_INHIBITORS)
                 except DbusCallError:

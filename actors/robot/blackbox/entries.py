@@ -1,4 +1,4 @@
-"""The entries of a recording: each input to the controller, in order, and what it decided.
+"""The entries of a recording: the controller's inputs, in order, and its decisions.
 
 Field names are part of the file format. Times are seconds on the robot's monotonic clock.
 """

@@ -26,12 +26,16 @@ _INCIDENTS = {
 
 
 class Segment(Message):
-    """Consecutive entries. They are pickled, in memory only, to save the garbage collector work."""
+    """A batch of consecutive entries.
+
+    The entries are pickled into one bytes object, so that the garbage collector need not scan
+    them. The pickles are never written to disk.
+    """
 
     number: int
     at: float
     checkpoint: bytes | None
-    """The ControllerState before the first of the entries."""
+    """The pickled ControllerState from before the first entry. Most segments have None."""
     entries: bytes
     incident: Reason | None
 
@@ -46,7 +50,8 @@ class Recorder:
         self._segments = 0
         self._ticks = 0
         self._incident: Reason | None = None
-        # Starts with every limit, so that one that is in force at start-up is not an incident.
+        # The limits in force at the previous tick. Only a new limit can be an incident, so starting
+        # with all of them keeps a limit that is in force at start-up from counting as one.
         self._limits: tuple[str, ...] = tuple(Limit)
         self._fallen = False
 

@@ -19,7 +19,8 @@ from protocols.health import BusHealth, Fault
 from protocols.robot_settings import BusSettings
 
 SLOW_READ_PERIOD_S = 1.0
-"""How often the STATUS and SUPPLY register blocks are read."""
+"""How often two blocks of servo registers are read: STATUS (torque, hardware error and gains)
+and SUPPLY (voltage and temperature)."""
 SLOW_READ_RETRY_S = 0.1
 
 
@@ -57,7 +58,8 @@ class ServoBus:
 
     @property
     def status(self) -> BusStatus:
-        # Building a BusStatus is slow. While samples arrive, it changes only when this key does.
+        # Building a BusStatus is slow, so it is cached. While reads succeed, the status can change
+        # only if `key` changes. After a read that gave no sample, it is always rebuilt.
         key = (
             (self._open, self._sample is None, self._errors, self._status_at, self._supply_at),
             (self._servos.torque_on, self._imu.health_key),
@@ -107,7 +109,8 @@ class ServoBus:
         self.close()
         self._port_fault = fault_text.unusable_port(error.errno)
         self._setup.recheck(DEVICE_IDS)
-        # A reboot cuts torque, and the robot may be standing by the time that the port is back.
+        # Drop the queued reboots. A reboot cuts a servo's torque, and the robot may be standing by
+        # the time that the port reopens.
         self._reboots.clear()
 
     def _count_failure(self) -> None:
@@ -149,9 +152,11 @@ class ServoBus:
         return self._decode(blocks)
 
     def _on_partial_read(self, answered: Collection[int], now: float) -> None:
-        """Once the missing devices are known, let `write` read STATUS and SUPPLY from the rest.
+        """Handle a read that some devices did not answer.
 
-        If just one servo is missing, some ticks search for a factory-fresh replacement instead.
+        Once every silent device is known to be missing, `write` may read STATUS and SUPPLY from the
+        servos that answered. If exactly one servo is missing, some ticks skip those reads, and
+        search the bus for a replacement servo that still has its factory ID.
         """
         missing = self._presence.missing
         if len(answered) + len(missing) < len(DEVICE_IDS):
@@ -165,7 +170,8 @@ class ServoBus:
         if not self._setup.step():
             self._count_failure()
         elif self._setup.done and self._read_status(SERVO_IDS, now):
-            # Backdated by half a period, so that later STATUS and SUPPLY reads alternate.
+            # Record this SUPPLY read as half a period old, so that later SUPPLY reads fall midway
+            # between the STATUS reads.
             self._read_supply(SERVO_IDS, now - SLOW_READ_PERIOD_S / 2)
         return self._setup.done
 
@@ -197,7 +203,11 @@ class ServoBus:
     def _slow_read(
         self, ids: Collection[int], register: dxl.Register, now: float
     ) -> tuple[dict[int, bytes], float]:
-        """Returns the data and the time of the read, backdated on failure to retry sooner."""
+        """Return each servo's data, and the time to record for this read.
+
+        If a servo did not answer, the time is set back so that the read is due again after
+        SLOW_READ_RETRY_S.
+        """
         found = self._sync_read(self._presence.intermittent_last(ids), register)
         if len(found) == len(ids):
             return found, now

@@ -27,7 +27,11 @@ class PolicyError(Exception):
 
 
 class OnnxModel:
-    """One policy network. Its tensors are bound once: passing them costs more than a run does."""
+    """One policy network.
+
+    Its input and output arrays are bound to the onnxruntime session once, because passing them at
+    every run would take longer than the inference itself.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -55,7 +59,7 @@ class OnnxModel:
 
     @property
     def recurrent_state(self) -> list[float]:
-        """A copy, or an empty list if the state is too large to copy within a tick."""
+        """A copy of the recurrent state, or an empty list if it is too large to copy in a tick."""
         state = self._states[self._current]
         return state.ravel().tolist() if state.size <= MAX_RECORDED_ELEMENTS else []
 

@@ -7,7 +7,7 @@ from actors.robot.bus_data import BusSample
 
 UPRIGHT_GRAVITY_Z = -0.85
 CROUCHED_KNEE = 0.6
-"""The robot is not standing if its knees are this many radians from home."""
+"""The robot is not standing if its knees are bent, on average, this many radians from HOME."""
 STEADY_GRAVITY_Z = -0.98
 STEADY_RAD_PER_S = 0.5
 
