@@ -4,7 +4,7 @@ from enum import Flag, StrEnum, auto
 
 
 class Via(Flag):
-    """The transports that may carry a method, besides its service's own socket."""
+    """The transports that may carry a method. The service's unix socket (LOCAL) always may."""
 
     LOCAL = 0
     BLE = auto()

@@ -15,7 +15,10 @@ POLL_S = 0.5
 
 
 def check_restartable(robotd: RobotSocket, *, interrupt_sessions: bool) -> None:
-    """Raise RpcError if a restart is unsafe. If robotd is down, allow it: an update may fix it."""
+    """Raise RpcError if a restart is unsafe.
+
+    A restart is allowed while robotd is down, because the update may be what repairs robotd.
+    """
     session = None
     with contextlib.suppress(RpcError):
         session = None if interrupt_sessions else robotd.ask(robot.REMOTE_SESSION)
@@ -55,8 +58,8 @@ def _probe_robotd(component: InstalledComponent, robotd: RobotSocket) -> tuple[b
         return False, "robotd does not answer"
     if not health.healthy and not health.degraded:
         return False, f"robotd is unhealthy: {health.reason or 'it gives no reason'}"
-    # `degraded` means a hardware fault, which is not the release's doing, so it passes. It could
-    # hide a broken release, though, so also check that robotd answers an ordinary call.
+    # A degraded robot passes, because the fault is in its hardware or set-up, not in the release.
+    # A broken release could also report `degraded`, so check that robotd answers an ordinary call.
     if robotd.ask(robot.MODE) is None:
         return False, "robotd answers robot.health, but not commands"
     return True, None if health.healthy else f"degraded: {health.reason}"

@@ -3,7 +3,8 @@
 The recovery scripts are in deploy/recovery. `robot-guard` starts a daemon from a fallback release
 if the live one cannot run it, and `robot-rescue` makes a fallback release live. The fallbacks are
 `last-good` (the last to pass its health check) and `golden` (the release of last resort).
-A release is on trial from when it is made live until it passes that check. A file records this.
+A release is on trial from when it is made live until it passes that check. The trial is recorded
+in a file, so that it can be resumed after an interruption.
 """
 
 from collections.abc import Callable
@@ -22,7 +23,10 @@ Repair = Callable[[RunLog], Outcome | None]
 
 
 def plan(component: InstalledComponent, *, fell_back: bool) -> tuple[Trial | None, Repair] | None:
-    """The repair that is needed, if any, with the interrupted trial that it continues, if any."""
+    """Return None if nothing needs repair, or else the trial to resume (or None) and the repair.
+
+    `fell_back` means that robot-guard had to start this updaterd from a fallback release.
+    """
     store = component.store
     note = component.state.rescue_note()
     if note is not None and note.get("component", DAEMON) == component.name:
@@ -31,9 +35,10 @@ def plan(component: InstalledComponent, *, fell_back: bool) -> tuple[Trial | Non
     running = store.running(component.layout).get("updaterd")
     if live and fell_back and running not in (None, live):
         reason = f"its updaterd does not start, so the guard started that of {running}"
-        # The health check runs under the old updaterd, so a release whose own updaterd is broken
-        # can become last-good. robot-guard then falls back to golden, which may be very old.
-        # In that case, roll back to the newest good release before the live one.
+        # A new release's health check is run by the previous release's updaterd, so a release
+        # whose own updaterd is broken can pass and become last-good. robot-guard then starts
+        # golden's updaterd. Golden may be very old, so in that case prefer to roll back to the
+        # newest good release before the live one.
         recent = component.good_before(live) if store.linked(LAST_GOOD) == live else None
         failed = Trial(version=live, previous=recent or running)
         return None, lambda run: activation.roll_back(run, failed, reason)
@@ -72,7 +77,11 @@ def _resume_trial(run: RunLog, trial: Trial) -> Outcome | None:
 
 
 def repair_links(component: InstalledComponent, robotd: RobotSocket) -> None:
-    """Apply the `golden` setting, and create missing links if the live release is healthy."""
+    """Point the `golden` symlink at the release that the `golden` setting names, if any.
+
+    If the `last-good` or `golden` symlink is missing, and the live release is healthy and not on
+    trial, mark the live release as good, which writes both symlinks.
+    """
     store = component.store
     with best_effort("write last-good and golden"):
         if golden := component.golden():

@@ -32,7 +32,7 @@ class PublishedRelease:
     version: str | None
     """The version that its tag or file name claims, if any."""
     chunks: Callable[[str, int], Download]
-    """Downloads one of its files, given the name in the manifest and a starting offset."""
+    """Downloads a file of this release, given the file's name or URL and a starting byte offset."""
 
     def read(self, name: str) -> bytes:
         return _read_all(self.chunks(name, 0), MAX_DOCUMENT_BYTES, redact(name))

@@ -6,7 +6,8 @@ from pathlib import Path
 from protocols.release import CURRENT
 
 RESTARTED_LAST = {"btd.service", "updaterd.service"}
-"""updaterd runs the update and btd may relay its reply over BLE, so both restart afterwards."""
+"""These restart only after the update ends: updaterd runs the update, and btd may have to relay
+the result to a phone over BLE."""
 UNIT_FOLDER = "/etc/systemd/system"
 
 

@@ -50,7 +50,7 @@ def rotate(q: Quaternion, v: Vector) -> Vector:
 
 
 def yaw_of(q: Quaternion) -> float:
-    """The heading of a body's +x axis, anticlockwise from the world's."""
+    """The heading of a body's +x axis, anticlockwise from the world's +x axis."""
     w, x, y, z = q
     return atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
 

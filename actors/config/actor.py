@@ -37,7 +37,7 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
         self._reboot_task: asyncio.Task[None] | None = None
         self._grants_task: asyncio.Task[None] | None = None
         self._store = ConfigStore(layout)
-        self._store.read()  # Creates the store at the first start, and detects damage.
+        self._store.read()  # Creates the store at the first start, and detects a damaged file.
         for warning in self._store.warnings():
             log.warning("%s", warning)
 
@@ -136,7 +136,7 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
     @serves(system.POWER_OFF)
     async def _power_off(self, _: Call[NoParams]) -> system.Countdown:
         if self._reboot_task:
-            self._reboot_task.cancel()  # A reboot could restart a robot whose battery is empty.
+            self._reboot_task.cancel()  # A pending reboot must not override the power-off.
         log.warning("powering off")
         await self._host.power(Power.OFF)
         return system.Countdown(in_seconds=0)

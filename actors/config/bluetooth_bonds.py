@@ -1,4 +1,7 @@
-"""Pairs gamepads, and lists and removes bonds. Every other bonded device counts as a phone."""
+"""Pairs gamepads, and lists and removes Bluetooth bonds (saved pairings).
+
+Every bonded device that is not a gamepad counts as a phone.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Does the I/O for the flock logic in `Node`: MQTT messages, robotd, mediad and `flock.*` calls."""
+"""Connects the flock logic in `Node` to MQTT, robotd and mediad, and serves `flock.*` calls."""
 
 import logging
 import time
@@ -204,7 +204,7 @@ class FlockActor(Actor[FlockSettings]):
             self.tell(LAN_ROLE, Publish(tuple(messages)))
 
     def _subscribe_to_sensors(self, in_run: bool) -> None:
-        """Subscribing opens the camera, so flockd subscribes only while it takes part in a run."""
+        """Subscribe only during a run, because a subscription to detections opens the camera."""
         if in_run and not self._sensors_subscribed:
             self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sensor_event)
             self.subscribe(media.FEATURES, media.Sample(), self._on_sensor_event)

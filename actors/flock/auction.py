@@ -41,7 +41,7 @@ class Auction:
         if now < self._opened_at + AUCTION_WINDOW_S:
             return None
         winners: dict[str, str] = {}
-        # The role with the fewest bids is filled first, so that another cannot take its bidders.
+        # Fill the role with the fewest bids first, before other roles use up its few bidders.
         for role in sorted(roles, key=lambda role: (len(self.bids.get(role, ())), role)):
             offers = self.bids.get(role, {})
             candidates = offers.keys() - winners.values()

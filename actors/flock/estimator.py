@@ -13,13 +13,13 @@ from protocols.state import State
 FRESH_S = 1.0
 """A member stands still while its newest state or camera frame is older than this."""
 STREAM_TIMEOUT_S = 10.0
-"""No state or no frame for this long is a fault. It allows for a camera that is slow to open."""
+"""No state or no frame for this long is a fault. The limit is long as a camera may open slowly."""
 
 _READY_POLICIES = ("walk", "stand", "roller", "kick_left", "kick_right")
 
 
 class Estimator:
-    """A Member creates one Estimator for each run, and updates its `now` at every tick."""
+    """Holds the estimates for one run of a task. The caller must set `now` at every tick."""
 
     def __init__(self, now: float) -> None:
         self.now = now

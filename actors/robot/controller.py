@@ -27,12 +27,13 @@ from protocols.session import Peer
 from protocols.state import Limit
 
 RECOVERABLE_GAP_S = 1.5
-"""If the bus is silent for longer, the robot must be enabled again."""
+"""If the bus is silent for longer than this, the robot must be enabled again."""
 POLICY_RESET_GAP_S = 0.2
-"""If the policy has not run for longer, its history is out of date and is cleared."""
+"""If the policy has not run for longer than this, its history is out of date and is cleared."""
 SIT_DOWN_TIMEOUT_S = 8.0
 
-# When the robot stops by itself, the caller that was driving it sees "stopped by" and these names.
+# Stand-in peers for the stops that the robot makes by itself. The driver is told, for example,
+# "stopped by a fall".
 _BUS_GAP = Peer(rank=Priority.LOCAL, name="a gap in the servo bus")
 _FALL = Peer(rank=Priority.LOCAL, name="a fall")
 
@@ -54,7 +55,7 @@ class Stance:
 class ControllerState:
     """Everything that carries over from one tick to the next, and nothing that is a setting.
 
-    It is saved in black box recordings, and with the supervisor for use after a crash.
+    Black box recordings store this state, and the supervisor keeps a copy for a warm start.
     """
 
     motion: MachineState
@@ -74,7 +75,7 @@ class ControllerState:
     last_step_at: float = 0.0
     monitors_due_at: float = 0.0
     warm_start: tuple[Stance, float] | None = None
-    """Until the first sample after a restart: the stance to resume, and the deadline for that."""
+    """The stance to resume after a restart, and the deadline. The first bus sample clears this."""
 
     @property
     def stance(self) -> Stance:
@@ -86,7 +87,10 @@ class ControllerState:
 
 @dataclass(frozen=True)
 class Decision:
-    """What one tick decided. A replay lists differences in this order, so causes come first."""
+    """What one tick decided.
+
+    The fields are ordered from cause to effect, because a replay lists differences in field order.
+    """
 
     holder: int | None
     """The number of the connection that holds the legs' lease."""
@@ -102,7 +106,10 @@ class Decision:
 
 
 class Controller:
-    """Each component updates its own field of `state`. To resume, pass a `snapshot` as `state`."""
+    """Runs the parts of the control logic, each of which updates its own field of `state`.
+
+    To continue from an earlier controller, pass the result of its `snapshot()` as `state`.
+    """
 
     def __init__(
         self,
@@ -119,7 +126,7 @@ class Controller:
         self.runner = PolicyRunner(registry, policy, settings.control.hz, state.runner)
         self.motion = MotionStateMachine(settings, self.runner, state.motion)
         self.finished_stop: StopSequence | None = None
-        """The stop sequence that the last tick completed, if it did."""
+        """The stop sequence that the last tick completed, or None."""
         self._settings = settings
         self._thermal = ThermalMonitor(settings.safety, state.thermal)
         self._battery = BatteryMonitor(state.battery)
@@ -144,7 +151,7 @@ class Controller:
         return active and not self.motion.falls.fallen
 
     def is_guarded(self, now: float) -> bool:
-        """Whether the depth guard applies: it is armed, and a remote caller holds the legs."""
+        """Whether the depth guard is active and a network or flock driver has the legs' lease."""
         holder = self.arbiter.holder(BodyPart.LEGS, now)
         remote = holder is not None and Priority.APP.outranks(holder.peer.rank)
         return remote and self.state.clearance != UNGUARDED
@@ -223,7 +230,7 @@ class Controller:
             if stance.balancing and now <= deadline and upright and not self.registry.why_no_gait:
                 self.motion.balance(sample, seated=stance.seated)
         elif state.lost_reads > RECOVERABLE_GAP_S * self._settings.control.hz:
-            self.motion.reset()  # The servos may have lost power, and the robot been moved.
+            self.motion.reset()  # The servos may have lost power, and the robot may have moved.
         elif state.motion.current is MotionState.POLICY and policy_paused:
             self.runner.reset(sample)
         state.sample = sample

@@ -29,9 +29,10 @@ def run_program(service: Service, arguments: list[str]) -> int:
     except ValueError as error:
         parser.error(str(error))
 
-    # Set before numpy and onnxruntime load: threads are unsafe to fork, and telemetry is unwanted.
+    # numpy and onnxruntime read these variables when they load. OpenBLAS must start no threads,
+    # because this process forks its workers, and forking a process with threads is unsafe.
     os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
-    from actors.runtime import launcher  # Imported late, because it fails to load off Linux.
+    from actors.runtime import launcher  # Imported late, because it loads only on Linux.
 
     if options.self_test:
         launcher.self_test(service)

@@ -9,7 +9,7 @@ _prctl = ctypes.CDLL(None).prctl
 
 
 def die_with(parent_pid: int) -> None:
-    """Have the kernel end this process with its parent, even if it is hung or stopped by then."""
+    """Have the kernel kill this process, even if hung or stopped, when its parent dies."""
     _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent_pid:
         os._exit(1)

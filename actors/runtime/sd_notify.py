@@ -7,7 +7,7 @@ import socket
 
 class Notifier:
     def __init__(self) -> None:
-        # Taken out of the environment, so that programs that a worker starts cannot use it.
+        # Remove the variable, so that programs started by a worker cannot notify systemd.
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
 

@@ -1,6 +1,7 @@
 """Builds recurrent networks that play keyframes, and choose the next motion by the duck's posture.
 
-The state `h` holds the last target pose. `c` holds the current keyframe's index and its ticks left.
+A network has two recurrent state tensors, named in STATE_IN. The first holds the last target pose.
+The second holds the current keyframe's index, and the number of ticks left in that keyframe.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from ducksim.policies.keyframes import Motion
 from ducksim.policies.onnx_graph import Graph, Tensor
 
 POSE_LEN = 1 + ACTION_LEN
-"""A pose is the balance gain, then an offset for each joint."""
+"""A pose is the gain of the balance feedback, then each joint's offset from the gait's stance."""
 LEFT_KNEE = layout.POSITIONS.start + gait.LEFT.start + 3
 RIGHT_KNEE = layout.POSITIONS.start + gait.RIGHT.start + 3
 ON_SIDE_GRAVITY_Y = 0.7
@@ -68,8 +69,9 @@ _SITUATIONS = tuple(product(Posture, (False, True)))
 def _tabulate(sequencer: Sequencer) -> tuple[list[list[float]], list[list[int]]]:
     """Return two tables by keyframe index. Index 0 is the state before the first keyframe.
 
-    One has each keyframe's ticks, lag and pose. The other has its successor for each _SITUATIONS
-    entry, which is a posture and whether sitting is commanded.
+    The first table gives each keyframe's duration and lag, both in ticks, and then its pose. The
+    second gives the next keyframe's index for each entry of _SITUATIONS. An entry is a posture and
+    whether sitting is commanded.
     """
     motions: list[Motion | None] = [None]
     for motion in motions:

@@ -17,7 +17,8 @@ class ServoPty:
         os.set_blocking(self.fd, False)
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
-        # Not /dev/pts/N: if this process were killed, a user's terminal could reuse that name.
+        # Link through /proc, not to /dev/pts/N. If this process were killed, the link would remain,
+        # and /dev/pts/N could by then be a user's terminal.
         link.symlink_to(f"/proc/{os.getpid()}/fd/{self._robot_end}")
 
     @property

@@ -16,6 +16,6 @@ def begin() -> None:
 
 
 def finish() -> None:
-    """Turn garbage collection back on. Call it after the command has been imported."""
+    """Turn garbage collection back on. Call this function once the command's module is imported."""
     gc.freeze()
     gc.enable()

@@ -43,7 +43,7 @@ def layout() -> Layout:
 
 
 def address() -> Address:
-    """Flags override the environment. Flags that could mean different robots are an error."""
+    """The robot that the flags select, or else the environment. Conflicting flags are an error."""
     is_local = bool(FLAGS.root or FLAGS.duck or FLAGS.sockets)
     remote_count = len(FLAGS.addresses) + len(FLAGS.robots)
     if remote_count > (0 if is_local else 1):
@@ -58,7 +58,7 @@ def address() -> Address:
 
 
 def connect(service: Service) -> BlockingClient:
-    """Connect, call `hello`, and warn if the API versions differ. Close it after use."""
+    """Connect, and warn if the API versions differ. The caller must close the connection."""
     connection = address().dial(service)
     try:
         welcome = connection.hello()

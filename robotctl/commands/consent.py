@@ -17,7 +17,7 @@ def on(as_json: Json = False) -> None:
 
 @app.command()
 def off(as_json: Json = False) -> None:
-    """Close the camera and the microphone, to sessions in progress too."""
+    """Deny remote peers the camera and the microphone, even peers that are connected now."""
     _show(call(consent.SET_CONSENT, consent.SetConsent(granted=False)), as_json)
 
 

@@ -24,7 +24,7 @@ def command(
     hz: Annotated[int, typer.Option(min=0, help="Frames a second. 0 is every tick.")] = 10,
     as_json: Json = False,
 ) -> None:
-    """Watch the robot: a live view with its trail, or a line for each frame when piped."""
+    """Watch the robot's state and path live. When piped, print one line for each state."""
     with connect(ROBOTD) as robotd:
         robotd.subscribe(SUBSCRIBE, Subscribe(hz=hz))
         if as_json or not sys.stdout.isatty():

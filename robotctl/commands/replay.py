@@ -29,7 +29,8 @@ _CHANGES_SHOWN = 20
 
 
 def command(
-    # `exists=True` would report a file in a root-only folder as missing, not as forbidden.
+    # `exists=True` is left out: it would report a file in a folder that only the root user can
+    # read as missing, not as forbidden.
     file: Annotated[Path, typer.Argument(dir_okay=False, help="A recording.")],
     changes: Annotated[
         list[str] | None,
@@ -49,7 +50,7 @@ def command(
     force: Annotated[bool, typer.Option("--force", help="Replace a picture that exists.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Run a recording through the control logic again. Exits 5 if any tick comes out otherwise."""
+    """Run a recording through the control logic again. Exits 5 if any tick's result differs."""
     from actors.robot.blackbox import mcap_file, replay_settings
     from actors.robot.blackbox.replay import replay
     from actors.robot.policy.registry import PolicyRegistry
@@ -117,7 +118,10 @@ def _parse_change(change: str) -> RobotSettings:
 
 
 def _unused_tables_warning(settings: RobotSettings) -> str | None:
-    """Names the tables that a replay ignores, so that changes to them do not look harmless."""
+    """A warning that names the TOML tables in `settings` that a replay ignores, or None.
+
+    Without the warning, an unchanged replay would suggest that changing those tables is harmless.
+    """
     used = controller_settings(settings).keys()
     if unused := sorted(settings.model_fields_set - used - {"format_version"}):
         return f"a replay does not use {', '.join(unused)}: only {', '.join(used)} count"

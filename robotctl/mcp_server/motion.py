@@ -54,7 +54,8 @@ class MotionRunner:
         self, twist: Twist, seconds: float, until_rad: float = math.inf
     ) -> dict[str, object]:
         """Move until the time is up, the robot has turned by `until_rad`, or `stop` is called."""
-        if self._interrupt:  # Queueing would let a model chain walks to any length.
+        # Refuse a second move. A queue would let a language model evade the time limit of a move.
+        if self._interrupt:
             raise RefusedError(Code.BUSY, "still moving: wait for that call to end, or call stop")
         self._interrupt = asyncio.Event()
         try:

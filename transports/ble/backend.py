@@ -31,7 +31,10 @@ class RadioListener(Protocol):
         """The stack has deleted the device, with any bond and subscription that it had."""
 
     def on_subscribed(self) -> None:
-        """Some central has subscribed. Not called when a bonded one reconnects still subscribed."""
+        """A central has subscribed to notifications. The stack does not say which central.
+
+        This is not called when a bonded central reconnects and its old subscription resumes.
+        """
 
     def on_unsubscribed(self) -> None:
         """The last subscription has ended."""

@@ -16,7 +16,10 @@ from transports.rpc.session import PeerCall, Router
 
 @dataclass
 class PinGate:
-    """Wraps `gateway`, which forwards calls to services. Input pauses while a PIN is checked."""
+    """Passes a phone's calls on to `gateway`, except that it serves `system.authenticate` itself.
+
+    While a PIN is being checked, the phone's later calls wait in the session's input queue.
+    """
 
     gateway: Router
     lockout: PinLockout

@@ -1,4 +1,7 @@
-"""padd's settings, from the optional `etc/robot/padd.toml` and the pad tables of `robotd.toml`."""
+"""Loads the settings of padd, the gamepad daemon.
+
+They come from the optional `etc/robot/padd.toml`, and from the `[pad*]` tables of `robotd.toml`.
+"""
 
 from dataclasses import dataclass
 

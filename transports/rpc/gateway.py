@@ -15,9 +15,10 @@ from transports.rpc.session import PeerCall
 class Gateway:
     """The Router of one peer's session. It needs a running event loop.
 
-    `check` raises RpcError to refuse a call that the transport could carry but this peer may not
-    make. There is one ordered queue per service and `Lane` (a class of calls by duration), so a
-    dead or frozen service delays only the calls that are made to it.
+    `check` must raise RpcError for a method that the transport allows but this peer may not call.
+
+    Each service has its own ordered queues of calls, so a dead or frozen service delays only the
+    calls that are made to it. robotd has one queue, and every other service has one per `Lane`.
     """
 
     def __init__(

@@ -55,7 +55,8 @@ class SocketActor(SocketServer, AsyncioActor[DaemonSettings]):
 
 
 def _listen(path: Path) -> socket.socket:
-    path.unlink(missing_ok=True)  # The service holds its lock, so an existing socket is stale.
+    # A lock file lets only one copy of the service run, so an existing socket file is stale.
+    path.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
     umask = os.umask(0o117)
     try:

@@ -86,7 +86,8 @@ class MicrophoneTrack(MediaStreamTrack):
 
 async def play_on_speaker(track: MediaStreamTrack, tell_camera: Callable[[Message], None]) -> None:
     """Send a peer's audio to the camera worker, which owns the speaker, until the track ends."""
-    # Extra resampler threads would outlive the session, until a full garbage collection.
+    # `threads=1` starts no extra threads. They would outlive the session, because only a full
+    # garbage collection would free them.
     resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE, threads=1)
     with contextlib.suppress(MediaStreamError):
         while isinstance(frame := await track.recv(), av.AudioFrame):

@@ -45,7 +45,7 @@ class ImuDecoder:
 
     @property
     def health_key(self) -> object:
-        """A cheap value that changes whenever the IMU's health or faults do."""
+        """A value to compare between ticks, as a cheap test for a change in the IMU's health."""
         return self.ready, self.overdue, self._stale, self._stale_in_a_row
 
     def health(self, missing: bool) -> ImuHealth:
@@ -57,7 +57,7 @@ class ImuDecoder:
         )
 
     def reset_filters(self) -> None:
-        """Call it after a gap in the samples, so that old ones do not affect the median."""
+        """Clear the median filters. Callers must do this after a gap in the samples."""
         self._recent_gyro = deque[Vector](maxlen=3)
         self._recent_gravity = deque[Vector](maxlen=3)
 
@@ -94,7 +94,7 @@ def _median_filter(recent: deque[Vector], vector: Vector) -> Vector:
 
 
 def _trunk_orientation(sensor: Quaternion) -> Quaternion:
-    """The quaternion product `sensor * inverse(IMU_MOUNT)`, normalised."""
+    """Undo the IMU's mounting rotation: `sensor * inverse(dxl.IMU_MOUNT)`, normalised."""
     w, x, y, z = sensor
     w, x, y, z = w + y, x + z, y - w, z - x
     norm = hypot(w, x, y, z)

@@ -11,13 +11,14 @@ from protocols.dynamixel import BAUD
 
 
 class SerialPort:
-    """pyserial only configures the device, because its own reads and writes would busy-wait.
+    """Uses pyserial only to set up the device, because its reads and writes would busy-wait.
 
     Any method but `close` may raise OSError, after which the port must be closed and opened again.
     """
 
     def __init__(self, path: str) -> None:
-        # `exclusive` takes an flock. Unlike TIOCEXCL, it applies to root and ends with the process.
+        # `exclusive` locks the device with flock(2). Unlike the TIOCEXCL ioctl, that lock also
+        # keeps out the root user, and is released when this process ends.
         self._serial = serial.Serial(baudrate=BAUD, timeout=0, exclusive=True)
         self._serial.port = path
 
@@ -25,7 +26,7 @@ class SerialPort:
         self.set_baud(BAUD)
         try:
             self._serial.open()
-        except (termios.error, ValueError) as error:  # pyserial lets these escape.
+        except (termios.error, ValueError) as error:  # pyserial raises these besides OSError.
             raise OSError from error
         self._fd = self._serial.fileno()
         self._readable = select.poll()

@@ -30,7 +30,8 @@ class Inference:
     def __init__(self, settings: PolicySettings, state: InferenceState) -> None:
         self.state = state
         self.last_model: OnnxModel | None = None
-        """A model's recurrent state is zeroed unless it ran last. Set to None to force a reset."""
+        """The model that ran last. `run` zeroes the recurrent state of any other model before
+        using it, so set this to None to force a reset."""
         self._nominal_volts = settings.nominal_voltage
         self._alphas = [
             settings.head_lowpass if HEAD.start <= joint < HEAD.stop else settings.legs_lowpass
@@ -44,7 +45,7 @@ class Inference:
     def run(
         self, phase: SkillPhase, sample: BusSample, command: PolicyCommand, volts: float | None
     ) -> tuple[float, ...]:
-        """A target for every joint. If the model fails they are NaN, and its action is not kept."""
+        """Return a target for every joint. If the model fails, all but the mouth's are NaN."""
         if phase.model is not self.last_model:
             self.last_model = phase.model
             phase.model.clear_recurrent_state()

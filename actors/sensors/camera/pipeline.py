@@ -28,7 +28,10 @@ _packet_numbers = itertools.count()
 
 
 class FramePipeline:
-    """One thread captures and another encodes, so a slow encoder skips frames and adds no delay."""
+    """One thread captures frames, and another encodes only the newest one.
+
+    A slow encoder therefore skips frames instead of building up a delay.
+    """
 
     def __init__(
         self,
@@ -94,7 +97,8 @@ class FramePipeline:
             self._video_encoder = None
         video = is_new and self._demand.video
         detect = is_new and self._demand.features and self._detection_is_due(arrived_at)
-        # A request stays in the set until the actor handles StillsDone, so skip any already served.
+        # A request stays in `demand.stills` until the actor handles StillsDone, so skip the
+        # requests that an earlier call has already served.
         requested = self._demand.stills
         stills = requested - self._stills_taken
         self._stills_taken = requested

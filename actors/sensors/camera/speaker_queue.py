@@ -1,4 +1,4 @@
-"""Queues a remote client's audio for the speaker, and drops what would play over STALE_S late."""
+"""Queues a remote client's audio for the speaker. Audio more than STALE_S late is dropped."""
 
 import contextlib
 import queue
