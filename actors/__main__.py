@@ -1,4 +1,7 @@
-"""`python -m actors robotd` runs a service, and so does an installed program of that name."""
+"""Runs one service, named by the first argument (`python -m actors robotd`).
+
+If the program itself is installed under a service's name, such as `robotd`, it runs that service.
+"""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""An exclusive lock between processes, which `flock` in a shell script also respects."""
+"""An exclusive lock between processes, compatible with the `flock` shell command."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path

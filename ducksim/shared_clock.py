@@ -1,4 +1,4 @@
-"""Shares the physics' simulated time with flockd (the multi-robot daemon), by a mapped file.
+"""Shares the physics engine's simulated time with flockd, through a memory-mapped file.
 
 A busy host slows the physics. If flockd used the host's clock, its timeouts would expire
 before a duck had had the simulated time to act.
@@ -12,7 +12,7 @@ from protocols.services import Layout
 
 
 def map_world_time(world_root: Path) -> "memoryview[float]":
-    """One double, in seconds. It carries on from its last value if the world restarts."""
+    """Map the simulated time, one float in seconds. The value survives a restart of the physics."""
     with (world_root / "world.time").open("a+b") as file:
         file.truncate(8)
         return memoryview(mmap.mmap(file.fileno(), 0)).cast("d")

@@ -72,7 +72,8 @@ class Method(Generic[P, R]):
     effect: Effect = Effect.READS
     via: Via = Via.LOCAL
     trusts: tuple[str, ...] = ()
-    """Gateway services, such as btd, that may call this method themselves but not forward it."""
+    """Gateway services, such as btd, that may call this method for their own use, even though `via`
+    does not offer it to their peers."""
     needs_consent: bool = False
     """The method reveals what the camera sees, so a network caller needs the owner's consent."""
     lane: Lane = Lane.PROMPT
@@ -84,9 +85,9 @@ class Method(Generic[P, R]):
     never_stale: bool = False
     """The call runs however long it was queued, because a late stop is better than none."""
     streams: Event[Any] | None = None
-    """A call subscribes the connection to this event, at `params.hz` if there is one."""
+    """The event that a call subscribes its connection to. `params.hz`, if any, sets the rate."""
     silent: bool = False
-    """A success gets no response line."""
+    """The server sends no response to a successful call, only to a failed one."""
     params_optional: bool = False
     ours: bool = False
     """The method is this project's addition to the Microduck's original API."""
@@ -97,7 +98,8 @@ class Method(Generic[P, R]):
         if not isinstance(params, dict):
             raise RpcError(Code.INVALID_PARAMS, f"{self.name} needs params, as an object")
         try:
-            # Strict pydantic accepts an array as a tuple, or a string as an enum, only from JSON.
+            # The params are encoded as JSON again, because pydantic's strict mode converts an array
+            # to a tuple, or a string to an enum, only when it parses JSON text.
             return self.params.model_validate_json(json.dumps(params))
         except ValidationError as error:
             raise RpcError(Code.INVALID_PARAMS, f"{self.name}: {explain(error)}") from None

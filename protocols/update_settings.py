@@ -1,6 +1,6 @@
-"""The model of `etc/robot/updater.toml`. Every key is optional.
+"""The model of `etc/robot/updater.toml`. Every top-level key is optional.
 
-Paths in it are absolute, and are resolved under the robot's root folder.
+Paths of the type `Absolute` are resolved under the robot's root folder.
 """
 
 import re
@@ -46,7 +46,7 @@ class GitHubSource(Section):
     ref_tag_prefix: str = "daemon-dev-"
     manifest_asset: str = LATEST_MANIFEST
     api_url: Url = "https://api.github.com"
-    """The only origin that is sent `GITHUB_TOKEN`."""
+    """The `GITHUB_TOKEN` secret is sent only to this URL's origin."""
 
 
 class HttpSource(Section):
@@ -57,7 +57,7 @@ class HttpSource(Section):
 
 
 class LocalSource(Section):
-    """A local folder, laid out like an HttpSource. The file names give the newest version."""
+    """A local folder, laid out like an HttpSource. Its manifests' file names list the versions."""
 
     type: Literal["local_dir"]
     path: Absolute
@@ -69,7 +69,7 @@ SourceSettings = Annotated[GitHubSource | HttpSource | LocalSource, Field(discri
 class OnApply(Section):
     action: Literal["none", "restart", "reload"] = "restart"
     units: tuple[Name, ...] = ()
-    """Restarted as well as the services that the release ships."""
+    """Extra systemd units to restart, besides the services in the release."""
     unit: Name | None = None
     signal: Annotated[str, Field(pattern=r"^[A-Z0-9]+$")] = "SIGHUP"
 
@@ -84,7 +84,7 @@ class Probe(Section):
     probe: Literal["none", "socket", "command"] = "socket"
     timeout: Seconds = 30.0
     program: str | None = None
-    """Absolute, or a path inside the release."""
+    """The program's path: either absolute, or relative to the release's folder."""
     args: tuple[str, ...] = ()
 
     @model_validator(mode="after")
@@ -136,7 +136,7 @@ class UpdaterSettings(Section):
 
     @property
     def access(self) -> Access:
-        """mediad faces the network, so it is never allowed, even if the file lists it."""
+        """The `allow_*` settings, without the mediad user: mediad is exposed to the network."""
         return Access(
             allow_users=tuple(user for user in self.allow_users if user != "mediad"),
             allow_groups=self.allow_groups,

@@ -50,7 +50,7 @@ class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
         *,
         timeout_s: float | None = None,
     ) -> AsyncGenerator[E, None]:
-        """Subscribe, on a new connection. With `timeout_s`, a longer silence is an error."""
+        """Yield events from a new connection. Raises if none arrives for `timeout_s` seconds."""
         self._use_running_loop()
         with contextlib.closing(await self._open_subscription(method)) as connection:
             await connection.subscribe(method, params)
@@ -91,7 +91,10 @@ class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
         return asyncio.shield(work)
 
     def _use_running_loop(self) -> None:
-        """A script may use one client in several `asyncio.run` calls, each with a new loop."""
+        """Discard the locks and connections if they belong to an earlier event loop.
+
+        A script may use one client in several `asyncio.run` calls, and each call has a new loop.
+        """
         if self._loop is not asyncio.get_running_loop():
             self._loop = asyncio.get_running_loop()
             self._locks = defaultdict[Service, asyncio.Lock](asyncio.Lock)

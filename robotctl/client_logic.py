@@ -77,7 +77,7 @@ class RobotBase(ABC, Generic[C]):
 
     @abstractmethod
     async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
-        """Delegate to `self.call`, so that `move`, `stop` and the rest respect an override."""
+        """Delegate to `self.call`, so that `move`, `stop` and the rest use a subclass's `call`."""
 
     @abstractmethod
     async def _sleep(self, seconds: float) -> None: ...

@@ -32,7 +32,7 @@ class RemoteAddress:
 
     @classmethod
     def parse(cls, text: str, token: str | None = None, ca_file: str | Path | None = None) -> Self:
-        """A `?token=` in `text` overrides `token`. Error messages quote neither argument."""
+        """A `?token=` in `text` overrides `token`. Both may be secret, so errors quote neither."""
         try:
             parts = urlsplit(as_url(text.strip()))
             scheme, default_port = _SCHEMES[parts.scheme]
@@ -61,5 +61,5 @@ class RemoteAddress:
 
 
 def as_url(text: str) -> str:
-    """Read a bare host name as a ws:// address. Use it only where a folder cannot be meant."""
+    """Prefix ws:// if `text` has no scheme. The caller must know that `text` is not a folder."""
     return text if "://" in text else f"ws://{text}"

@@ -1,4 +1,7 @@
-"""The history of runs (updates, rollbacks, recoveries), and event transcripts of recent ones."""
+"""Stores the outcome of each run, and a transcript of the events of each recent run.
+
+A run is one update, rollback or recovery.
+"""
 
 import contextlib
 from pathlib import Path

@@ -44,7 +44,7 @@ JOINTS: tuple[Joint, ...] = (
 Angles = Sequence[float]
 """One value for each joint."""
 HeadAngles = tuple[float, float, float, float]
-"""Offsets from home of neck_pitch, head_pitch, head_yaw and head_roll."""
+"""The offsets of neck_pitch, head_pitch, head_yaw and head_roll from their `home` angles."""
 
 HOME = tuple(joint.home for joint in JOINTS)
 SERVO_IDS = tuple(joint.servo_id for joint in JOINTS)

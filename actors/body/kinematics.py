@@ -1,4 +1,7 @@
-"""Forward kinematics, and the head angles that aim the camera at a point, in the trunk frame."""
+"""Computes forward kinematics, and the head angles that aim the camera at a point.
+
+Points and poses are in the trunk's frame, unless the caller passes a `trunk` pose.
+"""
 
 from collections.abc import Sequence
 from math import asin, atan2, cos, hypot, pi, remainder, sin, tau
@@ -55,7 +58,10 @@ def sensor_poses(angles: Angles, trunk: Transform = ORIGIN) -> tuple[Transform, 
 
 
 def look_at(point: Vector, neck_offset: float = 0.0) -> tuple[HeadAngles, bool]:
-    """The head angles that best aim the camera at `point`, and True if it cannot be aimed at."""
+    """Return the head angles that best aim the camera at `point`, and an out-of-reach flag.
+
+    The flag is True if the camera misses the point, or `neck_offset` exceeds the neck's travel.
+    """
     neck_link, pitch_link, yaw_link, roll_link = HEAD_LINKS
     wanted_neck = HOME[neck_link.joint] + neck_offset
     neck = _within_travel(neck_link, wanted_neck)
@@ -63,7 +69,7 @@ def look_at(point: Vector, neck_offset: float = 0.0) -> tuple[HeadAngles, bool]:
     x, y, z = subtract(pivot.inward(point), (0.0, yaw_link.offset[1], 0.0))
 
     # As the head yaws, the camera's axis stays in a plane that is `height` above the pitch joint.
-    # Two pitch angles put the point in that plane: one with it ahead, and one with it behind.
+    # Two pitch angles put the point in that plane: one in front of the head, and one behind it.
     height = yaw_link.offset[2] + roll_link.offset[2] + CAMERA[2]
     lean = asin(height / max(height, hypot(x, z)))
     aims = []

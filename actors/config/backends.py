@@ -120,7 +120,10 @@ class HostBackend(Protocol):
     async def states(self, daemons: Sequence[str]) -> dict[str, UnitState]: ...
 
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
-        """The last lines of a systemd unit's log, oldest first. `boot` is as in journalctl."""
+        """The last lines of a systemd unit's log, oldest first.
+
+        `boot` is 0 for the current boot, -1 for the previous one, and so on.
+        """
 
     async def check_power(self, action: Power) -> None:
         """Raise BackendError if `power(action)` would be refused."""

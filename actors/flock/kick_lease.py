@@ -1,9 +1,10 @@
 """The coordinator's lease on the kicker role, which ensures that there are never two kickers.
 
-A member acts on a KICK order only while it holds a grant: a permission to move that expires. Its
-time is counted from a timestamp that the member took before the grant was sent. So however late a
-grant arrives, the member has stopped FENCE_S after it was sent. The coordinator names no other
-kicker until then, unless the member reports that it has finished. An epoch is an order's number.
+A member acts on a KICK order only while it holds the lease, which the coordinator gives it in a
+GRANT message. The member counts the lease from a timestamp that it took before that message was
+sent. So however late the message arrives, the member has stopped within FENCE_S seconds of the
+sending. Until then the coordinator names no other kicker, unless the member reports that it has
+finished.
 """
 
 from actors.flock.timing import FENCE_S
@@ -20,7 +21,10 @@ class KickLease:
         self.free_at = now + FENCE_S
 
     def release_if_finished(self, presence: Presence, now: float) -> None:
-        """An early release is safe, as a member never resumes a finished or superseded order."""
+        """Free the lease early if its holder has finished the order or accepted a newer one.
+
+        This is safe because a member never resumes such an order.
+        """
         if self._holder is None:
             return
         node_id, epoch = self._holder

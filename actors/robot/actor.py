@@ -58,7 +58,8 @@ class ControlActor(Actor[RobotSettings]):
         self._refusal_limiters = defaultdict[Caller, RateLimiter](lambda: RateLimiter(per_s=1))
         self._warm_start()
         self._recorder = Recorder(self.controller)
-        gc.freeze()  # A full collection over numpy's and onnxruntime's objects would cost a tick.
+        # A garbage collection that scanned numpy's and onnxruntime's objects would take a tick.
+        gc.freeze()
         self._rate = RateKeeper(self.settings.control.hz, self.now())
         self.send_after(0, _TickDue())
 
@@ -66,7 +67,7 @@ class ControlActor(Actor[RobotSettings]):
         return ServoBus(self.settings.bus)
 
     def _warm_start(self) -> None:
-        """If this process replaces one that died, continue from the state that it saved."""
+        """If this process replaces one that died, continue from that one's saved state."""
         restart = self.restart_info
         if not (restart and isinstance(restart.saved_state, ControllerState)):
             return
@@ -127,7 +128,8 @@ class ControlActor(Actor[RobotSettings]):
     def _report(self, decision: Decision, now: float) -> None:
         controller = self.controller
         stance = controller.state.stance
-        # `== 1` keeps the save off the ticks that send an idle report or a black box segment.
+        # The remainder is 1, not 0, so that the periodic save does not add to the work of a tick
+        # that also sends an idle report or a black box segment.
         if stance != self._saved_stance or self._rate.ticks % _TICKS_PER_STATE_SAVE == 1:
             self._saved_stance = stance
             self.save_state(controller.state)
@@ -172,7 +174,8 @@ class ControlActor(Actor[RobotSettings]):
         if arbiter.halted_by != halted_before:
             self.save_state(self.controller.state)
             self._halt_saver.save(arbiter.halted_by)
-        # An answer that reports a halt, even a refusal, waits until the halt has been written.
+        # Delay the answer to a halt, a resume or a command refused during a halt until the halt
+        # latch on disk is up to date.
         reports_halt = call.method in _HALT_METHODS or (refusal and arbiter.halted_by)
         if reports_halt and call.request_id is not None:
             self._halt_saver.when_saved(partial(self.answer, call, outcome))
@@ -182,7 +185,7 @@ class ControlActor(Actor[RobotSettings]):
     def _refuse(
         self, call: Call[Any], refusal: CommandRefusedError
     ) -> robot.CommandResult | RpcError:
-        if call.method == robot.LOOK.name:  # Its result has no `accepted` member.
+        if call.method == robot.LOOK.name:  # `robot.look` has no `accepted` field in its result.
             return RpcError(Code.BUSY, str(refusal))
         # A notification gets no answer, so its sender learns of the refusal from an event.
         if call.request_id is None and self._refusal_limiters[call.caller].allow(self.now()):

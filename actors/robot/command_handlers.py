@@ -98,7 +98,7 @@ class CommandHandlers:
     def enable(self, call: Call[robot.Enable]) -> robot.CommandResult:
         on = not self._state.motion.enabled if call.params.toggle else call.params.on
         self._arbiter.check(BodyPart.LEGS, call.caller, call.at)
-        # Disabling the policy while the robot is sitting down for safety would drop it.
+        # Disabling is refused too while the robot is sitting down for safety, as it would fall.
         if on or self._state.stop or (self._controller.must_sit and self._motion.in_motion):
             self._require_able_to_move()
         if on and (reason := self._controller.why_no_policy()):
@@ -169,7 +169,11 @@ class CommandHandlers:
         self._arbiter.grant(BodyPart.HEAD, call.caller, call.at)
 
     def _require_no_halt(self) -> None:
-        """Refuse during a halt, even a return to the rest pose, which the arbiter would allow."""
+        """Refuse a command during a halt.
+
+        The arbiter lets a neutral (all-zero) command through a halt, but a neutral pose, head or
+        mouth command can still move the robot.
+        """
         if halted_by := self._state.arbiter.halted_by:
             raise CommandRefusedError(f"halted by {halted_by}")
 

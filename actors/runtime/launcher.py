@@ -23,7 +23,7 @@ from protocols.parsing import DocumentError
 from protocols.services import MAX_SOCKET_PATH_BYTES, Layout, Service, Worker
 
 _LOCK_TIMEOUT_S = 0.5
-"""The workers of a service that has just been killed take a moment to exit."""
+"""How long to wait for the service's lock, which a killed instance's workers may still hold."""
 _LOCK_POLL_S = 0.01
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,9 @@ def run(service: Service, layout: Layout, socket_override: Path | None = None) -
             log.critical("cannot start: %s", line)
         return error.status if isinstance(error, _LaunchError) else EXIT_FAILED
     preload(service)
-    gc.freeze()  # Otherwise each worker's garbage collector would copy every shared page.
+    # Forked workers share these objects' memory until they write to it. Freezing the objects stops
+    # each worker's garbage collector from writing to them, which would copy every page.
+    gc.freeze()
     supervisor = Supervisor(Notifier().send)
     start = Start(launch, "supervisor")
     thespian_transport.run_root_actor(supervisor, launch.private_folder, start, Stop())

@@ -17,7 +17,7 @@ class Liveness:
         self._answered_at = 0.0
 
     def on_answer(self, now: float) -> None:
-        """The first answer is the worker's report that it is ready."""
+        """Record an answer to a ping. The worker's "ready" message counts as its first answer."""
         if self._ready_at is None:
             self._ready_at = now
         self._answered_at = now

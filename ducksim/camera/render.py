@@ -1,4 +1,7 @@
-"""Draws a duck's camera view without OpenGL, farthest objects first, omitting its own body."""
+"""Draws what a duck's camera sees, except the duck's own body, without OpenGL.
+
+Objects are drawn farthest first, so that nearer ones cover them.
+"""
 
 import math
 
@@ -57,7 +60,10 @@ class _View:
                 self._pen.polygon(outline, tuple(colour))
 
     def draw_ball(self, position: Array) -> None:
-        """Ray-trace the ball with a smooth edge, as its range is estimated from its pixel size."""
+        """Ray-trace the ball, with an anti-aliased edge.
+
+        The edge must be exact, because the robot estimates the ball's distance from its size.
+        """
         centre = self._to_camera(position)
         radius = mujoco_model.BALL_RADIUS
         distance = float(np.linalg.norm(centre))

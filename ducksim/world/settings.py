@@ -1,4 +1,4 @@
-"""The world service's settings, which the launcher writes to `world.json`."""
+"""The settings of the simulator's physics service. `ducksim.launcher` saves them as JSON."""
 
 from pathlib import Path
 from typing import Annotated

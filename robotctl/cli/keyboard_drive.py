@@ -38,7 +38,10 @@ class KeyDecoder:
         self._unfinished = b""
 
     def feed(self, typed: bytes) -> list[str]:
-        """Pass b"" after a pause: a buffered Escape is then a key, not the start of a sequence."""
+        """Return the keys in `typed`, and buffer any unfinished escape sequence at its end.
+
+        The caller must pass b"" when input pauses, so that a buffered Escape is returned as a key.
+        """
         data = self._unfinished + typed
         self._unfinished = b""
         if typed and (cut := _UNFINISHED.search(data)):

@@ -31,7 +31,8 @@ def safety(layout: Layout) -> SafetySettings:
 
 def _fault(service: str, layout: Layout) -> Finding | None:
     try:
-        if service == "updaterd":  # Its own loader ignores errors, so that it always starts.
+        # updaterd's own loader ignores errors so that updaterd always starts, so bypass the loader.
+        if service == "updaterd":
             read_settings(UpdaterSettings, layout.config / "updater.toml")
         else:
             resolve_name(SERVICES[service].settings)(layout)

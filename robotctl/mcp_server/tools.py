@@ -118,7 +118,8 @@ async def serve(address: Address, name: str) -> None:
     server = MCPServer(
         "microduck", instructions=_INSTRUCTIONS, version=build_info.VERSION, log_level="WARNING"
     )
-    # Even on the robot's own sockets, a model has network priority and needs consent to see.
+    # The language model is treated as a network peer even on a local unix socket: it drives at
+    # network priority, and needs the owner's consent to use the camera.
     async with AsyncRobot(address, name=name, rank=Priority.NETWORK) as duck:
         tools = Tools(duck, check_consent=isinstance(address, LocalAddress))
         read_only = (tools.see, tools.status)
@@ -133,7 +134,7 @@ async def serve(address: Address, name: str) -> None:
 def _with_visible_errors(
     tool: Callable[..., Awaitable[object]],
 ) -> Callable[..., Awaitable[object]]:
-    """The SDK shows the model only the text of a ToolError, so convert our errors to that."""
+    """Convert our errors to ToolError, the only error whose text the MCP SDK shows the model."""
 
     @functools.wraps(tool)
     async def run(**arguments: object) -> object:

@@ -39,14 +39,14 @@ class BlockingWebSocketStream:
         self._unread = queue.Queue[bytes | RpcError](websocket.MAX_UNREAD)
         self._closed = False
         _start_thread(partial(_read_all, self._connection, self._unread, explain))
-        # A client that is dropped without being closed must not keep its connection for ever.
-        # A new thread closes it, because the garbage collector may be running in a thread that
-        # `close` waits for.
+        # Close the connection if this stream is garbage-collected while still open. A new thread
+        # does the closing, because the collector may be running in a thread that `close` waits
+        # for, which would deadlock.
         self._finalizer = weakref.finalize(self, _start_thread, self._connection.close)
         self._finalizer.atexit = False
 
     def send(self, line: bytes) -> None:
-        with contextlib.suppress(ConnectionClosed):  # `receive` raises the reason.
+        with contextlib.suppress(ConnectionClosed):  # `receive` will report why it closed.
             self._connection.send(line.rstrip(b"\n"), text=True)
 
     def receive(self, timeout_s: float | None) -> bytes | None:

@@ -55,7 +55,8 @@ class GattServer:
     """Serves btd's characteristic. `bus` and `adapter` are dbus-next objects, for direct calls."""
 
     def __init__(self, adapter_name: str) -> None:
-        # bless builds D-Bus object paths from this name, so it must not be the robot's own name.
+        # bless builds D-Bus object paths from this name. The robot's own name is not used, because
+        # it may contain characters that a path cannot.
         self._server = BlessServer("duck", adapter=adapter_name)
         self._advertisement: _Advertisement | None = None
 
@@ -79,7 +80,8 @@ class GattServer:
         self._characteristic = server.get_characteristic(ble.CHARACTERISTIC_UUID)
 
         def start_notify(_: None) -> None:
-            # bless's list would grow: BlueZ reports every subscribe, but only the last unsubscribe.
+            # bless adds to this list at each subscribe, but BlueZ reports only the last client's
+            # unsubscribe. The list would grow without limit unless it were cleared.
             server.app.subscribed_characteristics.clear()
             listener.on_subscribed()
 
@@ -104,7 +106,8 @@ class GattServer:
     def notify(self, chunk: bytes) -> None:
         """Send one chunk.
 
-        dbus-next disconnects if its socket fills, so await a D-Bus call after every few chunks.
+        The caller must await a D-Bus call after every few chunks, so that the D-Bus socket drains.
+        dbus-next disconnects if that socket fills.
         """
         self._characteristic.value = bytearray(chunk)
         self._server.update_value(ble.SERVICE_UUID, ble.CHARACTERISTIC_UUID)

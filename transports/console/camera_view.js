@@ -27,10 +27,10 @@ video.requestVideoFrameCallback(onVideoFrame);
 // A hidden tab gets no video frames, so allow time for them to resume before falling back to JPEGs.
 document.addEventListener("visibilitychange", () => sinceStart.restart());
 
-// Cover a frozen picture, so that nobody drives by it.
+// Cover a frozen picture, so that nobody steers the robot by an out-of-date view.
 setInterval(() => Math.min(sinceVideo.ms, sinceStill.ms) > FROZEN_MS && display("nothing"), 200);
 
-/** Shows the camera until the connection ends. Keeps `connection.webrtc` set to the current session. */
+/** Shows the camera until the connection ends. `connection.webrtc` holds the WebRTC session. */
 export async function watchCamera(connection) {
   const { session, signal } = connection;
   signal.addEventListener("abort", () => {
@@ -78,7 +78,7 @@ function needsStills() {
   return !document.hidden && sinceVideo.ms > FROZEN_MS && sinceStart.ms > CONNECT_MS;
 }
 
-/** Stills are fetched one at a time, so a slow link gets fewer of them, not older ones. */
+/** Fetches one JPEG. Only one is requested at a time, so a slow link builds up no backlog. */
 async function takeStill({ rpc, signal }) {
   try {
     const { data, width, height } = await rpc.call("media.get_frame");

@@ -2,7 +2,7 @@
 
 import { $, make, show, humanize } from "./dom.js";
 
-// By default robotd halves its speed at WARM_C, and sits down at HOT_C.
+// By default the robot halves its speed when a servo reaches WARM_C, and sits down at HOT_C.
 const WARM_C = 60;
 const HOT_C = 67;
 const COLD_C = 20;

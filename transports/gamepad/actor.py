@@ -142,8 +142,8 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
     def _send_setpoints(self) -> None:
         """Until robotd has answered a first call, keep only the newest setpoint of each kind.
 
-        Otherwise the client would queue them all while a frozen robotd holds up the handshake,
-        and robotd would later mistake those old setpoints for fresh input.
+        Otherwise, if robotd were frozen during the connection's handshake, ServiceClient would
+        queue every setpoint, and robotd would later mistake the old ones for fresh input.
         """
         if self._connection == "open":
             for method, params in self._unsent_setpoints.items():
@@ -166,7 +166,8 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
     def _start_actions(self, actions: list[Action]) -> None:
         for action in actions:
             if self._rest_action:
-                # REST ends by cutting the torque, which must not happen after a later button press.
+                # The REST gesture sits the robot down and then cuts the torque. A later button
+                # press cancels it, so that the torque is not cut during the new action.
                 self._rest_action.cancelled = True
             running = ButtonAction(self._robotd, self.loop.call_later)
             running.start(action)

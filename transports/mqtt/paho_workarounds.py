@@ -3,10 +3,12 @@
 from paho.mqtt.client import Client
 
 MAX_KEPT_BYTES = 256 * 1024
-"""Longer packets are cut to about this size, which is still too large for receivers to accept."""
+"""A longer packet is truncated to about this size. That is still over the size limit of a flock
+message, so the truncated packet is dropped rather than parsed."""
 
 _READ_BYTES = 64 * 1024
-"""Larger than a TLS record, as the unread rest of a record would not wake the event loop."""
+"""Each read must take a whole TLS record. Any remainder would wait inside the TLS library, where
+the event loop cannot see that there is data to read."""
 
 
 class BufferedClient(Client):

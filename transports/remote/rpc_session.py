@@ -21,7 +21,7 @@ _DRIVING_S = 1.0
 """For this long after a peer's last `robot.move`, a slow link makes the robot stop."""
 
 IsTimely = Callable[[float], bool]
-"""Takes the time, and says whether the channel that carried a request is delivering promptly."""
+"""Given the current time, says whether the channel that carried a request is free of delay."""
 
 
 class RemoteSession:
@@ -38,10 +38,12 @@ class RemoteSession:
         gateway = Gateway(actor.launch.layout, Via.NETWORK, client.peer, self._check_call)
         self.session = PeerSession(limits, channel, gateway)
         self._client = client
-        self._is_timely: IsTimely | None = None  # For the current request. None skips the check.
+        # Checks the age of the request being handled. If it is None, the age is not checked.
+        self._is_timely: IsTimely | None = None
         self._moved_at = 0.0
         self._watchdog: asyncio.Task[None] | None = None
-        # robotd counts this connection as a remote session, which postpones software updates.
+        # Hold a connection to robotd open, even if there is no `on_state`. robotd counts it as a
+        # remote session, and software updates are postponed while one is open.
         services = ServiceClient(actor, client.peer)
         if on_state:
             rate = state.Subscribe(hz=round(1 / PING_S))

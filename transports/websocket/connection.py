@@ -52,7 +52,8 @@ class WebSocketClient(Client, PeerChannel):
         self._on_close: Callable[[], None] = lambda: None
 
     async def accept(self, request: web.BaseRequest) -> None:
-        # Otherwise the kernel would buffer seconds of pictures, which we could no longer drop.
+        # Keep the kernel's send queue short. On a slow link it would otherwise hold seconds of
+        # camera frames, and a stale frame cannot be dropped once it is in that queue.
         tcp = self._transport.get_extra_info("socket")
         tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _KERNEL_UNSENT_BYTES)
         await self._socket.prepare(request)
@@ -130,7 +131,8 @@ class WebSocketClient(Client, PeerChannel):
         return not self._close_reason
 
     def _enqueue(self, payload: bytes, kind: WSMsgType) -> None:
-        # PeerSession enforces this limit for JSON-RPC, but signalling and pongs bypass it.
+        # PeerSession limits the unsent bytes too, but WebRTC signalling messages and pongs do not
+        # pass through PeerSession.
         if self._outbox_bytes > (WEBSOCKET.max_unsent_bytes or 0):
             self.close(CloseCode.SILENT, WEBSOCKET.overflow)
         if not self._close_reason:

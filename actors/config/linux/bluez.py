@@ -109,8 +109,9 @@ def _find_adapter(objects: dict[str, dict[str, Properties]], name: str | None) -
 
 
 async def _pair(bluez: DbusClient, adapter: _Adapter, device: str) -> None:
-    # An agent answers BlueZ's pairing prompts. BlueZ asks the agent of the connection that calls
-    # Pair, so this one does not displace the agent that btd (the BLE daemon) keeps for phones.
+    # An agent answers BlueZ's pairing prompts. BlueZ prompts the agent of the D-Bus connection
+    # that calls Pair, so our agent does not displace the one that btd (the BLE daemon) has
+    # registered for phones.
     bluez.bus.add_message_handler(partial(_answer_as_agent, device))
     register = "org.bluez.AgentManager1.RegisterAgent"
     await bluez.call("/org/bluez", register, "os", _AGENT_PATH, "NoInputNoOutput")

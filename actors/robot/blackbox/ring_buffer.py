@@ -1,6 +1,6 @@
 """Holds the black box's newest segments (batches of recorded ticks and commands), with no gap.
 
-The oldest one has a checkpoint: the controller's saved state, from which a replay starts.
+The oldest segment always has a checkpoint (saved controller state), from which a replay starts.
 """
 
 from collections import deque

@@ -7,8 +7,8 @@
 | never times out while noise keeps arriving | stops reading at the deadline |
 | leaves `is_using` set after an exception | makes `is_using` always false |
 | lets `termios.error` escape from its flush | flushes by reading, and raises only OSError |
-| discards the byte stuffing that it adds to a request | stuffs the request in place |
-| unstuffs wrongly after the first escape | unstuffs a copy |
+| byte-stuffs (escapes) a copy of a request, but sends the original | stuffs it in place |
+| unstuffs a reply wrongly after its first escape | unstuffs with `dxl.unstuff` |
 | returns unsigned values, or 0 on failure | returns bytes, or nothing on failure |
 | ignores the error byte of a group read | rejects data that came with an error |
 | checks only the last CRC of a fast read | checks each device's CRC, to find the one that failed |
@@ -129,7 +129,10 @@ class DynamixelClient:
         )
 
     def sync_read(self, ids: Sequence[int], register: Register, fast: bool) -> dict[int, bytes]:
-        """Devices answer in the order of `ids`. Returns the data of those before any failure."""
+        """Read a register from each device, in the order of `ids`.
+
+        The result omits the first device that failed to answer correctly, and all later ones.
+        """
         sent = self._packets.syncReadTx(
             self._port, register.address, register.size, ids, len(ids), fast
         )

@@ -50,7 +50,7 @@ class RunnerState:
     steady_ticks: int = 0
     inference: InferenceState = field(default_factory=InferenceState)
     recurrent_state: tuple[str, list[float]] | None = None
-    """Set by `store_recurrent_state`: the last model's skill or gait name, and its state."""
+    """The name of the skill or gait that ran last, and the recurrent state of its network."""
 
     @property
     def seated(self) -> bool:
@@ -59,7 +59,7 @@ class RunnerState:
 
 
 class PolicyRunner:
-    """Call `step` only if the registry has a gait for `state.mode`."""
+    """Runs gaits and skills. The caller must not call `step` unless `state.mode` has a gait."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class PolicyRunner:
             self._inference.last_model.recurrent_state = values
 
     def store_recurrent_state(self) -> None:
-        """Copy the last model's recurrent state into `state`. It is too slow for every tick."""
+        """Copy the last model's recurrent state into `state`. Copying is too slow for each tick."""
         model = self._inference.last_model
         names = (name for name, phases in self._phases.items() if phases[0].model is model)
         self.state.recurrent_state = (next(names), model.recurrent_state) if model else None
@@ -109,7 +109,10 @@ class PolicyRunner:
         self.reset(sample)
 
     def reset(self, sample: BusSample) -> None:
-        """Call it after a pause. A skill keeps its recurrent state, which holds its progress."""
+        """Restart inference from the pose in `sample`, after the policy has been paused.
+
+        A gait's recurrent state is cleared. A skill's is kept, as it holds the skill's progress.
+        """
         self._inference.restart_from(sample)
         if not self.busy:
             self._inference.last_model = None
@@ -145,7 +148,7 @@ class PolicyRunner:
         return None
 
     def cancel_pending(self) -> None:
-        """Drop skills that have not begun. Cutting one short could make the robot fall."""
+        """Drop only skills that have not begun, as stopping mid-skill could topple the robot."""
         if not self.state.underway:
             self.state.queue.clear()
         elif self._repeat_is_queued():
@@ -235,7 +238,7 @@ class PolicyRunner:
         return True
 
     def _fade(self, command: PolicyCommand) -> PolicyCommand:
-        """Fade the command out before a skill and in after it. A jump could topple the robot."""
+        """Fade the command out before a skill and in after it, as a sudden change risks a fall."""
         state = self.state
         if state.queue or state.command_blend < 1:
             head_s = max(map(abs, command.head)) / self._registry.envelope.head_slew
