@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Protocol
 
 from protocols import rpc
-from protocols.client_session import ClientSession, HandshakeCall
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.line_splitter import LineSplitter, TooLong
 from protocols.method import Method, P, R
 from protocols.pending_requests import OnReply
+from protocols.rpc_client_core import ClientSession, HandshakeCall
 
 MAX_UNSENT_BYTES = 64 * 1024
 _READ_BYTES = 64 * 1024

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from protocols import rpc, session
-from protocols.client_session import ClientSession, Server, decode_event, ignoring_unknown_method
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.line_splitter import LineSplitter, TooLong
 from protocols.method import E, Event, Method, P, R
+from protocols.rpc_client_core import ClientSession, Server, decode_event, ignoring_unknown_method
 
 SEND_TIMEOUT_S = 5.0
 

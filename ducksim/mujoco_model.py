@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from actors.body import geometry
+from actors.body import dimensions
 from actors.body.joints import JOINTS
 from actors.body.rotations import add
 from protocols.base_models import Vector
@@ -22,12 +22,12 @@ MAX_DUCKS = len(DUCK_STARTS)
 TRUNK_BOX = (-0.008, 0.0, 0.003), (0.04, 0.032, 0.035)
 HEAD_BOX = (0.02, 0.0, 0.01), (0.055, 0.042, 0.025)
 
-_SOLE_SIZE = (geometry.SOLE_HALF_LENGTH, geometry.SOLE_HALF_WIDTH, 0.004)
-_SOLE_CENTRE = (geometry.SOLE_AHEAD, 0.0, _SOLE_SIZE[2])
+_SOLE_SIZE = (dimensions.SOLE_HALF_LENGTH, dimensions.SOLE_HALF_WIDTH, 0.004)
+_SOLE_CENTRE = (dimensions.SOLE_AHEAD, 0.0, _SOLE_SIZE[2])
 _CHAIN_END_BOXES = (
-    (add(geometry.LEFT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
+    (add(dimensions.LEFT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
     HEAD_BOX,
-    (add(geometry.RIGHT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
+    (add(dimensions.RIGHT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
 )
 _WALL_HALF_DEPTH = 0.25
 _TORQUE_RANGE_NM = (-0.96, 0.96)
@@ -70,11 +70,11 @@ def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) ->
         masks = {"contype": collision_bit, "conaffinity": _ALL_COLLISION_BITS ^ collision_bit}
         _add(body, "geom", type="box", pos=box[0], size=box[1], **masks)
 
-    trunk = _add_body(world, name, (0.0, 0.0, 0.0), geometry.TRUNK)
+    trunk = _add_body(world, name, (0.0, 0.0, 0.0), dimensions.TRUNK)
     _add(trunk, "freejoint", name=name)
     add_box(trunk, TRUNK_BOX)
     gearbox = {"damping": 0.053, "frictionloss": 0.0048, "armature": 0.0018}
-    for chain, end_box in zip(geometry.CHAINS, _CHAIN_END_BOXES, strict=True):
+    for chain, end_box in zip(dimensions.CHAINS, _CHAIN_END_BOXES, strict=True):
         body = trunk
         for link in chain:
             part = f"{name}/{link.name}"
@@ -85,7 +85,7 @@ def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) ->
         add_box(body, end_box)
 
 
-def _add_body(parent: Element, name: str, offset: Vector, mass: geometry.Mass) -> Element:
+def _add_body(parent: Element, name: str, offset: Vector, mass: dimensions.Mass) -> Element:
     body = _add(parent, "body", name=name, pos=offset)
     _add(body, "inertial", pos=mass.centre, mass=mass.kg, diaginertia=mass.inertia)
     return body

@@ -21,7 +21,7 @@ from ducksim.updates import sample_releases
 from ducksim.world.settings import servo_port
 from protocols.base_models import explain
 from protocols.consent import Consent, TokenKind
-from protocols.flock_membership import Broker, Membership
+from protocols.flock_membership_record import Broker, Membership
 from protocols.media_settings import WebSettings
 from protocols.parsing import DocumentError
 from protocols.release import DAEMON

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from protocols.base_models import Section
-from protocols.callers import Priority
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
 from protocols.services import SERVICES
 from protocols.session import Peer
+from protocols.via_and_priority import Priority
 
 
 class Access(Section):

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from protocols.base_models import Params, Result
-from protocols.callers import Via
 from protocols.method import Method
 from protocols.services import BTD, Service  # noqa: F401 (`ble.Service` is in the public API)
+from protocols.via_and_priority import Via
 
 SERVICE_UUID = "6f5d2a10-3b47-4c8e-9a1f-2d7e8c4b6019"
 CHARACTERISTIC_UUID = "6f5d2a11-3b47-4c8e-9a1f-2d7e8c4b6019"

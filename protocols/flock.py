@@ -10,11 +10,11 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from protocols.base_models import Empty, Maybe, NoParams, Params, Result
-from protocols.callers import Via
-from protocols.flock_membership import Membership
+from protocols.flock_membership_record import Membership
 from protocols.flock_messages import MAX_MEMBERS, Label, Text
 from protocols.method import Effect, Event, Lane, Method
 from protocols.services import FLOCKD
+from protocols.via_and_priority import Via
 
 Member = Annotated[Label, Field(min_length=1)]
 

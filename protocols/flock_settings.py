@@ -1,6 +1,6 @@
 """flockd's optional settings file, `etc/robot/flockd.toml`.
 
-Which flock the robot has joined is stored elsewhere: see `protocols.flock_membership`.
+Which flock the robot has joined is stored elsewhere: see `protocols.flock_membership_record`.
 """
 
 from typing import Annotated

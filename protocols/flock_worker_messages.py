@@ -3,7 +3,7 @@
 from dataclasses import field
 
 from protocols.actor_messages import Message
-from protocols.flock_membership import Membership
+from protocols.flock_membership_record import Membership
 from protocols.flock_messages import FlockMessage
 
 FLOCK_ROLE = "flock"

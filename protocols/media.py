@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from protocols.base_models import Maybe, NoParams, Params, Result, Vector
-from protocols.callers import Via
 from protocols.method import Event, Lane, Method
 from protocols.services import MEDIAD
+from protocols.via_and_priority import Via
 
 Rotation = Literal[0, 90, 180, 270]
 """The clockwise rotation, in degrees, that makes the sensor's picture upright."""

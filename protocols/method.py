@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from protocols.base_models import Model, NoParams, Params, explain
-from protocols.callers import Via
 from protocols.errors import Code, RpcError
 from protocols.services import Service
+from protocols.via_and_priority import Via
 
 P = TypeVar("P", bound=Params)
 R = TypeVar("R")

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from protocols.base_models import Maybe, NoParams, Params, Result
-from protocols.callers import Via
 from protocols.method import Effect, Lane, Method
 from protocols.services import CONFIGD
+from protocols.via_and_priority import Via
 
 MAX_SSID_BYTES = 32
 MAX_NETWORKS = 100

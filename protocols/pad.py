@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from protocols.base_models import Maybe, NoParams, Params, Result
-from protocols.callers import Via
 from protocols.method import Effect, Lane, Method
 from protocols.net import Removed
 from protocols.services import CONFIGD
 from protocols.system import Device, Mac, UnitState
+from protocols.via_and_priority import Via
 
 DEFAULT_SEARCH_S = 15
 MAX_SEARCH_S = 120

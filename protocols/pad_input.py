@@ -3,9 +3,9 @@
 from typing import Literal
 
 from protocols.base_models import Maybe, NoParams, Result
-from protocols.callers import Via
 from protocols.method import Event, Lane, Method
 from protocols.services import PADD
+from protocols.via_and_priority import Via
 
 
 class Axis(Result):

@@ -6,12 +6,12 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from protocols.base_models import Maybe, NoParams, Params, Result
-from protocols.callers import Via
 from protocols.health import Health
 from protocols.method import Effect, Event, Method
 from protocols.services import ROBOTD
 from protocols.session import Peer
 from protocols.state import Driver
+from protocols.via_and_priority import Via
 
 Name = Annotated[str, Field(max_length=64)]
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]

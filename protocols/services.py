@@ -7,7 +7,7 @@ read this table. It names classes by dotted strings, so reading it imports none 
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
-from protocols.callers import Priority, Via
+from protocols.via_and_priority import Priority, Via
 
 ROOT_VARIABLE = "ROBOT_ROOT"
 MAX_SOCKET_PATH_BYTES = 107
@@ -73,7 +73,7 @@ ROBOTD = Service(
     settings_file="robotd.toml",
     workers=(
         SOCKET_WORKER,
-        Worker("io", "actors.robot.sound_and_halt_worker.IoActor"),
+        Worker("io", "actors.robot.sound_and_latch_worker.IoActor"),
         Worker("writer", "actors.robot.blackbox.writer.WriterActor", on_demand=True),
         Worker("control", "actors.robot.actor.ControlActor", preloaded=True),
     ),

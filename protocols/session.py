@@ -6,9 +6,9 @@ from pydantic import Field
 
 from protocols import build_info
 from protocols.base_models import Empty, Maybe, Params, Result
-from protocols.callers import Priority, Via
 from protocols.errors import Code, RpcError
 from protocols.method import Method
+from protocols.via_and_priority import Priority, Via
 
 API_VERSION = 41
 OLDEST_CLIENT = 16

@@ -6,10 +6,10 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from protocols.base_models import Maybe, Params, Quaternion, Result, Vector
-from protocols.callers import Priority, Via
 from protocols.method import Event, Lane, Method
 from protocols.services import ROBOTD
 from protocols.session import Peer
+from protocols.via_and_priority import Priority, Via
 
 
 class Limit(StrEnum):

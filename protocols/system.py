@@ -8,11 +8,11 @@ from pydantic import AfterValidator, Field
 
 from protocols import services
 from protocols.base_models import Maybe, NoParams, Params, Result
-from protocols.callers import Via
 from protocols.method import Effect, Method
 from protocols.net import Removed
 from protocols.services import CONFIGD
 from protocols.session import Identity
+from protocols.via_and_priority import Via
 
 DAEMONS = tuple(services.SERVICES)
 LOG_UNITS = (*DAEMONS, "bluetooth", "NetworkManager")

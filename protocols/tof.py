@@ -5,9 +5,9 @@ from typing import Annotated
 from pydantic import Field
 
 from protocols.base_models import Maybe, NoParams, Result
-from protocols.callers import Via
 from protocols.method import Event, Lane, Method
 from protocols.services import TOFD
+from protocols.via_and_priority import Via
 
 SIDE = 8
 ZONES = SIDE * SIDE

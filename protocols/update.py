@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import ConfigDict, Field
 
 from protocols.base_models import Empty, Maybe, NoParams, Params, Result
-from protocols.callers import Via
 from protocols.method import Effect, Event, Lane, Method
 from protocols.release import Version
 from protocols.services import UPDATERD
+from protocols.via_and_priority import Via
 
 ComponentName = Annotated[str, Field(max_length=64)]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ducklib.blocking_client import BlockingClient, BlockingUnixStream
-from protocols.client_session import Server
+from protocols.rpc_client_core import Server
 from protocols.services import ROBOTD, ROOT_VARIABLE, Layout, Service
-from robotctl import locate
+from robotctl import local_root
 from robotctl.errors import AddressError
 from robotctl.remote_address import RemoteAddress, as_url
 
@@ -25,11 +25,11 @@ class LocalAddress:
     sockets: Mapping[str, Path] = field(default_factory=dict)
 
     def socket(self, service: Service) -> Path:
-        return self.sockets.get(service.name) or locate.socket_of(service, self.robot)
+        return self.sockets.get(service.name) or local_root.socket_of(service, self.robot)
 
     def server(self, service: Service) -> Server:
         name = f"{service.name} at {self.socket(service)}"
-        return Server(name, lambda: locate.how_to_start(service, self.robot))
+        return Server(name, lambda: local_root.how_to_start(service, self.robot))
 
     def dial(self, service: Service) -> BlockingClient:
         """Open a connection, without calling `hello`."""
@@ -62,7 +62,7 @@ def resolve(
     if not is_url:
         if token is not None:
             raise AddressError("a token is for a robot on the network: give its ws:// address")
-        return LocalAddress(locate.find_robot(address, duck))
+        return LocalAddress(local_root.find_robot(address, duck))
     if duck is not None:
         raise AddressError("an address is one robot already: leave out the duck's number")
     if scheme == "unix":

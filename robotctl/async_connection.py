@@ -8,9 +8,9 @@ from typing import Any
 
 from ducklib.asyncio_client import AsyncioClient, Stream, UnixStream
 from protocols import rpc
-from protocols.client_session import Server, decode_event
 from protocols.errors import RpcError
 from protocols.method import E, Event, Method, P, R
+from protocols.rpc_client_core import Server, decode_event
 from protocols.services import Service
 from robotctl.address import Address, LocalAddress
 

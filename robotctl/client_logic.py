@@ -16,13 +16,13 @@ from weakref import WeakSet
 
 from protocols import media, robot, session
 from protocols.base_models import Params
-from protocols.callers import Priority
-from protocols.client_session import ignoring_unknown_method
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
 from protocols.method import AnyMethod, Method, P, R
+from protocols.rpc_client_core import ignoring_unknown_method
 from protocols.services import ROBOTD, Service
 from protocols.state import State
+from protocols.via_and_priority import Priority
 from robotctl.address import Address, resolve
 from robotctl.errors import RefusedError
 

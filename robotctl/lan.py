@@ -9,7 +9,7 @@ with lan.announce(lan.microduck("duck-01")):
 
 from protocols import flock
 from protocols.discovery import DiscoveredRobot, RecordError, ServiceRecord
-from protocols.flock_membership import Broker
+from protocols.flock_membership_record import Broker
 from protocols.robot_manifest import Manifest, microduck
 from robotctl.client import Robot
 from transports.lan_extra import MissingExtraError

@@ -7,9 +7,9 @@ from typing import Self
 from urllib.parse import parse_qs, urlsplit
 
 from ducklib.blocking_client import BlockingClient
-from protocols.callers import Via
-from protocols.client_session import Server
+from protocols.rpc_client_core import Server
 from protocols.services import Service
+from protocols.via_and_priority import Via
 from robotctl.errors import AddressError
 
 # For each scheme that a user may type: the WebSocket scheme, and the default port. A link to the

@@ -24,7 +24,7 @@ SYNCHRONISERS = {"Event", "Queue", "Condition", "Semaphore", "Barrier"}
 
 ALLOWED = {
     "actors/config/linux/dbus.py": {"_signals": "a D-Bus signal"},
-    "actors/robot/sound_and_halt_worker.py": {"result": "nothing: the write has finished"},
+    "actors/robot/sound_and_latch_worker.py": {"result": "nothing: the write has finished"},
     "actors/runtime/launcher.py": {"sleep": "the service's lock, before any actor exists"},
     "actors/sensors/camera/device_thread.py": {"_changed": "on a device's thread, for work"},
     "actors/sensors/camera/speaker_queue.py": {"chunks": "on the speaker's thread, for audio"},

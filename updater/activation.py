@@ -11,7 +11,7 @@ else to `golden` (the release of last resort).
 from protocols.errors import Code, RpcError
 from protocols.release import CURRENT, GOLDEN, LAST_GOOD, Trial
 from protocols.update import Applied, Outcome, Phase, RolledBack, Stuck
-from updater import health_gate, unit_files
+from updater import health_gate, unit_file_reader
 from updater.component import InstalledComponent
 from updater.injected_dependencies import UnitError
 from updater.install_hooks import run_hook
@@ -123,11 +123,11 @@ def _restart_services(run: RunLog, version: str) -> str | None:
     if not run.rolling_back:
         run.enter(Phase.APPLYING)
     if on_apply.action == "reload" and on_apply.unit:
-        return restart_unit(run, unit_files.unit_name(on_apply.unit), on_apply.signal)
-    units = unit_files.services_in(run.component.store.path(version))
-    units.update(map(unit_files.unit_name, on_apply.units))
+        return restart_unit(run, unit_file_reader.unit_name(on_apply.unit), on_apply.signal)
+    units = unit_file_reader.services_in(run.component.store.path(version))
+    units.update(map(unit_file_reader.unit_name, on_apply.units))
     failures = []
-    for unit in sorted(units.difference(unit_files.RESTARTED_LAST)):
+    for unit in sorted(units.difference(unit_file_reader.RESTARTED_LAST)):
         run.report_progress()
         if failure := restart_unit(run, unit):
             failures.append(failure)

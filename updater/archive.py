@@ -13,7 +13,7 @@ import zstandard
 from protocols.errors import Code, RpcError
 from protocols.release import MAX_ZSTD_WINDOW_BYTES
 from updater import trust
-from updater.disk import Chunks, Disk
+from updater.file_operations import Chunks, Disk
 
 _MAX_HEADER_BYTES = 64 * 1024
 _READ_AHEAD_BYTES = 512 * 1024

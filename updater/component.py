@@ -11,7 +11,7 @@ from protocols.release import GOLDEN, LAST_GOOD, is_older
 from protocols.services import ROOT_VARIABLE, Layout
 from protocols.update import CheckAttempt, Installed, Phase, Status
 from protocols.update_settings import UpdaterSettings
-from updater.disk import Disk
+from updater.file_operations import Disk
 from updater.history import History
 from updater.release_store import ReleaseStore, read_manifest
 from updater.state_files import StateFiles

@@ -18,7 +18,7 @@ from updater.injected_dependencies import Environment, UnitError
 from updater.release_store import read_manifest
 from updater.run_log import RunLog, best_effort
 from updater.staging import Stager, VerifiedRelease
-from updater.unit_files import RESTARTED_LAST
+from updater.unit_file_reader import RESTARTED_LAST
 
 SCHEDULER = "the schedule"
 """The requester that the history gives for an automatic update."""

@@ -12,7 +12,7 @@ from protocols.errors import Code, RpcError
 from protocols.parsing import M
 from protocols.release import is_older
 from protocols.update import Entry, RunEvent, Transcript
-from updater.disk import Disk
+from updater.file_operations import Disk
 
 MAX_ENTRIES = 200
 MAX_RUNS = 20

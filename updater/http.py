@@ -10,7 +10,7 @@ from urllib.parse import urljoin, urlsplit
 
 from protocols import build_info
 from protocols.errors import Code, RpcError
-from updater.disk import CHUNK_BYTES
+from updater.file_operations import CHUNK_BYTES
 
 STALL_S = 30.0
 MAX_REDIRECTS = 5

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from protocols.errors import Code, RpcError
 from protocols.update import Phase
-from updater import unit_files
+from updater import unit_file_reader
 from updater.component import InstalledComponent
 from updater.release_store import read_manifest
 from updater.run_log import RunLog
@@ -61,10 +61,10 @@ def check_complete(component: InstalledComponent, tree: Path) -> None:
     needed = dict.fromkeys(config.required_files, "required_files")
     # Units that the owner added stay installed after the update, so their programs are needed too.
     shipped = (component.store.folder / "current/systemd", tree / "systemd")
-    installed = component.layout.resolve(unit_files.UNIT_FOLDER).glob("*.service")
+    installed = component.layout.resolve(unit_file_reader.UNIT_FOLDER).glob("*.service")
     staying = [unit for unit in installed if not any((f / unit.name).exists() for f in shipped)]
     for unit in filter(Path.is_file, (*staying, *tree.glob("systemd/*.service"))):
-        needed |= dict.fromkeys(unit_files.programs_of(unit, config.install_dir), unit.name)
+        needed |= dict.fromkeys(unit_file_reader.programs_of(unit, config.install_dir), unit.name)
     for path, wanted_by in needed.items():
         if not (tree / path.lstrip("/")).exists():
             raise RpcError(Code.INCOMPATIBLE, f"the release lacks {path}, which {wanted_by} names")

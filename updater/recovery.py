@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from protocols.release import CURRENT, DAEMON, GOLDEN, LAST_GOOD, Trial, is_version
 from protocols.update import AlreadyCurrent, Outcome
-from updater import activation, health_gate, unit_files
+from updater import activation, health_gate, unit_file_reader
 from updater.component import InstalledComponent
 from updater.robotd_client import RobotSocket
 from updater.run_log import RunLog, best_effort
@@ -97,7 +97,9 @@ def stale_units(component: InstalledComponent) -> set[str]:
     if current is None or component.config.on_apply.action != "restart":
         return set()
     running = component.store.running(component.layout)
-    return {unit_files.unit_name(name) for name, version in running.items() if version != current}
+    return {
+        unit_file_reader.unit_name(name) for name, version in running.items() if version != current
+    }
 
 
 def restart_stale(run: RunLog, version: str, skip: set[str]) -> AlreadyCurrent:

@@ -12,7 +12,7 @@ from protocols import release
 from protocols.release import CURRENT, ReleaseManifest
 from protocols.services import Layout
 from protocols.session import Identity
-from updater.disk import Disk, read_if_valid
+from updater.file_operations import Disk, read_if_valid
 
 
 def read_manifest(tree: Path) -> ReleaseManifest | None:

@@ -18,7 +18,7 @@ from protocols.parsing import MAX_DOCUMENT_BYTES
 from protocols.services import Layout
 from protocols.update import Exact, Ref, StagingExact, Target
 from protocols.update_settings import GitHubSource, HttpSource, LocalSource, SourceSettings
-from updater.disk import CHUNK_BYTES
+from updater.file_operations import CHUNK_BYTES
 from updater.http import Download, HttpClient, NotFoundError, read_body, redact
 
 MAX_PAGES = 5

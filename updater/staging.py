@@ -20,7 +20,7 @@ from protocols.errors import Code, RpcError
 from protocols.release import INSTALLED_MANIFEST, IndexEntry, Part, ReleaseManifest, Reuse
 from protocols.update import Phase
 from updater import archive, trust
-from updater.disk import CHUNK_BYTES
+from updater.file_operations import CHUNK_BYTES
 from updater.http import TemporaryError
 from updater.run_log import RunLog
 from updater.sources import PublishedRelease

@@ -11,7 +11,7 @@ from protocols.base_models import Result
 from protocols.errors import Code, RpcError
 from protocols.parsing import DocumentError
 from protocols.release import CheckRecord, Checks, Pending, Pins, Trial
-from updater.disk import Disk, read_if_valid
+from updater.file_operations import Disk, read_if_valid
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from math import asin, atan2, cos, hypot, pi, remainder, sin, tau
 from typing import NamedTuple
 
-from actors.body.geometry import CAMERA, CHAINS, HEAD_LINKS, TOF, RigidBody
+from actors.body.dimensions import CAMERA, CHAINS, HEAD_LINKS, TOF, RigidBody
 from actors.body.joints import HEAD, HOME, JOINTS, Angles, HeadAngles
 from actors.body.rotations import IDENTITY, about, add, inverse, multiply, rotate, subtract
 from protocols.base_models import Quaternion, Vector

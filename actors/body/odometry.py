@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from actors.body import geometry
+from actors.body import dimensions
 from actors.body.joints import Angles
 from actors.body.kinematics import Transform, chain_poses
 from actors.body.rotations import UP, about, add, multiply, rotate, yaw_of
 from protocols.base_models import Quaternion, Vector
 
 _SOLE_CORNERS = tuple(
-    (geometry.SOLE_AHEAD + x * geometry.SOLE_HALF_LENGTH, y * geometry.SOLE_HALF_WIDTH, 0.0)
+    (dimensions.SOLE_AHEAD + x * dimensions.SOLE_HALF_LENGTH, y * dimensions.SOLE_HALF_WIDTH, 0.0)
     for x in (-1, 1)
     for y in (-1, 1)
 )
 _LEGS = (
-    (geometry.LEFT_LEG_LINKS, [add(geometry.LEFT_FOOT, corner) for corner in _SOLE_CORNERS]),
-    (geometry.RIGHT_LEG_LINKS, [add(geometry.RIGHT_FOOT, corner) for corner in _SOLE_CORNERS]),
+    (dimensions.LEFT_LEG_LINKS, [add(dimensions.LEFT_FOOT, corner) for corner in _SOLE_CORNERS]),
+    (dimensions.RIGHT_LEG_LINKS, [add(dimensions.RIGHT_FOOT, corner) for corner in _SOLE_CORNERS]),
 )
 
 

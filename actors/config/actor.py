@@ -5,7 +5,7 @@ import logging
 import time
 from typing import Any
 
-from actors.config import system_info, tokens
+from actors.config import system_queries, tokens
 from actors.config.backends import BackendError, HostBackend, Power
 from actors.config.bluetooth_bonds import BluetoothBonds
 from actors.config.settings import ConfigSettings
@@ -33,7 +33,7 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
         self._host: HostBackend = resolve(settings.host.backend)(layout, settings)
         self._networks = WifiNetworks(resolve(settings.wifi.backend)(layout, settings))
         self._bonds = BluetoothBonds(resolve(settings.bluetooth.backend)(layout, settings))
-        self._default_name = system_info.default_name(self._host.serial(), layout)
+        self._default_name = system_queries.default_name(self._host.serial(), layout)
         self._reboot_task: asyncio.Task[None] | None = None
         self._grants_task: asyncio.Task[None] | None = None
         self._store = ConfigStore(layout)
@@ -59,7 +59,7 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
 
     @serves(pad.STATUS)
     async def _pad_status(self, _: Call[NoParams]) -> pad.PadStatus:
-        states = self.loop.create_task(system_info.states(self._host, ["padd"]))
+        states = self.loop.create_task(system_queries.states(self._host, ["padd"]))
         try:
             pads = await asyncio.wait_for(self._bonds.pads(), PAD_STATUS_TIMEOUT_S)
         except (BackendError, TimeoutError) as error:
@@ -95,11 +95,11 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
 
     @serves(system.SERVICES)
     async def _services(self, _: Call[NoParams]) -> list[system.Unit]:
-        return await system_info.services(self._host, self.launch.layout)
+        return await system_queries.services(self._host, self.launch.layout)
 
     @serves(system.LOGS)
     async def _logs(self, call: Call[system.LogQuery]) -> system.Logs:
-        return await system_info.logs(self._host, call.params)
+        return await system_queries.logs(self._host, call.params)
 
     # Handlers write the store in a thread, because an fsync on an SD card can take seconds.
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from ducklib.fault_log import FaultLog
 from ducklib.file_lock import file_lock
 from ducklib.files import read_record, replace_file
-from protocols.config_store import FORMAT_VERSION, StoredConfig, Versioned
+from protocols.config_store_format import FORMAT_VERSION, StoredConfig, Versioned
 from protocols.errors import Code, RpcError
 from protocols.parsing import MAX_DOCUMENT_BYTES, DocumentError, parse_json
 from protocols.services import Layout

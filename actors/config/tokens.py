@@ -4,7 +4,7 @@ import itertools
 import secrets
 
 from actors.config.store import ConfigStore
-from protocols.config_store import StoredConfig
+from protocols.config_store_format import StoredConfig
 from protocols.consent import MAX_TOKENS, HashedToken, NewToken, TokenKind, digest
 from protocols.errors import Code, RpcError
 

@@ -1,7 +1,7 @@
 """Stores which flock the robot has joined. The file is private: it holds the broker's password."""
 
 from ducklib.files import read_record, replace_file
-from protocols.flock_membership import Membership, MembershipRecord
+from protocols.flock_membership_record import Membership, MembershipRecord
 from protocols.services import Layout
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from actors.flock.estimator import Estimator
 from actors.flock.geometry import Point
+from actors.flock.pose_and_ball_estimator import Estimator
 from actors.flock.timing import KICK_S
 from protocols import robot
 from protocols.flock_messages import Done, OrderStatus, Role, RoleAssignment, Task

@@ -14,8 +14,8 @@ from functools import partial
 from typing import Any
 
 from actors.flock import timing
-from actors.flock.estimator import Estimator
 from actors.flock.geometry import PlanarPose, Point
+from actors.flock.pose_and_ball_estimator import Estimator
 from actors.flock.role_behaviours import Action, Actions, Behaviour, RunContext
 from protocols import flock_messages as msg
 from protocols.flock_messages import Done, FlockMessage, OrderStatus, Role, RoleAssignment

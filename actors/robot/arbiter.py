@@ -11,8 +11,8 @@ from typing import Annotated
 from pydantic import PlainSerializer, ValidateAs
 
 from actors.runtime.rpc_messages import Caller
-from protocols.callers import Priority
 from protocols.session import Peer
+from protocols.via_and_priority import Priority
 
 
 class BodyPart(Enum):

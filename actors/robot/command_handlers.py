@@ -15,8 +15,8 @@ from actors.robot.thermal_and_battery import ThermalLevel
 from actors.runtime.rpc_messages import Call
 from protocols import robot, table
 from protocols.base_models import NoParams
-from protocols.callers import Priority
 from protocols.method import AnyMethod
+from protocols.via_and_priority import Priority
 
 _ACCEPTED = robot.CommandResult(accepted=True)
 

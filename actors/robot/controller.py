@@ -21,10 +21,10 @@ from actors.robot.thermal_and_battery import (
     ThermalState,
 )
 from protocols.base_models import Vector
-from protocols.callers import Priority
 from protocols.robot_settings import RobotSettings
 from protocols.session import Peer
 from protocols.state import Limit
+from protocols.via_and_priority import Priority
 
 RECOVERABLE_GAP_S = 1.5
 """If the bus is silent for longer than this, the robot must be enabled again."""

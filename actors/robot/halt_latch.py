@@ -9,12 +9,12 @@ from typing import Any
 from actors.runtime.actor import Actor
 from ducklib.files import read_record, replace_file
 from protocols.actor_messages import WorkerRequest
-from protocols.callers import Priority
 from protocols.errors import RpcError
 from protocols.parsing import DocumentError
 from protocols.robot import HaltRecord
 from protocols.services import Layout
 from protocols.session import Peer
+from protocols.via_and_priority import Priority
 
 IO_ROLE = "io"
 _FILE = "robotd/halt.json"

@@ -19,10 +19,10 @@ from actors.runtime.rpc_messages import Call
 from protocols import recording, robot, state, tof
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
-from protocols.callers import Priority
 from protocols.errors import Code, RpcError
 from protocols.health import Health
 from protocols.robot_settings import RobotSettings
+from protocols.via_and_priority import Priority
 
 CONTROL_ROLE = "control"
 PROBE_INTERVAL_S = 1.0

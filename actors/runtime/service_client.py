@@ -11,9 +11,9 @@ from actors.runtime.base_actor import BaseActor
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from protocols import rpc, session
 from protocols.base_models import Params
-from protocols.client_session import HandshakeCall
 from protocols.errors import RpcError
 from protocols.method import AnyMethod, Lane, Method, P, R
+from protocols.rpc_client_core import HandshakeCall
 from protocols.services import Service
 
 RESUBSCRIBE_S = 1.0

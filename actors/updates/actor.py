@@ -17,7 +17,7 @@ from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
 from protocols.update import Phase, Progress
 from updater.component import InstalledComponent
-from updater.disk import Disk
+from updater.file_operations import Disk
 from updater.history import History
 
 RETRY_S = 1800.0

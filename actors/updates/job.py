@@ -11,7 +11,7 @@ from protocols import update
 from protocols.base_models import Empty
 from protocols.errors import RpcError
 from updater.component import InstalledComponent
-from updater.disk import Disk
+from updater.file_operations import Disk
 from updater.injected_dependencies import Environment
 from updater.robotd_client import RobotSocket
 

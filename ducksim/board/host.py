@@ -7,7 +7,7 @@ from pathlib import Path
 
 from actors.config.backends import BackendError, Power
 from actors.config.settings import ConfigSettings
-from actors.config.system_info import running_identity
+from actors.config.system_queries import running_identity
 from ducklib.files import replace_file
 from protocols.services import Layout
 from protocols.system import UnitState

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from actors.body import geometry
+from actors.body import dimensions
 from actors.body.kinematics import Transform, chain_poses
 from actors.body.rotations import add, rotate
 from ducksim import mujoco_model
@@ -92,20 +92,20 @@ def duck(pose: DuckPose, number: int, eye: Array) -> Faces:
 def _boxes(pose: DuckPose, shell: Colour) -> list[tuple[Transform, Vector, Vector, Colour]]:
     """Each box of a duck as its link's pose, its centre, its half-size and its colour."""
     trunk = Transform(pose.trunk.pos, pose.trunk.quat)
-    left, neck, right = (chain_poses(chain, pose.joints, trunk) for chain in geometry.CHAINS)
+    left, neck, right = (chain_poses(chain, pose.joints, trunk) for chain in dimensions.CHAINS)
     head = neck[-1]
-    sole = (geometry.SOLE_HALF_LENGTH, geometry.SOLE_HALF_WIDTH, 0.006)
+    sole = (dimensions.SOLE_HALF_LENGTH, dimensions.SOLE_HALF_WIDTH, 0.006)
     boxes = [
         (trunk, *mujoco_model.TRUNK_BOX, shell),
         (neck[0], (0.0, -0.0145, 0.03), (0.01, 0.012, 0.036), _SERVO),
         (head, *mujoco_model.HEAD_BOX, shell),
         (head, (0.087, 0.0, -0.008), (0.012, 0.036, 0.006), _BILL),
-        (head, geometry.CAMERA, (0.005, 0.011, 0.011), _EYE),
+        (head, dimensions.CAMERA, (0.005, 0.011, 0.011), _EYE),
     ]
-    for leg, foot, side in ((left, geometry.LEFT_FOOT, 1), (right, geometry.RIGHT_FOOT, -1)):
+    for leg, foot, side in ((left, dimensions.LEFT_FOOT, 1), (right, dimensions.RIGHT_FOOT, -1)):
         boxes += [
             (leg[2], (-0.018, side * 0.006, -0.011), (0.028, 0.011, 0.018), shell),
             (leg[3], (0.0, side * 0.01, -0.028), (0.011, 0.012, 0.028), _SERVO),
-            (leg[4], add(foot, (geometry.SOLE_AHEAD, 0.0, sole[2])), sole, _BILL),
+            (leg[4], add(foot, (dimensions.SOLE_AHEAD, 0.0, sole[2])), sole, _BILL),
         ]
     return boxes

@@ -12,12 +12,12 @@ from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from ducklib.fault_log import FaultLog
 from ducksim.service_setup import Duck
 from protocols import robot, rpc, session, state, world
-from protocols.callers import Priority
-from protocols.client_session import HandshakeCall
 from protocols.errors import RpcError
 from protocols.method import Method, P, R
+from protocols.rpc_client_core import HandshakeCall
 from protocols.services import ROBOTD, WORLD, Layout
 from protocols.state import Limit
+from protocols.via_and_priority import Priority
 
 RESCUE_AFTER_S = 5.0
 SETTLE_S = 0.3

@@ -17,7 +17,7 @@ from actors.runtime.parent_death import die_with
 from actors.runtime.restart_policy import RestartPolicy
 from ducklib.backoff import Backoff
 from ducklib.rate_limiter import RateLimiter
-from ducksim.launcher.watchdog import Watchdog
+from ducksim.launcher.hang_detector import Watchdog
 from protocols.services import ROOT_VARIABLE, Service
 
 LONGEST_BACKOFF_S = 2.0

@@ -53,7 +53,7 @@ def provision(layout: Layout) -> None:
 def _publish_and_install(layout: Layout) -> None:
     """Sign the releases with a new key, whose secret half is not kept, and install the first."""
     from updater import archive  # Imported late, as only a duck's first run needs the updater.
-    from updater.disk import Disk
+    from updater.file_operations import Disk
     from updater.release import signing
 
     feed = layout.resolve(FEED)

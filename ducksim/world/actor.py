@@ -9,9 +9,9 @@ from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from ducksim.shared_clock import map_world_time
+from ducksim.world.lockstep_scheduler import TIMER_PERIOD_S
 from ducksim.world.servo_pty import ServoPty
 from ducksim.world.settings import WorldSettings, servo_port
-from ducksim.world.step_scheduler import TIMER_PERIOD_S
 from protocols import world
 from protocols.actor_messages import Message
 from protocols.base_models import Empty, NoParams

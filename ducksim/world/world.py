@@ -8,8 +8,8 @@ from actors.body.kinematics import Transform, sensor_poses
 from ducksim import mujoco_model
 from ducksim.bus.emulator import EmulatedBus
 from ducksim.physics import DuckBody, Physics
+from ducksim.world.lockstep_scheduler import StepScheduler
 from ducksim.world.settings import WorldSettings
-from ducksim.world.step_scheduler import StepScheduler
 from protocols import bus_faults, dynamixel, world
 from protocols.errors import Code, RpcError
 from protocols.state import Frame

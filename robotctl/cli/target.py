@@ -9,7 +9,7 @@ from ducklib.blocking_client import BlockingClient
 from protocols import session
 from protocols.method import E, Event, Method, P, R
 from protocols.services import ROBOTD, Layout, Service
-from robotctl import locate
+from robotctl import local_root
 from robotctl.address import Address, LocalAddress, resolve
 from robotctl.cli.output import note
 from robotctl.errors import AddressError
@@ -30,7 +30,7 @@ FLAGS = Flags()
 
 def named_root() -> Path | None:
     """The folder that `--root` or ROBOT_ROOT names, without looking for a duck inside it."""
-    return locate.named_root(FLAGS.root)
+    return local_root.named_root(FLAGS.root)
 
 
 def layout() -> Layout:
@@ -53,7 +53,7 @@ def address() -> Address:
 
         return fleet.find(*FLAGS.robots)
     if is_local:
-        return LocalAddress(locate.find_robot(FLAGS.root, FLAGS.duck), FLAGS.sockets)
+        return LocalAddress(local_root.find_robot(FLAGS.root, FLAGS.duck), FLAGS.sockets)
     return resolve(as_url(*FLAGS.addresses) if FLAGS.addresses else None)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from protocols.services import ROBOTD, Layout
-from robotctl import locate
+from robotctl import local_root
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, show
 from robotctl.cli.target import address, layout
@@ -33,7 +33,7 @@ def command(timeout: Timeout = TIMEOUT_S, as_json: Json = False) -> None:
 def installed_robot() -> Layout:
     """The robot's paths. If there is no robot, raises one error instead of failing every check."""
     robot = layout()
-    if not locate.is_installed(robot):
-        advice = locate.how_to_start(ROBOTD, robot)
+    if not local_root.is_installed(robot):
+        advice = local_root.how_to_start(ROBOTD, robot)
         raise CommandError(f"there is no robot in {robot.root}: {advice}", Exit.UNREACHABLE)
     return robot

@@ -11,7 +11,7 @@ import typer
 from ducklib.blocking_client import BlockingClient
 from protocols import robot, system
 from protocols.errors import Code, RpcError
-from protocols.fleet import Entry
+from protocols.fleet_file import Entry
 from protocols.services import ROBOTD
 from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE
 from robotctl.cli.exit_codes import CommandError, Exit, diagnose

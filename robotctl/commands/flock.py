@@ -14,7 +14,7 @@ from ducklib.blocking_client import BlockingClient
 from ducklib.files import read_text
 from protocols import flock
 from protocols.errors import RpcError
-from protocols.flock_membership import MAX_CA_BYTES, Broker, Membership
+from protocols.flock_membership_record import MAX_CA_BYTES, Broker, Membership
 from protocols.services import FLOCKD
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
@@ -124,7 +124,7 @@ def run(
     succeeded = ended.outcome is flock.Outcome.SUCCESS
     show(ended, as_json, f"{ended.reason}" if succeeded else ())
     if picture:
-        from robotctl.cli.flock_map import draw
+        from robotctl.cli.flock_run_image import draw
 
         draw(ended).save(picture, "PNG")
         note(f"saved {picture}")

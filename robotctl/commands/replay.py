@@ -16,7 +16,7 @@ from protocols.parsing import DocumentError, parse_toml
 from protocols.recording import Setup, controller_settings
 from protocols.robot_settings import RobotSettings
 from protocols.services import Layout
-from robotctl import locate
+from robotctl import local_root
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import named_root
@@ -61,7 +61,7 @@ def command(
     overrides += map(_parse_change, changes or ())
     recording = mcap_file.read(file)
     setup = recording.setup
-    layout = locate.find_robot(named_root())
+    layout = local_root.find_robot(named_root())
     if policies:
         policy_paths = replay_settings.policies_in(policies, setup)
     else:

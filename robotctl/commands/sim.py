@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Option
 
-from robotctl import locate
+from robotctl import local_root
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.target import named_root
 
@@ -41,7 +41,7 @@ def command(
 
     root = named_root()
     robotctl = shlex.join([*_program(), *(["--root", str(root)] if root else [])])
-    root = root or locate.default_sim_root()
+    root = root or local_root.default_sim_root()
     options = Options(
         root, ducks, seed, port, services, rescue, servo_power, broker, announce, robotctl
     )

@@ -12,7 +12,7 @@ from protocols.session import Identity
 from protocols.system import UnitState
 from robotctl.diagnosis.finding import Finding, denied, fail, ok, warn
 from robotctl.diagnosis.snapshot import Snapshot
-from robotctl.locate import BOARD
+from robotctl.local_root import BOARD
 
 
 def examine(snapshot: Snapshot, layout: Layout) -> Iterator[Finding]:

@@ -12,8 +12,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from protocols import build_info, consent, robot
-from protocols.callers import Priority
 from protocols.errors import RpcError
+from protocols.via_and_priority import Priority
 from robotctl.address import Address, LocalAddress
 from robotctl.async_client import AsyncRobot
 from robotctl.errors import AddressError

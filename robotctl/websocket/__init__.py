@@ -13,9 +13,9 @@ from typing import Any
 
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from protocols.client_session import Server
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.rpc import MAX_REPLY_BYTES
+from protocols.rpc_client_core import Server
 from protocols.web_session import CloseCode
 from robotctl.errors import AddressError
 

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
-from protocols.client_session import Server
 from protocols.errors import RpcError
+from protocols.rpc_client_core import Server
 from robotctl import websocket
 
 

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import ClientConnection, connect
 
-from protocols.client_session import Server
 from protocols.errors import RpcError
+from protocols.rpc_client_core import Server
 from robotctl import websocket
 
 

@@ -33,7 +33,7 @@ from tests.support.simulation import Simulation
 from tests.support.socket_client import SocketClient, ask
 from tests.support.waiting import wait_for
 from updater import archive, trust
-from updater.disk import Disk
+from updater.file_operations import Disk
 from updater.release.packing import DEFAULT_LEVEL
 
 IDLE_S = 6

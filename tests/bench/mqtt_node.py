@@ -11,7 +11,7 @@ import time
 
 
 async def ours(port, tap):
-    from protocols.flock_membership import Broker
+    from protocols.flock_membership_record import Broker
     from protocols.flock_messages import Bid
     from transports.mqtt.flock_bus import MqttBus
     from transports.mqtt.reconnecting_client import BrokerConnection

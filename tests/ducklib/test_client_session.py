@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from protocols import robot, session, update
-from protocols.callers import Priority
-from protocols.client_session import ClientSession, HandshakeCall, Server
 from protocols.errors import Code, RpcError, UnreachableError
+from protocols.rpc_client_core import ClientSession, HandshakeCall, Server
+from protocols.via_and_priority import Priority
 
 HANDSHAKE = [
     HandshakeCall(session.HELLO, session.Hello(api_version=session.API_VERSION)),

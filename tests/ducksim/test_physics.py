@@ -5,7 +5,7 @@ import random
 import mujoco
 import pytest
 
-from actors.body import geometry
+from actors.body import dimensions
 from actors.body.joints import HOME, JOINTS, MOUTH
 from actors.body.kinematics import Transform, skeleton
 from ducksim import mujoco_model
@@ -23,7 +23,7 @@ def test_the_model_and_the_kinematics_agree():
     duck.place(0.3, -0.2, 1.0, [rng.uniform(*joint.travel) for joint in JOINTS])
     mujoco.mj_forward(physics.model, physics.data)
     trunk = Transform(duck.position, duck.quat)
-    for link, pose in zip(geometry.LINKS, skeleton(duck.positions), strict=True):
+    for link, pose in zip(dimensions.LINKS, skeleton(duck.positions), strict=True):
         assert physics.data.body(f"b/{link.name}").xpos == pytest.approx(trunk.outward(pose.pos))
     assert physics.model.body("b").subtreemass[0] == pytest.approx(0.737, abs=5e-4)
 

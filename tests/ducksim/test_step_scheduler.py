@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from actors.body.joints import JOINTS
 from ducksim.bus.packets import packet
+from ducksim.world.lockstep_scheduler import StepScheduler
 from ducksim.world.settings import WorldSettings
-from ducksim.world.step_scheduler import StepScheduler
 from ducksim.world.world import World
 from protocols import dynamixel as dxl
 

@@ -4,11 +4,11 @@ import pytest
 
 from protocols import robot, table
 from protocols.access import Access, Account
-from protocols.callers import Priority, Via
 from protocols.errors import RpcError
 from protocols.method import Effect
 from protocols.services import Layout
 from protocols.session import Peer
+from protocols.via_and_priority import Priority, Via
 from transports.rpc.gateway import Gateway
 
 

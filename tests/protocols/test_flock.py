@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from actors.flock.node import Node
 from protocols.base_models import explain
 from protocols.flock import Start
-from protocols.flock_membership import Broker, Membership
+from protocols.flock_membership_record import Broker, Membership
 from protocols.flock_messages import MalformedError, decode, encode
 from tests.support.daemon import PROJECT
 from tests.support.flock_bus import every_kind

@@ -11,7 +11,7 @@ import pytest
 
 from protocols import consent, flock, net, rpc, services
 from protocols.errors import RpcError
-from protocols.fleet import Fleet
+from protocols.fleet_file import Fleet
 from protocols.line_splitter import LineSplitter
 from protocols.parsing import DocumentError, parse_toml
 from robotctl.cli.exit_codes import CommandError

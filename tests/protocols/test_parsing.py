@@ -10,7 +10,7 @@ import pytest
 from actors.config.settings import ConfigSettings
 from ducklib.files import read_text
 from protocols import policy_manifest
-from protocols.fleet import Fleet
+from protocols.fleet_file import Fleet
 from protocols.flock_settings import FlockSettings
 from protocols.parsing import DocumentError, parse_json, parse_toml
 from protocols.robot_manifest import Manifest, microduck

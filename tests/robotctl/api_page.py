@@ -15,10 +15,10 @@ from pydantic_core import to_jsonable_python
 
 from protocols import rpc, session, table
 from protocols.base_models import Params
-from protocols.callers import Via
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Event
 from protocols.services import WORLD, Service
+from protocols.via_and_priority import Via
 from robotctl.cli.exit_codes import exit_for
 
 _INTRODUCTION = f"""\

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocols import net, robot, table
-from protocols.callers import Via
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.services import ROBOTD
+from protocols.via_and_priority import Via
 from robotctl import Robot
 from robotctl.address import resolve
 from robotctl.errors import AddressError

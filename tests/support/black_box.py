@@ -6,7 +6,7 @@ from actors.robot.blackbox.replay_settings import settings_for
 from actors.robot.blackbox.retention import list_recordings
 from actors.robot.policy.registry import PolicyRegistry
 from protocols import recording
-from robotctl.locate import BOARD
+from robotctl.local_root import BOARD
 from tests.support.virtual_robot import VirtualRobot
 
 

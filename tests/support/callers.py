@@ -3,8 +3,8 @@
 import itertools
 
 from actors.runtime.rpc_messages import Caller
-from protocols.callers import Priority
 from protocols.session import Peer
+from protocols.via_and_priority import Priority
 
 _connections = itertools.count()
 

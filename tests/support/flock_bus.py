@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from protocols import flock_messages as m
-from protocols.flock_membership import Broker
+from protocols.flock_membership_record import Broker
 from transports.mqtt.flock_bus import MqttBus
 from transports.mqtt.reconnecting_client import BrokerConnection
 

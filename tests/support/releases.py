@@ -17,8 +17,8 @@ from protocols.services import Layout
 from protocols.update import ApplyOptions
 from protocols.update_settings import UpdaterSettings
 from updater.component import InstalledComponent
-from updater.disk import Disk
 from updater.engine import Engine
+from updater.file_operations import Disk
 from updater.injected_dependencies import Environment, UnitError
 
 UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/robot\n[Install]\n"

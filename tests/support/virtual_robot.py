@@ -9,7 +9,7 @@ from actors.robot import halt_latch
 from actors.robot.actor import ControlActor
 from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
-from actors.robot.sound_and_halt_worker import IoActor
+from actors.robot.sound_and_latch_worker import IoActor
 from actors.runtime.base_actor import BaseActor
 from actors.runtime.dispatch import handles
 from actors.runtime.launch_context import Launch

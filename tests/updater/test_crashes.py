@@ -10,7 +10,7 @@ import pytest
 
 from protocols.errors import RpcError
 from tests.support.releases import NoFlushDisk, contents, files_of
-from updater.disk import Disk
+from updater.file_operations import Disk
 from updater.release_store import read_manifest
 
 TAKES_SPACE = ("make_folder", "open", "write", "symlink", "hard_link")

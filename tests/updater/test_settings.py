@@ -2,11 +2,11 @@
 
 import pytest
 
-from protocols.callers import Via
 from protocols.method import Effect
 from protocols.parsing import DocumentError, parse_toml
 from protocols.table import METHODS
 from protocols.update_settings import UpdaterSettings
+from protocols.via_and_priority import Via
 
 
 def read(text):

@@ -10,8 +10,8 @@ from actors.runtime.class_loader import resolve
 from actors.runtime.service_client import ServiceClient
 from protocols import system
 from protocols.base_models import NoParams
-from protocols.callers import Priority, Via
 from protocols.session import API_VERSION, Peer
+from protocols.via_and_priority import Priority, Via
 from transports.ble.advertisement_refresher import AdvertisementRefresher
 from transports.ble.backend import Radio, RadioError, WriteRefusedError
 from transports.ble.central_tracker import CentralTracker

@@ -13,11 +13,11 @@ from actors.runtime.rpc_messages import Call
 from actors.runtime.service_client import ServiceClient
 from protocols import pad_input, robot
 from protocols.base_models import NoParams, Params
-from protocols.callers import Priority
 from protocols.errors import RpcError
 from protocols.method import AnyMethod
 from protocols.pad_input import Report
 from protocols.session import Peer
+from protocols.via_and_priority import Priority
 from transports.gamepad.backend import Frame, Framer, Pad, PadScanner
 from transports.gamepad.bindings import Gesture
 from transports.gamepad.button_actions import ButtonAction

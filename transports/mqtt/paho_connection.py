@@ -18,7 +18,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
-from protocols.flock_membership import Broker
+from protocols.flock_membership_record import Broker
 from transports.mqtt.paho_workarounds import BufferedClient
 
 KEEPALIVE_S = 5

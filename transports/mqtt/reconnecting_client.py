@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ducklib.backoff import Backoff, keep_running
 from ducklib.fault_log import FaultLog
-from protocols.flock_membership import Broker
+from protocols.flock_membership_record import Broker
 from transports.lan_extra import require_lan
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from http import HTTPStatus
 from typing import Protocol
 
 from actors.runtime.asyncio_actor import AsyncioActor
-from protocols.callers import Priority
 from protocols.consent import Grants
 from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import AudioChunk, VideoPacket
 from protocols.session import Peer
+from protocols.via_and_priority import Priority
 from protocols.web_session import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal
 

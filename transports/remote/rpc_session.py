@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from actors.runtime.service_client import ServiceClient
 from protocols import robot, rpc, state
-from protocols.callers import Via
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
 from protocols.services import ROBOTD
 from protocols.session import API_VERSION, HELLO, Hello
+from protocols.via_and_priority import Via
 from transports.remote.client_registry import Client
 from transports.remote.round_trip import PING_S
 from transports.rpc.gateway import Gateway

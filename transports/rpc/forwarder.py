@@ -9,9 +9,9 @@ from functools import partial
 
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from protocols import rpc
-from protocols.client_session import HandshakeCall
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.method import Lane
+from protocols.rpc_client_core import HandshakeCall
 from protocols.services import Layout, Service
 from protocols.session import API_VERSION, DECLARE, HELLO, Hello, Peer
 from transports.rpc.call_queue import CallQueue

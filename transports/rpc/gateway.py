@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from protocols import table
-from protocols.callers import Via
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Lane
 from protocols.services import ROBOTD, Layout, Service
 from protocols.session import Peer
+from protocols.via_and_priority import Via
 from transports.rpc.forwarder import Forwarder
 from transports.rpc.session import PeerCall
 

@@ -9,9 +9,9 @@ from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.service_client import ServiceClient
 from ducklib.fault_log import FaultLog
 from protocols import robot
-from protocols.callers import Priority
 from protocols.errors import RpcError
 from protocols.session import Peer
+from protocols.via_and_priority import Priority
 
 CHIME = robot.Sound(tag=robot.SoundTag.INQUIRE)
 REPEAT_S = 30.0

@@ -19,7 +19,7 @@ from protocols.release import (
 )
 from protocols.update_settings import UpdaterSettings
 from updater import archive, trust
-from updater.disk import Disk
+from updater.file_operations import Disk
 from updater.release.build_spec import ReleaseError
 
 PASSWORD_VARIABLE = "DUCK_KEY_PASSWORD"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.body import geometry
+from actors.body import dimensions
 from actors.body.joints import HEAD, HOME, JOINTS
 from actors.body.kinematics import look_at, sensor_poses, skeleton
 from actors.body.rotations import rotate
@@ -30,9 +30,9 @@ def miss(offsets, point):
 
 
 def test_the_home_pose_has_the_published_mass_and_centre():
-    parts = [(geometry.TRUNK.kg, geometry.TRUNK.centre)] + [
+    parts = [(dimensions.TRUNK.kg, dimensions.TRUNK.centre)] + [
         (link.mass.kg, pose.outward(link.mass.centre))
-        for link, pose in zip(geometry.LINKS, skeleton(HOME), strict=True)
+        for link, pose in zip(dimensions.LINKS, skeleton(HOME), strict=True)
     ]
     total = sum(kg for kg, _ in parts)
     assert total == pytest.approx(0.737, abs=5e-4)
@@ -42,8 +42,8 @@ def test_the_home_pose_has_the_published_mass_and_centre():
 def test_the_home_pose_has_the_published_feet_and_a_level_camera():
     links = skeleton(HOME)
     camera, tof = sensor_poses(HOME)
-    assert links[4].outward(geometry.LEFT_FOOT) == mm(0, 41.8, -117.1)
-    assert links[13].outward(geometry.RIGHT_FOOT) == mm(0, -41.8, -117.1)
+    assert links[4].outward(dimensions.LEFT_FOOT) == mm(0, 41.8, -117.1)
+    assert links[13].outward(dimensions.RIGHT_FOOT) == mm(0, -41.8, -117.1)
     assert camera.pos == mm(64.3, 0, 128.1)
     assert tof.pos == mm(64.3, 22.4, 126.1)
     assert rotate(camera.quat, (0, 0, 1)) == pytest.approx((1, 0, 0))

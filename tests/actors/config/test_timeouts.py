@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from actors.config import system_info, wifi_networks
+from actors.config import system_queries, wifi_networks
 from actors.config.bluetooth_bonds import BluetoothBonds
 from actors.config.linux.bluez import BlueZ
 from actors.config.linux.network_manager import NetworkManager
@@ -66,4 +66,4 @@ def test_a_frozen_service_reads_as_unknown_rather_than_hanging(board, systemd, b
     systemd.freeze()
     status = asyncio.run(wifi_networks.WifiNetworks(build(NetworkManager)).status())
     assert (status.state, status.reason) == ("unavailable", "the network service does not answer")
-    assert asyncio.run(system_info.states(build(Systemd), ["padd"])) == {"padd": "unknown"}
+    assert asyncio.run(system_queries.states(build(Systemd), ["padd"])) == {"padd": "unknown"}

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from actors.config import settings, system_info
+from actors.config import settings, system_queries
 from protocols import consent, net, pad, system, table
 from protocols.access import Account
-from protocols.config_store import StoredConfig
+from protocols.config_store_format import StoredConfig
 from protocols.errors import RpcError
 from protocols.parsing import DocumentError
 from protocols.services import CONFIGD, Layout
@@ -96,10 +96,10 @@ def test_a_stored_name_is_short_plain_and_reads_back_the_same(typed):
 @given(st.lists(st.text(max_size=5), max_size=6), st.integers(1, 900), st.integers(1, 200))
 def test_any_log_fits_a_ble_reply_and_keeps_its_newest_line(words, width, repeats):
     lines = [word * width for word in words] * repeats
-    kept = system_info.newest_that_fit(lines)
+    kept = system_queries.newest_that_fit(lines)
     assert len(kept) <= 500
     assert len(json.dumps(kept, separators=",:")) <= 48 * 1024 + 1
-    assert kept[-1:] == [line[: system_info.MAX_LINE_LENGTH] for line in lines[-1:]]
+    assert kept[-1:] == [line[: system_queries.MAX_LINE_LENGTH] for line in lines[-1:]]
 
 
 def test_settings_keep_the_daemons_allowed_and_report_a_missing_backend(root):

@@ -13,7 +13,7 @@ from actors.robot.arbiter import (
     CommandArbiter,
     CommandRefusedError,
 )
-from protocols.callers import Priority
+from protocols.via_and_priority import Priority
 from tests.support.callers import caller
 
 LEGS, HEAD = BodyPart

@@ -8,7 +8,7 @@ import sys
 import pytest
 from paho.mqtt.publish import single
 
-from protocols.flock_membership import Broker
+from protocols.flock_membership_record import Broker
 from protocols.flock_messages import encode
 from tests.support.daemon import PROJECT
 from tests.support.flock_bus import every_kind, node, talk, until

@@ -8,8 +8,8 @@ import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 from protocols import table
-from protocols.callers import Via
 from protocols.services import FLOCKD
+from protocols.via_and_priority import Via
 from tests.support.mosquitto import Mosquitto
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask

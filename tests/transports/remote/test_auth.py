@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocols import media, table
-from protocols.callers import Via
 from protocols.consent import Grants, HashedToken, digest
 from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
 from protocols.method import Effect
+from protocols.via_and_priority import Via
 from protocols.web_session import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal, cookie_for
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from protocols import rpc, table
-from protocols.callers import Priority, Via
 from protocols.errors import Code, RpcError
 from protocols.method import Lane
 from protocols.services import ROBOTD, Layout, Service
 from protocols.session import API_VERSION, HELLO, Hello, Peer, welcome
+from protocols.via_and_priority import Priority, Via
 from tests.support import toy_service
 from tests.support.daemon import Daemon
 from transports.rpc import forwarder

@@ -14,9 +14,9 @@ import pytest
 from PIL import Image
 
 from protocols import table
-from protocols.callers import Via
 from protocols.method import Effect
 from protocols.services import CONFIGD
+from protocols.via_and_priority import Via
 from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeating, until, websocket
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for

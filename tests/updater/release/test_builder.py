@@ -17,7 +17,7 @@ import zstandard
 from tests.rigs.releases import CHECKOUT, DAEMONS
 from tests.support.waiting import require_program
 from updater import archive
-from updater.disk import Disk
+from updater.file_operations import Disk
 from updater.release import code_layer, dependency_layer, packing, signing
 from updater.release.build_spec import BuildSpec, ReleaseError
 

@@ -7,7 +7,7 @@ import pytest
 
 import robotctl
 from protocols.services import WORLD, Layout
-from robotctl import locate
+from robotctl import local_root
 
 
 @pytest.fixture(autouse=True)
@@ -18,26 +18,26 @@ def not_on_a_robot(root, monkeypatch):
 
 
 def test_off_a_robot_it_finds_the_first_simulated_duck():
-    simulation = locate.default_sim_root()
+    simulation = local_root.default_sim_root()
     (simulation / "duck-1").mkdir()
-    duck = locate.find_robot()
-    assert duck == locate.find_robot(simulation) == locate.find_robot(simulation / "duck-1")
+    duck = local_root.find_robot()
+    assert duck == local_root.find_robot(simulation) == local_root.find_robot(simulation / "duck-1")
     assert duck.root == simulation / "duck-1"
-    assert locate.find_robot(duck=3).root == simulation / "duck-3"
-    assert locate.socket_of(WORLD, duck) == simulation / "world.sock"
+    assert local_root.find_robot(duck=3).root == simulation / "duck-3"
+    assert local_root.socket_of(WORLD, duck) == simulation / "world.sock"
 
 
 def test_on_a_robot_a_simulation_is_used_only_when_asked_for():
-    (locate.default_sim_root() / "duck-1").mkdir()
-    locate.BOARD.config.mkdir(parents=True)
-    assert locate.find_robot() == locate.BOARD
-    assert locate.find_robot(duck=1).root.name == "duck-1"
+    (local_root.default_sim_root() / "duck-1").mkdir()
+    local_root.BOARD.config.mkdir(parents=True)
+    assert local_root.find_robot() == local_root.BOARD
+    assert local_root.find_robot(duck=1).root.name == "duck-1"
 
 
 def test_an_argument_overrides_the_environment(root, monkeypatch):
     monkeypatch.setenv("ROBOT_ROOT", str(root / "a"))
-    assert locate.find_robot().root == root / "a"
-    assert locate.find_robot(root / "b").root == root / "b"
+    assert local_root.find_robot().root == root / "a"
+    assert local_root.find_robot(root / "b").root == root / "b"
 
 
 @pytest.mark.parametrize("flaw", ["open to others", "a link"])
@@ -49,9 +49,9 @@ def test_a_folder_that_others_could_have_created_is_never_used(root, flaw):
     (planted / "duck-1").mkdir(parents=True)
     if flaw == "open to others":
         planted.chmod(0o777)
-    assert locate.find_robot() == locate.BOARD
+    assert local_root.find_robot() == local_root.BOARD
     with pytest.raises(PermissionError, match="--root"):
-        locate.default_sim_root()
+        local_root.default_sim_root()
 
 
 def test_duck_0_is_refused_and_never_taken_for_duck_1():
@@ -61,6 +61,6 @@ def test_duck_0_is_refused_and_never_taken_for_duck_1():
 
 def test_a_duck_that_the_simulation_lacks_is_named():
     with socket.socket(socket.AF_UNIX) as world:
-        world.bind(str(locate.default_sim_root() / "world.sock"))
+        world.bind(str(local_root.default_sim_root() / "world.sock"))
         with pytest.raises(robotctl.UnreachableError, match="the simulation has no duck-2"):
             robotctl.Robot(duck=2).health()

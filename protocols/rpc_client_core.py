@@ -14,11 +14,11 @@ from pydantic import ValidationError
 
 from protocols import rpc
 from protocols.base_models import Params, explain
-from protocols.callers import Via
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.line_splitter import TooLong
 from protocols.method import AnyMethod, E, Event, Method, P, R
 from protocols.pending_requests import OnReply, PendingRequests
+from protocols.via_and_priority import Via
 
 _SILENT_CALL_ID = 0  # Other calls count from 1.
 
