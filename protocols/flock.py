@@ -50,7 +50,7 @@ class Status(Result):
 class Start(Params):
     task: Literal["kick"] = "kick"
     members: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = ()
-    """By default, all that are present. quackd's members send no presence, so name them here."""
+    """By default, every member that reports its presence. Those that run quackd must be named."""
     spotter: bool = False
     """Have a second member judge the kick."""
     timeout_s: Annotated[float, Field(gt=0, le=600)] = 90

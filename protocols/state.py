@@ -111,8 +111,9 @@ class Subscribe(Params):
 
 
 class Subscribed(Result):
-    """The loaded policies' file names. Add no string field: clients would read it as a skill."""
+    """The loaded policies' file names."""
 
+    # Add no string field here: existing clients would take its name for a skill's.
     accepted: bool
     walk: Maybe[str] = None
     stand: Maybe[str] = None

@@ -148,7 +148,7 @@ SERVICES = Method("system.services", NoParams, list[Unit], "Each daemon's state 
 LOGS = Method("system.logs", LogQuery, Logs,
               "The end of a service's log, oldest first: at most 500 lines and 48 KiB.",
               service=CONFIGD, via=_REMOTE, timeout_s=15.0)
-SET_NAME = Method("system.setName", SetName, Named, "Rename the robot: 24 characters are kept.",
+SET_NAME = Method("system.setName", SetName, Named, "Rename the robot, in up to 24 characters.",
                   service=CONFIGD, effect=_CHANGES, via=_REMOTE)
 REBOOT = Method("system.reboot", NoParams, Countdown, "Reboot, 3 s after answering.",
                 service=CONFIGD, effect=_CHANGES, via=_REMOTE)

@@ -130,7 +130,7 @@ class CommandArbiter:
         priority = caller.peer.rank
         halted_by = self.state.halted_by
         if halted_by and priority is not Priority.LOCAL and halted_by.rank.outranks(priority):
-            who_may = "only that class, a higher one or the local socket may resume"
+            who_may = "only that priority, a higher one or the local socket may resume"
             raise CommandRefusedError(f"halted by {halted_by}: {who_may}")
         self.state.halted_by = None
 

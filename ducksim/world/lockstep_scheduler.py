@@ -3,7 +3,7 @@
 TIMER_PERIOD_S = 0.02
 
 
-class StepScheduler:
+class LockstepScheduler:
     """Steps as soon as every active duck has written its servo goals.
 
     A duck is active from its first write until it has kept the world waiting for `timeout_s`. With

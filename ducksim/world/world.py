@@ -8,7 +8,7 @@ from actors.body.kinematics import Transform, sensor_poses
 from ducksim import mujoco_model
 from ducksim.bus.emulator import EmulatedBus
 from ducksim.physics import DuckBody, Physics
-from ducksim.world.lockstep_scheduler import StepScheduler
+from ducksim.world.lockstep_scheduler import LockstepScheduler
 from ducksim.world.settings import WorldSettings
 from protocols import bus_faults, dynamixel, world
 from protocols.errors import Code, RpcError
@@ -56,7 +56,7 @@ class World:
 
     def __init__(self, settings: WorldSettings) -> None:
         self.physics = Physics(settings.names)
-        self.scheduler = StepScheduler()
+        self.scheduler = LockstepScheduler()
         self.sounds = deque[world.PlayedSound](maxlen=MAX_SOUNDS)
         self.robots = {
             name: SimulatedRobot(body, EmulatedBus(settings.seed * mujoco_model.MAX_DUCKS + index))

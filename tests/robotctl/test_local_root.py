@@ -14,7 +14,7 @@ from robotctl import local_root
 def not_on_a_robot(root, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(root))
     monkeypatch.delenv("ROBOT_ROOT", raising=False)
-    monkeypatch.setattr(locate, "BOARD", Layout(root / "board"))
+    monkeypatch.setattr(local_root, "BOARD", Layout(root / "board"))
 
 
 def test_off_a_robot_it_finds_the_first_simulated_duck():

@@ -18,13 +18,13 @@ OnChange = Callable[[AnnouncementStatus], object]
 class Announcement:
     """One running announcement. `on_change` is called on its background thread.
 
-    The announcement given as `replaces` is withdrawn before this one begins.
+    `claim` chooses the record to announce. The announcement in `replaces` is withdrawn first.
     """
 
     def __init__(
-        self, resolver: NameConflictResolver, on_change: OnChange, replaces: Self | None = None
+        self, claim: NameConflictResolver, on_change: OnChange, replaces: Self | None = None
     ) -> None:
-        self._resolver = resolver
+        self._resolver = claim
         self._on_change = on_change
         self._replaces = replaces
         self._status = AnnouncementStatus()

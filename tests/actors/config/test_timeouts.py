@@ -61,7 +61,7 @@ def test_a_pairing_that_hangs_times_out(board, build, monkeypatch):
 
 def test_a_frozen_service_reads_as_unknown_rather_than_hanging(board, systemd, build, monkeypatch):
     monkeypatch.setattr(wifi_networks, "STATUS_TIMEOUT_S", 0.1)
-    monkeypatch.setattr(system_info, "STATES_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(system_queries, "STATES_TIMEOUT_S", 0.1)
     board.nm.frozen = True
     systemd.freeze()
     status = asyncio.run(wifi_networks.WifiNetworks(build(NetworkManager)).status())

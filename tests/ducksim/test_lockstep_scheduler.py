@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from actors.body.joints import JOINTS
 from ducksim.bus.packets import packet
-from ducksim.world.lockstep_scheduler import StepScheduler
+from ducksim.world.lockstep_scheduler import LockstepScheduler
 from ducksim.world.settings import WorldSettings
 from ducksim.world.world import World
 from protocols import dynamixel as dxl
@@ -20,11 +20,11 @@ def timer_ticks(scheduler, count):
 
 
 def test_with_no_duck_running_every_timer_tick_is_a_step():
-    assert timer_ticks(StepScheduler(), 3) == [True] * 3
+    assert timer_ticks(LockstepScheduler(), 3) == [True] * 3
 
 
 def test_a_lone_duck_sets_the_pace_until_it_is_silent_for_a_tenth_of_a_second():
-    scheduler = StepScheduler()
+    scheduler = LockstepScheduler()
     for _ in range(3):
         assert scheduler.on_write("a")
         assert timer_ticks(scheduler, 5) == [False] * 5
@@ -34,7 +34,7 @@ def test_a_lone_duck_sets_the_pace_until_it_is_silent_for_a_tenth_of_a_second():
 
 
 def test_the_others_run_on_without_a_silent_duck_and_wait_for_it_once_it_is_back():
-    scheduler = StepScheduler()
+    scheduler = LockstepScheduler()
     scheduler.on_write("a")
     assert not scheduler.on_write("b")
     assert "b" in scheduler.written
@@ -47,7 +47,7 @@ def test_the_others_run_on_without_a_silent_duck_and_wait_for_it_once_it_is_back
 
 @given(st.lists(st.sampled_from(["a", "b", "c", None]), max_size=200))
 def test_no_mix_of_ducks_stops_the_world_for_longer_than_its_timeout(events):
-    scheduler = StepScheduler()
+    scheduler = LockstepScheduler()
     waited = 0
     for duck in events:
         stepped = scheduler.on_write(duck) if duck else scheduler.on_timer()
