@@ -1,4 +1,4 @@
-"""configd's worker. Each call runs as its own asyncio task, so a slow one delays no other."""
+"""configd's worker. Each async handler runs as its own task, so its waits delay no other call."""
 
 import asyncio
 import logging

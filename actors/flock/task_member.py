@@ -39,8 +39,8 @@ class Member:
         self.task = self.announcement.task
         self.task_id = self.announcement.task_id
         self.member_names = frozenset(self.announcement.members)
-        # True if the coordinator is ours, which sends heartbeats, epochs and leases in GRANT
-        # messages. quackd's coordinator sends none of those, and gives a lease in a CLAIM message.
+        # True if the coordinator is ours: it sends heartbeats, gives each order an epoch, and gives
+        # leases in GRANT messages. quackd's has no heartbeats or epochs, and uses CLAIM for leases.
         self.fenced = self.task_id.startswith(msg.FENCED_PREFIX)
         self.estimator = Estimator(self.now)
         self.order: RoleAssignment | None = None

@@ -29,7 +29,7 @@ class JobQueue:
     def add(self, request: JobRequest, call: Call[Any] | None = None) -> None:
         """Queue a job, unless it is a background job that is already queued or running.
 
-        A client's `call` raises RpcError if an update or another client's job is ahead of it.
+        If `call` is given, raises RpcError when an update or any client's job is running or queued.
         """
         ahead = [job for job in (self.running, *self._waiting) if job]
         if call and any(job.call or job.phase is not Phase.IDLE for job in ahead):

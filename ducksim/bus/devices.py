@@ -176,8 +176,9 @@ class Imu(Device):
             _to_int16(rate / dxl.GYRO_RAD_S_PER_COUNT + self._noise.gauss(0, self._NOISE_COUNTS))
             for rate in (-yaw, pitch, roll)
         )
-        # `rotated` is the sensor's orientation: the x, y and z of the product `quat * IMU_MOUNT`.
-        # The board does not send w, which must not be negative, so the sign is flipped if needed.
+        # `rotated` is the x, y and z of the sensor's orientation, `quat * IMU_MOUNT`. The board
+        # omits that product's scalar part, IMU_MOUNT[0] * (w - y), which must not be negative.
+        # The whole product is therefore negated when w < y, which gives the same rotation.
         w, x, y, z = self.quat
         scale = dxl.IMU_MOUNT[0] if w >= y else -dxl.IMU_MOUNT[0]
         rotated = (scale * (x - z), scale * (w + y), scale * (x + z))

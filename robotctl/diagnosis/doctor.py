@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from protocols.services import Layout
 from robotctl.diagnosis import (
-    computer_checks,
     motion_checks,
+    onboard_computer_checks,
     peripheral_checks,
     service_checks,
     settings_checks,
@@ -20,7 +20,7 @@ def examine(snapshot: Snapshot, layout: Layout) -> list[Finding]:
     return [
         *motion_checks.examine(snapshot.health, snapshot.state, snapshot.policies, safety),
         *peripheral_checks.examine(snapshot),
-        *computer_checks.examine(snapshot, layout),
+        *onboard_computer_checks.examine(snapshot, layout),
         *settings_checks.examine(layout),
         *service_checks.examine(snapshot, layout),
     ]

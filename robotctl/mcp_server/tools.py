@@ -23,7 +23,9 @@ MAX_WALK_S = 5.0
 MAX_TURN_S = 12.0
 TURN_RAD_S = 0.6
 
-_LOOK_DISTANCE_M = 10.0  # At this distance, the camera's height above the trunk is negligible.
+# `robot.look` takes a point measured from the trunk, so `look` turns its angles into a point.
+# The point is far away, so that the camera's height above the trunk barely changes the angles.
+_LOOK_DISTANCE_M = 10.0
 _INSTRUCTIONS = (
     "You are driving a Microduck: a 25 cm walking robot in someone's home. See before you walk, "
     "and move in short steps. It cannot sense a drop, so keep away from stairs and table edges. "

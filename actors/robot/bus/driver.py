@@ -154,9 +154,10 @@ class ServoBus:
     def _on_partial_read(self, answered: Collection[int], now: float) -> None:
         """Handle a read that some devices did not answer.
 
-        Once every silent device is known to be missing, `write` may read STATUS and SUPPLY from the
-        servos that answered. If exactly one servo is missing, some ticks skip those reads, and
-        search the bus for a replacement servo that still has its factory ID.
+        DevicePresence marks a device as missing after several reads with no answer. Once all that
+        did not answer are so marked, `write` may read STATUS and SUPPLY from the other servos.
+        If exactly one servo is missing, some ticks skip those reads, and search the bus for a
+        replacement servo that still has its factory ID.
         """
         missing = self._presence.missing
         if len(answered) + len(missing) < len(DEVICE_IDS):

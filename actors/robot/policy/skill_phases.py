@@ -1,6 +1,7 @@
 """Works out how each policy is run: its duration, input twist, action scale and gain.
 
 A key that is set in robotd.toml overrides the policy's manifest, which overrides the default.
+The exception is a skill's action scale: if its manifest gives one, that value is always used.
 """
 
 from dataclasses import dataclass, replace
