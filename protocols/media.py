@@ -127,7 +127,7 @@ class Status(Result):
     """A peer is connected from the network."""
     peers: int
     watching: int
-    """How many peers are getting pictures or sound."""
+    """How many peers have asked for pictures or sound. Recent `/frame` requests count as one."""
     port: int | None
     signalling_port: int | None
 

@@ -1,6 +1,6 @@
 """Messages between mediad's camera worker and the workers that send its output to clients.
 
-The camera worker encodes each image once, into shared memory. A receiver drops any media that is
+The camera worker encodes each image once, into shared memory. A receiver drops video and audio
 older than `STALE_S`. Times are on the monotonic clock, which all processes share.
 """
 
@@ -44,7 +44,7 @@ class MediaDemand(Message):
 
 
 class KeyframeRequest(Message):
-    """Make the next packet a keyframe, without waiting for the one that comes each second."""
+    """Asks for a keyframe soon, without waiting for the one that comes each second."""
 
 
 class VideoPacket(Message):

@@ -125,7 +125,7 @@ class Manifest(_ManifestModel):
         return self
 
     def digest(self) -> str:
-        """A hash that is equal for all robots with the same abilities, whatever their ids."""
+        """A hash of everything but `id` and `backend`, so identical robots have the same digest."""
         members = self.model_dump(mode="json", exclude={"id", "backend"})
         canonical = json.dumps(members, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         return hashlib.sha256(canonical.encode()).hexdigest()[:16]

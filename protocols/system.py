@@ -22,7 +22,7 @@ MAX_NAME_LENGTH = 24
 WELL_KNOWN_PIN = "000000"
 """The PIN that clients try when the user gives none."""
 
-# Removed from a name: control characters, line breaks and bidirectional formatting marks.
+# Removed from a name: control characters, line breaks, characters that reorder text, and the BOM.
 _UNPRINTABLE = ("Cc", "Zl", "Zp")
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff")
 

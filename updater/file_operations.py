@@ -1,4 +1,4 @@
-"""Every change that the update engine makes to a filesystem.
+"""The operations with which the update engine changes files and folders.
 
 Each operation calls `step` first, so that a test can simulate a power cut at any of them.
 """

@@ -53,7 +53,7 @@ class Node:
         self._next_presence_at = self.now
         self._last_cleanup_at = self.now
         self._connected_at = math.inf
-        # A run that began while this node was off or disconnected may still have a moving kicker.
+        # A run that began before this node started may still have a moving kicker.
         self._other_kickers_stop_at = self.now + timing.FENCE_S
         self._other_coordinator: CoordinatorHeartbeat | None = None
         self._other_coordinator_at = -math.inf

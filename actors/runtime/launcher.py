@@ -83,7 +83,7 @@ def preload(service: Service) -> None:
 
 
 def self_test(service: Service) -> None:
-    """Import every module that the service uses, but open no device. Raises if an import fails."""
+    """Import the service's actors and their `late_imports`, or raise. No device is opened."""
     preload(service)
     resolve(service.settings)
     for namespace in table.NAMESPACES:

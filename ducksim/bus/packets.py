@@ -1,6 +1,6 @@
 """Builds and parses Dynamixel Protocol 2.0 packets for the emulated devices.
 
-This module shares no parser or CRC code with the servo driver, so it can expose the driver's bugs.
+Its framing and CRC code is separate from the servo driver's, so it can expose the driver's bugs.
 """
 
 from collections.abc import Iterator, Sequence

@@ -94,8 +94,8 @@ class World:
     def replies(self, now: float) -> Iterator[tuple[str, bytes]]:
         """Answer the buffered bus requests, and yield each (duck's name, reply).
 
-        The physics steps once every active duck has written its servo goals. After a duck has
-        written its goals, its further requests wait for that step.
+        After a duck has written its servo goals, its further requests wait for the next physics
+        step. The LockstepScheduler decides when that is.
         """
         waiting = self.scheduler.written
         while due := [name for name, r in self.robots.items() if r.unread and name not in waiting]:

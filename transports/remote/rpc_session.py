@@ -1,4 +1,4 @@
-"""A network peer's JSON-RPC session, which checks each call's permission and age."""
+"""A network peer's JSON-RPC session, which refuses forbidden calls and late commands."""
 
 import asyncio
 import time
@@ -43,7 +43,7 @@ class RemoteSession:
         self._moved_at = 0.0
         self._watchdog: asyncio.Task[None] | None = None
         # Hold a connection to robotd open, even if there is no `on_state`. robotd counts it as a
-        # remote session, and software updates are postponed while one is open.
+        # remote session, and by default a software update is refused while one is open.
         services = ServiceClient(actor, client.peer)
         if on_state:
             rate = state.Subscribe(hz=round(1 / PING_S))

@@ -16,7 +16,7 @@ from protocols.recording import Reason, Saved
 AFTERMATH_S = 2.0
 """A save waits this long after its incident, to include what followed."""
 MIN_INTERVAL_S = 10.0
-"""The least time between two saves with the same Reason. The second is delayed, not dropped."""
+"""An incident's save is delayed until this long after the last save with the same Reason."""
 MAX_UNFINISHED_SAVES = 3
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from actors.robot.policy.skill_phases import RECOVERY, PhaseBuilder, SkillPhase
 from protocols.robot_settings import PolicySettings
 
 STAND_BELOW = 0.05
-"""If a `stand` policy is loaded, it runs while the twist's norm is at most this."""
+"""In walk mode, the `stand` policy (if loaded) runs while the twist's norm is at most this."""
 STILL_BELOW = 0.002
 CHAIN_WITHIN_S = 0.15
 """A repeatable skill runs again if it is requested this close to its end."""
