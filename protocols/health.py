@@ -1,4 +1,4 @@
-"""The result of `robot.health`. A field that has not been measured is left out."""
+"""The result of `robot.health`. A field that has not been measured is left out or null."""
 
 from protocols.base_models import Maybe, Result
 
@@ -71,7 +71,7 @@ class Fault(Result):
 class Health(Result):
     healthy: bool
     degraded: Maybe[bool] = None
-    """Set with `healthy: false` when the hardware is at fault, not the software."""
+    """Set with `healthy: false` when the hardware or its set-up is at fault, not the software."""
     reason: Maybe[str] = None
     battery: Maybe[Battery] = None
     motors: Maybe[Motors] = None

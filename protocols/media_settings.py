@@ -1,4 +1,4 @@
-"""mediad's settings: `[media]` in `etc/robot/robotd.toml`. Every key is optional."""
+"""mediad's settings: the optional `[media]` table in `etc/robot/robotd.toml`."""
 
 import re
 from typing import Annotated, Self
@@ -112,7 +112,7 @@ class MediaSettings(Section):
 
 
 class MediaFile(Section):
-    """robotd.toml as mediad reads it. It ignores the other tables, and any errors in them."""
+    """robotd.toml as mediad reads it. Tables other than `[media]` are not validated."""
 
     model_config = ConfigDict(extra="ignore")
 

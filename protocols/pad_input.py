@@ -56,7 +56,7 @@ class Report(Result):
     since_us: Maybe[int] = None
     events: Maybe[tuple[Input, ...]] = None
     after_drop: Maybe[bool] = None
-    """True if the kernel dropped events. `events` then holds the state of every axis and button."""
+    """True if events were lost. `events` then holds the state of every axis and button."""
 
 
 class InputSubscribed(Result):

@@ -37,7 +37,7 @@ class Setup(Result):
     """Add it to an entry's monotonic time, `at`, to get Unix time."""
     settings: dict[str, dict[str, Any]]
     policies: dict[str, int]
-    """The CRC-32 of each policy file, by the role that it fills, such as `walk`."""
+    """The CRC-32 of each policy file, by the name of its slot (such as `walk`) or its skill."""
 
 
 class Saved(Result):
@@ -63,7 +63,7 @@ def folder(layout: Layout) -> Path:
 
 
 def parse_name(path: Path) -> RecordingFile | None:
-    """Parse a recording's file name. Returns None for other files, which robotd never deletes."""
+    """Parse a recording's file name. Returns None for any other name."""
     found = _NAME.fullmatch(path.name)
     return found and RecordingFile(int(found[1]), Reason(found[2]), bool(found[3]), path)
 

@@ -1,4 +1,4 @@
-"""What the update engine uses besides the disk: robotd, the service manager and the clocks."""
+"""What is passed in to the update engine, such as robotd, the service manager and the clocks."""
 
 import time
 from collections.abc import Callable, Sequence

@@ -326,7 +326,10 @@ class Coordinator:
         self._order(kicker, Role.KICK, hint=self._hint if self.task.frame_hints else None)
 
     def _exclude(self, member: MemberState, reason: str | None) -> None:
-        """Cancel a member's bids and role. Given a reason, also exclude it until `_readmit`."""
+        """Cancel a member's bids, and its role if it is the kicker or the spotter.
+
+        Given a reason, also exclude the member until `_readmit`.
+        """
         if self.outcome or member.excluded_for_good:
             return
         if reason and reason != member.excluded:

@@ -100,7 +100,7 @@ class Decision:
     requested: Vector
     command: PolicyCommand
     drive: Drive | None
-    """None until the bus has given a first sample."""
+    """None if there is nothing to write to the servos yet."""
     position: Vector
     yaw: float
 
@@ -171,7 +171,7 @@ class Controller:
         state.warm_start = (previous.stance, deadline)
 
     def begin_stop(self, sequence: StopSequence, now: float) -> None:
-        """Start to sit down. `finished_stop` is set on the tick when that is done."""
+        """Start to sit down. `finished_stop` is set on the tick when that is done or times out."""
         if self.state.stop is None:
             self.state.stop_began_at = now
         if self.state.stop is not StopSequence.SERVICE_STOP:

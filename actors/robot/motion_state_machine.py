@@ -30,7 +30,7 @@ class MotionState(StrEnum):
     LIMP_POSE = auto()
     """Ramps to the home pose after a fall."""
     RESTING = auto()
-    """Ramps to the rest pose, for a robot that has no policy to sit down with."""
+    """Ramps to the rest pose, to sit down without using a policy."""
 
 
 _ACTIVITIES = {

@@ -1,4 +1,4 @@
-"""Sets up a daemon's logging: one line for each record, on stderr, for the journal."""
+"""Sets up a daemon's logging to stderr, for the journal."""
 
 import logging
 import os

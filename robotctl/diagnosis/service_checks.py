@@ -59,7 +59,7 @@ def _advice(name: str, layout: Layout) -> tuple[str, str]:
 
 
 def _worker_replies(snapshot: Snapshot) -> dict[str, object]:
-    """For each service, the outcome of a call that shows whether its worker is running.
+    """By service name, the outcome of a call that shows whether the service's worker is running.
 
     These calls are used because a running worker answers them even when the hardware has failed.
     """

@@ -20,7 +20,7 @@ class DevicePresence:
     """In a sync read each device waits for the one before it, so a silent one blocks the rest.
 
     The first device that fails to answer is therefore moved to the end of `order`. The next read
-    gets all the others, retries that device, and loses only a short wait if it is still silent.
+    asks the others before that device, and loses only a short wait if it is still silent.
     """
 
     def __init__(self) -> None:
