@@ -8,7 +8,7 @@ class RefusedError(RpcError):
 
 
 class AddressError(ValueError):
-    """The arguments do not select exactly one robot.
+    """The arguments do not select exactly one robot, or a name, token or CA file is unusable.
 
     The message never quotes an address, because an address may contain a token.
     """

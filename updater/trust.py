@@ -1,6 +1,6 @@
 """The rules that decide whether a release may be installed. Nothing here downloads or writes.
 
-A trusted key signs the manifest, and the manifest holds the hash of every other file. The
+A trusted key signs the manifest, which holds the hash of every other file but the signatures. The
 archive also has a signature of its own, which is checked because upstream's updater checks it.
 """
 

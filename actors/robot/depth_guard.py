@@ -42,7 +42,7 @@ _POSES_KEPT = 16
 
 
 class Clearance(Message):
-    """The allowed forward speed. It expires, so that a silent sensor stops the robot."""
+    """The allowed forward speed. It expires, so that a silent sensor stops forward motion."""
 
     max_vx: float
     until: float

@@ -29,7 +29,7 @@ from protocols.services import SERVICES, WORLD, Service
 
 MAX_CRASHES_AT_START = 3
 BROKER_PORT_OFFSET = 100
-"""The MQTT broker's port is `--port` plus this, so that two simulators do not share a broker."""
+"""The MQTT broker's port is `--port` plus this or, if that port is in use, any free one."""
 
 _BROKER = Service("broker")
 _POLL_S = 0.05

@@ -30,7 +30,7 @@ class Snapshot:
     """The width and height of a picture that the camera has just taken."""
     media: media.Status | RpcError
     depth: tof.DepthFrame | tof.Streaming | RpcError
-    """A depth frame or, if none arrived, tofd's reply that says why."""
+    """A depth frame or, if none arrived, tofd's reply to the request for frames."""
     pads: pad.PadStatus | RpcError
     wifi: net.NetStatus | RpcError
     info: system.Info | RpcError

@@ -1,7 +1,7 @@
 """Names new recordings, and deletes old ones to make room. The files are the only state.
 
-A recording that soon follows another with the same reason is a "repeat". Repeats are rate-limited
-and replace only other repeats, so the first of a series, which shows how it began, is kept.
+An automatic recording that soon follows another with the same reason is a "repeat". Repeats are
+rate-limited, counted separately and deleted first, to keep the recording of how a series began.
 """
 
 import shutil
@@ -16,7 +16,7 @@ KEPT_PER_REASON = 8
 KEPT_REPEATS = 3
 REPEAT_WITHIN_S = 30 * 60
 RATE_WINDOW_S = 10 * 60
-"""At most KEPT_REPEATS repeats are written in this time."""
+"""At most KEPT_REPEATS repeats with the same reason are written in this time."""
 MIN_FREE_BYTES = 64 * 2**20
 
 

@@ -58,8 +58,8 @@ class ServoBus:
 
     @property
     def status(self) -> BusStatus:
-        # Building a BusStatus is slow, so it is cached. While reads succeed, the status can change
-        # only if `key` changes. After a read that gave no sample, it is always rebuilt.
+        # Building a BusStatus is slow, so it is rebuilt only if the last read gave no sample or
+        # `key` has changed. Each STATUS or SUPPLY read changes `key`.
         key = (
             (self._open, self._sample is None, self._errors, self._status_at, self._supply_at),
             (self._servos.torque_on, self._imu.health_key),

@@ -48,7 +48,8 @@ class _Servo:
 class ServoCommands:
     """Commands the servos with sync writes. These get no reply, so a silent servo delays nothing.
 
-    A change of gain or torque is sent again until the servo's status shows the new value.
+    A change of gain or torque is sent again until the servo's status shows the new value. Switching
+    torque on is given up after MAX_TORQUE_FAILURES, or if a hardware error prevents it.
     """
 
     def __init__(self, client: DynamixelClient) -> None:

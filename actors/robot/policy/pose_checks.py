@@ -20,6 +20,7 @@ def is_upright(sample: BusSample) -> bool:
 
 def is_standing(sample: BusSample) -> bool:
     left, right = (sample.positions[knee] - HOME[knee] for knee in (_LEFT_KNEE, _RIGHT_KNEE))
+    # The legs are mirrored, so bending both knees gives their angles opposite signs.
     return is_upright(sample) and abs(left - right) / 2 < CROUCHED_KNEE
 
 

@@ -1,4 +1,4 @@
-"""Drives ST's VL53L5CX and VL53L8CX depth sensors with asyncio, so a slow boot blocks no calls."""
+"""Drives ST's VL53L5CX and VL53L8CX depth sensors. Their slow boot yields to the event loop."""
 
 import asyncio
 import contextlib
