@@ -1,4 +1,4 @@
-"""The sequence of robotd calls that each gamepad button makes.
+"""Makes the robotd calls for a gamepad button that starts a skill or a Gesture.
 
 The robot's state is fetched from robotd and never cached, because other clients change it too.
 """
