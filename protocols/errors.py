@@ -39,4 +39,4 @@ class RpcError(Exception):
 
 
 class UnreachableError(RpcError):
-    """No answer came: the service is down, went away mid-call or ran out of time."""
+    """No answer came: the service could not be reached, went away mid-call or ran out of time."""

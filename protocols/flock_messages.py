@@ -228,12 +228,12 @@ class Presence(Extension):
     unfit: Annotated[str, Field(max_length=MAX_TEXT)] | None = None
     """Why the sender cannot take orders at the moment."""
     epoch: int = 0
-    """The epoch of the newest order that the sender has accepted."""
+    """The epoch of the newest order that the sender has started, or 0."""
     done: Done | None = None
     pose: tuple[Offset, Offset, Offset] | None = None
     """The sender's x, y and yaw, by odometry."""
     ball: tuple[Offset, Offset] | None = None
-    """Where the sender last saw the ball, in the same frame as `pose`."""
+    """Where the sender saw the ball within the last second, in the same frame as `pose`."""
 
 
 class CoordinatorHeartbeat(Extension):

@@ -28,7 +28,7 @@ class NotFoundError(RpcError):
 
 
 def redact(url: str) -> str:
-    """A URL that is safe to show. After a redirect, the query may hold a credential."""
+    """The URL without its query, which may hold a credential after a redirect."""
     return url.partition("?")[0]
 
 

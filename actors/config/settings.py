@@ -17,8 +17,8 @@ DeviceName = Annotated[str, Field(min_length=1)]
 
 
 class ConfigAccess(Access):
-    # btd and mediad relay remote clients' calls. Although they are listed here,
-    # `Account.check_call` refuses them any method that is not meant for their transport.
+    # btd and mediad relay remote clients' calls. Being listed here does not let them call every
+    # method: `Account.check_call` also limits each by the transport that it serves.
     allow_users: tuple[str, ...] = ("btd", "mediad", "robotd")
 
 

@@ -1,8 +1,9 @@
 """This robot's part in one run: it carries out the coordinator's orders and reports the results.
 
-An order is a ROLE message addressed to this member. The robot moves only while it has no fault,
-its sensor data is fresh and it is in contact with the coordinator. As the kicker it also needs a
-lease (a permission from the coordinator that expires), which it checks against its own clock.
+An order is a ROLE message addressed to this member. The member commands motion only while it has no
+fault, its sensor data is fresh and it is in contact with the coordinator. As the kicker it also
+needs a lease (a permission from the coordinator that expires), which it checks on its own clock.
+A kick that has begun is not aborted.
 
 The coordinator is either ours or that of quackd, third-party software with the same base protocol.
 """

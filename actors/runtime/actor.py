@@ -50,7 +50,7 @@ class Actor(BaseActor[S]):
         self._subscriptions: dict[str, tuple[Subscribe, Callable[[Any], None]]] = {}
 
     def on_stop(self) -> None:
-        """Called when the service stops. An override must call `exit` within `Service.stop_s`."""
+        """Called on `Stop`. An override must call `exit` within `Service.stop_s`."""
         self.exit()
 
     def is_up(self, role: str) -> bool:

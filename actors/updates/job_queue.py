@@ -27,9 +27,10 @@ class JobQueue:
         self._waiting = deque[Job]()
 
     def add(self, request: JobRequest, call: Call[Any] | None = None) -> None:
-        """Queue a job, unless it is a background job that is already queued or running.
+        """Queue a job, unless it has no `call` and the same request is already queued or running.
 
-        If `call` is given, raises RpcError when an update or any client's job is running or queued.
+        If `call` is given, raises RpcError when another client's job is queued or running, or the
+        running job has reported a phase other than IDLE.
         """
         ahead = [job for job in (self.running, *self._waiting) if job]
         if call and any(job.call or job.phase is not Phase.IDLE for job in ahead):

@@ -27,7 +27,7 @@ class OdometryMap:
             self._points.append(self._position)
 
     def draw(self, columns: int, rows: int) -> tuple[list[str], float]:
-        """Returns the whole path as lines of Braille characters, and their width in metres."""
+        """Returns the path as lines of Braille characters, and the picture's width in metres."""
         points = [*self._points, self._position]
         xs, ys = zip(*points, strict=True)
         # A character holds 2 by 4 dots and is twice as tall as it is wide, so dots are square.

@@ -16,7 +16,7 @@ from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import address, call, layout
 
 _ALWAYS_LISTED = (ROBOTD.name, CONFIGD.name, UPDATERD.name)
-"""These services are always listed. Others are listed only if they have an `identity.json`."""
+"""On the robot itself, these services are listed even if they have no `identity.json`."""
 _CURRENT = f"/opt/robot/daemon/{release.CURRENT}"
 
 _EXPLANATIONS = {

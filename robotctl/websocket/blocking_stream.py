@@ -104,7 +104,10 @@ def _read_all(
     unread: queue.Queue[bytes | RpcError],
     explain: Callable[[Exception], RpcError],
 ) -> None:
-    """Queues each message, and finally the error that ended the connection."""
+    """Queues each message, and finally the error that ended the connection.
+
+    When the queue is full, its oldest message is dropped.
+    """
     message: bytes | RpcError = b""
     while isinstance(message, bytes):
         try:

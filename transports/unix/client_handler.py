@@ -111,7 +111,10 @@ class ClientHandler:
         self.declared = True
 
     def _audit(self, call: PeerCall) -> None:
-        """Log who sent a command. A notification that repeats (a held button) is logged once."""
+        """Log who made a call, unless it is a read or a setpoint.
+
+        A notification that keeps repeating (a held button) is logged once.
+        """
         if call.method.effect is Effect.READS or call.method.latest_wins:
             return
         limiter = self._audit_limiters[call.method.name]

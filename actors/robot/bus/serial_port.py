@@ -11,14 +11,14 @@ from protocols.dynamixel import BAUD
 
 
 class SerialPort:
-    """Uses pyserial only to set up the device, because its reads and writes would busy-wait.
+    """Uses pyserial only to set up the device, because its write busy-waits on a full buffer.
 
     Any method but `close` may raise OSError, after which the port must be closed and opened again.
     """
 
     def __init__(self, path: str) -> None:
-        # `exclusive` locks the device with flock(2). Unlike the TIOCEXCL ioctl, that lock also
-        # keeps out the root user, and is released when this process ends.
+        # `exclusive` takes an advisory lock with flock(2). Unlike the TIOCEXCL ioctl, that lock
+        # also applies to the root user, and is released when this process ends.
         self._serial = serial.Serial(baudrate=BAUD, timeout=0, exclusive=True)
         self._serial.port = path
 
