@@ -21,7 +21,7 @@ class Access(Section):
 
 
 class DaemonSettings(Section):
-    """The keys that every daemon's settings file has."""
+    """The keys that the daemons' settings files share. `updater.toml` has its own format."""
 
     format_version: Literal[1] = 1
     access: Access = Access()
@@ -40,7 +40,7 @@ class Account:
     """True for root and the daemon's own user. They may call every method."""
 
     def default_peer(self) -> Peer:
-        service = SERVICES.get(self.user)  # Each service runs under an account of its own name.
+        service = SERVICES.get(self.user)  # A service's account, unless root, has the same name.
         priority = service.priority if service and service.priority else Priority.LOCAL
         return Peer(rank=priority, name=f"{self.user[:40]} (pid {self.pid})")
 

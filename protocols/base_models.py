@@ -47,7 +47,7 @@ class Empty(Result):
 
 
 def explain(error: ValidationError) -> str:
-    """Name each invalid field and say what is wrong. Values are left out: they may be secrets."""
+    """Describe up to five invalid fields. Their values are left out, as they may be secrets."""
     causes = []
     for fault in error.errors(include_input=False, include_url=False)[:5]:
         member = ".".join(map(str, fault["loc"]))[:80]

@@ -1,4 +1,4 @@
-"""The version of this build. Building a wheel or a release fills in the revision and the time."""
+"""The version of this build. Building with $DUCK_REVISION set fills in the revision and time."""
 
 VERSION = "0.1.0"
 REVISION: str | None = None

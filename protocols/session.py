@@ -1,4 +1,4 @@
-"""Defines `hello` and `peer.declare`, which all services answer, and a daemon's identity file."""
+"""`hello` and `peer.declare`, which each service's socket answers, and a daemon's identity file."""
 
 from typing import Annotated
 

@@ -161,7 +161,7 @@ class Ending(Result):
 
 
 class Entry(Result):
-    """An entry of the update history. After a rollback, `to` is the release that failed."""
+    """An entry of the update history. In a `rolled_back` one, `to` is the release that failed."""
 
     at: int
     component: str

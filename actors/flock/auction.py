@@ -1,4 +1,4 @@
-"""An auction that gives each role (kicker, spotter) to the member nearest the ball."""
+"""An auction for the roles of kicker and spotter. Members bid their distance to the ball."""
 
 import math
 from collections.abc import Collection

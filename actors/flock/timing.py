@@ -19,7 +19,7 @@ LEASE_S = 8.0
 """The length of the kicker's lease, which is its permission to move. The coordinator renews it by
 answering the kicker's presence message with a GRANT. It counts from when the presence was sent."""
 KICK_S = 3.0
-"""The duration of a kick. A kick cannot be aborted, so it starts only with this much lease left."""
+"""The time allowed for a kick. A kick cannot be aborted, so it needs this much lease to start."""
 FENCE_S = LEASE_S * 1.01 + 1.0
 """How long after a GRANT the kicker is certain to have stopped: the lease, 1% for clock drift, and
 a second for robotd to time out the last velocity command."""

@@ -1,4 +1,4 @@
-"""Counts the messages that a full queue drops, and logs the count."""
+"""Counts dropped messages, and logs the count."""
 
 import logging
 from collections import Counter

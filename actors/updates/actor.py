@@ -21,7 +21,7 @@ from updater.file_operations import Disk
 from updater.history import History
 
 RETRY_S = 1800.0
-"""How soon a scheduled check or update is retried after a network error or a busy robot."""
+"""How soon a scheduled check or update is retried after one of the _TEMPORARY_ERRORS."""
 HEALTH_TIMEOUT_S = 1.0
 SPAWN_RETRY_S = 10.0
 _TEMPORARY_ERRORS = (Code.NETWORK, Code.PREFLIGHT_FAILED, Code.BUSY)

@@ -22,7 +22,7 @@ RIGHT = slice(9, 14)
 Leg = tuple[float, float, float, float, float]
 
 # Each row holds weights for the left leg's five joints. STANCE is a constant part of the action.
-# Every other row is multiplied by one input value, and the product is added to the action.
+# Each remaining row is multiplied by one input value, and the product is added to the action.
 # The right leg gets the mirror image of the left leg's weights.
 # fmt: off
 #                                   hip_yaw hip_roll hip_pitch  knee   ankle

@@ -1,4 +1,4 @@
-"""Refuses a phone's calls until it has given the robot's PIN with `system.authenticate`."""
+"""Refuses a phone's calls, except `hello`, until it gives the PIN with `system.authenticate`."""
 
 import hmac
 from collections.abc import Callable

@@ -35,7 +35,7 @@ export async function stayConnected(onConnect) {
 }
 
 export function showRefusal(error) {
-  // An internal error means that a service is down, which that service's panel already shows.
+  // An internal error usually means that a service is down, which its panel already shows.
   if (error.code !== INTERNAL_ERROR) notice(error.message);
 }
 
