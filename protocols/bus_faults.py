@@ -11,7 +11,7 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class NoPower(Params):
-    """No device answers and every joint goes limp. The servos reboot when this is cleared."""
+    """No device answers until this is cleared. Every servo goes limp and loses its gains."""
 
     kind: Literal["no_power"] = "no_power"
 

@@ -39,7 +39,7 @@ class Service:
     settings_file: str = ""
     """The name of the service's own settings file in `etc/robot`."""
     workers: tuple[Worker, ...] = field(default=(), repr=False)
-    """Started together, and stopped one at a time from the last."""
+    """Started together, except for on-demand ones, and stopped one at a time from the last."""
     inline_handlers: str | None = None
     """The dotted name of an InlineHandlers class, which answers calls inside the socket worker."""
     priority: Priority | None = None
@@ -47,8 +47,8 @@ class Service:
     peer_name: str | None = None
     """The name that the service's workers send in `peer.declare`, along with `priority`."""
     gateway_for: Via | None = None
-    """The transport whose calls the service forwards. The service's Unix account may call only
-    methods that are open to all, are offered on that transport, or name the account in `trusts`."""
+    """The transport whose calls the service forwards. On other services, its Unix account may call
+    only methods that are open to all, are offered on that transport, or name it in `trusts`."""
     ping_s: float = 2.0
     max_missed_pings: int = 8
     """A worker that leaves this many pings in a row unanswered is killed."""

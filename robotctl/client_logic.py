@@ -1,7 +1,7 @@
 """The logic that `Robot` and `AsyncRobot` share, written once as coroutines.
 
-The coroutines wait only through the abstract methods of `RobotBase`. `AsyncRobot` implements those
-with asyncio. `Robot` implements them by blocking, so its coroutines finish without an event loop.
+The coroutines wait only through methods that a subclass of `RobotBase` overrides. `AsyncRobot` uses
+asyncio in those methods. `Robot` blocks in them, so its coroutines finish without an event loop.
 """
 
 import base64
@@ -139,7 +139,7 @@ class RobotBase(ABC, Generic[C]):
         return connections
 
 
-# Each function below becomes a method of both `Robot` and `AsyncRobot`.
+# Each public function below becomes a method of both `Robot` and `AsyncRobot`.
 
 
 async def call(

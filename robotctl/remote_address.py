@@ -12,8 +12,8 @@ from protocols.services import Service
 from protocols.via_and_priority import Via
 from robotctl.errors import AddressError
 
-# For each scheme that a user may type: the WebSocket scheme, and the default port. A link to the
-# robot's web console starts with http or https, and has a browser's default port.
+# For each scheme that a user may type: the WebSocket scheme, and the default port. http and https
+# are for links to the robot's web console, so they default to the ports that a browser would use.
 _SCHEMES = {"ws": ("ws", 8080), "wss": ("wss", 8080), "http": ("ws", 80), "https": ("wss", 443)}
 _ADVICE = "check the address, and that the robot is on and running mediad"
 
@@ -61,5 +61,5 @@ class RemoteAddress:
 
 
 def as_url(text: str) -> str:
-    """Prefix ws:// if `text` has no scheme. The caller must know that `text` is not a folder."""
+    """Prefix ws:// if `text` has no scheme. Do not pass a folder: it would become a URL too."""
     return text if "://" in text else f"ws://{text}"

@@ -21,8 +21,8 @@ BACKWARD_M_S = -0.06
 SIDESTEP_M_S = 0.03
 TURN_RAD_S = 0.6
 HOLD_M_S = 1e-6
-"""A speed that is sent in place of zero, and is too slow to cause a step. A member learns that
-someone has stopped the robot when robotd refuses its twist, and a stop refuses no zero twist."""
+"""A speed that is sent in place of zero, and is too slow to cause a step. After someone stops the
+robot, robotd refuses only non-zero twists, and that refusal is how a member learns of the stop."""
 
 SCAN_PITCH_RAD = 0.45
 FEET_PITCH_RAD = 1.0
@@ -211,7 +211,7 @@ def _face(ball: Point, *, bid: bool = False) -> Action:
 
 
 def _watch_ball_until_still(run: RunContext) -> Actions[Point | None]:
-    """Watch for up to four seconds. Returns the ball's last position, or None if it was unseen."""
+    """Find the ball, then watch it for up to 4 s. Returns its last position, or None if unseen."""
     estimator = run.estimator
     started_at = estimator.now
     if not (yield from _find_ball(run)):

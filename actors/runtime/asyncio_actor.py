@@ -85,7 +85,7 @@ class AsyncioActor(Actor[S]):
             subscription.cancel()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run a coroutine. As with a handler, an exception that escapes it ends the actor."""
+        """Run a coroutine. An exception that escapes it ends the actor."""
         task = self.loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._on_task_done)

@@ -1,4 +1,4 @@
-"""Reads single key presses, and restores the terminal's mode however the command ends."""
+"""Reads single key presses, and restores the terminal's mode afterwards."""
 
 import contextlib
 import os

@@ -136,7 +136,7 @@ async def serve(address: Address, name: str) -> None:
 def _with_visible_errors(
     tool: Callable[..., Awaitable[object]],
 ) -> Callable[..., Awaitable[object]]:
-    """Convert our errors to ToolError, the only error whose text the MCP SDK shows the model."""
+    """Convert our errors to ToolError, or the MCP SDK would hide their text from the model."""
 
     @functools.wraps(tool)
     async def run(**arguments: object) -> object:

@@ -15,7 +15,7 @@ export class Rpc {
   #pending = new Map();
   #listeners = new Map();
 
-  /** `onRefusal` is called with the error when the robot refuses a notification. */
+  /** `onRefusal` gets each refusal of a notification, and each error that belongs to no call. */
   constructor(channel, onRefusal) {
     this.#channel = channel;
     this.on("robot.refused", ({ reason }) => onRefusal(new Error(reason)));

@@ -131,7 +131,7 @@ async def _pair(bluez: DbusClient, adapter: _Adapter, device: str) -> None:
 
 
 def _answer_as_agent(device: str, call: Message) -> Message | None:
-    """Approve BlueZ's pairing requests for `device`, and reject those for any other."""
+    """Approve BlueZ's pairing requests for `device` only. A request for a passkey is rejected."""
     if call.message_type is not MessageType.METHOD_CALL or call.interface != _AGENT:
         return None
     if call.member == "RequestPasskey" or (call.body and call.body[0] != device):

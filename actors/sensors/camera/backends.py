@@ -1,6 +1,6 @@
 """The interfaces of camera and audio backends. Each is constructed with `(layout, settings)`.
 
-Any method may block or raise: a device thread calls it, reports the fault and retries.
+Any method may block or raise: it runs on a background thread, and a failed device is reopened.
 """
 
 from typing import TYPE_CHECKING, Protocol

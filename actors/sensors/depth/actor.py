@@ -26,7 +26,7 @@ class DepthActor(AsyncioActor[DepthSettings]):
     def on_start(self) -> None:
         saved = self.restart_info and self.restart_info.saved_state
         self._model = saved if isinstance(saved, str) else None
-        """The sensor's model name. It outlasts a failure, to tell a broken sensor from none."""
+        """The sensor's model name, kept after a failure to tell a broken sensor from no sensor."""
         self._unavailable: str | None = None
         self._fault = FaultLog(log)
         self._backoff = Backoff(first_s=1.0, longest_s=60.0)

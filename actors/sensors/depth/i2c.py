@@ -14,7 +14,7 @@ class I2cDevice:
         self._fd = os.open(bus, os.O_RDWR)
         try:
             # This fails if a kernel driver owns the address, so we cannot write by mistake to
-            # another chip on the bus, such as the audio codec.
+            # a chip that the kernel controls, such as the audio codec.
             fcntl.ioctl(self._fd, _I2C_SLAVE, address)
         except OSError:
             self.close()
