@@ -1,7 +1,7 @@
 """Simulated gamepads. Each client of `run/padd/plug.sock` is a pad until it disconnects.
 
-Each line from a client holds simultaneous evdev events, such as `ABS_Y=-32767 BTN_SOUTH=1`. If a
-line is already waiting when padd (the gamepad daemon) finds the pad, it sets the initial state.
+Each line from a client holds simultaneous evdev events, such as `ABS_Y=-32767 BTN_SOUTH=1`. A
+line that is already waiting when padd (the gamepad daemon) finds the pad is its initial state.
 """
 
 import contextlib

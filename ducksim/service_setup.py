@@ -29,7 +29,7 @@ from protocols.services import ROBOTD, WORLD, Layout, Service
 from protocols.system import WELL_KNOWN_PIN
 
 FLOCK_SERVICES = ("flockd", "mediad", "robotd")
-"""What each duck runs when there are several."""
+"""What each duck runs by default when there are several ducks."""
 FLOCK_NAME = "sim"
 LOOPBACK = "127.0.0.1"
 RUN_MODULE = (sys.executable, "-P", "-m")
@@ -45,7 +45,7 @@ class Duck:
     world_root: Path
     base_port: int
     broker: str | None = None
-    """The flock's broker, as `mqtt://HOST:PORT`. None without flockd or the `lan` extra."""
+    """The flock's broker, as `mqtt://HOST:PORT`, if the simulation has one."""
     announce: bool = False
     """Whether the user asked for this duck to be announced on the LAN, by mDNS."""
 
@@ -109,7 +109,7 @@ def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
 
 
 def provision(service: Service, duck: Duck) -> None:
-    """Write a service's settings and initial state. It runs at every start, before any daemon."""
+    """Write a service's settings and initial state, each time the simulator starts."""
     if defaults := _default_settings(duck).get(service.name):
         file = service.settings_file or ROBOTD.settings_file  # mediad's settings are in robotd's.
         write_defaults(duck.layout.config / file, defaults)

@@ -32,7 +32,7 @@ class ControlSettings(Section):
     head_alpha: Fraction = 0.2
     publish_velocity_and_load: bool = True
     resume_within_ms: Millis = 500
-    """A control actor that restarts this soon after a crash resumes balancing."""
+    """A control actor restarted this soon after a crash resumes balancing, unless crashes recur."""
 
 
 class GateSettings(Section):

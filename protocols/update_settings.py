@@ -119,7 +119,7 @@ class UpdaterSettings(Section):
     hw_rev: Annotated[int, Field(ge=0)] = 1
     allow_dev_keys: bool = False
     allow_fault_injection: Literal[False] = False
-    """Has no effect. It is accepted because the Microduck's original settings file has it."""
+    """Must be false. The key is accepted because the Microduck's original settings file has it."""
     check_interval: Seconds = 6 * 3600.0
     """Zero turns scheduled checks off."""
     first_check: Seconds = 60.0

@@ -92,7 +92,7 @@ class AsyncConnection:
     async def next_event(self, event: Event[E], timeout_s: float | None) -> E:
         """Wait for the subscription's next event.
 
-        Reading from the stream is paused between calls, so that events cannot pile up in the inbox.
+        Reading from the stream pauses when this returns, so that events do not fill the inbox.
         """
         try:
             async with asyncio.timeout(timeout_s):

@@ -42,7 +42,7 @@ def find_robot(root: str | Path | None = None, duck: int | None = None) -> Layou
 
 
 def socket_of(service: Service, robot: Layout) -> Path:
-    """A service's socket. The simulator's `world` socket is one level above the robot's folder."""
+    """A service's socket. The simulator's `world` socket is under the robot's parent folder."""
     return Layout(robot.root.parent).socket(WORLD) if service == WORLD else robot.socket(service)
 
 

@@ -112,7 +112,8 @@ class CommandFilter:
         ranges = self._twist_ranges
         if hot:
             ranges = tuple((a * HOT_SPEED_FACTOR, b * HOT_SPEED_FACTOR) for a, b in ranges)
-        # Clip before smoothing. The other way round, reversing the stick could topple the robot.
+        # Clip before smoothing. Smoothing towards an oversized twist would cross the allowed range
+        # almost at once, and a reversal that sudden could topple the robot.
         clipped = _clip(asked.twist, ranges)
         limits = set() if clipped == asked.twist else {Limit.SPEED}
         return _smooth(self.state.output.twist, clipped, self._control.cmd_alpha), limits

@@ -23,7 +23,7 @@ class ServiceClient:
     """Calls other services, on one connection for each service and lane.
 
     If `peer` is given, each connection declares it to the service as the caller's identity.
-    `on_lost` is called with the error when a connection ends or cannot be made. An exception in
+    `on_lost` gets the error when a connection for calls is lost or cannot be made. An exception in
     any callback crashes the actor, just as an exception in a message handler does.
     """
 

@@ -154,7 +154,7 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
             self._robotd.request(robot.HEALTH, NoParams(), self._on_first_reply)
 
     def _on_first_reply(self, _: object) -> None:
-        if self._connection == "opening":  # If the call failed, `_on_robotd_lost` has already run.
+        if self._connection == "opening":  # If the connection was lost, it is already "closed".
             self._connection = "open"
 
     def _on_robotd_lost(self, error: RpcError) -> None:
@@ -166,8 +166,8 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
     def _start_actions(self, actions: list[Action]) -> None:
         for action in actions:
             if self._rest_action:
-                # The REST gesture sits the robot down and then cuts the torque. A later button
-                # press cancels it, so that the torque is not cut during the new action.
+                # The REST gesture sits the robot down and then cuts the torque. A later action
+                # cancels the gesture, so that the torque is not cut during that action.
                 self._rest_action.cancelled = True
             running = ButtonAction(self._robotd, self.loop.call_later)
             running.start(action)

@@ -1,4 +1,4 @@
-"""The default function of each gamepad button and stick, and how settings rebind the sticks."""
+"""What the gamepad's Start, Select, D-pad and sticks do, and how settings rebind the sticks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The server's side of one peer's JSON-RPC session. Every transport uses it, and it does no I/O.
+"""The server's side of one peer's JSON-RPC session. It does no I/O, so transports share it.
 
 The session splits the peer's input into lines, then timestamps, queues and parses them. It answers
 `hello`, and enforces the transport's limits on input and output. A `Router` serves all other calls.
@@ -58,7 +58,7 @@ class Router(Protocol):
     def find(self, name: str) -> AnyMethod: ...
 
     def serve(self, call: PeerCall) -> None:
-        """Serve one call. The router must answer it with `call.session.reply`, now or later."""
+        """Serve one call. The router passes any answer to `call.session.reply`, now or later."""
 
     def close(self) -> None: ...
 

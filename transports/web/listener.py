@@ -17,7 +17,7 @@ from protocols.services import Layout
 MAX_CONNECTIONS = 96
 MAX_FROM_ONE_ADDRESS = 32
 REQUEST_TIMEOUT_S = 10.0
-"""The time allowed for a whole request to arrive, on a new or a kept-alive connection."""
+"""The time allowed for a request's headers to arrive, on a new or a kept-alive connection."""
 
 log = logging.getLogger(__name__)
 
