@@ -38,10 +38,10 @@ class Endpoint(Protocol):
 
 
 class AsyncioClient:
-    """One connection, made on first use and again after it is lost. Every call has a deadline.
+    """One connection, made on first use and again after it is lost.
 
-    `on_event` gets the service's notifications. `on_lost` gets the reason whenever the connection
-    ends or cannot be made.
+    `on_event` gets the service's notifications. `on_lost` gets the reason when the connection is
+    lost or cannot be made. A call that times out also ends the connection, and calls `on_lost`.
     """
 
     def __init__(

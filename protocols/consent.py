@@ -69,7 +69,7 @@ class Consent(Result):
 
 
 class Grants(Result):
-    """The consent and token hashes by which mediad admits peers. `Grants()` admits nobody."""
+    """The consent and token hashes by which mediad admits peers."""
 
     consent: bool = False
     tokens: tuple[HashedToken, ...] = ()

@@ -63,7 +63,7 @@ class CommandSpec(ManifestModel):
 
 
 class PolicyEntry(ManifestModel):
-    """Describes one policy file. robotd skips its check of any key that the entry omits."""
+    """Describes one policy file."""
 
     file: str | None = None
     name: str | None = None

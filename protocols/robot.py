@@ -24,7 +24,7 @@ class Twist(Params):
 
 
 class Head(Params):
-    """Offsets from the home pose. Positive pitch looks down, positive yaw left."""
+    """Offsets from the home pose. Positive `head_pitch` looks down, positive `head_yaw` left."""
 
     neck_pitch: float = 0.0
     head_pitch: float = 0.0

@@ -1,7 +1,7 @@
 """The interfaces of configd's wifi, Bluetooth and host backends.
 
 `actors.config.linux` implements them for a real board, and `ducksim.board` for the simulator.
-Any method may raise BackendError, and none blocks the event loop.
+Any method may raise BackendError.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Logs the control loop's faults, the limits that it runs into, and a periodic summary."""
+"""Logs the control loop's faults, some of the limits that it runs into, and a periodic summary."""
 
 import logging
 from collections import Counter

@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 
 class BaseActor(Handlers[S], thespian.Actor):
-    """The actor exits if a handler raises, as a restart is safer than running on in a bad state."""
+    """The actor exits if a message handler raises: a restart is safer than running in a bad state.
+
+    If a `@serves` handler raises, the call is answered with an error and the actor keeps running.
+    """
 
     def __init__(self) -> None:
         super().__init__()

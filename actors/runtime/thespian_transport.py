@@ -220,9 +220,9 @@ class _Transport:
             if self._to_self:
                 self.deliver(self._to_self.popleft())
             queued = len(self._mailbox.received)
-            # Each call normally delivers one message. Handling a ready descriptor can be slow, so
-            # then all are delivered. Otherwise, under a flood of I/O, the supervisor's ping would
-            # stay queued for so long that the actor would look hung.
+            # Deliver one received message, or all of them if a descriptor is ready. Handling a
+            # descriptor can be slow, so under a flood of I/O, taking one message at a time would
+            # leave the supervisor's ping queued for so long that the actor would look hung.
             self._deliver_received(queued if ready else min(1, queued))
         except Exception:
             log.exception("the actor's mailbox failed")  # Thespian would exit and log nothing.

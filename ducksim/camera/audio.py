@@ -46,7 +46,10 @@ class Microphone:
 
 
 class Speaker:
-    """Reports each sound's duration and peak to the physics service. `world.sounds` lists them."""
+    """Reports what it plays to the physics service, in pieces of about `REPORT_EVERY_S`.
+
+    `world.sounds` lists the duration and peak of each piece that is not silent.
+    """
 
     def __init__(self, world_socket: str, duck: str) -> None:
         self._world = connect_unix(world_socket, _TIMEOUT_S)

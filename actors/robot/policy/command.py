@@ -32,7 +32,7 @@ class PolicyCommand:
 
 @dataclass(frozen=True)
 class Envelope:
-    """The range of each command within which every loaded gait policy keeps the robot upright."""
+    """The range of each command that is safe for all loaded gaits, by their manifests."""
 
     twist: tuple[Range, ...] = ((-inf, inf),) * 3
     head: tuple[Range, ...] = ((-inf, inf),) * 4

@@ -46,7 +46,7 @@ SLOTS = {
 }
 MODES = ("walk", "roller")
 GAITS = (*MODES, "stand")
-# These can appear in `robot.state.policy`, so an extra skill may not use one as its name.
+# Names of slots, skills and `robot.state.policy` values. An extra skill may not take one.
 _RESERVED = {*SLOTS, SIT_TOGGLE, "sit", "rise", "held", "homing", "rest", "limp_fall", "limp_pose"}
 
 
@@ -63,7 +63,7 @@ class PolicyRegistry:
         self.policies: dict[str, Policy] = {}
         """By slot, or by name for the extra skills that a manifest lists."""
         self.fallbacks: tuple[str, ...] = ()
-        """Errors that leave the robot usable: a bad override, or a bad file for a skill."""
+        """Errors that leave the robot usable, such as a bad override or a skill's bad file."""
         self.why_no_gait: str | None = None
         self.gait_error: str | None = None
         """Why the gait failed to load. Unlike `why_no_gait`, it stays None when policies are
