@@ -1,10 +1,10 @@
 """The coordinator's lease on the kicker role, which ensures that there are never two kickers.
 
 A member acts on a KICK order only while it holds the lease, which the coordinator gives it in a
-GRANT message. The member counts the lease from a timestamp that it took before that message was
-sent. So however late the message arrives, the member has stopped within FENCE_S seconds of the
-sending. Until then the coordinator names no other kicker, unless the member reports that it has
-finished.
+GRANT message. A GRANT answers the member's presence message and copies its timestamp. The lease
+ends LEASE_S after that timestamp, however late the GRANT arrives. So the member has stopped at
+most FENCE_S (LEASE_S plus a safety margin) after the GRANT was sent. Until then the coordinator
+names no other kicker, unless the member reports that it has finished.
 """
 
 from actors.flock.timing import FENCE_S

@@ -54,7 +54,7 @@ class LazyGroup(TyperGroup):
 
     def _add_global_flags(self, command: Command) -> None:
         """Accept each global flag after the command's name, unless the command redefines it."""
-        # By default, typer truncates a summary to fit one line.
+        # Use the help's whole first sentence as the summary. typer would cut it to fit one line.
         command.short_help = (command.help or "").partition(". ")[0].removesuffix(".") + "."
         taken = {flag for param in command.params for flag in param.opts}
         names = {param.name for param in command.params}
