@@ -4,7 +4,14 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from protocols.parsing import MAX_DOCUMENT_BYTES, DocumentError, M, decode, parse_json, parse_toml
+from protocols.file_parsing import (
+    MAX_DOCUMENT_BYTES,
+    DocumentError,
+    M,
+    decode,
+    parse_json,
+    parse_toml,
+)
 
 
 def read_settings(model: type[M], path: Path) -> M:

@@ -21,9 +21,9 @@ from ducksim.updates import sample_releases
 from ducksim.world.settings import servo_port
 from protocols.base_models import explain
 from protocols.consent import Consent, TokenKind
+from protocols.file_parsing import DocumentError
 from protocols.flock_membership_record import Broker, Membership
 from protocols.media_settings import WebSettings
-from protocols.parsing import DocumentError
 from protocols.release import DAEMON
 from protocols.services import ROBOTD, WORLD, Layout, Service
 from protocols.system import WELL_KNOWN_PIN

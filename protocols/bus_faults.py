@@ -41,7 +41,10 @@ class Corrupt(Params):
 
 
 class HardwareError(Params):
-    """A servo latches an error until it reboots. Torque goes off if its shutdown mask says so."""
+    """A servo latches an error until it reboots.
+
+    Its torque goes off if the bit for `cause` is set in the servo's Shutdown register.
+    """
 
     kind: Literal["hardware_error"] = "hardware_error"
     joint: str

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from protocols.robot_manifest import Manifest
+from protocols.capability_manifest import Manifest
 
 SERVICE_TYPE = "_quackd._tcp.local."
 MAX_PAIR_BYTES = 199

@@ -139,7 +139,7 @@ MEDIAD = Service(
     "run/mediad/media.sock",
     summary="Runs the camera and the audio, and is the gateway for the network.",
     namespaces=("media",),
-    settings="actors.sensors.camera.settings.load",
+    settings="actors.sensors.camera.settings_loader.load",
     workers=(
         SOCKET_WORKER,
         Worker("camera", "actors.sensors.camera.actor.CameraActor"),
@@ -159,7 +159,7 @@ FLOCKD = Service(
     workers=(
         SOCKET_WORKER,
         Worker("flock", "actors.flock.actor.FlockActor"),
-        Worker("lan", "transports.mqtt.actor.LanActor"),
+        Worker("lan", "transports.mqtt.lan_actor.LanActor"),
     ),
     priority=Priority.FLOCK,
     peer_name="the flock",

@@ -136,7 +136,7 @@ INJECT = Method("world.inject", Injection, Empty, "Break something, or set the b
 CLEAR = Method("world.clear", Which, Empty, "End a duck's faults.",
                service=WORLD, effect=_ACTS, ours=True)
 SET_PATIENCE = Method("world.setPatience", BusTimeout, Empty,
-                      "Set how long the physics waits for a silent duck before stepping anyway.",
+                      "Set how long the physics waits for a duck's bus traffic before it steps.",
                       service=WORLD, effect=_ACTS, ours=True)
 HEAR = Method("world.hear", Noise, Empty, "Record a sound. A duck's speaker calls it.",
               service=WORLD, effect=_ACTS, ours=True)

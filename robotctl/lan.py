@@ -8,9 +8,9 @@ with lan.announce(lan.microduck("duck-01")):
 """
 
 from protocols import flock
+from protocols.capability_manifest import Manifest, microduck
 from protocols.discovery import DiscoveredRobot, RecordError, ServiceRecord
 from protocols.flock_membership_record import Broker
-from protocols.robot_manifest import Manifest, microduck
 from robotctl.client import Robot
 from transports.lan_extra import MissingExtraError
 from transports.mdns.announcer import Announcement, announce

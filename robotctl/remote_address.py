@@ -61,5 +61,5 @@ class RemoteAddress:
 
 
 def as_url(text: str) -> str:
-    """Prefix ws:// if `text` has no scheme. Do not pass a folder: it would become a URL too."""
+    """Prefix ws:// if there is no scheme. For network addresses only, not a local root folder."""
     return text if "://" in text else f"ws://{text}"

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ducklib.files import fsync_path, read_record, replace_file
-from protocols.parsing import DocumentError, M
+from protocols.file_parsing import DocumentError, M
 
 CHUNK_BYTES = 256 * 1024
 _FOLDER_MODE = 0o755

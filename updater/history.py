@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from protocols.errors import Code, RpcError
-from protocols.parsing import M
+from protocols.file_parsing import M
 from protocols.release import is_older
 from protocols.update import Entry, RunEvent, Transcript
 from updater.file_operations import Disk

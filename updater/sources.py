@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from protocols import release
 from protocols.base_models import Result, T
 from protocols.errors import Code, RpcError
-from protocols.parsing import MAX_DOCUMENT_BYTES
+from protocols.file_parsing import MAX_DOCUMENT_BYTES
 from protocols.services import Layout
 from protocols.update import Exact, Ref, StagingExact, Target
 from protocols.update_settings import GitHubSource, HttpSource, LocalSource, SourceSettings

@@ -9,7 +9,7 @@ from ducklib.file_lock import file_lock
 from ducklib.files import read_record
 from protocols.base_models import Result
 from protocols.errors import Code, RpcError
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.release import CheckRecord, Checks, Pending, Pins, Trial
 from updater.file_operations import Disk, read_if_valid
 

@@ -16,7 +16,7 @@ from typing import BinaryIO
 import minisign
 
 from protocols.errors import Code, RpcError
-from protocols.parsing import DocumentError, decode, parse_json
+from protocols.file_parsing import DocumentError, decode, parse_json
 from protocols.release import EARLIEST_CLOCK_S, FORMAT_VERSION, ReleaseManifest, is_older
 
 MAX_PATH_BYTES = 1024

@@ -12,7 +12,7 @@ from ducklib.file_lock import file_lock
 from ducklib.files import read_record, replace_file
 from protocols.config_store_format import FORMAT_VERSION, StoredConfig, Versioned
 from protocols.errors import Code, RpcError
-from protocols.parsing import MAX_DOCUMENT_BYTES, DocumentError, parse_json
+from protocols.file_parsing import MAX_DOCUMENT_BYTES, DocumentError, parse_json
 from protocols.services import Layout
 
 LOCK_TIMEOUT_S = 2.0

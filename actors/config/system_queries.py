@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from actors.config.backends import BackendError, HostBackend
 from ducklib.files import read_record
 from protocols import system
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import Layout
 from protocols.session import Identity
 from protocols.system import MAX_LOG_BYTES, MAX_LOG_LINES, UnitState

@@ -20,11 +20,11 @@ from protocols import flock, media, robot, state
 from protocols.actor_messages import Message
 from protocols.base_models import Empty, NoParams
 from protocols.errors import Code, RpcError, UnreachableError
+from protocols.file_parsing import DocumentError
 from protocols.flock_membership_record import Membership
 from protocols.flock_messages import Talk
 from protocols.flock_settings import FlockSettings
 from protocols.flock_worker_messages import LAN_ROLE, ConnectToBroker, LanStatus, Publish, Received
-from protocols.parsing import DocumentError
 
 BUSY_TICK_S = 0.1
 IDLE_TICK_S = 0.5

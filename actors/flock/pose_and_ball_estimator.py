@@ -13,7 +13,7 @@ from protocols.state import State
 FRESH_S = 1.0
 """A member stands still while its newest state or camera frame is older than this."""
 STREAM_TIMEOUT_S = 10.0
-"""No state or no frame for this long is a fault. The limit is long as a camera may open slowly."""
+"""This long without a state or a frame is a fault. It allows for a camera that opens slowly."""
 
 _READY_POLICIES = ("walk", "stand", "roller", "kick_left", "kick_right")
 

@@ -10,7 +10,7 @@ from actors.runtime.actor import Actor
 from ducklib.files import read_record, replace_file
 from protocols.actor_messages import WorkerRequest
 from protocols.errors import RpcError
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.robot import HaltRecord
 from protocols.services import Layout
 from protocols.session import Peer

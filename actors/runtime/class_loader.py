@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 
 _MOVED = (
     ("actors.sim.dial.", "ducksim.shared_clock."),

@@ -19,7 +19,7 @@ from actors.runtime.sd_notify import Notifier
 from actors.runtime.supervisor import Supervisor
 from ducklib.files import replace_file
 from protocols import build_info, session, table
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import MAX_SOCKET_PATH_BYTES, Layout, Service, Worker
 
 _LOCK_TIMEOUT_S = 0.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ducklib.files import read_settings
 from protocols.access import Access
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import Layout
 from protocols.update_settings import UpdaterSettings
 

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from actors.runtime.exit_codes import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
-from actors.sensors.camera import settings as media_settings
+from actors.sensors.camera import settings_loader as media_settings
 from ducklib.file_lock import file_lock
 from ducksim import service_setup
 from ducksim.board.host import power_request
@@ -24,7 +24,7 @@ from ducksim.mujoco_model import MAX_DUCKS
 from ducksim.service_setup import LOOPBACK, RUN_MODULE, Duck
 from ducksim.updates import sample_releases
 from ducksim.world.settings import WorldSettings
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import SERVICES, WORLD, Service
 
 MAX_CRASHES_AT_START = 3

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from actors.robot.policy import observation_layout as layout
-from actors.robot.policy import pose_checks
+from actors.robot.policy import posture_detection
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN, STATE_IN, STATE_OUT
 from ducksim.policies import gait
 from ducksim.policies import keyframes as keys
@@ -96,11 +96,11 @@ def _tabulate(sequencer: Sequencer) -> tuple[list[list[float]], list[list[int]]]
 
 def _classify_posture(obs: Tensor) -> Tensor:
     forward, left, up = (obs[layout.GRAVITY.start + axis] for axis in range(3))
-    straight = (obs[LEFT_KNEE] - obs[RIGHT_KNEE]).apply("Abs") < 2 * pose_checks.CROUCHED_KNEE
+    straight = (obs[LEFT_KNEE] - obs[RIGHT_KNEE]).apply("Abs") < 2 * posture_detection.CROUCHED_KNEE
     upright = straight.choose(Posture.STANDING, Posture.CROUCHED)
     flat = (forward < 0).choose(Posture.ON_BACK, Posture.ON_FRONT)
     lying = (left.apply("Abs") < ON_SIDE_GRAVITY_Y).choose(flat, Posture.ON_SIDE)
-    return (up < pose_checks.UPRIGHT_GRAVITY_Z).choose(upright, lying)
+    return (up < posture_detection.UPRIGHT_GRAVITY_Z).choose(upright, lying)
 
 
 def build(name: str, sequencer: Sequencer) -> Graph:

@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from ducklib.files import read_capped
+from protocols.capability_manifest import Manifest
 from protocols.discovery import RecordError
-from protocols.parsing import parse_json
-from protocols.robot_manifest import Manifest
+from protocols.file_parsing import parse_json
 from robotctl.cli.exit_codes import CommandError, Exit
 from transports.lan_extra import MissingExtraError
 

@@ -56,7 +56,7 @@ def exit_for(error: RpcError) -> Exit:
 
 def diagnose(error: Exception) -> tuple[str, Exit] | None:
     """The message and exit code for an error, or None for one that is a bug."""
-    from protocols.parsing import DocumentError  # Imported late, to keep start-up fast.
+    from protocols.file_parsing import DocumentError  # Imported late, to keep start-up fast.
 
     match error:
         case CommandError():

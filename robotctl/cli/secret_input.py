@@ -2,7 +2,7 @@
 
 import sys
 
-from protocols.parsing import DocumentError, decode
+from protocols.file_parsing import DocumentError, decode
 from robotctl.cli.exit_codes import CommandError, Exit
 
 MAX_SECRET_BYTES = 4096

@@ -29,7 +29,7 @@ FLAGS = Flags()
 
 
 def named_root() -> Path | None:
-    """The folder that `--root` or ROBOT_ROOT names, without looking for a duck inside it."""
+    """The folder that `--root` or ROBOT_ROOT names, if any. No `duck-N` subfolder is added."""
     return local_root.named_root(FLAGS.root)
 
 
@@ -43,7 +43,7 @@ def layout() -> Layout:
 
 
 def address() -> Address:
-    """The robot that the flags select, or else the environment. Conflicting flags are an error."""
+    """The robot chosen by flags, or else by environment variables. Raises if flags conflict."""
     is_local = bool(FLAGS.root or FLAGS.duck or FLAGS.sockets)
     remote_count = len(FLAGS.addresses) + len(FLAGS.robots)
     if remote_count > (0 if is_local else 1):

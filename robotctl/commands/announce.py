@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
+from protocols.capability_manifest import Manifest, microduck
 from protocols.discovery import SERVICE_TYPE
-from protocols.robot_manifest import Manifest, microduck
 from robotctl.cli.discovery_options import (
     ManifestFile,
     ServiceType,

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+from protocols.capability_manifest import Manifest
 from protocols.discovery import SERVICE_TYPE, DiscoveredRobot
-from protocols.robot_manifest import Manifest
 from robotctl.cli.discovery_options import (
     ManifestFile,
     ServiceType,

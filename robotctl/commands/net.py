@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from protocols import net
-from protocols.parsing import decode
+from protocols.file_parsing import decode
 from robotctl.cli.exit_codes import CommandError, Exit, refuse
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.secret_input import read_secret

@@ -12,7 +12,7 @@ import typer
 
 from ducklib.files import read_settings
 from protocols import build_info
-from protocols.parsing import DocumentError, parse_toml
+from protocols.file_parsing import DocumentError, parse_toml
 from protocols.recording import Setup, controller_settings
 from protocols.robot_settings import RobotSettings
 from protocols.services import Layout
@@ -29,8 +29,8 @@ _CHANGES_SHOWN = 20
 
 
 def command(
-    # `exists=True` is left out: it would report a file in a folder that only the root user can
-    # read as missing, not as forbidden.
+    # No `exists=True`: if only the root user can read the file's folder, that check would say
+    # "does not exist" when the real cause is "permission denied".
     file: Annotated[Path, typer.Argument(dir_okay=False, help="A recording.")],
     changes: Annotated[
         list[str] | None,

@@ -8,7 +8,7 @@ from ducklib.files import read_record, read_settings
 from protocols import build_info, release, system, update
 from protocols.base_models import Result
 from protocols.errors import RpcError
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import CONFIGD, ROBOTD, SERVICES, UPDATERD, Layout
 from protocols.session import Identity
 from robotctl.address import LocalAddress

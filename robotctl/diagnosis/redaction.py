@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from protocols.parsing import MAX_DOCUMENT_BYTES
+from protocols.file_parsing import MAX_DOCUMENT_BYTES
 from protocols.services import Layout
 
 MARK = "[removed]"

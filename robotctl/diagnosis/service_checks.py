@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ducklib.files import read_record
 from protocols.errors import Code, RpcError, UnreachableError
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import SERVICES, Layout
 from protocols.session import Identity
 from protocols.system import UnitState

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pkgutil import resolve_name
 
 from ducklib.files import read_settings
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.robot_settings import RobotSettings, SafetySettings
 from protocols.services import SERVICES, Layout
 from protocols.update_settings import UpdaterSettings

@@ -13,8 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from ducklib.file_lock import file_lock
 from ducklib.files import read_settings, read_text, replace_file
+from protocols.file_parsing import DocumentError, parse_toml
 from protocols.fleet_file import Entry, Fleet, RobotName
-from protocols.parsing import DocumentError, parse_toml
 from robotctl.errors import AddressError
 from robotctl.remote_address import RemoteAddress
 

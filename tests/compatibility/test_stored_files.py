@@ -12,7 +12,7 @@ from pkgutil import resolve_name
 import pytest
 
 from protocols import flock_messages, release
-from protocols.parsing import parse_json, parse_toml
+from protocols.file_parsing import parse_json, parse_toml
 from protocols.services import CONFIGD, FLOCKD, ROBOTD, SERVICES, UPDATERD, Layout
 from protocols.update_settings import UpdaterSettings
 from robotctl import fleet

@@ -9,7 +9,7 @@ from array import array
 from PIL import Image
 
 from actors.body.rotations import UP, about, add, rotate
-from actors.sensors.camera import settings
+from actors.sensors.camera import settings_loader
 from ducksim.camera.audio import TONE_HZ
 from ducksim.service_setup import Duck, provision
 from protocols.media_worker_messages import AudioChunk
@@ -24,7 +24,7 @@ def test_busy_ports_are_left_alone_and_all_stays_on_loopback(root):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         duck = Duck(1, root, busy.getsockname()[1])
         provision(MEDIAD, duck)
-    web = settings.load(duck.layout).web
+    web = settings_loader.load(duck.layout).web
     assert web.bind == "127.0.0.1"
     assert len({duck.base_port, web.port, web.signalling_port}) == 3
 

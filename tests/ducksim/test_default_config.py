@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ducksim.toml_defaults import to_toml, write_defaults
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 
 DEFAULTS = {"bus": {"port": "/a", "timeout_ms": 500}}
 MOVED = {"bus": {"port": "/b", "timeout_ms": 500}}

@@ -16,9 +16,9 @@ from ducksim.bus.packets import packet
 from protocols import ble, discovery, flock_messages, rpc, table
 from protocols import dynamixel as dxl
 from protocols.base_models import explain
+from protocols.capability_manifest import microduck
 from protocols.errors import RpcError
-from protocols.parsing import DocumentError
-from protocols.robot_manifest import microduck
+from protocols.file_parsing import DocumentError
 from protocols.web_session import Signal
 from robotctl.cli.output import safe
 from robotctl.errors import AddressError

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from zeroconf import ServiceInfo
 
+from protocols.capability_manifest import Manifest, microduck
 from protocols.discovery import SERVICE_TYPE, RecordError, instance_name, read_record, write_txt
-from protocols.robot_manifest import Manifest, microduck
 from tests.support.daemon import PROJECT
 from transports.mdns.browser import discover
 

@@ -11,9 +11,9 @@ import pytest
 
 from protocols import consent, flock, net, rpc, services
 from protocols.errors import RpcError
+from protocols.file_parsing import DocumentError, parse_toml
 from protocols.fleet_file import Fleet
 from protocols.line_splitter import LineSplitter
-from protocols.parsing import DocumentError, parse_toml
 from robotctl.cli.exit_codes import CommandError
 from robotctl.cli.secret_input import read_secret
 

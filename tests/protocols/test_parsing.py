@@ -10,10 +10,10 @@ import pytest
 from actors.config.settings import ConfigSettings
 from ducklib.files import read_text
 from protocols import policy_manifest
+from protocols.capability_manifest import Manifest, microduck
+from protocols.file_parsing import DocumentError, parse_json, parse_toml
 from protocols.fleet_file import Fleet
 from protocols.flock_settings import FlockSettings
-from protocols.parsing import DocumentError, parse_json, parse_toml
-from protocols.robot_manifest import Manifest, microduck
 from protocols.robot_settings import RobotSettings
 from protocols.update_settings import UpdaterSettings
 from robotctl import fleet

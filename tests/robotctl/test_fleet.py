@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from protocols.errors import UnreachableError
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from robotctl import fleet
 from robotctl.errors import AddressError
 from robotctl.fleet.fan_out import ask_all

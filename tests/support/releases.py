@@ -11,8 +11,8 @@ import zstandard
 
 from protocols import robot
 from protocols.errors import RpcError
+from protocols.file_parsing import parse_toml
 from protocols.health import Health
-from protocols.parsing import parse_toml
 from protocols.services import Layout
 from protocols.update import ApplyOptions
 from protocols.update_settings import UpdaterSettings

@@ -2,8 +2,8 @@
 
 import pytest
 
+from protocols.file_parsing import DocumentError, parse_toml
 from protocols.method import Effect
-from protocols.parsing import DocumentError, parse_toml
 from protocols.table import METHODS
 from protocols.update_settings import UpdaterSettings
 from protocols.via_and_priority import Via

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from protocols.capability_manifest import Manifest
 from protocols.discovery import SERVICE_TYPE, ServiceRecord
-from protocols.robot_manifest import Manifest
 from transports.lan_extra import require_lan
 from transports.mdns.name_conflict import AnnouncementStatus, NameConflictResolver, Responder
 

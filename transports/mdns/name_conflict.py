@@ -4,8 +4,8 @@ import secrets
 from dataclasses import dataclass
 from typing import Protocol
 
+from protocols.capability_manifest import Manifest
 from protocols.discovery import ServiceRecord, check_service_type, instance_name, write_txt
-from protocols.robot_manifest import Manifest
 
 _SERVER_PREFIX = "ducktroupe-"
 _NO_NETWORK = "waiting for a network: there is no address but loopback"

@@ -8,7 +8,7 @@ from pathlib import Path
 import minisign
 
 from ducklib.files import read_capped, read_text
-from protocols.parsing import parse_json, parse_toml
+from protocols.file_parsing import parse_json, parse_toml
 from protocols.release import (
     LATEST_MANIFEST,
     SIGNATURE_SUFFIX,

@@ -19,7 +19,7 @@ from actors.robot.blackbox import checkpoint_format, entries
 from actors.robot.blackbox.entries import Entry, Tick
 from actors.robot.controller import ControllerState
 from protocols.base_models import explain
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.recording import FORMAT, FORMAT_VERSION, MAX_FILE_BYTES, MAX_MESSAGES, Setup
 
 TOPICS: dict[str, tuple[str, Any]] = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from actors.robot.policy.registry import SLOTS, PolicyRegistry
-from protocols.parsing import DocumentError, parse_json
+from protocols.file_parsing import DocumentError, parse_json
 from protocols.recording import Setup
 from protocols.robot_settings import RobotSettings
 from protocols.services import Layout

@@ -8,7 +8,7 @@ from actors.robot.bus_data import BusSample
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.onnx_model import OnnxModel
-from actors.robot.policy.skill_phases import SkillPhase
+from actors.robot.policy.phase_builder import SkillPhase
 from protocols.robot_settings import PolicySettings
 
 # Voltage compensation clips the battery's voltage to this range.

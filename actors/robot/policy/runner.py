@@ -9,11 +9,11 @@ from math import hypot
 from typing import NamedTuple
 
 from actors.robot.bus_data import BusSample
-from actors.robot.policy import pose_checks
+from actors.robot.policy import posture_detection
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.inference import Inference, InferenceState
+from actors.robot.policy.phase_builder import RECOVERY, PhaseBuilder, SkillPhase
 from actors.robot.policy.registry import ROLLER_PICK, SIT_TOGGLE, SLOTS, PolicyRegistry
-from actors.robot.policy.skill_phases import RECOVERY, PhaseBuilder, SkillPhase
 from protocols.robot_settings import PolicySettings
 
 STAND_BELOW = 0.05
@@ -119,9 +119,9 @@ class PolicyRunner:
 
     def recover(self, sample: BusSample) -> bool:
         """Start to stand up. False if the robot already stands, or no policy can raise it."""
-        if pose_checks.is_standing(sample) or RECOVERY not in self._phases:
+        if posture_detection.is_standing(sample) or RECOVERY not in self._phases:
             return False
-        if "get_up" not in self._phases and not pose_checks.is_upright(sample):
+        if "get_up" not in self._phases and not posture_detection.is_upright(sample):
             return False
         self.begin(sample)
         self._enqueue(RECOVERY)
@@ -214,7 +214,7 @@ class PolicyRunner:
     def _advance(self, phase: SkillPhase, sample: BusSample) -> None:
         state = self.state
         state.phase_ticks += 1
-        stood_up = phase.activity == "get_up" and pose_checks.is_steady(sample)
+        stood_up = phase.activity == "get_up" and posture_detection.is_steady(sample)
         state.steady_ticks = state.steady_ticks + 1 if stood_up else 0
         if state.phase_ticks < phase.ticks and state.steady_ticks < STEADY_FOR_S * self._hz:
             return

@@ -10,7 +10,7 @@ from protocols import consent, net, pad, system, table
 from protocols.access import Account
 from protocols.config_store_format import StoredConfig
 from protocols.errors import RpcError
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import CONFIGD, Layout
 
 ACCESS = settings.ConfigSettings().access

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from protocols.parsing import parse_toml
+from protocols.file_parsing import parse_toml
 from protocols.update_settings import UpdaterSettings
 from tests.support.daemon import PROJECT
 from tests.support.simulation import Simulation

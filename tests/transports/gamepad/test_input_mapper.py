@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocols import robot
+from protocols.file_parsing import parse_toml
 from protocols.pad_settings import PadTables
-from protocols.parsing import parse_toml
 from transports.gamepad.bindings import Gesture
 from transports.gamepad.input_mapper import HANDOVER_S, InputMapper
 from transports.gamepad.pad_state import PadState

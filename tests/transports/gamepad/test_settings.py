@@ -3,7 +3,7 @@
 import pytest
 
 from actors.robot import settings as robotd
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import Layout
 from transports.gamepad import settings as padd
 

@@ -10,11 +10,11 @@ import subprocess
 
 import pytest
 
-from actors.sensors.camera.settings import load
+from actors.sensors.camera.settings_loader import load
 from ducklib.files import replace_file
 from ducksim.toml_defaults import to_toml
+from protocols.file_parsing import DocumentError
 from protocols.media_settings import WebSettings
-from protocols.parsing import DocumentError
 from protocols.services import MEDIAD, Layout
 from tests.support.daemon import Daemon
 from tests.support.remote import in_a_loop

@@ -17,7 +17,7 @@ from mcap.writer import CompressionType, Writer
 
 from actors.robot.blackbox import mcap_file, plot, ring_buffer
 from protocols import recording
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from tests.support.black_box import recorded_duck, replayed
 from tests.support.command_line import robotctl
 

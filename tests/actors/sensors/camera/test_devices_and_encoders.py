@@ -10,15 +10,15 @@ from PIL import Image
 
 from actors.robot import settings as robot_settings
 from actors.runtime.launch_context import Launch
-from actors.sensors.camera import alsa, settings, v4l2
+from actors.sensors.camera import alsa, settings_loader, v4l2
 from actors.sensors.camera.encoders import VideoEncoder
 from actors.sensors.camera.messages import PipelineDemand
 from actors.sensors.camera.pipeline import FramePipeline
 from actors.sensors.camera.speaker_queue import PlaybackQueue
 from ducklib.files import replace_file
+from protocols.file_parsing import DocumentError
 from protocols.media_settings import AudioSettings, CameraSettings, MediaSettings
 from protocols.media_worker_messages import SAMPLE_RATE, STALE_S, AudioChunk
-from protocols.parsing import DocumentError
 from protocols.services import SERVICES, Layout
 from tests.support.cameras import Filters
 
@@ -69,7 +69,7 @@ def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
 def test_a_damaged_jpeg_from_the_camera_is_skipped_and_the_next_keeps_its_colours(root):
     class Recorded(v4l2.Camera):
         def open(self, settings):
-            return av.open(settings.device, format="image2")
+            return av.open(settings_loader.device, format="image2")
 
     for number, colour in ((1, "red"), (3, (30, 60, 220))):
         Image.new("RGB", (64, 64), colour).save(root / f"{number}.jpg")
@@ -126,8 +126,8 @@ def test_silence_neither_opens_the_speaker_nor_keeps_it_open():
 def test_each_daemon_reads_only_its_own_tables(root):
     layout = Layout(root)
     replace_file(layout.config / "robotd.toml", b"[bus]\nprot = 1\n[media.camera]\nfps = 15\n")
-    assert settings.load(layout).camera.fps == 15
+    assert settings_loader.load(layout).camera.fps == 15
     replace_file(layout.config / "robotd.toml", b"[control]\nhz = 40\n[media]\nfps = 15\n")
     assert robot_settings.load(layout).control.hz == 40
     with pytest.raises(DocumentError, match=r"nearest valid one is 'media\.camera\.fps'"):
-        settings.load(layout)
+        settings_loader.load(layout)

@@ -7,7 +7,7 @@ import pytest
 from actors.runtime.launch_context import Launch
 from actors.sensors.depth.actor import DepthActor
 from actors.sensors.depth.settings import DepthSettings, load
-from protocols.parsing import DocumentError
+from protocols.file_parsing import DocumentError
 from protocols.services import SERVICES, TOFD, Layout
 from tests.support.daemon import Daemon
 from tests.support.socket_client import SocketClient

@@ -15,12 +15,12 @@ from actors.runtime.rpc_messages import Call
 from protocols import flock, system
 from protocols import flock_worker_messages as worker
 from protocols.base_models import NoParams
+from protocols.capability_manifest import microduck
 from protocols.errors import RpcError
 from protocols.flock_membership_record import Membership
 from protocols.flock_messages import FlockMessage
 from protocols.flock_settings import FlockSettings
 from protocols.flock_worker_messages import FLOCK_ROLE
-from protocols.robot_manifest import microduck
 from protocols.session import Peer
 from protocols.via_and_priority import Priority, Via
 from transports.lan_extra import MissingExtraError, if_lan_installed
