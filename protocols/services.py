@@ -47,8 +47,9 @@ class Service:
     peer_name: str | None = None
     """The name that the service's workers send in `peer.declare`, along with `priority`."""
     gateway_for: Via | None = None
-    """The transport whose calls the service forwards. On other services, its Unix account may call
-    only methods that are open to all, are offered on that transport, or name it in `trusts`."""
+    """The transport whose calls this service forwards. This service's Unix account may then call a
+    method only if the method is open to all, is offered on that transport, or lists this service's
+    name in `Method.trusts`."""
     ping_s: float = 2.0
     max_missed_pings: int = 8
     """A worker that leaves this many pings in a row unanswered is killed."""
