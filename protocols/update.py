@@ -254,7 +254,8 @@ PROGRESS = Event("update.progress", Progress, "How far a run has come.")
 CHECK = Method("update.check", Component, _VERDICT, "Ask the source for its newest release.",
                service=UPDATERD, via=_READ, lane=Lane.SLOW, timeout_s=600.0)
 APPLY = Method("update.apply", Apply, _OUTCOME,
-               "Install a release, and roll it back if it is unhealthy. Progress comes first.",
+               "Install a release, and roll it back if it is unhealthy. "
+               "The caller gets `update.progress` events before the reply.",
                via=Via.BLE, **_JOB)
 ROLLBACK = Method("update.rollback", Component, _OUTCOME,
                   "Go back to the highest older release that is not known to be bad.",

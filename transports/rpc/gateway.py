@@ -13,7 +13,7 @@ from transports.rpc.session import PeerCall
 
 
 class Gateway:
-    """The Router of one peer's session. It needs a running event loop.
+    """Looks up and forwards one peer's calls, as a `session.Router`. It needs a running event loop.
 
     `check` must raise RpcError for a method that the transport allows but this peer may not call.
 
