@@ -40,7 +40,8 @@ class Account:
     """True for root and the daemon's own user. They may call every method."""
 
     def default_peer(self) -> Peer:
-        service = SERVICES.get(self.user)  # A service's account, unless root, has the same name.
+        # Each service that does not run as root runs under a Unix account named after the service.
+        service = SERVICES.get(self.user)
         priority = service.priority if service and service.priority else Priority.LOCAL
         return Peer(rank=priority, name=f"{self.user[:40]} (pid {self.pid})")
 
