@@ -83,8 +83,9 @@ class TeleopCommand(Params):
 
     seq: Counter
     ack: Counter
-    """The newest `Telemetry.seq` that the client has received. The command cannot be older than
-    that telemetry message, so the robot uses this number to refuse a command that came late."""
+    """The newest `Telemetry.seq` that the client has received. The robot knows when it sent that
+    telemetry, and this command was sent later. That gives an upper bound on the command's age,
+    which the robot uses to refuse late commands."""
     move: Twist | None = None
     head: Head | None = None
     pose: Pose | None = None

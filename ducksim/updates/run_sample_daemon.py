@@ -29,7 +29,9 @@ def main() -> int:
     build_info.VERSION = tomllib.loads((release / VERSION_FILE).read_text())["version"]
     pid_file = pid_folder(Layout(release.parents[4])) / program.name
     if "--self-test" in sys.argv and not pid_file.exists():
-        return 0  # This simulation does not run the daemon, so its packages may be missing.
+        # No pid file means that the simulator has not started this daemon. Skip its self-test,
+        # because the Python packages that it imports may not be installed.
+        return 0
     if "NOTIFY_SOCKET" in os.environ:  # True only if the simulator started this process.
         pid_file.parent.mkdir(parents=True, exist_ok=True)
         pid_file.write_text(str(os.getpid()))
