@@ -113,7 +113,8 @@ class Subscribe(Params):
 class Subscribed(Result):
     """The loaded policies' file names."""
 
-    # Add no string field here: existing clients would take its name for a skill's.
+    # Do not add another string field. Existing clients would assume that the new field's name is
+    # the name of a skill that the robot can run.
     accepted: bool
     walk: Maybe[str] = None
     stand: Maybe[str] = None
