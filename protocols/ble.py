@@ -7,7 +7,7 @@ from pydantic import Field
 
 from protocols.base_models import Params, Result
 from protocols.method import Method
-from protocols.services import BTD, Service  # noqa: F401 (`ble.Service` is in the public API)
+from protocols.services import BTD, Service  # noqa: F401 (public as robotctl.api.ble.Service)
 from protocols.via_and_priority import Via
 
 SERVICE_UUID = "6f5d2a10-3b47-4c8e-9a1f-2d7e8c4b6019"

@@ -15,8 +15,8 @@ class Keyframe:
     head: tuple[float, float, float, float]
     right: Leg
     lag_s: float = 0
-    """If not 0, the pose is approached exponentially, with this time constant. A one-tick keyframe
-    that repeats then gives a slow move which, unlike one long keyframe, can end at any tick."""
+    """If not 0, the pose is approached exponentially, with this time constant. This lets a slow
+    move be one repeated single-tick keyframe, so that another move can take over at any tick."""
 
     def mirrored(self) -> "Keyframe":
         return replace(self, left=_opposite(self.right), right=_opposite(self.left))

@@ -39,7 +39,7 @@ class SkillPhase:
     voltage_adapt: bool
     ticks: int
     settle_ticks: int
-    """How long the robot must have been still before this phase starts."""
+    """How long the gait's command must have been near zero before this phase starts."""
     chains: bool
     """Whether requesting the same skill again, near the end of this phase, repeats the phase."""
     twist: Vector = ZERO

@@ -203,7 +203,7 @@ class PolicyRunner:
         return self.state.queue[-1].skill == "sit" if self.busy else self.state.sat_down
 
     def _ready_skill_phase(self) -> SkillPhase | None:
-        """The first phase in the queue, unless it is still waiting for the robot to be still."""
+        """The first queued phase, or None while it waits for `settle_ticks` of a zero command."""
         state = self.state
         if not state.queue:
             return None
