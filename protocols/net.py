@@ -118,6 +118,6 @@ CONNECT: Method[Connect, JoinOutcome] = Method(
     "Join a network and save it. After a failure the robot returns to the one it was on.",
     service=CONFIGD, effect=Effect.CHANGES, via=Via.BLE, lane=Lane.OPERATION,
     timeout_s=JOIN_TIMEOUT_S + 15)
-FORGET = Method("net.forget", Forget, Removed, "Delete a saved network, and leave it.",
+FORGET = Method("net.forget", Forget, Removed, "Delete a saved network, and disconnect.",
                 service=CONFIGD, effect=Effect.CHANGES, via=Via.BLE, timeout_s=10.0)
 # fmt: on

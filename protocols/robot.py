@@ -164,7 +164,7 @@ POSE = Method("robot.pose", Pose, CommandResult, "Crouch or lean; `active: false
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
 MOUTH = Method("robot.mouth", Mouth, CommandResult, "Open the beak, from 0 to 1.",
                service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
-LOOK = Method("robot.look", Look, Gaze, "Point the camera at a spot. A refusal is error 1.",
+LOOK = Method("robot.look", Look, Gaze, "Point the camera at a spot. A refusal is a BUSY error.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK)
 DO = Method("robot.do", Do, CommandResult, "Start a skill, without waiting for it to end.",
             service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)

@@ -16,7 +16,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.rpc import MAX_REPLY_BYTES
 from protocols.rpc_client_core import Server
-from protocols.web_session import CloseCode
+from protocols.web_wire_formats import CloseCode
 from robotctl.errors import AddressError
 
 CONNECT_TIMEOUT_S = 5.0

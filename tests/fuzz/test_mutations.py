@@ -19,7 +19,7 @@ from protocols.base_models import explain
 from protocols.capability_manifest import microduck
 from protocols.errors import RpcError
 from protocols.file_parsing import DocumentError
-from protocols.web_session import Signal
+from protocols.web_wire_formats import Signal
 from robotctl.cli.output import safe
 from robotctl.errors import AddressError
 from robotctl.remote_address import RemoteAddress

@@ -33,7 +33,7 @@ STATED = {
         "transports.rpc.limits:WEBSOCKET.congested_bytes WEBSOCKET.max_unsent_bytes"
     ),
     "session to connect | {} s": "transports.webrtc.signalling:CONNECT_S",
-    "messages in a session | {} ": "protocols.web_session:MAX_SIGNALS",
+    "messages in a session | {} ": "protocols.web_wire_formats:MAX_SIGNALS",
     "`/frame` at once | {} ": "transports.web.routes:MAX_STILLS",
     "A request | {} KiB": "protocols.ble:MAX_REQUEST_BYTES",
     "An answer | {} KiB": "protocols.ble:MAX_REPLY_BYTES",

@@ -12,7 +12,7 @@ from protocols.errors import Code, RpcError
 from protocols.media_settings import WebSettings
 from protocols.method import AnyMethod, Effect
 from protocols.services import MEDIAD, ROBOTD, TOFD
-from protocols.web_session import AccessLevel, CloseCode
+from protocols.web_wire_formats import AccessLevel, CloseCode
 
 NO_CONSENT = 'the camera and microphone are closed: the owner must run "robotctl consent on"'
 NO_GRANTS = "configd is not answering, so nobody can be admitted: try again"

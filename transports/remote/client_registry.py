@@ -13,7 +13,7 @@ from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import AudioChunk, VideoPacket
 from protocols.session import Peer
 from protocols.via_and_priority import Priority
-from protocols.web_session import CloseCode
+from protocols.web_wire_formats import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal
 
 SNAPSHOT_S = 3.0

@@ -18,7 +18,7 @@ from protocols.media_worker_messages import (
     WebStatus,
 )
 from protocols.services import SOCKET_ROLE
-from protocols.web_session import CloseCode
+from protocols.web_wire_formats import CloseCode
 from transports.remote.client_registry import ClientRegistry
 from transports.web.privacy_indicator import PrivacyIndicator
 

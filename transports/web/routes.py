@@ -18,7 +18,7 @@ from protocols.media_worker_messages import (
     TakeStill,
     why_no_still,
 )
-from protocols.web_session import BrowserIceServer, SessionInfo
+from protocols.web_wire_formats import BrowserIceServer, SessionInfo
 from transports.remote.auth import NO_CONSENT, HttpError, Principal, cookie_for
 from transports.remote.client_registry import ClientRegistry
 from transports.web.listener import Listener

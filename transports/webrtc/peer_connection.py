@@ -15,7 +15,7 @@ from protocols import media
 from protocols.base_models import NoParams
 from protocols.errors import RpcError
 from protocols.media_worker_messages import CAMERA_ROLE, AudioChunk, VideoPacket
-from protocols.web_session import MAX_SIGNALS, IceCandidate, SdpAnswer
+from protocols.web_wire_formats import MAX_SIGNALS, IceCandidate, SdpAnswer
 from transports.remote.round_trip import PING_S
 from transports.remote.rpc_session import RemoteSession
 from transports.rpc.limits import WEBRTC

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from protocols.base_models import explain
 from protocols.media_worker_messages import AudioChunk, VideoPacket
-from protocols.web_session import MAX_SIGNALS, IceCandidate, SdpAnswer, Signal
+from protocols.web_wire_formats import MAX_SIGNALS, IceCandidate, SdpAnswer, Signal
 from transports.remote.auth import NO_CONSENT
 from transports.remote.round_trip import PING_S
 from transports.websocket.connection import WebSocketClient

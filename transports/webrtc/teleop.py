@@ -7,7 +7,7 @@ from protocols.base_models import Params, explain
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
 from protocols.state import State
-from protocols.web_session import StateSummary, Telemetry, TeleopCommand
+from protocols.web_wire_formats import StateSummary, Telemetry, TeleopCommand
 from transports.remote.round_trip import RttMonitor
 
 MAX_STATE_AGE_S = 0.5

@@ -13,7 +13,7 @@ from aiohttp import WSMsgType, web
 
 from ducklib.rate_limiter import RateLimiter
 from protocols.errors import RpcError
-from protocols.web_session import CloseCode
+from protocols.web_wire_formats import CloseCode
 from transports.remote.auth import HttpError, Principal
 from transports.remote.client_registry import Client, ClientRegistry
 from transports.remote.round_trip import PING_S, RttMonitor

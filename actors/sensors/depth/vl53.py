@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from actors.sensors.depth import vl53_firmware as firmware
+from actors.sensors.depth import vl53_protocol as protocol
 from actors.sensors.depth.backend import Reading, Sensor, SensorError
 from actors.sensors.depth.i2c import I2cDevice
 from actors.sensors.depth.vl53_boot_sequences import CHIPS, COMMAND_PAGE, PAGE, Pause, Step, Until
@@ -53,24 +53,24 @@ class Vl53(Sensor):
         raise SensorError(f"no depth sensor: {why} {' or '.join(self.settings.buses)}")
 
     async def start(self) -> None:
-        image = firmware.load(self.layout.resolve(self.settings.firmware_folder), self._chip.name)
+        image = protocol.load(self.layout.resolve(self.settings.firmware_folder), self._chip.name)
         with self._i2c_errors():
-            await self._boot(image[firmware.CODE])
-            await self._configure(image[firmware.CROSSTALK], image[firmware.DEFAULTS])
+            await self._boot(image[protocol.CODE])
+            await self._configure(image[protocol.CROSSTALK], image[protocol.DEFAULTS])
             await self._run_steps([(PAGE, 0), (0x09, 5), (PAGE, COMMAND_PAGE)])
-            await self._command(firmware.START_RANGING)
-            range_data = await self._read_block(firmware.RANGE_DATA, 12)
-        if int.from_bytes(range_data[8:10], "little") != firmware.FRAME_BYTES:
+            await self._command(protocol.START_RANGING)
+            range_data = await self._read_block(protocol.RANGE_DATA, 12)
+        if int.from_bytes(range_data[8:10], "little") != protocol.FRAME_BYTES:
             raise SensorError(f"the {self._chip.name}'s firmware is of another version: replace it")
 
     async def read(self) -> Reading:
         await asyncio.sleep(0.7 / tof.HZ)  # Leave the bus free for most of the frame period.
         with self._i2c_errors():
-            while firmware.frame_number(self._i2c.read(0, 4)) in (None, self._frame_number):
+            while protocol.frame_number(self._i2c.read(0, 4)) in (None, self._frame_number):
                 await asyncio.sleep(POLL_S)
-            data = self._i2c.read(0, firmware.FRAME_BYTES)
+            data = self._i2c.read(0, protocol.FRAME_BYTES)
         self._frame_number = data[0]
-        return firmware.parse_frame(data)
+        return protocol.parse_frame(data)
 
     def close(self) -> None:
         if self._found:
@@ -110,20 +110,20 @@ class Vl53(Sensor):
             raise SensorError(f"the {self._chip.name} refused its firmware: replace the file")
 
     async def _configure(self, crosstalk: bytes, defaults: bytes) -> None:
-        await self._command(firmware.READ_CALIBRATION, _CALIBRATION_READ)
-        offsets = firmware.offsets_command(self._i2c.read(_REPLY, firmware.CALIBRATION_BYTES))
+        await self._command(protocol.READ_CALIBRATION, _CALIBRATION_READ)
+        offsets = protocol.offsets_command(self._i2c.read(_REPLY, protocol.CALIBRATION_BYTES))
         for command in (offsets, crosstalk, defaults):
             await self._command(command)
-        await self._write_block(firmware.PIPE_CONTROL, bytes([1, 0, 1, 0]))
-        await self._write_block(firmware.SINGLE_RANGE, bytes([1, 0, 0, 0]))
-        await self._edit_block(firmware.SPAD_SELECTION, 16, {4: 16, 6: 16, 9: 1})
-        await self._edit_block(firmware.ZONE_CONFIG, 8, {0: tof.SIDE, 1: tof.SIDE, 4: 4, 5: 4})
+        await self._write_block(protocol.PIPE_CONTROL, bytes([1, 0, 1, 0]))
+        await self._write_block(protocol.SINGLE_RANGE, bytes([1, 0, 0, 0]))
+        await self._edit_block(protocol.SPAD_SELECTION, 16, {4: 16, 6: 16, 9: 1})
+        await self._edit_block(protocol.ZONE_CONFIG, 8, {0: tof.SIDE, 1: tof.SIDE, 4: 4, 5: 4})
         # ZONE_CONFIG changes the resolution, after which the chip needs its calibration again.
         for command in (offsets, crosstalk):
             await self._command(command)
-        await self._edit_block(firmware.RATE, 4, {1: tof.HZ})
-        await self._edit_block(firmware.TARGET_ORDER, 4, {0: _CLOSEST_TARGET})
-        for index, data in firmware.OUTPUT_BLOCKS.items():
+        await self._edit_block(protocol.RATE, 4, {1: tof.HZ})
+        await self._edit_block(protocol.TARGET_ORDER, 4, {0: _CLOSEST_TARGET})
+        for index, data in protocol.OUTPUT_BLOCKS.items():
             await self._write_block(index, data)
 
     async def _run_steps(self, steps: Iterable[Step]) -> None:
@@ -151,11 +151,11 @@ class Vl53(Sensor):
             raise SensorError(f"the {self._chip.name}'s firmware reports fault {status[2]:#x}")
 
     async def _read_block(self, index: int, size: int) -> bytes:
-        await self._command(firmware.read_command(index, size))
-        return firmware.swap_words(self._i2c.read(_REPLY, size + 12))[4 : 4 + size]
+        await self._command(protocol.read_command(index, size))
+        return protocol.swap_words(self._i2c.read(_REPLY, size + 12))[4 : 4 + size]
 
     async def _write_block(self, index: int, data: bytes) -> None:
-        await self._command(firmware.write_command(index, data))
+        await self._command(protocol.write_command(index, data))
 
     async def _edit_block(self, index: int, size: int, changes: dict[int, int]) -> None:
         """Change some bytes of a configuration block. `changes` maps offsets to values."""

@@ -10,7 +10,7 @@ from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
 from protocols.method import Effect
 from protocols.via_and_priority import Via
-from protocols.web_session import CloseCode
+from protocols.web_wire_formats import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal, cookie_for
 
 DRIVE = HashedToken(name="pilot", kind="drive", created_at=0, sha256=digest("d"))

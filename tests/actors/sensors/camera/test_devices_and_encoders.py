@@ -69,7 +69,7 @@ def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
 def test_a_damaged_jpeg_from_the_camera_is_skipped_and_the_next_keeps_its_colours(root):
     class Recorded(v4l2.Camera):
         def open(self, settings):
-            return av.open(settings_loader.device, format="image2")
+            return av.open(settings.device, format="image2")
 
     for number, colour in ((1, "red"), (3, (30, 60, 220))):
         Image.new("RGB", (64, 64), colour).save(root / f"{number}.jpg")

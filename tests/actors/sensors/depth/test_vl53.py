@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.sensors.depth import vl53, vl53_firmware
+from actors.sensors.depth import vl53, vl53_protocol
 from actors.sensors.depth.backend import SensorError
 from actors.sensors.depth.settings import SensorSettings
 from protocols.services import Layout
@@ -53,7 +53,7 @@ def test_each_chip_is_started_and_read(model, root):
     reading = asyncio.run(started(chip, root).read())
     assert reading.distance_mm == DISTANCES_MM
     assert reading.status == (*STATUSES[:EMPTY_ZONE], 255, *STATUSES[EMPTY_ZONE + 1 :])
-    assert chip.blocks[vl53_firmware.RATE][1] == 15
+    assert chip.blocks[vl53_protocol.RATE][1] == 15
 
 
 def test_the_driver_looks_at_the_second_address_and_says_where_it_looked(root):
@@ -96,10 +96,10 @@ def test_a_damaged_frame_and_a_loose_cable_are_errors(root):
         asyncio.run(driver.read())
 
 
-@given(st.binary(min_size=vl53_firmware.FRAME_BYTES, max_size=vl53_firmware.FRAME_BYTES))
+@given(st.binary(min_size=vl53_protocol.FRAME_BYTES, max_size=vl53_protocol.FRAME_BYTES))
 def test_any_bytes_are_a_whole_frame_or_an_error(data):
     with contextlib.suppress(SensorError):
-        assert [len(zones) for zones in vl53_firmware.parse_frame(data)] == [64, 64]
+        assert [len(zones) for zones in vl53_protocol.parse_frame(data)] == [64, 64]
 
 
 @pytest.fixture
