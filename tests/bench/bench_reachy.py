@@ -1,7 +1,8 @@
 """Compares robotd with the reachy-mini daemon in its mock-up mode, without physics or media.
 
 That daemon runs in a network namespace with only loopback, as does its client. Installing it
-needs a compiler and Debian's libcairo2-dev and libgirepository1.0-dev. A state call is its
+needs a compiler and Debian's libcairo2-dev and libgirepository1.0-dev, and running it needs
+gir1.2-gst-plugins-base-1.0 and gir1.2-gst-plugins-bad-1.0. A state call is its
 `GET /api/state/full` on a kept connection, and our `robot.health`, every 10 ms. Ready is the time
 from starting the program to its first good answer, at the median of three starts; robotd's bus
 is already there.
