@@ -14,8 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from actors.body.joints import HOME
-from actors.robot.bus.device_presence import SERVO_IDS
+from actors.body.joints import HOME, SERVO_IDS
 from ducksim import policies
 from ducksim.world.settings import servo_port
 from tests.bench import loop_timing
