@@ -36,6 +36,7 @@ class EmulatedBus:
         """Counts sync writes of goals, even with power off. robotd sends one per control tick."""
         self._devices: tuple[Device, ...] = (self.imu, *self.servos)
         self._deframer = Deframer()
+        self._last_received_at = 0.0
         self._powered = True
         self._reads_to_lose = 0
         self._lost_reply = _STRAY_BYTE
@@ -69,6 +70,7 @@ class EmulatedBus:
 
     def receive(self, data: bytes, now: float, baud: int = dxl.BAUD) -> bytes:
         """Take bytes from the serial port, and return the replies to any complete requests."""
+        self._last_received_at = now
         replies = b""
         for request in self._deframer.feed(data):
             replies += self._maybe_corrupt(
@@ -96,7 +98,9 @@ class EmulatedBus:
             case faults.LostTorque():
                 self.servo(fault.joint)[dxl.TORQUE] = 0
             case faults.BrownOut():
-                self.servo(fault.joint).boot()
+                servo = self.servo(fault.joint)
+                servo.boot()
+                servo.awake_at = self._last_received_at + BOOT_S
             case faults.FrozenImu():
                 self.imu.frozen_samples = fault.samples or inf
             case faults.FactoryServo():

@@ -85,6 +85,8 @@ class ServoBus:
         except OSError as error:
             self._count_failure()
             self._on_port_error(error)
+        if self._sample is None:
+            self._servos.on_incomplete_read(self._answering)
         return self._sample
 
     def write(self, drive: Drive, now: float) -> None:

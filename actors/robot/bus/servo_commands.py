@@ -34,6 +34,8 @@ class _Servo:
     torque_sent: bool = False
     torque_failures: int = 0
     lost_torque: bool = False
+    missed_read: bool = False
+    """Whether it has missed a read since its last STATUS, as a servo does while it restarts."""
     restart_reported_until: float | None = None
     ease_rad: float = 0.0
     """An offset to the target that fades to zero, so the joint does not jump as torque comes on."""
@@ -110,6 +112,11 @@ class ServoCommands:
             torque=False, gain_pending=self._gains is not None, torque_pending=bool(self._torque)
         )
 
+    def on_incomplete_read(self, answered: Collection[int]) -> None:
+        for servo_id, servo in self._servos.items():
+            if servo_id not in answered:
+                servo.missed_read = True
+
     def on_status(self, servo_id: int, status: bytes, now: float) -> None:
         """Compare a servo's STATUS block with what was sent, and schedule any correction."""
         servo = self._servos[servo_id]
@@ -118,9 +125,17 @@ class ServoCommands:
         servo.hardware_errors = dxl.HARDWARE_ERROR.decode(status, dxl.STATUS.address)
         gains = status[-dxl.GAINS.size :]
         wrong_gains = self._gains not in (None, gains)
-        # A servo that had our gains, and now has its power-on gains, must have restarted.
-        restarted = wrong_gains and not servo.gain_pending and gains == _encode_gains(dxl.BOOT_GAIN)
+        if servo.gain_pending:
+            # New gains may have overwritten its power-on gains. The remaining sign of a restart is
+            # that it missed a read, and then had lost its torque with no error to explain that.
+            was_driven = bool(self._torque and had_torque) and not servo.torque_pending
+            unexplained = not servo.torque and not servo.hardware_errors & _CUTS_TORQUE
+            restarted = was_driven and unexplained and servo.missed_read
+        else:
+            # A servo that had our gains, and now has its power-on gains, must have restarted.
+            restarted = wrong_gains and gains == _encode_gains(dxl.BOOT_GAIN)
         servo.gain_pending = wrong_gains
+        servo.missed_read = False
         if servo.restart_reported_until is not None and now >= servo.restart_reported_until:
             servo.restart_reported_until = None
         if restarted:

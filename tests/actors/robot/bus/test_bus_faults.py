@@ -168,6 +168,42 @@ def test_a_servo_that_browns_out_is_restored_and_reported_for_a_while(standing):
     standing.until(lambda _: not standing.faults, within_s=32)
 
 
+@pytest.mark.parametrize("ticks_before_gain_change", [0, 1, 10, 16, 30, 45, 70])
+@pytest.mark.parametrize("fault", [faults.BrownOut(joint="left_ankle"), faults.NoPower()], ids=repr)
+def test_a_gain_change_does_not_hide_that_a_servo_restarted(
+    standing, fault, ticks_before_gain_change
+):
+    standing.emulator.inject(fault)
+    for tick in range(150):
+        if tick == 15:
+            standing.emulator.clear()
+        if tick == ticks_before_gain_change:
+            standing.drive = replace(standing.drive, gain=50)
+        standing.tick()
+    assert (standing.emulator.gains, standing.emulator.torques) == ([50] * 15, [True] * 15)
+    (found,) = standing.bus.status.faults
+    assert (found.cause, found.disabling) == ("restarted by itself", False)
+
+
+@pytest.mark.parametrize(
+    ("fault", "lost_reads"),
+    [
+        (faults.LostTorque(joint="left_knee"), 0),
+        (faults.HardwareError(joint="left_knee", cause="overload"), 3),
+    ],
+    ids=repr,
+)
+def test_a_gain_change_does_not_make_a_limp_joint_look_restarted(standing, fault, lost_reads):
+    standing.emulator.inject(fault)
+    if lost_reads:
+        standing.emulator.inject(faults.LostReads(count=lost_reads))
+    standing.drive = replace(standing.drive, gain=50)
+    standing.run(3)
+    (found,) = standing.bus.status.faults
+    assert (found.part, found.disabling) == ("left_knee (servo 23)", True)
+    assert not standing.emulator.servo("left_knee").torque
+
+
 def test_a_frozen_imu_is_a_fault_and_a_few_repeats_are_not(standing):
     standing.emulator.inject(faults.FrozenImu(samples=5))
     assert all(sample.imu_ready for sample in standing.run(1))
