@@ -13,6 +13,9 @@ from protocols.via_and_priority import Priority, Via
 API_VERSION = 41
 OLDEST_CLIENT = 16
 
+_ROBOT_VERSIONS = "; the robot has API "
+_CLIENT_VERSION = "; the client has API "
+
 
 class Hello(Params):
     api_version: Annotated[int, Field(ge=0, lt=2**32)]
@@ -60,6 +63,24 @@ def welcome(hello: Hello) -> Welcome:
         revision=build_info.REVISION,
         implementation="ducktroupe",
     )
+
+
+def with_versions(
+    error: RpcError, client_api: int | None, robot: Welcome | None = None
+) -> RpcError:
+    """Add both sides' versions to the error for an unknown method.
+
+    `client_api` is None if the client has not said `hello`. `robot` defaults to this build. A
+    version that the message has already is kept, as an error may pass through a gateway.
+    """
+    robot = robot or Welcome(api_version=API_VERSION, daemon_version=build_info.VERSION)
+    message = error.message
+    if _ROBOT_VERSIONS not in message:
+        release = robot.daemon_version or "unknown"
+        message += f"{_ROBOT_VERSIONS}{robot.api_version}, release {release}"
+    if client_api is not None and _CLIENT_VERSION not in message:
+        message += f"{_CLIENT_VERSION}{client_api}"
+    return RpcError(error.code, message)
 
 
 # fmt: off
