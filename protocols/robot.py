@@ -91,11 +91,43 @@ class RebootMotors(Params):
     ids: Annotated[tuple[int, ...], Field(max_length=64)] = ()
 
 
+class Refusal(StrEnum):
+    """The `code` of a refused command."""
+
+    HALTED = "halted"
+    LEASE_HELD = "lease_held"
+    STOPPED = "stopped"
+    """The caller must send a zero twist, or pause, before it may move again."""
+    SHUTTING_DOWN = "shutting_down"
+    BATTERY_EMPTY = "battery_empty"
+    TOO_HOT = "too_hot"
+    HARDWARE_FAULT = "hardware_fault"
+    NOT_ENABLED = "not_enabled"
+    FALLEN = "fallen"
+    SEATED = "seated"
+    BUSY = "busy"
+    UNSUPPORTED = "unsupported"
+    """This robot lacks the policy, skill, mode, servo or speaker."""
+
+
+class Remark(StrEnum):
+    """The `code` of an accepted command whose effect is incomplete."""
+
+    SKILL_CONTINUES = "skill_continues"
+    """A skill that has begun runs to its end."""
+    NOT_SAVED = "not_saved"
+    """The command is in effect, but may not survive a restart or a reboot."""
+    SERVOS_UNREACHABLE = "servos_unreachable"
+    """Some servos may keep their torque until the bus answers again."""
+
+
 class CommandResult(Result):
     """A refused command gets this result with `accepted: false`, not a JSON-RPC error."""
 
     accepted: bool
     reason: Maybe[str] = None
+    code: Maybe[str] = None
+    """A `Refusal` or a `Remark`: the reason, for programs."""
 
 
 class Gaze(Result):
@@ -122,11 +154,15 @@ class Policies(Result):
     skills: Maybe[tuple[str, ...]] = None
     homed: Maybe[bool] = None
     sitting: Maybe[bool] = None
+    twist_limits: Maybe[tuple[tuple[float, float], ...]] = None
+    """The lowest and highest vx, vy and vyaw that the loaded gaits and the settings allow."""
 
 
 class RestartSafety(Result):
     safe: bool
     reason: Maybe[str] = None
+    holder: Maybe[Driver] = None
+    """Who has the lease on the legs."""
 
 
 class ModelApi(Result):
@@ -141,6 +177,8 @@ class Refused(Result):
     method: str
     reason: str
     holder: Maybe[Driver] = None
+    code: Maybe[str] = None
+    """A `Refusal`."""
 
 
 class HaltRecord(Result):

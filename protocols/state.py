@@ -42,6 +42,13 @@ class Driver(Result):
         return f"{self.name} [{self.rank}]"
 
 
+class LastStop(Result):
+    """The latest stop, halt, relax or shutdown since the robot booted."""
+
+    by: Driver
+    t_ns: int
+
+
 class Motion(Result):
     """Twists as `[vx, vy, vyaw]`. `requested` is exactly what was sent."""
 
@@ -104,6 +111,7 @@ class State(Result):
     holder: Maybe[Driver] = None
     head_holder: Maybe[Driver] = None
     halted_by: Maybe[Driver] = None
+    last_stop: Maybe[LastStop] = None
 
 
 class Subscribe(Params):

@@ -9,7 +9,7 @@ from typing import Any
 
 from actors.body.joints import SERVO_IDS
 from actors.robot import command_handlers, control_reports, halt_latch
-from actors.robot.arbiter import CommandRefusedError
+from actors.robot.arbiter import BodyPart, CommandRefusedError
 from actors.robot.blackbox import entries
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
@@ -208,14 +208,19 @@ class ControlActor(Actor[RobotSettings]):
             skills=controller.registry.skills,
             homed=controller.state.motion.homed,
             sitting=controller.motion.seated,
+            twist_limits=controller.filter.twist_ranges,
         )
 
     @serves(robot.SAFE_TO_RESTART)
     def _safe_to_restart(self, _: Call[NoParams]) -> robot.RestartSafety:
-        if self.controller.moving:
-            reason = f"the robot is moving ({self.controller.motion.activity})"
-            return robot.RestartSafety(safe=False, reason=reason)
-        return robot.RestartSafety(safe=True)
+        controller = self.controller
+        holder = controller.arbiter.holder(BodyPart.LEGS, self.now())
+        moving = f"the robot is moving ({controller.motion.activity})"
+        return robot.RestartSafety(
+            safe=not controller.moving,
+            reason=moving if controller.moving else None,
+            holder=state.Driver.of(holder.peer) if holder else None,
+        )
 
     @serves(robot.MODEL_API)
     def _model_api(self, _: Call[NoParams]) -> robot.ModelApi:

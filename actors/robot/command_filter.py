@@ -47,7 +47,7 @@ class CommandFilter:
         safety = settings.safety
         self._deadman_s = safety.deadman_ms / 1000
         speeds = [(-top, top) for top in (safety.max_vx, safety.max_vy, safety.max_vyaw)]
-        self._twist_ranges = overlap(speeds, envelope.twist)
+        self.twist_ranges = overlap(speeds, envelope.twist)
         travels = [(j.travel[0] - j.home, j.travel[1] - j.home) for j in JOINTS[HEAD]]
         self._head_ranges = overlap(travels, envelope.head)
         self._head_step = envelope.head_slew / settings.control.hz
@@ -81,7 +81,7 @@ class CommandFilter:
         """
         state = self.state
         twist, limits = self._filter_twist(now, holder, frozen=frozen, hot=hot)
-        top_vx = self._twist_ranges[0][1]
+        top_vx = self.twist_ranges[0][1]
         wanted_vx = max(twist[0], min(state.setpoint.twist[0], top_vx))
         if wanted_vx > max_vx and Limit.DEADMAN not in limits:
             twist = (min(twist[0], max_vx), twist[1], twist[2])
@@ -109,7 +109,7 @@ class CommandFilter:
             return ZERO, {Limit.DEADMAN}
         if frozen or holder is None:
             return ZERO, set()
-        ranges = self._twist_ranges
+        ranges = self.twist_ranges
         if hot:
             ranges = tuple((a * HOT_SPEED_FACTOR, b * HOT_SPEED_FACTOR) for a, b in ranges)
         # Clip before smoothing. Smoothing towards an oversized twist would cross the allowed range
