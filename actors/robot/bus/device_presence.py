@@ -14,6 +14,10 @@ DROPOUT_WINDOW_S = 10.0
 """A dropout is one or more reads in a row that a device misses. It is forgotten after this long."""
 INTERMITTENT_DROPOUTS = 5
 NOISY_DROPOUTS = 25
+INTERMITTENT_RATIO = 7.5
+"""An intermittent device has this many times the mean dropouts of the devices that are not."""
+MAX_INTERMITTENT = 12
+"""With more than this, too few devices are left to compare with, and the bus is blamed."""
 
 
 class DevicePresence:
@@ -93,14 +97,28 @@ class DevicePresence:
     def _record_dropout(self, device_id: int, now: float) -> None:
         self._dropouts.append((now, device_id))
         counts = Counter(each for _, each in self._dropouts)
-        # Electrical noise affects all devices equally, but a bad connector affects mostly one.
-        if counts[device_id] >= max(INTERMITTENT_DROPOUTS, counts.total() / 3):
-            self._intermittent.add(device_id)
-        if sum(counts[each] for each in counts.keys() - self._intermittent) >= NOISY_DROPOUTS:
-            self.noisy = True
+        self._intermittent |= _worse_than_the_rest(counts)
+        unexplained = sum(counts[each] for each in counts.keys() - self._intermittent)
+        self.noisy = unexplained >= (INTERMITTENT_DROPOUTS if self.noisy else NOISY_DROPOUTS)
 
     def _expire_dropouts(self, now: float) -> None:
         while self._dropouts and now - self._dropouts[0][0] > DROPOUT_WINDOW_S:
             self._dropouts.popleft()
             self._intermittent &= {each for _, each in self._dropouts}
             self.noisy = self.noisy and len(self._dropouts) >= INTERMITTENT_DROPOUTS
+
+
+def _worse_than_the_rest(dropouts: Counter[int]) -> set[int]:
+    """The largest group of devices that each drop out far more often than the other devices.
+
+    Electrical noise affects all devices equally, but a bad connector affects only some.
+    """
+    worst_first = dropouts.most_common(MAX_INTERMITTENT)
+    group_size = 0
+    dropouts_of_rest = dropouts.total()
+    for size, (_, count) in enumerate(worst_first, start=1):
+        dropouts_of_rest -= count
+        mean_of_rest = dropouts_of_rest / (len(DEVICE_IDS) - size)
+        if count >= max(INTERMITTENT_DROPOUTS, INTERMITTENT_RATIO * mean_of_rest):
+            group_size = size
+    return {device_id for device_id, _ in worst_first[:group_size]}

@@ -101,6 +101,15 @@ def test_an_intermittent_servo_is_reported_until_it_answers_reliably_again(stand
     standing.until(lambda _: not standing.faults, within_s=11)
 
 
+@pytest.mark.parametrize("count", [2, 4, 8])
+def test_every_intermittent_servo_is_named_and_no_other_part(standing, count):
+    joints = JOINTS[::2][:count]
+    for joint in joints:
+        standing.emulator.inject(faults.Silent(joint=joint.name, share=0.15))
+    standing.run(8)
+    assert {fault.part for fault in standing.bus.status.faults} == set(map(str, joints))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize(("share", "parts"), [(0.01, []), (0.3, ["the servo bus"])])
