@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
 from protocols import build_info, consent, robot
@@ -115,9 +115,29 @@ class Tools:
         return "stopped"
 
 
+class _StrictServer(MCPServer[Any]):
+    """Refuses an unknown argument, which the MCP SDK would ignore. Nothing refuses a stop."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            if tool.name != Tools.stop.__name__:
+                tool.input_schema = {**tool.input_schema, "additionalProperties": False}
+        return tools
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        schemas = {tool.name: tool.input_schema for tool in await self.list_tools()}
+        if schemas.get(name, {}).get("additionalProperties") is False:
+            valid = schemas[name].get("properties", {})
+            if unknown := [repr(each[:40]) for each in arguments if each not in valid]:
+                takes = ", ".join(valid) or "no arguments"
+                raise ToolError(f"{name} has no argument {', '.join(unknown)}: it takes {takes}")
+        return await super().call_tool(name, arguments, context)
+
+
 async def serve(address: Address, name: str) -> None:
     """Serve on stdin and stdout until the MCP client disconnects."""
-    server = MCPServer(
+    server = _StrictServer(
         "microduck", instructions=_INSTRUCTIONS, version=build_info.VERSION, log_level="WARNING"
     )
     # The language model is treated as a network peer even on a local unix socket: it drives at

@@ -179,6 +179,17 @@ async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bound
 
 
 @in_a_loop
+async def test_every_mcp_tool_but_stop_refuses_an_unknown_argument(duck):
+    async with mcp_client(duck) as client:
+        said = await refusal(client, "walk", seconds=1, vx=-0.1)
+        assert said == "walk has no argument 'vx': it takes seconds, speed"
+        assert not duck.state().get("holder")
+        for tool in {tool.name for tool in (await client.list_tools()).tools} - {"stop"}:
+            assert "no argument 'now'" in await refusal(client, tool, now=True)
+        assert await use(client, "stop", now=True) == {"result": "stopped"}
+
+
+@in_a_loop
 async def test_on_the_robot_itself_a_model_needs_consent_and_gives_way_to_the_owner(duck):
     duck.set_consent(False, duck.driver)
     async with mcp_client(duck) as client:
