@@ -11,6 +11,7 @@ import typer
 from ducklib.blocking_client import BlockingClient
 from protocols import robot, system
 from protocols.errors import Code, RpcError
+from protocols.file_parsing import DocumentError
 from protocols.fleet_file import Entry
 from protocols.services import ROBOTD
 from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE
@@ -106,6 +107,7 @@ def identify(name: str, as_json: Json = False) -> None:
     """Make one robot quack, and show what it calls itself."""
     registry = _open_registry()
     with registry.address_of(registry.entry(name)).dial(ROBOTD) as connection:
+        connection.hello()
         _require_accepted(connection.call(robot.SOUND, robot.Sound(tag=robot.SoundTag.CHIRP)))
         info = connection.call(system.INFO)
     show(info, as_json, f"{name} quacked: it is {info.name}, serial {info.serial or 'unknown'}")
@@ -131,21 +133,39 @@ def _ask_every_robot(
     query: Callable[[BlockingClient], RobotReport], timeout_s: int, as_json: bool
 ) -> None:
     registry = _open_registry()
-    if not (robots := registry.read()):
-        raise CommandError(_EMPTY)
+    robots, worst = _read_despite_mistakes(registry)
+    if not robots:
+        raise typer.Exit(worst) if worst else CommandError(_EMPTY)
 
     def ask(name: str) -> RobotReport:
-        with registry.address_of(robots[name]).dial(ROBOTD) as connection:
+        if (entry := robots[name]) is None:
+            raise DocumentError(f"its entry in {registry.path} has no usable address")
+        with registry.address_of(entry).dial(ROBOTD) as connection:
             return query(connection)
 
     width = max(map(len, robots))
-    worst = Exit.OK
     for name, outcome in ask_all(robots, ask, timeout_s):
         report = _failure(outcome) if isinstance(outcome, Exception) else outcome
         worst = max(worst, report.status)
         row = {"name": name, "ok": not report.status, "result": report.result}
         show(row | {"error": report.error}, as_json, f"{name:{width}}  {report.line}")
     raise typer.Exit(worst)
+
+
+def _read_despite_mistakes(registry: Registry) -> tuple[dict[str, Entry | None], Exit]:
+    """Every robot in the file, with None for one that has no address. Prints any mistakes."""
+    try:
+        return dict(registry.read()), Exit.OK
+    except DocumentError as error:
+        salvaged = registry.salvage()
+        note(*(f"robotctl: {line}" for line in str(error).split("\n")))
+    robots: dict[str, Entry | None] = {}
+    for each in salvaged:
+        place = f"{each.name} (line {each.line_number})"
+        robots[place if each.name in robots else each.name] = each.entry
+        if each.has_mistake:
+            note(f"robotctl: correct the entry of {place}")
+    return robots, Exit.FAILED
 
 
 def _failure(error: Exception) -> RobotReport:
@@ -166,7 +186,8 @@ def _health(connection: BlockingClient) -> RobotReport:
 
 
 def _stop(connection: BlockingClient) -> RobotReport:
-    return RobotReport("stopped", _require_accepted(connection.call(robot.STOP)))
+    result = _require_accepted(connection.call(robot.STOP))
+    return RobotReport(f"stopped: {result.reason}" if result.reason else "stopped", result)
 
 
 def _require_accepted(result: robot.CommandResult) -> robot.CommandResult:

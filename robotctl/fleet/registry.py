@@ -12,10 +12,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from ducklib.file_lock import file_lock
-from ducklib.files import read_settings, read_text, replace_file
+from ducklib.files import read_capped, read_settings, read_text, replace_file
 from protocols.file_parsing import DocumentError, parse_toml
 from protocols.fleet_file import Entry, Fleet, RobotName
 from robotctl.errors import AddressError
+from robotctl.fleet.salvage import SalvagedEntry, salvage
 from robotctl.remote_address import RemoteAddress
 
 FLEET_VARIABLE = "ROBOT_FLEET"
@@ -37,12 +38,20 @@ class Registry:
     def read(self) -> dict[str, Entry]:
         return read_settings(Fleet, self.path).robots
 
+    def salvage(self) -> list[SalvagedEntry]:
+        """The entries of a file that `read` refuses."""
+        return salvage(read_capped(self.path).decode("utf-8-sig", errors="replace"))
+
     def is_exposed(self) -> bool:
         """True if other users have any permission on the file."""
         return os.name == "posix" and self.path.exists() and bool(self.path.stat().st_mode & 0o077)
 
     def entry(self, name: str) -> Entry:
-        robots = self.read()
+        """A mistake in another robot's entry is ignored, so that this robot can be stopped."""
+        try:
+            robots = self.read()
+        except DocumentError as error:
+            robots = self._entries_without_mistakes(name, error)
         name = self._stored_name(name, robots)
         if len(matches := _same_ignoring_case(name, robots)) > 1:
             raise AddressError(
@@ -81,6 +90,15 @@ class Registry:
     def remove(self, name: str) -> None:
         with self._editing() as robots:
             del robots[self._stored_name(name, robots)]
+
+    def _entries_without_mistakes(self, name: str, error: DocumentError) -> dict[str, Entry]:
+        """Raises `error` unless `name` is one of them, and the mistake is in another entry."""
+        with contextlib.suppress(OSError):
+            salvaged = self.salvage()
+            robots = {e.name: e.entry for e in salvaged if e.entry and not e.has_mistake}
+            if len(robots) < len(salvaged) and _same_ignoring_case(name, robots):
+                return robots
+        raise error
 
     def _stored_name(self, name: str, robots: MutableMapping[str, Any]) -> str:
         """The name as the file spells it, which may be in another Unicode normal form."""

@@ -1,6 +1,7 @@
 """The fleet file, and the `robotctl fleet` commands."""
 
 import json
+import re
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -149,6 +150,49 @@ def test_fleet_stop_reaches_a_robot_although_others_hang_are_dead_or_are_mistype
     assert stopping.returncode == 3
     assert [answer["name"] for answer in answers if answer["ok"]] == ["well"]
     assert [answer["name"] for answer in answers[3:]] == ["hanging"]
+
+
+MISTAKES = {
+    "unknown key": ('[robots.hall]\naddress = "{url}"\ntokn = "{secret}"', True),
+    "no address": ('[robots.hall]\nadress = "{url}"\ntoken = "{secret}"', False),
+    "no quotes": ('[robots.hall]\naddress = {url}\ntoken = "{secret}"', False),
+    "open quote": ('[robots.hall]\naddress = "{url}"\ntoken = "{secret}', True),
+    "no closing bracket": ('[robots.hall\naddress = "{url}"\ntoken = "{secret}"', True),
+    "no opening bracket": ('robots.hall]\naddress = "{url}"\ntoken = "{secret}"', True),
+    "wrong table": ('[robot.hall]\naddress = "{url}"\ntoken = "{secret}"', True),
+    "twice": ('[robots.hall]\n[robots.hall]\naddress = "{url}"', True),
+    "inline": ("[robots]\nhall = {{address = {url}}}", False),
+    "not UTF-8": ('[robots.hall]\naddress = "{url}"\nt\udcf6ken = "{secret}"', True),
+}
+
+
+@pytest.mark.parametrize(("mistake", "reachable"), MISTAKES.values(), ids=MISTAKES)
+def test_fleet_stop_stops_every_robot_that_it_can_and_names_a_mistyped_entry(
+    root, registry, mistake, reachable
+):
+    stopped = {}
+
+    async def record(websocket):
+        text = await websocket.recv()
+        assert json.loads(text)["method"] == "robot.stop"
+        stopped[websocket.request.path] = websocket.request.headers.get("Authorization")
+        await websocket.send(json.dumps({"id": 1, "result": {"accepted": True}}))
+
+    with fake_server(record) as url:
+        entries = [
+            f'[robots.first]\naddress = "{url}/first"',
+            mistake.format(url=f"{url}/hall", secret=SECRET),
+            f'[robots.last]\naddress = "{url}/last"\ntoken = "own"',
+        ]
+        registry.path.write_bytes("\n".join(entries).encode(errors="surrogateescape"))
+        done = robotctl(root, "fleet", "stop", "--timeout=60", status=1)
+    assert (stopped["/first"], stopped["/last"]) == (None, "Bearer own")
+    assert ("/hall" in stopped) == reachable
+    assert set(re.findall(r"correct the entry of (\w+)", done.stderr)) == {"hall"}
+    assert SECRET not in done.stdout + done.stderr
+    assert fleet.find("last").token == "own"
+    with pytest.raises(DocumentError):
+        fleet.find("hall")
 
 
 def test_a_call_that_never_returns_times_out():
