@@ -3,6 +3,9 @@
 import logging
 import os
 import sys
+from typing import Any
+
+from ducklib.safe_text import safe
 
 LEVEL_VARIABLE = "DUCK_LOG"
 _LEVELS = {
@@ -13,7 +16,6 @@ _LEVELS = {
     "error": logging.ERROR,
 }
 _SYSLOG_PRIORITIES = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL": 2}
-_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
 
 
 class _Formatter(logging.Formatter):
@@ -22,10 +24,14 @@ class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = "WARN" if record.levelno == logging.WARNING else record.levelname
         # A name that a user chose must not be able to add a log line or a terminal escape.
-        line = f"{level} {self.role}: {record.message.translate(_ESCAPES)}"
+        line = f"{level} {self.role}: {safe(record.message)}"
         if "JOURNAL_STREAM" in os.environ:
             return f"<{_SYSLOG_PRIORITIES.get(record.levelname, 6)}>{line}"
         return f"{self.formatTime(record)} {line}"
+
+    def formatException(self, ei: Any) -> str:
+        # An exception may quote a user's text. The indent keeps it from passing for a log line.
+        return "\n".join(f"  {safe(line)}" for line in super().formatException(ei).split("\n"))
 
 
 _formatter = _Formatter()

@@ -7,10 +7,10 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from ducklib.safe_text import safe
 from protocols.health import Health
 from protocols.state import State
 from robotctl.cli.odometry_map import OdometryMap
-from robotctl.cli.output import safe
 from robotctl.cli.state_text import alarms, position, twist
 
 _READINGS_WIDTH = 46

@@ -7,8 +7,8 @@ import textwrap
 from PIL import Image, ImageDraw, ImageFont
 
 from actors.flock.geometry import Point
+from ducklib.safe_text import safe
 from protocols.flock import Run
-from robotctl.cli.output import safe
 
 SIDE_PX = 800
 CAPTION_PX = 70

@@ -2,16 +2,15 @@
 
 import json
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
 from pydantic_core import to_jsonable_python
 
-Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
+from ducklib.safe_text import safe
 
-_JOINERS = "\u200c\u200d"  # Emoji and some languages need the zero-width joiners.
+Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 
 
 def ago(seconds: float) -> str:
@@ -19,11 +18,6 @@ def ago(seconds: float) -> str:
         if seconds >= 2 * length_s:
             return f"{seconds // length_s:.0f} {unit} ago"
     return "just now"
-
-
-def safe(text: object) -> str:
-    """The text on one line, with control characters and direction overrides escaped."""
-    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in str(text))
 
 
 def say(*lines: str) -> None:
@@ -56,8 +50,3 @@ def columns(rows: Iterable[Sequence[object]]) -> list[str]:
     cells = [["-" if cell is None else safe(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
-def _is_control(character: str) -> bool:
-    category = unicodedata.category(character)
-    return category in ("Cc", "Cf", "Cs", "Zl", "Zp") and character not in _JOINERS

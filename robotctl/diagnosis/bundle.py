@@ -18,11 +18,11 @@ from pydantic_core import to_jsonable_python
 
 from actors.robot.blackbox.retention import list_recordings
 from ducklib.files import read_text
+from ducklib.safe_text import safe
 from protocols import build_info, recording, system, update
 from protocols.errors import RpcError
 from protocols.services import SERVICES, Layout
 from robotctl.address import Address
-from robotctl.cli.output import safe
 from robotctl.diagnosis import doctor, snapshot
 from robotctl.diagnosis.redaction import MARK, Redactor, is_secret_name, known_secrets
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from zeroconf import ServiceInfo
 
 from actors.robot.bus.dynamixel_client import DynamixelClient
+from ducklib.safe_text import safe
 from ducksim.bus.packets import packet
 from protocols import ble, discovery, flock_messages, rpc, table
 from protocols import dynamixel as dxl
@@ -20,7 +21,6 @@ from protocols.capability_manifest import microduck
 from protocols.errors import RpcError
 from protocols.file_parsing import DocumentError
 from protocols.web_wire_formats import Signal
-from robotctl.cli.output import safe
 from robotctl.errors import AddressError
 from robotctl.remote_address import RemoteAddress
 from tests.actors.robot.bus.test_dynamixel_client import IDS, ScriptedPort, reply_of

@@ -8,10 +8,11 @@ import sys
 import pytest
 import typer
 
+from ducklib.safe_text import safe
 from protocols.errors import RpcError
 from robotctl.cli import command_tree
 from robotctl.cli.exit_codes import exit_for
-from robotctl.cli.output import columns, safe
+from robotctl.cli.output import columns
 from tests.robotctl.fake_websocket_server import fake_server
 from tests.robotctl.scripted_service import error, scripted_service, welcome
 from tests.support.command_line import environment, robotctl
