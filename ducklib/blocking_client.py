@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import select
 import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,12 +12,15 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from protocols import rpc, session
-from protocols.errors import Code, RpcError, UnreachableError
+from protocols.errors import RpcError, UnreachableError
 from protocols.line_splitter import LineSplitter, TooLong
 from protocols.method import E, Event, Method, P, R
 from protocols.rpc_client_core import ClientSession, Server, decode_event, ignoring_unknown_method
 
 SEND_TIMEOUT_S = 5.0
+_MAX_POLL_MS = 2**31 - 1
+_READ_TURN_S = 0.02
+"""How often a waiting call checks whether another thread has read its reply."""
 
 
 class BlockingStream(Protocol):
@@ -31,7 +36,10 @@ class BlockingStream(Protocol):
 
 
 class BlockingClient:
-    """A client on one connection. Use it from one thread only.
+    """A client on one connection.
+
+    Threads and signal handlers may share its calls: each is sent at once, even while another waits
+    for its reply. Only one thread may read its events.
 
     A failed call raises RpcError, or its subclass UnreachableError if no answer came.
     """
@@ -44,6 +52,8 @@ class BlockingClient:
         self._listeners: dict[str, Callable[[object], None]] = {}
         self._events: list[rpc.Request] = []
         self._session = ClientSession(server.unreachable, self._events.append, (), time.monotonic())
+        self._session_lock = threading.RLock()
+        self._read_lock = threading.RLock()
 
     def __enter__(self) -> Self:
         return self
@@ -66,37 +76,54 @@ class BlockingClient:
         self._listeners[event.name] = lambda params: listener(decode_event(event, params))
 
     def call(
-        self, method: Method[P, R], params: P | None = None, *, timeout_s: float | None = None
+        self,
+        method: Method[P, R],
+        params: P | None = None,
+        *,
+        timeout_s: float | None = None,
+        before_send: Callable[[], None] = lambda: None,
     ) -> R:
-        """Call a method and return its result. Each `*.progress` event restarts the timeout."""
+        """Call a method and return its result. Each `*.progress` event restarts the timeout.
+
+        `before_send` may raise to cancel the call. No other call is sent between it and this one.
+        """
         self._server.check_allowed(method)
         encoded = method.encode_params(params)
-        result = self.call_json(method.name, encoded, timeout_s or method.timeout_s)
+        result = self.call_json(method.name, encoded, timeout_s or method.timeout_s, before_send)
         return method.decode_result(result)
 
-    def call_json(self, name: str, params: bytes, timeout_s: float) -> object:
+    def call_json(
+        self,
+        name: str,
+        params: bytes,
+        timeout_s: float,
+        before_send: Callable[[], None] = lambda: None,
+    ) -> object:
         """Like `call`, but takes JSON-encoded params, and validates neither them nor the result."""
         outcomes: list[object] = []
-        self._session.call_json(name, params, outcomes.append, time.monotonic(), timeout_s)
+        with self._session_lock:
+            before_send()
+            now = time.monotonic()
+            request_id = self._session.call_json(name, params, outcomes.append, now, timeout_s)
         try:
-            self._flush()
-            while not outcomes:
-                if not self._read_line(deadline := self._session.next_deadline):
-                    self._session.check_deadlines(deadline)
+            with self._session_lock:
+                self._flush()
+            self._wait_for(outcomes)
         except RpcError:
             self.is_lost = True
             raise
         finally:
-            if not outcomes:  # Forget the call, or its deadline would fail the next one.
-                self._session.fail(RpcError(Code.INTERNAL, "abandoned"))
+            with self._session_lock:
+                self._session.abandon(request_id)
         if isinstance(outcome := outcomes[0], RpcError):
             raise outcome
         return outcome
 
     def notify(self, method: Method[P, R], params: P | None = None) -> None:
         self._server.check_allowed(method)
-        self._session.notify_json(method.name, method.encode_params(params))
-        self._flush()
+        with self._session_lock:
+            self._session.notify_json(method.name, method.encode_params(params))
+            self._flush()
 
     def subscribe(self, method: Method[P, R], params: P | None = None) -> R | None:
         """Start a stream, and return the service's reply.
@@ -107,8 +134,9 @@ class BlockingClient:
         if not method.silent:
             return self.call(method, params)
         self._server.check_allowed(method)
-        self._session.call_silent(method, params)
-        self._flush()
+        with self._session_lock:
+            self._session.call_silent(method, params)
+            self._flush()
         return None
 
     def events(self, event: Event[E], timeout_s: float | None = None) -> Iterator[E]:
@@ -125,6 +153,19 @@ class BlockingClient:
                 return decode_event(event, self._events[0].params)
         return None
 
+    def _wait_for(self, outcomes: list[object]) -> None:
+        """Read replies, in turns with any other thread that waits, until `outcomes` has one."""
+        while not outcomes:
+            if not self._read_lock.acquire(timeout=_READ_TURN_S):
+                continue
+            try:
+                now = time.monotonic()
+                if not outcomes and not self._read_line(now + _READ_TURN_S):
+                    with self._session_lock:
+                        self._session.check_deadlines(now)
+            finally:
+                self._read_lock.release()
+
     def _flush(self) -> None:
         try:
             for line in self._session.take_output():
@@ -132,8 +173,12 @@ class BlockingClient:
         except OSError as error:
             # A service that refuses a connection sends the reason before it closes the socket.
             # If that reason is waiting, reading it raises it as an RpcError.
-            with contextlib.suppress(UnreachableError):
-                self._read_line(time.monotonic())
+            if self._read_lock.acquire(blocking=False):
+                try:
+                    with contextlib.suppress(UnreachableError):
+                        self._read_line(time.monotonic())
+                finally:
+                    self._read_lock.release()
             raise self._server.lost(error) from None
 
     def _read_line(self, deadline: float) -> bool:
@@ -145,8 +190,9 @@ class BlockingClient:
             raise self._server.lost(error) from None
         if line is None:
             return False
-        self._events.clear()
-        self._session.receive(line, time.monotonic())
+        with self._session_lock:
+            self._events.clear()
+            self._session.receive(line, time.monotonic())
         for event in self._events:
             if listener := self._listeners.get(event.method):
                 listener(event.params)
@@ -157,7 +203,6 @@ class BlockingUnixStream:
     """Connects to a service's socket, or raises OSError. `timeout_s` limits each send too."""
 
     def __init__(self, path: Path | str, timeout_s: float = SEND_TIMEOUT_S) -> None:
-        self._timeout_s = timeout_s
         self._splitter = LineSplitter(rpc.MAX_REPLY_BYTES)
         self._lines: deque[bytes | TooLong] = deque()
         self._socket = socket.socket(socket.AF_UNIX)
@@ -171,18 +216,15 @@ class BlockingUnixStream:
             raise
 
     def send(self, line: bytes) -> None:
-        self._socket.settimeout(self._timeout_s)
         self._socket.sendall(line)
 
     def receive(self, timeout_s: float | None) -> bytes | TooLong | None:
         deadline = None if timeout_s is None else time.monotonic() + timeout_s
         while not self._lines:
             left_s = None if deadline is None else max(0.0, deadline - time.monotonic())
-            self._socket.settimeout(left_s)
-            try:
-                data = self._socket.recv(64 * 1024)
-            except (TimeoutError, BlockingIOError):
+            if not self._wait_until_readable(left_s):
                 return None
+            data = self._socket.recv(64 * 1024)
             if not data:
                 raise ConnectionResetError("it closed the connection")
             self._lines.extend(self._splitter.feed(data))
@@ -192,6 +234,14 @@ class BlockingUnixStream:
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
+
+    def _wait_until_readable(self, timeout_s: float | None) -> bool:
+        """The socket's own timeout is not used, as it would apply to another thread's send too."""
+        if (descriptor := self._socket.fileno()) < 0:
+            raise ConnectionAbortedError("this end closed the connection")
+        poll = select.poll()
+        poll.register(descriptor, select.POLLIN)
+        return bool(poll.poll(None if timeout_s is None else min(timeout_s * 1000, _MAX_POLL_MS)))
 
 
 def connect_unix(path: Path | str, timeout_s: float = SEND_TIMEOUT_S) -> BlockingClient:

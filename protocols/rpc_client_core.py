@@ -8,6 +8,7 @@
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -18,6 +19,7 @@ from protocols.errors import Code, RpcError, UnreachableError
 from protocols.line_splitter import TooLong
 from protocols.method import AnyMethod, E, Event, Method, P, R
 from protocols.pending_requests import OnReply, PendingRequests
+from protocols.session import API_VERSION, HELLO, Welcome, with_versions
 from protocols.via_and_priority import Via
 
 _SILENT_CALL_ID = 0  # Other calls count from 1.
@@ -89,6 +91,7 @@ class ClientSession:
         self._handshake = deque(handshake)
         self._after_handshake: list[bytes] = []
         self._handshake_outcome: list[object] = []
+        self._welcome: Welcome | None = None
         self._continue_handshake(now)
 
     def call(
@@ -107,10 +110,20 @@ class ClientSession:
 
     def call_json(
         self, name: str, params: bytes, on_reply: OnReply, now: float, timeout_s: float
-    ) -> None:
-        """Like `call`, but takes params that are already JSON, and does not validate the result."""
+    ) -> int:
+        """Like `call`, but takes params that are already JSON, and does not validate the result.
+
+        Returns the call's id.
+        """
+        if name == HELLO.name:
+            on_reply = partial(self._on_welcome, on_reply)
         request_id = self._pending.add(name, on_reply, now, timeout_s)
         self._send(rpc.request_line(request_id, name, params))
+        return request_id
+
+    def abandon(self, request_id: int) -> None:
+        """Forget a call that nobody waits for, or its deadline would fail the connection."""
+        self._pending.settle(request_id, RpcError(Code.INTERNAL, "abandoned"))
 
     def call_silent(self, method: Method[P, R], params: P | None) -> None:
         """Call a method that replies only to refuse. `receive` raises that refusal."""
@@ -134,6 +147,10 @@ class ClientSession:
             self._on_event(message)
         elif message.error and message.id in (None, _SILENT_CALL_ID):
             raise message.error
+        elif message.error and message.error.code == Code.METHOD_NOT_FOUND and self._welcome:
+            # An older robot leaves the versions out of this error.
+            error = with_versions(message.error, API_VERSION, self._welcome)
+            self._pending.settle(message.id, error)
         else:
             self._pending.settle(message.id, message.error or message.result)
         if self._handshake_outcome:
@@ -157,6 +174,11 @@ class ClientSession:
     def fail(self, error: RpcError) -> None:
         """Fail every call that has no answer yet."""
         self._pending.fail(error)
+
+    def _on_welcome(self, on_reply: OnReply, outcome: object) -> None:
+        if isinstance(welcome := _decode(HELLO, outcome), Welcome):
+            self._welcome = welcome
+        on_reply(outcome)
 
     def _send(self, line: bytes) -> None:
         (self._after_handshake if self._handshake else self._output).append(line)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Awaitable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, Self
 
 from protocols.method import E, Event, Method, P, R
@@ -62,6 +62,10 @@ class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
             SUBSCRIBE, STATE, Subscribe(hz=hz), timeout_s=client_logic.STATE_TIMEOUT_S
         )
 
+    async def _connection_to(self, service: Service) -> AsyncConnection:
+        self._use_running_loop()
+        return await super()._connection_to(service)
+
     async def _dial(self, service: Service) -> AsyncConnection:
         return await dial(self._address, service)
 
@@ -71,8 +75,9 @@ class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
         method: Method[P, R],
         params: P | None,
         timeout_s: float | None,
+        before_send: Callable[[], None] = lambda: None,
     ) -> R:
-        return await connection.call(method, params, timeout_s)
+        return await connection.call(method, params, timeout_s, before_send)
 
     async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
         return await self.call(method, params)

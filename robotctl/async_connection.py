@@ -13,6 +13,7 @@ from protocols.method import E, Event, Method, P, R
 from protocols.rpc_client_core import Server, decode_event
 from protocols.services import Service
 from robotctl.address import Address, LocalAddress
+from robotctl.own_stops import STOPPING_METHODS
 
 
 class _OpenEndpoint:
@@ -42,7 +43,7 @@ class _OpenEndpoint:
 
 
 class AsyncConnection:
-    """Makes one call at a time. It does not reconnect: once it is lost, every call raises."""
+    """One connection. It does not reconnect: once it is lost, every call raises."""
 
     def __init__(
         self, stream: Stream, server: Server, wait_closed: Callable[[], Awaitable[object]]
@@ -65,11 +66,19 @@ class AsyncConnection:
         self._client.close()
         self._endpoint.stream.close()
 
-    async def call(self, method: Method[P, R], params: P | None, timeout_s: float | None) -> R:
+    async def call(
+        self,
+        method: Method[P, R],
+        params: P | None,
+        timeout_s: float | None,
+        before_send: Callable[[], None] = lambda: None,
+    ) -> R:
+        """`before_send` may raise to cancel the call."""
         # If the previous call was cancelled, the service may still be working on it. Wait for it.
-        if self._reply:
+        if self._reply and method.name not in STOPPING_METHODS:
             await asyncio.shield(self._reply)
         self._check(method)
+        before_send()
         self._reply = asyncio.get_running_loop().create_future()
         self._client.call(method, params, self._reply.set_result, timeout_s)
         outcome: R | RpcError = await asyncio.shield(self._reply)

@@ -39,7 +39,9 @@ class Robot(client_logic.RobotBase[BlockingClient]):
     `address` is a robot's or a simulator's folder, `unix://` and the path of robotd's socket, or a
     `ws://` or `wss://` address with its `token` and `ca_file`. `duck` picks one of a simulation's
     ducks. Other drivers see this client as `name`, and `rank` is its priority among them. Over the
-    network, the token decides the name and the priority. Use a `Robot` from one thread only.
+    network, the token decides the name and the priority.
+
+    Another thread or a signal handler may call `stop`, which ends a `move` that is under way.
     """
 
     call = _blocking(client_logic.call)
@@ -91,8 +93,9 @@ class Robot(client_logic.RobotBase[BlockingClient]):
         method: Method[P, R],
         params: P | None,
         timeout_s: float | None,
+        before_send: Callable[[], None] = lambda: None,
     ) -> R:
-        return connection.call(method, params, timeout_s=timeout_s)
+        return connection.call(method, params, timeout_s=timeout_s, before_send=before_send)
 
     async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
         return self.call(method, params)

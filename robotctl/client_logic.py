@@ -18,13 +18,14 @@ from protocols import media, robot, session
 from protocols.base_models import Params
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
-from protocols.method import AnyMethod, Method, P, R
+from protocols.method import AnyMethod, Effect, Method, P, R
 from protocols.rpc_client_core import ignoring_unknown_method
 from protocols.services import ROBOTD, Service
 from protocols.state import State
 from protocols.via_and_priority import Priority
 from robotctl.address import Address, resolve
 from robotctl.errors import RefusedError
+from robotctl.own_stops import STOPPING_METHODS, OwnStops
 
 MOVE_REPEAT_S = 0.05
 STATE_TIMEOUT_S = 5.0
@@ -64,6 +65,7 @@ class RobotBase(ABC, Generic[C]):
             self._handshake.append((session.DECLARE, peer))
         self._connections: dict[Service, C] = {}
         self._subscriptions: WeakSet[C] = WeakSet()
+        self._own_stops = OwnStops()
         self._driving = False
         self._closed = False
 
@@ -72,7 +74,12 @@ class RobotBase(ABC, Generic[C]):
 
     @abstractmethod
     async def _request(
-        self, connection: C, method: Method[P, R], params: P | None, timeout_s: float | None
+        self,
+        connection: C,
+        method: Method[P, R],
+        params: P | None,
+        timeout_s: float | None,
+        before_send: Callable[[], None] = lambda: None,
     ) -> R: ...
 
     @abstractmethod
@@ -86,7 +93,7 @@ class RobotBase(ABC, Generic[C]):
     def _every_state(self) -> AsyncGenerator[State, None]: ...
 
     def _lock(self, service: Service) -> AbstractAsyncContextManager[None]:
-        """Held during a call, so that the calls to one service run one at a time."""
+        """Held during a call, so that calls to one service run one at a time. A stop skips it."""
         return contextlib.nullcontext()
 
     def _shield(self, work: Awaitable[object]) -> Awaitable[object]:
@@ -110,19 +117,51 @@ class RobotBase(ABC, Generic[C]):
         self._subscriptions.add(connection)
         return connection
 
+    async def _connection_to(self, service: Service) -> C:
+        if connection := self._connections.get(service):
+            return connection
+        opened = await self._open(service)
+        # Another task or thread may have connected meanwhile. robotd gives a lease to a
+        # connection, so all of this client's calls must use the same one.
+        connection = self._connections.setdefault(service, opened)
+        if connection is not opened:
+            opened.close()
+        return connection
+
     async def _call(self, method: Method[P, R], params: P | None, timeout_s: float | None) -> R:
+        if method.name in STOPPING_METHODS:
+            return await self._call_stop(method, params, timeout_s)
+        before_send = self._own_stops.watch() if _asks_for_motion(method, params) else lambda: None
+        async with self._lock(method.service or ROBOTD):
+            return await self._send(method, params, timeout_s, before_send)
+
+    async def _call_stop(
+        self, method: Method[P, R], params: P | None, timeout_s: float | None
+    ) -> R:
+        with self._own_stops.sending(method.name):
+            if ROBOTD in self._connections:
+                # If robotd has restarted, this connection is dead. The stop then takes a new one.
+                with contextlib.suppress(UnreachableError):
+                    return await self._send(method, params, timeout_s)
+            return await self._send(method, params, timeout_s)
+
+    async def _send(
+        self,
+        method: Method[P, R],
+        params: P | None,
+        timeout_s: float | None,
+        before_send: Callable[[], None] = lambda: None,
+    ) -> R:
         service = method.service or ROBOTD
-        async with self._lock(service):
-            if service not in self._connections:
-                self._connections[service] = await self._open(service)
-            connection = self._connections[service]
-            if isinstance(params, robot.Twist):
-                self._driving = any((params.vx, params.vy, params.vyaw))
-            try:
-                return await self._request(connection, method, params, timeout_s)
-            finally:
-                if connection.is_lost:  # The next call connects again.
-                    connection.close()
+        connection = await self._connection_to(service)
+        if isinstance(params, robot.Twist):
+            self._driving = any((params.vx, params.vy, params.vyaw))
+        try:
+            return await self._request(connection, method, params, timeout_s, before_send)
+        finally:
+            if connection.is_lost:  # The next call connects again.
+                connection.close()
+                if self._connections.get(service) is connection:
                     self._connections.pop(service, None)
 
     def _close_connections(self) -> list[C]:
@@ -166,19 +205,24 @@ async def call(
 async def move(
     self: RobotBase[Any], vx: float = 0, vy: float = 0, vyaw: float = 0, *, seconds: float
 ) -> None:
-    """Walk for a time, in m/s and rad/s. The robot then stands still, even after an error."""
+    """Walk for a time, in m/s and rad/s. The robot then stands still, even after an error.
+
+    Raises RefusedError after a stop, halt, relax or shutdown, even one by this client.
+    """
     twist = robot.Twist(vx=vx, vy=vy, vyaw=vyaw)
     deadline = _deadline_in(seconds)
+    raise_if_stopped = self._own_stops.watch()
     try:
         while time.monotonic() < deadline:
             await self._public_call(robot.MOVE, twist)
             await self._sleep(min(MOVE_REPEAT_S, max(0.0, deadline - time.monotonic())))
+            raise_if_stopped()
     finally:
         await self._shield(_stand_still(self))
 
 
 async def stop(self: RobotBase[Any]) -> None:
-    """Stop the robot, whoever is driving."""
+    """Stop the robot, whoever is driving. This also ends the client's own `move`."""
     await self._public_call(robot.STOP)
 
 
@@ -233,6 +277,11 @@ async def _stand_still(client: RobotBase[Any]) -> None:
     if ROBOTD in client._connections:
         with contextlib.suppress(RpcError):
             await client._public_call(robot.MOVE, ZERO_TWIST)
+
+
+def _asks_for_motion(method: AnyMethod, params: Params | None) -> bool:
+    acts = method.service == ROBOTD and method.effect is Effect.ACTS
+    return acts and method.name != robot.SOUND.name and params != ZERO_TWIST
 
 
 def _deadline_in(seconds: float) -> float:

@@ -2,8 +2,11 @@
 
 import os
 
+from protocols.errors import Code, RpcError
 from protocols.method import Method, P
 from protocols.robot import CommandResult
+from protocols.services import ROBOTD
+from protocols.session import API_VERSION, with_versions
 from robotctl.cli.exit_codes import refuse
 from robotctl.cli.output import show
 from robotctl.cli.target import address, call
@@ -19,6 +22,18 @@ def send_command(
     method: Method[P, CommandResult], params: P | None, as_json: bool, success_text: str
 ) -> None:
     report(call(method, params), as_json, success_text)
+
+
+def send_stop(method: Method[P, CommandResult], as_json: bool, success_text: str) -> None:
+    """Sends no `hello` first, so that the order reaches a robotd that is too busy to answer one."""
+    with address().dial(ROBOTD) as connection:
+        try:
+            result = connection.call(method)
+        except RpcError as error:
+            if error.code == Code.METHOD_NOT_FOUND:
+                raise with_versions(error, API_VERSION, connection.hello()) from None
+            raise
+    report(result, as_json, success_text)
 
 
 def report(result: CommandResult, as_json: bool, success_text: str) -> None:

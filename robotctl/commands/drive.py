@@ -9,19 +9,21 @@ from typing import Annotated
 
 import typer
 
+from ducklib.safe_text import safe
 from protocols.robot import MOVE, Twist
 from robotctl.cli import state_text
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.keyboard_drive import KeyboardDrive, KeyDecoder
-from robotctl.cli.output import note, safe
+from robotctl.cli.output import note
 from robotctl.cli.send_command import driving_client
 from robotctl.cli.terminal import keyboard, unwind_on_signals
 from robotctl.client import Robot
 from robotctl.client_logic import MOVE_REPEAT_S, ZERO_TWIST
 from robotctl.errors import RefusedError
 
+_STOP = " "
 _ACTIONS: dict[str, tuple[str, Callable[[Robot], None]]] = {
-    " ": ("stop", Robot.stop),
+    _STOP: ("stop", Robot.stop),
     "r": ("enable", Robot.enable),
     "t": ("sit or rise", lambda duck: duck.do("sit_toggle")),
     "j": ("kick left", lambda duck: duck.do("kick_left")),
@@ -62,14 +64,20 @@ def command(
 def _steer(duck: Robot, keyboard_drive: KeyboardDrive, read: Callable[[float], bytes]) -> None:
     keys = KeyDecoder()
     sent: Twist | None = None
-    while _QUIT.isdisjoint(pressed := keys.feed(read(MOVE_REPEAT_S))):
+    while True:
+        pressed = keys.feed(read(MOVE_REPEAT_S))
+        quitting = not _QUIT.isdisjoint(pressed)
+        if _STOP in pressed:
+            pressed = [_STOP]  # Keys that were typed while the robot was slow must not outlive it.
+        elif quitting:
+            return
         for key in pressed:
             keyboard_drive.press(key, time.monotonic())
         previous = sent
         sent = keyboard_drive.twist(time.monotonic())
         # When the keys are released, send one zero twist and then nothing, so that this client's
         # control of the legs expires and others can drive.
-        if previous and not sent:
+        if previous and not sent and _STOP not in pressed:
             with contextlib.suppress(RefusedError):
                 duck.call(MOVE, ZERO_TWIST)
             _show_status("standing")
@@ -82,6 +90,8 @@ def _steer(duck: Robot, keyboard_drive: KeyboardDrive, read: Callable[[float], b
                 _show_status(state_text.twist((sent.vx, sent.vy, sent.vyaw)))
         except RefusedError as refusal:
             _show_status(f"refused: {refusal.message}")
+        if quitting:
+            return
 
 
 def _show_status(text: str) -> None:

@@ -1,6 +1,5 @@
 """`robotctl flock`: commands to join a flock, run a task with it and message its members."""
 
-import contextlib
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -19,7 +18,7 @@ from protocols.services import FLOCKD
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.secret_input import read_secret
-from robotctl.cli.target import call, connect
+from robotctl.cli.target import address, call, connect
 
 app = typer.Typer(help="Join a flock of robots, run a task with it, and talk to its members.")
 
@@ -120,7 +119,12 @@ def run(
     unwind_on_signals()
     with connect(FLOCKD) as flockd:
         _wait_until_settled(flockd)
-        ended = _follow_run(flockd, flockd.call(flock.RUN, start))
+        try:
+            started = flockd.call(flock.RUN, start)
+        except (KeyboardInterrupt, SystemExit):
+            _cancel_run()  # flockd may have begun it already.
+            raise
+        ended = _follow_run(flockd, started)
     succeeded = ended.outcome is flock.Outcome.SUCCESS
     show(ended, as_json, f"{ended.reason}" if succeeded else ())
     if picture:
@@ -197,10 +201,17 @@ def _follow_run(flockd: BlockingClient, run: flock.Run) -> flock.Run:
             time.sleep(POLL_S)
             run = flockd.call(flock.PROGRESS, flock.ProgressParams(skip=len(steps)))
     except BaseException:
-        with contextlib.suppress(RpcError):
-            call(flock.CANCEL)
+        _cancel_run()
         raise
     raise CommandError("another run began before this one's end was read")
+
+
+def _cancel_run() -> None:
+    try:
+        with address().dial(FLOCKD) as flockd:
+            flockd.call(flock.CANCEL)
+    except RpcError as error:
+        note(f'the run may go on, so run "robotctl robot stop": {error.message}')
 
 
 def _describe(member: flock.MemberStatus) -> str:

@@ -8,7 +8,7 @@ from protocols import robot
 from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, show
-from robotctl.cli.send_command import driving_client, report, send_command
+from robotctl.cli.send_command import driving_client, report, send_command, send_stop
 from robotctl.cli.target import call
 from robotctl.errors import RefusedError
 
@@ -47,13 +47,13 @@ def move(
 @app.command()
 def stop(as_json: Json = False) -> None:
     """Stop walking, whoever is driving."""
-    send_command(robot.STOP, None, as_json, "stopped")
+    send_stop(robot.STOP, as_json, "stopped")
 
 
 @app.command()
 def halt(as_json: Json = False) -> None:
     """Stop, and refuse all motion until "robot resume", even across a restart."""
-    send_command(robot.HALT, None, as_json, 'halted: lift it with "robotctl robot resume"')
+    send_stop(robot.HALT, as_json, 'halted: lift it with "robotctl robot resume"')
 
 
 @app.command()
@@ -83,7 +83,7 @@ def enable(
 def relax(yes: Yes = False, as_json: Json = False) -> None:
     """Cut the torque. A standing robot drops."""
     _require_yes(yes, "a standing robot will drop: hold it or sit it down")
-    send_command(robot.RELAX, None, as_json, "torque is off")
+    send_stop(robot.RELAX, as_json, "torque is off")
 
 
 @app.command()
@@ -185,7 +185,7 @@ def reboot_motors(
 def shutdown(yes: Yes = False, as_json: Json = False) -> None:
     """Sit, cut the torque and power off."""
     _require_yes(yes, "the robot will power off: be where you can switch it on again")
-    send_command(robot.SHUTDOWN, None, as_json, "sitting down, then powering off")
+    send_stop(robot.SHUTDOWN, as_json, "sitting down, then powering off")
 
 
 def _require_yes(yes: bool, warning: str) -> None:

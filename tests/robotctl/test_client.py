@@ -77,6 +77,27 @@ def test_refusals_and_timeouts_are_raised_and_any_service_can_be_called(sim):
         assert second.call(world.STATE).ducks["duck-1"].upright
 
 
+def test_a_stop_by_another_task_or_thread_ends_the_same_clients_move(sim):
+    async def script():
+        async with AsyncRobot(sim.root) as duck:
+            walk = asyncio.create_task(duck.move(vx=0.1, seconds=math.inf))
+            await duck.wait_until(lambda state: any(state.move.requested))
+            await duck.stop()
+            await asyncio.wait_for(walk, 60)
+
+    with pytest.raises(RefusedError, match="stop"):
+        asyncio.run(script())
+    wait_until_stopped(sim)
+    with ThreadPoolExecutor() as threads, Robot(sim.root) as duck:
+        walk = threads.submit(duck.move, vx=0.1, seconds=math.inf)
+        wait_until_walking(sim)
+        duck.stop()
+        with pytest.raises(RefusedError, match="stop"):
+            walk.result(60)
+        wait_until_stopped(sim)
+        duck.move(vx=0.1, seconds=0.1)
+
+
 def test_cancelling_an_async_move_stops_the_robot_while_other_tasks_go_on(sim):
     async def script():
         async with AsyncRobot(sim.root, name="async") as duck:
