@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from protocols import consent
+from robotctl.cli import console_link
 from robotctl.cli.exit_codes import Exit, refuse
 from robotctl.cli.output import Json, columns, note, show
 from robotctl.cli.target import call
@@ -19,10 +20,13 @@ def create(
     name: Annotated[str | None, typer.Option(help="Whom it is for.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Make a token and print it. It cannot be shown again."""
+    """Make a token, and print it with a link and a QR code. It cannot be shown again."""
     made = call(consent.CREATE_TOKEN, consent.CreateToken(kind=kind, name=name))
     note(f"made the {made.kind} token {made.name!r}: copy it now, as only its hash is kept")
-    show(made, as_json, made.token)
+    link = console_link.link_for(made.token)
+    show(made.model_dump() | {"link": link}, as_json, made.token)
+    if link and not as_json:
+        console_link.show(link)
 
 
 @app.command("list")
