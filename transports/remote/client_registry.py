@@ -12,23 +12,29 @@ from protocols.consent import Grants
 from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import AudioChunk, VideoPacket
 from protocols.session import Peer
+from protocols.state import Driver
 from protocols.via_and_priority import Priority
 from protocols.web_wire_formats import CloseCode
 from transports.remote.auth import Authenticator, HttpError, Principal
 
 SNAPSHOT_S = 3.0
 """A `/frame` request counts as a viewer for this long, so people can see the privacy LED lit."""
+_MAX_NAME = 64
 
 log = logging.getLogger(__name__)
 
 
 class Client(ABC):
-    """One connected peer."""
+    """One connected peer. `page` is the id that a console gives to all its connections, or ""."""
 
-    def __init__(self, registry: "ClientRegistry", principal: Principal, address: str) -> None:
+    def __init__(
+        self, registry: "ClientRegistry", principal: Principal, address: str, page: str
+    ) -> None:
         self.registry = registry
         self.principal = principal
-        self.peer = Peer(rank=Priority.NETWORK, name=f"{principal.name} at {address}"[:64])
+        suffix = f" #{page}" if page else ""
+        name = f"{principal.name} at {address}"[: _MAX_NAME - len(suffix)] + suffix
+        self.peer = Peer(rank=Priority.NETWORK, name=name)
         self.used_camera = False
         """True once the peer has asked for camera data. It is then a viewer until it leaves."""
 
@@ -47,6 +53,10 @@ class MediaSession(Protocol):
 
     @property
     def client(self) -> Client: ...
+    @property
+    def holder(self) -> Driver | None:
+        """Who holds the lease on the legs, by the last `robot.state` that this session got."""
+
     def send_media(self, message: VideoPacket | AudioChunk) -> None: ...
     def end(self, reason: str) -> None: ...
 

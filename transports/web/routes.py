@@ -49,6 +49,16 @@ _HEADERS = {
     "Server": "mediad",
     "X-Content-Type-Options": "nosniff",
 }
+_PAGE_REFUSALS: Mapping[int, str] = {
+    HTTPStatus.UNAUTHORIZED: (
+        "This link has no working token. Ask the robot's owner for a new link, and open all of it."
+    ),
+    HTTPStatus.SERVICE_UNAVAILABLE: "The robot is not ready. Reload this page in a moment.",
+}
+_REFUSAL_PAGE = (
+    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">'
+    "<title>ducktroupe</title><p>{}</p></html>\n"
+)
 
 Request = web.BaseRequest
 Route = Callable[[Request, Principal], Awaitable[web.StreamResponse]]
@@ -84,6 +94,8 @@ class Routes:
             response = await self._dispatch(routes, request)
         except HttpError as error:
             response = _error_response(error)
+            if request.path == "/" and "text/html" in request.headers.get(hdrs.ACCEPT, ""):
+                _reword_for_a_person(response)
         if not response.prepared:
             _add_headers(request, response)
         return response
@@ -92,8 +104,8 @@ class Routes:
         port = self.main_listener.port
         self._auth.check_origin(request.headers.get(hdrs.ORIGIN), _host(request), port)
         route = routes.get(request.path)
-        cookie = request.cookies.get(self._cookie_name, "")
-        if route == self._file and _secret(request) is None and self._auth.accepts_cookie(cookie):
+        has_cookie = any(map(self._auth.accepts_cookie, request.cookies.values()))
+        if route == self._file and _secret(request) is None and has_cookie:
             principal = Principal(None)
         else:
             principal = self._auth.authenticate(_secret(request), _host(request))
@@ -106,20 +118,23 @@ class Routes:
             raise HttpError(HTTPStatus.METHOD_NOT_ALLOWED, "only GET is served")
         return await route(request, principal)
 
-    @property
-    def _cookie_name(self) -> str:
-        return f"console-{self.main_listener.port}"
-
     async def _file(self, request: Request, principal: Principal) -> web.Response:
         path = self._files[request.path]
         headers = {hdrs.CONTENT_TYPE: _CONTENT_TYPES[path.suffix]}
         response = web.Response(body=path.read_bytes(), headers=headers)
         if principal.token:
-            cookie = cookie_for(principal.token)
-            response.set_cookie(
-                self._cookie_name, cookie, httponly=True, samesite="Lax", secure=request.secure
-            )
+            self._set_cookie(request, response, cookie_for(principal.token))
         return response
+
+    def _set_cookie(self, request: Request, response: web.Response, cookie: str) -> None:
+        """Each token has its own cookie, so opening one link leaves another's page working."""
+        prefix = f"console-{self.main_listener.port}-"
+        for name, value in request.cookies.items():
+            if name.startswith(prefix) and not self._auth.accepts_cookie(value):
+                response.del_cookie(name)
+        response.set_cookie(
+            prefix + cookie[:8], cookie, httponly=True, samesite="Lax", secure=request.secure
+        )
 
     async def _session(self, _: Request, principal: Principal) -> web.Response:
         settings = self._registry.settings
@@ -197,6 +212,12 @@ def _error_response(error: HttpError) -> web.Response:
     if error.status is HTTPStatus.UNAUTHORIZED:
         response.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
     return response
+
+
+def _reword_for_a_person(response: web.Response) -> None:
+    if text := _PAGE_REFUSALS.get(response.status):
+        response.content_type = "text/html"
+        response.text = _REFUSAL_PAGE.format(text)
 
 
 def _add_headers(request: Request, response: web.StreamResponse) -> None:

@@ -15,6 +15,7 @@ from protocols import media
 from protocols.base_models import NoParams
 from protocols.errors import RpcError
 from protocols.media_worker_messages import CAMERA_ROLE, AudioChunk, VideoPacket
+from protocols.state import Driver, State
 from protocols.web_wire_formats import MAX_SIGNALS, IceCandidate, SdpAnswer
 from transports.remote.round_trip import PING_S
 from transports.remote.rpc_session import RemoteSession
@@ -36,6 +37,7 @@ class PeerConnection(PeerChannel):
         self._settings = settings = client.registry.settings
         self._tell_camera = partial(client.registry.actor.tell, CAMERA_ROLE)
         self._end = end
+        self.holder: Driver | None = None
         ice = [aiortc.RTCIceServer(s.url, s.username, s.credential) for s in settings.ice_servers]
         configuration = aiortc.RTCConfiguration(ice, bundlePolicy=aiortc.RTCBundlePolicy.MAX_BUNDLE)
         self.rtc = aiortc.RTCPeerConnection(configuration)
@@ -154,6 +156,7 @@ class PeerConnection(PeerChannel):
                 self._rpc.session.reply(None, error)
 
     def _on_robot_state(self, event: object) -> None:
+        self.holder = event.holder if isinstance(event, State) else None
         self._teleop.on_state(event, time.monotonic())
 
     def _on_video_info(self, video: media.Video | RpcError) -> None:

@@ -14,8 +14,10 @@ from pydantic import ValidationError
 
 from protocols.base_models import explain
 from protocols.media_worker_messages import AudioChunk, VideoPacket
-from protocols.web_wire_formats import MAX_SIGNALS, IceCandidate, SdpAnswer, Signal
+from protocols.state import Driver
+from protocols.web_wire_formats import MAX_SIGNALS, AccessLevel, IceCandidate, SdpAnswer, Signal
 from transports.remote.auth import NO_CONSENT
+from transports.remote.client_registry import Client
 from transports.remote.round_trip import PING_S
 from transports.websocket.connection import WebSocketClient
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 PRODUCER = "mediad"
 CONNECT_S = 15.0
+_LEVELS = (AccessLevel.ANONYMOUS, AccessLevel.VIEW, AccessLevel.DRIVE)
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +41,11 @@ async def serve_signalling(client: WebSocketClient) -> None:
 
 def _send(client: WebSocketClient, kind: str, **members: object) -> None:
     client.write(json.dumps({"type": kind, **members}).encode())
+
+
+def _claim(client: Client, holder: Driver | None) -> tuple[int, bool]:
+    """A peer takes the media from one with a lower claim: by its token, then by who is driving."""
+    return _LEVELS.index(client.principal.level), holder == Driver.of(client.peer)
 
 
 class _SignalHandler:
@@ -84,8 +92,7 @@ class _SignalHandler:
         if signal.media and not self._client.registry.auth.consent:
             return NO_CONSENT
         other = self._client.registry.media_session if signal.media else None
-        # A peer with a token may take the media over from an anonymous viewer.
-        if other and (other.client.principal.token or not self._client.principal.token):
+        if other and _claim(self._client, other.holder) <= _claim(other.client, other.holder):
             return 'another peer has the one media session: wait, or send "media": false'
         return None
 
@@ -107,11 +114,15 @@ class _Session:
         self._signal_count = 0
         if has_media:
             if other := client.registry.media_session:
-                other.end("a caller with a token has taken the media session")
+                other.end("a peer with a higher claim has taken the one media session")
             client.registry.media_session = self
             client.registry.on_change()
         _send(client, "sessionStarted", peerId=PRODUCER, sessionId=self.id)
         self.task: asyncio.Task[None] = asyncio.create_task(self._run(previous))
+
+    @property
+    def holder(self) -> Driver | None:
+        return self._connection.holder if self._connection else None
 
     def on_signal(self, signal: Signal) -> None:
         self._signal_count += 1

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import socket
 import time
 from collections.abc import Callable
@@ -33,7 +34,11 @@ class WebSocketClient(Client, PeerChannel):
     def __init__(
         self, registry: ClientRegistry, principal: Principal, request: web.BaseRequest
     ) -> None:
-        super().__init__(registry, principal, request.remote or "an unknown address")
+        page = request.query.get("page", "")
+        if not re.fullmatch(r"[0-9a-z]{0,8}", page):
+            reason = "page must be at most 8 digits and lower-case letters"
+            raise HttpError(HTTPStatus.BAD_REQUEST, reason)
+        super().__init__(registry, principal, request.remote or "an unknown address", page)
         settings = registry.settings
         self._socket = web.WebSocketResponse(
             autoping=False, compress=False, max_msg_size=settings.max_message_bytes + 1

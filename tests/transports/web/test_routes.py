@@ -104,6 +104,36 @@ def test_the_console_s_cookie_opens_its_files_only_and_dies_with_the_token(duck)
     wait_for(lambda: duck.get("/", headers=cookie).status == 401)
 
 
+def test_a_second_link_leaves_the_first_one_s_cookie_and_a_dead_cookie_is_deleted(duck):
+    jar = {}
+
+    def open_page(path):
+        cookies = "; ".join(f"{name}={value}" for name, value in jar.items())
+        page = duck.get(path, headers={"Cookie": cookies, "Accept": "text/html"})
+        for header in page.headers.get_all("Set-Cookie", ()):
+            name, _, value = header.partition(";")[0].partition("=")
+            jar[name] = value
+            if "Max-Age=0" in header:
+                del jar[name]
+        return page
+
+    view = duck.token("view")
+    open_page(f"/?token={duck.drive_token}")
+    open_page(f"/?token={view}")
+    assert len(jar) == 2
+    duck.revoke(view)
+    wait_for(lambda: b"Ask the robot's owner for a new link" in open_page(f"/?token={view}").body)
+    assert open_page("/").status == 200
+    open_page(f"/?token={duck.drive_token}")
+    assert len(jar) == 1
+
+
+def test_a_page_id_that_could_not_be_part_of_a_name_is_refused(duck):
+    for page in ("a%0A", "123456789", "%E2%80%AE"):
+        refusal = duck.get(f"/agent?page={page}", duck.view_token, headers=UPGRADE)
+        assert (refusal.status, refusal.body.split()[0]) == (400, b"page")
+
+
 def test_a_token_never_reaches_the_log_even_in_a_broken_request(duck):
     token = duck.drive_token
     for request in (f"GET /?token={token} HTTQ\r\n\r\n", f"GET /?token={token}{'x' * 9000} "):

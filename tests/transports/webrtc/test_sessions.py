@@ -193,12 +193,40 @@ async def test_one_peer_has_the_media_and_a_token_takes_it_from_an_anonymous_vie
         async with viewer(port, duck.view_token) as first:
             assert "taken" in (await anonymous.signal("error"))["details"]
             await anonymous.signal("endSession")
-            async with signalling(port, duck.drive_token) as second:
+            async with signalling(port, duck.view_token) as second:
                 with pytest.raises(RefusedError, match="one media session"):
                     await second.ask_for_offer()
             async with viewer(port, duck.drive_token, media=False) as third:
                 assert await third.control.code("robot.health") is None
             await first.see()
+
+
+@in_a_loop
+async def test_a_drive_token_takes_the_media_from_a_view_token_and_a_driver_from_either(duck):
+    port = duck.signalling_port
+    other_token = await asyncio.to_thread(duck.token, "drive")
+
+    async def is_refused(token):
+        async with signalling(port, token) as client:
+            try:
+                await client.ask_for_offer()
+            except RefusedError:
+                return True
+        return False
+
+    async with viewer(port, duck.view_token) as first, viewer(port, duck.drive_token) as idle:
+        assert "taken" in (await first.signal("error"))["details"]
+        await idle.see()
+        assert await is_refused(duck.view_token)
+        assert await is_refused(other_token)
+        async with (
+            agent(duck.port, other_token) as driver,
+            repeating(lambda: driver.notify("robot.move", vyaw=0.2)),
+            asyncio.timeout(60),
+        ):
+            while await is_refused(other_token):
+                await asyncio.sleep(0.1)
+        assert "taken" in (await idle.signal("error"))["details"]
 
 
 @in_a_loop
