@@ -6,9 +6,28 @@ from typing import Literal
 from protocols.base_models import Section
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod
-from protocols.services import SERVICES
+from protocols.services import SERVICES, Service
 from protocols.session import Peer
 from protocols.via_and_priority import Priority
+
+OWN_CALLS: dict[str, tuple[str, ...]] = {
+    "robotd": ("system.powerOff", "tof.stream"),
+    "configd": ("robot.safeToRestart",),
+    "btd": ("system.pairingPin",),
+    "padd": (
+        *("robot.move", "robot.head", "robot.mouth", "robot.pose", "robot.do"),
+        *("robot.init", "robot.enable", "robot.rebootMotors", "robot.shutdown"),
+        *("robot.health", "robot.policies", "robot.safeToRestart"),
+    ),
+    "tofd": (),
+    "mediad": ("consent.subscribe",),
+    "flockd": (
+        *("robot.move", "robot.head", "robot.do", "robot.subscribe"),
+        *("media.features", "system.info"),
+    ),
+}
+"""What each service's account may call on the other services' sockets. A gateway may also call the
+methods that its transport carries. updaterd has no row, because it runs as root."""
 
 
 class Access(Section):
@@ -52,12 +71,11 @@ class Account:
             raise RpcError(Code.PERMISSION_DENIED, message)
 
     def check_call(self, method: AnyMethod, access: Access) -> None:
-        if method.effect.open_to_all or self.privileged:
+        if self.privileged:
             return
-        transport = SERVICES[self.user].gateway_for if self.user in SERVICES else None
-        if transport and not method.via & transport and self.user not in method.trusts:
+        if self.user in SERVICES and not _service_may_call(SERVICES[self.user], method):
             raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
-        if not self._listed_in(access):
+        if not method.effect.open_to_all and not self._listed_in(access):
             # The message suggests allow_uids, because an owner who set allow_users would replace
             # its default value, which lists the daemons that need access.
             listing = f"add {self.uid} to [access] allow_uids in the service's settings"
@@ -74,3 +92,8 @@ class Account:
             or not self.gids.isdisjoint(access.allow_gids)
             or not self.groups.isdisjoint(access.allow_groups)
         )
+
+
+def _service_may_call(caller: Service, method: AnyMethod) -> bool:
+    carried = caller.gateway_for is not None and caller.gateway_for in method.via
+    return method.service is None or carried or method.name in OWN_CALLS.get(caller.name, ())

@@ -47,9 +47,8 @@ class Service:
     peer_name: str | None = None
     """The name that the service's workers send in `peer.declare`, along with `priority`."""
     gateway_for: Via | None = None
-    """The transport whose calls this service forwards. This service's Unix account may then call a
-    method only if the method is open to all, is offered on that transport, or lists this service's
-    name in `Method.trusts`."""
+    """The transport whose calls this service forwards. This service's Unix account may call the
+    methods that the transport carries, besides those in `access.OWN_CALLS`."""
     ping_s: float = 2.0
     max_missed_pings: int = 8
     """A worker that leaves this many pings in a row unanswered is killed."""
@@ -164,6 +163,7 @@ FLOCKD = Service(
     ),
     priority=Priority.FLOCK,
     peer_name="the flock",
+    gateway_for=Via.MQTT,
 )
 
 SERVICES = {row.name: row for row in (ROBOTD, CONFIGD, UPDATERD, BTD, PADD, TOFD, MEDIAD, FLOCKD)}

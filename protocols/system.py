@@ -156,7 +156,7 @@ POWER_OFF = Method("system.powerOff", NoParams, Countdown,
                    "Power the board off. `robot.shutdown` sits down first, then calls this.",
                    service=CONFIGD, effect=_CHANGES, ours=True)
 PAIRING_PIN = Method("system.pairingPin", NoParams, PairingPin, "The PIN that a phone must give.",
-                     service=CONFIGD, effect=Effect.REVEALS, trusts=("btd",))
+                     service=CONFIGD, effect=Effect.REVEALS)
 SET_PAIRING_PIN = Method("system.setPairingPin", SetPin, PairingPin, "Change the PIN: six digits.",
                          service=CONFIGD, effect=_CHANGES)
 PHONES = Method("system.phones", NoParams, Phones, "Every bonded device that is not a gamepad.",

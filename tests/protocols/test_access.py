@@ -1,14 +1,18 @@
+import ast
+import pkgutil
+import re
 from pathlib import Path
 
 import pytest
 
-from protocols import robot, table
-from protocols.access import Access, Account
+from protocols import media, robot, system, table
+from protocols.access import OWN_CALLS, Access, Account
 from protocols.errors import RpcError
-from protocols.method import Effect
-from protocols.services import Layout
+from protocols.method import Effect, Method
+from protocols.services import SERVICES, Layout
 from protocols.session import Peer
 from protocols.via_and_priority import Priority, Via
+from tests.support.daemon import PROJECT
 from transports.rpc.gateway import Gateway
 
 
@@ -51,11 +55,68 @@ def test_a_denial_gives_advice_that_locks_no_daemon_out(groups, advice):
         account("owner").check_call(robot.MOVE, Access(allow_groups=groups))
 
 
-def test_a_listed_gateway_gets_no_more_than_its_transport_carries():
-    access = Access(allow_users=("mediad",))
-    for method in table.METHODS.values():
-        carried = bool(method.via & Via.NETWORK) or "mediad" in method.trusts
-        assert allowed("mediad", method, access) == (carried or method.effect.open_to_all)
+ACCOUNTS = sorted(SERVICES.keys() - {"updaterd"})
+
+
+def source_of(module):
+    path = PROJECT / module.replace(".", "/")
+    return next((p for p in (path.with_suffix(".py"), path / "__init__.py") if p.is_file()), None)
+
+
+def imports_of(tree):
+    """Maps each name that a module imports, even inside a function, to its full dotted name."""
+    return {
+        name.asname or name.name: f"{node.module}.{name.name}"
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom)
+        for name in node.names
+    }
+
+
+def methods_named_by(service):
+    """The other services' methods that appear in the code of this service's workers."""
+    classes = [*(worker.actor for worker in service.workers), service.inline_handlers]
+    modules = [name.rpartition(".")[0] for name in classes if name]
+    named = set()
+    for module in modules:
+        tree = ast.parse(source_of(module).read_text())
+        imports = imports_of(tree)
+        for full in imports.values():
+            found = full if source_of(full) else full.rpartition(".")[0]
+            if found.startswith(("actors.", "transports.")) and found not in modules:
+                modules.append(found)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name | ast.Attribute):
+                first, dot, rest = ast.unparse(node).partition(".")
+                full = imports.get(first, "") + dot + rest
+                if re.fullmatch(r"protocols\.\w+\.[A-Z_]+", full):
+                    named.add(full)
+    values = map(pkgutil.resolve_name, named)
+    return {v.name for v in values if isinstance(v, Method) and v.service not in (None, service)}
+
+
+def carried_by(service):
+    via = service.gateway_for
+    return {method.name for method in table.METHODS.values() if via and via in method.via}
+
+
+@pytest.mark.parametrize("name", ACCOUNTS)
+def test_a_daemons_account_may_call_exactly_what_its_code_calls_or_its_transport_carries(name):
+    service = SERVICES[name]
+    assert set(OWN_CALLS[name]) == methods_named_by(service) - carried_by(service)
+    listed = Access(allow_users=(name,))
+    methods = [method for method in table.METHODS.values() if method.service]
+    granted = {method.name for method in methods if allowed(name, method, listed)}
+    assert granted == (set(OWN_CALLS[name]) | carried_by(service)) - {"hello"}
+
+
+def test_no_other_daemon_can_read_the_camera_and_flockd_cannot_power_off():
+    access = Access(allow_users=tuple(SERVICES))
+    pictures = (media.FRAME, media.GET_FRAME, media.WATCH)
+    for name in set(ACCOUNTS) - {"mediad"}:
+        assert not [method.name for method in pictures if allowed(name, method, access)]
+    for method in (robot.SHUTDOWN, system.POWER_OFF, system.REBOOT):
+        assert not allowed("flockd", method, access)
 
 
 @pytest.mark.parametrize("via", [Via.BLE, Via.NETWORK, Via.MQTT])

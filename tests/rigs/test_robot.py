@@ -201,6 +201,8 @@ def test_mediads_account_can_neither_claim_the_gamepad_priority_nor_update(robot
     assert code("mediad", "updaterd.sock", "update.rollback", component="daemon") == DENIED
     assert code("mediad", "configd.sock", "system.pairingPin") == DENIED
     assert code("btd", "configd.sock", "system.pairingPin") is None
+    assert code("tofd", "mediad/media.sock", "media.get_frame") == DENIED
+    assert code("flockd", "robotd.sock", "robot.shutdown") == DENIED
 
 
 def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a_rollback(robot):
