@@ -39,6 +39,8 @@ class Status(Result):
     settled: bool = False
     """Connected for long enough to have received every member's presence message."""
     problem: Maybe[str] = None
+    warning: Maybe[str] = None
+    """Present while the robot has left a flock, but that is not saved."""
     duty: Maybe[str] = None
     """What this robot is doing in a run."""
     members: tuple[MemberStatus, ...] = ()
@@ -127,7 +129,7 @@ STATUS = Method("flock.status", NoParams, Status, "The flock, its broker and its
 JOIN = Method("flock.join", Membership, Status, "Join a flock, which may then move this robot.",
               service=FLOCKD, effect=Effect.CHANGES, ours=True)
 LEAVE = Method("flock.leave", NoParams, Status, "Leave the flock, and forget its credentials.",
-               service=FLOCKD, effect=Effect.CHANGES, ours=True)
+               service=FLOCKD, effect=Effect.CHANGES, never_stale=True, ours=True)
 RUN = Method("flock.run", Start, Run, "Start a task, with this robot as its coordinator.",
              service=FLOCKD, effect=Effect.ACTS, via=_ANY, params_optional=True, ours=True)
 PROGRESS = Method("flock.progress", ProgressParams, Run,

@@ -10,6 +10,7 @@ from actors.flock.geometry import PlanarPose, Point
 from actors.flock.journal import Journal
 from actors.flock.membership_store import MembershipStore
 from actors.flock.node import Node
+from actors.flock.rejoin_guard import RejoinGuard
 from actors.flock.role_behaviours import Action, robot_calls
 from actors.flock.task_member import Member
 from actors.runtime.actor import Actor
@@ -30,6 +31,8 @@ BUSY_TICK_S = 0.1
 IDLE_TICK_S = 0.5
 STATE_HZ = 10
 TALKS_KEPT = 100
+MAX_COMMAND_GAP_S = 0.75
+"""robotd refuses a stopped driver only until it has paused for a second."""
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +46,15 @@ class FlockActor(Actor[FlockSettings]):
         self._time: Callable[[], float] = resolve(self.settings.member.clock)(self.launch.layout)
         self._store = MembershipStore(self.launch.layout)
         self._journal = Journal(self._store.folder)
+        self._rejoin_guard = RejoinGuard(self.launch.layout, self.now())
         self._lan = LanStatus()
         self._talks = deque[flock.TalkMessage](maxlen=TALKS_KEPT)
         self._membership: Membership | None = None
         self._node: Node | None = None
         self._load_error: str | None = None
         self._sensors_subscribed = False
+        self._states_are_current = False
+        self._commanded_at = self.now()
         self._driving = False
         self._pending_robot_calls = 0
         self._duplicate_names: set[str] = set()
@@ -60,7 +66,7 @@ class FlockActor(Actor[FlockSettings]):
         self.send_after(0, _Tick())
 
     def on_stop(self) -> None:
-        self._leave_run("is shutting down")
+        self._leave_run("is shutting down", for_good=False)
         self.exit()
 
     def on_worker_up(self, role: str) -> None:
@@ -81,6 +87,7 @@ class FlockActor(Actor[FlockSettings]):
     def _on_received(self, received: Received) -> None:
         if self._node:
             self._node.receive(received.messages, self._time())
+            self._rejoin_guard.on_member(self._node.member, self.now())
             self._publish_outbox()
 
     @handles(_Tick)
@@ -92,6 +99,8 @@ class FlockActor(Actor[FlockSettings]):
         for name in duplicates - self._duplicate_names:
             log.warning("several robots are called %r: none of them will take orders", name)
         self._duplicate_names = duplicates
+        if self._store.unsaved_leave:
+            self._store.erase()
         self.send_after(BUSY_TICK_S if node and node.busy else IDLE_TICK_S, tick)
 
     @serves(flock.STATUS)
@@ -105,6 +114,7 @@ class FlockActor(Actor[FlockSettings]):
             connected=bool(node and node.connected),
             settled=bool(node and node.settled),
             problem=self._load_error or self._lan.problem,
+            warning=self._store.unsaved_leave,
             duty=node.member.describe() if node and node.member else None,
             members=node.presence.members() if node else (),
             counts={**self._lan.counts, **node.dropped} if node else {},
@@ -112,25 +122,27 @@ class FlockActor(Actor[FlockSettings]):
             announce_problem=self._lan.announce_problem,
         )
 
-    @serves(flock.JOIN, flock.LEAVE)
-    def _change_membership(self, call: Call[Membership | NoParams]) -> flock.Status:
-        membership = call.params if isinstance(call.params, Membership) else None
+    @serves(flock.JOIN)
+    def _join(self, call: Call[Membership]) -> flock.Status:
         try:
-            self._store.save(membership)
+            self._store.save(call.params)
         except OSError as error:
             message = f"cannot write in {self._store.folder}: {error.strerror}"
             raise RpcError(Code.INTERNAL, message) from None
-        self._load_error = None
-        if membership != self._membership:
-            self._leave_run("has left the flock")
-            self._set_membership(membership)
-            self.tell(LAN_ROLE, ConnectToBroker(membership))
+        self._change_membership(call.params)
+        return self._status(call)
+
+    @serves(flock.LEAVE)
+    def _leave(self, call: Call[NoParams]) -> flock.Status:
+        self._change_membership(None)
+        self._store.erase()
         return self._status(call)
 
     @serves(flock.RUN)
     def _run(self, call: Call[flock.Start]) -> flock.Run:
         node = self._connected_node()
         node.start_run(call.params, self._time())
+        self._rejoin_guard.on_member(node.member, self.now())
         self._publish_outbox()
         return node.progress()
 
@@ -179,6 +191,13 @@ class FlockActor(Actor[FlockSettings]):
             raise RpcError(Code.NETWORK, f"not connected to the broker: {reason}")
         return node
 
+    def _change_membership(self, membership: Membership | None) -> None:
+        self._load_error = None
+        if membership != self._membership:
+            self._leave_run("has left the flock", for_good=self._membership is not None)
+            self._set_membership(membership)
+            self.tell(LAN_ROLE, ConnectToBroker(membership))
+
     def _set_membership(self, membership: Membership | None) -> None:
         self._membership = membership
         self._node = None
@@ -189,12 +208,15 @@ class FlockActor(Actor[FlockSettings]):
             now = self._time()
             self._node = Node(membership.name, now, self._journal.add, self._on_talk, origin)
 
-    def _leave_run(self, reason: str) -> None:
+    def _leave_run(self, reason: str, *, for_good: bool = True) -> None:
+        if for_good:
+            self._rejoin_guard.on_withdrawn(reason, self.now())
         if self._node:
             self._node.cancel(reason)
             self._tick_node()
 
     def _tick_node(self) -> None:
+        self._distrust_states_after_a_gap()
         self._drive(self._node.tick(self._time()) if self._node else None)
         self._publish_outbox()
         self._journal.flush()
@@ -206,36 +228,57 @@ class FlockActor(Actor[FlockSettings]):
     def _subscribe_to_sensors(self, in_run: bool) -> None:
         """Subscribe only during a run, because a subscription to detections opens the camera."""
         if in_run and not self._sensors_subscribed:
-            self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sensor_event)
+            self._subscribe_to_states()
             self.subscribe(media.FEATURES, media.Sample(), self._on_sensor_event)
         elif not in_run:
             self.unsubscribe(state.SUBSCRIBE)
             self.unsubscribe(media.FEATURES)
         self._sensors_subscribed = in_run
 
+    def _subscribe_to_states(self) -> None:
+        self._states_are_current = False
+        self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sensor_event)
+
+    def _distrust_states_after_a_gap(self) -> None:
+        """After a gap, only a state from a new subscription shows that nobody stopped the robot."""
+        member = self._node.member if self._node else None
+        if member and self.now() - self._commanded_at > MAX_COMMAND_GAP_S:
+            member.estimator.state_is_late = True
+            if self._states_are_current:
+                self._subscribe_to_states()
+
     def _on_sensor_event(self, event: object) -> None:
-        if self._node and (member := self._node.member):
-            if isinstance(event, state.State):
+        if isinstance(event, state.Subscribed):
+            self._states_are_current = True
+            self._commanded_at = self.now()
+        elif self._node and (member := self._node.member):
+            if isinstance(event, state.State) and self._states_are_current:
+                self._rejoin_guard.on_state(member, event)
                 member.estimator.on_state(event, self._time())
             elif isinstance(event, media.Features):
                 member.estimator.on_features(event, self._time())
 
     def _drive(self, action: Action | None) -> None:
-        if action is None and not self._driving:
+        member = self._node.member if self._node and action else None
+        if member and member.estimator.state_is_late:
             return
         if action and not action.skill and self._pending_robot_calls:
             return  # robotd has not answered yet. More commands would queue up and go stale.
+        self._commanded_at = self.now()
+        if action is None and not self._driving:
+            return
         self._driving = action is not None
-        member = self._node.member if self._node and action else None
         for method, params in robot_calls(action):
             self._pending_robot_calls += 1
             self.request(method, params, partial(self._on_robot_reply, member))
 
     def _on_robot_reply(self, member: Member | None, reply: robot.CommandResult | RpcError) -> None:
         self._pending_robot_calls -= 1
-        if member is None or isinstance(reply, UnreachableError):
+        if member is None or member.withdrawn or isinstance(reply, UnreachableError):
             return
         if isinstance(reply, RpcError):
             member.on_command_refused(reply.message)
         elif not reply.accepted:
             member.on_command_refused(reply.reason or "no reason given")
+        if member.withdrawn and self._node and member is self._node.member:
+            self._rejoin_guard.on_withdrawn(member.withdrawn, self.now())

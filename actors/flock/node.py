@@ -76,6 +76,9 @@ class Node:
         return bool(self.member or (self.coordinator and not self.coordinator.closed))
 
     def set_connected(self, connected: bool, now: float) -> None:
+        if connected and not self.connected:
+            # A run that this node could not hear may still have a moving kicker.
+            self._wait_for_other_kickers(now + timing.FENCE_S)
         self._connected_at = min(self._connected_at, now) if connected else math.inf
 
     def take_outbox(self) -> list[FlockMessage]:
@@ -226,11 +229,14 @@ class Node:
             return
         self._other_coordinator = heartbeat
         self._other_coordinator_at = self.now
-        self._other_kickers_stop_at = self.now + timing.FENCE_S + timing.HEARTBEAT_S
+        self._wait_for_other_kickers(self.now + timing.FENCE_S + timing.HEARTBEAT_S)
         if (own := self.coordinator) and heartbeat.task_id < own.task_id:
             own.end(Outcome.FAILURE, f"{heartbeat.host} started a run at the same time")
-        elif own:
-            own.lease.free_at = max(own.lease.free_at, self._other_kickers_stop_at)
+
+    def _wait_for_other_kickers(self, until: float) -> None:
+        self._other_kickers_stop_at = max(self._other_kickers_stop_at, until)
+        if own := self.coordinator:
+            own.lease.free_at = max(own.lease.free_at, until)
 
     def _send(self, message: FlockMessage) -> None:
         self._outbox.append(message)

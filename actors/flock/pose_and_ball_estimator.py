@@ -28,6 +28,7 @@ class Estimator:
         self.ball_seen_at = -math.inf
         self.frame_count = 0
         self.fallen = False
+        self.state_is_late = False  # The newest state may have waited in a queue.
         self._started_at = now
         self._state_at = -math.inf
         self._frame_at = -math.inf
@@ -38,6 +39,7 @@ class Estimator:
         self.pose = PlanarPose(Point(*state.odom.position[:2]), state.odom.yaw)
         self._recent_poses.append((state.t_ns, self.pose))
         self._state_at = now
+        self.state_is_late = False
         self.fallen = state.safety.fallen
         self._robot_fault = None
         if self.fallen:
@@ -62,7 +64,8 @@ class Estimator:
 
     @property
     def fresh(self) -> bool:
-        return self.now - min(self._state_at, self._frame_at) <= FRESH_S
+        age_s = self.now - min(self._state_at, self._frame_at)
+        return age_s <= FRESH_S and not self.state_is_late
 
     @property
     def fault(self) -> str | None:

@@ -46,10 +46,11 @@ class Member:
         self.estimator = Estimator(self.now)
         self.order: RoleAssignment | None = None
         self.finished = False
-        self._withdrawn: str | None = None  # Why this member has left the run for good.
+        self.withdrawn: str | None = None  # Why this member has left the run for good.
         self._fault: str | None = None  # Why it cannot take orders at the moment.
         self._context = RunContext(self.task, self.estimator)
         self._run_clock_offset_s = self.announcement.t - self.now
+        self._announced_offset_s = self._run_clock_offset_s
         self._ends_at = self.now + self.task.timeout_s + timing.SILENCE_TIMEOUT_S
         self._connected = True
         self._last_contact_at = self.now
@@ -77,6 +78,11 @@ class Member:
     def kicking(self) -> bool:
         return self.now < self._kicking_until
 
+    @property
+    def announcement_delay_s(self) -> float:
+        """How much longer the announcement took to arrive than the promptest message since."""
+        return self._run_clock_offset_s - self._announced_offset_s if self.fenced else 0.0
+
     def describe(self) -> str:
         if self._fault or self.coordinator_lost:
             return f"out: it {self._fault or 'does not hear the flock'}"
@@ -84,7 +90,7 @@ class Member:
 
     def withdraw(self, reason: str) -> None:
         """Take no more part in this run. `reason` is a phrase to put after the robot's name."""
-        self._withdrawn = self._withdrawn or reason
+        self.withdrawn = self.withdrawn or reason
 
     def on_command_refused(self, reason: str) -> None:
         """Leave the run for good, so that the flock cannot move a robot that someone stopped."""
@@ -156,7 +162,7 @@ class Member:
 
     def _update_fault(self, duplicate_name: bool) -> None:
         name_fault = "shares its name with another robot" if duplicate_name else None
-        fault = self._withdrawn or name_fault or self.estimator.fault
+        fault = self.withdrawn or name_fault or self.estimator.fault
         if fault != self._fault:
             self._next_status_at = -math.inf
         if fault and not self._fault:
@@ -173,7 +179,7 @@ class Member:
                 self._finish_order(Done(status=OrderStatus.MISS, detail=detail))
             # A member that has not withdrawn keeps commanding a standstill. If someone stops the
             # robot meanwhile, robotd refuses that command, and the member leaves the run.
-            return Action() if self.estimator.has_state and not self._withdrawn else None
+            return Action() if self.estimator.has_state and not self.withdrawn else None
         restart_due = self._actions is None and self.now - self._result_at >= self.task.restart_s
         if restart_due and order.role is Role.SEARCH and not self.fenced:
             self._next_order = order  # quackd's coordinator expects members to repeat a search.

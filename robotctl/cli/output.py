@@ -32,6 +32,11 @@ def note(*lines: str) -> None:
         print(safe(line), file=sys.stderr, flush=True)
 
 
+def warn(warning: str | None) -> None:
+    if warning:
+        note(f"warning: {warning}")
+
+
 def say_json(value: object) -> None:
     """Print a model, or a list or dict of models, as one line of JSON."""
     print(json.dumps(to_jsonable_python(value)), flush=True)

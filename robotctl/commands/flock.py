@@ -16,7 +16,7 @@ from protocols.errors import RpcError
 from protocols.flock_membership_record import MAX_CA_BYTES, Broker, Membership
 from protocols.services import FLOCKD
 from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.output import Json, columns, note, show
+from robotctl.cli.output import Json, columns, note, show, warn
 from robotctl.cli.secret_input import read_secret
 from robotctl.cli.target import address, call, connect
 
@@ -69,7 +69,9 @@ def join(
 @app.command()
 def leave(as_json: Json = False) -> None:
     """Leave the flock, and forget the broker's password."""
-    show(call(flock.LEAVE), as_json, "this robot is in no flock")
+    state = call(flock.LEAVE)
+    show(state, as_json, "this robot is in no flock")
+    warn(state.warning)
 
 
 @app.command()
@@ -81,6 +83,7 @@ def status(as_json: Json = False) -> None:
         ("flock", f"{state.flock}, as {state.name}" if state.flock else "none"),
         ("broker", state.broker and f"{state.broker}, {link}"),
         ("problem", state.problem),
+        ("warning", state.warning),
         ("duty", state.duty),
         *((member.name, _describe(member)) for member in state.members),
         ("messages", ", ".join(f"{n} {what}" for what, n in state.counts.items() if n)),

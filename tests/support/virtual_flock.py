@@ -133,7 +133,7 @@ class VirtualFlock:
             behaviours=machine.robot.behaviours,
             new_id=lambda: f"{self.random.getrandbits(48):012x}",
         )
-        machine.node.set_connected(True, self.clock(machine))
+        machine.node.set_connected(True, self.clock(machine) - ago_s)
 
     def clock(self, machine):
         return machine.offset_s + machine.rate * self.now

@@ -35,6 +35,21 @@ def sent(flock, kind, **fields):
     return [each for each in found if all(getattr(each, k) == v for k, v in fields.items())]
 
 
+def test_a_coordinator_that_has_just_reconnected_waits_for_a_kicker_that_it_could_not_hear():
+    flock = three_robots(walk_s=60)
+    cy = flock["cy"]
+    cy.partition = 1
+    cy.node.set_connected(False, flock.clock(cy))
+    flock.start("ada", members=("ada", "bo"))
+    flock.until(walking(flock, "bo"))
+    flock.run(2)
+    flock["ada"].node = None
+    cy.partition = 0
+    cy.node.set_connected(True, flock.clock(cy))
+    flock.finish(flock.start("cy", members=("cy",)))
+    assert flock.kickers == ["bo", "cy"]
+
+
 def test_the_nearest_kicks_and_every_robot_is_released_afterwards():
     flock = three_robots()
     run = flock.finish(flock.start("ada", members=()))

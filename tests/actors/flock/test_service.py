@@ -14,6 +14,7 @@ from robotctl import Robot
 from tests.support.command_line import robotctl, start
 from tests.support.flockd import ask, flockd
 from tests.support.mosquitto import Mosquitto
+from tests.support.small_disk import SmallDisk
 from tests.support.socket_client import CallError
 from tests.support.waiting import wait_for
 
@@ -80,6 +81,27 @@ def test_a_damaged_record_is_reported_and_kept_and_a_missing_extra_is_named(root
         wait_for(lambda: "[lan]" in ask(root, "status").get("problem", ""), "the extra's name")
         with pytest.raises(CallError, match=r"\[lan\]"):
             ask(root, "run")
+
+
+def test_leaving_on_a_read_only_disk_acts_at_once_outlives_flockd_and_is_saved_later(root):
+    folder = MembershipStore(Layout(root)).folder
+    membership = {"flock": "pond", "name": "ada", "broker": {"url": "mqtt://127.0.0.1:1"}}
+    with SmallDisk(folder) as disk:
+        with flockd(root):
+            ask(root, "join", **membership)
+            disk.make_read_only()
+            robotctl(root, "flock", "cancel")
+            assert "will not survive a reboot" in robotctl(root, "flock", "leave").stderr
+            with pytest.raises(CallError, match="Read-only"):
+                ask(root, "join", **membership)
+        with flockd(root):
+            assert "flock" not in ask(root, "status")
+            disk.repair()
+            wait_for(lambda: "warning" not in ask(root, "status"), "the leave to be saved")
+            assert not (folder / "membership.json").exists()
+            ask(root, "join", **membership)
+        with flockd(root):
+            assert ask(root, "status")["flock"] == "pond"
 
 
 def test_the_journal_stays_bounded_and_survives_a_folder_that_is_not_there(tmp_path, monkeypatch):
