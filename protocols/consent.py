@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from protocols.base_models import NoParams, Params, Result
+from protocols.base_models import Maybe, NoParams, Params, Result
 from protocols.method import Effect, Event, Lane, Method
 from protocols.net import Removed
 from protocols.services import CONFIGD
@@ -66,6 +66,8 @@ class Consent(Result):
     granted: bool = False
     """Whether remote peers may use the camera and the microphone."""
     changed_at: int | None = None
+    warning: Maybe[str] = None
+    """Present while a withdrawal is in effect but not saved."""
 
 
 class Grants(Result):
@@ -98,6 +100,6 @@ CONSENT_STATUS = Method("consent.status", NoParams, Consent, "Whether consent is
 GRANTS = Event("consent.grants", Grants,
                "Consent and all token hashes, sent at each change and every 5 s.", ours=True)
 SUBSCRIBE = Method("consent.subscribe", NoParams, Grants, "Get the grants, and stream changes.",
-                   service=CONFIGD, effect=Effect.REVEALS, trusts=("mediad",), lane=Lane.STREAM,
-                   streams=GRANTS, ours=True)
+                   service=CONFIGD, effect=Effect.REVEALS, lane=Lane.STREAM, streams=GRANTS,
+                   ours=True)
 # fmt: on

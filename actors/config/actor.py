@@ -3,20 +3,25 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
-from actors.config import system_queries, tokens
+from actors.config import driver_guard, system_queries, tokens
+from actors.config.async_store import AsyncStore
 from actors.config.backends import BackendError, HostBackend, Power
 from actors.config.bluetooth_bonds import BluetoothBonds
+from actors.config.revoker import Revoker
 from actors.config.settings import ConfigSettings
-from actors.config.store import ConfigStore
 from actors.config.wifi_networks import WifiNetworks
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import serves
 from actors.runtime.rpc_messages import Call
-from protocols import consent, net, pad, system
+from protocols import consent, net, pad, robot, system
 from protocols.base_models import NoParams
+from protocols.config_store_format import RevocationKind
+from protocols.errors import RpcError
 from protocols.net import Removed
 
 REBOOT_DELAY_S = 3
@@ -36,10 +41,10 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
         self._default_name = system_queries.default_name(self._host.serial(), layout)
         self._reboot_task: asyncio.Task[None] | None = None
         self._grants_task: asyncio.Task[None] | None = None
-        self._store = ConfigStore(layout)
-        self._store.read()  # Creates the store at the first start, and detects a damaged file.
+        self._store = AsyncStore(layout)
         for warning in self._store.warnings():
             log.warning("%s", warning)
+        self._revoker = Revoker(self._store, self._bonds, self._publish_grants, self.spawn)
 
     @serves(net.STATUS)
     async def _net_status(self, _: Call[NoParams]) -> net.NetStatus:
@@ -55,7 +60,11 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
 
     @serves(net.FORGET)
     async def _forget_network(self, call: Call[net.Forget]) -> Removed:
-        return Removed(removed=await self._networks.forget(call.params.ssid))
+        removed = await self._networks.forget(call.params.ssid)
+        if removed and (cause := await self._store.save()):
+            warning = f"forgotten now, but that may not survive a reboot ({cause})"
+            return Removed(removed=True, warning=warning)
+        return Removed(removed=removed)
 
     @serves(pad.STATUS)
     async def _pad_status(self, _: Call[NoParams]) -> pad.PadStatus:
@@ -68,12 +77,19 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
         return pad.PadStatus(pads=pads, driver=(await states)["padd"])
 
     @serves(pad.PAIR)
-    async def _pair(self, call: Call[pad.Pair]) -> pad.PairOutcome:
-        return await self._bonds.pair(call.params.mac, call.params.search_s)
+    def _pair(self, call: Call[pad.Pair]) -> None:
+        self._unless_outranked(call, partial(self._pair_pad, call.params))
+
+    async def _pair_pad(self, request: pad.Pair) -> pad.PairOutcome:
+        outcome = await self._bonds.pair(request.mac, request.search_s)
+        if isinstance(outcome, pad.Paired):
+            await self._revoker.allow_bonds({outcome.pad.mac})
+        return outcome
 
     @serves(pad.FORGET)
-    async def _forget_pad(self, call: Call[system.Device]) -> Removed:
-        return Removed(removed=await self._bonds.forget_pad(call.params.mac))
+    def _forget_pad(self, call: Call[system.Device]) -> None:
+        forget = partial(self._revoker.remove_bond, self._bonds.forget_pad, call.params.mac)
+        self._unless_outranked(call, forget)
 
     @serves(system.PHONES)
     async def _phones(self, _: Call[NoParams]) -> system.Phones:
@@ -81,12 +97,12 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
 
     @serves(system.REVOKE_PHONE)
     async def _revoke_phone(self, call: Call[system.Device]) -> Removed:
-        return Removed(removed=await self._bonds.revoke_phone(call.params.mac))
+        return await self._revoker.remove_bond(self._bonds.revoke_phone, call.params.mac)
 
     @serves(system.INFO)
-    def _info(self, _: Call[NoParams]) -> system.Info:
+    async def _info(self, _: Call[NoParams]) -> system.Info:
         return system.Info(
-            name=self._store.read().name or self._default_name,
+            name=(await self._store.read()).name or self._default_name,
             serial=self._host.serial(),
             uptime_seconds=int(self._host.uptime_s()),
             simulated=self._host.simulated or None,
@@ -101,25 +117,26 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
     async def _logs(self, call: Call[system.LogQuery]) -> system.Logs:
         return await system_queries.logs(self._host, call.params)
 
-    # Handlers write the store in a thread, because an fsync on an SD card can take seconds.
-
     @serves(system.SET_NAME)
     async def _set_name(self, call: Call[system.SetName]) -> system.Named:
-        await asyncio.to_thread(self._store.set, name=call.params.name)
+        await self._store.write(lambda store: store.set(name=call.params.name))
         return system.Named(name=call.params.name)
 
     @serves(system.PAIRING_PIN)
-    def _pin(self, _: Call[Any]) -> system.PairingPin:
-        pin = self._store.read().pairing_pin
+    async def _pin(self, _: Call[Any]) -> system.PairingPin:
+        pin = (await self._store.read()).pairing_pin
         return system.PairingPin(pin=pin, is_default=pin == system.WELL_KNOWN_PIN)
 
     @serves(system.SET_PAIRING_PIN)
     async def _set_pin(self, call: Call[system.SetPin]) -> system.PairingPin:
-        await asyncio.to_thread(self._store.set, pairing_pin=call.params.pin)
-        return self._pin(call)
+        await self._store.write(lambda store: store.set(pairing_pin=call.params.pin))
+        return await self._pin(call)
 
     @serves(system.REBOOT)
-    async def _schedule_reboot(self, _: Call[NoParams]) -> system.Countdown:
+    def _reboot(self, call: Call[NoParams]) -> None:
+        self._unless_outranked(call, self._schedule_reboot)
+
+    async def _schedule_reboot(self) -> system.Countdown:
         await self._host.check_power(Power.REBOOT)
         if self._reboot_task is None or self._reboot_task.done():
             self._reboot_task = self.spawn(self._reboot_after_delay())
@@ -143,40 +160,50 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
 
     @serves(consent.CREATE_TOKEN)
     async def _create_token(self, call: Call[consent.CreateToken]) -> consent.NewToken:
-        token = await asyncio.to_thread(
-            tokens.create, self._store, call.params.kind, call.params.name, int(time.time())
+        asked = call.params
+        token = await self._store.write(
+            lambda store: tokens.create(store, asked.kind, asked.name, int(time.time()))
         )
         log.info("made the %s token %r", token.kind, token.name)
         self._publish_grants()
         return token
 
     @serves(consent.LIST_TOKENS)
-    def _list_tokens(self, _: Call[NoParams]) -> consent.Tokens:
-        listed = [consent.Token(**token.model_dump()) for token in self._store.read().tokens]
-        return consent.Tokens(tokens=tuple(listed))
+    async def _list_tokens(self, _: Call[NoParams]) -> consent.Tokens:
+        stored = await self._store.read()
+        return consent.Tokens(tokens=tuple(consent.Token(**t.model_dump()) for t in stored.tokens))
 
     @serves(consent.REVOKE_TOKEN)
     async def _revoke_token(self, call: Call[consent.RevokeToken]) -> Removed:
-        if removed := await asyncio.to_thread(tokens.revoke, self._store, call.params.name):
-            log.info("revoked the token %r", call.params.name)
-            self._publish_grants()
-        return Removed(removed=removed)
+        name = call.params.name
+        known = self._store.current.has_token(name) or (await self._store.read()).has_token(name)
+        # An unreadable store may hold the token, which would work again once it can be read.
+        if not known and not self._store.is_unreadable:
+            return Removed(removed=False)
+        log.info("revoked the token %r", name)
+        return Removed(removed=True, warning=await self._revoker.revoke(RevocationKind.TOKEN, name))
 
     @serves(consent.SET_CONSENT)
     async def _set_consent(self, call: Call[consent.SetConsent]) -> consent.Consent:
         choice = consent.Consent(granted=call.params.granted, changed_at=int(time.time()))
-        await asyncio.to_thread(self._store.set, consent=choice)
-        log.info("consent is %s", "given" if choice.granted else "withdrawn")
+        if not choice.granted:
+            log.info("consent is withdrawn")
+            warning = await self._revoker.revoke(RevocationKind.CONSENT)
+            return self._store.current.consent.model_copy(update={"warning": warning})
+        await self._store.write(lambda store: store.set(consent=choice))
+        log.info("consent is given")
         self._publish_grants()
-        return choice
+        return self._store.current.consent
 
     @serves(consent.CONSENT_STATUS)
-    def _consent(self, _: Call[NoParams]) -> consent.Consent:
-        return self._store.read().consent
+    async def _consent(self, _: Call[NoParams]) -> consent.Consent:
+        choice = (await self._store.read()).consent
+        warning = self._store.unsaved_warning(RevocationKind.CONSENT)
+        return choice.model_copy(update={"warning": warning})
 
     @serves(consent.SUBSCRIBE)
-    def _subscribe(self, _: Call[NoParams]) -> consent.Grants:
-        return self._store.read().grants
+    async def _subscribe(self, _: Call[NoParams]) -> consent.Grants:
+        return (await self._store.read()).grants
 
     def on_subscriptions_changed(self) -> None:
         if self._grants_task:
@@ -189,6 +216,22 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
         while True:
             self._publish_grants()
             await asyncio.sleep(consent.GRANTS_REPEAT_S)
+            await self._store.read()
 
     def _publish_grants(self) -> None:
-        self.publish(consent.GRANTS, self._store.read().grants)
+        self.publish(consent.GRANTS, self._store.current.grants)
+
+    def _unless_outranked(self, call: Call[Any], act: Callable[[], Awaitable[object]]) -> None:
+        """Answer with the result of `act`, unless a driver of higher priority has the legs."""
+
+        def on_answer(answer: robot.RestartSafety | RpcError) -> None:
+            if error := driver_guard.refusal(call.method, call.caller.peer, answer):
+                self.answer(call, error)
+            else:
+                self._answer_with_result(call, act())
+
+        if driver_guard.is_exempt(call.caller.peer):
+            self._answer_with_result(call, act())
+        else:
+            timeout_s = driver_guard.ROBOTD_TIMEOUT_S
+            self.request(robot.SAFE_TO_RESTART, NoParams(), on_answer, timeout_s)

@@ -5,7 +5,7 @@ Every bonded device that is not a gamepad counts as a phone.
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from actors.config.backends import BackendError, BluetoothBackend, BluetoothDevice, PairError
 from actors.config.exclusive_operation import ExclusiveOperation
@@ -39,6 +39,17 @@ class BluetoothBonds:
 
     async def revoke_phone(self, mac: str) -> bool:
         return await self._remove_if_listed(mac, await self.phones())
+
+    async def remove_returned(self, macs: Collection[str]) -> set[str]:
+        """Remove those of these revoked bonds that BlueZ has loaded again, and return them."""
+        devices = await self._backend.devices()
+        if self._exclusive.current:  # The owner may be pairing one of them again.
+            return set()
+        returned = {each.mac for each in devices if each.paired and each.mac in macs}
+        for mac in returned:
+            await self._backend.remove(mac)
+            log.info("removed the revoked bond with %s again", mac)
+        return returned
 
     async def pair(self, mac: str | None, search_s: float) -> pad.PairOutcome:
         with self._exclusive.running("pairing a gamepad"):

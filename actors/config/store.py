@@ -39,6 +39,11 @@ class ConfigStore:
         self._defaults = _new_config()
         self._fault = FaultLog(log, level=logging.ERROR)
 
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether the last `read` had to use the spare file."""
+        return self._fault.text is not None
+
     def read(self) -> StoredConfig:
         try:
             try:

@@ -16,9 +16,10 @@ _BONDED_GAMEPAD = replace(_GAMEPAD, paired=True, trusted=True, connected=True)
 class Bluetooth:
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
         self._state = BoardStateFile(layout)
+        self._removed: set[str] = set()
 
     async def devices(self) -> list[BluetoothDevice]:
-        bonded = self._state.read().bonded
+        bonded = set(self._state.read().bonded) - self._removed
         gamepad = _BONDED_GAMEPAD if PAD_MAC in bonded else _GAMEPAD
         return [gamepad, BluetoothDevice(PHONE_MAC, "Simulated phone", paired=PHONE_MAC in bonded)]
 
@@ -28,7 +29,11 @@ class Bluetooth:
 
     async def bond(self, mac: str) -> BluetoothDevice:
         self._state.set(bonded=tuple(sorted({*self._state.read().bonded, mac})))
+        self._removed.discard(mac)
         return _BONDED_GAMEPAD
 
     async def remove(self, mac: str) -> None:
-        self._state.set(bonded=tuple(each for each in self._state.read().bonded if each != mac))
+        # Like BlueZ, this forgets the bond in memory and reports no failure to write the disk.
+        self._removed.add(mac)
+        with contextlib.suppress(OSError):
+            self._state.set(bonded=tuple(each for each in self._state.read().bonded if each != mac))

@@ -3,7 +3,7 @@
 import typer
 
 from protocols import consent
-from robotctl.cli.output import Json, show
+from robotctl.cli.output import Json, show, warn
 from robotctl.cli.target import call
 
 app = typer.Typer(help="Open or close the camera and the microphone to remote peers.")
@@ -30,3 +30,4 @@ def status(as_json: Json = False) -> None:
 def _show(choice: consent.Consent, as_json: bool) -> None:
     word, access = ("on", "open") if choice.granted else ("off", "closed")
     show(choice, as_json, f"{word}: the camera and the microphone are {access} to remote peers")
+    warn(choice.warning)

@@ -8,7 +8,7 @@ import typer
 from protocols import net
 from protocols.file_parsing import decode
 from robotctl.cli.exit_codes import CommandError, Exit, refuse
-from robotctl.cli.output import Json, columns, note, show
+from robotctl.cli.output import Json, columns, note, show, warn
 from robotctl.cli.secret_input import read_secret
 from robotctl.cli.target import call
 
@@ -65,6 +65,7 @@ def forget(ssid: Ssid, as_json: Json = False) -> None:
     name = _ssid_text(ssid)
     result = call(net.FORGET, net.Forget(ssid=name))
     show(result, as_json, f"forgot {name}" if result.removed else f"{name} was not saved")
+    warn(result.warning)
 
 
 def _ssid_text(argument: str) -> str:

@@ -7,7 +7,7 @@ import typer
 from protocols import pad
 from protocols.system import Device
 from robotctl.cli.exit_codes import refuse
-from robotctl.cli.output import Json, columns, note, show
+from robotctl.cli.output import Json, columns, note, show, warn
 from robotctl.cli.target import call
 
 app = typer.Typer(help="Pair and forget Bluetooth gamepads.")
@@ -47,6 +47,7 @@ def forget(mac: str, as_json: Json = False) -> None:
     result = call(pad.FORGET, device)
     absent = f"no gamepad is bonded as {device.mac}"
     show(result, as_json, f"forgot {device.mac}" if result.removed else absent)
+    warn(result.warning)
 
 
 def _link_status(gamepad: pad.Pad) -> str:

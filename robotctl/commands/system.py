@@ -7,7 +7,7 @@ import typer
 
 from protocols import system
 from robotctl.cli.exit_codes import CommandError, Exit, refuse
-from robotctl.cli.output import Json, columns, note, show
+from robotctl.cli.output import Json, columns, note, show, warn
 from robotctl.cli.target import call
 
 app = typer.Typer(help="The robot's name, PIN, services, logs and phones.")
@@ -99,6 +99,7 @@ def revoke_phone(mac: str, as_json: Json = False) -> None:
         message = f'no phone is bonded as {phone.mac}: see "robotctl system phones"'
         refuse(result, as_json, message, Exit.FAILED)
     show(result, as_json, f'revoked {phone.mac}: "robotctl system set-pin" keeps it out')
+    warn(result.warning)
 
 
 def _show_pin(pairing: system.PairingPin, as_json: bool) -> None:

@@ -8,7 +8,7 @@ import typer
 from protocols import consent
 from robotctl.cli import console_link
 from robotctl.cli.exit_codes import Exit, refuse
-from robotctl.cli.output import Json, columns, note, show
+from robotctl.cli.output import Json, columns, note, show, warn
 from robotctl.cli.target import call
 
 app = typer.Typer(help="Make and revoke the tokens that let network peers view or drive.")
@@ -45,3 +45,4 @@ def revoke(name: str, as_json: Json = False) -> None:
     if not result.removed:  # Otherwise a mistyped name would look as if the token were revoked.
         refuse(result, as_json, 'no token has that name: see "robotctl token list"', Exit.FAILED)
     show(result, as_json, f"revoked {name}")
+    warn(result.warning)

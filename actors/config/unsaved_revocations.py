@@ -1,0 +1,69 @@
+"""Keeps each withdrawal of access under `/run` until the store on disk has it.
+
+`/run` is in memory, so it can be written when the card cannot. It outlives a restart of configd.
+"""
+
+import logging
+import time
+from collections.abc import Collection, Iterable
+
+from ducklib.files import read_record, replace_file
+from protocols.config_store_format import (
+    Revocation,
+    RevocationKind,
+    StoredConfig,
+    UnsavedRevocations,
+)
+from protocols.consent import Consent
+from protocols.file_parsing import DocumentError
+from protocols.services import CONFIGD, Layout
+
+log = logging.getLogger(__name__)
+
+
+class Revocations:
+    def __init__(self, layout: Layout) -> None:
+        self.unsaved: tuple[Revocation, ...] = ()
+        self.survive_restart = True
+        """False if `/run` could not be written either."""
+        self._path = layout.runtime(CONFIGD.name) / "revocations.json"
+        try:
+            if record := read_record(UnsavedRevocations, self._path):
+                self.unsaved = record.revocations
+        except DocumentError as error:
+            log.error("consent is withdrawn, and revoked tokens may work again: %s", error)
+            self.add(RevocationKind.CONSENT)
+
+    def add(self, kind: RevocationKind, name: str = "") -> None:
+        others = (each for each in self.unsaved if (each.kind, each.name) != (kind, name))
+        self._keep((*others, Revocation(kind=kind, name=name, at_unix_ns=time.time_ns())))
+
+    def discard(self, saved: Collection[Revocation]) -> None:
+        self._keep(tuple(each for each in self.unsaved if each not in saved))
+
+    def _keep(self, unsaved: tuple[Revocation, ...]) -> None:
+        self.unsaved = unsaved
+        try:
+            if unsaved:
+                record = UnsavedRevocations(revocations=unsaved)
+                replace_file(self._path, record.model_dump_json().encode() + b"\n", mode=0o600)
+            else:
+                self._path.unlink(missing_ok=True)
+            self.survive_restart = True
+        except OSError as error:
+            log.error("cannot write %s: %s", self._path, error.strerror)
+            self.survive_restart = False
+
+
+def apply(revocations: Iterable[Revocation], stored: StoredConfig) -> StoredConfig:
+    for each in revocations:
+        change: dict[str, object]
+        match each.kind:
+            case RevocationKind.CONSENT:
+                change = {"consent": Consent(granted=False, changed_at=each.at_unix_ns // 10**9)}
+            case RevocationKind.TOKEN:
+                change = {"tokens": tuple(t for t in stored.tokens if t.name != each.name)}
+            case RevocationKind.BOND:
+                change = {"revoked_bonds": tuple(sorted({*stored.revoked_bonds, each.name}))}
+        stored = stored.model_copy(update=change)
+    return stored
