@@ -40,9 +40,12 @@ def replace_file(
     data: bytes,
     mode: int = 0o644,
     before_step: Callable[[str, Path], None] = lambda _action, _path: None,
+    *,
+    durable: bool = True,
 ) -> None:
     """Write a file so that a power cut leaves either the old contents or the new.
 
+    Without `durable` nothing is flushed to the disk, which suits a file in `/run`.
     A test can raise from `before_step` to interrupt the write.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,10 +58,11 @@ def replace_file(
         file.write(data)
         file.flush()
         before_step("flush", temporary)
-        os.fsync(file.fileno())
+        if durable:
+            os.fsync(file.fileno())
     before_step("rename", path)
     temporary.replace(path)
-    if os.name == "posix":  # Windows cannot open a folder.
+    if durable and os.name == "posix":  # Windows cannot open a folder.
         before_step("flush", path.parent)
         fsync_path(path.parent)
 

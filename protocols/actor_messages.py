@@ -18,6 +18,11 @@ class Message:
     def __repr__(self) -> str:
         return type(self).__name__
 
+    @property
+    def vital(self) -> bool:
+        """Whether it is kept when its receiver is so far behind that messages are dropped."""
+        return False
+
 
 class WorkerRequest(Message):
     """Sent with `Actor.request_worker`, which fills in these fields. Answer it with `reply`."""
@@ -35,3 +40,7 @@ class Reply(Message):
     request_id: int
     outcome: object
     """The result, or an RpcError."""
+
+    @property
+    def vital(self) -> bool:
+        return True

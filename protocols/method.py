@@ -84,6 +84,8 @@ class Method(Generic[P, R]):
     """Of a burst of notifications from one connection, only the last matters."""
     never_stale: bool = False
     """The call runs however long it was queued, because a late stop is better than none."""
+    urgent: bool = False
+    """The call is never queued or shed, and it cancels its sender's queued `cancellable` calls."""
     streams: Event[Any] | None = None
     """The event that a call subscribes its connection to. `params.hz`, if any, sets the rate."""
     silent: bool = False
@@ -91,6 +93,10 @@ class Method(Generic[P, R]):
     params_optional: bool = False
     ours: bool = False
     """The method is this project's addition to the Microduck's original API."""
+
+    @property
+    def cancellable(self) -> bool:
+        return self.effect is Effect.ACTS and not self.urgent
 
     def decode_params(self, params: object) -> P:
         if self.params is NoParams or (params is None and self.params_optional):

@@ -213,23 +213,27 @@ INIT = Method("robot.init", NoParams, CommandResult, "Torque on, and ramp to the
 ENABLE = Method("robot.enable", Enable, CommandResult, "Turn the policy on or off.",
                 service=ROBOTD, effect=_ACTS, via=_REMOTE)
 RELAX = Method("robot.relax", NoParams, CommandResult, "Torque off: a standing robot drops.",
-               service=ROBOTD, effect=_ACTS, via=_NETWORK)
+               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, never_stale=True,
+               urgent=True)
 SET_MODE = Method("robot.setMode", SetMode, CommandResult, "Choose `walk` or `roller`.",
                   service=ROBOTD, effect=_ACTS)
 REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, CommandResult,
                        "Reboot some servos, or all, to clear latched errors. Leaves torque off.",
                        service=ROBOTD, effect=_ACTS, via=_REMOTE)
-STOP = Method("robot.stop", NoParams, CommandResult, "Zero the twist, whoever is driving.",
+STOP = Method("robot.stop", NoParams, CommandResult,
+              "Zero the twist, whoever is driving, and cancel a skill that has not begun.",
               service=ROBOTD, effect=Effect.STOPS, via=_NETWORK | Via.MQTT, notifiable=True,
-              never_stale=True)
+              never_stale=True, urgent=True)
 HALT = Method("robot.halt", NoParams, CommandResult,
               "Stop, and refuse motion until `robot.resume`.",
               service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True, never_stale=True,
-              ours=True)
-RESUME = Method("robot.resume", NoParams, CommandResult, "Lift a halt.",
+              urgent=True, ours=True)
+RESUME = Method("robot.resume", NoParams, CommandResult,
+                "Lift a halt, or call off a failing power-off.",
                 service=ROBOTD, effect=_ACTS, via=_REMOTE, ours=True)
 SHUTDOWN = Method("robot.shutdown", NoParams, CommandResult, "Sit, cut torque and power off.",
-                  service=ROBOTD, effect=Effect.CHANGES, via=_NETWORK)
+                  service=ROBOTD, effect=Effect.CHANGES, via=_NETWORK, never_stale=True,
+                  urgent=True)
 HEALTH = Method("robot.health", NoParams, Health, "Health, even if the control loop is down.",
                 service=ROBOTD, via=_REMOTE | Via.MQTT)
 MODE = Method("robot.mode", NoParams, Mode, "`walk` or `roller`.",

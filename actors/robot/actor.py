@@ -1,21 +1,21 @@
 """The control actor: it owns the servo bus and the controller, and runs the control loop."""
 
 import gc
-import logging
 import math
 from collections import defaultdict
 from functools import partial
 from typing import Any
 
 from actors.body.joints import SERVO_IDS
-from actors.robot import command_handlers, control_reports, halt_latch
-from actors.robot.arbiter import BodyPart, CommandRefusedError
+from actors.robot import command_handlers, control_reports
+from actors.robot.arbiter import BY_RESTART, BodyPart, CommandRefusedError, MoveRequest
 from actors.robot.blackbox import entries
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
 from actors.robot.bus_data import BusStatus
 from actors.robot.controller import Controller, ControllerState, Decision, Stance, StopSequence
 from actors.robot.depth_guard import Clearance
+from actors.robot.order_keeper import OrderKeeper
 from actors.robot.policy.command import MODEL_API
 from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.rate_keeper import RateKeeper
@@ -23,7 +23,7 @@ from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call, Caller, Disconnected
 from ducklib.rate_limiter import RateLimiter
-from protocols import robot, state, system
+from protocols import robot, state
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
@@ -34,9 +34,6 @@ CRASH_LOOP_COUNT = 3
 """After this many crashes in a row, a restarted control actor does not balance by itself."""
 _TICKS_PER_IDLE_REPORT = 5
 _TICKS_PER_STATE_SAVE = 25
-_HALT_METHODS = (robot.HALT.name, robot.RESUME.name)
-
-log = logging.getLogger(__name__)
 
 
 class _TickDue(Message):
@@ -48,15 +45,23 @@ class ControlActor(Actor[RobotSettings]):
 
     def on_start(self) -> None:
         registry = PolicyRegistry(self.settings.policy, self.launch.layout)
-        self.controller = Controller(self.settings, registry)
-        self.controller.state.arbiter.halted_by = halt_latch.load(self.launch.layout)
+        saved = self.restart_info.saved_state if self.restart_info else None
+        previous = saved if isinstance(saved, ControllerState) else None
+        self._keeper = OrderKeeper(self, previous.orders if previous else None)
+        initial = ControllerState.initial(self.settings, self._keeper.orders)
+        self.controller = Controller(self.settings, registry, initial)
         self._commands = command_handlers.CommandHandlers(self.controller)
-        self._halt_saver = halt_latch.HaltSaver(self)
+        self._callers_were_cut_off = previous is not None
+        self._stop_stored_this_tick = False
         self._bus = self.open_bus()
         self._reported_status: BusStatus | None = None
         self._saved_stance: Stance | None = None
         self._refusal_limiters = defaultdict[Caller, RateLimiter](lambda: RateLimiter(per_s=1))
         self._warm_start()
+        if not self._keeper.first_since_boot:
+            # With no saved state, nothing says which callers had been stopped.
+            stopped_by = None if previous else BY_RESTART
+            initial.arbiter.unknown_callers = MoveRequest(self.now(), stopped_by)
         self._recorder = Recorder(self.controller)
         # A garbage collection that scanned numpy's and onnxruntime's objects would take a tick.
         gc.freeze()
@@ -74,8 +79,6 @@ class ControlActor(Actor[RobotSettings]):
         deadline = restart.last_alive_at + self.settings.control.resume_within_ms / 1000
         crash_loop = restart.crashes >= CRASH_LOOP_COUNT
         self.controller.warm_start(restart.saved_state, -math.inf if crash_loop else deadline)
-        if halted_by := self.controller.state.arbiter.halted_by:
-            self._halt_saver.save(halted_by)  # The crash may have come before the halt was saved.
 
     def on_stop(self) -> None:
         self._apply(entries.StopRequested(self.now()))
@@ -87,12 +90,13 @@ class ControlActor(Actor[RobotSettings]):
 
     def on_worker_up(self, role: str) -> None:
         self._reported_status = None
-        if role == halt_latch.IO_ROLE:
-            self._halt_saver.retry()
+        if role == SOCKET_ROLE and self._callers_were_cut_off:
+            self._apply(entries.CallerLeft(self.now(), None))
 
     def on_worker_down(self, role: str) -> None:
         if role == SOCKET_ROLE:
             self._apply(entries.CallerLeft(self.now(), None))
+            self._callers_were_cut_off = True
             self._refusal_limiters.clear()
 
     def _apply(self, change: entries.Change) -> None:
@@ -114,16 +118,22 @@ class ControlActor(Actor[RobotSettings]):
         if decision.drive:
             self._bus.write(decision.drive, now)
         deadline = self._rate.next_deadline(began_at, self.now())
+        self._stop_stored_this_tick = False
+        self._store_orders()
         self._report(decision, now)
         if self._recorder.segment_due:
             self._send_segment()
         if self.controller.finished_stop is StopSequence.SERVICE_STOP:
             self._bus.close()
-            self._halt_saver.finish(self.exit)
+            self._keeper.finish(self.exit)
             return
         self.send_after(deadline - self.now(), due)
         if self.controller.finished_stop is StopSequence.POWER_OFF:
-            self.request(system.POWER_OFF, NoParams(), _log_power_off_failure)
+            self._keeper.ask_for_power_off()
+
+    def _store_orders(self) -> None:
+        if self._keeper.store():
+            self.save_state(self.controller.state)
 
     def _report(self, decision: Decision, now: float) -> None:
         controller = self.controller
@@ -159,28 +169,26 @@ class ControlActor(Actor[RobotSettings]):
 
     @serves(*command_handlers.HANDLERS)
     def _on_command(self, call: Call[Any]) -> None:
-        arbiter = self.controller.state.arbiter
-        halted_before = arbiter.halted_by
+        now = self.now()
         refusal = None
         try:
-            outcome: object = self._commands.run(call)
+            result = self._commands.run(call, now)
         except CommandRefusedError as error:
             refusal = str(error)
-            outcome = self._refuse(call, error)
+            self.answer(call, self._refuse(call, error))
+            return
         finally:
-            self._recorder.add_command(self.now(), call, refusal)
-        if call.method == robot.REBOOT_MOTORS.name and not refusal:
+            self._recorder.add_command(now, call, refusal)
+        if call.method == robot.REBOOT_MOTORS.name:
             self._bus.reboot(call.params.ids or SERVO_IDS)
-        if arbiter.halted_by != halted_before:
-            self.save_state(self.controller.state)
-            self._halt_saver.save(arbiter.halted_by)
-        # Delay the answer to a halt, a resume or a command refused during a halt until the halt
-        # latch on disk is up to date.
-        reports_halt = call.method in _HALT_METHODS or (refusal and arbiter.halted_by)
-        if reports_halt and call.request_id is not None:
-            self._halt_saver.when_saved(partial(self.answer, call, outcome))
+        # Of a flood of stops, each tick stores the first at once, and the rest at its end.
+        if not (call.method == robot.STOP.name and self._stop_stored_this_tick):
+            self._store_orders()
+        self._stop_stored_this_tick |= call.method == robot.STOP.name
+        if isinstance(result, robot.CommandResult):
+            self._keeper.when_kept(call.method, result, partial(self.answer, call))
         else:
-            self.answer(call, outcome)
+            self.answer(call, result)
 
     def _refuse(
         self, call: Call[Any], refusal: CommandRefusedError
@@ -190,9 +198,11 @@ class ControlActor(Actor[RobotSettings]):
         # A notification gets no answer, so its sender learns of the refusal from an event.
         if call.request_id is None and self._refusal_limiters[call.caller].allow(self.now()):
             holder = state.Driver.of(refusal.holder)
-            event = robot.Refused(method=call.method, reason=str(refusal), holder=holder)
+            event = robot.Refused(
+                method=call.method, reason=str(refusal), holder=holder, code=refusal.code
+            )
             self.publish(robot.REFUSED, event, to=call.caller)
-        return robot.CommandResult(accepted=False, reason=str(refusal))
+        return refusal.as_result()
 
     @serves(robot.MODE)
     def _mode(self, _: Call[NoParams]) -> robot.Mode:
@@ -225,8 +235,3 @@ class ControlActor(Actor[RobotSettings]):
     @serves(robot.MODEL_API)
     def _model_api(self, _: Call[NoParams]) -> robot.ModelApi:
         return robot.ModelApi(model_api=MODEL_API)
-
-
-def _log_power_off_failure(outcome: object) -> None:
-    if isinstance(outcome, RpcError):
-        log.error("torque is off, but the board is still on: switch it off (%s)", outcome)

@@ -4,6 +4,7 @@ A "lease" gives one caller the legs or the head for a short time. A "stop" refus
 twists until that caller sends zero or pauses. A "halt" refuses all motion until it is resumed.
 """
 
+import math
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Annotated
@@ -11,7 +12,9 @@ from typing import Annotated
 from pydantic import PlainSerializer, ValidateAs
 
 from actors.runtime.rpc_messages import Caller
+from protocols.robot import CommandResult, Refusal
 from protocols.session import Peer
+from protocols.standing_orders import StandingOrders
 from protocols.via_and_priority import Priority
 
 
@@ -25,13 +28,25 @@ LEASE_S = {BodyPart.LEGS: 1.0, BodyPart.HEAD: 2.5}
 PAUSE_S = 1.0
 """A caller that someone else stopped may move again once it has been silent for this long."""
 
+# Stand-in peers for the stops that the robot makes by itself. The driver is told, for example,
+# "stopped by a fall".
+BY_BUS_GAP = Peer(rank=Priority.LOCAL, name="a gap in the servo bus")
+BY_FALL = Peer(rank=Priority.LOCAL, name="a fall")
+BY_LIMIT = Peer(rank=Priority.LOCAL, name="a fault or a limit")
+BY_RESTART = Peer(rank=Priority.LOCAL, name="a restart of robotd")
+_BY_DELAY = Peer(rank=Priority.LOCAL, name="a delay of over a second")
+
 
 class CommandRefusedError(Exception):
     """A command that will not be carried out. The message says why, and what to do."""
 
-    def __init__(self, reason: str, holder: Peer | None = None) -> None:
+    def __init__(self, code: Refusal, reason: str, holder: Peer | None = None) -> None:
         super().__init__(reason)
+        self.code = code
         self.holder = holder
+
+    def as_result(self) -> CommandResult:
+        return CommandResult(accepted=False, reason=str(self), code=self.code)
 
 
 @dataclass(frozen=True)
@@ -42,9 +57,10 @@ class Lease:
 
 @dataclass
 class MoveRequest:
-    """A caller's latest request for a non-zero twist, whether or not it was obeyed."""
+    """A caller's latest request for a twist, whether or not it was obeyed."""
 
     at: float
+    """Minus infinity if the twist was zero."""
     stopped_by: Peer | None = None
 
 
@@ -59,11 +75,12 @@ _MoveRequests = Annotated[
 
 @dataclass
 class ArbiterState:
-    halted_by: Peer | None = None
     leases: dict[BodyPart, Lease] = field(default_factory=dict)
     requests: _MoveRequests = field(default_factory=dict)
     """The key is the Caller, which is one connection. When that closes, the key becomes its Peer,
     so that a stopped caller is still stopped after reconnecting."""
+    unknown_callers: MoveRequest | None = None
+    """Stands for the requests that were made while no control actor was running."""
 
 
 class CommandArbiter:
@@ -72,8 +89,9 @@ class CommandArbiter:
     A `neutral` command asks for no motion, as a centred stick does. It never takes over a lease.
     """
 
-    def __init__(self, state: ArbiterState) -> None:
+    def __init__(self, state: ArbiterState, orders: StandingOrders) -> None:
         self.state = state
+        self._orders = orders
 
     def holder(self, part: BodyPart, now: float) -> Caller | None:
         lease = self.state.leases.get(part)
@@ -81,69 +99,100 @@ class CommandArbiter:
 
     def check(self, part: BodyPart, caller: Caller, now: float, *, neutral: bool = False) -> None:
         """Raises CommandRefusedError unless `caller` may command `part`."""
-        if (halted_by := self.state.halted_by) and not neutral:
-            raise CommandRefusedError(f'halted by {halted_by}: run "robotctl robot resume"')
-        holder = self.holder(part, now)
-        if holder is None or holder == caller:
-            return
-        if neutral or not caller.peer.rank.outranks(holder.peer.rank):
-            raise CommandRefusedError(f"{holder.peer} has the {part.value}", holder.peer)
+        if (halted_by := self._orders.halted_by) and not neutral:
+            reason = f'halted by {halted_by}: run "robotctl robot resume"'
+            raise CommandRefusedError(Refusal.HALTED, reason)
+        self._check_lease(part, caller, now, may_take_over=not neutral)
 
     def check_power_down(self, caller: Caller, now: float) -> None:
-        """Gamepad and local callers may always cut torque. Others must pass the legs' `check`."""
+        """Gamepad and local callers may always cut torque. Others must outrank any driver."""
         if Priority.LOCAL.outranks(caller.peer.rank):
-            self.check(BodyPart.LEGS, caller, now)
+            self._check_may_resume(caller)
+            self._check_lease(BodyPart.LEGS, caller, now, may_take_over=True)
 
     def grant(self, part: BodyPart, caller: Caller, now: float) -> None:
         self.state.leases[part] = Lease(caller, now + LEASE_S[part])
 
-    def check_twist(self, caller: Caller, now: float, *, neutral: bool) -> None:
+    def check_twist(self, caller: Caller, arrived_at: float, now: float, *, neutral: bool) -> None:
         """Like `check` for the legs. A stopped caller must also have sent zero, or paused."""
-        requests = self.state.requests
-        earlier = requests.pop(caller, None) or requests.pop(caller.peer, None)
-        if not neutral:
-            stopped_by = earlier.stopped_by if earlier and now - earlier.at < PAUSE_S else None
-            requests[caller] = MoveRequest(now, self.state.halted_by or stopped_by)
-            if stopped_by and not self.state.halted_by:
+        if neutral:
+            self.let_go(caller)
+        else:
+            stopped_by = self._stopped_by(caller, arrived_at, now)
+            self.note_twist(caller, now, self._orders.halted_by or stopped_by)
+            if stopped_by and not self._orders.halted_by:
                 reason = f"stopped by {stopped_by}: send a zero twist, or pause, to go on"
-                raise CommandRefusedError(reason)
-        self.check(BodyPart.LEGS, caller, now, neutral=neutral)
+                raise CommandRefusedError(Refusal.STOPPED, reason)
+        self.check(BodyPart.LEGS, caller, arrived_at, neutral=neutral)
 
-    def stop(self, by: Peer, exempt: Caller | None = None) -> None:
-        """Mark every caller that is asking for motion as stopped, except `exempt`.
+    def note_twist(self, caller: Caller, now: float, stopped_by: Peer | None) -> None:
+        self.state.requests[caller] = MoveRequest(now, stopped_by)
+
+    def let_go(self, caller: Caller) -> None:
+        self.state.requests.pop(caller.peer, None)
+        self.note_twist(caller, -math.inf, None)
+
+    def stop(self, by: Peer) -> None:
+        """Mark every caller that is asking for motion as stopped.
 
         If only the lease's holder were stopped, a caller waiting for the lease would take over.
         """
-        if exempt:
-            self.state.requests.pop(exempt, None)
-        for request in self.state.requests.values():
+        for request in filter(None, (*self.state.requests.values(), self.state.unknown_callers)):
             request.stopped_by = by
 
     def halt(self, caller: Caller) -> None:
-        state = self.state
-        if state.halted_by is None or caller.peer.rank.outranks(state.halted_by.rank):
-            state.halted_by = caller.peer
-        state.leases.clear()
-        self.stop(caller.peer)
+        halted_by = self._orders.halted_by
+        if halted_by is None or caller.peer.rank.outranks(halted_by.rank):
+            self._orders.halted_by = caller.peer
+        self.state.leases.clear()
 
     def resume(self, caller: Caller) -> None:
-        priority = caller.peer.rank
-        halted_by = self.state.halted_by
-        if halted_by and priority is not Priority.LOCAL and halted_by.rank.outranks(priority):
-            who_may = "only that priority, a higher one or the local socket may resume"
-            raise CommandRefusedError(f"halted by {halted_by}: {who_may}")
-        self.state.halted_by = None
+        self._check_may_resume(caller)
+        self._orders.halted_by = None
 
     def release(self, caller: Caller, now: float) -> None:
         """Drop the leases of a connection that has closed, and forget expired move requests."""
         state = self.state
         state.leases = {part: each for part, each in state.leases.items() if each.holder != caller}
-        if request := state.requests.pop(caller, None):
+        request = state.requests.pop(caller, None)
+        if request and now - request.at < PAUSE_S:
             state.requests[caller.peer] = request
-        state.requests = {who: r for who, r in state.requests.items() if now - r.at < PAUSE_S}
+        state.requests = {
+            who: each
+            for who, each in state.requests.items()
+            if isinstance(who, Caller) or now - each.at < PAUSE_S
+        }
 
-    def release_all(self, now: float) -> None:
+    def on_restart(self, now: float) -> None:
+        """Drop all leases, and stop every driver: the silence of a restart is not its pause."""
         self.state.leases.clear()
-        for caller in list(self.state.requests):
-            if isinstance(caller, Caller):
-                self.release(caller, now)
+        self.state.requests = {
+            who.peer if isinstance(who, Caller) else who: MoveRequest(now, BY_RESTART)
+            for who, request in self.state.requests.items()
+            if request.at > -math.inf
+        }
+
+    def _stopped_by(self, caller: Caller, arrived_at: float, now: float) -> Peer | None:
+        state = self.state
+        earlier = state.requests.get(caller) or state.requests.get(caller.peer)
+        earlier = earlier or state.unknown_callers
+        if earlier and earlier.stopped_by and arrived_at - earlier.at < PAUSE_S:
+            return earlier.stopped_by
+        return _BY_DELAY if now - arrived_at >= PAUSE_S else None
+
+    def _check_lease(
+        self, part: BodyPart, caller: Caller, now: float, *, may_take_over: bool
+    ) -> None:
+        holder = self.holder(part, now)
+        if holder is None or holder == caller:
+            return
+        if not (may_take_over and caller.peer.rank.outranks(holder.peer.rank)):
+            reason = f"{holder.peer} has the {part.value}"
+            raise CommandRefusedError(Refusal.LEASE_HELD, reason, holder.peer)
+
+    def _check_may_resume(self, caller: Caller) -> None:
+        priority = caller.peer.rank
+        halted_by = self._orders.halted_by
+        if halted_by and priority is not Priority.LOCAL and halted_by.rank.outranks(priority):
+            who_may = "only that priority, a higher one or the local socket may resume"
+            raise CommandRefusedError(Refusal.HALTED, f"halted by {halted_by}: {who_may}")

@@ -38,13 +38,16 @@ class BusStatus:
     """The slowly changing state of the bus. The driver makes a new instance only on a change."""
 
     volts: float | None = None
-    temps_c: tuple[float, ...] | None = None
+    temps_c: tuple[float | None, ...] | None = None
+    """Each servo's latest temperature, or None for one that has never given it."""
     torque_on: bool | None = None
     """Whether every servo has torque, as last read or written."""
     imu_model: int | None = None
     bus: BusHealth = field(default_factory=BusHealth)
     imu: ImuHealth | None = None
     faults: tuple[Fault, ...] = ()
+    all_limp: bool = False
+    """Whether every servo has reported that its torque is off."""
 
     @property
     def disabling_fault(self) -> Fault | None:

@@ -5,17 +5,18 @@ from typing import Any
 
 from actors.body import kinematics
 from actors.body.joints import SERVO_IDS
-from actors.robot.arbiter import BodyPart, CommandRefusedError
+from actors.robot.arbiter import BY_LIMIT, BodyPart, CommandRefusedError
 from actors.robot.command_filter import Setpoint
 from actors.robot.controller import Controller, StopSequence
 from actors.robot.motion_state_machine import MotionState
 from actors.robot.policy.command import HEAD_HOME, ZERO
 from actors.robot.policy.registry import MODES
-from actors.robot.thermal_and_battery import ThermalLevel
 from actors.runtime.rpc_messages import Call
 from protocols import robot, table
 from protocols.base_models import NoParams
 from protocols.method import AnyMethod
+from protocols.robot import Refusal, Remark
+from protocols.standing_orders import Stop
 from protocols.via_and_priority import Priority
 
 _ACCEPTED = robot.CommandResult(accepted=True)
@@ -28,14 +29,21 @@ class CommandHandlers:
         self._arbiter = controller.arbiter
         self._filter = controller.filter
         self._motion = controller.motion
+        self._orders = controller.state.orders
+        self._now = 0.0
 
-    def run(self, call: Call[Any]) -> robot.CommandResult | robot.Gaze:
+    def run(self, call: Call[Any], now: float) -> robot.CommandResult | robot.Gaze:
         """Carry out a command, or raise CommandRefusedError."""
+        self._now = now
         return HANDLERS[table.METHODS[call.method]](self, call) or _ACCEPTED
 
     def move(self, call: Call[robot.Twist]) -> None:
         twist = (call.params.vx, call.params.vy, call.params.vyaw)
-        self._arbiter.check_twist(call.caller, call.at, neutral=twist == ZERO)
+        if twist != ZERO and not self._orders.halted_by and (refusal := self._why_unable_to_move()):
+            # Otherwise a driver that keeps asking would set off as soon as the cause had gone.
+            self._arbiter.note_twist(call.caller, self._now, BY_LIMIT)
+            raise refusal
+        self._arbiter.check_twist(call.caller, call.at, self._now, neutral=twist == ZERO)
         if twist != ZERO:
             self._require_standing()
             self._arbiter.grant(BodyPart.LEGS, call.caller, call.at)
@@ -49,7 +57,8 @@ class CommandHandlers:
         if offsets != ZERO:
             self._require_standing()
             if not self._controller.registry.envelope.poses:
-                raise CommandRefusedError("the walking policy in use cannot crouch or lean")
+                reason = "the walking policy in use cannot crouch or lean"
+                raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         if not neutral:
             self._arbiter.grant(BodyPart.LEGS, call.caller, call.at)
         self._require_no_halt()
@@ -82,15 +91,17 @@ class CommandHandlers:
         self._require_enabled()
         if self._state.motion.current is not MotionState.POLICY:
             activity = self._motion.activity
-            raise CommandRefusedError(f"the robot is not ready ({activity}): try again")
-        if refusal := self._controller.runner.start(call.params.skill):
-            raise CommandRefusedError(refusal)
+            raise CommandRefusedError(
+                Refusal.BUSY, f"the robot is not ready ({activity}): try again"
+            )
+        self._controller.runner.start(call.params.skill)
         self._take_legs(call)
 
     def init(self, call: Call[NoParams]) -> robot.CommandResult:
         self._arbiter.check(BodyPart.LEGS, call.caller, call.at)
         self._require_able_to_move()
         self._take_legs(call)
+        self._orders.relax = False
         self._motion.init()
         reason = "already up: the policy is enabled" if self._state.motion.enabled else None
         return robot.CommandResult(accepted=True, reason=reason)
@@ -102,58 +113,85 @@ class CommandHandlers:
         if on or self._state.stop or (self._controller.must_sit and self._motion.in_motion):
             self._require_able_to_move()
         if on and (reason := self._controller.why_no_policy()):
-            raise CommandRefusedError(reason)
+            raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         self._take_legs(call)
         if on:
+            self._orders.relax = False
             self._motion.enable()
         else:
             self._motion.disable()
         return robot.CommandResult(accepted=True, reason="enabled" if on else "disabled")
 
-    def relax(self, call: Call[Any]) -> None:
+    def relax(self, call: Call[Any]) -> robot.CommandResult:
         self._arbiter.check_power_down(call.caller, call.at)
-        self._controller.stop_drivers(call.caller.peer)
+        self._stop_everyone(call)
         self._filter.reset()
         self._motion.relax()
+        self._orders.relax = True
+        if self._controller.bus_silent:
+            reason = "not every servo answers: each loses its torque as soon as it can be reached"
+            return robot.CommandResult(accepted=True, reason=reason, code=Remark.SERVOS_UNREACHABLE)
+        return _ACCEPTED
 
     def reboot_motors(self, call: Call[robot.RebootMotors]) -> None:
         """Only cuts torque. The control actor, which owns the bus, then reboots the servos."""
         if unknown := set(call.params.ids) - set(SERVO_IDS):
             known = sorted(SERVO_IDS)
-            raise CommandRefusedError(f"no servo has the id {min(unknown)}: they are {known}")
+            reason = f"no servo has the id {min(unknown)}: they are {known}"
+            raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         self.relax(call)
 
     def shutdown(self, call: Call[NoParams]) -> None:
         self._arbiter.check_power_down(call.caller, call.at)
-        self._controller.stop_drivers(call.caller.peer)
-        self._controller.begin_stop(StopSequence.POWER_OFF, call.at)
+        self._stop_everyone(call)
+        self._orders.power_off = True
+        self._controller.begin_stop(StopSequence.POWER_OFF, self._now)
 
     def set_mode(self, call: Call[robot.SetMode]) -> None:
         mode = call.params.mode
         if mode not in MODES:
-            raise CommandRefusedError(f"unknown mode {mode!r}: there are walk and roller")
+            reason = f"unknown mode {mode!r}: there are walk and roller"
+            raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         self._arbiter.check(BodyPart.LEGS, call.caller, call.at)
         if mode == self._state.runner.mode:
             return
         if not self._controller.registry.has_mode(mode):
             advice = f"set [policy] {mode} in robotd.toml"
-            raise CommandRefusedError(f"no {mode} policy is loaded: {advice}")
+            raise CommandRefusedError(Refusal.UNSUPPORTED, f"no {mode} policy is loaded: {advice}")
         if self._controller.moving:
-            raise CommandRefusedError("the robot is moving: stop it first")
+            raise CommandRefusedError(Refusal.BUSY, "the robot is moving: stop it first")
         self._take_legs(call)
         self._state.runner.mode = mode
 
-    def stop(self, call: Call[NoParams]) -> None:
-        self._filter.stop()
-        self._arbiter.stop(call.caller.peer, exempt=call.caller)
+    def stop(self, call: Call[NoParams]) -> robot.CommandResult:
+        self._stop_everyone(call)
+        self._arbiter.let_go(call.caller)
+        return self._result_of_stop()
 
-    def halt(self, call: Call[NoParams]) -> None:
-        self._filter.stop()
-        self._controller.runner.cancel_pending()
+    def halt(self, call: Call[NoParams]) -> robot.CommandResult:
+        self._stop_everyone(call)
+        self._motion.cancel_enable()
         self._arbiter.halt(call.caller)
+        return self._result_of_stop()
 
     def resume(self, call: Call[NoParams]) -> None:
         self._arbiter.resume(call.caller)
+        # Only a power-off that is failing can be called off, and only by someone at the robot.
+        waiting_for_power_off = self._controller.finished_stop is StopSequence.POWER_OFF
+        if waiting_for_power_off and call.caller.peer.rank is Priority.LOCAL:
+            self._orders.power_off = False
+            self._state.stop = None
+
+    def _stop_everyone(self, call: Call[Any]) -> None:
+        self._controller.stop_drivers(call.caller.peer)
+        self._controller.runner.cancel_pending()
+        self._orders.last_stop = Stop(call.caller.peer, self._now)
+
+    def _result_of_stop(self) -> robot.CommandResult:
+        if not self._motion.in_motion:
+            return _ACCEPTED
+        reason = f"{self._motion.activity} has begun and runs to its end, or the robot would fall"
+        return robot.CommandResult(accepted=True, reason=reason, code=Remark.SKILL_CONTINUES)
 
     def _take_legs(self, call: Call[Any]) -> None:
         self._arbiter.grant(BodyPart.LEGS, call.caller, call.at)
@@ -165,7 +203,8 @@ class CommandHandlers:
         if neutral:
             return
         if not (self._state.motion.enabled or self._state.motion.homed):
-            raise CommandRefusedError('the robot is not up: run "robotctl robot enable"')
+            reason = 'the robot is not up: run "robotctl robot enable"'
+            raise CommandRefusedError(Refusal.NOT_ENABLED, reason)
         self._arbiter.grant(BodyPart.HEAD, call.caller, call.at)
 
     def _require_no_halt(self) -> None:
@@ -174,32 +213,46 @@ class CommandHandlers:
         The arbiter lets a neutral (all-zero) command through a halt, but a neutral pose, head or
         mouth command can still move the robot.
         """
-        if halted_by := self._state.arbiter.halted_by:
-            raise CommandRefusedError(f"halted by {halted_by}")
+        if halted_by := self._orders.halted_by:
+            raise CommandRefusedError(Refusal.HALTED, f"halted by {halted_by}")
+
+    def _why_unable_to_move(self) -> CommandRefusedError | None:
+        state = self._state
+        if state.stop and self._controller.finished_stop is None:
+            return CommandRefusedError(Refusal.SHUTTING_DOWN, "the robot is sitting down to stop")
+        if state.battery.empty:
+            return CommandRefusedError(Refusal.BATTERY_EMPTY, "the battery is empty: charge it")
+        if state.stop:
+            reason = 'the robot is powering off: if it stays on, run "robotctl robot resume"'
+            return CommandRefusedError(Refusal.SHUTTING_DOWN, reason)
+        if self._controller.too_hot:
+            reason = 'a servo is too hot: let it cool, and watch "robotctl health"'
+            return CommandRefusedError(Refusal.TOO_HOT, reason)
+        if fault := state.bus_status.disabling_fault:
+            return CommandRefusedError(Refusal.HARDWARE_FAULT, str(fault))
+        if self._controller.bus_silent:
+            reason = "the servo bus is not answering yet: try again"
+            return CommandRefusedError(Refusal.HARDWARE_FAULT, reason)
+        return None
 
     def _require_able_to_move(self) -> None:
-        if self._state.stop:
-            raise CommandRefusedError("the robot is sitting down to stop")
-        if self._state.battery.empty:
-            raise CommandRefusedError("the battery is empty: charge it")
-        if self._state.thermal.level is ThermalLevel.SIT:
-            advice = 'let it cool, and watch "robotctl health"'
-            raise CommandRefusedError(f"a servo is too hot: {advice}")
-        if fault := self._state.bus_status.disabling_fault:
-            raise CommandRefusedError(str(fault))
-        if self._controller.bus_silent:
-            raise CommandRefusedError("the servo bus is not answering yet: try again")
+        if refusal := self._why_unable_to_move():
+            raise refusal
 
     def _require_enabled(self) -> None:
         self._require_able_to_move()
-        if not self._state.motion.enabled:
-            problem = "has fallen" if self._motion.falls.fallen else "is not enabled"
-            raise CommandRefusedError(f'the robot {problem}: run "robotctl robot enable"')
+        if self._state.motion.enabled:
+            return
+        advice = 'run "robotctl robot enable"'
+        if self._motion.falls.fallen:
+            raise CommandRefusedError(Refusal.FALLEN, f"the robot has fallen: {advice}")
+        raise CommandRefusedError(Refusal.NOT_ENABLED, f"the robot is not enabled: {advice}")
 
     def _require_standing(self) -> None:
         self._require_enabled()
         if self._motion.seated:
-            raise CommandRefusedError('the robot is seated: run "robotctl robot do sit_toggle"')
+            reason = 'the robot is seated: run "robotctl robot do sit_toggle"'
+            raise CommandRefusedError(Refusal.SEATED, reason)
 
 
 def _from_gamepad(call: Call[Any]) -> bool:

@@ -10,6 +10,7 @@ from actors.robot.rate_keeper import RateKeeper
 from protocols.actor_messages import Message
 from protocols.base_models import Vector
 from protocols.session import Peer
+from protocols.standing_orders import Stop
 
 
 class TickReport(Message):
@@ -36,6 +37,7 @@ class TickReport(Message):
     holder: Peer | None
     head_holder: Peer | None
     halted_by: Peer | None
+    last_stop: Stop | None
 
 
 class StatusReport(Message):
@@ -80,7 +82,8 @@ def tick_report(
         volts=state.battery.volts,
         holder=legs.peer if legs else None,
         head_holder=head.peer if head else None,
-        halted_by=state.arbiter.halted_by,
+        halted_by=state.orders.halted_by,
+        last_stop=state.orders.last_stop,
     )
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from actors.body.odometry import Odometer, OdometerState
-from actors.robot.arbiter import ArbiterState, BodyPart, CommandArbiter
+from actors.robot.arbiter import BY_BUS_GAP, BY_FALL, ArbiterState, BodyPart, CommandArbiter
 from actors.robot.bus_data import BRIDGED_READS, BusSample, BusStatus, Drive
 from actors.robot.command_filter import CommandFilter, FilterState
 from actors.robot.depth_guard import UNGUARDED, Clearance
-from actors.robot.motion_state_machine import MachineState, MotionState, MotionStateMachine
+from actors.robot.motion_state_machine import RAMP_S, MachineState, MotionState, MotionStateMachine
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.policy.runner import PolicyRunner, RunnerState
@@ -23,6 +23,7 @@ from actors.robot.thermal_and_battery import (
 from protocols.base_models import Vector
 from protocols.robot_settings import RobotSettings
 from protocols.session import Peer
+from protocols.standing_orders import StandingOrders
 from protocols.state import Limit
 from protocols.via_and_priority import Priority
 
@@ -31,11 +32,10 @@ RECOVERABLE_GAP_S = 1.5
 POLICY_RESET_GAP_S = 0.2
 """If the policy has not run for longer than this, its history is out of date and is cleared."""
 SIT_DOWN_TIMEOUT_S = 8.0
-
-# Stand-in peers for the stops that the robot makes by itself. The driver is told, for example,
-# "stopped by a fall".
-_BUS_GAP = Peer(rank=Priority.LOCAL, name="a gap in the servo bus")
-_FALL = Peer(rank=Priority.LOCAL, name="a fall")
+"""After this long a service stop goes ahead, and a power-off ramps to the rest pose."""
+CUT_TORQUE_TIMEOUT_S = SIT_DOWN_TIMEOUT_S + RAMP_S + RECOVERABLE_GAP_S
+POWER_OFF_TIMEOUT_S = CUT_TORQUE_TIMEOUT_S + 1.0
+"""After this long the board powers off, even if some servo has not reported its torque off."""
 
 
 class StopSequence(StrEnum):
@@ -60,6 +60,7 @@ class ControllerState:
 
     motion: MachineState
     runner: RunnerState
+    orders: StandingOrders = field(default_factory=StandingOrders)
     arbiter: ArbiterState = field(default_factory=ArbiterState)
     filter: FilterState = field(default_factory=FilterState)
     thermal: ThermalState = field(default_factory=ThermalState)
@@ -76,6 +77,10 @@ class ControllerState:
     monitors_due_at: float = 0.0
     warm_start: tuple[Stance, float] | None = None
     """The stance to resume after a restart, and the deadline. The first bus sample clears this."""
+
+    @classmethod
+    def initial(cls, settings: RobotSettings, orders: StandingOrders) -> "ControllerState":
+        return cls(MachineState(settings.policy.gain), RunnerState(settings.policy.mode), orders)
 
     @property
     def stance(self) -> Stance:
@@ -118,15 +123,15 @@ class Controller:
         state: ControllerState | None = None,
     ) -> None:
         policy = settings.policy
-        state = state or ControllerState(MachineState(policy.gain), RunnerState(policy.mode))
+        state = state or ControllerState.initial(settings, StandingOrders())
         self.state = state
         self.registry = registry
-        self.arbiter = CommandArbiter(state.arbiter)
+        self.arbiter = CommandArbiter(state.arbiter, state.orders)
         self.filter = CommandFilter(settings, registry.envelope, state.filter)
         self.runner = PolicyRunner(registry, policy, settings.control.hz, state.runner)
         self.motion = MotionStateMachine(settings, self.runner, state.motion)
         self.finished_stop: StopSequence | None = None
-        """The stop sequence that the last tick completed, or None."""
+        """The stop sequence that was complete at the last tick, or None."""
         self._settings = settings
         self._thermal = ThermalMonitor(settings.safety, state.thermal)
         self._battery = BatteryMonitor(state.battery)
@@ -142,8 +147,16 @@ class Controller:
         return self.state.sample is None or self.state.lost_reads > BRIDGED_READS
 
     @property
+    def bus_lost(self) -> bool:
+        return self.state.lost_reads > RECOVERABLE_GAP_S * self._settings.control.hz
+
+    @property
+    def too_hot(self) -> bool:
+        return self.state.thermal.level is ThermalLevel.SIT
+
+    @property
     def must_sit(self) -> bool:
-        return self.state.thermal.level is ThermalLevel.SIT or self.state.battery.empty
+        return self.too_hot or self.state.battery.empty
 
     @property
     def moving(self) -> bool:
@@ -167,11 +180,13 @@ class Controller:
         state.odometer.position = previous.odometer.position
         state.odometer.yaw = previous.odometer.yaw
         state.runner.mode = previous.runner.mode
-        state.arbiter.halted_by = previous.arbiter.halted_by or state.arbiter.halted_by
+        state.arbiter.requests = previous.arbiter.requests
+        state.thermal.level = previous.thermal.level
+        vars(state.battery).update(vars(previous.battery))
         state.warm_start = (previous.stance, deadline)
 
     def begin_stop(self, sequence: StopSequence, now: float) -> None:
-        """Start to sit down. `finished_stop` is set on the tick when that is done or times out."""
+        """Start to sit down. `finished_stop` is set once that is done or has timed out."""
         if self.state.stop is None:
             self.state.stop_began_at = now
         if self.state.stop is not StopSequence.SERVICE_STOP:
@@ -196,13 +211,15 @@ class Controller:
             hot=state.thermal.level is ThermalLevel.SLOW,
             max_vx=state.clearance.at(now) if self.is_guarded(now) else math.inf,
         )
-        if state.sample and not self.bus_silent:
+        # A ramp needs no readings, so it also runs on a bus that only takes writes.
+        ramping_blind = self.bus_lost and state.motion.current is MotionState.RESTING
+        if state.sample and (ramping_blind or not self.bus_silent):
             limits |= self.motion.step(
                 state.sample, state.filter.output, state.filter.mouth, state.battery.volts
             )
             state.last_step_at = now
         if state.motion.current is MotionState.LIMP_FALL:
-            self.stop_drivers(_FALL)
+            self.stop_drivers(BY_FALL)
         return Decision(
             holder.connection if holder else None,
             self.motion.falls.fallen,
@@ -220,7 +237,7 @@ class Controller:
         if sample is None:
             state.lost_reads += 1
             if state.lost_reads == BRIDGED_READS + 1:
-                self.stop_drivers(_BUS_GAP)
+                self.stop_drivers(BY_BUS_GAP)
             return
         policy_paused = now - state.last_step_at > POLICY_RESET_GAP_S
         if state.warm_start:
@@ -229,7 +246,7 @@ class Controller:
             upright = sample.gravity[2] <= self._settings.safety.fall_gravity_z
             if stance.balancing and now <= deadline and upright and not self.registry.why_no_gait:
                 self.motion.balance(sample, seated=stance.seated)
-        elif state.lost_reads > RECOVERABLE_GAP_S * self._settings.control.hz:
+        elif self.bus_lost:
             self.motion.reset()  # The servos may have lost power, and the robot may have moved.
         elif state.motion.current is MotionState.POLICY and policy_paused:
             self.runner.reset(sample)
@@ -239,38 +256,73 @@ class Controller:
 
     def _update_monitors(self, now: float) -> None:
         state = self.state
-        if now < state.monitors_due_at or self.bus_silent or state.bus_status.volts is None:
+        status = state.bus_status
+        if now < state.monitors_due_at or (status.volts or state.battery.volts) is None:
             return
         state.monitors_due_at = now + 1.0
-        was_empty = state.battery.empty
-        self._battery.update(state.bus_status.volts)
-        if state.battery.empty and not was_empty and self._settings.safety.battery_empty_shutdown:
-            self.begin_stop(StopSequence.POWER_OFF, now)
-        if state.bus_status.temps_c:
-            self._thermal.update(max(state.bus_status.temps_c))
+        self._battery.update(status.volts)
+        if state.battery.must_power_off and self._settings.safety.battery_empty_shutdown:
+            state.orders.power_off = True
+        if status.temps_c:
+            self._thermal.update(max(each for each in status.temps_c if each is not None))
 
     def _take_safety_actions(self, now: float) -> None:
         state = self.state
         self.finished_stop = None
         if state.sample and not state.sample.imu_ready and state.bus_status.disabling_fault:
             self.motion.disable()  # With no IMU, the policy would go on stepping after a fall.
-        if state.stop is None:
-            if self.must_sit:
-                self.motion.sit_down(before_relaxing=True)
-            return
-        powering_off = state.stop is StopSequence.POWER_OFF
-        down = self.bus_silent or self.motion.sit_down(before_relaxing=powering_off)
-        if down or now - state.stop_began_at > SIT_DOWN_TIMEOUT_S:
-            if powering_off:
+        if state.orders.relax:
+            self.motion.relax()
+            state.orders.relax = self.bus_silent or not state.bus_status.all_limp
+        if state.orders.power_off:
+            self.begin_stop(StopSequence.POWER_OFF, now)
+        if state.stop:
+            self._step_stop_sequence(now - state.stop_began_at)
+        elif self.too_hot:
+            # Only a policy's seat is known to take the load off the servos.
+            if self._sit_down_to_cut_torque(use_policy=True) and not self.motion.seated:
                 self.motion.relax()
+        elif state.battery.empty and not self.bus_silent:
+            self.motion.sit_down(before_relaxing=True)
+
+    def _step_stop_sequence(self, elapsed_s: float) -> None:
+        state = self.state
+        in_time = elapsed_s <= SIT_DOWN_TIMEOUT_S
+        if state.orders.power_off:
+            if self._sit_down_to_cut_torque(use_policy=in_time) or elapsed_s > CUT_TORQUE_TIMEOUT_S:
+                self.motion.relax()
+            limp = state.motion.current is MotionState.LIMP
+            done = limp and (state.bus_status.all_limp or self.bus_lost)
+            done = done or elapsed_s > POWER_OFF_TIMEOUT_S
+        elif self.bus_silent:
+            done = self.bus_lost or state.motion.current is not MotionState.POLICY
+        else:
+            done = self.motion.sit_down(before_relaxing=False)
+        if done or (state.stop is StopSequence.SERVICE_STOP and not in_time):
             self.finished_stop = state.stop
-            state.stop = None
+
+    def _sit_down_to_cut_torque(self, *, use_policy: bool) -> bool:
+        """Call this at every tick. True once cutting torque would not drop a standing robot."""
+        state = self.state
+        current = state.motion.current
+        if self.bus_silent and not self.bus_lost:
+            return current is MotionState.LIMP  # The bus may be back in a moment.
+        if state.sample is None:
+            return True  # No ramp is possible from an unknown pose.
+        if current is MotionState.FOUND:
+            needs_ramp = bool(state.bus_status.torque_on)
+        else:
+            needs_readings = current in (MotionState.POLICY, MotionState.LIMP_FALL)
+            needs_ramp = needs_readings and (self.bus_lost or not use_policy)
+        if needs_ramp and not self.motion.falls.fallen:
+            self.motion.rest()
+        return self.motion.sit_down(before_relaxing=True)
 
     def _condition_limits(self) -> set[Limit]:
         """The limits that come from the robot's condition, whatever command it has."""
         state = self.state
         in_force = {
-            Limit.HALT: state.arbiter.halted_by is not None,
+            Limit.HALT: state.orders.halted_by is not None,
             Limit.THERMAL: state.thermal.level > ThermalLevel.COOL,
             Limit.BATTERY: state.battery.empty,
             Limit.SHUTDOWN: state.stop is not None,

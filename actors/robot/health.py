@@ -76,13 +76,14 @@ def _battery(volts: float) -> Battery:
     return Battery(volts=round(volts, 2), percent=round(charge * 100))
 
 
-def _motors(temps_c: tuple[float, ...]) -> Motors:
-    by_joint = {joint.name: temp_c for joint, temp_c in zip(JOINTS, temps_c, strict=True)}
+def _motors(temps_c: tuple[float | None, ...]) -> Motors:
+    pairs = zip(JOINTS, temps_c, strict=True)
+    by_joint = {joint.name: temp_c for joint, temp_c in pairs if temp_c is not None}
     hottest = max(by_joint, key=lambda name: by_joint[name])
     return Motors(
         hottest=hottest,
         max_c=by_joint[hottest],
         hottest_c=by_joint[hottest],
-        mean_c=round(fmean(temps_c), 1),
+        mean_c=round(fmean(by_joint.values()), 1),
         temps_c=by_joint,
     )

@@ -114,6 +114,14 @@ class MotionStateMachine:
     def relax(self) -> None:
         self._disable_into(MotionState.LIMP)
 
+    def rest(self) -> None:
+        self._disable_into(MotionState.RESTING)
+
+    def cancel_enable(self) -> None:
+        """Undo an `enable` that has not moved the robot yet."""
+        if self.state.current is MotionState.WAKING and not self.state.homed:
+            self.state.enabled = False
+
     def reset(self) -> None:
         """Start again as at boot, from the pose in the next sample."""
         self.state.targets = None
@@ -138,7 +146,7 @@ class MotionStateMachine:
         if current is MotionState.HELD and not (self.state.homed and before_relaxing):
             return True
         if current not in (MotionState.RESTING, MotionState.LIMP_FALL):
-            self._disable_into(MotionState.RESTING)
+            self.rest()
         return False
 
     def step(

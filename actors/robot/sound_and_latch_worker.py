@@ -46,7 +46,7 @@ class IoActor(AsyncioActor[RobotSettings]):
         try:
             self._player.play(call.params, self.now())
         except CommandRefusedError as refusal:
-            return robot.CommandResult(accepted=False, reason=str(refusal))
+            return refusal.as_result()
         if not self._polling:
             self._on_poll_due(_PollDue())
         return robot.CommandResult(accepted=True)

@@ -9,7 +9,7 @@ from actors.robot import sound_synth
 from actors.robot.arbiter import CommandRefusedError
 from ducklib.fault_log import FaultLog
 from ducklib.rate_limiter import RateLimiter
-from protocols.robot import Sound, SoundTag
+from protocols.robot import Refusal, Sound, SoundTag
 from protocols.robot_settings import SoundSettings
 
 HOLD_S = 0.5
@@ -61,9 +61,10 @@ class SoundPlayer:
     def _start(self, melody: tuple[sound_synth.Note, ...], now: float) -> None:
         command = self._settings.player
         if not command:
-            raise CommandRefusedError("sound is switched off: see [sound] in robotd.toml")
+            reason = "sound is switched off: see [sound] in robotd.toml"
+            raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         if not self._limiter.allow(now):
-            raise CommandRefusedError(f"at most {MAX_SOUNDS_PER_S} sounds a second")
+            raise CommandRefusedError(Refusal.BUSY, f"at most {MAX_SOUNDS_PER_S} sounds a second")
         if self._process:
             self._process.kill()
         # An in-memory file, because writing to a pipe would wait for the player to read it.
@@ -74,4 +75,5 @@ class SoundPlayer:
                 self._process = subprocess.Popen(command, stdin=wav, stdout=DEVNULL, stderr=DEVNULL)
             except OSError as error:
                 reason = f"cannot run {command[0]}: {error.strerror}"
-                raise CommandRefusedError(f"{reason}; install alsa-utils, or see [sound]") from None
+                reason += "; install alsa-utils, or see [sound]"
+                raise CommandRefusedError(Refusal.UNSUPPORTED, reason) from None

@@ -2,7 +2,19 @@
 
 from actors.body import kinematics
 from actors.robot.control_reports import TickReport
-from protocols.state import Driver, Frame, Frames, Imu, Loop, Motion, Odometry, Safety, State
+from protocols.standing_orders import Stop
+from protocols.state import (
+    Driver,
+    Frame,
+    Frames,
+    Imu,
+    LastStop,
+    Loop,
+    Motion,
+    Odometry,
+    Safety,
+    State,
+)
 
 
 def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State | None:
@@ -30,7 +42,12 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
         holder=Driver.of(tick.holder),
         head_holder=Driver.of(tick.head_holder),
         halted_by=Driver.of(tick.halted_by),
+        last_stop=_last_stop(tick.last_stop) if tick.last_stop else None,
     )
+
+
+def _last_stop(stop: Stop) -> LastStop:
+    return LastStop(by=Driver(rank=stop.by.rank, name=stop.by.name), t_ns=round(stop.at * 1e9))
 
 
 def _frame(pose: kinematics.Transform) -> Frame:

@@ -1,4 +1,4 @@
-"""The handlers in robotd's socket actor: health, `robot.state`, the black box and depth guard.
+"""The handlers in robotd's socket actor: health, state, orders, black box and depth guard.
 
 They work from the control actor's reports, so they keep answering while it is hung or dead.
 """
@@ -12,6 +12,7 @@ from actors.robot.control_reports import StatusReport, TickReport
 from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import STARTING, assess
 from actors.robot.loop_log import LoopLog
+from actors.robot.order_relay import CONTROL_ROLE, OrderRelay, RelayDue
 from actors.robot.state_event import state_of
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
@@ -24,7 +25,6 @@ from protocols.health import Health
 from protocols.robot_settings import RobotSettings
 from protocols.via_and_priority import Priority
 
-CONTROL_ROLE = "control"
 PROBE_INTERVAL_S = 1.0
 PROBE_TIMEOUT_S = 3.0
 
@@ -42,12 +42,14 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
         self._loop_log = LoopLog(self.settings.control.hz)
         self._guard = DepthGuard(self.settings.depth_guard)
         self._black_box = SaveScheduler(self.host)
+        self._order_relay = OrderRelay(self)
         self.send_after(PROBE_INTERVAL_S, _ProbeDue())
         if self.settings.depth_guard.mode != "off":
             self.host.subscribe(tof.STREAM, NoParams(), self._on_depth)
 
     def on_worker_up(self, role: str) -> None:
         if role == CONTROL_ROLE:
+            self._order_relay.on_control_up()
             self._send_clearance()
             self._probe()
 
@@ -56,6 +58,14 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
             self._tick = None
             self._status = None
             self._black_box.on_control_down()
+
+    @serves(robot.STOP, robot.HALT, robot.RELAX, robot.SHUTDOWN)
+    def _on_order(self, call: Call[NoParams]) -> None:
+        self._order_relay.submit(call)
+
+    @handles(RelayDue)
+    def _on_relay_due(self, _: RelayDue) -> None:
+        self._order_relay.on_timer()
 
     @handles(_ProbeDue)
     def _on_probe_due(self, due: _ProbeDue) -> None:

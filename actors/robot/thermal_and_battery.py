@@ -51,7 +51,13 @@ class ThermalMonitor:
 class BatteryState:
     volts: float | None = None
     empty: bool = False
+    """Whether the robot may not move."""
     low_readings: int = 0
+    last_reading: float | None = None
+
+    @property
+    def must_power_off(self) -> bool:
+        return self.low_readings >= _READINGS_FOR_EMPTY
 
 
 @dataclass
@@ -59,17 +65,25 @@ class BatteryMonitor:
     """Decides whether the battery is empty.
 
     The voltage sags under load, so it is smoothed, and the battery counts as empty only after
-    several low readings in a row.
+    several low readings in a row. The robot may have powered off because it was, so it also counts
+    as empty if the first reading is under RECOVERED_VOLTS.
     """
 
     state: BatteryState
 
-    def update(self, volts: float) -> None:
+    def update(self, volts: float | None) -> None:
+        """With no reading, the last one counts again: a silent bus does not charge the battery."""
         state = self.state
-        before = volts if state.volts is None else state.volts
-        state.volts = before + _SMOOTHING * (volts - before)
+        volts = state.last_reading if volts is None else volts
+        if volts is None:
+            return
+        state.last_reading = volts
+        if state.volts is None:
+            state.volts = volts
+            state.empty = True
+        state.volts += _SMOOTHING * (volts - state.volts)
         state.low_readings = state.low_readings + 1 if state.volts <= EMPTY_VOLTS else 0
-        if state.low_readings >= _READINGS_FOR_EMPTY:
+        if state.must_power_off:
             state.empty = True
         elif state.volts >= RECOVERED_VOLTS:
             state.empty = False

@@ -10,7 +10,7 @@ from actors.runtime.rpc_messages import Call, Caller, EncodedResult, Publish, Su
 from protocols import table
 from protocols.actor_messages import Message, Reply, WorkerRequest
 from protocols.errors import Code, RpcError
-from protocols.method import AnyMethod, E, Event
+from protocols.method import AnyMethod, E, Effect, Event
 from protocols.services import SOCKET_ROLE
 
 S = TypeVar("S")
@@ -134,7 +134,8 @@ class Handlers(ABC, Generic[S]):
     @handles(Call)
     def _on_call(self, call: Call[Any]) -> None:
         method = table.METHODS[call.method]
-        if self.now() - call.at > method.timeout_s and not method.never_stale:
+        may_be_late = method.never_stale or method.effect is Effect.READS
+        if self.now() - call.at > method.timeout_s and not may_be_late:
             # The caller has timed out by now, and would not expect the robot to act.
             message = f"{call.method} waited too long and was not done: try again"
             self.answer(call, RpcError(Code.INTERNAL, message))

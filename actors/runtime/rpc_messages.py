@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic
 
+from protocols import table
 from protocols.actor_messages import Message, WorkerRequest
 from protocols.base_models import Params
 from protocols.method import P
@@ -33,6 +34,10 @@ class Call(WorkerRequest, Generic[P]):
     @property
     def name(self) -> str:
         return self.method
+
+    @property
+    def vital(self) -> bool:
+        return table.METHODS[self.method].urgent
 
 
 class EncodedResult(Message):

@@ -30,6 +30,7 @@ from thespian.system.messages.multiproc import ChildMayHaveDied
 
 from actors.runtime.mailbox import Mailbox
 from actors.runtime.parent_death import die_with
+from protocols.actor_messages import Message
 
 NAME_LENGTH = 8
 _NOBODY = ActorAddress("nobody")
@@ -168,7 +169,7 @@ class _Transport:
             # A child's ChildActorExited is not sent to its parent. The parent relies on SIGCHLD,
             # which reports each exit once, and only after the process has closed its devices.
             frame = pickle.dumps((self._mailbox.name, message), pickle.HIGHEST_PROTOCOL)
-            vital = isinstance(message, thespian.ActorSystemMessage)
+            vital = not isinstance(message, Message) or message.vital
             sent = self._mailbox.post(target.addressDetails, frame, vital=vital)
         intent.tx_done(wire.SendStatus.Sent if sent else wire.SendStatus.Failed)
 

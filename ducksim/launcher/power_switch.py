@@ -6,8 +6,17 @@ from actors.config.backends import Power
 from ducksim.board.host import power_request
 from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
 from ducksim.service_setup import Duck
+from protocols.services import SERVICES, Layout
 
 log = logging.getLogger(__name__)
+
+
+def clear_runtime_files(layout: Layout) -> None:
+    """Remove what a board's reboot removes from `/run`. No daemon may be running."""
+    power_request(layout).unlink(missing_ok=True)
+    for daemon in SERVICES:
+        for path in layout.runtime(daemon).glob("*.json"):
+            path.unlink()
 
 
 class PowerSwitch:
@@ -18,6 +27,7 @@ class PowerSwitch:
 
     def __init__(self, duck: Duck, processes: list[ServiceProcess]) -> None:
         self._name = duck.name
+        self._layout = duck.layout
         self._file = power_request(duck.layout)
         self._daemons = [each for each in processes if each.root == duck.layout.root]
         self._kill_at: float | None = None
@@ -41,7 +51,7 @@ class PowerSwitch:
                 daemon.kill()
         if not stays_off and not any(daemon.running for daemon in self._daemons):
             log.info('%s is booting: it keeps its pose until "robotctl robot enable"', self._name)
-            self._file.unlink(missing_ok=True)
+            clear_runtime_files(self._layout)
             self._kill_at = None
             for daemon in self._daemons:
                 daemon.boot()

@@ -16,9 +16,8 @@ from actors.runtime.exit_codes import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MI
 from actors.sensors.camera import settings_loader as media_settings
 from ducklib.file_lock import file_lock
 from ducksim import service_setup
-from ducksim.board.host import power_request
 from ducksim.launcher.auto_enable import AutoEnable
-from ducksim.launcher.power_switch import PowerSwitch
+from ducksim.launcher.power_switch import PowerSwitch, clear_runtime_files
 from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
 from ducksim.mujoco_model import MAX_DUCKS
 from ducksim.service_setup import LOOPBACK, RUN_MODULE, Duck
@@ -163,7 +162,7 @@ class _Simulator:
 
     def _provision(self, duck: Duck) -> str | None:
         """Prepare the duck's files. Return its console's token, or None if it has no console."""
-        power_request(duck.layout).unlink(missing_ok=True)
+        clear_runtime_files(duck.layout)
         sample_releases.write_launcher(duck.layout)
         for name in self._names:
             service_setup.provision(SERVICES[name], duck)

@@ -32,6 +32,15 @@ def contents(data):
     return [(channel.topic, schema.name, json.loads(m.data)) for schema, channel, m in messages]
 
 
+def without_new_members(new, old):
+    """Leaves out the members that release 0.1.0 does not have, and ignores when it reads a file."""
+    if isinstance(old, dict):
+        return {key: without_new_members(new[key], old[key]) for key in old}
+    if isinstance(old, list | tuple):
+        return type(old)(without_new_members(a, b) for a, b in zip(new, old, strict=True))
+    return new
+
+
 @pytest.mark.parametrize("name", TICKS_AND_SKILL)
 def test_it_replays_with_no_difference(name):
     ticks, skill = TICKS_AND_SKILL[name]
@@ -51,7 +60,8 @@ def test_robotctl_finds_its_policies_although_their_folder_has_moved(root):
 @pytest.mark.parametrize("name", TICKS_AND_SKILL)
 def test_reading_and_writing_it_again_changes_no_message(name):
     rewritten = mcap_file.encode(mcap_file.read(FOLDER / name))
-    assert contents(rewritten) == contents((FOLDER / name).read_bytes())
+    original = contents((FOLDER / name).read_bytes())
+    assert without_new_members(contents(rewritten), original) == original
     (metadata,) = make_reader(io.BytesIO(rewritten)).iter_metadata()
     assert (metadata.name, metadata.metadata) == (FORMAT, {"format_version": "1"})
 

@@ -16,13 +16,15 @@ from actors.runtime.launch_context import Launch
 from actors.runtime.rpc_messages import ServiceRequest
 from ducksim import policies
 from ducksim.bus.emulator import EmulatedBus
+from ducksim.launcher.power_switch import clear_runtime_files
 from ducksim.physics import TICK_S, Physics
 from ducksim.world.world import SimulatedRobot
 from protocols import rpc, state, table
 from protocols.access import Account
-from protocols.errors import RpcError
+from protocols.errors import Code, RpcError, UnreachableError
 from protocols.robot_settings import RobotSettings
 from protocols.services import ROBOTD, Layout, Worker
+from protocols.system import Countdown
 from protocols.world import Injection
 from tests.support.bus import InMemoryPort
 from tests.support.callers import caller
@@ -40,8 +42,11 @@ class VirtualControl(ControlActor):
     line = None
     boot_s = 0.0
 
-    def open_bus(self):
+    def on_start(self):
         self._booted_at = self.now() + self.boot_s
+        super().on_start()
+
+    def open_bus(self):
         return ServoBus(self.settings.bus, self.line)
 
     def send_after(self, delay_s, message):
@@ -69,6 +74,8 @@ class InlineWriter(WriterActor):
 class VirtualSocket(SocketServer):
     """The real socket server. Calls to other services only go into `requests` and `streams`."""
 
+    configd_is_down = False
+
     def on_start(self):
         self.requests = []
         self.streams = {}
@@ -88,6 +95,10 @@ class VirtualSocket(SocketServer):
     @handles(ServiceRequest)
     def on_service_request(self, request):
         self.requests.append(request.method)
+        if self.configd_is_down:
+            self.reply(request, UnreachableError(Code.INTERNAL, "configd is down"))
+        else:
+            self.reply(request, Countdown(in_seconds=0))
 
 
 class VirtualClient(PeerChannel):
@@ -130,10 +141,11 @@ class VirtualRobot:
         self.body.hold()
         self.robot.sense()
         self.me = caller()
+        self.line = InMemoryPort(self.robot.bus, lambda: self.physics.time)
         self.start_robotd()
 
     def start_robotd(self):
-        VirtualControl.line = InMemoryPort(self.robot.bus, lambda: self.physics.time)
+        VirtualControl.line = self.line
         VirtualControl.boot_s = 0.0
         workers = (
             Worker("socket", f"{__name__}.VirtualSocket"),
@@ -144,6 +156,10 @@ class VirtualRobot:
         service = replace(ROBOTD, workers=workers)
         self.system = VirtualSystem(Launch(service, self.layout, self.settings))
         self.connect()
+
+    def reboot(self):
+        clear_runtime_files(self.layout)
+        self.start_robotd()
 
     def connect(self):
         """Call it again after the socket actor has been restarted."""

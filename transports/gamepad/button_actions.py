@@ -73,8 +73,10 @@ class ButtonAction:
     def _on_poll(self, policies: robot.Policies) -> None:
         if policies.sitting:
             self._call(robot.SAFE_TO_RESTART, NoParams(), lambda r: self._reboot(wait=not r.safe))
-        else:
-            self._reboot(wait=True)
+        elif not policies.enabled:
+            self._reboot(wait=False)  # It has fallen, or was disabled.
+        else:  # A stop has cancelled the sitting down, and the robot is still on its feet.
+            log.info("the torque stays on, as the robot did not sit down")
 
     def _call(
         self, method: Method[P, R], params: P, then: Callable[[R], None] = lambda _: None

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from actors.runtime.service_client import ServiceClient
 from protocols import robot, rpc, state
 from protocols.errors import Code, RpcError
-from protocols.method import AnyMethod
 from protocols.services import ROBOTD
 from protocols.session import API_VERSION, HELLO, Hello
 from protocols.via_and_priority import Via
 from transports.remote.client_registry import Client
+from transports.remote.late_driver import LateDriver
 from transports.remote.round_trip import PING_S
 from transports.rpc.gateway import Gateway
 from transports.rpc.limits import Limits
-from transports.rpc.session import PeerChannel, PeerSession
+from transports.rpc.session import PeerCall, PeerChannel, PeerSession
 
 _DRIVING_S = 1.0
 """For this long after a peer's last `robot.move`, a slow link makes the robot stop."""
@@ -41,6 +41,7 @@ class RemoteSession:
         # Checks the age of the request being handled. If it is None, the age is not checked.
         self._is_timely: IsTimely | None = None
         self._moved_at = 0.0
+        self._late_driver = LateDriver()
         self._watchdog: asyncio.Task[None] | None = None
         # Hold a connection to robotd open, even if there is no `on_state`. robotd counts it as a
         # remote session, and by default a software update is refused while one is open.
@@ -65,16 +66,19 @@ class RemoteSession:
         self.session.close()
         self._robotd.cancel()
 
-    def _check_call(self, method: AnyMethod) -> None:
+    def _check_call(self, call: PeerCall) -> None:
         client = self._client
+        method = call.method
         client.registry.auth.check_call(client.principal, method)
         if method.needs_consent and not client.used_camera:
             client.used_camera = True
             client.registry.on_change()
-        if self._is_timely is None or method.effect.open_to_all or method is robot.HALT:
-            return  # Reading, stopping and halting are safe however late they arrive.
+        if self._is_timely is None or method.effect.open_to_all or method.urgent:
+            return  # Reading and stopping are wanted however late they arrive.
         now = time.monotonic()
         if not self._is_timely(now):
+            if method is robot.MOVE:
+                self._late_driver.stop(now)
             limit_ms = client.registry.settings.max_round_trip_ms
             raise RpcError(
                 Code.NETWORK,
@@ -82,6 +86,10 @@ class RemoteSession:
                 f"{limit_ms} ms, or the client is not answering pings",
             )
         if method is robot.MOVE:
+            neutral = isinstance(call.params, dict) and not any(call.params.values())
+            if not self._late_driver.may_move(now, neutral=neutral):
+                advice = "send a zero twist, or pause, to go on"
+                raise RpcError(Code.NETWORK, f"stopped, as the link was slow: {advice}")
             self._moved_at = now
             if self._watchdog is None or self._watchdog.done():
                 self._watchdog = asyncio.create_task(self._stop_if_late(self._is_timely))
@@ -91,5 +99,6 @@ class RemoteSession:
             if not is_timely(now):
                 # A zero velocity stops only this peer's motion. `robot.stop` would stop any driver.
                 self.submit(rpc.Request(None, robot.MOVE.name, {}), None)
+                self._late_driver.stop(now)
                 return
             await asyncio.sleep(PING_S / 2)

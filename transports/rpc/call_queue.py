@@ -11,7 +11,7 @@ class CallQueue(Generic[T]):
     """Passes each item of `waiting` to the `start` callback.
 
     If an item cannot finish at once, `start` must call `pause`. The code that later finishes the
-    item must then call `resume`.
+    item must then call `resume`. The queue runs again once every `pause` has had its `resume`.
 
     Nothing starts while `is_blocked` returns True. `after_run` is called at the end of each `run`.
     """
@@ -26,19 +26,31 @@ class CallQueue(Generic[T]):
         self._start = start
         self._after_run = after_run
         self._is_blocked = is_blocked
-        self._paused = False
+        self._pauses = 0
         self._running = False
 
     @property
     def idle(self) -> bool:
-        return not self.waiting and not self._paused
+        return not self.waiting and not self._pauses
+
+    @property
+    def would_start(self) -> bool:
+        """Whether a new item would start at once."""
+        return self.idle and not self._is_blocked()
 
     def pause(self) -> None:
-        self._paused = True
+        self._pauses += 1
 
     def resume(self) -> None:
-        self._paused = False
+        self._pauses -= 1
         self.run()
+
+    def remove(self, unwanted: Callable[[T], bool]) -> list[T]:
+        """Take waiting items out of the queue, and return them."""
+        removed = list(filter(unwanted, self.waiting))
+        if removed:
+            self.waiting = deque(item for item in self.waiting if not unwanted(item))
+        return removed
 
     def run(self) -> None:
         """Start waiting items. Call this after adding one, or when `is_blocked` turns False."""
@@ -46,7 +58,7 @@ class CallQueue(Generic[T]):
             return
         self._running = True
         try:
-            while self.waiting and not self._paused and not self._is_blocked():
+            while self.waiting and not self._pauses and not self._is_blocked():
                 self._start(self.waiting.popleft())
         finally:
             self._running = False

@@ -1,28 +1,34 @@
-"""Forwards one peer's calls to one service's socket, one at a time, from a bounded queue."""
+"""Forwards one peer's calls to one service's socket, one at a time, from a bounded queue.
+
+An urgent call skips the queue, and is sent again if the service restarts before it has answered.
+"""
 
 import asyncio
 import json
 import math
 import time
-from collections import deque
 from functools import partial
 
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from protocols import rpc
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.method import Lane
+from protocols.pending_requests import OnReply
 from protocols.rpc_client_core import HandshakeCall
 from protocols.services import Layout, Service
 from protocols.session import API_VERSION, DECLARE, HELLO, Hello, Peer
 from transports.rpc.call_queue import CallQueue
 from transports.rpc.session import PeerCall, PeerSession
+from transports.rpc.urgent_calls import UrgentCalls
 
 MAX_WAITING = 32
 STALE_S = 0.5
 """A setpoint that has waited longer is dropped, as the service would treat it as fresh input."""
 CLOSE_TIMEOUT_S = 1.0
-"""How long a disconnected peer's queued calls are still forwarded. One of them may be a halt."""
+"""How long a disconnected peer's queued calls are still forwarded."""
+RESEND_URGENT_FOR_S = 3.0
 
+_RESEND_AFTER_S = 0.05
 _GRACE_S = 1.0  # Added to each timeout, so that the service's more detailed error arrives first.
 _ENVELOPE_BYTES = 256  # Room in a request line for everything except the params.
 
@@ -35,13 +41,19 @@ class Forwarder:
         endpoint = UnixEndpoint(layout.socket(service))
         handshake = [HandshakeCall(DECLARE, peer)]
         self._client = AsyncioClient(endpoint, handshake, self._on_event, self._on_lost)
+        self._urgent = UrgentCalls(self._queue, self._send_urgent, self._answer_urgent)
         self._connected = False
+        self._awaiting_hello: PeerCall | None = None
         self._streams: set[str] = set()
         self._silent_calls: list[PeerCall] = []
 
     def enqueue(self, call: PeerCall) -> None:
         queue = self._queue
-        queue.waiting = deque(older for older in queue.waiting if not _supersedes(call, older))
+        if call.method.urgent:
+            self._urgent.add(call)
+            self._cancel_motion(by=call)
+            return
+        queue.remove(partial(_supersedes, call))
         if len(queue.waiting) >= MAX_WAITING:
             message = f"{MAX_WAITING} calls already wait for {self._service.name}"
             raise RpcError(Code.BUSY, f"{message}: read their answers first")
@@ -58,6 +70,36 @@ class Forwarder:
     def _disconnect_if_closed(self) -> None:
         if self._session.closed and self._queue.idle:
             self._client.close()
+
+    def _cancel_motion(self, by: PeerCall) -> None:
+        cancelled = self._queue.remove(lambda each: each.method.cancellable)
+        if self._awaiting_hello and self._awaiting_hello.method.cancellable:
+            cancelled.insert(0, self._awaiting_hello)
+            self._awaiting_hello = None
+        for call in cancelled:
+            self._session.cancel(call.id, call.method, by.method)
+
+    def _send_urgent(self, call: PeerCall, on_reply: OnReply) -> None:
+        def on_outcome(outcome: object) -> None:
+            in_time = time.monotonic() < call.at + RESEND_URGENT_FOR_S
+            if isinstance(outcome, UnreachableError) and in_time:
+                loop = asyncio.get_running_loop()
+                loop.call_later(_RESEND_AFTER_S, self._send_urgent, call, on_reply)
+            else:
+                on_reply(outcome)
+
+        self._client.call_json(call.method.name, b"{}", on_outcome, call.method.timeout_s)
+
+    def _answer_urgent(self, call: PeerCall, outcome: object) -> None:
+        match outcome:
+            case UnreachableError():
+                self._session.reply(call.id, self._unavailable(outcome))
+            case RpcError():
+                self._session.reply(call.id, outcome)
+            case {"accepted": False, "reason": str(reason)} if call.id is None:
+                self._session.reply(None, RpcError(Code.BUSY, f"{call.method.name}: {reason}"))
+            case _:
+                self._session.reply(call.id, _dump(outcome))
 
     def _start(self, call: PeerCall) -> None:
         self._queue.pause()
@@ -76,11 +118,16 @@ class Forwarder:
         else:
             # Check with `hello` that the service answers. If the service is frozen, `hello` times
             # out within seconds, whereas the call itself may have a timeout of minutes.
+            self._awaiting_hello = call
             on_reply = partial(self._on_hello, call, params)
             self._client.call(HELLO, Hello(api_version=API_VERSION), on_reply)
 
     def _on_hello(self, call: PeerCall, params: bytes, outcome: object) -> None:
-        if isinstance(outcome, RpcError):
+        cancelled = self._awaiting_hello is None
+        self._awaiting_hello = None
+        if cancelled:
+            self._queue.resume()
+        elif isinstance(outcome, RpcError):
             self._finish(call, outcome)
         else:
             self._connected = True

@@ -15,7 +15,7 @@ from transports.rpc.session import PeerCall
 class Gateway:
     """Looks up and forwards one peer's calls, as a `session.Router`. It needs a running event loop.
 
-    `check` must raise RpcError for a method that the transport allows but this peer may not call.
+    `check` must raise RpcError for a call that the transport allows but this peer may not make.
 
     Each service has its own ordered queues of calls, so a dead or frozen service delays only the
     calls that are made to it. robotd has one queue, and every other service has one per `Lane`.
@@ -26,7 +26,7 @@ class Gateway:
         layout: Layout,
         via: Via,
         peer: Peer,
-        check: Callable[[AnyMethod], None] = lambda _: None,
+        check: Callable[[PeerCall], None] = lambda _: None,
     ) -> None:
         self._layout = layout
         self._via = via
@@ -43,7 +43,7 @@ class Gateway:
         raise RpcError(Code.METHOD_NOT_FOUND, f"{name} is not available over the network")
 
     def serve(self, call: PeerCall) -> None:
-        self._check(call.method)
+        self._check(call)
         service = call.method.service
         if service is None:
             raise RpcError(Code.INVALID_REQUEST, f"no service answers {call.method.name}")

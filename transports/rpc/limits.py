@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from protocols import ble, rpc
 
 KIB = 1024
+MAX_UNSENT_BYTES = 4096 * KIB
+MAX_QUEUED_BYTES = 512 * KIB
+"""How far a unix socket is read ahead of the call that is being served, to find an urgent one."""
+NOT_READING_S = 1.0
+"""A peer that has been congested for this long is not reading its answers."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +22,7 @@ class Limits:
     """The error that is sent in place of a longer reply."""
     congested_bytes: int = 64 * KIB
     """While more than this is unsent, events for the peer are dropped. Replies are still sent."""
-    max_unsent_bytes: int | None = 4096 * KIB
+    max_unsent_bytes: int | None = MAX_UNSENT_BYTES
     """The peer is disconnected when more than this is unsent. If None, it is never disconnected for
     that reason, but its requests wait while more than `congested_bytes` is unsent."""
     overflow: str = "the peer is not reading its answers"

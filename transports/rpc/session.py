@@ -2,13 +2,15 @@
 
 The session splits the peer's input into lines, then timestamps, queues and parses them. It answers
 `hello`, and enforces the transport's limits on input and output. A `Router` serves all other calls.
+An urgent call, such as a halt, skips the queue, and cancels the motion that is waiting in it.
 """
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from actors.runtime.drop_counter import DropCounter
 from ducklib.rate_limiter import RateLimiter
@@ -16,9 +18,9 @@ from protocols import rpc
 from protocols.errors import Code, RpcError
 from protocols.line_splitter import LineSplitter, TooLong
 from protocols.method import AnyMethod
-from protocols.session import HELLO, welcome
+from protocols.session import HELLO, welcome, with_versions
 from transports.rpc.call_queue import CallQueue
-from transports.rpc.limits import Limits
+from transports.rpc.limits import MAX_QUEUED_BYTES, MAX_UNSENT_BYTES, NOT_READING_S, Limits
 
 _drops = DropCounter()
 
@@ -52,6 +54,20 @@ class PeerCall:
     """When the call arrived at the robot, on the monotonic clock."""
 
 
+class _QueuedLine(NamedTuple):
+    """The params stay unparsed, as parsed JSON can be many times the size of its text."""
+
+    line: bytes | TooLong
+    at: float
+    id: rpc.Id | None
+    method: AnyMethod | None
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it takes in memory."""
+        return 64 + (len(self.line) if isinstance(self.line, bytes) else 0)
+
+
 class Router(Protocol):
     """Looks methods up and serves calls. `find` and `serve` raise RpcError to refuse a call."""
 
@@ -80,9 +96,10 @@ class PeerSession:
         clock: Callable[[], float] = time.monotonic,
         ignores: Callable[[rpc.Request], bool] = lambda _: False,
     ) -> None:
-        self.input = CallQueue[tuple[bytes | TooLong, float]](
-            self._serve_line, channel.on_input_served, self._input_must_wait
+        self.input = CallQueue[_QueuedLine](
+            self._serve_queued, self._on_queue_served, self._input_must_wait
         )
+        self.last_input_at = clock()
         self.closed = False
         self.close_reason = ""
         self._limits = limits
@@ -92,19 +109,33 @@ class PeerSession:
         self._ignores = ignores
         self._splitter = LineSplitter(limits.max_request_bytes)
         self._refusal_limiter = RateLimiter(per_s=1)
+        self._client_api: int | None = None
+        self._queued_bytes = 0
+        self._feeding = False
+        self._uncongested_at = math.inf
+        self._reported_dropped_calls = False
 
     @property
     def congested(self) -> bool:
         return self._channel.unsent_bytes() > self._limits.congested_bytes
 
-    def feed(self, data: bytes) -> None:
-        """Take the next bytes of a stream of lines."""
-        self._enqueue(self._splitter.feed(data))
+    @property
+    def wants_input(self) -> bool:
+        """False while the queue is full, unless the peer is not reading and so cannot empty it.
+
+        Such a peer's later calls are dropped. They are still read, as one may be a halt.
+        """
+        not_reading = self.congested and self._clock() - self._uncongested_at >= NOT_READING_S
+        return self._queued_bytes < MAX_QUEUED_BYTES or not_reading
+
+    def feed(self, data: bytes, at: float | None = None) -> None:
+        """Take the next bytes of a stream of lines. `at` is when they arrived, if not just now."""
+        self._take_lines(self._splitter.feed(data), at)
 
     def receive(self, message: bytes) -> None:
         """Take one request, from a transport that has its own framing."""
         limit = self._limits.max_request_bytes
-        self._enqueue([message if len(message) <= limit else TooLong(limit)])
+        self._take_lines([message if len(message) <= limit else TooLong(limit)], None)
 
     def submit(self, request: rpc.Request, at: float | None = None) -> None:
         """Serve a request that is already parsed."""
@@ -115,13 +146,15 @@ class PeerSession:
             if request.id is None and not method.notifiable:
                 raise RpcError(Code.INVALID_REQUEST, f"{method.name} needs an id")
             if method is HELLO:
-                result = welcome(HELLO.decode_params(request.params))
-                self.reply(request.id, HELLO.encode_result(result))
+                hello = HELLO.decode_params(request.params)
+                self._client_api = hello.api_version
+                self.reply(request.id, HELLO.encode_result(welcome(hello)))
             else:
                 at = self._clock() if at is None else at
                 self._router.serve(PeerCall(self, request.id, method, request.params, at))
         except RpcError as error:
-            self.reply(request.id, error)
+            unknown = error.code == Code.METHOD_NOT_FOUND
+            self.reply(request.id, with_versions(error, self._client_api) if unknown else error)
 
     def reply(self, request_id: rpc.Id | None, outcome: bytes | RpcError) -> None:
         """Answer a call with its JSON-encoded result, or with an error."""
@@ -134,6 +167,12 @@ class PeerSession:
             _drops.count("refused notifications")
         elif self._refusal_limiter.allow(self._clock()):
             self.send_error(None, outcome)
+
+    def cancel(self, request_id: rpc.Id | None, method: AnyMethod, by: AnyMethod) -> None:
+        """Answer a queued call that an urgent one has cancelled."""
+        if request_id is not None:
+            message = f"{method.name} was not done: your {by.name} cancelled it"
+            self.send_error(request_id, RpcError(Code.BUSY, message))
 
     def send_error(self, request_id: rpc.Id | None, error: RpcError) -> None:
         self._write(rpc.error_line(request_id, error), request_id)
@@ -152,18 +191,63 @@ class PeerSession:
             self.input.waiting.clear()
             self._router.close()
 
-    def _enqueue(self, lines: list[bytes | TooLong]) -> None:
-        if not self.closed:
-            at = self._clock()
-            self.input.waiting.extend((line, at) for line in lines)
-            self.input.run()
+    def _take_lines(self, lines: list[bytes | TooLong], at: float | None) -> None:
+        self.last_input_at = self._clock()
+        drop = self._queued_bytes >= MAX_QUEUED_BYTES and self.wants_input
+        self._feeding = True
+        for line in lines:
+            if not self.closed:
+                self._take_line(line, self.last_input_at if at is None else at, drop=drop)
+        self._feeding = False
+        self.input.run()
+
+    def _take_line(self, line: bytes | TooLong, at: float, *, drop: bool) -> None:
+        request = rpc.parse_request(line)
+        if self.input.would_start:
+            self._serve(request, line, at)
+            return
+        method = self._method_of(request)
+        if method and method.urgent:
+            cancelled = self.input.remove(
+                lambda each: bool(each.method and each.method.cancellable)
+            )
+            self._serve(request, line, at)
+            for each in cancelled:
+                self._queued_bytes -= each.size
+                self.cancel(each.id, each.method or method, method)
+        elif drop:
+            self._drop_call()
+        else:
+            self.input.waiting.append(_QueuedLine(line, at, request.id, method))
+            self._queued_bytes += self.input.waiting[-1].size
+
+    def _method_of(self, request: rpc.Request | rpc.Malformed) -> AnyMethod | None:
+        try:
+            return self._router.find(request.method) if isinstance(request, rpc.Request) else None
+        except RpcError:
+            return None
+
+    def _drop_call(self) -> None:
+        _drops.count("calls from a peer that is not reading")
+        if not self._reported_dropped_calls:
+            self._reported_dropped_calls = True
+            message = "calls are being dropped, as their answers are not being read"
+            self.send_error(None, RpcError(Code.BUSY, message))
 
     def _input_must_wait(self) -> bool:
         return self._limits.max_unsent_bytes is None and self.congested
 
-    def _serve_line(self, item: tuple[bytes | TooLong, float]) -> None:
-        line, at = item
-        request = rpc.parse_request(line)
+    def _on_queue_served(self) -> None:
+        if not self._feeding:
+            self._channel.on_input_served()
+
+    def _serve_queued(self, queued: _QueuedLine) -> None:
+        self._queued_bytes -= queued.size
+        self._serve(rpc.parse_request(queued.line), queued.line, queued.at)
+
+    def _serve(
+        self, request: rpc.Request | rpc.Malformed, line: bytes | TooLong, at: float
+    ) -> None:
         if isinstance(request, rpc.Request):
             self.submit(request, at)
         elif self._limits.disconnects_on_corrupt_line and _is_corrupt(line):
@@ -178,9 +262,14 @@ class PeerSession:
         if len(line) > limits.max_reply_bytes:
             message = limits.oversize_reply.format(limit=limits.max_reply_bytes)
             line = rpc.error_line(request_id, RpcError(Code.INTERNAL, message))
-        unsent_bytes = self._channel.unsent_bytes() + len(line)
-        if limits.max_unsent_bytes is not None and unsent_bytes > limits.max_unsent_bytes:
+        unsent_bytes = self._channel.unsent_bytes()
+        if unsent_bytes <= limits.congested_bytes:
+            self._uncongested_at = self._clock()
+            self._reported_dropped_calls = False
+        if limits.max_unsent_bytes and unsent_bytes + len(line) > limits.max_unsent_bytes:
             self._channel.disconnect(RpcError(Code.BUSY, limits.overflow))
+        elif unsent_bytes > MAX_UNSENT_BYTES:  # Only the answers to urgent calls can pile up.
+            _drops.count("answers for a peer that is not reading")
         else:
             self._channel.write(line)
 

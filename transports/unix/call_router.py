@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -62,11 +63,9 @@ class SocketServer(Actor[DaemonSettings]):
         return super().dispatch(message) or bool(self.inline and self.inline.dispatch(message))
 
     def open_session(self, account: Account, channel: PeerChannel) -> PeerSession:
-        """Create the session of a new connection. Raises RpcError if there are too many clients."""
+        """Create the session of a new connection. It is never refused, as it may bring a stop."""
         if len(self._clients) >= MAX_CLIENTS:
-            self.drops.count("connections past the limit")
-            name = self.launch.service.name
-            raise RpcError(Code.BUSY, f"{name} already has {MAX_CLIENTS} clients: close one first")
+            self._evict_a_client()
         number = next(self._numbers)
         client = self._clients[number] = ClientHandler(self, number, account, channel)
         client.session = PeerSession(self._limits, channel, client, self._arrival_time)
@@ -86,9 +85,11 @@ class SocketServer(Actor[DaemonSettings]):
         if role is None:
             message = f"{self.launch.service.name} is starting a worker: try again"
             raise RpcError(Code.INTERNAL, message)
-        if on_reply is None and method.latest_wins:
+        if on_reply is None and (method.latest_wins or method.cancellable):
             self._coalesce(role, call)
             return
+        if method.urgent:
+            self._coalescer.cancel(call.caller.connection)
         self._send_held_calls()
         if on_reply:
             self.request_worker(role, call, on_reply, method.timeout_s)
@@ -127,6 +128,15 @@ class SocketServer(Actor[DaemonSettings]):
                 client.send_if_subscribed(publish.event, publish.params, now)
         elif publish.connection in self._clients:
             self._clients[publish.connection].session.send_event(publish.event, publish.params)
+
+    def _evict_a_client(self) -> None:
+        """Close the longest silent connection of the process that has the most."""
+        clients = self._clients.values()
+        counts = Counter(client.caller.pid for client in clients)
+        victim = max(clients, key=lambda c: (counts[c.caller.pid], -c.session.last_input_at))
+        self.drops.count("connections past the limit")
+        limit = f"{self.launch.service.name} has room for {MAX_CLIENTS} connections"
+        victim.evict(RpcError(Code.BUSY, f"{limit}, and closed this one to admit another"))
 
     def _arrival_time(self) -> float:
         return self._arrival_clock.stamp(self.now()) if self._arrival_clock else self.now()

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 from actors.runtime.launch_context import Launch
@@ -11,12 +11,13 @@ from actors.runtime.rpc_messages import Call, Caller, EncodedResult
 from ducklib.rate_limiter import RateLimiter
 from protocols import table
 from protocols.access import Account, DaemonSettings
-from protocols.base_models import Empty, Params
+from protocols.base_models import Empty, NoParams, Params
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Effect
 from protocols.pending_requests import OnReply
 from protocols.session import DECLARE, Peer
 from transports.rpc.session import PeerCall, PeerChannel, PeerSession
+from transports.rpc.urgent_calls import UrgentCalls
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class EventSchedule:
 
 
 class ClientHandler:
-    """Checks and routes one client's calls. The next call waits until the last one is answered."""
+    """Checks and routes one client's calls. Unless it is urgent, each waits for the last answer."""
 
     session: PeerSession
 
@@ -79,15 +80,17 @@ class ClientHandler:
             return
         self.may_declare = False
         self._audit(call)
-        message = Call(method.name, params, self.caller, call.at)
-        if call.id is None:
-            self._server.route(message, None)
-            return
-        self.session.input.pause()
-        try:
-            self._server.route(message, partial(self._on_reply, call, params))
-        except RpcError as error:
-            self._on_reply(call, params, error)
+        if method.urgent:
+            self._urgent_calls.add(call)
+        elif call.id is None:
+            self._server.route(Call(method.name, params, self.caller, call.at), None)
+        else:
+            self.session.input.pause()
+            self._request(call, partial(self._on_reply, call, params), params)
+
+    def evict(self, reason: RpcError) -> None:
+        self._channel.disconnect(reason)
+        self.session.close()
 
     def close(self) -> None:
         self._server.on_client_closed(self)
@@ -101,6 +104,18 @@ class ClientHandler:
         if schedule and schedule.is_due(now):
             schedule.advance(now)
             self.session.send_event(event, params)
+
+    @cached_property
+    def _urgent_calls(self) -> UrgentCalls:
+        return UrgentCalls(
+            self.session.input, partial(self._request, params=NoParams()), self._answer
+        )
+
+    def _request(self, call: PeerCall, on_reply: OnReply, params: Params) -> None:
+        try:
+            self._server.route(Call(call.method.name, params, self.caller, call.at), on_reply)
+        except RpcError as error:
+            on_reply(error)
 
     def _declare(self, peer: Peer) -> None:
         if not self.may_declare:
@@ -122,12 +137,15 @@ class ClientHandler:
             log.info("audit: %s by %s", call.method.name, self.caller)
         limiter.empty(call.at)
 
-    def _on_reply(self, call: PeerCall, params: Params, outcome: EncodedResult | RpcError) -> None:
+    def _answer(self, call: PeerCall, outcome: EncodedResult | RpcError) -> None:
         if isinstance(outcome, RpcError):
             self.session.reply(call.id, outcome)
-        else:
-            if not call.method.silent:
-                self.session.reply(call.id, outcome.json)
+        elif not call.method.silent:
+            self.session.reply(call.id, outcome.json)
+
+    def _on_reply(self, call: PeerCall, params: Params, outcome: EncodedResult | RpcError) -> None:
+        self._answer(call, outcome)
+        if not isinstance(outcome, RpcError):
             if call.method.streams:
                 hz = getattr(params, "hz", None)
                 self.subscriptions[call.method.streams.name] = EventSchedule(1 / hz if hz else 0.0)

@@ -26,6 +26,9 @@ class Coalescer:
         self._burst_until[key] = now + INTERVAL_S
         return True
 
+    def cancel(self, connection: int) -> None:
+        self.held = {key: call for key, call in self.held.items() if key[0] != connection}
+
     def release(self, now: float) -> list[Call[Any]]:
         """Remove and return the held calls. The caller must send them before any newer call."""
         calls = list(self.held.values())

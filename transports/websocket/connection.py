@@ -13,6 +13,7 @@ from http import HTTPStatus
 from aiohttp import WSMsgType, web
 
 from ducklib.rate_limiter import RateLimiter
+from protocols import rpc, table
 from protocols.errors import RpcError
 from protocols.web_wire_formats import CloseCode
 from transports.remote.auth import HttpError, Principal
@@ -23,6 +24,8 @@ from transports.rpc.limits import WEBSOCKET
 from transports.rpc.session import PeerChannel
 
 SILENCE_S = 15.0
+TOO_FAST_CLOSE_S = 1.0
+"""A peer that sends too fast is closed this much later, as a halt may follow its flood."""
 _VIEWER_PING_S = 3.0
 _KERNEL_UNSENT_BYTES = 16 * 1024
 _CLOSE_TIMEOUT_S = 2.0
@@ -50,6 +53,7 @@ class WebSocketClient(Client, PeerChannel):
         self._received_at = time.monotonic()
         self.rtt = RttMonitor(settings.max_round_trip_ms / 1000, self._received_at)
         self._limiter = RateLimiter(settings.max_messages_per_s, 2 * settings.max_messages_per_s)
+        self._too_fast = False
         self._outbox = asyncio.Queue[tuple[bytes, WSMsgType]]()
         self._outbox_bytes = 0
         self._tasks: list[asyncio.Task[None]] = []
@@ -116,12 +120,12 @@ class WebSocketClient(Client, PeerChannel):
         self.close(CloseCode.SILENT, error.message)
 
     def check_message(self, message: object) -> bytes | None:
-        """Return a received message as bytes. If it breaks a limit, close and return None."""
+        """Return a received message as bytes. If it breaks a limit, return None and close."""
         if not isinstance(message, str):
             self.close(CloseCode.NOT_TEXT, "send JSON as text messages")
         elif len(text := message.encode()) > self.registry.settings.max_message_bytes:
             self.close_for_long_message()
-        elif self._check_rate():
+        elif self._check_rate() or (not self._close_reason and _is_urgent(text)):
             return text
         return None
 
@@ -130,10 +134,14 @@ class WebSocketClient(Client, PeerChannel):
         self.close(CloseCode.TOO_LONG, f"a message may have {limit} bytes")
 
     def _check_rate(self) -> bool:
-        if not self._limiter.allow(time.monotonic()):
-            limit = self.registry.settings.max_messages_per_s
-            self.close(CloseCode.TOO_FAST, f"a peer may send {limit} messages a second")
-        return not self._close_reason
+        if not self._too_fast and not self._limiter.allow(time.monotonic()):
+            self._too_fast = True
+            reason = (
+                f"a peer may send {self.registry.settings.max_messages_per_s} messages a second"
+            )
+            loop = asyncio.get_running_loop()
+            loop.call_later(TOO_FAST_CLOSE_S, self.close, CloseCode.TOO_FAST, reason)
+        return not (self._too_fast or self._close_reason)
 
     def _enqueue(self, payload: bytes, kind: WSMsgType) -> None:
         # PeerSession limits the unsent bytes too, but WebRTC signalling messages and pongs do not
@@ -171,3 +179,9 @@ class WebSocketClient(Client, PeerChannel):
             self._enqueue(self.rtt.next_ping(now).to_bytes(8), WSMsgType.PING)
             await asyncio.sleep(ping_s)
         self.close(CloseCode.SILENT, f"no ping was answered for {SILENCE_S:g} s")
+
+
+def _is_urgent(text: bytes) -> bool:
+    request = rpc.parse_request(text)
+    method = table.METHODS.get(request.method) if isinstance(request, rpc.Request) else None
+    return bool(method and method.urgent)

@@ -16,7 +16,7 @@ MEMBERS = {
     "_last_step_at": "last_step_at",
     "_gauges_due_at": "monitors_due_at",
     "_inherited": "warm_start",
-    "authority.halted_by": "arbiter.halted_by",
+    "authority.halted_by": "orders.halted_by",
     "authority._leases": "arbiter.leases",
     "authority.pushes": "arbiter.requests",
     "steering._asked": "filter.setpoint",
@@ -58,10 +58,20 @@ MEMBERS = {
 }
 """Maps each key of the flat JSON to its path in the nested JSON. The keys are part of the recording
 file's format, so they must not change."""
+OPTIONAL_MEMBERS = {
+    "orders.relax": "orders.relax",
+    "orders.power_off": "orders.power_off",
+    "orders.last_stop": "orders.last_stop",
+    "authority.unknown_callers": "arbiter.unknown_callers",
+    "battery.last_reading": "battery.last_reading",
+}
+"""Like MEMBERS, but a recording from an older release lacks these."""
+_ALL_MEMBERS = MEMBERS | OPTIONAL_MEMBERS
 
 
 def flatten(nested: Json) -> Json:
-    flat: Json = {name: reduce(getitem, path.split("."), nested) for name, path in MEMBERS.items()}
+    paths = _ALL_MEMBERS.items()
+    flat: Json = {name: reduce(getitem, path.split("."), nested) for name, path in paths}
     if nested["warm_start"]:
         # Older releases read the position, yaw and mode from `_inherited`, so repeat them there.
         stance, deadline = nested["warm_start"]
@@ -72,7 +82,8 @@ def flatten(nested: Json) -> Json:
 
 def nest(flat: Json) -> Json:
     nested: Json = {}
-    for name, path in MEMBERS.items():
+    present = {name: path for name, path in OPTIONAL_MEMBERS.items() if name in flat}
+    for name, path in (MEMBERS | present).items():
         *parents, leaf = path.split(".")
         reduce(lambda parent, key: parent.setdefault(key, {}), parents, nested)[leaf] = flat[name]
     return nested
@@ -82,6 +93,6 @@ def flatten_schema(schema: Json) -> Json:
     """The JSON schema of the flat form, given that of the nested form with no `$ref` in it."""
     properties = {
         name: reduce(lambda parent, key: parent["properties"][key], path.split("."), schema)
-        for name, path in MEMBERS.items()
+        for name, path in _ALL_MEMBERS.items()
     }
     return {"type": "object", "properties": properties, "required": list(MEMBERS)}

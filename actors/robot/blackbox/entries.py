@@ -48,7 +48,7 @@ class ClearanceChanged:
 class CallerLeft:
     at: float
     caller: Caller | None
-    """None for all callers at once, when the socket actor has died."""
+    """None for all callers at once, when the socket actor or the control actor has restarted."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,6 @@ def apply(change: Change, controller: Controller) -> None:
         case CallerLeft(caller=Caller() as caller):
             controller.arbiter.release(caller, change.at)
         case CallerLeft():
-            controller.arbiter.release_all(change.at)
+            controller.arbiter.on_restart(change.at)
         case StopRequested():
             controller.begin_stop(StopSequence.SERVICE_STOP, change.at)

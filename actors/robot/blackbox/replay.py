@@ -88,7 +88,7 @@ def _run_command(command: Command, controller: Controller) -> str | None:
     params = table.METHODS[command.method].decode_params(command.params)
     call = Call(command.method, params, command.caller, command.entered_at)
     try:
-        CommandHandlers(controller).run(call)
+        CommandHandlers(controller).run(call, command.at)
     except CommandRefusedError as refusal:
         return str(refusal)
     return None

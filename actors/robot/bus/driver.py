@@ -1,9 +1,8 @@
 """The servo driver: decides which reads and writes go on the servo bus in each control tick."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from math import inf
-from statistics import fmean
 
 from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import fault_text
@@ -13,6 +12,7 @@ from actors.robot.bus.dynamixel_client import DynamixelClient
 from actors.robot.bus.imu_decoder import ImuDecoder
 from actors.robot.bus.serial_port import SerialPort
 from actors.robot.bus.servo_commands import ServoCommands
+from actors.robot.bus.supply_readings import SupplyReadings
 from actors.robot.bus_data import BRIDGED_READS, BusSample, BusStatus, Drive
 from protocols import dynamixel as dxl
 from protocols.health import BusHealth, Fault
@@ -22,6 +22,7 @@ SLOW_READ_PERIOD_S = 1.0
 """How often two blocks of servo registers are read: STATUS (torque, hardware error and gains)
 and SUPPLY (voltage and temperature)."""
 SLOW_READ_RETRY_S = 0.1
+SUPPLY_OVERDUE_S = 1.5
 
 
 class ServoBus:
@@ -37,6 +38,7 @@ class ServoBus:
         self._presence = DevicePresence()
         self._setup = DeviceSetup(self._client, self.reboot)
         self._servos = ServoCommands(self._client)
+        self._supply = SupplyReadings()
         self._imu = ImuDecoder()
 
         self._open = False
@@ -45,8 +47,6 @@ class ServoBus:
         self._sample: BusSample | None = None
         self._ever_sampled = False
         self._answering: Collection[int] = ()
-        self._volts: float | None = None
-        self._temps_c: dict[int, float] = {}
         self._status_at = -inf
         self._supply_at = -inf
         self._errors = 0
@@ -145,13 +145,16 @@ class ServoBus:
             self._setup.recheck(self._presence.absent)
         if len(blocks) < len(DEVICE_IDS):
             self._on_partial_read(blocks.keys(), now)
-            return None
-        if not self._setup.done and not self._step_setup(now):
-            return None
-        self._answering = SERVO_IDS
-        self._ever_sampled = True
-        self._consecutive_errors = 0
-        return self._decode(blocks)
+        elif self._setup.done or self._step_setup(now):
+            self._answering = SERVO_IDS
+            self._ever_sampled = True
+            self._consecutive_errors = 0
+            return self._decode(blocks)
+        # With no sample, `write` may never read SUPPLY. The heat and battery limits still need it.
+        overdue = now - self._supply_at >= SUPPLY_OVERDUE_S
+        if overdue and self._consecutive_errors > BRIDGED_READS and blocks.keys() - {IMU_ID}:
+            self._read_supply(blocks.keys(), now)
+        return None
 
     def _on_partial_read(self, answered: Collection[int], now: float) -> None:
         """Handle a read that some devices did not answer.
@@ -204,43 +207,39 @@ class ServoBus:
             self._read_supply(ids, now)
 
     def _slow_read(
-        self, ids: Collection[int], register: dxl.Register, now: float
+        self, ids: Sequence[int], register: dxl.Register, now: float
     ) -> tuple[dict[int, bytes], float]:
         """Return each servo's data, and the time to record for this read.
 
         If a servo did not answer, the time is set back so that the read is due again after
         SLOW_READ_RETRY_S.
         """
-        found = self._sync_read(self._presence.intermittent_last(ids), register)
+        found = self._sync_read(ids, register)
         if len(found) == len(ids):
             return found, now
         self._errors += 1
         return found, now - SLOW_READ_PERIOD_S + SLOW_READ_RETRY_S
 
     def _read_status(self, ids: Collection[int], now: float) -> bool:
-        found, self._status_at = self._slow_read(ids, dxl.STATUS, now)
+        asked = self._presence.intermittent_last(ids)
+        found, self._status_at = self._slow_read(asked, dxl.STATUS, now)
         for servo_id, status in found.items():
             self._servos.on_status(servo_id, status, now)
         self._setup.recheck(filter(self._servos.is_limp, self._setup.locked))
         return len(found) == len(ids)
 
     def _read_supply(self, ids: Collection[int], now: float) -> None:
-        found, self._supply_at = self._slow_read(ids, dxl.SUPPLY, now)
-        start = dxl.SUPPLY.address
-        readings = [dxl.VOLTAGE.decode(data, start) for data in found.values()]
-        if powered := [counts for counts in readings if counts]:
-            self._volts = round(fmean(powered) * dxl.VOLTS_PER_COUNT, 3)
-        for servo_id, data in found.items():
-            self._temps_c[servo_id] = float(dxl.TEMPERATURE.decode(data, start))
+        asked = self._supply.in_read_order(ids)
+        found, self._supply_at = self._slow_read(asked, dxl.SUPPLY, now)
+        self._supply.record(asked, found)
 
     def _build_status(self) -> BusStatus:
         absent = DEVICE_IDS if self._port_fault else self._presence.absent
         missing = tuple(each for each in SERVO_IDS if each in absent)
         all_missing = len(missing) == len(SERVO_IDS)
-        temps_known = not all_missing and len(self._temps_c) == len(SERVO_IDS)
         return BusStatus(
-            volts=None if all_missing else self._volts,
-            temps_c=tuple(self._temps_c[each] for each in SERVO_IDS) if temps_known else None,
+            volts=None if all_missing else self._supply.volts,
+            temps_c=None if all_missing else self._supply.temps_c,
             torque_on=self._servos.torque_on,
             imu_model=self._setup.imu_model,
             bus=BusHealth(
@@ -254,6 +253,7 @@ class ServoBus:
             ),
             imu=self._imu.health(missing=IMU_ID in absent),
             faults=tuple(self._faults()),
+            all_limp=all(map(self._servos.is_limp, SERVO_IDS)),
         )
 
     def _faults(self) -> list[Fault]:
@@ -262,6 +262,7 @@ class ServoBus:
         if self._presence.silent:
             return [fault_text.SILENT.about(fault_text.BUS)]
         texts = [*self._setup.faults.items(), *self._servos.faults()]
+        texts += [(each, fault_text.UNREAD) for each in self._supply.unread]
         if self._imu.frozen:
             texts.append((IMU_ID, fault_text.FROZEN))
         elif self._imu.overdue:

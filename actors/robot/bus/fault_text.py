@@ -34,6 +34,7 @@ NOISY = FaultText("is losing many replies", "check the bus cable and its connect
 
 MISSING = FaultText("is not answering", "check its cable; it is picked up as soon as it answers")
 INTERMITTENT = FaultText("answers only some of the time", "check its cable and connectors", False)
+UNREAD = FaultText("does not report its temperature", "check its cable and connectors")
 LOST_TORQUE = FaultText("has lost torque", f"check its cable, then {_REBOOT}")
 RESTARTED = FaultText("restarted by itself", "check its cable and the battery", False)
 WRONG_MODEL = FaultText("is not an XL330", "fit an XL330-M288 or an XL330-M077")

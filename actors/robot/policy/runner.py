@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from math import hypot
 from typing import NamedTuple
 
+from actors.robot.arbiter import CommandRefusedError
 from actors.robot.bus_data import BusSample
 from actors.robot.policy import posture_detection
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.inference import Inference, InferenceState
 from actors.robot.policy.phase_builder import RECOVERY, PhaseBuilder, SkillPhase
 from actors.robot.policy.registry import ROLLER_PICK, SIT_TOGGLE, SLOTS, PolicyRegistry
+from protocols.robot import Refusal
 from protocols.robot_settings import PolicySettings
 
 STAND_BELOW = 0.05
@@ -107,6 +109,9 @@ class PolicyRunner:
         state.still_ticks = 0
         state.steady_ticks = 0
         self.reset(sample)
+        if state.sat_down:  # It may be only part of the way down, so the skill runs once more.
+            self._enqueue("sit")
+            state.underway = True
 
     def reset(self, sample: BusSample) -> None:
         """Restart inference from the pose in `sample`, after the policy has been paused.
@@ -128,24 +133,28 @@ class PolicyRunner:
         self.state.underway = True  # Not cancellable: the gait cannot start until the robot is up.
         return True
 
-    def start(self, skill: str) -> str | None:
-        """Start a skill, or return the reason why not."""
+    def start(self, skill: str) -> None:
+        """Start a skill, or raise CommandRefusedError."""
         available = self._registry.skills
         if skill not in available:
             cause = "no policy is loaded for" if skill in _STANDARD_SKILLS else "there is no skill"
-            return f"{cause} {skill!r}: this robot has {', '.join(available) or 'none'}"
+            reason = f"{cause} {skill!r}: this robot has {', '.join(available) or 'none'}"
+            raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         if self.busy:
-            return None if self._chain(skill) else f"busy with {self.activity}: wait for it to end"
+            if self._chain(skill):
+                return
+            reason = f"busy with {self.activity}: wait for it to end"
+            raise CommandRefusedError(Refusal.BUSY, reason)
         if skill == SIT_TOGGLE:
             skill = "rise" if self.state.sat_down else "sit"
         elif self.state.sat_down:
-            return f"the robot is seated: do {SIT_TOGGLE} first"
+            raise CommandRefusedError(Refusal.SEATED, f"the robot is seated: do {SIT_TOGGLE} first")
         elif skill == "ground_pick" and self.state.mode == "roller":
             skill = ROLLER_PICK
         if skill not in self._phases:
-            return "no policy is loaded for 'ground_pick' in roller mode"
+            reason = "no policy is loaded for 'ground_pick' in roller mode"
+            raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         self._enqueue(skill)
-        return None
 
     def cancel_pending(self) -> None:
         """Drop only skills that have not begun, as stopping mid-skill could topple the robot."""

@@ -13,6 +13,7 @@ from actors.robot.arbiter import (
     CommandArbiter,
     CommandRefusedError,
 )
+from protocols.standing_orders import StandingOrders
 from protocols.via_and_priority import Priority
 from tests.support.callers import caller
 
@@ -20,7 +21,7 @@ LEGS, HEAD = BodyPart
 
 
 def move(arbiter, who, now):
-    arbiter.check_twist(who, now, neutral=False)
+    arbiter.check_twist(who, now, now, neutral=False)
     arbiter.grant(LEGS, who, now)
 
 
@@ -39,7 +40,8 @@ class Drivers(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.arbiter = CommandArbiter(ArbiterState())
+        self.orders = StandingOrders()
+        self.arbiter = CommandArbiter(ArbiterState(), self.orders)
         self.now = 0.0
         self.callers = [caller(each, f"{each} {n}") for each in Priority for n in (1, 2)]
         self.halt_priority = None
@@ -69,18 +71,19 @@ class Drivers(RuleBasedStateMachine):
     @rule(index=indexes)
     def send_zero(self, index):
         with contextlib.suppress(CommandRefusedError):
-            self.arbiter.check_twist(self.callers[index], self.now, neutral=True)
+            self.arbiter.check_twist(self.callers[index], self.now, self.now, neutral=True)
         self.last_move_at.pop(index, None)
 
     @rule(index=indexes)
     def stop(self, index):
         self.send_zero(index)
-        self.arbiter.stop(self.callers[index].peer, exempt=self.callers[index])
+        self.arbiter.stop(self.callers[index].peer)
         self.stopped |= set(self.last_move_at)
 
     @rule(index=indexes)
     def halt(self, index):
         priority = self.callers[index].peer.rank
+        self.arbiter.stop(self.callers[index].peer)
         self.arbiter.halt(self.callers[index])
         self.stopped |= set(self.last_move_at)
         self.granted = (None, -9.0)
@@ -107,6 +110,21 @@ class Drivers(RuleBasedStateMachine):
         if self.granted[0] == old:
             self.granted = (None, -9.0)
 
+    @rule(seconds=st.sampled_from([0.1, 3.0]))
+    def restart_the_socket_actor(self, seconds):
+        driving = {index for index, at in self.last_move_at.items() if self.now - at < 1}
+        self.arbiter.on_restart(self.now)
+        self.now += seconds
+        self.arbiter.on_restart(self.now)
+        self.granted = (None, -9.0)
+        for index in range(len(self.callers)):
+            self.reconnect(index)
+            if index in driving:
+                self.stopped.add(index)
+                self.last_move_at[index] = self.now
+            else:
+                self.send_zero(index)
+
     @invariant()
     def the_one_holder_is_the_last_driver_obeyed(self):
         who, at = self.granted
@@ -114,7 +132,7 @@ class Drivers(RuleBasedStateMachine):
 
     @invariant()
     def a_halt_refuses_everyone(self):
-        assert bool(self.arbiter.state.halted_by) == bool(self.halt_priority)
+        assert bool(self.orders.halted_by) == bool(self.halt_priority)
         if self.halt_priority:
             assert not any(obeyed(self.arbiter.check, HEAD, c, self.now) for c in self.callers)
 
@@ -123,7 +141,7 @@ TestDrivers = Drivers.TestCase
 
 
 def test_an_equal_priority_is_told_who_has_the_legs_until_the_lease_lapses():
-    arbiter = CommandArbiter(ArbiterState())
+    arbiter = CommandArbiter(ArbiterState(), StandingOrders())
     first = caller("network", "alice")
     second = caller("network", "bob")
     move(arbiter, first, 0)
@@ -134,7 +152,7 @@ def test_an_equal_priority_is_told_who_has_the_legs_until_the_lease_lapses():
 
 
 def test_the_head_has_a_lease_of_its_own_that_outlasts_a_second():
-    arbiter = CommandArbiter(ArbiterState())
+    arbiter = CommandArbiter(ArbiterState(), StandingOrders())
     walker = caller("local")
     looker = caller("flock")
     move(arbiter, walker, 0)
@@ -144,18 +162,33 @@ def test_the_head_has_a_lease_of_its_own_that_outlasts_a_second():
 
 
 def test_a_centred_stick_takes_no_lease_from_a_lower_priority():
-    arbiter = CommandArbiter(ArbiterState())
+    arbiter = CommandArbiter(ArbiterState(), StandingOrders())
     agent = caller("network")
     move(arbiter, agent, 0)
-    assert not obeyed(arbiter.check_twist, caller("gamepad"), 0.1, neutral=True)
+    assert not obeyed(arbiter.check_twist, caller("gamepad"), 0.1, 0.1, neutral=True)
     assert arbiter.holder(LEGS, 0.1) == agent
 
 
 def test_only_a_local_caller_may_power_down_over_a_driver_or_a_halt():
-    arbiter = CommandArbiter(ArbiterState())
+    arbiter = CommandArbiter(ArbiterState(), StandingOrders())
     move(arbiter, caller("gamepad"), 0)
     assert obeyed(arbiter.check_power_down, caller("local"), 0)
     assert not obeyed(arbiter.check_power_down, caller("network"), 0)
     arbiter.halt(caller("gamepad"))
     assert obeyed(arbiter.check_power_down, caller("local"), 5)
     assert not obeyed(arbiter.check_power_down, caller("network"), 5)
+
+
+def test_a_caller_that_may_resume_a_halt_may_also_power_down_during_it():
+    arbiter = CommandArbiter(ArbiterState(), StandingOrders())
+    arbiter.halt(caller("network"))
+    assert obeyed(arbiter.check_power_down, caller("network"), 0)
+
+
+def test_a_stall_of_robotd_is_not_a_pause_of_the_driver():
+    arbiter = CommandArbiter(ArbiterState(), StandingOrders())
+    script = caller()
+    move(arbiter, script, 0)
+    assert not obeyed(arbiter.check_twist, script, 0.1, 1.6, neutral=False)
+    assert not obeyed(move, arbiter, script, 1.7)
+    assert obeyed(move, arbiter, script, 2.8)

@@ -9,6 +9,7 @@ from actors.body.joints import HOME, MOUTH
 from actors.runtime.rpc_messages import Call
 from protocols.base_models import NoParams
 from protocols.errors import RpcError
+from protocols.robot import Enable
 from tests.support.callers import caller
 from tests.support.virtual_robot import VirtualRobot
 
@@ -140,9 +141,9 @@ def test_a_halt_lets_a_skill_that_has_begun_reach_a_stable_pose(duck):
     assert duck.seated
 
 
-def test_of_calls_that_waited_out_a_long_stall_only_the_halt_is_carried_out(duck):
-    for method in ("robot.relax", "robot.halt"):
-        duck.system.tell("control", Call(method, NoParams(), duck.me, duck.system.now - 6))
+def test_of_calls_that_waited_out_a_long_stall_only_the_orders_are_carried_out(duck):
+    for method, params in (("robot.enable", Enable(on=False)), ("robot.halt", NoParams())):
+        duck.system.tell("control", Call(method, params, duck.me, duck.system.now - 6))
     duck.run(0.1)
     assert (duck.state["policy"], duck.limits) == ("walk", ["halt"])
 

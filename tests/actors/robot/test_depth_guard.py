@@ -169,11 +169,11 @@ def test_a_silent_sensor_stops_the_driver_through_every_restart(root):
 
     duck.send_depth(NO_SENSOR)
     duck.kill_control(0.1)
-    duck.run(1)
+    duck.run(1.5)
     assert "depth" in duck.limits_while_driving(0.3)
 
     duck.system.kill(duck.socket.pid)
-    duck.run(1)
+    duck.run(1.5)
     duck.connect()
     assert "depth" in duck.limits_while_driving(0.3)
     assert duck.health["depth_guard"].startswith("stale")

@@ -28,19 +28,51 @@ def take_io_worker_down(duck):
 
 
 @pytest.mark.parametrize("fault", [hang_io_worker, take_io_worker_down])
-def test_a_halt_acts_at_once_but_is_answered_only_when_a_new_io_worker_has_saved_it(duck, fault):
+def test_a_halt_acts_at_once_says_that_it_is_unsaved_and_is_saved_by_the_next_io_worker(
+    duck, fault
+):
     fault(duck)
-    first = duck.start_call("robot.halt", caller(name="alice"))
-    second = duck.start_call("robot.halt", caller(name="bob"))
-    refused = duck.start_call("robot.init", caller())
-    assert duck.call("robot.stop")["accepted"]
-    duck.run(0.04)
-    assert duck.state["halted_by"]["name"] == "alice"
-    assert (first, second, refused, halt_latch.load(duck.layout)) == ([], [], [], None)
-    duck.until(lambda: first)
-    assert first == second == [{"accepted": True}]
-    assert "halted by alice" in refused[0]["reason"]
-    assert halt_latch.load(duck.layout).name == "alice"
+    answers = duck.start_call("robot.halt", caller(name="alice"))
+    assert "halted by alice" in duck.call("robot.init")["reason"]
+    duck.until(lambda: answers, within_s=1.1)
+    assert (answers[0]["accepted"], answers[0]["code"]) == (True, "not_saved")
+    assert "will not survive a reboot" in answers[0]["reason"]
+    assert halt_latch.load(duck.layout) is None
+    duck.until(lambda: halt_latch.load(duck.layout))
+    assert duck.call("robot.halt") == {"accepted": True}
+
+
+def break_disk(duck):
+    """Every write of the latch then fails, even for root, until the returned folder is removed."""
+    obstacle = duck.layout.state / "robotd/.halt.json.new"
+    obstacle.mkdir(parents=True)
+    return obstacle
+
+
+def test_a_halt_that_the_disk_refuses_outlives_robotd_and_is_saved_when_the_disk_is_back(duck):
+    obstacle = break_disk(duck)
+    answer = duck.call("robot.halt")
+    assert (answer["accepted"], answer["code"]) == (True, "not_saved")
+    assert "halt.json" in answer["reason"]
+    duck.start_robotd()
+    duck.run(3)
+    assert duck.limits == ["halt"]
+    obstacle.rmdir()
+    duck.until(lambda: halt_latch.load(duck.layout))
+
+
+def test_a_resume_that_the_disk_refuses_outlives_robotd_and_says_that_a_reboot_undoes_it(
+    duck, monkeypatch
+):
+    duck.call("robot.halt")
+    monkeypatch.setattr(halt_latch, "write", lambda *_: "the disk is read-only")
+    assert "will be back after a reboot" in duck.call("robot.resume")["reason"]
+    duck.start_robotd()
+    duck.run(0.5)
+    assert duck.limits == []
+    duck.reboot()
+    duck.run(0.5)
+    assert duck.limits == ["halt"]
 
 
 def test_the_last_of_several_unsaved_changes_is_the_one_on_disk(duck):
@@ -49,7 +81,8 @@ def test_the_last_of_several_unsaved_changes_is_the_one_on_disk(duck):
     duck.start_call("robot.resume", caller())
     duck.start_call("robot.halt", caller())
     resumed = duck.start_call("robot.resume", caller())
-    duck.until(lambda: resumed)
+    duck.run(5)
+    assert resumed[0]["accepted"]
     assert halt_latch.load(duck.layout) is None
 
 

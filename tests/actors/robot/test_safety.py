@@ -62,6 +62,7 @@ def test_shutdown_sits_before_it_cuts_torque(duck):
     assert duck.limits == ["shutdown"]
     duck.until(lambda: not any(duck.robot.bus.torques))
     assert duck.seated
+    duck.run(0.2)
     assert duck.socket.requests == ["system.powerOff"]
 
 

@@ -1,7 +1,6 @@
 """The process that carries `robot.stop` leaves all blocking work to others, in a real robotd."""
 
 import re
-import select
 from pathlib import Path
 
 import pytest
@@ -42,7 +41,7 @@ def test_it_never_syncs_spawns_synthesises_or_lists_groups(robotd, root):
     assert operations(robotd, "writer") == {"fsync"}
 
 
-def test_a_stalled_disk_delays_the_answer_to_a_halt_and_nothing_else(robotd, root):
+def test_a_stalled_disk_delays_nothing_and_the_halt_says_that_it_is_not_saved(robotd, root):
     path = Layout(root).socket(ROBOTD)
     latch = root / "var/lib/robot/robotd/halt.json"
     (root / "stall").touch()
@@ -52,9 +51,7 @@ def test_a_stalled_disk_delays_the_answer_to_a_halt_and_nothing_else(robotd, roo
         assert other.call("robot.stop")["accepted"]
         wait_for(lambda: other.call("robot.health").get("limited_by") == ["halt"], "the halt")
         assert other.call("robot.sound", tag="peck")["accepted"]
-        readable, _, _ = select.select([halter.sock], [], [], 0)
-        assert not readable
+        assert halter.read()["result"]["code"] == "not_saved"
         assert not latch.exists()
         (root / "stall").unlink()
-        assert halter.read()["result"]["accepted"]
-        assert latch.exists()
+        wait_for(latch.exists, "the latch")

@@ -73,3 +73,15 @@ def test_a_cancelled_select_leaves_the_torque_on(duck, robotd):
     duck.run(2)
     assert timers == []
     assert not duck.state["safety"]["limp"]
+
+
+def test_select_leaves_the_torque_on_if_a_stop_keeps_the_robot_standing(duck, robotd):
+    duck.stand().drive(1, vx=0.1)
+    timers = []
+    ButtonAction(robotd, lambda _, callback: timers.append(callback)).start(Gesture.REST)
+    duck.call("robot.stop")
+    while timers:
+        duck.run(0.2)
+        timers.pop()()
+    duck.run(1)
+    assert duck.standing

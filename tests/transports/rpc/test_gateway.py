@@ -145,8 +145,8 @@ def test_only_the_transports_subset_passes_and_hello_needs_no_service(root, via,
 
 
 def test_a_filter_narrows_the_subset_and_refused_notifications_are_reported_rarely(layout):
-    def only_reads(method):
-        if not method.effect.open_to_all:
+    def only_reads(call):
+        if not call.method.effect.open_to_all:
             raise RpcError(Code.PERMISSION_DENIED, "view only")
 
     async def scenario(peer):

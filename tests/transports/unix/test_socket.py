@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -140,16 +141,14 @@ def test_only_a_connection_that_speaks_for_someone_is_a_peer(toyd, wire):
         wait_for(lambda: wire.call("toy.peers") == [])
 
 
-def test_past_the_limit_a_client_is_told_why_it_is_refused(root):
-    with Daemon("toyd", root, module="tests.support.toy_service"):
+def test_past_the_limit_the_longest_silent_client_is_closed_and_told_why(root):
+    with Daemon("toyd", root, module="tests.support.toy_service"), contextlib.ExitStack() as stack:
         path = root / "run/toyd.sock"
-        wires = [SocketClient(path) for _ in range(MAX_CLIENTS)]
-        assert all(wire.call("toy.inline") for wire in wires)
-        with SocketClient(path) as extra:
-            assert f"already has {MAX_CLIENTS} clients" in extra.read()["error"]["message"]
-        for wire in wires:
-            wire.close()
-        wait_for(lambda: ask(path, "toy.inline"))
+        wires = [stack.enter_context(SocketClient(path)) for _ in range(MAX_CLIENTS)]
+        assert all(wire.call("toy.inline") for wire in [*wires, wires[0]])
+        assert ask(path, "toy.inline")
+        assert f"room for {MAX_CLIENTS} connections" in wires[1].read()["error"]["message"]
+        assert all(wire.call("toy.inline") for wire in [wires[0], *wires[2:]])
 
 
 @pytest.mark.rig

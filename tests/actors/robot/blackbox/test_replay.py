@@ -108,14 +108,14 @@ def attributes(owner, path=""):
         ours = type(value).__module__.startswith("actors.") and not isinstance(value, Enum)
         if ours and name not in ("state", "last_model"):
             yield from attributes(value, f"{path}{name}.")
-        elif name != "state":
+        elif name not in ("state", "_orders"):
             yield path + name, repr(value)
 
 
 def leaves(record, path=""):
     """The path of every field of a state record, and of the records nested in it."""
     for name, value in vars(record).items():
-        if dataclasses.is_dataclass(value) and type(value).__name__.endswith("State"):
+        if dataclasses.is_dataclass(value) and type(value).__name__.endswith(("State", "Orders")):
             yield from leaves(value, f"{path}{name}.")
         else:
             yield path + name
@@ -123,7 +123,8 @@ def leaves(record, path=""):
 
 def test_a_checkpoint_stores_every_field_of_the_controller_state():
     state = ControllerState(MachineState(200), RunnerState("walk"))
-    assert sorted(leaves(state)) == sorted(checkpoint_format.MEMBERS.values())
+    members = checkpoint_format.MEMBERS | checkpoint_format.OPTIONAL_MEMBERS
+    assert sorted(leaves(state)) == sorted(members.values())
 
 
 def eventful_run(duck):

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS
+from actors.robot.arbiter import CommandRefusedError
 from actors.robot.bus_data import BusSample
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.registry import PolicyRegistry
@@ -166,15 +167,23 @@ def test_a_pick_observes_its_phase_and_not_the_driver_s_command(layout):
         assert command_seen(runner, BUSY_DRIVER) == pytest.approx(expected, abs=1e-6)
 
 
+def refusal(runner, skill):
+    """Start a skill, or return why it is refused."""
+    try:
+        return runner.start(skill)
+    except CommandRefusedError as error:
+        return str(error)
+
+
 def test_a_seated_robot_accepts_only_rising(layout):
     runner = started_runner(layout, **UNFILTERED)
     runner.start("sit_toggle")
     assert (runner.state.seated, runner.busy) == (True, True)
-    assert "busy with sit" in runner.start("sit_toggle")
+    assert "busy with sit" in refusal(runner, "sit_toggle")
     assert activities(runner, 100) == [("sit", 100)]
     assert (runner.state.seated, runner.busy) == (True, False)
     assert command_seen(runner, BUSY_DRIVER) == pytest.approx([1, *[0] * 12])
-    assert "seated" in runner.start("kick_left")
+    assert "seated" in refusal(runner, "kick_left")
     assert runner.start("sit_toggle") is None
     assert not runner.state.seated
     assert command_seen(runner, BUSY_DRIVER) == pytest.approx([0] * 13)
@@ -183,8 +192,8 @@ def test_a_seated_robot_accepts_only_rising(layout):
 
 def test_a_skill_with_no_policy_is_refused(layout):
     runner = started_runner(layout, roulade="none", sitstand="none")
-    assert "no policy is loaded for 'roulade'" in runner.start("roulade")
-    assert "there is no skill 'fly': this robot has ground_pick, kick" in runner.start("fly")
+    assert "no policy is loaded for 'roulade'" in refusal(runner, "roulade")
+    assert "there is no skill 'fly': this robot has ground_pick, kick" in refusal(runner, "fly")
     assert not runner.sit()
     assert not runner.recover(SEATED)
     assert not runner.busy
@@ -194,7 +203,7 @@ def test_a_roulade_repeats_only_if_asked_near_its_end(layout):
     runner = started_runner(layout)
     runner.start("roulade")
     activities(runner, 42)
-    assert "busy with roulade" in runner.start("roulade")
+    assert "busy with roulade" in refusal(runner, "roulade")
     activities(runner, 1)
     assert [runner.start("roulade") for _ in range(3)] == [None] * 3
     assert activities(runner, 58) == [("roulade", 57), ("walk", 1)]
@@ -288,7 +297,7 @@ def test_whatever_came_before_a_safety_sit_ends_seated(simulator_policies, event
             runner.sit()
         elif event in ("recover", "reset"):
             getattr(runner, event)(SEATED)
-        elif runner.start(event) is None:
+        elif refusal(runner, event) is None:
             assert not was_busy
     assert runner.sit()
     for _ in range(2000):

@@ -1,0 +1,68 @@
+"""Keeps the standing orders in `/run`, where they outlive every process but not a reboot."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from actors.robot import halt_latch
+from ducklib.fault_log import FaultLog
+from ducklib.files import read_record, replace_file
+from protocols.base_models import Model
+from protocols.file_parsing import DocumentError, M
+from protocols.services import ROBOTD, Layout
+from protocols.standing_orders import OrdersFile, StandingOrders
+
+log = logging.getLogger(__name__)
+
+
+class RuntimeFile:
+    """A small file in robotd's runtime folder. That is in memory, so writing it does not block."""
+
+    def __init__(self, layout: Layout, name: str) -> None:
+        self.path: Path = layout.runtime(ROBOTD.name) / name
+        self.fault = FaultLog(log, "%s: orders will not survive a restart of robotd", logging.ERROR)
+
+    def read(self, model: type[M]) -> M | None:
+        try:
+            return read_record(model, self.path)
+        except DocumentError as error:
+            log.error("ignoring %s", error)
+            return None
+
+    def write(self, contents: Model) -> None:
+        try:
+            replace_file(self.path, contents.model_dump_json().encode(), durable=False)
+            self.fault.clear()
+        except OSError as error:
+            self.fault.set(f"cannot write {self.path}: {error.strerror}")
+            self.path.unlink(missing_ok=True)  # The old contents may hold an order that has ended.
+
+
+class OrderStore:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._file = RuntimeFile(layout, "orders.json")
+        self.stored = self._file.read(OrdersFile)
+        """None until robotd has run since the robot booted."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why the orders could not be stored, or None."""
+        return self._file.fault.text
+
+    def load(self, from_supervisor: StandingOrders | None) -> OrdersFile:
+        """The orders to start with. `from_supervisor` is a crashed control actor's last copy."""
+        if self.stored is None and from_supervisor:
+            return OrdersFile(orders=from_supervisor, halt_latch_is_current=False)
+        if self.stored and (from_supervisor or not self.stored.halt_latch_is_current):
+            return self.stored.model_copy(deep=True)  # The disk may be stalled, or out of date.
+        orders = self.stored.orders if self.stored else StandingOrders()
+        orders = replace(orders, halted_by=halt_latch.load(self._layout))
+        return OrdersFile(orders=orders, halt_latch_is_current=True)
+
+    def save(self, orders: StandingOrders, *, latch_is_current: bool) -> None:
+        """Write the file if anything has changed."""
+        old = self.stored
+        if not old or old.orders != orders or old.halt_latch_is_current != latch_is_current:
+            self.stored = OrdersFile(orders=replace(orders), halt_latch_is_current=latch_is_current)
+            self._file.write(self.stored)

@@ -1,0 +1,28 @@
+"""Keeps a network peer stopped after its link was slow, until it makes a fresh move."""
+
+import math
+
+PAUSE_S = 1.0
+
+
+class LateDriver:
+    """A peer that held its stick through an outage has not asked to set off again.
+
+    It must send a zero twist, or send no twist for PAUSE_S, on a link that is not slow.
+    """
+
+    def __init__(self) -> None:
+        self._stopped = False
+        self._heard_at = -math.inf
+
+    def stop(self, now: float) -> None:
+        """Call this when a twist arrives late, or the link turns slow while the peer drives."""
+        self._stopped = True
+        self._heard_at = now
+
+    def may_move(self, now: float, *, neutral: bool) -> bool:
+        """Call this for each twist that arrives on time."""
+        if neutral or now - self._heard_at >= PAUSE_S:
+            self._stopped = False
+        self._heard_at = now
+        return not self._stopped
