@@ -19,9 +19,12 @@ class Worker:
     role: str
     actor: str
     on_demand: bool = False
-    """Started for one request. It may block, so it is neither pinged nor restarted."""
+    """Started for one request. It may block, and it is not restarted."""
     preloaded: bool = False
     """The parent process imports the actor's `late_imports`, so that a restart is quick."""
+    max_silence_s: float = 30.0
+    """An on-demand worker is killed if it neither answers a ping nor calls `heartbeat` for this
+    long. The others are held to `Service.max_missed_pings`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +104,9 @@ UPDATERD = Service(
     workers=(
         SOCKET_WORKER,
         Worker("updates", "actors.updates.actor.UpdatesActor"),
-        Worker("job", "actors.updates.job.JobActor", on_demand=True),
+        # Flushing a whole release to a slow card is a single system call that can take minutes.
+        Worker("job", "actors.updates.job.JobActor", on_demand=True, max_silence_s=300.0),
+        Worker("check", "actors.updates.job.JobActor", on_demand=True, max_silence_s=300.0),
     ),
 )
 BTD = Service(

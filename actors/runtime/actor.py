@@ -86,14 +86,21 @@ class Actor(BaseActor[S]):
         def stop_worker(outcome: object) -> None:
             # The worker exits only when told to. If it exited by itself, the news of its exit could
             # arrive before its reply, and fail the request.
-            if self.is_up(role):
-                self.tell(role, lifecycle.Stop())
+            self.send(self._supervisor, lifecycle.StopWorker(role, request_id))
             on_reply(outcome)
 
         request_id = self._pending.add(request.name, stop_worker, self.now(), math.inf)
         request = replace(request, request_id=request_id, reply_role=self.role)
         self._awaiting_spawn[request_id] = request
         self.send(self._supervisor, lifecycle.SpawnWorker(role, self.role, request_id))
+
+    def kill_worker(self, role: str) -> None:
+        """Kill the on-demand worker in a role. Its request then fails, as after any death."""
+        self.send(self._supervisor, lifecycle.KillWorker(role))
+
+    def heartbeat(self) -> None:
+        """An on-demand worker calls this during long work. See `Worker.max_silence_s`."""
+        self.send(self._supervisor, lifecycle.Heartbeat())
 
     def request(
         self,

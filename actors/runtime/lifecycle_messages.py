@@ -57,6 +57,10 @@ class Pong(Message):
     table_version: int
 
 
+class Heartbeat(Message):
+    """An on-demand worker is making progress, though it is too busy to read its pings."""
+
+
 class SaveState(Message):
     state: object
 
@@ -67,6 +71,19 @@ class SpawnWorker(Message):
     role: str
     requester: str
     request_id: int
+
+
+class StopWorker(Message):
+    """The on-demand worker for this request has replied, and is no longer needed."""
+
+    role: str
+    request_id: int
+
+
+class KillWorker(Message):
+    """Asks for the on-demand worker in a role to be killed, whatever it is doing."""
+
+    role: str
 
 
 class WorkerSpawned(Message):

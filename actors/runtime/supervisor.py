@@ -39,6 +39,8 @@ class _RestartDue(Message):
 
 class _StopOverdue(Message):
     role: str
+    pid: int | None = None
+    """Given for an on-demand worker, whose role may have a new process by then."""
 
 
 def _restart_policy() -> RestartPolicy:
@@ -64,6 +66,7 @@ class _Child:
     spawned_for: lifecycle.SpawnWorker | None
     pid: int | None = None
     table_version: int = 0
+    has_unread_ping: bool = False
 
 
 def _kill(pid: int) -> None:
@@ -103,6 +106,20 @@ class Supervisor(BaseActor[object]):
         self._roles[request.role].spawn_requests.append(request)
         self._spawn_next()
 
+    @handles(lifecycle.StopWorker)
+    def _on_stop_worker(self, request: lifecycle.StopWorker) -> None:
+        child = self._children.get(request.role)
+        if child and child.spawned_for and child.spawned_for.request_id == request.request_id:
+            self.send(child.address, lifecycle.Stop())
+            self.send_after(self.launch.service.stop_s, _StopOverdue(child.role, child.pid))
+
+    @handles(lifecycle.KillWorker)
+    def _on_kill_worker(self, request: lifecycle.KillWorker) -> None:
+        child = self._children.get(request.role)
+        if child and child.pid is not None:
+            log.warning("killing %s (pid %d) on request", child.role, child.pid)
+            self._kill(child.pid)
+
     @handles(_RestartDue)
     def _on_restart_due(self, due: _RestartDue) -> None:
         self._create(due.role)
@@ -130,9 +147,15 @@ class Supervisor(BaseActor[object]):
         if child := self._child_at(self.sender):
             child.liveness.on_answer(self.now())
             child.table_version = pong.table_version
+            child.has_unread_ping = False
         if not self._reported_ready and all(map(self._is_ready, self._roles.values())):
             self._reported_ready = True
             self._notify("READY=1")
+
+    @handles(lifecycle.Heartbeat)
+    def _on_heartbeat(self, _: lifecycle.Heartbeat) -> None:
+        if child := self._child_at(self.sender):
+            child.liveness.on_answer(self.now())
 
     @handles(lifecycle.SaveState)
     def _on_save_state(self, save: lifecycle.SaveState) -> None:
@@ -142,13 +165,13 @@ class Supervisor(BaseActor[object]):
     @handles(_PingsDue)
     def _on_pings_due(self, due: _PingsDue) -> None:
         for role, child in self._children.items():
-            if self._roles[role].worker.on_demand and role in self.workers:
-                continue
             child.liveness.on_ping()
             if child.liveness.hung and child.pid is not None:
                 log.error("%s (pid %d) is hung: killing it", role, child.pid)
                 self._kill(child.pid)
-            elif role in self.workers:
+            elif role in self.workers and not child.has_unread_ping:
+                # An on-demand worker may block for hours, and pings must not fill its mailbox.
+                child.has_unread_ping = self._roles[role].worker.on_demand
                 self.send(child.address, lifecycle.Ping())
         self._notify("WATCHDOG=1")
         self.send_after(self.launch.service.ping_s, due)
@@ -179,7 +202,7 @@ class Supervisor(BaseActor[object]):
     @handles(_StopOverdue)
     def _on_stop_overdue(self, overdue: _StopOverdue) -> None:
         child = self._children.get(overdue.role)
-        if child and child.pid is not None:
+        if child and child.pid is not None and overdue.pid in (None, child.pid):
             log.warning("%s did not stop in time: killing it", overdue.role)
             self._kill(child.pid)
 
@@ -188,10 +211,15 @@ class Supervisor(BaseActor[object]):
             return
         role = self._roles[name]
         address = self.createActor(role.worker.actor)
-        liveness = Liveness(self.launch.service.ping_s, self.launch.service.max_missed_pings)
-        self._children[name] = _Child(name, address, liveness, spawned_for)
+        self._children[name] = _Child(name, address, self._liveness(role.worker), spawned_for)
         restart = lifecycle.RestartInfo(role.last_alive_at, role.policy.crashes, role.saved_state)
         self.send(address, lifecycle.Start(self.launch, name, restart if restart.crashes else None))
+
+    def _liveness(self, worker: Worker) -> Liveness:
+        service = self.launch.service
+        if worker.on_demand:
+            return Liveness(service.ping_s, round(worker.max_silence_s / service.ping_s))
+        return Liveness(service.ping_s, service.max_missed_pings)
 
     def _restart(self, child: _Child) -> None:
         role = self._roles[child.role]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from actors.runtime.launch_context import Launch
 from actors.runtime.supervisor import MAX_CRASHES, STEADY_S
-from protocols.services import Layout, Service
+from protocols.services import Layout, Service, Worker
 from tests.support.toy_service import Work, toy
 from tests.support.virtual_system import VirtualSystem
 
@@ -90,6 +90,39 @@ def test_an_on_demand_worker_is_stopped_when_its_requester_dies(monkeypatch):
     assert system.actor("job")
     system.kill(system.actor("sink").pid)
     system.advance(1)
+    assert system.actor("job") is None
+
+
+def test_a_hung_on_demand_worker_is_killed_and_the_next_request_is_served(monkeypatch):
+    system, replies = run("sink", "job"), []
+    with monkeypatch.context() as patch:
+        patch.setattr("tests.support.toy_service.Job.work", lambda job, _: system.freeze(job.pid))
+        for _ in range(2):
+            system.actor("sink").spawn_worker("job", Work(), replies.append)
+        system.advance(Worker.max_silence_s - 1)
+    assert replies == []
+    system.advance(2)
+    assert (replies[0].message, replies[1]) == ("toyd's job worker died mid-call", "done")
+
+
+def test_an_on_demand_worker_that_hangs_after_its_reply_is_soon_replaced(monkeypatch):
+    system, replies = run("sink", "job"), []
+    monkeypatch.setattr("tests.support.toy_service.Job.on_stop", lambda job: system.freeze(job.pid))
+    for _ in range(2):
+        system.actor("sink").spawn_worker("job", Work(), replies.append)
+    system.advance(Service.stop_s + 0.1)
+    assert replies == ["done"] * 2
+
+
+def test_an_on_demand_worker_that_blocks_lives_as_long_as_it_sends_heartbeats(monkeypatch):
+    system, replies = run("sink", "job"), []
+    monkeypatch.setattr("tests.support.toy_service.Job.work", lambda job, _: system.freeze(job.pid))
+    system.actor("sink").spawn_worker("job", Work(), replies.append)
+    for _ in range(10):
+        system.advance(Worker.max_silence_s - 1)
+        system.actor("job").heartbeat()
+    assert replies == []
+    system.advance(Worker.max_silence_s + 1)
     assert system.actor("job") is None
 
 
