@@ -1,5 +1,6 @@
 """Resumable HTTP downloads with timeouts. An access token is sent only to its own host."""
 
+import codecs
 import contextlib
 import http.client
 import re
@@ -15,6 +16,9 @@ from updater.file_operations import CHUNK_BYTES
 STALL_S = 30.0
 MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
+_PORTAL_ADVICE = "sign in to the network's captive portal, or check the source's address"
+_FILE_STARTS = (b"{", b"untrusted comment:", b"\x28\xb5\x2f\xfd")
+"""How a manifest, a signature and a zstd archive begin."""
 
 Download = Generator[bytes, None, None]
 
@@ -58,6 +62,9 @@ class HttpClient:
             if position > offset:
                 raise RpcError(Code.NETWORK, f"{redact(url)} sent a part that was not asked for")
             for chunk in read_body(response):
+                if position == 0 and _is_web_page(response, chunk):
+                    message = f"{redact(url)} answered with a web page: {_PORTAL_ADVICE}"
+                    raise TemporaryError(Code.NETWORK, message)
                 yield chunk[max(0, offset - position) :]
                 position += len(chunk)
 
@@ -100,6 +107,16 @@ def read_body(response: http.client.HTTPResponse) -> Iterator[bytes]:
         raise ConnectionError(f"the connection closed {response.length} bytes early")
 
 
+def _is_web_page(response: http.client.HTTPResponse, first_chunk: bytes) -> bool:
+    """The content type alone cannot tell, as some servers label every unknown file as HTML."""
+    start = first_chunk.removeprefix(codecs.BOM_UTF8).lstrip()
+    if start.startswith(b"<"):
+        return True
+    is_release_file = any(start[: len(each)] == each[: len(start)] for each in _FILE_STARTS)
+    is_html = response.headers.get_content_type() == "text/html"
+    return is_html and not (start and is_release_file)
+
+
 def _check_status(response: http.client.HTTPResponse, url: str) -> None:
     status = response.status
     headers = response.headers
@@ -116,6 +133,8 @@ def _check_status(response: http.client.HTTPResponse, url: str) -> None:
         minutes = max(1, round(wait_s / 60))
         advice = f"try again in {minutes} min, or set GITHUB_TOKEN for a higher one"
         raise RpcError(Code.NETWORK, f"{message}, a rate limit: {advice}")
+    if status == http.HTTPStatus.NETWORK_AUTHENTICATION_REQUIRED:
+        message = f"{message}: {_PORTAL_ADVICE}"
     if status == 404:
         raise NotFoundError(Code.NETWORK, message)
     raise (TemporaryError if status >= 500 else RpcError)(Code.NETWORK, message)

@@ -6,6 +6,7 @@ archive also has a signature of its own, which is checked because upstream's upd
 
 import hashlib
 import logging
+import os
 import posixpath
 import sys
 import sysconfig
@@ -152,7 +153,7 @@ def safe_relative_path(name: str) -> str:
     """Normalise an archive entry's path, and refuse one that leads outside the release."""
     if name.startswith("/") or ".." in name.split("/") or "\0" in name:
         raise unverified(f"the release holds {name[:200]!r}, a path outside itself")
-    if len(name) > MAX_PATH_BYTES:
+    if len(os.fsencode(name)) > MAX_PATH_BYTES:
         raise RpcError(Code.ARCHIVE_TOO_LARGE, f"a path is longer than {MAX_PATH_BYTES} bytes")
     return posixpath.normpath(name)
 

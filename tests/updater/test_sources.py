@@ -210,3 +210,32 @@ def test_the_whole_release_is_the_fallback(board, site, damaged, how):
     assert board.apply().to == "1.1.0"
     assert "tar.zst" in fetched(site)
     assert (board.install_dir / "current/lib/dependency.so").read_text().startswith("the same")
+
+
+@pytest.mark.parametrize("path", ["manifest.json", "manifest.json.minisig", "daemon-1.1.0.tar.zst"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (200, "\n<!DOCTYPE html><title>Sign in</title>"),
+        (200, "Welcome to the hotel", {"Content-Type": "text/html; charset=utf-8"}),
+        (302, "", {"Location": "/login"}),
+        (511, "<html>"),
+    ],
+    ids=["page", "page with no tags", "redirect", "511"],
+)
+def test_a_captive_portals_page_is_not_blamed_on_the_signature(board, site, path, reply):
+    board.publish("1.1.0")
+    site.fixed_replies = {f"/{path}": reply, "/login": (200, "<html>Sign in</html>")}
+    with pytest.raises(RpcError, match="captive portal") as caught:
+        board.apply()
+    assert caught.value.code == Code.NETWORK
+    site.fixed_replies.clear()
+    assert board.apply().to == "1.1.0"
+
+
+def test_a_manifest_that_its_server_labels_as_html_is_still_read(board, site):
+    board.publish("1.1.0")
+    for name in ("manifest.json", "manifest.json.minisig"):
+        text = (board.publisher.folder / name).read_text()
+        site.fixed_replies[f"/{name}"] = (200, text, {"Content-Type": "text/html"})
+    assert board.apply().to == "1.1.0"

@@ -247,3 +247,10 @@ def test_versions_are_in_semvers_order():
 def test_a_prerelease_number_may_have_leading_zeros_as_a_commit_hash_can():
     assert is_older("1.0.0-dev.0123456", than="1.0.0-dev.123457")
     assert not is_older("1.0.0-dev.0123456", than="1.0.0-dev.123456")
+
+
+def test_a_paths_length_is_counted_in_bytes(board):
+    path = "/".join(["é" * 100] * 6)
+    board.publish("1.1.0", {path: "606 characters, and 1,205 bytes"})
+    with pytest.raises(RpcError, match="longer than 1024 bytes"):
+        board.apply()
