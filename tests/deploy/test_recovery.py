@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.small_disk import SmallDisk
+
+STATE = "var/lib/robot/updater"
 RECOVERY = Path(__file__).parents[2] / "deploy/recovery"
 # `systemctl show` reads UNIT.PROPERTY from a file. Every other call is only recorded.
 SYSTEMCTL = """
@@ -27,7 +30,7 @@ class Board:
     def __init__(self, root):
         self.root = root
         self.base = root / "opt/robot/daemon"
-        self.state = root / "var/lib/robot/updater"
+        self.state = root / STATE
         for folder in (self.state, root / "run", root / "etc/robot"):
             folder.mkdir(parents=True)
         script(root / "path/systemctl", SYSTEMCTL)
@@ -177,3 +180,54 @@ def test_a_trial_that_two_boots_did_not_settle_is_rescued_at_the_third(board):
         board.run("boot-check")
         assert board.live == live
     assert board.note["reason"] == "still on trial after 2 boots"
+
+
+def test_a_trial_whose_file_was_emptied_is_rescued_too(board):
+    (board.state / "pending.json").write_text("")
+    for live in ("3.0.0", "3.0.0", "2.0.0"):
+        board.run("boot-check")
+        assert board.live == live
+
+
+@pytest.fixture
+def card(tmp_path):
+    """A board whose releases and state files are on a small filesystem of their own."""
+    with SmallDisk(tmp_path / "card", "48m") as card:
+        card.hold(tmp_path / "board/opt", tmp_path / "board/var")
+        card.board = Board(tmp_path / "board")
+        yield card
+
+
+@pytest.mark.parametrize("spare", ["opt/robot/daemon/.reserve/0", f"{STATE}/runs/1.jsonl"])
+def test_the_rescue_works_with_no_block_and_no_inode_free(card, spare):
+    board = card.board
+    script(board.root / spare, "")
+    (board.state / "update.lock").touch()
+    card.fill()
+    card.fill_inodes()
+    assert (board.run("rescue").returncode, board.live) == (0, "2.0.0")
+    assert "restart" in (board.root / "calls").read_text()
+
+
+def test_the_boot_check_counts_boots_on_a_full_disk(card):
+    board = card.board
+    script(board.base / ".reserve/0", "")
+    script(board.base / ".reserve/1", "")
+    (board.state / "update.lock").touch()
+    (board.state / "pending.json").write_text('{"trials": {"daemon": {"version": "3.0.0"}}}')
+    card.fill()
+    card.fill_inodes()
+    for live in ("3.0.0", "3.0.0", "2.0.0"):
+        board.run("boot-check")
+        assert board.live == live
+
+
+def test_on_a_read_only_disk_the_guard_still_falls_back_and_the_rescue_says_why_it_cannot(card):
+    board = card.board
+    board.break_updaterd("current")
+    (board.state / "trial-boots").touch()
+    board.set_unit("robotd", SubState="failed")
+    card.make_read_only()
+    assert board.start() == "2.0.0 last-good"
+    assert "the disk is read-only" in board.run("boot-check").stderr
+    assert board.live == "3.0.0"
