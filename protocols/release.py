@@ -154,6 +154,14 @@ class Trial(Result):
     requested_by: Maybe[str] = None
     failure: Maybe[str] = None
     """Why the release is being rolled back, once that is decided."""
+    failed_parts: Maybe[tuple[str, ...]] = None
+    """The parts that `failure` is about, to compare with the release that is put back."""
+    blameless: Maybe[bool] = None
+    """`failure` is known not to be the release's fault."""
+    excused: Maybe[tuple[str, ...]] = None
+    """The parts that fail under the previous release too, and so cannot fail this trial."""
+    going_back: Maybe[bool] = None
+    """The owner asked for a rollback, or for the golden release."""
 
 
 class Pending(Result):
@@ -173,10 +181,15 @@ class Pins(Result):
     pins: dict[str, Version | None] = Field(default_factory=dict)
 
 
+_UnixTime = Annotated[int, Field(ge=0, lt=2**37)]
+
+
 class CheckRecord(Result):
-    at: int
+    at: _UnixTime
     error: Maybe[str] = None
-    succeeded_at: Maybe[int] = None
+    succeeded_at: Maybe[_UnixTime] = None
+    failures: Maybe[int] = None
+    """How many checks in a row have failed."""
 
 
 class Checks(Result):

@@ -107,6 +107,8 @@ class Applied(Result):
     outcome: Literal["applied"] = "applied"
     from_: Annotated[str | None, Field(alias="from")]
     to: str
+    warnings: Maybe[tuple[str, ...]] = None
+    """What is wrong, though not with the release. Not in the original Microduck API."""
 
 
 class AlreadyCurrent(Result):
@@ -142,7 +144,9 @@ Outcome = Applied | AlreadyCurrent | DryRunPassed | RolledBack | Stuck
 def describe(outcome: Outcome) -> str:
     match outcome:
         case Applied():
-            return f"{outcome.to} is live" + (f", after {outcome.from_}" if outcome.from_ else "")
+            after = f", after {outcome.from_}" if outcome.from_ else ""
+            but = f", but {'; '.join(outcome.warnings)}" if outcome.warnings else ""
+            return f"{outcome.to} is live{after}{but}"
         case AlreadyCurrent(stale=stale):
             restarted = f"; restarting {', '.join(stale)}" if stale else ""
             return f"{outcome.version} is already live{restarted}"
@@ -176,6 +180,15 @@ class Entry(Result):
 class CheckAttempt(Result):
     at: int
     error: Maybe[str] = None
+    failures: Maybe[int] = None
+    """How many checks in a row have failed. Not in the original Microduck API."""
+
+
+class DamagedFile(Result):
+    """A state file that updaterd could not read, or the copy of one that it has set aside."""
+
+    path: str
+    consequence: str
 
 
 class Status(Result):
@@ -193,6 +206,10 @@ class Status(Result):
     last_check_attempt: Maybe[CheckAttempt] = None
     settings_error: Maybe[str] = None
     """Why `updater.toml` is being ignored. Not in the original Microduck API."""
+    check_warning: Maybe[str] = None
+    """Why `last_checked` is no comfort: it is too old, or in the future. Not in the original."""
+    damaged_files: Maybe[tuple[DamagedFile, ...]] = None
+    """Not in the original Microduck API."""
 
 
 class Installed(Result):
@@ -263,7 +280,7 @@ ROLLBACK = Method("update.rollback", Component, _OUTCOME,
 SELECT = Method("update.select", Select, _OUTCOME, "Switch to an installed release.",
                 via=Via.BLE, **_JOB)
 RESET_TO_GOLDEN = Method("update.resetToGolden", Component, _OUTCOME,
-                         "Switch to the golden release.", **_JOB)
+                         "Switch to the golden release.", via=Via.BLE, **_JOB)
 PIN = Method("update.pin", Pin, Empty, "Refuse every other version; null unpins.",
              service=UPDATERD, effect=Effect.CHANGES, lane=Lane.SLOW, timeout_s=600.0)
 STATUS = Method("update.status", NoParams, tuple[Status, ...],

@@ -3,13 +3,12 @@
 updaterd's long-lived actor imports this module, so it must not import large libraries.
 """
 
-import contextlib
 from pathlib import Path
 
 from protocols.errors import Code, RpcError
 from protocols.release import GOLDEN, LAST_GOOD, is_older
-from protocols.services import ROOT_VARIABLE, Layout
-from protocols.update import CheckAttempt, Installed, Phase, Status
+from protocols.services import ROOT_VARIABLE, UPDATERD, Layout
+from protocols.update import Installed
 from protocols.update_settings import UpdaterSettings
 from updater.file_operations import Disk
 from updater.history import History
@@ -28,8 +27,10 @@ class InstalledComponent:
         self.layout = layout
         self.disk = disk
         self.store = ReleaseStore(layout.resolve(self.config.install_dir), disk)
-        self.state = StateFiles(layout.resolve(settings.state_dir), disk, name, self.config.pinned)
-        self.history = History(layout.resolve(settings.state_dir), disk)
+        state_folder = layout.resolve(settings.state_dir)
+        runtime_folder = layout.runtime(UPDATERD.name)
+        self.state = StateFiles(state_folder, runtime_folder, disk, name, self.config.pinned)
+        self.history = History(state_folder, disk)
 
     def root_variable(self) -> dict[str, str]:
         """The environment that tells a release's programs where a simulated robot's files are."""
@@ -46,6 +47,12 @@ class InstalledComponent:
         older = (each for each in self.store.installed() if is_older(each, than=version))
         return next((each for each in older if each not in bad), None)
 
+    def release_to_leave(self) -> str | None:
+        """The live release or, during an unfinished rollback, the one that it is leaving."""
+        live = self.store.current
+        proven = self.store.target(LAST_GOOD)
+        return proven if live and is_older(live, than=proven) else live
+
     def in_use(self) -> set[str | None]:
         """The versions that must be neither deleted nor replaced."""
         running = self.store.running(self.layout).values()
@@ -59,21 +66,4 @@ class InstalledComponent:
             golden=version == self.golden(),
             source_revision=manifest.source_revision if manifest else None,
             known_bad=version in self.history.known_bad(self.name) or None,
-        )
-
-    def status(self, phase: Phase) -> Status:
-        """The status without the robot's health, which only robotd knows."""
-        check = self.state.last_check()
-        pinned = None
-        with contextlib.suppress(RpcError):
-            pinned = self.state.pinned()
-        return Status(
-            component=self.name,
-            installed=self.store.current,
-            phase=phase,
-            healthy=None,
-            pinned=pinned,
-            last_attempt=next(iter(self.history.entries(self.name)), None),
-            last_checked=check.succeeded_at if check else None,
-            last_check_attempt=CheckAttempt(at=check.at, error=check.error) if check else None,
         )

@@ -12,7 +12,7 @@ from protocols import robot, update
 from protocols.errors import Code, RpcError
 from protocols.release import SIGNATURE_SUFFIX, ReleaseManifest, is_older
 from protocols.update import ApplyOptions, Outcome, Phase, Target
-from updater import activation, health_gate, install_hooks, recovery, sources, trust
+from updater import activation, disk_space, health_gate, install_hooks, recovery, sources, trust
 from updater.component import InstalledComponent
 from updater.injected_dependencies import Environment, UnitError
 from updater.release_store import read_manifest
@@ -37,7 +37,8 @@ class Engine:
     env: Environment
 
     def check(self) -> update.Verdict:
-        with self._locked():
+        """Takes no lock, so that a check neither waits for a run nor delays one."""
+        with self._explaining_disk_errors():
             manifest = self._find_release("latest", None).manifest
         installed = self.component.store.current
         if installed and not is_older(installed, than=manifest.version):
@@ -60,20 +61,26 @@ class Engine:
             source = str(self._source(options.from_dir))
             return self._run(label, by, lambda run: self._apply(run, target, options), source)
 
-    def switch(self, target: str, by: str | None = None) -> Outcome:
+    def switch(self, target: str, by: str | None = None, leaving: str | None = None) -> Outcome:
         """Make an installed release live. `target` is a version, "rollback" or "golden".
 
         robotd is not asked if a restart is safe, so that a bad release cannot block a rollback.
+        `leaving` is the release that was live when a rollback was asked for. If the robot has gone
+        back from it since, it does not go back further.
         """
 
         def work(run: RunLog) -> Outcome:
-            run.candidate = self._resolve_installed(target)
-            if run.candidate == self.component.store.current:
+            live = self.component.store.current
+            gone_back = target == "rollback" and live and is_older(live, than=leaving)
+            run.candidate = live if live and gone_back else self._resolve_installed(target)
+            if run.candidate == live:
                 return recovery.restart_stale(run, run.candidate, skip=RESTARTED_LAST)
-            run.enter(Phase.SWAPPING)
-            return activation.switch_to(run, run.candidate)
+            going_back = target in ("rollback", "golden")
+            trial = activation.new_trial(run, run.candidate, going_back=going_back)
+            return activation.switch_to(run, trial)
 
         with self._changing_releases():
+            disk_space.release_reserve(self.component)
             return self._run(target, by, work)
 
     def pin(self, version: str | None) -> None:
@@ -86,9 +93,8 @@ class Engine:
         if not isinstance(found, update.Available):
             return None
         name = self.component.name
-        history = self.component.history
         policy = self.component.settings.auto_apply
-        if found.candidate in history.known_bad(name) or history.was_undone(name, found.candidate):
+        if self._was_rolled_back(found.candidate):
             log.info("not installing %s %s by itself: it was rolled back", name, found.candidate)
         elif policy == "all" or (policy == "mandatory" and found.mandatory):
             # `apply` makes this check too, but would record a refusal in the update history.
@@ -110,11 +116,25 @@ class Engine:
             if needed := recovery.plan(self.component, fell_back=fell_back):
                 trial, repair = needed
                 by = trial.requested_by if trial else None
+                disk_space.release_reserve(self.component)
                 self._run("recovery", by, repair, number=trial.run if trial else None)
+            if change := recovery.unrecorded_change(self.component):
+                with best_effort("write the history"):
+                    run = RunLog(self.component, self.env, None, None)
+                    run.add_to_history("success", *change, "found live, with no record of why")
             recovery.repair_links(self.component, self.env.robotd)
             live = self.component.store.current
             if live and recovery.stale_units(self.component) - _OWN_UNIT:
                 self._run("recovery", None, lambda r: recovery.restart_stale(r, live, _OWN_UNIT))
+
+    def _was_rolled_back(self, version: str) -> bool:
+        """Whether the robot has gone back from a release that is newer than the live one."""
+        name = self.component.name
+        history = self.component.history
+        # The release's folder shows this even if the history was damaged, or could not be written.
+        if version in self.component.store.installed() and not history.was_aborted(name, version):
+            return True
+        return version in history.known_bad(name) or history.was_undone(name, version)
 
     def _resolve_installed(self, target: str) -> str:
         store = self.component.store
@@ -185,11 +205,9 @@ class Engine:
             return update.RolledBack(attempted=version, reverted_to=store.current, reason=failure)
         self._preflight(options)  # Again, as the robot may have started moving since.
         recovery.repair_links(self.component, self.env.robotd)
-        run.enter(Phase.SWAPPING)
         store.clear_downloads()
-        if tree == store.staging(version):
-            store.install_staged(version)
-        return activation.switch_to(run, version)
+        trial = activation.new_trial(run, version)
+        return activation.switch_to(run, trial, staged=tree == store.staging(version))
 
     def _preflight(self, options: ApplyOptions) -> None:
         # Installing from a local folder must work offline, when the clock may not have been set.
@@ -235,8 +253,8 @@ class Engine:
             manifest, signer = keyring.manifest(data, signature)
             trust.check_identity(manifest, name, published.version)
             return VerifiedRelease(published, keyring, manifest, data, signer)
-        except RpcError as error:
-            failure = error.message
+        except Exception as error:
+            failure = str(error) or type(error).__name__
             raise
         finally:
             if target == "latest" and from_dir is None:
@@ -279,7 +297,12 @@ class Engine:
         try:
             yield
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno == errno.EROFS:
+                path = error.filename2 or error.filename or "a file"
+                message = f"the disk is read-only, so {path} cannot be written"
+                advice = 'a failing SD card does this: see "dmesg", reboot, or replace the card'
+                raise RpcError(Code.PREFLIGHT_FAILED, f"{message}; {advice}") from None
+            if not disk_space.is_full_error(error):
                 raise RpcError(Code.INTERNAL, f"the disk refused: {error}") from None
             with best_effort("delete the downloads"):
                 self.component.store.clear_downloads()
@@ -288,6 +311,10 @@ class Engine:
     @contextlib.contextmanager
     def _locked(self, *, wait: bool = False) -> Iterator[None]:
         with self._explaining_disk_errors(), self.component.state.locked(wait=wait):
+            with best_effort("repair the state files"):
+                self.component.state.repair()
+            with best_effort("repair the history"):
+                self.component.history.repair()
             yield
 
     @contextlib.contextmanager
@@ -308,6 +335,7 @@ class Engine:
             try:
                 yield
             finally:
+                disk_space.fill_reserve(self.component)
                 changed = self.component.store.current != before
                 if (postponed or changed) and self._needs_late_restart():
                     try:

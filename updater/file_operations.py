@@ -27,6 +27,11 @@ def read_if_valid(model: type[M], path: Path) -> M | None:
         return None
 
 
+def damaged_copy(path: Path) -> Path:
+    """Where a damaged file is kept until its owner deletes it."""
+    return path.with_name(f"{path.name}.damaged")
+
+
 class Disk:
     def step(self, action: str, path: StrPath) -> None:
         """Called before each change."""
@@ -63,6 +68,11 @@ class Disk:
                 shutil.rmtree(path)
             else:
                 path.unlink()
+
+    def set_aside(self, path: Path) -> None:
+        self.remove(damaged_copy(path))
+        self.rename(path, damaged_copy(path))
+        self.flush(path.parent)
 
     def flush(self, path: Path) -> None:
         """Make a file's contents, or a folder's list of entries, survive a power cut."""

@@ -1,17 +1,22 @@
 """Asks robotd if it is safe to restart before an update, and if it is healthy after one."""
 
 import contextlib
+from collections.abc import Collection
 
 from protocols import robot
 from protocols.errors import Code, RpcError
 from protocols.release import CURRENT
 from protocols.update import Phase
+from updater import faults
+from updater.command_probe import probe_commands
 from updater.component import InstalledComponent
+from updater.faults import Fault
 from updater.robotd_client import RobotSocket
 from updater.run_log import RunLog
 from updater.subprocesses import run_program
 
 POLL_S = 0.5
+_STOP_NOT_TRIED = Fault("robot.stop was not tried, because the robot was being driven")
 
 
 def check_restartable(robotd: RobotSocket, *, interrupt_sessions: bool) -> None:
@@ -35,45 +40,77 @@ def check_restartable(robotd: RobotSocket, *, interrupt_sessions: bool) -> None:
         raise RpcError(Code.PREFLIGHT_FAILED, message)
 
 
-def probe(component: InstalledComponent, robotd: RobotSocket) -> tuple[bool, str | None]:
-    """Check the live release once. Returns whether it passes, and what is wrong, if anything."""
+def degraded_now(run: RunLog) -> frozenset[str] | None:
+    """The parts that the robot lacks under the live release. None if robotd cannot say."""
+    if run.component.config.health.probe != "socket":
+        return frozenset()
+    robotd = run.env.robotd
+    with contextlib.suppress(RpcError), run.waiting():
+        health = robotd.ask(robot.HEALTH)
+        if health and health.healthy:
+            return frozenset()
+        if health and health.degraded:
+            return faults.degraded_parts(health, robotd.ask(robot.POLICIES))
+    return None
+
+
+def is_working(component: InstalledComponent, robotd: RobotSocket) -> bool:
+    """Whether the live release passes one probe. With nothing to compare, it may be degraded."""
+    return not any(faults.HEALTH in fault.parts for fault in _probe(component, robotd))
+
+
+def wait_until_healthy(run: RunLog, excused: Collection[str]) -> Fault | None:
+    """Probe the live release until only `excused` parts fail, or return why time ran out."""
+    if not run.rolling_back:
+        run.enter(Phase.HEALTH_GATE)
+    timeout_s = run.component.config.health.timeout
+    deadline = run.env.clock() + timeout_s
+    while True:
+        with run.waiting():
+            found = _probe(run.component, run.env.robotd)
+        new = [fault for fault in found if fault.parts and not fault.is_within(excused)]
+        if not (new or _STOP_NOT_TRIED in found) or run.env.clock() >= deadline:
+            break
+        run.report_progress()
+        run.env.sleep(POLL_S)
+    run.event("health", passed=not new, detail="; ".join(each.reason for each in found) or None)
+    if new:
+        return Fault(f"not healthy within {timeout_s:g} s: {new[0].reason}", new[0].parts)
+    run.warnings += [fault.reason for fault in found]
+    return None
+
+
+def _probe(component: InstalledComponent, robotd: RobotSocket) -> list[Fault]:
+    """Check the live release once. A fault with no parts is only worth a warning."""
     config = component.config.health
     if config.probe == "socket":
         try:
             return _probe_robotd(component, robotd)
         except RpcError as error:
-            return False, error.message
+            return [_unhealthy(error.message)]
     if config.probe == "command" and config.program:
         command = [str(component.store.folder / CURRENT / config.program), *config.args]
-        failure = run_program(command, config.timeout, component.root_variable()).failure
-        return not failure, failure and f"{config.program} {failure}"
-    return True, None
+        if failure := run_program(command, config.timeout, component.root_variable()).failure:
+            return [_unhealthy(f"{config.program} {failure}")]
+    return []
 
 
-def _probe_robotd(component: InstalledComponent, robotd: RobotSocket) -> tuple[bool, str | None]:
+def _probe_robotd(component: InstalledComponent, robotd: RobotSocket) -> list[Fault]:
     current = component.store.current
     if (running := component.store.running(component.layout).get("robotd", current)) != current:
-        return False, f"robotd still runs {running}"
+        return [_unhealthy(f"robotd still runs {running}")]
     if (health := robotd.ask(robot.HEALTH)) is None:
-        return False, "robotd does not answer"
+        return [_unhealthy("robotd does not answer")]
     if not health.healthy and not health.degraded:
-        return False, f"robotd is unhealthy: {health.reason or 'it gives no reason'}"
-    # A degraded robot passes, because the fault is in its hardware or set-up, not in the release.
-    # A broken release could also report `degraded`, so check that robotd answers an ordinary call.
-    if robotd.ask(robot.MODE) is None:
-        return False, "robotd answers robot.health, but not commands"
-    return True, None if health.healthy else f"degraded: {health.reason}"
+        return [_unhealthy(f"robotd is unhealthy: {health.reason or 'it gives no reason'}")]
+    found = []
+    if not health.healthy:
+        parts = faults.degraded_parts(health, robotd.ask(robot.POLICIES))
+        found.append(Fault(f"the robot is degraded: {health.reason}", parts))
+    if not probe_commands(robotd):
+        found.append(_STOP_NOT_TRIED)
+    return found
 
 
-def wait_until_healthy(run: RunLog) -> str | None:
-    """Probe the live release until it passes. Returns the reason if it does not pass in time."""
-    run.enter(Phase.HEALTH_GATE)
-    timeout_s = run.component.config.health.timeout
-    deadline = run.env.clock() + timeout_s
-    while True:
-        passed, detail = probe(run.component, run.env.robotd)
-        if passed or run.env.clock() >= deadline:
-            run.event("health", passed=passed, detail=detail)
-            return None if passed else f"not healthy within {timeout_s:g} s: {detail}"
-        run.report_progress()
-        run.env.sleep(POLL_S)
+def _unhealthy(reason: str) -> Fault:
+    return Fault(reason, frozenset({faults.HEALTH}))

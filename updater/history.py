@@ -10,10 +10,11 @@ from pydantic import ValidationError
 
 from protocols.errors import Code, RpcError
 from protocols.file_parsing import M
-from protocols.release import is_older
+from protocols.release import is_older, is_version
 from protocols.update import Entry, RunEvent, Transcript
-from updater.file_operations import Disk
+from updater.file_operations import Disk, damaged_copy
 
+FILE_NAME = "update-log.jsonl"
 MAX_ENTRIES = 200
 MAX_RUNS = 20
 
@@ -21,7 +22,7 @@ MAX_RUNS = 20
 def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
-    except FileNotFoundError:
+    except OSError:  # `is_damaged` reports a history that exists but cannot be read.
         return b""
 
 
@@ -41,7 +42,7 @@ def _line(record: Entry | RunEvent) -> bytes:
 class History:
     def __init__(self, folder: Path, disk: Disk) -> None:
         self._disk = disk
-        self._path = folder / "update-log.jsonl"
+        self._path = folder / FILE_NAME
         self._runs = folder / "runs"
 
     def entries(self, component: str | None = None) -> list[Entry]:
@@ -71,8 +72,35 @@ class History:
         """Whether a user switched from this version to an older one, and has not returned to it."""
         for entry in self.entries(component):
             if entry.outcome.kind == "success" and entry.to and version in (entry.from_, entry.to):
-                return is_older(entry.to, than=version)
+                return is_version(entry.to) and is_older(entry.to, than=version)
         return False
+
+    def was_aborted(self, component: str, version: str) -> bool:
+        """Whether the last attempt to install this version ended with no verdict on it."""
+        last = next((entry for entry in self.entries(component) if entry.to == version), None)
+        return last is not None and last.outcome.kind == "aborted"
+
+    def live_release(self, component: str) -> str | None:
+        """The release that the last recorded change left live."""
+        for entry in self.entries(component):
+            if entry.outcome.kind != "aborted":
+                return entry.to if entry.outcome.kind == "success" else entry.from_
+        return None
+
+    def is_damaged(self) -> bool:
+        lines = _read(self._path).splitlines()
+        return self._path.exists() and len(self.entries()) < max(1, len(lines))
+
+    def repair(self) -> None:
+        """Keep a damaged history for its owner to see, and go on with the entries that parse."""
+        if not self.is_damaged():
+            return
+        if entries := self.entries():
+            self._disk.remove(damaged_copy(self._path))
+            self._disk.hard_link(damaged_copy(self._path), self._path)
+            self._disk.replace(self._path, b"".join(map(_line, reversed(entries))))
+        else:
+            self._disk.set_aside(self._path)
 
     def runs(self) -> list[int]:
         names = (path.stem for path in self._runs.glob("*.jsonl"))
@@ -82,6 +110,8 @@ class History:
         return max([*self.runs(), *(entry.run or 0 for entry in self.entries())], default=0) + 1
 
     def add_event(self, run: int, event: RunEvent) -> None:
+        if self._runs.is_file():
+            self._disk.set_aside(self._runs)
         self._disk.ensure_folder(self._runs)
         self._append(self._runs / f"{run}.jsonl", event)
 
@@ -89,6 +119,12 @@ class History:
         self._disk.flush(self._runs / f"{run}.jsonl")
         for old in self.runs()[:-MAX_RUNS]:
             self._disk.remove(self._runs / f"{old}.jsonl")
+
+    def delete_oldest_transcript(self) -> bool:
+        """False if there is none."""
+        if runs := self.runs():
+            self._disk.remove(self._runs / f"{runs[0]}.jsonl")
+        return self.runs() != runs
 
     def transcript(self, run: int | None) -> Transcript:
         runs = self.runs()

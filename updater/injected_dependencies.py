@@ -15,6 +15,10 @@ class UnitError(Exception):
     """The service manager could not restart or signal a unit."""
 
 
+class UnitSettingsError(UnitError):
+    """The unit's daemon loaded, but refused its settings file."""
+
+
 class ServiceManager(Protocol):
     """Restarts and signals systemd units.
 

@@ -38,7 +38,8 @@ def run_hook(run: RunLog, hook: str, tree: Path, old: str | None, new: str) -> s
     }
     variables = {f"UPDATE_{key}": str(value) for key, value in values.items() if value is not None}
     variables |= run.component.root_variable()
-    result = run_program([tree / "hooks" / hook], timeout_s, variables, tree)
+    with run.waiting():
+        result = run_program([tree / "hooks" / hook], timeout_s, variables, tree)
     run.event("hook", hook=hook, exit_code=result.exit_code, output=result.output)
     return result.failure and f"hooks/{hook} {result.failure}"
 
@@ -48,7 +49,8 @@ def self_test(run: RunLog, tree: Path) -> str | None:
     variables = run.component.root_variable()
     for program in sorted([*tree.glob("bin/*d"), *tree.glob("bin/robotctl")]):
         run.report_progress()
-        result = run_program([program, "--self-test"], SELF_TEST_TIMEOUT_S, variables, tree)
+        with run.waiting():
+            result = run_program([program, "--self-test"], SELF_TEST_TIMEOUT_S, variables, tree)
         if result.failure:
             run.note(result.output)
             return f"bin/{program.name} --self-test {result.failure}"

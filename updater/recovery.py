@@ -4,15 +4,17 @@ The recovery scripts are in deploy/recovery. `robot-guard` starts a daemon from 
 if the live one cannot run it, and `robot-rescue` makes a fallback release live. The fallbacks are
 `last-good` (the last to pass its health check) and `golden` (the release of last resort).
 A release is on trial from when it is made live until it passes that check. The trial is recorded
-in a file, so that it can be resumed after an interruption.
+in a file, so that it can be resumed after an interruption. If that file is lost, the links still
+show the trial, because `current` and `last-good` differ until it ends.
 """
 
 from collections.abc import Callable
 
-from protocols.release import CURRENT, DAEMON, GOLDEN, LAST_GOOD, Trial, is_version
+from protocols.release import CURRENT, DAEMON, GOLDEN, LAST_GOOD, Trial, is_older, is_version
 from protocols.update import AlreadyCurrent, Outcome
-from updater import activation, health_gate, unit_file_reader
+from updater import activation, health_gate, release_start, unit_file_reader
 from updater.component import InstalledComponent
+from updater.faults import Fault
 from updater.robotd_client import RobotSocket
 from updater.run_log import RunLog, best_effort
 
@@ -41,12 +43,32 @@ def plan(component: InstalledComponent, *, fell_back: bool) -> tuple[Trial | Non
         # newest good release before the live one.
         recent = component.good_before(live) if store.linked(LAST_GOOD) == live else None
         failed = Trial(version=live, previous=recent or running)
-        return None, lambda run: activation.roll_back(run, failed, reason)
+        return None, lambda run: activation.roll_back(run, failed, Fault(reason))
     if trial := component.state.trial():
         return trial, lambda run: _resume_trial(run, trial)
     if live and not store.current and store.installed():
         missing = Trial(version=live, previous=None)
-        return None, lambda run: activation.roll_back(run, missing, "its folder is gone")
+        return None, lambda run: activation.roll_back(run, missing, Fault("its folder is gone"))
+    if lost := _lost_trial(component):
+        return lost, lambda run: _resume_trial(run, lost)
+    return None
+
+
+def _lost_trial(component: InstalledComponent) -> Trial | None:
+    """The trial of a live release that has not passed the health gate, though none is on file."""
+    live = component.store.current
+    proven = component.store.target(LAST_GOOD) or component.good_before(live)
+    if live is None or proven in (None, live):
+        return None
+    return Trial(version=live, previous=proven, going_back=is_older(live, than=proven) or None)
+
+
+def unrecorded_change(component: InstalledComponent) -> tuple[str, str] | None:
+    """The release that the history takes to be live, and the good one that is, if they differ."""
+    recorded = component.history.live_release(component.name)
+    live = component.store.current
+    if recorded and live and recorded != live == component.store.target(LAST_GOOD):
+        return recorded, live
     return None
 
 
@@ -55,7 +77,7 @@ def _record_rescue(run: RunLog, note: dict[str, str]) -> None:
     failed = note.get("from", "")
     reason = f"rescued by the boot check: {note.get('reason') or 'it gave no reason'}"
     run.add_to_history("rolled_back", store.current, failed if is_version(failed) else None, reason)
-    if store.current and store.linked(LAST_GOOD) == failed:
+    if store.current:
         store.set_link(LAST_GOOD, store.current)
     run.component.state.set_trial(None)
     run.component.state.delete_rescue_note()
@@ -63,13 +85,15 @@ def _record_rescue(run: RunLog, note: dict[str, str]) -> None:
 
 def _resume_trial(run: RunLog, trial: Trial) -> Outcome | None:
     if trial.failure:
-        return activation.roll_back(run, trial, trial.failure)
+        fault = Fault(trial.failure, frozenset(trial.failed_parts or ()), bool(trial.blameless))
+        return activation.roll_back(run, trial, fault)
     if run.component.store.linked(CURRENT) != trial.version:
         run.add_to_history("aborted", trial.previous, trial.version, "cut short, and not left live")
         run.component.state.set_trial(None)
         return None
     if trial.boots >= MAX_BOOTS:
-        return activation.roll_back(run, trial, f"its trial was cut short {trial.boots + 1} times")
+        reason = f"its trial was cut short {trial.boots + 1} times"
+        return activation.roll_back(run, trial, Fault(reason, blameless=bool(trial.going_back)))
     trial = trial.model_copy(update={"boots": trial.boots + 1})
     with best_effort("count this start"):
         run.component.state.set_trial(trial)
@@ -87,7 +111,7 @@ def repair_links(component: InstalledComponent, robotd: RobotSocket) -> None:
         if golden := component.golden():
             store.set_link(GOLDEN, golden)
         unproven = not (store.target(LAST_GOOD) and golden) and not component.state.trial()
-        if unproven and store.current and health_gate.probe(component, robotd)[0]:
+        if unproven and store.current and health_gate.is_working(component, robotd):
             activation.mark_good(component, store.current)
 
 
@@ -105,5 +129,5 @@ def stale_units(component: InstalledComponent) -> set[str]:
 def restart_stale(run: RunLog, version: str, skip: set[str]) -> AlreadyCurrent:
     stale = stale_units(run.component)
     for unit in sorted(stale - skip):
-        activation.restart_unit(run, unit)
+        release_start.restart_unit(run, unit)
     return AlreadyCurrent(version=version, stale=tuple(sorted(stale)) or None)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import threading
 from collections.abc import Iterator
 from typing import Literal
 
@@ -13,6 +14,7 @@ from updater.injected_dependencies import Environment
 MAX_EVENTS = 200
 MAX_REASON_LENGTH = 600
 _PROGRESS_HZ = 5
+_WAITING_REPORT_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class RunLog:
         self.number = number or component.history.next_run()
         self.candidate: str | None = None
         self.ending: Ending | None = None
+        self.warnings: list[str] = []
         self._phase = Phase.IDLE
         self._event_count = 0
         self._progress_limiter = RateLimiter(_PROGRESS_HZ)
@@ -59,6 +62,26 @@ class RunLog:
             progress = Progress(component=self.component.name, phase=self._phase, percent=percent)
             self.env.on_progress(progress)
 
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Keep reporting progress during a wait that has its own timeout, such as for a program.
+
+        A thread reports, so the caller must report nothing itself until the wait is over.
+        """
+        over = threading.Event()
+
+        def report() -> None:
+            while not over.wait(_WAITING_REPORT_S):
+                self.report_progress()
+
+        reporter = threading.Thread(target=report)
+        reporter.start()
+        try:
+            yield
+        finally:
+            over.set()
+            reporter.join()
+
     def note(self, text: str) -> None:
         log.info("%s", text)
         self.event("note", text=text)
@@ -75,7 +98,7 @@ class RunLog:
         version: str | None,
         reason: str | None = None,
     ) -> None:
-        self.ending = Ending(kind=kind, reason=reason and reason[:MAX_REASON_LENGTH])
+        self.ending = Ending(kind=kind, reason=reason[:MAX_REASON_LENGTH] if reason else None)
         entry = Entry(
             at=int(self.env.wall_clock()),
             component=self.component.name,

@@ -1,14 +1,16 @@
 """Restarts and signals systemd units for the update engine, by running systemctl."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from protocols.services import Layout
-from updater.injected_dependencies import RESTART_DELAY_S, UnitError
+from updater.injected_dependencies import RESTART_DELAY_S, UnitError, UnitSettingsError
 from updater.subprocesses import ProgramResult, run_program
 
-RESTART_TIMEOUT_S = 150.0
-"""Covers the time for robotd to sit the robot down and stop, plus systemd's start timeout."""
+RESTART_TIMEOUT_S = 300.0
+"""Longer than any unit's TimeoutStopSec plus TimeoutStartSec, so that systemd decides first."""
+_EXIT_MISCONFIGURED = "2"
 _COMMAND_TIMEOUT_S = 30.0
 _TIMER = "robot-restart-after-update"
 
@@ -22,7 +24,11 @@ class Systemd:
             return False
         # If the unit kept crashing, systemd refuses to start it until its failures are reset.
         self._run("systemctl", "reset-failed", unit)
-        _check(self._run("systemctl", "restart", unit, timeout_s=RESTART_TIMEOUT_S))
+        restarted = self._run("systemctl", "restart", unit, timeout_s=RESTART_TIMEOUT_S)
+        if restarted.failure and self._property(unit, "ExecMainStatus") == _EXIT_MISCONFIGURED:
+            journal = self._run("journalctl", f"--unit={unit}", "--lines=30", "--output=cat")
+            raise settings_error(journal.output)
+        _check(restarted)
         return True
 
     def signal(self, unit: str, signal: str) -> bool:
@@ -42,13 +48,23 @@ class Systemd:
         self._run("systemctl", "stop", f"{_TIMER}.timer")
 
     def _is_loaded(self, unit: str) -> bool:
-        shown = _check(self._run("systemctl", "show", "--property=LoadState", "--value", unit))
-        return shown.output.strip() not in ("not-found", "masked")
+        return self._property(unit, "LoadState") not in ("not-found", "masked")
+
+    def _property(self, unit: str, name: str) -> str:
+        shown = _check(self._run("systemctl", "show", f"--property={name}", "--value", unit))
+        return shown.output.strip()
 
     def _run(self, *command: str, timeout_s: float = _COMMAND_TIMEOUT_S) -> ProgramResult:
         if self._root != Path("/"):
             raise UnitError(f"systemd runs no robot under {self._root}: set service_manager")
         return run_program(command, timeout_s)
+
+
+def settings_error(log: str) -> UnitSettingsError:
+    """Quote the cause from the log of a daemon that has just refused its settings."""
+    causes = re.findall(r"cannot start: (.*)", log.rpartition("starting service=")[2])
+    cause = "; ".join(causes)[:300] or 'run "robotctl doctor" to see why'
+    return UnitSettingsError(f"it refuses its settings: {cause}")
 
 
 def _check(result: ProgramResult) -> ProgramResult:

@@ -1,13 +1,24 @@
-"""Serves `update.*`. Queries are answered here, and slow work runs in a separate job worker."""
+"""Serves `update.*`. Queries are answered here, and slow work runs in on-demand workers.
+
+Checks have a worker of their own. Anyone may ask for one, so they must never delay a job.
+"""
 
 import logging
+import time
 from functools import partial
 from typing import Any
 
 from actors.runtime.actor import Actor, SpawnError
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
-from actors.updates.job_queue import Job, JobQueue
+from actors.updates.job_queue import (
+    MAX_KILLS,
+    MAX_SILENCE_S,
+    ROLLBACK_METHODS,
+    Job,
+    JobQueue,
+    busy_error,
+)
 from actors.updates.messages import ClientCall, JobProgress, Recover, ScheduledCheck
 from actors.updates.settings import LoadedSettings
 from protocols import robot, update
@@ -19,11 +30,13 @@ from protocols.update import Phase, Progress
 from updater.component import InstalledComponent
 from updater.file_operations import Disk
 from updater.history import History
+from updater.status import status_of
 
 RETRY_S = 1800.0
 """How soon a scheduled check or update is retried after one of the _TEMPORARY_ERRORS."""
 HEALTH_TIMEOUT_S = 1.0
 SPAWN_RETRY_S = 10.0
+SILENCE_CHECK_S = 0.5
 _TEMPORARY_ERRORS = (Code.NETWORK, Code.PREFLIGHT_FAILED, Code.BUSY)
 
 log = logging.getLogger(__name__)
@@ -33,11 +46,17 @@ class _SpawnRetryDue(Message):
     pass
 
 
+class _SilenceCheckDue(Message):
+    pass
+
+
 class UpdatesActor(Actor[LoadedSettings]):
     def on_start(self) -> None:
         settings = self.settings.file
         self._history = History(self.launch.layout.resolve(settings.state_dir), Disk())
         self._jobs = JobQueue()
+        self._check_calls: dict[str, list[Call[Any]]] = {}
+        self._silence_check_set = False
         self._last_progress: dict[str, Progress] = {}
         for name, component in settings.component.items():
             self._jobs.add(Recover(name, starting=self.restart_info is None))
@@ -45,18 +64,38 @@ class UpdatesActor(Actor[LoadedSettings]):
                 self.send_after(settings.first_check, ScheduledCheck(name))
         self._start_next_job()
 
-    @serves(update.APPLY, update.ROLLBACK, update.SELECT, update.RESET_TO_GOLDEN)
-    @serves(update.CHECK, update.PIN)
+    @serves(update.APPLY, update.ROLLBACK, update.SELECT, update.RESET_TO_GOLDEN, update.PIN)
     def _on_job_call(self, call: Call[Any]) -> None:
+        component = self._component(call.params.component)
+        if call.method == update.APPLY.name and call.params.options.from_dir is None:
+            self._require_valid_settings()
+        must_wait = call.method in ROLLBACK_METHODS and self._jobs.running is not None
+        leaving = component.release_to_leave() if must_wait else None
+        request = ClientCall(component.name, call.method, call.params, str(call.caller), leaving)
+        self._jobs.add(request, call)
+        self._start_next_job()
+        if must_wait and not self._silence_check_set:
+            self._silence_check_set = True
+            self.send_after(SILENCE_CHECK_S, _SilenceCheckDue())
+
+    @serves(update.CHECK)
+    def _on_check(self, call: Call[update.Component]) -> None:
+        """Calls that arrive during a check share its result."""
         name = self._component(call.params.component).name
-        downloads = call.method == update.CHECK.name or (
-            call.method == update.APPLY.name and call.params.options.from_dir is None
-        )
-        if downloads and self.settings.error:
+        self._require_valid_settings()
+        if name not in self._check_calls:
+            request = ClientCall(name, call.method, call.params, str(call.caller))
+            self.spawn_worker("check", request, partial(self._on_check_finished, name))
+        self._check_calls.setdefault(name, []).append(call)
+
+    def _on_check_finished(self, component: str, outcome: object) -> None:
+        for call in self._check_calls.pop(component):
+            self.answer(call, outcome)
+
+    def _require_valid_settings(self) -> None:
+        if self.settings.error:
             message = f"{self.settings.error}: mend it, and restart updaterd"
             raise RpcError(Code.PREFLIGHT_FAILED, message)
-        self._jobs.add(ClientCall(name, call.method, call.params, str(call.caller)), call)
-        self._start_next_job()
 
     @serves(update.STATUS)
     def _on_status(self, call: Call[NoParams]) -> None:
@@ -94,7 +133,30 @@ class UpdatesActor(Actor[LoadedSettings]):
     def _on_job_progress(self, message: JobProgress) -> None:
         if job := self._jobs.running:
             job.phase = message.progress.phase
+            job.heard_at = self.now()
             self._publish_progress(message.progress, job.call)
+            if not isinstance(job.request, Recover) and not job.kills:
+                self._refuse_waiting_rollback(busy_error())
+
+    @handles(_SilenceCheckDue)
+    def _on_silence_check_due(self, due: _SilenceCheckDue) -> None:
+        job = self._jobs.running
+        self._silence_check_set = bool(job and self._jobs.waiting_rollback)
+        if not (job and self._silence_check_set):
+            return
+        self.send_after(SILENCE_CHECK_S, due)
+        if self.now() - job.heard_at < MAX_SILENCE_S:
+            return
+        if job.kills >= MAX_KILLS:
+            message = "updaterd's worker cannot be ended, as when the disk has stalled: reboot"
+            self._refuse_waiting_rollback(RpcError(Code.INTERNAL, message))
+        job.kills += 1
+        job.heard_at = self.now()
+        self.kill_worker("job")
+
+    def _refuse_waiting_rollback(self, error: RpcError) -> None:
+        if call := self._jobs.take_waiting_rollback():
+            self.answer(call, error)
 
     @handles(_SpawnRetryDue)
     def _on_spawn_retry_due(self, _: _SpawnRetryDue) -> None:
@@ -105,18 +167,25 @@ class UpdatesActor(Actor[LoadedSettings]):
 
     def _spawn(self, job: Job | None) -> None:
         if job:
+            job.heard_at = self.now()
             self.spawn_worker("job", job.request, partial(self._on_job_finished, job))
 
     def _on_job_finished(self, job: Job, outcome: object) -> None:
+        if isinstance(outcome, SpawnError) and job.kills:
+            job.kills = 0
+            self._spawn(job)
+            return
         if isinstance(outcome, SpawnError):
             log.error("%s: trying again in %.0f s", outcome.message, SPAWN_RETRY_S)
+            self._refuse_waiting_rollback(outcome)
             self.send_after(SPAWN_RETRY_S, _SpawnRetryDue())
             return
         self._jobs.running = None
         component = job.request.component
         if isinstance(outcome, UnreachableError):
             self._jobs.recover_from(job.request)
-            message = "the update's worker died: whatever it began is being finished or undone"
+            fate = "was silent, and was ended for a rollback" if job.kills else "died"
+            message = f"the update's worker {fate}: whatever it began is being finished or undone"
             log.error("%s", message)
             outcome = RpcError(Code.INTERNAL, f'{message}; see "robotctl update log"')
         if job.phase is not Phase.IDLE:
@@ -149,4 +218,4 @@ class UpdatesActor(Actor[LoadedSettings]):
                 extra |= health.model_dump(include={"healthy", "degraded", "reason"})
             else:
                 extra["reason"] = health.message
-        return component.status(self._jobs.phase(name)).model_copy(update=extra)
+        return status_of(component, self._jobs.phase(name), time.time()).model_copy(update=extra)

@@ -1,6 +1,7 @@
 """The worker that runs one job of the update engine. It may block, and it exits afterwards."""
 
 import os
+from functools import partial
 
 from actors.runtime.actor import Actor
 from actors.runtime.class_loader import resolve
@@ -33,6 +34,10 @@ class JobActor(Actor[LoadedSettings]):
             outcome = RpcError(error.code, error.message)
         self.reply(request, outcome)
 
+    def _report(self, request: JobRequest, progress: update.Progress) -> None:
+        self.heartbeat()
+        self.tell(request.reply_role, JobProgress(progress))
+
     def _run(self, request: JobRequest) -> object:
         from updater.engine import Engine
 
@@ -41,7 +46,7 @@ class JobActor(Actor[LoadedSettings]):
         env = Environment(
             robotd=RobotSocket(layout.resolve(settings.robot_socket)),
             services=resolve(settings.service_manager)(layout),
-            on_progress=lambda progress: self.tell(request.reply_role, JobProgress(progress)),
+            on_progress=partial(self._report, request),
             github_token=os.environ.get("GITHUB_TOKEN", "").strip() or None,
         )
         engine = Engine(InstalledComponent(request.component, settings, layout, Disk()), env)
@@ -58,7 +63,7 @@ class JobActor(Actor[LoadedSettings]):
             case ClientCall(params=update.Pin(version=version)):
                 engine.pin(version)
             case ClientCall(method=update.ROLLBACK.name):
-                return engine.switch("rollback", request.requested_by)
+                return engine.switch("rollback", request.requested_by, request.leaving)
             case ClientCall(method=update.RESET_TO_GOLDEN.name):
                 return engine.switch("golden", request.requested_by)
             case ClientCall(method=update.CHECK.name):

@@ -1,4 +1,8 @@
-"""The queue of updaterd's jobs, which run one at a time."""
+"""The queue of updaterd's jobs, which run one at a time.
+
+A rollback is refused as busy only for a run that shows itself to be alive. So it is queued behind
+any job, and then either that job reports progress, or it ends, or it is killed for its silence.
+"""
 
 from collections import deque
 from dataclasses import dataclass
@@ -6,19 +10,32 @@ from typing import Any
 
 from actors.runtime.rpc_messages import Call
 from actors.updates.messages import JobRequest, Recover
+from protocols import update
 from protocols.errors import Code, RpcError
 from protocols.update import Phase
 
 MAX_RECOVERIES = 4
 """The most attempts at a `Recover` job whose worker keeps dying. The update engine rolls a release
 back only after several interruptions of its trial, so this must allow that many attempts."""
+MAX_SILENCE_S = 10.0
+"""While a rollback waits, the running job is killed once it has been silent for this long."""
+MAX_KILLS = 6
+"""A worker that outlives this many kills is stuck in the kernel, and the rollback is refused."""
+ROLLBACK_METHODS = (update.ROLLBACK.name, update.RESET_TO_GOLDEN.name)
 
 
-@dataclass
+def busy_error() -> RpcError:
+    return RpcError(Code.BUSY, 'an update is running: follow it with "robotctl update watch"')
+
+
+@dataclass(eq=False)
 class Job:
     request: JobRequest
     call: Call[Any] | None = None
     phase: Phase = Phase.IDLE
+    heard_at: float = 0.0
+    """When the job started, last reported progress, or was last sent a kill."""
+    kills: int = 0
 
 
 class JobQueue:
@@ -30,14 +47,29 @@ class JobQueue:
         """Queue a job, unless it has no `call` and the same request is already queued or running.
 
         If `call` is given, raises RpcError when another client's job is queued or running, or the
-        running job has reported a phase other than IDLE.
+        running job has reported a phase other than IDLE. A rollback is refused only if another one
+        is waiting.
         """
         ahead = [job for job in (self.running, *self._waiting) if job]
-        if call and any(job.call or job.phase is not Phase.IDLE for job in ahead):
-            message = 'an update is running: follow it with "robotctl update watch"'
-            raise RpcError(Code.BUSY, message)
+        if call and call.method in ROLLBACK_METHODS:
+            if self.waiting_rollback:
+                raise RpcError(Code.BUSY, "another rollback is about to start: wait for it")
+        elif call and any(job.call or job.phase is not Phase.IDLE for job in ahead):
+            raise busy_error()
         if call or all(job.request != request for job in ahead):
             self._waiting.append(Job(request, call))
+
+    @property
+    def waiting_rollback(self) -> Job | None:
+        return next(
+            (j for j in self._waiting if j.call and j.call.method in ROLLBACK_METHODS), None
+        )
+
+    def take_waiting_rollback(self) -> Call[Any] | None:
+        """Remove the waiting rollback, if there is one, and return its call to be refused."""
+        if job := self.waiting_rollback:
+            self._waiting.remove(job)
+        return job.call if job else None
 
     def start_next(self) -> Job | None:
         """Mark the next job as running and return it. None if it must wait, or there is none."""

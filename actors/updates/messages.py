@@ -15,6 +15,8 @@ class ClientCall(JobRequest):
     method: str
     params: Params
     requested_by: str
+    leaving: str | None = None
+    """The release that a rollback is to leave, if it has to wait for other jobs."""
 
 
 class ScheduledCheck(JobRequest):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import time
@@ -13,7 +14,7 @@ from signal import SIGCONT, Signals
 from ducksim.updates.run_sample_daemon import pid_folder
 from protocols.services import SERVICES, Layout
 from updater.injected_dependencies import RESTART_DELAY_S, UnitError
-from updater.systemd import RESTART_TIMEOUT_S
+from updater.systemd import RESTART_TIMEOUT_S, settings_error
 
 _POLL_S = 0.05
 _DELAYED_KILL = 'sleep "$1" && [ "$(cat "$2")" = "$3" ] && shift 3 && kill "$@"'
@@ -38,7 +39,7 @@ class SimulatedUnits:
         pid = self._pid(unit)
         _wait(lambda: self._is_up(unit) or not self._is_running(pid), "it did not come up")
         if not self._is_running(pid):
-            raise UnitError(f"it exited at start: see log/{Path(unit).stem}.log")
+            raise self._why_it_exited(Path(unit).stem, pid)
         return True
 
     def signal(self, unit: str, signal: str) -> bool:
@@ -60,6 +61,16 @@ class SimulatedUnits:
 
     def cancel_later(self) -> None:
         self._restart_id_file.unlink(missing_ok=True)
+
+    def _why_it_exited(self, daemon: str, pid: int) -> UnitError:
+        """Only the simulator sees a daemon's exit status, so read the daemon's log."""
+        with contextlib.suppress(OSError):
+            log = (self._layout.root / f"log/{daemon}.log").read_text(errors="replace")
+            _, started, since = log.rpartition(f" pid={pid}\n")
+            last_run = since.partition("starting service=")[0]
+            if started and re.search(r"cannot start: .*\.toml", last_run):
+                return settings_error(last_run)
+        return UnitError(f"it exited at start: see log/{daemon}.log")
 
     def _pid_file(self, unit: str) -> Path:
         return self._pid_folder / unit.removesuffix(".service")

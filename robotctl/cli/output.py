@@ -14,6 +14,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 
 
 def ago(seconds: float) -> str:
+    if seconds < -120:
+        return "at an unknown time (it is dated in the future)"
     for unit, length_s in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length_s:
             return f"{seconds // length_s:.0f} {unit} ago"

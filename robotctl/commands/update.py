@@ -182,17 +182,21 @@ def _status_lines(status: update.Status) -> Iterator[str]:
     last = status.last_attempt
     now = time.time()
     failed = attempt and attempt.error and f"{ago(now - attempt.at)}: {attempt.error}"
+    if attempt and (attempt.failures or 0) > 1:
+        failed = f"{attempt.failures} times in a row, last {failed}"
     rows = {
         "phase": status.phase.replace("_", " "),
         "health": f"{health}: {status.reason}" if status.reason else health,
         "pinned to": status.pinned,
         "last good check": ago(now - status.last_checked) if status.last_checked else "never",
         "check failed": failed,
+        "warning": status.check_warning,
         "last update": last and f"{ago(now - last.at)}: {_summary(last)}",
         "settings ignored": status.settings_error,
     }
+    damaged = [("damaged", f"{f.path}: {f.consequence}") for f in status.damaged_files or ()]
     yield f"{status.component} {status.installed or '(no release installed)'}"
-    yield from (f"  {line}" for line in columns(row for row in rows.items() if row[1]))
+    yield from (f"  {line}" for line in columns(r for r in (*rows.items(), *damaged) if r[1]))
 
 
 def _event_lines(event: update.RunEvent) -> Iterator[str]:

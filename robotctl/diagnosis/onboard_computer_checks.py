@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from actors.robot.blackbox.retention import MIN_FREE_BYTES, list_recordings
-from protocols import build_info, recording
+from protocols import build_info, recording, update
 from protocols.errors import RpcError
 from protocols.health import Health
 from protocols.release import EARLIEST_CLOCK_S
@@ -17,6 +17,7 @@ from robotctl.diagnosis.finding import Finding, fail, ok, unchecked, warn
 from robotctl.diagnosis.snapshot import Snapshot
 
 CLOCK_TOLERANCE_S = 3600
+MIN_FREE_INODES = 100
 UPDATE_SPACE_BYTES = 500 * 2**20
 
 _RELOAD = 'correct it, then run "sudo systemctl restart updaterd"'
@@ -24,7 +25,7 @@ _RELOAD = 'correct it, then run "sudo systemctl restart updaterd"'
 
 def examine(snapshot: Snapshot, layout: Layout) -> Iterator[Finding]:
     yield from _processor(snapshot.health)
-    yield _clock(snapshot, layout, time.time())
+    yield _clock(layout, time.time())
     yield _disk(layout)
     yield from _software(snapshot)
     yield from _black_box(layout)
@@ -40,7 +41,7 @@ def _processor(health: Health | RpcError) -> Iterator[Finding]:
         yield ok("the processor", f"is at {health.cpu_temp_c:.0f} C")
 
 
-def _clock(snapshot: Snapshot, layout: Layout, now: float) -> Finding:
+def _clock(layout: Layout, now: float) -> Finding:
     part = "the clock"
     says = time.strftime("says %Y-%m-%d %H:%M UTC", time.gmtime(now))
     next_step = 'join a network, and see "timedatectl"'
@@ -48,8 +49,6 @@ def _clock(snapshot: Snapshot, layout: Layout, now: float) -> Finding:
         EARLIEST_CLOCK_S,
         datetime.fromisoformat(build_info.BUILT_AT or "2025-01-01").timestamp(),
     ]
-    if not isinstance(snapshot.updates, RpcError):
-        known_past_times += [status.last_checked or 0 for status in snapshot.updates]
     if now + CLOCK_TOLERANCE_S < max(known_past_times):
         return fail(part, f"{says}, which is in the past", next_step)
     timesyncd = layout.resolve("/run/systemd/timesync")
@@ -63,13 +62,16 @@ def _disk(layout: Layout) -> Finding:
     folder = next(filter(os.path.exists, (layout.state, *layout.state.parents)), Path("/"))
     try:
         free_bytes = shutil.disk_usage(folder).free
-        flags = os.statvfs(folder).f_flag
+        usage = os.statvfs(folder)
     except OSError as error:
         return fail(part, f"cannot be read: {error.strerror}", 'see "dmesg"')
-    if flags & os.ST_RDONLY:
+    if usage.f_flag & os.ST_RDONLY:
         return fail(part, "is read-only", 'see "dmesg": a failing SD card does this')
     says = f"has {free_bytes >> 20} MB free"
     next_step = 'free some: "sudo journalctl --vacuum-size=20M" is a start'
+    if usage.f_files and usage.f_favail < MIN_FREE_INODES:
+        says = f"is full: it has room for {usage.f_favail} more files"
+        return fail(part, says, 'find the many small files with "sudo du --inodes -x /"')
     if free_bytes < MIN_FREE_BYTES:
         return fail(part, f"is full: it {says}", next_step)
     if free_bytes < UPDATE_SPACE_BYTES:
@@ -87,18 +89,28 @@ def _software(snapshot: Snapshot) -> Iterator[Finding]:
         yield unchecked(part, "updaterd")
         return
     for status in snapshot.updates:
-        last = status.last_attempt
-        check = status.last_check_attempt
-        if status.settings_error:
-            yield fail("updater.toml", f"is being ignored: {status.settings_error}", _RELOAD)
-        if last and last.outcome.kind != "success":
-            says = f"was not changed by the last update: {last.outcome.reason}"
-            yield warn(part, says, 'run "robotctl update show"')
-        elif check and check.error:
-            says = f"could not check for updates: {check.error}"
-            yield warn(part, says, 'see to the network, then run "robotctl update check"')
-        else:
-            yield ok(part, f"is {status.component} {status.installed or 'with no release'}")
+        version = f"is {status.component} {status.installed or 'with no release'}"
+        yield from list(_update_problems(part, status)) or [ok(part, version)]
+
+
+def _update_problems(part: str, status: update.Status) -> Iterator[Finding]:
+    if status.settings_error:
+        yield fail("updater.toml", f"is being ignored: {status.settings_error}", _RELOAD)
+    if (last := status.last_attempt) and last.outcome.kind != "success":
+        says = f"was not changed by the last update: {last.outcome.reason}"
+        yield warn(part, says, 'run "robotctl update show"')
+    if (check := status.last_check_attempt) and check.error:
+        times = f", {check.failures} times in a row" if (check.failures or 0) > 1 else ""
+        says = f"could not check for updates{times}: {check.error}"
+        yield warn(part, says, 'see to the network, then run "robotctl update check"')
+    if status.check_warning:
+        says = f"may be out of date: {status.check_warning}"
+        yield warn(part, says, 'run "robotctl update check"')
+    for file in status.damaged_files or ():
+        set_aside = file.path.endswith(".damaged")
+        action = "delete the file" if set_aside else "restart updaterd, which sets the file aside"
+        next_step = f'check "robotctl update status", then {action}'
+        yield warn(file.path, f"is damaged: {file.consequence}", next_step)
 
 
 def _black_box(layout: Layout) -> Iterator[Finding]:

@@ -12,17 +12,26 @@ import zstandard
 from protocols import robot
 from protocols.errors import RpcError
 from protocols.file_parsing import parse_toml
-from protocols.health import Health
+from protocols.health import Fault, Health
 from protocols.services import Layout
-from protocols.update import ApplyOptions
+from protocols.update import ApplyOptions, Phase
 from protocols.update_settings import UpdaterSettings
 from updater.component import InstalledComponent
 from updater.engine import Engine
 from updater.file_operations import Disk
-from updater.injected_dependencies import Environment, UnitError
+from updater.injected_dependencies import Environment, UnitError, UnitSettingsError
+from updater.status import status_of
 
 UNIT = "[Service]\nExecStart=/opt/robot/daemon/current/bin/robot\n[Install]\n"
 LOCAL_SOURCE = 'source = { type = "local_dir", path = "/published" }'
+WORKING_ROBOTD = {
+    "robot.mode": robot.Mode(mode="walk"),
+    "robot.policies": robot.Policies(mode="walk", enabled=False, slots=()),
+    "robot.safeToRestart": robot.RestartSafety(safe=True),
+    "robot.move": robot.CommandResult(accepted=True),
+    "robot.enable": robot.CommandResult(accepted=True),
+    "robot.stop": robot.CommandResult(accepted=True),
+}
 
 
 def script(body):
@@ -129,6 +138,9 @@ class Board:
         self.now = 1_800_000_000.0
         self.restarted_at = 0.0
         self.behaviour = ""
+        self.dead_parts = []
+        """The hardware that is broken, whichever release is live."""
+        self.mistyped_units = set()
         self.token = None
         self.answers = {}
         self.calls = []
@@ -171,6 +183,8 @@ class Board:
 
     def restart(self, unit):
         self.calls.append(("restart", unit))
+        if unit in self.mistyped_units or (self.install_dir / f"current/{unit}.refuses").exists():
+            raise UnitSettingsError("it refuses its settings: unknown key 'rnage'")
         if unit == "robotd.service":
             behaviour = self.install_dir / "current/behaviour"
             self.behaviour = behaviour.read_text() if behaviour.exists() else ""
@@ -189,7 +203,10 @@ class Board:
     def cancel_later(self):
         self.calls.append(("cancel",))
 
-    def ask(self, method):
+    def status(self):
+        return status_of(self.component, Phase.IDLE, self.now)
+
+    def ask(self, method, params=None):
         if isinstance(answer := self.answers.get(method.name), RpcError):
             raise answer
         if method.name in self.answers:
@@ -198,14 +215,19 @@ class Board:
         if self.behaviour in ("crashes", "silent") or starting:
             return None
         if method is robot.HEALTH:
-            if "degraded" in self.behaviour:
-                return Health(healthy=False, degraded=True, reason="no servo answers")
-            return Health(healthy=self.behaviour != "unhealthy", reason="the loop is stalled")
-        return (
-            robot.Mode(mode="walk")
-            if method is robot.MODE and "hangs" not in self.behaviour
-            else None
-        )
+            return self._health()
+        if "hangs" in self.behaviour or f"deaf to {method.name}" in self.behaviour:
+            return None
+        return WORKING_ROBOTD.get(method.name)
+
+    def _health(self):
+        if self.behaviour == "unhealthy":
+            return Health(healthy=False, reason="the loop is stalled")
+        parts = ["the servo bus"] if "degraded" in self.behaviour else self.dead_parts
+        faults = [Fault(part=part, cause="is silent", next_step="check it") for part in parts]
+        if faults:
+            return Health(healthy=False, degraded=True, reason=str(faults[0]), faults=faults)
+        return Health(healthy=True)
 
 
 def contents(folder: Path):

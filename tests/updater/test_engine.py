@@ -48,6 +48,10 @@ def test_an_update_goes_through_every_phase_and_leaves_a_transcript(board):
         ({"behaviour": "silent"}, "robotd does not answer"),
         ({"behaviour": "unhealthy"}, "the loop is stalled"),
         ({"behaviour": "hangs"}, "but not commands"),
+        ({"behaviour": "deaf to robot.enable"}, "robot.enable gets no answer"),
+        ({"behaviour": "deaf to robot.move"}, "robot.move gets no answer"),
+        ({"behaviour": "deaf to robot.stop"}, "robot.stop gets no answer"),
+        ({"behaviour": "degraded"}, "the servo bus is silent"),
         ({"behaviour": "degraded, hangs"}, "but not commands"),
         ({"hooks/postinstall": script("echo no such user; exit 3")}, "status 3: no such user"),
         ({"bin/configd": script("echo ImportError: x >&2; exit 1")}, "ImportError: x"),
@@ -66,9 +70,8 @@ def test_a_bad_release_is_rolled_back_with_its_reason(board, files, reason):
     assert not board.component.state.trial()
 
 
-@pytest.mark.parametrize("behaviour", ["slow", "degraded"])
-def test_a_slow_starter_and_a_board_without_servo_power_keep_the_release(board, behaviour):
-    assert board.install("1.1.0", {"behaviour": behaviour}).outcome == "applied"
+def test_a_slow_starter_is_kept(board):
+    assert board.install("1.1.0", {"behaviour": "slow"}).outcome == "applied"
 
 
 def test_a_robotd_that_still_runs_the_old_release_fails_the_health_gate(board):
@@ -87,7 +90,7 @@ def test_a_rollback_that_cannot_restart_the_robot_says_so(board):
     (board.install_dir / "current/behaviour").write_text("crashes")
     error = error_from(board.install, "1.1.0", {"behaviour": "silent"})
     assert (error.code, board.live) == (Code.ROLLBACK_FAILED, "1.0.0")
-    assert board.log()[0][2] == "rolled_back"
+    assert "1.0.0 is back, but robotd.service did not restart" in error.message
 
 
 def test_every_swap_runs_the_live_releases_postinstall_so_its_units_come_back(board):
@@ -318,11 +321,11 @@ def test_the_schedule_never_returns_to_a_release_that_was_rolled_back(board):
 
 
 def test_status_shows_a_failed_check_beside_the_last_good_one(board):
-    good_at = board.component.status(Phase.IDLE).last_checked
+    good_at = board.status().last_checked
     board.now += 3600
     (board.publisher.folder / "1.0.0.manifest.json").unlink()
     error_from(board.engine().check)
-    status = board.component.status(Phase.IDLE)
+    status = board.status()
     assert (status.last_checked, status.last_check_attempt.at) == (good_at, good_at + 3600)
     assert "holds no" in status.last_check_attempt.error
 

@@ -78,7 +78,7 @@ def test_a_run_outlives_its_caller_and_status_answers_throughout_with_robotd_fro
             )
             frozen.close()
             with pytest.raises(CallError) as busy:
-                client.call("update.rollback", component="daemon")
+                client.call("update.apply", **LATEST)
             assert busy.value.code == 1
             watcher.send(id=1, method="update.subscribe")
             assert watcher.read()["params"]["phase"] == "downloading"
@@ -116,6 +116,36 @@ def test_a_worker_killed_during_the_trial_leaves_it_to_be_finished(board, victim
         )
 
 
+def test_a_rollback_is_busy_only_while_a_run_is_alive_and_a_check_never_is(board):
+    hook = script('touch "$ROBOT_ROOT/hooked"; until [ -e "$ROBOT_ROOT/go" ]; do sleep 0.05; done')
+    board.publish("1.1.0", {"hooks/postinstall": hook})
+    with updaterd(board), SocketClient(board.socket) as client, SocketClient(board.socket) as owner:
+        client.send(id=1, method="update.apply", params=LATEST)
+        try:
+            wait_for((board.root / "hooked").exists)
+            with pytest.raises(CallError, match="an update is running"):
+                owner.call("update.rollback", component="daemon")
+            assert owner.call("update.check", component="daemon")["state"] == "up_to_date"
+        finally:
+            (board.root / "go").touch()
+        wait_for(lambda: board.log()[0] == ("1.0.0", "1.1.0", "success"))
+
+
+def test_checks_that_hang_delay_no_rollback_and_share_one_worker(board):
+    board.install("1.1.0")
+    with socket.create_server(("127.0.0.1", 0)) as silent, contextlib.ExitStack() as stack:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        board.configure("job_nice = 0", f'source = {{ type = "http", url = "{url}" }}\n{NO_UNITS}')
+        daemon = stack.enter_context(updaterd(board))
+        owner, *viewers = (stack.enter_context(SocketClient(board.socket)) for _ in range(4))
+        for viewer in viewers:
+            viewer.send(id=1, method="update.check", params={"component": "daemon"})
+        with silent.accept()[0]:
+            assert owner.call("update.rollback", component="daemon")["to"] == "1.0.0"
+        assert all("cannot fetch" in viewer.read()["error"]["message"] for viewer in viewers)
+        assert daemon.log.count("check is ready") == 1
+
+
 def test_a_download_resumes_after_updaterd_is_killed(board):
     with updaterd(board) as daemon:
         begin_a_stalled_download(board)
@@ -148,6 +178,8 @@ def test_the_schedule_shows_a_failed_check_and_then_installs_a_mandatory_release
 def test_with_broken_settings_it_starts_says_why_and_can_still_roll_back(board):
     board.configure()
     board.install("1.1.0", {"systemd/robotd.service": None})
+    units = board.component.store.path("1.0.0") / "systemd"
+    (units / "robotd.service").rename(units / "tofd.service")
     (board.layout.config / "updater.toml").write_text("hw_revv = 1")
     with updaterd(board), SocketClient(board.socket, timeout_s=120) as client:
         assert "hw_revv" in status(board)["settings_error"]
