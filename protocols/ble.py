@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from protocols.base_models import Params, Result
-from protocols.method import Method
+from protocols.method import Event, Method
 from protocols.services import BTD, Service  # noqa: F401 (public as robotctl.api.ble.Service)
 from protocols.via_and_priority import Via
 
@@ -43,7 +43,14 @@ class Authentication(Result):
     attempts_remaining: int
 
 
+class PhoneRefused(Result):
+    reason: str
+
+
 # fmt: off
+PHONE_REFUSED = Event("system.phoneRefused", PhoneRefused,
+                      "A second phone is about to be disconnected. The first phone gets this too.",
+                      ours=True)
 AUTHENTICATE = Method("system.authenticate", Authenticate, Authentication,
                       "Open a Bluetooth session. A wrong PIN gives `authenticated: false`.",
                       service=BTD, via=Via.BLE)

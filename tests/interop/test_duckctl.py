@@ -14,7 +14,7 @@ import pytest
 
 from protocols.services import CONFIGD
 from tests.support.daemon import Daemon
-from tests.support.fake_bluez import LaptopBluez, RobotBluez
+from tests.support.fake_bluez import LaptopBluez, Phone, RobotBluez
 from tests.support.private_bus import PrivateBus
 from tests.support.releases import LOCAL_SOURCE, Board
 from tests.support.simulation import Simulation
@@ -122,6 +122,11 @@ def test_duckctl_applies_rolls_back_and_selects_releases(duckctl):
     assert [each["to"] for each in duckctl.result("update", "log")][:2] == ["1.1.0", "1.0.0"]
     with duckctl.start("update", "watch") as watching:
         assert any("idle" in line for line in watching.stderr)
+        with Phone(duckctl.robot, 3) as second:  # Its refusal must not end the first phone's call.
+            second.write(b"{")
+            assert (second.read()["method"], second.read()) == ("system.phoneRefused", None)
+        assert any("system.phoneRefused" in line for line in watching.stderr)
+        assert watching.poll() is None
     assert duckctl.result("update", "select", "1.0.0")["to"] == "1.0.0"
 
 
@@ -129,6 +134,13 @@ def test_duckctl_reports_a_wrong_pin_and_methods_that_are_not_served(duckctl):
     assert "PIN" in duckctl.run("--pin", "111111", "info", status=1)
     assert "not available over Bluetooth" in duckctl.run("call", "system.pairingPin", status=1)
     assert "unknown method" in duckctl.run("account", "status", status=1)
+
+
+def test_duckctl_is_told_why_it_is_refused_as_a_second_phone(duckctl):
+    with Phone(duckctl.robot, 2) as first:
+        assert first.call("system.authenticate", pin="000000")["authenticated"]
+        assert "another phone is connected to this robot" in duckctl.run("info", status=1)
+        assert first.call("system.info")["name"]
 
 
 def rename(duckctl, name):

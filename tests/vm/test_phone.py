@@ -29,7 +29,8 @@ def local(guest, method, **params):
 
 def call(phone, method, **params):
     assert phone.write(line(method, **params)) is None
-    answer = json.loads(phone.read())
+    while (answer := json.loads(phone.read())).get("method") == "system.phoneRefused":
+        pass
     return answer.get("error") or answer["result"]
 
 
@@ -129,20 +130,21 @@ def test_logs_and_services_come_from_the_real_systemd(guest):
         assert (states["btd.service"], states["tofd.service"]) == ("active", "inactive")
 
 
-def test_a_second_phone_is_refused_and_receives_nothing(guest):
+def test_a_second_phone_is_told_why_it_is_refused_and_receives_no_answer(guest):
     # btvirt delivers data only if both ends give a connection the same handle. This is the robot's
     # second connection, so the second phone first makes a dummy connection of its own.
     with contextlib.closing(guest.make("link", SECOND, BYSTANDER)), logged_in(guest) as first:
         with connected(guest, SECOND) as second:
             assert second.encrypt()
             second.subscribe()
-            second.write("{}\n")  # BlueZ acknowledges it before btd can refuse.
-            assert (second.read(), second.chunk_sizes()) == (None, [])
+            second.write("{}\n")
+            assert "another phone is connected" in second.read()
+            assert second.read() is None
         assert "name" in call(first, "system.info")
         with connected(guest, SECOND) as silent:  # Its bond has restored its subscription.
             assert silent.encrypt()
             assert "name" in call(first, "system.info")
-            assert (silent.read(), silent.chunk_sizes()) == (None, [])
+            assert all("system.phoneRefused" in heard for heard in iter(silent.read, None))
     run = "$(systemctl show --value -p InvocationID btd)"
     log = guest.sh(f"journalctl _SYSTEMD_INVOCATION_ID={run}")
     assert f"disconnecting {SECOND}: another phone is connected" in log

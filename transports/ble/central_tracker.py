@@ -3,7 +3,7 @@
 A GATT notification goes to every subscriber, and BlueZ never says who they are. So a device counts
 as a subscriber if it was connected when anyone subscribed, or if it has used the characteristic.
 A *trusted* device (one with BlueZ's Trusted flag, such as a paired gamepad) counts only in the
-second case. btd sends nothing while any such subscriber but the active central is connected.
+second case. btd sends no answer while any such subscriber but the active central is connected.
 """
 
 from transports.ble.backend import WriteRefusedError
@@ -73,6 +73,9 @@ class CentralTracker:
         if self.active == central:
             self.active = None
         return True
+
+    def is_evicted(self, central: str) -> bool:
+        return central in self._evicted
 
     def eavesdroppers(self) -> set[str]:
         """The centrals, other than the active one, that might receive a notification now."""

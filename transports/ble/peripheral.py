@@ -8,7 +8,7 @@ from functools import partial
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.service_client import ServiceClient
-from protocols import system
+from protocols import ble, rpc, system
 from protocols.base_models import NoParams
 from protocols.session import API_VERSION, Peer
 from protocols.via_and_priority import Priority, Via
@@ -24,6 +24,12 @@ from transports.rpc.gateway import Gateway
 BURST_CHUNKS = 16
 BURST_PAUSE_S = 0.02
 TIMEOUT_CHECK_S = 5.0
+REFUSAL_READ_S = 1.0
+"""How long a second phone gets to finish its first call and read why it is refused."""
+SECOND_PHONE_REASON = (
+    "another phone is connected to this robot, so a second one is refused: "
+    "try again when the first has disconnected"
+)
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +71,7 @@ class Peripheral:
         self._on_started: Callable[[], None] | None = on_started
         self._centrals = CentralTracker()
         self._session: PhoneSession | None = None
+        self._after_whole_line = False
         self._tasks = asyncio.TaskGroup()
         self._transmit_job = _Job(self._tasks, self._transmit)
         self._advertise_job = _Job(self._tasks, self._advertise)
@@ -122,9 +129,11 @@ class Peripheral:
         try:
             self._centrals.activate(central)
         except WriteRefusedError:
-            if self._centrals.active:
-                self._evict(central, "another phone is connected")
-            raise
+            if not self._centrals.active:
+                raise
+            # The write succeeds, as a failed one carries no text and its client would give up.
+            self._refuse(central, "another phone is connected", REFUSAL_READ_S)
+            return
         self._session = self._session or self._start_session(central)
         self._session.feed(data, mtu)
 
@@ -134,6 +143,7 @@ class Peripheral:
             self._actor.save_state(self._lockout)
 
         log.info("session with %s began", central)
+        self._after_whole_line = False
         peer = Peer(rank=Priority.APP, name=f"phone {central}")
         gateway = Gateway(self._actor.launch.layout, Via.BLE, peer)
         fetch_pin = partial(self._pin_client.request, system.PAIRING_PIN, NoParams())
@@ -153,6 +163,22 @@ class Peripheral:
             _Job(self._tasks, partial(self._radio.disconnect, central)).request()
             self._on_centrals_changed(reason)
 
+    def _refuse(self, central: str, reason: str, read_s: float = 0.0) -> None:
+        """Tell a second phone why it is refused, and then disconnect it."""
+
+        async def explain_and_disconnect() -> None:
+            # The first phone gets every notification too. This one must not split one of its lines,
+            # nor be its first, which duckctl takes for the answer to its PIN.
+            if self._after_whole_line:
+                await self._radio.notify(_refusal_chunks())
+                await asyncio.sleep(read_s)
+            if self._centrals.is_evicted(central):
+                await self._radio.disconnect(central)
+
+        if self._centrals.evict(central):
+            log.warning("disconnecting %s: %s", central, reason)
+            _Job(self._tasks, explain_and_disconnect).request()
+
     def _on_centrals_changed(self, reason: str) -> None:
         if self._session and self._session.central != self._centrals.active:
             self._end_session(reason)
@@ -170,9 +196,10 @@ class Peripheral:
         while (session := self._session) and session.unsent_bytes():
             if eavesdroppers := self._centrals.eavesdroppers():
                 for central in eavesdroppers:
-                    self._evict(central, "it might hear another phone's answers")
+                    self._refuse(central, "it might hear another phone's answers")
                 return
             chunks = session.take_chunks(BURST_CHUNKS)
+            self._after_whole_line = chunks[-1].endswith(b"\n")
             await self._radio.notify(chunks)
             if len(chunks) == BURST_CHUNKS:
                 await asyncio.sleep(BURST_PAUSE_S)
@@ -193,3 +220,11 @@ class Peripheral:
         if self._on_started:
             self._on_started()
             self._on_started = None
+
+
+def _refusal_chunks() -> list[bytes]:
+    """An event, because a client takes any line with an id for its own answer."""
+    params = ble.PHONE_REFUSED.encode(ble.PhoneRefused(reason=SECOND_PHONE_REASON))
+    line = rpc.request_line(None, ble.PHONE_REFUSED.name, params)
+    size = ble.chunk_bytes(ble.DEFAULT_MTU)
+    return [line[start : start + size] for start in range(0, len(line), size)]

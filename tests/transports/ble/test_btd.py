@@ -78,18 +78,18 @@ def test_a_radio_that_cannot_advertise_during_a_link_keeps_the_session(board, mo
     assert board.count_in_log("Bluetooth is unavailable") == failures
 
 
-def test_a_second_phone_is_refused_and_the_first_goes_on(board):
+def test_a_second_phone_is_told_why_it_is_refused_and_the_first_goes_on(board):
     with Phone(board.bluez, 1) as first:
         board.log_in(first)
         second = Phone(board.bluez, 3)
-        with pytest.raises(DBusError, match="another phone is connected"):
-            second.write(b"{")
+        second.write(b"{")
+        assert "another phone is connected" in second.read()["params"]["reason"]
         assert second.read() is None
         assert "name" in first.call("system.info")
     assert "Traceback" not in board.btd.log
 
 
-def test_a_second_subscriber_receives_nothing_even_if_its_bond_restored_the_subscription(board):
+def test_a_second_subscriber_receives_no_answer_even_if_its_bond_restored_the_subscription(board):
     with (
         Phone(board.bluez, 1) as first,
         Phone(board.bluez, 5, subscribe=False, trusted=True) as pad,
@@ -98,7 +98,7 @@ def test_a_second_subscriber_receives_nothing_even_if_its_bond_restored_the_subs
         for subscribe in (True, False):
             spy = Phone(board.bluez, 4, subscribe=subscribe)
             assert "name" in first.call("system.info")
-            assert (spy.read(), spy.chunks) == (None, [])
+            assert (spy.read()["method"], spy.read()) == ("system.phoneRefused", None)
         assert pad.address in board.bluez.links
 
 
