@@ -13,7 +13,7 @@ from actors.flock.node import Node
 from actors.flock.rejoin_guard import RejoinGuard
 from actors.flock.role_behaviours import Action, robot_calls
 from actors.flock.task_member import Member
-from actors.runtime.actor import Actor
+from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
@@ -41,7 +41,9 @@ class _Tick(Message):
     pass
 
 
-class FlockActor(Actor[FlockSettings]):
+class FlockActor(AsyncioActor[FlockSettings]):
+    """Has its own connections to robotd, as a frozen relay would deliver a kick after a stop."""
+
     def on_start(self) -> None:
         self._time: Callable[[], float] = resolve(self.settings.member.clock)(self.launch.layout)
         self._store = MembershipStore(self.launch.layout)
