@@ -36,10 +36,11 @@ def eventually(check, what, timeout_s=RECOVERY_TIMEOUT_S):
 
 
 class ChaosRobot(RemoteDuck):
-    """A simulated duck that runs every service."""
+    """A simulated duck that runs every service, unless `services` names some."""
 
-    def __init__(self, root, seed):
-        super().__init__(root, services=None, seed=seed, settings={"updater.toml": {"job_nice": 0}})
+    def __init__(self, root, seed, services=None, **options):
+        settings = {"updater.toml": {"job_nice": 0}}
+        super().__init__(root, services=services, seed=seed, settings=settings, **options)
 
     def processes(self, daemon):
         """A daemon's supervisor, which is its main process, and then its workers, oldest first."""

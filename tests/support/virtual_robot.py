@@ -99,6 +99,10 @@ class VirtualSocket(SocketServer):
             self.reply(request, UnreachableError(Code.INTERNAL, "configd is down"))
         else:
             self.reply(request, Countdown(in_seconds=0))
+            self.on_power_off()
+
+    def on_power_off(self):
+        """A test may replace this."""
 
 
 class VirtualClient(PeerChannel):
@@ -154,7 +158,7 @@ class VirtualRobot:
             Worker("control", f"{__name__}.VirtualControl"),
         )
         service = replace(ROBOTD, workers=workers)
-        self.system = VirtualSystem(Launch(service, self.layout, self.settings))
+        self.system = VirtualSystem(Launch(service, self.layout, self.settings), self.physics.time)
         self.connect()
 
     def reboot(self):
@@ -166,7 +170,12 @@ class VirtualRobot:
         self.socket = self.system.actor("socket")
         self._clients = {}
         self._events = []
-        VirtualClient(self.socket, events=self._events).send("robot.subscribe", {}, lambda _: None)
+        self._subscriber = VirtualClient(self.socket, events=self._events)
+        self._subscriber.send("robot.subscribe", {}, lambda _: None)
+
+    def disconnect_all(self):
+        for client in (self._subscriber, *self._clients.values()):
+            client.session.close()
 
     def _client(self, who):
         if who not in self._clients:

@@ -19,15 +19,16 @@ from protocols.actor_messages import Message
 class VirtualSystem:
     """A supervisor and its workers. Messages are pickled, as between real processes."""
 
-    def __init__(self, launch: Launch) -> None:
-        self.now = 0.0
+    def __init__(self, launch: Launch, now: float = 0.0) -> None:
+        self.now = now
         self.notices: list[str] = []
         """What the supervisor has told systemd."""
         self._queue: list[tuple[float, int, int, int, bytes]] = []
         self._order = itertools.count()
         self._pids = itertools.count(1)
         self._actors: dict[int, BaseActor[Any]] = {}
-        self._frozen: set[int] = set()
+        self._frozen: dict[int, list[tuple[int, object]]] = {}
+        """For each frozen pid, the messages that wait for it, with their senders."""
         self.supervisor = Supervisor(self.notices.append, self.kill)
         self._adopt(self.supervisor)
         self.post(self.supervisor.pid, lifecycle_messages.Start(launch, "supervisor"))
@@ -52,7 +53,20 @@ class VirtualSystem:
             self.post(self.supervisor.pid, thespian.ChildActorExited(_address(pid)))
 
     def freeze(self, pid: int) -> None:
-        self._frozen.add(pid)
+        self._frozen.setdefault(pid, [])
+
+    def is_alive(self, pid: int) -> bool:
+        return pid in self._actors
+
+    def is_frozen(self, pid: int) -> bool:
+        return pid in self._frozen
+
+    def thaw(self) -> None:
+        frozen = self._frozen
+        self._frozen = {}
+        for pid, messages in frozen.items():
+            for sender, message in messages:
+                self.post(pid, message, sender)
 
     def advance(self, seconds: float) -> None:
         end = self.now + seconds
@@ -62,7 +76,9 @@ class VirtualSystem:
             message = pickle.loads(data)
             if isinstance(message, thespian.ActorExitRequest):
                 self.kill(pid)
-            elif pid in self._actors and pid not in self._frozen:
+            elif pid in self._frozen:
+                self._frozen[pid].append((sender, message))
+            elif pid in self._actors:
                 self._actors[pid].receiveMessage(message, _address(sender))
         self.now = max(self.now, end)
 
@@ -92,7 +108,8 @@ class _Process:
         self._system, self._pid = system, pid
 
     def actor_send(self, to: ActorAddress, message: object) -> None:
-        self._system.post(int(to.addressDetails), message, self._pid)
+        if self._system.is_alive(self._pid):
+            self._system.post(int(to.addressDetails), message, self._pid)
 
     def wakeupAfter(self, period_s: float, payload: object) -> None:
         wakeup = thespian.WakeupMessage(period_s, payload)
