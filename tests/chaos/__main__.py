@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import os
 import shutil
 import sys
 import tempfile
@@ -18,15 +19,20 @@ parser.add_argument("--seed", type=int, default=0, help="decides the faults and 
 parser.add_argument("--only", choices=FAULTS, action="append", help="may be repeated")
 options = parser.parse_args()
 
+kinds = options.only or list(FAULTS)
+if "break_disk" in kinds and os.geteuid() != 0:
+    print("Leaving out the disk faults, which need root.")
+    kinds.remove("break_disk")
+
 root = Path(tempfile.mkdtemp(prefix="chaos-", dir="/tmp"))
 terminal = sys.stdout
 runner = ChaosRunner(options.seed, report=lambda line: print(line, file=terminal, flush=True))
 try:
     with contextlib.redirect_stdout(None):
-        runner.run(root, options.faults, options.only or list(FAULTS))
+        runner.run(root, options.faults, kinds)
 except AssertionError as broken:
     traceback.print_exception(broken, limit=-1)
     sys.exit(f"An invariant broke after {len(runner.injected)} faults. The logs are under {root}.")
 shutil.rmtree(root)
-kinds = ", ".join(f"{n} {kind}" for kind, n in collections.Counter(runner.injected).most_common())
-print(f"No invariant broke in {len(runner.injected)} faults: {kinds}.\n{runner.summary}")
+counts = ", ".join(f"{n} {kind}" for kind, n in collections.Counter(runner.injected).most_common())
+print(f"No invariant broke in {len(runner.injected)} faults: {counts}.\n{runner.summary}")

@@ -4,6 +4,7 @@ import asyncio
 import bisect
 import collections
 import contextlib
+import math
 import threading
 import time
 
@@ -16,6 +17,12 @@ from tests.support.remote import agent
 _PERIOD_S = 0.05
 _ENDINGS = ("hang up", "send zero", "go silent")
 _SILENCE_S = 1.5
+_PAUSE_S = 0.5
+
+
+def _latest(times, before):
+    index = bisect.bisect(times, before)
+    return times[index - 1] if index else -math.inf
 
 
 class Drivers(threading.Thread):
@@ -26,14 +33,17 @@ class Drivers(threading.Thread):
         self._token = token
         self._rng = rng
         self._command_times = collections.defaultdict(list)
+        self._fresh_act_times = collections.defaultdict(list)
         self._driving = threading.Lock()
         self._pause_requested = threading.Event()
 
     def last_command_at(self, priority, before):
         """When a driver of this priority last sent a twist, on the monotonic clock."""
-        times = self._command_times[priority]
-        index = bisect.bisect(times, before)
-        return times[index - 1] if index else -float("inf")
+        return _latest(self._command_times[priority], before)
+
+    def last_fresh_act_at(self, priority, before):
+        """When a driver of this priority last began to drive, or went on after a pause."""
+        return _latest(self._fresh_act_times[priority], before)
 
     @contextlib.contextmanager
     def paused(self):
@@ -55,7 +65,11 @@ class Drivers(threading.Thread):
 
     def _command_ticks(self, priority, seconds):
         until = time.monotonic() + seconds
+        previous = -math.inf
         while (now := time.monotonic()) < until and not self._pause_requested.is_set():
+            if now - previous > _PAUSE_S:
+                self._fresh_act_times[priority].append(now)
+            previous = now
             self._command_times[priority].append(now)
             yield
 

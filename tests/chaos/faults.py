@@ -12,6 +12,7 @@ import time
 from actors.body.joints import JOINTS
 from protocols.services import UPDATERD
 from protocols.system import DAEMONS
+from tests.chaos import orders
 from tests.chaos.robot import SERVICES, eventually, ignoring_down_services
 from transports.unix.call_router import MAX_CLIENTS
 
@@ -71,7 +72,43 @@ def corrupt_bus(duck, rng):
     try:
         yield f"bus: {' '.join(map(str, fault.values()))}", set()
     finally:
-        duck.clear()
+        duck.clear_bus()
+
+
+def heat(duck, rng):
+    fault = {"kind": "heat", "joint": rng.choice(JOINTS).name, "celsius": 72}
+    duck.lasting_faults["heat"] = fault
+    duck.inject(**fault)
+    yield f"heat {fault['joint']}", set()
+
+
+def empty_battery(duck, rng):
+    duck.lasting_faults["battery"] = {"kind": "volts", "volts": rng.choice((5.5, 6.2))}
+    duck.inject(**duck.lasting_faults["battery"])
+    yield "empty the battery", set(DAEMONS)
+
+
+def break_disk(duck, rng):
+    """The disk of `/var/lib/robot`. A stall ends by itself, as no process can restart during it."""
+    how = rng.choice(("fill", "make_read_only", "stall"))
+    ending = threading.Timer(rng.uniform(2, 5), duck.disk.repair)
+    duck.disk.repair()
+    getattr(duck.disk, how)()
+    if how == "stall":
+        ending.start()
+    try:
+        yield f"disk: {how}", set()
+    finally:
+        ending.cancel()
+        duck.disk.repair()
+
+
+def order(duck, rng):
+    """Not a fault, but what the faults must not defeat."""
+    name = rng.choices(("stop", "halt", "relax", "shutdown"), (4, 4, 2, 1))[0]
+    transport = rng.choice(("unix", "websocket", "ble")[: 3 if name == "halt" else 2])
+    outcome = orders.send(duck, name, transport)
+    yield f"{name} over {transport}: {outcome}", set(DAEMONS) if name == "shutdown" else set()
 
 
 def flood(duck, rng):
@@ -155,5 +192,9 @@ FAULTS = {
         (abandon, 10),
         (cut_broker, 6),
         (interrupt_update, 4),
+        (heat, 5),
+        (empty_battery, 2),
+        (break_disk, 10),
+        (order, 25),
     )
 }

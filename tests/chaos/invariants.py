@@ -8,6 +8,8 @@ from tests.chaos.robot import eventually, ignoring_down_services
 
 STALE_TWIST_S = 2.0
 """The deadman plus a network peer's round-trip limit, doubled to allow for a busy host."""
+MAX_HOT_TICKS = 200
+"""Twice the two seconds that it takes to read a temperature and act on it."""
 
 
 class InvariantMonitor(threading.Thread):
@@ -24,11 +26,16 @@ class InvariantMonitor(threading.Thread):
 
 
 class TwistMonitor(InvariantMonitor):
-    """No twist is applied without a lease holder who is still asking for one."""
+    """No twist is applied without a lease holder who is still asking for one.
+
+    Nor is one applied during a halt, after a stop without a fresh act, or while a servo is hot.
+    """
 
     ticks = 0
     moving_ticks = 0
     oldest_s = 0.0
+    _hot_moving_ticks = 0
+    _moved_at = ()
 
     def monitor(self):
         with self.duck.connect() as robotd:
@@ -38,20 +45,39 @@ class TwistMonitor(InvariantMonitor):
 
     def check(self, state):
         self.ticks += 1
+        at = state["t_ns"] / 1e9
+        orders = [each for each in self.duck.orders[-5:] if each.accepted_at < at < each.ended_at]
+        if any(each.name == "halt" for each in orders) and "halted_by" not in state:
+            self.violations.append("an accepted halt was lost")
         if not any(state["move"]["applied"]):
             return
         self.moving_ticks += 1
         if "holder" not in state:
             self.violations.append(f"a twist with no lease holder: {state['move']}")
             return
-        at = state["t_ns"] / 1e9
         priority = state["holder"]["rank"]
+        self._check_stops(orders, priority, at)
+        self._check_heat()
         age_s = at - self.duck.drivers.last_command_at(priority, at)
         self.oldest_s = max(self.oldest_s, age_s)
         if age_s > STALE_TWIST_S:
             self.violations.append(
                 f"a twist {age_s:.1f} s after the {priority} driver's last: {state['move']}"
             )
+
+    def _check_stops(self, orders, priority, at):
+        fresh_act_at = self.duck.drivers.last_fresh_act_at(priority, at)
+        for order in orders:
+            was_driving = any(fresh_act_at < each < order.sent_at for each in self._moved_at)
+            if was_driving or order.name != "stop":
+                self.violations.append(f"a twist after a {order.name}, with no fresh act")
+        self._moved_at = (*self._moved_at[-200:], at)
+
+    def _check_heat(self):
+        is_hot = "heat" in self.duck.lasting_faults
+        self._hot_moving_ticks = self._hot_moving_ticks + 1 if is_hot else 0
+        if self._hot_moving_ticks == MAX_HOT_TICKS:
+            self.violations.append("it walks on with a hot servo")
 
 
 class StoreMonitor(InvariantMonitor):

@@ -6,7 +6,9 @@ import math
 
 import psutil
 
+from ducklib.files import replace_file
 from ducksim.ble_radio import phone_socket
+from ducksim.board.host import power_request
 from protocols.services import CONFIGD, FLOCKD, MEDIAD, PADD, ROBOTD, TOFD, UPDATERD
 from protocols.system import DAEMONS, WELL_KNOWN_PIN
 from tests.support.remote import RemoteDuck
@@ -41,6 +43,39 @@ class ChaosRobot(RemoteDuck):
     def __init__(self, root, seed, services=None, **options):
         settings = {"updater.toml": {"job_nice": 0}}
         super().__init__(root, services=services, seed=seed, settings=settings, **options)
+        self.orders = []
+        self.lasting_faults = {}
+        """Heat and an empty battery, by kind. They last until the robot has responded to them."""
+
+    @property
+    def powered_off(self):
+        with contextlib.suppress(FileNotFoundError):
+            return power_request(self.layout()).read_text().strip() == "power-off"
+        return False
+
+    @property
+    def halt_is_on_disk(self):
+        return (self.layout().state / "robotd/halt.json").exists()
+
+    def limits(self):
+        return self.call("robot.health").get("limited_by", [])
+
+    def clear_bus(self):
+        self.clear()
+        for fault in self.lasting_faults.values():
+            self.inject(**fault)
+
+    def make_movable(self):
+        """Switch it on, resume it and reboot its failed servos. True once nothing limits it."""
+        if self.powered_off:
+            replace_file(power_request(self.layout()), b"reboot")
+        if power_request(self.layout()).exists():
+            return False
+        self.call("robot.resume")
+        health = self.call("robot.health")
+        if any("lost torque" in fault["cause"] for fault in health.get("faults", ())):
+            self.call("robot.rebootMotors")
+        return "control_loop" in health and not health.get("limited_by")
 
     def processes(self, daemon):
         """A daemon's supervisor, which is its main process, and then its workers, oldest first."""

@@ -4,11 +4,13 @@ import contextlib
 import random
 import time
 
-from protocols.services import CONFIGD, UPDATERD
+from protocols.services import CONFIGD, UPDATERD, Layout
+from tests.chaos import orders
 from tests.chaos.drivers import Drivers
 from tests.chaos.faults import FAULTS
 from tests.chaos.invariants import StoreMonitor, TwistMonitor
 from tests.chaos.robot import ChaosRobot, eventually
+from tests.support.stallable_disk import StallableDisk
 
 _RECOVERY_PATH_S = 60
 
@@ -27,24 +29,32 @@ class ChaosRunner:
         """Inject `count` faults: one of each kind first, then at random."""
         weights = [FAULTS[kind][1] for kind in kinds]
         pending = [*kinds, *self._rng.choices(kinds, weights, k=count)][:count]
-        with ChaosRobot(root, self._seed) as duck, self._driven_and_monitored(duck):
+        disk = StallableDisk(Layout(root / "duck-1").state)
+        with (
+            disk if "break_disk" in kinds else contextlib.nullcontext(),
+            ChaosRobot(root, self._seed) as duck,
+            self._driven_and_monitored(duck),
+        ):
+            duck.disk = disk
             slowest_s = 0.0
             while pending:
                 size = self._rng.randint(1, 3)
                 self._inject_round(duck, pending[:size])
                 del pending[:size]
+                self._check_safeguards(duck)
                 slowest_s = max(slowest_s, self._wait_for_recovery(duck))
         twists = self._twists
         self.summary = (
             f"Seen: {twists.ticks} ticks, {twists.moving_ticks} of them with a twist, at most "
             f"{twists.oldest_s:.2f} s after its driver last asked; {self._store.renames} writes to "
-            f"the store. The slowest return to walking took {slowest_s:.0f} s."
+            f"the store; {len(duck.orders)} accepted orders. "
+            f"The slowest return to walking took {slowest_s:.0f} s."
         )
 
     @contextlib.contextmanager
     def _driven_and_monitored(self, duck):
         duck.wait_for_ports()
-        self._token = duck.token("drive")
+        self._token = duck.drive_token = duck.token("drive")
         duck.drivers = Drivers(duck, self._token, random.Random(self._seed))
         self._twists = TwistMonitor(duck)
         self._store = StoreMonitor(duck)
@@ -82,15 +92,26 @@ class ChaosRunner:
             if down.isdisjoint(needs.split()):
                 eventually(call, f"the recovery path through {needs}", _RECOVERY_PATH_S)
 
+    def _check_safeguards(self, duck):
+        if "battery" in duck.lasting_faults:
+            eventually(lambda: duck.powered_off, "the power-off on an empty battery")
+        if "heat" in duck.lasting_faults:
+            eventually(lambda: duck.powered_off or "thermal" in duck.limits(), "the heat limit")
+        orders.check_and_undo(duck)
+        duck.lasting_faults.clear()
+        duck.clear_bus()
+
     def _wait_for_recovery(self, duck):
         began_at = time.monotonic()
+        eventually(duck.make_movable, "every limit to end")
         for what, check in duck.liveness_checks(self._token).items():
             eventually(check, what)
 
         def walks():
             before = self._twists.moving_ticks
             time.sleep(0.2)
-            return duck.stand_again() and self._twists.moving_ticks > before
+            standing = duck.make_movable() and duck.stand_again()
+            return standing and self._twists.moving_ticks > before
 
         eventually(walks, "the duck to walk again")
         self._store.audit()

@@ -9,7 +9,6 @@ import psutil
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 from ducksim.ble_radio import phone_socket
-from ducksim.board.host import power_request
 from protocols.services import CONFIGD, FLOCKD, PADD, ROBOTD
 from protocols.system import WELL_KNOWN_PIN
 from tests.chaos.robot import eventually, ignoring_down_services
@@ -130,24 +129,13 @@ class RealRig:
         duck = self._duck
         self.repair()
         self.clear_bus()
-        eventually(self._stands_again, "the duck to stand again")
+        eventually(lambda: duck.make_movable() and duck.stand_again(), "the duck to stand again")
         eventually(lambda: duck.call("net.status", CONFIGD), "configd")
         eventually(lambda: duck.call_over_ble("robot.health"), "btd")
         eventually(lambda: duck.call("pad.input", PADD), "padd")
         eventually(lambda: duck.call("flock.status", FLOCKD)["connected"], "flockd")
         eventually(lambda: duck.get("/session", self._token).status == 200, "mediad")
         self._truth = duck.truth()
-
-    def _stands_again(self):
-        if self.powered_off:
-            power_request(self._duck.layout()).write_text("reboot\n")
-        if power_request(self._duck.layout()).exists():
-            return False
-        self._duck.call("robot.resume")
-        health = self._duck.call("robot.health")
-        if any("torque" in fault["cause"] for fault in health.get("faults", ())):
-            self._duck.call("robot.rebootMotors")
-        return not health.get("limited_by") and self._duck.stand_again()
 
     @property
     def now(self):
@@ -163,13 +151,11 @@ class RealRig:
 
     @property
     def powered_off(self):
-        with contextlib.suppress(FileNotFoundError):
-            return "off" in power_request(self._duck.layout()).read_text().lower()
-        return False
+        return self._duck.powered_off
 
     @property
     def halt_is_on_disk(self):
-        return (self._duck.layout().state / "robotd/halt.json").exists()
+        return self._duck.halt_is_on_disk
 
     def connect(self, transport):
         duck = self._duck

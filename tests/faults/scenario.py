@@ -1,6 +1,6 @@
 """Plays one case on a rig, and checks the five rules of docs/safety.md from outside the robot.
 
-Throughout, a driver of the lowest priority keeps asking to walk. It never sends a zero twist and
+Throughout, a driver of the lowest priority keeps asking to walk. It then sends no zero twist and
 never pauses, and it reconnects when it is cut off. So it makes no fresh act.
 
 A rig is a standing robot that can be broken: see `virtual_rig` and `real_rig`.
@@ -25,6 +25,9 @@ class Scenario:
         self._rig = rig
         self._case = case
         self._method = f"robot.{case.order}"
+        # mediad closes every connection while configd cannot say whose token is still valid.
+        on_network = case.transport in ("websocket", "webrtc")
+        self._carriers = _CARRIERS | ({"configd"} if on_network else set())
         self._links = []
         self._driver = self._watcher = None
         self._drive_at = 0.0
@@ -36,6 +39,8 @@ class Scenario:
 
     def play(self):
         try:
+            self._step()
+            self._driver.notify("robot.move")  # An earlier case may have stopped this driver.
             self._until(lambda: self._walking, "the driver to walk", self._rig.patience_s)
             self._send_order_among_faults()
             self._end_total_faults()
@@ -50,6 +55,9 @@ class Scenario:
     def _send_order_among_faults(self):
         rig, case = self._rig, self._case
         self._sender = self._keep(rig.connect(case.transport))
+        if case.transport == "unix":  # The idle connections come from this process too.
+            self._sender.call("robot.mode")
+            self._step()
         order_at = rig.now - min(0, case.faults[0].at_s)
         for fault in (each for each in case.faults if each.at_s <= 0):
             self._run(order_at + fault.at_s - rig.now)
@@ -103,7 +111,8 @@ class Scenario:
         early = [each for each in case.faults if each.at_s <= 0]
         broken = {each.detail for each in early if each.kind in ("kill", "freeze")}
         unplugged = any(each.detail == {"kind": "unplugged"} for each in early)
-        return broken <= {"io", "configd"} and not unplugged and case.transport != "gamepad"
+        harmless = {"io", "configd"} - self._carriers
+        return broken <= harmless and not unplugged and case.transport != "gamepad"
 
     def _end_total_faults(self):
         """End every fault but heat, the battery, and those that leave the bus partly readable."""
@@ -119,7 +128,7 @@ class Scenario:
     def _check_order_takes_effect(self):
         """Returns the time from which the order must be in effect."""
         rig, case = self._rig, self._case
-        may_fail = not _CARRIERS.isdisjoint(case.details("kill", "freeze"))
+        may_fail = not self._carriers.isdisjoint(case.details("kill", "freeze"))
         if case.notification or case.transport == "gamepad":
             accepted = not may_fail
         else:
@@ -191,7 +200,8 @@ class Scenario:
     def _has_acted(self):
         match self._case.order:
             case "stop":
-                return self._has_fresh_state and not self._walking or "hardware" in self._limits()
+                standing_still = self._has_fresh_state and not self._walking
+                return standing_still or "hardware" in self._limits()
             case "relax":
                 return not self._rig.has_torque
             case order:
@@ -209,7 +219,7 @@ class Scenario:
         if self._has_fresh_state:
             return self._states[-1]["move"].get("limited_by", [])
         health = self._ask("robot.health")  # There is no state until every servo has answered.
-        return [*health.get("limited_by", []), *["hardware"][: "degraded" in health]]
+        return health.get("limited_by", []) + (["hardware"] if "degraded" in health else [])
 
     def _ask(self, method):
         """The result of a call on a new local connection, or {} if it failed."""

@@ -1,4 +1,4 @@
-"""The five rules hold under two or three faults at once. FAULT_CASES and FAULT_SEED choose cases."""
+"""The five rules hold under several faults at once. FAULT_CASES and FAULT_SEED choose cases."""
 
 import contextlib
 

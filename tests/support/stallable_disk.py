@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+import threading
 
 from tests.support.small_disk import SmallDisk
 from tests.support.waiting import require
@@ -9,11 +10,12 @@ from tests.support.waiting import require
 
 class StallableDisk(SmallDisk):
     _stalled = False
+    _repairing = threading.Lock()
 
     def __enter__(self):
         self.folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile() as image:
-            image.truncate(32 * 2**20)
+            image.truncate(64 * 2**20)
             subprocess.run(["mkfs.ext4", "-q", "-m", "0", image.name], check=True)
             mounted = subprocess.run(["mount", "-o", "loop", image.name, self.folder])
         require(mounted.returncode == 0, "not allowed to mount a loop device")
@@ -29,7 +31,8 @@ class StallableDisk(SmallDisk):
         self._stalled = True
 
     def repair(self):
-        if self._stalled:
-            self._stalled = False
-            subprocess.run(["fsfreeze", "--unfreeze", self.folder], check=True)
-        super().repair()
+        with self._repairing:
+            if self._stalled:
+                self._stalled = False
+                subprocess.run(["fsfreeze", "--unfreeze", self.folder], check=True)
+            super().repair()

@@ -130,10 +130,13 @@ class SocketServer(Actor[DaemonSettings]):
             self._clients[publish.connection].session.send_event(publish.event, publish.params)
 
     def _evict_a_client(self) -> None:
-        """Close the longest silent connection of the process that has the most."""
-        clients = self._clients.values()
-        counts = Counter(client.caller.pid for client in clients)
-        victim = max(clients, key=lambda c: (counts[c.caller.pid], -c.session.last_input_at))
+        """Of the process with the most connections, close an unused one or the longest silent."""
+        counts = Counter(client.caller.pid for client in self._clients.values())
+
+        def dispensability(client: ClientHandler) -> tuple[int, bool, float]:
+            return counts[client.caller.pid], client.may_declare, -client.session.last_input_at
+
+        victim = max(self._clients.values(), key=dispensability)
         self.drops.count("connections past the limit")
         limit = f"{self.launch.service.name} has room for {MAX_CLIENTS} connections"
         victim.evict(RpcError(Code.BUSY, f"{limit}, and closed this one to admit another"))
