@@ -57,7 +57,7 @@ class Scenario:
         self._sender = self._keep(rig.connect(case.transport))
         if case.transport == "unix":  # The idle connections come from this process too.
             self._sender.call("robot.mode")
-            self._step()
+        self._step()
         order_at = rig.now - min(0, case.faults[0].at_s)
         for fault in (each for each in case.faults if each.at_s <= 0):
             self._run(order_at + fault.at_s - rig.now)

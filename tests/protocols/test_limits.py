@@ -23,6 +23,7 @@ KIB, MIB = 2**10, 2**20
 # The page's words, and for each `{}` in them a constant: in bytes or seconds, as the unit says.
 STATED = {
     "Clients of one socket | {} ": "transports.unix.call_router:MAX_CLIENTS",
+    "wait on one connection | {} KiB": "transports.rpc.limits:MAX_QUEUED_BYTES",
     "a client has not read | {} KiB": "transports.rpc.limits:UNIX_SOCKET.congested_bytes",
     "A socket's path | {} bytes": "protocols.services:MAX_SOCKET_PATH_BYTES",
     "to a port | {}, and {} from": "transports.web.listener:MAX_CONNECTIONS MAX_FROM_ONE_ADDRESS",

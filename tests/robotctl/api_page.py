@@ -27,7 +27,9 @@ _INTRODUCTION = f"""\
 This page is generated from the method table: `python -m tests.robotctl.api_page > docs/api.md`.
 
 Each service speaks JSON-RPC 2.0 on its own Unix socket, one UTF-8 object a line, with no batches.
-A connection is served in order. Every call has the model that it has in Microduck API \
+A connection is served in order, except that a stop, halt, relax or shutdown
+[overtakes and cancels](safety.md#the-five-rules) its sender's queued motion.
+Every call has the model that it has in Microduck API \
 {session.API_VERSION};
 **†** marks a method or an event that is our addition. Results may carry members that upstream's
 lack, so ignore those that you do not know. Params are strict: an unknown member, a wrong type or
