@@ -72,8 +72,7 @@ class Method(Generic[P, R]):
     effect: Effect = Effect.READS
     via: Via = Via.LOCAL
     trusts: tuple[str, ...] = ()
-    """Gateway services, such as btd, that may call this method for their own use, even though `via`
-    does not offer it to their peers."""
+    """Has no effect, and stays for programs that pass it. See `access.OWN_CALLS`."""
     needs_consent: bool = False
     """The method reveals what the camera sees, so a network caller needs the owner's consent."""
     lane: Lane = Lane.PROMPT
