@@ -1,39 +1,42 @@
 // The Listen and Talk buttons, for the robot's microphone and speaker. Both start switched off.
 
+import { onPress } from "./buttons.js";
 import { $, notice } from "./dom.js";
 
 const listen = $("listen");
 const talk = $("talk");
 const speaker = $("sound");
 let microphone = null;
+let webrtc = null;
 
-listen.onclick = () => {
+onPress(talk, () => (microphone ? stopTalking() : startTalking()));
+onPress(listen, () => {
   speaker.muted = !speaker.muted;
   listen.setAttribute("aria-pressed", !speaker.muted);
   if (!speaker.muted) speaker.play();
-};
+});
 
 /** Plays the robot's audio track, and shows the buttons until the WebRTC session ends. */
-export async function attachAudio(webrtc, track, session) {
+export async function attachAudio(newWebrtc, track, session) {
+  webrtc = newWebrtc;
   speaker.srcObject = new MediaStream([track]);
   listen.hidden = false;
   talk.hidden = session.kind !== "drive";
-  talk.onclick = () => (microphone ? stopTalking() : startTalking(webrtc));
   await webrtc.ended;
   listen.hidden = talk.hidden = true;
   stopTalking();
 }
 
-async function startTalking(webrtc) {
-  if (!navigator.mediaDevices) return notice("The browser allows the microphone only on an HTTPS page");
+async function startTalking() {
+  if (!navigator.mediaDevices) return notice("The browser allows the microphone only on an HTTPS page.");
   talk.disabled = true;
   try {
     [microphone] = (await navigator.mediaDevices.getUserMedia({ audio: true })).getTracks();
     await webrtc.setMicrophone(microphone);
     talk.setAttribute("aria-pressed", true);
-  } catch (error) {
+  } catch {
     stopTalking();
-    notice(`No microphone: ${error.message}`);
+    notice("The browser found no microphone, or may not use it.");
   }
   talk.disabled = false;
 }

@@ -1,6 +1,6 @@
 // Draws the depth sensor's 8 by 8 distances: red is near, and blue is far.
 
-import { $, make, show } from "./dom.js";
+import { $, make } from "./dom.js";
 
 const VALID_STATUSES = [5, 9];
 const NO_TARGET_STATUS = 255;
@@ -10,8 +10,6 @@ const zones = Array.from({ length: 64 }, () => make("span"));
 $("depth").append(...zones);
 
 export function showDepth({ distance_mm, status }) {
-  $("depth").classList.remove("stale");
-  show("no-depth", "");
   zones.forEach((zone, number) => {
     const mm = distance_mm[number];
     const ranged = VALID_STATUSES.includes(status[number]);
@@ -21,9 +19,4 @@ export function showDepth({ distance_mm, status }) {
     zone.classList.toggle("ranged", ranged);
     zone.style.setProperty("--far", Math.sqrt(Math.min(1, Math.max(0, mm) / FAR_MM)));
   });
-}
-
-export function showNoDepth(reason) {
-  $("depth").classList.add("stale");
-  show("no-depth", reason);
 }

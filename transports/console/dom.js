@@ -2,6 +2,8 @@
 
 const NOTICE_MS = 5000;
 let noticeTimer;
+let passingText = "";
+let lastingText = "";
 
 export const $ = (id) => document.getElementById(id);
 
@@ -19,10 +21,22 @@ export function make(tag, ...children) {
   return element;
 }
 
-export function notice(text, { lasting = false } = {}) {
-  show("notice", text);
+/** Shows the answer to what the user has just done, for a few seconds. */
+export function notice(text) {
+  passingText = text;
   clearTimeout(noticeTimer);
-  if (!lasting) noticeTimer = setTimeout(() => show("notice", ""), NOTICE_MS);
+  if (text) noticeTimer = setTimeout(() => notice(""), NOTICE_MS);
+  showNotice();
+}
+
+/** Shows a warning in place of any notice, until this is called with "". */
+export function lastingNotice(text) {
+  lastingText = text;
+  showNotice();
+}
+
+function showNotice() {
+  show("notice", lastingText || passingText, lastingText ? "bad" : "warn");
 }
 
 export const humanize = (name) => name.replaceAll("_", " ");

@@ -1,62 +1,64 @@
 // Adds up the joystick, keyboard and gamepad inputs, and sends the sum to the robot while any input
-// is held.
+// is held. Whatever interrupts the driving releases the inputs, so only a new press starts it again.
 
 import { Gamepad } from "./gamepad.js";
 import { Keyboard } from "./keyboard.js";
 import { $, notice } from "./dom.js";
 import { Joystick } from "./joystick.js";
-import { Stopwatch } from "./timers.js";
+import { INTERNAL_ERROR, PUSH_AGAIN, explain, isThisPage, nameOf } from "./messages.js";
+import { twistFor } from "./speed_slider.js";
+import { SILENT_MS, Stopwatch } from "./timers.js";
 
 const TICK_MS = 50;
 const ZERO_REPEATS = 4; // WebRTC's `teleop` channel is lossy, so the final zero is repeated.
 const LEASE_MS = 3000; // Longer than a driver's lease on the legs or the head lasts in robotd.
+const DEADMAN_MS = 500;
+const INTERRUPTED = `Driving was interrupted. ${PUSH_AGAIN}`;
 
 // Each function turns input axes, from -1 to 1, into the params of `robot.move` or `robot.head`.
-// The robot clips the params to its own limits.
 const PARTS = {
-  move: (axes, speed) => ({
-    vx: 0.3 * speed * axes.ahead,
-    vy: 0.2 * speed * axes.sidestep,
-    vyaw: 1.5 * speed * axes.turn,
-  }),
+  move: twistFor,
   head: (axes) => ({ head_pitch: -0.8 * axes.lookUp, head_yaw: 0.8 * axes.lookLeft }),
 };
+
+const isPushed = (values) => Object.values(values).some(Boolean);
 
 export class DriveController {
   #connection = null;
   #webrtc = null; // The WebRTC session that carries our commands, or null for the WebSocket.
   #zerosToSend = { move: 0, head: 0 };
-  #sinceMoved = new Stopwatch();
+  #sinceCommand = new Stopwatch();
+  #sinceInput = new Stopwatch();
+  #sinceState = new Stopwatch();
+  #isHeld = false;
+  #isObeyed = false; // Whether the robot has been seen to follow the twist that is being held.
+  #lastStopNs;
+  #stopCount = 0;
   #sticks = [
     new Joystick($("walk"), { up: "ahead", left: "turn" }),
     new Joystick($("look"), { up: "lookUp", left: "lookLeft" }),
   ];
-  #inputs = [
-    ...this.#sticks,
-    new Keyboard(() => this.#tick(), () => this.stop()),
-    new Gamepad(() => this.stop()),
-  ];
+  #inputs;
 
-  constructor() {
+  /** `onStop` is called for a stop key or a gamepad's stop button. */
+  constructor(onStop) {
+    this.#inputs = [...this.#sticks, new Keyboard(() => this.#tick(), onStop), new Gamepad(onStop)];
     setInterval(() => this.#tick(), TICK_MS);
     addEventListener("blur", () => this.releaseAll());
     addEventListener("pagehide", () => this.releaseAll());
     document.addEventListener("visibilitychange", () => this.releaseAll());
-    // Stop on pointerdown, because a click fires only when the finger lifts, and never for a second
-    // finger. The click handler is for the keyboard, whose clicks have a `detail` of 0.
-    $("stop").onpointerdown = () => this.stop();
-    $("stop").onclick = ({ detail }) => detail === 0 && this.stop();
-    $("speed").onpointerup = ({ target }) => target.blur(); // Free the arrow keys for driving.
   }
 
-  get hasJustDriven() {
-    return this.#sinceMoved.ms < LEASE_MS;
+  /** Each JSON-RPC client that may have carried a command of ours. */
+  get channels() {
+    return [this.#connection?.rpc, this.#connection?.webrtc?.control].filter((rpc) => rpc?.open);
   }
 
   /** Use a new connection. Inputs that are already held are ignored until pressed again. */
   attach(connection) {
     this.releaseAll();
     this.#connection = connection;
+    this.#sinceState = new Stopwatch();
     connection.signal.addEventListener("abort", () => {
       this.releaseAll();
       this.#connection = null;
@@ -67,38 +69,74 @@ export class DriveController {
   /** Ends this page's own driving, and nobody else's. */
   releaseAll() {
     for (const input of this.#inputs) input.release();
+    this.#sinceInput = new Stopwatch();
     this.#send(this.#sum([]));
   }
 
-  /** Stops the robot, whoever is driving. */
-  async stop() {
+  /** Like `releaseAll`, and keeps the answer to a command that a stop cancels from replacing its own. */
+  prepareToStop() {
+    this.#stopCount++;
     this.releaseAll();
-    if (await this.#request(this.#connection?.rpc, "robot.stop")) notice("Stopped");
   }
 
-  /** Calls a method. Resolves to whether the robot accepted it, and shows the reason if not. */
-  act(method, params) {
+  /** Calls a method, and says why if the robot does not accept it. */
+  async act(method, params) {
     this.releaseAll();
-    this.#sinceMoved.restart();
-    return this.#request(this.#webrtc?.control ?? this.#connection?.rpc, method, params);
+    notice("");
+    // A command that waited for a silent robot would move it by surprise.
+    if (!this.#canDrive) return notice("The robot is not answering, so that was not sent.");
+    this.#sinceCommand.restart();
+    const rpc = this.#webrtc?.control ?? this.#connection.rpc;
+    const stopCount = this.#stopCount;
+    const outcome = await rpc.call(method, params).catch((error) => error);
+    if (stopCount === this.#stopCount && (!outcome.accepted || outcome.code)) notice(explain(outcome));
   }
 
-  async #request(rpc, method, params) {
-    try {
-      if (!rpc) throw new Error("The robot is not connected");
-      const { accepted, reason } = await rpc.call(method, params);
-      if (!accepted) notice(reason);
-      return accepted;
-    } catch (error) {
-      notice(error.message);
-      return false;
+  onState({ holder, halted_by, last_stop, move }) {
+    const isNewStop = this.#sinceState.ms < Infinity && last_stop?.t_ns !== this.#lastStopNs;
+    if (this.#sinceState.ms > SILENT_MS) this.#interrupt(INTERRUPTED);
+    this.#sinceState.restart();
+    this.#lastStopNs = last_stop?.t_ns;
+    const isFollowing = isThisPage(holder) && !move.limited_by?.includes("deadman");
+    if (halted_by) {
+      this.#interrupt(explain({ code: "halted" }));
+    } else if (isNewStop && last_stop && !isThisPage(last_stop.by)) {
+      this.#interrupt(`Stopped by ${nameOf(last_stop.by)}. ${PUSH_AGAIN}`);
+    } else if (this.#isObeyed && !isFollowing) {
+      this.#interrupt(holder && !isThisPage(holder) ? explain({ code: "lease_held", holder }) : INTERRUPTED);
+    } else if (isFollowing && move.requested.some(Boolean)) {
+      this.#isObeyed = this.#zerosToSend.move === ZERO_REPEATS;
     }
+  }
+
+  /** Takes the refusal of a notification. Those of the zeros that follow a release do not matter. */
+  onRefusal(refusal) {
+    // An internal error means that some service is down, which its own panel shows.
+    if (this.#sinceInput.ms > SILENT_MS || refusal.code === INTERNAL_ERROR) return;
+    this.releaseAll();
+    notice(explain(refusal));
+  }
+
+  get #canDrive() {
+    return this.#connection !== null && this.#sinceState.ms < SILENT_MS;
+  }
+
+  #interrupt(reason) {
+    if (!this.#isHeld) return;
+    this.releaseAll();
+    notice(reason);
   }
 
   #tick() {
     // A gamepad keeps reporting to a window that has lost the focus, so check for that here.
     if (document.hidden || !document.hasFocus()) return this.releaseAll();
-    this.#send(this.#sum(this.#inputs.flatMap((input) => input.read())));
+    // If the browser has stalled, the robot has stopped by its deadman meanwhile.
+    if (this.#sinceInput.ms > DEADMAN_MS) this.#interrupt(INTERRUPTED);
+    this.#chooseChannel();
+    const axes = this.#sum(this.#inputs.flatMap((input) => input.read()));
+    if (this.#canDrive || !isPushed(axes)) return this.#send(axes);
+    this.releaseAll();
+    notice(INTERRUPTED);
   }
 
   #sum(values) {
@@ -111,9 +149,16 @@ export class DriveController {
   #send(axes) {
     const drives = this.#connection?.session.kind === "drive";
     for (const stick of this.#sticks) stick.draw(drives ? axes : this.#sum([]));
+    const wasHeld = this.#isHeld;
+    this.#isHeld = drives && isPushed(axes);
     if (!drives) return;
-    this.#chooseChannel();
+    if (this.#isHeld) {
+      if (!wasHeld) notice("");
+      this.#sinceInput.restart();
+      this.#sinceCommand.restart();
+    }
     const parts = this.#partsToSend(axes);
+    if (this.#zerosToSend.move < ZERO_REPEATS) this.#isObeyed = false;
     if (this.#webrtc) {
       if (Object.keys(parts).length) this.#webrtc.steer(parts);
     } else {
@@ -126,11 +171,11 @@ export class DriveController {
    * WebRTC only after the WebSocket's lease has expired.
    */
   #chooseChannel() {
-    const { webrtc } = this.#connection;
+    const webrtc = this.#connection?.webrtc;
     if (this.#webrtc && !this.#webrtc.canSteer) {
-      if (this.#zerosToSend.move) this.#webrtc.steer({ move: {} }); // Try a last zero velocity.
+      this.#interrupt(INTERRUPTED);
       this.#webrtc = null;
-    } else if (webrtc?.canSteer && !this.hasJustDriven) {
+    } else if (webrtc?.canSteer && this.#sinceCommand.ms > LEASE_MS) {
       this.#webrtc = webrtc;
     }
   }
@@ -138,10 +183,9 @@ export class DriveController {
   #partsToSend(axes) {
     const parts = {};
     for (const [part, paramsFor] of Object.entries(PARTS)) {
-      const params = paramsFor(axes, $("speed").value / 100);
-      if (Object.values(params).some(Boolean)) {
+      const params = paramsFor(axes);
+      if (isPushed(params)) {
         this.#zerosToSend[part] = ZERO_REPEATS;
-        this.#sinceMoved.restart();
       } else if (this.#zerosToSend[part] > 0) {
         this.#zerosToSend[part]--;
       } else {

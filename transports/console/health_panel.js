@@ -1,32 +1,19 @@
-// Shows `robot.health`: the overall status, the battery, the faults and the joints' temperatures.
+// Shows the readings of `robot.health`: the battery, the loop and the temperatures.
 
+import { LOW_PERCENT } from "./conditions.js";
 import { $, make, show, humanize } from "./dom.js";
 
 // By default the robot halves its speed when a servo reaches WARM_C, and sits down at HOT_C.
 const WARM_C = 60;
 const HOT_C = 67;
 const COLD_C = 20;
-const LOW_PERCENT = 20;
 
-export function showHealth(health) {
-  const { healthy, degraded, reason, battery, motors, control_loop, faults = [] } = health;
-  if (healthy) show("verdict", "Healthy", "good");
-  else if (degraded) show("verdict", "Degraded", "warn");
-  else show("verdict", "Unhealthy", "bad");
+export function showHealth({ battery, motors, control_loop, cpu_temp_c }) {
   show("battery", formatNumber(battery?.percent, 0, "%"), battery?.percent < LOW_PERCENT ? "bad" : "");
   show("volts", formatNumber(battery?.volts, 1, " V"));
   show("loop", formatNumber(control_loop?.achieved_hz, 0, " Hz"));
-  show("cpu", formatNumber(health.cpu_temp_c, 0, " °C"));
-
-  const lines = faults.map(({ part, cause, next_step }) => `${part} ${cause}: ${next_step}`);
-  if (reason && !lines.includes(reason)) lines.unshift(reason);
-  $("faults").replaceChildren(...lines.map((text) => make("li", text)));
+  show("cpu", formatNumber(cpu_temp_c, 0, " °C"));
   $("joints").replaceChildren(...Object.entries(motors?.temps_c ?? {}).map(jointRow));
-}
-
-export function showNoHealth(error) {
-  showHealth({ reason: error.message });
-  show("verdict", "No answer", "bad");
 }
 
 function jointRow([joint, celsius]) {

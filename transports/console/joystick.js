@@ -2,6 +2,7 @@
 
 const TRAVEL = 0.32; // Full deflection, as a fraction of the joystick's width.
 const DEAD_ZONE = 0.15;
+const MOVED_PX = 8;
 
 /** Applies the dead zone, and rescales so that the result runs smoothly from -1 to 1. */
 export function outsideDeadZone(value) {
@@ -12,6 +13,7 @@ export class Joystick {
   #element;
   #axes;
   #pointer = null;
+  #box; // Where the joystick was when it was pressed.
   #deflection = { up: 0, left: 0 };
 
   /** `up` and `left` name the command axes that those two directions control. */
@@ -21,15 +23,20 @@ export class Joystick {
     element.onpointerdown = (event) => {
       if (this.#pointer !== null || event.button !== 0) return;
       this.#pointer = event.pointerId;
-      element.setPointerCapture(event.pointerId);
+      this.#box = element.getBoundingClientRect();
       this.#onMove(event);
     };
-    element.onpointermove = (event) => event.pointerId === this.#pointer && this.#onMove(event);
-    element.onlostpointercapture = ({ pointerId }) => pointerId === this.#pointer && this.release();
     element.oncontextmenu = (event) => event.preventDefault();
+    addEventListener("pointermove", (event) => event.pointerId === this.#pointer && this.#onMove(event));
+    for (const type of ["pointerup", "pointercancel"]) {
+      addEventListener(type, ({ pointerId }) => pointerId === this.#pointer && this.release());
+    }
+    // A half turn of the phone moves the thumb on the page, and leaves the joystick where it was.
+    addEventListener("orientationchange", () => this.release());
   }
 
   read() {
+    if (this.#pointer !== null && this.#hasMoved()) this.release();
     return Object.entries(this.#axes).map(([way, axis]) => [axis, outsideDeadZone(this.#deflection[way])]);
   }
 
@@ -47,8 +54,14 @@ export class Joystick {
     this.#element.classList.toggle("pushed", Boolean(up || left));
   }
 
+  /** Whether a rotation or a resize has moved the joystick away from under the thumb. */
+  #hasMoved() {
+    const { x, y } = this.#element.getBoundingClientRect();
+    return Math.hypot(x - this.#box.x, y - this.#box.y) > MOVED_PX;
+  }
+
   #onMove({ clientX, clientY }) {
-    const { x, y, width, height } = this.#element.getBoundingClientRect();
+    const { x, y, width, height } = this.#box;
     const up = (y + height / 2 - clientY) / (TRAVEL * width);
     const left = (x + width / 2 - clientX) / (TRAVEL * width);
     const length = Math.max(1, Math.hypot(up, left));

@@ -1,53 +1,88 @@
 // The console's entry point: on each new connection, connects every panel to its method or event.
 
 import { watchCamera } from "./camera_view.js";
-import { showDepth, showNoDepth } from "./depth_panel.js";
-import { subscribe, poll } from "./subscriptions.js";
-import { showHealth, showNoHealth } from "./health_panel.js";
-import { stayConnected } from "./connection.js";
-import { showMotion } from "./motion_status.js";
+import { Link } from "./connection.js";
+import { showDepth } from "./depth_panel.js";
 import { $, show } from "./dom.js";
 import { DriveController } from "./drive_controller.js";
-import { SkillButtons } from "./skill_buttons.js";
+import { showHealth } from "./health_panel.js";
+import { isThisPage } from "./messages.js";
+import { showMotion } from "./motion_status.js";
 import { showTrail } from "./odometry_trail.js";
+import { SkillButtons } from "./skill_buttons.js";
+import { setTwistLimits } from "./speed_slider.js";
+import { StatusPanel } from "./status_panel.js";
+import { StopButtons } from "./stop_buttons.js";
+import { Subscription, poll } from "./subscriptions.js";
 
 const STATE = { method: "robot.subscribe", params: { hz: 10 }, event: "robot.state" };
 const DEPTH = { method: "tof.stream", event: "tof.frame" };
+const REFRESH_MS = 100;
 
-const controller = new DriveController();
-const skills = new SkillButtons(controller);
+const link = new Link();
+const controller = new DriveController(() => stopButtons.stop());
+const stopButtons = new StopButtons(controller);
+const act = (method, params) => controller.act(method, params);
+const skills = new SkillButtons(act);
+const status = new StatusPanel(act);
 
-stayConnected((connection) => {
-  const { session, signal } = connection;
-  const onState = (state) => {
-    document.body.classList.remove("no-state");
-    showMotion(state, session, controller.hasJustDriven);
-    showTrail(state.odom);
-  };
-  const onNoState = () => document.body.classList.add("no-state");
+// What was last heard from the robot. It outlasts a connection, which a power-off ends.
+const known = { kind: null, state: null, shutdownNs: null, health: null, policies: null };
+let states = null;
+let depths = null;
 
-  enableControls(session.kind);
-  signal.addEventListener("abort", () => {
-    enableControls(null);
-    onNoState();
-  });
+link.stayConnected(onConnect, (refusal) => controller.onRefusal(refusal));
+// Silence sends no event, so whatever depends on it is drawn by a timer.
+setInterval(refresh, REFRESH_MS);
+
+function onConnect(connection) {
+  Object.assign(known, { kind: connection.session.kind, state: null, shutdownNs: null, health: null, policies: null });
   controller.attach(connection);
-  watchCamera(connection);
-  subscribe(connection, STATE, onState, onNoState);
-  subscribe(connection, DEPTH, showDepth, showNoDepth);
-  poll(connection, "robot.health", 1000, showHealth, showNoHealth);
-  poll(connection, "robot.policies", 1000, (policies) => skills.show(policies));
+  states = new Subscription(connection, STATE, (state) => {
+    known.state = state;
+    if (state.move.limited_by?.includes("shutdown")) known.shutdownNs = state.t_ns;
+    connection.holdsLease = isThisPage(state.holder);
+    controller.onState(state);
+    showMotion(state);
+    showTrail(state.odom);
+  });
+  depths = new Subscription(connection, DEPTH, showDepth);
+  poll(connection, "robot.health", 1000, onHealth, () => (known.health = null));
+  poll(connection, "robot.policies", 500, onPolicies);
   poll(connection, "system.info", 5000, showName);
-});
+  watchCamera(connection);
+}
 
-function enableControls(kind) {
-  document.body.classList.toggle("drives", kind === "drive");
-  $("actions").disabled = kind !== "drive";
-  $("stop").disabled = kind === "anonymous";
-  show("access-level", kind && kind !== "drive" ? "View only" : "");
+function onHealth(health) {
+  known.health = health;
+  showHealth(health);
+}
+
+function onPolicies(policies) {
+  known.policies = policies;
+  skills.show(policies);
+  setTwistLimits(policies.twist_limits);
 }
 
 function showName({ name }) {
   show("name", name);
   document.title = `${name} · ducktroupe`;
+}
+
+function refresh() {
+  const drives = known.kind === "drive" && states.isLive;
+  link.show();
+  status.show({
+    ...known,
+    link: link.state,
+    robotIsSilent: states?.isSilent,
+    depthIsSilent: depths?.hasDelivered && depths.isSilent,
+  });
+  document.body.classList.toggle("drives", drives);
+  document.body.classList.toggle("no-state", !states?.isLive);
+  document.body.classList.toggle("no-depth", !depths?.isLive);
+  $("actions").disabled = !drives;
+  // These two stay usable with no link, and are sent when it returns.
+  $("stop").disabled = known.kind === "anonymous";
+  $("halt").disabled = ["view", "anonymous"].includes(known.kind);
 }

@@ -1,7 +1,10 @@
 // A JSON-RPC client over a WebSocket or a data channel.
 
+import { Stopwatch } from "./timers.js";
+
 const TIMEOUT_MS = 8000;
 
+/** `code` is undefined if no answer came. */
 export class RpcError extends Error {
   constructor({ code, message }) {
     super(message);
@@ -10,6 +13,9 @@ export class RpcError extends Error {
 }
 
 export class Rpc {
+  /** The time since the last message of any kind. */
+  sinceMessage = new Stopwatch();
+
   #channel;
   #nextId = 0;
   #pending = new Map();
@@ -18,16 +24,22 @@ export class Rpc {
   /** `onRefusal` gets each refusal of a notification, and each error that belongs to no call. */
   constructor(channel, onRefusal) {
     this.#channel = channel;
-    this.on("robot.refused", ({ reason }) => onRefusal(new Error(reason)));
+    this.sinceMessage.restart();
+    this.on("robot.refused", onRefusal);
     channel.addEventListener("message", ({ data }) => {
+      this.sinceMessage.restart();
       const { id, method, params, result, error } = JSON.parse(data);
       if (method) this.#listeners.get(method)?.(params);
       else if (id === null) onRefusal(new RpcError(error));
       else this.#settle(id, result, error);
     });
-    channel.addEventListener("close", () => {
-      for (const id of this.#pending.keys()) this.#fail(id, "the connection was lost");
-    });
+    channel.addEventListener("close", () => this.close());
+  }
+
+  /** Fails the waiting calls now. On a dead link, the channel's own `close` event comes late. */
+  close() {
+    this.#channel.close();
+    for (const id of this.#pending.keys()) this.#fail(id, "the connection was lost");
   }
 
   get open() {

@@ -1,27 +1,21 @@
-// Shows a button for each of the robot's skills, and handles Quack, Stand up, Halt and Resume.
+// Shows a button for each of the robot's skills, and handles Quack.
 
+import { onPress } from "./buttons.js";
 import { $, make, humanize } from "./dom.js";
 
-const BUTTONS = {
-  quack: ["robot.sound", { tag: "greet" }],
-  enable: ["robot.enable", { on: true }],
-  halt: ["robot.halt"],
-  resume: ["robot.resume"],
-};
-
 export class SkillButtons {
-  #controller;
+  #act;
   #listed = "";
 
-  constructor(controller) {
-    this.#controller = controller;
-    for (const [id, call] of Object.entries(BUTTONS)) $(id).onclick = () => controller.act(...call);
+  /** `act(method, params)` sends a button's command. */
+  constructor(act) {
+    this.#act = act;
+    onPress($("quack"), () => act("robot.sound", { tag: "greet" }));
   }
 
   /** Updates the buttons from the result of a `robot.policies` call. */
-  show({ enabled, skills = [] }) {
-    $("enable").hidden = enabled;
-    // Keep the buttons if the skills are unchanged: replacing one as it is pressed loses the click.
+  show({ skills = [] }) {
+    // Keep the buttons if the skills are unchanged: replacing one as it is pressed loses the press.
     if (JSON.stringify(skills) === this.#listed) return;
     this.#listed = JSON.stringify(skills);
     $("skills").replaceChildren(...skills.map((skill) => this.#button(skill)));
@@ -30,7 +24,7 @@ export class SkillButtons {
   #button(skill) {
     const button = make("button", skill === "sit_toggle" ? "sit or rise" : humanize(skill));
     button.value = skill;
-    button.onclick = () => this.#controller.act("robot.do", { skill });
+    onPress(button, () => this.#act("robot.do", { skill }));
     return button;
   }
 }

@@ -1,5 +1,8 @@
 // Sleeping, repeating and measuring elapsed time.
 
+/** Whatever should arrive several times a second counts as stopped after this long. */
+export const SILENT_MS = 1000;
+
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Runs `work` repeatedly, with a pause of `ms` between runs, until `signal` aborts. */

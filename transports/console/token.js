@@ -10,14 +10,17 @@ if (tokenInUrl !== null) {
 }
 const token = sessionStorage.getItem("token");
 
-export class NotAdmittedError extends Error {}
+/** mediad ends this page's name with it, which tells two pages with one token apart. */
+export const PAGE_ID = crypto.getRandomValues(new Uint32Array(1))[0].toString(36);
 
-/** Fetches what this token may do. Unlike a refused WebSocket, a refused fetch gives a reason. */
+export class NotAdmittedError extends Error {}
+export class NotReadyError extends Error {}
+
+/** Fetches what this token may do. Unlike a refused WebSocket, a refused fetch gives its status. */
 export async function fetchSessionInfo() {
   const response = await fetch(address("session"), { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (response.ok) return response.json();
-  const reason = (await response.text()).trim();
-  throw [401, 403].includes(response.status) ? new NotAdmittedError(reason) : new Error(reason);
+  throw [401, 403].includes(response.status) ? new NotAdmittedError() : new NotReadyError();
 }
 
 export function openSocket(route) {
@@ -27,5 +30,6 @@ export function openSocket(route) {
 function address(route) {
   const url = new URL(route, location.href);
   if (token !== null) url.searchParams.set("token", token);
+  url.searchParams.set("page", PAGE_ID);
   return url.href;
 }

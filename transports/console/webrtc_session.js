@@ -1,11 +1,9 @@
 // One WebRTC session with the robot: its signalling, its two data channels and its audio.
 
 import { openSocket } from "./token.js";
-import { showRefusal } from "./connection.js";
 import { Rpc } from "./rpc.js";
-import { Stopwatch } from "./timers.js";
+import { SILENT_MS, Stopwatch } from "./timers.js";
 
-const TELEMETRY_TIMEOUT_MS = 1000;
 const SESSION_TIMEOUT_MS = 20000;
 
 export class WebRtcSession {
@@ -14,7 +12,8 @@ export class WebRtcSession {
   /** The JSON-RPC client on the `control` channel, once that is open. */
   control = null;
 
-  #socket = openSocket("signal");
+  #socket;
+  #onRefusal;
   #connection;
   #sessionId;
   #teleop;
@@ -26,10 +25,12 @@ export class WebRtcSession {
   #resolve;
 
   /** `onTrack` is called with the video track and with the audio track. */
-  constructor(session, onTrack) {
+  constructor({ session, onRefusal }, onTrack) {
     this.ended = new Promise((resolve) => (this.#resolve = resolve));
     const connection = new RTCPeerConnection({ iceServers: session.ice_servers });
     this.#connection = connection;
+    this.#socket = openSocket("signal");
+    this.#onRefusal = onRefusal;
     connection.ontrack = ({ track, receiver }) => {
       receiver.jitterBufferTarget = 0;
       onTrack(track);
@@ -47,7 +48,7 @@ export class WebRtcSession {
 
   /** Whether the link works: the `control` channel is open, and telemetry arrived recently. */
   get canSteer() {
-    return Boolean(this.control?.open) && this.#sinceTelemetry.ms < TELEMETRY_TIMEOUT_MS;
+    return Boolean(this.control?.open) && this.#sinceTelemetry.ms < SILENT_MS;
   }
 
   steer(parts) {
@@ -60,8 +61,14 @@ export class WebRtcSession {
     return this.#audio.sender.replaceTrack(track);
   }
 
+  async countVideoFrames() {
+    const stats = await this.#connection.getStats().catch(() => new Map());
+    return [...stats.values()].find((each) => each.framesDecoded)?.framesDecoded ?? 0;
+  }
+
   end() {
     clearTimeout(this.#watchdog);
+    this.control?.close();
     this.#connection.close();
     this.#socket.close();
     this.#resolve(this.#reason);
@@ -98,7 +105,7 @@ export class WebRtcSession {
 
   #onDataChannel(channel) {
     if (channel.label === "control") {
-      this.control = new Rpc(channel, showRefusal);
+      this.control = new Rpc(channel, this.#onRefusal);
     } else if (channel.label === "teleop") {
       this.#teleop = channel;
       channel.onmessage = ({ data }) => {

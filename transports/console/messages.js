@@ -1,0 +1,57 @@
+// Words the robot's answers for a person who has this page's buttons, and no shell.
+
+import { PAGE_ID } from "./token.js";
+
+export const BUSY_ERROR = 1;
+export const INTERNAL_ERROR = -32603;
+export const PUSH_AGAIN = "Let go, then push again.";
+
+// By the `code` of a result or of `robot.refused`, which is text, or of an error, which is a number.
+const TEXTS = {
+  halted: "The robot is halted. Press Resume first.",
+  lease_held: "Someone else is driving. Wait for them, or press STOP.",
+  stopped: `The robot was stopped. ${PUSH_AGAIN}`,
+  shutting_down: "The robot is shutting down.",
+  battery_empty: "The battery is empty. Charge it.",
+  too_hot: "A servo is too hot. Let it cool.",
+  hardware_fault: "The robot cannot move until its fault is fixed.",
+  not_enabled: "The robot is not standing. Press Stand up first.",
+  fallen: "The robot has fallen. Press Stand up first.",
+  seated: "The robot is sitting. Press Sit or rise first.",
+  busy: "The robot is busy. Try again in a moment.",
+  unsupported: "This robot cannot do that.",
+  skill_continues: "The skill that had begun will finish, as cutting it short would topple the robot.",
+  not_saved: "It could not be saved, so a restart of the robot may undo it.",
+  servos_unreachable: "Some servos are not answering, and may stay stiff.",
+  [BUSY_ERROR]: "The robot is busy. Try again in a moment.",
+  5: "The link is too slow, so the robot ignored that. Try again.",
+  14: "This link does not allow that.",
+};
+const NO_ANSWER = "The robot did not answer, so that may not have been done.";
+
+const DRIVERS = {
+  gamepad: () => "the gamepad",
+  local: (name) => `${name} on the robot`,
+  app: (name) => `a phone (${name})`,
+  network: (name) => name.replace(/^(.*) at .* #\w+$/, "another page ($1)"),
+  flock: () => "the flock",
+};
+
+/** Explains a refusal, a remark on an accepted command, or an error. */
+export function explain({ code, reason, holder }) {
+  if (code === "lease_held" && holder) return sentence(`${nameOf(holder)} is driving. Wait, or press STOP`);
+  return TEXTS[code] ?? (reason ? sentence(withoutCommands(reason)) : NO_ANSWER);
+}
+
+export const isThisPage = (driver) => driver?.rank === "network" && driver.name.endsWith(` #${PAGE_ID}`);
+
+export function nameOf(driver) {
+  return isThisPage(driver) ? "you" : (DRIVERS[driver.rank]?.(driver.name) ?? driver.name);
+}
+
+/** Drops each clause that names a shell command, from text that has no wording of its own here. */
+export const withoutCommands = (text) => text.replace(/[:;,][^:;,"]*"robotctl [^"]*"/g, "");
+
+export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const sentence = (text) => `${capitalize(text)}.`;
