@@ -12,7 +12,7 @@ SLOWER_TIERS = {
     "vm": "sudo ./dev test --vm      real BlueZ, NetworkManager and uinput in a QEMU guest",
     "sweep": "./dev test --sweep        the same tests over many seeds",
     "rig": "sudo CI=true ./dev test   the default and slow tiers, and the rigs that need root",
-    "slow": "./dev test --slow         outside clients, the browser and long simulator runs",
+    "slow": "./dev test --slow         outside clients, the browsers and long simulator runs",
 }
 """By marker. A test that has several markers is in the first of their tiers."""
 _LONGEST_FOLDERS = ("rigs", "chaos", "interop", "system", "updater")

@@ -17,7 +17,7 @@ import psutil
 
 from tests.bench.figure import Figure, percentile, pss_mb
 from tests.bench.stamped_camera import BITS, CELL_PX
-from tests.support.browser import Tab, duck_and_browser
+from tests.support.browser import Tab, duck_and_browsers
 
 CAMERA = {"backend": "tests.bench.stamped_camera.Camera"}
 PROBE = f"const [BITS, CELL] = [{BITS}, {CELL_PX}];"
@@ -62,8 +62,10 @@ class DriveMeasurements:
         yield Figure(f"mediad memory {when} (PSS)", self.memory_mb, "MB", at_most=180)
 
 
+@contextlib.contextmanager
 def stamping_duck():
-    return duck_and_browser(also=("tofd",), camera=CAMERA, duck_timeout_s=None)
+    with duck_and_browsers(also=("tofd",), camera=CAMERA, duck_timeout_s=None) as duck:
+        yield duck, duck.browser("chromium")
 
 
 @contextlib.contextmanager
@@ -81,7 +83,7 @@ def drive(duck, tab, seconds):
         return at, loop["ticks"], tab.run("spy.frames")
 
     with tab.holding("KeyW"), tab.holding("KeyA"):
-        tab.run("spy.delays = []")
+        tab.run("void (spy.delays = [])")
         before = counts()
         time.sleep(seconds)
         took_s, ticks, frames = (last - first for first, last in zip(before, counts(), strict=True))

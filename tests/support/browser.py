@@ -1,31 +1,37 @@
-"""Runs the system's Chromium, through Playwright, in a network namespace with a simulated duck."""
+"""Runs the system's browsers in a network namespace with a simulated duck."""
 
 import contextlib
-import os
-import shlex
+import functools
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
-from playwright.sync_api import sync_playwright
-
+from tests.support.browsers import chromium, firefox, webkit
 from tests.support.netns import NetworkNamespace
-from tests.support.remote import TIMEOUT_S, RemoteDuck
-from tests.support.waiting import require_program, wait_for
+from tests.support.remote import RemoteDuck
+from tests.support.waiting import wait_for
 
-FLAGS = (
-    *("--disable-gpu", "--disable-audio-output", "--no-proxy-server", "--disable-quic"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
-)
-DESKTOP = {"width": 1280, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-PHONE = {"width": 390, "height": 760, "deviceScaleFactor": 1, "mobile": True}
+BROWSERS = {"chromium": chromium.launch, "firefox": firefox.launch, "webkit": webkit.launch}
+
+
+class Screen(NamedTuple):
+    width: int
+    height: int
+    is_phone: bool = False
+
+
+DESKTOP = Screen(1280, 800)
+PORTRAIT = Screen(360, 640, is_phone=True)
+LANDSCAPE = Screen(800, 360, is_phone=True)
 
 _POLL_S = 0.1
 _SPY = """
-window.spy = { telemetry: [] };
-window.RTCPeerConnection = class extends RTCPeerConnection {
+window.spy = { telemetry: [], errors: [] };
+addEventListener("error", ({ message }) => spy.errors.push(message));
+addEventListener("unhandledrejection", ({ reason }) => spy.errors.push(`${reason}`));
+addEventListener("securitypolicyviolation", ({ blockedURI }) => spy.errors.push(blockedURI));
+if (window.RTCPeerConnection) window.RTCPeerConnection = class extends RTCPeerConnection {
   constructor(settings) {
     super(settings);
     spy.connection = this;
@@ -39,116 +45,104 @@ window.RTCPeerConnection = class extends RTCPeerConnection {
 
 
 @contextlib.contextmanager
-def duck_and_browser(**options):
-    """The duck also gets `link`, the console's URL, and `network`, its NetworkNamespace."""
-    chromium = require_program("chromium")
-    with NetworkNamespace.made() as network:
+def duck_and_browsers(**options):
+    """The duck also gets `link`, the console's URL, and `network`, its NetworkNamespace.
+
+    Its `browser(name)` starts one of BROWSERS, the first time that it is asked for.
+    """
+    with contextlib.ExitStack() as stack:
+        network = stack.enter_context(NetworkNamespace.made())
         program = (*network.inside, sys.executable, "-m", "robotctl", "sim")
-        with (
-            _browser(*network.inside, chromium) as browser,
-            RemoteDuck.running(program=program, **options) as duck,
-        ):
-            duck.wait_for_output("?token=")
-            duck.network = network
-            duck.link = next(word for word in duck.output.split() if "?token=" in word)
-            yield duck, browser
+        duck = stack.enter_context(RemoteDuck.running(program=program, **options))
 
+        @functools.cache
+        def browser(name):
+            home = tempfile.TemporaryDirectory(prefix="dt-", ignore_cleanup_errors=True)
+            return stack.enter_context(BROWSERS[name](network, Path(stack.enter_context(home))))
 
-@contextlib.contextmanager
-def _browser(*command):
-    """Playwright talks to Chromium over a pipe, which works across network namespaces."""
-    with (
-        tempfile.TemporaryDirectory(prefix="dt-", ignore_cleanup_errors=True) as home,
-        sync_playwright() as playwright,
-    ):
-        launcher = Path(home, "chromium")
-        launcher.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-        launcher.chmod(0o700)
-        with playwright.chromium.launch_persistent_context(
-            Path(home, "profile"),
-            executable_path=launcher,
-            args=FLAGS,
-            env={"PATH": os.environ["PATH"], "HOME": home},
-            chromium_sandbox=os.geteuid() != 0,
-            no_viewport=True,
-        ) as browser:
-            browser.set_default_timeout(1000 * TIMEOUT_S)
-            yield browser
+        duck.wait_for_output("?token=")
+        duck.link = next(word for word in duck.output.split() if "?token=" in word)
+        duck.network = network
+        duck.browser = browser
+        yield duck
 
 
 class Tab:
     """A page, which fails the test if it throws an exception or breaks a security policy.
 
-    `script` runs before the page's own scripts. In the page, `spy.connection` is the newest
-    RTCPeerConnection, and `spy.telemetry` lists every message received on `teleop`.
+    `script` runs before the page's own scripts, but in WebKit after them. In the page,
+    `spy.connection` is the newest RTCPeerConnection, and `spy.telemetry` lists every message
+    received on `teleop`.
     """
 
     def __init__(self, browser, url, screen=DESKTOP, script=""):
-        self.page = browser.new_page()
-        self._exceptions = []
-        self._log = []
-        self._devtools = browser.new_cdp_session(self.page)
-        self.page.on("pageerror", lambda error: self._exceptions.append(error))
-        self._devtools.on("Log.entryAdded", lambda event: self._log.append(event["entry"]))
-        self.devtools("Log.enable")
-        self.devtools("Emulation.setDeviceMetricsOverride", **screen)
-        touch = screen["mobile"]
-        self.devtools("Emulation.setTouchEmulationEnabled", enabled=touch, maxTouchPoints=5)
-        self.page.add_init_script(_SPY + script)
-        self.go(url)
+        self.page = browser(_SPY + script)
+        self.run = self.page.run
+        self._errors = []
+        self._is_closed = False
+        self.page.resize(screen)
+        self.page.go(url)
 
     def __enter__(self):
         return self
 
     def __exit__(self, failure, *_):
-        if failure and not self.page.is_closed():
-            print(self.page.inner_text("body"), *self._log, sep="\n")
-        self.page.close()
-        assert self._exceptions == []
-        assert [entry for entry in self._log if entry["source"] == "security"] == []
+        if failure and not self._is_closed:
+            print(self.run("document.body.innerText"))
+        self.close()
+        assert self._errors == []
 
-    def devtools(self, method, /, **params):
-        """For what Playwright has no call for, such as multi-touch."""
-        return self._devtools.send(method, params)
+    def close(self):
+        if not self._is_closed:
+            self._is_closed = True
+            self._errors += self.run("window.spy?.errors ?? []")
+            self.page.close()
 
     def go(self, url):
-        self.page.goto(url)
-        # Playwright makes every page believe that it has the focus, which would hide a blur.
-        self.devtools("Emulation.setFocusEmulationEnabled", enabled=True)
-        self.devtools("Emulation.setFocusEmulationEnabled", enabled=False)
+        self._errors += self.run("window.spy?.errors ?? []")
+        self.page.go(url)
 
-    def run(self, script):
-        return self.page.evaluate(script)
+    def resize(self, screen):
+        self.page.resize(screen)
+        self.until(f"innerWidth === {screen.width} && innerHeight === {screen.height}")
 
     def until(self, script):
-        """Playwright's `wait_for_function` needs `eval`, which the page's policy forbids."""
         return wait_for(lambda: self.run(script), script, every_s=_POLL_S)
 
+    def pause(self, seconds):
+        """Lets the page's own timers run for this long."""
+        self.run(f"new Promise((done) => setTimeout(done, {1000 * seconds}))")
+
     def text(self, selector):
-        return self.page.text_content(selector)
+        return self.run(f"document.querySelector({selector!r})?.textContent ?? ''")
 
     def until_text(self, selector, text):
         wait_for(lambda: text in self.text(selector), f"{text!r} in {selector}", every_s=_POLL_S)
 
-    def box(self, selector):
-        return self.page.eval_on_selector(selector, "e => e.getBoundingClientRect().toJSON()")
-
     def middle(self, selector):
-        box = self.box(selector)
-        return {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        """Waits until the element can be pressed."""
+        box = self.until(
+            f"document.querySelector({selector + ':not(:disabled)'!r})"
+            "?.getBoundingClientRect().toJSON()"
+        )
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
-    def touch(self, kind, *points):
-        self.devtools("Input.dispatchTouchEvent", type=kind, touchPoints=list(points))
+    def click(self, selector, count=1):
+        self.page.click(*self.middle(selector), count)
 
-    def key(self, code, kind="keyDown", **more):
-        """Unlike with Playwright's keyboard, pressing a held key again is not an auto-repeat."""
-        self.devtools("Input.dispatchKeyEvent", type=kind, code=code, **more)
+    def tap(self, selector, finger):
+        self.page.touch(finger, *self.middle(selector))
+        self.page.lift(finger)
+
+    def key(self, code, *, down=True, repeat=False):
+        """Without `repeat`, pressing a held key again is a new press."""
+        self.page.key(code, down=down, repeat=repeat)
 
     @contextlib.contextmanager
     def holding(self, code):
         self.key(code)
         yield
-        self.key(code, "keyUp")
+        self.key(code, down=False)
 
     def video_stats(self):
         """From `getStats`, with the `codec` added. None until a frame has been decoded."""

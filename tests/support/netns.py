@@ -1,9 +1,11 @@
 """A network namespace that has a LAN address and a default route, but reaches no other host."""
 
 import contextlib
+import socket
 import subprocess
+import sys
 
-from tests.support.waiting import require, require_program
+from tests.support.waiting import require, require_program, wait_for
 
 # aiortc needs an address besides loopback, and Chromium a default route.
 _SET_UP = """
@@ -13,6 +15,11 @@ ip route add default dev v0
 ip rule add pref 10 lookup local; ip rule del pref 0
 echo ready
 while read -r words; do ip $words; echo done; done
+"""
+_SEND_A_SOCKET = """
+import socket
+made = socket.socket()
+socket.send_fds(socket.socket(fileno=0), [b"."], [made.fileno()])
 """
 
 
@@ -31,14 +38,28 @@ class NetworkNamespace:
             require(holder.stdout.readline(), "cannot make a network namespace")
             yield cls(holder)
 
+    def connect(self, port):
+        """A TCP connection to a port of the namespace's loopback, once something listens there."""
+        near, far = socket.socketpair()
+        with near, far:
+            command = [*self.inside, sys.executable, "-c", _SEND_A_SOCKET]
+            subprocess.run(command, stdin=far, check=True)
+            _, (descriptor,), _, _ = socket.recv_fds(near, 1, 1)
+        tcp = socket.socket(fileno=descriptor)
+        wait_for(lambda: tcp.connect_ex(("127.0.0.1", port)) == 0, f"port {port}")
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return tcp
+
     @contextlib.contextmanager
-    def losing(self, protocol):
-        """Drop every "udp" or "tcp" packet while the block runs."""
-        self._ip(f"rule add pref 5 ipproto {protocol} blackhole")
+    def losing(self, *selectors):
+        """Drop the packets that match, such as "udp" or "tcp dport 80", while the block runs."""
+        for selector in selectors:
+            self._ip(f"rule add pref 5 ipproto {selector} blackhole")
         try:
             yield
         finally:
-            self._ip(f"rule del pref 5 ipproto {protocol}")
+            for selector in selectors:
+                self._ip(f"rule del pref 5 ipproto {selector}")
 
     def _ip(self, words):
         print(words, file=self._holder.stdin)

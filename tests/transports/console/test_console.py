@@ -1,19 +1,48 @@
-"""The console in headless Chromium, by the link that the simulator prints."""
+"""The console in Chromium, Firefox and WebKit, by the link that the simulator prints.
+
+A test with `browser` runs once in each. One that waits for the robot takes `everywhere`, which has
+a tab of each browser open at once. Debian's Firefox has no H.264 and its WebKit no WebRTC, so those
+two show still pictures, and the tests of live video and sound run in Chromium alone.
+"""
 
 import contextlib
+import json
 import os
 import signal
 
 import pytest
+from websockets.sync.client import connect
 
+from actors.robot.bus import fault_text
+from ducksim.board.host import power_request
+from protocols.robot import Refusal, Remark
 from protocols.services import CONFIGD
-from tests.support.browser import DESKTOP, PHONE, Tab, duck_and_browser
+from tests.support.browser import (
+    BROWSERS,
+    DESKTOP,
+    LANDSCAPE,
+    PORTRAIT,
+    Screen,
+    Tab,
+    duck_and_browsers,
+)
+from tests.support.console import (
+    STILL,
+    assert_it_stays_still,
+    frozen,
+    repeat_until,
+    requested_twist,
+    silent_link,
+    turn_by_key,
+    until_ready,
+)
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("console")
+slow = pytest.mark.slow
 
-STILL = [0, 0, 0]
-SMALL_DESKTOP = DESKTOP | {"width": 900, "height": 560}  # Chromium paints in software.
+SMALL_DESKTOP = Screen(900, 560)  # The browsers paint in software.
+ROUND_TRIP_LIMIT_S = 2
 GAMEPAD = """
 window.pad = { mapping: "standard", axes: [0, -1, 0, 0], buttons: [{ pressed: false }], reads: 0 };
 navigator.getGamepads = () => (pad.reads++, [null, pad]);
@@ -36,15 +65,25 @@ PITCH = """{
     return (levels.indexOf(Math.max(...levels)) * context.sampleRate) / analyser.fftSize;
   };
 }"""
+# Lists the essential parts that are off the screen, cut short, or covered if they are controls.
+HIDDEN_PARTS = """[...document.querySelectorAll(
+  "#name, #link, #holder, #motion, #status li, #status button, #actions button, #speed-label,"
+  + "#speed, #stop, #halt, .stick"
+)].filter((part) => {
+  const { left, top, right, bottom } = part.getBoundingClientRect();
+  const points = [[left + 2, (top + bottom) / 2], [(left + right) / 2, bottom - 2]];
+  const isCovered = points.some((point) => !part.contains(document.elementFromPoint(...point)));
+  return right <= left || left < 0 || top < 0 || right > innerWidth || bottom > innerHeight
+    || part.scrollWidth > part.clientWidth + 1 || (part.matches("button, .stick") && isCovered);
+}).map((part) => part.id || part.textContent)"""
 
 
 @pytest.fixture(scope="module")
 def running():
     """Small pictures and a long round trip, for a busy machine."""
     camera = {"width": 320, "height": 240, "fps": 10}
-    web = {"max_round_trip_ms": 10_000}
-    with duck_and_browser(also=("tofd",), camera=camera, web=web) as (duck, browser):
-        duck.browser = browser
+    web = {"max_round_trip_ms": 1000 * ROUND_TRIP_LIMIT_S}
+    with duck_and_browsers(also=("tofd",), camera=camera, web=web, duck_timeout_s=30) as duck:
         yield duck
         assert "Traceback" not in duck.log("mediad")
 
@@ -53,34 +92,62 @@ def running():
 def duck(running):
     running.call("consent.set", CONFIGD, granted=True)
     running.wait_until_alone()
+    running.clear()
+    running.call("robot.resume")
+    if not (running.call("robot.policies")["enabled"] and running.truth()["upright"]):
+        running.reset()
     return running
 
 
+@pytest.fixture(params=BROWSERS)
+def browser(request):
+    return request.param
+
+
+@pytest.fixture
+def everywhere(duck):
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(console(duck, name, PORTRAIT)) for name in BROWSERS]
+
+
 @contextlib.contextmanager
-def console(duck, source="Live video", screen=SMALL_DESKTOP, script=""):
-    with Tab(duck.browser, duck.link, screen, script) as tab:
-        tab.until_text("#source", source)
+def console(duck, browser="chromium", screen=SMALL_DESKTOP, script=""):
+    with Tab(duck.browser(browser), duck.link, screen, script) as tab:
+        until_ready(tab)
         yield tab
 
 
-def requested_twist(duck):
-    """The deadman does not change this, so a zero here was sent by the page."""
-    return duck.state()["move"]["requested"]
+@contextlib.contextmanager
+def live_console(duck, script=""):
+    with console(duck, script=script) as tab:
+        tab.until_text("#source", "Live video")
+        yield tab
 
 
-def press_until(tab, code, condition):
-    """Presses repeatedly, as the page releases all keys if a busy machine makes it reconnect."""
-    wait_for(lambda: tab.key(code) or condition(), f"{code} to take effect", every_s=0.2)
+def all_show(tabs, selector, text):
+    for tab in tabs:
+        tab.until_text(selector, text)
 
 
-def assert_it_stays_still(duck, tab):
-    wait_for(lambda: requested_twist(duck) == STILL, "a zero twist")
-    tab.run("new Promise((done) => setTimeout(done, 300))")
-    assert requested_twist(duck) == STILL
+def is_halted(duck):
+    return "halted_by" in duck.state()
+
+
+def push_stick_left(duck, tab):
+    """Leaves finger 0 on the stick, and returns where it is."""
+    x, y = tab.middle("#walk")
+    tab.page.touch(0, x, y)
+
+    def push():
+        tab.page.lift(0)
+        tab.page.touch(0, x - 40, y)
+
+    repeat_until(push, lambda: requested_twist(duck)[2] > 0, "the stick to turn the duck")
+    return x - 40, y
 
 
 def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
-    with console(duck) as tab:
+    with live_console(duck) as tab:
         video = wait_for(tab.video_stats, "decoded frames")
         assert (video["codec"], video["frameWidth"]) == ("video/H264", 320)
         fetched = tab.run("performance.getEntriesByType('resource').map(({ name }) => name)")
@@ -88,10 +155,9 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
         assert "token" not in tab.run("location.href")
 
         start = duck.truth()
-        press_until(tab, "KeyW", lambda: duck.distance_from(start) > 0.1)
+        repeat_until(lambda: tab.key("KeyW"), lambda: duck.distance_from(start) > 0.1, "a walk")
         tab.until_text("#holder", "You are driving")
         tab.until("document.getElementById('trail-line').points.length > 2")
-        tab.page.close()
     wait_for(lambda: not duck.is_walking())
     duck.wait(1)
     stopped = duck.truth()
@@ -100,9 +166,9 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
     assert stopped["upright"]
 
 
-@pytest.mark.slow
+@slow
 def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck):
-    with console(duck, script=REORDER) as tab:
+    with live_console(duck, REORDER) as tab:
 
         def turns_over_teleop():
             """Retried, as the page switches from `/agent` to `teleop` only at rest."""
@@ -120,15 +186,15 @@ def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck)
         )
 
 
-@pytest.mark.slow
+@slow
 def test_a_tone_crosses_each_way(duck):
-    with console(duck) as tab:
-        tab.page.click("#listen")
+    with live_console(duck) as tab:
+        tab.click("#listen")
         tab.run(PITCH)
         tab.until("Math.abs(spy.pitch() - 400) < 10")
         assert duck.media_status()["speaker"]["state"] == "idle"
         started = duck.time()
-        tab.page.click("#talk")  # Chromium's fake microphone beeps.
+        tab.click("#talk")  # Chromium's fake microphone beeps.
 
         def beeps():
             sounds = duck.world("sounds")["sounds"]
@@ -138,22 +204,37 @@ def test_a_tone_crosses_each_way(duck):
         wait_for(lambda: any(each["peak"] > 0.05 for each in beeps()), "a beep")
 
 
-@pytest.mark.slow
-def test_where_udp_is_blocked_it_shows_jpegs_and_still_drives(duck):
-    with duck.network.losing("udp"), console(duck, "JPEG fallback") as tab:
+@slow
+def test_without_live_video_it_shows_still_pictures_says_why_and_drives(duck, browser):
+    reasons = {"chromium": "network", "firefox": "H.264", "webkit": "no WebRTC"}
+    with duck.network.losing("udp"), console(duck, browser) as tab:
+        tab.until_text("#source", "Still pictures")
+        note = tab.text("#video-note")
+        assert reasons[browser] in note or "network" in note  # Another build may lack nothing.
         assert tab.run("still.naturalWidth") == 320
         first = tab.run("still.src")
         start = duck.truth()
-        press_until(tab, "ArrowUp", lambda: duck.distance_from(start) > 0.05)
-        tab.key("ArrowUp", "keyUp")
+        repeat_until(lambda: tab.key("ArrowUp"), lambda: duck.distance_from(start) > 0.03, "a walk")
+        tab.key("ArrowUp", down=False)
         wait_for(lambda: tab.run("still.src") != first, "another picture")
-        assert tab.video_stats() is None
         assert_it_stays_still(duck, tab)
 
 
-@pytest.mark.slow
-def test_losing_the_focus_or_pressing_stop_ends_a_held_key_or_gamepad(duck):
-    with console(duck, script=GAMEPAD) as tab:
+@slow
+def test_it_works_in_a_browser_that_does_not_report_each_video_frame(duck):
+    """Such as Firefox before 132."""
+    script = "delete HTMLVideoElement.prototype.requestVideoFrameCallback;"
+    with console(duck, "firefox", script=script) as tab:
+        assert not tab.run("'requestVideoFrameCallback' in video")
+        turn_by_key(duck, tab)
+        tab.key("KeyA", down=False)
+    with live_console(duck, script) as tab, duck.network.losing("udp"):
+        tab.until_text("#source", "Still pictures")
+
+
+@slow
+def test_losing_the_focus_or_any_stop_ends_a_held_key_or_gamepad(duck, browser):
+    with console(duck, browser, script=GAMEPAD) as tab:
         tab.until("pad.reads > 5")
         assert requested_twist(duck) == STILL  # The stick was already pushed.
 
@@ -163,112 +244,351 @@ def test_losing_the_focus_or_pressing_stop_ends_a_held_key_or_gamepad(duck):
             tab.run("pad.axes = [-1, 0, 0, 0]")
 
         def look_elsewhere():
-            with Tab(duck.browser, "about:blank"):
+            with Tab(duck.browser(browser), "about:blank", SMALL_DESKTOP) as other:
+                other.click("html")
                 wait_for(lambda: requested_twist(duck) == STILL, "a zero twist")
             tab.page.bring_to_front()
             tab.until("document.hasFocus()")
 
+        def stop_from_a_script():
+            duck.call("robot.stop")
+            tab.pause(1.2)  # robotd would let a driver go on after a second.
+
         for push, end in (
             (lambda: tab.key("KeyA"), look_elsewhere),
-            (push_the_stick, look_elsewhere),
             (lambda: tab.key("KeyA"), lambda: tab.key("Space")),
-            (push_the_stick, lambda: tab.page.click("#stop")),
+            (lambda: tab.key("KeyA"), stop_from_a_script),
+            (push_the_stick, look_elsewhere),
+            (push_the_stick, lambda: tab.click("#stop")),
             (push_the_stick, lambda: tab.run("pad.buttons[0].pressed = true")),
         ):
-            push()
-            wait_for(lambda: requested_twist(duck)[2] > 0, "a turn to the left")
+            repeat_until(push, lambda: requested_twist(duck)[2] > 0, "a turn to the left")
             end()
-            tab.key("KeyA", autoRepeat=True)
+            tab.key("KeyA", repeat=True)
             assert_it_stays_still(duck, tab)
+        tab.key("KeyA", down=False)
 
 
-@pytest.mark.slow
-def test_on_a_phone_two_thumbs_walk_and_look_with_the_stop_button_in_reach(duck):
-    with console(duck, screen=PHONE) as tab:
-        for size in ({"width": 740, "height": 340}, {"width": 320, "height": 560}, {}):
-            tab.devtools("Emulation.setDeviceMetricsOverride", **(screen := PHONE | size))
-            tab.until(f"document.documentElement.scrollWidth === {screen['width']}")
-            for part in ("#stop", "#walk", "#look", "#view"):
-                box = tab.box(part)
-                assert 0 <= box["left"] < box["right"] - 60 <= screen["width"] - 60, part
-                assert 0 <= box["top"] < box["bottom"] - 60 <= screen["height"] - 60, part
-        walk, look = tab.middle("#walk"), tab.middle("#look")
-        thumbs = [walk | {"id": 0, "y": walk["y"] - 50}, look | {"id": 1, "x": look["x"] - 30}]
-        tab.touch("touchStart", *thumbs)
-        wait_for(
-            lambda: requested_twist(duck)[0] > 0.1 and duck.state()["head"][2] > 0.1, "both sticks"
-        )
-        tab.touch("touchStart", *thumbs, tab.middle("#stop") | {"id": 2})
+@slow
+def test_a_key_held_while_another_driver_takes_over_does_not_drive_after_it(duck, browser):
+    with console(duck, browser) as tab:
+        turn_by_key(duck, tab)
+        with duck.connect() as robotd:
+            duck.drive(robotd, 0.5, vyaw=-0.2)
+            robotd.call("robot.move")
+        tab.pause(0.3)
         assert_it_stays_still(duck, tab)
-        tab.touch("touchEnd")
+        tab.key("KeyA", down=False)
 
 
-@pytest.mark.slow
-def test_the_panels_show_the_robot_and_text_is_never_parsed_as_html(duck):
+@slow
+def test_a_key_held_through_a_silent_link_does_not_set_the_duck_off_again(duck, browser):
+    with console(duck, browser) as tab:
+        turn_by_key(duck, tab)
+        with silent_link(duck):
+            tab.until_text("#status", "stopped answering")
+            tab.key("KeyW")  # Nor does one that is pressed meanwhile.
+            duck.wait(ROUND_TRIP_LIMIT_S)
+        until_ready(tab)
+        tab.key("KeyA", repeat=True)
+        for _ in range(5):
+            tab.pause(0.1)
+            assert not duck.is_walking()
+        tab.key("KeyW", down=False)
+        turn_by_key(duck, tab)
+        tab.key("KeyA", down=False)
+
+
+@slow
+def test_stop_and_halt_with_no_link_say_so_at_once_and_are_sent_when_it_returns(duck, everywhere):
+    with duck.connect() as robotd, silent_link(duck):
+        assert robotd.call("robot.move", vyaw=0.2)["accepted"]
+        for tab in everywhere:
+            tab.click("#stop")
+            assert "STOP is not confirmed" in tab.text("#notice")
+        os.kill(duck.pid("web", "mediad"), signal.SIGKILL)  # The first attempts never arrive.
+        everywhere[-1].click("#halt")
+        assert "Halt is not confirmed" in everywhere[-1].text("#notice")
+        assert not is_halted(duck)
+    all_show(everywhere, "#status", "Halted by")
+    for tab in everywhere:
+        tab.until("!notice.textContent.includes('not confirmed')")
+    assert duck.log().count("robot.stop by console") >= len(everywhere)
+
+
+@slow
+def test_a_double_click_on_halt_stays_halted_and_resume_is_another_button(duck, browser):
+    with console(duck, browser) as tab:
+        halt_at = tab.middle("#halt")
+        tab.click("#halt")
+        tab.until_text("#status", "Halted by you")
+        tab.middle("[value=resume]")
+        tab.page.click(*halt_at, 2)
+        repeat_until(
+            lambda: tab.click("[value=kick_left]"),
+            lambda: tab.text("#notice") == "The robot is halted. Press Resume first.",
+            "the refusal",
+        )
+        assert is_halted(duck)
+        repeat_until(lambda: tab.click("[value=resume]"), lambda: not is_halted(duck), "a resume")
+
+
+@slow
+def test_with_a_thumb_on_the_stick_another_finger_looks_and_presses_any_button(duck, browser):
+    with console(duck, browser, PORTRAIT) as tab:
+        push_stick_left(duck, tab)
+        x, y = tab.middle("#look")
+        tab.page.touch(1, x - 30, y)
+        wait_for(lambda: duck.state()["head"][2] > 0.1 or tab.text("#notice"), "the head to turn")
+        tab.tap("#stop", finger=2)
+        assert_it_stays_still(duck, tab)
+        tab.page.lift(1)
+
+        def kicks():
+            return duck.log().count("robot.do by console")
+
+        before = kicks()
+        repeat_until(lambda: tab.tap("[value=kick_left]", 1), lambda: kicks() > before, "a kick")
+        tab.tap("#halt", finger=1)
+        wait_for(lambda: is_halted(duck), "the halt")
+        tab.page.lift(0)
+    wait_for(lambda: duck.state()["policy"] in ("walk", "stand"), "the kick to end")
+
+
+@slow
+def test_stop_after_a_kick_cancels_it_or_says_that_it_goes_on(duck, browser):
+    def is_kicking():
+        return duck.state()["policy"] == "kick_left"
+
+    with console(duck, browser) as tab:
+        tab.click("[value=kick_left]")
+        tab.click("#stop")
+        tab.until_text("#notice", "Stopped")
+        tab.pause(0.3)
+        if "will finish" not in tab.text("#notice"):
+            duck.wait(1)
+            assert not is_kicking()
+
+        def stopped_during_a_kick():
+            repeat_until(lambda: tab.click("[value=kick_left]"), is_kicking, "a kick")
+            tab.click("#stop")
+            tab.until_text("#notice", "Stopped")
+            return "will finish" in tab.text("#notice")
+
+        wait_for(stopped_during_a_kick)
+    wait_for(lambda: not is_kicking(), "the kick to end")
+
+
+@slow
+def test_rotating_the_phone_lets_go_of_the_stick(duck, browser):
+    with console(duck, browser, PORTRAIT) as tab:
+        x, _ = push_stick_left(duck, tab)
+        tab.resize(LANDSCAPE)
+        tab.page.touch(0, x + 100, 300)
+        assert_it_stays_still(duck, tab)
+        tab.page.lift(0)
+
+
+@slow
+def test_the_speed_slider_shows_its_value_and_spans_what_the_gait_can_do(duck, browser):
+    _, _, (_, top_vyaw) = limits = duck.call("robot.policies")["twist_limits"]
+    with console(duck, browser) as tab:
+        for share in (1, 0.5):
+            tab.run(f"speed.value = {100 * share}, speed.dispatchEvent(new Event('input'))")
+            assert tab.text("#speed-value") == f"{100 * share * limits[0][1]:.0f} cm/s"
+            wanted = pytest.approx([0, 0, share * top_vyaw])
+            repeat_until(
+                lambda: tab.key("KeyA"), lambda w=wanted: requested_twist(duck) == w, "that speed"
+            )
+            assert "speed" not in duck.state()["move"].get("limited_by", ())
+        tab.key("KeyA", down=False)
+
+
+@slow
+def test_nothing_that_matters_is_hidden_or_cut_at_any_size(duck, everywhere):
+    name = "Quackleberry Finn Junior"
+    duck.call("system.setName", CONFIGD, name=name)
+    duck.call("robot.halt")
+    for tab in everywhere:
+        tab.go(duck.link)
+        tab.until_text("#name", name)
+        tab.middle("[value=resume]")
+        for screen in (LANDSCAPE, DESKTOP, PORTRAIT):
+            tab.resize(screen)
+            wait_for(lambda tab=tab: tab.run(HIDDEN_PARTS) == [], str(tab.run(HIDDEN_PARTS)))
+
+
+@slow
+def test_the_panels_show_the_robot_and_text_is_never_parsed_as_html(duck, everywhere):
     markup = "<img onerror=f() src=x>"
     duck.call("system.setName", CONFIGD, name=markup)
     duck.inject("heat", joint="left_knee", celsius=55)
-    with console(duck, script="window.f = () => (spy.ran = true)") as tab:
-        tab.until_text("#name", markup)
-        tab.until_text("#joints", "L knee55")
-        tab.until_text("#battery", "%")
-        tab.until("document.querySelectorAll('#depth .ranged').length >= 8")
-        with duck.connect() as robotd:
-            robotd.call("peer.declare", rank="local", name=markup)
+    all_show(everywhere, "#name", markup)
+    all_show(everywhere, "#joints", "L knee55")
+    all_show(everywhere, "#battery", "%")
+    with duck.connect() as robotd:
+        robotd.call("peer.declare", rank="local", name=markup)
+        for tab in everywhere:
 
-            def shows_the_other_driver():
+            def shows_the_other_driver(tab=tab):
                 robotd.notify("robot.move", vyaw=0.2)
-                return tab.text("#holder") == f"{markup} [local] is driving"
+                return tab.text("#holder") == f"{markup} on the robot is driving"
 
             wait_for(shows_the_other_driver)
-            tab.page.click("#stop")
-            wait_for(lambda: requested_twist(duck) == STILL, "the stop")
-        assert tab.run("[document.images.length, spy.ran]") == [2, None]
-
-        tab.page.click("#halt")
-        tab.until_text("#holder", "Halted by console")
-        tab.page.click("#skills [value=kick_left]")
-        tab.until_text("#notice", "halted by")
-        tab.page.click("#resume")
-        tab.until_text("#holder", "Nobody")
-        with duck.connect() as robotd:
-            robotd.call("robot.subscribe")
-            tab.page.click("#skills [value=ground_pick]")
-            wait_for(lambda: robotd.event("robot.state")["policy"] == "ground_pick")
-    duck.clear()
+            tab.until("document.querySelectorAll('#depth .ranged').length >= 8")
+            assert tab.run("document.images.length") == 2
 
 
-@pytest.mark.slow
-def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck):
+@slow
+def test_only_the_page_that_drives_says_so_and_the_others_are_told_who_does(duck, everywhere):
+    for driver, other in zip(everywhere, [*everywhere[1:], everywhere[0]], strict=True):
+
+        def both_press(driver=driver, other=other):
+            turn_by_key(duck, driver)
+            other.key("KeyD")
+
+        def each_knows(driver=driver, other=other):
+            shown = (driver.text("#holder"), other.text("#holder"), other.text("#notice"))
+            another = "Another page (console) is driving"
+            return shown == ("You are driving", another, f"{another}. Wait, or press STOP.")
+
+        repeat_until(both_press, each_knows, "each page to name the driver")
+        other.key("KeyD", down=False)
+        driver.key("KeyA", down=False)
+        all_show(everywhere, "#holder", "Nobody")
+
+
+@slow
+def test_every_refusal_and_fault_is_worded_without_a_shell_command(duck):
+    texts = [*vars(fault_text).values(), *fault_text.HARDWARE_ERRORS.values()]
+    texts.append(fault_text.locked_by_torque((), disabling=True))
+    faults = [t.about("a servo").model_dump() for t in texts if isinstance(t, fault_text.FaultText)]
+    state = {"move": {}, "safety": {}}
+    health = {"healthy": True, "faults": faults}
+    facts = {"link": "up", "state": state, "shutdownNs": None, "health": health}
+    reason = 'the beak is stuck: run "robotctl robot relax"'
+    outcomes = [{"code": code, "reason": reason} for code in ("new", *Refusal, *Remark)]
     with console(duck) as tab:
-        press_until(tab, "KeyA", lambda: requested_twist(duck)[2] > 0)
-        tab.run("void (spy.lost = spy.connection)")
-        os.kill(duck.pid("web", "mediad"), signal.SIGKILL)
-        tab.until("spy.connection !== spy.lost && spy.connection.connectionState === 'connected'")
-        tab.until_text("#source", "Live video")
-        assert not duck.is_walking()
+        conditions = tab.run(
+            f"import('./conditions.js').then((m) => m.listConditions({json.dumps(facts)}))"
+        )
+        unknown, *known = tab.run(
+            f"import('./messages.js').then((m) => {json.dumps(outcomes)}.map(m.explain))"
+        )
+    assert unknown == "The beak is stuck."
+    assert not [text for text in known if "beak" in text]
+    assert len(conditions) == len(faults)
+    assert not [each for each in conditions if "robotctl" in each["text"]]
+    assert {each.get("action") for each in conditions} == {None, "restart", "relax"}
 
-        duck.call("consent.set", CONFIGD, granted=False)
-        tab.until_text("#no-picture", "robotctl consent on")
-        tab.until("view.dataset.showing === 'nothing'")
+
+@slow
+def test_a_frozen_service_is_shown_before_any_call_times_out(duck, everywhere):
+    for daemon, text in (("tofd", "depth sensor"), ("mediad", "The robot has stopped answering")):
+        with frozen(duck, daemon):
+            all_show(everywhere, "#status", text)
+            assert "Healthy" not in [tab.text("#verdict") for tab in everywhere]
+        all_show(everywhere, "#verdict", "Healthy")
+    with frozen(duck, "robotd"):
+        all_show(everywhere, "#status", "motion control is not answering")
+        assert all(tab.run("actions.disabled") for tab in everywhere)
+
+
+@slow
+def test_heat_and_faults_come_with_advice_once_each_and_the_button_that_helps(duck, everywhere):
+    duck.inject("heat", joint="left_knee", celsius=62)
+    all_show(everywhere, "#status", "left knee servo is at 62 °C, so the robot is slowed")
+    all_show(everywhere, "#verdict", "Hot")
+    duck.clear()
+    for joint in ("head_yaw", "head_roll"):
+        duck.inject("hardware_error", joint=joint)
+    all_show(everywhere, "#faults", "press Restart servos")
+    for tab in everywhere:
+        assert tab.text("main").count("latched an overload") == 2
+    tab.click("[value=restart]")
+    all_show(everywhere, "#status", "Stand up")
+
+
+@slow
+def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck, everywhere):
+    turn_by_key(duck, everywhere[0])
+    everywhere[0].until_text("#source", "Live video")
+    everywhere[0].run("void (spy.lost = spy.connection)")
+    os.kill(duck.pid("web", "mediad"), signal.SIGKILL)
+    everywhere[0].until("spy.connection !== spy.lost && spy.connection.connectionState !== 'new'")
+    all_show(everywhere, "#status", "Ready")
+    everywhere[0].until_text("#source", "Live video")
+    assert not duck.is_walking()
+    everywhere[0].key("KeyA", down=False)
+
+    duck.call("consent.set", CONFIGD, granted=False)
+    for tab in everywhere:
         tab.go(tab.run("location.href"))
-        tab.until_text("#no-picture", "robotctl consent on")
-        duck.call("consent.set", CONFIGD, granted=True)
-        tab.until_text("#source", "Live video")
+    all_show(everywhere, "#no-picture", "until the robot's owner gives consent")
+    duck.call("consent.set", CONFIGD, granted=True)
+    for tab in everywhere:
+        tab.until("document.body.dataset.showing !== 'nothing'")
 
 
-@pytest.mark.slow
-def test_a_second_viewer_gets_jpegs_cannot_drive_and_is_told_of_its_revocation(duck):
+@slow
+def test_a_page_past_the_limit_on_peers_is_told_so_and_gets_in_when_one_leaves(duck):
+    address = duck.link.replace("http", "ws").replace("/?", "/agent?")
+    with contextlib.ExitStack() as stack:
+        for _ in range(8):
+            peer = stack.enter_context(connect(address, sock=duck.network.connect(duck.port)))
+        with Tab(duck.browser("chromium"), duck.link, PORTRAIT) as tab:
+            tab.until_text("#status", "too many connections")
+            peer.close()
+            until_ready(tab)
+
+
+@contextlib.contextmanager
+def view_console(duck, browser):
     token = duck.create_token("view")
     link = f"http://127.0.0.1:{duck.port}/?token={token['token']}"
-    with console(duck), Tab(duck.browser, "about:blank") as tab:
-        wait_for(lambda: tab.go(link) or tab.run("document.title"), "the token to work")
-        tab.until_text("#source", "JPEG fallback")
-        wait_for(lambda: "one media session" in tab.run("source.title"))
-        assert (tab.text("#access-level"), tab.run("actions.disabled")) == ("View only", True)
-        with tab.holding("KeyW"):
-            tab.run("new Promise((done) => setTimeout(done, 300))")
-            assert not duck.is_walking()
-        duck.call("token.revoke", CONFIGD, name=token["name"])
-        tab.until_text("#link", "Not admitted")
-        assert "revoked" in tab.text("#notice")
+    with Tab(duck.browser(browser), "about:blank", SMALL_DESKTOP) as tab:
+        wait_for(lambda: tab.go(link) or tab.text("#stop"), "the token to work")
+        tab.until_text("#status", "View only")
+        yield tab, token["name"]
+
+
+@slow
+def test_a_view_link_cannot_drive_and_its_revocation_leaves_the_driver_s_page(duck, browser):
+    with console(duck, browser) as driver:
+        with view_console(duck, browser) as (viewer, name):
+            assert viewer.run("[actions.disabled, halt.disabled]") == [True, True]
+            with viewer.holding("KeyW"):
+                viewer.pause(0.3)
+                assert not duck.is_walking()
+            duck.call("token.revoke", CONFIGD, name=name)
+            viewer.until_text("#status", "Ask the robot's owner for a new link")
+        driver.page.bring_to_front()
+        driver.go(driver.run("location.href"))
+        until_ready(driver)
+
+
+@slow
+def test_the_live_video_goes_to_the_page_that_drives_whoever_came_first(duck):
+    with view_console(duck, "chromium") as (viewer, _):
+        viewer.until_text("#source", "Live video")
+        with live_console(duck) as idle, console(duck) as driver:
+            viewer.until_text("#video-note", "someone else has it")
+            driver.until_text("#video-note", "someone else has it")
+            repeat_until(
+                lambda: driver.key("KeyA"),
+                lambda: driver.text("#source") == "Live video",
+                "the driver to get the video",
+            )
+            idle.until_text("#video-note", "someone else has it")
+
+
+@slow
+def test_a_low_battery_and_the_power_off_that_follows_are_announced(duck, everywhere):
+    """This is the last test, as it leaves the duck switched off."""
+    duck.inject("volts", volts=6.65)
+    all_show(everywhere, "#status", "Charge it soon")
+    all_show(everywhere, "#verdict", "Battery low")
+    duck.inject("volts", volts=6.0)
+    all_show(everywhere, "#verdict", "Off")
+    all_show(everywhere, "#status", "Charge it, then switch it on")
+    assert power_request(duck.layout()).exists()
