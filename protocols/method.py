@@ -84,7 +84,9 @@ class Method(Generic[P, R]):
     never_stale: bool = False
     """The call runs however long it was queued, because a late stop is better than none."""
     urgent: bool = False
-    """The call is never queued or shed, and it cancels its sender's queued `cancellable` calls."""
+    """The call is never queued or shed, and it cancels its sender's queued motion."""
+    starts_motion: bool = False
+    """The call can move the robot, or allow it to move."""
     streams: Event[Any] | None = None
     """The event that a call subscribes its connection to. `params.hz`, if any, sets the rate."""
     silent: bool = False
@@ -93,9 +95,9 @@ class Method(Generic[P, R]):
     ours: bool = False
     """The method is this project's addition to the Microduck's original API."""
 
-    @property
-    def cancellable(self) -> bool:
-        return self.effect is Effect.ACTS and not self.urgent
+    def is_motion(self, params: object) -> bool:
+        """Whether an urgent call cancels this one. A `robot.enable` that disables is no motion."""
+        return self.starts_motion and not (isinstance(params, dict) and params.get("on") is False)
 
     def decode_params(self, params: object) -> P:
         if self.params is NoParams or (params is None and self.params_optional):

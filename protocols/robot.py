@@ -13,6 +13,9 @@ from protocols.session import Peer
 from protocols.state import Driver
 from protocols.via_and_priority import Via
 
+PAUSE_S = 1.0
+"""A driver that was stopped may move again once it has sent no twist for this long."""
+
 Name = Annotated[str, Field(max_length=64)]
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
 
@@ -195,28 +198,32 @@ _ACTS = Effect.ACTS
 # fmt: off
 MOVE = Method("robot.move", Twist, CommandResult,
               "Walk. Keep repeating the call: the robot stops 500 ms after the last one.",
-              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
+              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True,
+              starts_motion=True)
 HEAD = Method("robot.head", Head, CommandResult, "Set the four head joints.",
-              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
+              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True,
+              starts_motion=True)
 POSE = Method("robot.pose", Pose, CommandResult, "Crouch or lean; `active: false` resets.",
-              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
+              service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True,
+              starts_motion=True)
 MOUTH = Method("robot.mouth", Mouth, CommandResult, "Open the beak, from 0 to 1.",
-               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True)
+               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True,
+               starts_motion=True)
 LOOK = Method("robot.look", Look, Gaze, "Point the camera at a spot. A refusal is a BUSY error.",
-              service=ROBOTD, effect=_ACTS, via=_NETWORK)
+              service=ROBOTD, effect=_ACTS, via=_NETWORK, starts_motion=True)
 DO = Method("robot.do", Do, CommandResult, "Start a skill, without waiting for it to end.",
-            service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
+            service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True, starts_motion=True)
 SOUND = Method("robot.sound", Sound, CommandResult, "Make a sound.",
                service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
 INIT = Method("robot.init", NoParams, CommandResult, "Torque on, and ramp to the home pose.",
-              service=ROBOTD, effect=_ACTS, via=_REMOTE)
+              service=ROBOTD, effect=_ACTS, via=_REMOTE, starts_motion=True)
 ENABLE = Method("robot.enable", Enable, CommandResult, "Turn the policy on or off.",
-                service=ROBOTD, effect=_ACTS, via=_REMOTE)
+                service=ROBOTD, effect=_ACTS, via=_REMOTE, starts_motion=True)
 RELAX = Method("robot.relax", NoParams, CommandResult, "Torque off: a standing robot drops.",
                service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, never_stale=True,
                urgent=True)
 SET_MODE = Method("robot.setMode", SetMode, CommandResult, "Choose `walk` or `roller`.",
-                  service=ROBOTD, effect=_ACTS)
+                  service=ROBOTD, effect=_ACTS, starts_motion=True)
 REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, CommandResult,
                        "Reboot some servos, or all, to clear latched errors. Leaves torque off.",
                        service=ROBOTD, effect=_ACTS, via=_REMOTE)
@@ -230,7 +237,7 @@ HALT = Method("robot.halt", NoParams, CommandResult,
               urgent=True, ours=True)
 RESUME = Method("robot.resume", NoParams, CommandResult,
                 "Lift a halt, or call off a failing power-off.",
-                service=ROBOTD, effect=_ACTS, via=_REMOTE, ours=True)
+                service=ROBOTD, effect=_ACTS, via=_REMOTE, ours=True, starts_motion=True)
 SHUTDOWN = Method("robot.shutdown", NoParams, CommandResult, "Sit, cut torque and power off.",
                   service=ROBOTD, effect=Effect.CHANGES, via=_NETWORK, never_stale=True,
                   urgent=True)

@@ -52,10 +52,12 @@ class ControlActor(Actor[RobotSettings]):
         self.controller = Controller(self.settings, registry, initial)
         self._commands = command_handlers.CommandHandlers(self.controller)
         self._callers_were_cut_off = previous is not None
+        """Whether a restart of this actor or of the socket actor has interrupted the drivers."""
         self._stop_stored_this_tick = False
         self._bus = self.open_bus()
         self._reported_status: BusStatus | None = None
-        self._saved_stance: Stance | None = None
+        self._saved_for: tuple[Stance, int | None] | None = None
+        """The stance and the driver's connection when the state was last saved."""
         self._refusal_limiters = defaultdict[Caller, RateLimiter](lambda: RateLimiter(per_s=1))
         self._warm_start()
         if not self._keeper.first_since_boot:
@@ -137,11 +139,11 @@ class ControlActor(Actor[RobotSettings]):
 
     def _report(self, decision: Decision, now: float) -> None:
         controller = self.controller
-        stance = controller.state.stance
+        situation = (controller.state.stance, decision.holder)
         # The remainder is 1, not 0, so that the periodic save does not add to the work of a tick
         # that also sends an idle report or a black box segment.
-        if stance != self._saved_stance or self._rate.ticks % _TICKS_PER_STATE_SAVE == 1:
-            self._saved_stance = stance
+        if situation != self._saved_for or self._rate.ticks % _TICKS_PER_STATE_SAVE == 1:
+            self._saved_for = situation
             self.save_state(controller.state)
         if not self.is_up(SOCKET_ROLE):
             return

@@ -12,7 +12,7 @@ from typing import Annotated
 from pydantic import PlainSerializer, ValidateAs
 
 from actors.runtime.rpc_messages import Caller
-from protocols.robot import CommandResult, Refusal
+from protocols.robot import PAUSE_S, CommandResult, Refusal
 from protocols.session import Peer
 from protocols.standing_orders import StandingOrders
 from protocols.via_and_priority import Priority
@@ -25,8 +25,6 @@ class BodyPart(Enum):
 
 # The head's lease is longer, because quackd, a third-party client, resends only once a second.
 LEASE_S = {BodyPart.LEGS: 1.0, BodyPart.HEAD: 2.5}
-PAUSE_S = 1.0
-"""A caller that someone else stopped may move again once it has been silent for this long."""
 
 # Stand-in peers for the stops that the robot makes by itself. The driver is told, for example,
 # "stopped by a fall".

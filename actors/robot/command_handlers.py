@@ -19,6 +19,8 @@ from protocols.robot import Refusal, Remark
 from protocols.standing_orders import Stop
 from protocols.via_and_priority import Priority
 
+POWER_OFF_FAILED_S = 30.0
+"""If the board is still on this long after a shutdown began, a local resume calls that off."""
 _ACCEPTED = robot.CommandResult(accepted=True)
 
 
@@ -170,15 +172,15 @@ class CommandHandlers:
 
     def halt(self, call: Call[NoParams]) -> robot.CommandResult:
         self._stop_everyone(call)
-        self._motion.cancel_enable()
+        self._motion.cancel_enable(was_limp=self._state.bus_status.all_limp)
         self._arbiter.halt(call.caller)
         return self._result_of_stop()
 
     def resume(self, call: Call[NoParams]) -> None:
         self._arbiter.resume(call.caller)
-        # Only a power-off that is failing can be called off, and only by someone at the robot.
-        waiting_for_power_off = self._controller.finished_stop is StopSequence.POWER_OFF
-        if waiting_for_power_off and call.caller.peer.rank is Priority.LOCAL:
+        overdue = self._now - self._state.stop_began_at > POWER_OFF_FAILED_S
+        failed = overdue and self._state.stop is StopSequence.POWER_OFF
+        if failed and call.caller.peer.rank is Priority.LOCAL:
             self._orders.power_off = False
             self._state.stop = None
 
@@ -223,7 +225,9 @@ class CommandHandlers:
         if state.battery.empty:
             return CommandRefusedError(Refusal.BATTERY_EMPTY, "the battery is empty: charge it")
         if state.stop:
-            reason = 'the robot is powering off: if it stays on, run "robotctl robot resume"'
+            reason = (
+                'the robot is powering off: if it stays on for 30 s, run "robotctl robot resume"'
+            )
             return CommandRefusedError(Refusal.SHUTTING_DOWN, reason)
         if self._controller.too_hot:
             reason = 'a servo is too hot: let it cool, and watch "robotctl health"'

@@ -77,6 +77,8 @@ class ControllerState:
     monitors_due_at: float = 0.0
     warm_start: tuple[Stance, float] | None = None
     """The stance to resume after a restart, and the deadline. The first bus sample clears this."""
+    inherited_sample: BusSample | None = None
+    """A crashed controller's last sample. A ramp starts from it if the bus gives no other."""
 
     @classmethod
     def initial(cls, settings: RobotSettings, orders: StandingOrders) -> "ControllerState":
@@ -87,7 +89,8 @@ class ControllerState:
         if self.warm_start:
             return self.warm_start[0]
         balancing = self.motion.current is MotionState.POLICY
-        return Stance(balancing, balancing and self.runner.seated)
+        seated = self.runner.seated if self.runner.underway else self.runner.sat_down
+        return Stance(balancing, balancing and seated)
 
 
 @dataclass(frozen=True)
@@ -181,6 +184,7 @@ class Controller:
         state.odometer.yaw = previous.odometer.yaw
         state.runner.mode = previous.runner.mode
         state.arbiter.requests = previous.arbiter.requests
+        state.inherited_sample = previous.sample or previous.inherited_sample
         state.thermal.level = previous.thermal.level
         vars(state.battery).update(vars(previous.battery))
         state.warm_start = (previous.stance, deadline)
@@ -238,6 +242,8 @@ class Controller:
             state.lost_reads += 1
             if state.lost_reads == BRIDGED_READS + 1:
                 self.stop_drivers(BY_BUS_GAP)
+            if state.sample is None and self.bus_lost:
+                state.sample = state.inherited_sample
             return
         policy_paused = now - state.last_step_at > POLICY_RESET_GAP_S
         if state.warm_start:
@@ -251,20 +257,22 @@ class Controller:
         elif state.motion.current is MotionState.POLICY and policy_paused:
             self.runner.reset(sample)
         state.sample = sample
+        state.inherited_sample = None
         state.lost_reads = 0
         self._odometer.update(sample.positions, sample.quat)
 
     def _update_monitors(self, now: float) -> None:
         state = self.state
         status = state.bus_status
-        if now < state.monitors_due_at or (status.volts or state.battery.volts) is None:
+        never_read = status.volts is None and state.battery.volts is None
+        if now < state.monitors_due_at or never_read:
             return
         state.monitors_due_at = now + 1.0
         self._battery.update(status.volts)
         if state.battery.must_power_off and self._settings.safety.battery_empty_shutdown:
             state.orders.power_off = True
         if status.temps_c:
-            self._thermal.update(max(each for each in status.temps_c if each is not None))
+            self._thermal.update(status.temps_c)
 
     def _take_safety_actions(self, now: float) -> None:
         state = self.state
@@ -310,7 +318,7 @@ class Controller:
         if state.sample is None:
             return True  # No ramp is possible from an unknown pose.
         if current is MotionState.FOUND:
-            needs_ramp = bool(state.bus_status.torque_on)
+            needs_ramp = not state.bus_status.all_limp
         else:
             needs_readings = current in (MotionState.POLICY, MotionState.LIMP_FALL)
             needs_ramp = needs_readings and (self.bus_lost or not use_policy)

@@ -85,6 +85,10 @@ class MotionStateMachine:
         return self.state.current is MotionState.POLICY and self._runner.busy
 
     @property
+    def _holds_rest_pose(self) -> bool:
+        return math.dist(self.state.targets or HOME, REST) < 1e-6
+
+    @property
     def drive(self) -> Drive | None:
         state = self.state
         if state.current is MotionState.LIMP:  # Torque can be cut even if the bus gave no sample.
@@ -117,10 +121,10 @@ class MotionStateMachine:
     def rest(self) -> None:
         self._disable_into(MotionState.RESTING)
 
-    def cancel_enable(self) -> None:
+    def cancel_enable(self, *, was_limp: bool) -> None:
         """Undo an `enable` that has not moved the robot yet."""
         if self.state.current is MotionState.WAKING and not self.state.homed:
-            self.state.enabled = False
+            self._disable_into(MotionState.LIMP if was_limp else MotionState.HELD)
 
     def reset(self) -> None:
         """Start again as at boot, from the pose in the next sample."""
@@ -143,7 +147,7 @@ class MotionStateMachine:
             return True
         if current is MotionState.POLICY and (self.seated or self._runner.sit()):
             return self.seated and not self._in_skill
-        if current is MotionState.HELD and not (self.state.homed and before_relaxing):
+        if current is MotionState.HELD and (self._holds_rest_pose or not before_relaxing):
             return True
         if current not in (MotionState.RESTING, MotionState.LIMP_FALL):
             self.rest()

@@ -16,7 +16,7 @@ from protocols.errors import RpcError
 from protocols.standing_orders import StandingOrders
 
 POWER_OFF_RETRY_S = 1.0
-POWER_OFF_TAKES_S = 30.0
+POWER_OFF_TAKES_S = 10.0
 """If robotd still runs this long after configd agreed to power off, it asks again."""
 
 log = logging.getLogger(__name__)
@@ -43,14 +43,14 @@ class OrderKeeper:
     def store(self) -> bool:
         """Store the orders, and return whether they had changed."""
         orders = self.orders
-        previous = self._previous
-        if orders != previous:
-            self._previous = replace(orders)
-        if orders.halted_by != previous.halted_by:
+        changed = orders != self._previous
+        if orders.halted_by != self._previous.halted_by:
             self._halt_saver.save(orders.halted_by)
+        if changed:
+            self._previous = replace(orders)
         self._halt_saver.retry_if_due()
         self._store.save(orders, latch_is_current=self._halt_saver.is_current)
-        return self._previous is not previous
+        return changed
 
     def when_kept(
         self, method: str, result: robot.CommandResult, answer: Callable[[object], None]

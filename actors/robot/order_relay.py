@@ -11,6 +11,7 @@ from typing import Any
 from actors.robot.order_store import RuntimeFile
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call, Caller
+from protocols import robot
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError, UnreachableError
@@ -22,6 +23,7 @@ SAVE_AFTER_S = 0.05
 ANSWER_WITHIN_S = 3.0
 """After this long the caller is told that its order has yet to take effect."""
 
+_REFUSABLE = (robot.RELAX.name, robot.SHUTDOWN.name)
 _Kind = tuple[str, Priority]
 
 
@@ -39,7 +41,8 @@ class OrderRelay:
         self._unanswered: list[tuple[float, Call[NoParams]]] = []
         self._timer_set = False
         for order in self._saved.orders:
-            call = Call(order.method, NoParams(), Caller(0, order.by, 0, 0), order.at)
+            caller = Caller(connection=0, peer=order.by, uid=0, pid=0)  # Its connection is gone.
+            call = Call(order.method, NoParams(), caller, order.at)
             self._unconfirmed[_kind(call)] = call
 
     def submit(self, call: Call[NoParams]) -> None:
@@ -59,6 +62,8 @@ class OrderRelay:
             _, call = self._unanswered.pop(0)
             message = f"{call.method} has not taken effect yet, as the control loop is not running"
             promise = "it will as soon as the loop is back"
+            if call.method in _REFUSABLE and Priority.LOCAL.outranks(call.caller.peer.rank):
+                promise += ", unless a driver or a halt outranks you"
             self._handlers.reply(call, RpcError(Code.INTERNAL, f"{message}: {promise}"))
         if self._unanswered:
             self._set_timer()

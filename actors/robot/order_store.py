@@ -1,5 +1,6 @@
 """Keeps the standing orders in `/run`, where they outlive every process but not a reboot."""
 
+import contextlib
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +36,8 @@ class RuntimeFile:
             self.fault.clear()
         except OSError as error:
             self.fault.set(f"cannot write {self.path}: {error.strerror}")
-            self.path.unlink(missing_ok=True)  # The old contents may hold an order that has ended.
+            with contextlib.suppress(OSError):
+                self.path.unlink()  # The old contents may hold an order that has ended.
 
 
 class OrderStore:
@@ -61,8 +63,8 @@ class OrderStore:
         return OrdersFile(orders=orders, halt_latch_is_current=True)
 
     def save(self, orders: StandingOrders, *, latch_is_current: bool) -> None:
-        """Write the file if anything has changed."""
-        old = self.stored
+        """Write the file if anything has changed, or the last write failed."""
+        old = None if self.problem else self.stored
         if not old or old.orders != orders or old.halt_latch_is_current != latch_is_current:
             self.stored = OrdersFile(orders=replace(orders), halt_latch_is_current=latch_is_current)
             self._file.write(self.stored)

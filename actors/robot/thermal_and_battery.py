@@ -1,5 +1,6 @@
 """Monitors of servo temperature and battery voltage. Each takes one reading a second."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -28,13 +29,17 @@ class ThermalMonitor:
     """Sets the thermal level from the hottest servo's temperature.
 
     A level is entered at its threshold, and is left only when the servo has cooled to more than
-    `thermal_hysteresis_c` below that threshold.
+    `thermal_hysteresis_c` below that threshold. A servo with no reading may be the hot one, so
+    no level is left while there is such a servo.
     """
 
     settings: SafetySettings
     state: ThermalState
 
-    def update(self, hottest_c: float) -> None:
+    def update(self, temps_c: Sequence[float | None]) -> None:
+        hottest_c = max(each for each in temps_c if each is not None)
+        lowest = self.state.level if None in temps_c else ThermalLevel.COOL
+
         def reached(level: ThermalLevel, threshold_c: float) -> bool:
             margin_c = self.settings.thermal_hysteresis_c if level <= self.state.level else 0
             return hottest_c >= threshold_c - margin_c
@@ -42,9 +47,9 @@ class ThermalMonitor:
         if reached(ThermalLevel.SIT, self.settings.thermal_sit_c):
             self.state.level = ThermalLevel.SIT
         elif reached(ThermalLevel.SLOW, self.settings.thermal_slow_c):
-            self.state.level = ThermalLevel.SLOW
+            self.state.level = max(lowest, ThermalLevel.SLOW)
         else:
-            self.state.level = ThermalLevel.COOL
+            self.state.level = lowest
 
 
 @dataclass
@@ -80,7 +85,7 @@ class BatteryMonitor:
         state.last_reading = volts
         if state.volts is None:
             state.volts = volts
-            state.empty = True
+            state.empty = volts < RECOVERED_VOLTS
         state.volts += _SMOOTHING * (volts - state.volts)
         state.low_readings = state.low_readings + 1 if state.volts <= EMPTY_VOLTS else 0
         if state.must_power_off:

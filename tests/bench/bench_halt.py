@@ -16,7 +16,9 @@ from tests.bench.figure import Figure, percentile
 from tests.support.remote import RemoteDuck, Rpc, agent, background
 from tests.support.webrtc_client import viewer
 
-HALTS = 40
+HALTS = 30
+LONG_FLOOD_S = 10
+"""The length of the first two floods. The others last from 0.5 to 1 s."""
 RATES = {"the socket": 2000, "WebSocket": 190, "WebRTC": 190}
 
 
@@ -62,10 +64,12 @@ async def time_halts(duck, transport, token, as_calls):
     took_ms = []
     async with connect(duck, transport, token) as rpc, local(duck) as owner:
         await owner.call("robot.subscribe")
-        for _ in range(HALTS):
+        for number in range(HALTS):
             await rpc.call("robot.move")
-            await flood(rpc, RATES[transport], rng.uniform(0.5, 1.0), ids)
-            assert any(owner.events("robot.state")[-1]["move"]["applied"])
+            await flood(
+                rpc, RATES[transport], LONG_FLOOD_S if number < 2 else rng.uniform(0.5, 1.0), ids
+            )
+            assert any(any(each["move"]["applied"]) for each in owner.events("robot.state"))
             owner.unsolicited.clear()
             sent_at = time.monotonic()
             assert (await rpc.call("robot.halt"))["accepted"]

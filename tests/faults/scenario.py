@@ -193,9 +193,14 @@ class Scenario:
         result = (self._answer or {}).get("result")
         if order in ("stop", "halt") and result and "kick" not in result.get("reason", ""):
             assert all(state["policy"] != "kick_left" for state in later), "rule 1: it kicked"
-        loses_power = any(each["kind"] == "brown_out" for each in self._case.details("bus"))
-        if order != "relax" and not loses_power:
+        if order != "relax" and self._can_be_lowered():
             assert not self._dropped_from_standing, "torque was cut on a standing robot"
+
+    def _can_be_lowered(self):
+        """A new robotd on a broken bus knows no pose to ramp from. Nor can one on no bus ramp."""
+        bus_faults = {each["kind"] for each in self._case.details("bus")}
+        restarts = {"robotd", "supervisor"} & set(self._case.details("kill"))
+        return "unplugged" not in bus_faults and not (bus_faults and restarts)
 
     def _has_acted(self):
         match self._case.order:

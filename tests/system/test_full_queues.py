@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeating, until
 from tests.support.waiting import wait_for
+from tests.support.webrtc_client import viewer
 from transports.unix.call_router import MAX_CLIENTS
 
 
@@ -171,3 +172,16 @@ async def test_a_peer_that_keeps_sending_through_an_outage_does_not_set_off_agai
         assert not duck.is_walking()
         await rpc.notify("robot.move")
         await until(duck.is_walking)
+
+
+@in_a_loop
+async def test_a_stick_that_is_held_through_lost_packets_does_not_set_off_again(duck):
+    async with viewer(duck.signalling_port, duck.drive_token, media=False) as client:
+        async with repeating(lambda: client.steer(move={"vyaw": 0.3})):
+            await until(duck.is_walking)
+        await asyncio.sleep(2)  # As if the commands were lost. The next one has a fresh `ack`.
+        await client.steer(seq=1000, move={"vyaw": 0.3})
+        await until(lambda: any("link was slow" in e["message"] for e in client.control.errors()))
+        await client.steer(move={})
+        async with repeating(lambda: client.steer(move={"vyaw": 0.3})):
+            await until(duck.is_walking)

@@ -17,6 +17,12 @@ from transports.gamepad.input_mapper import Action
 SIT_DOWN_TIMEOUT_S = 8.0
 """The same time that robotd allows for sitting down before a shutdown."""
 _POLL_S = 0.2
+_STILL_STANDING = (
+    robot.Refusal.HALTED,
+    robot.Refusal.BUSY,
+    robot.Refusal.LEASE_HELD,
+    robot.Refusal.SHUTTING_DOWN,
+)
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +64,15 @@ class ButtonAction:
         """Sit first if possible, because rebooting the motors makes a standing robot fall."""
         if policies.enabled and not policies.sitting:
             sit = robot.Do(skill="sit_toggle")
-            self._call(robot.DO, sit, lambda result: self._reboot(wait=result.accepted))
+            self._call(robot.DO, sit, self._on_sit_reply)
         else:
             self._reboot(wait=policies.enabled)
+
+    def _on_sit_reply(self, result: robot.CommandResult) -> None:
+        if result.code in _STILL_STANDING:
+            log.info("the torque stays on, as the robot did not sit down")
+        else:
+            self._reboot(wait=result.accepted)
 
     def _reboot(self, *, wait: bool) -> None:
         """Reboot the motors now or, with `wait`, once the robot is seated or time runs out."""

@@ -2,7 +2,7 @@
 
 import math
 
-PAUSE_S = 1.0
+from protocols.robot import PAUSE_S
 
 
 class LateDriver:
@@ -18,6 +18,10 @@ class LateDriver:
     def stop(self, now: float) -> None:
         """Call this when a twist arrives late, or the link turns slow while the peer drives."""
         self._stopped = True
+        self._heard_at = now
+
+    def on_commands_lost(self, now: float) -> None:
+        """The silence before `now` was the link's, and so was no pause."""
         self._heard_at = now
 
     def may_move(self, now: float, *, neutral: bool) -> bool:

@@ -1,6 +1,7 @@
 """A network peer's JSON-RPC session, which refuses forbidden calls and late commands."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -18,7 +19,7 @@ from transports.rpc.limits import Limits
 from transports.rpc.session import PeerCall, PeerChannel, PeerSession
 
 _DRIVING_S = 1.0
-"""For this long after a peer's last `robot.move`, a slow link makes the robot stop."""
+"""For this long after a peer's last twist, unless it was zero, a slow link stops the robot."""
 
 IsTimely = Callable[[float], bool]
 """Given the current time, says whether the channel that carried a request is free of delay."""
@@ -41,7 +42,7 @@ class RemoteSession:
         # Checks the age of the request being handled. If it is None, the age is not checked.
         self._is_timely: IsTimely | None = None
         self._moved_at = 0.0
-        self._late_driver = LateDriver()
+        self.late_driver = LateDriver()
         self._watchdog: asyncio.Task[None] | None = None
         # Hold a connection to robotd open, even if there is no `on_state`. robotd counts it as a
         # remote session, and by default a software update is refused while one is open.
@@ -78,7 +79,7 @@ class RemoteSession:
         now = time.monotonic()
         if not self._is_timely(now):
             if method is robot.MOVE:
-                self._late_driver.stop(now)
+                self.late_driver.stop(now)
             limit_ms = client.registry.settings.max_round_trip_ms
             raise RpcError(
                 Code.NETWORK,
@@ -87,10 +88,10 @@ class RemoteSession:
             )
         if method is robot.MOVE:
             neutral = isinstance(call.params, dict) and not any(call.params.values())
-            if not self._late_driver.may_move(now, neutral=neutral):
+            if not self.late_driver.may_move(now, neutral=neutral):
                 advice = "send a zero twist, or pause, to go on"
                 raise RpcError(Code.NETWORK, f"stopped, as the link was slow: {advice}")
-            self._moved_at = now
+            self._moved_at = -math.inf if neutral else now
             if self._watchdog is None or self._watchdog.done():
                 self._watchdog = asyncio.create_task(self._stop_if_late(self._is_timely))
 
@@ -99,6 +100,6 @@ class RemoteSession:
             if not is_timely(now):
                 # A zero velocity stops only this peer's motion. `robot.stop` would stop any driver.
                 self.submit(rpc.Request(None, robot.MOVE.name, {}), None)
-                self._late_driver.stop(now)
+                self.late_driver.stop(now)
                 return
             await asyncio.sleep(PING_S / 2)

@@ -72,12 +72,12 @@ class Forwarder:
             self._client.close()
 
     def _cancel_motion(self, by: PeerCall) -> None:
-        cancelled = self._queue.remove(lambda each: each.method.cancellable)
-        if self._awaiting_hello and self._awaiting_hello.method.cancellable:
-            cancelled.insert(0, self._awaiting_hello)
+        cancelled = self._queue.remove(lambda each: each.method.is_motion(each.params))
+        if (unsent := self._awaiting_hello) and unsent.method.is_motion(unsent.params):
+            cancelled.insert(0, unsent)
             self._awaiting_hello = None
         for call in cancelled:
-            self._session.cancel(call.id, call.method, by.method)
+            self._session.cancel(call.id, call.method, f"your {by.method.name} cancelled it")
 
     def _send_urgent(self, call: PeerCall, on_reply: OnReply) -> None:
         def on_outcome(outcome: object) -> None:

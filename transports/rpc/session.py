@@ -60,7 +60,8 @@ class _QueuedLine(NamedTuple):
     line: bytes | TooLong
     at: float
     id: rpc.Id | None
-    method: AnyMethod | None
+    motion: AnyMethod | None
+    """The method, if the call is motion."""
 
     @property
     def size(self) -> int:
@@ -168,11 +169,14 @@ class PeerSession:
         elif self._refusal_limiter.allow(self._clock()):
             self.send_error(None, outcome)
 
-    def cancel(self, request_id: rpc.Id | None, method: AnyMethod, by: AnyMethod) -> None:
-        """Answer a queued call that an urgent one has cancelled."""
-        if request_id is not None:
-            message = f"{method.name} was not done: your {by.name} cancelled it"
-            self.send_error(request_id, RpcError(Code.BUSY, message))
+    def cancel(self, request_id: rpc.Id | None, method: AnyMethod, why: str) -> None:
+        """Answer a call that has been taken out of a queue."""
+        if request_id is None:
+            return
+        if self._channel.unsent_bytes() > MAX_UNSENT_BYTES / 2:  # Leave room for urgent answers.
+            self._drop_call()
+        else:
+            self.send_error(request_id, RpcError(Code.BUSY, f"{method.name} was not done: {why}"))
 
     def send_error(self, request_id: rpc.Id | None, error: RpcError) -> None:
         self._write(rpc.error_line(request_id, error), request_id)
@@ -198,6 +202,7 @@ class PeerSession:
         for line in lines:
             if not self.closed:
                 self._take_line(line, self.last_input_at if at is None else at, drop=drop)
+        self._shed_old_motion()
         self._feeding = False
         self.input.run()
 
@@ -208,18 +213,32 @@ class PeerSession:
             return
         method = self._method_of(request)
         if method and method.urgent:
-            cancelled = self.input.remove(
-                lambda each: bool(each.method and each.method.cancellable)
-            )
+            cancelled = self.input.remove(lambda each: each.motion is not None)
             self._serve(request, line, at)
             for each in cancelled:
-                self._queued_bytes -= each.size
-                self.cancel(each.id, each.method or method, method)
+                self._cancel_queued(each, f"your {method.name} cancelled it")
         elif drop:
             self._drop_call()
         else:
-            self.input.waiting.append(_QueuedLine(line, at, request.id, method))
+            params = request.params if isinstance(request, rpc.Request) else None
+            motion = method if method and method.is_motion(params) else None
+            self.input.waiting.append(_QueuedLine(line, at, request.id, motion))
             self._queued_bytes += self.input.waiting[-1].size
+
+    def _shed_old_motion(self) -> None:
+        """Make room in a full queue, or a halt behind a flood of moves would not be read."""
+        waiting = self.input.waiting
+        while self._queued_bytes >= MAX_QUEUED_BYTES:
+            oldest = next((each for each in waiting if each.motion), None)
+            if oldest is None:
+                return
+            waiting.remove(oldest)
+            self._cancel_queued(oldest, "too many later calls are waiting")
+
+    def _cancel_queued(self, queued: _QueuedLine, why: str) -> None:
+        self._queued_bytes -= queued.size
+        if queued.motion:
+            self.cancel(queued.id, queued.motion, why)
 
     def _method_of(self, request: rpc.Request | rpc.Malformed) -> AnyMethod | None:
         try:

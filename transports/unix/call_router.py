@@ -85,7 +85,7 @@ class SocketServer(Actor[DaemonSettings]):
         if role is None:
             message = f"{self.launch.service.name} is starting a worker: try again"
             raise RpcError(Code.INTERNAL, message)
-        if on_reply is None and (method.latest_wins or method.cancellable):
+        if on_reply is None and (method.latest_wins or method.starts_motion):
             self._coalesce(role, call)
             return
         if method.urgent:

@@ -151,6 +151,8 @@ class PeerConnection(PeerChannel):
         if (text := self._check_message(message)) is not None:
             try:
                 for request in self._teleop.receive(text, time.monotonic()):
+                    if self._teleop.follows_a_loss:
+                        self._rpc.late_driver.on_commands_lost(time.monotonic())
                     self._rpc.submit(request, self._teleop.rtt.is_timely)
             except RpcError as error:
                 self._rpc.session.reply(None, error)

@@ -20,6 +20,8 @@ class Teleop:
     """
 
     def __init__(self, limit_s: float, now: float) -> None:
+        self.follows_a_loss = False
+        """Whether the command before the latest one never arrived."""
         self.rtt = RttMonitor(limit_s, now)
         self._highest_seq = -1
         self._accepted_seq: int | None = None
@@ -34,6 +36,7 @@ class Teleop:
             raise RpcError(Code.INVALID_PARAMS, f"teleop: {explain(error)}") from None
         if command.seq <= self._highest_seq:
             return []
+        self.follows_a_loss = command.seq > self._highest_seq + 1
         self._highest_seq = command.seq
         self.rtt.on_pong(command.ack, now)
         if self.rtt.is_timely(now):

@@ -63,6 +63,7 @@ OPTIONAL_MEMBERS = {
     "orders.power_off": "orders.power_off",
     "orders.last_stop": "orders.last_stop",
     "authority.unknown_callers": "arbiter.unknown_callers",
+    "inherited_sample": "inherited_sample",
     "battery.last_reading": "battery.last_reading",
 }
 """Like MEMBERS, but a recording from an older release lacks these."""

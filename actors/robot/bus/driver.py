@@ -90,8 +90,10 @@ class ServoBus:
         return self._sample
 
     def write(self, drive: Drive, now: float) -> None:
-        # Until the first sample the pose is unknown, so any target could make the robot jump.
-        if not self._open or not (self._ever_sampled or drive.torque is False):
+        # Until the first sample the pose is unknown, so any target could make the robot jump. The
+        # exception is a ramp on a broken bus, from the pose that a crashed control actor last read.
+        ramping_blind = drive.torque and self._presence.missing
+        if not self._open or not (self._ever_sampled or drive.torque is False or ramping_blind):
             return
         try:
             self._servos.drive(drive, self._sample.positions if self._sample else None, now)

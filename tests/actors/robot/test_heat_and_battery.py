@@ -60,6 +60,8 @@ def test_a_hot_servo_that_goes_silent_is_still_hot(duck):
     duck.inject("heat", joint="left_knee", celsius=72)
     duck.until(lambda: "thermal" in duck.limits)
     duck.inject("silent", joint="left_knee")
+    duck.run(0.6)
+    duck.kill_control(boot_s=0.1)
     duck.run(10)
     assert "thermal" in duck.limits
     assert not any(duck.robot.bus.torques)

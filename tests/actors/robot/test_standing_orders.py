@@ -4,7 +4,7 @@ import pytest
 
 from actors.robot import halt_latch
 from tests.support.callers import caller
-from tests.support.virtual_robot import VirtualRobot, VirtualSocket
+from tests.support.virtual_robot import VirtualClient, VirtualRobot, VirtualSocket
 
 
 def kill_control(duck):
@@ -33,7 +33,7 @@ def height_when_torque_goes(duck):
 @pytest.mark.parametrize("stopped", [True, False])
 @pytest.mark.parametrize("fault", [kill_control, kill_socket])
 def test_a_script_that_keeps_sending_moves_does_not_set_off_after_a_restart(duck, fault, stopped):
-    duck.drive(1, vx=0.1)
+    duck.drive(0.1, vx=0.1)
     if stopped:
         duck.call("robot.stop", caller(name="owner"))
     fault(duck)
@@ -159,10 +159,11 @@ def test_a_power_off_outlives_a_restart_and_waits_for_configd(duck, monkeypatch,
     assert duck.socket.requests == []
 
 
-def test_only_a_local_resume_calls_off_a_power_off_and_only_once_the_robot_is_down(duck):
+def test_only_a_local_resume_calls_off_a_power_off_and_only_once_it_has_failed(duck):
     duck.call("robot.shutdown")
-    duck.call("robot.resume")
     duck.until(lambda: duck.socket.requests)
+    duck.call("robot.resume")
+    duck.run(30)
     duck.call("robot.resume", caller("network"))
     assert "robotctl robot resume" in duck.call("robot.enable", on=True)["reason"]
     duck.call("robot.resume")
@@ -197,3 +198,58 @@ def test_a_full_runtime_folder_is_reported_and_the_order_still_outlives_the_cont
     assert "will not survive a restart" in duck.call("robot.shutdown")["reason"]
     kill_control(duck)
     duck.until(lambda: duck.socket.requests)
+
+
+def freeze_imu(duck):
+    duck.call("robot.shutdown")
+    duck.inject("frozen_imu")
+
+
+def restart_with_one_limp_servo(duck):
+    duck.inject("lost_torque", joint="mouth")
+    duck.start_robotd()
+    duck.run(0.1)
+    duck.call("robot.shutdown")
+
+
+def kill_control_with_a_silent_servo(duck):
+    duck.inject("silent", joint="mouth")
+    duck.call("robot.shutdown")
+    kill_control(duck)
+
+
+@pytest.mark.parametrize(
+    "shut_down", [freeze_imu, restart_with_one_limp_servo, kill_control_with_a_silent_servo]
+)
+def test_a_shutdown_lowers_a_robot_that_only_holds_its_pose(duck, shut_down):
+    shut_down(duck)
+    assert height_when_torque_goes(duck) < 0.07
+
+
+def test_a_sit_that_had_not_begun_does_not_begin_after_a_crash(duck):
+    duck.drive(1, vx=0.1)
+    duck.call("robot.do", skill="sit_toggle")
+    duck.run(0.04)
+    kill_control(duck)
+    duck.run(3)
+    assert duck.standing
+
+
+def test_a_halt_that_cancels_an_enable_leaves_a_relaxed_robot_limp(duck):
+    duck.call("robot.relax")
+    duck.run(1)
+    duck.call("robot.enable", on=True)
+    duck.call("robot.halt")
+    duck.run(1)
+    assert not has_torque(duck)
+
+
+def test_a_stop_cancels_neither_a_queued_disable_nor_a_queued_sound(duck):
+    client = VirtualClient(duck.socket)
+    answers = []
+    client.send("robot.mode", {}, lambda _: None)
+    client.send("robot.enable", {"on": False}, answers.append)
+    client.send("robot.sound", {"tag": "wheee", "hold": False}, answers.append)
+    client.send("robot.stop", {}, lambda _: None)
+    duck.run(0.1)
+    assert [each["accepted"] for each in answers] == [True, True]

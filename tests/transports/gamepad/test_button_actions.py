@@ -85,3 +85,10 @@ def test_select_leaves_the_torque_on_if_a_stop_keeps_the_robot_standing(duck, ro
         timers.pop()()
     duck.run(1)
     assert duck.standing
+
+
+def test_select_does_not_drop_a_halted_robot(duck, press):
+    duck.stand().call("robot.halt")
+    press(Gesture.REST)
+    duck.run(1)
+    assert duck.standing

@@ -78,3 +78,11 @@ def test_an_urgent_call_is_never_held_up_and_no_earlier_motion_starts_after_it(s
         assert not (overtakers and steps[number] in MOTION)
     for method in set(steps) & set(URGENT):  # The last of each kind is itself sent.
         assert max(n for n, each in enumerate(steps) if each == method) in order
+
+
+def test_a_flood_of_moves_never_stops_the_reading():
+    service = Service()
+    for number in range(10_000):
+        service.session.feed(rpc.request_line(number, "robot.move", b"{}"))
+        assert service.session.wants_input
+    assert "too many later calls" in service.answers[1].error.message

@@ -247,6 +247,8 @@ async def test_a_slow_round_trip_stops_the_duck_although_commands_keep_coming(du
         assert await rpc.code("robot.stop") is None
         assert not duck.is_walking()
         link.delay_s = 0
+        while await rpc.code("robot.move"):  # A zero twist is the fresh act, once it is on time.
+            await asyncio.sleep(0.1)
         await until(duck.is_walking, "the duck to go on")
 
 
