@@ -41,6 +41,7 @@ class Scenario:
         try:
             self._step()
             self._driver.notify("robot.move")  # An earlier case may have stopped this driver.
+            self._run(0.3)
             self._until(lambda: self._walking, "the driver to walk", self._rig.patience_s)
             self._send_order_among_faults()
             self._end_total_faults()
