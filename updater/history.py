@@ -69,10 +69,17 @@ class History:
         return {version for version, kind in last.items() if kind == "rolled_back"}
 
     def was_undone(self, component: str, version: str) -> bool:
-        """Whether a user switched from this version to an older one, and has not returned to it."""
+        """Whether a user went back from this version or past it, and has not returned to it."""
         for entry in self.entries(component):
-            if entry.outcome.kind == "success" and entry.to and version in (entry.from_, entry.to):
-                return is_version(entry.to) and is_older(entry.to, than=version)
+            if entry.outcome.kind != "success":
+                continue
+            if entry.to == version:
+                return False
+            before = entry.from_ or ""
+            after = entry.to or ""
+            comparable = is_version(before) and is_version(after)
+            if comparable and is_older(after, than=version) and not is_older(before, than=version):
+                return True
         return False
 
     def was_aborted(self, component: str, version: str) -> bool:

@@ -62,7 +62,7 @@ class StateFiles:
     def repair(self) -> None:
         """Set each damaged file aside, and restore the pins from their spare copy."""
         pins = self._pins()
-        for name in (PENDING, CHECKS, RESCUE_NOTE):
+        for name in (PENDING, RESCUE_NOTE):
             self._set_aside_if_damaged(name)
         if self.is_damaged(PINS):
             self._save(PINS, pins)
@@ -71,6 +71,14 @@ class StateFiles:
             self._delete(SPARE_PINS)
         elif read_if_valid(Pins, self.folder / SPARE_PINS) != pins:
             self._save(SPARE_PINS, pins)
+        if self.is_damaged(CHECKS):
+            with self.checks_locked():
+                self._set_aside_if_damaged(CHECKS)
+
+    def checks_locked(self) -> contextlib.AbstractContextManager[object]:
+        """`checks.json` has a lock of its own, because a check does not take the update lock."""
+        self.runtime_folder.mkdir(parents=True, exist_ok=True)
+        return file_lock(self.runtime_folder / "checks.lock", timeout_s=5)
 
     def trial(self) -> Trial | None:
         return self._trials().get(self.component)
@@ -100,8 +108,7 @@ class StateFiles:
 
     def record_check(self, at: int, error: str | None) -> None:
         """If the disk refuses the record, it is kept in memory until the next one or a reboot."""
-        self.runtime_folder.mkdir(parents=True, exist_ok=True)
-        with file_lock(self.runtime_folder / "checks.lock", timeout_s=5):
+        with self.checks_locked():
             record = CheckRecord(at=at, succeeded_at=at)
             if error:
                 last = self.last_check() or CheckRecord(at=at)

@@ -320,6 +320,17 @@ def test_the_schedule_never_returns_to_a_release_that_was_rolled_back(board):
     assert (board.engine().on_schedule(), board.live) == (None, "1.0.0")
 
 
+def test_the_schedule_does_not_undo_part_of_a_reset_to_golden(board):
+    board.configure('auto_apply = "all"')
+    board.install("1.1.0")
+    board.install("1.2.0")
+    (board.publisher.folder / "1.2.0.manifest.json").unlink()
+    board.engine().switch("golden")
+    assert (board.engine().on_schedule(), board.live) == (None, "1.0.0")
+    board.publish("1.3.0")
+    assert board.engine().on_schedule().to == "1.3.0"
+
+
 def test_status_shows_a_failed_check_beside_the_last_good_one(board):
     good_at = board.status().last_checked
     board.now += 3600

@@ -152,9 +152,11 @@ class Case:
     def _spoil_the_disk(self):
         if "damaged files" in self.faults:
             self.damaged = self.random.sample(STATE_FILES, self.random.randint(1, 3))
+            state = self.board.component.state
             for name in self.damaged:
                 garbage = self.random.choice((b"", b"\0" * 64, b'{"trials": {"daem'))
-                (self.board.component.state.folder / name).write_bytes(garbage)
+                with state.checks_locked():  # Or a check in progress would overwrite the damage.
+                    (state.folder / name).write_bytes(garbage)
         if "no blocks" in self.faults:
             self.card.fill()
         if "no inodes" in self.faults:
