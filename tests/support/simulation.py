@@ -189,7 +189,7 @@ class Simulation:
     def broker(self):
         """The process of the simulator's own MQTT broker. Its port is its last argument."""
         children = psutil.Process(self.process.pid).children()
-        return next((each for each in children if "ducksim.mqtt_broker" in each.cmdline()), None)
+        return next((each for each in children if "broker" in str(each.cmdline()[-2:])), None)
 
     def tree(self):
         launcher = psutil.Process(self.process.pid)
