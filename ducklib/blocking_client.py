@@ -159,10 +159,11 @@ class BlockingClient:
             if not self._read_lock.acquire(timeout=_READ_TURN_S):
                 continue
             try:
-                now = time.monotonic()
-                if not outcomes and not self._read_line(now + _READ_TURN_S):
+                with self._session_lock:
+                    deadline = min(self._session.next_deadline, time.monotonic() + _READ_TURN_S)
+                if not outcomes and not self._read_line(deadline):
                     with self._session_lock:
-                        self._session.check_deadlines(now)
+                        self._session.check_deadlines(deadline)
             finally:
                 self._read_lock.release()
 

@@ -1,10 +1,13 @@
 """The blocking client, and the updater's use of it, against a scripted service."""
 
+import time
+
 import pytest
 
-from ducklib.blocking_client import connect_unix
+from ducklib.blocking_client import BlockingClient, connect_unix
 from protocols import robot
 from protocols.errors import Code, RpcError, UnreachableError
+from protocols.rpc_client_core import Server
 from tests.robotctl.scripted_service import error, scripted_service
 from updater.robotd_client import RobotSocket
 
@@ -21,6 +24,31 @@ def test_a_call_that_timed_out_does_not_fail_the_next_one(root):
         with pytest.raises(UnreachableError, match=r"did not answer robot\.health"):
             client.call(robot.HEALTH, timeout_s=0.01)
         assert client.call(robot.MODE).mode == "walk"
+
+
+class SteadyEvents:
+    """A service that answers no call, and sends an event every 5 ms."""
+
+    def __init__(self):
+        self.events_left = 400
+
+    def send(self, line):
+        pass
+
+    def receive(self, timeout_s):
+        if timeout_s < 0.005:
+            time.sleep(timeout_s)
+            return None
+        assert self.events_left, "the call never timed out"
+        self.events_left -= 1
+        time.sleep(0.005)
+        return b'{"jsonrpc": "2.0", "method": "robot.state", "params": {}}'
+
+
+def test_a_call_times_out_while_events_keep_arriving():
+    client = BlockingClient(SteadyEvents(), Server("robotd"))
+    with pytest.raises(UnreachableError, match=r"did not answer robot\.health"):
+        client.call(robot.HEALTH, timeout_s=0.1)
 
 
 def test_the_updater_tells_an_unavailable_robotd_from_a_bad_reply(root):
