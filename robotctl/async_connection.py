@@ -13,7 +13,6 @@ from protocols.method import E, Event, Method, P, R
 from protocols.rpc_client_core import Server, decode_event
 from protocols.services import Service
 from robotctl.address import Address, LocalAddress
-from robotctl.own_stops import STOPPING_METHODS
 
 
 class _OpenEndpoint:
@@ -75,7 +74,7 @@ class AsyncConnection:
     ) -> R:
         """`before_send` may raise to cancel the call."""
         # If the previous call was cancelled, the service may still be working on it. Wait for it.
-        if self._reply and method.name not in STOPPING_METHODS:
+        if self._reply and not method.urgent:
             await asyncio.shield(self._reply)
         self._check(method)
         before_send()

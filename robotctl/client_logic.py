@@ -18,14 +18,14 @@ from protocols import media, robot, session
 from protocols.base_models import Params
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.health import Health
-from protocols.method import AnyMethod, Effect, Method, P, R
+from protocols.method import AnyMethod, Method, P, R
 from protocols.rpc_client_core import ignoring_unknown_method
 from protocols.services import ROBOTD, Service
 from protocols.state import State
 from protocols.via_and_priority import Priority
 from robotctl.address import Address, resolve
 from robotctl.errors import RefusedError
-from robotctl.own_stops import STOPPING_METHODS, OwnStops
+from robotctl.own_stops import OwnStops
 
 MOVE_REPEAT_S = 0.05
 STATE_TIMEOUT_S = 5.0
@@ -129,7 +129,7 @@ class RobotBase(ABC, Generic[C]):
         return connection
 
     async def _call(self, method: Method[P, R], params: P | None, timeout_s: float | None) -> R:
-        if method.name in STOPPING_METHODS:
+        if method.urgent:
             return await self._call_stop(method, params, timeout_s)
         before_send = self._own_stops.watch() if _asks_for_motion(method, params) else lambda: None
         async with self._lock(method.service or ROBOTD):
@@ -280,8 +280,7 @@ async def _stand_still(client: RobotBase[Any]) -> None:
 
 
 def _asks_for_motion(method: AnyMethod, params: Params | None) -> bool:
-    acts = method.service == ROBOTD and method.effect is Effect.ACTS
-    return acts and method.name != robot.SOUND.name and params != ZERO_TWIST
+    return method.starts_motion and params not in (ZERO_TWIST, robot.Enable(on=False))
 
 
 def _deadline_in(seconds: float) -> float:

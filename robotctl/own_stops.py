@@ -6,13 +6,8 @@ robotd cannot do this alone: it takes a twist that follows the caller's own stop
 import contextlib
 from collections.abc import Callable, Iterator
 
-from protocols import robot
 from protocols.errors import Code
 from robotctl.errors import RefusedError
-
-STOPPING_METHODS = frozenset(
-    method.name for method in (robot.STOP, robot.HALT, robot.RELAX, robot.SHUTDOWN)
-)
 
 
 class OwnStops:
@@ -23,7 +18,7 @@ class OwnStops:
 
     @contextlib.contextmanager
     def sending(self, method_name: str) -> Iterator[None]:
-        """Wraps the call of one of STOPPING_METHODS. It ends motion even if the call fails."""
+        """Wraps the call of an urgent method. It ends motion even if the call fails."""
         self._latest = method_name
         self._unanswered.append(method_name)
         self._count += 1

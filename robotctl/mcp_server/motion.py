@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Coroutine
 import anyio
 
 from protocols.errors import Code
-from protocols.robot import Twist
+from protocols.robot import STOP, CommandResult, Twist
 from protocols.state import Limit, State
 from robotctl.async_client import AsyncRobot
 from robotctl.errors import RefusedError
@@ -74,10 +74,10 @@ class MotionRunner:
         finally:
             self._interrupt = None
 
-    async def stop(self) -> None:
+    async def stop(self) -> CommandResult:
         if self._interrupt:
             self._interrupt.set()
-        await self._duck.stop()
+        return await self._duck.call(STOP)
 
 
 async def _track_until_turned(

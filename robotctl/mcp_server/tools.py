@@ -111,8 +111,8 @@ class Tools:
 
     async def stop(self) -> str:
         """Stop walking or turning at once, whoever is driving."""
-        await self._motion.stop()
-        return "stopped"
+        result = await self._motion.stop()
+        return f"stopped: {result.reason}" if result.reason else "stopped"
 
 
 class _StrictServer(MCPServer[Any]):

@@ -13,6 +13,7 @@ from protocols import robot
 from protocols.errors import RpcError
 from protocols.services import ROBOTD
 from robotctl import AsyncRobot, RefusedError, Robot
+from robotctl.mcp_server.tools import Tools
 from tests.robotctl.fake_websocket_server import fake_server
 from tests.robotctl.scripted_service import scripted_service, welcome
 from tests.support.command_line import robotctl
@@ -72,6 +73,27 @@ def test_a_stop_from_another_thread_overtakes_and_ends_the_clients_own_move(stop
         with pytest.raises(RefusedError, match=stop.name):
             walk.result(60)
     assert slow.received == ["hello", "walk", stop.name, "robot.move"]
+
+
+def test_a_stop_does_not_cancel_the_clients_own_calls_that_take_power_away(root):
+    async def script():
+        async with AsyncRobot(root) as duck:
+            await asyncio.gather(duck.stop(), duck.enable(False), duck.call(robot.REBOOT_MOTORS))
+
+    methods = ("robot.stop", "robot.enable", "robot.rebootMotors")
+    with scripted_service(root / ROBOTD.socket, dict.fromkeys(methods, (ACCEPTED,))) as received:
+        asyncio.run(script())
+    assert set(methods) <= set(received)
+
+
+def test_the_mcp_stop_tool_says_what_the_stop_did_not_end(root):
+    async def script():
+        async with AsyncRobot(root) as duck:
+            return await Tools(duck, check_consent=False).stop()
+
+    result = {"accepted": True, "reason": "kick_left has begun and runs to its end"}
+    with scripted_service(root / ROBOTD.socket, {"robot.stop": [{"result": result}]}):
+        assert result["reason"] in asyncio.run(script())
 
 
 def test_a_stop_from_a_signal_handler_ends_the_move_that_it_interrupts(root):
