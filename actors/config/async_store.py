@@ -1,4 +1,4 @@
-"""configd's view of its store: no call waits long for the disk, and a revocation not at all.
+"""configd's view of its store: no read waits long for the disk, and a revocation not at all.
 
 One thread at a time uses the disk, in the order of the calls, as a card can stall for minutes.
 """

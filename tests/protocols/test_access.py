@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from protocols import media, robot, system, table
+from protocols import media, robot, system, table, update
 from protocols.access import OWN_CALLS, Access, Account
 from protocols.errors import RpcError
 from protocols.method import Effect, Method
@@ -117,6 +117,15 @@ def test_no_other_daemon_can_read_the_camera_and_flockd_cannot_power_off():
         assert not [method.name for method in pictures if allowed(name, method, access)]
     for method in (robot.SHUTDOWN, system.POWER_OFF, system.REBOOT):
         assert not allowed("flockd", method, access)
+
+
+def test_a_phone_may_change_the_release_but_not_the_pin_and_a_network_peer_neither():
+    access = Access(allow_users=tuple(SERVICES))
+    changes = (update.APPLY, update.ROLLBACK, update.SELECT, update.RESET_TO_GOLDEN)
+    assert all(allowed("btd", method, access) for method in changes)
+    assert not allowed("btd", update.PIN, access)
+    for name in set(ACCOUNTS) - {"btd"}:
+        assert not any(allowed(name, method, access) for method in (*changes, update.PIN))
 
 
 @pytest.mark.parametrize("via", [Via.BLE, Via.NETWORK, Via.MQTT])
