@@ -97,7 +97,10 @@ class Method(Generic[P, R]):
 
     def is_motion(self, params: object) -> bool:
         """Whether an urgent call cancels this one. A `robot.enable` that disables is no motion."""
-        return self.starts_motion and not (isinstance(params, dict) and params.get("on") is False)
+        disables = (
+            isinstance(params, dict) and params.get("on") is False and not params.get("toggle")
+        )
+        return self.starts_motion and not disables
 
     def decode_params(self, params: object) -> P:
         if self.params is NoParams or (params is None and self.params_optional):

@@ -146,7 +146,7 @@ class Scenario:
             )
         self._until(self._has_acted, "rule 2: the order to take effect", rig.patience_s)
         if accepted and "result" in (self._answer or {}):
-            return self._answered_at
+            return self._answered_at + 1e-6  # In virtual time, an earlier tick can be simultaneous.
         self._run(rig.promptly_s)  # A flood that came before the order may still be on its way.
         return rig.now
 

@@ -86,3 +86,8 @@ def test_a_flood_of_moves_never_stops_the_reading():
         service.session.feed(rpc.request_line(number, "robot.move", b"{}"))
         assert service.session.wants_input
     assert "too many later calls" in service.answers[1].error.message
+
+
+def test_an_enable_is_motion_unless_it_surely_disables():
+    cases = [{"on": True}, {"toggle": True}, {"on": False, "toggle": True}, {"on": False}]
+    assert [table.find("robot.enable").is_motion(each) for each in cases] == [True] * 3 + [False]
