@@ -5,6 +5,7 @@ The socket actor and the gateway each have an event loop, which does not run whi
 
 import asyncio
 import errno
+import gc
 import os
 import time
 from functools import partial
@@ -100,6 +101,7 @@ class VirtualRig:
     patience_s = 30.0
 
     def __init__(self, root, seed, monkeypatch):
+        monkeypatch.setattr(gc, "freeze", lambda: None)  # Or no case's robot would be freed.
         self._duck = duck = VirtualRobot(root, seed).stand()
         duck.disconnect_all()
         monkeypatch.setattr(time, "monotonic", lambda: duck.system.now)
