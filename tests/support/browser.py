@@ -78,8 +78,6 @@ class Tab:
     def __init__(self, browser, url, screen=DESKTOP, script=""):
         self.page = browser(_SPY + script)
         self.run = self.page.run
-        self._errors = []
-        self._is_closed = False
         self.page.resize(screen)
         self.page.go(url)
 
@@ -87,19 +85,16 @@ class Tab:
         return self
 
     def __exit__(self, failure, *_):
-        if failure and not self._is_closed:
+        if failure:
             print(self.run("document.body.innerText"))
-        self.close()
-        assert self._errors == []
+        with contextlib.closing(self.page):
+            self.assert_no_errors()
 
-    def close(self):
-        if not self._is_closed:
-            self._is_closed = True
-            self._errors += self.run("window.spy?.errors ?? []")
-            self.page.close()
+    def assert_no_errors(self):
+        assert self.run("window.spy?.errors.splice(0) ?? []") == []
 
     def go(self, url):
-        self._errors += self.run("window.spy?.errors ?? []")
+        self.assert_no_errors()
         self.page.go(url)
 
     def resize(self, screen):

@@ -1,12 +1,41 @@
-"""Steps that the console's tests share."""
+"""The pages and steps that the console's tests share."""
 
 import contextlib
 
 import psutil
 
+from protocols.services import CONFIGD
+from tests.support.browser import PORTRAIT, Tab
 from tests.support.waiting import wait_for
 
 STILL = [0, 0, 0]
+
+
+class OpenTabs:
+    """Keeps consoles open from one test to the next, as loading a page is most of a test's cost."""
+
+    def __init__(self, duck):
+        self._duck = duck
+        self._stack = contextlib.ExitStack()
+        self._wanted = None
+        self._tabs = []
+        self.close = self._stack.close
+
+    def only(self, browsers, *, camera):
+        """Returns a ready console at a phone's size in each of `browsers`. No other is open."""
+        duck = self._duck
+        if self._wanted != (browsers, camera):
+            self._wanted = None
+            self.close()
+            duck.wait_until_alone()
+            duck.call("consent.set", CONFIGD, granted=camera)
+            tabs = (Tab(duck.browser(name), duck.link, PORTRAIT) for name in browsers)
+            self._tabs = [self._stack.enter_context(tab) for tab in tabs]
+            self._wanted = (browsers, camera)
+        for tab in self._tabs:
+            tab.resize(PORTRAIT)
+            until_ready(tab)
+        return self._tabs
 
 
 def until_ready(tab):

@@ -1,8 +1,8 @@
 """The console in Chromium, Firefox and WebKit, by the link that the simulator prints.
 
-A test with `browser` runs once in each. One that waits for the robot takes `everywhere`, which has
-a tab of each browser open at once. Debian's Firefox has no H.264 and its WebKit no WebRTC, so those
-two show still pictures, and the tests of live video and sound run in Chromium alone.
+A test with `tab` or `browser` runs in each. One that waits for the robot takes `everywhere`, which
+has a tab of each browser open at once. Debian's Firefox has no H.264 and its WebKit no WebRTC, so
+those two show still pictures, and the tests of live video and sound run in Chromium alone.
 """
 
 import contextlib
@@ -28,6 +28,7 @@ from tests.support.browser import (
 )
 from tests.support.console import (
     STILL,
+    OpenTabs,
     assert_it_stays_still,
     frozen,
     repeat_until,
@@ -40,6 +41,7 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("console")
 slow = pytest.mark.slow
+own_pages = pytest.mark.usefixtures("no_pages")
 
 SMALL_DESKTOP = Screen(900, 560)  # The browsers paint in software.
 ROUND_TRIP_LIMIT_S = 2
@@ -81,17 +83,21 @@ HIDDEN_PARTS = """[...document.querySelectorAll(
 @pytest.fixture(scope="module")
 def running():
     """Small pictures and a long round trip, for a busy machine."""
-    camera = {"width": 320, "height": 240, "fps": 10}
+    small = {"width": 320, "height": 240, "fps": 10}
     web = {"max_round_trip_ms": 1000 * ROUND_TRIP_LIMIT_S}
-    with duck_and_browsers(also=("tofd",), camera=camera, web=web, duck_timeout_s=30) as duck:
+    with duck_and_browsers(also=("tofd",), camera=small, web=web, duck_timeout_s=30) as duck:
         yield duck
         assert "Traceback" not in duck.log("mediad")
 
 
+@pytest.fixture(scope="module")
+def open_tabs(running):
+    with contextlib.closing(OpenTabs(running)) as tabs:
+        yield tabs
+
+
 @pytest.fixture
 def duck(running):
-    running.call("consent.set", CONFIGD, granted=True)
-    running.wait_until_alone()
     running.clear()
     running.call("robot.resume")
     if not (running.call("robot.policies")["enabled"] and running.truth()["upright"]):
@@ -99,15 +105,34 @@ def duck(running):
     return running
 
 
-@pytest.fixture(params=BROWSERS)
+@pytest.fixture
+def no_pages(duck, open_tabs):
+    """For a test that opens its own pages. The camera is on."""
+    open_tabs.only((), camera=True)
+    duck.call("consent.set", CONFIGD, granted=True)
+    duck.wait_until_alone()
+
+
+@pytest.fixture(scope="module", params=BROWSERS)
 def browser(request):
     return request.param
 
 
 @pytest.fixture
-def everywhere(duck):
-    with contextlib.ExitStack() as stack:
-        yield [stack.enter_context(console(duck, name, PORTRAIT)) for name in BROWSERS]
+def tab(duck, open_tabs, browser):
+    """Only Chromium gets the camera, which makes it drive over WebRTC."""
+    (tab,) = open_tabs.only((browser,), camera=browser == "chromium")
+    yield tab
+    print(tab.text("#status"), tab.text("#notice"))
+    tab.assert_no_errors()
+
+
+@pytest.fixture
+def everywhere(duck, open_tabs):
+    tabs = open_tabs.only(tuple(BROWSERS), camera=False)
+    yield tabs
+    for tab in tabs:
+        tab.assert_no_errors()
 
 
 @contextlib.contextmanager
@@ -146,6 +171,17 @@ def push_stick_left(duck, tab):
     return x - 40, y
 
 
+@contextlib.contextmanager
+def view_console(duck, browser):
+    token = duck.create_token("view")
+    link = f"http://127.0.0.1:{duck.port}/?token={token['token']}"
+    with Tab(duck.browser(browser), "about:blank", SMALL_DESKTOP) as tab:
+        wait_for(lambda: tab.go(link) or tab.text("#stop"), "the token to work")
+        tab.until_text("#status", "View only")
+        yield tab, token["name"]
+
+
+@own_pages
 def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
     with live_console(duck) as tab:
         video = wait_for(tab.video_stats, "decoded frames")
@@ -167,6 +203,7 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
 
 
 @slow
+@own_pages
 def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck):
     with live_console(duck, REORDER) as tab:
 
@@ -187,6 +224,7 @@ def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck)
 
 
 @slow
+@own_pages
 def test_a_tone_crosses_each_way(duck):
     with live_console(duck) as tab:
         tab.click("#listen")
@@ -205,6 +243,74 @@ def test_a_tone_crosses_each_way(duck):
 
 
 @slow
+@own_pages
+def test_it_works_in_a_browser_that_does_not_report_each_video_frame(duck):
+    """Such as Firefox before 132."""
+    script = "delete HTMLVideoElement.prototype.requestVideoFrameCallback;"
+    with console(duck, "firefox", script=script) as tab:
+        assert not tab.run("'requestVideoFrameCallback' in video")
+        turn_by_key(duck, tab)
+        tab.key("KeyA", down=False)
+    with live_console(duck, script) as tab, duck.network.losing("udp"):
+        tab.until_text("#source", "Still pictures")
+
+
+@slow
+@own_pages
+def test_every_refusal_and_fault_is_worded_without_a_shell_command(duck):
+    texts = [*vars(fault_text).values(), *fault_text.HARDWARE_ERRORS.values()]
+    texts.append(fault_text.locked_by_torque((), disabling=True))
+    faults = [t.about("a servo").model_dump() for t in texts if isinstance(t, fault_text.FaultText)]
+    state = {"move": {}, "safety": {}}
+    health = {"healthy": True, "faults": faults}
+    facts = {"link": "up", "state": state, "shutdownNs": None, "health": health}
+    reason = 'the beak is stuck: run "robotctl robot relax"'
+    outcomes = [{"code": code, "reason": reason} for code in ("new", *Refusal, *Remark)]
+    with console(duck) as tab:
+        conditions = tab.run(
+            f"import('./conditions.js').then((m) => m.listConditions({json.dumps(facts)}))"
+        )
+        unknown, *known = tab.run(
+            f"import('./messages.js').then((m) => {json.dumps(outcomes)}.map(m.explain))"
+        )
+    assert unknown == "The beak is stuck."
+    assert not [text for text in known if "beak" in text]
+    assert len(conditions) == len(faults)
+    assert not [each for each in conditions if "robotctl" in each["text"]]
+    assert {each.get("action") for each in conditions} == {None, "restart", "relax"}
+
+
+@slow
+@own_pages
+def test_a_page_past_the_limit_on_peers_is_told_so_and_gets_in_when_one_leaves(duck):
+    address = duck.link.replace("http", "ws").replace("/?", "/agent?")
+    with contextlib.ExitStack() as stack:
+        for _ in range(8):
+            peer = stack.enter_context(connect(address, sock=duck.network.connect(duck.port)))
+        with Tab(duck.browser("chromium"), duck.link, PORTRAIT) as tab:
+            tab.until_text("#status", "too many connections")
+            peer.close()
+            until_ready(tab)
+
+
+@slow
+@own_pages
+def test_the_live_video_goes_to_the_page_that_drives_whoever_came_first(duck):
+    with view_console(duck, "chromium") as (viewer, _):
+        viewer.until_text("#source", "Live video")
+        with live_console(duck) as idle, console(duck) as driver:
+            viewer.until_text("#video-note", "someone else has it")
+            driver.until_text("#video-note", "someone else has it")
+            repeat_until(
+                lambda: driver.key("KeyA"),
+                lambda: driver.text("#source") == "Live video",
+                "the driver to get the video",
+            )
+            idle.until_text("#video-note", "someone else has it")
+
+
+@slow
+@own_pages
 def test_without_live_video_it_shows_still_pictures_says_why_and_drives(duck, browser):
     reasons = {"chromium": "network", "firefox": "H.264", "webkit": "no WebRTC"}
     with duck.network.losing("udp"), console(duck, browser) as tab:
@@ -221,18 +327,7 @@ def test_without_live_video_it_shows_still_pictures_says_why_and_drives(duck, br
 
 
 @slow
-def test_it_works_in_a_browser_that_does_not_report_each_video_frame(duck):
-    """Such as Firefox before 132."""
-    script = "delete HTMLVideoElement.prototype.requestVideoFrameCallback;"
-    with console(duck, "firefox", script=script) as tab:
-        assert not tab.run("'requestVideoFrameCallback' in video")
-        turn_by_key(duck, tab)
-        tab.key("KeyA", down=False)
-    with live_console(duck, script) as tab, duck.network.losing("udp"):
-        tab.until_text("#source", "Still pictures")
-
-
-@slow
+@own_pages
 def test_losing_the_focus_or_any_stop_ends_a_held_key_or_gamepad(duck, browser):
     with console(duck, browser, script=GAMEPAD) as tab:
         tab.until("pad.reads > 5")
@@ -270,39 +365,141 @@ def test_losing_the_focus_or_any_stop_ends_a_held_key_or_gamepad(duck, browser):
 
 
 @slow
-def test_a_key_held_while_another_driver_takes_over_does_not_drive_after_it(duck, browser):
-    with console(duck, browser) as tab:
-        turn_by_key(duck, tab)
-        with duck.connect() as robotd:
-            duck.drive(robotd, 0.5, vyaw=-0.2)
-            robotd.call("robot.move")
-        tab.pause(0.3)
-        assert_it_stays_still(duck, tab)
-        tab.key("KeyA", down=False)
+@own_pages
+def test_a_view_link_cannot_drive_and_its_revocation_leaves_the_driver_s_page(duck, browser):
+    with console(duck, browser) as driver:
+        with view_console(duck, browser) as (viewer, name):
+            assert viewer.run("[actions.disabled, halt.disabled]") == [True, True]
+            with viewer.holding("KeyW"):
+                viewer.pause(0.3)
+                assert not duck.is_walking()
+            duck.call("token.revoke", CONFIGD, name=name)
+            viewer.until_text("#status", "Ask the robot's owner for a new link")
+        driver.page.bring_to_front()
+        driver.go(driver.run("location.href"))
+        until_ready(driver)
 
 
 @slow
-def test_a_key_held_through_a_silent_link_does_not_set_the_duck_off_again(duck, browser):
-    with console(duck, browser) as tab:
-        turn_by_key(duck, tab)
-        with silent_link(duck):
-            tab.until_text("#status", "stopped answering")
-            tab.key("KeyW")  # Nor does one that is pressed meanwhile.
-            duck.wait(ROUND_TRIP_LIMIT_S)
-        until_ready(tab)
-        tab.key("KeyA", repeat=True)
-        for _ in range(5):
-            tab.pause(0.1)
-            assert not duck.is_walking()
-        tab.key("KeyW", down=False)
-        turn_by_key(duck, tab)
-        tab.key("KeyA", down=False)
+def test_a_key_held_through_a_silent_link_does_not_set_the_duck_off_again(duck, tab, browser):
+    if browser == "chromium":
+        tab.until_text("#source", "Live video")
+    turn_by_key(duck, tab)
+    with silent_link(duck):
+        tab.until_text("#status", "stopped answering")
+        tab.key("KeyW")  # Nor does one that is pressed meanwhile.
+        duck.wait(ROUND_TRIP_LIMIT_S)
+    until_ready(tab)
+    tab.key("KeyA", repeat=True)
+    for _ in range(5):
+        tab.pause(0.1)
+        assert not duck.is_walking()
+    tab.key("KeyW", down=False)
+    turn_by_key(duck, tab)
+    tab.key("KeyA", down=False)
+
+
+@slow
+def test_a_key_held_while_another_driver_takes_over_does_not_drive_after_it(duck, tab):
+    turn_by_key(duck, tab)
+    with duck.connect() as robotd:
+        duck.drive(robotd, 0.5, vyaw=-0.2)
+        robotd.call("robot.move")
+    tab.pause(0.3)
+    assert_it_stays_still(duck, tab)
+    tab.key("KeyA", down=False)
+
+
+@slow
+def test_a_double_click_on_halt_stays_halted_and_resume_is_another_button(duck, tab):
+    halt_at = tab.middle("#halt")
+    tab.click("#halt")
+    tab.until_text("#status", "Halted by you")
+    tab.middle("[value=resume]")
+    tab.page.click(*halt_at, 2)
+    repeat_until(
+        lambda: tab.click("[value=kick_left]"),
+        lambda: tab.text("#notice") == "The robot is halted. Press Resume first.",
+        "the refusal",
+    )
+    assert is_halted(duck)
+    repeat_until(lambda: tab.click("[value=resume]"), lambda: not is_halted(duck), "a resume")
+
+
+@slow
+def test_with_a_thumb_on_the_stick_another_finger_looks_and_presses_any_button(duck, tab):
+    push_stick_left(duck, tab)
+    x, y = tab.middle("#look")
+    tab.page.touch(1, x - 30, y)
+    wait_for(lambda: duck.state()["head"][2] > 0.1 or tab.text("#notice"), "the head to turn")
+    tab.tap("#stop", finger=2)
+    assert_it_stays_still(duck, tab)
+    tab.page.lift(1)
+
+    def kicks():
+        return duck.log().count("robot.do by console")
+
+    before = kicks()
+    repeat_until(lambda: tab.tap("[value=kick_left]", 1), lambda: kicks() > before, "a kick")
+    tab.tap("#halt", finger=1)
+    wait_for(lambda: is_halted(duck), "the halt")
+    tab.page.lift(0)
+    wait_for(lambda: duck.state()["policy"] in ("walk", "stand"), "the kick to end")
+
+
+@slow
+def test_stop_after_a_kick_cancels_it_or_says_that_it_goes_on(duck, tab):
+    def is_kicking():
+        return duck.state()["policy"] == "kick_left"
+
+    tab.click("[value=kick_left]")
+    tab.click("#stop")
+    tab.until_text("#notice", "Stopped")
+    tab.pause(0.3)
+    if "will finish" not in tab.text("#notice"):
+        duck.wait(1)
+        assert not is_kicking()
+
+    def stopped_during_a_kick():
+        repeat_until(lambda: tab.click("[value=kick_left]"), is_kicking, "a kick")
+        tab.click("#stop")
+        tab.until_text("#notice", "Stopped")
+        return "will finish" in tab.text("#notice")
+
+    wait_for(stopped_during_a_kick)
+    wait_for(lambda: not is_kicking(), "the kick to end")
+
+
+@slow
+def test_rotating_the_phone_lets_go_of_the_stick(duck, tab):
+    x, _ = push_stick_left(duck, tab)
+    tab.resize(LANDSCAPE)
+    tab.page.touch(0, x + 100, 300)
+    assert_it_stays_still(duck, tab)
+    tab.page.lift(0)
+
+
+@slow
+def test_the_speed_slider_shows_its_value_and_spans_what_the_gait_can_do(duck, tab):
+    _, _, (_, top_vyaw) = limits = duck.call("robot.policies")["twist_limits"]
+    for share in (1, 0.5):
+        tab.run(f"speed.value = {100 * share}, speed.dispatchEvent(new Event('input'))")
+        assert tab.text("#speed-value") == f"{100 * share * limits[0][1]:.0f} cm/s"
+        wanted = pytest.approx([0, 0, share * top_vyaw])
+        repeat_until(
+            lambda: tab.key("KeyA"), lambda w=wanted: requested_twist(duck) == w, "that speed"
+        )
+        assert "speed" not in duck.state()["move"].get("limited_by", ())
+    tab.key("KeyA", down=False)
 
 
 @slow
 def test_stop_and_halt_with_no_link_say_so_at_once_and_are_sent_when_it_returns(duck, everywhere):
-    with duck.connect() as robotd, silent_link(duck):
-        assert robotd.call("robot.move", vyaw=0.2)["accepted"]
+    def stops():
+        return duck.log().count("robot.stop by console")
+
+    before = stops()
+    with silent_link(duck):
         for tab in everywhere:
             tab.click("#stop")
             assert "STOP is not confirmed" in tab.text("#notice")
@@ -313,95 +510,7 @@ def test_stop_and_halt_with_no_link_say_so_at_once_and_are_sent_when_it_returns(
     all_show(everywhere, "#status", "Halted by")
     for tab in everywhere:
         tab.until("!notice.textContent.includes('not confirmed')")
-    assert duck.log().count("robot.stop by console") >= len(everywhere)
-
-
-@slow
-def test_a_double_click_on_halt_stays_halted_and_resume_is_another_button(duck, browser):
-    with console(duck, browser) as tab:
-        halt_at = tab.middle("#halt")
-        tab.click("#halt")
-        tab.until_text("#status", "Halted by you")
-        tab.middle("[value=resume]")
-        tab.page.click(*halt_at, 2)
-        repeat_until(
-            lambda: tab.click("[value=kick_left]"),
-            lambda: tab.text("#notice") == "The robot is halted. Press Resume first.",
-            "the refusal",
-        )
-        assert is_halted(duck)
-        repeat_until(lambda: tab.click("[value=resume]"), lambda: not is_halted(duck), "a resume")
-
-
-@slow
-def test_with_a_thumb_on_the_stick_another_finger_looks_and_presses_any_button(duck, browser):
-    with console(duck, browser, PORTRAIT) as tab:
-        push_stick_left(duck, tab)
-        x, y = tab.middle("#look")
-        tab.page.touch(1, x - 30, y)
-        wait_for(lambda: duck.state()["head"][2] > 0.1 or tab.text("#notice"), "the head to turn")
-        tab.tap("#stop", finger=2)
-        assert_it_stays_still(duck, tab)
-        tab.page.lift(1)
-
-        def kicks():
-            return duck.log().count("robot.do by console")
-
-        before = kicks()
-        repeat_until(lambda: tab.tap("[value=kick_left]", 1), lambda: kicks() > before, "a kick")
-        tab.tap("#halt", finger=1)
-        wait_for(lambda: is_halted(duck), "the halt")
-        tab.page.lift(0)
-    wait_for(lambda: duck.state()["policy"] in ("walk", "stand"), "the kick to end")
-
-
-@slow
-def test_stop_after_a_kick_cancels_it_or_says_that_it_goes_on(duck, browser):
-    def is_kicking():
-        return duck.state()["policy"] == "kick_left"
-
-    with console(duck, browser) as tab:
-        tab.click("[value=kick_left]")
-        tab.click("#stop")
-        tab.until_text("#notice", "Stopped")
-        tab.pause(0.3)
-        if "will finish" not in tab.text("#notice"):
-            duck.wait(1)
-            assert not is_kicking()
-
-        def stopped_during_a_kick():
-            repeat_until(lambda: tab.click("[value=kick_left]"), is_kicking, "a kick")
-            tab.click("#stop")
-            tab.until_text("#notice", "Stopped")
-            return "will finish" in tab.text("#notice")
-
-        wait_for(stopped_during_a_kick)
-    wait_for(lambda: not is_kicking(), "the kick to end")
-
-
-@slow
-def test_rotating_the_phone_lets_go_of_the_stick(duck, browser):
-    with console(duck, browser, PORTRAIT) as tab:
-        x, _ = push_stick_left(duck, tab)
-        tab.resize(LANDSCAPE)
-        tab.page.touch(0, x + 100, 300)
-        assert_it_stays_still(duck, tab)
-        tab.page.lift(0)
-
-
-@slow
-def test_the_speed_slider_shows_its_value_and_spans_what_the_gait_can_do(duck, browser):
-    _, _, (_, top_vyaw) = limits = duck.call("robot.policies")["twist_limits"]
-    with console(duck, browser) as tab:
-        for share in (1, 0.5):
-            tab.run(f"speed.value = {100 * share}, speed.dispatchEvent(new Event('input'))")
-            assert tab.text("#speed-value") == f"{100 * share * limits[0][1]:.0f} cm/s"
-            wanted = pytest.approx([0, 0, share * top_vyaw])
-            repeat_until(
-                lambda: tab.key("KeyA"), lambda w=wanted: requested_twist(duck) == w, "that speed"
-            )
-            assert "speed" not in duck.state()["move"].get("limited_by", ())
-        tab.key("KeyA", down=False)
+    assert stops() >= before + len(everywhere)
 
 
 @slow
@@ -410,8 +519,8 @@ def test_nothing_that_matters_is_hidden_or_cut_at_any_size(duck, everywhere):
     duck.call("system.setName", CONFIGD, name=name)
     duck.call("robot.halt")
     for tab in everywhere:
-        tab.go(duck.link)
         tab.until_text("#name", name)
+        tab.run("listen.hidden = talk.hidden = false")  # As with live video.
         tab.middle("[value=resume]")
         for screen in (LANDSCAPE, DESKTOP, PORTRAIT):
             tab.resize(screen)
@@ -459,30 +568,6 @@ def test_only_the_page_that_drives_says_so_and_the_others_are_told_who_does(duck
 
 
 @slow
-def test_every_refusal_and_fault_is_worded_without_a_shell_command(duck):
-    texts = [*vars(fault_text).values(), *fault_text.HARDWARE_ERRORS.values()]
-    texts.append(fault_text.locked_by_torque((), disabling=True))
-    faults = [t.about("a servo").model_dump() for t in texts if isinstance(t, fault_text.FaultText)]
-    state = {"move": {}, "safety": {}}
-    health = {"healthy": True, "faults": faults}
-    facts = {"link": "up", "state": state, "shutdownNs": None, "health": health}
-    reason = 'the beak is stuck: run "robotctl robot relax"'
-    outcomes = [{"code": code, "reason": reason} for code in ("new", *Refusal, *Remark)]
-    with console(duck) as tab:
-        conditions = tab.run(
-            f"import('./conditions.js').then((m) => m.listConditions({json.dumps(facts)}))"
-        )
-        unknown, *known = tab.run(
-            f"import('./messages.js').then((m) => {json.dumps(outcomes)}.map(m.explain))"
-        )
-    assert unknown == "The beak is stuck."
-    assert not [text for text in known if "beak" in text]
-    assert len(conditions) == len(faults)
-    assert not [each for each in conditions if "robotctl" in each["text"]]
-    assert {each.get("action") for each in conditions} == {None, "restart", "relax"}
-
-
-@slow
 def test_a_frozen_service_is_shown_before_any_call_times_out(duck, everywhere):
     for daemon, text in (("tofd", "depth sensor"), ("mediad", "The robot has stopped answering")):
         with frozen(duck, daemon):
@@ -511,8 +596,11 @@ def test_heat_and_faults_come_with_advice_once_each_and_the_button_that_helps(du
 
 @slow
 def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck, everywhere):
-    turn_by_key(duck, everywhere[0])
+    duck.call("consent.set", CONFIGD, granted=True)
+    for tab in everywhere:
+        tab.until("document.body.dataset.showing !== 'nothing'")
     everywhere[0].until_text("#source", "Live video")
+    turn_by_key(duck, everywhere[0])
     everywhere[0].run("void (spy.lost = spy.connection)")
     os.kill(duck.pid("web", "mediad"), signal.SIGKILL)
     everywhere[0].until("spy.connection !== spy.lost && spy.connection.connectionState !== 'new'")
@@ -525,67 +613,14 @@ def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck, ev
     for tab in everywhere:
         tab.go(tab.run("location.href"))
     all_show(everywhere, "#no-picture", "until the robot's owner gives consent")
-    duck.call("consent.set", CONFIGD, granted=True)
-    for tab in everywhere:
-        tab.until("document.body.dataset.showing !== 'nothing'")
-
-
-@slow
-def test_a_page_past_the_limit_on_peers_is_told_so_and_gets_in_when_one_leaves(duck):
-    address = duck.link.replace("http", "ws").replace("/?", "/agent?")
-    with contextlib.ExitStack() as stack:
-        for _ in range(8):
-            peer = stack.enter_context(connect(address, sock=duck.network.connect(duck.port)))
-        with Tab(duck.browser("chromium"), duck.link, PORTRAIT) as tab:
-            tab.until_text("#status", "too many connections")
-            peer.close()
-            until_ready(tab)
-
-
-@contextlib.contextmanager
-def view_console(duck, browser):
-    token = duck.create_token("view")
-    link = f"http://127.0.0.1:{duck.port}/?token={token['token']}"
-    with Tab(duck.browser(browser), "about:blank", SMALL_DESKTOP) as tab:
-        wait_for(lambda: tab.go(link) or tab.text("#stop"), "the token to work")
-        tab.until_text("#status", "View only")
-        yield tab, token["name"]
-
-
-@slow
-def test_a_view_link_cannot_drive_and_its_revocation_leaves_the_driver_s_page(duck, browser):
-    with console(duck, browser) as driver:
-        with view_console(duck, browser) as (viewer, name):
-            assert viewer.run("[actions.disabled, halt.disabled]") == [True, True]
-            with viewer.holding("KeyW"):
-                viewer.pause(0.3)
-                assert not duck.is_walking()
-            duck.call("token.revoke", CONFIGD, name=name)
-            viewer.until_text("#status", "Ask the robot's owner for a new link")
-        driver.page.bring_to_front()
-        driver.go(driver.run("location.href"))
-        until_ready(driver)
-
-
-@slow
-def test_the_live_video_goes_to_the_page_that_drives_whoever_came_first(duck):
-    with view_console(duck, "chromium") as (viewer, _):
-        viewer.until_text("#source", "Live video")
-        with live_console(duck) as idle, console(duck) as driver:
-            viewer.until_text("#video-note", "someone else has it")
-            driver.until_text("#video-note", "someone else has it")
-            repeat_until(
-                lambda: driver.key("KeyA"),
-                lambda: driver.text("#source") == "Live video",
-                "the driver to get the video",
-            )
-            idle.until_text("#video-note", "someone else has it")
 
 
 @slow
 def test_a_low_battery_and_the_power_off_that_follows_are_announced(duck, everywhere):
     """This is the last test, as it leaves the duck switched off."""
-    duck.inject("volts", volts=6.65)
+    duck.inject("volts", volts=6.0)  # The reading is smoothed, so this only hastens its fall.
+    wait_for(lambda: duck.call("robot.health")["battery"]["percent"] < 20, "a low battery")
+    duck.inject("volts", volts=6.7)
     all_show(everywhere, "#status", "Charge it soon")
     all_show(everywhere, "#verdict", "Battery low")
     duck.inject("volts", volts=6.0)
