@@ -88,7 +88,7 @@ function battery(health, limits) {
 
 function heat(health, policies, limits) {
   if (!limits.includes("thermal")) return null;
-  const motors = health?.motors;
+  const motors = health?.limited_by?.includes("thermal") && health.motors; // Health may be a second older.
   const servo = motors ? `The ${humanize(motors.hottest)} servo is at ${motors.max_c.toFixed(0)} °C` : "A servo is hot";
   if (policies?.sitting || policies?.enabled === false) {
     return { id: "heat", tone: "bad", verdict: "Too hot", text: `${servo}. Let the robot rest until it has cooled.` };
