@@ -100,8 +100,6 @@ class Page(Input):
         self._send_touch("pointerup", finger, *self._fingers.pop(finger))
 
     def screenshot(self):
-        """The driver waits for the next paint, which a page at rest never makes."""
-        self.run("void document.querySelector('img').animate({ opacity: [1, 0.9] }, 3000)")
         return base64.b64decode(self._call("/screenshot", "GET"))
 
     def bring_to_front(self):
