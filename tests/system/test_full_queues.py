@@ -16,6 +16,7 @@ from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeatin
 from tests.support.waiting import wait_for
 from tests.support.webrtc_client import viewer
 from transports.unix.call_router import MAX_CLIENTS
+from transports.web.listener import DISPLACE_AFTER_S, MAX_FROM_ONE_ADDRESS
 
 
 def lines(method, count=1, *, with_id=True, **params):
@@ -185,3 +186,17 @@ async def test_a_stick_that_is_held_through_lost_packets_does_not_set_off_again(
         await client.steer(move={})
         async with repeating(lambda: client.steer(move={"vyaw": 0.3})):
             await until(duck.is_walking)
+
+
+@in_a_loop
+async def test_neither_viewers_nor_silent_connections_lock_out_a_driver_s_halt(duck):
+    view_token = duck.token("view")
+    async with contextlib.AsyncExitStack() as stack:
+        viewers = [await stack.enter_async_context(agent(duck.port, view_token)) for _ in range(8)]
+        for _ in range(MAX_FROM_ONE_ADDRESS - 8):
+            stack.enter_context(socket.create_connection(("127.0.0.1", duck.port)))
+        await viewers[-1].call("robot.mode")  # By now mediad has accepted them all.
+        await asyncio.sleep(DISPLACE_AFTER_S)
+        async with agent(duck.port, duck.drive_token) as driver:
+            assert (await driver.call("robot.halt"))["accepted"]
+        assert await viewers[0].closed() == 1013

@@ -87,6 +87,8 @@ class ClientRegistry:
     @contextlib.contextmanager
     def registered(self, client: Client) -> Iterator[None]:
         limit = self.settings.max_peers
+        if client.principal.may_drive and len(self.clients) >= limit:
+            self._displace_a_viewer()
         anonymous = [other for other in self.clients if not other.principal.token]
         too_many_anonymous = not client.principal.token and len(anonymous) >= limit // 2
         if len(self.clients) >= limit or too_many_anonymous:
@@ -98,9 +100,17 @@ class ClientRegistry:
         try:
             yield
         finally:
-            self.clients.remove(client)
+            if client in self.clients:
+                self.clients.remove(client)
             log.info("%s has left", client.peer.name)
             self.on_change()
+
+    def _displace_a_viewer(self) -> None:
+        """Viewers must not lock out a driver, who may be bringing a halt."""
+        if viewers := [each for each in self.clients if not each.principal.may_drive]:
+            viewer = min(viewers, key=lambda each: each.principal.token is not None)
+            self.clients.remove(viewer)
+            viewer.close(CloseCode.TRY_LATER, "a driver has taken this viewer's place")
 
     def record_snapshot(self) -> None:
         self._add_snapshots(1)

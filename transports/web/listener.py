@@ -18,6 +18,8 @@ MAX_CONNECTIONS = 96
 MAX_FROM_ONE_ADDRESS = 32
 REQUEST_TIMEOUT_S = 10.0
 """The time allowed for a request's headers to arrive, on a new or a kept-alive connection."""
+DISPLACE_AFTER_S = 1.0
+"""A connection that has sent no request for this long gives its place to a newcomer."""
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +78,7 @@ class Listener(web.Server):
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
         address = (transport.get_extra_info("peername") or ("",))[0]
-        addresses = [connection.address for connection in self._accepted.values()]
-        if len(addresses) >= MAX_CONNECTIONS or addresses.count(address) >= MAX_FROM_ONE_ADDRESS:
+        if not self._make_room_for(address):
             # The abort is deferred, because aiohttp's task for this connection has not started yet
             # and would fail if it found the connection already closed.
             self._loop.call_soon(transport.abort)
@@ -92,6 +93,21 @@ class Listener(web.Server):
         if connection := self._accepted.pop(handler, None):
             connection.request_timer.cancel()
             connection.closed.set()
+
+    def _make_room_for(self, address: str) -> bool:
+        rivals = [each for each, it in self._accepted.items() if it.address == address]
+        if len(rivals) < MAX_FROM_ONE_ADDRESS:
+            if len(self._accepted) < MAX_CONNECTIONS:
+                return True
+            rivals = list(self._accepted)
+        latest_deadline = self._loop.time() - DISPLACE_AFTER_S + REQUEST_TIMEOUT_S
+        for rival in rivals:
+            timer = self._accepted[rival].request_timer
+            if not timer.cancelled() and timer.when() <= latest_deadline:
+                timer.cancel()
+                rival.force_close()
+                return True
+        return False
 
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
         if connection := self._accepted.get(request.protocol):

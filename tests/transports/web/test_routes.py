@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import http.client
 import io
 import os
 import signal
@@ -296,7 +297,10 @@ async def test_peers_and_bare_connections_are_limited(duck):
         with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
             await stack.enter_async_context(agent(duck.port, duck.view_token))
         for _ in range(MAX_FROM_ONE_ADDRESS - 8):
-            stack.enter_context(socket.create_connection(("127.0.0.1", duck.port)))
+            kept_alive = http.client.HTTPConnection("127.0.0.1", duck.port)
+            stack.callback(kept_alive.close)
+            kept_alive.request("GET", f"/icon.svg?token={duck.view_token}")
+            kept_alive.getresponse().read()
         with pytest.raises(ConnectionError):
             duck.get("/session", duck.view_token)
     await until(lambda: duck.media_status()["peers"] == 0)
