@@ -10,6 +10,7 @@ from tests.faults.links import SocketLink
 
 _CARRIERS = {"socket", "supervisor", "robotd", "gateway"}
 """If one of these is killed or frozen, an order may fail, as long as its caller can tell."""
+_PAUSE_S = 0.6
 _PARTIAL_BUS_FAULTS = {"silent", "corrupt"}
 _FLOODS = {
     "unix": ("robot.move", {"vx": 0.05}, 1500),
@@ -31,6 +32,7 @@ class Scenario:
         self._links = []
         self._driver = self._watcher = None
         self._drive_at = 0.0
+        self._order_sent = self._driver_paused = False
         self._states = []
         self._answer = self._answered_at = self._was_saved = None
         self._sender = self._request_id = None
@@ -64,6 +66,7 @@ class Scenario:
             self._run(order_at + fault.at_s - rig.now)
             self._inject(fault)
         self._run(order_at - rig.now)
+        self._order_sent = True
         if case.notification:
             self._sender.notify(self._method)
         else:
@@ -270,11 +273,14 @@ class Scenario:
     def _drive_and_watch(self):
         if self._rig.now < self._drive_at:
             return
+        # If a busy machine held this test up, the driver's next twist would be a fresh act.
+        self._driver_paused |= self._order_sent and self._rig.now - self._drive_at > _PAUSE_S
         self._drive_at = self._rig.now + 0.09
         if self._driver is None or self._driver.closed:
             self._driver = self._keep(SocketLink(self._rig.socket_path))
             self._driver.call("peer.declare", rank="flock", name="a stubborn driver")
-        self._driver.notify("robot.move", vx=0.05)
+        if not self._driver_paused:
+            self._driver.notify("robot.move", vx=0.05)
         if self._watcher is None or self._watcher.closed:
             self._watcher = self._keep(SocketLink(self._rig.socket_path))
             self._watcher.call("robot.subscribe", hz=25)
