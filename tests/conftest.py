@@ -15,7 +15,7 @@ SLOWER_TIERS = {
     "slow": "./dev test --slow         outside clients, the browsers and long simulator runs",
 }
 """By marker. A test that has several markers is in the first of their tiers."""
-_LONGEST_FOLDERS = ("rigs", "chaos", "interop", "system", "updater")
+_LONGEST_FOLDERS = ("rigs", "console", "chaos", "faults", "interop", "system", "updater")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,8 +56,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _longest_first(item):
-    folder = item.nodeid.split("/")[1]
-    return _LONGEST_FOLDERS.index(folder) if folder in _LONGEST_FOLDERS else len(_LONGEST_FOLDERS)
+    folders = item.nodeid.partition("::")[0].split("/")
+    places = (place for place, name in enumerate(_LONGEST_FOLDERS) if name in folders)
+    return next(places, len(_LONGEST_FOLDERS))
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -40,16 +40,17 @@ class BluetoothBonds:
     async def revoke_phone(self, mac: str) -> bool:
         return await self._remove_if_listed(mac, await self.phones())
 
-    async def remove_returned(self, macs: Collection[str]) -> set[str]:
-        """Remove those of these revoked bonds that BlueZ has loaded again, and return them."""
+    async def returned(self, macs: Collection[str]) -> set[str]:
+        """Those of these revoked bonds that BlueZ has loaded again."""
         devices = await self._backend.devices()
         if self._exclusive.current:  # The owner may be pairing one of them again.
             return set()
-        returned = {each.mac for each in devices if each.paired and each.mac in macs}
-        for mac in returned:
+        return {each.mac for each in devices if each.paired and each.mac in macs}
+
+    async def remove_again(self, macs: Collection[str]) -> None:
+        for mac in macs:
             await self._backend.remove(mac)
             log.info("removed the revoked bond with %s again", mac)
-        return returned
 
     async def pair(self, mac: str | None, search_s: float) -> pad.PairOutcome:
         with self._exclusive.running("pairing a gamepad"):
