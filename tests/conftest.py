@@ -15,7 +15,7 @@ SLOWER_TIERS = {
     "slow": "./dev test --slow         outside clients, the browsers and long simulator runs",
 }
 """By marker. A test that has several markers is in the first of their tiers."""
-_LONGEST_FOLDERS = ("rigs", "console", "chaos", "faults", "interop", "system", "updater")
+_LONGEST_FOLDERS = ("rigs", "console", "webrtc", "chaos", "faults", "interop", "system", "updater")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

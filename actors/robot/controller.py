@@ -49,6 +49,8 @@ class StopSequence(StrEnum):
 class Stance:
     balancing: bool
     seated: bool
+    sitting_down: bool = False
+    """Whether a seated robot is only part of the way down."""
 
 
 @dataclass
@@ -90,7 +92,8 @@ class ControllerState:
             return self.warm_start[0]
         balancing = self.motion.current is MotionState.POLICY
         seated = self.runner.seated if self.runner.underway else self.runner.sat_down
-        return Stance(balancing, balancing and seated)
+        seated = balancing and seated
+        return Stance(balancing, seated, seated and self.runner.underway)
 
 
 @dataclass(frozen=True)
@@ -252,6 +255,8 @@ class Controller:
             upright = sample.gravity[2] <= self._settings.safety.fall_gravity_z
             if stance.balancing and now <= deadline and upright and not self.registry.why_no_gait:
                 self.motion.balance(sample, seated=stance.seated)
+                if stance.sitting_down:
+                    self.runner.finish_sitting()
         elif self.bus_lost:
             self.motion.reset()  # The servos may have lost power, and the robot may have moved.
         elif state.motion.current is MotionState.POLICY and policy_paused:

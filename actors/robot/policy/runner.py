@@ -109,9 +109,12 @@ class PolicyRunner:
         state.still_ticks = 0
         state.steady_ticks = 0
         self.reset(sample)
-        if state.sat_down:  # It may be only part of the way down, so the skill runs once more.
+
+    def finish_sitting(self) -> None:
+        """Run the whole of a sit that a crash cut short. Call it after `begin`."""
+        if self.state.sat_down:
             self._enqueue("sit")
-            state.underway = True
+            self.state.underway = True
 
     def reset(self, sample: BusSample) -> None:
         """Restart inference from the pose in `sample`, after the policy has been paused.

@@ -1,5 +1,7 @@
 """One test for each workaround for bless, as BlueZ observes it."""
 
+import contextlib
+
 import psutil
 import pytest
 from dbus_fast import DBusError
@@ -62,8 +64,16 @@ def test_a_released_advertisement_comes_back_and_no_connection_is_left_behind(bo
     worker = psutil.Process(board.btd.pid("ble"))
     bluez = board.bluez
     files = worker.num_fds()
+
+    def release():
+        """None if btd was just replacing its advertisement, as it does when the name arrives."""
+        address = bluez.advert_at
+        with contextlib.suppress(DBusError):
+            board.bus.run(bluez.call(*address, "org.bluez.LEAdvertisement1", "Release"))
+            return address
+        return None
+
     for _ in range(2):
-        earlier = bluez.advert_at
-        board.bus.run(bluez.call(*earlier, "org.bluez.LEAdvertisement1", "Release"))
+        earlier = wait_for(release, "the advertisement to be released")
         wait_for(lambda: bluez.advert_at != earlier and bluez.advert)  # noqa: B023
     wait_for(lambda: worker.num_fds() <= files, "the old connections to close")

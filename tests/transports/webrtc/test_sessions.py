@@ -139,7 +139,9 @@ async def test_a_partition_stops_the_duck_and_what_control_retransmits_moves_not
             await until(lambda: "holder" not in duck.state(), "the lease to lapse")
         link.heal()
         assert await late == 5
-        await until(duck.is_walking, "teleop to work again")
+        while not await asyncio.to_thread(duck.is_walking):
+            await client.steer(move={})  # A held stick does not set off again without this.
+            await asyncio.sleep(0.3)
         await client.see(5)
 
 
