@@ -10,13 +10,15 @@ import contextlib
 import itertools
 import json
 import random
+import tempfile
 import time
+from pathlib import Path
 
 from tests.bench.figure import Figure, percentile
 from tests.support.remote import RemoteDuck, Rpc, agent, background
 from tests.support.webrtc_client import viewer
 
-HALTS = 30
+HALTS = 20
 LONG_FLOOD_S = 10
 """The length of the first two floods. The others last from 0.5 to 1 s."""
 RATES = {"the socket": 2000, "WebSocket": 190, "WebRTC": 190}
@@ -82,8 +84,22 @@ async def time_halts(duck, transport, token, as_calls):
     return took_ms
 
 
+@contextlib.contextmanager
+def running_duck():
+    """Its `run/` is in memory, as on a board, and the rest of its files are on the disk."""
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as root,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as memory,
+    ):
+        (Path(root) / "duck-1").mkdir()
+        (Path(root) / "duck-1/run").symlink_to(memory)
+        with RemoteDuck(Path(root), duck_timeout_s=None, rescue=True) as duck:
+            duck.wait_for_ports()
+            yield duck
+
+
 def measure():
-    with RemoteDuck.running(duck_timeout_s=None, rescue=True) as duck:
+    with running_duck() as duck:
         token = duck.token("drive")
         for transport, (kind, as_calls) in itertools.product(
             RATES, {"calls": True, "notifications": False}.items()

@@ -187,7 +187,7 @@ def test_a_refused_connection_is_reported_in_the_system_s_words(make_robot):
         make_robot(url).health()
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_no_tls_connection_hangs_on_a_race_between_reading_and_writing(root):
     with fake_server(ssl=self_signed_tls(root)) as url:
         for _ in range(400):
