@@ -3,12 +3,16 @@
 The time begins before the halt is written, so it includes loopback. It ends at the `t_ns` of the
 first state that is halted and has a zero twist. The floods are of calls, which need answers, and of
 notifications: 2,000 a second on the socket, and 190 on WebSocket and WebRTC, whose limit is 200.
+
+A shared host sometimes stalls every process. To tell that from a slow robot, a bare process sleeps
+throughout, and the longest that it overslept stands beside each figure.
 """
 
 import asyncio
 import contextlib
 import itertools
 import json
+import multiprocessing
 import random
 import tempfile
 import time
@@ -98,13 +102,26 @@ def running_duck():
             yield duck
 
 
+def note_longest_oversleep(longest_ms):
+    while True:
+        due_at = time.monotonic() + 0.005
+        time.sleep(0.005)
+        longest_ms.value = max(longest_ms.value, (time.monotonic() - due_at) * 1000)
+
+
 def measure():
+    late_ms = multiprocessing.RawValue("d")
+    sleeper = multiprocessing.Process(target=note_longest_oversleep, args=(late_ms,), daemon=True)
+    sleeper.start()
     with running_duck() as duck:
         token = duck.token("drive")
         for transport, (kind, as_calls) in itertools.product(
             RATES, {"calls": True, "notifications": False}.items()
         ):
+            late_ms.value = 0
             took_ms = asyncio.run(time_halts(duck, transport, token, as_calls))
             beside = f"{HALTS} halts; p50 {percentile(took_ms, 50):.1f} ms"
+            beside += f"; a bare sleeper was late by up to {late_ms.value:.0f} ms"
             name = f"Slowest halt behind a flood of {kind} on {transport}"
             yield Figure(name, max(took_ms), "ms", 60, beside=beside)
+    sleeper.kill()
