@@ -100,7 +100,8 @@ class RemoteDuck(Simulation):
         def is_applied():
             return json.loads(self.get("/session", token).body)["consent"] == granted
 
-        self.call("consent.set", CONFIGD, granted=granted)
+        # A configd that has just been thawed takes the first calls for old ones, and refuses them.
+        wait_for(lambda: ask(self.socket(CONFIGD), "consent.set", granted=granted), "configd")
         wait_for(is_applied, "mediad to apply the consent")
 
     def wait_until_alone(self):
