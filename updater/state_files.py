@@ -121,7 +121,7 @@ class StateFiles:
                 self._save(CHECKS, checks)
             except OSError as refusal:
                 log.warning("the check's result will not survive a reboot: %s", refusal)
-                replace_file(self.runtime_folder / CHECKS, _encode(checks))
+                replace_file(self.runtime_folder / CHECKS, _encode(checks), durable=False)
             else:
                 (self.runtime_folder / CHECKS).unlink(missing_ok=True)
 

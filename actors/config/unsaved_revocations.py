@@ -1,13 +1,11 @@
-"""Keeps each withdrawal of access under `/run` until the store on disk has it.
-
-`/run` is in memory, so it can be written when the card cannot. It outlives a restart of configd.
-"""
+"""Keeps each withdrawal of access under `/run` until the store on disk has it."""
 
 import logging
 import time
 from collections.abc import Collection, Iterable
 
-from ducklib.files import read_record, replace_file
+from ducklib.files import read_record
+from ducklib.runtime_file import RuntimeFile
 from protocols.config_store_format import (
     Revocation,
     RevocationKind,
@@ -24,15 +22,18 @@ log = logging.getLogger(__name__)
 class Revocations:
     def __init__(self, layout: Layout) -> None:
         self.unsaved: tuple[Revocation, ...] = ()
-        self.survive_restart = True
-        """False if `/run` could not be written either."""
-        self._path = layout.runtime(CONFIGD.name) / "revocations.json"
+        self._file = RuntimeFile(layout.runtime(CONFIGD.name) / "revocations.json", mode=0o600)
         try:
-            if record := read_record(UnsavedRevocations, self._path):
+            if record := read_record(UnsavedRevocations, self._file.path):
                 self.unsaved = record.revocations
         except DocumentError as error:
             log.error("consent is withdrawn, and revoked tokens may work again: %s", error)
             self.add(RevocationKind.CONSENT)
+
+    @property
+    def survive_restart(self) -> bool:
+        """False if `/run` could not be written either."""
+        return self._file.problem is None
 
     def add(self, kind: RevocationKind, name: str = "") -> None:
         others = (each for each in self.unsaved if (each.kind, each.name) != (kind, name))
@@ -43,16 +44,7 @@ class Revocations:
 
     def _keep(self, unsaved: tuple[Revocation, ...]) -> None:
         self.unsaved = unsaved
-        try:
-            if unsaved:
-                record = UnsavedRevocations(revocations=unsaved)
-                replace_file(self._path, record.model_dump_json().encode() + b"\n", mode=0o600)
-            else:
-                self._path.unlink(missing_ok=True)
-            self.survive_restart = True
-        except OSError as error:
-            log.error("cannot write %s: %s", self._path, error.strerror)
-            self.survive_restart = False
+        self._file.write(UnsavedRevocations(revocations=unsaved) if unsaved else None)
 
 
 def apply(revocations: Iterable[Revocation], stored: StoredConfig) -> StoredConfig:

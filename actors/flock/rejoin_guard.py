@@ -7,8 +7,8 @@ began. It does not use the state disk. `now` is the monotonic clock, which robot
 import logging
 
 from actors.flock.task_member import Member
-from ducklib.fault_log import FaultLog
-from ducklib.files import read_record, replace_file
+from ducklib.files import read_record
+from ducklib.runtime_file import RuntimeFile
 from protocols.file_parsing import DocumentError
 from protocols.flock_runtime_record import JoinedRun, RunsRecord, Withdrawal
 from protocols.services import FLOCKD, Layout
@@ -23,11 +23,10 @@ log = logging.getLogger(__name__)
 
 class RejoinGuard:
     def __init__(self, layout: Layout, now: float) -> None:
-        self._path = layout.runtime(FLOCKD.name) / "runs.json"
-        self._write_fault = FaultLog(log)
+        self._file = RuntimeFile(layout.runtime(FLOCKD.name) / "runs.json")
         self._member: Member | None = None
         try:
-            record = read_record(RunsRecord, self._path) or RunsRecord()
+            record = read_record(RunsRecord, self._file.path) or RunsRecord()
         except DocumentError as error:
             log.error("staying out of any run that is under way: %s", error)
             record = RunsRecord(withdrawal=Withdrawal(at=now, reason="has lost its record of runs"))
@@ -77,9 +76,4 @@ class RejoinGuard:
         self._save()
 
     def _save(self) -> None:
-        record = RunsRecord(runs=tuple(self._runs.values()), withdrawal=self._withdrawal)
-        try:
-            replace_file(self._path, record.model_dump_json().encode() + b"\n")
-            self._write_fault.clear()
-        except OSError as error:
-            self._write_fault.set(f"cannot write {self._path}: {error.strerror}")
+        self._file.write(RunsRecord(runs=tuple(self._runs.values()), withdrawal=self._withdrawal))

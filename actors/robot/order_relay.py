@@ -8,7 +8,7 @@ import math
 from functools import partial
 from typing import Any
 
-from actors.robot.order_store import RuntimeFile
+from actors.robot.order_store import OrderFile
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call, Caller
 from protocols import robot
@@ -34,7 +34,7 @@ class RelayDue(Message):
 class OrderRelay:
     def __init__(self, handlers: InlineHandlers[Any]) -> None:
         self._handlers = handlers
-        self._file = RuntimeFile(handlers.launch.layout, "unconfirmed.json")
+        self._file = OrderFile(handlers.launch.layout, "unconfirmed.json")
         self._saved = self._file.read(UnconfirmedFile) or UnconfirmedFile(orders=())
         self._unconfirmed: dict[_Kind, Call[NoParams]] = {}
         """The latest order of each method and priority, which stands for the earlier ones."""

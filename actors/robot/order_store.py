@@ -3,11 +3,10 @@
 import contextlib
 import logging
 from dataclasses import replace
-from pathlib import Path
 
 from actors.robot import halt_latch
-from ducklib.fault_log import FaultLog
-from ducklib.files import read_record, replace_file
+from ducklib.files import read_record
+from ducklib.runtime_file import RuntimeFile
 from protocols.base_models import Model
 from protocols.file_parsing import DocumentError, M
 from protocols.services import ROBOTD, Layout
@@ -16,12 +15,11 @@ from protocols.standing_orders import OrdersFile, StandingOrders
 log = logging.getLogger(__name__)
 
 
-class RuntimeFile:
-    """A small file in robotd's runtime folder. That is in memory, so writing it does not block."""
+class OrderFile(RuntimeFile):
+    """A file of orders. One that is damaged or out of date counts as no file."""
 
     def __init__(self, layout: Layout, name: str) -> None:
-        self.path: Path = layout.runtime(ROBOTD.name) / name
-        self.fault = FaultLog(log, "%s: orders will not survive a restart of robotd", logging.ERROR)
+        super().__init__(layout.runtime(ROBOTD.name) / name)
 
     def read(self, model: type[M]) -> M | None:
         try:
@@ -30,12 +28,9 @@ class RuntimeFile:
             log.error("ignoring %s", error)
             return None
 
-    def write(self, contents: Model) -> None:
-        try:
-            replace_file(self.path, contents.model_dump_json().encode(), durable=False)
-            self.fault.clear()
-        except OSError as error:
-            self.fault.set(f"cannot write {self.path}: {error.strerror}")
+    def write(self, record: Model | None) -> None:
+        super().write(record)
+        if self.problem:
             with contextlib.suppress(OSError):
                 self.path.unlink()  # The old contents may hold an order that has ended.
 
@@ -43,14 +38,14 @@ class RuntimeFile:
 class OrderStore:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._file = RuntimeFile(layout, "orders.json")
+        self._file = OrderFile(layout, "orders.json")
         self.stored = self._file.read(OrdersFile)
         """None until robotd has run since the robot booted."""
 
     @property
     def problem(self) -> str | None:
         """Why the orders could not be stored, or None."""
-        return self._file.fault.text
+        return self._file.problem
 
     def load(self, from_supervisor: StandingOrders | None) -> OrdersFile:
         """The orders to start with. `from_supervisor` is a crashed control actor's last copy."""
