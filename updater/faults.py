@@ -42,7 +42,10 @@ def unit_part(unit: str) -> str:
 
 
 def degraded_parts(health: Health, policies: robot.Policies | None) -> frozenset[str]:
-    """What a degraded robot lacks. An overheated servo is left out, as heat never fails a trial."""
+    """What a degraded robot lacks. An overheated servo is left out, as heat never fails a trial.
+
+    This goes by words, because the first release's faults have no codes.
+    """
     faults = [fault for fault in health.faults or () if fault.disabling]
     parts = {fault.part for fault in faults if "overheating" not in fault.cause}
     if policies:

@@ -2,8 +2,10 @@
 
 import pytest
 
+from actors.robot.bus import fault_text
+from protocols.dynamixel import ErrorBit
 from protocols.errors import Code, RpcError
-from protocols.health import Fault, Health
+from protocols.health import Health
 from tests.support.releases import UNIT, NoFlushDisk, script
 
 TOFD = {"systemd/tofd.service": UNIT, "systemd/padd.service": UNIT}
@@ -80,7 +82,7 @@ def test_a_release_that_repairs_robotd_is_kept_on_a_robot_with_no_servo_power(bo
     assert board.install("1.1.0").to == "1.1.0"
 
 
-OVERHEATED = Fault(part="left_knee", cause="has latched an overheating error", next_step="wait")
+OVERHEATED = fault_text.HARDWARE_ERRORS[ErrorBit.HEAT].about("left_knee")
 
 
 @pytest.mark.parametrize(
