@@ -31,8 +31,8 @@ class LocalAddress:
         name = f"{service.name} at {self.socket(service)}"
         return Server(name, lambda: local_root.how_to_start(service, self.robot))
 
-    def dial(self, service: Service) -> BlockingClient:
-        """Open a connection, without calling `hello`."""
+    def dial(self, service: Service, *, orders_only: bool = False) -> BlockingClient:
+        """Open a connection, without calling `hello`. `orders_only` matters only on the network."""
         server = self.server(service)
         try:
             return BlockingClient(BlockingUnixStream(self.socket(service)), server)

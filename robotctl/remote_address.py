@@ -51,12 +51,16 @@ class RemoteAddress:
     def server(self, service: Service) -> Server:
         return Server(f"the robot at {self.url}", lambda: _ADVICE, Via.NETWORK)
 
-    def dial(self, service: Service) -> BlockingClient:
-        """Open a connection, without calling `hello`."""
+    def dial(self, service: Service, *, orders_only: bool = False) -> BlockingClient:
+        """Open a connection, without calling `hello`.
+
+        With `orders_only`, a robot that is full of peers still takes it, but only for urgent calls.
+        """
         from robotctl.websocket.blocking_stream import BlockingWebSocketStream  # Slow to import.
 
         server = self.server(service)
-        stream = BlockingWebSocketStream(self.url, self.token, self.ca_file, server)
+        url = f"{self.url}?orders_only=1" if orders_only else self.url
+        stream = BlockingWebSocketStream(url, self.token, self.ca_file, server)
         return BlockingClient(stream, server)
 
 

@@ -26,7 +26,7 @@ def send_command(
 
 def send_stop(method: Method[P, CommandResult], as_json: bool, success_text: str) -> None:
     """Sends no `hello` first, so that the order reaches a robotd that is too busy to answer one."""
-    with address().dial(ROBOTD) as connection:
+    with address().dial(ROBOTD, orders_only=True) as connection:
         try:
             result = connection.call(method)
         except RpcError as error:

@@ -99,7 +99,7 @@ def status(timeout_s: Timeout = 5, as_json: Json = False) -> None:
 @app.command()
 def stop(timeout_s: Timeout = 5, as_json: Json = False) -> None:
     """Stop every robot, whoever is driving. Exits 0 only if all have stopped."""
-    _ask_every_robot(_stop, timeout_s, as_json)
+    _ask_every_robot(_stop, timeout_s, as_json, orders_only=True)
 
 
 @app.command()
@@ -130,7 +130,11 @@ def _describe(registry: Registry, entry: Entry) -> dict[str, object]:
 
 
 def _ask_every_robot(
-    query: Callable[[BlockingClient], RobotReport], timeout_s: int, as_json: bool
+    query: Callable[[BlockingClient], RobotReport],
+    timeout_s: int,
+    as_json: bool,
+    *,
+    orders_only: bool = False,
 ) -> None:
     registry = _open_registry()
     robots, worst = _read_despite_mistakes(registry)
@@ -140,7 +144,7 @@ def _ask_every_robot(
     def ask(name: str) -> RobotReport:
         if (entry := robots[name]) is None:
             raise DocumentError(f"its entry in {registry.path} has no usable address")
-        with registry.address_of(entry).dial(ROBOTD) as connection:
+        with registry.address_of(entry).dial(ROBOTD, orders_only=orders_only) as connection:
             return query(connection)
 
     width = max(map(len, robots))

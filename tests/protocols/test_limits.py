@@ -28,6 +28,7 @@ STATED = {
     "A socket's path | {} bytes": "protocols.services:MAX_SOCKET_PATH_BYTES",
     "to a port | {}, and {} from": "transports.web.listener:MAX_CONNECTIONS MAX_FROM_ONE_ADDRESS",
     "Time to send a request | {} s": "transports.web.listener:REQUEST_TIMEOUT_S",
+    "besides those | {} ": "transports.remote.client_registry:MAX_ORDERS_ONLY",
     "pings included | {} s": "transports.websocket.connection:SILENCE_S",
     "waiting for one service | {};": "transports.rpc.forwarder:MAX_WAITING",
     "read | {} KiB; {} MiB": (

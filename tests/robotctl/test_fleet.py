@@ -175,7 +175,8 @@ def test_fleet_stop_stops_every_robot_that_it_can_and_names_a_mistyped_entry(
     async def record(websocket):
         text = await websocket.recv()
         assert json.loads(text)["method"] == "robot.stop"
-        stopped[websocket.request.path] = websocket.request.headers.get("Authorization")
+        path = websocket.request.path.removesuffix("?orders_only=1")
+        stopped[path] = websocket.request.headers.get("Authorization")
         await websocket.send(json.dumps({"id": 1, "result": {"accepted": True}}))
 
     with fake_server(record) as url:

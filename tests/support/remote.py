@@ -198,9 +198,9 @@ async def read_until_closed(socket, receive):
 
 
 @contextlib.asynccontextmanager
-async def agent(port, token):
+async def agent(port, token, query=""):
     """An Rpc on `/agent`. Its `closed` gives the close code."""
-    async with websocket(port, "/agent", token) as socket:
+    async with websocket(port, f"/agent{query}", token) as socket:
         rpc = Rpc(socket.send_str)
         async with background(read_until_closed(socket, rpc.receive)) as reading:
             rpc.socket = socket

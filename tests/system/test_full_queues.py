@@ -12,9 +12,12 @@ from fcntl import ioctl
 
 import pytest
 
+from protocols.errors import Code
+from tests.support.command_line import robotctl
 from tests.support.remote import BadLink, RemoteDuck, agent, in_a_loop, repeating, until
 from tests.support.waiting import wait_for
 from tests.support.webrtc_client import viewer
+from transports.remote.client_registry import MAX_ORDERS_ONLY
 from transports.unix.call_router import MAX_CLIENTS
 from transports.web.listener import DISPLACE_AFTER_S, MAX_FROM_ONE_ADDRESS
 
@@ -200,3 +203,27 @@ async def test_neither_viewers_nor_silent_connections_lock_out_a_driver_s_halt(d
         async with agent(duck.port, duck.drive_token) as driver:
             assert (await driver.call("robot.halt"))["accepted"]
         assert await viewers[0].closed() == 1013
+
+
+@in_a_loop
+async def test_drivers_in_every_place_lock_out_no_order(duck, root, monkeypatch):
+    def run(*words, status=0):
+        return asyncio.to_thread(robotctl, root, *words, status=status)
+
+    monkeypatch.setenv("ROBOT_FLEET", str(root / "fleet.toml"))
+    link = f"ws://127.0.0.1:{duck.port}/?token={duck.drive_token}"
+    await run("fleet", "add", "kitchen", link)
+    async with contextlib.AsyncExitStack() as stack:
+
+        def connect(query=""):
+            return stack.enter_async_context(agent(duck.port, duck.drive_token, query))
+
+        drivers = [await connect() for _ in range(8)]
+        idle = [await connect("?orders_only=1") for _ in range(MAX_ORDERS_ONLY)]
+        assert await idle[0].code("robot.move") == Code.PERMISSION_DENIED
+        assert "8 peers" in (await run("fleet", "status", status=3)).stdout
+        assert "stopped" in (await run("fleet", "stop")).stdout
+        await run("--robot", "kitchen", "robot", "halt")
+        assert is_halted(duck)
+        assert await idle[0].closed() == 1013
+        assert [await each.code("robot.mode") for each in drivers] == [None] * 8

@@ -19,6 +19,7 @@ from transports.remote.auth import Authenticator, HttpError, Principal
 
 SNAPSHOT_S = 3.0
 """A `/frame` request counts as a viewer for this long, so people can see the privacy LED lit."""
+MAX_ORDERS_ONLY = 4
 _MAX_NAME = 64
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class Client(ABC):
         self.peer = Peer(rank=Priority.NETWORK, name=name)
         self.used_camera = False
         """True once the peer has asked for camera data. It is then a viewer until it leaves."""
+        self.orders_only = False
+        """The peer has asked to make only urgent calls, so `max_peers` does not apply to it."""
 
     @property
     def watching(self) -> bool:
@@ -86,14 +89,10 @@ class ClientRegistry:
 
     @contextlib.contextmanager
     def registered(self, client: Client) -> Iterator[None]:
-        limit = self.settings.max_peers
-        if client.principal.may_drive and len(self.clients) >= limit:
-            self._displace_a_viewer()
-        anonymous = [other for other in self.clients if not other.principal.token]
-        too_many_anonymous = not client.principal.token and len(anonymous) >= limit // 2
-        if len(self.clients) >= limit or too_many_anonymous:
-            reason = f"the robot takes {limit} peers at a time, of which {limit // 2} anonymous"
-            raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, reason)
+        if client.orders_only:
+            self._make_room_for_orders()
+        else:
+            self._make_room_for_peer(client.principal)
         self.clients.append(client)
         log.info("%s has connected", client.peer.name)
         self.on_change()
@@ -105,12 +104,28 @@ class ClientRegistry:
             log.info("%s has left", client.peer.name)
             self.on_change()
 
-    def _displace_a_viewer(self) -> None:
+    def _make_room_for_orders(self) -> None:
+        others = [each for each in self.clients if each.orders_only]
+        if len(others) >= MAX_ORDERS_ONLY:
+            self._displace(others[0], "a newer connection for orders has taken this one's place")
+
+    def _make_room_for_peer(self, principal: Principal) -> None:
         """Viewers must not lock out a driver, who may be bringing a halt."""
-        if viewers := [each for each in self.clients if not each.principal.may_drive]:
-            viewer = min(viewers, key=lambda each: each.principal.token is not None)
-            self.clients.remove(viewer)
-            viewer.close(CloseCode.TRY_LATER, "a driver has taken this viewer's place")
+        limit = self.settings.max_peers
+        peers = [each for each in self.clients if not each.orders_only]
+        viewers = [each for each in peers if not each.principal.may_drive]
+        anonymous = [each for each in viewers if not each.principal.token]
+        is_full = len(peers) >= limit
+        if is_full and principal.may_drive and viewers:
+            self._displace((anonymous or viewers)[0], "a driver has taken this viewer's place")
+        elif is_full or (not principal.token and len(anonymous) >= limit // 2):
+            reason = f"the robot takes {limit} peers at a time, of which {limit // 2} anonymous"
+            advice = "a token can still stop it on /agent?orders_only=1"
+            raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, f"{reason}; {advice}")
+
+    def _displace(self, client: Client, reason: str) -> None:
+        self.clients.remove(client)
+        client.close(CloseCode.TRY_LATER, reason)
 
     def record_snapshot(self) -> None:
         self._add_snapshots(1)

@@ -71,6 +71,9 @@ class RemoteSession:
         client = self._client
         method = call.method
         client.registry.auth.check_call(client.principal, method)
+        if client.orders_only and not method.urgent:
+            message = f"{method.name} needs a connection that was opened without orders_only"
+            raise RpcError(Code.PERMISSION_DENIED, message)
         if method.needs_consent and not client.used_camera:
             client.used_camera = True
             client.registry.on_change()

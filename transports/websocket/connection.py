@@ -42,6 +42,8 @@ class WebSocketClient(Client, PeerChannel):
             reason = "page must be at most 8 digits and lower-case letters"
             raise HttpError(HTTPStatus.BAD_REQUEST, reason)
         super().__init__(registry, principal, request.remote or "an unknown address", page)
+        if principal.token and request.path == "/agent":
+            self.orders_only = request.query.get("orders_only") == "1"
         settings = registry.settings
         self._socket = web.WebSocketResponse(
             autoping=False, compress=False, max_msg_size=settings.max_message_bytes + 1
