@@ -101,8 +101,7 @@ class FlockActor(AsyncioActor[FlockSettings]):
         for name in duplicates - self._duplicate_names:
             log.warning("several robots are called %r: none of them will take orders", name)
         self._duplicate_names = duplicates
-        if self._store.unsaved_leave:
-            self._store.erase()
+        self._store.erase_if_left()
         self.send_after(BUSY_TICK_S if node and node.busy else IDLE_TICK_S, tick)
 
     @serves(flock.STATUS)
@@ -125,7 +124,9 @@ class FlockActor(AsyncioActor[FlockSettings]):
         )
 
     @serves(flock.JOIN)
-    def _join(self, call: Call[Membership]) -> flock.Status:
+    async def _join(self, call: Call[Membership]) -> flock.Status:
+        if not await self._store.wait_for_erasing():  # It would delete the new membership.
+            raise RpcError(Code.BUSY, "not joined: the disk does not answer")
         try:
             self._store.save(call.params)
         except OSError as error:
@@ -135,9 +136,11 @@ class FlockActor(AsyncioActor[FlockSettings]):
         return self._status(call)
 
     @serves(flock.LEAVE)
-    def _leave(self, call: Call[NoParams]) -> flock.Status:
+    async def _leave(self, call: Call[NoParams]) -> flock.Status:
+        self._store.mark_left()
         self._change_membership(None)
-        self._store.erase()
+        self._store.erase_if_left()
+        await self._store.wait_for_erasing()
         return self._status(call)
 
     @serves(flock.RUN)

@@ -16,6 +16,7 @@ from tests.support.flockd import ask, flockd
 from tests.support.mosquitto import Mosquitto
 from tests.support.small_disk import SmallDisk
 from tests.support.socket_client import CallError
+from tests.support.stallable_disk import StallableDisk
 from tests.support.waiting import wait_for
 
 PASSWORD = "pond-wëed-42"
@@ -102,6 +103,25 @@ def test_leaving_on_a_read_only_disk_acts_at_once_outlives_flockd_and_is_saved_l
             ask(root, "join", **membership)
         with flockd(root):
             assert ask(root, "status")["flock"] == "pond"
+
+
+@pytest.mark.rig
+def test_leaving_on_a_stalled_disk_acts_at_once_and_says_that_it_is_not_saved(root):
+    folder = MembershipStore(Layout(root)).folder
+    membership = {"flock": "pond", "name": "ada", "broker": {"url": "mqtt://127.0.0.1:1"}}
+    with StallableDisk(folder) as disk, flockd(root):
+        ask(root, "join", **membership)
+        disk.stall()
+        try:
+            left = ask(root, "leave")
+            with pytest.raises(CallError, match="the disk does not answer"):
+                ask(root, "join", **membership)
+        finally:
+            disk.repair()
+        assert "flock" not in left
+        assert "will not survive a reboot" in left["warning"]
+        wait_for(lambda: "warning" not in ask(root, "status"), "the leave to be saved")
+        assert not (folder / "membership.json").exists()
 
 
 def test_the_journal_stays_bounded_and_survives_a_folder_that_is_not_there(tmp_path, monkeypatch):
