@@ -27,7 +27,13 @@ LANDSCAPE = Screen(800, 360, is_phone=True)
 
 _POLL_S = 0.1
 _SPY = """
-window.spy = { telemetry: [], errors: [] };
+window.spy = { telemetry: [], errors: [], sent: [] };
+const sendOnSocket = WebSocket.prototype.send;
+WebSocket.prototype.send = function (text) {
+  const message = JSON.parse(text);
+  spy.sent.push(message);
+  if (!spy.intercept?.(message, this)) sendOnSocket.call(this, text);
+};
 addEventListener("error", ({ message }) => spy.errors.push(message));
 addEventListener("unhandledrejection", ({ reason }) => spy.errors.push(`${reason}`));
 addEventListener("securitypolicyviolation", ({ blockedURI }) => spy.errors.push(blockedURI));
@@ -71,8 +77,9 @@ class Tab:
     """A page, which fails the test if it throws an exception or breaks a security policy.
 
     `script` runs before the page's own scripts, but in WebKit after them. In the page,
-    `spy.connection` is the newest RTCPeerConnection, and `spy.telemetry` lists every message
-    received on `teleop`.
+    `spy.connection` is the newest RTCPeerConnection, `spy.telemetry` lists every message received
+    on `teleop`, and `spy.sent` every one sent on a WebSocket. If a test sets
+    `spy.intercept(message, socket)`, a message for which it returns true is lost.
     """
 
     def __init__(self, browser, url, screen=DESKTOP, script=""):

@@ -1,6 +1,7 @@
 """The pages and steps that the console's tests share."""
 
 import contextlib
+import itertools
 
 import psutil
 
@@ -35,6 +36,7 @@ class OpenTabs:
         for tab in self._tabs:
             tab.resize(PORTRAIT)
             until_ready(tab)
+            tab.run("void (spy.sent = [])")
         return self._tabs
 
 
@@ -68,6 +70,20 @@ def assert_it_stays_still(duck, tab):
     wait_for(lambda: requested_twist(duck) == STILL, "a zero twist")
     tab.pause(0.3)
     assert requested_twist(duck) == STILL
+
+
+def motion_in(messages):
+    """The skills, and the twists that are not zero."""
+    commands = (each for each in messages if each.get("method") in ("robot.move", "robot.do"))
+    return [each for each in commands if any(each["params"].values())]
+
+
+def motion_sent_after_stop(tab):
+    """The motion that the page has sent on `/agent` since its last `robot.stop`."""
+    tab.until("spy.sent.some(({ method }) => method === 'robot.stop')")
+    tab.pause(0.1)
+    sent = reversed(tab.run("spy.sent.splice(0)"))
+    return motion_in(itertools.takewhile(lambda each: each.get("method") != "robot.stop", sent))
 
 
 def silent_link(duck):

@@ -41,17 +41,20 @@ export function listConditions(facts) {
     return [{ id: "link", tone, verdict: "Unknown", text: LINK_TEXTS[link] }];
   }
   if (robotIsSilent) {
+    // robotd has no state to send until it has read the servos, but its health says why.
+    if (facts.healthIsFresh && facts.health?.degraded) return faults(facts.health).sort(byUrgency);
     const text = "The robot's motion control is not answering. If it does not come back, switch the robot off and on.";
     return [{ id: "robot", tone: "bad", verdict: "No answer", text }];
   }
   if (!state) return [];
   return [
     state.halted_by && { id: "halt", tone: "bad", text: `Halted by ${nameOf(state.halted_by)}.`, action: "resume" },
-    ...problems(facts, limits).sort((a, b) => rank(a) - rank(b)),
+    ...problems(facts, limits).sort(byUrgency),
   ].filter(Boolean);
 }
 
-const rank = ({ tone }) => ["bad", "warn"].indexOf(tone);
+const TONES = ["bad", "warn"];
+const byUrgency = (one, other) => TONES.indexOf(one.tone) - TONES.indexOf(other.tone);
 
 function problems({ link, state, health, policies, depthIsSilent }, limits) {
   const found = [battery(health, limits), heat(health, policies, limits), ...faults(health)].filter(Boolean);
@@ -68,12 +71,11 @@ function problems({ link, state, health, policies, depthIsSilent }, limits) {
 }
 
 function powerOff(limits, isLost) {
-  const texts = limits.includes("battery")
+  const [during, after] = limits.includes("battery")
     ? ["The battery is empty, so the robot is sitting down to power off. Charge it.",
        "The battery ran out, so the robot has powered off. Charge it, then switch it on."]
     : ["The robot is sitting down, to power off or restart.",
        "The robot has shut down. If it does not come back, switch it on."];
-  const [during, after] = texts;
   return { id: "off", tone: "bad", verdict: isLost ? "Off" : "Shutting down", text: isLost ? after : during };
 }
 

@@ -1,6 +1,7 @@
 // Adds up the joystick, keyboard and gamepad inputs, and sends the sum to the robot while any input
 // is held. Whatever interrupts the driving releases the inputs, so only a new press starts it again.
 
+import { cancelPresses } from "./buttons.js";
 import { Gamepad } from "./gamepad.js";
 import { Keyboard } from "./keyboard.js";
 import { $, notice } from "./dom.js";
@@ -13,6 +14,7 @@ const TICK_MS = 50;
 const ZERO_REPEATS = 4; // WebRTC's `teleop` channel is lossy, so the final zero is repeated.
 const LEASE_MS = 3000; // Longer than a driver's lease on the legs or the head lasts in robotd.
 const DEADMAN_MS = 500;
+const WEBRTC_ANSWER_MS = 2000;
 const INTERRUPTED = `Driving was interrupted. ${PUSH_AGAIN}`;
 
 // Each function turns input axes, from -1 to 1, into the params of `robot.move` or `robot.head`.
@@ -22,6 +24,13 @@ const PARTS = {
 };
 
 const isPushed = (values) => Object.values(values).some(Boolean);
+
+function sumByAxis(pushes) {
+  const axes = { ahead: 0, sidestep: 0, turn: 0, lookUp: 0, lookLeft: 0 };
+  for (const [axis, value] of pushes) axes[axis] += value;
+  for (const axis in axes) axes[axis] = Math.max(-1, Math.min(1, axes[axis]));
+  return axes;
+}
 
 export class DriveController {
   #connection = null;
@@ -38,11 +47,14 @@ export class DriveController {
     new Joystick($("walk"), { up: "ahead", left: "turn" }),
     new Joystick($("look"), { up: "lookUp", left: "lookLeft" }),
   ];
+  #gamepad = new Gamepad();
   #inputs;
+  #onStop;
 
   /** `onStop` is called for a stop key or a gamepad's stop button. */
   constructor(onStop) {
-    this.#inputs = [...this.#sticks, new Keyboard(() => this.#tick(), onStop), new Gamepad(onStop)];
+    this.#onStop = onStop;
+    this.#inputs = [...this.#sticks, new Keyboard(() => this.#tick(), onStop), this.#gamepad];
     setInterval(() => this.#tick(), TICK_MS);
     addEventListener("blur", () => this.releaseAll());
     addEventListener("pagehide", () => this.releaseAll());
@@ -70,12 +82,13 @@ export class DriveController {
   releaseAll() {
     for (const input of this.#inputs) input.release();
     this.#sinceInput = new Stopwatch();
-    this.#send(this.#sum([]));
+    this.#send([]);
   }
 
-  /** Like `releaseAll`, and keeps the answer to a command that a stop cancels from replacing its own. */
+  /** Ends every press. Answers to earlier commands are dropped, as they would hide the stop's answer. */
   prepareToStop() {
     this.#stopCount++;
+    cancelPresses();
     this.releaseAll();
   }
 
@@ -86,10 +99,9 @@ export class DriveController {
     // A command that waited for a silent robot would move it by surprise.
     if (!this.#canDrive) return notice("The robot is not answering, so that was not sent.");
     this.#sinceCommand.restart();
-    const rpc = this.#webrtc?.control ?? this.#connection.rpc;
     const stopCount = this.#stopCount;
-    const outcome = await rpc.call(method, params).catch((error) => error);
-    if (stopCount === this.#stopCount && (!outcome.accepted || outcome.code)) notice(explain(outcome));
+    const outcome = await this.#call(method, params).catch((error) => error);
+    if (stopCount === this.#stopCount && (!outcome.accepted || outcome.code)) notice(explain(outcome, method));
   }
 
   onState({ holder, halted_by, last_stop, move }) {
@@ -121,6 +133,17 @@ export class DriveController {
     return this.#connection !== null && this.#sinceState.ms < SILENT_MS;
   }
 
+  /**
+   * The `control` channel would deliver a command however long it had been stalled, and mediad cannot
+   * tell its age. So a session that does not answer is ended.
+   */
+  #call(method, params) {
+    const webrtc = this.#webrtc;
+    if (!webrtc) return this.#connection.rpc.call(method, params);
+    const timer = setTimeout(() => webrtc.end(), WEBRTC_ANSWER_MS);
+    return webrtc.control.call(method, params).finally(() => clearTimeout(timer));
+  }
+
   #interrupt(reason) {
     if (!this.#isHeld) return;
     this.releaseAll();
@@ -128,29 +151,25 @@ export class DriveController {
   }
 
   #tick() {
+    if (this.#gamepad.takeStopPress()) this.#onStop();
+    this.#chooseChannel();
     // A gamepad keeps reporting to a window that has lost the focus, so check for that here.
     if (document.hidden || !document.hasFocus()) return this.releaseAll();
     // If the browser has stalled, the robot has stopped by its deadman meanwhile.
     if (this.#sinceInput.ms > DEADMAN_MS) this.#interrupt(INTERRUPTED);
-    this.#chooseChannel();
-    const axes = this.#sum(this.#inputs.flatMap((input) => input.read()));
-    if (this.#canDrive || !isPushed(axes)) return this.#send(axes);
+    const pushes = this.#inputs.flatMap((input) => input.read()).filter(([, value]) => value !== 0);
+    if (this.#canDrive || pushes.length === 0) return this.#send(pushes);
     this.releaseAll();
     notice(INTERRUPTED);
   }
 
-  #sum(values) {
-    const axes = { ahead: 0, sidestep: 0, turn: 0, lookUp: 0, lookLeft: 0 };
-    for (const [axis, value] of values) axes[axis] += value;
-    for (const axis in axes) axes[axis] = Math.max(-1, Math.min(1, axes[axis]));
-    return axes;
-  }
-
-  #send(axes) {
+  /** `pushes` has an `[axis, value]` for each held input. Opposite ones are held, though their sum is zero. */
+  #send(pushes) {
+    const axes = sumByAxis(pushes);
     const drives = this.#connection?.session.kind === "drive";
-    for (const stick of this.#sticks) stick.draw(drives ? axes : this.#sum([]));
+    for (const stick of this.#sticks) stick.draw(drives ? axes : sumByAxis([]));
     const wasHeld = this.#isHeld;
-    this.#isHeld = drives && isPushed(axes);
+    this.#isHeld = drives && pushes.length > 0;
     if (!drives) return;
     if (this.#isHeld) {
       if (!wasHeld) notice("");

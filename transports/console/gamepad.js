@@ -5,24 +5,25 @@ import { outsideDeadZone } from "./joystick.js";
 const AXES = ["turn", "ahead", "lookLeft", "lookUp"];
 const FACE_BUTTONS = 4;
 
-export class Gamepad {
-  #onStop;
-  #centred = false;
-  #pressed = false;
+const findPad = () => navigator.getGamepads?.().find((each) => each?.mapping === "standard");
 
-  constructor(onStop) {
-    this.#onStop = onStop;
+export class Gamepad {
+  #centred = false;
+  #pressed = [];
+
+  /** Whether a face button has gone down since the last call. */
+  takeStopPress() {
+    const wasPressed = this.#pressed;
+    this.#pressed = findPad()?.buttons.slice(0, FACE_BUTTONS).map(({ pressed }) => pressed) ?? [];
+    return this.#pressed.some((pressed, number) => pressed && !wasPressed[number]);
   }
 
   read() {
-    const pad = navigator.getGamepads?.().find((each) => each?.mapping === "standard");
+    const pad = findPad();
     if (!pad) {
       this.release();
       return [];
     }
-    const wasPressed = this.#pressed;
-    this.#pressed = pad.buttons.slice(0, FACE_BUTTONS).some(({ pressed }) => pressed);
-    if (this.#pressed && !wasPressed) this.#onStop();
     const values = AXES.map((axis, number) => [axis, -outsideDeadZone(pad.axes[number])]);
     this.#centred ||= values.every(([, value]) => value === 0);
     return this.#centred ? values : [];

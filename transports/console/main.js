@@ -14,10 +14,12 @@ import { setTwistLimits } from "./speed_slider.js";
 import { StatusPanel } from "./status_panel.js";
 import { StopButtons } from "./stop_buttons.js";
 import { Subscription, poll } from "./subscriptions.js";
+import { SILENT_MS, Stopwatch } from "./timers.js";
 
 const STATE = { method: "robot.subscribe", params: { hz: 10 }, event: "robot.state" };
 const DEPTH = { method: "tof.stream", event: "tof.frame" };
 const REFRESH_MS = 100;
+const HEALTH_MS = 1000;
 
 const link = new Link();
 const controller = new DriveController(() => stopButtons.stop());
@@ -28,6 +30,7 @@ const status = new StatusPanel(act);
 
 // What was last heard from the robot. It outlasts a connection, which a power-off ends.
 const known = { kind: null, state: null, shutdownNs: null, health: null, policies: null };
+const sinceHealth = new Stopwatch();
 let states = null;
 let depths = null;
 
@@ -47,7 +50,7 @@ function onConnect(connection) {
     showTrail(state.odom);
   });
   depths = new Subscription(connection, DEPTH, showDepth);
-  poll(connection, "robot.health", 1000, onHealth, () => (known.health = null));
+  poll(connection, "robot.health", HEALTH_MS, onHealth, () => (known.health = null));
   poll(connection, "robot.policies", 500, onPolicies);
   poll(connection, "system.info", 5000, showName);
   watchCamera(connection);
@@ -55,6 +58,7 @@ function onConnect(connection) {
 
 function onHealth(health) {
   known.health = health;
+  sinceHealth.restart();
   showHealth(health);
 }
 
@@ -71,12 +75,15 @@ function showName({ name }) {
 
 function refresh() {
   const drives = known.kind === "drive" && states.isLive;
+  // Some robots have no depth sensor. robotd's guard goes stale only on one that has.
+  const hasDepthSensor = depths?.hasDelivered || known.health?.depth_guard?.startsWith("stale");
   link.show();
   status.show({
     ...known,
     link: link.state,
     robotIsSilent: states?.isSilent,
-    depthIsSilent: depths?.hasDelivered && depths.isSilent,
+    depthIsSilent: hasDepthSensor && depths.isSilent,
+    healthIsFresh: sinceHealth.ms < HEALTH_MS + SILENT_MS,
   });
   document.body.classList.toggle("drives", drives);
   document.body.classList.toggle("no-state", !states?.isLive);

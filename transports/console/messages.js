@@ -28,6 +28,7 @@ const TEXTS = {
   14: "This link does not allow that.",
 };
 const NO_ANSWER = "The robot did not answer, so that may not have been done.";
+const CANNOT_RESUME = "This page cannot undo that halt. Resume it from where it was made, or on the robot.";
 
 const DRIVERS = {
   gamepad: () => "the gamepad",
@@ -37,8 +38,9 @@ const DRIVERS = {
   flock: () => "the flock",
 };
 
-/** Explains a refusal, a remark on an accepted command, or an error. */
-export function explain({ code, reason, holder }) {
+/** Explains a refusal, a remark on an accepted command, or an error. `method` is optional. */
+export function explain({ code, reason, holder }, method) {
+  if (code === "halted" && method === "robot.resume") return CANNOT_RESUME;
   if (code === "lease_held" && holder) return sentence(`${nameOf(holder)} is driving. Wait, or press STOP`);
   return TEXTS[code] ?? (reason ? sentence(withoutCommands(reason)) : NO_ANSWER);
 }
@@ -46,7 +48,9 @@ export function explain({ code, reason, holder }) {
 export const isThisPage = (driver) => driver?.rank === "network" && driver.name.endsWith(` #${PAGE_ID}`);
 
 export function nameOf(driver) {
-  return isThisPage(driver) ? "you" : (DRIVERS[driver.rank]?.(driver.name) ?? driver.name);
+  if (isThisPage(driver)) return "you";
+  const name = driver.name.replace(/\p{Bidi_Control}/gu, ""); // These would reverse the words after the name.
+  return DRIVERS[driver.rank]?.(name) ?? name;
 }
 
 /** Drops each clause that names a shell command, from text that has no wording of its own here. */

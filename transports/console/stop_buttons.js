@@ -6,7 +6,7 @@ import { BUSY_ERROR, INTERNAL_ERROR, explain } from "./messages.js";
 import { sleep } from "./timers.js";
 
 const RETRY_MS = 250;
-const PASSING_ERRORS = [undefined, BUSY_ERROR, INTERNAL_ERROR];
+const RETRIED_ERRORS = [undefined, BUSY_ERROR, INTERNAL_ERROR]; // A call with no answer has no code.
 
 const STOP = { method: "robot.stop", label: "STOP", done: "Stopped." };
 const HALT = { method: "robot.halt", label: "Halt", done: "Halted." };
@@ -28,18 +28,19 @@ export class StopButtons {
   async #send(order) {
     const press = Symbol();
     const isNewest = () => this.#unconfirmed.get(order) === press;
-    this.#controller.prepareToStop();
     this.#unconfirmed.set(order, press);
     this.#showUnconfirmed();
     while (isNewest()) {
+      // robotd lets the sender of a stop drive again at once, so each attempt ends what is held.
+      this.#controller.prepareToStop();
       // The order goes on every channel, so that it also follows a command that is still on its way.
       const calls = this.#controller.channels.map((rpc) => rpc.call(order.method));
       const outcome = await Promise.any(calls).catch(({ errors }) => errors[0] ?? {});
-      if ("accepted" in outcome || !PASSING_ERRORS.includes(outcome.code)) {
+      if ("accepted" in outcome || !RETRIED_ERRORS.includes(outcome.code)) {
         if (isNewest()) this.#unconfirmed.delete(order);
         this.#showUnconfirmed();
         showOutcome(order, outcome);
-        for (const call of calls) call.then((later) => later.code && showOutcome(order, later), () => {});
+        showLaterRemarks(order, calls);
         return;
       }
       await sleep(RETRY_MS);
@@ -50,6 +51,11 @@ export class StopButtons {
     const order = [HALT, STOP].find((each) => this.#unconfirmed.has(each));
     lastingNotice(order ? `${order.label} is not confirmed: the robot has not answered yet.` : "");
   }
+}
+
+/** A skill may have begun between the order's arrival on one channel and on the other. */
+function showLaterRemarks(order, calls) {
+  for (const call of calls) call.then((outcome) => outcome.code && showOutcome(order, outcome), () => {});
 }
 
 function showOutcome({ label, done }, outcome) {

@@ -63,7 +63,9 @@ class Page:
 
     def key(self, code, *, down, repeat=False):
         kind = "keyDown" if down else "keyUp"
-        self._send("Input.dispatchKeyEvent", type=kind, code=code, autoRepeat=repeat)
+        # Without its text, Enter clicks nothing.
+        enter = {"key": "Enter", "text": "\r"} if code == "Enter" else {}
+        self._send("Input.dispatchKeyEvent", type=kind, code=code, autoRepeat=repeat, **enter)
 
     def click(self, x, y, count):
         self._page.mouse.click(x, y, click_count=count)

@@ -7,7 +7,7 @@ import subprocess
 
 import psutil
 
-_KEY_VALUES = {"Space": " ", "ArrowUp": "\ue013"}
+_KEY_VALUES = {"Space": " ", "Enter": "\ue007", "ArrowUp": "\ue013"}
 
 
 @contextlib.contextmanager

@@ -31,12 +31,15 @@ from tests.support.console import (
     OpenTabs,
     assert_it_stays_still,
     frozen,
+    motion_in,
+    motion_sent_after_stop,
     repeat_until,
     requested_twist,
     silent_link,
     turn_by_key,
     until_ready,
 )
+from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("console")
@@ -46,7 +49,7 @@ own_pages = pytest.mark.usefixtures("no_pages")
 SMALL_DESKTOP = Screen(900, 560)  # The browsers paint in software.
 ROUND_TRIP_LIMIT_S = 2
 GAMEPAD = """
-window.pad = { mapping: "standard", axes: [0, -1, 0, 0], buttons: [{ pressed: false }], reads: 0 };
+window.pad = { mapping: "standard", axes: [0, -1, 0, 0], buttons: [{}, {}], reads: 0 };
 navigator.getGamepads = () => (pad.reads++, [null, pad]);
 """
 # After each command, sends one with a lower `seq` that turns the other way.
@@ -58,6 +61,16 @@ RTCDataChannel.prototype.send = function (text) {
   send.call(this, JSON.stringify({ ...command, seq: 2 * command.seq, move: { vyaw: -0.2 } }));
 };
 """
+# Loses each `robot.stop`. `spy.failStop()` answers the last with an error, and loses no more.
+HOLD_STOP = """void (spy.intercept = ({ id, method }, socket) => {
+  if (method !== "robot.stop") return false;
+  spy.failStop = () => {
+    spy.intercept = null;
+    const data = JSON.stringify({ id, error: { code: -32603, message: "robotd is unavailable" } });
+    socket.dispatchEvent(new MessageEvent("message", { data }));
+  };
+  return true;
+})"""
 PITCH = """{
   const context = new AudioContext(), analyser = new AnalyserNode(context, { fftSize: 8192 });
   context.createMediaStreamSource(sound.srcObject).connect(analyser);
@@ -366,6 +379,38 @@ def test_losing_the_focus_or_any_stop_ends_a_held_key_or_gamepad(duck, browser):
 
 @slow
 @own_pages
+def test_each_press_of_a_gamepad_s_stop_is_sent_and_no_motion_follows_it(duck):
+    with console(duck, script=GAMEPAD + "delete window.RTCPeerConnection;") as tab:
+        turn_by_key(duck, tab)
+        tab.run("pad.buttons[0].pressed = true")
+        assert motion_sent_after_stop(tab) == []
+        tab.run("document.hasFocus = () => false, pad.buttons[1].pressed = true")
+        assert motion_sent_after_stop(tab) == []
+
+
+@slow
+@own_pages
+def test_a_kick_that_a_stalled_webrtc_link_holds_is_given_up(duck):
+    """An open data channel would deliver it when the link came back."""
+    with live_console(duck) as tab:
+
+        def kick_is_held():
+            """Retried, as a page on a busy machine may have gone back to `/agent`."""
+            tab.until(f"spy.telemetry.length > {tab.run('spy.telemetry.length')} + 1")
+            tab.run("void (spy.stalled = spy.connection, spy.sent = [])")
+            with duck.network.losing("udp"):
+                tab.click("[value=kick_left]")
+                if tab.run("spy.sent.some(({ method }) => method === 'robot.do')"):
+                    return False
+                tab.until_text("#notice", "answer")
+                return "not sent" not in tab.text("#notice")
+
+        wait_for(kick_is_held, "a kick over WebRTC", every_s=3.5)
+        assert tab.run("spy.stalled.connectionState") == "closed"
+
+
+@slow
+@own_pages
 def test_a_view_link_cannot_drive_and_its_revocation_leaves_the_driver_s_page(duck, browser):
     with console(duck, browser) as driver:
         with view_console(duck, browser) as (viewer, name):
@@ -514,6 +559,61 @@ def test_stop_and_halt_with_no_link_say_so_at_once_and_are_sent_when_it_returns(
 
 
 @slow
+def test_a_press_that_began_before_a_stop_does_nothing_after_it(duck, everywhere):
+    duck.call("robot.halt")  # Only what the page sends matters, so the duck need not kick.
+    for tab in everywhere:
+        tab.until_text("#status", "Halted")
+        tab.page.touch(0, *tab.middle("[value=kick_left]"))
+        tab.tap("#stop", finger=1)
+        tab.page.lift(0)
+        assert motion_sent_after_stop(tab) == []
+
+        tab.run("document.querySelector('[value=kick_left]').focus()")
+        with tab.holding("Enter"):
+            tab.key("Space")
+            tab.key("Space", down=False)
+            tab.key("Enter", repeat=True)
+        assert motion_sent_after_stop(tab) == []
+
+
+@slow
+def test_a_stop_that_is_sent_again_ends_what_was_pressed_meanwhile(duck, everywhere):
+    tab = everywhere[0]
+    tab.run(HOLD_STOP)
+    tab.click("#stop")
+    turn_by_key(duck, tab)
+    tab.run("spy.failStop()")
+    tab.until("!notice.textContent.includes('not confirmed')")
+    assert motion_sent_after_stop(tab) == []
+    tab.key("KeyA", down=False)
+
+
+@slow
+def test_opposite_keys_held_through_a_stop_do_not_drive_when_one_is_let_go(duck, everywhere):
+    tab = everywhere[0]
+    with tab.holding("KeyA"):
+        with tab.holding("KeyD"):
+            duck.call("robot.halt")
+            tab.until_text("#status", "Halted")
+            duck.call("robot.resume")
+            until_ready(tab)
+            tab.run("void (spy.sent = [])")
+        assert motion_in(tab.run("spy.sent")) == []
+
+
+@slow
+def test_a_halt_that_this_page_cannot_resume_says_where_it_can_be(duck, everywhere):
+    tab = everywhere[0]
+    with duck.connect() as robotd:
+        robotd.call("peer.declare", rank="local", name="a\u202escript")
+        robotd.call("robot.halt")
+    tab.until_text("#status", "Halted by")
+    repeat_until(lambda: tab.click("[value=resume]"), lambda: tab.text("#notice"), "an answer")
+    assert "Press Resume" not in tab.text("#notice")
+    assert "Halted by ascript on the robot." in tab.text("#status")
+
+
+@slow
 def test_nothing_that_matters_is_hidden_or_cut_at_any_size(duck, everywhere):
     name = "Quackleberry Finn Junior"
     duck.call("system.setName", CONFIGD, name=name)
@@ -574,6 +674,9 @@ def test_a_frozen_service_is_shown_before_any_call_times_out(duck, everywhere):
             all_show(everywhere, "#status", text)
             assert "Healthy" not in [tab.text("#verdict") for tab in everywhere]
         all_show(everywhere, "#verdict", "Healthy")
+    with frozen(duck, "tofd"):
+        everywhere[0].go(everywhere[0].run("location.href"))
+        everywhere[0].until_text("#status", "depth sensor")
     with frozen(duck, "robotd"):
         all_show(everywhere, "#status", "motion control is not answering")
         assert all(tab.run("actions.disabled") for tab in everywhere)
@@ -592,6 +695,13 @@ def test_heat_and_faults_come_with_advice_once_each_and_the_button_that_helps(du
         assert tab.text("main").count("latched an overload") == 2
     tab.click("[value=restart]")
     all_show(everywhere, "#status", "Stand up")
+
+    duck.inject("unplugged")
+    os.kill(duck.pid(), signal.SIGKILL)  # A robotd that has never read the servos sends no state.
+    wait_for(lambda: (ask(duck.socket(), "robot.health") or {}).get("degraded"), "a new robotd")
+    for tab in everywhere:
+        tab.until("document.body.matches('.no-state')")
+        tab.until_text("#status", "The serial device")
 
 
 @slow
