@@ -14,6 +14,8 @@ const LONGEST_RETRY_MS = 15000;
 const NO_CONSENT = "The camera is off until the robot's owner gives consent. Driving works without it.";
 const WAITING = "Waiting for the camera";
 const NO_PICTURE = "No picture is arriving";
+const BLOCKED = "the network may be blocking it";
+const ELSEWHERE = "someone else has it, and it goes to whoever drives";
 const TAKEN = "one media session"; // mediad's reason has these words if another peer has the video.
 
 const video = $("video");
@@ -77,16 +79,18 @@ function countFrames(connection) {
 async function keepWebRtcConnected(connection) {
   const { rpc, session, signal } = connection;
   let delayMs = RETRY_MS;
-  explainStills("the network may be blocking it");
+  explainStills(BLOCKED);
   while (!signal.aborted) {
     const webrtc = (connection.webrtc = new WebRtcSession(connection, (track) => {
       if (track.kind === "audio") return attachAudio(webrtc, track, session);
+      explainStills(BLOCKED); // The video is ours now, so no other reason is left.
       video.srcObject = new MediaStream([track]);
       rpc.call("media.video").then(turnUpright, () => webrtc.end());
     }));
     const isTaken = (await webrtc.ended).includes(TAKEN);
+    video.srcObject = null; // A track that ends shows one black frame, which would count as live.
     if (signal.aborted) return;
-    explainStills(isTaken ? "someone else has it, and it goes to whoever drives" : "the network may be blocking it");
+    explainStills(isTaken ? ELSEWHERE : BLOCKED);
     delayMs = webrtc.control ? RETRY_MS : Math.min(2 * delayMs, LONGEST_RETRY_MS);
     // mediad gives the video to whoever is driving, so a driver asks again without the delay.
     for (let waitedMs = 0; waitedMs < delayMs; waitedMs += RETRY_MS / 2) {

@@ -54,7 +54,12 @@ export function listConditions(facts) {
 }
 
 const TONES = ["bad", "warn"];
-const byUrgency = (one, other) => TONES.indexOf(one.tone) - TONES.indexOf(other.tone);
+
+/** Of two with one tone, the one with a button goes first, as a phone shows only the first in full. */
+function byUrgency(one, other) {
+  const buttonFirst = ({ action }) => (action ? 0 : 1);
+  return TONES.indexOf(one.tone) - TONES.indexOf(other.tone) || buttonFirst(one) - buttonFirst(other);
+}
 
 function problems({ link, state, health, policies, depthIsSilent }, limits) {
   const found = [battery(health, limits), heat(health, policies, limits), ...faults(health)].filter(Boolean);

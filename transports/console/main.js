@@ -90,6 +90,7 @@ function refresh() {
   document.body.classList.toggle("no-depth", !depths?.isLive);
   $("actions").disabled = !drives;
   // These two stay usable with no link, and are sent when it returns.
-  $("stop").disabled = known.kind === "anonymous";
-  $("halt").disabled = ["view", "anonymous"].includes(known.kind);
+  const hasNoToken = known.kind === "anonymous" || link.state === "refused";
+  $("stop").disabled = hasNoToken;
+  $("halt").disabled = hasNoToken || known.kind === "view";
 }
