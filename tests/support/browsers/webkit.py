@@ -21,6 +21,7 @@ VARIABLES = {
 }
 # Without this, the toolbar keeps the window wider than a phone.
 NARROW_TOOLBAR = "* { min-width: 0; padding: 0; margin: 0; font-size: 4px; }"
+_REPAINT = "document.body.animate({ opacity: [1, 0.99] }, { duration: 200, iterations: Infinity })"
 
 
 @contextlib.contextmanager
@@ -100,7 +101,11 @@ class Page(Input):
         self._send_touch("pointerup", finger, *self._fingers.pop(finger))
 
     def screenshot(self):
-        return base64.b64decode(self._call("/screenshot", "GET"))
+        """This driver waits for the next paint, so a page that is at rest is made to paint."""
+        self.run(f"void (spy.repaint = {_REPAINT})")
+        png = base64.b64decode(self._call("/screenshot", "GET"))
+        self.run("spy.repaint.cancel()")
+        return png
 
     def bring_to_front(self):
         self._session.switch_to(self._id)
