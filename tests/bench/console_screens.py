@@ -21,7 +21,7 @@ LABEL_PX = 24
 
 def states(duck, tab):
     """Yields each state's name while the page is in it."""
-    until_ready(tab)
+    until_ready(duck, tab)
     tab.until_text("#source", " ")
     yield "ready"
     duck.call("system.setName", CONFIGD, name="Quackleberry Finn Junior")
@@ -36,7 +36,7 @@ def states(duck, tab):
         tab.until_text("#status", "stopped answering")
         tab.click("#stop")
         yield "link silent, STOP pressed"
-    until_ready(tab)
+    until_ready(duck, tab)
     with frozen(duck, "tofd"):
         tab.until_text("#status", "depth sensor")
         yield "tofd frozen"

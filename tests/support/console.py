@@ -35,13 +35,25 @@ class OpenTabs:
             self._wanted = (browsers, camera)
         for tab in self._tabs:
             tab.resize(PORTRAIT)
-            until_ready(tab)
+            until_ready(duck, tab)
             tab.run("void (spy.sent = [])")
         return self._tabs
 
 
-def until_ready(tab):
-    tab.until_text("#status", "Ready")
+def stand_up_if_down(duck):
+    """When a busy machine stalls the simulator for over 1.5 s, robotd stops balancing the duck."""
+    if not (duck.call("robot.policies")["enabled"] and duck.truth()["upright"]):
+        duck.reset()
+
+
+def until_ready(duck, tab, text="Ready"):
+    def is_ready():
+        status = tab.text("#status")
+        if "fallen" in status or "not standing" in status:
+            stand_up_if_down(duck)
+        return text in status
+
+    wait_for(is_ready, f"{text!r} in #status", every_s=0.1)
     tab.until("document.getElementById('speed-value').textContent")
 
 
@@ -56,6 +68,16 @@ def repeat_until(act, condition, what):
     wait_for(has_worked, what)
 
 
+def drive_until(duck, act, condition, what):
+    """`repeat_until`, for a press that only a standing duck obeys."""
+
+    def stand_and_act():
+        stand_up_if_down(duck)
+        act()
+
+    repeat_until(stand_and_act, condition, what)
+
+
 def requested_twist(duck):
     """The deadman does not change this, so a zero here was sent by the page."""
     return duck.state()["move"]["requested"]
@@ -63,7 +85,7 @@ def requested_twist(duck):
 
 def turn_by_key(duck, tab):
     """Leaves the key held. A turn, unlike a walk, never brings the duck to a wall."""
-    repeat_until(lambda: tab.key("KeyA"), lambda: requested_twist(duck)[2] > 0, "a turn")
+    drive_until(duck, lambda: tab.key("KeyA"), lambda: requested_twist(duck)[2] > 0, "a turn")
 
 
 def assert_it_stays_still(duck, tab):

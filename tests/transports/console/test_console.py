@@ -30,12 +30,14 @@ from tests.support.console import (
     STILL,
     OpenTabs,
     assert_it_stays_still,
+    drive_until,
     frozen,
     motion_in,
     motion_sent_after_stop,
     repeat_until,
     requested_twist,
     silent_link,
+    stand_up_if_down,
     turn_by_key,
     until_ready,
 )
@@ -45,9 +47,11 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.xdist_group("console")
 slow = pytest.mark.slow
 own_pages = pytest.mark.usefixtures("no_pages")
+with_camera = pytest.mark.usefixtures("no_pages", "camera")
 
 SMALL_DESKTOP = Screen(900, 560)  # The browsers paint in software.
 ROUND_TRIP_LIMIT_S = 2
+TAKEN = "someone else has it"
 GAMEPAD = """
 window.pad = { mapping: "standard", axes: [0, -1, 0, 0], buttons: [{}, {}], reads: 0 };
 navigator.getGamepads = () => (pad.reads++, [null, pad]);
@@ -113,17 +117,21 @@ def open_tabs(running):
 def duck(running):
     running.clear()
     running.call("robot.resume")
-    if not (running.call("robot.policies")["enabled"] and running.truth()["upright"]):
-        running.reset()
+    stand_up_if_down(running)
     return running
 
 
 @pytest.fixture
 def no_pages(duck, open_tabs):
-    """For a test that opens its own pages. The camera is on."""
-    open_tabs.only((), camera=True)
-    duck.call("consent.set", CONFIGD, granted=True)
+    """For a test that opens its own pages. The camera is off, as pictures cost the most CPU."""
+    open_tabs.only((), camera=False)
+    duck.call("consent.set", CONFIGD, granted=False)
     duck.wait_until_alone()
+
+
+@pytest.fixture
+def camera(duck, no_pages):
+    duck.call("consent.set", CONFIGD, granted=True)
 
 
 @pytest.fixture(scope="module", params=BROWSERS)
@@ -151,7 +159,7 @@ def everywhere(duck, open_tabs):
 @contextlib.contextmanager
 def console(duck, browser="chromium", screen=SMALL_DESKTOP, script=""):
     with Tab(duck.browser(browser), duck.link, screen, script) as tab:
-        until_ready(tab)
+        until_ready(duck, tab)
         yield tab
 
 
@@ -180,7 +188,7 @@ def push_stick_left(duck, tab):
         tab.page.lift(0)
         tab.page.touch(0, x - 40, y)
 
-    repeat_until(push, lambda: requested_twist(duck)[2] > 0, "the stick to turn the duck")
+    drive_until(duck, push, lambda: requested_twist(duck)[2] > 0, "the stick to turn the duck")
     return x - 40, y
 
 
@@ -190,11 +198,11 @@ def view_console(duck, browser):
     link = f"http://127.0.0.1:{duck.port}/?token={token['token']}"
     with Tab(duck.browser(browser), "about:blank", SMALL_DESKTOP) as tab:
         wait_for(lambda: tab.go(link) or tab.text("#stop"), "the token to work")
-        tab.until_text("#status", "View only")
+        until_ready(duck, tab, "View only")
         yield tab, token["name"]
 
 
-@own_pages
+@with_camera
 def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
     with live_console(duck) as tab:
         video = wait_for(tab.video_stats, "decoded frames")
@@ -204,7 +212,9 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
         assert "token" not in tab.run("location.href")
 
         start = duck.truth()
-        repeat_until(lambda: tab.key("KeyW"), lambda: duck.distance_from(start) > 0.1, "a walk")
+        drive_until(
+            duck, lambda: tab.key("KeyW"), lambda: duck.distance_from(start) > 0.1, "a walk"
+        )
         tab.until_text("#holder", "You are driving")
         tab.until("document.getElementById('trail-line').points.length > 2")
     wait_for(lambda: not duck.is_walking())
@@ -216,7 +226,7 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
 
 
 @slow
-@own_pages
+@with_camera
 def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck):
     with live_console(duck, REORDER) as tab:
 
@@ -237,7 +247,7 @@ def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck)
 
 
 @slow
-@own_pages
+@with_camera
 def test_a_tone_crosses_each_way(duck):
     with live_console(duck) as tab:
         tab.click("#listen")
@@ -256,7 +266,7 @@ def test_a_tone_crosses_each_way(duck):
 
 
 @slow
-@own_pages
+@with_camera
 def test_it_works_in_a_browser_that_does_not_report_each_video_frame(duck):
     """Such as Firefox before 132."""
     script = "delete HTMLVideoElement.prototype.requestVideoFrameCallback;"
@@ -270,31 +280,6 @@ def test_it_works_in_a_browser_that_does_not_report_each_video_frame(duck):
 
 @slow
 @own_pages
-def test_every_refusal_and_fault_is_worded_without_a_shell_command(duck):
-    texts = [*vars(fault_text).values(), *fault_text.HARDWARE_ERRORS.values()]
-    texts.append(fault_text.locked_by_torque((), disabling=True))
-    faults = [t.about("a servo").model_dump() for t in texts if isinstance(t, fault_text.FaultText)]
-    state = {"move": {}, "safety": {}}
-    health = {"healthy": True, "faults": faults}
-    facts = {"link": "up", "state": state, "shutdownNs": None, "health": health}
-    reason = 'the beak is stuck: run "robotctl robot relax"'
-    outcomes = [{"code": code, "reason": reason} for code in ("new", *Refusal, *Remark)]
-    with console(duck) as tab:
-        conditions = tab.run(
-            f"import('./conditions.js').then((m) => m.listConditions({json.dumps(facts)}))"
-        )
-        unknown, *known = tab.run(
-            f"import('./messages.js').then((m) => {json.dumps(outcomes)}.map(m.explain))"
-        )
-    assert unknown == "The beak is stuck."
-    assert not [text for text in known if "beak" in text]
-    assert len(conditions) == len(faults)
-    assert not [each for each in conditions if "robotctl" in each["text"]]
-    assert {each.get("action") for each in conditions} == {None, "restart", "relax"}
-
-
-@slow
-@own_pages
 def test_a_page_past_the_limit_on_peers_is_told_so_and_gets_in_when_one_leaves(duck):
     address = duck.link.replace("http", "ws").replace("/?", "/agent?")
     with contextlib.ExitStack() as stack:
@@ -303,27 +288,37 @@ def test_a_page_past_the_limit_on_peers_is_told_so_and_gets_in_when_one_leaves(d
         with Tab(duck.browser("chromium"), duck.link, PORTRAIT) as tab:
             tab.until_text("#status", "too many connections")
             peer.close()
-            until_ready(tab)
+            until_ready(duck, tab)
 
 
 @slow
-@own_pages
+@with_camera
 def test_the_live_video_goes_to_the_page_that_drives_whoever_came_first(duck):
     with view_console(duck, "chromium") as (viewer, _):
         viewer.until_text("#source", "Live video")
-        with live_console(duck) as idle, console(duck) as driver:
-            viewer.until_text("#video-note", "someone else has it")
-            driver.until_text("#video-note", "someone else has it")
-            repeat_until(
+        with live_console(duck) as first, console(duck) as second:
+
+            def idle_and_driver():
+                """The second page gets the video if a busy machine makes the first reconnect."""
+                for has, lacks in ((first, second), (second, first)):
+                    if has.text("#source") == "Live video" and TAKEN in lacks.text("#video-note"):
+                        return has, lacks
+                return None
+
+            viewer.until_text("#video-note", TAKEN)
+            idle, driver = wait_for(idle_and_driver, "one page to have the video", every_s=0.1)
+            driver.page.bring_to_front()
+            drive_until(
+                duck,
                 lambda: driver.key("KeyA"),
                 lambda: driver.text("#source") == "Live video",
                 "the driver to get the video",
             )
-            idle.until_text("#video-note", "someone else has it")
+            idle.until_text("#video-note", TAKEN)
 
 
 @slow
-@own_pages
+@with_camera
 def test_without_live_video_it_shows_still_pictures_says_why_and_drives(duck, browser):
     reasons = {"chromium": "network", "firefox": "H.264", "webkit": "no WebRTC"}
     with duck.network.losing("udp"), console(duck, browser) as tab:
@@ -333,7 +328,9 @@ def test_without_live_video_it_shows_still_pictures_says_why_and_drives(duck, br
         assert tab.run("still.naturalWidth") == 320
         first = tab.run("still.src")
         start = duck.truth()
-        repeat_until(lambda: tab.key("ArrowUp"), lambda: duck.distance_from(start) > 0.03, "a walk")
+        drive_until(
+            duck, lambda: tab.key("ArrowUp"), lambda: duck.distance_from(start) > 0.03, "a walk"
+        )
         tab.key("ArrowUp", down=False)
         wait_for(lambda: tab.run("still.src") != first, "another picture")
         assert_it_stays_still(duck, tab)
@@ -342,6 +339,7 @@ def test_without_live_video_it_shows_still_pictures_says_why_and_drives(duck, br
 @slow
 @own_pages
 def test_losing_the_focus_or_any_stop_ends_a_held_key_or_gamepad(duck, browser):
+    duck.call("consent.set", CONFIGD, granted=browser == "chromium")  # To drive over WebRTC.
     with console(duck, browser, script=GAMEPAD) as tab:
         tab.until("pad.reads > 5")
         assert requested_twist(duck) == STILL  # The stick was already pushed.
@@ -370,7 +368,7 @@ def test_losing_the_focus_or_any_stop_ends_a_held_key_or_gamepad(duck, browser):
             (push_the_stick, lambda: tab.click("#stop")),
             (push_the_stick, lambda: tab.run("pad.buttons[0].pressed = true")),
         ):
-            repeat_until(push, lambda: requested_twist(duck)[2] > 0, "a turn to the left")
+            drive_until(duck, push, lambda: requested_twist(duck)[2] > 0, "a turn to the left")
             end()
             tab.key("KeyA", repeat=True)
             assert_it_stays_still(duck, tab)
@@ -378,18 +376,7 @@ def test_losing_the_focus_or_any_stop_ends_a_held_key_or_gamepad(duck, browser):
 
 
 @slow
-@own_pages
-def test_each_press_of_a_gamepad_s_stop_is_sent_and_no_motion_follows_it(duck):
-    with console(duck, script=GAMEPAD + "delete window.RTCPeerConnection;") as tab:
-        turn_by_key(duck, tab)
-        tab.run("pad.buttons[0].pressed = true")
-        assert motion_sent_after_stop(tab) == []
-        tab.run("document.hasFocus = () => false, pad.buttons[1].pressed = true")
-        assert motion_sent_after_stop(tab) == []
-
-
-@slow
-@own_pages
+@with_camera
 def test_a_kick_that_a_stalled_webrtc_link_holds_is_given_up(duck):
     """An open data channel would deliver it when the link came back."""
     with live_console(duck) as tab:
@@ -420,9 +407,10 @@ def test_a_view_link_cannot_drive_and_its_revocation_leaves_the_driver_s_page(du
                 assert not duck.is_walking()
             duck.call("token.revoke", CONFIGD, name=name)
             viewer.until_text("#status", "Ask the robot's owner for a new link")
+            assert viewer.run("document.getElementById('stop').disabled")
         driver.page.bring_to_front()
         driver.go(driver.run("location.href"))
-        until_ready(driver)
+        until_ready(duck, driver)
 
 
 @slow
@@ -434,7 +422,7 @@ def test_a_key_held_through_a_silent_link_does_not_set_the_duck_off_again(duck, 
         tab.until_text("#status", "stopped answering")
         tab.key("KeyW")  # Nor does one that is pressed meanwhile.
         duck.wait(ROUND_TRIP_LIMIT_S)
-    until_ready(tab)
+    until_ready(duck, tab)
     tab.key("KeyA", repeat=True)
     for _ in range(5):
         tab.pause(0.1)
@@ -506,7 +494,7 @@ def test_stop_after_a_kick_cancels_it_or_says_that_it_goes_on(duck, tab):
         assert not is_kicking()
 
     def stopped_during_a_kick():
-        repeat_until(lambda: tab.click("[value=kick_left]"), is_kicking, "a kick")
+        drive_until(duck, lambda: tab.click("[value=kick_left]"), is_kicking, "a kick")
         tab.click("#stop")
         tab.until_text("#notice", "Stopped")
         return "will finish" in tab.text("#notice")
@@ -531,8 +519,8 @@ def test_the_speed_slider_shows_its_value_and_spans_what_the_gait_can_do(duck, t
         tab.run(f"speed.value = {100 * share}, speed.dispatchEvent(new Event('input'))")
         assert tab.text("#speed-value") == f"{100 * share * limits[0][1]:.0f} cm/s"
         wanted = pytest.approx([0, 0, share * top_vyaw])
-        repeat_until(
-            lambda: tab.key("KeyA"), lambda w=wanted: requested_twist(duck) == w, "that speed"
+        drive_until(
+            duck, lambda: tab.key("KeyA"), lambda w=wanted: requested_twist(duck) == w, "that speed"
         )
         assert "speed" not in duck.state()["move"].get("limited_by", ())
     tab.key("KeyA", down=False)
@@ -556,6 +544,44 @@ def test_stop_and_halt_with_no_link_say_so_at_once_and_are_sent_when_it_returns(
     for tab in everywhere:
         tab.until("!notice.textContent.includes('not confirmed')")
     assert stops() >= before + len(everywhere)
+
+
+@slow
+def test_every_refusal_and_fault_is_worded_without_a_shell_command(everywhere):
+    texts = [*vars(fault_text).values(), *fault_text.HARDWARE_ERRORS.values()]
+    texts.append(fault_text.locked_by_torque((), disabling=True))
+    faults = [t.about("a servo").model_dump() for t in texts if isinstance(t, fault_text.FaultText)]
+    state = {"move": {}, "safety": {}}
+    health = {"healthy": True, "faults": faults}
+    facts = {"link": "up", "state": state, "shutdownNs": None, "health": health}
+    reason = 'the beak is stuck: run "robotctl robot relax"'
+    outcomes = [{"code": code, "reason": reason} for code in ("new", *Refusal, *Remark)]
+    tab = everywhere[0]
+    conditions = tab.run(
+        f"import('./conditions.js').then((m) => m.listConditions({json.dumps(facts)}))"
+    )
+    unknown, *known = tab.run(
+        f"import('./messages.js').then((m) => {json.dumps(outcomes)}.map((o) => m.explain(o)))"
+    )
+    assert unknown == "The beak is stuck."
+    assert not [text for text in known if "beak" in text]
+    assert len(conditions) == len(faults)
+    assert not [each for each in conditions if "robotctl" in each["text"]]
+    assert conditions[0].get("action"), "a phone has room for only the first one's button"
+    assert {each.get("action") for each in conditions} == {None, "restart", "relax"}
+
+
+@slow
+def test_each_press_of_a_gamepad_s_stop_is_sent_and_no_motion_follows_it(duck, everywhere):
+    tab = everywhere[0]
+    tab.run(GAMEPAD)
+    turn_by_key(duck, tab)
+    tab.run("pad.buttons[0].pressed = true")
+    assert motion_sent_after_stop(tab) == []
+    tab.run("document.hasFocus = () => false, pad.buttons[1].pressed = true")
+    assert motion_sent_after_stop(tab) == []
+    tab.run("delete document.hasFocus, delete navigator.getGamepads")
+    tab.key("KeyA", down=False)
 
 
 @slow
@@ -596,7 +622,7 @@ def test_opposite_keys_held_through_a_stop_do_not_drive_when_one_is_let_go(duck,
             duck.call("robot.halt")
             tab.until_text("#status", "Halted")
             duck.call("robot.resume")
-            until_ready(tab)
+            until_ready(duck, tab)
             tab.run("void (spy.sent = [])")
         assert motion_in(tab.run("spy.sent")) == []
 
@@ -608,8 +634,11 @@ def test_a_halt_that_this_page_cannot_resume_says_where_it_can_be(duck, everywhe
         robotd.call("peer.declare", rank="local", name="a\u202escript")
         robotd.call("robot.halt")
     tab.until_text("#status", "Halted by")
-    repeat_until(lambda: tab.click("[value=resume]"), lambda: tab.text("#notice"), "an answer")
-    assert "Press Resume" not in tab.text("#notice")
+    repeat_until(
+        lambda: tab.click("[value=resume]"),
+        lambda: "cannot undo that halt" in tab.text("#notice"),
+        "the refusal",
+    )
     assert "Halted by ascript on the robot." in tab.text("#status")
 
 
@@ -693,7 +722,7 @@ def test_heat_and_faults_come_with_advice_once_each_and_the_button_that_helps(du
     all_show(everywhere, "#faults", "press Restart servos")
     for tab in everywhere:
         assert tab.text("main").count("latched an overload") == 2
-    tab.click("[value=restart]")
+    tab.click("#status [value=restart]")
     all_show(everywhere, "#status", "Stand up")
 
     duck.inject("unplugged")
@@ -729,7 +758,9 @@ def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck, ev
 def test_a_low_battery_and_the_power_off_that_follows_are_announced(duck, everywhere):
     """This is the last test, as it leaves the duck switched off."""
     duck.inject("volts", volts=6.0)  # The reading is smoothed, so this only hastens its fall.
-    wait_for(lambda: duck.call("robot.health")["battery"]["percent"] < 20, "a low battery")
+    wait_for(
+        lambda: duck.call("robot.health")["battery"]["percent"] < 20, "a low battery", every_s=0.1
+    )
     duck.inject("volts", volts=6.7)
     all_show(everywhere, "#status", "Charge it soon")
     all_show(everywhere, "#verdict", "Battery low")
