@@ -28,6 +28,7 @@ const TEXTS = {
   14: "This link does not allow that.",
 };
 const NO_ANSWER = "The robot did not answer, so that may not have been done.";
+const SKILL_WORDS = "runs to its end"; // A result has one code, but its reason may hold this remark too.
 const CANNOT_RESUME = "This page cannot undo that halt. Resume it from where it was made, or on the robot.";
 
 const DRIVERS = {
@@ -41,6 +42,7 @@ const DRIVERS = {
 /** Explains a refusal, a remark on an accepted command, or an error. `method` is optional. */
 export function explain({ code, reason, holder }, method) {
   if (code === "halted" && method === "robot.resume") return CANNOT_RESUME;
+  if (code === "not_saved" && reason?.includes(SKILL_WORDS)) return `${TEXTS.skill_continues} ${TEXTS.not_saved}`;
   if (code === "lease_held" && holder) return sentence(`${nameOf(holder)} is driving. Wait, or press STOP`);
   return TEXTS[code] ?? (reason ? sentence(withoutCommands(reason)) : NO_ANSWER);
 }

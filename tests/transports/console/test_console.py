@@ -504,6 +504,28 @@ def test_stop_after_a_kick_cancels_it_or_says_that_it_goes_on(duck, tab):
 
 
 @slow
+def test_a_halt_during_a_kick_on_a_bad_disk_says_both_what_goes_on_and_what_is_not_saved(duck, tab):
+    def is_kicking():
+        return duck.state()["policy"] == "kick_left"
+
+    def halted_during_a_kick():
+        duck.call("robot.resume")
+        drive_until(duck, lambda: tab.click("[value=kick_left]"), is_kicking, "a kick")
+        tab.click("#halt")
+        wait_for(lambda: is_halted(duck), "the halt")
+        tab.until_text("#notice", "could not be saved")
+        return "will finish" in tab.text("#notice")
+
+    obstacle = duck.layout().state / "robotd/.halt.json.new"
+    obstacle.mkdir(parents=True)
+    try:
+        wait_for(halted_during_a_kick)
+    finally:
+        obstacle.rmdir()
+    wait_for(lambda: not is_kicking(), "the kick to end")
+
+
+@slow
 def test_rotating_the_phone_lets_go_of_the_stick(duck, tab):
     x, _ = push_stick_left(duck, tab)
     tab.resize(LANDSCAPE)
