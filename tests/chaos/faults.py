@@ -22,11 +22,24 @@ _HELLO = b'{"jsonrpc":"2.0","id":1,"method":"hello","params":{"api_version":41}}
 _STREAMS = {"robotd": "robot.subscribe", "tofd": "tof.stream", "mediad": "media.watch"}
 
 
+class PoweredOffError(Exception):
+    """An earlier fault of the round has switched the robot off, so this one has no target."""
+
+
+def _wait_for_target(duck, find, name):
+    def attempt():
+        if duck.powered_off:
+            raise PoweredOffError
+        return find()
+
+    return eventually(attempt, f"{name} to be started again")
+
+
 def _choose_processes(duck, rng):
     """A daemon's supervisor, one of its workers or, one time in ten, all its processes."""
     daemon = rng.choice((*DAEMONS, "robotd", "robotd"))
     which = rng.random()
-    processes = eventually(lambda: duck.processes(daemon), f"{daemon} to be started again")
+    processes = _wait_for_target(duck, lambda: duck.processes(daemon), daemon)
     if which < 0.1:
         return daemon, processes, f"all of {daemon}"
     index = int((which - 0.1) / 0.9 * len(processes))
@@ -152,7 +165,7 @@ def abandon(duck, rng):
 
 def cut_broker(duck, rng):
     action = rng.choice(("kill", "suspend"))
-    broker = eventually(duck.broker, "the broker to be started again")
+    broker = _wait_for_target(duck, duck.broker, "the broker")
     _signal_all([broker], action)
     try:
         yield f"{action} the broker", set()

@@ -7,7 +7,7 @@ import time
 from protocols.services import CONFIGD, UPDATERD, Layout
 from tests.chaos import orders
 from tests.chaos.drivers import Drivers
-from tests.chaos.faults import FAULTS
+from tests.chaos.faults import FAULTS, PoweredOffError
 from tests.chaos.invariants import StoreMonitor, TwistMonitor
 from tests.chaos.robot import ChaosRobot, eventually
 from tests.support.stallable_disk import StallableDisk
@@ -28,7 +28,7 @@ class ChaosRunner:
     def run(self, root, count, kinds):
         """Inject `count` faults: one of each kind first, then at random."""
         weights = [FAULTS[kind][1] for kind in kinds]
-        pending = [*kinds, *self._rng.choices(kinds, weights, k=count)][:count]
+        planned = [*kinds, *self._rng.choices(kinds, weights, k=count)][:count]
         disk = StallableDisk(Layout(root / "duck-1").state)
         with (
             disk if "break_disk" in kinds else contextlib.nullcontext(),
@@ -37,10 +37,8 @@ class ChaosRunner:
         ):
             duck.disk = disk
             slowest_s = 0.0
-            while pending:
-                size = self._rng.randint(1, 3)
-                self._inject_round(duck, pending[:size])
-                del pending[:size]
+            while pending := planned[len(self.injected) :]:
+                self._inject_round(duck, pending[: self._rng.randint(1, 3)])
                 self._check_safeguards(duck)
                 slowest_s = max(slowest_s, self._wait_for_recovery(duck))
         twists = self._twists
@@ -73,7 +71,10 @@ class ChaosRunner:
         with contextlib.ExitStack() as faults:
             for kind in kinds:
                 rng = random.Random(self._rng.random())
-                what, services = faults.enter_context(FAULTS[kind][0](duck, rng))
+                try:
+                    what, services = faults.enter_context(FAULTS[kind][0](duck, rng))
+                except PoweredOffError:
+                    return  # The rest go into the next round.
                 down |= services
                 self.injected.append(kind)
                 self._report(f"{len(self.injected):4} {time.strftime('%X')} {what}")
