@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from actors.body import dimensions
 from actors.body.joints import JOINTS
 from actors.body.rotations import add
+from ducksim import servo
 from protocols.base_models import Vector
 
-STEP_S = 0.005
 ARENA_HALF_WIDTH = 2.0
 """From the origin to the inner face of each wall."""
 WALL_HEIGHT = 0.4
@@ -22,7 +22,9 @@ MAX_DUCKS = len(DUCK_STARTS)
 TRUNK_BOX = (-0.008, 0.0, 0.003), (0.04, 0.032, 0.035)
 HEAD_BOX = (0.02, 0.0, 0.01), (0.055, 0.042, 0.025)
 
-_SOLE_SIZE = (dimensions.SOLE_HALF_LENGTH, dimensions.SOLE_HALF_WIDTH, 0.004)
+SOLE_HALF_HEIGHT = 0.004
+
+_SOLE_SIZE = (dimensions.SOLE_HALF_LENGTH, dimensions.SOLE_HALF_WIDTH, SOLE_HALF_HEIGHT)
 _SOLE_CENTRE = (dimensions.SOLE_AHEAD, 0.0, _SOLE_SIZE[2])
 _CHAIN_END_BOXES = (
     (add(dimensions.LEFT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
@@ -30,24 +32,56 @@ _CHAIN_END_BOXES = (
     (add(dimensions.RIGHT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
 )
 _WALL_HALF_DEPTH = 0.25
-_TORQUE_RANGE_NM = (-0.96, 0.96)
+_GEARBOX = {
+    "armature": servo.ARMATURE_KG_M2,
+    "damping": servo.VISCOUS_NM_S,
+    "frictionloss": servo.DRY_FRICTION_NM,
+    # With MuJoCo's default, a joint creeps under a load that its friction should hold.
+    "solreffriction": (0.01, 1),
+    "solimpfriction": (0.99, 0.9999, 0.001),
+}
+_BACKLASH = {
+    "range": (-servo.BACKLASH_RAD / 2, servo.BACKLASH_RAD / 2),
+    "solreflimit": (0.01, 1),
+    "solimplimit": (0.99, 0.999, 0.0001),
+    # Without these two, a light link rattles between the limits at a 5 ms step.
+    "armature": 0.0002,
+    "damping": 0.002,
+}
 _ALL_COLLISION_BITS = (1 << (MAX_DUCKS + 1)) - 1
 
 
 def build(names: Sequence[str]) -> str:
     """Returns the model as MJCF (MuJoCo's XML), with one duck for each of `names`.
 
-    A duck's trunk is named `<name>`, and its links and servos are named `<name>/<joint>`.
+    A duck's trunk is named `<name>`, and its links are named `<name>/<joint>`.
     """
-    root = Element("mujoco")
-    _add(root, "compiler", angle="radian")
-    _add(root, "option", timestep=STEP_S)
-    world = _add(root, "worldbody")
-    servos = _add(root, "actuator")
+    root, world = new_model()
     _add_arena(world)
     for number, name in enumerate(names):
-        _add_duck(world, servos, name, collision_bit=2 << number)
+        _add_duck(root, world, name, collision_bit=2 << number)
     return tostring(root, encoding="unicode")
+
+
+def build_lone_duck() -> str:
+    """Returns the model of one duck, named `duck`, on an empty floor."""
+    root, world = new_model()
+    _add(root, "size", memory="400K")
+    _add(world, "geom", name="floor", type="plane", size=(0, 0, 0.1))
+    _add_duck(root, world, "duck", collision_bit=2)
+    return tostring(root, encoding="unicode")
+
+
+def joint_names(duck: str) -> list[str]:
+    return [f"{duck}/{link.name}" for link in dimensions.LINKS]
+
+
+def new_model() -> tuple[Element, Element]:
+    """The root and the world body of an empty model."""
+    root = Element("mujoco")
+    _add(root, "compiler", angle="radian")
+    _add(_add(root, "option", timestep=servo.STEP_S), "flag", eulerdamp="disable")
+    return root, _add(root, "worldbody")
 
 
 def _add_arena(world: Element) -> None:
@@ -63,7 +97,7 @@ def _add_arena(world: Element) -> None:
     _add(ball, "geom", name="ball", type="sphere", size=BALL_RADIUS, mass=0.015, **rolling)
 
 
-def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) -> None:
+def _add_duck(root: Element, world: Element, name: str, collision_bit: int) -> None:
     def add_box(body: Element, box: tuple[Vector, Vector]) -> None:
         # The boxes only approximate a duck's shape and can overlap each other, so these masks
         # disable collisions between the boxes of the same duck.
@@ -73,16 +107,22 @@ def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) ->
     trunk = _add_body(world, name, (0.0, 0.0, 0.0), dimensions.TRUNK)
     _add(trunk, "freejoint", name=name)
     add_box(trunk, TRUNK_BOX)
-    gearbox = {"damping": 0.053, "frictionloss": 0.0048, "armature": 0.0018}
     for chain, end_box in zip(dimensions.CHAINS, _CHAIN_END_BOXES, strict=True):
         body = trunk
         for link in chain:
             part = f"{name}/{link.name}"
-            travel = JOINTS[link.joint].travel
             body = _add_body(body, part, link.offset, link.mass)
-            _add(body, "joint", name=part, axis=link.axis, range=travel, **gearbox)
-            _add(servos, "position", name=part, joint=part, forcerange=_TORQUE_RANGE_NM)
+            add_servo(root, body, part, link.axis, JOINTS[link.joint].travel)
         add_box(body, end_box)
+
+
+def add_servo(
+    root: Element, body: Element, name: str, axis: Vector, travel: tuple[float, float]
+) -> None:
+    """Add what `servo.Hinges` needs."""
+    _add(body, "joint", name=name, axis=axis, range=travel, **_GEARBOX)
+    _add(body, "joint", name=f"{name}/backlash", axis=axis, **_BACKLASH)
+    _add(_add(root, "sensor"), "jointlimitfrc", name=name, joint=f"{name}/backlash")
 
 
 def _add_body(parent: Element, name: str, offset: Vector, mass: dimensions.Mass) -> Element:

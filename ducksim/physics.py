@@ -2,27 +2,27 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from math import exp
+from random import Random
 
 import numpy as np
 
 from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS, Angles
 from actors.body.rotations import UP, about, gravity_in, yaw_of
 from ducksim import mujoco_model
+from ducksim.servo import DELAY_STEPS, STEP_S, STEPS_PER_TICK, Array, Hinges, Servos
+from ducksim.servo import TICK_S as TICK_S
 from protocols.base_models import Quaternion, Vector
 
 os.environ["MUJOCO_GL"] = "disable"  # Otherwise the import looks for a display.
 
 import mujoco
 
-STEPS_PER_TICK = 4
-TICK_S = STEPS_PER_TICK * mujoco_model.STEP_S
 STANDING_HEIGHT_M = 0.12
 
-_NM_PER_RAD_PER_GAIN = 0.55 / 200
-_MA_PER_NM = 1000 / 0.354  # From the XL330-M288's stall torque and current at 5 V.
 _MOUTH_LAG_S = 0.05
-_MOUTH_BLEND = 1 - exp(-mujoco_model.STEP_S / _MOUTH_LAG_S)
+_MOUTH_BLEND = 1 - exp(-STEP_S / _MOUTH_LAG_S)
 _UPRIGHT_GRAVITY_Z = -0.5
 _MODELLED = list(POLICY_JOINTS)
 """The joints in the MuJoCo model: all but the mouth."""
@@ -57,14 +57,8 @@ class DuckBody(_FreeBody):
 
     def __init__(self, mj: mujoco.MjModel, data: mujoco.MjData, name: str) -> None:
         super().__init__(mj, data, name)
-        first = mj.actuator(f"{name}/{JOINTS[0].name}").id
-        servos = slice(first, first + len(_MODELLED))
-        self._angles = self._qpos[7 : 7 + len(_MODELLED)]
-        self._rates = self._qvel[6 : 6 + len(_MODELLED)]
-        self._goals = data.ctrl[servos]
-        self._forces = data.actuator_force[servos]
-        self._stiffness = mj.actuator_gainprm[servos, 0]
-        self._bias = mj.actuator_biasprm[servos, 1]
+        joints = mujoco_model.joint_names(name)
+        self.servos = Servos(Hinges.find(mj, joints, partial(single_row, mj, data)))
         self._mouth = HOME[MOUTH]
         self._mouth_goal = HOME[MOUTH]
         self._held_at: tuple[Vector, float] | None = None
@@ -97,35 +91,41 @@ class DuckBody(_FreeBody):
 
     @property
     def positions(self) -> tuple[float, ...]:
-        return _with_mouth(self._angles.tolist(), self._mouth)
+        return _with_mouth(self.servos.angles[0].tolist(), self._mouth)
 
     @property
     def velocities(self) -> tuple[float, ...]:
-        return _with_mouth(self._rates.tolist(), (self._mouth_goal - self._mouth) / _MOUTH_LAG_S)
+        mouth = (self._mouth_goal - self._mouth) / _MOUTH_LAG_S
+        return _with_mouth(self.servos.speeds[0].tolist(), mouth)
 
     @property
     def currents_ma(self) -> tuple[float, ...]:
-        return _with_mouth((self._forces * _MA_PER_NM).tolist(), 0.0)
+        return _with_mouth((self.servos.current_a[0] * 1000).tolist(), 0.0)
 
     def drive(
         self,
         targets: Angles,
         gain: float | Sequence[float] = 200,
         torque: bool | Sequence[bool] = True,
+        current_limit_ma: float | Sequence[float] = 1000,
     ) -> None:
-        """Set the servos' goals. `gain` and `torque` take one value, or one for each joint."""
-        stiffness = np.where(torque, np.full(len(JOINTS), _NM_PER_RAD_PER_GAIN) * gain, 0.0)
-        self._goals[:] = np.take(targets, _MODELLED)
-        self._stiffness[:] = stiffness[_MODELLED]
-        self._bias[:] = -self._stiffness
+        """Set the servos' registers. All but `targets` take one value, or one for each joint."""
+        registers = np.empty((4, len(JOINTS)))
+        for row, value in zip(registers, (targets, gain, torque, current_limit_ma), strict=True):
+            row[:] = value
+        servos = self.servos
+        servos.goals[:], servos.gains[:], servos.torque_on[:], limit_ma = registers[:, _MODELLED]
+        servos.current_limit_a[:] = limit_ma / 1000
+        goal, mouth_gain, mouth_torque, _ = registers[:, MOUTH].tolist()
         shut, wide = JOINTS[MOUTH].travel
-        self._mouth_goal = min(wide, max(shut, targets[MOUTH])) if stiffness[MOUTH] else self._mouth
+        self._mouth_goal = (
+            min(wide, max(shut, goal)) if mouth_gain and mouth_torque else self._mouth
+        )
 
     def place(self, x: float, y: float, yaw: float = 0.0, angles: Angles = HOME) -> None:
         """Set the duck on its feet. It falls unless a policy drives it, or it is held."""
         self._set_pose((x, y, STANDING_HEIGHT_M), yaw)
-        self._angles[:] = np.take(angles, _MODELLED)
-        self._rates[:] = 0
+        self.servos.place(0, np.take(angles, _MODELLED))
         if self.held:
             self.hold()
 
@@ -143,6 +143,12 @@ class DuckBody(_FreeBody):
         self._mouth += (self._mouth_goal - self._mouth) * _MOUTH_BLEND
 
 
+def single_row(mj: mujoco.MjModel, data: mujoco.MjData, name: str) -> Array:
+    """A view of one of MuJoCo's arrays, shaped as in a batch of one simulation."""
+    array: Array = getattr(mj if name.startswith("dof_") else data, name)
+    return array[None]
+
+
 def _with_mouth(values: list[float], mouth: float) -> tuple[float, ...]:
     return (*values[:MOUTH], mouth, *values[MOUTH:])
 
@@ -150,13 +156,14 @@ def _with_mouth(values: list[float], mouth: float) -> tuple[float, ...]:
 class Physics:
     """The arena. Each duck begins at its start position in the home pose, limp and not held."""
 
-    def __init__(self, names: Sequence[str] = ("duck-1",)) -> None:
+    def __init__(self, names: Sequence[str] = ("duck-1",), seed: int = 0) -> None:
         self.model = mujoco.MjModel.from_xml_string(mujoco_model.build(names))
         self.data = mujoco.MjData(self.model)
         self.ball = BallBody(self.model, self.data, "ball")
         self.ducks = {name: DuckBody(self.model, self.data, name) for name in names}
+        random = Random(seed)
         for duck in self.ducks.values():
-            duck.drive(HOME, torque=False)
+            duck.servos.delay_steps[:] = random.choice(DELAY_STEPS)
         self.reset()
 
     @property
@@ -172,6 +179,8 @@ class Physics:
     def step(self, steps: int = STEPS_PER_TICK) -> None:
         """Advance by one control tick, or by the given number of 5 ms steps."""
         for _ in range(steps):
+            for duck in self.ducks.values():
+                duck.servos.apply_forces()
             mujoco.mj_step(self.model, self.data)
             for duck in self.ducks.values():
                 duck.finish_step()

@@ -3,16 +3,24 @@
 from random import Random
 
 from actors.body.joints import IMU_ID, SIMULATED_IMU_MODEL, Joint
+from actors.body.rotations import multiply
+from ducksim.battery import NOMINAL_VOLTS
+from ducksim.servo import WINDING_OHMS
 from protocols import dynamixel as dxl
 from protocols.base_models import Quaternion, Vector
 from protocols.dynamixel import ErrorBit, Register
 
 ACCESS_ERROR = 7
 FIRMWARE = 52
-ROOM_C = 32.0
-NOMINAL_VOLTS = 7.4
 FULL_BATTERY_VOLTS = 8.0
 BOOT_S = 0.05
+
+# These five are our guesses.
+IDLE_C = 32.0
+WARMING_C_PER_W = 25.0
+WARMING_TIME_CONSTANT_S = 300.0
+GYRO_NOISE_RAD_S = 0.02
+ORIENTATION_NOISE_RAD = 0.003
 
 _FACTORY_SETTINGS = {
     dxl.ID: dxl.FACTORY_ID,
@@ -80,7 +88,9 @@ class Servo(Device):
         self.position = joint.home
         self.velocity = 0.0
         self.current_ma = 0.0
-        self.celsius = ROOM_C
+        self.celsius = IDLE_C
+        self.forced_celsius: float | None = None
+        """If set, the servo reports this in place of `celsius`."""
         self.volts = NOMINAL_VOLTS
         self.eeprom_writes = 0
         settings = dxl.required_settings(joint.servo_id)
@@ -98,7 +108,8 @@ class Servo(Device):
     def read(self, address: int, size: int) -> bytes | None:
         if address + size > dxl.SUPPLY.address:
             self[dxl.VOLTAGE] = round(self.volts / dxl.VOLTS_PER_COUNT)
-            self[dxl.TEMPERATURE] = round(self.celsius)
+            celsius = self.celsius if self.forced_celsius is None else self.forced_celsius
+            self[dxl.TEMPERATURE] = round(celsius)
         return super().read(address, size)
 
     def write(self, address: int, data: bytes) -> int:
@@ -127,6 +138,10 @@ class Servo(Device):
         self.volts = volts
         if volts >= FULL_BATTERY_VOLTS:
             self.latch_error(ErrorBit.VOLTAGE)
+
+    def warm(self, seconds: float) -> None:
+        settles_at_c = IDLE_C + WARMING_C_PER_W * WINDING_OHMS * (self.current_ma / 1000) ** 2
+        self.celsius += (settles_at_c - self.celsius) * seconds / WARMING_TIME_CONSTANT_S
 
     def latch_error(self, cause: ErrorBit) -> None:
         self[dxl.HARDWARE_ERROR] |= cause
@@ -157,8 +172,6 @@ class Servo(Device):
 class Imu(Device):
     """`gyro` and `quat` are the trunk's motion. Reads convert them to the sensor's frame."""
 
-    _NOISE_COUNTS = 3
-
     def __init__(self, noise: Random) -> None:
         super().__init__(IMU_ID, SIMULATED_IMU_MODEL)
         self.gyro: Vector = (0.0, 0.0, 0.0)
@@ -171,15 +184,18 @@ class Imu(Device):
         if self.frozen_samples > 0:
             self.frozen_samples -= 1
             return
+        gauss = self._noise.gauss
         roll, pitch, yaw = self.gyro
         gyro = (
-            _to_int16(rate / dxl.GYRO_RAD_S_PER_COUNT + self._noise.gauss(0, self._NOISE_COUNTS))
+            _to_int16(gauss(rate, GYRO_NOISE_RAD_S) / dxl.GYRO_RAD_S_PER_COUNT)
             for rate in (-yaw, pitch, roll)
         )
+        half_angle = ORIENTATION_NOISE_RAD / 2
+        error = (1.0, gauss(0, half_angle), gauss(0, half_angle), gauss(0, half_angle))
         # `rotated` is the x, y and z of the sensor's orientation, `quat * IMU_MOUNT`. The board
         # omits that product's scalar part, IMU_MOUNT[0] * (w - y), which must not be negative.
         # The whole product is therefore negated when w < y, which gives the same rotation.
-        w, x, y, z = self.quat
+        w, x, y, z = multiply(self.quat, error)
         scale = dxl.IMU_MOUNT[0] if w >= y else -dxl.IMU_MOUNT[0]
         rotated = (scale * (x - z), scale * (w + y), scale * (x + z))
         dxl.IMU_MOTION.pack_into(self.table, dxl.MOTION.address, *gyro, *rotated)

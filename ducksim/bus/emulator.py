@@ -1,20 +1,13 @@
 """Emulates the servo bus with no I/O: turns request bytes into replies, and injects faults."""
 
+from dataclasses import replace
 from math import inf
 from random import Random
 from typing import assert_never
 
 from actors.body.joints import JOINTS, Angles
-from ducksim.bus.devices import (
-    ACCESS_ERROR,
-    BOOT_S,
-    FIRMWARE,
-    NOMINAL_VOLTS,
-    ROOM_C,
-    Device,
-    Imu,
-    Servo,
-)
+from ducksim.battery import INTERNAL_OHMS, Battery
+from ducksim.bus.devices import ACCESS_ERROR, BOOT_S, FIRMWARE, Device, Imu, Servo
 from ducksim.bus.packets import Deframer, InstructionPacket, StatusPacket, fast_status, status
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
@@ -28,7 +21,7 @@ _STRAY_BYTE = b"\x00"
 class EmulatedBus:
     """Servos start powered and configured, with torque off. Lists are in the order of JOINTS."""
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, battery: Battery | None = None) -> None:
         self._random = Random(seed)
         self.servos = tuple(Servo(joint) for joint in JOINTS)
         self.imu = Imu(Random(seed))
@@ -41,6 +34,8 @@ class EmulatedBus:
         self._reads_to_lose = 0
         self._lost_reply = _STRAY_BYTE
         self._corrupt_share = 0.0
+        self._first_battery = battery or Battery()
+        self._fit_battery(self._first_battery.volts)
 
     def sense(
         self,
@@ -56,6 +51,13 @@ class EmulatedBus:
         self.imu.gyro = gyro
         self.imu.quat = quat
 
+    def draw_power(self, battery_a: float, seconds: float) -> None:
+        """Let time pass at the present currents: the battery sags, and the servos warm or cool."""
+        self.battery.supply(battery_a, seconds)
+        for servo in self.servos:
+            servo.volts = self.battery.volts - INTERNAL_OHMS * battery_a
+            servo.warm(seconds)
+
     @property
     def goals(self) -> list[float]:
         return [servo.goal for servo in self.servos]
@@ -67,6 +69,10 @@ class EmulatedBus:
     @property
     def torques(self) -> list[bool]:
         return [servo.torque for servo in self.servos]
+
+    @property
+    def current_limits_ma(self) -> list[int]:
+        return [servo[dxl.CURRENT_LIMIT] for servo in self.servos]
 
     def receive(self, data: bytes, now: float, baud: int = dxl.BAUD) -> bytes:
         """Take bytes from the serial port, and return the replies to any complete requests."""
@@ -109,11 +115,10 @@ class EmulatedBus:
                 for servo in self._one_or_all(fault.joint):
                     servo[dxl.FIRMWARE] = dxl.FAST_READ_FIRMWARE - 1
             case faults.Volts():
-                for servo in self.servos:
-                    servo.set_volts(fault.volts)
+                self._fit_battery(fault.volts)
             case faults.Heat():
                 for servo in self._one_or_all(fault.joint):
-                    servo.celsius = fault.celsius
+                    servo.forced_celsius = fault.celsius
             case _:
                 assert_never(fault)
 
@@ -127,14 +132,19 @@ class EmulatedBus:
             device.silent_share = 0.0
             device[dxl.FIRMWARE] = FIRMWARE
         for servo in self.servos:
-            servo.volts = NOMINAL_VOLTS
-            servo.celsius = ROOM_C
+            servo.forced_celsius = None
+        self._fit_battery(self._first_battery.volts)
 
     def servo(self, joint: str) -> Servo:
         names = [each.name for each in JOINTS]
         if joint not in names:
             raise ValueError(f"no joint is called {joint[:40]!r}: choose from {', '.join(names)}")
         return self.servos[names.index(joint)]
+
+    def _fit_battery(self, volts: float) -> None:
+        self.battery = replace(self._first_battery, volts=volts)
+        for servo in self.servos:
+            servo.set_volts(volts)
 
     def _one_or_all(self, joint: str | None) -> tuple[Servo, ...]:
         return self.servos if joint is None else (self.servo(joint),)

@@ -1,133 +1,211 @@
-"""Builds the simulator's gait network: a 4 Hz stepping pattern plus linear balance feedback."""
+"""The simulator's gait: a march and balance feedback that are fixed, plus a trained network.
 
+Everything here is written for the left leg. The right leg runs the same code on the mirror image
+of the observation, half a stride later.
+
+Each function takes a row for each duck. The trainer calls them with numpy arrays, and
+`onnx_export` calls `step` with symbolic tensors, so the file computes exactly what was trained.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from math import tau
 
 import numpy as np
-from numpy.typing import NDArray
 
 from actors.robot.policy import observation_layout as layout
-from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
-from ducksim.policies.onnx_graph import Graph
+from actors.robot.policy.observation_layout import (
+    ACTION_LEN,
+    HEAD_JOINTS,
+    LEFT_LEG_JOINTS,
+    RIGHT_LEG_JOINTS,
+)
+from ducksim.policies.mirror import MIRROR_OBS
+from ducksim.servo import TICK_S, Array
 
-SCALE = 0.9
-TICK_HZ = 50
-STEP_HZ = 4
-CYCLE_TICKS = 25
-"""Two periods at STEP_HZ, which is the shortest repeat that is a whole number of ticks."""
+ACTION_SCALE = 0.9
+STRIDE_HZ = 3.125
+"""A stride is a step with each foot. The network may change this rate by up to MAX_RATE_CHANGE."""
+MAX_RATE_CHANGE = 0.6
+FULL_EFFORT_TWIST = np.array([[0.03], [0.03], [0.15]])
+"""The march grows with the twist, and any one of these speeds gets all of it."""
+POSE_RANGE = np.array([(-0.015, -0.12, -0.12), (0.004, 0.12, 0.12)])
 
-LEFT = slice(0, 5)
-HEAD = slice(5, 9)
-RIGHT = slice(9, 14)
+# A lean, or a jolt while standing, starts the march. Training does not find that by itself.
+UPSET_LEAN_RAD = 0.15
+JOLT_AS_LEAN_S = 0.15
+RECOVERY_TICKS = 40
+RECOVERY_FADE_TICKS = 10
 
-Leg = tuple[float, float, float, float, float]
+# The servos are soft, so the head's weight pulls it off its goal. An integrator trims that out.
+TRIM_GAIN = 0.05
+TRIM_ERROR_RAD = (0.02, 0.07)
+"""Smaller errors are backlash and friction. Larger ones mean that the head is on its way."""
+MAX_TRIM_RAD = 0.25
 
-# Each row holds weights for the left leg's five joints. STANCE is a constant part of the action.
-# Each remaining row is multiplied by one input value, and the product is added to the action.
-# The right leg gets the mirror image of the left leg's weights.
+# The recurrent state. It is all zeros at the start.
+PHASE = slice(0, 1)
+"""The left leg's place in the stride, from 0 to 1. Its foot is highest at 0.5."""
+EFFORT = slice(1, 2)
+"""How much of the march is applied, from 0 to 1."""
+RECOVERY = slice(2, 3)
+"""For how many more ticks the duck marches to recover its balance."""
+TURN_ERROR = slice(3, 4)
+"""The turn rate less its command, averaged over about a stride."""
+HEAD_TRIM = slice(4, 8)
+RECENT_ACTION = slice(8, 8 + ACTION_LEN)
+"""An average of the actions before the last, which the servos are still carrying out."""
+STATE_LEN = RECENT_ACTION.stop
+
+INPUT_LEN = 73
+OUTPUT_LEN = 6
+"""The network adds to the leg's five actions, and changes the stride's rate."""
+
+# Each row is multiplied by the input that it names, and added to the leg's action.
 # fmt: off
-#                                   hip_yaw hip_roll hip_pitch  knee   ankle
-STANCE: Leg =                       (0,      .168,    .057,   -.204,  -.056)
-
-# The key is the input's index in the observation, and the value is (sign, weights). The right leg's
-# mirrored weights are multiplied by the sign, which is -1 for a sideways input such as roll.
-BALANCE: dict[int, tuple[int, Leg]] = {
-    layout.GRAVITY.start:     (1,  (0,     0,      1.545,    .19,   2.205)),
-    layout.GRAVITY.start + 1: (-1, (0,    -.42,    -.685,    .05,   -.765)),
-    layout.GYRO.start:        (-1, (0,     .1595,  -.0285,  -.0585,  .01)),
-    layout.GYRO.start + 1:    (1,  (0,     0,       .0795,   .0055,  .272)),
-}
-COUNTERWEIGHT: dict[int, tuple[int, Leg]] = {
-    layout.HEAD.start:        (1,  (0,     0,       .152,    0,     -.632)),
-    layout.HEAD.start + 1:    (1,  (0,     0,      -.056,    0,      .348)),
-}
-POSE: dict[int, tuple[int, Leg]] = {
-    layout.BODY.start:        (1,  (0,     0,    -20,     -36,    -16)),
-    layout.BODY.start + 1:    (-1, (0,    -.9,    -1.17,   -1.37,  -1.07)),
-    layout.BODY.start + 2:    (1,  (0,     0,     -2.42,     .36,   -.72)),
-}
-
-# The key is (command, waveform), and the input is their product. The waveform "steady" is always 1,
-# and "lift" is the positive half of the sine. The right leg is half a period behind the left.
-STEPPING: dict[tuple[str, str], Leg] = {
-    ("effort", "steady"):           (0,      .001,    .014,   -.115,  -.079),
-    ("effort", "sin"):              (0,     -.141,   -.025,    .088,  -.095),
-    ("effort", "cos"):              (0,      .051,   -.077,    .156,  -.027),
-    ("effort", "lift"):             (0,      0,       .367,    .745,   .132),
-    ("forward", "steady"):          (0,      0,       .004,   -.059,  -.050),
-    ("forward", "sin"):             (-.153,  0,      -.431,    .271,   .330),
-    ("forward", "cos"):             (-.017,  0,       .230,   -.020,  -.080),
-    ("left", "sin"):                (0,      .181,    0,       0,      0),
-    ("left", "cos"):                (0,      .058,    0,       0,      0),
-    ("turn", "sin"):                (-.260,  0,       .165,    .228,   .087),
-    ("turn", "cos"):                (-.169,  0,      -.032,    .096,  -.023),
-}
+#   hip_yaw  hip_roll  hip_pitch  knee  ankle
+BALANCE = np.array([
+    (0,       0,        .85,      0,    1),      # lean forward
+    (0,      -.1,       .1,       0,    0),      # lean left
+    (0,       .25,      0,        0,    0),      # roll rate
+    (0,       0,        .15,     -.05,  .27),    # pitch rate
+    (0,       0,        .1,       0,   -.4),     # neck pitch command
+    (0,       0,       -.04,      0,    .2),     # head pitch command
+    (0,       0,      -20,      -36,  -16),      # height command
+    (0,      -.48,     -.49,    -1.42, -.3),     # roll command
+    (0,       0,       -.88,      .55,  1.48),   # pitch command
+])
+MARCH = np.array([
+    (0,       0,        .27,      .75,  .15),    # sine of the phase
+    (0,      -.07,      .16,      .33,  .27),    # its cosine
+    (0,       .1,       0,        .33,  .1),     # the sine's magnitude
+    (0,       0,        0,        0,    0),      # sine of twice the phase
+    (0,       0,        0,        0,    0),      # its cosine
+    (0,       0,        0,        0,    0),      # one
+])
+STANCE = np.array((0, .07, -.03, -.07, -.09))
 # fmt: on
 
-COMMANDS = {"effort": 1, "forward": 1, "left": -1, "turn": -1}
-"""Each command's sign for the right leg. "effort" rises from 0 to 1 with any commanded speed."""
-UNIT_TWIST = (0.15, 0.1, 1.0)
-FULL_EFFORT_TWIST = (0.04, 0.04, 0.2)
-TWIST_RANGE = (-0.1, -0.05, -0.8), (0.15, 0.05, 0.8)
-POSE_RANGE = (-0.012, -0.07, -0.07), (0.003, 0.07, 0.07)
 
-# The network has no memory, so it stores the tick of the gait cycle in its own action, which comes
-# back in the next observation. It rounds the head's roll action to a multiple of CLOCK_GRID (about
-# one encoder count), and then adds tick * CLOCK_TICK, which is too small to affect the head.
-CLOCK_ACTION = HEAD.stop - 1
-CLOCK_GRID = 0.002
-CLOCK_TICK = CLOCK_GRID / 2 / (CYCLE_TICKS + 1)
+@dataclass(frozen=True)
+class LegInputs:
+    """Each array has two rows for each duck: the left leg's, and the right leg's mirror image."""
+
+    network: Array
+    fixed_action: Array
 
 
-def both_legs(left: Leg, right_sign: float = 1) -> NDArray[np.float64]:
-    action = np.zeros(ACTION_LEN)
-    action[LEFT] = left
-    action[RIGHT] = -right_sign * np.array(left)
-    return action
+def command_effort(twist: Array) -> Array:
+    return np.minimum(np.abs(twist) @ (1 / FULL_EFFORT_TWIST), 1)
 
 
-def feedback(table: dict[int, tuple[int, Leg]]) -> NDArray[np.float64]:
-    """The matrix that maps an observation to this table's contribution to the action."""
-    matrix = np.zeros((OBS_LEN, ACTION_LEN))
-    for index, (right_sign, weights) in table.items():
-        matrix[index] = both_legs(weights, right_sign)
-    return matrix
+def followed_pose(obs: Array) -> Array:
+    """The pose command within POSE_RANGE. It fades out as the duck starts to walk."""
+    pose: Array = np.clip(obs[:, layout.BODY], *POSE_RANGE)
+    return pose * (1 - command_effort(obs[:, layout.TWIST]))
 
 
-def _pattern() -> NDArray[np.float64]:
-    """For each tick of the cycle, the matrix that maps the commands to an action."""
-    pattern = np.zeros((CYCLE_TICKS, len(COMMANDS), ACTION_LEN))
-    angles = tau * STEP_HZ / TICK_HZ * np.arange(CYCLE_TICKS)
-    for leg, side in ((LEFT, 1), (RIGHT, -1)):
-        sin, cos = side * np.sin(angles), side * np.cos(angles)
-        waves = {"steady": np.ones(CYCLE_TICKS), "sin": sin, "cos": cos, "lift": sin.clip(min=0)}
-        for (command, wave), weights in STEPPING.items():
-            sign = 1 if leg is LEFT else -COMMANDS[command]
-            pattern[:, list(COMMANDS).index(command), leg] += sign * np.outer(waves[wave], weights)
-    return pattern
+def lean_error(gravity: Array, pose: Array) -> Array:
+    """How far the trunk leans forward and left of what `pose` asks for."""
+    return gravity[:, :2] - pose @ np.array([(0.0, 0.0), (0.0, -1.0), (1.0, 0.0)])
 
 
-def build() -> Graph:
-    graph = Graph("gait")
-    obs = graph.input(layout.OBS, 1, OBS_LEN)
+def update_state(obs: Array, state: Array) -> Array:
+    gyro = obs[:, layout.GYRO]
+    twist = obs[:, layout.TWIST]
+    last_effort = state[:, EFFORT]
 
-    last = obs[layout.LAST_ACTION.start + CLOCK_ACTION]
-    remainder = last - (last / CLOCK_GRID).apply("Round") * CLOCK_GRID
-    elapsed = (remainder / CLOCK_TICK).apply("Round").apply("Abs")
-    tick = graph.op("Mod", elapsed + 1, CYCLE_TICKS, fmod=1)
+    lean = _length(lean_error(obs[:, layout.GRAVITY], followed_pose(obs)))
+    jolt = (1 - last_effort) * JOLT_AS_LEAN_S * _length(gyro[:, :2])
+    counted_down = np.maximum(state[:, RECOVERY] - 1, 0)
+    recovery = np.where(lean + jolt > UPSET_LEAN_RAD, RECOVERY_TICKS, counted_down)
+    effort = np.minimum(np.maximum(command_effort(twist), recovery / RECOVERY_FADE_TICKS), 1)
 
-    twist = obs[layout.TWIST].clip(*TWIST_RANGE)
-    effort = graph.op("Min", twist.apply("Abs") @ (1 / np.array([FULL_EFFORT_TWIST]).T), 1)
-    stepping = graph.join(effort, twist / UNIT_TWIST) @ tick.row_of(_pattern())
+    # From rest, the first foot to lift is the one that the duck is tipping away from.
+    first_phase = np.where(gyro[:, :1] > 0, 0.0, 0.5)
+    phase = np.where(last_effort > 0.01, state[:, PHASE], first_phase)
 
-    linear = feedback(BALANCE | COUNTERWEIGHT)
-    linear[layout.HEAD, HEAD] = np.diag([1, 1, 1, 0]) / SCALE
-    roll = (obs[layout.HEAD.stop - 1] / (SCALE * CLOCK_GRID)).apply("Round") * CLOCK_GRID
-    clock = (roll + tick * CLOCK_TICK) * np.eye(ACTION_LEN)[CLOCK_ACTION]
+    turn_error = state[:, TURN_ERROR] + 0.08 * (gyro[:, 2:] - twist[:, 2:] - state[:, TURN_ERROR])
+    head_error = obs[:, layout.HEAD] - obs[:, layout.POSITIONS][:, HEAD_JOINTS]
+    small, large = TRIM_ERROR_RAD
+    trim_error = np.clip(head_error, -large, large) - np.clip(head_error, -small, small)
+    trim = np.clip(state[:, HEAD_TRIM] + TRIM_GAIN * trim_error, -MAX_TRIM_RAD, MAX_TRIM_RAD)
+    return np.hstack([phase, effort, recovery, turn_error, trim, state[:, RECENT_ACTION]])
 
-    pose = obs[layout.BODY].clip(*POSE_RANGE)
-    # Leaning while stepping can topple the duck, so the lean fades out as the effort rises.
-    leaning = (pose - pose * effort) @ feedback(POSE)[layout.BODY]
 
-    action = obs @ linear + both_legs(STANCE) + stepping + leaning + clock
-    graph.output(layout.ACTIONS, action, 1, ACTION_LEN)
-    return graph
+def leg_inputs(obs: Array, state: Array) -> LegInputs:
+    obs = _both_legs(obs, obs @ MIRROR_OBS)
+    phase = tau * _both_legs(state[:, PHASE], state[:, PHASE] + 0.5)
+    effort = _both_legs(state[:, EFFORT], state[:, EFFORT])
+    turn_error = _both_legs(state[:, TURN_ERROR], -state[:, TURN_ERROR])
+    recent = state[:, RECENT_ACTION]
+    recent = _both_legs(recent, recent @ MIRROR_OBS[layout.LAST_ACTION, layout.LAST_ACTION])
+
+    gyro = obs[:, layout.GYRO]
+    head = obs[:, layout.HEAD]
+    pose = followed_pose(obs)
+    lean = lean_error(obs[:, layout.GRAVITY], pose)
+    sin, cos = np.sin(phase), np.cos(phase)
+    waves = effort * np.hstack([sin, cos, np.abs(sin), 2 * sin * cos, cos * cos - sin * sin])
+    march = np.hstack([waves, effort])
+
+    # The factors bring each input to about 1.
+    network = [
+        gyro * 0.7,
+        lean * 6,
+        obs[:, layout.POSITIONS] * np.array([4.0] * 5 + [2.0] * 4 + [4.0] * 5),
+        obs[:, layout.VELOCITIES] * 0.4,
+        _legs(obs[:, layout.LAST_ACTION]) * 1.5,
+        _legs(recent) * 1.5,
+        obs[:, layout.TWIST] * np.array([6, 12, 1.3]),
+        head * 2,
+        pose * np.array([100.0, 10.0, 10.0]),
+        turn_error * 3,
+        march,
+        effort * obs[:, layout.TWIST] * sin * np.array([6, 12, 1.3]),
+    ]
+    balance = np.hstack([lean, gyro[:, :2], head[:, :2], pose])
+    return LegInputs(np.hstack(network), balance @ BALANCE + march @ MARCH + STANCE)
+
+
+def run_network(weights: Sequence[Array], inputs: Array) -> Array:
+    """`weights` is each layer's matrix and then its bias. ELU is applied between layers."""
+    values = inputs @ weights[0] + weights[1]
+    for matrix, bias in zip(weights[2::2], weights[3::2], strict=True):
+        values = np.maximum(values, np.exp(np.minimum(values, 0)) - 1) @ matrix + bias
+    return values
+
+
+def stride_rate_change(outputs: Array) -> Array:
+    """Both legs' say in the stride's rate, as a fraction of STRIDE_HZ."""
+    votes = outputs[:, 5:].reshape(-1, 2)
+    return MAX_RATE_CHANGE * np.tanh(votes[:, :1] + votes[:, 1:])
+
+
+def act(obs: Array, state: Array, inputs: LegInputs, outputs: Array) -> tuple[Array, Array]:
+    """The action for the network's `outputs`, and the state for the next tick."""
+    legs = (inputs.fixed_action + outputs[:, :5]).reshape(-1, 10)
+    head = (obs[:, layout.HEAD] + state[:, HEAD_TRIM]) / ACTION_SCALE
+    phase = state[:, PHASE] + STRIDE_HZ * TICK_S * (1 + stride_rate_change(outputs))
+    recent = (state[:, RECENT_ACTION] + obs[:, layout.LAST_ACTION]) / 2
+    unchanged = state[:, PHASE.stop : RECENT_ACTION.start]
+    action = np.hstack([legs[:, :5], head, -legs[:, 5:]])
+    return action, np.hstack([phase - np.floor(phase), unchanged, recent])
+
+
+def step(weights: Sequence[Array], obs: Array, state: Array) -> tuple[Array, Array]:
+    state = update_state(obs, state)
+    inputs = leg_inputs(obs, state)
+    return act(obs, state, inputs, run_network(weights, inputs.network))
+
+
+def _both_legs(left: Array, right: Array) -> Array:
+    return np.hstack([left, right]).reshape(-1, left.shape[1])
+
+
+def _legs(joints: Array) -> Array:
+    return np.hstack([joints[:, LEFT_LEG_JOINTS], joints[:, RIGHT_LEG_JOINTS]])
+
+
+def _length(pairs: Array) -> Array:
+    return np.sqrt((pairs * pairs) @ np.ones((2, 1)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from actors.body.kinematics import Transform, sensor_poses
 from ducksim import mujoco_model
 from ducksim.bus.emulator import EmulatedBus
-from ducksim.physics import DuckBody, Physics
+from ducksim.physics import TICK_S, DuckBody, Physics
 from ducksim.world.lockstep_scheduler import LockstepScheduler
 from ducksim.world.settings import WorldSettings
 from protocols import bus_faults, dynamixel, world
@@ -36,7 +36,15 @@ class SimulatedRobot:
 
     def actuate(self) -> None:
         # A held duck ignores its servo goals, so that it stays in the standing pose.
-        self.body.drive(self.bus.goals, self.bus.gains, not self.body.held and self.bus.torques)
+        bus = self.bus
+        torques = not self.body.held and bus.torques
+        self.body.drive(bus.goals, bus.gains, torques, bus.current_limits_ma)
+        self.body.servos.resting_volts[:] = bus.battery.volts
+
+    def finish_tick(self) -> None:
+        """Call it after each tick of the physics."""
+        self.sense()
+        self.bus.draw_power(self.body.servos.battery_a.item(), TICK_S)
 
     def sense(self) -> None:
         body = self.body
@@ -55,7 +63,7 @@ class World:
     """Every duck begins standing, with its trunk fixed in place ("held") and its torque off."""
 
     def __init__(self, settings: WorldSettings) -> None:
-        self.physics = Physics(settings.names)
+        self.physics = Physics(settings.names, seed=settings.seed)
         self.scheduler = LockstepScheduler()
         self.sounds = deque[world.PlayedSound](maxlen=MAX_SOUNDS)
         self.robots = {
@@ -136,7 +144,7 @@ class World:
             robot.actuate()
         self.physics.step()
         for robot in self.robots.values():
-            robot.sense()
+            robot.finish_tick()
 
 
 def pose_of(body: DuckBody) -> world.DuckPose:

@@ -14,6 +14,11 @@ HEAD = slice(51, 55)
 BODY = slice(57, 60)
 """The trunk's z, roll and pitch. Elements 55, 56 and 60 are its x, y and yaw, and stay zero."""
 
+# Within an action, or within POSITIONS, VELOCITIES or LAST_ACTION.
+LEFT_LEG_JOINTS = slice(0, 5)
+HEAD_JOINTS = slice(5, 9)
+RIGHT_LEG_JOINTS = slice(9, 14)
+
 OBS = "obs"
 ACTIONS = "actions"
 STATE_IN = ("h_in", "c_in")

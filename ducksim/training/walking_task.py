@@ -1,0 +1,164 @@
+"""The walking task: random commands and shoves, and the reward for following and surviving them."""
+
+from math import tau
+
+import numpy as np
+from numpy.typing import NDArray
+
+from actors.robot.policy import observation_layout as layout
+from ducksim.policies import gait
+from ducksim.servo import TICK_S, TORQUE_NM_PER_A, Array
+from ducksim.training.duck_batch import HOME_ANGLES, DuckBatch, Indices
+from ducksim.training.policy_interface import PolicyInterface
+
+TWIST_RANGE = np.array([(-0.15, -0.1, -1.2), (0.35, 0.1, 1.2)])
+HEAD_RANGE = np.array([(-0.2, -0.5, -1.0, -0.3), (0.2, 1.0, 1.0, 0.3)])
+TRAINED_TWIST_RANGE = np.array([(-0.3, -0.13, -1.4), (0.42, 0.13, 1.4)])
+"""Wider than the range to follow. Recovering from a shove needs fast steps, backward above all."""
+SHOVE_SPEEDS = (0.2, 0.75)
+TWIST_UNIT = np.array([0.1, 0.08, 0.6])
+"""Errors of these sizes cost the same."""
+STANDING_HEIGHT_M = 0.115
+MIN_FEET_APART_M = 0.055
+FALLEN_GRAVITY_Z = -0.85
+FALLEN_HEIGHT_M = 0.075
+RECOVERY_S = 0.8
+ALIVE_REWARD = 3.0
+
+_LEGS = np.r_[layout.LEFT_LEG_JOINTS, layout.RIGHT_LEG_JOINTS]
+_HIP_YAWS = [layout.LEFT_LEG_JOINTS.start, layout.RIGHT_LEG_JOINTS.start]
+
+
+class WalkingTask:
+    """`difficulty` goes from 0 to 1. It brings in the shoves, the head and the costs of style.
+
+    If they are there from the start, the easiest policy to find is to stand still.
+    """
+
+    def __init__(self, ducks: DuckBatch) -> None:
+        self.ducks = ducks
+        self.interface = PolicyInterface(ducks)
+        self.difficulty = 1.0
+        self.since_shove_s = np.zeros(ducks.count)
+        self.fast_error = np.zeros((ducks.count, 3))
+        """The velocity less the twist, averaged over about a step."""
+        self.slow_error = np.zeros((ducks.count, 3))
+        """The same, averaged over about a stride."""
+        self.odometry_error = np.zeros((ducks.count, 2))
+        """The mean velocity of the soles' lowest corner, which odometry takes to be still."""
+        self._action_change = np.zeros((ducks.count, layout.ACTION_LEN))
+        self._choose_twists(ducks.everyone)
+
+    @property
+    def fallen(self) -> NDArray[np.bool_]:
+        return (self.ducks.gravity[:, 2] > FALLEN_GRAVITY_Z) | (self.ducks.height < FALLEN_HEIGHT_M)
+
+    @property
+    def recovered(self) -> Array:
+        """Rises from 0 at a shove to 1. Until then, precision and style count for less."""
+        return np.minimum(self.since_shove_s / RECOVERY_S, 1) ** 2
+
+    @property
+    def foot_heights(self) -> Array:
+        heights: Array = self.ducks.sole_corners[..., 2].min(axis=2)
+        return heights
+
+    def reset(self, ducks: Indices) -> None:
+        self.ducks.reset(ducks)
+        self.interface.restart(ducks)
+        for array in (self.since_shove_s, self.fast_error, self.slow_error, self.odometry_error):
+            array[ducks] = 0
+        self._choose_twists(ducks)
+
+    def step(self, action: Array) -> None:
+        ducks = self.ducks
+        self._action_change = action - self.interface.obs[:, layout.LAST_ACTION]
+        self.interface.act(action)
+        self.since_shove_s += TICK_S
+        error = ducks.velocity - self.interface.obs[:, layout.TWIST]
+        self.fast_error += (0.2, 0.12, 0.15) * (error - self.fast_error)
+        self.slow_error += 0.06 * (error - self.slow_error)
+        velocities = ducks.sole_velocity.reshape(ducks.count, -1, 3)
+        heights = ducks.sole_corners[..., 2].reshape(ducks.count, -1)
+        lowest = (heights - velocities[..., 2] * TICK_S / 2).argmin(axis=1)
+        sliding = ducks.along_heading(velocities[ducks.everyone, lowest])
+        self.odometry_error += 0.06 * (sliding - self.odometry_error)
+
+    def disturb(self) -> None:
+        """Give some ducks a new command or a shove."""
+        random = self.ducks.random
+        self._choose_twists(self._pick(every_s=3))
+        for command, limits in (
+            (self.interface.head, HEAD_RANGE),
+            (self.interface.pose, gait.POSE_RANGE),
+        ):
+            chosen = self._pick(every_s=2)
+            values = random.uniform(*limits, (len(chosen), command.shape[1]))
+            # Owners hold a stick at its end far more often than a uniform draw would.
+            values = (1.3 * values).clip(*limits)
+            command[chosen] = self.difficulty * values * (random.random((len(chosen), 1)) < 0.6)
+
+        # Half of the ducks are seldom shoved, and so have the time to learn precision.
+        chosen = self._pick(every_s=np.where(self.ducks.everyone % 2, 0.5, 8))
+        chosen = chosen[self.since_shove_s[chosen] > 1.5 * RECOVERY_S]
+        speeds = self.difficulty * random.uniform(*SHOVE_SPEEDS, len(chosen))
+        self.ducks.shove(chosen, speeds, random.uniform(0, tau, len(chosen)))
+        self.since_shove_s[chosen] = 0
+
+    def rewards(self) -> dict[str, Array]:
+        """The terms of the last tick's reward. They hold for any policy."""
+        ducks = self.ducks
+        obs = self.interface.obs
+        style = self.difficulty * (0.3 + 0.7 * self.recovered)
+        offsets = ducks.servos.angles - HOME_ANGLES
+        pose = gait.followed_pose(obs)
+        lean = gait.lean_error(ducks.gravity, pose)
+
+        at_rest = 1 - gait.command_effort(obs[:, layout.TWIST])[:, 0]
+        at_rest *= self.difficulty * (2 * self.since_shove_s - 2).clip(0, 1)
+        motion = _squared(ducks.servos.speeds[:, _LEGS]) + 3 * _squared(ducks.gyro)
+        height_error = ducks.height - STANDING_HEIGHT_M - pose[:, 0]
+
+        sole_speeds = np.linalg.norm(ducks.sole_velocity[..., :2].mean(axis=2), axis=2)
+        left, right = ducks.sole_corners.mean(axis=2).swapaxes(0, 1)
+        feet_apart = ducks.along_heading(left - right)[:, 1]
+        torques = TORQUE_NM_PER_A * ducks.servos.current_a[:, _LEGS]
+        tracking = _soft_abs(self.fast_error / TWIST_UNIT, 0.3).sum(axis=1)
+        precision = np.exp(-np.sqrt(_squared(self.slow_error / TWIST_UNIT)) / 0.4)
+        return {
+            "alive": np.full(ducks.count, ALIVE_REWARD),
+            "tracking": -0.6 * (0.4 + 0.6 * self.recovered) * tracking,
+            "precision": 1.5 * self.difficulty * precision,
+            "stillness": -0.5 * at_rest * np.sqrt(motion + 0.01).clip(0, 3),
+            "pose": -at_rest * (60 * np.abs(height_error) + 6 * np.sqrt(_squared(lean))),
+            "level": -8 * _squared(lean) - 0.02 * style * _squared(ducks.gyro[:, :2]),
+            "slip": -1.5 * style * (sole_speeds * (self.foot_heights < 0.001)).sum(axis=1),
+            "odometry": -15 * style * self.recovered * np.sqrt(_squared(self.odometry_error)),
+            "posture": -1.5 * _squared(offsets[:, _HIP_YAWS]) - 0.2 * _squared(offsets[:, _LEGS]),
+            # The model lets one leg pass through the other, which a robot's cannot.
+            "crossing": -60 * np.maximum(MIN_FEET_APART_M - feet_apart, 0),
+            "smoothness": -0.08 * style * _squared(self._action_change[:, _LEGS]),
+            "heat": -style * _squared(torques),
+        }
+
+    def _pick(self, every_s: float | Array) -> Indices:
+        return np.flatnonzero(self.ducks.random.random(self.ducks.count) < TICK_S / every_s)
+
+    def _choose_twists(self, ducks: Indices) -> None:
+        random = self.ducks.random
+        count = len(ducks)
+        twists = random.uniform(*TRAINED_TWIST_RANGE, (count, 3)) * (0.6 + 0.4 * self.difficulty)
+        twists *= random.random((count, 3)) < 0.65  # Often only one or two axes.
+        scales = random.choice([0, 0.35, 1], (count, 1), p=[0.2, 0.15, 0.65])
+        self.interface.twist[ducks] = scales * twists
+
+
+def _squared(rows: Array) -> Array:
+    """Each row's squared length."""
+    lengths: Array = np.einsum("ij,ij->i", rows, rows)
+    return lengths
+
+
+def _soft_abs(values: Array, width: float) -> Array:
+    """Rounded at zero, but with a slope however far off, which a bell curve lacks."""
+    return np.sqrt(values * values + width * width) - width
