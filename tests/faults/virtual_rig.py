@@ -13,12 +13,13 @@ from functools import partial
 from actors.robot import halt_latch
 from ducklib.files import replace_file
 from ducksim.physics import TICK_S
+from ducksim.virtual.workers import InlineIo
 from protocols.services import ROBOTD
 from protocols.session import Peer
 from protocols.system import PairingPin
 from protocols.via_and_priority import Priority, Via
 from tests.faults.links import Link, SocketLink
-from tests.support.virtual_robot import InlineIo, VirtualControl, VirtualRobot, VirtualSocket
+from tests.support.virtual_robot import VirtualControl, VirtualRobot, VirtualSocket
 from transports.ble.pin_gate import PinGate
 from transports.ble.pin_lockout import PinLockout
 from transports.ble.session import PhoneSession

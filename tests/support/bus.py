@@ -11,43 +11,33 @@ from actors.robot.bus.driver import ServoBus
 from actors.robot.bus_data import Drive
 from ducksim.bus.baud import line_baud
 from ducksim.bus.emulator import EmulatedBus
-from protocols.dynamixel import BAUD
+from ducksim.virtual.serial_port import InMemoryPort
 from protocols.robot_settings import BusSettings
 
 TICK_S = 0.02
 
 
-class InMemoryPort:
-    """Replaces `SerialPort` with direct calls to an emulator. Waits only add to `waited_s`."""
+class ObservedPort(InMemoryPort):
+    """Keeps what was sent, and can be unplugged. Waits only add to `waited_s`."""
 
     def __init__(self, emulator, clock):
-        self.emulator = emulator
-        self.clock = clock
+        super().__init__(emulator, clock)
         self.plugged = True
         self.waited_s = 0.0
         self.sent = []
-        self.incoming = b""
-        self.baud = BAUD
 
     def open(self):
         self._check_plugged()
-        self.baud = BAUD
-
-    def close(self):
-        self.incoming = b""
-
-    def set_baud(self, baud):
-        self.baud = baud
+        super().open()
 
     def send(self, data):
         self._check_plugged()
         self.sent.append(data)
-        self.incoming += self.emulator.receive(data, self.clock(), self.baud)
-        return len(data)
+        return super().send(data)
 
     def receive(self, wait_s):
         self._check_plugged()
-        data, self.incoming = self.incoming, b""
+        data = super().receive(wait_s)
         self.waited_s += 0 if data else wait_s
         return data
 
@@ -104,7 +94,7 @@ class BusRig:
             self.settings = BusSettings(port=str(pty), **settings)
         else:
             self.pty = None
-            self.port = InMemoryPort(self.emulator, lambda: self.now)
+            self.port = ObservedPort(self.emulator, lambda: self.now)
             self.settings = BusSettings(**settings)
         self.bus = ServoBus(self.settings, self.port)
 

@@ -1,93 +1,51 @@
-"""Runs all of robotd except its unix socket in virtual time, on the simulator's physics."""
+"""Adds to ducksim's VirtualRobot what tests need: several callers, events and process faults."""
 
-import itertools
 import json
 import math
-from dataclasses import replace
 
-from actors.robot import halt_latch
-from actors.robot.actor import ControlActor
-from actors.robot.blackbox.writer import WriterActor
-from actors.robot.bus.driver import ServoBus
-from actors.robot.sound_and_latch_worker import IoActor
-from actors.runtime.base_actor import BaseActor
 from actors.runtime.dispatch import handles
-from actors.runtime.launch_context import Launch
 from actors.runtime.rpc_messages import ServiceRequest
-from ducksim import policies
-from ducksim.bus.emulator import EmulatedBus
 from ducksim.launcher.power_switch import clear_runtime_files
-from ducksim.physics import TICK_S, Physics
-from ducksim.world.world import SimulatedRobot
-from protocols import rpc, state, table
-from protocols.access import Account
-from protocols.errors import Code, RpcError, UnreachableError
-from protocols.robot_settings import RobotSettings
-from protocols.services import ROBOTD, Layout, Worker
+from ducksim.physics import TICK_S
+from ducksim.virtual import robot, workers
+from ducksim.virtual.client import VirtualClient
+from protocols import state, table
+from protocols.errors import RpcError
+from protocols.services import ROBOTD
 from protocols.system import Countdown
 from protocols.world import Injection
-from tests.support.bus import InMemoryPort
+from tests.support.bus import ObservedPort
 from tests.support.callers import caller
 from tests.support.virtual_system import VirtualSystem
-from transports.rpc.session import PeerChannel
-from transports.unix.call_router import SocketServer
 
 
-class VirtualControl(ControlActor):
-    """The control actor on an in-memory serial line. It first ticks `boot_s` after it starts.
+class VirtualControl(workers.VirtualControl):
+    """It first ticks `boot_s` after it starts."""
 
-    The most recently started VirtualRobot sets both attributes.
-    """
-
-    line = None
     boot_s = 0.0
 
     def on_start(self):
         self._booted_at = self.now() + self.boot_s
         super().on_start()
 
-    def open_bus(self):
-        return ServoBus(self.settings.bus, self.line)
-
     def send_after(self, delay_s, message):
         super().send_after(max(delay_s, self._booted_at - self.now()), message)
 
 
-class InlineIo(IoActor):
-    """The I/O worker without its event loop and thread, which cannot run in virtual time."""
-
-    _receive = BaseActor._receive
-
-    def on_start(self):
-        self.loop.close()
-        super().on_start()
-
-    def _on_save_halt(self, request):
-        self.reply(request, halt_latch.write(self.launch.layout, request.halted_by))
-
-
-class InlineWriter(WriterActor):
-    def on_start(self):
-        """It runs in the test's process, so it must not lower that process's priority."""
-
-
-class VirtualSocket(SocketServer):
-    """The real socket server. Calls to other services only go into `requests` and `streams`."""
+class VirtualSocket(workers.VirtualSocket):
+    """Calls to other services go into `requests` and `streams`, and configd answers."""
 
     configd_is_down = False
 
     def on_start(self):
         self.requests = []
         self.streams = {}
-        self._own_client = None
         super().on_start()
 
     def request(self, method, params, on_reply, timeout_s=None):
         if method.service != ROBOTD:
             self.requests.append(method.name)
-            return
-        self._own_client = self._own_client or VirtualClient(self)
-        self._own_client.send(method.name, {}, on_reply)
+        super().request(method, params, on_reply, timeout_s)
 
     def subscribe(self, method, params, on_event):
         self.streams[method.name] = on_event
@@ -96,7 +54,7 @@ class VirtualSocket(SocketServer):
     def on_service_request(self, request):
         self.requests.append(request.method)
         if self.configd_is_down:
-            self.reply(request, UnreachableError(Code.INTERNAL, "configd is down"))
+            super().on_service_request(request)
         else:
             self.reply(request, Countdown(in_seconds=0))
             self.on_power_off()
@@ -105,72 +63,31 @@ class VirtualSocket(SocketServer):
         """A test may replace this."""
 
 
-class VirtualClient(PeerChannel):
-    """One connection to a VirtualSocket. Events go into `events`, as `(name, params)`."""
+class VirtualRobot(robot.VirtualRobot):
+    """It subscribes to `robot.state`, and keeps every event."""
 
-    def __init__(self, socket, peer=None, events=None):
-        self._events = events
-        self._on_reply = {}
-        self._ids = itertools.count()
-        account = Account(1, 1000, "tester", frozenset(), frozenset(), privileged=True)
-        self.session = socket.open_session(account, self)
-        if peer:
-            self.send("peer.declare", peer.model_dump(), lambda _: None)
-
-    def send(self, method, params, on_reply=None):
-        request_id = next(self._ids) if on_reply else None
-        if on_reply:
-            self._on_reply[request_id] = on_reply
-        self.session.feed(rpc.request_line(request_id, method, json.dumps(params).encode()))
-
-    def write(self, line):
-        message = rpc.parse_reply(line)
-        if isinstance(message, rpc.Request):
-            self._events.append((message.method, message.params))
-        else:
-            self._on_reply.pop(message.id)(message.error or message.result)
-
-
-class VirtualRobot:
-    """It starts with torque off, held upright. `settings` are tables of robotd.toml."""
+    port_class = ObservedPort
+    system_class = VirtualSystem
+    socket_class = VirtualSocket
+    control_class = VirtualControl
 
     def __init__(self, root, seed=0, **settings):
-        settings["policy"] = {"folder": str(policies.FOLDER), **settings.get("policy", {})}
-        settings.setdefault("black_box", {"enabled": False})  # Saving a file is slow.
-        self.settings = RobotSettings.model_validate_json(json.dumps(settings))
-        self.layout = Layout(root)
-        self.physics = Physics()
-        self.body = self.physics.ducks["duck-1"]
-        self.robot = SimulatedRobot(self.body, EmulatedBus(seed))
-        self.body.hold()
-        self.robot.sense()
         self.me = caller()
-        self.line = InMemoryPort(self.robot.bus, lambda: self.physics.time)
-        self.start_robotd()
+        super().__init__(root, seed, **settings)
 
     def start_robotd(self):
-        VirtualControl.line = self.line
         VirtualControl.boot_s = 0.0
-        workers = (
-            Worker("socket", f"{__name__}.VirtualSocket"),
-            Worker("io", f"{__name__}.InlineIo"),
-            Worker("writer", f"{__name__}.InlineWriter", on_demand=True),
-            Worker("control", f"{__name__}.VirtualControl"),
-        )
-        service = replace(ROBOTD, workers=workers)
-        self.system = VirtualSystem(Launch(service, self.layout, self.settings), self.physics.time)
-        self.connect()
+        super().start_robotd()
 
     def reboot(self):
         clear_runtime_files(self.layout)
         self.start_robotd()
 
     def connect(self):
-        """Call it again after the socket actor has been restarted."""
         self.socket = self.system.actor("socket")
         self._clients = {}
         self._events = []
-        self._subscriber = VirtualClient(self.socket, events=self._events)
+        self._subscriber = VirtualClient(self.socket, on_event=self._events.append)
         self._subscriber.send("robot.subscribe", {}, lambda _: None)
 
     def disconnect_all(self):
@@ -179,12 +96,8 @@ class VirtualRobot:
 
     def _client(self, who):
         if who not in self._clients:
-            self._clients[who] = VirtualClient(self.socket, who.peer, self._events)
+            self._clients[who] = VirtualClient(self.socket, who.peer, self._events.append)
         return self._clients[who]
-
-    @property
-    def controller(self):
-        return self.system.actor("control").controller
 
     def stand(self):
         self.run(0.1)
@@ -223,11 +136,11 @@ class VirtualRobot:
         self.system.kill(self.system.actor("control").pid)
 
     def events(self, name):
-        return [params for event, params in self._events if event == name]
+        return [event.params for event in self._events if event.method == name]
 
     @property
     def state(self):
-        return next(p for event, p in reversed(self._events) if event == state.STATE.name)
+        return next(e.params for e in reversed(self._events) if e.method == state.STATE.name)
 
     @property
     def limits(self):
@@ -236,13 +149,6 @@ class VirtualRobot:
     @property
     def health(self):
         return self.call("robot.health")
-
-    def run(self, seconds):
-        for _ in range(round(seconds / TICK_S)):
-            self.system.advance(TICK_S)
-            self.robot.actuate()
-            self.physics.step()
-            self.robot.sense()
 
     def until(self, condition, within_s=30):
         for _ in range(round(within_s / TICK_S)):

@@ -1,119 +1,34 @@
-"""Runs real actor classes in one process and in virtual time."""
+"""Runs real actor classes in virtual time, where a test can freeze them."""
 
-import heapq
-import itertools
-import pickle
-from typing import Any
-
-from thespian import actors as thespian
-from thespian.actors import ActorAddress
-
-from actors.runtime import lifecycle_messages, thespian_transport
-from actors.runtime.actor import BaseActor
-from actors.runtime.class_loader import resolve
-from actors.runtime.launch_context import Launch
-from actors.runtime.supervisor import Supervisor
-from protocols.actor_messages import Message
+from ducksim.virtual import system
 
 
-class VirtualSystem:
-    """A supervisor and its workers. Messages are pickled, as between real processes."""
-
-    def __init__(self, launch: Launch, now: float = 0.0) -> None:
-        self.now = now
-        self.notices: list[str] = []
+class VirtualSystem(system.VirtualSystem):
+    def __init__(self, launch, now=0.0):
+        self.notices = []
         """What the supervisor has told systemd."""
-        self._queue: list[tuple[float, int, int, int, bytes]] = []
-        self._order = itertools.count()
-        self._pids = itertools.count(1)
-        self._actors: dict[int, BaseActor[Any]] = {}
-        self._frozen: dict[int, list[tuple[int, object]]] = {}
+        self._frozen = {}
         """For each frozen pid, the messages that wait for it, with their senders."""
-        self.supervisor = Supervisor(self.notices.append, self.kill)
-        self._adopt(self.supervisor)
-        self.post(self.supervisor.pid, lifecycle_messages.Start(launch, "supervisor"))
-        self.advance(0)
+        super().__init__(launch, now)
 
-    def actor(self, role: str) -> Any:
-        """The live worker in a role, or None."""
-        return next((a for a in self._actors.values() if getattr(a, "role", None) == role), None)
+    def on_notice(self, notice):
+        self.notices.append(notice)
 
-    def tell(self, role: str, message: Message) -> None:
-        self.post(self.actor(role).pid, message)
-
-    @property
-    def ended(self) -> bool:
-        return self.supervisor.pid not in self._actors
-
-    def stop(self) -> None:
-        self.post(self.supervisor.pid, lifecycle_messages.Stop())
-
-    def kill(self, pid: int) -> None:
-        if self._actors.pop(pid, None):
-            self.post(self.supervisor.pid, thespian.ChildActorExited(_address(pid)))
-
-    def freeze(self, pid: int) -> None:
+    def freeze(self, pid):
         self._frozen.setdefault(pid, [])
 
-    def is_alive(self, pid: int) -> bool:
-        return pid in self._actors
-
-    def is_frozen(self, pid: int) -> bool:
+    def is_frozen(self, pid):
         return pid in self._frozen
 
-    def thaw(self) -> None:
+    def thaw(self):
         frozen = self._frozen
         self._frozen = {}
         for pid, messages in frozen.items():
             for sender, message in messages:
                 self.post(pid, message, sender)
 
-    def advance(self, seconds: float) -> None:
-        end = self.now + seconds
-        while self._queue and self._queue[0][0] <= end:
-            due, _, pid, sender, data = heapq.heappop(self._queue)
-            self.now = max(self.now, due)
-            message = pickle.loads(data)
-            if isinstance(message, thespian.ActorExitRequest):
-                self.kill(pid)
-            elif pid in self._frozen:
-                self._frozen[pid].append((sender, message))
-            elif pid in self._actors:
-                self._actors[pid].receiveMessage(message, _address(sender))
-        self.now = max(self.now, end)
-
-    def post(self, pid: int, message: object, sender: int = 0, delay_s: float = 0.0) -> None:
-        entry = (self.now + delay_s, next(self._order), pid, sender, pickle.dumps(message))
-        heapq.heappush(self._queue, entry)
-
-    def create(self, actor_class: str) -> ActorAddress:
-        return self._adopt(resolve(actor_class)())
-
-    def _adopt(self, actor: BaseActor[Any]) -> ActorAddress:
-        actor.pid, actor.clock = next(self._pids), lambda: self.now
-        self._actors[actor.pid] = actor
-        thespian_transport.attach(actor, _Process(self, actor.pid))
-        return _address(actor.pid)
-
-
-def _address(pid: int) -> ActorAddress:
-    return ActorAddress(str(pid))
-
-
-class _Process:
-    """What Thespian's Actor expects of the runtime under it."""
-
-    def __init__(self, system: VirtualSystem, pid: int) -> None:
-        self.address = _address(pid)
-        self._system, self._pid = system, pid
-
-    def actor_send(self, to: ActorAddress, message: object) -> None:
-        if self._system.is_alive(self._pid):
-            self._system.post(int(to.addressDetails), message, self._pid)
-
-    def wakeupAfter(self, period_s: float, payload: object) -> None:
-        wakeup = thespian.WakeupMessage(period_s, payload)
-        self._system.post(self._pid, wakeup, self._pid, period_s)
-
-    def createActor(self, actor_class: str, *_: object) -> ActorAddress:
-        return self._system.create(actor_class)
+    def _deliver(self, pid, message, sender):
+        if pid in self._frozen:
+            self._frozen[pid].append((sender, message))
+        else:
+            super()._deliver(pid, message, sender)

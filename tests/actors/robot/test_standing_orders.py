@@ -3,8 +3,9 @@
 import pytest
 
 from actors.robot import halt_latch
+from ducksim.virtual.client import VirtualClient
 from tests.support.callers import caller
-from tests.support.virtual_robot import VirtualClient, VirtualRobot, VirtualSocket
+from tests.support.virtual_robot import VirtualRobot, VirtualSocket
 
 
 def kill_control(duck):

@@ -1,0 +1,65 @@
+"""robotd's workers, less their devices, sockets and threads, which cannot run in virtual time."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from actors.robot import halt_latch
+from actors.robot.actor import ControlActor
+from actors.robot.blackbox.writer import WriterActor
+from actors.robot.bus.driver import ServoBus
+from actors.robot.sound_and_latch_worker import IoActor
+from actors.runtime.base_actor import BaseActor
+from actors.runtime.dispatch import handles
+from actors.runtime.rpc_messages import ServiceRequest
+from ducksim.virtual.client import OnReply, VirtualClient
+from ducksim.virtual.serial_port import InMemoryPort
+from protocols.errors import Code, UnreachableError
+from protocols.method import AnyMethod
+from protocols.services import ROBOTD
+from transports.unix.call_router import SocketServer
+
+
+class VirtualControl(ControlActor):
+    line: ClassVar[InMemoryPort]
+    """That of the most recently started VirtualRobot."""
+
+    def open_bus(self) -> ServoBus:
+        return ServoBus(self.settings.bus, self.line)
+
+
+class InlineIo(IoActor):
+    """The I/O worker without its event loop and thread."""
+
+    _receive = BaseActor._receive
+
+    def on_start(self) -> None:
+        self.loop.close()
+        super().on_start()
+
+    def _on_save_halt(self, request: halt_latch.SaveHalt) -> None:
+        self.reply(request, halt_latch.write(self.launch.layout, request.halted_by))
+
+
+class InlineWriter(WriterActor):
+    def on_start(self) -> None:
+        """It shares its process, so it must not lower that process's priority."""
+
+
+class VirtualSocket(SocketServer):
+    """The real socket server, on a board where no other service runs."""
+
+    _own_client: VirtualClient | None = None
+
+    def request(
+        self, method: AnyMethod, params: Any, on_reply: OnReply, timeout_s: float | None = None
+    ) -> None:
+        if method.service == ROBOTD:
+            self._own_client = self._own_client or VirtualClient(self)
+            self._own_client.send(method.name, {}, on_reply)
+
+    def subscribe(self, method: AnyMethod, params: Any, on_event: Callable[[Any], None]) -> None:
+        """No stream ever has an event."""
+
+    @handles(ServiceRequest)
+    def on_service_request(self, request: ServiceRequest) -> None:
+        self.reply(request, UnreachableError(Code.INTERNAL, "no other service is running"))
