@@ -1,4 +1,4 @@
-"""The simulated depth sensor: it casts one ray per zone at the arena, the ball and other ducks.
+"""The simulated depth sensor: it casts one ray per zone at the scene and the other ducks.
 
 Creating `dev/tof.absent` in a duck's folder removes the sensor. `dev/tof.stale` stops its frames.
 """
@@ -9,16 +9,19 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from actors.body.depth_zone_directions import BEAMS
 from actors.body.kinematics import Transform
 from actors.body.rotations import rotate, subtract
 from actors.sensors.depth.backend import Reading, Sensor, SensorError
 from actors.sensors.depth.settings import SensorSettings
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
-from ducksim import mujoco_model
 from protocols import tof, world
 from protocols.base_models import NoParams, Vector
 from protocols.errors import RpcError
+from protocols.method import Method, R
 from protocols.services import WORLD, Layout
 
 Sphere = tuple[Vector, float]
@@ -38,6 +41,7 @@ class SimulatedSensor(Sensor):
         self._absent = fault_file(layout, "absent")
         self._stale = fault_file(layout, "stale")
         self._due_at = 0.0
+        self._geometry: world.Geometry | None = None
 
     def find(self) -> str:
         if self._absent.exists():
@@ -50,46 +54,74 @@ class SimulatedSensor(Sensor):
         while self._stale.exists():
             await asyncio.sleep(1 / tof.HZ)
         self.find()
-        replies = asyncio.Queue[world.Scene | RpcError]()
-        self._world.call(world.SCENE, NoParams(), replies.put_nowait)
-        scene = await replies.get()
-        if isinstance(scene, RpcError):
-            raise SensorError(str(scene))
-        return _measure_scene(scene, self.layout.root.name)
+        self._geometry = self._geometry or await self._call(world.GEOMETRY)
+        return _measure_scene(self._geometry, await self._call(world.SCENE), self.layout.root.name)
 
     def close(self) -> None:
         self._world.close()
 
+    async def _call(self, method: Method[NoParams, R]) -> R:
+        replies = asyncio.Queue[R | RpcError]()
+        self._world.call(method, NoParams(), replies.put_nowait)
+        reply = await replies.get()
+        if isinstance(reply, RpcError):
+            raise SensorError(str(reply))
+        return reply
 
-def _measure_scene(scene: world.Scene, duck: str) -> Reading:
+
+def _measure_scene(geometry: world.Geometry, scene: world.Scene, duck: str) -> Reading:
     """Each other duck is modelled as two spheres, its trunk and its head."""
-    spheres = [(scene.ball.position, mujoco_model.BALL_RADIUS)]
+    spheres = [
+        (at.position, ball.radius) for at, ball in zip(scene.balls, geometry.balls, strict=True)
+    ]
     for name, other in scene.ducks.items():
         if name != duck:
             head = Transform(other.camera.pos, other.camera.quat).outward(_HEAD_FROM_CAMERA)
             spheres += [(other.trunk.pos, _BODY_RADIUS), (head, _BODY_RADIUS)]
     sensor = scene.ducks[duck].tof
-    return measure(Transform(sensor.pos, sensor.quat), spheres)
+    return measure(geometry, Transform(sensor.pos, sensor.quat), spheres)
 
 
-def measure(sensor: Transform, spheres: Iterable[Sphere] = ()) -> Reading:
+def measure(geometry: world.Geometry, sensor: Transform, spheres: Iterable[Sphere] = ()) -> Reading:
+    rays = [rotate(sensor.quat, beam) for beam in BEAMS]
+    boxes = (*geometry.outer_walls, *geometry.walls, *geometry.boxes)
+    to_boxes = _cast_at_boxes(sensor.pos, np.array(rays), boxes).tolist()
     near = [(subtract(centre, sensor.pos), radius) for centre, radius in spheres]
-    ranges_mm = [1000 * _cast(sensor.pos, rotate(sensor.quat, beam), near) for beam in BEAMS]
+    ranges_mm = [
+        1000 * min(to_box, _cast_at_floor_and_spheres(sensor.pos, ray, near))
+        for ray, to_box in zip(rays, to_boxes, strict=True)
+    ]
     return Reading(
         tuple(round(mm) if mm <= tof.RANGE_MM else 0 for mm in ranges_mm),
         tuple(tof.VALID if mm <= tof.RANGE_MM else tof.EMPTY for mm in ranges_mm),
     )
 
 
-def _cast(origin: Vector, ray: Vector, spheres: Sequence[Sphere]) -> float:
+def _cast_at_boxes(
+    origin: Vector, rays: NDArray[np.float64], boxes: Sequence[world.Box]
+) -> NDArray[np.float64]:
+    """Each ray's distance to the first box that it hits, by the slab method."""
+    table = np.array([(*box.centre, *box.size, box.yaw) for box in boxes]).T[..., None]
+    centres, half_sizes = table[:3], table[3:6] / 2
+    cos, sin = np.cos(table[6]), np.sin(table[6])
+
+    def in_box_frames(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
+        x, y, z = vectors
+        return np.array(np.broadcast_arrays(x * cos + y * sin, y * cos - x * sin, z))
+
+    starts = in_box_frames(np.reshape(origin, (3, 1, 1)) - centres)
+    directions = in_box_frames(rays.T)
+    directions[directions == 0] = 1e-12
+    middles = -starts / directions
+    half_chords = half_sizes / np.abs(directions)
+    enters = np.maximum(0, (middles - half_chords).max(axis=0))
+    leaves = (middles + half_chords).min(axis=0)
+    return np.asarray(np.where(enters <= leaves, enters, np.inf).min(axis=0))
+
+
+def _cast_at_floor_and_spheres(origin: Vector, ray: Vector, spheres: Sequence[Sphere]) -> float:
     """The distance to the first thing hit. The spheres' centres are relative to `origin`."""
     nearest = -origin[2] / ray[2] if ray[2] < 0 else math.inf
-    for axis in (0, 1):
-        if ray[axis]:
-            wall = math.copysign(mujoco_model.ARENA_HALF_WIDTH, ray[axis])
-            distance = (wall - origin[axis]) / ray[axis]
-            if origin[2] + distance * ray[2] <= mujoco_model.WALL_HEIGHT:
-                nearest = min(nearest, distance)
     for (x, y, z), radius in spheres:
         along = x * ray[0] + y * ray[1] + z * ray[2]
         half_chord_squared = radius**2 - (x * x + y * y + z * z - along**2)

@@ -1,22 +1,16 @@
-"""Builds the MuJoCo model of the arena and the ducks in it. Lengths are in metres."""
+"""Builds the MuJoCo model of a scene and the ducks in it. Lengths are in metres."""
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from actors.body import dimensions
 from actors.body.joints import JOINTS
-from actors.body.rotations import add
+from actors.body.rotations import UP, about, add
+from ducksim.scenes import ARENA
 from protocols.base_models import Vector
+from protocols.scene_file import MAX_DUCKS, SceneFile, outer_walls
 
 STEP_S = 0.005
-ARENA_HALF_WIDTH = 2.0
-"""From the origin to the inner face of each wall."""
-WALL_HEIGHT = 0.4
-BALL_RADIUS = 0.035
-BALL_START = (0.0, 0.3)
-DUCK_STARTS = tuple((x, y) for x in (-1.0, -1.5) for y in (0.0, -0.6, 0.6, -1.2, 1.2))
-"""Each duck starts facing +x, and the ball is not in its path."""
-MAX_DUCKS = len(DUCK_STARTS)
 
 # The collision boxes of the trunk and the head, each as its centre and its half-size.
 TRUNK_BOX = (-0.008, 0.0, 0.003), (0.04, 0.032, 0.035)
@@ -29,12 +23,13 @@ _CHAIN_END_BOXES = (
     HEAD_BOX,
     (add(dimensions.RIGHT_FOOT, _SOLE_CENTRE), _SOLE_SIZE),
 )
-_WALL_HALF_DEPTH = 0.25
+_OUTER_WALL_THICKNESS = 0.5
+"""Far thicker than they are drawn, so that the hardest shove cannot push anything through."""
 _TORQUE_RANGE_NM = (-0.96, 0.96)
 _ALL_COLLISION_BITS = (1 << (MAX_DUCKS + 1)) - 1
 
 
-def build(names: Sequence[str]) -> str:
+def build(names: Sequence[str], scene: SceneFile = ARENA) -> str:
     """Returns the model as MJCF (MuJoCo's XML), with one duck for each of `names`.
 
     A duck's trunk is named `<name>`, and its links and servos are named `<name>/<joint>`.
@@ -44,23 +39,24 @@ def build(names: Sequence[str]) -> str:
     _add(root, "option", timestep=STEP_S)
     world = _add(root, "worldbody")
     servos = _add(root, "actuator")
-    _add_arena(world)
+    _add_scene(world, scene)
     for number, name in enumerate(names):
         _add_duck(world, servos, name, collision_bit=2 << number)
     return tostring(root, encoding="unicode")
 
 
-def _add_arena(world: Element) -> None:
+def _add_scene(world: Element, scene: SceneFile) -> None:
     _add(world, "geom", name="floor", type="plane", size=(0, 0, 0.1))
-    middle = ARENA_HALF_WIDTH + _WALL_HALF_DEPTH
-    length = middle + _WALL_HALF_DEPTH
-    for x, y in ((middle, 0), (-middle, 0), (0, middle), (0, -middle)):
-        size = (_WALL_HALF_DEPTH, length) if x else (length, _WALL_HALF_DEPTH)
-        _add(world, "geom", type="box", pos=(x, y, WALL_HEIGHT / 2), size=(*size, WALL_HEIGHT / 2))
-    ball = _add(world, "body", name="ball", pos=(*BALL_START, BALL_RADIUS))
-    _add(ball, "freejoint", name="ball")
+    geometry = scene.geometry()
+    for box in (*outer_walls(scene.floor, _OUTER_WALL_THICKNESS), *geometry.walls, *geometry.boxes):
+        half_size = tuple(length / 2 for length in box.size)
+        _add(world, "geom", type="box", pos=box.centre, size=half_size, quat=about(UP, box.yaw))
     rolling = {"condim": 6, "priority": 1, "friction": (0.5, 0.002, 0.0015)}
-    _add(ball, "geom", name="ball", type="sphere", size=BALL_RADIUS, mass=0.015, **rolling)
+    for number, ball in enumerate(scene.balls, 1):
+        name = f"ball-{number}"
+        body = _add(world, "body", name=name, pos=(*ball.position, ball.radius))
+        _add(body, "freejoint", name=name)
+        _add(body, "geom", name=name, type="sphere", size=ball.radius, mass=ball.mass_kg, **rolling)
 
 
 def _add_duck(world: Element, servos: Element, name: str, collision_bit: int) -> None:

@@ -1,4 +1,4 @@
-"""Simulates the ducks and the ball in MuJoCo. Time passes only in `Physics.step`."""
+"""Simulates the ducks and the balls in MuJoCo. Time passes only in `Physics.step`."""
 
 import os
 from collections.abc import Sequence
@@ -9,7 +9,9 @@ import numpy as np
 from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS, Angles
 from actors.body.rotations import UP, about, gravity_in, yaw_of
 from ducksim import mujoco_model
+from ducksim.scenes import ARENA
 from protocols.base_models import Quaternion, Vector
+from protocols.scene_file import SceneFile
 
 os.environ["MUJOCO_GL"] = "disable"  # Otherwise the import looks for a display.
 
@@ -38,6 +40,11 @@ class _FreeBody:
     def position(self) -> Vector:
         return tuple(self._qpos[:3].tolist())
 
+    @property
+    def quat(self) -> Quaternion:
+        """The rotation from the body's frame to the world's."""
+        return tuple(self._qpos[3:7].tolist())
+
     def shove(self, vx: float, vy: float) -> None:
         """Add to the velocity, in the world's frame."""
         self._qvel[:2] += vx, vy
@@ -48,8 +55,12 @@ class _FreeBody:
 
 
 class BallBody(_FreeBody):
+    def __init__(self, mj: mujoco.MjModel, data: mujoco.MjData, name: str) -> None:
+        super().__init__(mj, data, name)
+        self.radius = float(mj.geom(name).size[0])
+
     def place(self, x: float, y: float) -> None:
-        self._set_pose((x, y, mujoco_model.BALL_RADIUS))
+        self._set_pose((x, y, self.radius))
 
 
 class DuckBody(_FreeBody):
@@ -68,11 +79,6 @@ class DuckBody(_FreeBody):
         self._mouth = HOME[MOUTH]
         self._mouth_goal = HOME[MOUTH]
         self._held_at: tuple[Vector, float] | None = None
-
-    @property
-    def quat(self) -> Quaternion:
-        """The rotation from the trunk's frame to the world's."""
-        return tuple(self._qpos[3:7].tolist())
 
     @property
     def gyro(self) -> Vector:
@@ -148,16 +154,23 @@ def _with_mouth(values: list[float], mouth: float) -> tuple[float, ...]:
 
 
 class Physics:
-    """The arena. Each duck begins at its start position in the home pose, limp and not held."""
+    """A scene. Each duck begins at its start position in the home pose, limp and not held."""
 
-    def __init__(self, names: Sequence[str] = ("duck-1",)) -> None:
-        self.model = mujoco.MjModel.from_xml_string(mujoco_model.build(names))
+    def __init__(self, names: Sequence[str] = ("duck-1",), scene: SceneFile = ARENA) -> None:
+        self._scene = scene
+        self.model = mujoco.MjModel.from_xml_string(mujoco_model.build(names, scene))
         self.data = mujoco.MjData(self.model)
-        self.ball = BallBody(self.model, self.data, "ball")
+        numbers = range(1, len(scene.balls) + 1)
+        self.balls = [BallBody(self.model, self.data, f"ball-{number}") for number in numbers]
         self.ducks = {name: DuckBody(self.model, self.data, name) for name in names}
         for duck in self.ducks.values():
             duck.drive(HOME, torque=False)
         self.reset()
+
+    @property
+    def ball(self) -> BallBody:
+        """The first ball."""
+        return self.balls[0]
 
     @property
     def time(self) -> float:
@@ -165,9 +178,10 @@ class Physics:
 
     def reset(self) -> None:
         """Put everything back at its start. The time is not reset."""
-        self.ball.place(*mujoco_model.BALL_START)
-        for duck, start in zip(self.ducks.values(), mujoco_model.DUCK_STARTS, strict=False):
-            duck.place(*start)
+        for body, ball in zip(self.balls, self._scene.balls, strict=True):
+            body.place(*ball.position)
+        for duck, start in zip(self.ducks.values(), self._scene.ducks, strict=False):
+            duck.place(*start.position, start.yaw)
 
     def step(self, steps: int = STEPS_PER_TICK) -> None:
         """Advance by one control tick, or by the given number of 5 ms steps."""

@@ -15,7 +15,7 @@ from actors.config import tokens
 from actors.config.store import ConfigStore
 from actors.flock.membership_store import MembershipStore
 from ducksim import policies
-from ducksim.mujoco_model import DUCK_STARTS
+from ducksim.scenes import ARENA
 from ducksim.toml_defaults import write_defaults
 from ducksim.updates import sample_releases
 from ducksim.world.settings import servo_port
@@ -25,6 +25,7 @@ from protocols.file_parsing import DocumentError
 from protocols.flock_membership_record import Broker, Membership
 from protocols.media_settings import WebSettings
 from protocols.release import DAEMON
+from protocols.scene_file import SceneFile
 from protocols.services import ROBOTD, WORLD, Layout, Service
 from protocols.system import WELL_KNOWN_PIN
 
@@ -48,6 +49,7 @@ class Duck:
     """The flock's broker, as `mqtt://HOST:PORT`, if the simulation has one."""
     announce: bool = False
     """Whether the user asked for this duck to be announced on the LAN, by mDNS."""
+    scene: SceneFile = ARENA
 
     @property
     def name(self) -> str:
@@ -68,7 +70,7 @@ def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
     world_socket = Layout(duck.world_root).socket(WORLD)
     web_port = duck.base_port + duck.number - 1
     signalling_port = web_port + WebSettings().signalling_port - WebSettings().port
-    start_pose = [*DUCK_STARTS[duck.number - 1], 0.0]
+    start = duck.scene.ducks[duck.number - 1]
     return {
         "robotd": {
             # The timing limits are loose, because the simulated bus and the control loop slow down
@@ -102,7 +104,10 @@ def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
             }
         },
         "flockd": {
-            "member": {"clock": "ducksim.shared_clock.Clock", "start": start_pose},
+            "member": {
+                "clock": "ducksim.shared_clock.Clock",
+                "start": [*start.position, start.yaw],
+            },
             "discovery": {"announce": duck.announce},
         },
     }

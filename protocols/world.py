@@ -8,13 +8,18 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocols.base_models import Empty, NoParams, Params, Result, Vector
+from protocols.base_models import Empty, NoParams, Params, Quaternion, Result, Vector
 from protocols.bus_faults import BusFault
 from protocols.method import Effect, Method
 from protocols.services import WORLD
 from protocols.state import Frame
 
-Coordinate = Annotated[float, Field(ge=-1.9, le=1.9)]
+MAX_FLOOR_M = 20
+
+Coordinate = Annotated[float, Field(ge=-MAX_FLOOR_M / 2, le=MAX_FLOOR_M / 2)]
+Yaw = Annotated[float, Field(ge=-7, le=7)]
+Colour = tuple[int, int, int]
+"""Red, green and blue, from 0 to 255."""
 Speed = Annotated[float, Field(ge=-5, le=5)]
 
 
@@ -32,13 +37,17 @@ class DuckState(Result):
 
 class BallState(Result):
     position: Vector
+    quat: Quaternion = (1.0, 0.0, 0.0, 0.0)
+    """How it has rolled, as w, x, y, z."""
 
 
 class WorldState(Result):
     time: float
     """Simulated seconds, which pass more slowly than real ones on a busy host."""
     ducks: dict[str, DuckState]
-    ball: BallState
+    ball: BallState | None
+    """The first of `balls`, or null if there is none."""
+    balls: tuple[BallState, ...] = ()
 
 
 class DuckPose(Result):
@@ -51,9 +60,41 @@ class DuckPose(Result):
 
 
 class Scene(Result):
+    """The current pose of everything that moves. `world.geometry` has what does not change."""
+
     time: float
     ducks: dict[str, DuckPose]
-    ball: BallState
+    ball: BallState | None
+    """The first of `balls`, or null if there is none."""
+    balls: tuple[BallState, ...] = ()
+
+
+class Box(Result):
+    """A wall or a piece of furniture. It is fixed in place."""
+
+    centre: Vector
+    size: Vector
+    """Its whole length along its own x, y and z."""
+    yaw: float
+    colour: Colour
+
+
+class Ball(Result):
+    radius: float
+    colour: Colour
+
+
+class Geometry(Result):
+    """The shapes in the world. They stay the same while the simulator runs."""
+
+    floor_size: tuple[float, float]
+    """The floor's whole length along x and y. Its middle is the origin."""
+    outer_walls: tuple[Box, ...]
+    """The four walls around the floor, at +x, +y, -x and -y."""
+    walls: tuple[Box, ...]
+    boxes: tuple[Box, ...]
+    balls: tuple[Ball, ...]
+    """In the same order as `balls` in `world.state` and `world.scene`."""
 
 
 class Which(Params):
@@ -66,7 +107,12 @@ class Spot(Params):
 
 
 class Placement(Which, Spot):
-    yaw: Annotated[float, Field(ge=-7, le=7)] = 0.0
+    yaw: Yaw = 0.0
+
+
+class BallPlacement(Spot):
+    ball: Annotated[int, Field(ge=1)] = 1
+    """Which ball, counted from 1."""
 
 
 class Shove(Which):
@@ -113,12 +159,15 @@ class Sounds(Result):
 _ACTS = Effect.ACTS
 
 # fmt: off
-STATE = Method("world.state", NoParams, WorldState, "Where every duck and the ball really are.",
+STATE = Method("world.state", NoParams, WorldState, "Where every duck and ball really is.",
                service=WORLD, ours=True)
 SCENE = Method("world.scene", NoParams, Scene, "Joints and sensor poses, to render a view from.",
                service=WORLD, ours=True)
+GEOMETRY = Method("world.geometry", NoParams, Geometry,
+                  "The floor, walls, boxes and balls' sizes, as the scene file gives them.",
+                  service=WORLD, ours=True)
 RESET = Method("world.reset", NoParams, Empty,
-               "Stand every duck at its start, return the ball, end faults and forget sounds.",
+               "Stand every duck at its start, return the balls, end faults and forget sounds.",
                service=WORLD, effect=_ACTS, ours=True)
 STAND_UP = Method("world.standUp", Which, Empty,
                   "Set a duck on its feet where it is, and hold it until its policy drives.",
@@ -127,7 +176,7 @@ PLACE_DUCK = Method("world.placeDuck", Placement, Empty, "As `world.standUp`, so
                     service=WORLD, effect=_ACTS, ours=True)
 RELEASE = Method("world.release", Which, Empty, "Release a held duck. `robotctl sim` calls it.",
                  service=WORLD, effect=_ACTS, ours=True)
-PLACE_BALL = Method("world.placeBall", Spot, Empty, "Put the ball at rest on the floor.",
+PLACE_BALL = Method("world.placeBall", BallPlacement, Empty, "Put a ball at rest on the floor.",
                     service=WORLD, effect=_ACTS, ours=True)
 SHOVE = Method("world.shove", Shove, Empty, "Push a duck.",
                service=WORLD, effect=_ACTS, ours=True)

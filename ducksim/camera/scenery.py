@@ -1,9 +1,10 @@
 """Models the room and the ducks as flat, coloured quadrilaterals for the camera to draw.
 
-No surface is orange, because the ball detector looks for that colour.
+Only a scene file can make a surface orange, which is the colour that the ball detector looks for.
 """
 
 import itertools
+import math
 import random
 from dataclasses import dataclass
 
@@ -12,22 +13,21 @@ from numpy.typing import NDArray
 
 from actors.body import dimensions
 from actors.body.kinematics import Transform, chain_poses
-from actors.body.rotations import add, rotate
+from actors.body.rotations import UP, about, add, rotate
 from ducksim import mujoco_model
 from protocols.base_models import Quaternion, Vector
-from protocols.world import DuckPose
+from protocols.world import Box, Colour, DuckPose, Geometry
 
 Array = NDArray[np.float64]
-Colour = tuple[int, int, int]
 
 SKY: Colour = (226, 234, 243)
-BALL: Colour = (255, 106, 0)
 LIGHT = np.array((-0.36, 0.27, 0.893))
 """The direction towards the light source."""
 
 _TILE = 0.25
+_MAX_TILES = 600
+"""A floor that would need more has larger tiles, as each one takes time to draw."""
 _FLOOR = (196, 198, 200), (168, 173, 180)
-_WALLS = (110, 160, 205), (125, 185, 150), (170, 150, 205), (105, 180, 190)
 _SKIRTING = (240, 240, 238)
 _SKIRTING_HEIGHT = 0.04
 _SHELLS = (245, 243, 235), (90, 150, 230), (110, 200, 120), (190, 130, 220), (90, 205, 210)
@@ -55,25 +55,52 @@ def matrix(quat: Quaternion) -> Array:
     return np.array([rotate(quat, axis) for axis in ((1, 0, 0), (0, 1, 0), (0, 0, 1))]).T
 
 
-def room() -> Faces:
-    half = mujoco_model.ARENA_HALF_WIDTH
+def room(geometry: Geometry) -> Faces:
+    """The floor and the inner faces of the outer walls. Everything else is in front of them."""
+    size = geometry.floor_size
+    tile = _TILE * math.ceil(math.sqrt(size[0] * size[1] / _MAX_TILES) / _TILE)
     shades = random.Random(0)
-    steps = list(enumerate(np.arange(-half, half, _TILE).tolist()))
     corners: list[list[Vector]] = []
     colours = []
-    for (i, x), (j, y) in itertools.product(steps, steps):
-        corners.append([(x, y, 0), (x + _TILE, y, 0), (x + _TILE, y + _TILE, 0), (x, y + _TILE, 0)])
+    columns, rows = (enumerate(_divide(length, tile)) for length in size)
+    for (i, (x0, x1)), (j, (y0, y1)) in itertools.product(columns, rows):
+        corners.append([(x0, y0, 0), (x1, y0, 0), (x1, y1, 0), (x0, y1, 0)])
         colours.append(np.add(_FLOOR[(i + j) % 2], shades.randint(-7, 7)))
-    for (nx, ny), paint in zip(((1, 0), (0, 1), (-1, 0), (0, -1)), _WALLS, strict=True):
+    x, y = size[0] / 2, size[1] / 2
+    for (nx, ny), wall in zip(
+        ((1, 0), (0, 1), (-1, 0), (0, -1)), geometry.outer_walls, strict=True
+    ):
+        half = y if nx else x
+        height = wall.size[2]
         panels = [
-            (y, y + 2 * _TILE, mujoco_model.WALL_HEIGHT, np.add(paint, 4 * (j % 4)))
-            for j, y in steps[::2]
+            (start, end, height, np.add(wall.colour, 8 * (j % 2)))
+            for j, (start, end) in enumerate(_divide(2 * half, 2 * tile))
         ]
-        for start, end, top, colour in (*panels, (-half, half, _SKIRTING_HEIGHT, _SKIRTING)):
+        skirting = (-half, half, min(height, _SKIRTING_HEIGHT), _SKIRTING)
+        for start, end, top, colour in (*panels, skirting):
             outline = ((start, 0), (end, 0), (end, top), (start, top))
-            corners.append([(half * nx - s * ny, half * ny + s * nx, z) for s, z in outline])
+            corners.append([(x * nx - s * ny, y * ny + s * nx, z) for s, z in outline])
             colours.append(np.array(colour))
     return Faces(np.array(corners), np.array(colours))
+
+
+def _divide(length: float, step: float) -> list[tuple[float, float]]:
+    """Cut a length that is centred on zero into steps, of which the last may be shorter."""
+    half = length / 2
+    return [(start, min(half, start + step)) for start in np.arange(-half, half, step).tolist()]
+
+
+def box_faces(box: Box) -> list[tuple[Array, Array, Array]]:
+    """Each of a box's six faces as its corners, its outward normal and its colour."""
+    rotation = matrix(about(UP, box.yaw)).T
+    corners = (_CUBE * np.array(box.size) / 2) @ rotation + box.centre
+    normals = _NORMALS @ rotation
+    colours = np.array(box.colour) * _brightness(normals)
+    return list(zip(corners, normals, colours, strict=True))
+
+
+def _brightness(normals: Array) -> Array:
+    return np.asarray((0.78 + 0.22 * normals @ LIGHT)[..., None])
 
 
 def duck(pose: DuckPose, number: int, eye: Array) -> Faces:
@@ -83,7 +110,7 @@ def duck(pose: DuckPose, number: int, eye: Array) -> Faces:
     middles = np.array([each.outward(centre) for each, centre in zip(poses, centres, strict=True)])
     corners = (_CUBE * np.array(sizes)[:, None, None]) @ rotations[:, None] + middles[:, None, None]
     normals = _NORMALS @ rotations
-    colours = np.array(paints)[:, None] * (0.78 + 0.22 * normals @ LIGHT)[..., None]
+    colours = np.array(paints)[:, None] * _brightness(normals)
     order = np.argsort(-np.linalg.norm(middles - eye, axis=1))
     facing = (((eye - corners[:, :, 0]) * normals).sum(axis=2) > 0)[order]
     return Faces(corners[order][facing], colours[order][facing].astype(np.int64))

@@ -7,7 +7,7 @@ import av
 from actors.sensors.camera import intrinsics
 from ducklib.blocking_client import connect_unix
 from ducksim.camera.frame_pacer import FramePacer
-from ducksim.camera.render import render
+from ducksim.camera.render import Renderer
 from protocols import world
 from protocols.media_settings import CameraSettings
 from protocols.services import Layout
@@ -25,6 +25,7 @@ class Camera:
         self._duck = layout.root.name
         self._settings = settings
         self._world = connect_unix(settings.device, _TIMEOUT_S)
+        self._renderer = Renderer(self._world.call(world.GEOMETRY, timeout_s=_TIMEOUT_S))
         self._pacer = FramePacer(1 / settings.fps)
 
     def expose(self) -> "Camera":
@@ -36,7 +37,8 @@ class Camera:
         captured_at = time.monotonic()
         rotation_deg = self._settings.rotate
         upright_size = (height, width) if rotation_deg % 180 else (width, height)
-        image = render(scene, self._duck, upright_size, intrinsics.focal_px(self._settings, width))
+        focal_px = intrinsics.focal_px(self._settings, width)
+        image = self._renderer.render(scene, self._duck, upright_size, focal_px)
         pixels = image.rotate(rotation_deg, expand=True).tobytes("raw", "RGBX")
         return av.VideoFrame.from_bytes(pixels, width, height, "rgba"), captured_at
 

@@ -19,11 +19,11 @@ from ducksim import service_setup
 from ducksim.launcher.auto_enable import AutoEnable
 from ducksim.launcher.power_switch import PowerSwitch, clear_runtime_files
 from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
-from ducksim.mujoco_model import MAX_DUCKS
 from ducksim.service_setup import LOOPBACK, RUN_MODULE, Duck
 from ducksim.updates import sample_releases
 from ducksim.world.settings import WorldSettings
 from protocols.file_parsing import DocumentError
+from protocols.scene_file import SceneFile
 from protocols.services import SERVICES, WORLD, Service
 
 MAX_CRASHES_AT_START = 3
@@ -58,6 +58,7 @@ class Options:
     servo_power: bool
     broker: str | None
     announce: bool
+    scene: SceneFile
     robotctl: str
     """The `robotctl` command line that a user types in another terminal to reach this simulator."""
 
@@ -70,8 +71,11 @@ class _TerminalHandler(logging.Handler):
 
 def run(options: Options) -> None:
     """Run until SIGINT, SIGTERM or SIGHUP. Raises LaunchError."""
-    if not 1 <= options.ducks <= MAX_DUCKS:
-        raise LaunchError(f"the arena has room for 1 to {MAX_DUCKS} ducks", EXIT_MISCONFIGURED)
+    if options.ducks < 1:
+        raise LaunchError("--ducks must be at least 1", EXIT_MISCONFIGURED)
+    if options.ducks > (starts := len(options.scene.ducks)):
+        message = f"--ducks is {options.ducks}, but the scene has start poses for {starts}"
+        raise LaunchError(message, EXIT_MISCONFIGURED)
     names = _service_names(options)
     log.addHandler(_TerminalHandler())
     log.setLevel(logging.INFO)
@@ -111,7 +115,7 @@ class _Simulator:
         self._starting = True
         broker_url = (options.broker or self._add_broker()) if "flockd" in names else None
         self._ducks = [
-            Duck(number, options.root, options.port, broker_url, options.announce)
+            Duck(number, options.root, options.port, broker_url, options.announce, options.scene)
             for number in range(1, options.ducks + 1)
         ]
 

@@ -78,6 +78,10 @@ class PhysicsActor(Actor[WorldSettings]):
     def _scene(self, _: Call[NoParams]) -> world.Scene:
         return self._world.scene()
 
+    @serves(world.GEOMETRY)
+    def _geometry(self, _: Call[NoParams]) -> world.Geometry:
+        return self._world.geometry
+
     @serves(world.RESET)
     def _reset(self, _: Call[NoParams]) -> Empty:
         self._world.reset()
@@ -87,8 +91,7 @@ class PhysicsActor(Actor[WorldSettings]):
 
     @serves(world.STAND_UP)
     def _stand_up(self, call: Call[world.Which]) -> Empty:
-        robot = self._world.robot(call.params.duck)
-        robot.stand(*robot.body.position[:2], robot.body.yaw)
+        self._world.stand_up(call.params.duck)
         return Empty()
 
     @serves(world.RELEASE)
@@ -104,12 +107,12 @@ class PhysicsActor(Actor[WorldSettings]):
 
     @serves(world.PLACE_DUCK)
     def _place_duck(self, call: Call[world.Placement]) -> Empty:
-        self._world.robot(call.params.duck).stand(call.params.x, call.params.y, call.params.yaw)
+        self._world.place_duck(call.params)
         return Empty()
 
     @serves(world.PLACE_BALL)
-    def _place_ball(self, call: Call[world.Spot]) -> Empty:
-        self._world.physics.ball.place(call.params.x, call.params.y)
+    def _place_ball(self, call: Call[world.BallPlacement]) -> Empty:
+        self._world.place_ball(call.params)
         return Empty()
 
     @serves(world.SHOVE)

@@ -6,8 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from ducklib.files import read_record, replace_file
-from ducksim.mujoco_model import MAX_DUCKS
+from ducksim.scenes import ARENA
 from protocols.access import DaemonSettings
+from protocols.scene_file import MAX_DUCKS, SceneFile
 from protocols.services import Layout
 
 _FILE = "world.json"
@@ -17,6 +18,7 @@ class WorldSettings(DaemonSettings):
     ducks: Annotated[int, Field(ge=1, le=MAX_DUCKS)] = 1
     seed: int = 0
     servo_power: bool = True
+    scene: SceneFile = ARENA
 
     @property
     def names(self) -> list[str]:

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from actors.body.kinematics import Transform, sensor_poses
-from ducksim import mujoco_model
 from ducksim.bus.emulator import EmulatedBus
 from ducksim.physics import DuckBody, Physics
+from ducksim.world.free_spot import nearest_free_spot
 from ducksim.world.lockstep_scheduler import LockstepScheduler
 from ducksim.world.settings import WorldSettings
 from protocols import bus_faults, dynamixel, world
 from protocols.errors import Code, RpcError
+from protocols.scene_file import MAX_DUCKS, obstruction
 from protocols.state import Frame
 
 MAX_SOUNDS = 100
 MAX_UNREAD_BYTES = 64 * 1024
-_MAX_COORDINATE_M = mujoco_model.ARENA_HALF_WIDTH - 0.1
 
 
 @dataclass
@@ -29,7 +29,6 @@ class SimulatedRobot:
     baud: int = dynamixel.BAUD
 
     def stand(self, x: float, y: float, yaw: float) -> None:
-        x, y = (min(_MAX_COORDINATE_M, max(-_MAX_COORDINATE_M, each)) for each in (x, y))
         self.body.place(x, y, yaw)
         self.body.hold()
         self.sense()
@@ -55,11 +54,12 @@ class World:
     """Every duck begins standing, with its trunk fixed in place ("held") and its torque off."""
 
     def __init__(self, settings: WorldSettings) -> None:
-        self.physics = Physics(settings.names)
+        self.physics = Physics(settings.names, settings.scene)
+        self.geometry = settings.scene.geometry()
         self.scheduler = LockstepScheduler()
         self.sounds = deque[world.PlayedSound](maxlen=MAX_SOUNDS)
         self.robots = {
-            name: SimulatedRobot(body, EmulatedBus(settings.seed * mujoco_model.MAX_DUCKS + index))
+            name: SimulatedRobot(body, EmulatedBus(settings.seed * MAX_DUCKS + index))
             for index, (name, body) in enumerate(self.physics.ducks.items())
         }
         self.reset()
@@ -80,6 +80,26 @@ class World:
             robot.bus.clear()
             robot.body.hold()
             robot.sense()
+
+    def stand_up(self, name: str) -> None:
+        robot = self.robot(name)
+        x, y = nearest_free_spot(self.geometry, *robot.body.position[:2])
+        robot.stand(x, y, robot.body.yaw)
+
+    def place_duck(self, place: world.Placement) -> None:
+        robot = self.robot(place.duck)
+        if cause := obstruction(self.geometry, place.x, place.y):
+            raise RpcError(Code.INVALID_PARAMS, f"{place.duck} cannot go there: {cause}")
+        robot.stand(place.x, place.y, place.yaw)
+
+    def place_ball(self, place: world.BallPlacement) -> None:
+        if place.ball > len(self.physics.balls):
+            message = f"there is no ball {place.ball}: the scene has {len(self.physics.balls)}"
+            raise RpcError(Code.INVALID_PARAMS, message)
+        ball = self.physics.balls[place.ball - 1]
+        if cause := obstruction(self.geometry, place.x, place.y, ball.radius, 2 * ball.radius):
+            raise RpcError(Code.INVALID_PARAMS, f"the ball cannot go there: {cause}")
+        ball.place(place.x, place.y)
 
     def receive(self, name: str, data: bytes, baud: int = dynamixel.BAUD) -> None:
         """Buffer bytes from a duck's serial line. They are processed when `replies` is iterated."""
@@ -122,14 +142,18 @@ class World:
             )
             for name, robot in self.robots.items()
         }
-        return world.WorldState(time=self.physics.time, ducks=ducks, ball=self._ball())
+        balls = self._balls()
+        first = balls[0] if balls else None
+        return world.WorldState(time=self.physics.time, ducks=ducks, ball=first, balls=balls)
 
     def scene(self) -> world.Scene:
         ducks = {name: pose_of(body) for name, body in self.physics.ducks.items()}
-        return world.Scene(time=self.physics.time, ducks=ducks, ball=self._ball())
+        balls = self._balls()
+        first = balls[0] if balls else None
+        return world.Scene(time=self.physics.time, ducks=ducks, ball=first, balls=balls)
 
-    def _ball(self) -> world.BallState:
-        return world.BallState(position=self.physics.ball.position)
+    def _balls(self) -> tuple[world.BallState, ...]:
+        return tuple(world.BallState(position=b.position, quat=b.quat) for b in self.physics.balls)
 
     def _step(self) -> None:
         for robot in self.robots.values():

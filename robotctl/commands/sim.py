@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Option
 
+from protocols.file_parsing import DocumentError
 from robotctl import local_root
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.target import named_root
@@ -16,6 +17,9 @@ from robotctl.cli.target import named_root
 
 def command(
     ducks: Annotated[int, Option(metavar="N", help="How many ducks.")] = 1,
+    scene: Annotated[
+        str, Option(metavar="FILE", help="A scene file, or a bundled scene: arena or flat.")
+    ] = "arena",
     seed: Annotated[int, Option(metavar="S", help="Seeds sensor noise and faults.")] = 0,
     port: Annotated[
         int, Option(metavar="P", min=1, max=65000, help="The first TCP port, on loopback.")
@@ -37,13 +41,19 @@ def command(
     if not (find_spec("mujoco") and find_spec("ducksim")):
         raise CommandError("a robot's release has no simulator: install ducktroupe on a computer")
 
+    from ducksim import scenes
     from ducksim.launcher.run import LaunchError, Options, run
+
+    try:
+        loaded = scenes.load(scene)
+    except DocumentError as error:
+        raise CommandError(str(error), Exit.USAGE) from None
 
     root = named_root()
     robotctl = shlex.join([*_program(), *(["--root", str(root)] if root else [])])
     root = root or local_root.default_sim_root()
     options = Options(
-        root, ducks, seed, port, services, rescue, servo_power, broker, announce, robotctl
+        root, ducks, seed, port, services, rescue, servo_power, broker, announce, loaded, robotctl
     )
     try:
         run(options)

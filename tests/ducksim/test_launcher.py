@@ -59,7 +59,7 @@ def test_a_second_simulator_on_the_same_root_is_refused(root):
 
 
 @pytest.mark.parametrize(
-    ("flag", "cause"), [("--ducks=11", "1 to 10 ducks"), ("--services=robot", "robotd")]
+    ("flag", "cause"), [("--ducks=11", "start poses for 10"), ("--services=robot", "robotd")]
 )
 def test_a_bad_flag_is_refused_with_the_valid_values(root, flag, cause):
     status, output = refused(root, flag)

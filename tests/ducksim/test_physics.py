@@ -10,6 +10,7 @@ from actors.body.joints import HOME, JOINTS, MOUTH
 from actors.body.kinematics import Transform, skeleton
 from ducksim import mujoco_model
 from ducksim.physics import Physics
+from ducksim.scenes import ARENA
 
 
 def run(physics, seconds):
@@ -59,7 +60,7 @@ def test_the_walls_stop_ducks_and_the_ball(x, y):
         body.place(1.8 * x + aside * y, 1.8 * y + aside * x)
         body.shove(3 * x, 3 * y)
         run(physics, 2)
-        assert max(map(abs, body.position)) < mujoco_model.ARENA_HALF_WIDTH
+        assert max(map(abs, body.position)) < ARENA.floor.size[0] / 2
 
 
 def test_a_falling_duck_knocks_the_ball_and_its_neighbour():

@@ -11,11 +11,13 @@ from actors.body.rotations import UP, about
 from actors.sensors.camera import intrinsics
 from actors.sensors.camera.ball_detector import BallDetector
 from actors.sensors.camera.encoders import Converter
-from ducksim.camera.render import render
-from ducksim.mujoco_model import BALL_RADIUS
+from ducksim.camera.render import Renderer
+from ducksim.scenes import ARENA
 from protocols.media_settings import CameraSettings, PerceptionSettings
 from protocols.state import Frame
 from protocols.world import BallState, DuckPose, Scene
+
+_RENDERER = Renderer(ARENA.geometry())
 
 
 def duck_at(x=0.0, y=0.0, yaw=0.0, pitch=0.0):
@@ -28,11 +30,12 @@ def duck_at(x=0.0, y=0.0, yaw=0.0, pitch=0.0):
 
 def scene_of(ball, *ducks):
     named = {f"duck-{number}": duck for number, duck in enumerate(ducks, 1)}
-    return Scene(time=0, ducks=named, ball=BallState(position=(*ball, BALL_RADIUS)))
+    ball = BallState(position=(*ball, ARENA.balls[0].radius))
+    return Scene(time=0, ducks=named, ball=ball, balls=[ball])
 
 
-def picture_of(scene, width=320):
-    return render(
+def picture_of(scene, width=320, renderer=_RENDERER):
+    return renderer.render(
         scene, "duck-1", (width, width * 3 // 4), intrinsics.focal_px(CameraSettings(), width)
     )
 

@@ -6,11 +6,13 @@ import signal
 import pytest
 
 from ducksim.depth import fault_file
-from ducksim.mujoco_model import ARENA_HALF_WIDTH
+from ducksim.scenes import ARENA
 from protocols.services import TOFD
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
+
+ARENA_HALF_WIDTH = ARENA.floor.size[0] / 2
 
 
 def guard(sim):

@@ -65,7 +65,7 @@ class Solo:
     def _update_estimator(self, estimator):
         state = State.model_validate(self.duck.state)
         ball = BallState(position=self.duck.physics.ball.position)
-        scene = Scene(time=0, ducks={"duck-1": pose_of(self.duck.body)}, ball=ball)
+        scene = Scene(time=0, ducks={"duck-1": pose_of(self.duck.body)}, ball=ball, balls=[ball])
         self._transform.add_state(state)
         self._transform.add_detection(BallDetection(find_ball(picture_of(scene)), state.t_ns / 1e9))
         (sighting,) = self._transform.take(math.inf)

@@ -10,14 +10,15 @@ from actors.body.kinematics import Transform, sensor_poses
 from actors.body.rotations import IDENTITY
 from actors.robot.bus_data import BusSample
 from actors.robot.depth_guard import DepthGuard
-from ducksim import depth, mujoco_model
+from ducksim import depth, scenes
 from protocols import tof
 from protocols.errors import Code, UnreachableError
 from protocols.robot_settings import GuardSettings
 from tests.support.callers import caller
 from tests.support.virtual_robot import VirtualRobot
 
-WALL = mujoco_model.ARENA_HALF_WIDTH
+ARENA = scenes.ARENA.geometry()
+WALL = ARENA.floor_size[0] / 2
 NO_SENSOR = tof.Streaming(accepted=True, unavailable="no depth sensor")
 
 
@@ -58,7 +59,9 @@ class RobotWithDepth(VirtualRobot):
 
     def _measure(self):
         sensor = sensor_poses(self.body.positions, Transform(self.body.position, self.body.quat))[1]
-        seen = depth.measure(sensor, [(self.physics.ball.position, mujoco_model.BALL_RADIUS)])
+        seen = depth.measure(
+            ARENA, sensor, [(self.physics.ball.position, self.physics.ball.radius)]
+        )
         noisy = tuple(round(mm + self._noise.gauss(0, 10)) for mm in seen.distance_mm)
         return seen._replace(distance_mm=noisy)
 
@@ -194,7 +197,9 @@ class GuardBench:
         angles = list(HOME)
         angles[HEAD] = map(sum, zip(HOME[HEAD], head, strict=True))
         sample = BusSample(tuple(angles), (), (), (0, 0, 0), (0, 0, -1), IDENTITY, imu_ready=True)
-        seen = depth.measure(sensor_poses(angles, Transform((x, 0, 0.117), IDENTITY))[1], spheres)
+        seen = depth.measure(
+            ARENA, sensor_poses(angles, Transform((x, 0, 0.117), IDENTITY))[1], spheres
+        )
         for _ in range(frames):
             self.now += 1 / tof.HZ
             self.guard.add_pose(sample, 0.117, self.now)
