@@ -1,7 +1,5 @@
 """The simulated 2S battery. Its resistance, capacity and discharge curve are our guesses."""
 
-from dataclasses import dataclass
-
 NOMINAL_VOLTS = 7.4
 INTERNAL_OHMS = 0.15
 """Of the cells, their protection circuit and the wiring."""
@@ -13,13 +11,7 @@ BOARD_A = 0.4
 """What the computer, the sensors and the idle servos draw."""
 
 
-@dataclass
-class Battery:
-    volts: float = NOMINAL_VOLTS
-    """Its voltage while the motors draw nothing."""
-    drains: bool = False
-
-    def supply(self, motors_a: float, seconds: float) -> None:
-        if self.drains and self.volts > CUT_OFF_VOLTS:
-            used_ah = (BOARD_A + motors_a) * seconds / 3600
-            self.volts -= DISCHARGE_VOLTS * used_ah / CAPACITY_AH
+def drained(volts: float, motors_a: float, seconds: float) -> float:
+    """What a battery that rests at `volts` rests at after `seconds` more of use."""
+    used_ah = (BOARD_A + motors_a) * seconds / 3600
+    return volts - DISCHARGE_VOLTS * used_ah / CAPACITY_AH if volts > CUT_OFF_VOLTS else volts

@@ -1,18 +1,18 @@
 """Emulates the servo bus with no I/O: turns request bytes into replies, and injects faults."""
 
-from dataclasses import replace
 from math import inf
 from random import Random
 from typing import assert_never
 
 from actors.body.joints import JOINTS, Angles
-from ducksim.battery import INTERNAL_OHMS, Battery
+from ducksim.battery import INTERNAL_OHMS, drained
 from ducksim.bus.devices import ACCESS_ERROR, BOOT_S, FIRMWARE, Device, Imu, Servo
 from ducksim.bus.packets import Deframer, InstructionPacket, StatusPacket, fast_status, status
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
 from protocols.base_models import Quaternion, Vector
 from protocols.dynamixel import Instruction
+from protocols.scene_file import Battery
 
 _INSTRUCTION_ERROR = 2
 _STRAY_BYTE = b"\x00"
@@ -34,8 +34,8 @@ class EmulatedBus:
         self._reads_to_lose = 0
         self._lost_reply = _STRAY_BYTE
         self._corrupt_share = 0.0
-        self._first_battery = battery or Battery()
-        self._fit_battery(self._first_battery.volts)
+        self._battery = battery or Battery()
+        self._set_volts(self._battery.volts)
 
     def sense(
         self,
@@ -53,9 +53,10 @@ class EmulatedBus:
 
     def draw_power(self, battery_a: float, seconds: float) -> None:
         """Let time pass at the present currents: the battery sags, and the servos warm or cool."""
-        self.battery.supply(battery_a, seconds)
+        if self._battery.drains:
+            self.resting_volts = drained(self.resting_volts, battery_a, seconds)
         for servo in self.servos:
-            servo.volts = self.battery.volts - INTERNAL_OHMS * battery_a
+            servo.volts = self.resting_volts - INTERNAL_OHMS * battery_a
             servo.warm(seconds)
 
     @property
@@ -115,7 +116,7 @@ class EmulatedBus:
                 for servo in self._one_or_all(fault.joint):
                     servo[dxl.FIRMWARE] = dxl.FAST_READ_FIRMWARE - 1
             case faults.Volts():
-                self._fit_battery(fault.volts)
+                self._set_volts(fault.volts)
             case faults.Heat():
                 for servo in self._one_or_all(fault.joint):
                     servo.forced_celsius = fault.celsius
@@ -133,7 +134,7 @@ class EmulatedBus:
             device[dxl.FIRMWARE] = FIRMWARE
         for servo in self.servos:
             servo.forced_celsius = None
-        self._fit_battery(self._first_battery.volts)
+        self._set_volts(self._battery.volts)
 
     def servo(self, joint: str) -> Servo:
         names = [each.name for each in JOINTS]
@@ -141,8 +142,9 @@ class EmulatedBus:
             raise ValueError(f"no joint is called {joint[:40]!r}: choose from {', '.join(names)}")
         return self.servos[names.index(joint)]
 
-    def _fit_battery(self, volts: float) -> None:
-        self.battery = replace(self._first_battery, volts=volts)
+    def _set_volts(self, volts: float) -> None:
+        self.resting_volts = volts
+        """The battery's voltage while the motors draw nothing."""
         for servo in self.servos:
             servo.set_volts(volts)
 

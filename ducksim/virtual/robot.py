@@ -37,7 +37,7 @@ class VirtualRobot:
         settings.setdefault("black_box", {"enabled": False})  # Saving a file is slow.
         self.settings = RobotSettings.model_validate_json(json.dumps(settings))
         self.layout = Layout(root)
-        self.physics = Physics()
+        self.physics = Physics(seed=seed)
         self.body = self.physics.ducks["duck-1"]
         self.robot = SimulatedRobot(self.body, EmulatedBus(seed))
         self.body.hold()
@@ -85,7 +85,7 @@ class VirtualRobot:
             self.system.advance(TICK_S)
             self.robot.actuate()
             self.physics.step()
-            self.robot.sense()
+            self.robot.finish_tick()
 
 
 def _dotted_name(actor: type) -> str:
