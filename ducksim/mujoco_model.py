@@ -9,7 +9,7 @@ from actors.body.rotations import UP, about, add
 from ducksim import servo
 from ducksim.scenes import ARENA
 from protocols.base_models import Vector
-from protocols.scene_file import MAX_DUCKS, SceneFile, outer_walls
+from protocols.scene_file import MAX_DUCKS, Ball, SceneFile, outer_walls
 
 # The collision boxes of the trunk and the head, each as its centre and its half-size.
 TRUNK_BOX = (-0.008, 0.0, 0.003), (0.04, 0.032, 0.035)
@@ -57,12 +57,14 @@ def build(names: Sequence[str], scene: SceneFile = ARENA) -> str:
     return tostring(root, encoding="unicode")
 
 
-def build_lone_duck() -> str:
-    """Returns the model of one duck, named `duck`, on an empty floor."""
+def build_lone_duck(with_ball: bool = False) -> str:
+    """Returns the model of one duck, named `duck`, on a floor without end."""
     root, world = new_model()
     _add(root, "size", memory="400K")
     _add(world, "geom", name="floor", type="plane", size=(0, 0, 0.1))
     _add_duck(root, world, "duck", collision_bit=2)
+    if with_ball:
+        _add_ball(world, "ball", ARENA.balls[0])
     return tostring(root, encoding="unicode")
 
 
@@ -84,12 +86,15 @@ def _add_scene(world: Element, scene: SceneFile) -> None:
     for box in (*outer_walls(scene.floor, _OUTER_WALL_THICKNESS), *geometry.walls, *geometry.boxes):
         half_size = tuple(length / 2 for length in box.size)
         _add(world, "geom", type="box", pos=box.centre, size=half_size, quat=about(UP, box.yaw))
-    rolling = {"condim": 6, "priority": 1, "friction": (0.5, 0.002, 0.0015)}
     for number, ball in enumerate(scene.balls, 1):
-        name = f"ball-{number}"
-        body = _add(world, "body", name=name, pos=(*ball.position, ball.radius))
-        _add(body, "freejoint", name=name)
-        _add(body, "geom", name=name, type="sphere", size=ball.radius, mass=ball.mass_kg, **rolling)
+        _add_ball(world, f"ball-{number}", ball)
+
+
+def _add_ball(world: Element, name: str, ball: Ball) -> None:
+    body = _add(world, "body", name=name, pos=(*ball.position, ball.radius))
+    _add(body, "freejoint", name=name)
+    rolling = {"condim": 6, "priority": 1, "friction": (0.5, 0.002, 0.0015)}
+    _add(body, "geom", name=name, type="sphere", size=ball.radius, mass=ball.mass_kg, **rolling)
 
 
 def _add_duck(root: Element, world: Element, name: str, collision_bit: int) -> None:

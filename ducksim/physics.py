@@ -113,16 +113,13 @@ class DuckBody(_FreeBody):
         targets: Angles,
         gain: float | Sequence[float] = 200,
         torque: bool | Sequence[bool] = True,
-        current_limit_ma: float | Sequence[float] = 1000,
     ) -> None:
-        """Set the servos' registers. All but `targets` take one value, or one for each joint."""
-        registers = np.empty((4, len(JOINTS)))
-        for row, value in zip(registers, (targets, gain, torque, current_limit_ma), strict=True):
+        """Set the servos' goals. `gain` and `torque` take one value, or one for each joint."""
+        registers = np.empty((3, len(JOINTS)))
+        for row, value in zip(registers, (targets, gain, torque), strict=True):
             row[:] = value
-        servos = self.servos
-        servos.goals[:], servos.gains[:], servos.torque_on[:], limit_ma = registers[:, _MODELLED]
-        servos.current_limit_a[:] = limit_ma / 1000
-        goal, mouth_gain, mouth_torque, _ = registers[:, MOUTH].tolist()
+        self.servos.goals[:], self.servos.gains[:], self.servos.torque_on[:] = registers[:, _MODELLED]
+        goal, mouth_gain, mouth_torque = registers[:, MOUTH].tolist()
         shut, wide = JOINTS[MOUTH].travel
         self._mouth_goal = (
             min(wide, max(shut, goal)) if mouth_gain and mouth_torque else self._mouth

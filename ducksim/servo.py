@@ -33,6 +33,8 @@ STATIC_FRICTION_NM = 0.004676
 STATIC_FRICTION_PER_LOAD_NM = 0.08078
 STATIC_UP_TO_RAD_S = 2.890
 STATIC_FADE_EXPONENT = 8.68
+MAX_CURRENT_A = 1.75
+"""Under position control, the factory firmware ignores the lower limit that robotd sets."""
 DUTY_PER_RAD_PER_GAIN = 4096 / tau / 256 / 885
 """The firmware multiplies the error in encoder counts by gain / 256. 885 is full duty."""
 
@@ -85,7 +87,6 @@ class Servos:
         self.goals = np.zeros(shape)
         self.gains = np.zeros(shape)
         self.torque_on = np.zeros(shape, bool)
-        self.current_limit_a = np.zeros(shape)
         self.delay_steps = np.full(ducks, DELAY_STEPS[0])
         self.resting_volts = np.full(ducks, battery.NOMINAL_VOLTS)
         """The battery's voltage while the servos draw nothing."""
@@ -135,7 +136,7 @@ class Servos:
         back_emf = TORQUE_NM_PER_A * speeds
         motor_volts = supply_volts * DUTY_PER_RAD_PER_GAIN * self.gains * (goals - angles)
         # The firmware limits the current by its choice of duty, which cannot exceed 100%.
-        limit_volts = WINDING_OHMS * self.current_limit_a
+        limit_volts = WINDING_OHMS * MAX_CURRENT_A
         motor_volts = _clip(motor_volts, back_emf - limit_volts, back_emf + limit_volts)
         motor_volts = _clip(motor_volts, -supply_volts, supply_volts)
         self.current_a = np.where(self.torque_on, (motor_volts - back_emf) / WINDING_OHMS, 0.0)

@@ -71,10 +71,6 @@ class EmulatedBus:
     def torques(self) -> list[bool]:
         return [servo.torque for servo in self.servos]
 
-    @property
-    def current_limits_ma(self) -> list[int]:
-        return [servo[dxl.CURRENT_LIMIT] for servo in self.servos]
-
     def receive(self, data: bytes, now: float, baud: int = dxl.BAUD) -> bytes:
         """Take bytes from the serial port, and return the replies to any complete requests."""
         self._last_received_at = now

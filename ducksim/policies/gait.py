@@ -31,11 +31,21 @@ FULL_EFFORT_TWIST = np.array([[0.03], [0.03], [0.15]])
 """The march grows with the twist, and any one of these speeds gets all of it."""
 POSE_RANGE = np.array([(-0.015, -0.12, -0.12), (0.004, 0.12, 0.12)])
 
-# A lean, or a jolt while standing, starts the march. Training does not find that by itself.
+# A lean or an unasked speed starts the march, as training does not learn to step from rest.
 UPSET_LEAN_RAD = 0.15
-JOLT_AS_LEAN_S = 0.15
+UPSET_SPEED_STANDING = 0.1
+UPSET_SPEED_MARCHING = 0.25
 RECOVERY_TICKS = 40
 RECOVERY_FADE_TICKS = 10
+FIRST_PHASE = 0.08
+"""The march starts here, where its first tick already lifts the foot."""
+NECK_SHARE = 1.0
+
+# The trunk's forward and left speed if the left foot is still, linearised at the home pose.
+_SPEED_OVER_LEFT_FOOT = np.zeros((layout.OBS_LEN, 2))
+_SPEED_OVER_LEFT_FOOT[layout.GYRO][:2] = (0, -0.117), (0.117, 0)
+_SPEED_OVER_LEFT_FOOT[layout.VELOCITIES][1:5] = (0, -0.1), (0.1, 0), (-0.064, 0), (0.024, 0)
+_SPEED_OVER_RIGHT_FOOT = MIRROR_OBS @ _SPEED_OVER_LEFT_FOOT * (1, -1)
 
 # The servos are soft, so the head's weight pulls it off its goal. An integrator trims that out.
 TRIM_GAIN = 0.05
@@ -57,8 +67,8 @@ RECENT_ACTION = slice(8, 8 + ACTION_LEN)
 """An average of the actions before the last, which the servos are still carrying out."""
 STATE_LEN = RECENT_ACTION.stop
 
-INPUT_LEN = 73
-OUTPUT_LEN = 6
+INPUT_LEN = 79
+OUTPUT_LEN = 7
 """The network adds to the leg's five actions, and changes the stride's rate."""
 
 # Each row is multiplied by the input that it names, and added to the leg's action.
@@ -110,19 +120,27 @@ def lean_error(gravity: Array, pose: Array) -> Array:
     return gravity[:, :2] - pose @ np.array([(0.0, 0.0), (0.0, -1.0), (1.0, 0.0)])
 
 
+def speed_error(obs: Array, state: Array) -> Array:
+    """The forward and left speed less their commands, judged by the leg that should be down."""
+    on_left = np.clip(0.5 + state[:, EFFORT] * np.cos(tau * state[:, PHASE]), 0, 1)
+    speed = on_left * (obs @ _SPEED_OVER_LEFT_FOOT) + (1 - on_left) * (obs @ _SPEED_OVER_RIGHT_FOOT)
+    return speed - obs[:, layout.TWIST][:, :2]
+
+
 def update_state(obs: Array, state: Array) -> Array:
     gyro = obs[:, layout.GYRO]
     twist = obs[:, layout.TWIST]
     last_effort = state[:, EFFORT]
 
     lean = _length(lean_error(obs[:, layout.GRAVITY], followed_pose(obs)))
-    jolt = (1 - last_effort) * JOLT_AS_LEAN_S * _length(gyro[:, :2])
-    counted_down = np.maximum(state[:, RECOVERY] - 1, 0)
-    recovery = np.where(lean + jolt > UPSET_LEAN_RAD, RECOVERY_TICKS, counted_down)
+    speed = speed_error(obs, state)
+    upset_speed = UPSET_SPEED_STANDING + last_effort * (UPSET_SPEED_MARCHING - UPSET_SPEED_STANDING)
+    upset = (lean > UPSET_LEAN_RAD) | (_length(speed) > upset_speed)
+    recovery = np.where(upset, RECOVERY_TICKS, np.maximum(state[:, RECOVERY] - 1, 0))
     effort = np.minimum(np.maximum(command_effort(twist), recovery / RECOVERY_FADE_TICKS), 1)
 
     # From rest, the first foot to lift is the one that the duck is tipping away from.
-    first_phase = np.where(gyro[:, :1] > 0, 0.0, 0.5)
+    first_phase = FIRST_PHASE + np.where(speed[:, 1:] > 0, 0.5, 0.0)
     phase = np.where(last_effort > 0.01, state[:, PHASE], first_phase)
 
     turn_error = state[:, TURN_ERROR] + 0.08 * (gyro[:, 2:] - twist[:, 2:] - state[:, TURN_ERROR])
@@ -134,6 +152,8 @@ def update_state(obs: Array, state: Array) -> Array:
 
 
 def leg_inputs(obs: Array, state: Array) -> LegInputs:
+    speed = speed_error(obs, state)
+    speed = _both_legs(speed, speed * np.array([1.0, -1.0]))
     obs = _both_legs(obs, obs @ MIRROR_OBS)
     phase = tau * _both_legs(state[:, PHASE], state[:, PHASE] + 0.5)
     effort = _both_legs(state[:, EFFORT], state[:, EFFORT])
@@ -161,6 +181,7 @@ def leg_inputs(obs: Array, state: Array) -> LegInputs:
         head * 2,
         pose * np.array([100.0, 10.0, 10.0]),
         turn_error * 3,
+        np.hstack([speed, speed * sin, speed * cos]) * 5,
         march,
         effort * obs[:, layout.TWIST] * sin * np.array([6, 12, 1.3]),
     ]
@@ -178,7 +199,7 @@ def run_network(weights: Sequence[Array], inputs: Array) -> Array:
 
 def stride_rate_change(outputs: Array) -> Array:
     """Both legs' say in the stride's rate, as a fraction of STRIDE_HZ."""
-    votes = outputs[:, 5:].reshape(-1, 2)
+    votes = outputs[:, 5:6].reshape(-1, 2)
     return MAX_RATE_CHANGE * np.tanh(votes[:, :1] + votes[:, 1:])
 
 
@@ -186,6 +207,8 @@ def act(obs: Array, state: Array, inputs: LegInputs, outputs: Array) -> tuple[Ar
     """The action for the network's `outputs`, and the state for the next tick."""
     legs = (inputs.fixed_action + outputs[:, :5]).reshape(-1, 10)
     head = (obs[:, layout.HEAD] + state[:, HEAD_TRIM]) / ACTION_SCALE
+    neck = NECK_SHARE * state[:, EFFORT] * outputs[:, 6:].reshape(-1, 2)
+    head = head + neck @ np.array([(0.7, 0.7, 0, 0)] * 2)
     phase = state[:, PHASE] + STRIDE_HZ * TICK_S * (1 + stride_rate_change(outputs))
     recent = (state[:, RECENT_ACTION] + obs[:, layout.LAST_ACTION]) / 2
     unchanged = state[:, PHASE.stop : RECENT_ACTION.start]

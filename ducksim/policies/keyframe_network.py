@@ -1,10 +1,10 @@
-"""Builds recurrent networks that play keyframes, and choose the next motion by the duck's posture.
+"""Policies that play keyframes, and choose the next motion by the duck's posture.
 
-A network has two recurrent state tensors, named in STATE_IN. The first holds the last target pose.
-The second holds the current keyframe's index, and the number of ticks left in that keyframe.
+The motion BALANCE runs the trained gait, which catches the duck at the end of a move.
+Like the gait, this code runs on numpy arrays and on `onnx_export`'s symbolic tensors.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from itertools import product
 
@@ -12,17 +12,23 @@ import numpy as np
 
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy import posture_detection
-from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN, STATE_IN, STATE_OUT
+from actors.robot.policy.observation_layout import ACTION_LEN
 from ducksim.policies import gait
 from ducksim.policies import keyframes as keys
 from ducksim.policies.keyframes import Motion
-from ducksim.policies.onnx_graph import Graph, Tensor
+from ducksim.policies.mirror import MIRROR_OBS
+from ducksim.servo import TICK_S, Array
 
-POSE_LEN = 1 + ACTION_LEN
-"""A pose is the gain of the balance feedback, then each joint's offset from the gait's stance."""
-LEFT_KNEE = layout.POSITIONS.start + gait.LEFT.start + 3
-RIGHT_KNEE = layout.POSITIONS.start + gait.RIGHT.start + 3
 ON_SIDE_GRAVITY_Y = 0.7
+
+# The recurrent state. It is all zeros at the start.
+POSE = slice(0, 1 + ACTION_LEN)
+"""The gain of the balance feedback, then each joint's offset from the home pose."""
+KEY = slice(POSE.stop, POSE.stop + 1)
+"""The keyframe's index. 0 comes before the first keyframe."""
+TICKS_LEFT = slice(KEY.stop, KEY.stop + 1)
+GAIT_STATE = slice(TICKS_LEFT.stop, TICKS_LEFT.stop + gait.STATE_LEN)
+STATE_LEN = GAIT_STATE.stop
 
 
 class Posture(IntEnum):
@@ -36,15 +42,17 @@ class Posture(IntEnum):
 Sequencer = Callable[[Motion | None, Posture, bool], Motion]
 """Chooses the next motion from the one that has ended, the posture, and the command to sit."""
 
+_SITUATIONS = tuple(product(Posture, (False, True)))
+
 
 def once(motion: Motion) -> Sequencer:
-    return lambda ended, _posture, _sit: motion if ended is None else keys.STAY_STANDING
+    return lambda ended, _posture, _sit: motion if ended is None else keys.BALANCE
 
 
 def sit_or_rise(ended: Motion | None, posture: Posture, sit: bool) -> Motion:
     if ended in (keys.SIT, keys.STAY_SEATED) or (ended is None and posture is not Posture.STANDING):
         return keys.STAY_SEATED if sit else keys.RISE
-    return keys.SIT if sit else keys.STAY_STANDING
+    return keys.SIT if sit else keys.BALANCE
 
 
 def get_up(ended: Motion | None, posture: Posture, _sit: bool) -> Motion:
@@ -52,10 +60,14 @@ def get_up(ended: Motion | None, posture: Posture, _sit: bool) -> Motion:
     if posture in (Posture.STANDING, Posture.CROUCHED):
         if ended in (keys.INTO_SEAT, keys.FRONT_TO_SEAT, keys.BACK_TO_SEAT):
             return keys.RISE
-        risen = posture is Posture.STANDING and ended in (None, keys.RISE, keys.STAY_STANDING)
-        return keys.STAY_STANDING if risen else keys.INTO_SEAT
-    if ended not in (keys.LIE_FLAT, keys.OFF_SIDE):
-        return keys.LIE_FLAT
+        if ended is keys.RISE:
+            return keys.CATCH
+        standing = posture is Posture.STANDING and ended in (None, keys.CATCH, keys.BALANCE)
+        return keys.BALANCE if standing else keys.INTO_SEAT
+    if ended is keys.BALANCE:
+        return keys.CATCH  # It may be a stumble, which the gait can still recover from.
+    if ended not in (None, keys.LIE_STILL, keys.OFF_SIDE):
+        return keys.LIE_STILL
     return {
         Posture.ON_FRONT: keys.FRONT_TO_SEAT,
         Posture.ON_BACK: keys.BACK_TO_SEAT,
@@ -63,71 +75,96 @@ def get_up(ended: Motion | None, posture: Posture, _sit: bool) -> Motion:
     }[posture]
 
 
-_SITUATIONS = tuple(product(Posture, (False, True)))
+def _balance_matrix() -> Array:
+    """Maps an observation to the gait's fixed feedback on lean and turn rate, for both legs."""
+    left = np.zeros((layout.OBS_LEN, 5))
+    left[layout.GRAVITY][:2] = gait.BALANCE[:2]
+    left[layout.GYRO][:2] = gait.BALANCE[2:4]
+    return np.hstack([left, np.zeros((layout.OBS_LEN, 4)), -MIRROR_OBS @ left])
 
 
-def _tabulate(sequencer: Sequencer) -> tuple[list[list[float]], list[list[int]]]:
-    """Return two tables by keyframe index. Index 0 is the state before the first keyframe.
+_BALANCE = _balance_matrix()
 
-    The first table gives each keyframe's duration and lag, both in ticks, and then its pose. The
-    second gives the next keyframe's index for each entry of _SITUATIONS. An entry is a posture and
-    whether sitting is commanded.
+
+def pose_action(obs: Array, pose: Array) -> Array:
+    return pose[:, 1:] / gait.ACTION_SCALE + pose[:, :1] * (obs @ _BALANCE)
+
+
+def present_pose(obs: Array) -> Array:
+    """The pose from which a motion starts without a jump."""
+    no_balance = 0 * obs[:, :1]
+    last_offsets = gait.ACTION_SCALE * (obs[:, layout.LAST_ACTION] - obs @ _BALANCE)
+    standing = np.hstack([no_balance + 1, last_offsets])
+    measured = np.hstack([no_balance, obs[:, layout.POSITIONS]])
+    return np.where(classify_posture(obs) < Posture.CROUCHED, standing, measured)
+
+
+def classify_posture(obs: Array) -> Array:
+    gravity = obs[:, layout.GRAVITY]
+    offsets = obs[:, layout.POSITIONS]
+    knees = offsets[:, layout.LEFT_LEG_JOINTS][:, 3:4] - offsets[:, layout.RIGHT_LEG_JOINTS][:, 3:4]
+    straight = np.abs(knees) < 2 * posture_detection.CROUCHED_KNEE
+    upright = np.where(straight, Posture.STANDING, Posture.CROUCHED)
+    flat = np.where(gravity[:, :1] < 0, Posture.ON_BACK, Posture.ON_FRONT)
+    lying = np.where(np.abs(gravity[:, 1:2]) < ON_SIDE_GRAVITY_Y, flat, Posture.ON_SIDE)
+    return np.where(gravity[:, 2:] < posture_detection.UPRIGHT_GRAVITY_Z, upright, lying)
+
+
+class KeyframePolicy:
+    def __init__(self, sequencer: Sequencer, gait_weights: Sequence[Array]) -> None:
+        self._gait_weights = gait_weights
+        self._rows, self._following = _tabulate(sequencer)
+
+    def __call__(self, obs: Array, state: Array, twist: Array | None = None) -> tuple[Array, Array]:
+        """A forward command of 1 in `obs` means to sit. The gait is given `twist`, or zero."""
+        sit = np.where(obs[:, layout.TWIST][:, :1] > 0.5, 1.0, 0.0)
+        situation = _one_hot(2 * classify_posture(obs) + sit, len(_SITUATIONS))
+        options = _one_hot(state[:, KEY], len(self._rows)) @ self._following
+        arrived = state[:, TICKS_LEFT] < 1
+        key = np.where(arrived, (options * situation) @ np.ones((len(_SITUATIONS), 1)), state[:, KEY])
+        row = _one_hot(key, len(self._rows)) @ self._rows
+        ticks, lag_ticks, runs_gait, goal = row[:, :1], row[:, 1:2], row[:, 2:3] > 0.5, row[:, 3:]
+
+        # The pose is all zeros at the start, and while the gait runs.
+        has_pose = np.abs(state[:, POSE]) @ np.ones((POSE.stop, 1)) > 0
+        pose = np.where(has_pose, state[:, POSE], present_pose(obs))
+        ticks_left = np.where(arrived, ticks, state[:, TICKS_LEFT])
+        pose = pose + (goal - pose) / (ticks_left + lag_ticks)
+
+        twist = 0 * obs[:, layout.TWIST] if twist is None else twist
+        gait_obs = np.hstack([obs[:, : layout.TWIST.start], twist, obs[:, layout.TWIST.stop :]])
+        gait_action, gait_state = gait.step(self._gait_weights, gait_obs, state[:, GAIT_STATE])
+        action = np.where(runs_gait, gait_action, pose_action(obs, pose))
+        pose = np.where(runs_gait, 0.0, pose)
+        return action, np.hstack([pose, key, ticks_left - 1, np.where(runs_gait, gait_state, 0.0)])
+
+
+def _one_hot(index: Array, length: int) -> Array:
+    return np.where(np.abs(index - np.arange(length)) < 0.5, 1.0, 0.0)
+
+
+def _tabulate(sequencer: Sequencer) -> tuple[Array, Array]:
+    """Return two tables by keyframe index.
+
+    The first gives each keyframe's duration and lag, both in ticks, whether the gait runs, and
+    then its pose. The second gives the next keyframe's index for each entry of _SITUATIONS. An
+    entry is a posture and whether sitting is commanded.
     """
     motions: list[Motion | None] = [None]
     for motion in motions:
         reached = dict.fromkeys(sequencer(motion, *situation) for situation in _SITUATIONS)
         motions += [each for each in reached if each not in motions]
 
-    rows: list[list[float]] = [[0.0] * (2 + POSE_LEN)]
+    rows: list[list[float]] = [[0.0] * (3 + POSE.stop)]
     first = {}
     for motion in filter(None, motions):
         first[motion] = len(rows)
         for key in motion:
-            ticks = round(key.duration_s * gait.TICK_HZ)
-            lag = key.lag_s * gait.TICK_HZ
-            rows.append([ticks, lag, key.balance, *key.left, *key.head, *key.right])
+            ticks = round(key.duration_s / TICK_S)
+            rows.append([ticks, key.lag_s / TICK_S, key.runs_gait, *key.pose])
 
     following = [[index + 1] * len(_SITUATIONS) for index in range(len(rows))]
     for motion in motions:
         last = first[motion] + len(motion) - 1 if motion else 0
         following[last] = [first[sequencer(motion, *situation)] for situation in _SITUATIONS]
-    return rows, following
-
-
-def _classify_posture(obs: Tensor) -> Tensor:
-    forward, left, up = (obs[layout.GRAVITY.start + axis] for axis in range(3))
-    straight = (obs[LEFT_KNEE] - obs[RIGHT_KNEE]).apply("Abs") < 2 * posture_detection.CROUCHED_KNEE
-    upright = straight.choose(Posture.STANDING, Posture.CROUCHED)
-    flat = (forward < 0).choose(Posture.ON_BACK, Posture.ON_FRONT)
-    lying = (left.apply("Abs") < ON_SIDE_GRAVITY_Y).choose(flat, Posture.ON_SIDE)
-    return (up < posture_detection.UPRIGHT_GRAVITY_Z).choose(upright, lying)
-
-
-def build(name: str, sequencer: Sequencer) -> Graph:
-    rows, following = _tabulate(sequencer)
-    stance = gait.both_legs(gait.STANCE)
-    graph = Graph(name)
-    obs = graph.input(layout.OBS, 1, OBS_LEN)
-    pose, progress = (graph.input(each, 1, 1, POSE_LEN).reshape(1, POSE_LEN) for each in STATE_IN)
-    key = progress[0]
-    ticks_left = progress[1]
-
-    posture = _classify_posture(obs)
-    measured_pose = graph.join([[0.0]], obs[layout.POSITIONS] - gait.SCALE * stance)
-    first_pose = (posture < Posture.CROUCHED).choose(np.eye(POSE_LEN)[0], measured_pose)
-    pose = (key < 1).choose(first_pose, pose)
-
-    situation = posture * 2 + (obs[layout.TWIST.start] < 0.5).choose(0, 1)
-    arrived = ticks_left < 1
-    next_key = (key * len(_SITUATIONS) + situation).row_of(np.reshape(following, (-1, 1)))
-    key = arrived.choose(next_key, key)
-    row = key.row_of(rows)
-    ticks_left = arrived.choose(row[0], ticks_left)
-    pose = pose + (row[2 : 2 + POSE_LEN] - pose) / (ticks_left + row[1])
-
-    balance = obs @ gait.feedback(gait.BALANCE) * pose[0]
-    graph.output(layout.ACTIONS, balance + pose[1:POSE_LEN] / gait.SCALE + stance, 1, ACTION_LEN)
-    progress = graph.join(key, ticks_left - 1, np.zeros((1, POSE_LEN - 2)))
-    for output, value in zip(STATE_OUT, (pose, progress), strict=True):
-        graph.output(output, value, 1, 1, POSE_LEN)
-    return graph
+    return np.array(rows), np.array(following, float)

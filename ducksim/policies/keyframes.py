@@ -1,41 +1,50 @@
-"""Keyframes of the simulator's scripted moves. Angles are offsets from standing, in radians."""
+"""Keyframes of the simulator's scripted moves. Angles are offsets from the home pose, in radians.
 
+`python -m ducksim.training.keyframe_search MOVE` improves a move's table, and prints the new one.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ducksim.policies.gait import Leg
+import numpy as np
+
+from ducksim.policies.mirror import MIRROR_JOINTS
 
 
 @dataclass(frozen=True)
 class Keyframe:
     duration_s: float
     """The time to reach this pose from the previous one, by linear interpolation."""
-    balance: float
-    """How much of the gait's balance feedback is added. At 0 the move is open loop."""
-    left: Leg
-    head: tuple[float, float, float, float]
-    right: Leg
+    pose: tuple[float, ...]
+    """The gain of the balance feedback (at 0 the move is open loop), then each joint's offset."""
     lag_s: float = 0
     """If not 0, the pose is approached exponentially, with this time constant. This lets a slow
     move be one repeated single-tick keyframe, so that another move can take over at any tick."""
+    runs_gait: bool = False
+    """If so, the trained gait keeps the duck standing, and `pose` is not used."""
 
     def mirrored(self) -> "Keyframe":
-        return replace(self, left=_opposite(self.right), right=_opposite(self.left))
+        offsets = np.array(self.pose[1:]) @ MIRROR_JOINTS
+        return replace(self, pose=(self.pose[0], *offsets.tolist()))
 
 
 Motion = tuple[Keyframe, ...]
+Table = Sequence[Sequence[float]]
 
 
-def _opposite(leg: Leg) -> Leg:
-    return -leg[0], -leg[1], -leg[2], -leg[3], -leg[4]
-
-
-def _symmetric(*rows: tuple[float, ...]) -> Motion:
+def symmetric(rows: Iterable[Sequence[float]]) -> Motion:
     """Keyframes in which the legs mirror each other."""
     keys = []
     for time_s, balance, roll, hip, knee, ankle, neck, head in rows:
-        leg = (0, roll, hip, knee, ankle)
-        keys.append(Keyframe(time_s, balance, leg, (neck, head, 0, 0), _opposite(leg)))
+        left = (0, roll, hip, knee, ankle)
+        right = (0, -roll, -hip, -knee, -ankle)
+        keys.append(Keyframe(time_s, (balance, *left, neck, head, 0, 0, *right)))
     return tuple(keys)
+
+
+def legs_only(rows: Iterable[Sequence[float]]) -> Motion:
+    """Keyframes in which the head stays at home."""
+    return tuple(Keyframe(row[0], (*row[1:7], 0, 0, 0, 0, *row[7:])) for row in rows)
 
 
 def duration_s(motion: Motion) -> float:
@@ -43,67 +52,67 @@ def duration_s(motion: Motion) -> float:
 
 
 # fmt: off
-#         balance hip_roll hip_pitch knee ankle neck_pitch head_pitch
-_STAND = (1,      0,       0,      0,     0,    0,     0)
-_SEAT =  (0,     -.06,    -.12,   1.24,  -.4,   .15,  1.15)
-_FLAT =  (0,     -.15,    -.05,    .18,   .05,  0,     0)
+#       balance hip_roll hip_pitch knee ankle neck_pitch head_pitch
+SEAT = (0,      .09,    -.07,     1.06, -.45,  .15,      1.15)
+HOME = (0,      0,       0,       0,     0,    0,        0)
 
-STAY_STANDING = _symmetric((.02, *_STAND))
-STAY_SEATED = (replace(_symmetric((.02, *_SEAT))[0], lag_s=.3),)
-INTO_SEAT = _symmetric((1, *_SEAT), (.5, *_SEAT))
-LIE_FLAT = _symmetric((.4, *_FLAT), (.8, *_FLAT))
-
-#     seconds balance hip_roll hip_pitch knee ankle neck_pitch head_pitch
-SIT = _symmetric(
-    (.46,  1.44,   .3,     .23,   -.33,   .32,   .16,  1.23),
-    (1,     .97,   .27,    .51,   1.02,  -.22,  1.28,  -.5),
-    (.28,  1.05,   .47,   -.07,   1.69,   .63,  -.74,   .55),
-    (.5, *_SEAT),
+#    seconds balance hip_roll hip_pitch knee ankle neck_pitch head_pitch
+SIT_TABLE = (
+    (0.40, 1.44, 0.45, 0.28, -0.51, 0.27, 0.16, 1.23),
+    (0.50, 0.97, 0.42, 0.56, 0.84, -0.27, 1.28, -0.50),
+    (0.28, 1.05, 0.62, -0.02, 1.51, 0.58, -0.74, 0.55),
 )
-RISE = _symmetric(
-    (.64,   .67,  -.08,    .58,   1.76,  -.54, -1.35,   .58),
-    (.34,  0,      .31,    .56,   2.05, -1.43, -1.26,   .31),
-    (.2,   0,     -.12,   1.39,   1.39,   .26,   .16,  -.56),
-    (.26,  1.5,   -.54,    .21,   -.21,  -.24,  -.02,   .11),
-    (.4, *_STAND),
+RISE_TABLE = (
+    (0.26, 0.84, 0.17, 0.77, 1.12, -0.53, -2.72, 0.09),
+    (0.11, 0.06, 0.36, 1.16, 1.87, -2.08, -1.15, 1.32),
+    (0.08, -0.29, 0.13, 1.29, 1.40, 0.57, 0.45, -0.10),
+    (0.27, 1.25, -0.29, -0.50, -1.29, 0.07, -0.02, 0.43),
 )
-PICK = _symmetric(
-    (.6,    .75,  0,      -.05,    .69,   .73, -1.01,  -.3),
-    (.6,    .47,  0,       .17,   1.4,   1.07, -2.01,  -.68),
-    (.3,    .65,  0,       .04,   1.46,  1.08, -1.45,  -.74),
-    (.6,   1.12,  0,      -.23,    .7,    .57,  -.59,   .09),
-    (.4,   1.25,  0,      -.17,    .13,   .52,  -.36,   .31),
-    (.3, *_STAND),
+PICK_TABLE = (
+    (0.50, 1.0, 0.15, 0.00, 0.51, 0.68, -1.01, -0.30),
+    (0.50, 0.7, 0.15, 0.22, 1.22, 1.02, -2.01, -0.68),
+    (0.30, 1.0, 0.15, 0.09, 1.28, 1.03, -1.45, -0.74),
+    (0.50, 1.5, 0.15, -0.18, 0.52, 0.52, -0.59, 0.09),
+    (0.30, 1.5, 0.15, -0.12, -0.05, 0.17, -0.16, 0.11),
 )
-FRONT_TO_SEAT = _symmetric(
-    (.6,   0,      .2,    1.17,    .29,  -.81,  -.62,  -.02),
-    (.62,  0,     -.1,     .99,   1.54,  -.77, -1.29,  -.04),
-    (.6,   0,     -.31,    .47,   2.19, -1.61, -2.35, -1.14),
-    (.84,  0,     -.07,   -.66,    .43,  -.42, -2.12,   .51),
-    (.6, *_SEAT),
-    (.6, *_SEAT),
+FRONT_TO_SEAT_TABLE = (
+    (0.30, 0.00, 0.35, 1.22, 0.11, -0.86, -0.62, -0.02),
+    (0.35, 0.00, 0.05, 1.04, 1.36, -0.82, -1.29, -0.04),
+    (0.35, 0.00, -0.16, 0.52, 2.01, -1.66, -2.35, -1.14),
+    (0.45, 0.00, 0.08, -0.61, 0.25, -0.47, -2.12, 0.51),
 )
-BACK_TO_SEAT = _symmetric(
-    (.5,   0,     -.2,    -.28,    .22,  -.77,  -.44,  -.33),
-    (.66,  0,     -.12,    .73,    .62,  -.88,   .89,  -.51),
-    (.58,  0,     -.33,   -.7,    -.03,  -.87,   .88, -1.27),
-    (.9,   0,     -.02,  -1.59,    .12, -1.14,   .23,  -.99),
-    (.6, *_SEAT),
-    (.6, *_SEAT),
+BACK_TO_SEAT_TABLE = (
+    (0.30, 0.00, -0.05, -0.23, 0.04, -0.82, -0.44, -0.33),
+    (0.35, 0.00, 0.03, 0.78, 0.44, -0.93, 0.89, -0.51),
+    (0.35, 0.00, -0.18, -0.65, -0.21, -0.92, 0.88, -1.27),
+    (0.45, 0.00, 0.13, -1.54, -0.06, -1.19, 0.23, -0.99),
 )
-
-_LEVEL = (0, 0, 0, 0)
-KICK_LEFT = (
-    Keyframe(.1,   .86, (.41,   .32,  -.11, -.54, -1.03), _LEVEL, (-.69, -.08, -.2,   .6,   .38)),
-    Keyframe(.12,  .7,  (.23,  -.43,   .25,  .08,  -.05), _LEVEL, (.34,   .57,  .3,  -.67, -.32)),
-    Keyframe(.06, 1.5,  (-.13, -.7,    .01, -.34,   .68), _LEVEL, (-.79, -.28, -.04,  .84,  .46)),
-    Keyframe(.06, 1.5,  (-.61,  .16, -1.03, 1.29,   .1),  _LEVEL, (-.24, -.5,   .33,  .68,  .34)),
-    *_symmetric((.2, *_STAND)),
+#    seconds balance, then hip_yaw hip_roll hip_pitch knee ankle of the left leg and of the right
+KICK_LEFT_TABLE = (
+    (.1,   .86, .2,   .47,  -.06, -.72, -1.08,  -.3, -.23, -.25,   .78,   .43),
+    (.12,  .7,  .1,  -.28,   .3,  -.1,   -.1,    .2,  .42,  .25,  -.49,  -.27),
+    (.06, 1.5, -.1,  -.55,   .06, -.52,   .63,  -.3, -.43, -.09,  1.02,   .51),
+    (.06, 1.5, -.3,   .31,  -.98, 1.11,   .05,  -.1, -.65,  .28,   .86,   .39),
 )
 # fmt: on
+
+TO_SEAT = symmetric([(0.3, *SEAT), (0.2, *SEAT)])
+"""The end of each move that leaves the duck seated."""
+
+BALANCE = (replace(symmetric([(0.02, *HOME)])[0], runs_gait=True),)
+CATCH = (replace(BALANCE[0], duration_s=0.6),)
+STAY_SEATED = (replace(symmetric([(0.02, *SEAT)])[0], lag_s=0.3),)
+INTO_SEAT = symmetric([(0.7, *SEAT), (0.3, *SEAT)])
+LIE_STILL = symmetric([(0.4, *HOME), (0.5, *HOME)])
+
+SIT = symmetric(SIT_TABLE) + TO_SEAT
+RISE = symmetric(RISE_TABLE)
+PICK = symmetric(PICK_TABLE)
+FRONT_TO_SEAT = symmetric(FRONT_TO_SEAT_TABLE) + TO_SEAT
+BACK_TO_SEAT = symmetric(BACK_TO_SEAT_TABLE) + TO_SEAT
+KICK_LEFT = legs_only(KICK_LEFT_TABLE)
 KICK_RIGHT = tuple(key.mirrored() for key in KICK_LEFT)
 
 # Tilting and turning the head, which is the heaviest part, rolls the body off its side.
-(_LYING,) = _symmetric((0.5, *_FLAT))
-_HEAD_TURNED = replace(_LYING, head=(0.7, 0, 1.5, 0))
-OFF_SIDE = (_HEAD_TURNED, _HEAD_TURNED, _LYING, _LYING)
+_HEAD_TURNED = Keyframe(0.4, (0, *[0] * 5, 0.7, 0, 1.5, 0, *[0] * 5))
+OFF_SIDE = (_HEAD_TURNED, _HEAD_TURNED, *LIE_STILL)

@@ -24,7 +24,6 @@ HOME_ANGLES = np.take(HOME, POLICY_JOINTS)
 FLOOR_FRICTION = (0.6, 1.2)
 BATTERY_VOLTS = (6.6, 8.2)
 START_ANGLE_SPREAD_RAD = 0.04
-CURRENT_LIMIT_A = 1.0
 
 _SOLE_CORNERS = np.array(
     [
@@ -46,27 +45,26 @@ class DuckBatch:
     """
 
     def __init__(
-        self, count: int, random: np.random.Generator, threads: int = 1, mjcf: str | None = None
+        self, count: int, random: np.random.Generator, threads: int = 1, with_ball: bool = False
     ) -> None:
-        """`mjcf` may add to `build_lone_duck`'s model, after the duck."""
         self.count = count
         self.everyone = np.arange(count)
         self.random = random
-        self.model = mujoco.MjModel.from_xml_string(mjcf or mujoco_model.build_lone_duck())
+        self.model = mujoco.MjModel.from_xml_string(mujoco_model.build_lone_duck(with_ball))
         self.mujoco = Batch(self.model, count, threads)
         self.qpos: Array = self.mujoco.bind("qpos")
         self.qvel: Array = self.mujoco.bind("qvel")
         self.servos = Servos(Hinges.find(self.model, mujoco_model.joint_names("duck"), self._array))
         self.servos.gains[:] = PolicySettings().gain
         self.servos.torque_on[:] = True
-        self.servos.current_limit_a[:] = CURRENT_LIMIT_A
         self.floor_friction = np.zeros(count)
 
         self._soles = [self.model.body(f"duck/{leg}_ankle").geomadr[0] for leg in ("left", "right")]
         self._geom_xpos = self.mujoco.bind("geom_xpos")
         self._geom_xmat = self.mujoco.bind("geom_xmat")
         self._subtree_com = self.mujoco.bind("subtree_com")
-        self._geom_friction = self.mujoco.expand("geom_friction")
+        self._geom_friction = self.mujoco.expand("geom_friction")[:, : self._soles[1] + 1]
+        """Of the floor and the duck, which come before the ball."""
 
         self.velocity = np.zeros((count, 3))
         """vx and vy of the centre of mass along the duck's heading, and vyaw."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import tau
 
 import numpy as np
@@ -13,16 +13,17 @@ from ducksim.servo import TICK_S, Array
 from ducksim.training import ppo
 from ducksim.training.duck_batch import DuckBatch
 from ducksim.training.network import Floats, Network
+from ducksim.training.shove_curriculum import FIRST_SPEED, SIDES, ShoveCurriculum
 from ducksim.training.walking_task import STANDING_HEIGHT_M, TWIST_UNIT, WalkingTask
 
 DUCKS = 256
-TICKS_PER_ROUND = 24
+TICKS_PER_ROUND = 16
 ACTOR_LAYERS = (128, 96)
 CRITIC_LAYERS = (192, 96)
 FIRST_NOISE = 0.27
 LAST_NOISE = 0.1
-EASY_ROUNDS = 60
-ROUNDS_TO_FULL_DIFFICULTY = 250
+EASY_ROUNDS = 80
+ROUNDS_TO_FULL_DIFFICULTY = 120
 TARGET_DIVERGENCE = 0.03
 FOOT_LIFT_M = 0.012
 MEAN_EPISODE_S = 20
@@ -39,6 +40,7 @@ class Progress:
     rounds: int
     rounds_done: int = 0
     actor_rate: float = 3e-4
+    shove_speeds: Array = field(default_factory=lambda: np.full(SIDES, FIRST_SPEED))
     actor: Network | None = None
     critic: Network | None = None
 
@@ -54,7 +56,7 @@ class GaitTrainer:
     def __init__(self, progress: Progress, threads: int) -> None:
         self.progress = progress
         self._random = np.random.default_rng([progress.seed, progress.rounds_done])
-        self._task = WalkingTask(DuckBatch(DUCKS, self._random, threads))
+        self._task = WalkingTask(DuckBatch(DUCKS, self._random, threads), ShoveCurriculum(progress.shove_speeds))
         self._state = np.zeros((DUCKS, gait.STATE_LEN))
         self._observe()
         actor_sizes = (gait.INPUT_LEN, *ACTOR_LAYERS, gait.OUTPUT_LEN)
@@ -98,7 +100,7 @@ class GaitTrainer:
             action, self._state = gait.act(task.interface.obs, self._state, self._inputs, outputs)
             task.step(action)
 
-            terms = task.rewards() | self._stepping_rewards(means)
+            terms = task.rewards() | self._stepping_rewards()
             for name, term in terms.items():
                 term_means[name] += term.mean() / TICKS_PER_ROUND
             fallen = task.fallen
@@ -143,7 +145,7 @@ class GaitTrainer:
         self._inputs = gait.leg_inputs(obs, self._state)
         self._critic_inputs = self._make_critic_inputs()
 
-    def _stepping_rewards(self, outputs: Floats) -> dict[str, Array]:
+    def _stepping_rewards(self) -> dict[str, Array]:
         """The terms that need the gait's phase. Without them, training cancels the march."""
         task = self._task
         recovered = task.recovered[:, None]
@@ -152,7 +154,6 @@ class GaitTrainer:
         excess = np.maximum(task.foot_heights, 0) / FOOT_LIFT_M - wanted
         too_low = np.maximum(-excess, 0) * (1 - 0.7 * task.difficulty * (1 - recovered))
         too_high = 0.4 * recovered * excess.clip(0, 1)
-        rate_change = gait.stride_rate_change(outputs) * recovered
         return {
             "feet": -(3 - 1.5 * task.difficulty) * (too_low + too_high).sum(axis=1),
         }
@@ -183,6 +184,6 @@ class GaitTrainer:
             ducks.servos.resting_volts - 7.4,
             ducks.floor_friction * 3 - 2.7,
             self._state[:, gait.RECOVERY] / gait.RECOVERY_TICKS,
-            ducks.everyone % 2,
+            np.minimum(ducks.everyone % 3, 1),
         ]
         return np.column_stack(columns).astype(np.float32)

@@ -1,7 +1,5 @@
 """The walking task: random commands and shoves, and the reward for following and surviving them."""
 
-from math import tau
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,21 +8,27 @@ from ducksim.policies import gait
 from ducksim.servo import TICK_S, TORQUE_NM_PER_A, Array
 from ducksim.training.duck_batch import HOME_ANGLES, DuckBatch, Indices
 from ducksim.training.policy_interface import PolicyInterface
+from ducksim.training.shove_curriculum import ShoveCurriculum
+from protocols.robot_settings import SafetySettings
 
 TWIST_RANGE = np.array([(-0.15, -0.1, -1.2), (0.35, 0.1, 1.2)])
 HEAD_RANGE = np.array([(-0.2, -0.5, -1.0, -0.3), (0.2, 1.0, 1.0, 0.3)])
 TRAINED_TWIST_RANGE = np.array([(-0.3, -0.13, -1.4), (0.42, 0.13, 1.4)])
 """Wider than the range to follow. Recovering from a shove needs fast steps, backward above all."""
-SHOVE_SPEEDS = (0.2, 0.75)
 TWIST_UNIT = np.array([0.1, 0.08, 0.6])
 """Errors of these sizes cost the same."""
 STANDING_HEIGHT_M = 0.115
 MIN_FEET_APART_M = 0.055
-FALLEN_GRAVITY_Z = -0.85
-FALLEN_HEIGHT_M = 0.075
+FALLEN_GRAVITY_Z = -0.75
+FALLEN_HEIGHT_M = 0.07
+TOPPLING_TICKS = 2
+"""One less than robotd waits for before it lets the duck fall limp."""
 RECOVERY_S = 0.8
+SURVIVED_AFTER_S = 1.2
 ALIVE_REWARD = 3.0
 
+_SAFETY = SafetySettings()
+_NO_SHOVE = -1
 _LEGS = np.r_[layout.LEFT_LEG_JOINTS, layout.RIGHT_LEG_JOINTS]
 _HIP_YAWS = [layout.LEFT_LEG_JOINTS.start, layout.RIGHT_LEG_JOINTS.start]
 
@@ -35,7 +39,7 @@ class WalkingTask:
     If they are there from the start, the easiest policy to find is to stand still.
     """
 
-    def __init__(self, ducks: DuckBatch) -> None:
+    def __init__(self, ducks: DuckBatch, shoves: ShoveCurriculum) -> None:
         self.ducks = ducks
         self.interface = PolicyInterface(ducks)
         self.difficulty = 1.0
@@ -47,11 +51,15 @@ class WalkingTask:
         self.odometry_error = np.zeros((ducks.count, 2))
         """The mean velocity of the soles' lowest corner, which odometry takes to be still."""
         self._action_change = np.zeros((ducks.count, layout.ACTION_LEN))
+        self._shoves = shoves
+        self._shoved_side = np.full(ducks.count, _NO_SHOVE)
+        self._toppling_ticks = np.zeros(ducks.count)
         self._choose_twists(ducks.everyone)
 
     @property
     def fallen(self) -> NDArray[np.bool_]:
-        return (self.ducks.gravity[:, 2] > FALLEN_GRAVITY_Z) | (self.ducks.height < FALLEN_HEIGHT_M)
+        down = (self.ducks.gravity[:, 2] > FALLEN_GRAVITY_Z) | (self.ducks.height < FALLEN_HEIGHT_M)
+        return down | (self._toppling_ticks >= TOPPLING_TICKS)
 
     @property
     def recovered(self) -> Array:
@@ -68,6 +76,8 @@ class WalkingTask:
         self.interface.restart(ducks)
         for array in (self.since_shove_s, self.fast_error, self.slow_error, self.odometry_error):
             array[ducks] = 0
+        self._toppling_ticks[ducks] = 0
+        self._shoved_side[ducks] = _NO_SHOVE
         self._choose_twists(ducks)
 
     def step(self, action: Array) -> None:
@@ -83,6 +93,12 @@ class WalkingTask:
         lowest = (heights - velocities[..., 2] * TICK_S / 2).argmin(axis=1)
         sliding = ducks.along_heading(velocities[ducks.everyone, lowest])
         self.odometry_error += 0.06 * (sliding - self.odometry_error)
+        self._toppling_ticks = np.where(self._toppling(), self._toppling_ticks + 1, 0)
+
+        fallen = self.fallen
+        decided = (self._shoved_side != _NO_SHOVE) & (fallen | (self.since_shove_s > SURVIVED_AFTER_S))
+        self._shoves.record(self._shoved_side[decided], fallen[decided])
+        self._shoved_side[decided] = _NO_SHOVE
 
     def disturb(self) -> None:
         """Give some ducks a new command or a shove."""
@@ -98,12 +114,14 @@ class WalkingTask:
             values = (1.3 * values).clip(*limits)
             command[chosen] = self.difficulty * values * (random.random((len(chosen), 1)) < 0.6)
 
-        # Half of the ducks are seldom shoved, and so have the time to learn precision.
-        chosen = self._pick(every_s=np.where(self.ducks.everyone % 2, 0.5, 8))
-        chosen = chosen[self.since_shove_s[chosen] > 1.5 * RECOVERY_S]
-        speeds = self.difficulty * random.uniform(*SHOVE_SPEEDS, len(chosen))
-        self.ducks.shove(chosen, speeds, random.uniform(0, tau, len(chosen)))
+        # A third of the ducks are seldom shoved, and so have the time to learn precision.
+        chosen = self._pick(every_s=np.where(self.ducks.everyone % 3, 0.4, 10))
+        chosen = chosen[self.since_shove_s[chosen] > SURVIVED_AFTER_S]
+        sides, speeds, directions = self._shoves.draw(len(chosen), random)
+        self.ducks.shove(chosen, self.difficulty * speeds, directions)
         self.since_shove_s[chosen] = 0
+        if self.difficulty == 1:
+            self._shoved_side[chosen] = sides
 
     def rewards(self) -> dict[str, Array]:
         """The terms of the last tick's reward. They hold for any policy."""
@@ -111,6 +129,7 @@ class WalkingTask:
         obs = self.interface.obs
         style = self.difficulty * (0.3 + 0.7 * self.recovered)
         offsets = ducks.servos.angles - HOME_ANGLES
+        head_error = offsets[:, layout.HEAD_JOINTS] - obs[:, layout.HEAD]
         pose = gait.followed_pose(obs)
         lean = gait.lean_error(ducks.gravity, pose)
 
@@ -130,16 +149,24 @@ class WalkingTask:
             "tracking": -0.6 * (0.4 + 0.6 * self.recovered) * tracking,
             "precision": 1.5 * self.difficulty * precision,
             "stillness": -0.5 * at_rest * np.sqrt(motion + 0.01).clip(0, 3),
-            "pose": -at_rest * (60 * np.abs(height_error) + 6 * np.sqrt(_squared(lean))),
-            "level": -8 * _squared(lean) - 0.02 * style * _squared(ducks.gyro[:, :2]),
+            "pose": -at_rest * (100 * np.abs(height_error) + 10 * np.sqrt(_squared(lean))),
+            "level": -(3 + 5 * self.recovered) * _squared(lean) - 0.02 * style * _squared(ducks.gyro[:, :2]),
             "slip": -1.5 * style * (sole_speeds * (self.foot_heights < 0.001)).sum(axis=1),
             "odometry": -15 * style * self.recovered * np.sqrt(_squared(self.odometry_error)),
             "posture": -1.5 * _squared(offsets[:, _HIP_YAWS]) - 0.2 * _squared(offsets[:, _LEGS]),
             # The model lets one leg pass through the other, which a robot's cannot.
             "crossing": -60 * np.maximum(MIN_FEET_APART_M - feet_apart, 0),
             "smoothness": -0.08 * style * _squared(self._action_change[:, _LEGS]),
-            "heat": -style * _squared(torques),
+            "head": -3 * style * self.recovered * _squared(head_error),
+            "heat": -0.7 * style * _squared(torques),
         }
+
+    def _toppling(self) -> NDArray[np.bool_]:
+        """The test that robotd's FallDetector makes."""
+        gx, gy, gz = self.ducks.gravity.T
+        rate = self.ducks.gyro[:, 1] * gx - self.ducks.gyro[:, 0] * gy
+        predicted = gz + rate * _SAFETY.limp_fall_lookahead_ms / 1000
+        return (gz > _SAFETY.limp_fall_tilt_z) & (predicted > _SAFETY.limp_fall_predict_z)
 
     def _pick(self, every_s: float | Array) -> Indices:
         return np.flatnonzero(self.ducks.random.random(self.ducks.count) < TICK_S / every_s)
@@ -149,7 +176,7 @@ class WalkingTask:
         count = len(ducks)
         twists = random.uniform(*TRAINED_TWIST_RANGE, (count, 3)) * (0.6 + 0.4 * self.difficulty)
         twists *= random.random((count, 3)) < 0.65  # Often only one or two axes.
-        scales = random.choice([0, 0.35, 1], (count, 1), p=[0.2, 0.15, 0.65])
+        scales = random.choice([0, 0.35, 1], (count, 1), p=[0.28, 0.12, 0.6])
         self.interface.twist[ducks] = scales * twists
 
 

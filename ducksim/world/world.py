@@ -35,10 +35,8 @@ class SimulatedRobot:
 
     def actuate(self) -> None:
         # A held duck ignores its servo goals, so that it stays in the standing pose.
-        bus = self.bus
-        torques = not self.body.held and bus.torques
-        self.body.drive(bus.goals, bus.gains, torques, bus.current_limits_ma)
-        self.body.servos.resting_volts[:] = bus.resting_volts
+        self.body.drive(self.bus.goals, self.bus.gains, not self.body.held and self.bus.torques)
+        self.body.servos.resting_volts[:] = self.bus.resting_volts
 
     def finish_tick(self) -> None:
         """Call it after each tick of the physics."""

@@ -13,7 +13,6 @@ SUBSTEPS = 5
 def angles(trial):
     model = load_model(motor_name="xl330", model="m6")
     model.q_offset.value = 0.0  # The mounting error of the bench that the model was fitted on.
-    model.actuator.max_current = trial["current_limit_a"]
     entries = [
         {"position": 0.0, "speed": 0.0, "goal_position": goal, "torque_enable": torque}
         for goal, torque in trial["commands"]

@@ -25,12 +25,12 @@ MOTIONS = {
     "slow lift": (np.sin(TIME * np.pi / 4) * 1.5, ALWAYS),
     "lift and drop": (np.minimum(TIME, 1.4), TIME < 2),
 }
-PENDULUMS = [(0.05, 0.1), (0.15, 0.1), (0.1, 0.2)]
-SUPPLIES = [(200, 7.4, 1.0), (200, 6.6, 1.0), (400, 8.2, 1.75)]
+MASSES_AND_LENGTHS = [(0.05, 0.1), (0.15, 0.1), (0.1, 0.2)]
+GAINS_AND_VOLTS = [(200, 7.4), (200, 6.6), (800, 8.2)]
 DELAY_STEPS = 4
 
 
-def our_angles(goals, torque, mass, length, gain, volts, current_limit_a):
+def our_angles(goals, torque, mass, length, gain, volts):
     root, world = mujoco_model.new_model()
     body = SubElement(world, "body")
     SubElement(body, "inertial", pos=f"0 0 -{length}", mass=str(mass), diaginertia="1e-8 1e-8 1e-8")
@@ -40,7 +40,6 @@ def our_angles(goals, torque, mass, length, gain, volts, current_limit_a):
     servos = servo.Servos(servo.Hinges.find(model, ["arm"], partial(single_row, model, data)))
     servos.gains[:] = gain
     servos.resting_volts[:] = volts
-    servos.current_limit_a[:] = current_limit_a
     servos.delay_steps[:] = DELAY_STEPS
     angles = []
     for servos.goals[:], servos.torque_on[:] in zip(goals, torque, strict=True):
@@ -50,7 +49,7 @@ def our_angles(goals, torque, mass, length, gain, volts, current_limit_a):
     return np.array(angles)
 
 
-def bam_trial(goals, torque, mass, length, gain, volts, current_limit_a):
+def bam_trial(goals, torque, mass, length, gain, volts):
     delayed = np.r_[np.zeros(DELAY_STEPS), goals[:-DELAY_STEPS]]
     return {
         "commands": list(zip(delayed.tolist(), torque.tolist(), strict=True)),
@@ -58,15 +57,14 @@ def bam_trial(goals, torque, mass, length, gain, volts, current_limit_a):
         "length": length,
         "kp": gain,
         "vin": volts,
-        "current_limit_a": current_limit_a,
         "dt": servo.STEP_S,
     }
 
 
 def test_our_servo_follows_bam_s_simulation_to_within_a_degree():
     python = install("python", "better-actuator-models==1.0.2", python="3.12")
-    cases = list(itertools.product(MOTIONS, PENDULUMS, SUPPLIES))
-    trials = [(*MOTIONS[motion], *pendulum, *supply) for motion, pendulum, supply in cases]
+    cases = list(itertools.product(MOTIONS, MASSES_AND_LENGTHS, GAINS_AND_VOLTS))
+    trials = [(*MOTIONS[motion], *pendulum, *drive) for motion, pendulum, drive in cases]
     printed = subprocess.check_output(
         [python, Path(__file__).with_name("bam_pendulum.py")],
         input=json.dumps([bam_trial(*trial) for trial in trials]).encode(),

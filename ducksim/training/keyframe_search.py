@@ -1,0 +1,65 @@
+"""Improves a scripted move by the cross-entropy method, and prints its table for `keyframes.py`.
+
+    python -m ducksim.training.keyframe_search kick --rounds 40
+
+Each round tries one random variation on each duck, and moves towards the best of them. As each duck
+also has its own delay, battery and floor, the search ends where small changes matter least.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import typer
+
+from ducksim.policies.gait_weights import load_weights
+from ducksim.servo import TICK_S, Array
+from ducksim.training.duck_batch import DuckBatch
+from ducksim.training.keyframe_trials import MOVES, Move, Trial
+
+DUCKS = 128
+BEST = 24
+DURATION_SPREAD = 0.6
+"""A duration varies by this share of itself for each radian by which an angle varies."""
+MAX_OFFSET_RAD = 2.4
+
+
+def search(move: Move, ducks: DuckBatch, weights: Sequence[Array], rounds: int, spread: float) -> Array:
+    mean = np.array(move.table)
+    deviation = np.full(mean.shape, spread)
+    deviation[:, 0] *= DURATION_SPREAD * mean[:, 0]
+    least_deviation = deviation / 4
+    ranks = np.log(BEST + 0.5) - np.log(np.arange(1, BEST + 1))
+    for number in range(1, rounds + 1):
+        tables = _within_limits(move, ducks.random.normal(mean, deviation, (ducks.count, *mean.shape)))
+        scores, successes = move.run(Trial(ducks, weights), [move.to_motion(t) for t in tables.tolist()])
+        best = tables[np.argsort(-scores)[:BEST]]
+        variance = np.average((best - mean) ** 2, axis=0, weights=ranks)
+        deviation = np.maximum(np.sqrt(0.7 * deviation**2 + 0.3 * variance), least_deviation)
+        mean = np.average(best, axis=0, weights=ranks)
+        print(f"round {number}: score {scores.mean():.2f}, {successes.mean():.0%} succeed", flush=True)
+    return _within_limits(move, mean).round(2)
+
+
+def _within_limits(move: Move, tables: Array) -> Array:
+    tables = tables.clip(-MAX_OFFSET_RAD, MAX_OFFSET_RAD)
+    durations = np.maximum(tables[..., 0], 2 * TICK_S)
+    durations *= np.minimum(1, move.max_duration_s / durations.sum(axis=-1, keepdims=True))
+    tables[..., 0] = np.round(durations / TICK_S) * TICK_S
+    return tables
+
+
+def main(name: str, rounds: int = 30, spread: float = 0.2, seed: int = 0) -> None:
+    if name not in MOVES:
+        raise typer.BadParameter(f"choose from {', '.join(MOVES)}")
+    move = MOVES[name]
+    weights = load_weights()
+    ducks = DuckBatch(DUCKS, np.random.default_rng(seed), with_ball=name == "kick")
+    table = search(move, ducks, weights, rounds, spread).tolist()
+    _, successes = move.run(Trial(ducks, weights), [move.to_motion(table)] * DUCKS)
+    print(f"This table succeeds on {successes.sum()} of {DUCKS} ducks:")
+    for row in table:
+        print(f"    ({', '.join(f'{value:5.2f}' for value in row)}),")
+
+
+if __name__ == "__main__":
+    typer.run(main)
