@@ -7,6 +7,7 @@ from actors.robot import halt_latch
 from actors.robot.actor import ControlActor
 from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
+from actors.robot.control_reports import TickReport
 from actors.robot.sound_and_latch_worker import IoActor
 from actors.runtime.base_actor import BaseActor
 from actors.runtime.dispatch import handles
@@ -48,7 +49,14 @@ class InlineWriter(WriterActor):
 class VirtualSocket(SocketServer):
     """The real socket server, on a board where no other service runs."""
 
+    last_tick: TickReport
+    """With no subscriber to `robot.state`, the control actor reports only every fifth tick."""
     _own_client: VirtualClient | None = None
+
+    def dispatch(self, message: object) -> bool:
+        if isinstance(message, TickReport):
+            self.last_tick = message
+        return super().dispatch(message)
 
     def request(
         self, method: AnyMethod, params: Any, on_reply: OnReply, timeout_s: float | None = None

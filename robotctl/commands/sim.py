@@ -3,7 +3,6 @@
 import shlex
 import shutil
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from typer import Option
 
 from robotctl import local_root
 from robotctl.cli.exit_codes import CommandError, Exit
+from robotctl.cli.simulator_check import require_simulator
 from robotctl.cli.target import named_root
 
 
@@ -32,10 +32,7 @@ def command(
     announce: Annotated[bool, Option(help="Announce the ducks on the LAN.")] = False,
 ) -> None:
     """Run simulated ducks on the real daemons, until Ctrl-C."""
-    if sys.platform != "linux":
-        raise CommandError("the simulator runs on Linux only")
-    if not (find_spec("mujoco") and find_spec("ducksim")):
-        raise CommandError("a robot's release has no simulator: install ducktroupe on a computer")
+    require_simulator()
 
     from ducksim.launcher.run import LaunchError, Options, run
 

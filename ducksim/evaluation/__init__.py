@@ -1,0 +1,1 @@
+"""Measures a gait through the real robotd in virtual time, for `robotctl policy eval`."""

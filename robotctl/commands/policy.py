@@ -1,0 +1,106 @@
+"""`robotctl policy`: tools for those who train their own gait."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from robotctl.cli.exit_codes import CommandError, Exit
+from robotctl.cli.output import Json, note, show
+from robotctl.cli.simulator_check import require_simulator
+
+app = typer.Typer(help="Measure a gait in the simulator.")
+
+_DEFAULT_VOLTS = (6.8, 7.4, 7.9)
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+class Part(StrEnum):
+    SPEEDS = "speeds"
+    DEAD_BAND = "dead-band"
+    POSTURES = "postures"
+    STILLNESS = "stillness"
+    RANDOM = "random"
+    SHOVES = "shoves"
+
+
+@app.command("eval")
+def evaluate_gait(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="A gait's ONNX file.")],
+    volts: Annotated[
+        list[float] | None,
+        Option(metavar="V", min=6.7, max=7.9, help="Repeatable. The default is 6.8, 7.4 and 7.9."),
+    ] = None,
+    seed: Annotated[int, Option(metavar="S", help="Seeds floors, noise and commands.")] = 0,
+    minutes: Annotated[
+        float, Option(metavar="N", min=0.05, max=6000, help="How long to give random commands.")
+    ] = 4,
+    shoves: Annotated[
+        int, Option(metavar="N", min=1, help="Shoves at each speed, standing and again walking.")
+    ] = 24,
+    only: Annotated[list[Part] | None, Option(help="Measure only this. Repeatable.")] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", min=1, help="Processes. The default is one for each core.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(dir_okay=False, metavar="FILE", help="Draw it: .png, .svg or .pdf.")
+    ] = None,
+    write_envelope: Annotated[
+        bool, Option("--write-envelope", help="Measure an envelope, and put it in the manifest.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure a gait's speeds, dead band, falls and shoves survived, through the real robotd."""
+    require_simulator()
+    if any(value != value for value in (minutes, *(volts or ()))):  # NaN passes a range check.
+        raise CommandError("--minutes and --volts take numbers", Exit.USAGE)
+    if plot and not (plot.suffix.lower() in _PLOT_SUFFIXES and plot.parent.is_dir()):
+        message = "name a .png, .svg or .pdf file, in a folder that exists"
+        raise typer.BadParameter(message, param_hint="--plot")
+    if write_envelope and only:
+        raise CommandError("--write-envelope needs every measurement: leave out --only", Exit.USAGE)
+
+    from ducksim.evaluation import envelope
+    from ducksim.evaluation.evaluate import Plan, evaluate
+    from ducksim.evaluation.gait_file import EvaluationError
+    from robotctl.cli.evaluation_text import describe
+
+    voltages = tuple(sorted(set(volts or _DEFAULT_VOLTS)))
+    plan = Plan(only or list(Part), voltages, seed, minutes, shoves, write_envelope)
+    try:
+        if write_envelope:
+            envelope.check_writable(file)
+        with _progress_bar() as on_progress:
+            report = evaluate(file, plan, jobs or len(os.sched_getaffinity(0)), on_progress)
+        show(report, as_json, describe(report))
+        if plot:
+            from ducksim.evaluation.plot import draw
+
+            draw(report).savefig(plot)
+            note(f"drew {plot}")
+        if write_envelope:
+            note(f"wrote the envelope to {envelope.write(file, envelope.safe_in(report))}")
+    except EvaluationError as error:
+        raise CommandError(str(error)) from None
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function that takes a title, the work done and the total. A pipe gets no bar."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("starting", total=None)
+
+    def update(title: str, done: int, total: int) -> None:
+        (bar.update if done else bar.reset)(task, description=title, completed=done, total=total)
+
+    with bar if sys.stderr.isatty() else contextlib.nullcontext():
+        yield update
