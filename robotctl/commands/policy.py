@@ -58,8 +58,6 @@ def evaluate_gait(
 ) -> None:
     """Measure a gait's speeds, dead band, falls and shoves survived, through the real robotd."""
     require_simulator()
-    if any(value != value for value in (minutes, *(volts or ()))):  # NaN passes a range check.
-        raise CommandError("--minutes and --volts take numbers", Exit.USAGE)
     if plot and not (plot.suffix.lower() in _PLOT_SUFFIXES and plot.parent.is_dir()):
         message = "name a .png, .svg or .pdf file, in a folder that exists"
         raise typer.BadParameter(message, param_hint="--plot")
