@@ -10,11 +10,11 @@ from onnx import helper, numpy_helper
 from ducksim.evaluation import trials
 from ducksim.evaluation.gait_file import GaitFile
 from ducksim.evaluation.trial_duck import Conditions, Measurement, TrialDuck
-from ducksim.mujoco_model import ARENA_HALF_WIDTH
 from protocols.policy_manifest import SafeRange
 from tests.support import onnx_files
 
 VX = 48
+WALL_X = 2.0
 
 
 def conditions(path, envelope=None, volts=7.4):
@@ -100,11 +100,11 @@ def test_a_command_that_robotd_clips_is_marked(gait):
 
 def test_the_duck_walks_on_a_low_battery_and_through_where_a_wall_was(gait):
     duck = TrialDuck(conditions(gait, volts=6.8))
-    duck.body.place(ARENA_HALF_WIDTH - 0.1, 0)
+    duck.body.place(WALL_X - 0.1, 0)
     duck.stand()
     duck.command(vx=0.1)
     duck.keep_going(5)
-    assert duck.body.position[0] > ARENA_HALF_WIDTH
+    assert duck.body.position[0] > WALL_X
     assert duck.controller.state.battery.volts == pytest.approx(6.8, abs=0.15)
 
 
