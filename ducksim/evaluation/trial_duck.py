@@ -1,5 +1,6 @@
 """A duck on an open floor that repeats a command, and is measured by ground truth."""
 
+import gc
 import math
 import tempfile
 from dataclasses import dataclass
@@ -60,6 +61,9 @@ class TrialDuck(VirtualRobot):
     """Call `stand` first. Every method that lets time pass may raise TrialError."""
 
     def __init__(self, conditions: Conditions) -> None:
+        # Each control actor calls `gc.freeze`, which would keep every earlier duck in memory.
+        gc.unfreeze()
+        gc.collect()
         self.random = Random(conditions.seed)
         root = Path(tempfile.mkdtemp(dir=conditions.folder))
         policy = {"folder": str(conditions.folder), "walk": COPY_NAME}

@@ -1,6 +1,5 @@
 """Runs all of robotd except its unix socket in virtual time, on the simulator's physics."""
 
-import gc
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -55,7 +54,6 @@ class VirtualRobot:
         )
         launch = Launch(replace(ROBOTD, workers=workers), self.layout, self.settings)
         self.system = self.system_class(launch, self.physics.time)
-        gc.unfreeze()  # The control actor froze every object, so no robot would ever be freed.
         self.connect()
 
     def connect(self) -> None:
