@@ -118,7 +118,9 @@ class DuckBody(_FreeBody):
         registers = np.empty((3, len(JOINTS)))
         for row, value in zip(registers, (targets, gain, torque), strict=True):
             row[:] = value
-        self.servos.goals[:], self.servos.gains[:], self.servos.torque_on[:] = registers[:, _MODELLED]
+        self.servos.goals[:], self.servos.gains[:], self.servos.torque_on[:] = registers[
+            :, _MODELLED
+        ]
         goal, mouth_gain, mouth_torque = registers[:, MOUTH].tolist()
         shut, wide = JOINTS[MOUTH].travel
         self._mouth_goal = (

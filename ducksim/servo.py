@@ -49,7 +49,7 @@ _BACKLASH = np.s_[:, 1::2]
 
 @dataclass(frozen=True)
 class Hinges:
-    """Views of the MuJoCo arrays of these names, with a row for each duck, cut down to its servos."""
+    """Views of MuJoCo's arrays of these names, with a row for each duck's servos."""
 
     qpos: Array
     qvel: Array
@@ -73,7 +73,7 @@ class Hinges:
 
 
 class Servos:
-    """The servos of one or more ducks. Arrays have a row for each duck and a column for each servo."""
+    """The servos of one or more ducks. Arrays have a row for each duck."""
 
     def __init__(self, hinges: Hinges) -> None:
         self._hinges = hinges
@@ -88,12 +88,12 @@ class Servos:
         self.gains = np.zeros(shape)
         self.torque_on = np.zeros(shape, bool)
         self.delay_steps = np.full(ducks, DELAY_STEPS[0])
-        self.resting_volts = np.full(ducks, battery.NOMINAL_VOLTS)
+        self.resting_volts: Array = np.full(ducks, battery.NOMINAL_VOLTS)
         """The battery's voltage while the servos draw nothing."""
 
         self.current_a = np.zeros(shape)
         """The current in each motor's winding."""
-        self.battery_a = np.zeros(ducks)
+        self.battery_a: Array = np.zeros(ducks)
         self._steps = 0
         self._ducks = np.arange(ducks)
         self._past_goals = np.zeros((_HISTORY_STEPS, *shape))

@@ -68,7 +68,8 @@ def _scan_path(frame: tof.DepthFrame, sensor: Transform, bottom: float) -> tuple
     """
     box = ((0.0, math.inf), (-PATH_HALF_WIDTH, PATH_HALF_WIDTH), (bottom, PATH_TOP))
     hits = []
-    visible = 0.0
+    visible_left = 0.0
+    visible_right = 0.0
     for beam, distance_mm, status in zip(BEAMS, frame.distance_mm, frame.status, strict=True):
         if status != tof.EMPTY and status not in tof.VALID_STATUSES:
             continue
@@ -76,12 +77,19 @@ def _scan_path(frame: tof.DepthFrame, sensor: Transform, bottom: float) -> tuple
         enters, leaves = _intersect(sensor.pos, ray, box)
         distance = math.inf if status == tof.EMPTY else distance_mm / 1000
         if ray[0] > 0 and enters <= min(distance, leaves):
-            ahead = sensor.pos[0] + ray[0] * min(distance, leaves)
-            visible = max(visible, ahead)
+            ahead, left, _ = (
+                a + b * min(distance, leaves) for a, b in zip(sensor.pos, ray, strict=True)
+            )
+            if left > 0:
+                visible_left = max(visible_left, ahead)
+            else:
+                visible_right = max(visible_right, ahead)
             if distance < leaves:
                 hits.append(ahead)
     obstacle = sorted(hits)[MIN_OBSTACLE_ZONES - 1] if len(hits) >= MIN_OBSTACLE_ZONES else math.inf
-    return obstacle, visible
+    # A wall that slants at 45 degrees is this much nearer in the half that is seen less far.
+    less_far, farther = sorted((visible_left, visible_right))
+    return obstacle, max(less_far, farther - PATH_HALF_WIDTH)
 
 
 def _intersect(

@@ -35,6 +35,8 @@ class EmulatedBus:
         self._lost_reply = _STRAY_BYTE
         self._corrupt_share = 0.0
         self._battery = battery or Battery()
+        self.resting_volts = self._battery.volts
+        """The battery's voltage while the motors draw nothing."""
         self._set_volts(self._battery.volts)
 
     def sense(
@@ -140,7 +142,6 @@ class EmulatedBus:
 
     def _set_volts(self, volts: float) -> None:
         self.resting_volts = volts
-        """The battery's voltage while the motors draw nothing."""
         for servo in self.servos:
             servo.set_volts(volts)
 

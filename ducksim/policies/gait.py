@@ -29,7 +29,12 @@ STRIDE_HZ = 3.125
 MAX_RATE_CHANGE = 0.6
 FULL_EFFORT_TWIST = np.array([[0.03], [0.03], [0.15]])
 """The march grows with the twist, and any one of these speeds gets all of it."""
+
+# The lowest and highest of each command that the gait follows.
+TWIST_RANGE = np.array([(-0.15, -0.1, -1.2), (0.35, 0.1, 1.2)])
+HEAD_RANGE = np.array([(-0.2, -0.5, -1.0, -0.3), (0.2, 1.0, 1.0, 0.3)])
 POSE_RANGE = np.array([(-0.015, -0.12, -0.12), (0.004, 0.12, 0.12)])
+HEAD_SLEW_RAD_S = 2.0
 
 # A lean or an unasked speed starts the march, as training does not learn to step from rest.
 UPSET_LEAN_RAD = 0.15
@@ -106,7 +111,8 @@ class LegInputs:
 
 
 def command_effort(twist: Array) -> Array:
-    return np.minimum(np.abs(twist) @ (1 / FULL_EFFORT_TWIST), 1)
+    effort: Array = np.abs(twist) @ (1 / FULL_EFFORT_TWIST)
+    return np.minimum(effort, 1)
 
 
 def followed_pose(obs: Array) -> Array:
@@ -117,7 +123,8 @@ def followed_pose(obs: Array) -> Array:
 
 def lean_error(gravity: Array, pose: Array) -> Array:
     """How far the trunk leans forward and left of what `pose` asks for."""
-    return gravity[:, :2] - pose @ np.array([(0.0, 0.0), (0.0, -1.0), (1.0, 0.0)])
+    asked: Array = np.hstack([pose[:, 2:], -pose[:, 1:2]])
+    return gravity[:, :2] - asked
 
 
 def speed_error(obs: Array, state: Array) -> Array:
@@ -132,10 +139,10 @@ def update_state(obs: Array, state: Array) -> Array:
     twist = obs[:, layout.TWIST]
     last_effort = state[:, EFFORT]
 
-    lean = _length(lean_error(obs[:, layout.GRAVITY], followed_pose(obs)))
+    lean = length(lean_error(obs[:, layout.GRAVITY], followed_pose(obs)))
     speed = speed_error(obs, state)
     upset_speed = UPSET_SPEED_STANDING + last_effort * (UPSET_SPEED_MARCHING - UPSET_SPEED_STANDING)
-    upset = (lean > UPSET_LEAN_RAD) | (_length(speed) > upset_speed)
+    upset = (lean > UPSET_LEAN_RAD) | (length(speed) > upset_speed)
     recovery = np.where(upset, RECOVERY_TICKS, np.maximum(state[:, RECOVERY] - 1, 0))
     effort = np.minimum(np.maximum(command_effort(twist), recovery / RECOVERY_FADE_TICKS), 1)
 
@@ -230,5 +237,5 @@ def _legs(joints: Array) -> Array:
     return np.hstack([joints[:, LEFT_LEG_JOINTS], joints[:, RIGHT_LEG_JOINTS]])
 
 
-def _length(pairs: Array) -> Array:
-    return np.sqrt((pairs * pairs) @ np.ones((2, 1)))
+def length(rows: Array) -> Array:
+    return np.sqrt((rows * rows) @ np.ones((rows.shape[1], 1)))

@@ -9,6 +9,7 @@ from enum import IntEnum
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy import posture_detection
@@ -40,13 +41,13 @@ class Posture(IntEnum):
 
 
 Sequencer = Callable[[Motion | None, Posture, bool], Motion]
-"""Chooses the next motion from the one that has ended, the posture, and the command to sit."""
+"""Chooses the next motion from the one that has ended, the posture, and a flag (such as "sit")."""
 
 _SITUATIONS = tuple(product(Posture, (False, True)))
 
 
 def once(motion: Motion) -> Sequencer:
-    return lambda ended, _posture, _sit: motion if ended is None else keys.BALANCE
+    return lambda ended, _posture, _flag: motion if ended is None else keys.BALANCE
 
 
 def sit_or_rise(ended: Motion | None, posture: Posture, sit: bool) -> Motion:
@@ -55,8 +56,10 @@ def sit_or_rise(ended: Motion | None, posture: Posture, sit: bool) -> Motion:
     return keys.SIT if sit else keys.BALANCE
 
 
-def get_up(ended: Motion | None, posture: Posture, _sit: bool) -> Motion:
+def get_up(ended: Motion | None, posture: Posture, _flag: bool) -> Motion:
     """Sit up first, and then rise. An attempt that ends on the floor starts again."""
+    if ended is keys.BALANCE and posture is not Posture.STANDING:
+        return keys.CATCH  # It may be a stumble, which the gait can still recover from.
     if posture in (Posture.STANDING, Posture.CROUCHED):
         if ended in (keys.INTO_SEAT, keys.FRONT_TO_SEAT, keys.BACK_TO_SEAT):
             return keys.RISE
@@ -64,8 +67,6 @@ def get_up(ended: Motion | None, posture: Posture, _sit: bool) -> Motion:
             return keys.CATCH
         standing = posture is Posture.STANDING and ended in (None, keys.CATCH, keys.BALANCE)
         return keys.BALANCE if standing else keys.INTO_SEAT
-    if ended is keys.BALANCE:
-        return keys.CATCH  # It may be a stumble, which the gait can still recover from.
     if ended not in (None, keys.LIE_STILL, keys.OFF_SIDE):
         return keys.LIE_STILL
     return {
@@ -115,13 +116,19 @@ class KeyframePolicy:
         self._gait_weights = gait_weights
         self._rows, self._following = _tabulate(sequencer)
 
-    def __call__(self, obs: Array, state: Array, twist: Array | None = None) -> tuple[Array, Array]:
-        """A forward command of 1 in `obs` means to sit. The gait is given `twist`, or zero."""
-        sit = np.where(obs[:, layout.TWIST][:, :1] > 0.5, 1.0, 0.0)
-        situation = _one_hot(2 * classify_posture(obs) + sit, len(_SITUATIONS))
+    def __call__(self, obs: Array, state: Array) -> tuple[Array, Array]:
+        """Run as a skill: the gait gets no twist, and a forward command of 1 sets the flag."""
+        without_twist = np.ones(layout.OBS_LEN)
+        without_twist[layout.TWIST] = 0
+        return self.step(obs * without_twist, state, flag=obs[:, layout.TWIST][:, :1] > 0.5)
+
+    def step(self, obs: Array, state: Array, flag: NDArray[np.bool_]) -> tuple[Array, Array]:
+        situation = _one_hot(2 * classify_posture(obs) + np.where(flag, 1.0, 0.0), len(_SITUATIONS))
         options = _one_hot(state[:, KEY], len(self._rows)) @ self._following
         arrived = state[:, TICKS_LEFT] < 1
-        key = np.where(arrived, (options * situation) @ np.ones((len(_SITUATIONS), 1)), state[:, KEY])
+        key = np.where(
+            arrived, (options * situation) @ np.ones((len(_SITUATIONS), 1)), state[:, KEY]
+        )
         row = _one_hot(key, len(self._rows)) @ self._rows
         ticks, lag_ticks, runs_gait, goal = row[:, :1], row[:, 1:2], row[:, 2:3] > 0.5, row[:, 3:]
 
@@ -131,9 +138,7 @@ class KeyframePolicy:
         ticks_left = np.where(arrived, ticks, state[:, TICKS_LEFT])
         pose = pose + (goal - pose) / (ticks_left + lag_ticks)
 
-        twist = 0 * obs[:, layout.TWIST] if twist is None else twist
-        gait_obs = np.hstack([obs[:, : layout.TWIST.start], twist, obs[:, layout.TWIST.stop :]])
-        gait_action, gait_state = gait.step(self._gait_weights, gait_obs, state[:, GAIT_STATE])
+        gait_action, gait_state = gait.step(self._gait_weights, obs, state[:, GAIT_STATE])
         action = np.where(runs_gait, gait_action, pose_action(obs, pose))
         pose = np.where(runs_gait, 0.0, pose)
         return action, np.hstack([pose, key, ticks_left - 1, np.where(runs_gait, gait_state, 0.0)])
@@ -148,7 +153,7 @@ def _tabulate(sequencer: Sequencer) -> tuple[Array, Array]:
 
     The first gives each keyframe's duration and lag, both in ticks, whether the gait runs, and
     then its pose. The second gives the next keyframe's index for each entry of _SITUATIONS. An
-    entry is a posture and whether sitting is commanded.
+    entry is a posture and the flag.
     """
     motions: list[Motion | None] = [None]
     for motion in motions:

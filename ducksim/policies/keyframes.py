@@ -100,6 +100,7 @@ TO_SEAT = symmetric([(0.3, *SEAT), (0.2, *SEAT)])
 """The end of each move that leaves the duck seated."""
 
 BALANCE = (replace(symmetric([(0.02, *HOME)])[0], runs_gait=True),)
+SETTLE = (replace(BALANCE[0], duration_s=0.5),)
 CATCH = (replace(BALANCE[0], duration_s=0.6),)
 STAY_SEATED = (replace(symmetric([(0.02, *SEAT)])[0], lag_s=0.3),)
 INTO_SEAT = symmetric([(0.7, *SEAT), (0.3, *SEAT)])

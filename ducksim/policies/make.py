@@ -1,52 +1,43 @@
-"""Writes the simulator's policies and their manifest: `python -m ducksim.policies.make`."""
+"""Writes the simulator's two sets of policies: `python -m ducksim.policies.make`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from actors.body.joints import SIMULATED_IMU_MODEL
-from actors.robot.policy.command import MODEL_API
-from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
-from actors.robot.policy.registry import ROBOT_MODEL
-from ducksim.policies import FOLDER, gait, keyframe_network, keyframes
+from ducksim.policies import (
+    FOLDER,
+    OFFICIAL_SHAPED,
+    gait,
+    keyframe_network,
+    keyframes,
+    official_shaped_set,
+    policy_set,
+)
+from ducksim.policies.gait_weights import load_weights
+from ducksim.policies.keyframe_network import KeyframePolicy, Sequencer
 from ducksim.policies.keyframes import duration_s
-from protocols.policy_manifest import (
-    IMU_MODEL_KEY,
-    MANIFEST_NAME,
-    CommandSpec,
-    PolicyEntry,
-    PolicyManifest,
-    RobotSpec,
-    SafeRange,
-)
+from ducksim.policies.policy_set import PolicyFile
+from ducksim.servo import Array
+from protocols.policy_manifest import CommandSpec, PolicyEntry
 
-GAIN = 200
-SETTLE_S = 0.4
-
-SAFE_RANGE = SafeRange(
-    vx=(-0.06, 0.12),
-    vy=(-0.03, 0.03),
-    vyaw=(-0.6, 0.6),
-    neck_pitch=(0, 0),
-    head_pitch=(-0.3, 1.0),
-    head_yaw=(-0.5, 0.5),
-    head_roll=(-0.3, 0.3),
-    head_slew=1.0,
-)
+TRAINING = {"command": "robotctl policy train FOLDER --seed 1", "seed": 1}
+"""What made `gait_weights.npz`."""
+SETTLE_S = 0.8
 
 _KICK = PolicyEntry(kind="episodic", duration_s=duration_s(keyframes.KICK_LEFT), settle_s=SETTLE_S)
 _SITSTAND = PolicyEntry(
     kind="scripted",
     command=CommandSpec(encoding="posture_flag"),
-    ramp_s=1.4,
-    unwind_s=duration_s(keyframes.RISE),
+    ramp_s=1.0,
+    unwind_s=duration_s(keyframes.RISE + keyframes.CATCH),
     settle_s=SETTLE_S,
 )
-_PICK_PHASE = CommandSpec(encoding="phase", period_s=duration_s(keyframes.PICK), end_phase=1)
+_PICK_S = duration_s(keyframes.PICK + keyframes.CATCH)
+_PICK_PHASE = CommandSpec(encoding="phase", period_s=_PICK_S, end_phase=1)
 _PICK = PolicyEntry(kind="episodic", command=_PICK_PHASE, settle_s=SETTLE_S)
 
 # Keyed by slot, the role that a policy has in robotd. Each value is the function that chooses the
-# policy's keyframe motions (None for the gait), and its manifest entry.
-POLICIES: dict[str, tuple[keyframe_network.Sequencer | None, PolicyEntry]] = {
-    "walk": (None, PolicyEntry(kind="perpetual", envelope=SAFE_RANGE)),
+# policy's keyframe motions, and its manifest entry.
+SKILLS: dict[str, tuple[Sequencer, PolicyEntry]] = {
     "sitstand": (keyframe_network.sit_or_rise, _SITSTAND),
     "ground_pick": (keyframe_network.once(keyframes.PICK), _PICK),
     "kick_left": (keyframe_network.once(keyframes.KICK_LEFT), _KICK),
@@ -55,28 +46,19 @@ POLICIES: dict[str, tuple[keyframe_network.Sequencer | None, PolicyEntry]] = {
 }
 
 
+def _skill_file(slot: str, weights: Sequence[Array]) -> PolicyFile:
+    sequencer, entry = SKILLS[slot]
+    members = {"file": f"{slot}.onnx", "slot": slot, "action_scale": gait.ACTION_SCALE}
+    network = KeyframePolicy(sequencer, weights)
+    return PolicyFile(entry.model_copy(update=members), network, keyframe_network.STATE_LEN)
+
+
 def make(folder: Path) -> None:
-    entries = []
-    for slot, (sequencer, entry) in POLICIES.items():
-        graph = keyframe_network.build(slot, sequencer) if sequencer else gait.build()
-        file = f"{slot if sequencer else 'gait'}.onnx"
-        model = graph.model({IMU_MODEL_KEY: str(SIMULATED_IMU_MODEL)})
-        (folder / file).write_bytes(model.SerializeToString())
-        members = {"file": file, "slot": slot, "action_scale": gait.SCALE}
-        entries.append(entry.model_copy(update=members))
-    manifest = PolicyManifest(
-        schema_version=2,
-        model_api=MODEL_API,
-        obs_len=OBS_LEN,
-        action_len=ACTION_LEN,
-        robot=RobotSpec(model=ROBOT_MODEL),
-        gain=GAIN,
-        voltage_adapt=False,  # The simulated servos have the same torque at any voltage.
-        imu_model=SIMULATED_IMU_MODEL,
-        policies=tuple(entries),
-    )
-    text = manifest.model_dump_json(indent=2, exclude_defaults=True)
-    (folder / MANIFEST_NAME).write_text(text + "\n")
+    weights = load_weights()
+    files = [policy_set.gait_file(weights), *(_skill_file(slot, weights) for slot in SKILLS)]
+    policy_set.write(folder, files, {**policy_set.SIMULATOR_ONLY, "training": TRAINING})
+    # This manifest has only the official members. Each file's own metadata keeps it off a robot.
+    policy_set.write(folder / OFFICIAL_SHAPED.name, official_shaped_set.files(weights), {})
 
 
 if __name__ == "__main__":

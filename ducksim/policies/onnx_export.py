@@ -21,7 +21,7 @@ from protocols.policy_manifest import IMU_MODEL_KEY
 OPSET = 17
 IR_VERSION = 8
 
-Policy = Callable[[Array, Array], tuple[Array, Array]]
+Network = Callable[[Array, Array], tuple[Array, Array]]
 """Maps the observation and the recurrent state to the action and the next state."""
 
 _OPERATORS = {
@@ -119,7 +119,7 @@ _FUNCTIONS: dict[object, Callable[..., Tensor]] = {
 }
 
 
-def export(name: str, policy: Policy, state_len: int) -> bytes:
+def export(name: str, network: Network, state_len: int) -> bytes:
     """A model API 2 file, for the simulator only. The state is in `h`, and `c` is not used."""
     graph = helper.make_graph([], name, [], [])
 
@@ -133,7 +133,7 @@ def export(name: str, policy: Policy, state_len: int) -> bytes:
 
     obs = add_input(layout.OBS, 1, layout.OBS_LEN)
     h, c = (add_input(each, 1, 1, state_len) for each in layout.STATE_IN)
-    action, state = cast(Any, policy)(obs, h.reshape(1, state_len))
+    action, state = cast(Any, network)(obs, h.reshape(1, state_len))
     add_output(layout.ACTIONS, action)
     add_output(layout.STATE_OUT[0], state.reshape(1, 1, state_len))
     add_output(layout.STATE_OUT[1], c)
@@ -142,4 +142,4 @@ def export(name: str, policy: Policy, state_len: int) -> bytes:
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
     helper.set_model_props(model, {IMU_MODEL_KEY: str(SIMULATED_IMU_MODEL)})
     onnx.checker.check_model(model, full_check=True)
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())

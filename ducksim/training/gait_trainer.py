@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import tau
 
 import numpy as np
@@ -11,9 +11,10 @@ from actors.robot.policy import observation_layout as layout
 from ducksim.policies import gait
 from ducksim.servo import TICK_S, Array
 from ducksim.training import ppo
+from ducksim.training.checkpoint import Checkpoint
 from ducksim.training.duck_batch import DuckBatch
-from ducksim.training.network import Floats, Network
-from ducksim.training.shove_curriculum import FIRST_SPEED, SIDES, ShoveCurriculum
+from ducksim.training.network import Floats, Network, random_weights
+from ducksim.training.shove_curriculum import ShoveCurriculum
 from ducksim.training.walking_task import STANDING_HEIGHT_M, TWIST_UNIT, WalkingTask
 
 DUCKS = 256
@@ -32,19 +33,6 @@ FALL_COST = 0.5
 """In the critic's units, in which a duck that walks well for ever is worth about 1."""
 
 
-@dataclass
-class Progress:
-    """All that is needed to continue a run."""
-
-    seed: int
-    rounds: int
-    rounds_done: int = 0
-    actor_rate: float = 3e-4
-    shove_speeds: Array = field(default_factory=lambda: np.full(SIDES, FIRST_SPEED))
-    actor: Network | None = None
-    critic: Network | None = None
-
-
 @dataclass(frozen=True)
 class RoundReport:
     rewards: dict[str, float]
@@ -53,23 +41,27 @@ class RoundReport:
 
 
 class GaitTrainer:
-    def __init__(self, progress: Progress, threads: int) -> None:
-        self.progress = progress
-        self._random = np.random.default_rng([progress.seed, progress.rounds_done])
-        self._task = WalkingTask(DuckBatch(DUCKS, self._random, threads), ShoveCurriculum(progress.shove_speeds))
+    """It updates `run` in place."""
+
+    def __init__(self, run: Checkpoint, threads: int) -> None:
+        self._run = run
+        self._random = np.random.default_rng([run.seed, run.rounds_done])
+        self._task = WalkingTask(
+            DuckBatch(DUCKS, self._random, threads), ShoveCurriculum(run.shove_speeds)
+        )
         self._state = np.zeros((DUCKS, gait.STATE_LEN))
         self._observe()
         actor_sizes = (gait.INPUT_LEN, *ACTOR_LAYERS, gait.OUTPUT_LEN)
         critic_sizes = (self._critic_inputs.shape[1], *CRITIC_LAYERS, 1)
-        self._actor = progress.actor = progress.actor or Network.random(actor_sizes, self._random)
-        self._critic = progress.critic = progress.critic or Network.random(
-            critic_sizes, self._random
-        )
+        run.actor = run.actor or random_weights(actor_sizes, self._random)
+        run.critic = run.critic or random_weights(critic_sizes, self._random)
+        self._actor = Network(run.actor)
+        self._critic = Network(run.critic)
 
     def train_round(self) -> RoundReport:
-        progress = self.progress
-        done = progress.rounds_done / progress.rounds
-        difficulty = (progress.rounds_done - EASY_ROUNDS) / ROUNDS_TO_FULL_DIFFICULTY
+        run = self._run
+        done = run.rounds_done / run.rounds
+        difficulty = (run.rounds_done - EASY_ROUNDS) / ROUNDS_TO_FULL_DIFFICULTY
         self._task.difficulty = min(max(difficulty, 0), 1)
         data, report = self._collect(noise=FIRST_NOISE * (LAST_NOISE / FIRST_NOISE) ** done)
 
@@ -78,12 +70,12 @@ class GaitTrainer:
             critic = other_thread.submit(
                 ppo.train_critic, self._critic, data, 1e-3 * (1.1 - done), seed
             )
-            divergence = ppo.train_actor(self._actor, data, progress.actor_rate, seed)
+            divergence = ppo.train_actor(self._actor, data, run.actor_rate, seed)
             critic.result()
         # Steps shrink through the second half, so that the last policy is a settled one.
         too_far = divergence > TARGET_DIVERGENCE * min(1, 2.1 - 2 * done)
-        progress.actor_rate = min(max(progress.actor_rate * (0.9 if too_far else 1.1), 1e-5), 3e-3)
-        progress.rounds_done += 1
+        run.actor_rate = min(max(run.actor_rate * (0.9 if too_far else 1.1), 1e-5), 3e-3)
+        run.rounds_done += 1
         return report
 
     def _collect(self, noise: float) -> tuple[ppo.Experience, RoundReport]:

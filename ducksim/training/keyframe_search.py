@@ -23,20 +23,28 @@ DURATION_SPREAD = 0.6
 MAX_OFFSET_RAD = 2.4
 
 
-def search(move: Move, ducks: DuckBatch, weights: Sequence[Array], rounds: int, spread: float) -> Array:
+def search(
+    move: Move, ducks: DuckBatch, weights: Sequence[Array], rounds: int, spread: float
+) -> Array:
     mean = np.array(move.table)
     deviation = np.full(mean.shape, spread)
     deviation[:, 0] *= DURATION_SPREAD * mean[:, 0]
     least_deviation = deviation / 4
     ranks = np.log(BEST + 0.5) - np.log(np.arange(1, BEST + 1))
     for number in range(1, rounds + 1):
-        tables = _within_limits(move, ducks.random.normal(mean, deviation, (ducks.count, *mean.shape)))
-        scores, successes = move.run(Trial(ducks, weights), [move.to_motion(t) for t in tables.tolist()])
+        tables = _within_limits(
+            move, ducks.random.normal(mean, deviation, (ducks.count, *mean.shape))
+        )
+        scores, successes = move.run(
+            Trial(ducks, weights), [move.to_motion(t) for t in tables.tolist()]
+        )
         best = tables[np.argsort(-scores)[:BEST]]
         variance = np.average((best - mean) ** 2, axis=0, weights=ranks)
         deviation = np.maximum(np.sqrt(0.7 * deviation**2 + 0.3 * variance), least_deviation)
         mean = np.average(best, axis=0, weights=ranks)
-        print(f"round {number}: score {scores.mean():.2f}, {successes.mean():.0%} succeed", flush=True)
+        print(
+            f"round {number}: score {scores.mean():.2f}, {successes.mean():.0%} succeed", flush=True
+        )
     return _within_limits(move, mean).round(2)
 
 

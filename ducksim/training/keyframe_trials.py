@@ -56,14 +56,18 @@ class Trial:
         everyone = self.ducks.everyone
         keys = [(*motion, *keyframes.BALANCE) for motion in motions]
         goals = np.array([[key.pose for key in each] for each in keys])
-        ends = np.array([[round(key.duration_s / TICK_S) for key in each] for each in keys]).cumsum(1)
+        ends = np.array([[round(key.duration_s / TICK_S) for key in each] for each in keys]).cumsum(
+            1
+        )
         state = np.zeros((self.ducks.count, gait.STATE_LEN))
         pose = keyframe_network.present_pose(self._interface.obs)
         for tick in range(ends.max() - 1 + round(then_s / TICK_S)):
             obs = self._interface.observe()
             key = (ends[:, :-1] <= tick).sum(axis=1)
             runs_gait = key == ends.shape[1] - 1
-            pose += (goals[everyone, key] - pose) / np.maximum(ends[everyone, key] - tick, 1)[:, None]
+            pose += (goals[everyone, key] - pose) / np.maximum(ends[everyone, key] - tick, 1)[
+                :, None
+            ]
             action = keyframe_network.pose_action(obs, pose)
             if runs_gait.any() and then_s:
                 gait_action, state = gait.step(self._weights, obs, state)
@@ -125,7 +129,7 @@ def kick(trial: Trial, motions: Sequence[Motion]) -> Result:
     ball = ducks.mujoco.joint("ball")
     left, right = (ducks.mujoco.body(f"duck/{leg}_ankle").xpos for leg in ("left", "right"))
     trial.stand()
-    ahead, aside = ducks.random.uniform(*BALL_SPOTS, (ducks.count, 2)).T
+    ahead, aside = ducks.random.uniform(*BALL_SPOTS, size=(ducks.count, 2)).T
     cos, sin = np.cos(ducks.yaw), np.sin(ducks.yaw)
     ball.qpos[:, 0] = (left + right)[:, 0] / 2 + cos * ahead - sin * aside
     ball.qpos[:, 1] = (left + right)[:, 1] / 2 + sin * ahead + cos * aside

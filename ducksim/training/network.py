@@ -43,6 +43,15 @@ class Soap:
         return step
 
 
+def random_weights(sizes: Sequence[int], random: np.random.Generator) -> list[Floats]:
+    """For a network whose first outputs are near zero."""
+    weights = []
+    for inputs, outputs in pairwise(sizes):
+        weights += [random.normal(0, inputs**-0.5, (inputs, outputs)), np.zeros((1, outputs))]
+    weights[-2] *= 0.01
+    return [each.astype(np.float32) for each in weights]
+
+
 class Network:
     """`weights` holds each layer's matrix and then its bias. ELU is applied between layers."""
 
@@ -50,15 +59,6 @@ class Network:
         self.weights = list(weights)
         self._optimisers = [Soap(each.shape) for each in weights]
         self._activations: list[Floats] = []
-
-    @classmethod
-    def random(cls, sizes: Sequence[int], random: np.random.Generator) -> "Network":
-        """A network whose first outputs are near zero."""
-        weights = []
-        for inputs, outputs in pairwise(sizes):
-            weights += [random.normal(0, inputs**-0.5, (inputs, outputs)), np.zeros((1, outputs))]
-        weights[-2] *= 0.01
-        return cls([each.astype(np.float32) for each in weights])
 
     def __call__(self, inputs: Floats) -> Floats:
         self._activations = [inputs]

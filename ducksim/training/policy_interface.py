@@ -9,12 +9,11 @@ import numpy as np
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.inference import HIGHEST_VOLTS, LOWEST_VOLTS
 from ducksim.bus.devices import GYRO_NOISE_RAD_S, ORIENTATION_NOISE_RAD
+from ducksim.policies.gait import HEAD_SLEW_RAD_S
 from ducksim.servo import TICK_S, Array
 from ducksim.training.duck_batch import HOME_ANGLES, DuckBatch, Indices, gravity_in
 from protocols import dynamixel as dxl
 from protocols.robot_settings import ControlSettings, PolicySettings
-
-HEAD_SLEW_RAD_S = 2.0
 
 _CONTROL = ControlSettings()
 _POLICY = PolicySettings()

@@ -1,4 +1,4 @@
-"""Chooses shoves that the policy can just survive, as it learns least from easy or hopeless ones."""
+"""Chooses shoves that the policy can just survive, as easy or hopeless ones teach it least."""
 
 from math import tau
 
@@ -23,11 +23,11 @@ class ShoveCurriculum:
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Indices, Array, Array]:
         """Each shove's side, speed and direction. The weakest sides come up most."""
-        weights = MAX_SPEED + 0.1 - self.speeds
+        weights = 0.1 + np.maximum(MAX_SPEED - self.speeds, 0)
         sides = random.choice(SIDES, count, p=weights / weights.sum())
         speeds = self.speeds[sides] * random.uniform(0.7, 1.1, count)
         return sides, speeds, (sides + random.uniform(-0.5, 0.5, count)) * tau / SIDES
 
     def record(self, sides: Indices, fell: NDArray[np.bool_]) -> None:
         np.add.at(self.speeds, sides, SPEED_STEP * np.where(fell, -SURVIVALS_PER_FALL, 1))
-        self.speeds[:] = self.speeds.clip(FIRST_SPEED, MAX_SPEED)
+        self.speeds[:] = self.speeds.clip(0, MAX_SPEED)

@@ -11,8 +11,6 @@ from ducksim.training.policy_interface import PolicyInterface
 from ducksim.training.shove_curriculum import ShoveCurriculum
 from protocols.robot_settings import SafetySettings
 
-TWIST_RANGE = np.array([(-0.15, -0.1, -1.2), (0.35, 0.1, 1.2)])
-HEAD_RANGE = np.array([(-0.2, -0.5, -1.0, -0.3), (0.2, 1.0, 1.0, 0.3)])
 TRAINED_TWIST_RANGE = np.array([(-0.3, -0.13, -1.4), (0.42, 0.13, 1.4)])
 """Wider than the range to follow. Recovering from a shove needs fast steps, backward above all."""
 TWIST_UNIT = np.array([0.1, 0.08, 0.6])
@@ -96,7 +94,9 @@ class WalkingTask:
         self._toppling_ticks = np.where(self._toppling(), self._toppling_ticks + 1, 0)
 
         fallen = self.fallen
-        decided = (self._shoved_side != _NO_SHOVE) & (fallen | (self.since_shove_s > SURVIVED_AFTER_S))
+        decided = (self._shoved_side != _NO_SHOVE) & (
+            fallen | (self.since_shove_s > SURVIVED_AFTER_S)
+        )
         self._shoves.record(self._shoved_side[decided], fallen[decided])
         self._shoved_side[decided] = _NO_SHOVE
 
@@ -105,11 +105,11 @@ class WalkingTask:
         random = self.ducks.random
         self._choose_twists(self._pick(every_s=3))
         for command, limits in (
-            (self.interface.head, HEAD_RANGE),
+            (self.interface.head, gait.HEAD_RANGE),
             (self.interface.pose, gait.POSE_RANGE),
         ):
             chosen = self._pick(every_s=2)
-            values = random.uniform(*limits, (len(chosen), command.shape[1]))
+            values = random.uniform(*limits, size=(len(chosen), command.shape[1]))
             # Owners hold a stick at its end far more often than a uniform draw would.
             values = (1.3 * values).clip(*limits)
             command[chosen] = self.difficulty * values * (random.random((len(chosen), 1)) < 0.6)
@@ -150,7 +150,8 @@ class WalkingTask:
             "precision": 1.5 * self.difficulty * precision,
             "stillness": -0.5 * at_rest * np.sqrt(motion + 0.01).clip(0, 3),
             "pose": -at_rest * (100 * np.abs(height_error) + 10 * np.sqrt(_squared(lean))),
-            "level": -(3 + 5 * self.recovered) * _squared(lean) - 0.02 * style * _squared(ducks.gyro[:, :2]),
+            "level": -(3 + 5 * self.recovered) * _squared(lean)
+            - 0.02 * style * _squared(ducks.gyro[:, :2]),
             "slip": -1.5 * style * (sole_speeds * (self.foot_heights < 0.001)).sum(axis=1),
             "odometry": -15 * style * self.recovered * np.sqrt(_squared(self.odometry_error)),
             "posture": -1.5 * _squared(offsets[:, _HIP_YAWS]) - 0.2 * _squared(offsets[:, _LEGS]),
@@ -166,7 +167,10 @@ class WalkingTask:
         gx, gy, gz = self.ducks.gravity.T
         rate = self.ducks.gyro[:, 1] * gx - self.ducks.gyro[:, 0] * gy
         predicted = gz + rate * _SAFETY.limp_fall_lookahead_ms / 1000
-        return (gz > _SAFETY.limp_fall_tilt_z) & (predicted > _SAFETY.limp_fall_predict_z)
+        toppling: NDArray[np.bool_] = (gz > _SAFETY.limp_fall_tilt_z) & (
+            predicted > _SAFETY.limp_fall_predict_z
+        )
+        return toppling
 
     def _pick(self, every_s: float | Array) -> Indices:
         return np.flatnonzero(self.ducks.random.random(self.ducks.count) < TICK_S / every_s)
@@ -174,7 +178,9 @@ class WalkingTask:
     def _choose_twists(self, ducks: Indices) -> None:
         random = self.ducks.random
         count = len(ducks)
-        twists = random.uniform(*TRAINED_TWIST_RANGE, (count, 3)) * (0.6 + 0.4 * self.difficulty)
+        twists = random.uniform(*TRAINED_TWIST_RANGE, size=(count, 3)) * (
+            0.6 + 0.4 * self.difficulty
+        )
         twists *= random.random((count, 3)) < 0.65  # Often only one or two axes.
         scales = random.choice([0, 0.35, 1], (count, 1), p=[0.28, 0.12, 0.6])
         self.interface.twist[ducks] = scales * twists

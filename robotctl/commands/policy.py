@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import shlex
 import sys
+import time
 from collections.abc import Callable, Iterator
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +18,7 @@ from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, note, show
 from robotctl.cli.simulator_check import require_simulator
 
-app = typer.Typer(help="Measure a gait in the simulator.")
+app = typer.Typer(help="Train or measure a gait in the simulator.")
 
 _DEFAULT_VOLTS = (6.8, 7.4, 7.9)
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -75,7 +78,7 @@ def evaluate_gait(
         if write_envelope:
             envelope.check_writable(file)
         with _progress_bar() as on_progress:
-            report = evaluate(file, plan, jobs or len(os.sched_getaffinity(0)), on_progress)
+            report = evaluate(file, plan, jobs or _cores(), on_progress)
         show(report, as_json, describe(report))
         if plot:
             from ducksim.evaluation.plot import draw
@@ -86,6 +89,55 @@ def evaluate_gait(
             note(f"wrote the envelope to {envelope.write(file, envelope.safe_in(report))}")
     except EvaluationError as error:
         raise CommandError(str(error)) from None
+
+
+@app.command("train")
+def train_gait(
+    folder: Annotated[
+        Path, typer.Argument(file_okay=False, help="A new folder, or one with a run to continue.")
+    ],
+    seed: Annotated[
+        int | None, Option(metavar="S", min=0, max=2**32, help="The default is 0.")
+    ] = None,
+    rounds: Annotated[
+        int | None, Option(metavar="N", min=1, max=10**6, help="More rounds give a better gait.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", min=1, help="Threads. The default is one for each core.")
+    ] = None,
+) -> None:
+    """Train a gait from scratch on this computer's CPU, and write its ONNX file and manifest."""
+    require_simulator()
+    if not (find_spec("onnx") and find_spec("threadpoolctl")):
+        raise CommandError('training needs the train extra: pip install ".[train]"')
+
+    from ducksim.policies.policy_set import GAIT_NAME
+    from ducksim.training.checkpoint import TrainingError
+    from ducksim.training.run import open_run, train
+    from robotctl.cli.training_text import HEADING, progress_row
+
+    try:
+        run = open_run(folder, seed, rounds)
+    except TrainingError as error:
+        raise CommandError(str(error)) from None
+    first_round = run.rounds_done
+    action = f"Continuing from round {first_round}" if first_round else "Training"
+    note(f"{action}, with seed {run.seed}. After Ctrl-C, the same command continues.")
+    note(HEADING)
+    started = time.monotonic()
+    reports = []
+    for report in train(folder, run, jobs or _cores()):
+        reports.append(report)
+        rounds_run = run.rounds_done - first_round
+        if rounds_run == 5 or run.rounds_done % 50 == 0 or run.rounds_done == run.rounds:
+            note(progress_row(run, reports, (time.monotonic() - started) / rounds_run))
+            reports.clear()
+    gait = shlex.quote(str(folder / GAIT_NAME))
+    note(f"Done in {(time.monotonic() - started) / 60:.1f} min. Next: robotctl policy eval {gait}")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 @contextlib.contextmanager

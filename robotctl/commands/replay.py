@@ -131,9 +131,9 @@ def _unused_tables_warning(settings: RobotSettings) -> str | None:
 def _policy_folders(layout: Layout) -> list[Path]:
     if not find_spec("ducksim"):
         return [layout.policies]
-    from ducksim.policies import FOLDER
+    from ducksim.policies import FIRST_RELEASE, FOLDER, OFFICIAL_SHAPED
 
-    return [layout.policies, FOLDER]
+    return [layout.policies, FOLDER, OFFICIAL_SHAPED, FIRST_RELEASE]
 
 
 def _seconds(steps: Sequence[ReplayStep], step: ReplayStep) -> float:

@@ -1,0 +1,59 @@
+"""Saves and loads the state of a training run."""
+
+import io
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ducklib.files import replace_file
+from ducksim.servo import Array
+from ducksim.training.network import Floats
+from ducksim.training.shove_curriculum import FIRST_SPEED, SIDES
+
+FORMAT_VERSION = 1
+
+
+class TrainingError(Exception):
+    """A run cannot start or continue. The message says what to do."""
+
+
+@dataclass
+class Checkpoint:
+    """It leaves out the ducks and the optimisers' averages, which a few rounds restore."""
+
+    seed: int
+    rounds: int
+    rounds_done: int = 0
+    actor_rate: float = 3e-4
+    shove_speeds: Array = field(default_factory=lambda: np.full(SIDES, FIRST_SPEED))
+    actor: list[Floats] = field(default_factory=list)
+    critic: list[Floats] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        arrays = {"format_version": FORMAT_VERSION, **vars(self)}
+        for network in ("actor", "critic"):
+            arrays |= {f"{network}.{index}": each for index, each in enumerate(arrays.pop(network))}
+        buffer = io.BytesIO()
+        np.savez(buffer, **arrays)
+        replace_file(path, buffer.getvalue())
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        try:
+            with np.load(path) as file:
+                if (version := int(file["format_version"])) != FORMAT_VERSION:
+                    raise ValueError(f"its format is version {version}, not {FORMAT_VERSION}")
+                return cls(
+                    int(file["seed"]),
+                    int(file["rounds"]),
+                    int(file["rounds_done"]),
+                    float(file["actor_rate"]),
+                    file["shove_speeds"],
+                    [file[name] for name in file if name.startswith("actor.")],
+                    [file[name] for name in file if name.startswith("critic.")],
+                )
+        except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+            advice = "delete it to start again, or name another folder"
+            raise TrainingError(f"{path} is not a usable checkpoint ({error}): {advice}") from None
