@@ -48,6 +48,8 @@ def write_defaults(path: Path, defaults: Mapping[str, object]) -> None:
 
 def _update(table: dict[str, Any], new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
     """Change a table in place from the `old` defaults to the `new` ones, and return it."""
+    if _is_another_variant(table, new, old):
+        new = {}
     for key in new | old:
         value = table.get(key)
         subtables = (value, new.get(key, {}), old.get(key, {}))
@@ -58,6 +60,18 @@ def _update(table: dict[str, Any], new: dict[str, Any], old: dict[str, Any]) -> 
         elif value == old.get(key):
             del table[key]
     return table
+
+
+def _is_another_variant(table: dict[str, Any], new: dict[str, Any], old: dict[str, Any]) -> bool:
+    """Whether the user has given a table another `type`, or a real robot's `backend`.
+
+    The simulator's other keys in that table then mean nothing, or mean something else. A backend of
+    the user's own still gets them, as it may extend the simulator's.
+    """
+    if "type" in new:
+        return table.get("type") not in (None, new["type"], old.get("type"))
+    backend = str(table.get("backend"))
+    return backend.startswith("actors.") and not backend.startswith("actors.sim.")
 
 
 def _names_moved_file(value: object) -> bool:

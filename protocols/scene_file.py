@@ -58,7 +58,7 @@ class Wall(Section):
     end: Position
     height: Length | None = None
     thickness: Annotated[float, Field(ge=0.02, le=1)] = _WALL_THICKNESS_M
-    colour: HexColour = "#c8d2dc"
+    colour: HexColour = "#b9cde6"
 
     @model_validator(mode="after")
     def _has_length(self) -> Self:

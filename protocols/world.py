@@ -6,7 +6,7 @@ ground truth, because a real robot does not have it.
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_serializer
 
 from protocols.base_models import Empty, NoParams, Params, Quaternion, Result, Vector
 from protocols.bus_faults import BusFault
@@ -133,6 +133,11 @@ Fault = Annotated[BusFault | Unplugged, Field(discriminator="kind")]
 
 class Injection(Which):
     fault: Fault
+
+    @field_serializer("fault")
+    def _with_every_member(self, fault: Params) -> dict[str, object]:
+        """Params are sent without the members that were left at their defaults, such as `kind`."""
+        return fault.model_dump()
 
 
 class BusTimeout(Params):

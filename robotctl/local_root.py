@@ -52,6 +52,8 @@ def is_installed(robot: Layout) -> bool:
 
 def how_to_start(service: Service, robot: Layout) -> str:
     """Advice for the user about a service that is not answering."""
+    if service == WORLD:
+        return 'start a simulator with "robotctl sim", or name one with --root'
     if robot == BOARD and is_installed(robot):
         return f'see "systemctl status {service.name}" and "journalctl -u {service.name}"'
     if socket_of(WORLD, robot).is_socket():

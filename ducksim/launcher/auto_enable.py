@@ -6,6 +6,8 @@ The *world* is the physics service. It holds a duck's trunk upright until `world
 import asyncio
 import contextlib
 import logging
+import math
+import time
 from collections.abc import AsyncIterator
 
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
@@ -14,6 +16,7 @@ from ducksim.service_setup import Duck
 from protocols import robot, rpc, session, state, world
 from protocols.errors import RpcError
 from protocols.method import Method, P, R
+from protocols.robot import CommandResult, Refusal
 from protocols.rpc_client_core import HandshakeCall
 from protocols.services import ROBOTD, WORLD, Layout
 from protocols.state import Limit
@@ -21,10 +24,14 @@ from protocols.via_and_priority import Priority
 
 RESCUE_AFTER_S = 5.0
 SETTLE_S = 0.3
+START_TIMEOUT_S = 30.0
+"""After this long, the simulator is ready even if a duck has neither stood nor been refused."""
 
 _POLL_S = 0.2
 _BALANCED_FRAMES_TO_RELEASE = 3
 _REFUSALS_TO_REPORT = 10
+_PASSING_REFUSALS = {Refusal.BUSY, Refusal.LEASE_HELD, Refusal.HARDWARE_FAULT}
+"""These may end by themselves. A bus that has not answered yet is a hardware fault."""
 _NO_RESCUE_LIMITS = {Limit.HALT, Limit.BATTERY, Limit.THERMAL, Limit.SHUTDOWN, Limit.HARDWARE}
 _DECLARE = HandshakeCall(session.DECLARE, session.Peer(rank=Priority.LOCAL, name="the simulator"))
 _SUBSCRIPTION = state.Subscribe(hz=20)
@@ -33,8 +40,9 @@ log = logging.getLogger(__name__)
 
 
 class AutoEnable:
-    def __init__(self, duck: Duck, *, rescue: bool) -> None:
-        self.has_stood = False
+    def __init__(self, duck: Duck, *, rescue: bool, servo_power: bool) -> None:
+        self._settled = False
+        self._give_up_at = time.monotonic() + START_TIMEOUT_S if servo_power else math.inf
         self._name = duck.name
         self._rescue = rescue
         self._world = AsyncioClient(UnixEndpoint(Layout(duck.world_root).socket(WORLD)))
@@ -44,12 +52,18 @@ class AutoEnable:
         self._refusal_log = FaultLog(log, f"{duck.name} is held until robotd will drive it: %s")
         self._not_fallen_at = 0.0
         self._released_at = 0.0
+        self.why_not_standing: str | None = "its policy has not begun to balance it"
+
+    @property
+    def has_started(self) -> bool:
+        """Whether the duck stands, or will not until its owner does something."""
+        return self._settled or time.monotonic() > self._give_up_at
 
     async def run(self) -> None:
         while True:
             with contextlib.suppress(RpcError):  # The world or robotd is still starting.
                 await self._poll()
-            await asyncio.sleep(_POLL_S if self.has_stood else _POLL_S / 4)
+            await asyncio.sleep(_POLL_S if self._settled else _POLL_S / 4)
 
     async def _poll(self) -> None:
         snapshot = await _call(self._world, world.STATE)
@@ -59,7 +73,8 @@ class AutoEnable:
         if duck.held:
             await self._enable_and_release()
         elif snapshot.time - self._not_fallen_at < RESCUE_AFTER_S:
-            self.has_stood |= duck.upright and snapshot.time - self._released_at >= SETTLE_S
+            self._settled |= snapshot.time - self._released_at >= SETTLE_S
+            self.why_not_standing = None if duck.upright else "it has fallen"
         elif self._rescue:
             self._not_fallen_at = snapshot.time
             await self._stand_up()
@@ -87,13 +102,18 @@ class AutoEnable:
                 refusal = await self._send_next_command(frame)
                 refusals = refusals + 1 if refusal else 0
                 if refusal and refusals >= _REFUSALS_TO_REPORT:
-                    self._refusal_log.set(refusal)
+                    self._on_refusal(refusal)
         self._refusal_log.clear()
         await _call(self._world, world.RELEASE, world.Which(duck=self._name))
         self._released_at = (await _call(self._world, world.STATE)).time
 
-    async def _send_next_command(self, frame: state.State | None) -> str | None:
-        """Enable a disabled duck, or tell a seated one to rise. Returns the reason if refused."""
+    def _on_refusal(self, refusal: CommandResult) -> None:
+        self.why_not_standing = refusal.reason
+        self._refusal_log.set(str(refusal.reason))
+        self._settled |= refusal.code not in _PASSING_REFUSALS
+
+    async def _send_next_command(self, frame: state.State | None) -> CommandResult | None:
+        """Enable a disabled duck, or tell a seated one to rise. Returns a refusal, if any."""
         if frame is None or frame.policy == "held":
             result = await _call(self._robotd, robot.ENABLE, robot.Enable(on=True))
         elif frame.policy == "sit":
@@ -103,7 +123,7 @@ class AutoEnable:
         self._frames = asyncio.Queue()  # The queued frames are from before the command.
         if frame is None:  # robotd may have restarted, which ends the subscription.
             await _call(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
-        return None if result.accepted else result.reason
+        return None if result.accepted else result
 
     @contextlib.asynccontextmanager
     async def _robotd_connection(self) -> AsyncIterator[None]:

@@ -156,11 +156,19 @@ class _Simulator:
         await self._poll_until(self._all_ready)
         self._add_daemons(set(self._names) - {"robotd"})
         driven = self._ducks if "robotd" in self._names else []
-        enablers = [AutoEnable(duck, rescue=options.rescue) for duck in driven]
-        self._tasks = [asyncio.create_task(each.run()) for each in enablers]
-        await self._poll_until(lambda: self._all_ready() and all(e.has_stood for e in enablers))
+        enablers = {
+            duck.name: AutoEnable(duck, rescue=options.rescue, servo_power=options.servo_power)
+            for duck in driven
+        }
+        self._tasks = [asyncio.create_task(each.run()) for each in enablers.values()]
+        await self._poll_until(
+            lambda: self._all_ready() and all(e.has_started for e in enablers.values())
+        )
         self._starting = False
         self._print_ready(tokens[0])
+        for name, enabler in enablers.items():
+            if enabler.why_not_standing:
+                log.info("%s will not walk yet: %s", name, enabler.why_not_standing)
         self._switches = [PowerSwitch(duck, self._processes) for duck in self._ducks]
         await self._poll_until(lambda: False)
 

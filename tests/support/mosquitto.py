@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.simulation import free_port
+from robotctl.testing.simulator_process import free_port
 from tests.support.waiting import require_program, wait_for
 
 

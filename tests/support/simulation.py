@@ -9,9 +9,6 @@ with Simulation(root, settings={"robotd.toml": {"safety": {"deadman_ms": 200}}})
 
 import contextlib
 import json
-import os
-import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,17 +19,13 @@ import psutil
 from ducklib.files import replace_file
 from ducksim.toml_defaults import to_toml
 from protocols.services import ROBOTD, WORLD, Layout
+from robotctl.testing.simulator_process import SimulatorProcess
 from tests.support.daemon import PROJECT, is_gone, worker_pid
 from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-class Simulation:
+class Simulation(SimulatorProcess):
     """Entering waits for `ready`, or with `servo_power=False` for the daemons alone.
 
     `services=None` runs the services that a user gets by default. `settings` maps a file of
@@ -55,24 +48,22 @@ class Simulation:
         program=(sys.executable, "-m", "robotctl", "sim"),
         env=(),
     ):
-        self.root = root
-        self.port = free_port()
         self._servo_power = servo_power
         self._duck_timeout_s = duck_timeout_s
         for duck in range(1, ducks + 1):
             for file, tables in (settings or {}).items():
                 replace_file(self.layout(duck).config / file, to_toml(tables))
-        flags = [f"--root={root}", f"--ducks={ducks}", f"--seed={seed}", f"--port={self.port}"]
-        flags += [] if services is None else [f"--services={','.join(services)}"]
-        flags.append("--rescue" if rescue else "--no-rescue")
-        flags.append("--servo-power" if servo_power else "--no-servo-power")
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [*program, *flags, *arguments],
+        super().__init__(
+            root,
+            "--servo-power" if servo_power else "--no-servo-power",
+            *arguments,
+            services=services,
+            ducks=ducks,
+            seed=seed,
+            rescue=rescue,
+            program=program,
+            env=dict(env),
             cwd=PROJECT,
-            env={**os.environ, **dict(env)},
-            stdout=self._output,
-            stderr=self._output,
         )
 
     @classmethod
@@ -87,9 +78,9 @@ class Simulation:
 
     def __enter__(self):
         try:
-            self._wait(lambda: "physics is ready" in self.log("world"), "the world")
+            self.wait_until(lambda: "physics is ready" in self.log("world"), "the world")
             if self._duck_timeout_s is not None:
-                self._wait(self._set_duck_timeout, "the world's socket")
+                self.wait_until(self._set_duck_timeout, "the world's socket")
             if self._servo_power:
                 self.wait_until_ready()
             else:
@@ -109,19 +100,11 @@ class Simulation:
         print(self.output)
         for log in sorted(self.root.glob("**/log/*.log")):
             print(f"--- {log}\n{log.read_text(errors='replace')[-8000:]}")
-        self._output.close()
+        super().close()
         wait_for(lambda: all(map(is_gone, tree)), "the simulator's processes to end")
 
-    @property
-    def output(self):
-        """What the user's terminal would show."""
-        return os.pread(self._output.fileno(), 1 << 24, 0).decode()
-
     def wait_for_output(self, text):
-        self._wait(lambda: text in self.output, repr(text))
-
-    def wait_until_ready(self):
-        self._wait(lambda: "\nready" in "\n" + self.output, "ready")
+        self.wait_until(lambda: text in self.output, repr(text))
 
     def layout(self, duck=1):
         return Layout(self.root / f"duck-{duck}")
@@ -173,7 +156,7 @@ class Simulation:
         def released():
             return not any(duck["held"] for duck in self.world("state")["ducks"].values())
 
-        self._wait(released, "every duck's policy to drive")
+        self.wait_until(released, "every duck's policy to drive")
         self.wait(0.5)
 
     def log(self, daemon="robotd", duck=1):
@@ -203,10 +186,3 @@ class Simulation:
             return self.world("setPatience", seconds=self._duck_timeout_s) == {}
         except (OSError, CallError):
             return False
-
-    def _wait(self, condition, what):
-        def met():
-            assert self.process.poll() is None, self.output
-            return condition()
-
-        wait_for(met, what, 120)

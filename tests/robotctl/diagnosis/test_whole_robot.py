@@ -14,8 +14,9 @@ from ducksim.depth import fault_file
 from protocols.services import CONFIGD, FLOCKD, SERVICES, SOCKETS
 from robotctl.address import LocalAddress
 from robotctl.diagnosis import bundle, doctor, peripheral_checks, snapshot
+from robotctl.testing.simulator_process import free_port
 from tests.support.command_line import robotctl, start
-from tests.support.simulation import Simulation, free_port
+from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for
 
 LONG_TIMEOUT = ("--timeout", 60)

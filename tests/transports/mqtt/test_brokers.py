@@ -10,10 +10,10 @@ from paho.mqtt.publish import single
 
 from protocols.flock_membership_record import Broker
 from protocols.flock_messages import encode
+from robotctl.testing.simulator_process import free_port
 from tests.support.daemon import PROJECT
 from tests.support.flock_bus import every_kind, node, talk, until
 from tests.support.mosquitto import Mosquitto
-from tests.support.simulation import free_port
 from transports.mqtt import paho_connection
 from transports.mqtt.paho_workarounds import MAX_KEPT_BYTES
 

@@ -7,8 +7,8 @@ import json
 import pytest
 from aioice import stun
 
+from robotctl.testing.simulator_process import free_port
 from tests.support.remote import RemoteDuck, in_a_loop
-from tests.support.simulation import free_port
 from tests.support.webrtc_client import viewer
 
 

@@ -1,0 +1,161 @@
+"""`robotctl world`: reads the simulator's ground truth, and changes its world."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from protocols.base_models import Empty, Vector
+from robotctl.address import LocalAddress
+from robotctl.cli.exit_codes import CommandError, Exit
+from robotctl.cli.output import Json, columns, show, warn
+from robotctl.cli.target import address
+from robotctl.client import Robot
+from robotctl.world_client import FAULTS, WorldClient
+
+app = typer.Typer(help="Read and change the simulator's world.")
+place = typer.Typer(help="Put a duck or a ball somewhere.", no_args_is_help=True)
+app.add_typer(place, name="place")
+
+Metres = Annotated[float, typer.Argument(help="Metres from the middle of the floor.")]
+# Without this setting, a negative number is parsed as an unknown flag.
+_TAKES_NEGATIVES = {"ignore_unknown_options": True}
+_RELEASE_TIMEOUT_S = 5.0
+
+
+@app.command()
+def state(as_json: Json = False) -> None:
+    """Show where every duck and ball really is."""
+    with _world() as (world, _):
+        found = world.state()
+    rows = []
+    for name, duck in found.ducks.items():
+        words = ["upright" if duck.upright else "fallen"]
+        words += ["held"] if duck.held else []
+        words += [] if duck.torque else ["torque off"]
+        rows.append((name, _xyz(duck.position), f"yaw {duck.yaw:+.2f}  {', '.join(words)}"))
+    rows += [(f"ball {n}", _xyz(ball.position), "") for n, ball in enumerate(found.balls, 1)]
+    show(found, as_json, columns([("time", f"{found.time:.2f} s", ""), *rows]))
+
+
+@app.command()
+def reset(as_json: Json = False) -> None:
+    """Put every duck and ball back at its start, and end every fault."""
+    with _world() as (world, _):
+        world.reset()
+    show(Empty(), as_json, "everything is back at its start")
+
+
+@place.command("duck", context_settings=_TAKES_NEGATIVES)
+def place_duck(
+    x: Metres,
+    y: Metres,
+    yaw: Annotated[float, typer.Option(metavar="RAD", help="Its heading: 0 faces +x.")] = 0.0,
+    as_json: Json = False,
+) -> None:
+    """Stand the duck at a spot."""
+    with _world() as (world, duck):
+        world.place_duck(x, y, yaw, duck=duck)
+    show(Empty(), as_json, f"duck-{duck} is at ({x:g}, {y:g})")
+
+
+@place.command("ball", context_settings=_TAKES_NEGATIVES)
+def place_ball(
+    x: Metres,
+    y: Metres,
+    ball: Annotated[int, typer.Option(metavar="N", min=1, help="Which ball.")] = 1,
+    as_json: Json = False,
+) -> None:
+    """Put a ball at rest on the floor."""
+    with _world() as (world, _):
+        world.place_ball(x, y, ball=ball)
+    show(Empty(), as_json, f"ball {ball} is at ({x:g}, {y:g})")
+
+
+@app.command()
+def shove(
+    vx: Annotated[float, typer.Option(metavar="M/S", help="Along the floor's x.")] = 0.0,
+    vy: Annotated[float, typer.Option(metavar="M/S", help="Along the floor's y.")] = 0.0,
+    as_json: Json = False,
+) -> None:
+    """Push the duck, by adding to its trunk's velocity."""
+    if not (vx or vy):
+        raise CommandError("give --vx or --vy, such as --vx 0.4", Exit.USAGE)
+    with _world() as (world, duck):
+        world.shove(vx, vy, duck=duck)
+    show(Empty(), as_json, f"shoved duck-{duck}")
+
+
+def _members(kind: str) -> list[str]:
+    return [name for name in FAULTS[kind].model_fields if name != "kind"]
+
+
+def _synopsis(kind: str) -> str:
+    fields = FAULTS[kind].model_fields
+    words = (f"{key}=" if fields[key].is_required() else f"[{key}=]" for key in _members(kind))
+    return " ".join((kind, *words))
+
+
+# "\b" stops the help from joining the lines into a paragraph.
+@app.command(epilog="\n".join(("\b", "Faults:", *(f"  {_synopsis(kind)}" for kind in FAULTS))))
+def inject(
+    kind: Annotated[str, typer.Argument(help="One of the faults below.")],
+    members: Annotated[
+        list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Such as joint=left_knee.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Break something in the duck, or set its battery or heat."""
+    if kind not in FAULTS:
+        message = f"no fault is called {kind!r}: choose from {', '.join(FAULTS)}"
+        raise CommandError(message, Exit.USAGE)
+    values = {}
+    for member in members or ():
+        key, equals, text = member.partition("=")
+        if not equals or key not in _members(kind):
+            raise CommandError(f"cannot use {member!r}: write {_synopsis(kind)}", Exit.USAGE)
+        values[key] = _value(text)
+    with _world() as (world, duck):
+        world.inject(kind, duck=duck, **values)
+    show(Empty(), as_json, f'injected {kind} into duck-{duck}: "robotctl world clear" ends it')
+
+
+@app.command()
+def clear(as_json: Json = False) -> None:
+    """End the duck's faults."""
+    with _world() as (world, duck):
+        world.clear(duck=duck)
+    show(Empty(), as_json, f"ended the faults of duck-{duck}")
+
+
+@contextlib.contextmanager
+def _world() -> Iterator[tuple[WorldClient, int]]:
+    """The simulator's world, and the number of the duck that the global flags choose."""
+    robot = address()
+    if not isinstance(robot, LocalAddress):
+        raise CommandError(
+            "the world is not on the network: give the simulator's --root", Exit.USAGE
+        )
+    name, _, number = robot.robot.root.name.partition("-")
+    if name != "duck" or not number.isdecimal():
+        message = 'no simulator was found: start one with "robotctl sim", or give its --root'
+        raise CommandError(message, Exit.UNREACHABLE)
+    with Robot(robot) as client:
+        try:
+            yield WorldClient(client, _RELEASE_TIMEOUT_S), int(number)
+        except TimeoutError as still_held:
+            warn(str(still_held))
+
+
+def _value(text: str) -> object:
+    """A number, true or false, or else the text itself."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _xyz(position: Vector) -> str:
+    return "  ".join(f"{axis} {value:+z.3f}" for axis, value in zip("xyz", position, strict=True))
