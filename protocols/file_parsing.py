@@ -32,6 +32,7 @@ _TYPE_ADVICE: dict[tuple[str, type], str] = {
     ("string_type", int): "put it in double quotes",
     ("string_type", float): "put it in double quotes",
     ("tuple_type", str): 'write a list, as ["one", "two"]',
+    ("tuple_type", dict): "write a list, or give each table a heading in [[double brackets]]",
 }
 
 M = TypeVar("M", bound=BaseModel)
@@ -98,6 +99,11 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     """Describe one validation error. The value is left out, because it may be a secret."""
     path = [str(part)[:_MAX_KEY_LENGTH_SHOWN] for part in error["loc"]]
     key = ".".join(path)
+    if error["type"] == "too_long" and isinstance(error["input"], list):
+        limit = error["ctx"]["max_length"]
+        return f"{key}: has {len(error['input'])} entries, and the limit is {limit}"
+    if error["type"] == "missing" and isinstance(error["input"], list):
+        return f"{key.rpartition('.')[0]}: needs more than {len(error['input'])} values"
     if error["type"] != "extra_forbidden":
         advice = _TYPE_ADVICE.get((error["type"], type(error["input"])))
         if key == "format_version" and error["type"] == "literal_error":

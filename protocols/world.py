@@ -17,7 +17,6 @@ from protocols.state import Frame
 MAX_FLOOR_M = 20
 
 Coordinate = Annotated[float, Field(ge=-MAX_FLOOR_M / 2, le=MAX_FLOOR_M / 2)]
-Yaw = Annotated[float, Field(ge=-7, le=7)]
 Colour = tuple[int, int, int]
 """Red, green and blue, from 0 to 255."""
 Speed = Annotated[float, Field(ge=-5, le=5)]
@@ -107,7 +106,7 @@ class Spot(Params):
 
 
 class Placement(Which, Spot):
-    yaw: Yaw = 0.0
+    yaw: Annotated[float, Field(ge=-7, le=7)] = 0.0
 
 
 class BallPlacement(Spot):

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,8 +16,6 @@ from robotctl.client import Robot
 from robotctl.world_client import FAULTS, WorldClient
 
 app = typer.Typer(help="Read and change the simulator's world.")
-place = typer.Typer(help="Put a duck or a ball somewhere.", no_args_is_help=True)
-app.add_typer(place, name="place")
 
 Metres = Annotated[float, typer.Argument(help="Metres from the middle of the floor.")]
 # Without this setting, a negative number is parsed as an unknown flag.
@@ -48,30 +46,29 @@ def reset(as_json: Json = False) -> None:
     show(Empty(), as_json, "everything is back at its start")
 
 
-@place.command("duck", context_settings=_TAKES_NEGATIVES)
-def place_duck(
+@app.command(context_settings=_TAKES_NEGATIVES)
+def place(
+    what: Literal["duck", "ball"],
     x: Metres,
     y: Metres,
-    yaw: Annotated[float, typer.Option(metavar="RAD", help="Its heading: 0 faces +x.")] = 0.0,
+    yaw: Annotated[
+        float | None,
+        typer.Option(metavar="RAD", help="The duck's heading. By default 0, along +x."),
+    ] = None,
+    ball: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Which ball. By default, the first.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Stand the duck at a spot."""
+    """Stand the duck at a spot, or put a ball there."""
+    if (ball if what == "duck" else yaw) is not None:
+        raise CommandError("--yaw is for a duck, and --ball for a ball", Exit.USAGE)
     with _world() as (world, duck):
-        world.place_duck(x, y, yaw, duck=duck)
-    show(Empty(), as_json, f"duck-{duck} is at ({x:g}, {y:g})")
-
-
-@place.command("ball", context_settings=_TAKES_NEGATIVES)
-def place_ball(
-    x: Metres,
-    y: Metres,
-    ball: Annotated[int, typer.Option(metavar="N", min=1, help="Which ball.")] = 1,
-    as_json: Json = False,
-) -> None:
-    """Put a ball at rest on the floor."""
-    with _world() as (world, _):
-        world.place_ball(x, y, ball=ball)
-    show(Empty(), as_json, f"ball {ball} is at ({x:g}, {y:g})")
+        if what == "duck":
+            world.place_duck(x, y, yaw or 0.0, duck=duck)
+        else:
+            world.place_ball(x, y, ball=ball or 1)
+    show(Empty(), as_json, f"the {what} is at ({x:g}, {y:g})")
 
 
 @app.command()

@@ -6,8 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from actors.sensors.camera import settings_loader
+from ducklib.files import read_settings, replace_file
+from ducksim.service_setup import Duck, provision
 from ducksim.toml_defaults import to_toml, write_defaults
 from protocols.file_parsing import DocumentError
+from protocols.services import MEDIAD, UPDATERD
+from protocols.update_settings import UpdaterSettings
 
 DEFAULTS = {"bus": {"port": "/a", "timeout_ms": 500}}
 MOVED = {"bus": {"port": "/b", "timeout_ms": 500}}
@@ -76,6 +81,32 @@ def test_two_daemons_keep_each_other_s_tables(file):
     for defaults in ({"media": {"port": 1}}, MOVED, {"media": {"port": 2}}):
         write_defaults(file, defaults)
     assert tomllib.loads(file.read_text()) == {**MOVED, "media": {"port": 2}}
+
+
+@pytest.mark.parametrize(
+    "source",
+    ['type = "http"\nurl = "https://example.org"', 'type = "github_releases"\nrepo = "a/b"'],
+)
+@pytest.mark.parametrize("leftover", ["", '\npath = "/srv/releases"'])
+def test_an_owner_s_update_source_gets_no_key_of_the_simulator_s(root, source, leftover):
+    duck = Duck(1, root, 0)
+    provision(UPDATERD, duck)
+    file = duck.layout.config / "updater.toml"
+    file.write_text(f"[component.daemon.source]\n{source}{leftover}")
+    for _ in range(2):
+        provision(UPDATERD, duck)
+        found = read_settings(UpdaterSettings, file).component["daemon"].source
+        assert found.model_dump(exclude_unset=True) == tomllib.loads(source)
+
+
+@pytest.mark.parametrize(
+    ("backend", "is_simulated"), [("actors.sensors.camera.v4l2.Camera", False), ("my.Camera", True)]
+)
+def test_a_real_camera_is_not_pointed_at_the_world_s_socket(root, backend, is_simulated):
+    duck = Duck(1, root, 0)
+    replace_file(duck.layout.config / "robotd.toml", f'media.camera.backend = "{backend}"'.encode())
+    provision(MEDIAD, duck)
+    assert settings_loader.load(duck.layout).camera.device.endswith("world.sock") == is_simulated
 
 
 def test_a_broken_file_is_named_and_untouched(file):

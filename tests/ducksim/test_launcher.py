@@ -10,12 +10,13 @@ import sys
 import psutil
 import pytest
 
+from ducklib.files import replace_file
 from ducksim import service_setup
 from ducksim.board.host import power_request
 from ducksim.launcher.auto_enable import RESCUE_AFTER_S
 from ducksim.launcher.service_process import LONGEST_BACKOFF_S, ServiceProcess
 from protocols.services import CONFIGD, SERVICES, Service
-from tests.support.daemon import is_gone
+from tests.support.daemon import PROJECT, is_gone
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
@@ -59,7 +60,12 @@ def test_a_second_simulator_on_the_same_root_is_refused(root):
 
 
 @pytest.mark.parametrize(
-    ("flag", "cause"), [("--ducks=11", "start poses for 10"), ("--services=robot", "robotd")]
+    ("flag", "cause"),
+    [
+        ("--ducks=11", "start poses for 10"),
+        ("--services=robot", "robotd"),
+        ("--scene=house", "arena, flat"),
+    ],
 )
 def test_a_bad_flag_is_refused_with_the_valid_values(root, flag, cause):
     status, output = refused(root, flag)
@@ -71,6 +77,19 @@ def test_a_typo_in_a_duck_s_settings_ends_the_run_and_names_the_key(root):
     (config / "robotd.toml").write_text("[safety]\ndeadman = 100\n")
     status, output = refused(root, "--services=robotd")
     assert (status, "safety.deadman_ms" in output) == (2, True)
+
+
+def test_ducks_that_robotd_will_not_drive_are_ready_with_the_reason(root):
+    halt = "var/lib/robot/robotd/halt.json"
+    stored = PROJECT / "tests/compatibility/0.1.0/robot" / halt
+    replace_file(root / "duck-1" / halt, stored.read_bytes())
+    replace_file(root / "duck-2/etc/robot/robotd.toml", b'policy.folder = "/none"')
+    with Simulation(root, ducks=2) as sim:
+        sim.wait_for_output("duck-2 will not walk yet")
+        assert "/none" in sim.output.partition("duck-2 will not walk yet")[2]
+        assert "duck-1 will not walk yet: halted by" in sim.output
+        assert ask(sim.socket(), "robot.resume")["accepted"]
+        wait_for(lambda: not sim.truth()["held"], "the resumed duck to stand")
 
 
 def test_a_duck_that_falls_is_stood_up_and_balances_again(root):

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import math
 import os
 import signal
@@ -19,6 +20,7 @@ from actors.robot.bus_data import Drive
 from ducksim.world.settings import servo_port
 from protocols.robot_settings import BusSettings
 from protocols.services import WORLD
+from tests.support.command_line import robotctl
 from tests.support.simulation import Simulation
 from tests.support.socket_client import CallError, ask
 from tests.support.waiting import wait_for
@@ -138,12 +140,36 @@ def test_the_world_records_a_speaker_s_sound(sim):
         ("inject", {"fault": {"kind": "silent", "joint": "elbow"}}, "left_knee"),
         ("inject", {"fault": {"kind": "gremlins"}}, "unplugged"),
         ("placeBall", {"x": 5, "y": 0}, "x: .* 1.9"),
+        ("placeBall", {"x": 0, "y": 0, "ball": 2}, "no ball 2: the scene has 1"),
         ("shove", {"vx": 1}, "is held"),
     ],
 )
 def test_a_bad_request_is_refused_with_the_reason(sim, method, params, cause):
     with pytest.raises(CallError, match=cause):
         sim.world(method, **params)
+
+
+def test_robotctl_reads_and_changes_the_world(sim, tick):
+    def world(*words, status=0):
+        return robotctl(sim.root, "world", *words, status=status)
+
+    world("place", "ball", "-0.5", "-1")
+    state = json.loads(world("state", "--json").stdout)
+    assert state["balls"][0]["position"] == pytest.approx([-0.5, -1, 0.035], abs=2e-3)
+    assert "duck-2  x -1.000  y -0.600" in world("state").stdout
+    world("inject", "heat", "joint=left_knee", "celsius=55")
+    wait_for(lambda: tick() and (tick.bus.status.temps_c or [0] * 4)[3] == 55, "the heat")
+    world("inject", "unplugged", "--duck=2")
+    assert not os.path.lexists(servo_port(sim.layout(2)))
+    world("clear", "--duck=2")
+    assert os.path.lexists(servo_port(sim.layout(2)))
+    assert "duck-2 is held" in world("shove", "--vx=1", "--duck=2", status=4).stderr
+    assert "silent joint= [share=]" in world("inject", "silent", "knee", status=2).stderr
+    assert "between -1.9 and 1.9" in world("place", "duck", "-3", "0", status=2).stderr
+
+
+def test_robotctl_says_how_to_start_a_world_if_there_is_none(root):
+    assert "robotctl sim" in robotctl(root, "world", "state", status=3).stderr
 
 
 def test_a_killed_world_leaves_no_link_to_a_reused_pty_and_comes_back(sim, tick):

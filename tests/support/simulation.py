@@ -48,6 +48,7 @@ class Simulation(SimulatorProcess):
         program=(sys.executable, "-m", "robotctl", "sim"),
         env=(),
     ):
+        self.root = root
         self._servo_power = servo_power
         self._duck_timeout_s = duck_timeout_s
         for duck in range(1, ducks + 1):
