@@ -1,7 +1,7 @@
 """The simulated 2S battery. Its resistance, capacity and discharge curve are our guesses."""
 
 NOMINAL_VOLTS = 7.4
-INTERNAL_OHMS = 0.15
+INTERNAL_OHMS = 0.1
 """Of the cells, their protection circuit and the wiring."""
 CAPACITY_AH = 2.6
 DISCHARGE_VOLTS = 1.6
