@@ -40,11 +40,10 @@ HEAD_SLEW_RAD_S = 2.0
 UPSET_LEAN_RAD = 0.15
 UPSET_SPEED_STANDING = 0.1
 UPSET_SPEED_MARCHING = 0.25
-RECOVERY_TICKS = 40
+RECOVERY_TICKS = 32
 RECOVERY_FADE_TICKS = 10
 FIRST_PHASE = 0.08
 """The march starts here, where its first tick already lifts the foot."""
-NECK_SHARE = 1.0
 
 # The trunk's forward and left speed if the left foot is still, linearised at the home pose.
 _SPEED_OVER_LEFT_FOOT = np.zeros((layout.OBS_LEN, 2))
@@ -73,7 +72,7 @@ RECENT_ACTION = slice(8, 8 + ACTION_LEN)
 STATE_LEN = RECENT_ACTION.stop
 
 INPUT_LEN = 79
-OUTPUT_LEN = 7
+OUTPUT_LEN = 6
 """The network adds to the leg's five actions, and changes the stride's rate."""
 
 # Each row is multiplied by the input that it names, and added to the leg's action.
@@ -206,7 +205,7 @@ def run_network(weights: Sequence[Array], inputs: Array) -> Array:
 
 def stride_rate_change(outputs: Array) -> Array:
     """Both legs' say in the stride's rate, as a fraction of STRIDE_HZ."""
-    votes = outputs[:, 5:6].reshape(-1, 2)
+    votes = outputs[:, 5:].reshape(-1, 2)
     return MAX_RATE_CHANGE * np.tanh(votes[:, :1] + votes[:, 1:])
 
 
@@ -214,8 +213,6 @@ def act(obs: Array, state: Array, inputs: LegInputs, outputs: Array) -> tuple[Ar
     """The action for the network's `outputs`, and the state for the next tick."""
     legs = (inputs.fixed_action + outputs[:, :5]).reshape(-1, 10)
     head = (obs[:, layout.HEAD] + state[:, HEAD_TRIM]) / ACTION_SCALE
-    neck = NECK_SHARE * state[:, EFFORT] * outputs[:, 6:].reshape(-1, 2)
-    head = head + neck @ np.array([(0.7, 0.7, 0, 0)] * 2)
     phase = state[:, PHASE] + STRIDE_HZ * TICK_S * (1 + stride_rate_change(outputs))
     recent = (state[:, RECENT_ACTION] + obs[:, layout.LAST_ACTION]) / 2
     unchanged = state[:, PHASE.stop : RECENT_ACTION.start]

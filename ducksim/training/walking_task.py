@@ -153,8 +153,9 @@ class WalkingTask:
             "level": -(3 + 5 * self.recovered) * _squared(lean)
             - 0.02 * style * _squared(ducks.gyro[:, :2]),
             "slip": -1.5 * style * (sole_speeds * (self.foot_heights < 0.001)).sum(axis=1),
-            "odometry": -15 * style * self.recovered * np.sqrt(_squared(self.odometry_error)),
-            "posture": -1.5 * _squared(offsets[:, _HIP_YAWS]) - 0.2 * _squared(offsets[:, _LEGS]),
+            "odometry": -40 * style * self.recovered * np.sqrt(_squared(self.odometry_error)),
+            "posture": -1.5 * _squared(offsets[:, _HIP_YAWS])
+            - 0.2 * (1 - at_rest) * _squared(offsets[:, _LEGS]),
             # The model lets one leg pass through the other, which a robot's cannot.
             "crossing": -60 * np.maximum(MIN_FEET_APART_M - feet_apart, 0),
             "smoothness": -0.08 * style * _squared(self._action_change[:, _LEGS]),
@@ -178,12 +179,16 @@ class WalkingTask:
     def _choose_twists(self, ducks: Indices) -> None:
         random = self.ducks.random
         count = len(ducks)
-        twists = random.uniform(*TRAINED_TWIST_RANGE, size=(count, 3)) * (
-            0.6 + 0.4 * self.difficulty
-        )
-        twists *= random.random((count, 3)) < 0.65  # Often only one or two axes.
+        twists = random.uniform(*TRAINED_TWIST_RANGE, size=(count, 3))
+        # The hardest commands have every axis at its limit, which a uniform draw never gives.
+        at_limits = np.where(random.random((count, 3)) < (0.3, 0.5, 0.5), *gait.TWIST_RANGE)
+        twists = np.where(random.random((count, 1)) < 0.3, at_limits, twists)
+        twists *= random.random((count, 3)) < 0.7  # Often only one or two axes.
         scales = random.choice([0, 0.35, 1], (count, 1), p=[0.28, 0.12, 0.6])
-        self.interface.twist[ducks] = scales * twists
+        self.interface.twist[ducks] = (0.6 + 0.4 * self.difficulty) * scales * twists
+        # robotd does not smooth a stop that is ordered, or that the deadman makes.
+        stopped = ducks[(scales[:, 0] == 0) & (random.random(count) < 0.5)]
+        self.interface.obs[stopped, layout.TWIST] = 0
 
 
 def _squared(rows: Array) -> Array:
