@@ -21,7 +21,7 @@ from protocols.policy_manifest import CommandSpec, PolicyEntry
 
 TRAINING = {"command": "robotctl policy train FOLDER --seed 1", "seed": 1}
 """What made `gait_weights.npz`."""
-SETTLE_S = 0.8
+SETTLE_S = 1.0
 
 _KICK = PolicyEntry(kind="episodic", duration_s=duration_s(keyframes.KICK_LEFT), settle_s=SETTLE_S)
 _SITSTAND = PolicyEntry(

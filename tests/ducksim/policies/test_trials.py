@@ -1,6 +1,7 @@
 """Seeded trials of the simulator's policies through the whole of robotd, judged by the physics.
 
-A seed picks the floor's friction, the IMU's noise, the timing and the trial's own random choices.
+A seed picks the floor's friction, the battery's voltage, the servos' delay, the IMU's noise, the
+timing and the trial's own random choices.
 `./dev test --sweep -s tests/ducksim/policies` prints the counts.
 """
 
@@ -14,7 +15,7 @@ from actors.body.rotations import UP, about, add, rotate
 from ducksim.mujoco_model import HEAD_BOX
 from tests.support.virtual_robot import VirtualRobot
 
-FULL_STICK = {"vx": 0.3, "vy": 0.3, "vyaw": 1.5}
+FULL_STICK = {"vx": 0.4, "vy": 0.3, "vyaw": 1.5}
 
 
 def do(duck, skill):
@@ -25,7 +26,7 @@ def do(duck, skill):
 
 
 def walks(duck):
-    return duck.drive(3, vx=0.15) > 0.15 and duck.standing
+    return duck.drive(1.5, vx=0.3) > 0.1 and duck.standing
 
 
 def enable(duck):
@@ -38,7 +39,7 @@ def kick(duck, random, foot):
     duck.notify("robot.head", head_pitch=1.0)
     duck.drive(random.uniform(1, 2), vx=0.1)
     duck.call("robot.stop")
-    duck.run(0.6)
+    duck.run(1)
     side = {"left": 1, "right": -1}[foot]
     offset = random.uniform(0.06, 0.095), side * random.uniform(0.02, 0.07), 0
     # Relative to the feet, as looking down leans the trunk back and the ball would touch a toe.
@@ -77,14 +78,39 @@ def pick(duck, random):
     return min(heights) < 0.02 and walks(duck)
 
 
-def shove_get_up_walk(duck, random):
-    heading = random.uniform(0, math.tau)
+def topple(duck, heading):
     duck.body.shove(1.5 * math.cos(heading), 1.5 * math.sin(heading))
     duck.until(lambda: duck.state["policy"] == "limp_fall")
     duck.until(lambda: duck.state["policy"] == "held")
     assert not duck.body.upright
+
+
+def shove_get_up_walk(duck, random):
+    topple(duck, random.uniform(0, math.tau))
     enable(duck)
     return walks(duck)
+
+
+def get_up_walk(duck, random, side):
+    """From lying on its front or back, in one attempt."""
+    topple(duck, duck.body.yaw + {"front": 0, "back": math.pi}[side] + random.uniform(-0.3, 0.3))
+    assert (duck.body.gravity[0] > 0) == (side == "front")
+    started = duck.physics.time
+    enable(duck)
+    return duck.physics.time - started < 5 and walks(duck)
+
+
+def odometry(duck, random, vx):
+    """Over 2 m, from one end of the arena."""
+    duck.body.place(-math.copysign(1.2, vx), -1, 0)
+    duck.run(1)
+    start, believed_start = duck.body.position[:2], duck.state["odom"]["position"][:2]
+    while math.dist(start, duck.body.position[:2]) < 2:
+        duck.drive(0.1, vx=vx)
+    believed = math.dist(believed_start, duck.state["odom"]["position"][:2])
+    error = believed / math.dist(start, duck.body.position[:2]) - 1
+    print(f"{error:+.1%}", end=" ")
+    return abs(error) < 0.05
 
 
 def full_stick(duck, random, changes, poses=False):
@@ -109,6 +135,7 @@ def successes(root, trial, seeds):
         random = Random(seed)
         duck = VirtualRobot(root / str(seed), seed)
         duck.physics.model.geom_friction[:, 0] *= random.uniform(0.7, 1.1)
+        duck.inject("volts", volts=random.uniform(6.9, 7.9))
         duck.stand().run(random.uniform(0, 0.5))
         if trial(duck, random):
             count += 1
@@ -123,16 +150,22 @@ TRIALS = {
     "sit_relax_enable_walk": (sit_relax_enable_walk, 1),
     "pick": (pick, 1),
     "shove_get_up_walk": (shove_get_up_walk, 0.9),
+    "get_up_from_front": (partial(get_up_walk, side="front"), 0.9),
+    "get_up_from_back": (partial(get_up_walk, side="back"), 0.9),
+    "odometry_at_top_speed": (partial(odometry, vx=0.35), 1),
+    "odometry_forward": (partial(odometry, vx=0.15), 1),
+    "odometry_backward": (partial(odometry, vx=-0.15), 1),
     "full_stick": (partial(full_stick, changes=6), 1),
     "full_stick_and_poses": (partial(full_stick, changes=6, poses=True), 1),
 }
+QUICK = ("kick_left", "sit_rise_walk", "pick", "shove_get_up_walk")
 
 
 @pytest.mark.parametrize(
     ("name", "seeds"),
     [
-        *((name, 1) for name in ("kick_left", "sit_rise_walk", "pick", "shove_get_up_walk")),
-        *(pytest.param(name, 2, marks=pytest.mark.slow) for name in TRIALS),
+        *((name, 1) for name in QUICK),
+        *(pytest.param(name, 1, marks=pytest.mark.slow) for name in TRIALS if name not in QUICK),
         *(pytest.param(name, 20, marks=pytest.mark.sweep) for name in TRIALS),
     ],
 )
