@@ -103,7 +103,7 @@ def sit(trial: Trial, motions: Sequence[Motion]) -> Result:
         drop = np.maximum(drop, -ducks.qvel[:, 2] + 0.05 * np.linalg.norm(ducks.gyro, axis=1))
         tilt = np.maximum(tilt, 1 + ducks.gravity[:, 2])
     seated = (ducks.gravity[:, 2] < -0.95) & (ducks.height < 0.07)
-    return seated - 2 * drop - 3 * tilt, seated & (tilt < 0.3)
+    return 2 * seated - 2 * drop - 3 * tilt, seated & (tilt < 0.3)
 
 
 def rise(trial: Trial, motions: Sequence[Motion]) -> Result:
@@ -166,7 +166,7 @@ class Move:
 
 
 MOVES = {
-    "sit": Move(keyframes.SIT_TABLE, keyframes.symmetric, sit, 1.2),
+    "sit": Move(keyframes.SIT_TABLE, keyframes.symmetric, sit, 1.5),
     "rise": Move(keyframes.RISE_TABLE, keyframes.symmetric, rise, 0.8),
     "pick": Move(keyframes.PICK_TABLE, keyframes.symmetric, pick, 2.2),
     "kick": Move(keyframes.KICK_LEFT_TABLE, keyframes.legs_only, kick, 0.44),

@@ -44,7 +44,7 @@ def without_new_members(new, old):
 @pytest.mark.parametrize("name", TICKS_AND_SKILL)
 def test_it_replays_with_no_difference(name):
     ticks, skill = TICKS_AND_SKILL[name]
-    steps = replayed(FOLDER / name, policy={"folder": str(policies.FOLDER)})
+    steps = replayed(FOLDER / name, policy={"folder": str(policies.FIRST_RELEASE)})
     assert len(steps) == ticks
     assert not differing(steps)
     assert {step.replayed.activity for step in steps} == {"walk", skill}

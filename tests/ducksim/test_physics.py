@@ -8,13 +8,13 @@ import pytest
 from actors.body import dimensions
 from actors.body.joints import HOME, JOINTS, MOUTH
 from actors.body.kinematics import Transform, skeleton
-from ducksim import mujoco_model
 from ducksim.physics import Physics
 from ducksim.scenes import ARENA
+from ducksim.servo import STEP_S
 
 
 def run(physics, seconds):
-    physics.step(round(seconds / mujoco_model.STEP_S))
+    physics.step(round(seconds / STEP_S))
 
 
 def test_the_model_and_the_kinematics_agree():

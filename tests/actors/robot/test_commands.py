@@ -35,13 +35,13 @@ def test_a_start_moves_nothing_and_init_ramps_home_in_two_seconds(root):
 
 
 def test_it_walks_and_the_deadman_stops_it_within_600_ms(duck):
-    assert duck.drive(8, vx=0.15) >= 0.4
+    assert duck.drive(3, vx=0.4) >= 0.8
     assert duck.limits == ["speed"]
     duck.run(0.38)
     assert duck.state["move"]["applied"][0] > 0.1
     duck.run(0.06)
     assert duck.state["move"] == {
-        "requested": [0.15, 0, 0],
+        "requested": [0.4, 0, 0],
         "applied": STILL,
         "limited_by": ["deadman"],
     }
@@ -71,8 +71,8 @@ def test_a_twist_that_is_still_fading_ends_when_its_driver_disconnects(duck):
 def test_absurd_commands_are_clipped_and_say_so(duck):
     duck.call("robot.head", head_yaw=1e300, neck_pitch=-50)
     duck.drive(3, vx=1e308, vy=-1e308, vyaw=1e308)
-    assert duck.state["move"]["applied"] == [0.12, -0.03, 0.6]
-    assert duck.state["head"] == [0, 0, 0.5, 0]
+    assert duck.state["move"]["applied"] == [0.35, -0.1, 1.2]
+    assert duck.state["head"] == [-0.2, 0, 1.0, 0]
     assert duck.limits == ["joint_range", "speed"]
     assert duck.standing
 

@@ -19,6 +19,7 @@ from tests.support.virtual_robot import VirtualRobot
 
 ARENA = scenes.ARENA.geometry()
 WALL = ARENA.floor_size[0] / 2
+TOP_VX = 0.35
 NO_SENSOR = tof.Streaming(accepted=True, unavailable="no depth sensor")
 
 
@@ -84,18 +85,18 @@ class RobotWithDepth(VirtualRobot):
 @pytest.mark.parametrize(
     ("yaw", "head", "least_gap"),
     [
-        (0.0, {}, 0.35),
-        pytest.param(0.8, {}, 0.25, marks=pytest.mark.slow),
+        (0.0, {}, 0.25),
+        pytest.param(0.8, {}, 0.2, marks=pytest.mark.slow),
         pytest.param(0.0, {"head_yaw": 0.5}, 0.15, marks=pytest.mark.slow),
         pytest.param(0.0, {"head_pitch": 1.0}, 0.1, marks=pytest.mark.slow),
     ],
     ids=["straight", "at a slant", "head turned", "head down"],
 )
-def test_a_remote_driver_stops_short_of_a_wall(root, yaw, head, least_gap):
-    duck = RobotWithDepth(root, WALL - 0.5, yaw)
+def test_a_remote_driver_stops_short_of_a_wall_from_top_speed(root, yaw, head, least_gap):
+    duck = RobotWithDepth(root, WALL - 0.9, yaw)
     duck.turn_head(**head)
-    duck.drive(8, duck.remote, vx=0.12)
-    assert duck.drive(2, duck.remote, vx=0.12) < 0.03
+    duck.drive(8 if "head_pitch" in head else 4, duck.remote, vx=TOP_VX)
+    assert duck.drive(1, duck.remote, vx=TOP_VX) < 0.03
     assert duck.limits == ["depth"]
     assert not duck.touched_a_wall
     assert least_gap < duck.gap < 0.47
@@ -106,9 +107,10 @@ def test_a_remote_driver_stops_short_of_a_wall(root, yaw, head, least_gap):
 @pytest.mark.parametrize("seed", range(40))
 def test_it_stops_short_at_any_approach_angle_and_head_pose(root, seed):
     pick = random.Random(seed).uniform
-    duck = RobotWithDepth(root, WALL - 0.5, pick(-0.7, 0.7), seed)
+    duck = RobotWithDepth(root, WALL - 0.9, pick(-0.7, 0.7), seed)
     duck.turn_head(head_pitch=pick(-0.3, 1), head_yaw=pick(-0.5, 0.5), head_roll=pick(-0.3, 0.3))
-    duck.drive(12, duck.remote, vx=0.12)
+    duck.drive(10, duck.remote, vx=TOP_VX)
+    print(f"{duck.gap:.2f}", end=" ")
     assert not duck.touched_a_wall
     assert duck.standing
 
@@ -234,6 +236,12 @@ def test_a_head_that_looks_away_from_the_path_stops_the_driver(head):
 
 def test_a_head_that_sees_a_little_of_the_path_slows_the_driver():
     assert 0.12 < GuardBench().speed(head=(0, 1.0, 0, 0)) < 0.3
+
+
+@pytest.mark.parametrize("head_yaw", [-0.4, 0.4])
+def test_a_head_that_sees_a_little_of_only_one_half_of_the_path_stops_the_driver(head_yaw):
+    assert GuardBench().speed(head=(0, 0.93, head_yaw, 0)) == 0
+    assert GuardBench().speed(head=(0, 0, head_yaw, 0)) > TOP_VX
 
 
 def test_one_false_reading_is_not_a_wall_and_failed_zones_are_not_open_floor():

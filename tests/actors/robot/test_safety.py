@@ -20,7 +20,7 @@ def test_heat_slows_it_then_makes_it_sit_and_each_ends_some_degrees_lower(duck):
         duck.drive(4, caller("gamepad") if celsius > 65 else duck.me, vx=0.3)
         return duck.state["move"]["applied"][0]
 
-    assert [top_speed_at(celsius) for celsius in (61, 57, 54)] == [0.06, 0.06, 0.12]
+    assert [top_speed_at(celsius) for celsius in (61, 57, 54)] == [0.175, 0.175, 0.3]
     assert top_speed_at(68) == 0
     duck.until(lambda: duck.seated and duck.call("robot.safeToRestart")["safe"])
     assert "thermal" in duck.limits

@@ -11,22 +11,11 @@ from random import Random
 
 import pytest
 
-from actors.body.rotations import UP, about, add, rotate
 from ducksim.mujoco_model import HEAD_BOX
+from tests.ducksim.policies.trials import do, kick_ball, walks
 from tests.support.virtual_robot import VirtualRobot
 
 FULL_STICK = {"vx": 0.4, "vy": 0.3, "vyaw": 1.5}
-
-
-def do(duck, skill):
-    """Run a skill to its end, and return whether the duck kept its feet throughout."""
-    assert duck.call("robot.do", skill=skill)["accepted"]
-    duck.until(lambda: not duck.body.upright or not duck.controller.motion.in_motion)
-    return duck.body.upright
-
-
-def walks(duck):
-    return duck.drive(1.5, vx=0.3) > 0.1 and duck.standing
 
 
 def enable(duck):
@@ -40,15 +29,7 @@ def kick(duck, random, foot):
     duck.drive(random.uniform(1, 2), vx=0.1)
     duck.call("robot.stop")
     duck.run(1)
-    side = {"left": 1, "right": -1}[foot]
-    offset = random.uniform(0.06, 0.095), side * random.uniform(0.02, 0.07), 0
-    # Relative to the feet, as looking down leans the trunk back and the ball would touch a toe.
-    left, right = (duck.physics.data.body(f"duck-1/{leg}_ankle").xpos for leg in ("left", "right"))
-    x, y, _ = add((left + right) / 2, rotate(about(UP, duck.body.yaw), offset))
-    duck.physics.ball.place(x, y)
-    stayed_up = do(duck, f"kick_{foot}")
-    duck.run(2)
-    return stayed_up and duck.standing and math.dist((x, y), duck.physics.ball.position[:2]) >= 0.3
+    return kick_ball(duck, foot, random.uniform(0.06, 0.095), random.uniform(0.02, 0.07)) >= 0.3
 
 
 def sit_rise_walk(duck, random):

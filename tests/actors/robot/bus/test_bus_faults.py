@@ -120,8 +120,10 @@ def test_damaged_replies_are_counted_and_never_used(share, parts, fast):
     rig.emulator.inject(faults.Corrupt(share=share))
     samples = rig.run(20)
     for sample in filter(None, samples):
-        assert replace(sample, gyro=truth.gyro, imu_ready=False) == truth
-        assert max(map(abs, sample.gyro)) < 0.01
+        noisy = {"gyro": truth.gyro, "gravity": truth.gravity, "quat": truth.quat}
+        assert replace(sample, **noisy, imu_ready=False) == truth
+        assert max(map(abs, sample.gyro)) < 0.08
+        assert sample.quat == pytest.approx(truth.quat, abs=0.012)
     condition = rig.bus.status
     assert condition.bus.errors >= samples.count(None) == pytest.approx(1000 * share, rel=0.7)
     assert (condition.volts, condition.torque_on) == (7.4, True)

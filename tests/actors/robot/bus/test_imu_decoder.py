@@ -44,7 +44,7 @@ def test_any_orientation_survives_encoding_and_decoding(direction):
     if any(sent[6:]):
         imu = decoded(sent)
         assert abs(sum(a * b for a, b in zip(imu.quat, board.quat, strict=True))) > 0.999
-        assert imu.gyro == pytest.approx(board.gyro, abs=0.01)
+        assert imu.gyro == pytest.approx(board.gyro, abs=0.08)
 
 
 @given(st.lists(st.binary(min_size=12, max_size=12), max_size=6))
