@@ -52,6 +52,7 @@ def command(
 ) -> None:
     """Run a recording through the control logic again. Exits 5 if any tick's result differs."""
     from actors.robot.blackbox import mcap_file, replay_settings
+    from actors.robot.blackbox.explanation import explain
     from actors.robot.blackbox.replay import replay
     from actors.robot.policy.registry import PolicyRegistry
 
@@ -78,8 +79,10 @@ def command(
 
     steps = list(replay(recording, settings, registry))
     first = next((step for step in steps if step.differences), None)
-    lines = [*_timeline(setup, steps), *_first_difference(steps, first)]
-    show(_summary(setup, steps, first), as_json, lines)
+    events = explain(recording)
+    why = ["what happened:", *(f"  {event.seconds:5.2f} s  {event.text}" for event in events)]
+    lines = [*_timeline(setup, steps), *why, *_first_difference(steps, first)]
+    show({**_summary(setup, steps, first), "events": events}, as_json, lines)
     if plot:
         from actors.robot.blackbox.plot import draw
 
