@@ -16,6 +16,7 @@ from actors.runtime.exit_codes import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MI
 from actors.sensors.camera import settings_loader as media_settings
 from ducklib.file_lock import file_lock
 from ducksim import service_setup
+from ducksim.launcher import view_on_demand
 from ducksim.launcher.auto_enable import AutoEnable
 from ducksim.launcher.power_switch import PowerSwitch, clear_runtime_files
 from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
@@ -197,6 +198,7 @@ class _Simulator:
         if console_token and "configd" in self._names:  # mediad asks configd to check a token.
             port = media_settings.load(self._ducks[0].layout).web.port
             lines.append(f"See and drive duck-1 at http://{LOOPBACK}:{port}/?token={console_token}")
+        lines.append(view_on_demand.start(options.root, options.port, self._tasks))
         log.info("\n".join([*lines, "Ctrl-C stops the simulator."]))
 
     async def _stop(self) -> None:

@@ -54,7 +54,8 @@ def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(ro
         while "deadman" not in (move := robotd.event("robot.state")["move"]).get("limited_by", ()):
             pass
         assert (move["requested"], move["applied"]) == ([0.15, 0, 0], [0, 0, 0])
-        assert not [each for process in sim.tree() for each in process.net_connections("inet")]
+        _launcher, *daemons = sim.tree()  # The launcher holds the 3D view's port.
+        assert not [each for process in daemons for each in process.net_connections("inet")]
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from updater.release.build_spec import (
 )
 
 _EXTRAS = ("lan",)
-_NOT_ON_A_ROBOT = ("matplotlib", "mujoco", "viser")
+_NOT_ON_A_ROBOT = ("matplotlib", "mujoco", "trimesh", "viser")
 _PURE_PYTHON_WITHOUT_A_WHEEL = "thespian"
 _OLDEST_GLIBC = "manylinux_2_28"
 # These describe the build machine or its package index, so they would make builds differ.
