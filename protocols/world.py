@@ -6,7 +6,7 @@ ground truth, because a real robot does not have it.
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_serializer
 
 from protocols.base_models import Empty, NoParams, Params, Quaternion, Result, Vector
 from protocols.bus_faults import BusFault
@@ -17,7 +17,6 @@ from protocols.state import Frame
 MAX_FLOOR_M = 20
 
 Coordinate = Annotated[float, Field(ge=-MAX_FLOOR_M / 2, le=MAX_FLOOR_M / 2)]
-Yaw = Annotated[float, Field(ge=-7, le=7)]
 Colour = tuple[int, int, int]
 """Red, green and blue, from 0 to 255."""
 Speed = Annotated[float, Field(ge=-5, le=5)]
@@ -107,7 +106,7 @@ class Spot(Params):
 
 
 class Placement(Which, Spot):
-    yaw: Yaw = 0.0
+    yaw: Annotated[float, Field(ge=-7, le=7)] = 0.0
 
 
 class BallPlacement(Spot):
@@ -133,6 +132,11 @@ Fault = Annotated[BusFault | Unplugged, Field(discriminator="kind")]
 
 class Injection(Which):
     fault: Fault
+
+    @field_serializer("fault")
+    def _with_every_member(self, fault: Params) -> dict[str, object]:
+        """Params are sent without the members that were left at their defaults, such as `kind`."""
+        return fault.model_dump()
 
 
 class BusTimeout(Params):
