@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from actors.runtime.parent_death import die_with
+from ducklib.backoff import Backoff
 from ducksim.service_setup import LOOPBACK, RUN_MODULE, free_port
 
 PORT_OFFSET = 200
@@ -33,19 +34,21 @@ def start(root: Path, base_port: int, tasks: list[asyncio.Task[None]]) -> str:
 
 async def _serve(listener: socket.socket, root: Path) -> None:
     log_path = root / "log" / "view.log"
+    backoff = Backoff(1.0, 30.0)  # An open page reconnects by itself.
     with listener:
         while True:
             await _wait_for_connection(listener)
             try:
                 await _run_view(listener, root, log_path)
-                log.warning("the 3D view has ended, and its link starts it again: see %s", log_path)
+                cause = f"has ended, and its link starts it again: see {log_path}"
             except (OSError, subprocess.SubprocessError) as error:
-                log.warning("the 3D view cannot be run: %s", error)
+                cause = f"cannot be run: {error}"
             # A connection left waiting would start a view that cannot run, again and again.
             with contextlib.suppress(OSError):
                 while True:
                     listener.accept()[0].close()
-            await asyncio.sleep(_POLL_S)
+            log.warning("the 3D view %s", cause)
+            await asyncio.sleep(backoff.next_delay_s())
 
 
 async def _wait_for_connection(listener: socket.socket) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ducklib.blocking_client import BlockingClient
 from protocols import world
 from protocols.services import ROBOTD, WORLD
 from robotctl.address import LocalAddress
@@ -81,7 +82,6 @@ def _play(file: Path, listener: socket.socket) -> None:
 
 
 def _show_world(address: LocalAddress, listener: socket.socket) -> None:
-    from ducklib.blocking_client import BlockingClient
     from robotctl.view.live import keep_showing
     from robotctl.view.world_view import WorldView
 
@@ -97,7 +97,7 @@ def _show_world(address: LocalAddress, listener: socket.socket) -> None:
             raise CommandError(message, Exit.UNREACHABLE)
         view.show(connection)
 
-    keep_showing(stage, partial(address.dial, WORLD), show)
+    keep_showing(stage, partial(address.dial, WORLD), show, view.forget_clicks)
 
 
 def _show_robot(listener: socket.socket) -> None:

@@ -77,7 +77,7 @@ def _neck(shell: Paint) -> dict[str, list[Solid]]:
             Solid(shell, (0, middle, 24), (12.5, 12.5, 31), (2.2, 5)),
         ],
         "head_pitch": [*_axle(middle, 11, 14), Solid(_SERVO, (0, middle, 11), (9, 10, 11), _DISC)],
-        "head_yaw": [Solid(_SERVO, (-2, 0, 0), (14, 14, 11), _DISC)],
+        "head_yaw": [Solid(_SERVO, (-2, 0, 3), (14, 14, 14), _DISC)],
     }
 
 

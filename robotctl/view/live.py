@@ -11,7 +11,10 @@ from robotctl.view.stage import Stage
 
 
 def keep_showing(
-    stage: Stage, dial: Callable[[], BlockingClient], show: Callable[[BlockingClient], None]
+    stage: Stage,
+    dial: Callable[[], BlockingClient],
+    show: Callable[[BlockingClient], None],
+    before_retry: Callable[[], None] = lambda: None,
 ) -> NoReturn:
     """`show` draws frames until no browser is left. Its RpcError is a lost connection."""
     backoff = Backoff(0.5, 5.0)
@@ -25,3 +28,4 @@ def keep_showing(
         except RpcError as error:
             stage.set_status("Connection lost: this is the last pose seen.", error.message)
             time.sleep(backoff.next_delay_s())
+            before_retry()

@@ -31,7 +31,7 @@ class RobotView:
 
     def _draw(self, state: State) -> None:
         odom = state.odom
-        imu = state.imu.quat if state.imu else _tilt(state.safety.gravity)
+        imu = state.imu.quat if state.imu else tilt_from_gravity(state.safety.gravity)
         with self._stage.server.atomic():
             if self._duck.pose_from_sensors(odom.position, odom.yaw, imu, state.joints):
                 self._stage.follow(odom.position)
@@ -44,7 +44,7 @@ class RobotView:
         self._stage.set_status(*lines)
 
 
-def _tilt(gravity: Vector) -> Quaternion:
+def tilt_from_gravity(gravity: Vector) -> Quaternion:
     """An orientation in which gravity points this way, for a robot whose state has no `imu`."""
     x, y, z = gravity
     pitch = asin(min(1.0, max(-1.0, x)))

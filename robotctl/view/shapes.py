@@ -1,5 +1,6 @@
 """Builds the meshes of the view: rounded solids, and pictures that lie on the floor."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,6 +17,9 @@ from actors.body.rotations import UP, about, multiply, rotate
 from protocols.base_models import Vector
 
 Colour = tuple[int, int, int]
+
+_FINER_FROM_MM = (7, 34)
+"""A solid gets four times as many triangles at each of these radii."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Solid:
 
     def mesh(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """Its vertices, in metres, and its triangles."""
-        directions, triangles = _sphere(fine=max(self.radii) > 30)
+        directions, triangles = _sphere(2 + bisect(_FINER_FROM_MM, max(self.radii)))
         x, y, z = np.abs(directions.T)
         above, side = self.square
         reach = ((x**above + y**above) ** (side / above) + z**side) ** (1 / side)
@@ -67,8 +71,8 @@ class Solid:
 
 
 @cache
-def _sphere(*, fine: bool) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    sphere = trimesh.creation.icosphere(4 if fine else 3)
+def _sphere(subdivisions: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    sphere = trimesh.creation.icosphere(subdivisions)
     return np.array(sphere.vertices), np.array(sphere.faces)
 
 

@@ -57,13 +57,16 @@ class WorldView:
         stage.follow(self._trunk.pos, blend=1)
 
     def show(self, connection: BlockingClient) -> None:
-        self._calls.clear()  # A click made while the connection was lost must not act later.
         for _ in self._stage.frames():
             while self._calls:
                 self._send(connection, *self._calls.popleft())
             self._scene = connection.call(world.SCENE)
             with self._stage.server.atomic():
                 self._draw()
+
+    def forget_clicks(self) -> None:
+        """A click that was made while the connection was lost must not act later."""
+        self._calls.clear()
 
     def _send(self, connection: BlockingClient, method: AnyMethod, params: Params | None) -> None:
         try:

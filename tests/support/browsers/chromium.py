@@ -10,7 +10,8 @@ from tests.support.remote import TIMEOUT_S
 from tests.support.waiting import require_program
 
 FLAGS = (
-    *("--disable-gpu", "--disable-audio-output", "--no-proxy-server", "--disable-quic"),
+    *("--disable-gpu", "--enable-unsafe-swiftshader", "--disable-audio-output"),
+    *("--no-proxy-server", "--disable-quic"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
@@ -19,8 +20,11 @@ FLAGS = (
 
 @contextlib.contextmanager
 def launch(network, home):
-    """Playwright talks to Chromium over a pipe, which works across network namespaces."""
-    command = (*network.inside, require_program("chromium"))
+    """Playwright talks to Chromium over a pipe, which works across network namespaces.
+
+    With `network=None` it runs in this process's own.
+    """
+    command = (*(network.inside if network else ()), require_program("chromium"))
     launcher = home / "chromium"
     launcher.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     launcher.chmod(0o700)
@@ -48,6 +52,7 @@ class Page:
         self.run = self._page.evaluate
         self.screenshot = self._page.screenshot
         self.bring_to_front = self._page.bring_to_front
+        self.press = self._page.keyboard.press
         self.close = self._page.close
 
     def go(self, url):
@@ -69,6 +74,13 @@ class Page:
 
     def click(self, x, y, count):
         self._page.mouse.click(x, y, click_count=count)
+
+    def drag(self, start, end):
+        mouse = self._page.mouse
+        mouse.move(*start)
+        mouse.down()
+        mouse.move(*end, steps=3)
+        mouse.up()
 
     def touch(self, finger, x, y):
         kind = "touchMove" if finger in self._fingers else "touchStart"
