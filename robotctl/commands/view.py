@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 from functools import partial
 from importlib.util import find_spec
@@ -55,7 +56,7 @@ def _listen(port: int) -> socket.socket:
         return socket.create_server((_LOOPBACK, port))
     except OSError as error:
         raise CommandError(
-            f"cannot use port {port} ({error.strerror}): give another --port"
+            f"cannot use port {port} ({os.strerror(error.errno or 0)}): give another --port"
         ) from None
 
 
