@@ -122,7 +122,8 @@ def draw(frames, home):
     stage.follow(frames[0].trunk.pos, blend=1)
     with chromium.launch(None, home) as new_page:
         page = new_page("")
-        page.resize(Screen(160, 90))  # The page also draws every pose for itself.
+        # Small, as the page also draws every pose for itself. The sky covers only the page's shape.
+        page.resize(Screen(SIZE[0] // 4, SIZE[1] // 4))
         page.go(f"http://127.0.0.1:{listener.getsockname()[1]}/")
         (client,) = wait_for(lambda: stage.server.get_clients(), "the page").values()
         for name, value in CAMERA.items():
