@@ -76,6 +76,17 @@ def _sphere(subdivisions: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     return np.array(sphere.vertices), np.array(sphere.faces)
 
 
+def _vertex_normals(
+    vertices: NDArray[np.float64], triangles: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """trimesh needs scipy for this."""
+    a, b, c = vertices[triangles.T]
+    normals = np.zeros_like(vertices)
+    np.add.at(normals, triangles, np.cross(b - a, c - a)[:, None])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    return normals
+
+
 def to_glb(solids: Iterable[Solid]) -> bytes:
     """The solids as one binary glTF file. viser's own meshes cannot be glossy."""
     scene = trimesh.Scene()
@@ -87,8 +98,7 @@ def to_glb(solids: Iterable[Solid]) -> bytes:
             metallicFactor=0.0,
         )
         vertices, triangles = solid.mesh()
-        # The page computes the real normals, but shades a mesh flat if it came without any.
-        normals = np.tile(UP, (len(vertices), 1))
+        normals = _vertex_normals(vertices, triangles)
         visual = TextureVisuals(material=material)
         scene.add_geometry(
             trimesh.Trimesh(vertices, triangles, None, normals, visual=visual, process=False)
