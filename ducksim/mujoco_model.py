@@ -17,6 +17,8 @@ HEAD_BOX = (0.02, 0.0, 0.01), (0.055, 0.042, 0.025)
 
 SOLE_HALF_HEIGHT = 0.004
 
+_KNEE_RADIUS = 0.012
+"""About half of a servo's width. A seated duck rests on its knees and feet."""
 _SOLE_SIZE = (dimensions.SOLE_HALF_LENGTH, dimensions.SOLE_HALF_WIDTH, SOLE_HALF_HEIGHT)
 _SOLE_CENTRE = (dimensions.SOLE_AHEAD, 0.0, _SOLE_SIZE[2])
 _CHAIN_END_BOXES = (
@@ -98,10 +100,11 @@ def _add_ball(world: Element, name: str, ball: Ball) -> None:
 
 
 def _add_duck(root: Element, world: Element, name: str, collision_bit: int) -> None:
+    # The shapes only approximate a duck and can overlap each other, so these masks disable
+    # collisions between the shapes of the same duck.
+    masks = {"contype": collision_bit, "conaffinity": _ALL_COLLISION_BITS ^ collision_bit}
+
     def add_box(body: Element, box: tuple[Vector, Vector]) -> None:
-        # The boxes only approximate a duck's shape and can overlap each other, so these masks
-        # disable collisions between the boxes of the same duck.
-        masks = {"contype": collision_bit, "conaffinity": _ALL_COLLISION_BITS ^ collision_bit}
         _add(body, "geom", type="box", pos=box[0], size=box[1], **masks)
 
     trunk = _add_body(world, name, (0.0, 0.0, 0.0), dimensions.TRUNK)
@@ -113,6 +116,8 @@ def _add_duck(root: Element, world: Element, name: str, collision_bit: int) -> N
             part = f"{name}/{link.name}"
             body = _add_body(body, part, link.offset, link.mass)
             add_servo(root, body, part, link.axis, JOINTS[link.joint].travel)
+            if link.name.endswith("knee"):
+                _add(body, "geom", type="sphere", size=_KNEE_RADIUS, **masks)
         add_box(body, end_box)
 
 

@@ -1,4 +1,4 @@
-"""Improves a scripted move by the cross-entropy method, and prints its table for `keyframes.py`.
+"""Improves a scripted move by an evolution strategy, and prints its table for `keyframes.py`.
 
     python -m ducksim.training.keyframe_search kick --rounds 40
 
@@ -17,7 +17,8 @@ from ducksim.training.duck_batch import DuckBatch
 from ducksim.training.keyframe_trials import MOVES, Move, Trial
 
 DUCKS = 128
-BEST = 24
+BEST = 32
+COVARIANCE_RATE = 0.25
 DURATION_SPREAD = 0.6
 """A duration varies by this share of itself for each radian by which an angle varies."""
 MAX_OFFSET_RAD = 2.4
@@ -27,24 +28,20 @@ def search(
     move: Move, ducks: DuckBatch, weights: Sequence[Array], rounds: int, spread: float
 ) -> Array:
     mean = np.array(move.table)
-    deviation = np.full(mean.shape, spread)
-    deviation[:, 0] *= DURATION_SPREAD * mean[:, 0]
-    least_deviation = deviation / 4
+    deviations = np.full(mean.shape, spread)
+    deviations[:, 0] *= DURATION_SPREAD * mean[:, 0]
+    covariance = np.diag(deviations.ravel() ** 2)
     ranks = np.log(BEST + 0.5) - np.log(np.arange(1, BEST + 1))
     for number in range(1, rounds + 1):
-        tables = _within_limits(
-            move, ducks.random.normal(mean, deviation, (ducks.count, *mean.shape))
-        )
-        scores, successes = move.run(
-            Trial(ducks, weights), [move.to_motion(t) for t in tables.tolist()]
-        )
+        drawn = ducks.random.multivariate_normal(mean.ravel(), covariance, ducks.count)
+        tables = _within_limits(move, drawn.reshape(ducks.count, *mean.shape))
+        motions = [move.to_motion(table) for table in tables.tolist()]
+        scores, successes = move.run(Trial(ducks, weights), motions)
         best = tables[np.argsort(-scores)[:BEST]]
-        variance = np.average((best - mean) ** 2, axis=0, weights=ranks)
-        deviation = np.maximum(np.sqrt(0.7 * deviation**2 + 0.3 * variance), least_deviation)
+        steps = (best - mean).reshape(BEST, -1)
+        covariance += COVARIANCE_RATE * (steps.T * ranks / ranks.sum() @ steps - covariance)
         mean = np.average(best, axis=0, weights=ranks)
-        print(
-            f"round {number}: score {scores.mean():.2f}, {successes.mean():.0%} succeed", flush=True
-        )
+        print(f"round {number}: score {scores.mean():.2f}, {successes.mean():.0%} succeed")
     return _within_limits(move, mean).round(2)
 
 

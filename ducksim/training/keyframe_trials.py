@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import tau
 
 import numpy as np
@@ -21,6 +22,8 @@ BALL_SPOTS = np.array([(0.055, 0.015), (0.1, 0.075)])
 GOOD_BEAK_HEIGHT_M = 0.008
 CATCH_S = 1.0
 
+_SEAT = np.array(keyframes.TO_SEAT[0].pose[1:])
+
 Result = tuple[Array, NDArray[np.bool_]]
 """Each duck's score, and whether it succeeded."""
 
@@ -31,6 +34,10 @@ class Trial:
         self._weights = gait_weights
         ducks.reset(ducks.everyone)
         self._interface = PolicyInterface(ducks)
+
+    @property
+    def tilt(self) -> Array:
+        return np.arccos(-self.ducks.gravity[:, 2].clip(-1, 1))
 
     def place(self, pitch: float, height_m: float, offsets: Array) -> None:
         """Put every duck at about this pose, and hold its joints until it has settled."""
@@ -87,9 +94,8 @@ class Trial:
             up = (ducks.gravity[:, 2] < UPRIGHT_GRAVITY_Z) & (ducks.height > FALLEN_HEIGHT_M)
             stayed_up &= up | ~runs_gait
             counts = runs_gait & (ticks < 0.6 / TICK_S)
-            tilt = np.arccos(-ducks.gravity[:, 2].clip(-1, 1))
             speed = np.linalg.norm(ducks.velocity[:, :2], axis=1)
-            cost += counts * (tilt + 10 * np.abs(ducks.height - STANDING_HEIGHT_M) + speed)
+            cost += counts * (self.tilt + 10 * np.abs(ducks.height - STANDING_HEIGHT_M) + speed)
             ticks += counts
         return stayed_up - cost / ticks, stayed_up
 
@@ -99,15 +105,19 @@ def sit(trial: Trial, motions: Sequence[Motion]) -> Result:
     trial.stand()
     drop = np.zeros(ducks.count)
     tilt = np.zeros(ducks.count)
+    nearest = np.full(ducks.count, np.inf)
     for _ in trial.play([motion + keyframes.TO_SEAT * 2 for motion in motions], then_s=0):
         drop = np.maximum(drop, -ducks.qvel[:, 2] + 0.05 * np.linalg.norm(ducks.gyro, axis=1))
-        tilt = np.maximum(tilt, 1 + ducks.gravity[:, 2])
+        tilt = np.maximum(tilt, trial.tilt)
+        off_seat = np.abs(ducks.servos.angles - HOME_ANGLES - _SEAT).mean(axis=1)
+        nearest = np.minimum(nearest, 3 * off_seat + trial.tilt + 0.1 * np.abs(ducks.gyro[:, 1]))
     seated = (ducks.gravity[:, 2] < -0.95) & (ducks.height < 0.07)
-    return 2 * seated - 2 * drop - 3 * tilt, seated & (tilt < 0.3)
+    # A fall is scored by how near it came, or the search would settle for the gentlest fall.
+    return np.where(seated, 4 - 2 * drop - 2 * tilt, -nearest), seated & (tilt < 0.6)
 
 
 def rise(trial: Trial, motions: Sequence[Motion]) -> Result:
-    trial.place(0, 0.055, np.array(keyframes.TO_SEAT[0].pose[1:]))
+    trial.place(0, 0.055, _SEAT)
     return trial.play_and_stand(motions, lambda: None)
 
 
@@ -141,19 +151,13 @@ def kick(trial: Trial, motions: Sequence[Motion]) -> Result:
     return score + 4 * reach, stayed_up & (forward > 0.3)
 
 
-def _to_seat(pitch: float) -> Callable[[Trial, Sequence[Motion]], Result]:
-    def run(trial: Trial, motions: Sequence[Motion]) -> Result:
-        ducks = trial.ducks
-        trial.place(pitch, 0.055, np.zeros(len(HOME_ANGLES)))
-        tilts = [
-            np.arccos(-ducks.gravity[:, 2].clip(-1, 1))
-            for _ in trial.play([motion + keyframes.TO_SEAT for motion in motions], then_s=0)
-        ]
-        turning = np.linalg.norm(ducks.gyro, axis=1)
-        seated = (ducks.gravity[:, 2] < -0.95) & (turning < 1)
-        return seated - np.min(tilts, axis=0) - np.mean(tilts[-20:], axis=0) - 0.1 * turning, seated
-
-    return run
+def get_up(pitch: float, trial: Trial, motions: Sequence[Motion]) -> Result:
+    """From lying at `pitch`, by way of the seat."""
+    tilts = []
+    trial.place(pitch, 0.055, np.zeros(len(HOME_ANGLES)))
+    whole = [motion + keyframes.TO_SEAT + keyframes.RISE for motion in motions]
+    score, stood = trial.play_and_stand(whole, lambda: tilts.append(trial.tilt))
+    return score - np.min(tilts, axis=0), stood
 
 
 @dataclass(frozen=True)
@@ -170,6 +174,6 @@ MOVES = {
     "rise": Move(keyframes.RISE_TABLE, keyframes.symmetric, rise, 0.8),
     "pick": Move(keyframes.PICK_TABLE, keyframes.symmetric, pick, 2.2),
     "kick": Move(keyframes.KICK_LEFT_TABLE, keyframes.legs_only, kick, 0.44),
-    "front": Move(keyframes.FRONT_TO_SEAT_TABLE, keyframes.symmetric, _to_seat(tau / 4), 1.4),
-    "back": Move(keyframes.BACK_TO_SEAT_TABLE, keyframes.symmetric, _to_seat(-tau / 4), 1.4),
+    "front": Move(keyframes.FRONT_TO_SEAT_TABLE, keyframes.symmetric, partial(get_up, tau / 4), 1.4),
+    "back": Move(keyframes.BACK_TO_SEAT_TABLE, keyframes.symmetric, partial(get_up, -tau / 4), 1.4),
 }
