@@ -10,9 +10,12 @@ Each function takes a row for each duck. The trainer calls them with numpy array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import tau
+from typing import Any
 
 import numpy as np
 
+from actors.body.dimensions import LEFT_LEG_LINKS
+from actors.body.joints import HOME
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.observation_layout import (
     ACTION_LEN,
@@ -51,11 +54,16 @@ _SPEED_OVER_LEFT_FOOT[layout.GYRO][:2] = (0, -0.117), (0.117, 0)
 _SPEED_OVER_LEFT_FOOT[layout.VELOCITIES][1:5] = (0, -0.1), (0.1, 0), (-0.064, 0), (0.024, 0)
 _SPEED_OVER_RIGHT_FOOT = MIRROR_OBS @ _SPEED_OVER_LEFT_FOOT * (1, -1)
 
-# The servos are soft, so the head's weight pulls it off its goal. An integrator trims that out.
-TRIM_GAIN = 0.05
-TRIM_ERROR_RAD = (0.02, 0.07)
-"""Smaller errors are backlash and friction. Larger ones mean that the head is on its way."""
-MAX_TRIM_RAD = 0.25
+# The servos are soft and sticky, so the head and the pose stop short of their commands. An
+# integrator trims each. It ignores errors within the first bound, which are backlash and noise.
+TRIM_GAIN = 0.1
+HEAD_ERROR_BOUNDS = (0.02, 0.07)
+POSE_ERROR_BOUNDS = np.array([(0.0005, 0.008, 0.008), (0.004, 0.03, 0.03)])
+MAX_HEAD_TRIM_RAD = 0.25
+MAX_POSE_TRIM = np.array((0.015, 0.12, 0.12))
+SETTLED_HEAD_RAD_S = 0.5
+STANDING_LEG_M = 0.0713
+"""The hip's height above the ankle when the gait stands."""
 
 # The recurrent state. It is all zeros at the start.
 PHASE = slice(0, 1)
@@ -64,14 +72,15 @@ EFFORT = slice(1, 2)
 """How much of the march is applied, from 0 to 1."""
 RECOVERY = slice(2, 3)
 """For how many more ticks the duck marches to recover its balance."""
-TURN_ERROR = slice(3, 4)
-"""The turn rate less its command, averaged over about a stride."""
-HEAD_TRIM = slice(4, 8)
-RECENT_ACTION = slice(8, 8 + ACTION_LEN)
+TWIST_ERROR = slice(3, 6)
+"""The estimated twist less its command, averaged over about a stride."""
+HEAD_TRIM = slice(6, 10)
+POSE_TRIM = slice(10, 13)
+RECENT_ACTION = slice(13, 13 + ACTION_LEN)
 """An average of the actions before the last, which the servos are still carrying out."""
 STATE_LEN = RECENT_ACTION.stop
 
-INPUT_LEN = 79
+INPUT_LEN = 81
 OUTPUT_LEN = 6
 """The network adds to the leg's five actions, and changes the stride's rate."""
 
@@ -134,7 +143,6 @@ def speed_error(obs: Array, state: Array) -> Array:
 
 
 def update_state(obs: Array, state: Array) -> Array:
-    gyro = obs[:, layout.GYRO]
     twist = obs[:, layout.TWIST]
     last_effort = state[:, EFFORT]
 
@@ -149,27 +157,54 @@ def update_state(obs: Array, state: Array) -> Array:
     first_phase = FIRST_PHASE + np.where(speed[:, 1:] > 0, 0.5, 0.0)
     phase = np.where(last_effort > 0.01, state[:, PHASE], first_phase)
 
-    turn_error = state[:, TURN_ERROR] + 0.08 * (gyro[:, 2:] - twist[:, 2:] - state[:, TURN_ERROR])
-    head_error = obs[:, layout.HEAD] - obs[:, layout.POSITIONS][:, HEAD_JOINTS]
-    small, large = TRIM_ERROR_RAD
-    trim_error = np.clip(head_error, -large, large) - np.clip(head_error, -small, small)
-    trim = np.clip(state[:, HEAD_TRIM] + TRIM_GAIN * trim_error, -MAX_TRIM_RAD, MAX_TRIM_RAD)
-    return np.hstack([phase, effort, recovery, turn_error, trim, state[:, RECENT_ACTION]])
+    error = np.hstack([speed, obs[:, layout.GYRO][:, 2:] - twist[:, 2:]])
+    twist_error = state[:, TWIST_ERROR] + 0.06 * (error - state[:, TWIST_ERROR])
+    trims = [_head_trim(obs, state[:, HEAD_TRIM]), _pose_trim(obs, state[:, POSE_TRIM])]
+    return np.hstack([phase, effort, recovery, twist_error, *trims, state[:, RECENT_ACTION]])
+
+
+def _head_trim(obs: Array, trim: Array) -> Array:
+    error = obs[:, layout.HEAD] - obs[:, layout.POSITIONS][:, HEAD_JOINTS]
+    settled = np.abs(obs[:, layout.VELOCITIES][:, HEAD_JOINTS]) < SETTLED_HEAD_RAD_S
+    return _integrate(trim, np.where(settled, error, 0.0), *HEAD_ERROR_BOUNDS, MAX_HEAD_TRIM_RAD)
+
+
+def _pose_trim(obs: Array, trim: Array) -> Array:
+    gravity = obs[:, layout.GRAVITY]
+    offsets = obs[:, layout.POSITIONS]
+    leg = (offsets[:, LEFT_LEG_JOINTS] - offsets[:, RIGHT_LEG_JOINTS]) / 2 + HOME[LEFT_LEG_JOINTS]
+    thigh_pitch = gravity[:, :1] + leg[:, 2:3]
+    shin_pitch = thigh_pitch - leg[:, 3:4]
+    knee, ankle = (link.offset for link in LEFT_LEG_LINKS[3:])
+    thigh_m = knee[0] * np.sin(thigh_pitch) - knee[2] * np.cos(thigh_pitch)
+    height = thigh_m - ankle[2] * np.cos(shin_pitch) - STANDING_LEG_M
+    pose = followed_pose(obs)
+    error = pose - np.hstack([height, -gravity[:, 1:2], gravity[:, :1]])
+    max_trim = np.minimum(4 * np.abs(pose), MAX_POSE_TRIM)  # No command, no trim to hunt with.
+    return _integrate(trim, error, *POSE_ERROR_BOUNDS, max_trim)
+
+
+def _integrate(trim: Array, error: Array, ignored: Any, largest: Any, max_trim: Any) -> Array:
+    counted = np.clip(error, -largest, largest) - np.clip(error, -ignored, ignored)
+    trimmed: Array = np.clip(trim + TRIM_GAIN * counted, -max_trim, max_trim)
+    return trimmed
 
 
 def leg_inputs(obs: Array, state: Array) -> LegInputs:
     speed = speed_error(obs, state)
     speed = _both_legs(speed, speed * np.array([1.0, -1.0]))
+    pose = followed_pose(obs) + state[:, POSE_TRIM]
+    pose = _both_legs(pose, pose @ MIRROR_OBS[layout.BODY, layout.BODY])
     obs = _both_legs(obs, obs @ MIRROR_OBS)
     phase = tau * _both_legs(state[:, PHASE], state[:, PHASE] + 0.5)
     effort = _both_legs(state[:, EFFORT], state[:, EFFORT])
-    turn_error = _both_legs(state[:, TURN_ERROR], -state[:, TURN_ERROR])
+    twist_error = state[:, TWIST_ERROR]
+    twist_error = _both_legs(twist_error, twist_error @ MIRROR_OBS[layout.TWIST, layout.TWIST])
     recent = state[:, RECENT_ACTION]
     recent = _both_legs(recent, recent @ MIRROR_OBS[layout.LAST_ACTION, layout.LAST_ACTION])
 
     gyro = obs[:, layout.GYRO]
     head = obs[:, layout.HEAD]
-    pose = followed_pose(obs)
     lean = lean_error(obs[:, layout.GRAVITY], pose)
     sin, cos = np.sin(phase), np.cos(phase)
     waves = effort * np.hstack([sin, cos, np.abs(sin), 2 * sin * cos, cos * cos - sin * sin])
@@ -186,7 +221,7 @@ def leg_inputs(obs: Array, state: Array) -> LegInputs:
         obs[:, layout.TWIST] * np.array([6, 12, 1.3]),
         head * 2,
         pose * np.array([100.0, 10.0, 10.0]),
-        turn_error * 3,
+        twist_error * np.array([15.0, 15.0, 3.0]),
         np.hstack([speed, speed * sin, speed * cos]) * 5,
         march,
         effort * obs[:, layout.TWIST] * sin * np.array([6, 12, 1.3]),

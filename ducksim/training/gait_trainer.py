@@ -22,7 +22,7 @@ TICKS_PER_ROUND = 16
 ACTOR_LAYERS = (128, 96)
 CRITIC_LAYERS = (192, 96)
 FIRST_NOISE = 0.27
-LAST_NOISE = 0.1
+LAST_NOISE = 0.08
 EASY_ROUNDS = 80
 ROUNDS_TO_FULL_DIFFICULTY = 120
 TARGET_DIVERGENCE = 0.03
@@ -176,6 +176,6 @@ class GaitTrainer:
             ducks.servos.resting_volts - 7.4,
             ducks.floor_friction * 3 - 2.7,
             self._state[:, gait.RECOVERY] / gait.RECOVERY_TICKS,
-            np.minimum(ducks.everyone % 3, 1),
+            ducks.everyone % 2,
         ]
         return np.column_stack(columns).astype(np.float32)

@@ -174,6 +174,8 @@ MOVES = {
     "rise": Move(keyframes.RISE_TABLE, keyframes.symmetric, rise, 0.8),
     "pick": Move(keyframes.PICK_TABLE, keyframes.symmetric, pick, 2.2),
     "kick": Move(keyframes.KICK_LEFT_TABLE, keyframes.legs_only, kick, 0.44),
-    "front": Move(keyframes.FRONT_TO_SEAT_TABLE, keyframes.symmetric, partial(get_up, tau / 4), 1.4),
+    "front": Move(
+        keyframes.FRONT_TO_SEAT_TABLE, keyframes.symmetric, partial(get_up, tau / 4), 1.4
+    ),
     "back": Move(keyframes.BACK_TO_SEAT_TABLE, keyframes.symmetric, partial(get_up, -tau / 4), 1.4),
 }

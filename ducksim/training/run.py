@@ -12,7 +12,7 @@ from ducksim.training.gait_trainer import GaitTrainer, RoundReport
 from protocols.policy_manifest import MANIFEST_NAME
 
 CHECKPOINT_NAME = "checkpoint.npz"
-DEFAULT_ROUNDS = 2500
+DEFAULT_ROUNDS = 2000
 ROUNDS_PER_CHECKPOINT = 25
 
 

@@ -10,7 +10,7 @@ from ducksim.training.duck_batch import Indices
 
 SIDES = 8
 FIRST_SPEED = 0.25
-MAX_SPEED = 0.75
+MAX_SPEED = 0.65
 SPEED_STEP = 0.001
 SURVIVALS_PER_FALL = 3
 """Each side's speed settles where the ducks survive this many shoves for each fall."""

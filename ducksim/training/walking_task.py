@@ -15,7 +15,7 @@ TRAINED_TWIST_RANGE = np.array([(-0.3, -0.13, -1.4), (0.42, 0.13, 1.4)])
 """Wider than the range to follow. Recovering from a shove needs fast steps, backward above all."""
 TWIST_UNIT = np.array([0.1, 0.08, 0.6])
 """Errors of these sizes cost the same."""
-STANDING_HEIGHT_M = 0.115
+STANDING_HEIGHT_M = 0.114
 MIN_FEET_APART_M = 0.055
 FALLEN_GRAVITY_Z = -0.75
 FALLEN_HEIGHT_M = 0.07
@@ -85,7 +85,7 @@ class WalkingTask:
         self.since_shove_s += TICK_S
         error = ducks.velocity - self.interface.obs[:, layout.TWIST]
         self.fast_error += (0.2, 0.12, 0.15) * (error - self.fast_error)
-        self.slow_error += 0.06 * (error - self.slow_error)
+        self.slow_error += 0.07 * (self.fast_error - self.slow_error)
         velocities = ducks.sole_velocity.reshape(ducks.count, -1, 3)
         heights = ducks.sole_corners[..., 2].reshape(ducks.count, -1)
         lowest = (heights - velocities[..., 2] * TICK_S / 2).argmin(axis=1)
@@ -114,8 +114,8 @@ class WalkingTask:
             values = (1.3 * values).clip(*limits)
             command[chosen] = self.difficulty * values * (random.random((len(chosen), 1)) < 0.6)
 
-        # A third of the ducks are seldom shoved, and so have the time to learn precision.
-        chosen = self._pick(every_s=np.where(self.ducks.everyone % 3, 0.4, 10))
+        # Half of the ducks are seldom shoved, and so have the time to learn precision.
+        chosen = self._pick(every_s=np.where(self.ducks.everyone % 2, 0.4, 10))
         chosen = chosen[self.since_shove_s[chosen] > SURVIVED_AFTER_S]
         sides, speeds, directions = self._shoves.draw(len(chosen), random)
         self.ducks.shove(chosen, self.difficulty * speeds, directions)
@@ -143,17 +143,17 @@ class WalkingTask:
         feet_apart = ducks.along_heading(left - right)[:, 1]
         torques = TORQUE_NM_PER_A * ducks.servos.current_a[:, _LEGS]
         tracking = _soft_abs(self.fast_error / TWIST_UNIT, 0.3).sum(axis=1)
-        precision = np.exp(-np.sqrt(_squared(self.slow_error / TWIST_UNIT)) / 0.4)
+        precision = np.exp(-np.abs(self.slow_error / TWIST_UNIT) / 0.25).sum(axis=1)
         return {
             "alive": np.full(ducks.count, ALIVE_REWARD),
-            "tracking": -0.6 * (0.4 + 0.6 * self.recovered) * tracking,
-            "precision": 1.5 * self.difficulty * precision,
+            "tracking": -(0.25 + 0.6 * self.recovered) * tracking,
+            "precision": 0.7 * self.difficulty * precision,
             "stillness": -0.5 * at_rest * np.sqrt(motion + 0.01).clip(0, 3),
             "pose": -at_rest * (100 * np.abs(height_error) + 10 * np.sqrt(_squared(lean))),
             "level": -(3 + 5 * self.recovered) * _squared(lean)
             - 0.02 * style * _squared(ducks.gyro[:, :2]),
             "slip": -1.5 * style * (sole_speeds * (self.foot_heights < 0.001)).sum(axis=1),
-            "odometry": -40 * style * self.recovered * np.sqrt(_squared(self.odometry_error)),
+            "odometry": -35 * style * self.recovered * np.sqrt(_squared(self.odometry_error)),
             "posture": -1.5 * _squared(offsets[:, _HIP_YAWS])
             - 0.2 * (1 - at_rest) * _squared(offsets[:, _LEGS]),
             # The model lets one leg pass through the other, which a robot's cannot.
