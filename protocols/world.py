@@ -24,7 +24,7 @@ Speed = Annotated[float, Field(ge=-5, le=5)]
 
 class DuckState(Result):
     position: Vector
-    """The trunk's position. It is about 0.11 m up when standing and under 0.05 m when seated."""
+    """The trunk's position. It is about 0.11 m up when standing and about 0.05 m when seated."""
     yaw: float
     upright: bool
     """Standing or sitting, rather than lying."""
