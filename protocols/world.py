@@ -115,7 +115,7 @@ class BallPlacement(Spot):
 
 
 class Shove(Which):
-    """A velocity to add to the trunk's, in the world's frame. 1 m/s topples a duck."""
+    """A velocity to add to the trunk's, in the world's frame. 1.5 m/s topples a duck."""
 
     vx: Speed = 0.0
     vy: Speed = 0.0

@@ -10,20 +10,17 @@ Each function takes a row for each duck. The trainer calls them with numpy array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import tau
-from typing import Any
 
 import numpy as np
 
-from actors.body.dimensions import LEFT_LEG_LINKS
-from actors.body.joints import HOME
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.observation_layout import (
     ACTION_LEN,
-    HEAD_JOINTS,
     LEFT_LEG_JOINTS,
     RIGHT_LEG_JOINTS,
 )
 from ducksim.policies.mirror import MIRROR_OBS
+from ducksim.policies.posture_trim import head_trim, pose_trim
 from ducksim.servo import TICK_S, Array
 
 ACTION_SCALE = 0.9
@@ -45,6 +42,7 @@ UPSET_SPEED_STANDING = 0.1
 UPSET_SPEED_MARCHING = 0.25
 RECOVERY_TICKS = 32
 RECOVERY_FADE_TICKS = 10
+TWIST_ERROR_RATE = 0.06
 FIRST_PHASE = 0.08
 """The march starts here, where its first tick already lifts the foot."""
 
@@ -53,17 +51,6 @@ _SPEED_OVER_LEFT_FOOT = np.zeros((layout.OBS_LEN, 2))
 _SPEED_OVER_LEFT_FOOT[layout.GYRO][:2] = (0, -0.117), (0.117, 0)
 _SPEED_OVER_LEFT_FOOT[layout.VELOCITIES][1:5] = (0, -0.1), (0.1, 0), (-0.064, 0), (0.024, 0)
 _SPEED_OVER_RIGHT_FOOT = MIRROR_OBS @ _SPEED_OVER_LEFT_FOOT * (1, -1)
-
-# The servos are soft and sticky, so the head and the pose stop short of their commands. An
-# integrator trims each. It ignores errors within the first bound, which are backlash and noise.
-TRIM_GAIN = 0.1
-HEAD_ERROR_BOUNDS = (0.02, 0.07)
-POSE_ERROR_BOUNDS = np.array([(0.0005, 0.008, 0.008), (0.004, 0.03, 0.03)])
-MAX_HEAD_TRIM_RAD = 0.25
-MAX_POSE_TRIM = np.array((0.015, 0.12, 0.12))
-SETTLED_HEAD_RAD_S = 0.5
-STANDING_LEG_M = 0.0713
-"""The hip's height above the ankle when the gait stands."""
 
 # The recurrent state. It is all zeros at the start.
 PHASE = slice(0, 1)
@@ -102,9 +89,6 @@ MARCH = np.array([
     (0,       0,        .27,      .75,  .15),    # sine of the phase
     (0,      -.07,      .16,      .33,  .27),    # its cosine
     (0,       .1,       0,        .33,  .1),     # the sine's magnitude
-    (0,       0,        0,        0,    0),      # sine of twice the phase
-    (0,       0,        0,        0,    0),      # its cosine
-    (0,       0,        0,        0,    0),      # one
 ])
 STANCE = np.array((0, .07, -.03, -.07, -.09))
 # fmt: on
@@ -144,9 +128,10 @@ def speed_error(obs: Array, state: Array) -> Array:
 
 def update_state(obs: Array, state: Array) -> Array:
     twist = obs[:, layout.TWIST]
+    pose = followed_pose(obs)
     last_effort = state[:, EFFORT]
 
-    lean = length(lean_error(obs[:, layout.GRAVITY], followed_pose(obs)))
+    lean = length(lean_error(obs[:, layout.GRAVITY], pose))
     speed = speed_error(obs, state)
     upset_speed = UPSET_SPEED_STANDING + last_effort * (UPSET_SPEED_MARCHING - UPSET_SPEED_STANDING)
     upset = (lean > UPSET_LEAN_RAD) | (length(speed) > upset_speed)
@@ -158,36 +143,9 @@ def update_state(obs: Array, state: Array) -> Array:
     phase = np.where(last_effort > 0.01, state[:, PHASE], first_phase)
 
     error = np.hstack([speed, obs[:, layout.GYRO][:, 2:] - twist[:, 2:]])
-    twist_error = state[:, TWIST_ERROR] + 0.06 * (error - state[:, TWIST_ERROR])
-    trims = [_head_trim(obs, state[:, HEAD_TRIM]), _pose_trim(obs, state[:, POSE_TRIM])]
+    twist_error = state[:, TWIST_ERROR] + TWIST_ERROR_RATE * (error - state[:, TWIST_ERROR])
+    trims = [head_trim(obs, state[:, HEAD_TRIM]), pose_trim(obs, pose, state[:, POSE_TRIM])]
     return np.hstack([phase, effort, recovery, twist_error, *trims, state[:, RECENT_ACTION]])
-
-
-def _head_trim(obs: Array, trim: Array) -> Array:
-    error = obs[:, layout.HEAD] - obs[:, layout.POSITIONS][:, HEAD_JOINTS]
-    settled = np.abs(obs[:, layout.VELOCITIES][:, HEAD_JOINTS]) < SETTLED_HEAD_RAD_S
-    return _integrate(trim, np.where(settled, error, 0.0), *HEAD_ERROR_BOUNDS, MAX_HEAD_TRIM_RAD)
-
-
-def _pose_trim(obs: Array, trim: Array) -> Array:
-    gravity = obs[:, layout.GRAVITY]
-    offsets = obs[:, layout.POSITIONS]
-    leg = (offsets[:, LEFT_LEG_JOINTS] - offsets[:, RIGHT_LEG_JOINTS]) / 2 + HOME[LEFT_LEG_JOINTS]
-    thigh_pitch = gravity[:, :1] + leg[:, 2:3]
-    shin_pitch = thigh_pitch - leg[:, 3:4]
-    knee, ankle = (link.offset for link in LEFT_LEG_LINKS[3:])
-    thigh_m = knee[0] * np.sin(thigh_pitch) - knee[2] * np.cos(thigh_pitch)
-    height = thigh_m - ankle[2] * np.cos(shin_pitch) - STANDING_LEG_M
-    pose = followed_pose(obs)
-    error = pose - np.hstack([height, -gravity[:, 1:2], gravity[:, :1]])
-    max_trim = np.minimum(4 * np.abs(pose), MAX_POSE_TRIM)  # No command, no trim to hunt with.
-    return _integrate(trim, error, *POSE_ERROR_BOUNDS, max_trim)
-
-
-def _integrate(trim: Array, error: Array, ignored: Any, largest: Any, max_trim: Any) -> Array:
-    counted = np.clip(error, -largest, largest) - np.clip(error, -ignored, ignored)
-    trimmed: Array = np.clip(trim + TRIM_GAIN * counted, -max_trim, max_trim)
-    return trimmed
 
 
 def leg_inputs(obs: Array, state: Array) -> LegInputs:
@@ -227,7 +185,7 @@ def leg_inputs(obs: Array, state: Array) -> LegInputs:
         effort * obs[:, layout.TWIST] * sin * np.array([6, 12, 1.3]),
     ]
     balance = np.hstack([lean, gyro[:, :2], head[:, :2], pose])
-    return LegInputs(np.hstack(network), balance @ BALANCE + march @ MARCH + STANCE)
+    return LegInputs(np.hstack(network), balance @ BALANCE + march[:, :3] @ MARCH + STANCE)
 
 
 def run_network(weights: Sequence[Array], inputs: Array) -> Array:
