@@ -19,7 +19,6 @@ _CONTROL = ControlSettings()
 _POLICY = PolicySettings()
 _LOWPASS = np.full(layout.ACTION_LEN, _POLICY.legs_lowpass)
 _LOWPASS[layout.HEAD_JOINTS] = _POLICY.head_lowpass
-_RAD_PER_COUNT = dxl.to_angle(1) - dxl.to_angle(0)
 _IMU_MOUNT = dxl.IMU_MOUNT[0] * np.array(
     [(1, 0, 1, 0), (0, 1, 0, 1), (-1, 0, 1, 0), (0, -1, 0, 1)], float
 )
@@ -96,4 +95,4 @@ def _normalised(rows: Array) -> Array:
 
 
 def _in_counts(angles: Array) -> Array:
-    return np.floor(angles / _RAD_PER_COUNT) * _RAD_PER_COUNT
+    return np.round(angles / dxl.RAD_PER_COUNT) * dxl.RAD_PER_COUNT

@@ -54,6 +54,7 @@ def test_its_observation_and_servo_goals_are_robotd_s(root):
     duck.controller.state.battery.volts = 7.9
     duck.body.place(0, 0, yaw=1)
     duck.stand()
+    duck.system.advance(0.01)  # A tick on the very edge of a step can round into the next one.
     watched = DuckBatch(1, np.random.default_rng(0))
     watched.servos = duck.body.servos
     goals = []
