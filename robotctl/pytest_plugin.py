@@ -51,6 +51,8 @@ def duck_world(
 
 
 @pytest.fixture
-def duck(duck_world: "Simulator") -> "Robot":
+def duck(duck_world: "Simulator") -> Iterator["Robot"]:
     """A `robotctl.Robot` for a simulated duck that stands, ready to obey."""
-    return duck_world.robot()
+    # In a shared simulator, a client left open would keep its lease into the next test.
+    with duck_world.robot() as robot:
+        yield robot

@@ -11,9 +11,11 @@ from tests.support.waiting import wait_for
 
 ROOM = "format_version = 1\nfloor.size = [6, 2]\nducks = [{ position = [2.5, 0], yaw = 3 }]\n"
 OWNERS_TESTS = """
+from unittest.mock import MagicMock
+
 import pytest
 import robotctl
-from robotctl.api import robot
+from robotctl.api import robot, world
 
 pytestmark = pytest.mark.duck_world(services=["robotd"])
 
@@ -30,11 +32,24 @@ def test_in_my_room(duck, duck_world):
     duck.call(robot.HALT)
 
 
-def test_the_next_duck_is_new(duck_world):
+@pytest.mark.duck_world(services=[])
+def test_the_next_world_is_new_and_is_the_default_one(duck_world):
     print("root:", duck_world.root)
-    assert duck_world.duck().upright
     with robotctl.Robot() as duck:
-        duck.move(vx=0.1, seconds=0.1)
+        assert duck.call(world.STATE).ducks["duck-1"].position[0] == -1
+
+
+class TestSharing:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def duck_world():
+        return MagicMock()
+
+    def test_first(self, duck):
+        pass
+
+    def test_the_first_client_is_closed(self, duck_world):
+        duck_world.robot().__exit__.assert_called_once()
 
 
 @pytest.mark.duck_world(scene="nowhere.toml")
@@ -50,7 +65,7 @@ def test_an_owner_s_tests_each_get_a_new_duck_and_leave_nothing_behind(tmp_path,
     (tests / "test_mine.py").write_text(OWNERS_TESTS)
     command = [sys.executable, "-m", "pytest", "--strict-markers", "-s"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert "2 passed, 1 error" in output, output
+    assert "4 passed, 1 error" in output, output
     assert "nowhere.toml: no such file" in output
     roots = [text.split()[0] for text in output.split("root: ")[1:]]
     assert [Path(root).exists() for root in roots] == [False, False]
