@@ -31,7 +31,9 @@ _TYPE_ADVICE: dict[tuple[str, type], str] = {
     ("bool_type", int): "write true or false",
     ("string_type", int): "put it in double quotes",
     ("string_type", float): "put it in double quotes",
-    ("tuple_type", str): 'write a list, as ["one", "two"]',
+    ("tuple_type", str): 'write a list, as ["one", "two"] or [1, 2]',
+    ("tuple_type", int): "write a list in square brackets",
+    ("tuple_type", float): "write a list in square brackets",
     ("tuple_type", dict): "write a list, or give each table a heading in [[double brackets]]",
 }
 
@@ -104,6 +106,8 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
         return f"{key}: has {len(error['input'])} entries, and the limit is {limit}"
     if error["type"] == "missing" and isinstance(error["input"], list):
         return f"{key.rpartition('.')[0]}: needs more than {len(error['input'])} values"
+    if error["type"] == "missing" and key == "format_version":
+        return "start the file with the line: format_version = 1"
     if error["type"] != "extra_forbidden":
         advice = _TYPE_ADVICE.get((error["type"], type(error["input"])))
         if key == "format_version" and error["type"] == "literal_error":

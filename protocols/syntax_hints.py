@@ -17,12 +17,14 @@ _COMMON = {
     r"""[=:]\s*"[A-Za-z]:\\""": "write a Windows path with / in place of \\",
     r"[=:]\s*(True|False|TRUE|FALSE|yes|no)\s*([,}#]|$)": "write true or false, in lower case",
     r"[=:]\s*-?\d+,\d+\s*([,}#]|$)": "write a decimal point, not a comma",
-    r"[=:]\s*-?\.\d": "write a 0 before the decimal point",
+    r"[=:,\[]\s*-?\.\d": "write a 0 before the decimal point",
 }
 _TOML = {
     r"^\s*(//|;)": "a comment starts with #",
     r"""^[^="'#]*[^\x00-\x7f]""": "put a name with accents in double quotes",
     r"^\s*[\w.-]+\s*:": "write key = value",
+    r"=\s*#[0-9a-fA-F]{6}\b": "put a colour in double quotes",
+    r"=\s*\(": "write a list in square brackets",
     r"^[^=]*=\s*(#|$)": "give it a value, or remove the line",
     r"^[^=]*=\s*-?[\d.]+ ?[a-zA-Z%]+\s*(#|$)": "write a number without its unit, or text in quotes",
     r"^[^=]*=\s*(?!true\b|false\b)[A-Za-z/~]": "put text in double quotes",

@@ -56,6 +56,10 @@ def empty_flat():
     [
         (BALL + 'color = "#ff0000"', "unknown key 'balls.0.color'.*'balls.colour'"),
         (BALL + 'colour = "red"', "#rrggbb"),
+        (BALL + "colour = #ff0000", "colour in double quotes"),
+        ("[[balls]]\nposition = (1, 1)", "square brackets"),
+        ("[[balls]]\nposition = [1, .5]", "0 before the decimal point"),
+        ("[floor]\nsize = 5", "floor.size: .* square brackets"),
         ("[balls]\nposition = [1, 1]", "double brackets"),
         ("[[balls]]\nposition = [nan, 1]", "balls.0.position.0: .* finite"),
         ("[[balls]]\nposition = [0.1, 0]", "ducks.0 and balls.0 overlap"),
@@ -75,7 +79,7 @@ def test_a_bad_scene_is_refused_with_the_cause(text, cause):
 
 def test_an_empty_file_is_not_a_scene(tmp_path):
     (tmp_path / "room.toml").touch()
-    with pytest.raises(DocumentError, match="format_version"):
+    with pytest.raises(DocumentError, match="format_version = 1"):
         scenes.load(tmp_path / "room.toml")
 
 
