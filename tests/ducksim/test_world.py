@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,13 +14,18 @@ from array import array
 from contextlib import closing
 
 import pytest
+from typer.testing import CliRunner
 
 from actors.body.joints import HOME, SIMULATED_IMU_MODEL
 from actors.robot.bus.driver import ServoBus
 from actors.robot.bus_data import Drive
 from ducksim.world.settings import servo_port
+from protocols.errors import RpcError
 from protocols.robot_settings import BusSettings
 from protocols.services import WORLD
+from robotctl.cli.command_tree import app
+from robotctl.cli.exit_codes import CommandError, diagnose
+from robotctl.cli.target import FLAGS
 from tests.support.command_line import robotctl
 from tests.support.simulation import Simulation
 from tests.support.socket_client import CallError, ask
@@ -149,23 +155,32 @@ def test_a_bad_request_is_refused_with_the_reason(sim, method, params, cause):
         sim.world(method, **params)
 
 
-def test_robotctl_reads_and_changes_the_world(sim, tick):
-    def world(*words, status=0):
-        return robotctl(sim.root, "world", *words, status=status)
+def test_robotctl_reads_and_changes_the_world(sim, tick, monkeypatch):
+    for flag in ("root", "duck"):
+        monkeypatch.setattr(FLAGS, flag, None)  # The commands below set these globals.
+
+    def world(*words, duck=1):
+        arguments = [f"--root={sim.root}", f"--duck={duck}", "world", *words]
+        return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+    def assert_refused(*words, cause, status):
+        with pytest.raises((CommandError, RpcError), match=re.escape(cause)) as raised:
+            world(*words, duck=2)
+        assert diagnose(raised.value)[1] == status
 
     world("place", "ball", "-0.5", "-1")
-    state = json.loads(world("state", "--json").stdout)
+    state = json.loads(world("state", "--json"))
     assert state["balls"][0]["position"] == pytest.approx([-0.5, -1, 0.035], abs=2e-3)
-    assert "duck-2  x -1.000  y -0.600" in world("state").stdout
+    assert "duck-2  x -1.000  y -0.600" in world("state")
     world("inject", "heat", "joint=left_knee", "celsius=55")
     wait_for(lambda: tick() and (tick.bus.status.temps_c or [0] * 4)[3] == 55, "the heat")
-    world("inject", "unplugged", "--duck=2")
+    world("inject", "unplugged", duck=2)
     assert not os.path.lexists(servo_port(sim.layout(2)))
-    world("clear", "--duck=2")
+    world("clear", duck=2)
     assert os.path.lexists(servo_port(sim.layout(2)))
-    assert "duck-2 is held" in world("shove", "--vx=1", "--duck=2", status=4).stderr
-    assert "silent joint= [share=]" in world("inject", "silent", "knee", status=2).stderr
-    assert "between -1.9 and 1.9" in world("place", "duck", "-3", "0", status=2).stderr
+    assert_refused("shove", "--vx=1", cause="duck-2 is held", status=4)
+    assert_refused("inject", "silent", "knee", cause="silent joint= [share=]", status=2)
+    assert_refused("place", "duck", "-3", "0", cause="between -1.9 and 1.9", status=2)
 
 
 def test_robotctl_says_how_to_start_a_world_if_there_is_none(root):

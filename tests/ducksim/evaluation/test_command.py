@@ -9,11 +9,18 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from ducksim.evaluation import axes, trials
+from ducksim.evaluation.report import DeadBand
 from robotctl.cli import simulator_check
 from robotctl.cli.command_tree import app
 from robotctl.cli.exit_codes import CommandError
 from tests.support import onnx_files
-from tests.support.command_line import robotctl
+
+
+@pytest.fixture(autouse=True)
+def known_dead_band(monkeypatch):
+    """The search for it is slow, and has tests of its own."""
+    band = DeadBand(volts=7.4, axis="vx", tried_up_to=0.4, starts_at=0.05, stops_below=0.03)
+    monkeypatch.setattr(trials, "dead_band", lambda *_: band)
 
 
 def invoke(*arguments):
@@ -22,9 +29,9 @@ def invoke(*arguments):
 
 
 @pytest.mark.slow
-def test_a_seed_gives_the_same_results_on_any_number_of_cores(root, gait):
+def test_a_seed_gives_the_same_results_on_any_number_of_cores(gait):
     flags = (gait, "--only=stillness", "--volts=7.4", "--json")
-    report = json.loads(robotctl(root, "policy", "eval", "--jobs=2", *flags).stdout)
+    report = json.loads(invoke("--jobs=2", *flags))
     assert [each["still"] for each in report["stillness"]] == [True, True]
     assert json.loads(invoke(*flags)) == report
 
@@ -34,12 +41,11 @@ def test_a_new_envelope_is_measured_beyond_the_old_one(gait, monkeypatch, tmp_pa
     few = {"vx": (0.1,), "head_yaw": (0.5,)}
     for group in (axes.TWIST, axes.HEAD, axes.POSE):
         for name, axis in group.items():
-            commands = few.get(name, ())
-            step = 0.1 if commands else 10
-            monkeypatch.setitem(group, name, replace(axis, commands=commands, step=step))
+            monkeypatch.setitem(group, name, replace(axis, commands=few.get(name, ())))
     for name in ("SETTLE_S", "MEASURE_S", "RECOVER_S"):
         monkeypatch.setattr(trials, name, 1)
     monkeypatch.setattr(axes, "POSE", {})
+    monkeypatch.setattr(axes, "SHOVE_TARGETS", {0.4: 0.95})
     path = gait.with_name("manifest.json")
     manifest = json.loads(path.read_text())
     entry = next(each for each in manifest["policies"] if each["file"] == gait.name)
@@ -50,6 +56,7 @@ def test_a_new_envelope_is_measured_beyond_the_old_one(gait, monkeypatch, tmp_pa
     flags = ("--volts=7.4", "--minutes=0.05", "--shoves=1", "--plot", tmp_path / "plot.png")
     text = invoke(gait, "--write-envelope", *flags)
     assert "clipped" not in text
+    assert "starts at +0.05 m/s" in text
     assert "falls in 0.05 min of random commands: 0" in text
     written = json.loads(path.read_text())["policies"][manifest["policies"].index(entry)]
     assert written["envelope"]["vx"] == [0, 0.1]

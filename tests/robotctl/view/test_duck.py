@@ -1,8 +1,5 @@
 """The drawn duck agrees with the body that it stands for."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -56,12 +53,3 @@ def test_a_state_without_an_imu_is_tilted_by_its_gravity():
 
 def test_a_users_text_stays_text():
     assert "&lt;img src=x&gt; **a**\\n" in paragraphs(["<img src=x> **a**\n"])
-
-
-def test_the_views_import_nothing_that_a_laptop_lacks():
-    script = (
-        "import sys; sys.modules.update(mujoco=None, onnxruntime=None, ducksim=None)\n"
-        "sys.modules['actors.runtime.parent_death'] = None\n"
-        "from robotctl.view import live, recording_view, robot_view, server"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)

@@ -32,12 +32,22 @@ RECORDING = Path(__file__).parents[2] / "compatibility/0.1.0/recordings/mid_skil
 SCREEN = Screen(860, 480)
 DUCK_AREA = (330, 60, 470, 300)
 BALL_AREA = (560, 325, 860, 480)
-# Software WebGL would take both cores, so the page draws only while `window.drawing` is set.
+# Software WebGL would take both cores. So the page has few frames and few pixels, and it draws only
+# while `window.drawing` is set.
 DRAW_ON_REQUEST = """
+window.devicePixelRatio = 0.25;
+window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 250);
+window.cancelAnimationFrame = (id) => clearTimeout(id);
 const { drawElements } = WebGL2RenderingContext.prototype;
 WebGL2RenderingContext.prototype.drawElements = function (...values) {
   if (window.drawing) drawElements.apply(this, values);
 };
+"""
+ROBOTCTL_WITHOUT_LINUX = """
+import runpy, sys
+linux_only = ("actors.runtime.parent_death", "ducksim", "mujoco", "onnxruntime")
+sys.modules.update(dict.fromkeys(linux_only))
+runpy.run_module("robotctl", run_name="__main__")
 """
 
 
@@ -80,15 +90,17 @@ def test_the_simulator_starts_it_on_demand_and_outlives_it_but_is_not_outlived(r
     def views():
         return [each for each in sim.tree() if not is_gone(each) and "view" in each.cmdline()]
 
+    def start_view():
+        socket.create_connection(("127.0.0.1", urlsplit(link_of(sim)).port)).close()
+        return wait_for(views, "the view's process")
+
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port_flag = f"--port={busy.getsockname()[1] - 200}"
         with Simulation(root, port_flag, services=()) as sim:
             assert not views()
-            assert get(link_of(sim)).status == 200
-            views()[0].kill()
+            start_view()[0].kill()
             sim.wait_for_output("the 3D view has ended")
-            assert get(link_of(sim)).status == 200
-            (view,) = views()
+            (view,) = start_view()
     assert is_gone(view)
 
 
@@ -100,7 +112,8 @@ def browser(tmp_path_factory):
 
 @contextlib.contextmanager
 def view_link(*arguments):
-    command = [sys.executable, "-m", "robotctl", "view", *map(str, arguments)]
+    """A view of a robot or a recording must import nothing that a Mac or a Windows PC lacks."""
+    command = [sys.executable, "-c", ROBOTCTL_WITHOUT_LINUX, "view", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.stdout.readline().strip()
