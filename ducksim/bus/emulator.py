@@ -6,7 +6,7 @@ from typing import assert_never
 
 from actors.body.joints import JOINTS, Angles
 from ducksim.battery import INTERNAL_OHMS, drained
-from ducksim.bus.devices import ACCESS_ERROR, BOOT_S, FIRMWARE, Device, Imu, Servo
+from ducksim.bus.devices import ACCESS_ERROR, BOOT_S, FIRMWARE, IDLE_C, Device, Imu, Servo
 from ducksim.bus.packets import Deframer, InstructionPacket, StatusPacket, fast_status, status
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
@@ -34,6 +34,7 @@ class EmulatedBus:
         self._reads_to_lose = 0
         self._lost_reply = _STRAY_BYTE
         self._corrupt_share = 0.0
+        self._volts_injected = False
         self._battery = battery or Battery()
         self.resting_volts = self._battery.volts
         """The battery's voltage while the motors draw nothing."""
@@ -115,6 +116,7 @@ class EmulatedBus:
                     servo[dxl.FIRMWARE] = dxl.FAST_READ_FIRMWARE - 1
             case faults.Volts():
                 self._set_volts(fault.volts)
+                self._volts_injected = True
             case faults.Heat():
                 for servo in self._one_or_all(fault.joint):
                     servo.forced_celsius = fault.celsius
@@ -132,7 +134,14 @@ class EmulatedBus:
             device[dxl.FIRMWARE] = FIRMWARE
         for servo in self.servos:
             servo.forced_celsius = None
+        if self._volts_injected:
+            self._set_volts(self._battery.volts)
+        self._volts_injected = False
+
+    def recharge_and_cool(self) -> None:
         self._set_volts(self._battery.volts)
+        for servo in self.servos:
+            servo.celsius = IDLE_C
 
     def servo(self, joint: str) -> Servo:
         names = [each.name for each in JOINTS]

@@ -44,7 +44,8 @@ def pose_trim(obs: Array, pose: Array, trim: Array) -> Array:
     error = pose - np.hstack([height, -gravity[:, 1:2], gravity[:, :1]])
     # With no command there is no trim, so that a duck at rest does not hunt around its goal.
     max_trim = np.minimum(4 * np.abs(pose), MAX_POSE_TRIM)
-    return _integrate(trim, error, *POSE_ERROR_BOUNDS, max_trim)
+    ignored, largest = POSE_ERROR_BOUNDS
+    return _integrate(trim, error, ignored, largest, max_trim)
 
 
 def _integrate(trim: Array, error: Array, ignored: Any, largest: Any, max_trim: Any) -> Array:

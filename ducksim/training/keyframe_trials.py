@@ -37,7 +37,8 @@ class Trial:
 
     @property
     def tilt(self) -> Array:
-        return np.arccos(-self.ducks.gravity[:, 2].clip(-1, 1))
+        angles: Array = np.arccos(-self.ducks.gravity[:, 2].clip(-1, 1))
+        return angles
 
     def place(self, pitch: float, height_m: float, offsets: Array) -> None:
         """Put every duck at about this pose, and hold its joints until it has settled."""
@@ -139,7 +140,7 @@ def kick(trial: Trial, motions: Sequence[Motion]) -> Result:
     ball = ducks.mujoco.joint("ball")
     left, right = (ducks.mujoco.body(f"duck/{leg}_ankle").xpos for leg in ("left", "right"))
     trial.stand()
-    ahead, aside = ducks.random.uniform(*BALL_SPOTS, size=(ducks.count, 2)).T
+    ahead, aside = ducks.random.uniform(BALL_SPOTS[0], BALL_SPOTS[1], (ducks.count, 2)).T
     cos, sin = np.cos(ducks.yaw), np.sin(ducks.yaw)
     ball.qpos[:, 0] = (left + right)[:, 0] / 2 + cos * ahead - sin * aside
     ball.qpos[:, 1] = (left + right)[:, 1] / 2 + sin * ahead + cos * aside

@@ -109,7 +109,7 @@ class WalkingTask:
             (self.interface.pose, gait.POSE_RANGE),
         ):
             chosen = self._pick(every_s=2)
-            values = random.uniform(*limits, size=(len(chosen), command.shape[1]))
+            values = random.uniform(limits[0], limits[1], (len(chosen), command.shape[1]))
             # Owners hold a stick at its end far more often than a uniform draw would.
             values = (1.3 * values).clip(*limits)
             command[chosen] = self.difficulty * values * (random.random((len(chosen), 1)) < 0.6)
@@ -179,7 +179,8 @@ class WalkingTask:
     def _choose_twists(self, ducks: Indices) -> None:
         random = self.ducks.random
         count = len(ducks)
-        twists = random.uniform(*TRAINED_TWIST_RANGE, size=(count, 3))
+        lowest, highest = TRAINED_TWIST_RANGE
+        twists = random.uniform(lowest, highest, (count, 3))
         # The hardest commands have every axis at its limit, which a uniform draw never gives.
         at_limits = np.where(random.random((count, 3)) < (0.3, 0.5, 0.5), *gait.TWIST_RANGE)
         twists = np.where(random.random((count, 1)) < 0.3, at_limits, twists)

@@ -86,6 +86,7 @@ class World:
         self.sounds.clear()
         for robot in self.robots.values():
             robot.bus.clear()
+            robot.bus.recharge_and_cool()
             robot.body.hold()
             robot.sense()
 

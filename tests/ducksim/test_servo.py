@@ -81,7 +81,10 @@ def test_the_battery_drains_only_if_the_scene_asks():
         for _ in range(60):
             bus.draw_power(1.0, seconds=60)
     assert lasting.resting_volts == 7.4
+    draining.clear()
     assert draining.resting_volts == pytest.approx(7.9 - 1.6 * 1.4 / 2.6)
+    draining.recharge_and_cool()
+    assert draining.resting_volts == 7.9
     draining.inject(Volts(volts=7))
     draining.draw_power(1.0, seconds=60)
     assert draining.resting_volts < 7
