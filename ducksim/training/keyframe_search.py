@@ -2,8 +2,8 @@
 
     python -m ducksim.training.keyframe_search kick --rounds 40
 
-Each round tries one random variation on each duck, and moves towards the best of them. As each duck
-also has its own delay, battery and floor, the search ends where small changes matter least.
+Each round tries random variations, each on an empty battery and on a full one, and moves towards
+those whose worse result is best. Every duck also has its own delay and floor.
 """
 
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ import typer
 
 from ducksim.policies.gait_weights import load_weights
 from ducksim.servo import TICK_S, Array
-from ducksim.training.duck_batch import DuckBatch
+from ducksim.training.duck_batch import BATTERY_VOLTS, DuckBatch
 from ducksim.training.keyframe_trials import MOVES, Move, Trial
 
-DUCKS = 128
-BEST = 32
+DUCKS = 160
+BEST = 24
 COVARIANCE_RATE = 0.25
 DURATION_SPREAD = 0.6
 """A duration varies by this share of itself for each radian by which an angle varies."""
@@ -33,11 +33,13 @@ def search(
     covariance = np.diag(deviations.ravel() ** 2)
     ranks = np.log(BEST + 0.5) - np.log(np.arange(1, BEST + 1))
     for number in range(1, rounds + 1):
-        drawn = ducks.random.multivariate_normal(mean.ravel(), covariance, ducks.count)
-        tables = _within_limits(move, drawn.reshape(ducks.count, *mean.shape))
+        drawn = ducks.random.multivariate_normal(mean.ravel(), covariance, ducks.count // 2)
+        tables = _within_limits(move, drawn.reshape(-1, *mean.shape))
         motions = [move.to_motion(table) for table in tables.tolist()]
-        scores, successes = move.run(Trial(ducks, weights), motions)
-        best = tables[np.argsort(-scores)[:BEST]]
+        trial = Trial(ducks, weights)
+        ducks.servos.resting_volts[:] = np.repeat(BATTERY_VOLTS, len(motions))
+        scores, successes = move.run(trial, motions * 2)
+        best = tables[np.argsort(-scores.reshape(2, -1).min(axis=0))[:BEST]]
         steps = (best - mean).reshape(BEST, -1)
         covariance += COVARIANCE_RATE * (steps.T * ranks / ranks.sum() @ steps - covariance)
         mean = np.average(best, axis=0, weights=ranks)

@@ -17,7 +17,7 @@ from ducksim.training.duck_batch import HOME_ANGLES, DuckBatch
 from ducksim.training.policy_interface import PolicyInterface
 from ducksim.training.walking_task import FALLEN_HEIGHT_M, STANDING_HEIGHT_M
 
-BALL_SPOTS = np.array([(0.055, 0.015), (0.1, 0.075)])
+BALL_SPOTS = np.array([(0.058, 0.015), (0.105, 0.075)])
 """The range of a ball's centre that a kick reaches: ahead of the ankles, and to the foot's side."""
 GOOD_BEAK_HEIGHT_M = 0.008
 CATCH_S = 1.0

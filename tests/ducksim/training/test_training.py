@@ -115,7 +115,7 @@ def test_each_side_s_shove_settles_near_what_the_duck_can_survive():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MOVES)
 def test_a_round_of_search_keeps_a_move_working_and_within_its_time(name, monkeypatch):
-    monkeypatch.setattr(keyframe_search, "BEST", 4)
+    monkeypatch.setattr(keyframe_search, "BEST", 2)
     move = MOVES[name]
     weights = load_weights()
     ducks = DuckBatch(8, np.random.default_rng(0), with_ball=name == "kick")
