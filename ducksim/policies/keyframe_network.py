@@ -21,6 +21,8 @@ from ducksim.policies.mirror import MIRROR_OBS
 from ducksim.servo import TICK_S, Array
 
 ON_SIDE_GRAVITY_Y = 0.7
+FLAT_FEET_ANKLE = 0.6
+"""With bent knees, the feet are flat if the ankles are this far from home."""
 
 # The recurrent state. It is all zeros at the start.
 POSE = slice(0, 1 + ACTION_LEN)
@@ -34,10 +36,11 @@ STATE_LEN = GAIT_STATE.stop
 
 class Posture(IntEnum):
     STANDING = 0
-    CROUCHED = 1
-    ON_FRONT = 2
-    ON_BACK = 3
-    ON_SIDE = 4
+    SEATED = 1
+    RESTING = 2
+    ON_FRONT = 3
+    ON_BACK = 4
+    ON_SIDE = 5
 
 
 Sequencer = Callable[[Motion | None, Posture, bool], Motion]
@@ -51,7 +54,10 @@ def once(motion: Motion) -> Sequencer:
 
 
 def sit_or_rise(ended: Motion | None, posture: Posture, sit: bool) -> Motion:
-    if ended in (keys.SIT, keys.STAY_SEATED) or (ended is None and posture is not Posture.STANDING):
+    found_down = ended is None and posture is not Posture.STANDING
+    if ended is keys.STAY_RESTING or (found_down and posture is Posture.RESTING):
+        return keys.STAY_RESTING if sit else keys.RISE_FROM_REST
+    if ended in (keys.SIT, keys.STAY_SEATED) or found_down:
         return keys.STAY_SEATED if sit else keys.RISE
     return keys.SIT if sit else keys.BALANCE
 
@@ -60,18 +66,21 @@ def get_up(ended: Motion | None, posture: Posture, _flag: bool) -> Motion:
     """Sit up first, and then rise. An attempt that ends on the floor starts again."""
     if ended is keys.BALANCE and posture is not Posture.STANDING:
         return keys.CATCH  # It may be a stumble, which the gait can still recover from.
-    if posture in (Posture.STANDING, Posture.CROUCHED):
-        if ended in (keys.INTO_SEAT, keys.FRONT_TO_SEAT, keys.BACK_TO_SEAT):
-            return keys.RISE
-        if ended is keys.RISE:
-            return keys.CATCH
-        standing = posture is Posture.STANDING and ended in (None, keys.CATCH, keys.BALANCE)
-        return keys.BALANCE if standing else keys.INTO_SEAT
-    if ended not in (None, keys.LIE_STILL, keys.OFF_SIDE):
-        return keys.LIE_STILL
+    if ended in (keys.RISE, keys.RISE_FROM_REST):
+        return keys.CATCH
+    if posture >= Posture.ON_FRONT:
+        if ended not in (None, keys.LIE_STILL, keys.OFF_SIDE):
+            return keys.LIE_STILL
+    elif ended in (keys.INTO_REST, keys.FRONT_TO_REST, keys.BACK_TO_REST):
+        return keys.RISE_FROM_REST
+    elif ended is keys.INTO_SEAT:
+        return keys.RISE
     return {
-        Posture.ON_FRONT: keys.FRONT_TO_SEAT,
-        Posture.ON_BACK: keys.BACK_TO_SEAT,
+        Posture.STANDING: keys.BALANCE,
+        Posture.SEATED: keys.INTO_SEAT,
+        Posture.RESTING: keys.INTO_REST,
+        Posture.ON_FRONT: keys.FRONT_TO_REST,
+        Posture.ON_BACK: keys.BACK_TO_REST,
         Posture.ON_SIDE: keys.OFF_SIDE,
     }[posture]
 
@@ -97,15 +106,17 @@ def present_pose(obs: Array) -> Array:
     last_offsets = gait.ACTION_SCALE * (obs[:, layout.LAST_ACTION] - obs @ _BALANCE)
     standing = np.hstack([no_balance + 1, last_offsets])
     measured = np.hstack([no_balance, obs[:, layout.POSITIONS]])
-    return np.where(classify_posture(obs) < Posture.CROUCHED, standing, measured)
+    return np.where(classify_posture(obs) < Posture.SEATED, standing, measured)
 
 
 def classify_posture(obs: Array) -> Array:
     gravity = obs[:, layout.GRAVITY]
     offsets = obs[:, layout.POSITIONS]
-    knees = offsets[:, layout.LEFT_LEG_JOINTS][:, 3:4] - offsets[:, layout.RIGHT_LEG_JOINTS][:, 3:4]
-    straight = np.abs(knees) < 2 * posture_detection.CROUCHED_KNEE
-    upright = np.where(straight, Posture.STANDING, Posture.CROUCHED)
+    leg = (offsets[:, layout.LEFT_LEG_JOINTS] - offsets[:, layout.RIGHT_LEG_JOINTS]) / 2
+    down = np.where(leg[:, 4:] > FLAT_FEET_ANKLE, Posture.SEATED, Posture.RESTING)
+    upright = np.where(
+        np.abs(leg[:, 3:4]) < posture_detection.CROUCHED_KNEE, Posture.STANDING, down
+    )
     flat = np.where(gravity[:, :1] < 0, Posture.ON_BACK, Posture.ON_FRONT)
     lying = np.where(np.abs(gravity[:, 1:2]) < ON_SIDE_GRAVITY_Y, flat, Posture.ON_SIDE)
     return np.where(gravity[:, 2:] < posture_detection.UPRIGHT_GRAVITY_Z, upright, lying)

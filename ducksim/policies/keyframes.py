@@ -53,17 +53,24 @@ def duration_s(motion: Motion) -> float:
 
 # fmt: off
 #       balance hip_roll hip_pitch knee ankle neck_pitch head_pitch
-SEAT = (0,      .47,     .26,     1.6,   .1,   0,        1.15)
+SEAT = (0,      .55,     .5,      1.7,  1.25, -.6,       1.15)
+"""Squatting on flat feet, with the knees on the floor."""
+REST = (0,      .47,     .26,     1.6,   .1,   0,        1.15)
+"""On the knees and heels, much as in robotd's rest pose. Getting up passes through it."""
 HOME = (0,      0,       0,       0,     0,    0,        0)
 
 #    seconds balance hip_roll hip_pitch knee ankle neck_pitch head_pitch
 SIT_TABLE = (
-    ( 0.38,  2.28,  0.65, -0.14,  0.30,  0.53, -0.33,  1.15),
-    ( 0.66,  0.41,  1.64,  0.79,  1.24,  0.75, -0.28,  1.51),
-    ( 0.30,  0.16,  1.83,  0.34,  1.93,  1.75, -2.00,  0.10),
-    ( 0.12, -0.99,  1.81,  0.14,  2.25, -0.06, -2.36,  0.49),
+    ( 0.52,  2.05,  0.53,  0.31,  0.38,  0.43, -0.20,  0.64),
+    ( 0.68,  0.97,  0.75,  0.57,  1.32,  1.16, -0.34,  1.18),
+    ( 0.30,  0.47,  0.82,  0.63,  1.68,  1.46, -0.65,  1.14),
 )
 RISE_TABLE = (
+    ( 0.20,  0.91,  0.44, -0.23,  1.31,  1.50, -1.62,  0.72),
+    ( 0.24,  0.61, -0.12,  0.14, -0.70,  0.38, -0.44, -0.05),
+    ( 0.34,  1.42, -0.15,  0.01, -0.20, -0.07, -0.21, -0.12),
+)
+RISE_FROM_REST_TABLE = (
     ( 0.10,  0.70,  0.21, -0.97,  0.83,  1.43, -2.30,  0.53),
     ( 0.08,  0.89,  0.06, -1.27,  1.49,  1.17, -2.15, -0.64),
     ( 0.22,  0.75, -0.01,  0.24, -0.74,  0.38, -0.24,  0.34),
@@ -76,17 +83,17 @@ PICK_TABLE = (
     ( 0.52,  1.38, -0.44,  0.13, -0.34,  0.53, -0.27,  0.08),
     ( 0.38,  1.63, -0.39,  0.06, -0.21,  0.10, -0.07,  0.23),
 )
-FRONT_TO_SEAT_TABLE = (
+FRONT_TO_REST_TABLE = (
     ( 0.28, -0.92, -0.65,  1.69,  0.27, -0.27, -0.80,  0.52),
     ( 0.22, -0.51,  0.07,  1.59,  1.28,  1.41,  0.31, -0.43),
     ( 0.40, -1.22,  0.32, -0.17,  1.82, -1.37, -2.19,  0.39),
     ( 0.44,  1.91,  1.82,  0.42,  2.17,  0.16, -1.40,  2.09),
 )
-BACK_TO_SEAT_TABLE = (
-    ( 0.12, -0.23,  0.58,  0.31,  1.67,  0.63, -1.12,  0.57),
-    ( 0.08,  0.46,  0.16, -1.03,  0.45, -1.78,  1.33, -0.05),
-    ( 0.20, -1.35, -0.10, -1.26, -0.12, -0.91,  2.06, -2.10),
-    ( 0.16,  0.52,  1.41, -2.19,  2.01,  0.08, -2.10, -1.52),
+BACK_TO_REST_TABLE = (
+    ( 0.10, -0.26,  0.30,  0.30,  1.48,  0.53, -1.14,  0.42),
+    ( 0.06,  0.59,  0.12, -1.13,  0.08, -1.92,  1.17, -0.34),
+    ( 0.22, -1.21,  0.29, -1.25, -0.16, -1.11,  2.19, -2.03),
+    ( 0.14,  0.56,  1.16, -2.09,  2.01,  0.06, -2.10, -1.42),
 )
 #    seconds balance, then hip_yaw hip_roll hip_pitch knee ankle of the left leg and of the right
 KICK_LEFT_TABLE = (
@@ -98,21 +105,24 @@ KICK_LEFT_TABLE = (
 )
 # fmt: on
 
-TO_SEAT = symmetric([(0.3, *SEAT), (0.3, *SEAT)])
-"""The end of each move that leaves the duck seated."""
-
 BALANCE = (replace(symmetric([(0.02, *HOME)])[0], runs_gait=True),)
 SETTLE = (replace(BALANCE[0], duration_s=0.5),)
 CATCH = (replace(BALANCE[0], duration_s=0.6),)
-STAY_SEATED = (replace(symmetric([(0.02, *SEAT)])[0], lag_s=0.3),)
-INTO_SEAT = symmetric([(0.7, *SEAT), (0.3, *SEAT)])
 LIE_STILL = symmetric([(0.4, *HOME), (0.5, *HOME)])
 
-SIT = symmetric(SIT_TABLE) + TO_SEAT
+STAY_SEATED = (replace(symmetric([(0.02, *SEAT)])[0], lag_s=0.3),)
+STAY_RESTING = (replace(symmetric([(0.02, *REST)])[0], lag_s=0.3),)
+INTO_SEAT = symmetric([(0.7, *SEAT), (0.3, *SEAT)])
+INTO_REST = symmetric([(0.7, *REST), (0.3, *REST)])
+END_SEATED = symmetric([(0.2, *SEAT), (0.2, *SEAT)])
+END_RESTING = symmetric([(0.3, *REST), (0.3, *REST)])
+
+SIT = symmetric(SIT_TABLE) + END_SEATED
 RISE = symmetric(RISE_TABLE)
+RISE_FROM_REST = symmetric(RISE_FROM_REST_TABLE)
 PICK = symmetric(PICK_TABLE)
-FRONT_TO_SEAT = symmetric(FRONT_TO_SEAT_TABLE) + TO_SEAT
-BACK_TO_SEAT = symmetric(BACK_TO_SEAT_TABLE) + TO_SEAT
+FRONT_TO_REST = symmetric(FRONT_TO_REST_TABLE) + END_RESTING
+BACK_TO_REST = symmetric(BACK_TO_REST_TABLE) + END_RESTING
 KICK_LEFT = legs_only(KICK_LEFT_TABLE)
 KICK_RIGHT = tuple(key.mirrored() for key in KICK_LEFT)
 

@@ -22,7 +22,8 @@ BALL_SPOTS = np.array([(0.058, 0.015), (0.105, 0.075)])
 GOOD_BEAK_HEIGHT_M = 0.008
 CATCH_S = 1.0
 
-_SEAT = np.array(keyframes.TO_SEAT[0].pose[1:])
+_SEAT = np.array(keyframes.END_SEATED[0].pose[1:])
+_REST = np.array(keyframes.END_RESTING[0].pose[1:])
 
 Result = tuple[Array, NDArray[np.bool_]]
 """Each duck's score, and whether it succeeded."""
@@ -107,7 +108,7 @@ def sit(trial: Trial, motions: Sequence[Motion]) -> Result:
     drop = np.zeros(ducks.count)
     tilt = np.zeros(ducks.count)
     nearest = np.full(ducks.count, np.inf)
-    for _ in trial.play([motion + keyframes.TO_SEAT * 2 for motion in motions], then_s=0):
+    for _ in trial.play([motion + keyframes.END_SEATED * 3 for motion in motions], then_s=0):
         drop = np.maximum(drop, -ducks.qvel[:, 2] + 0.05 * np.linalg.norm(ducks.gyro, axis=1))
         tilt = np.maximum(tilt, trial.tilt)
         off_seat = np.abs(ducks.servos.angles - HOME_ANGLES - _SEAT).mean(axis=1)
@@ -117,8 +118,8 @@ def sit(trial: Trial, motions: Sequence[Motion]) -> Result:
     return np.where(seated, 4 - 2 * drop - 2 * tilt, -nearest), seated & (tilt < 0.6)
 
 
-def rise(trial: Trial, motions: Sequence[Motion]) -> Result:
-    trial.place(0, 0.055, _SEAT)
+def rise(start: Array, trial: Trial, motions: Sequence[Motion]) -> Result:
+    trial.place(0, 0.055, start)
     return trial.play_and_stand(motions, lambda: None)
 
 
@@ -153,10 +154,10 @@ def kick(trial: Trial, motions: Sequence[Motion]) -> Result:
 
 
 def get_up(pitch: float, trial: Trial, motions: Sequence[Motion]) -> Result:
-    """From lying at `pitch`, by way of the seat."""
+    """From lying at `pitch`, by way of the rest pose."""
     tilts = []
     trial.place(pitch, 0.055, np.zeros(len(HOME_ANGLES)))
-    whole = [motion + keyframes.TO_SEAT + keyframes.RISE for motion in motions]
+    whole = [motion + keyframes.END_RESTING + keyframes.RISE_FROM_REST for motion in motions]
     score, stood = trial.play_and_stand(whole, lambda: tilts.append(trial.tilt))
     return score - np.min(tilts, axis=0), stood
 
@@ -172,11 +173,14 @@ class Move:
 
 MOVES = {
     "sit": Move(keyframes.SIT_TABLE, keyframes.symmetric, sit, 1.5),
-    "rise": Move(keyframes.RISE_TABLE, keyframes.symmetric, rise, 0.8),
+    "rise": Move(keyframes.RISE_TABLE, keyframes.symmetric, partial(rise, _SEAT), 0.8),
+    "rise-from-rest": Move(
+        keyframes.RISE_FROM_REST_TABLE, keyframes.symmetric, partial(rise, _REST), 0.8
+    ),
     "pick": Move(keyframes.PICK_TABLE, keyframes.symmetric, pick, 2.2),
     "kick": Move(keyframes.KICK_LEFT_TABLE, keyframes.legs_only, kick, 0.44),
     "front": Move(
-        keyframes.FRONT_TO_SEAT_TABLE, keyframes.symmetric, partial(get_up, tau / 4), 1.4
+        keyframes.FRONT_TO_REST_TABLE, keyframes.symmetric, partial(get_up, tau / 4), 1.4
     ),
-    "back": Move(keyframes.BACK_TO_SEAT_TABLE, keyframes.symmetric, partial(get_up, -tau / 4), 1.4),
+    "back": Move(keyframes.BACK_TO_REST_TABLE, keyframes.symmetric, partial(get_up, -tau / 4), 1.4),
 }

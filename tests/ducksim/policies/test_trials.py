@@ -11,6 +11,7 @@ from random import Random
 
 import pytest
 
+from actors.robot.motion_state_machine import REST
 from ducksim.mujoco_model import HEAD_BOX
 from tests.ducksim.policies.trials import do, kick_ball, walks
 from tests.support.virtual_robot import VirtualRobot
@@ -45,6 +46,15 @@ def sit_relax_enable_walk(duck, random):
     duck.run(random.uniform(1, 3))
     enable(duck)
     return sat and walks(duck)
+
+
+def rest_enable_walk(duck, random):
+    """From the pose that robotd ramps to when it sits down without a policy."""
+    duck.call("robot.relax")
+    duck.body.place(-1, 0, angles=REST)
+    duck.run(random.uniform(1, 2))
+    enable(duck)
+    return walks(duck)
 
 
 def pick(duck, random):
@@ -129,6 +139,7 @@ TRIALS = {
     "kick_right": (partial(kick, foot="right"), 0.9),
     "sit_rise_walk": (sit_rise_walk, 1),
     "sit_relax_enable_walk": (sit_relax_enable_walk, 1),
+    "rest_enable_walk": (rest_enable_walk, 1),
     "pick": (pick, 1),
     "shove_get_up_walk": (shove_get_up_walk, 0.9),
     "get_up_from_front": (partial(get_up_walk, side="front"), 0.9),
