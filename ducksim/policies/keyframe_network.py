@@ -123,7 +123,9 @@ def classify_posture(obs: Array) -> Array:
 
 
 class KeyframePolicy:
-    def __init__(self, sequencer: Sequencer, gait_weights: Sequence[Array]) -> None:
+    """Without `gait_weights` the file is far smaller, and BALANCE only stands on the spot."""
+
+    def __init__(self, sequencer: Sequencer, gait_weights: Sequence[Array] | None = None) -> None:
         self._gait_weights = gait_weights
         self._rows, self._following = _tabulate(sequencer)
 
@@ -149,10 +151,14 @@ class KeyframePolicy:
         ticks_left = np.where(arrived, ticks, state[:, TICKS_LEFT])
         pose = pose + (goal - pose) / (ticks_left + lag_ticks)
 
-        gait_action, gait_state = gait.step(self._gait_weights, obs, state[:, GAIT_STATE])
-        action = np.where(runs_gait, gait_action, pose_action(obs, pose))
-        pose = np.where(runs_gait, 0.0, pose)
-        return action, np.hstack([pose, key, ticks_left - 1, np.where(runs_gait, gait_state, 0.0)])
+        action = pose_action(obs, pose)
+        gait_state = state[:, GAIT_STATE]
+        if self._gait_weights:
+            gait_action, gait_state = gait.step(self._gait_weights, obs, gait_state)
+            action = np.where(runs_gait, gait_action, action)
+            gait_state = np.where(runs_gait, gait_state, 0.0)
+            pose = np.where(runs_gait, 0.0, pose)
+        return action, np.hstack([pose, key, ticks_left - 1, gait_state])
 
 
 def _one_hot(index: Array, length: int) -> Array:

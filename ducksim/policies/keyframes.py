@@ -21,7 +21,7 @@ class Keyframe:
     """If not 0, the pose is approached exponentially, with this time constant. This lets a slow
     move be one repeated single-tick keyframe, so that another move can take over at any tick."""
     runs_gait: bool = False
-    """If so, the trained gait keeps the duck standing, and `pose` is not used."""
+    """If so, a policy that holds the trained gait runs that in place of `pose`."""
 
     def mirrored(self) -> "Keyframe":
         offsets = np.array(self.pose[1:]) @ MIRROR_JOINTS
@@ -57,6 +57,7 @@ SEAT = (0,      .55,     .5,      1.7,  1.25, -.6,       1.15)
 """Squatting on flat feet, with the knees on the floor."""
 REST = (0,      .47,     .26,     1.6,   .1,   0,        1.15)
 """On the knees and heels, much as in robotd's rest pose. Getting up passes through it."""
+STAND = (1,     .06,    -.03,    -.06,  -.08,  0,        0)
 HOME = (0,      0,       0,       0,     0,    0,        0)
 
 #    seconds balance hip_roll hip_pitch knee ankle neck_pitch head_pitch
@@ -105,7 +106,7 @@ KICK_LEFT_TABLE = (
 )
 # fmt: on
 
-BALANCE = (replace(symmetric([(0.02, *HOME)])[0], runs_gait=True),)
+BALANCE = (replace(symmetric([(0.02, *STAND)])[0], runs_gait=True),)
 SETTLE = (replace(BALANCE[0], duration_s=0.5),)
 CATCH = (replace(BALANCE[0], duration_s=0.6),)
 LIE_STILL = symmetric([(0.4, *HOME), (0.5, *HOME)])

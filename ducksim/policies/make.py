@@ -28,10 +28,10 @@ _SITSTAND = PolicyEntry(
     kind="scripted",
     command=CommandSpec(encoding="posture_flag"),
     ramp_s=1.0,
-    unwind_s=duration_s(keyframes.RISE + keyframes.CATCH),
+    unwind_s=max(duration_s(keyframes.RISE), duration_s(keyframes.RISE_FROM_REST)),
     settle_s=SETTLE_S,
 )
-_PICK_S = duration_s(keyframes.PICK + keyframes.CATCH)
+_PICK_S = duration_s(keyframes.PICK)
 _PICK_PHASE = CommandSpec(encoding="phase", period_s=_PICK_S, end_phase=1)
 _PICK = PolicyEntry(kind="episodic", command=_PICK_PHASE, settle_s=SETTLE_S)
 
@@ -49,7 +49,8 @@ SKILLS: dict[str, tuple[Sequencer, PolicyEntry]] = {
 def _skill_file(slot: str, weights: Sequence[Array]) -> PolicyFile:
     sequencer, entry = SKILLS[slot]
     members = {"file": f"{slot}.onnx", "slot": slot, "action_scale": gait.ACTION_SCALE}
-    network = KeyframePolicy(sequencer, weights)
+    # After any other skill, robotd hands over to the gait at a fixed time.
+    network = KeyframePolicy(sequencer, weights if slot == "get_up" else None)
     return PolicyFile(entry.model_copy(update=members), network, keyframe_network.STATE_LEN)
 
 

@@ -4,6 +4,7 @@ Only the numpy functions in the two tables below, arithmetic, `reshape` and `[:,
 supported. Every tensor has two dimensions, and the file runs one duck.
 """
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -79,21 +80,28 @@ class Tensor(NDArrayOperatorsMixin):
             each if isinstance(each, Tensor) else self._constant(np.asarray(each, np.float32))
             for each in operands
         ]
-        name = f"n{len(self.graph.node)}"
         inputs = [each.name for each in tensors]
-        self.graph.node.append(helper.make_node(kind, inputs, [name], **attributes))
+        name = _name_for(kind, inputs, attributes)
+        if all(node.output != [name] for node in self.graph.node):
+            self.graph.node.append(helper.make_node(kind, inputs, [name], **attributes))
         return Tensor(self.graph, name, example)
 
     def integers(self, values: ArrayLike) -> "Tensor":
         return self._constant(np.asarray(values, np.int64))
 
     def _constant(self, value: NDArray[Any]) -> "Tensor":
-        name = f"k{len(self.graph.initializer)}"
-        self.graph.initializer.append(numpy_helper.from_array(value, name))
+        name = _name_for(value.dtype, value.shape, value.tobytes())
+        if all(constant.name != name for constant in self.graph.initializer):
+            self.graph.initializer.append(numpy_helper.from_array(value, name))
         return Tensor(self.graph, name, value)
 
 
 Operand = Tensor | ArrayLike
+
+
+def _name_for(*contents: object) -> str:
+    """Equal values get one name and are stored once, as robotd loads a small graph sooner."""
+    return hashlib.sha256(repr(contents).encode()).hexdigest()[:12]
 
 
 def _example(operand: Operand) -> Any:

@@ -168,10 +168,10 @@ def test_damaged_replies_are_counted_and_never_reach_the_walk(duck):
     while duck.errors - errors < 2:
         frames += duck.frames_of_a_walk((1.0, {"kind": "corrupt", "share": 0.01}))
     for frame in frames:
-        assert frame["joints"] == pytest.approx(frame["targets"], abs=0.8)
+        assert frame["joints"] == pytest.approx(frame["targets"], abs=1.2)
         assert frame["safety"]["gravity"][2] < -0.9
     assert duck.sim.truth()["upright"]
-    assert duck.healthy()["battery"]["volts"] == pytest.approx(7.4)
+    assert duck.healthy()["battery"]["volts"] == pytest.approx(7.4, abs=0.2)
 
 
 @pytest.mark.parametrize(

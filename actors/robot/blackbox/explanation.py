@@ -43,7 +43,7 @@ _LIMITS: dict[str, str] = {
 
 
 @dataclass(frozen=True)
-class Event:
+class Incident:
     seconds: float
     """Since the recording's first tick."""
     text: str
@@ -59,7 +59,7 @@ class _Hazard:
     reported_late: bool = False
 
 
-def explain(recording: Recording) -> list[Event]:
+def explain(recording: Recording) -> list[Incident]:
     """The last MAX_EVENTS events, oldest first. One that repeats is listed once, with a count."""
     reader = _Reader(recording)
     for entry in recording.entries:
@@ -72,7 +72,7 @@ def explain(recording: Recording) -> list[Event]:
         if counts[e.text] > 1
         else e
         for e in latest[-MAX_EVENTS:]
-    ] or [Event(0.0, "nothing in the recording made it fall or stop")]
+    ] or [Incident(0.0, "nothing in the recording made it fall or stop")]
 
 
 class _Reader:
@@ -82,7 +82,7 @@ class _Reader:
         before = recording.checkpoint
         self._start = next(each.at for each in recording.entries if isinstance(each, Tick))
         self._now = self._start
-        self._events: list[Event] = []
+        self._incidents: list[Incident] = []
         self._hazards: list[_Hazard] = []
         self._falls: list[tuple[float, str]] = []
         self._status = BusStatus()
@@ -123,16 +123,16 @@ class _Reader:
             case entries.StopRequested():
                 self._note("robotd was told to exit, so it began to sit down", "robotd's exit")
 
-    def finish(self) -> list[Event]:
+    def finish(self) -> list[Incident]:
         self._end_bus_gap(", until the recording ends")
         falls = self._falls[-MAX_EVENTS:]
-        return self._events + [self._event(at, text + self._evidence(at)) for at, text in falls]
+        return self._incidents + [self._incident(at, text + self._evidence(at)) for at, text in falls]
 
-    def _event(self, at: float, text: str) -> Event:
-        return Event(max(0.0, round(at - self._start, 2)), text)
+    def _incident(self, at: float, text: str) -> Incident:
+        return Incident(max(0.0, round(at - self._start, 2)), text)
 
     def _note(self, text: str, hazard: str | None = None) -> None:
-        self._events.append(self._event(self._now, text))
+        self._incidents.append(self._incident(self._now, text))
         if hazard:
             self._hazards.append(_Hazard(hazard, self._now, self._now))
 
@@ -193,7 +193,7 @@ class _Reader:
         if len(self._lost_reads) > BRIDGED_READS:
             began_at = self._lost_reads[0]
             text = f"the servo bus gave no full reading for {self._now - began_at:.1f} s{ending}"
-            self._events.append(self._event(began_at, text))
+            self._incidents.append(self._incident(began_at, text))
             self._hazards.append(_Hazard("the gap in the bus began", began_at, self._now))
         self._lost_reads.clear()
 

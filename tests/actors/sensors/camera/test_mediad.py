@@ -134,7 +134,8 @@ def test_a_camera_that_is_missing_stuck_or_unplugged_is_reported_and_reopened(ro
     camera = {"backend": "tests.support.cameras.Pipe", "device": str(device), **SIZE}
     with Mediad(root, camera=camera) as mediad:
         mediad.want(stills=True)
-        assert mediad.wait_until("camera", "failed")["reason"].startswith(f"{device}: No such")
+        missing = f"{device}: No such"  # The camera also counts as failed while its worker starts.
+        wait_for(lambda: mediad.wait_until("camera", "failed")["reason"].startswith(missing))
         for method in ("media.frame", "media.get_frame", "media.video"):
             with pytest.raises(CallError, match="No such file") as refusal:
                 mediad.call(method)
