@@ -14,7 +14,7 @@ from ducksim.evaluation import axes, envelope, trials
 from ducksim.evaluation.gait_file import EvaluationError, GaitFile
 from ducksim.evaluation.report import DeadBand, Fall, Report, Response
 from ducksim.evaluation.trial_duck import Conditions
-from ducksim.evaluation.trial_pool import OnProgress, TrialPool, silence_robotd
+from ducksim.evaluation.trial_pool import OnProgress, TrialPool
 from protocols.policy_manifest import SafeRange
 
 T = TypeVar("T")
@@ -40,7 +40,6 @@ class Plan:
 
 def evaluate(path: Path, plan: Plan, jobs: int, on_progress: OnProgress) -> Report:
     """Raises EvaluationError if the file is not a gait that can stand."""
-    silence_robotd()
     with (
         tempfile.TemporaryDirectory(prefix="policy-eval-") as scratch,
         closing(TrialPool(jobs, on_progress)) as pool,

@@ -14,6 +14,8 @@ T = TypeVar("T")
 OnProgress = Callable[[str, int, int], None]
 """Receives what is being measured, how many of its trials are done, and how many it has."""
 
+_ROBOTD_LOG = logging.getLogger("actors")
+
 
 class TrialPool:
     """With one job, trials run in this process."""
@@ -23,6 +25,8 @@ class TrialPool:
         # Forking is unsafe here, as a progress bar has a thread.
         context = multiprocessing.get_context("spawn")
         self._executor = ProcessPoolExecutor(jobs, context, _start_worker) if jobs > 1 else None
+        self._log_level = _ROBOTD_LOG.level
+        _silence_robotd()
 
     def run(self, title: str, trials: Sequence[Callable[[], T]]) -> list[T]:
         results: list[T] = []
@@ -33,18 +37,19 @@ class TrialPool:
         return results
 
     def close(self) -> None:
+        _ROBOTD_LOG.setLevel(self._log_level)
         if self._executor:
             self._executor.shutdown(cancel_futures=True)
 
 
-def silence_robotd() -> None:
+def _silence_robotd() -> None:
     """robotd would log every fall. Only a crash is worth showing."""
-    logging.getLogger("actors").setLevel(logging.CRITICAL)
+    _ROBOTD_LOG.setLevel(logging.CRITICAL)
 
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends the pool on Ctrl-C.
-    silence_robotd()
+    _silence_robotd()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -20,7 +20,7 @@ from actors.robot.policy.observation_layout import (
     RIGHT_LEG_JOINTS,
 )
 from ducksim.policies.mirror import MIRROR_OBS
-from ducksim.policies.posture_trim import head_trim, pose_trim
+from ducksim.policies.posture_trim import head_trim, pose_trim, standing_height
 from ducksim.servo import TICK_S, Array
 
 ACTION_SCALE = 0.9
@@ -63,11 +63,12 @@ TWIST_ERROR = slice(3, 6)
 """The estimated twist less its command, averaged over about a stride."""
 HEAD_TRIM = slice(6, 10)
 POSE_TRIM = slice(10, 13)
-RECENT_ACTION = slice(13, 13 + ACTION_LEN)
+STANDING_HEIGHT = slice(13, 14)
+RECENT_ACTION = slice(14, 14 + ACTION_LEN)
 """An average of the actions before the last, which the servos are still carrying out."""
 STATE_LEN = RECENT_ACTION.stop
 
-INPUT_LEN = 81
+INPUT_LEN = 80
 OUTPUT_LEN = 6
 """The network adds to the leg's five actions, and changes the stride's rate."""
 
@@ -81,7 +82,6 @@ BALANCE = np.array([
     (0,       0,        .15,     -.05,  .27),    # pitch rate
     (0,       0,        .1,       0,   -.4),     # neck pitch command
     (0,       0,       -.04,      0,    .2),     # head pitch command
-    (0,       0,      -20,      -36,  -16),      # height command
     (0,      -.48,     -.49,    -1.42, -.3),     # roll command
     (0,       0,       -.88,      .55,  1.48),   # pitch command
 ])
@@ -90,6 +90,7 @@ MARCH = np.array([
     (0,      -.07,      .16,      .33,  .27),    # its cosine
     (0,       .1,       0,        .33,  .1),     # the sine's magnitude
 ])
+PER_METRE_OF_HEIGHT = np.array([(0, 0, -20, -36, -16)], float)
 STANCE = np.array((0, .07, -.03, -.07, -.09))
 # fmt: on
 
@@ -144,8 +145,11 @@ def update_state(obs: Array, state: Array) -> Array:
 
     error = np.hstack([speed, obs[:, layout.GYRO][:, 2:] - twist[:, 2:]])
     twist_error = state[:, TWIST_ERROR] + TWIST_ERROR_RATE * (error - state[:, TWIST_ERROR])
-    trims = [head_trim(obs, state[:, HEAD_TRIM]), pose_trim(obs, pose, state[:, POSE_TRIM])]
-    return np.hstack([phase, effort, recovery, twist_error, *trims, state[:, RECENT_ACTION]])
+    height = standing_height(obs, state[:, STANDING_HEIGHT], effort + length(pose) < 1e-4)
+    trims = [head_trim(obs, state[:, HEAD_TRIM]), pose_trim(obs, pose, height, state[:, POSE_TRIM])]
+    return np.hstack(
+        [phase, effort, recovery, twist_error, *trims, height, state[:, RECENT_ACTION]]
+    )
 
 
 def leg_inputs(obs: Array, state: Array) -> LegInputs:
@@ -168,24 +172,31 @@ def leg_inputs(obs: Array, state: Array) -> LegInputs:
     waves = effort * np.hstack([sin, cos, np.abs(sin), 2 * sin * cos, cos * cos - sin * sin])
     march = np.hstack([waves, effort])
 
+    # The network is not shown the crouch that is asked for. A crouched duck is easier to topple,
+    # so on some seeds training would learn to cancel it.
+    height_action = pose[:, :1] @ PER_METRE_OF_HEIGHT
+    both = np.hstack([height_action, 0 * head, -height_action])
+    positions = obs[:, layout.POSITIONS] - ACTION_SCALE * both
+
     # The factors bring each input to about 1.
     network = [
         gyro * 0.7,
         lean * 6,
-        obs[:, layout.POSITIONS] * np.array([4.0] * 5 + [2.0] * 4 + [4.0] * 5),
+        positions * np.array([4.0] * 5 + [2.0] * 4 + [4.0] * 5),
         obs[:, layout.VELOCITIES] * 0.4,
-        _legs(obs[:, layout.LAST_ACTION]) * 1.5,
-        _legs(recent) * 1.5,
+        _legs(obs[:, layout.LAST_ACTION] - both) * 1.5,
+        _legs(recent - both) * 1.5,
         obs[:, layout.TWIST] * np.array([6, 12, 1.3]),
         head * 2,
-        pose * np.array([100.0, 10.0, 10.0]),
+        pose[:, 1:] * 10,
         twist_error * np.array([15.0, 15.0, 3.0]),
         np.hstack([speed, speed * sin, speed * cos]) * 5,
         march,
         effort * obs[:, layout.TWIST] * sin * np.array([6, 12, 1.3]),
     ]
-    balance = np.hstack([lean, gyro[:, :2], head[:, :2], pose])
-    return LegInputs(np.hstack(network), balance @ BALANCE + march[:, :3] @ MARCH + STANCE)
+    balance = np.hstack([lean, gyro[:, :2], head[:, :2], pose[:, 1:]])
+    fixed_action = STANCE + height_action + balance @ BALANCE + march[:, :3] @ MARCH
+    return LegInputs(np.hstack(network), fixed_action)
 
 
 def run_network(weights: Sequence[Array], inputs: Array) -> Array:

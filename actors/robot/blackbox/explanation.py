@@ -126,7 +126,9 @@ class _Reader:
     def finish(self) -> list[Incident]:
         self._end_bus_gap(", until the recording ends")
         falls = self._falls[-MAX_EVENTS:]
-        return self._incidents + [self._incident(at, text + self._evidence(at)) for at, text in falls]
+        return self._incidents + [
+            self._incident(at, text + self._evidence(at)) for at, text in falls
+        ]
 
     def _incident(self, at: float, text: str) -> Incident:
         return Incident(max(0.0, round(at - self._start, 2)), text)
