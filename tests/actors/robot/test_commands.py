@@ -194,17 +194,16 @@ def test_a_restart_is_unsafe_only_while_it_moves(duck):
     assert not duck.call("robot.safeToRestart")["safe"]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.sweep) for n in (1, 2))])
 def test_odometry_is_within_a_tenth_over_two_metres_with_turns(root, seed):
     duck = VirtualRobot(root, seed).stand()
     origin = duck.body.position
     odom_origin = duck.state["odom"]["position"]
-    route = itertools.cycle([(5, 0.0), (2, 0.5), (5, 0.0), (1 + seed, -0.4)])
+    route = itertools.cycle([(2, 0.0), (1, 1.0), (2, 0.0), (1 + seed, -0.4)])
     travelled = 0.0
     while travelled < 2:
         seconds, vyaw = next(route)
-        travelled += duck.drive(seconds, vx=0.12, vyaw=vyaw)
+        travelled += duck.drive(seconds, vx=0.3, vyaw=vyaw)
     odom = duck.state["odom"]["position"]
     error = math.hypot(
         *(odom[i] - odom_origin[i] - duck.body.position[i] + origin[i] for i in (0, 1))

@@ -12,7 +12,11 @@ from random import Random
 import pytest
 
 from actors.robot.motion_state_machine import REST
+from ducksim.evaluation.gait_file import GaitFile
+from ducksim.evaluation.trial_duck import Conditions
+from ducksim.evaluation.trials import random_commands
 from ducksim.mujoco_model import HEAD_BOX
+from ducksim.policies import FOLDER
 from tests.ducksim.policies.trials import do, kick_ball, walks
 from tests.support.virtual_robot import VirtualRobot
 
@@ -104,15 +108,14 @@ def odometry(duck, random, vx):
     return abs(error) < 0.05
 
 
-def full_stick(duck, random, changes, poses=False):
+def full_stick(duck, random, changes):
     for _ in range(changes):
         scale = 1 if random.random() > 0.25 else 0
         twist = {axis: scale * random.uniform(-top, top) for axis, top in FULL_STICK.items()}
         joints = ("neck_pitch", "head_pitch", "head_yaw", "head_roll")
         duck.notify("robot.head", **{joint: random.uniform(-1.5, 1.5) for joint in joints})
-        if poses:
-            tilt = {axis: random.uniform(-0.26, 0.26) for axis in ("roll", "pitch")}
-            duck.notify("robot.pose", z=random.uniform(-0.025, 0.01), **tilt)
+        tilt = {axis: random.uniform(-0.26, 0.26) for axis in ("roll", "pitch")}
+        duck.notify("robot.pose", z=random.uniform(-0.025, 0.01), **tilt)
         duck.drive(2, **twist)
         duck.run(random.uniform(0, 0.08))
         if duck.state["policy"] != "walk":
@@ -148,16 +151,23 @@ TRIALS = {
     "odometry_forward": (partial(odometry, vx=0.15), 1),
     "odometry_backward": (partial(odometry, vx=-0.15), 1),
     "full_stick": (partial(full_stick, changes=6), 1),
-    "full_stick_and_poses": (partial(full_stick, changes=6, poses=True), 1),
 }
 QUICK = ("kick_left", "sit_rise_walk", "pick", "shove_get_up_walk")
+SLOW = (
+    "kick_right",
+    "sit_relax_enable_walk",
+    "rest_enable_walk",
+    "get_up_from_back",
+    "odometry_backward",
+    "full_stick",
+)
 
 
 @pytest.mark.parametrize(
     ("name", "seeds"),
     [
         *((name, 1) for name in QUICK),
-        *(pytest.param(name, 1, marks=pytest.mark.slow) for name in TRIALS if name not in QUICK),
+        *(pytest.param(name, 1, marks=pytest.mark.slow) for name in SLOW),
         *(pytest.param(name, 20, marks=pytest.mark.sweep) for name in TRIALS),
     ],
 )
@@ -166,6 +176,15 @@ def test_enough_trials_succeed(root, name, seeds):
     count = successes(root, trial, seeds)
     print(f"{name}: {count} of {seeds}")
     assert count >= share * seeds
+
+
+@pytest.mark.sweep
+@pytest.mark.timeout(1800)
+def test_one_duck_takes_an_hour_of_random_commands_without_falling_or_overheating(root):
+    """`robotctl policy eval` takes a new duck each minute, so its servos never warm up."""
+    gait = GaitFile(FOLDER / "gait.onnx", root)
+    conditions = Conditions(gait.folder_with(gait.entry.envelope), volts=7.4, seed="an hour")
+    assert random_commands(conditions, seconds=3600) == []
 
 
 def test_the_gait_crouches_and_leans_as_asked(root):
