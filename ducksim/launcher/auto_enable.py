@@ -8,7 +8,8 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from itertools import pairwise
 
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from ducklib.fault_log import FaultLog
@@ -28,7 +29,11 @@ START_TIMEOUT_S = 30.0
 """After this long, the simulator is ready even if a duck has neither stood nor been refused."""
 
 _POLL_S = 0.2
-_BALANCED_FRAMES_TO_RELEASE = 3
+# A gait that was catching a fall goes on stepping for a while, and would topple a duck that is let
+# go too soon. One that is being driven never holds still.
+_STILL_FRAMES_TO_RELEASE = 3
+_BALANCED_FRAMES_TO_RELEASE = 20
+_STILL_RAD = 0.1
 _REFUSALS_TO_REPORT = 10
 _PASSING_REFUSALS = {Refusal.BUSY, Refusal.LEASE_HELD, Refusal.HARDWARE_FAULT}
 """These may end by themselves. A bus that has not answered yet is a hardware fault."""
@@ -92,13 +97,15 @@ class AutoEnable:
 
     async def _enable_and_release(self) -> None:
         """Enable a duck that the world is holding, and release it once its policy balances it."""
-        balanced_frames = 0
+        balanced: list[state.State] = []
         refusals = 0
         async with self._robotd_connection():
-            while balanced_frames < _BALANCED_FRAMES_TO_RELEASE:
+            while not _may_release(balanced):
                 frame = await self._next_frame()
-                balanced = frame and frame.policy in ("walk", "stand") and not frame.safety.fallen
-                balanced_frames = balanced_frames + 1 if balanced else 0
+                if frame and frame.policy in ("walk", "stand") and not frame.safety.fallen:
+                    balanced.append(frame)
+                else:
+                    balanced.clear()
                 refusal = await self._send_next_command(frame)
                 refusals = refusals + 1 if refusal else 0
                 if refusal and refusals >= _REFUSALS_TO_REPORT:
@@ -152,3 +159,10 @@ async def _call(client: AsyncioClient, method: Method[P, R], params: P | None = 
     if isinstance(reply, RpcError):
         raise reply
     return reply
+
+
+def _may_release(balanced: Sequence[state.State]) -> bool:
+    """`balanced` are the latest frames in a row in which the gait had the duck."""
+    recent = balanced[-_STILL_FRAMES_TO_RELEASE:]
+    still = all(math.dist(a.targets, b.targets) < _STILL_RAD for a, b in pairwise(recent))
+    return len(balanced) >= (_STILL_FRAMES_TO_RELEASE if still else _BALANCED_FRAMES_TO_RELEASE)

@@ -69,7 +69,7 @@ def get_up(ended: Motion | None, posture: Posture, _flag: bool) -> Motion:
     if ended in (keys.RISE, keys.RISE_FROM_REST):
         return keys.CATCH
     if posture >= Posture.ON_FRONT:
-        if ended not in (None, keys.LIE_STILL, keys.OFF_SIDE):
+        if ended not in (None, keys.LIE_STILL, keys.OFF_SIDE, keys.OFF_SIDE_AGAIN):
             return keys.LIE_STILL
     elif ended in (keys.INTO_REST, keys.FRONT_TO_REST, keys.BACK_TO_REST):
         return keys.RISE_FROM_REST
@@ -81,7 +81,7 @@ def get_up(ended: Motion | None, posture: Posture, _flag: bool) -> Motion:
         Posture.RESTING: keys.INTO_REST,
         Posture.ON_FRONT: keys.FRONT_TO_REST,
         Posture.ON_BACK: keys.BACK_TO_REST,
-        Posture.ON_SIDE: keys.OFF_SIDE,
+        Posture.ON_SIDE: keys.OFF_SIDE_AGAIN if ended is keys.OFF_SIDE else keys.OFF_SIDE,
     }[posture]
 
 

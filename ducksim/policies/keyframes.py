@@ -130,3 +130,6 @@ KICK_RIGHT = tuple(key.mirrored() for key in KICK_LEFT)
 # Tilting and turning the head, which is the heaviest part, rolls the body off its side.
 _HEAD_TURNED = Keyframe(0.4, (0, *[0] * 5, 0.7, 0, 1.5, 0, *[0] * 5))
 OFF_SIDE = (_HEAD_TURNED, _HEAD_TURNED, *LIE_STILL)
+# If that fails, it turns the head the other way and swings both legs back.
+_LEGS_BACK = Keyframe(0.4, (0, 0, 0.1, 1.7, 0, 0, -0.7, 0.2, -2, 0, 0, -0.1, -1.7, 0, 0))
+OFF_SIDE_AGAIN = (_LEGS_BACK, _LEGS_BACK, *LIE_STILL)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from actors.body.joints import JOINTS
 from actors.robot.loop_log import FAULT_OVER_S, LoopLog
 from protocols.bus_faults import HardwareError
 from tests.support.bus import BusRig
@@ -168,7 +169,8 @@ def test_damaged_replies_are_counted_and_never_reach_the_walk(duck):
     while duck.errors - errors < 2:
         frames += duck.frames_of_a_walk((1.0, {"kind": "corrupt", "share": 0.01}))
     for frame in frames:
-        assert frame["joints"] == pytest.approx(frame["targets"], abs=1.2)
+        for joint, angle in zip(JOINTS, frame["joints"], strict=True):
+            assert joint.travel[0] - 0.1 < angle < joint.travel[1] + 0.1
         assert frame["safety"]["gravity"][2] < -0.9
     assert duck.sim.truth()["upright"]
     assert duck.healthy()["battery"]["volts"] == pytest.approx(7.4, abs=0.2)

@@ -63,7 +63,7 @@ def test_the_walking_network_gets_up_by_itself_within_three_seconds(root, headin
     assert walks(duck)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_it_sits_rises_and_picks_straight_from_a_walk(root):
     duck = official_duck(root)
     duck.drive(1.5, vx=0.4)

@@ -158,7 +158,6 @@ SLOW = (
     "sit_relax_enable_walk",
     "rest_enable_walk",
     "get_up_from_back",
-    "odometry_backward",
     "full_stick",
 )
 

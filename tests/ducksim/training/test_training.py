@@ -112,8 +112,10 @@ def test_each_side_s_shove_settles_near_what_the_duck_can_survive():
     assert curriculum.speeds == pytest.approx(survivable, abs=0.04)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", MOVES)
+@pytest.mark.parametrize(
+    "name",
+    ["kick", *(pytest.param(name, marks=pytest.mark.sweep) for name in MOVES if name != "kick")],
+)
 def test_a_round_of_search_keeps_a_move_working_and_within_its_time(name, monkeypatch):
     monkeypatch.setattr(keyframe_search, "BEST", 2)
     move = MOVES[name]
