@@ -88,6 +88,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+_CONTAINERS = (dict, list)
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
@@ -110,10 +111,11 @@ def _parse_object(line: bytes | TooLong) -> dict[str, object]:
 
 
 def too_deep(value: object, depth: int = 1) -> bool:
-    if not isinstance(value, dict | list):
+    if not isinstance(value, _CONTAINERS):
         return False
     children = value.values() if isinstance(value, dict) else value
-    return depth > MAX_DEPTH or any(too_deep(child, depth + 1) for child in children)
+    containers = [child for child in children if isinstance(child, _CONTAINERS)]
+    return depth > MAX_DEPTH or any(too_deep(child, depth + 1) for child in containers)
 
 
 def _parse_id(value: object) -> Id | None:
