@@ -12,25 +12,35 @@ from gymnasium.spaces import Box
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from ducksim.servo import TICK_S
 from ducksim.training.duck_batch import DuckBatch
+from ducksim.training.gait_trainer import FALL_COST, REWARD_SCALE, WORST_REWARD
 from ducksim.training.network import Floats
-from ducksim.training.shove_curriculum import SIDES, ShoveCurriculum
+from ducksim.training.shove_curriculum import MAX_SPEED, SIDES, ShoveCurriculum
 from ducksim.training.walking_task import WalkingTask
 
 ENV_ID = "Microduck-v0"
 EPISODE_S = 20
 
-_COMMANDS = ("twist", "head", "pose")
+_COMMANDS = {
+    "twist": ("vx", "vy", "vyaw"),
+    "head": ("neck_pitch", "head_pitch", "head_yaw", "head_roll"),
+    "pose": ("z", "roll", "pitch"),
+}
 _OBS_LIMIT = 100.0
+_FALL_REWARD = -FALL_COST / REWARD_SCALE
 
 
 class MicroduckEnv(gymnasium.Env[Floats, Floats]):
     """One duck on a flat floor, to be walked at 50 Hz. An episode ends when the duck falls.
 
     It gets random commands, and now and then a shove of about `shove_speed` m/s. If the options
-    of `reset` give a `twist`, `head` or `pose`, it gets only those, and no shove.
+    of `reset` give a `twist`, `head` or `pose`, that episode has only those, and no shove.
     """
 
-    def __init__(self, shove_speed: float = 0.3) -> None:
+    def __init__(self, shove_speed: float = 0.3, render_mode: None = None) -> None:
+        if render_mode is not None:
+            raise ValueError("this environment does not render: watch a gait with robotctl view")
+        if not 0 <= shove_speed <= MAX_SPEED:
+            raise ValueError(f"shove_speed is from 0 to {MAX_SPEED} m/s, not {shove_speed}")
         self.observation_space = Box(-_OBS_LIMIT, _OBS_LIMIT, (OBS_LEN,), np.float32)
         self.action_space = Box(-np.pi, np.pi, (ACTION_LEN,), np.float32)
         self._shove_speed = shove_speed
@@ -40,8 +50,11 @@ class MicroduckEnv(gymnasium.Env[Floats, Floats]):
     ) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
         commands = options or {}
-        if unknown := commands.keys() - set(_COMMANDS):
-            raise ValueError(f"unknown options {sorted(unknown)}: choose from {_COMMANDS}")
+        for name, values in commands.items():
+            if name not in _COMMANDS:
+                raise ValueError(f"unknown option {name!r}: choose from {', '.join(_COMMANDS)}")
+            axes = _COMMANDS[name]
+            _require_numbers(values, len(axes), f"{name} ({', '.join(axes)})")
         shoves = ShoveCurriculum(np.full(SIDES, float(self._shove_speed)))
         self._task = WalkingTask(DuckBatch(1, self.np_random), shoves)
         self._has_fixed_commands = bool(commands)
@@ -51,20 +64,25 @@ class MicroduckEnv(gymnasium.Env[Floats, Floats]):
         return self._observe(), {}
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        if np.shape(action) != (ACTION_LEN,) or not np.isfinite(action).all():
-            raise ValueError(f"an action is {ACTION_LEN} finite numbers, not {action!r}")
+        _require_numbers(action, ACTION_LEN, "an action")
         task = self._task
         task.step(np.array([action], float))
-        rewards = {name: term.item() for name, term in task.rewards().items()}
-        info = {"rewards": rewards, "velocity": task.ducks.velocity[0].copy()}
+        terms = {name: term.item() for name, term in task.rewards().items()}
+        info = {"rewards": terms, "velocity": task.ducks.velocity[0].copy()}
         fallen = task.fallen.item()
+        reward = max(sum(terms.values()), WORST_REWARD) + (_FALL_REWARD if fallen else 0)
         if not self._has_fixed_commands:
             task.disturb()
-        return self._observe(), sum(rewards.values()), fallen, False, info
+        return self._observe(), reward, fallen, False, info
 
     def _observe(self) -> Floats:
         obs: Floats = self._task.interface.observe()[0].astype(np.float32)
-        return obs
+        return obs.clip(-_OBS_LIMIT, _OBS_LIMIT)
+
+
+def _require_numbers(values: Any, count: int, name: str) -> None:
+    if np.shape(values) != (count,) or not np.isfinite(values).all():
+        raise ValueError(f"{name} is {count} finite numbers, not {values!r}")
 
 
 gymnasium.register(ENV_ID, f"{__name__}:MicroduckEnv", max_episode_steps=round(EPISODE_S / TICK_S))

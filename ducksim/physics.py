@@ -17,11 +17,11 @@ from ducksim.servo import TICK_S as TICK_S
 from protocols.base_models import Quaternion, Vector
 from protocols.scene_file import SceneFile
 
-os.environ["MUJOCO_GL"] = "disable"  # Otherwise the import looks for a display.
+os.environ.setdefault("MUJOCO_GL", "disable")  # Otherwise the import looks for a display.
 
 import mujoco
 
-STANDING_HEIGHT_M = 0.12
+PLACEMENT_HEIGHT_M = 0.12
 
 _MOUTH_LAG_S = 0.05
 _MOUTH_BLEND = 1 - exp(-STEP_S / _MOUTH_LAG_S)
@@ -129,7 +129,7 @@ class DuckBody(_FreeBody):
 
     def place(self, x: float, y: float, yaw: float = 0.0, angles: Angles = HOME) -> None:
         """Set the duck on its feet. It falls unless a policy drives it, or it is held."""
-        self._set_pose((x, y, STANDING_HEIGHT_M), yaw)
+        self._set_pose((x, y, PLACEMENT_HEIGHT_M), yaw)
         self.servos.place(0, np.take(angles, _MODELLED))
         if self.held:
             self.hold()

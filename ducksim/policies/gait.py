@@ -47,6 +47,7 @@ FIRST_PHASE = 0.08
 """The march starts here, where its first tick already lifts the foot."""
 
 # The trunk's forward and left speed if the left foot is still, linearised at the home pose.
+# Each factor is a lever arm in metres: from the sole to the trunk, or to that joint's axis.
 _SPEED_OVER_LEFT_FOOT = np.zeros((layout.OBS_LEN, 2))
 _SPEED_OVER_LEFT_FOOT[layout.GYRO][:2] = (0, -0.117), (0.117, 0)
 _SPEED_OVER_LEFT_FOOT[layout.VELOCITIES][1:5] = (0, -0.1), (0.1, 0), (-0.064, 0), (0.024, 0)
@@ -69,6 +70,9 @@ RECENT_ACTION = slice(14, 14 + ACTION_LEN)
 STATE_LEN = RECENT_ACTION.stop
 
 INPUT_LEN = 80
+VX_INPUT = 53
+"""Which of the network's inputs is the commanded vx."""
+TWIST_INPUT_SCALES = np.array([6, 12, 1.3])
 OUTPUT_LEN = 6
 """The network adds to the leg's five actions, and changes the stride's rate."""
 
@@ -175,8 +179,8 @@ def leg_inputs(obs: Array, state: Array) -> LegInputs:
     # The network is not shown the crouch that is asked for. A crouched duck is easier to topple,
     # so on some seeds training would learn to cancel it.
     height_action = pose[:, :1] @ PER_METRE_OF_HEIGHT
-    both = np.hstack([height_action, 0 * head, -height_action])
-    positions = obs[:, layout.POSITIONS] - ACTION_SCALE * both
+    crouch = np.hstack([height_action, 0 * head, -height_action])
+    positions = obs[:, layout.POSITIONS] - ACTION_SCALE * crouch
 
     # The factors bring each input to about 1.
     network = [
@@ -184,15 +188,15 @@ def leg_inputs(obs: Array, state: Array) -> LegInputs:
         lean * 6,
         positions * np.array([4.0] * 5 + [2.0] * 4 + [4.0] * 5),
         obs[:, layout.VELOCITIES] * 0.4,
-        _legs(obs[:, layout.LAST_ACTION] - both) * 1.5,
-        _legs(recent - both) * 1.5,
-        obs[:, layout.TWIST] * np.array([6, 12, 1.3]),
+        _legs(obs[:, layout.LAST_ACTION] - crouch) * 1.5,
+        _legs(recent - crouch) * 1.5,
+        obs[:, layout.TWIST] * TWIST_INPUT_SCALES,
         head * 2,
         pose[:, 1:] * 10,
         twist_error * np.array([15.0, 15.0, 3.0]),
         np.hstack([speed, speed * sin, speed * cos]) * 5,
         march,
-        effort * obs[:, layout.TWIST] * sin * np.array([6, 12, 1.3]),
+        effort * obs[:, layout.TWIST] * sin * TWIST_INPUT_SCALES,
     ]
     balance = np.hstack([lean, gyro[:, :2], head[:, :2], pose[:, 1:]])
     fixed_action = STANCE + height_action + balance @ BALANCE + march[:, :3] @ MARCH

@@ -19,8 +19,9 @@ from ducksim.policies.policy_set import PolicyFile
 from ducksim.servo import Array
 from protocols.policy_manifest import CommandSpec, PolicyEntry
 
-TRAINING = {"command": "robotctl policy train FOLDER --seed 1", "seed": 1}
-"""What made `gait_weights.npz`."""
+# The run of `robotctl policy train` that made `gait_weights.npz`.
+TRAINING_SEED = 1
+TRAINING_ROUNDS = 2000
 SETTLE_S = 1.0
 
 _KICK = PolicyEntry(kind="episodic", duration_s=duration_s(keyframes.KICK_LEFT), settle_s=SETTLE_S)
@@ -57,7 +58,7 @@ def _skill_file(slot: str, weights: Sequence[Array]) -> PolicyFile:
 def make(folder: Path) -> None:
     weights = load_weights()
     files = [policy_set.gait_file(weights), *(_skill_file(slot, weights) for slot in SKILLS)]
-    policy_set.write(folder, files, {**policy_set.SIMULATOR_ONLY, "training": TRAINING})
+    policy_set.write(folder, files, policy_set.trained_members(TRAINING_SEED, TRAINING_ROUNDS))
     # This manifest has only the official members. Each file's own metadata keeps it off a robot.
     policy_set.write(folder / OFFICIAL_SHAPED.name, official_shaped_set.files(weights), {})
 

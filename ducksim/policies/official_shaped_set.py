@@ -12,7 +12,8 @@ from actors.robot.policy import observation_layout as layout
 from ducksim.policies import gait, keyframe_network, keyframes
 from ducksim.policies.keyframe_network import KeyframePolicy, Posture, Sequencer
 from ducksim.policies.keyframes import Motion
-from ducksim.policies.policy_set import Network, PolicyFile
+from ducksim.policies.onnx_export import StepFunction
+from ducksim.policies.policy_set import PolicyFile
 from ducksim.servo import TICK_S, Array
 from protocols.policy_manifest import CommandSpec, PolicyEntry
 
@@ -71,7 +72,7 @@ def files(weights: Sequence[Array]) -> list[PolicyFile]:
     ]
 
 
-def _walk(weights: Sequence[Array]) -> Network:
+def _walk(weights: Sequence[Array]) -> StepFunction:
     """It gets up by itself. The manifest has no envelope, so it limits its own commands."""
     player = KeyframePolicy(keyframe_network.get_up, weights)
 
@@ -86,13 +87,14 @@ def _walk(weights: Sequence[Array]) -> Network:
         head = np.clip(obs[:, layout.HEAD], *gait.HEAD_RANGE)
         head = np.clip(head, state[:, _HEAD] - reach, state[:, _HEAD] + reach)
         obs = np.hstack([obs[:, : layout.TWIST.start], twist, head, obs[:, layout.HEAD.stop :]])
-        action, keyframe_state = player.step(obs, state[:, _KEYFRAMES], flag=speed < 0)
+        never = speed < 0  # The export needs a tensor here, not a plain False.
+        action, keyframe_state = player.step(obs, state[:, _KEYFRAMES], flag=never)
         return action, np.hstack([keyframe_state, walking, head])
 
     return step
 
 
-def _skill(sequencer: Sequencer, weights: Sequence[Array]) -> Network:
+def _skill(sequencer: Sequencer, weights: Sequence[Array]) -> StepFunction:
     """For an action scale of 1. The manifest has no `settle_s`, so it first stops walking."""
 
     def settle_first(ended: Motion | None, posture: Posture, flag: bool) -> Motion:
@@ -111,7 +113,7 @@ def _skill(sequencer: Sequencer, weights: Sequence[Array]) -> Network:
     return step
 
 
-def _kick(motion: Motion, weights: Sequence[Array]) -> Network:
+def _kick(motion: Motion, weights: Sequence[Array]) -> StepFunction:
     """It kicks only if it begins standing still with a level head."""
 
     def if_ready(ended: Motion | None, _posture: Posture, ready: bool) -> Motion:

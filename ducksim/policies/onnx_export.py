@@ -22,7 +22,7 @@ from protocols.policy_manifest import IMU_MODEL_KEY
 OPSET = 17
 IR_VERSION = 8
 
-Network = Callable[[Array, Array], tuple[Array, Array]]
+StepFunction = Callable[[Array, Array], tuple[Array, Array]]
 """Maps the observation and the recurrent state to the action and the next state."""
 
 _OPERATORS = {
@@ -127,7 +127,7 @@ _FUNCTIONS: dict[object, Callable[..., Tensor]] = {
 }
 
 
-def export(name: str, network: Network, state_len: int) -> bytes:
+def export(name: str, network: StepFunction, state_len: int) -> bytes:
     """A model API 2 file, for the simulator only. The state is in `h`, and `c` is not used."""
     graph = helper.make_graph([], name, [], [])
 

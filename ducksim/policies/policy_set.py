@@ -12,8 +12,7 @@ from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from actors.robot.policy.registry import ROBOT_MODEL
 from ducklib.files import replace_file
 from ducksim.policies import gait
-from ducksim.policies.onnx_export import Network as Network
-from ducksim.policies.onnx_export import export
+from ducksim.policies.onnx_export import StepFunction, export
 from ducksim.servo import Array
 from protocols.policy_manifest import (
     MANIFEST_NAME,
@@ -24,13 +23,12 @@ from protocols.policy_manifest import (
 )
 
 GAIT_NAME = "gait.onnx"
-SIMULATOR_ONLY = {"imu_model": SIMULATED_IMU_MODEL}
 
 
 @dataclass(frozen=True)
 class PolicyFile:
     entry: PolicyEntry
-    network: Network
+    network: StepFunction
     state_len: int
 
 
@@ -47,6 +45,12 @@ def gait_file(weights: Sequence[Array]) -> PolicyFile:
         envelope=envelope,
     )
     return PolicyFile(entry, partial(gait.step, weights), gait.STATE_LEN)
+
+
+def trained_members(seed: int, rounds: int) -> dict[str, object]:
+    """What the manifest of a trained gait says beyond the official format."""
+    command = f"robotctl policy train FOLDER --seed {seed} --rounds {rounds}"
+    return {"imu_model": SIMULATED_IMU_MODEL, "training": {"command": command, "seed": seed}}
 
 
 def write(folder: Path, files: Sequence[PolicyFile], extra_members: Mapping[str, object]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from ducklib.files import replace_file
 from ducksim.servo import Array
@@ -31,7 +32,13 @@ class Checkpoint:
     actor: list[Floats] = field(default_factory=list)
     critic: list[Floats] = field(default_factory=list)
 
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(each).all() for each in (*self.actor, *self.critic))
+
     def save(self, path: Path) -> None:
+        if not self.is_finite:
+            raise TrainingError(f"training diverged by round {self.rounds_done}: try another seed")
         arrays = {"format_version": FORMAT_VERSION, **vars(self)}
         for network in ("actor", "critic"):
             arrays |= {f"{network}.{index}": each for index, each in enumerate(arrays.pop(network))}
@@ -41,11 +48,12 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
+        advice = "delete it to start again, or name another folder"
         try:
-            with np.load(path) as file:
+            with NpzFile(io.BytesIO(path.read_bytes())) as file:
                 if (version := int(file["format_version"])) != FORMAT_VERSION:
                     raise ValueError(f"its format is version {version}, not {FORMAT_VERSION}")
-                return cls(
+                run = cls(
                     int(file["seed"]),
                     int(file["rounds"]),
                     int(file["rounds_done"]),
@@ -54,6 +62,8 @@ class Checkpoint:
                     [file[name] for name in file if name.startswith("actor.")],
                     [file[name] for name in file if name.startswith("critic.")],
                 )
-        except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-            advice = "delete it to start again, or name another folder"
+            if run.rounds_done and not (run.actor and run.critic and run.is_finite):
+                raise ValueError("its weights are missing or not finite")
+        except (EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile) as error:
             raise TrainingError(f"{path} is not a usable checkpoint ({error}): {advice}") from None
+        return run

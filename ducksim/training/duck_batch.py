@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from actors.body import dimensions
 from actors.body.joints import HOME, POLICY_JOINTS
 from ducksim import mujoco_model
-from ducksim.physics import STANDING_HEIGHT_M
+from ducksim.physics import PLACEMENT_HEIGHT_M
 from ducksim.servo import DELAY_STEPS, STEPS_PER_TICK, TICK_S, Array, Hinges, Servos
 from protocols.robot_settings import PolicySettings
 
-os.environ["MUJOCO_GL"] = "disable"  # Otherwise the import looks for a display.
+os.environ.setdefault("MUJOCO_GL", "disable")  # Otherwise the import looks for a display.
 
 import mujoco
 from mujoco.batch import Batch
@@ -90,7 +90,7 @@ class DuckBatch:
         uniform = self.random.uniform
         self.mujoco.reset(ducks)
         half_yaw = uniform(0, tau, count) / 2
-        self.qpos[ducks, 2] = STANDING_HEIGHT_M
+        self.qpos[ducks, 2] = PLACEMENT_HEIGHT_M
         self.qpos[ducks, 3] = np.cos(half_yaw)
         self.qpos[ducks, 6] = np.sin(half_yaw)
         spread = START_ANGLE_SPREAD_RAD * uniform(-1, 1, (count, len(HOME_ANGLES)))

@@ -11,9 +11,9 @@ from actors.robot.policy import observation_layout as layout
 from ducksim.policies import gait
 from ducksim.servo import TICK_S, Array
 from ducksim.training import ppo
-from ducksim.training.checkpoint import Checkpoint
+from ducksim.training.checkpoint import Checkpoint, TrainingError
 from ducksim.training.duck_batch import DuckBatch
-from ducksim.training.network import Floats, Network, random_weights
+from ducksim.training.network import Floats, Network, random_weights, weight_shapes
 from ducksim.training.shove_curriculum import ShoveCurriculum
 from ducksim.training.walking_task import STANDING_HEIGHT_M, TWIST_UNIT, WalkingTask
 
@@ -29,8 +29,10 @@ TARGET_DIVERGENCE = 0.03
 FOOT_LIFT_M = 0.012
 MEAN_EPISODE_S = 20
 WORST_REWARD = -1.0
+REWARD_SCALE = (1 - ppo.DISCOUNT) / 2
+"""To the critic's units, in which a duck that walks well for ever is worth about 1."""
 FALL_COST = 0.5
-"""In the critic's units, in which a duck that walks well for ever is worth about 1."""
+"""In the critic's units."""
 
 
 @dataclass(frozen=True)
@@ -55,25 +57,28 @@ class GaitTrainer:
         critic_sizes = (self._critic_inputs.shape[1], *CRITIC_LAYERS, 1)
         run.actor = run.actor or random_weights(actor_sizes, self._random)
         run.critic = run.critic or random_weights(critic_sizes, self._random)
+        for weights, sizes in ((run.actor, actor_sizes), (run.critic, critic_sizes)):
+            if [each.shape for each in weights] != weight_shapes(sizes):
+                raise TrainingError("the checkpoint has networks of other sizes: name a new folder")
         self._actor = Network(run.actor)
         self._critic = Network(run.critic)
 
     def train_round(self) -> RoundReport:
         run = self._run
-        done = run.rounds_done / run.rounds
+        progress = run.rounds_done / run.rounds
         difficulty = (run.rounds_done - EASY_ROUNDS) / ROUNDS_TO_FULL_DIFFICULTY
         self._task.difficulty = min(max(difficulty, 0), 1)
-        data, report = self._collect(noise=FIRST_NOISE * (LAST_NOISE / FIRST_NOISE) ** done)
+        data, report = self._collect(noise=FIRST_NOISE * (LAST_NOISE / FIRST_NOISE) ** progress)
 
         seed = int(self._random.integers(2**32))
         with ThreadPoolExecutor(1) as other_thread:
             critic = other_thread.submit(
-                ppo.train_critic, self._critic, data, 1e-3 * (1.1 - done), seed
+                ppo.train_critic, self._critic, data, 1e-3 * (1.1 - progress), seed
             )
             divergence = ppo.train_actor(self._actor, data, run.actor_rate, seed)
             critic.result()
         # Steps shrink through the second half, so that the last policy is a settled one.
-        too_far = divergence > TARGET_DIVERGENCE * min(1, 2.1 - 2 * done)
+        too_far = divergence > TARGET_DIVERGENCE * min(1, 2.1 - 2 * progress)
         run.actor_rate = min(max(run.actor_rate * (0.9 if too_far else 1.1), 1e-5), 3e-3)
         run.rounds_done += 1
         return report
@@ -98,7 +103,7 @@ class GaitTrainer:
             fallen = task.fallen
             falls += int(fallen.sum())
             timed_out = ~fallen & (self._random.random(DUCKS) < TICK_S / MEAN_EPISODE_S)
-            rewards = (1 - ppo.DISCOUNT) * np.maximum(sum(terms.values()), WORST_REWARD) / 2
+            rewards = REWARD_SCALE * np.maximum(sum(terms.values()), WORST_REWARD)
             rewards += np.where(timed_out, ppo.DISCOUNT * values, 0) - np.where(
                 fallen, FALL_COST, 0
             )
@@ -176,6 +181,6 @@ class GaitTrainer:
             ducks.servos.resting_volts - 7.4,
             ducks.floor_friction * 3 - 2.7,
             self._state[:, gait.RECOVERY] / gait.RECOVERY_TICKS,
-            ducks.everyone % 2,
+            task.often_shoved,
         ]
         return np.column_stack(columns).astype(np.float32)

@@ -43,6 +43,11 @@ class Soap:
         return step
 
 
+def weight_shapes(sizes: Sequence[int]) -> list[tuple[int, ...]]:
+    """Of each layer's matrix, and then its bias."""
+    return [shape for layer in pairwise(sizes) for shape in (layer, (1, layer[1]))]
+
+
 def random_weights(sizes: Sequence[int], random: np.random.Generator) -> list[Floats]:
     """For a network whose first outputs are near zero."""
     weights = []

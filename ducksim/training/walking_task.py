@@ -41,6 +41,8 @@ class WalkingTask:
         self.ducks = ducks
         self.interface = PolicyInterface(ducks)
         self.difficulty = 1.0
+        self.often_shoved = ducks.everyone % 2 == 1
+        """The other half are seldom shoved, and so have the time to learn precision."""
         self.since_shove_s = np.zeros(ducks.count)
         self.fast_error = np.zeros((ducks.count, 3))
         """The velocity less the twist, averaged over about a step."""
@@ -114,8 +116,7 @@ class WalkingTask:
             values = (1.3 * values).clip(*limits)
             command[chosen] = self.difficulty * values * (random.random((len(chosen), 1)) < 0.6)
 
-        # Half of the ducks are seldom shoved, and so have the time to learn precision.
-        chosen = self._pick(every_s=np.where(self.ducks.everyone % 2, 0.4, 10))
+        chosen = self._pick(every_s=np.where(self.often_shoved, 0.4, 10))
         chosen = chosen[self.since_shove_s[chosen] > SURVIVED_AFTER_S]
         sides, speeds, directions = self._shoves.draw(len(chosen), random)
         self.ducks.shove(chosen, self.difficulty * speeds, directions)
@@ -164,7 +165,7 @@ class WalkingTask:
         }
 
     def _toppling(self) -> NDArray[np.bool_]:
-        """The test that robotd's FallDetector makes."""
+        """FallDetector's test, made stricter: the tilt need not be growing."""
         gx, gy, gz = self.ducks.gravity.T
         rate = self.ducks.gyro[:, 1] * gx - self.ducks.gyro[:, 0] * gy
         predicted = gz + rate * _SAFETY.limp_fall_lookahead_ms / 1000

@@ -49,7 +49,8 @@ def evaluate_gait(
     ] = 24,
     only: Annotated[list[Part] | None, Option(help="Measure only this. Repeatable.")] = None,
     jobs: Annotated[
-        int | None, Option(metavar="N", min=1, help="Processes. The default is one for each core.")
+        int | None,
+        Option(metavar="N", min=1, max=256, help="Processes. The default is one for each core."),
     ] = None,
     plot: Annotated[
         Path | None, Option(dir_okay=False, metavar="FILE", help="Draw it: .png, .svg or .pdf.")
@@ -103,7 +104,8 @@ def train_gait(
         int | None, Option(metavar="N", min=1, max=10**6, help="More rounds give a better gait.")
     ] = None,
     jobs: Annotated[
-        int | None, Option(metavar="N", min=1, help="Threads. The default is one for each core.")
+        int | None,
+        Option(metavar="N", min=1, max=256, help="Threads. The default is one for each core."),
     ] = None,
 ) -> None:
     """Train a gait from scratch on this computer's CPU, and write its ONNX file and manifest."""
@@ -113,25 +115,19 @@ def train_gait(
 
     from ducksim.policies.policy_set import GAIT_NAME
     from ducksim.training.checkpoint import TrainingError
-    from ducksim.training.run import open_run, train
-    from robotctl.cli.training_text import HEADING, progress_row
+    from ducksim.training.run import finish, locked, open_run, train
+    from robotctl.cli.training_text import print_progress
 
+    started = time.monotonic()
+    threads = jobs or _cores()
     try:
         run = open_run(folder, seed, rounds)
+        with locked(folder):
+            print_progress(run, train(folder, run, threads))
+            note("Calibrating the forward speed.")
+            finish(folder, run, threads)
     except TrainingError as error:
         raise CommandError(str(error)) from None
-    first_round = run.rounds_done
-    action = f"Continuing from round {first_round}" if first_round else "Training"
-    note(f"{action}, with seed {run.seed}. After Ctrl-C, the same command continues.")
-    note(HEADING)
-    started = time.monotonic()
-    reports = []
-    for report in train(folder, run, jobs or _cores()):
-        reports.append(report)
-        rounds_run = run.rounds_done - first_round
-        if rounds_run == 5 or run.rounds_done % 50 == 0 or run.rounds_done == run.rounds:
-            note(progress_row(run, reports, (time.monotonic() - started) / rounds_run))
-            reports.clear()
     gait = shlex.quote(str(folder / GAIT_NAME))
     note(f"Done in {(time.monotonic() - started) / 60:.1f} min. Next: robotctl policy eval {gait}")
 

@@ -18,7 +18,7 @@ ENV = "ducksim.gym_env:Microduck-v0"
 
 @pytest.mark.filterwarnings("error", "ignore:.*symmetric and normalized")  # Actions are radians.
 def test_it_passes_gymnasium_s_checks():
-    env = gymnasium.make(ENV)
+    env = gymnasium.make(ENV, render_mode=None)
     check_env(env.unwrapped)
     assert (env.observation_space.shape, env.action_space.shape) == ((61,), (14,))
 
@@ -34,13 +34,20 @@ def test_the_bundled_file_walks_in_it_and_a_duck_that_does_nothing_falls():
         assert not fallen
     assert np.mean(velocities[50:], axis=0) == pytest.approx((0.2, 0, 0.5), rel=0.15, abs=0.02)
     assert reward == pytest.approx(sum(info["rewards"].values()))
-    assert any(env.step(np.zeros(14))[2] for _ in range(300))
+    steps = (env.step(np.zeros(14)) for _ in range(300))
+    assert next(reward for _, reward, fallen, *_ in steps if fallen) < -10
 
 
 def test_a_bad_option_or_action_is_named():
     env = gymnasium.make(ENV).unwrapped
-    with pytest.raises(ValueError, match=r"unknown options.*speed"):
+    with pytest.raises(ValueError, match="unknown option 'speed'"):
         env.reset(options={"speed": 1})
+    for twist in (0.2, None, (0.2, 0), (0, np.nan, 0)):
+        with pytest.raises(ValueError, match=r"twist \(vx, vy, vyaw\) is 3 finite numbers"):
+            env.reset(options={"twist": twist})
+    for speed in (-1, 1.5, np.nan):
+        with pytest.raises(ValueError, match="shove_speed is from 0 to"):
+            gymnasium.make(ENV, shove_speed=speed)
     env.reset()
     for action in (np.zeros(15), np.full(14, np.nan)):
         with pytest.raises(ValueError, match="14 finite numbers"):

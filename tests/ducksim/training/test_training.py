@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from actors.robot.policy import observation_layout as layout
 from ducksim.policies import gait
 from ducksim.policies.gait_weights import load_weights
-from ducksim.training import gait_trainer, keyframe_search, ppo, run
+from ducksim.training import gait_trainer, keyframe_search, ppo, run, speed_calibration
 from ducksim.training.checkpoint import Checkpoint, TrainingError
 from ducksim.training.duck_batch import DuckBatch
 from ducksim.training.keyframe_trials import MOVES
@@ -20,6 +21,7 @@ from tests.support.virtual_robot import VirtualRobot
 @pytest.fixture
 def few_ducks(monkeypatch):
     monkeypatch.setattr(gait_trainer, "DUCKS", 8)
+    monkeypatch.setattr(speed_calibration, "DUCKS_PER_SPEED", 1)
     monkeypatch.setattr(run, "ROUNDS_PER_CHECKPOINT", 2)
 
 
@@ -48,8 +50,56 @@ def test_an_interrupted_run_continues_from_its_checkpoint(root, few_ducks):
     for saved, live in zip(second.actor + second.critic, first.actor + first.critic, strict=True):
         assert np.array_equal(saved, live)
     assert len(list(run.train(root / "run", second, threads=1))) == 2
+    run.finish(root / "run", run.open_run(root / "run", seed=None, rounds=None), threads=1)
     with pytest.raises(TrainingError, match="already holds a policy"):
         run.open_run(root / "run", seed=3, rounds=4)
+
+
+def test_a_run_keeps_its_flags_and_its_folder_from_the_start(root):
+    (root / f".{run.CHECKPOINT_NAME}.new").write_bytes(b"left by a kill during a save")
+    run.open_run(root, seed=7, rounds=3)
+    again = run.open_run(root, seed=None, rounds=None)
+    assert (again.seed, again.rounds) == (7, 3)
+    with run.locked(root):
+        assert "another run" in robotctl(root, "policy", "train", root, status=1).stderr
+
+
+def test_a_checkpoint_with_other_layers_or_broken_weights_is_refused(root, few_ducks):
+    path = root / run.CHECKPOINT_NAME
+    weights = random_weights((2, 3, 1), np.random.default_rng(0))
+    Checkpoint(0, rounds=4, rounds_done=2, actor=weights, critic=weights).save(path)
+    with pytest.raises(TrainingError, match="other sizes"):
+        next(run.train(root, Checkpoint.load(path), threads=1))
+    Checkpoint(0, rounds=4, rounds_done=2, actor=weights).save(path)
+    with pytest.raises(TrainingError, match="weights are missing"):
+        Checkpoint.load(path)
+    weights[0][0, 0] = np.nan
+    with pytest.raises(TrainingError, match="diverged"):
+        Checkpoint(0, rounds=4, actor=weights).save(path)
+
+
+def test_a_correction_acts_on_the_commanded_vx_and_on_no_other_input():
+    def network_inputs(vx):
+        obs = np.zeros((1, layout.OBS_LEN))
+        obs[0, layout.TWIST.start] = vx
+        return gait.leg_inputs(obs, np.zeros((1, gait.STATE_LEN))).network
+
+    inputs = network_inputs(0.2)
+    corrected = speed_calibration.corrected(load_weights(), offset=-0.05, added_gain=0.5)
+    outputs = gait.run_network(corrected, inputs)
+    inputs[:, gait.VX_INPUT] = network_inputs(0.25)[:, gait.VX_INPUT]
+    assert outputs == pytest.approx(gait.run_network(load_weights(), inputs), abs=1e-5)
+
+
+def test_calibration_removes_most_of_a_gait_s_drift(monkeypatch):
+    monkeypatch.setattr(speed_calibration, "DUCKS_PER_SPEED", 2)
+    monkeypatch.setattr(speed_calibration, "MEASURE_S", 2)
+    drifting = speed_calibration.corrected(load_weights(), offset=0.03, added_gain=0)
+    before, after = (
+        np.linalg.norm(speed_calibration.relative_errors(weights, seed=2, threads=1))
+        for weights in (drifting, speed_calibration.calibrate(drifting, seed=1, threads=1))
+    )
+    assert after < 0.6 * before
 
 
 def test_a_seed_gives_the_same_weights_on_any_number_of_threads(root, few_ducks):
