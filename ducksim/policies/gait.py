@@ -32,8 +32,8 @@ FULL_EFFORT_TWIST = np.array([[0.03], [0.03], [0.15]])
 
 # The lowest and highest of each command that the gait follows.
 TWIST_RANGE = np.array([(-0.15, -0.1, -1.2), (0.35, 0.1, 1.2)])
-HEAD_RANGE = np.array([(-0.2, -0.5, -1.0, -0.3), (0.2, 1.0, 1.0, 0.3)])
-POSE_RANGE = np.array([(-0.015, -0.12, -0.12), (0.004, 0.12, 0.12)])
+HEAD_RANGE = np.array([(-0.1, -0.4, -0.7, -0.3), (0.1, 1.0, 0.7, 0.3)])
+POSE_RANGE = np.array([(-0.012, -0.08, -0.08), (0.004, 0.08, 0.08)])
 HEAD_SLEW_RAD_S = 2.0
 
 # A lean or an unasked speed starts the march, as training does not learn to step from rest.
@@ -113,9 +113,8 @@ def command_effort(twist: Array) -> Array:
 
 
 def followed_pose(obs: Array) -> Array:
-    """The pose command within POSE_RANGE. It fades out as the duck starts to walk."""
-    pose: Array = np.clip(obs[:, layout.BODY], *POSE_RANGE)
-    return pose * (1 - command_effort(obs[:, layout.TWIST]))
+    """The pose command, which fades out as the duck starts to walk."""
+    return obs[:, layout.BODY] * (1 - command_effort(obs[:, layout.TWIST]))
 
 
 def lean_error(gravity: Array, pose: Array) -> Array:
@@ -229,6 +228,9 @@ def act(obs: Array, state: Array, inputs: LegInputs, outputs: Array) -> tuple[Ar
 
 
 def step(weights: Sequence[Array], obs: Array, state: Array) -> tuple[Array, Array]:
+    # robotd clips the twist and the head to the manifest's envelope, but that has no pose range.
+    pose = np.clip(obs[:, layout.BODY], *POSE_RANGE)
+    obs = np.hstack([obs[:, : layout.BODY.start], pose, obs[:, layout.BODY.stop :]])
     state = update_state(obs, state)
     inputs = leg_inputs(obs, state)
     return act(obs, state, inputs, run_network(weights, inputs.network))

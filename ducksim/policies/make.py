@@ -20,7 +20,7 @@ from ducksim.servo import Array
 from protocols.policy_manifest import CommandSpec, PolicyEntry
 
 # The run of `robotctl policy train` that made `gait_weights.npz`.
-TRAINING_SEED = 1
+TRAINING_SEED = 2
 TRAINING_ROUNDS = 2000
 SETTLE_S = 1.0
 

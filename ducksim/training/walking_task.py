@@ -11,8 +11,11 @@ from ducksim.training.policy_interface import PolicyInterface
 from ducksim.training.shove_curriculum import ShoveCurriculum
 from protocols.robot_settings import SafetySettings
 
+# These are wider than the ranges that the gait is given later, as it is least steady at their ends.
+# Recovering from a shove also needs fast steps, backward above all.
 TRAINED_TWIST_RANGE = np.array([(-0.3, -0.13, -1.4), (0.42, 0.13, 1.4)])
-"""Wider than the range to follow. Recovering from a shove needs fast steps, backward above all."""
+TRAINED_HEAD_RANGE = np.array([(-0.2, -0.5, -1.0, -0.3), (0.2, 1.0, 1.0, 0.3)])
+TRAINED_POSE_RANGE = np.array([(-0.015, -0.12, -0.12), (0.004, 0.12, 0.12)])
 TWIST_UNIT = np.array([0.1, 0.08, 0.6])
 """Errors of these sizes cost the same."""
 STANDING_HEIGHT_M = 0.114
@@ -107,8 +110,8 @@ class WalkingTask:
         random = self.ducks.random
         self._choose_twists(self._pick(every_s=3))
         for command, limits in (
-            (self.interface.head, gait.HEAD_RANGE),
-            (self.interface.pose, gait.POSE_RANGE),
+            (self.interface.head, TRAINED_HEAD_RANGE),
+            (self.interface.pose, TRAINED_POSE_RANGE),
         ):
             chosen = self._pick(every_s=2)
             values = random.uniform(limits[0], limits[1], (len(chosen), command.shape[1]))
