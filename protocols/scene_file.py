@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from protocols import world
 from protocols.base_models import Section
-from protocols.world import MAX_FLOOR_M, Coordinate
+from protocols.world import MAX_FLOOR_M, Coordinate, Yaw
 
 MAX_WALLS = 64
 MAX_BOXES = 128
@@ -35,13 +35,6 @@ def _check_colour(text: str) -> str:
     return text
 
 
-def _check_radians(yaw: float) -> float:
-    if abs(yaw) > 7:
-        raise ValueError(f"write it in radians: {yaw:g} degrees is {math.radians(yaw):.3g}")
-    return yaw
-
-
-Yaw = Annotated[float, AfterValidator(_check_radians)]
 HexColour = Annotated[str, AfterValidator(_check_colour)]
 Length = Annotated[float, Field(ge=0.005, le=MAX_FLOOR_M)]
 FloorLength = Annotated[float, Field(ge=0.5, le=MAX_FLOOR_M)]

@@ -4,9 +4,10 @@ Positions are in metres from the middle of the floor, with z up. A daemon's logi
 ground truth, because a real robot does not have it.
 """
 
+import math
 from typing import Annotated, Literal
 
-from pydantic import Field, field_serializer
+from pydantic import AfterValidator, Field, field_serializer
 
 from protocols.base_models import Empty, NoParams, Params, Quaternion, Result, Vector
 from protocols.bus_faults import BusFault
@@ -16,6 +17,14 @@ from protocols.state import Frame
 
 MAX_FLOOR_M = 20
 
+
+def _check_radians(yaw: float) -> float:
+    if abs(yaw) > 7:
+        raise ValueError(f"write it in radians: {yaw:g} degrees is {math.radians(yaw):.3g}")
+    return yaw
+
+
+Yaw = Annotated[float, AfterValidator(_check_radians)]
 Coordinate = Annotated[float, Field(ge=-MAX_FLOOR_M / 2, le=MAX_FLOOR_M / 2)]
 Colour = tuple[int, int, int]
 """Red, green and blue, from 0 to 255."""
@@ -106,7 +115,8 @@ class Spot(Params):
 
 
 class Placement(Which, Spot):
-    yaw: Annotated[float, Field(ge=-7, le=7)] = 0.0
+    yaw: Yaw = 0.0
+    """In radians, from -7 to 7."""
 
 
 class BallPlacement(Spot):
