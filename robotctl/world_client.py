@@ -45,14 +45,14 @@ class WorldClient:
     def reset(self, *, wait: bool = True) -> None:
         self._call(world.RESET)
         if wait:
-            self._wait_for_release(lambda: any(each.held for each in self.state().ducks.values()))
+            self._wait_for_release(self._all_released)
 
     def place_duck(
         self, x: float, y: float, yaw: float = 0.0, *, duck: int = 1, wait: bool = True
     ) -> None:
         self._call(world.PLACE_DUCK, world.Placement(duck=_name(duck), x=x, y=y, yaw=yaw))
         if wait:
-            self._wait_for_release(lambda: self.duck(duck).held)
+            self._wait_for_release(lambda: not self.duck(duck).held)
 
     def place_ball(self, x: float, y: float, *, ball: int = 1) -> None:
         self._call(world.PLACE_BALL, world.BallPlacement(x=x, y=y, ball=ball))
@@ -77,9 +77,12 @@ class WorldClient:
         while self.state().time < until:
             time.sleep(_POLL_S)
 
-    def _wait_for_release(self, is_held: Callable[[], bool]) -> None:
+    def _all_released(self) -> bool:
+        return not any(each.held for each in self.state().ducks.values())
+
+    def _wait_for_release(self, is_released: Callable[[], bool]) -> None:
         deadline = time.monotonic() + self._release_timeout_s
-        while is_held():
+        while not is_released():
             if time.monotonic() > deadline:
                 raise TimeoutError("a duck is still held: the simulator's output says why")
             time.sleep(_POLL_S)

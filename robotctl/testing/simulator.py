@@ -53,6 +53,9 @@ class Simulator(WorldClient):
             super().__init__(self.robot())
             self._process.wait_until(self._set_duck_timeout, "the world's socket")
             self._process.wait_until_ready()
+            if services is None or "robotd" in services:
+                # On a very busy machine, the simulator gives up waiting before a duck stands.
+                self._process.wait_until(self._all_released, "every duck to stand")
             self._cleanup = self._cleanup.pop_all()
 
     def __enter__(self) -> Self:
