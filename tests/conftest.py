@@ -10,7 +10,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 SLOWER_TIERS = {
     "vm": "sudo ./dev test --vm      real BlueZ, NetworkManager and uinput in a QEMU guest",
-    "sweep": "./dev test --sweep        the same tests over many seeds",
+    "sweep": "./dev test --sweep        more seeds and cases than CI has time for",
     "rig": "sudo CI=true ./dev test   the default and slow tiers, and the rigs that need root",
     "slow": "./dev test --slow         outside clients, the browsers and long simulator runs",
 }
@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="run only the slow tier")
-    parser.addoption("--sweep", action="store_true", help="run only the many-seed sweeps")
+    parser.addoption("--sweep", action="store_true", help="run only the sweeps")
     parser.addoption("--vm", action="store_true", help="run only the tests in the QEMU guest")
 
 

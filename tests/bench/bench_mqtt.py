@@ -15,7 +15,7 @@ from statistics import median
 from tests.bench.figure import Figure, percentile
 from tests.support.daemon import PROJECT
 from tests.support.mosquitto import Mosquitto
-from tests.support.third_party import install
+from tests.support.third_party import install_quackd
 
 ROUNDS = 3
 
@@ -44,7 +44,7 @@ def one_round(python, side, port):
 
 
 def measure():
-    quackd = install("quackd", "quackd[lan]==0.27.0", "quackd-microduck==0.27.0", python="3.12")
+    quackd = install_quackd()
     rounds = {"ours": [], "quackd": []}
     # By default mosquitto drops messages once 1,000 are queued.
     with Mosquitto(settings=["max_queued_messages 0"]) as broker:

@@ -9,7 +9,7 @@ from PIL import Image
 from tests.support.daemon import PROJECT
 from tests.support.netns import NetworkNamespace
 from tests.support.remote import RemoteDuck
-from tests.support.third_party import install
+from tests.support.third_party import install_quackd
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cameras"), pytest.mark.timeout(900)]
@@ -49,8 +49,7 @@ def run(*command, home):
 
 
 def assert_doctor_sees(inside, duck, camera, home):
-    wanted = ("quackd==0.27.0", "quackd-microduck[camera]==0.27.0")
-    python = install("quackd", *wanted, python="3.12").with_name("python")
+    python = install_quackd().with_name("python")
     robot = ("--robot", "microduck:jsonrpc", "--address", f"unix://{duck.socket()}")
     report = run(*inside, python, "-c", QUACKD, "doctor", *robot, "--camera-url", camera, home=home)
     assert any("camera" in row and "640" in row and "480" in row for row in report.splitlines())

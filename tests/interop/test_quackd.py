@@ -11,15 +11,14 @@ from tests.interop.sandboxed_client import (
     repeat_until,
 )
 from tests.support.simulation import Simulation
-from tests.support.third_party import install
+from tests.support.third_party import install_quackd
 from tests.support.waiting import wait_for
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_quackd_runs_a_duckfile_and_every_drive_verb(root, tmp_path):
-    # Before 3.12, asyncio.wait_for can swallow the cancellation that ends quackd's heartbeat.
-    program = install("quackd", "quackd==0.27.0", "quackd-microduck==0.27.0", python="3.12")
+    program = install_quackd()
     with Simulation(root) as sim:
         quackd = SandboxedClient(program, sim.socket(), tmp_path)
         robot = ("--robot", "microduck:jsonrpc", "--address", f"unix://{sim.socket()}")

@@ -10,7 +10,7 @@ from tests.support.command_line import ROBOTCTL
 from tests.support.daemon import PROJECT, Daemon
 from tests.support.lan_hosts import Lan
 from tests.support.socket_client import ask
-from tests.support.third_party import install
+from tests.support.third_party import install_quackd
 from tests.support.waiting import wait_for
 
 DESCRIBE = """
@@ -27,7 +27,7 @@ print(RobotManifest.model_validate_json(sys.stdin.read()).digest())
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_each_side_discovers_the_other_and_the_digests_match(root, tmp_path):
-    quackd = install("quackd", "quackd[lan]==0.27.0", "quackd-microduck==0.27.0", python="3.12")
+    quackd = install_quackd()
     python = quackd.with_name("python")
     home = {"HOME": tmp_path, "PATH": "/usr/bin:/bin"}
 

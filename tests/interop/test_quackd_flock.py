@@ -12,7 +12,7 @@ from tests.support.command_line import robotctl
 from tests.support.flockd import ask, flockd
 from tests.support.mosquitto import Mosquitto
 from tests.support.simulation import Simulation
-from tests.support.third_party import install
+from tests.support.third_party import install_quackd
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -21,8 +21,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 @contextlib.contextmanager
 def quackd(script, home, *arguments):
     """Run a script in quackd's environment. Yields a function that waits for its JSON report."""
-    wanted = ("quackd[lan]==0.27.0", "quackd-microduck==0.27.0")
-    python = install("quackd", *wanted, python="3.12").with_name("python")
+    python = install_quackd().with_name("python")
     command = [python, Path(__file__).with_name("quackd_flock") / script, *map(str, arguments)]
     with subprocess.Popen(command, cwd=home, env={"HOME": home}, stdout=subprocess.PIPE) as process:
         try:

@@ -31,7 +31,7 @@ stall_periods = 250
 CONFIGD_OVERRIDE = "[Service]\nProtectControlGroups=no\nProtectKernelTunables=no\n"
 
 # Each poll starts several processes, so polling faster would slow down what it waits for.
-wait_for = functools.partial(waiting.wait_for, timeout_s=300, every_s=0.5)
+wait_for = functools.partial(waiting.wait_for, timeout_s=300, every_s=1)
 
 
 @contextlib.contextmanager

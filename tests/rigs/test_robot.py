@@ -233,7 +233,11 @@ def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a
     ("edit", "reason"),
     [
         (crashing_with_a_unit_of_its_own, "robotd.service did not restart"),
-        (appending("lib/actors/robot/actor.py", "import no_such_module"), "no_such_module"),
+        pytest.param(
+            appending("lib/actors/robot/actor.py", "import no_such_module"),
+            "no_such_module",
+            marks=pytest.mark.sweep,
+        ),
         (appending("lib/actors/robot/actor.py", IGNORE_COMMANDS), "commands"),
         (on_starting("updaterd", "os.abort()"), "its updaterd does not start"),
     ],
@@ -271,6 +275,7 @@ def test_the_watchdog_replaces_any_service_whose_main_process_alone_is_frozen(ro
     robot.await_health()
 
 
+@pytest.mark.sweep
 def test_a_release_that_is_slow_to_start_on_a_board_without_servo_power_stays(robot):
     robot.sim.inject("no_power")
     try:

@@ -137,6 +137,7 @@ class Simulation(SimulatorProcess):
     def wait(self, seconds):
         """Let this much of the world's time pass."""
         until = self.time() + seconds
+        time.sleep(seconds)  # The world is never faster than this, and polling it is not free.
         wait_for(lambda: self.time() >= until, "the world's clock", 60 + 10 * seconds)
 
     def drive(self, robotd, seconds, **twist):

@@ -22,9 +22,18 @@ def install(program, *requirements, python=None):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (venv / "ready").exists() or not (venv / "bin/python").exists():
             _uv("venv", "--clear", "--python", _interpreter(python), venv)
-            _uv("pip", "install", "--compile-bytecode", "--python", venv, *requirements)
+            _uv("pip", "install", "--python", venv, *requirements)
             (venv / "ready").touch()
     return venv / "bin" / program
+
+
+def install_quackd():
+    """One environment serves every test, as installing it takes longer than most of them.
+
+    Before Python 3.12, asyncio.wait_for can swallow the cancellation that ends its heartbeat.
+    """
+    wanted = ("quackd[lan]==0.27.0", "quackd-microduck[camera]==0.27.0")
+    return install("quackd", *wanted, python="3.12")
 
 
 def _uv(*arguments):

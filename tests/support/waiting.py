@@ -7,7 +7,7 @@ import time
 import pytest
 
 
-def wait_for(condition, what="the condition", timeout_s=60, every_s=0.02):
+def wait_for(condition, what="the condition", timeout_s=60, every_s=0.05):
     """Poll until `condition()` is truthy, and return its value."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):

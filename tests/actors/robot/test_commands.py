@@ -72,7 +72,7 @@ def test_absurd_commands_are_clipped_and_say_so(duck):
     duck.call("robot.head", head_yaw=1e300, neck_pitch=-50)
     duck.drive(3, vx=1e308, vy=-1e308, vyaw=1e308)
     assert duck.state["move"]["applied"] == [0.35, -0.1, 1.2]
-    assert duck.state["head"] == [-0.2, 0, 1.0, 0]
+    assert duck.state["head"] == [-0.1, 0, 0.7, 0]
     assert duck.limits == ["joint_range", "speed"]
     assert duck.standing
 

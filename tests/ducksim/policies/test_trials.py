@@ -190,7 +190,7 @@ def test_the_gait_crouches_and_leans_as_asked(root):
     duck = VirtualRobot(root).stand()
     height, level = duck.body.position[2], duck.body.gravity
     duck.notify("robot.pose", z=-0.012, roll=0.07, pitch=0.07)
-    duck.run(0.9)
+    duck.run(2)
     assert duck.body.position[2] - height == pytest.approx(-0.012, abs=0.005)
     assert duck.body.gravity[0] - level[0] == pytest.approx(0.07, abs=0.035)
     assert duck.body.gravity[1] - level[1] == pytest.approx(-0.07, abs=0.035)

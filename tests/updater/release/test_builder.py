@@ -1,4 +1,4 @@
-"""The release builder and `robotctl release`. Only the test marked `rig` stages real wheels."""
+"""The release builder and `robotctl release`. Only the builds for the board stage real wheels."""
 
 import hashlib
 import json
@@ -145,24 +145,29 @@ def test_the_projects_layer_is_the_same_from_any_checkout(built, layers, tmp_pat
     assert digests(again.parent) == digests(built.parent)
 
 
+def build_for_the_board(source, folder):
+    spec = replace(SPEC, source=source, arch="aarch64")
+    code_layer.stage_code(spec, folder / "code")
+    dependency_layer.stage_dependencies(spec, folder / "wheels")
+    return packing.pack(spec, folder / "code", folder / "wheels", folder / "dist", level=1).parent
+
+
 @pytest.mark.rig
+def test_a_build_for_the_board_has_its_wheels_and_none_for_a_computer(tmp_path):
+    build_for_the_board(CHECKOUT, tmp_path)
+    lib = tmp_path / "wheels/lib"
+    names = {path.name for path in lib.iterdir()}
+    assert not names & {"mujoco", "OpenGL", "pytest", "uv", "bin"}
+    assert not names & {"matplotlib", "contourpy", "fontTools", "kiwisolver"}
+    machines = {path.read_bytes()[18:20] for path in lib.rglob("*.cpython-*.so")}
+    assert machines == {b"\xb7\x00"}, "ELF's number for aarch64"
+
+
+@pytest.mark.sweep
 def test_two_whole_builds_for_the_board_are_byte_identical(tmp_path):
-    builds = []
-    for name, source in (("first", CHECKOUT), ("second", copy_checkout(tmp_path / "checkout"))):
-        spec = replace(SPEC, source=source, arch="aarch64")
-        folder = tmp_path / name
-        code_layer.stage_code(spec, folder / "code")
-        dependency_layer.stage_dependencies(spec, folder / "wheels")
-        packing.pack(spec, folder / "code", folder / "wheels", folder / "dist", level=1)
-        builds.append(digests(folder / "dist"))
-        lib = folder / "wheels/lib"
-        names = {path.name for path in lib.iterdir()}
-        assert not names & {"mujoco", "OpenGL", "pytest", "uv", "bin"}
-        assert not names & {"matplotlib", "contourpy", "fontTools", "kiwisolver"}
-        machines = {path.read_bytes()[18:20] for path in lib.rglob("*.cpython-*.so")}
-        assert machines == {b"\xb7\x00"}, "ELF's number for aarch64"
-        shutil.rmtree(folder)
-    assert builds[0] == builds[1]
+    first = build_for_the_board(CHECKOUT, tmp_path / "first")
+    second = build_for_the_board(copy_checkout(tmp_path / "checkout"), tmp_path / "second")
+    assert digests(first) == digests(second)
 
 
 def test_keygen_sign_and_verify_agree_with_the_minisign_program(built, tmp_path):
