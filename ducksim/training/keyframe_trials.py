@@ -23,7 +23,6 @@ GOOD_BEAK_HEIGHT_M = 0.008
 CATCH_S = 1.0
 
 _SEAT = np.array(keyframes.END_SEATED[0].pose[1:])
-_REST = np.array(keyframes.END_RESTING[0].pose[1:])
 
 Result = tuple[Array, NDArray[np.bool_]]
 """Each duck's score, and whether it succeeded."""
@@ -118,9 +117,15 @@ def sit(trial: Trial, motions: Sequence[Motion]) -> Result:
     return np.where(seated, 4 - 2 * drop - 2 * tilt, -nearest), seated & (tilt < 0.6)
 
 
-def rise(start: Array, trial: Trial, motions: Sequence[Motion]) -> Result:
-    trial.place(0, 0.055, start)
+def rise(trial: Trial, motions: Sequence[Motion]) -> Result:
+    trial.place(0, 0.055, _SEAT)
     return trial.play_and_stand(motions, lambda: None)
+
+
+def rise_from_rest(trial: Trial, motions: Sequence[Motion]) -> Result:
+    """Just after sitting up from its back, which leaves the duck least steady."""
+    trial.place(-tau / 4, 0.055, np.zeros(len(HOME_ANGLES)))
+    return trial.play_and_stand([keyframes.BACK_TO_REST + each for each in motions], lambda: None)
 
 
 def pick(trial: Trial, motions: Sequence[Motion]) -> Result:
@@ -173,9 +178,9 @@ class Move:
 
 MOVES = {
     "sit": Move(keyframes.SIT_TABLE, keyframes.symmetric, sit, 1.5),
-    "rise": Move(keyframes.RISE_TABLE, keyframes.symmetric, partial(rise, _SEAT), 0.8),
+    "rise": Move(keyframes.RISE_TABLE, keyframes.symmetric, rise, 0.8),
     "rise-from-rest": Move(
-        keyframes.RISE_FROM_REST_TABLE, keyframes.symmetric, partial(rise, _REST), 0.8
+        keyframes.RISE_FROM_REST_TABLE, keyframes.symmetric, rise_from_rest, 0.8
     ),
     "pick": Move(keyframes.PICK_TABLE, keyframes.symmetric, pick, 2.2),
     "kick": Move(keyframes.KICK_LEFT_TABLE, keyframes.legs_only, kick, 0.44),
