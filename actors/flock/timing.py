@@ -11,7 +11,7 @@ first bid, so that slower members can bid too."""
 MISS_COOLDOWN_S = 3.0
 """How long a member's bids are ignored after it has missed a kick."""
 CLAIM_TIMEOUT_S = 60.0
-"""How long the kicker has to reach the ball and kick. The gait crosses a room in about 30 s."""
+"""How long the kicker has to reach the ball and kick. It crosses a room in about 30 s."""
 QUORUM_TIMEOUT_S = 12.0
 """A run fails after this long with too few members able to act."""
 

@@ -50,7 +50,8 @@ def _draw_speeds(panel: Any, report: Report, name: str) -> None:
 def _draw_line(panel: Any, responses: list[Response], label: str, scale: float = 1) -> None:
     asked = [scale * each.asked for each in responses]
     achieved = [math.nan if each.achieved is None else scale * each.achieved for each in responses]
-    panel.plot(asked, achieved, ".-", label=label)
+    if responses:
+        panel.plot(asked, achieved, ".-", label=label)
     for each, x, y in zip(responses, asked, achieved, strict=True):
         if each.failure:
             panel.plot(x, 0, "x", color="tab:red", markersize=9, label="fell or was stopped")
@@ -62,6 +63,7 @@ def _finish(panel: Any, title: str, unit: str) -> None:
     panel.axline((0, 0), slope=1, color="0.5", linestyle=":", linewidth=1)
     panel.set(title=title, xlabel=f"asked ({unit})", ylabel=f"achieved ({unit})")
     panel.grid(alpha=0.3)
+    panel.locator_params(axis="x", nbins=6)
     handles, labels = panel.get_legend_handles_labels()
     unique = dict(zip(labels, handles, strict=True))
     panel.legend(unique.values(), unique.keys(), loc="upper left")
