@@ -59,5 +59,6 @@ def relative_errors(weights: Sequence[Floats], seed: int, threads: int) -> Array
         interface.act(action)
         speeds.append(ducks.velocity[:, 0].copy())
     achieved = np.mean(speeds[round(SETTLE_S / TICK_S) :], axis=0)
-    errors: Array = (achieved - commands) / np.abs(commands)
-    return errors.reshape(len(SPEEDS), -1).mean(axis=1)
+    errors = (achieved - commands) / np.abs(commands)
+    means: Array = errors.reshape(len(SPEEDS), -1).mean(axis=1)
+    return means
