@@ -161,6 +161,12 @@ def test_a_flood_of_stops_does_not_displace_another_client_s_halt(duck):
         wait_for(lambda: is_halted(duck), "the halt")
 
 
+async def until_it_walks(duck, send_zero):
+    """On a busy machine the link can be slow at any time, and then only a zero twist helps."""
+    async with repeating(send_zero):
+        await until(duck.is_walking)
+
+
 @in_a_loop
 async def test_a_peer_that_keeps_sending_through_an_outage_does_not_set_off_again(duck):
     async with (
@@ -168,27 +174,25 @@ async def test_a_peer_that_keeps_sending_through_an_outage_does_not_set_off_agai
         agent(link.port, duck.drive_token) as rpc,
         repeating(lambda: rpc.notify("robot.move", vyaw=0.3)),
     ):
-        await until(duck.is_walking)
+        await until_it_walks(duck, lambda: rpc.notify("robot.move"))
         link.cut()
         await until(lambda: "holder" not in duck.state(), "the lease to lapse")
         link.heal()
         await until(lambda: any("link was slow" in each["message"] for each in rpc.errors()))
         assert not duck.is_walking()
-        await rpc.notify("robot.move")
-        await until(duck.is_walking)
+        await until_it_walks(duck, lambda: rpc.notify("robot.move"))
 
 
 @in_a_loop
 async def test_a_stick_that_is_held_through_lost_packets_does_not_set_off_again(duck):
     async with viewer(duck.signalling_port, duck.drive_token, media=False) as client:
         async with repeating(lambda: client.steer(move={"vyaw": 0.3})):
-            await until(duck.is_walking)
+            await until_it_walks(duck, lambda: client.steer(move={}))
         await asyncio.sleep(2)  # As if the commands were lost. The next one has a fresh `ack`.
         await client.steer(seq=1000, move={"vyaw": 0.3})
         await until(lambda: any("link was slow" in e["message"] for e in client.control.errors()))
-        await client.steer(move={})
         async with repeating(lambda: client.steer(move={"vyaw": 0.3})):
-            await until(duck.is_walking)
+            await until_it_walks(duck, lambda: client.steer(move={}))
 
 
 @in_a_loop
