@@ -28,9 +28,9 @@ def pytest_addoption(parser):
 
 
 def pytest_xdist_auto_num_workers(config):
-    """The whole suite mostly waits on processes, so it runs two tests for each core."""
+    """Tests often wait. But a waiting test's simulator uses CPU, so more workers are no faster."""
     serial = config.option.file_or_dir or config.option.vm or config.option.sweep
-    return 0 if serial else min(8, 2 * os.cpu_count())
+    return 0 if serial else min(8, os.cpu_count() + 1)
 
 
 def _chosen_tiers(config):

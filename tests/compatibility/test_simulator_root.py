@@ -81,7 +81,9 @@ def test_an_edited_duck_stands_on_its_installed_release_even_without_updaterd(ro
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("daemons", [None, ["robotd", "configd"]])
+@pytest.mark.parametrize(
+    "daemons", [None, pytest.param(["robotd", "configd"], marks=pytest.mark.sweep)]
+)
 def test_a_root_survives_an_upgrade_in_place_and_the_rollback(root, tmp_path, daemons):
     archive = subprocess.run(["git", "archive", RELEASE_COMMIT], cwd=PROJECT, capture_output=True)
     require(archive.returncode == 0, "this checkout does not have the first release's commit")

@@ -14,7 +14,9 @@ from tests.rigs.robot import BASE, HEALTH_GATE_S, ROBOTD_SETTINGS, blank_robot, 
 from updater.release.signing import generate_key
 
 pytestmark = [pytest.mark.rig, pytest.mark.xdist_group("rig"), pytest.mark.timeout(1200)]
+sweep = pytest.mark.sweep
 
+ACTOR = "lib/actors/robot/actor.py"
 INSTALL = "sudo /mnt/install.sh --key /mnt/release.pub /mnt/published/1.0.0.manifest.json"
 SHARED = ("deploy/install.sh", "docs/examples/webrtc_agent.py", "tests/support/cameras.py")
 DENIED = 14
@@ -233,13 +235,9 @@ def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a
     ("edit", "reason"),
     [
         (crashing_with_a_unit_of_its_own, "robotd.service did not restart"),
-        pytest.param(
-            appending("lib/actors/robot/actor.py", "import no_such_module"),
-            "no_such_module",
-            marks=pytest.mark.sweep,
-        ),
-        (appending("lib/actors/robot/actor.py", IGNORE_COMMANDS), "commands"),
-        (on_starting("updaterd", "os.abort()"), "its updaterd does not start"),
+        pytest.param(appending(ACTOR, "import no_such_module"), "no_such_module", marks=sweep),
+        pytest.param(appending(ACTOR, IGNORE_COMMANDS), "commands", marks=sweep),
+        pytest.param(on_starting("updaterd", "os.abort()"), "updaterd does not start", marks=sweep),
     ],
     ids=["crashes at start", "fails to import", "hangs on commands", "breaks updaterd"],
 )
@@ -275,7 +273,7 @@ def test_the_watchdog_replaces_any_service_whose_main_process_alone_is_frozen(ro
     robot.await_health()
 
 
-@pytest.mark.sweep
+@sweep
 def test_a_release_that_is_slow_to_start_on_a_board_without_servo_power_stays(robot):
     robot.sim.inject("no_power")
     try:

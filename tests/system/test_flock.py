@@ -121,7 +121,7 @@ def test_three_ducks_find_the_ball_and_the_nearest_kicks_it(root):
     assert kinds >= {"TASK", "ROLE", "BID", "CLAIM", "HB", "GRANT"}
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_kick_succeeds_across_machines_even_if_the_broker_restarts_mid_auction(root):
     _, _, succeeded = kick(with_a_broker_restart, root, 1)
     assert succeeded

@@ -48,7 +48,10 @@ def assert_only_the_lan_is_missing(sim, programs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("source", "services"), [(from_a_wheel, None), (from_git, ["robotd"])])
+@pytest.mark.parametrize(
+    ("source", "services"),
+    [(from_a_wheel, None), pytest.param(from_git, ["robotd"], marks=pytest.mark.sweep)],
+)
 def test_an_installation_knows_its_revision_and_walks_the_duck(root, tmp_path, source, services):
     programs = install(source, tmp_path)
     for name in ("robotd", "robotctl"):

@@ -1,8 +1,9 @@
 """The console in Chromium, Firefox and WebKit, by the link that the simulator prints.
 
-A test with `tab` or `browser` runs in each. One that waits for the robot takes `everywhere`, which
-has a tab of each browser open at once. Debian's Firefox has no H.264 and its WebKit no WebRTC, so
-those two show still pictures, and the tests of live video and sound run in Chromium alone.
+A test with `tab` or `browser` runs in Chromium, and in the other two with --sweep. One that waits
+for the robot takes `everywhere`, which has a tab of each browser open at once. Debian's Firefox has
+no H.264 and its WebKit no WebRTC, so those two show still pictures, and the tests of live video and
+sound run in Chromium alone.
 """
 
 import contextlib
@@ -46,6 +47,7 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("console")
 slow = pytest.mark.slow
+sweep = pytest.mark.sweep
 own_pages = pytest.mark.usefixtures("no_pages")
 with_camera = pytest.mark.usefixtures("no_pages", "camera")
 
@@ -134,7 +136,10 @@ def camera(duck, no_pages):
     duck.call("consent.set", CONFIGD, granted=True)
 
 
-@pytest.fixture(scope="module", params=BROWSERS)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=() if name == "chromium" else sweep) for name in BROWSERS],
+)
 def browser(request):
     return request.param
 

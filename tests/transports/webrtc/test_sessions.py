@@ -352,7 +352,7 @@ async def test_fuzzed_signalling_neither_breaks_a_socket_nor_leaks(duck):
         await client.see()
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @in_a_loop
 async def test_fifty_cycles_leak_nothing(duck):
     async def cycles(count):
