@@ -26,7 +26,8 @@ class SoundPlayer:
         self._process: subprocess.Popen[bytes] | None = None
         self._kill_at = 0.0
         self._held = False
-        self._limiter = RateLimiter(MAX_SOUNDS_PER_S)
+        # The burst keeps a caller's sound from being refused just after the streaming chime.
+        self._limiter = RateLimiter(MAX_SOUNDS_PER_S, burst=2)
         self._fault = FaultLog(log, "%s: check the speaker")
 
     def play(self, sound: Sound, now: float) -> None:

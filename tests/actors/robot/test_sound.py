@@ -49,8 +49,9 @@ def test_a_missing_player_is_a_refusal_that_names_it():
         SoundPlayer(SoundSettings(player=("no-such-player",))).play(Sound(tag=SoundTag.COO), 0)
 
 
-def test_at_most_ten_sounds_start_in_a_second():
+def test_two_sounds_may_start_at_once_and_then_ten_a_second():
     player = SoundPlayer(SoundSettings(player=("true",)))
+    player.play(Sound(tag=SoundTag.PECK), 0)
     player.play(Sound(tag=SoundTag.PECK), 0)
     with pytest.raises(CommandRefusedError, match="at most 10 sounds a second"):
         player.play(Sound(tag=SoundTag.PECK), 0.09)
