@@ -4,12 +4,14 @@ The bus driver's own tests apply the same faults for longer, in virtual time.
 """
 
 import logging
+import math
 from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 
 from actors.body.joints import JOINTS
+from actors.robot.bus.servo_commands import EASE_RAD_S
 from actors.robot.loop_log import FAULT_OVER_S, LoopLog
 from protocols.bus_faults import HardwareError
 from tests.support.bus import BusRig
@@ -244,6 +246,7 @@ def test_a_factory_servo_is_adopted_and_the_duck_stands_on_it(duck):
     duck.inject("factory_servo", joint="right_knee")
     duck.degraded("right_knee (servo 13)")
     duck.healthy()
+    duck.sim.wait(math.pi / EASE_RAD_S)  # robotd brings the new servo to its target slowly.
     duck.sim.reset()
     assert list(duck.frames_of_a_walk((1.0, None)))[-1]["policy"] == "walk"
     assert duck.sim.truth()["upright"]

@@ -163,8 +163,11 @@ def test_a_flood_of_stops_does_not_displace_another_client_s_halt(duck):
 
 async def until_it_walks(duck, send_zero):
     """On a busy machine the link can be slow at any time, and then only a zero twist helps."""
-    async with repeating(send_zero):
-        await until(duck.is_walking)
+    for _ in range(30):
+        await send_zero()
+        with contextlib.suppress(TimeoutError):
+            return await asyncio.wait_for(until(duck.is_walking), 2)
+    pytest.fail("the duck did not walk")
 
 
 @in_a_loop
