@@ -1,6 +1,7 @@
 """The simulated depth sensor: it casts one ray per zone at the scene and the other ducks.
 
 Creating `dev/tof.absent` in a duck's folder removes the sensor. `dev/tof.stale` stops its frames.
+It does without numpy, which would add 10 MB to the memory that tofd is measured to use.
 """
 
 import asyncio
@@ -8,9 +9,6 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from actors.body.depth_zone_directions import BEAMS
 from actors.body.kinematics import Transform
@@ -85,7 +83,7 @@ def _measure_scene(geometry: world.Geometry, scene: world.Scene, duck: str) -> R
 def measure(geometry: world.Geometry, sensor: Transform, spheres: Iterable[Sphere] = ()) -> Reading:
     rays = [rotate(sensor.quat, beam) for beam in BEAMS]
     boxes = (*geometry.outer_walls, *geometry.walls, *geometry.boxes)
-    to_boxes = _cast_at_boxes(sensor.pos, np.array(rays), boxes).tolist()
+    to_boxes = map(min, zip(*(_cast_at_box(sensor.pos, rays, box) for box in boxes), strict=True))
     near = [(subtract(centre, sensor.pos), radius) for centre, radius in spheres]
     ranges_mm = [
         1000 * min(to_box, _cast_at_floor_and_spheres(sensor.pos, ray, near))
@@ -97,26 +95,28 @@ def measure(geometry: world.Geometry, sensor: Transform, spheres: Iterable[Spher
     )
 
 
-def _cast_at_boxes(
-    origin: Vector, rays: NDArray[np.float64], boxes: Sequence[world.Box]
-) -> NDArray[np.float64]:
-    """Each ray's distance to the first box that it hits, by the slab method."""
-    table = np.array([(*box.centre, *box.size, box.yaw) for box in boxes]).T[..., None]
-    centres, half_sizes = table[:3], table[3:6] / 2
-    cos, sin = np.cos(table[6]), np.sin(table[6])
+def _cast_at_box(origin: Vector, rays: Sequence[Vector], box: world.Box) -> list[float]:
+    """Each ray's distance to the box, by the slab method. It is infinite for a miss."""
+    cos, sin = math.cos(box.yaw), math.sin(box.yaw)
 
-    def in_box_frames(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
-        x, y, z = vectors
-        return np.array(np.broadcast_arrays(x * cos + y * sin, y * cos - x * sin, z))
+    def in_box_frame(vector: Vector) -> Vector:
+        x, y, z = vector
+        return x * cos + y * sin, y * cos - x * sin, z
 
-    starts = in_box_frames(np.reshape(origin, (3, 1, 1)) - centres)
-    directions = in_box_frames(rays.T)
-    directions[directions == 0] = 1e-12
-    middles = -starts / directions
-    half_chords = half_sizes / np.abs(directions)
-    enters = np.maximum(0, (middles - half_chords).max(axis=0))
-    leaves = (middles + half_chords).min(axis=0)
-    return np.asarray(np.where(enters <= leaves, enters, np.inf).min(axis=0))
+    starts = in_box_frame(subtract(origin, box.centre))
+    distances = []
+    for ray in rays:
+        enters, leaves = 0.0, math.inf
+        for start, direction, size in zip(starts, in_box_frame(ray), box.size, strict=True):
+            direction = direction or 1e-12
+            middle = -start / direction
+            half_chord = size / 2 / abs(direction)
+            enters = max(enters, middle - half_chord)
+            leaves = min(leaves, middle + half_chord)
+            if enters > leaves:
+                break
+        distances.append(enters if enters <= leaves else math.inf)
+    return distances
 
 
 def _cast_at_floor_and_spheres(origin: Vector, ray: Vector, spheres: Sequence[Sphere]) -> float:
