@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
+from ducksim.evaluation import axes
 from ducksim.servo import TICK_S
 from ducksim.training.duck_batch import DuckBatch
 from ducksim.training.gait_trainer import FALL_COST, REWARD_SCALE, WORST_REWARD
@@ -20,11 +21,7 @@ from ducksim.training.walking_task import WalkingTask
 ENV_ID = "Microduck-v0"
 EPISODE_S = 20
 
-_COMMANDS = {
-    "twist": ("vx", "vy", "vyaw"),
-    "head": ("neck_pitch", "head_pitch", "head_yaw", "head_roll"),
-    "pose": ("z", "roll", "pitch"),
-}
+_COMMANDS = {"twist": axes.TWIST, "head": axes.HEAD, "pose": axes.POSE}
 _OBS_LIMIT = 100.0
 _FALL_REWARD = -FALL_COST / REWARD_SCALE
 
@@ -53,8 +50,8 @@ class MicroduckEnv(gymnasium.Env[Floats, Floats]):
         for name, values in commands.items():
             if name not in _COMMANDS:
                 raise ValueError(f"unknown option {name!r}: choose from {', '.join(_COMMANDS)}")
-            axes = _COMMANDS[name]
-            _require_numbers(values, len(axes), f"{name} ({', '.join(axes)})")
+            group = _COMMANDS[name]
+            _require_numbers(values, len(group), f"{name} ({', '.join(group)})")
         shoves = ShoveCurriculum(np.full(SIDES, float(self._shove_speed)))
         self._task = WalkingTask(DuckBatch(1, self.np_random), shoves)
         self._has_fixed_commands = bool(commands)
