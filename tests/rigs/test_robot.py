@@ -237,7 +237,9 @@ def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a
         (crashing_with_a_unit_of_its_own, "robotd.service did not restart"),
         pytest.param(appending(ACTOR, "import no_such_module"), "no_such_module", marks=sweep),
         pytest.param(appending(ACTOR, IGNORE_COMMANDS), "commands", marks=sweep),
-        pytest.param(on_starting("updaterd", "os.abort()"), "updaterd does not start", marks=sweep),
+        pytest.param(
+            on_starting("updaterd", "os.abort()"), "its updaterd does not start", marks=sweep
+        ),
     ],
     ids=["crashes at start", "fails to import", "hangs on commands", "breaks updaterd"],
 )
