@@ -8,11 +8,11 @@ from functools import partial
 
 from actors.flock.geometry import PlanarPose, Point
 from actors.flock.journal import Journal
+from actors.flock.kick.member import Member
+from actors.flock.kick.role_actions import Action, robot_calls
 from actors.flock.membership_store import MembershipStore
 from actors.flock.node import Node
 from actors.flock.rejoin_guard import RejoinGuard
-from actors.flock.role_behaviours import Action, robot_calls
-from actors.flock.task_member import Member
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import handles, serves

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from actors.flock import timing
-from actors.flock.auction import KICKER, SPOTTER
-from actors.flock.coordinator import Coordinator
 from actors.flock.geometry import PlanarPose
-from actors.flock.kick_lease import KickLease
+from actors.flock.kick.auction import KICKER, SPOTTER
+from actors.flock.kick.coordinator import Coordinator
+from actors.flock.kick.kick_lease import KickLease
+from actors.flock.kick.member import Member
+from actors.flock.kick.role_actions import ROLE_ACTIONS, Action, RoleActions
 from actors.flock.presence_table import PresenceTable
-from actors.flock.role_behaviours import BEHAVIOURS, Action, Behaviour
-from actors.flock.task_member import Member
 from protocols import flock_messages as msg
 from protocols.errors import Code, RpcError
 from protocols.flock import Outcome, Run, Say, Start, Step
@@ -40,7 +40,7 @@ class Node:
     record: Callable[[FlockMessage | Step], None] = lambda _: None  # Writes to the journal.
     on_talk: Callable[[Talk], None] = lambda _: None
     odometry_origin: PlanarPose | None = None
-    behaviours: Mapping[msg.Role, Behaviour] = field(default_factory=lambda: BEHAVIOURS)
+    role_actions: Mapping[msg.Role, RoleActions] = field(default_factory=lambda: ROLE_ACTIONS)
     new_id: Callable[[], str] = lambda: secrets.token_hex(6)
 
     def __post_init__(self) -> None:
@@ -216,7 +216,7 @@ class Node:
                 return
             self._finished_task_ids.append(member.task_id)
         self.member = Member(
-            task, self.now, self.name, self.id, self._send, self.behaviours, self.odometry_origin
+            task, self.now, self.name, self.id, self._send, self.role_actions, self.odometry_origin
         )
 
     def _on_other_coordinator(self, heartbeat: CoordinatorHeartbeat) -> None:

@@ -6,7 +6,7 @@ began. It does not use the state disk. `now` is the monotonic clock, which robot
 
 import logging
 
-from actors.flock.task_member import Member
+from actors.flock.kick.member import Member
 from ducklib.files import read_record
 from ducklib.runtime_file import RuntimeFile
 from protocols.file_parsing import DocumentError

@@ -34,7 +34,7 @@ class Flock:
         self.received = 0
         self.robots = {f"duck-{n}": ScriptedRobot(2 - n / size) for n in range(size)}
         self.nodes = {
-            name: Node(name, -60, behaviours=robot.behaviours)
+            name: Node(name, -60, role_actions=robot.role_actions)
             for name, robot in self.robots.items()
         }
         self.buses = {}

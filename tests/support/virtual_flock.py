@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from random import Random
 from types import SimpleNamespace as Fake
 
+from actors.flock.kick.role_actions import Action
 from actors.flock.node import Node
-from actors.flock.role_behaviours import Action
 from actors.flock.timing import KICK_S
 from protocols.flock import Start
 from protocols.flock_messages import Done, OrderStatus, Role
@@ -37,7 +37,7 @@ class ScriptedRobot:
         self.walk_s = walk_s
         self.state = STANDING
         self._kicks = itertools.cycle(kicks)
-        self.behaviours = {
+        self.role_actions = {
             Role.SEARCH: self._search,
             Role.KICK: self._kick,
             Role.YIELD: self._wait,
@@ -130,7 +130,7 @@ class VirtualFlock:
         machine.node = Node(
             machine.name,
             self.clock(machine) - ago_s,
-            behaviours=machine.robot.behaviours,
+            role_actions=machine.robot.role_actions,
             new_id=lambda: f"{self.random.getrandbits(48):012x}",
         )
         machine.node.set_connected(True, self.clock(machine) - ago_s)

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from actors.flock import kick_lease
+from actors.flock.kick import kick_lease
 from actors.flock.timing import SILENCE_TIMEOUT_S
 from tests.support.virtual_flock import ScriptedRobot, VirtualFlock
 

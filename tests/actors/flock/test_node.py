@@ -5,8 +5,8 @@ from types import SimpleNamespace as Fake
 import pytest
 
 from actors.flock import timing
-from actors.flock.auction import Auction
 from actors.flock.geometry import PlanarPose, Point
+from actors.flock.kick.auction import Auction
 from actors.flock.node import Node
 from protocols import flock_messages as m
 from protocols.errors import RpcError
@@ -186,7 +186,7 @@ def test_only_the_spotter_s_verdict_counts_and_the_spotter_is_kept():
 def test_a_hint_is_in_the_shared_frame():
     robot = ScriptedRobot(1.0)
     node = Node(
-        "bo", 0, odometry_origin=PlanarPose(Point(2, 1), 1.5708), behaviours=robot.behaviours
+        "bo", 0, odometry_origin=PlanarPose(Point(2, 1), 1.5708), role_actions=robot.role_actions
     )
     node.set_connected(True, 0)
     task = m.Task(task_id="q", name="n", goal="g", frame_hints=True)

@@ -1,6 +1,6 @@
 """How a member moves in each role: searching for the ball, kicking it, giving way and judging.
 
-A behaviour is a generator. At each tick it reads the estimator and yields an Action, and at the
+Each role has a generator. At each tick it reads the estimator and yields an Action, and at the
 end it returns the order's result. The Member may pause or discard it at any yield.
 """
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from actors.flock.geometry import Point
-from actors.flock.pose_and_ball_estimator import Estimator
+from actors.flock.kick.pose_and_ball_estimator import Estimator
 from actors.flock.timing import KICK_S
 from protocols import robot
 from protocols.flock_messages import Done, OrderStatus, Role, RoleAssignment, Task
@@ -68,7 +68,7 @@ def robot_calls(action: Action | None) -> list[tuple[AnyMethod, Any]]:
 
 @dataclass
 class RunContext:
-    """The state that a member's behaviours share throughout one run."""
+    """The state that a member's roles share throughout one run."""
 
     task: Task
     estimator: Estimator
@@ -79,7 +79,7 @@ class RunContext:
 
 R = TypeVar("R")
 Actions = Generator[Action, None, R]
-Behaviour = Callable[[RunContext, RoleAssignment], Actions[Done | None]]
+RoleActions = Callable[[RunContext, RoleAssignment], Actions[Done | None]]
 
 
 def search(run: RunContext, order: RoleAssignment) -> Actions[Done]:
@@ -156,7 +156,7 @@ def judge(run: RunContext, _: RoleAssignment) -> Actions[Done]:
     return Done(status="moved" if far_enough else "not_moved", detail=detail, moved_m=moved_m)
 
 
-BEHAVIOURS: Mapping[Role, Behaviour] = {
+ROLE_ACTIONS: Mapping[Role, RoleActions] = {
     Role.SEARCH: search,
     Role.KICK: kick,
     Role.YIELD: give_way,

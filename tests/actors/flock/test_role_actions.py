@@ -1,4 +1,4 @@
-"""The behaviours, in a flock of one, with the real robotd, physics and vision in virtual time."""
+"""Each role's actions, in a flock of one, on real robotd, physics and vision in virtual time."""
 
 import math
 from random import Random
@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from actors.flock.geometry import Point
+from actors.flock.kick.role_actions import robot_calls
 from actors.flock.node import Node
-from actors.flock.role_behaviours import robot_calls
 from actors.sensors.camera.ball_transform import BallTransform
 from actors.sensors.camera.messages import BallDetection
 from ducksim.world.world import pose_of

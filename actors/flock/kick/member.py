@@ -16,8 +16,8 @@ from typing import Any
 
 from actors.flock import timing
 from actors.flock.geometry import PlanarPose, Point
-from actors.flock.pose_and_ball_estimator import Estimator
-from actors.flock.role_behaviours import Action, Actions, Behaviour, RunContext
+from actors.flock.kick.pose_and_ball_estimator import Estimator
+from actors.flock.kick.role_actions import Action, Actions, RoleActions, RunContext
 from protocols import flock_messages as msg
 from protocols.flock_messages import Done, FlockMessage, OrderStatus, Role, RoleAssignment
 
@@ -32,7 +32,7 @@ class Member:
     name: str
     node_id: str
     send: Callable[[FlockMessage], None]
-    behaviours: Mapping[Role, Behaviour]
+    role_actions: Mapping[Role, RoleActions]
     odometry_origin: PlanarPose | None
     """Where this robot's odometry frame lies in the flock's shared frame, if that is configured."""
 
@@ -158,7 +158,9 @@ class Member:
             self._on_hint(order.hint)
         if order.role is Role.SEARCH:
             self._context.ball_before_kick = None
-        self._actions = None if self.finished else self.behaviours[order.role](self._context, order)
+        self._actions = (
+            None if self.finished else self.role_actions[order.role](self._context, order)
+        )
 
     def _update_fault(self, duplicate_name: bool) -> None:
         name_fault = "shares its name with another robot" if duplicate_name else None
@@ -188,9 +190,9 @@ class Member:
                 return Action()
             if self.now >= self._lease_until:
                 self._finish_order(Done(status=OrderStatus.MISS, detail="its lease ran out"))
-        return self._step_behaviour()
+        return self._next_action()
 
-    def _step_behaviour(self) -> Action:
+    def _next_action(self) -> Action:
         if self._actions is None or not self.estimator.fresh:
             return Action()
         try:

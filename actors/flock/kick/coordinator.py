@@ -18,9 +18,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from actors.flock import timing
-from actors.flock.auction import KICKER, SPOTTER, Auction
-from actors.flock.kick_lease import KickLease
-from actors.flock.run_trajectories import Trajectories
+from actors.flock.kick.auction import KICKER, SPOTTER, Auction
+from actors.flock.kick.kick_lease import KickLease
+from actors.flock.kick.run_trajectories import Trajectories
 from protocols import flock_messages as msg
 from protocols.flock import Outcome, Run, Step
 from protocols.flock_messages import Done, FlockMessage, OrderStatus, Presence, Role, Wedge

@@ -1,0 +1,1 @@
+"""The `kick` task: the members search for a ball, bid their distances, and the nearest kicks it."""
