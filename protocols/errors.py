@@ -27,15 +27,19 @@ class Code(IntEnum):
 
 
 class RpcError(Exception):
-    """A call that failed. `code` is an int, as a newer peer may send codes that `Code` lacks."""
+    """A call that failed. `code` is an int, as a newer peer may send codes that `Code` lacks.
 
-    def __init__(self, code: int, message: str) -> None:
+    A refusal also has a `cause`, such as `"halted"`. On the wire it is `error.data.cause`.
+    """
+
+    def __init__(self, code: int, message: str, cause: str | None = None) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
+        self.cause = cause
 
-    def __reduce__(self) -> tuple[type[Self], tuple[int, str]]:
-        return type(self), (self.code, self.message)
+    def __reduce__(self) -> tuple[type[Self], tuple[int, str, str | None]]:
+        return type(self), (self.code, self.message, self.cause)
 
 
 class UnreachableError(RpcError):

@@ -95,7 +95,7 @@ class RebootMotors(Params):
 
 
 class Refusal(StrEnum):
-    """The `code` of a refused command."""
+    """The `cause` of a refused command."""
 
     HALTED = "halted"
     LEASE_HELD = "lease_held"
@@ -111,10 +111,14 @@ class Refusal(StrEnum):
     BUSY = "busy"
     UNSUPPORTED = "unsupported"
     """This robot lacks the policy, skill, mode, servo or speaker."""
+    SLOW_LINK = "slow_link"
+    """A network caller's round trip passed the limit."""
+    NO_CONSENT = "no_consent"
+    """The owner has not opened the camera to this caller."""
 
 
 class Remark(StrEnum):
-    """The `code` of an accepted command whose effect is incomplete."""
+    """The `cause` of an accepted command whose effect is incomplete."""
 
     SKILL_CONTINUES = "skill_continues"
     """A skill that has begun runs to its end."""
@@ -129,7 +133,7 @@ class CommandResult(Result):
 
     accepted: bool
     reason: Maybe[str] = None
-    code: Maybe[str] = None
+    cause: Maybe[str] = None
     """A `Refusal` or a `Remark`: the reason, for programs."""
 
 
@@ -180,7 +184,7 @@ class Refused(Result):
     method: str
     reason: str
     holder: Maybe[Driver] = None
-    code: Maybe[str] = None
+    cause: Maybe[str] = None
     """A `Refusal`."""
 
 

@@ -56,6 +56,8 @@ def parse_reply(line: bytes | TooLong) -> Request | Response:
     match members:
         case {"method": str(method)}:
             return Request(reply_id, method, members.get("params"))
+        case {"error": {"code": int(code), "message": str(message), "data": {"cause": str(cause)}}}:
+            return Response(reply_id, error=RpcError(code, message, cause))
         case {"error": {"code": int(code), "message": str(message)}}:
             return Response(reply_id, error=RpcError(code, message))
         case {"result": result}:
@@ -75,7 +77,8 @@ def result_line(request_id: Id | None, result: bytes) -> bytes:
 
 
 def error_line(request_id: Id | None, error: RpcError) -> bytes:
-    body = _dump({"code": int(error.code), "message": error.message})
+    data = {"data": {"cause": error.cause}} if error.cause else {}
+    body = _dump({"code": int(error.code), "message": error.message, **data})
     return b'{"jsonrpc":"2.0","id":%s,"error":%s}\n' % (_dump(request_id), body)
 
 

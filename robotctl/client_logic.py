@@ -195,10 +195,10 @@ async def call(
         result: R = await self._call(method, params, timeout_s)
     except RpcError as error:
         if method.name == robot.LOOK.name and error.code == Code.BUSY:
-            raise RefusedError(Code.BUSY, error.message) from None
+            raise RefusedError(Code.BUSY, error.message, error.cause) from None
         raise
     if isinstance(result, robot.CommandResult) and not result.accepted:
-        raise RefusedError(Code.BUSY, result.reason or f"{method.name} was refused")
+        raise RefusedError(Code.BUSY, result.reason or f"{method.name} was refused", result.cause)
     return result
 
 

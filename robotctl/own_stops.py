@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from protocols.errors import Code
+from protocols.robot import HALT, Refusal
 from robotctl.errors import RefusedError
 
 
@@ -38,6 +39,8 @@ class OwnStops:
 
         def raise_if_stopped() -> None:
             if began_during_stop or self._count != count:
-                raise RefusedError(Code.BUSY, f"stopped by this client's own {self._latest}")
+                message = f"stopped by this client's own {self._latest}"
+                cause = Refusal.HALTED if self._latest == HALT.name else Refusal.STOPPED
+                raise RefusedError(Code.BUSY, message, cause)
 
         return raise_if_stopped

@@ -196,12 +196,12 @@ class ControlActor(Actor[RobotSettings]):
         self, call: Call[Any], refusal: CommandRefusedError
     ) -> robot.CommandResult | RpcError:
         if call.method == robot.LOOK.name:  # `robot.look` has no `accepted` field in its result.
-            return RpcError(Code.BUSY, str(refusal))
+            return RpcError(Code.BUSY, str(refusal), refusal.cause)
         # A notification gets no answer, so its sender learns of the refusal from an event.
         if call.request_id is None and self._refusal_limiters[call.caller].allow(self.now()):
             holder = state.Driver.of(refusal.holder)
             event = robot.Refused(
-                method=call.method, reason=str(refusal), holder=holder, code=refusal.code
+                method=call.method, reason=str(refusal), holder=holder, cause=refusal.cause
             )
             self.publish(robot.REFUSED, event, to=call.caller)
         return refusal.as_result()

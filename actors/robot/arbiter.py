@@ -38,13 +38,13 @@ _BY_DELAY = Peer(rank=Priority.LOCAL, name="a delay of over a second")
 class CommandRefusedError(Exception):
     """A command that will not be carried out. The message says why, and what to do."""
 
-    def __init__(self, code: Refusal, reason: str, holder: Peer | None = None) -> None:
+    def __init__(self, cause: Refusal, reason: str, holder: Peer | None = None) -> None:
         super().__init__(reason)
-        self.code = code
+        self.cause = cause
         self.holder = holder
 
     def as_result(self) -> CommandResult:
-        return CommandResult(accepted=False, reason=str(self), code=self.code)
+        return CommandResult(accepted=False, reason=str(self), cause=self.cause)
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,9 @@ class CommandHandlers:
         self._orders.relax = True
         if self._controller.bus_silent:
             reason = "not every servo answers: each loses its torque as soon as it can be reached"
-            return robot.CommandResult(accepted=True, reason=reason, code=Remark.SERVOS_UNREACHABLE)
+            return robot.CommandResult(
+                accepted=True, reason=reason, cause=Remark.SERVOS_UNREACHABLE
+            )
         return _ACCEPTED
 
     def reboot_motors(self, call: Call[robot.RebootMotors]) -> None:
@@ -193,7 +195,7 @@ class CommandHandlers:
         if not self._motion.in_motion:
             return _ACCEPTED
         reason = f"{self._motion.activity} has begun and runs to its end, or the robot would fall"
-        return robot.CommandResult(accepted=True, reason=reason, code=Remark.SKILL_CONTINUES)
+        return robot.CommandResult(accepted=True, reason=reason, cause=Remark.SKILL_CONTINUES)
 
     def _take_legs(self, call: Call[Any]) -> None:
         self._arbiter.grant(BodyPart.LEGS, call.caller, call.at)

@@ -90,5 +90,5 @@ def _remark(result: robot.CommandResult, loss: str, problem: str | None) -> robo
         return result
     reasons = filter(None, (result.reason, f"done, but {loss}: {problem}"))
     return robot.CommandResult(
-        accepted=True, reason="; ".join(reasons), code=robot.Remark.NOT_SAVED
+        accepted=True, reason="; ".join(reasons), cause=robot.Remark.NOT_SAVED
     )

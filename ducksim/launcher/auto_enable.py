@@ -117,7 +117,7 @@ class AutoEnable:
     def _on_refusal(self, refusal: CommandResult) -> None:
         self.why_not_standing = refusal.reason
         self._refusal_log.set(str(refusal.reason))
-        self._settled |= refusal.code not in _PASSING_REFUSALS
+        self._settled |= refusal.cause not in _PASSING_REFUSALS
 
     async def _send_next_command(self, frame: state.State | None) -> CommandResult | None:
         """Enable a disabled duck, or tell a seated one to rise. Returns a refusal, if any."""

@@ -196,5 +196,5 @@ def _stop(connection: BlockingClient) -> RobotReport:
 
 def _require_accepted(result: robot.CommandResult) -> robot.CommandResult:
     if not result.accepted:
-        raise RefusedError(Code.BUSY, result.reason or "no reason given")
+        raise RefusedError(Code.BUSY, result.reason or "no reason given", result.cause)
     return result

@@ -40,7 +40,7 @@ def move(
         with driving_client("robotctl move") as duck:
             duck.move(vx, vy, vyaw, seconds=seconds)
     except RefusedError as refusal:
-        result = CommandResult(accepted=False, reason=refusal.message)
+        result = CommandResult(accepted=False, reason=refusal.message, cause=refusal.cause)
     report(result, as_json, f"drove for {seconds:g} s")
 
 
@@ -99,7 +99,9 @@ def look(x: Metres, y: Metres, z: Metres, neck_pitch: Radians = 0.0, as_json: Js
         with driving_client("robotctl look") as duck:
             gaze = duck.call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
     except RefusedError as refusal:
-        report(CommandResult(accepted=False, reason=refusal.message), as_json, "")
+        report(
+            CommandResult(accepted=False, reason=refusal.message, cause=refusal.cause), as_json, ""
+        )
         return
     angles = ", ".join(f"{joint} {angle:+.2f}" for joint, angle in gaze.head)
     show(gaze, as_json, angles + (" (as far as the head turns)" if gaze.clamped else ""))

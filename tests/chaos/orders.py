@@ -33,7 +33,7 @@ def send(duck, name, transport):
             raise AssertionError(f"robot.{name} was refused for load") from error
         return "unconfirmed"
     if not result["accepted"]:
-        assert result["code"] in ("lease_held", "halted"), f"robot.{name} was refused: {result}"
+        assert result["cause"] in ("lease_held", "halted"), f"robot.{name} was refused: {result}"
         return "outranked"
     duck.orders.append(Order(name, sent_at, time.monotonic()))
     return "accepted"

@@ -101,7 +101,7 @@ export class DriveController {
     this.#sinceCommand.restart();
     const stopCount = this.#stopCount;
     const outcome = await this.#call(method, params).catch((error) => error);
-    if (stopCount === this.#stopCount && (!outcome.accepted || outcome.code)) notice(explain(outcome, method));
+    if (stopCount === this.#stopCount && (!outcome.accepted || outcome.cause)) notice(explain(outcome, method));
   }
 
   onState({ holder, halted_by, last_stop, move }) {
@@ -111,11 +111,11 @@ export class DriveController {
     this.#lastStopNs = last_stop?.t_ns;
     const isFollowing = isThisPage(holder) && !move.limited_by?.includes("deadman");
     if (halted_by) {
-      this.#interrupt(explain({ code: "halted" }));
+      this.#interrupt(explain({ cause: "halted" }));
     } else if (isNewStop && last_stop && !isThisPage(last_stop.by)) {
       this.#interrupt(`Stopped by ${nameOf(last_stop.by)}. ${PUSH_AGAIN}`);
     } else if (this.#isObeyed && !isFollowing) {
-      this.#interrupt(holder && !isThisPage(holder) ? explain({ code: "lease_held", holder }) : INTERRUPTED);
+      this.#interrupt(holder && !isThisPage(holder) ? explain({ cause: "lease_held", holder }) : INTERRUPTED);
     } else if (isFollowing && move.requested.some(Boolean)) {
       this.#isObeyed = this.#zerosToSend.move === ZERO_REPEATS;
     }

@@ -6,7 +6,7 @@ export const BUSY_ERROR = 1;
 export const INTERNAL_ERROR = -32603;
 export const PUSH_AGAIN = "Let go, then push again.";
 
-// By the `code` of a result or of `robot.refused`, which is text, or of an error, which is a number.
+// By the `cause` of a result or of `robot.refused`, or by the `code` of an error.
 const TEXTS = {
   halted: "The robot is halted. Press Resume first.",
   lease_held: "Someone else is driving. Wait for them, or press STOP.",
@@ -20,15 +20,16 @@ const TEXTS = {
   seated: "The robot is sitting. Press Sit or rise first.",
   busy: "The robot is busy. Try again in a moment.",
   unsupported: "This robot cannot do that.",
+  slow_link: "The link is too slow, so the robot ignored that. Try again.",
+  no_consent: "That needs the camera, which the owner has not opened to the network.",
   skill_continues: "The skill that had begun will finish, as cutting it short would topple the robot.",
   not_saved: "It could not be saved, so a restart of the robot may undo it.",
   servos_unreachable: "Some servos are not answering, and may stay stiff.",
   [BUSY_ERROR]: "The robot is busy. Try again in a moment.",
-  5: "The link is too slow, so the robot ignored that. Try again.",
   14: "This link does not allow that.",
 };
 const NO_ANSWER = "The robot did not answer, so that may not have been done.";
-const SKILL_WORDS = "runs to its end"; // A result has one code, but its reason may hold this remark too.
+const SKILL_WORDS = "runs to its end"; // A result has one cause, but its reason may hold this remark too.
 const CANNOT_RESUME = "This page cannot undo that halt. Resume it from where it was made, or on the robot.";
 
 const DRIVERS = {
@@ -40,11 +41,11 @@ const DRIVERS = {
 };
 
 /** Explains a refusal, a remark on an accepted command, or an error. `method` is optional. */
-export function explain({ code, reason, holder }, method) {
-  if (code === "halted" && method === "robot.resume") return CANNOT_RESUME;
-  if (code === "not_saved" && reason?.includes(SKILL_WORDS)) return `${TEXTS.skill_continues} ${TEXTS.not_saved}`;
-  if (code === "lease_held" && holder) return sentence(`${nameOf(holder)} is driving. Wait, or press STOP`);
-  return TEXTS[code] ?? (reason ? sentence(withoutCommands(reason)) : NO_ANSWER);
+export function explain({ cause, code, reason, holder }, method) {
+  if (cause === "halted" && method === "robot.resume") return CANNOT_RESUME;
+  if (cause === "not_saved" && reason?.includes(SKILL_WORDS)) return `${TEXTS.skill_continues} ${TEXTS.not_saved}`;
+  if (cause === "lease_held" && holder) return sentence(`${nameOf(holder)} is driving. Wait, or press STOP`);
+  return TEXTS[cause] ?? TEXTS[code] ?? (reason ? sentence(withoutCommands(reason)) : NO_ANSWER);
 }
 
 export const isThisPage = (driver) => driver?.rank === "network" && driver.name.endsWith(` #${PAGE_ID}`);

@@ -6,9 +6,10 @@ const TIMEOUT_MS = 8000;
 
 /** `code` is undefined if no answer came. */
 export class RpcError extends Error {
-  constructor({ code, message }) {
+  constructor({ code, message, data }) {
     super(message);
     this.code = code;
+    this.cause = data?.cause;
   }
 }
 

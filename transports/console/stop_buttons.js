@@ -55,10 +55,10 @@ export class StopButtons {
 
 /** A skill may have begun between the order's arrival on one channel and on the other. */
 function showLaterRemarks(order, calls) {
-  for (const call of calls) call.then((outcome) => outcome.code && showOutcome(order, outcome), () => {});
+  for (const call of calls) call.then((outcome) => outcome.cause && showOutcome(order, outcome), () => {});
 }
 
 function showOutcome({ label, done }, outcome) {
   if (!outcome.accepted) notice(`${label} was refused. ${explain(outcome)}`);
-  else notice(outcome.code || outcome.reason ? `${done} ${explain(outcome)}` : done);
+  else notice(outcome.cause || outcome.reason ? `${done} ${explain(outcome)}` : done);
 }

@@ -69,7 +69,7 @@ class ButtonAction:
             self._reboot(wait=policies.enabled)
 
     def _on_sit_reply(self, result: robot.CommandResult) -> None:
-        if result.code in _STILL_STANDING:
+        if result.cause in _STILL_STANDING:
             log.info("the torque stays on, as the robot did not sit down")
         else:
             self._reboot(wait=result.accepted)

@@ -11,6 +11,7 @@ from protocols.consent import Grants, HashedToken, digest
 from protocols.errors import Code, RpcError
 from protocols.media_settings import WebSettings
 from protocols.method import AnyMethod, Effect
+from protocols.robot import Refusal
 from protocols.services import MEDIAD, ROBOTD, TOFD
 from protocols.web_wire_formats import AccessLevel, CloseCode
 
@@ -102,7 +103,7 @@ class Authenticator:
             who = "a view token" if principal.token else "a caller with no token"
             raise RpcError(Code.PERMISSION_DENIED, f"{who} may not call {method.name}")
         if method.needs_consent and not self.consent:
-            raise RpcError(Code.PERMISSION_DENIED, NO_CONSENT)
+            raise RpcError(Code.PERMISSION_DENIED, NO_CONSENT, Refusal.NO_CONSENT)
 
     def close_reason(self, principal: Principal, *, watching: bool) -> tuple[CloseCode, str] | None:
         """The close code and reason if the current grants no longer allow this peer, else None."""

@@ -88,12 +88,13 @@ class RemoteSession:
                 Code.NETWORK,
                 f"{method.name} was not done, as it may be old: the round trip has passed "
                 f"{limit_ms} ms, or the client is not answering pings",
+                robot.Refusal.SLOW_LINK,
             )
         if method is robot.MOVE:
             neutral = isinstance(call.params, dict) and not any(call.params.values())
             if not self.late_driver.may_move(now, neutral=neutral):
-                advice = "send a zero twist, or pause, to go on"
-                raise RpcError(Code.NETWORK, f"stopped, as the link was slow: {advice}")
+                message = "stopped, as the link was slow: send a zero twist, or pause, to go on"
+                raise RpcError(Code.NETWORK, message, robot.Refusal.SLOW_LINK)
             self._moved_at = -math.inf if neutral else now
             if self._watchdog is None or self._watchdog.done():
                 self._watchdog = asyncio.create_task(self._stop_if_late(self._is_timely))

@@ -96,8 +96,9 @@ class Forwarder:
                 self._session.reply(call.id, self._unavailable(outcome))
             case RpcError():
                 self._session.reply(call.id, outcome)
-            case {"accepted": False, "reason": str(reason)} if call.id is None:
-                self._session.reply(None, RpcError(Code.BUSY, f"{call.method.name}: {reason}"))
+            case {"accepted": False, "reason": str(reason), "cause": str(cause)} if call.id is None:
+                error = RpcError(Code.BUSY, f"{call.method.name}: {reason}", cause)
+                self._session.reply(None, error)
             case _:
                 self._session.reply(call.id, _dump(outcome))
 

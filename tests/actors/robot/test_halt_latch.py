@@ -35,7 +35,7 @@ def test_a_halt_acts_at_once_says_that_it_is_unsaved_and_is_saved_by_the_next_io
     answers = duck.start_call("robot.halt", caller(name="alice"))
     assert "halted by alice" in duck.call("robot.init")["reason"]
     duck.until(lambda: answers, within_s=1.1)
-    assert (answers[0]["accepted"], answers[0]["code"]) == (True, "not_saved")
+    assert (answers[0]["accepted"], answers[0]["cause"]) == (True, "not_saved")
     assert "will not survive a reboot" in answers[0]["reason"]
     assert halt_latch.load(duck.layout) is None
     duck.until(lambda: halt_latch.load(duck.layout))
@@ -52,7 +52,7 @@ def break_disk(duck):
 def test_a_halt_that_the_disk_refuses_outlives_robotd_and_is_saved_when_the_disk_is_back(duck):
     obstacle = break_disk(duck)
     answer = duck.call("robot.halt")
-    assert (answer["accepted"], answer["code"]) == (True, "not_saved")
+    assert (answer["accepted"], answer["cause"]) == (True, "not_saved")
     assert "halt.json" in answer["reason"]
     duck.start_robotd()
     duck.run(3)

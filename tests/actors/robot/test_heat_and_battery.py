@@ -87,7 +87,7 @@ def test_the_limits_outlive_the_control_actor(duck):
     duck.inject("heat", joint="left_knee", celsius=64)
     duck.kill_control(boot_s=0.1)
     duck.run(2)
-    assert duck.call("robot.do", skill="sit_toggle")["code"] == "too_hot"
+    assert duck.call("robot.do", skill="sit_toggle")["cause"] == "too_hot"
 
 
 def test_it_will_not_stand_up_under_6_9_volts_but_stays_on_to_be_charged(root):
@@ -95,7 +95,7 @@ def test_it_will_not_stand_up_under_6_9_volts_but_stays_on_to_be_charged(root):
     duck.inject("volts", volts=6.7)
     duck.reboot()
     duck.run(10)
-    assert duck.call("robot.enable", on=True)["code"] == "battery_empty"
+    assert duck.call("robot.enable", on=True)["cause"] == "battery_empty"
     assert duck.socket.requests == []
     duck.inject("volts", volts=7.4)
     duck.until(lambda: not duck.limits)

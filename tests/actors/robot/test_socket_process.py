@@ -51,7 +51,7 @@ def test_a_stalled_disk_delays_nothing_and_the_halt_says_that_it_is_not_saved(ro
         assert other.call("robot.stop")["accepted"]
         wait_for(lambda: other.call("robot.health").get("limited_by") == ["halt"], "the halt")
         assert other.call("robot.sound", tag="peck")["accepted"]
-        assert halter.read()["result"]["code"] == "not_saved"
+        assert halter.read()["result"]["cause"] == "not_saved"
         assert not latch.exists()
         (root / "stall").unlink()
         wait_for(latch.exists, "the latch")

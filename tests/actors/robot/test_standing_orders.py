@@ -69,7 +69,7 @@ def test_a_stop_cancels_a_skill_that_has_not_begun_and_names_one_that_has(duck):
     duck.call("robot.do", skill="kick_left")
     duck.until(lambda: duck.controller.state.runner.underway)
     answer = duck.call("robot.stop")
-    assert (answer["accepted"], answer["code"]) == (True, "skill_continues")
+    assert (answer["accepted"], answer["cause"]) == (True, "skill_continues")
     assert "kick_left" in answer["reason"]
 
 
@@ -96,7 +96,7 @@ def test_the_last_stop_outlives_robotd_but_not_a_reboot(duck):
 def test_a_relax_on_an_unplugged_bus_cuts_torque_when_it_is_plugged_in(duck, fault):
     duck.line.plugged = False
     duck.run(0.2)
-    assert duck.call("robot.relax")["code"] == "servos_unreachable"
+    assert duck.call("robot.relax")["cause"] == "servos_unreachable"
     fault(duck)
     duck.run(3)
     assert has_torque(duck)

@@ -582,7 +582,7 @@ def test_every_refusal_and_fault_is_worded_without_a_shell_command(everywhere):
     health = {"healthy": True, "faults": faults}
     facts = {"link": "up", "state": state, "shutdownNs": None, "health": health}
     reason = 'the beak is stuck: run "robotctl robot relax"'
-    outcomes = [{"code": code, "reason": reason} for code in ("new", *Refusal, *Remark)]
+    outcomes = [{"cause": cause, "reason": reason} for cause in ("new", *Refusal, *Remark)]
     tab = everywhere[0]
     conditions = tab.run(
         f"import('./conditions.js').then((m) => m.listConditions({json.dumps(facts)}))"
