@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from actors.flock.geometry import PlanarPose, Point
+from actors.body.planar_geometry import PlanarPose, Point
 from actors.flock.journal import Journal
 from actors.flock.kick.member import Member
 from actors.flock.kick.role_actions import Action, robot_calls

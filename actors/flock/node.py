@@ -10,8 +10,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from actors.body.planar_geometry import PlanarPose
 from actors.flock import timing
-from actors.flock.geometry import PlanarPose
 from actors.flock.kick.auction import KICKER, SPOTTER
 from actors.flock.kick.coordinator import Coordinator
 from actors.flock.kick.kick_lease import KickLease

@@ -6,7 +6,7 @@ import textwrap
 
 from PIL import Image, ImageDraw, ImageFont
 
-from actors.flock.geometry import Point
+from actors.body.planar_geometry import Point
 from ducklib.safe_text import safe
 from protocols.flock import Run
 

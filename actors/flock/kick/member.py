@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from actors.body.planar_geometry import PlanarPose, Point
 from actors.flock import timing
-from actors.flock.geometry import PlanarPose, Point
 from actors.flock.kick.pose_and_ball_estimator import Estimator
 from actors.flock.kick.role_actions import Action, Actions, RoleActions, RunContext
 from protocols import flock_messages as msg

@@ -6,7 +6,7 @@ Positions are in the odometry frame unless a docstring says otherwise.
 import math
 from collections import deque
 
-from actors.flock.geometry import PlanarPose, Point
+from actors.body.planar_geometry import PlanarPose, Point
 from protocols.media import Features
 from protocols.state import State
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from actors.flock.geometry import Point
+from actors.body.planar_geometry import Point
 from actors.flock.kick.pose_and_ball_estimator import Estimator
 from actors.flock.timing import KICK_S
 from protocols import robot

@@ -5,7 +5,7 @@ until that robot's first sighting of the ball lies on the ball's last known posi
 never saw the ball cannot be placed, and is left out.
 """
 
-from actors.flock.geometry import Point
+from actors.body.planar_geometry import Point
 from protocols.flock import Trail
 from protocols.flock_messages import Presence
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace as Fake
 
 import pytest
 
+from actors.body.planar_geometry import PlanarPose, Point
 from actors.flock import timing
-from actors.flock.geometry import PlanarPose, Point
 from actors.flock.kick.auction import Auction
 from actors.flock.node import Node
 from protocols import flock_messages as m

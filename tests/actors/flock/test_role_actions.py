@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from actors.flock.geometry import Point
+from actors.body.planar_geometry import Point
 from actors.flock.kick.role_actions import robot_calls
 from actors.flock.node import Node
 from actors.sensors.camera.ball_transform import BallTransform
