@@ -11,7 +11,7 @@ from protocols.session import Peer
 from protocols.via_and_priority import Priority
 
 OWN_CALLS: dict[str, tuple[str, ...]] = {
-    "robotd": ("system.powerOff", "tof.stream"),
+    "robotd": ("system.powerOff", "tof.stream", "media.features"),
     "configd": ("robot.safeToRestart",),
     "btd": ("system.pairingPin",),
     "padd": (
@@ -23,6 +23,7 @@ OWN_CALLS: dict[str, tuple[str, ...]] = {
     "mediad": ("consent.subscribe",),
     "flockd": (
         *("robot.move", "robot.head", "robot.do", "robot.subscribe"),
+        *("robot.goTo", "robot.turn", "robot.approach", "robot.keepGoal"),
         *("media.features", "system.info"),
     ),
 }

@@ -87,6 +87,8 @@ class Method(Generic[P, R]):
     """The call is never queued or shed, and it cancels its sender's queued motion."""
     starts_motion: bool = False
     """The call can move the robot, or allow it to move."""
+    walks: bool = False
+    """The call drives the legs until the deadman stops them, so a slow link must stop it too."""
     streams: Event[Any] | None = None
     """The event that a call subscribes its connection to. `params.hz`, if any, sets the rate."""
     silent: bool = False

@@ -10,7 +10,7 @@ from protocols.health import Health
 from protocols.method import Effect, Event, Method
 from protocols.services import ROBOTD
 from protocols.session import Peer
-from protocols.state import Driver
+from protocols.state import Driver, GoalStatus
 from protocols.via_and_priority import Via
 
 PAUSE_S = 1.0
@@ -122,6 +122,8 @@ class Remark(StrEnum):
 
     SKILL_CONTINUES = "skill_continues"
     """A skill that has begun runs to its end."""
+    IGNORED = "ignored"
+    """The robot does not walk until its skill or ramp has ended."""
     NOT_SAVED = "not_saved"
     """The command is in effect, but may not survive a restart or a reboot."""
     SERVOS_UNREACHABLE = "servos_unreachable"
@@ -135,6 +137,10 @@ class CommandResult(Result):
     reason: Maybe[str] = None
     cause: Maybe[str] = None
     """A `Refusal` or a `Remark`: the reason, for programs."""
+    goal: Maybe[GoalStatus] = None
+    """The goal that the call started or asked about."""
+    limited_by: Maybe[tuple[str, ...]] = None
+    """What reduces a `robot.move`, as in `robot.state`."""
 
 
 class Gaze(Result):
@@ -203,7 +209,7 @@ _ACTS = Effect.ACTS
 MOVE = Method("robot.move", Twist, CommandResult,
               "Walk. Keep repeating the call: the robot stops 500 ms after the last one.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True,
-              starts_motion=True)
+              starts_motion=True, walks=True)
 HEAD = Method("robot.head", Head, CommandResult, "Set the four head joints.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, latest_wins=True,
               starts_motion=True)

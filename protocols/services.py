@@ -71,7 +71,7 @@ ROBOTD = Service(
     "robotd",
     "run/robotd.sock",
     summary="Runs the control loop. The only program that moves the robot.",
-    namespaces=("robot", "state", "recording"),
+    namespaces=("robot", "state", "goal", "recording"),
     settings="actors.robot.settings.load",
     settings_file="robotd.toml",
     workers=(

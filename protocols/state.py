@@ -1,7 +1,7 @@
 """The `robot.state` event, and `robot.subscribe`, which streams it."""
 
 from enum import StrEnum
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -47,6 +47,41 @@ class LastStop(Result):
 
     by: Driver
     t_ns: int
+
+
+class GoalEnd(StrEnum):
+    """Why a goal ended. A goal may also end with a `Refusal`, such as `stopped` or `fallen`."""
+
+    REACHED = "reached"
+    BLOCKED = "blocked"
+    """The robot made no progress for 3 s, at the speed that the limits allow."""
+    LOST_TARGET = "lost_target"
+    TAKEN_OVER = "taken_over"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
+    """Its own caller sent a twist, a skill or another goal."""
+    DEADMAN = "deadman"
+    """Its caller stopped sending `robot.keepGoal`, or disconnected."""
+
+
+Foot = Literal["left", "right"]
+
+
+class GoalStatus(Result):
+    id: int
+    kind: str
+    """`go_to`, `turn` or `approach`."""
+    cause: Maybe[str] = None
+    """A `GoalEnd` or a `Refusal`. It is absent while the goal runs."""
+    reason: Maybe[str] = None
+    by: Maybe[Driver] = None
+    """Who took over from the goal, or stopped it."""
+    remaining_m: Maybe[float] = None
+    """Absent while an approach does not know where the ball is."""
+    remaining_rad: Maybe[float] = None
+    """To the left. Absent if the goal has no heading."""
+    foot: Maybe[Foot] = None
+    """The foot that an approach puts at the ball."""
 
 
 class Motion(Result):
@@ -112,6 +147,8 @@ class State(Result):
     head_holder: Maybe[Driver] = None
     halted_by: Maybe[Driver] = None
     last_stop: Maybe[LastStop] = None
+    goal: Maybe[GoalStatus] = None
+    """The goal that is running, or else the last one."""
 
 
 class Subscribe(Params):

@@ -17,6 +17,7 @@ NAMESPACES = ("session", *chain(*(row.namespaces for row in (*SERVICES.values(),
 _PREFIXES = {
     "session": ("hello", "peer"),
     "state": ("robot",),
+    "goal": ("robot",),
     "recording": ("robot",),
     "consent": ("consent", "token"),
     "pad_input": ("pad",),

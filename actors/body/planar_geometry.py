@@ -23,6 +23,9 @@ class Point:
     def bearing(self) -> float:
         return math.atan2(self.y, self.x)
 
+    def scaled(self, factor: float) -> "Point":
+        return Point(self.x * factor, self.y * factor)
+
     def rotated(self, angle: float) -> "Point":
         cos, sin = math.cos(angle), math.sin(angle)
         return Point(self.x * cos - self.y * sin, self.x * sin + self.y * cos)
@@ -44,3 +47,7 @@ class PlanarPose:
 
     def to_local(self, point: Point) -> Point:
         return (point - self.position).rotated(-self.yaw)
+
+    def towards(self, other: "PlanarPose", fraction: float) -> "PlanarPose":
+        position = self.position + (other.position - self.position).scaled(fraction)
+        return PlanarPose(position, self.yaw + (other.yaw - self.yaw) * fraction)

@@ -13,8 +13,10 @@ from actors.robot.blackbox import entries
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
 from actors.robot.bus_data import BusStatus
-from actors.robot.controller import Controller, ControllerState, Decision, Stance, StopSequence
+from actors.robot.controller import Controller
+from actors.robot.controller_state import ControllerState, Decision, Stance, StopSequence
 from actors.robot.depth_guard import Clearance
+from actors.robot.goals.targets import BallSighting
 from actors.robot.order_keeper import OrderKeeper
 from actors.robot.policy.command import MODEL_API
 from actors.robot.policy.registry import PolicyRegistry
@@ -150,7 +152,8 @@ class ControlActor(Actor[RobotSettings]):
         if controller.state.bus_status is not self._reported_status:
             self._reported_status = controller.state.bus_status
             self.tell(SOCKET_ROLE, control_reports.status_report(controller))
-        every_tick = state.STATE.name in self.subscribed_events or controller.is_guarded(now)
+        needs_poses = controller.is_guarded(now) or controller.state.goals.running is not None
+        every_tick = needs_poses or state.STATE.name in self.subscribed_events
         if every_tick or self._rate.ticks % _TICKS_PER_IDLE_REPORT == 0:
             report = control_reports.tick_report(controller, decision, self._rate, now)
             self.tell(SOCKET_ROLE, report)
@@ -163,6 +166,10 @@ class ControlActor(Actor[RobotSettings]):
     @handles(Clearance)
     def _on_clearance(self, clearance: Clearance) -> None:
         self._apply(entries.ClearanceChanged(self.now(), clearance))
+
+    @handles(BallSighting)
+    def _on_sighting(self, sighting: BallSighting) -> None:
+        self._apply(entries.BallSeen(self.now(), sighting))
 
     @handles(Disconnected)
     def _on_disconnected(self, message: Disconnected) -> None:

@@ -45,7 +45,7 @@ class CommandFilter:
         self.state = state
         self._control = settings.control
         safety = settings.safety
-        self._deadman_s = safety.deadman_ms / 1000
+        self.deadman_s = safety.deadman_ms / 1000
         speeds = [(-top, top) for top in (safety.max_vx, safety.max_vy, safety.max_vyaw)]
         self.twist_ranges = overlap(speeds, envelope.twist)
         travels = [(j.travel[0] - j.home, j.travel[1] - j.home) for j in JOINTS[HEAD]]
@@ -70,6 +70,11 @@ class CommandFilter:
 
     def clip_head(self, head: HeadAngles) -> HeadAngles:
         return _clip(head, self._head_ranges)
+
+    def ranges_in_force(self, *, hot: bool) -> tuple[Range, ...]:
+        if not hot:
+            return self.twist_ranges
+        return tuple((a * HOT_SPEED_FACTOR, b * HOT_SPEED_FACTOR) for a, b in self.twist_ranges)
 
     def update(
         self, now: float, holder: Caller | None, *, frozen: bool, hot: bool, max_vx: float
@@ -105,16 +110,13 @@ class CommandFilter:
     ) -> tuple[Vector, set[Limit]]:
         asked = self.state.setpoint
         # The next two checks zero the twist without smoothing, as a smoothed stop takes 50% longer.
-        if any(asked.twist) and (now - asked.at > self._deadman_s or asked.sender != holder):
+        if any(asked.twist) and (now - asked.at > self.deadman_s or asked.sender != holder):
             return ZERO, {Limit.DEADMAN}
         if frozen or holder is None:
             return ZERO, set()
-        ranges = self.twist_ranges
-        if hot:
-            ranges = tuple((a * HOT_SPEED_FACTOR, b * HOT_SPEED_FACTOR) for a, b in ranges)
         # Clip before smoothing. Smoothing towards an oversized twist would cross the allowed range
         # almost at once, and a reversal that sudden could topple the robot.
-        clipped = _clip(asked.twist, ranges)
+        clipped = _clip(asked.twist, self.ranges_in_force(hot=hot))
         limits = set() if clipped == asked.twist else {Limit.SPEED}
         return _smooth(self.state.output.twist, clipped, self._control.cmd_alpha), limits
 

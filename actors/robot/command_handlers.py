@@ -5,14 +5,17 @@ from typing import Any
 
 from actors.body import kinematics
 from actors.body.joints import SERVO_IDS
+from actors.body.planar_geometry import PlanarPose, Point
 from actors.robot.arbiter import BY_LIMIT, BodyPart, CommandRefusedError
 from actors.robot.command_filter import Setpoint
-from actors.robot.controller import Controller, StopSequence
+from actors.robot.controller import Controller
+from actors.robot.controller_state import StopSequence
+from actors.robot.goals.targets import BallTarget, HeadingTarget, PoseTarget, Target
 from actors.robot.motion_state_machine import MotionState
 from actors.robot.policy.command import HEAD_HOME, ZERO
 from actors.robot.policy.registry import MODES
 from actors.runtime.rpc_messages import Call
-from protocols import robot, table
+from protocols import goal, robot, table
 from protocols.base_models import NoParams
 from protocols.method import AnyMethod
 from protocols.robot import Refusal, Remark
@@ -30,6 +33,7 @@ class CommandHandlers:
         self._state = controller.state
         self._arbiter = controller.arbiter
         self._filter = controller.filter
+        self._goals = controller.goals
         self._motion = controller.motion
         self._orders = controller.state.orders
         self._now = 0.0
@@ -39,17 +43,48 @@ class CommandHandlers:
         self._now = now
         return HANDLERS[table.METHODS[call.method]](self, call) or _ACCEPTED
 
-    def move(self, call: Call[robot.Twist]) -> None:
+    def move(self, call: Call[robot.Twist]) -> robot.CommandResult:
         twist = (call.params.vx, call.params.vy, call.params.vyaw)
-        if twist != ZERO and not self._orders.halted_by and (refusal := self._why_unable_to_move()):
-            # Otherwise a driver that keeps asking would set off as soon as the cause had gone.
-            self._arbiter.note_twist(call.caller, self._now, BY_LIMIT)
-            raise refusal
-        self._arbiter.check_twist(call.caller, call.at, self._now, neutral=twist == ZERO)
-        if twist != ZERO:
-            self._require_standing()
+        if twist == ZERO:
+            self._arbiter.check_twist(call.caller, call.at, self._now, neutral=True)
+        else:
+            self._check_may_walk(call)
             self._arbiter.grant(BodyPart.LEGS, call.caller, call.at)
+        self._goals.end_for(call.caller, "a twist")
         self._state.filter.setpoint = Setpoint(twist, call.caller, call.at)
+        if twist != ZERO and (self._motion.in_motion or not self._state.stance.balancing):
+            reason = f"the robot does not walk during {self._motion.activity}"
+            return robot.CommandResult(accepted=True, reason=reason, cause=Remark.IGNORED)
+        limits = self._controller.twist_limits(twist, self._now)
+        return robot.CommandResult(accepted=True, limited_by=limits) if limits else _ACCEPTED
+
+    def go_to(self, call: Call[goal.GoTo]) -> robot.CommandResult:
+        asked = call.params
+        origin = self._controller.pose if asked.frame == "relative" else PlanarPose()
+        yaw = None if asked.yaw is None else origin.yaw + asked.yaw
+        return self._start_goal(call, PoseTarget(origin.to_parent(Point(asked.x, asked.y)), yaw))
+
+    def turn(self, call: Call[goal.Turn]) -> robot.CommandResult:
+        return self._start_goal(call, HeadingTarget(self._controller.pose.yaw + call.params.angle))
+
+    def approach(self, call: Call[goal.Approach]) -> robot.CommandResult:
+        return self._start_goal(call, BallTarget(call.params.foot, self._now))
+
+    def keep_goal(self, call: Call[goal.KeepGoal]) -> robot.CommandResult:
+        self._controller.check_goal(self._now)
+        goals = self._state.goals
+        running = goals.running
+        if running and running.id == call.params.id:
+            if running.owner != call.caller:
+                owner = running.owner.peer
+                raise CommandRefusedError(Refusal.LEASE_HELD, f"{owner} has that goal", owner)
+            self._arbiter.note_twist(call.caller, self._now, None)
+            self._goals.keep(running, call.at)
+            return robot.CommandResult(accepted=True, goal=running.status())
+        if ended := next((each for each in goals.ended if each.id == call.params.id), None):
+            return robot.CommandResult(accepted=True, goal=ended)
+        reason = "there is no such goal: robotd has restarted, or the goal ended long ago"
+        raise CommandRefusedError(Refusal.STOPPED, reason)
 
     def pose(self, call: Call[robot.Pose]) -> None:
         asked = call.params
@@ -57,7 +92,8 @@ class CommandHandlers:
         neutral = offsets == ZERO and (self._state.filter.pose == ZERO or _from_gamepad(call))
         self._arbiter.check(BodyPart.LEGS, call.caller, call.at, neutral=neutral)
         if offsets != ZERO:
-            self._require_standing()
+            if refusal := self._controller.why_not_standing():
+                raise refusal
             if not self._controller.registry.envelope.poses:
                 reason = "the walking policy in use cannot crouch or lean"
                 raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
@@ -90,7 +126,8 @@ class CommandHandlers:
 
     def do(self, call: Call[robot.Do]) -> None:
         self._arbiter.check(BodyPart.LEGS, call.caller, call.at)
-        self._require_enabled()
+        if refusal := self._controller.why_not_enabled():
+            raise refusal
         if self._state.motion.current is not MotionState.POLICY:
             activity = self._motion.activity
             raise CommandRefusedError(
@@ -187,7 +224,8 @@ class CommandHandlers:
             self._state.stop = None
 
     def _stop_everyone(self, call: Call[Any]) -> None:
-        self._controller.stop_drivers(call.caller.peer)
+        cause = Refusal.HALTED if call.method == robot.HALT.name else Refusal.STOPPED
+        self._controller.stop_drivers(call.caller.peer, cause)
         self._controller.runner.cancel_pending()
         self._orders.last_stop = Stop(call.caller.peer, self._now)
 
@@ -197,7 +235,26 @@ class CommandHandlers:
         reason = f"{self._motion.activity} has begun and runs to its end, or the robot would fall"
         return robot.CommandResult(accepted=True, reason=reason, cause=Remark.SKILL_CONTINUES)
 
+    def _check_may_walk(self, call: Call[Any]) -> None:
+        if not self._orders.halted_by and (refusal := self._controller.why_unable_to_move()):
+            # Otherwise a driver that keeps asking would set off as soon as the cause had gone.
+            self._arbiter.note_twist(call.caller, self._now, BY_LIMIT)
+            raise refusal
+        self._arbiter.check_twist(call.caller, call.at, self._now, neutral=False)
+        if refusal := self._controller.why_not_standing():
+            raise refusal
+
+    def _start_goal(self, call: Call[Any], target: Target) -> robot.CommandResult:
+        self._check_may_walk(call)
+        if isinstance(target, BallTarget):
+            self._arbiter.check(BodyPart.HEAD, call.caller, call.at)
+        pose = self._controller.pose
+        started = self._goals.start(target, call.caller, pose, call.params.timeout_s, self._now)
+        self._goals.keep(started, call.at)
+        return robot.CommandResult(accepted=True, goal=started.status())
+
     def _take_legs(self, call: Call[Any]) -> None:
+        self._goals.end_for(call.caller, call.method)
         self._arbiter.grant(BodyPart.LEGS, call.caller, call.at)
         self._filter.stop()
 
@@ -220,45 +277,9 @@ class CommandHandlers:
         if halted_by := self._orders.halted_by:
             raise CommandRefusedError(Refusal.HALTED, f"halted by {halted_by}")
 
-    def _why_unable_to_move(self) -> CommandRefusedError | None:
-        state = self._state
-        if state.stop and self._controller.finished_stop is None:
-            return CommandRefusedError(Refusal.SHUTTING_DOWN, "the robot is sitting down to stop")
-        if state.battery.empty:
-            return CommandRefusedError(Refusal.BATTERY_EMPTY, "the battery is empty: charge it")
-        if state.stop:
-            reason = (
-                'the robot is powering off: if it stays on for 30 s, run "robotctl robot resume"'
-            )
-            return CommandRefusedError(Refusal.SHUTTING_DOWN, reason)
-        if self._controller.too_hot:
-            reason = 'a servo is too hot: let it cool, and watch "robotctl health"'
-            return CommandRefusedError(Refusal.TOO_HOT, reason)
-        if fault := state.bus_status.disabling_fault:
-            return CommandRefusedError(Refusal.HARDWARE_FAULT, str(fault))
-        if self._controller.bus_silent:
-            reason = "the servo bus is not answering yet: try again"
-            return CommandRefusedError(Refusal.HARDWARE_FAULT, reason)
-        return None
-
     def _require_able_to_move(self) -> None:
-        if refusal := self._why_unable_to_move():
+        if refusal := self._controller.why_unable_to_move():
             raise refusal
-
-    def _require_enabled(self) -> None:
-        self._require_able_to_move()
-        if self._state.motion.enabled:
-            return
-        advice = 'run "robotctl robot enable"'
-        if self._motion.falls.fallen:
-            raise CommandRefusedError(Refusal.FALLEN, f"the robot has fallen: {advice}")
-        raise CommandRefusedError(Refusal.NOT_ENABLED, f"the robot is not enabled: {advice}")
-
-    def _require_standing(self) -> None:
-        self._require_enabled()
-        if self._motion.seated:
-            reason = 'the robot is seated: run "robotctl robot do sit_toggle"'
-            raise CommandRefusedError(Refusal.SEATED, reason)
 
 
 def _from_gamepad(call: Call[Any]) -> bool:
@@ -268,6 +289,10 @@ def _from_gamepad(call: Call[Any]) -> bool:
 _Handler = Callable[[CommandHandlers, Call[Any]], robot.CommandResult | robot.Gaze | None]
 HANDLERS: dict[AnyMethod, _Handler] = {
     robot.MOVE: CommandHandlers.move,
+    goal.GO_TO: CommandHandlers.go_to,
+    goal.TURN: CommandHandlers.turn,
+    goal.APPROACH: CommandHandlers.approach,
+    goal.KEEP_GOAL: CommandHandlers.keep_goal,
     robot.POSE: CommandHandlers.pose,
     robot.HEAD: CommandHandlers.head,
     robot.MOUTH: CommandHandlers.mouth,

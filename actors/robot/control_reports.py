@@ -3,7 +3,8 @@
 from actors.body.joints import Angles, HeadAngles
 from actors.robot.arbiter import BodyPart
 from actors.robot.bus_data import BusSample, BusStatus
-from actors.robot.controller import Controller, Decision
+from actors.robot.controller import Controller
+from actors.robot.controller_state import Decision
 from actors.robot.depth_guard import UNGUARDED
 from actors.robot.motion_state_machine import MotionState
 from actors.robot.rate_keeper import RateKeeper
@@ -11,6 +12,7 @@ from protocols.actor_messages import Message
 from protocols.base_models import Vector
 from protocols.session import Peer
 from protocols.standing_orders import Stop
+from protocols.state import GoalStatus
 
 
 class TickReport(Message):
@@ -38,6 +40,7 @@ class TickReport(Message):
     head_holder: Peer | None
     halted_by: Peer | None
     last_stop: Stop | None
+    goal: GoalStatus | None
 
 
 class StatusReport(Message):
@@ -84,6 +87,7 @@ def tick_report(
         head_holder=head.peer if head else None,
         halted_by=state.orders.halted_by,
         last_stop=state.orders.last_stop,
+        goal=controller.goals.latest,
     )
 
 

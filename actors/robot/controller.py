@@ -1,26 +1,32 @@
 """The control logic of one tick, from a bus sample to servo targets. It has no I/O and no clock."""
 
 import math
-from dataclasses import dataclass, field
-from enum import StrEnum, auto
 
-from actors.body.odometry import Odometer, OdometerState
-from actors.robot.arbiter import BY_BUS_GAP, BY_FALL, ArbiterState, BodyPart, CommandArbiter
-from actors.robot.bus_data import BRIDGED_READS, BusSample, BusStatus, Drive
-from actors.robot.command_filter import CommandFilter, FilterState
-from actors.robot.depth_guard import UNGUARDED, Clearance
-from actors.robot.motion_state_machine import RAMP_S, MachineState, MotionState, MotionStateMachine
-from actors.robot.policy.command import PolicyCommand
+from actors.body.odometry import Odometer
+from actors.body.planar_geometry import PlanarPose, Point
+from actors.robot.arbiter import (
+    BY_BUS_GAP,
+    BY_FALL,
+    BY_LIMIT,
+    BodyPart,
+    CommandArbiter,
+    CommandRefusedError,
+)
+from actors.robot.bus_data import BRIDGED_READS, BusSample
+from actors.robot.command_filter import CommandFilter
+from actors.robot.controller_state import ControllerState, Decision, StopSequence
+from actors.robot.depth_guard import UNGUARDED
+from actors.robot.goals.driver import GoalDriver
+from actors.robot.motion_state_machine import RAMP_S, MotionState, MotionStateMachine
 from actors.robot.policy.registry import PolicyRegistry
-from actors.robot.policy.runner import PolicyRunner, RunnerState
+from actors.robot.policy.runner import PolicyRunner
 from actors.robot.thermal_and_battery import (
     BatteryMonitor,
-    BatteryState,
     ThermalLevel,
     ThermalMonitor,
-    ThermalState,
 )
 from protocols.base_models import Vector
+from protocols.robot import Refusal
 from protocols.robot_settings import RobotSettings
 from protocols.session import Peer
 from protocols.standing_orders import StandingOrders
@@ -36,84 +42,6 @@ SIT_DOWN_TIMEOUT_S = 8.0
 CUT_TORQUE_TIMEOUT_S = SIT_DOWN_TIMEOUT_S + RAMP_S + RECOVERABLE_GAP_S
 POWER_OFF_TIMEOUT_S = CUT_TORQUE_TIMEOUT_S + 1.0
 """After this long the board powers off, even if some servo has not reported its torque off."""
-
-
-class StopSequence(StrEnum):
-    """What follows once the robot has sat down."""
-
-    SERVICE_STOP = auto()
-    POWER_OFF = auto()
-
-
-@dataclass(frozen=True)
-class Stance:
-    balancing: bool
-    seated: bool
-    sitting_down: bool = False
-    """Whether a seated robot is only part of the way down."""
-
-
-@dataclass
-class ControllerState:
-    """Everything that carries over from one tick to the next, and nothing that is a setting.
-
-    Black box recordings store this state, and the supervisor keeps a copy for a warm start.
-    """
-
-    motion: MachineState
-    runner: RunnerState
-    orders: StandingOrders = field(default_factory=StandingOrders)
-    arbiter: ArbiterState = field(default_factory=ArbiterState)
-    filter: FilterState = field(default_factory=FilterState)
-    thermal: ThermalState = field(default_factory=ThermalState)
-    battery: BatteryState = field(default_factory=BatteryState)
-    odometer: OdometerState = field(default_factory=OdometerState)
-    bus_status: BusStatus = field(default_factory=BusStatus)
-    sample: BusSample | None = None
-    """The last successful read."""
-    lost_reads: int = 0
-    clearance: Clearance = UNGUARDED
-    stop: StopSequence | None = None
-    stop_began_at: float = 0.0
-    last_step_at: float = 0.0
-    monitors_due_at: float = 0.0
-    warm_start: tuple[Stance, float] | None = None
-    """The stance to resume after a restart, and the deadline. The first bus sample clears this."""
-    inherited_sample: BusSample | None = None
-    """A crashed controller's last sample. A ramp starts from it if the bus gives no other."""
-
-    @classmethod
-    def initial(cls, settings: RobotSettings, orders: StandingOrders) -> "ControllerState":
-        return cls(MachineState(settings.policy.gain), RunnerState(settings.policy.mode), orders)
-
-    @property
-    def stance(self) -> Stance:
-        if self.warm_start:
-            return self.warm_start[0]
-        balancing = self.motion.current is MotionState.POLICY
-        seated = self.runner.seated if self.runner.underway else self.runner.sat_down
-        seated = balancing and seated
-        return Stance(balancing, seated, seated and self.runner.underway)
-
-
-@dataclass(frozen=True)
-class Decision:
-    """What one tick decided.
-
-    The fields are ordered from cause to effect, because a replay lists differences in field order.
-    """
-
-    holder: int | None
-    """The number of the connection that holds the legs' lease."""
-    fallen: bool
-    activity: str
-    limits: tuple[str, ...]
-    requested: Vector
-    command: PolicyCommand
-    drive: Drive | None
-    """None if there is nothing to write to the servos yet."""
-    position: Vector
-    yaw: float
 
 
 class Controller:
@@ -134,6 +62,7 @@ class Controller:
         self.registry = registry
         self.arbiter = CommandArbiter(state.arbiter, state.orders)
         self.filter = CommandFilter(settings, registry.envelope, state.filter)
+        self.goals = GoalDriver(state.goals, self.arbiter, self.filter, settings.control.hz)
         self.runner = PolicyRunner(registry, policy, settings.control.hz, state.runner)
         self.motion = MotionStateMachine(settings, self.runner, state.motion)
         self.finished_stop: StopSequence | None = None
@@ -169,11 +98,64 @@ class Controller:
         active = self.motion.in_motion or any(self.state.filter.output.twist)
         return active and not self.motion.falls.fallen
 
+    @property
+    def pose(self) -> PlanarPose:
+        odometer = self.state.odometer
+        return PlanarPose(Point(*odometer.position[:2]), odometer.yaw)
+
     def is_guarded(self, now: float) -> bool:
-        """Whether the depth guard is active and a network or flock driver has the legs' lease."""
+        """Whether the depth guard is active, and a goal or a remote driver has the legs."""
         holder = self.arbiter.holder(BodyPart.LEGS, now)
         remote = holder is not None and Priority.APP.outranks(holder.peer.rank)
-        return remote and self.state.clearance != UNGUARDED
+        has_goal = self.state.goals.running is not None
+        return (remote or has_goal) and self.state.clearance != UNGUARDED
+
+    def twist_limits(self, twist: Vector, now: float) -> tuple[str, ...]:
+        """The limits that reduce this twist, if the holder of the legs asks for it now."""
+        hot = self.state.thermal.level is ThermalLevel.SLOW
+        pairs = zip(twist, self.filter.ranges_in_force(hot=hot), strict=True)
+        too_fast = any(not low <= speed <= high for speed, (low, high) in pairs)
+        in_force = {
+            Limit.DEPTH: min(twist[0], self.filter.twist_ranges[0][1]) > self._max_vx(now),
+            Limit.SPEED: too_fast,
+            Limit.THERMAL: too_fast and hot,
+        }
+        return tuple(limit.value for limit, applies in in_force.items() if applies)
+
+    def why_unable_to_move(self) -> CommandRefusedError | None:
+        state = self.state
+        if state.stop and self.finished_stop is None:
+            return CommandRefusedError(Refusal.SHUTTING_DOWN, "the robot is sitting down to stop")
+        if state.battery.empty:
+            return CommandRefusedError(Refusal.BATTERY_EMPTY, "the battery is empty: charge it")
+        if state.stop:
+            reason = (
+                'the robot is powering off: if it stays on for 30 s, run "robotctl robot resume"'
+            )
+            return CommandRefusedError(Refusal.SHUTTING_DOWN, reason)
+        if self.too_hot:
+            reason = 'a servo is too hot: let it cool, and watch "robotctl health"'
+            return CommandRefusedError(Refusal.TOO_HOT, reason)
+        if fault := state.bus_status.disabling_fault:
+            return CommandRefusedError(Refusal.HARDWARE_FAULT, str(fault))
+        if self.bus_silent:
+            reason = "the servo bus is not answering yet: try again"
+            return CommandRefusedError(Refusal.HARDWARE_FAULT, reason)
+        return None
+
+    def why_not_enabled(self) -> CommandRefusedError | None:
+        if (refusal := self.why_unable_to_move()) or self.state.motion.enabled:
+            return refusal
+        advice = 'run "robotctl robot enable"'
+        if self.motion.falls.fallen:
+            return CommandRefusedError(Refusal.FALLEN, f"the robot has fallen: {advice}")
+        return CommandRefusedError(Refusal.NOT_ENABLED, f"the robot is not enabled: {advice}")
+
+    def why_not_standing(self) -> CommandRefusedError | None:
+        if (refusal := self.why_not_enabled()) or not self.motion.seated:
+            return refusal
+        reason = 'the robot is seated: run "robotctl robot do sit_toggle"'
+        return CommandRefusedError(Refusal.SEATED, reason)
 
     def why_no_policy(self) -> str | None:
         if self.registry.why_no_gait or self.state.sample is None:
@@ -199,9 +181,18 @@ class Controller:
         if self.state.stop is not StopSequence.SERVICE_STOP:
             self.state.stop = sequence
 
-    def stop_drivers(self, by: Peer) -> None:
+    def stop_drivers(self, by: Peer, cause: Refusal = Refusal.STOPPED) -> None:
+        self.goals.end(cause, f"{'halted' if cause is Refusal.HALTED else 'stopped'} by {by}", by)
         self.filter.stop()
         self.arbiter.stop(by)
+
+    def check_goal(self, now: float) -> None:
+        """End the running goal, if it may not go on."""
+        self.goals.end_if_abandoned(now)
+        goal = self.state.goals.running
+        if goal and (refusal := self.why_not_standing()):
+            self.goals.end(refusal.cause, str(refusal))
+            self.arbiter.note_twist(goal.owner, now, BY_LIMIT)
 
     def tick(self, sample: BusSample | None, now: float) -> Decision:
         """`sample` is None if this tick's read failed."""
@@ -211,13 +202,13 @@ class Controller:
         self._take_safety_actions(now)
         holder = self.arbiter.holder(BodyPart.LEGS, now)
         limits = self._condition_limits()
-        limits |= self.filter.update(
-            now,
-            holder,
-            frozen=not self._can_walk(limits),
-            hot=state.thermal.level is ThermalLevel.SLOW,
-            max_vx=state.clearance.at(now) if self.is_guarded(now) else math.inf,
-        )
+        frozen = not self._can_walk(limits)
+        hot = state.thermal.level is ThermalLevel.SLOW
+        max_vx = self._max_vx(now)
+        self.check_goal(now)
+        if self.goals.step(self.pose, now, frozen=frozen, hot=hot, max_vx=max_vx):
+            limits.add(Limit.DEPTH)
+        limits |= self.filter.update(now, holder, frozen=frozen, hot=hot, max_vx=max_vx)
         # A ramp needs no readings, so it also runs on a bus that only takes writes.
         ramping_blind = self.bus_lost and state.motion.current is MotionState.RESTING
         if state.sample and (ramping_blind or not self.bus_silent):
@@ -226,7 +217,7 @@ class Controller:
             )
             state.last_step_at = now
         if state.motion.current is MotionState.LIMP_FALL:
-            self.stop_drivers(BY_FALL)
+            self.stop_drivers(BY_FALL, Refusal.FALLEN)
         return Decision(
             holder.connection if holder else None,
             self.motion.falls.fallen,
@@ -239,12 +230,15 @@ class Controller:
             state.odometer.yaw,
         )
 
+    def _max_vx(self, now: float) -> float:
+        return self.state.clearance.at(now) if self.is_guarded(now) else math.inf
+
     def _track_bus(self, sample: BusSample | None, now: float) -> None:
         state = self.state
         if sample is None:
             state.lost_reads += 1
             if state.lost_reads == BRIDGED_READS + 1:
-                self.stop_drivers(BY_BUS_GAP)
+                self.stop_drivers(BY_BUS_GAP, Refusal.HARDWARE_FAULT)
             if state.sample is None and self.bus_lost:
                 state.sample = state.inherited_sample
             return

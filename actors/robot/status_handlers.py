@@ -6,6 +6,7 @@ They work from the control actor's reports, so they keep answering while it is h
 from functools import partial
 
 from actors.robot import cpu_sensors
+from actors.robot.ball_feed import BallFeed
 from actors.robot.blackbox.recorder import Segment
 from actors.robot.blackbox.save_scheduler import SaveScheduler
 from actors.robot.control_reports import StatusReport, TickReport
@@ -42,6 +43,7 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
         self._loop_log = LoopLog(self.settings.control.hz)
         self._guard = DepthGuard(self.settings.depth_guard)
         self._black_box = SaveScheduler(self.host)
+        self._ball_feed = BallFeed(self)
         self._order_relay = OrderRelay(self)
         self.send_after(PROBE_INTERVAL_S, _ProbeDue())
         if self.settings.depth_guard.mode != "off":
@@ -57,6 +59,7 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
         if role == CONTROL_ROLE:
             self._tick = None
             self._status = None
+            self._ball_feed.close()
             self._black_box.on_control_down()
 
     @serves(robot.STOP, robot.HALT, robot.RELAX, robot.SHUTDOWN)
@@ -103,6 +106,7 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
         self._tick = tick
         if tick.sample:
             self._guard.add_pose(tick.sample, tick.position[2], tick.at)
+        self._ball_feed.on_tick(tick)
         self._loop_log.record(tick, self._status.bus_status.faults if self._status else ())
         if self.clients.is_due(state.STATE.name):
             with_load = self.settings.control.publish_velocity_and_load

@@ -68,6 +68,9 @@ class VirtualSocket(SocketServer):
     def subscribe(self, method: AnyMethod, params: Any, on_event: Callable[[Any], None]) -> None:
         """No stream ever has an event."""
 
+    def unsubscribe(self, method: AnyMethod) -> None:
+        pass
+
     @handles(ServiceRequest)
     def on_service_request(self, request: ServiceRequest) -> None:
         self.reply(request, UnreachableError(Code.INTERNAL, "no other service is running"))

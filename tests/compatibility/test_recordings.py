@@ -13,7 +13,7 @@ import pytest
 from mcap.reader import make_reader
 
 from actors.robot.blackbox import mcap_file
-from actors.robot.controller import Stance
+from actors.robot.controller_state import Stance
 from ducksim import policies
 from protocols.recording import FORMAT
 from tests.support.black_box import differing, replayed

@@ -50,6 +50,9 @@ class VirtualSocket(workers.VirtualSocket):
     def subscribe(self, method, params, on_event):
         self.streams[method.name] = on_event
 
+    def unsubscribe(self, method):
+        del self.streams[method.name]
+
     @handles(ServiceRequest)
     def on_service_request(self, request):
         self.requests.append(request.method)

@@ -81,7 +81,7 @@ class RemoteSession:
             return  # Reading and stopping are wanted however late they arrive.
         now = time.monotonic()
         if not self._is_timely(now):
-            if method is robot.MOVE:
+            if method.walks:
                 self.late_driver.stop(now)
             limit_ms = client.registry.settings.max_round_trip_ms
             raise RpcError(
@@ -90,8 +90,9 @@ class RemoteSession:
                 f"{limit_ms} ms, or the client is not answering pings",
                 robot.Refusal.SLOW_LINK,
             )
-        if method is robot.MOVE:
-            neutral = isinstance(call.params, dict) and not any(call.params.values())
+        if method.walks:
+            all_zero = isinstance(call.params, dict) and not any(call.params.values())
+            neutral = all_zero and method is robot.MOVE
             if not self.late_driver.may_move(now, neutral=neutral):
                 message = "stopped, as the link was slow: send a zero twist, or pause, to go on"
                 raise RpcError(Code.NETWORK, message, robot.Refusal.SLOW_LINK)

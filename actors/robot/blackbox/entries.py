@@ -6,10 +6,14 @@ Field names are part of the file format. Times are seconds on the robot's monoto
 from dataclasses import dataclass
 from typing import Any
 
+from actors.robot.arbiter import BY_RESTART
 from actors.robot.bus_data import BusSample, BusStatus
-from actors.robot.controller import Controller, Decision, StopSequence
+from actors.robot.controller import Controller
+from actors.robot.controller_state import Decision, StopSequence
 from actors.robot.depth_guard import Clearance
+from actors.robot.goals.targets import BallSighting
 from actors.runtime.rpc_messages import Caller
+from protocols.robot import Refusal
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,12 @@ class ClearanceChanged:
 
 
 @dataclass(frozen=True)
+class BallSeen:
+    at: float
+    sighting: BallSighting
+
+
+@dataclass(frozen=True)
 class CallerLeft:
     at: float
     caller: Caller | None
@@ -56,7 +66,7 @@ class StopRequested:
     at: float
 
 
-Change = BusStatusChanged | ClearanceChanged | CallerLeft | StopRequested
+Change = BusStatusChanged | ClearanceChanged | BallSeen | CallerLeft | StopRequested
 Entry = Tick | Command | Change
 
 
@@ -67,9 +77,12 @@ def apply(change: Change, controller: Controller) -> None:
             controller.state.bus_status = status
         case ClearanceChanged(clearance=clearance):
             controller.state.clearance = clearance
+        case BallSeen(sighting=sighting):
+            controller.goals.on_sighting(sighting, change.at)
         case CallerLeft(caller=Caller() as caller):
             controller.arbiter.release(caller, change.at)
         case CallerLeft():
+            controller.goals.end(Refusal.STOPPED, f"stopped by {BY_RESTART}", BY_RESTART)
             controller.arbiter.on_restart(change.at)
         case StopRequested():
             controller.begin_stop(StopSequence.SERVICE_STOP, change.at)

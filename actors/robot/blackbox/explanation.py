@@ -10,7 +10,7 @@ from actors.robot.blackbox.entries import Command, Entry, Tick
 from actors.robot.blackbox.mcap_file import Recording
 from actors.robot.bus.fault_text import BUS, SILENT
 from actors.robot.bus_data import BRIDGED_READS, BusStatus
-from actors.robot.controller import Decision
+from actors.robot.controller_state import Decision
 from actors.robot.policy.command import ZERO
 from protocols import robot
 from protocols.base_models import Vector

@@ -17,7 +17,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from actors.body.joints import JOINTS
 from actors.robot.blackbox import checkpoint_format, entries
 from actors.robot.blackbox.entries import Entry, Tick
-from actors.robot.controller import ControllerState
+from actors.robot.controller_state import ControllerState
 from protocols.base_models import explain
 from protocols.file_parsing import DocumentError
 from protocols.recording import FORMAT, FORMAT_VERSION, MAX_FILE_BYTES, MAX_MESSAGES, Setup
@@ -29,6 +29,7 @@ TOPICS: dict[str, tuple[str, Any]] = {
     "/intent": ("Intent", entries.Command),
     "/condition": ("Sensed", entries.BusStatusChanged),
     "/clearance": ("Guarded", entries.ClearanceChanged),
+    "/ball": ("BallSeen", entries.BallSeen),
     "/hangup": ("Left", entries.CallerLeft),
     "/stopping": ("Stopping", entries.StopRequested),
 }

@@ -5,7 +5,8 @@ from typing import Any
 
 from actors.robot.blackbox.entries import Command, Entry, Tick
 from actors.robot.bus_data import BusSample
-from actors.robot.controller import Controller, Decision
+from actors.robot.controller import Controller
+from actors.robot.controller_state import Decision
 from actors.runtime.rpc_messages import Call
 from protocols.actor_messages import Message
 from protocols.recording import Reason

@@ -12,7 +12,8 @@ from actors.robot.blackbox import entries
 from actors.robot.blackbox.entries import Command, Tick
 from actors.robot.blackbox.mcap_file import Recording
 from actors.robot.command_handlers import CommandHandlers
-from actors.robot.controller import Controller, Decision
+from actors.robot.controller import Controller
+from actors.robot.controller_state import Decision
 from actors.robot.policy.registry import PolicyRegistry
 from actors.runtime.rpc_messages import Call
 from protocols import table

@@ -10,62 +10,19 @@ from actors.body.kinematics import Transform, sensor_poses
 from actors.body.rotations import IDENTITY
 from actors.robot.bus_data import BusSample
 from actors.robot.depth_guard import DepthGuard
-from ducksim import depth, scenes
+from ducksim import depth
 from protocols import tof
 from protocols.errors import Code, UnreachableError
 from protocols.robot_settings import GuardSettings
 from tests.support.callers import caller
+from tests.support.sensing_robot import ARENA, WALL, SensingRobot, frame_of
 from tests.support.virtual_robot import VirtualRobot
 
-ARENA = scenes.ARENA.geometry()
-WALL = ARENA.floor_size[0] / 2
 TOP_VX = 0.35
 NO_SENSOR = tof.Streaming(accepted=True, unavailable="no depth sensor")
 
 
-def frame_of(reading, at):
-    return tof.DepthFrame(seq=0, at_us=0, t_ns=round(at * 1e9), **reading._asdict())
-
-
-class RobotWithDepth(VirtualRobot):
-    """Its sensor gives a frame every third tick, one frame late and with 10 mm of noise."""
-
-    def __init__(self, root, x, yaw=0.0, seed=0, **settings):
-        self.sensing = True
-        self._ticks = 0
-        self._last_reading = None
-        self.touched_a_wall = False
-        self._noise = random.Random(seed)
-        super().__init__(root, seed, **settings)
-        self.body.place(x, 0.0, yaw)
-        self.body.hold()
-        self.remote = caller("network")
-        self.stand()
-
-    def send_depth(self, event):
-        """tofd sends events only if robotd has subscribed."""
-        if on_event := self.socket.streams.get(tof.STREAM.name):
-            on_event(event)
-
-    def run(self, seconds):
-        for _ in range(round(seconds * 50)):
-            super().run(0.02)
-            self._ticks += 1
-            contacts = self.physics.data.contact.pos
-            self.touched_a_wall |= bool((contacts[:, 0] > WALL - 0.005).any())
-            if self.sensing and self._ticks % 3 == 0:
-                if self._last_reading and self.system.actor("socket") is self.socket:
-                    self.send_depth(frame_of(self._last_reading, self.system.now))
-                self._last_reading = self._measure()
-
-    def _measure(self):
-        sensor = sensor_poses(self.body.positions, Transform(self.body.position, self.body.quat))[1]
-        seen = depth.measure(
-            ARENA, sensor, [(self.physics.ball.position, self.physics.ball.radius)]
-        )
-        noisy = tuple(round(mm + self._noise.gauss(0, 10)) for mm in seen.distance_mm)
-        return seen._replace(distance_mm=noisy)
-
+class RobotWithDepth(SensingRobot):
     def turn_head(self, **angles):
         assert self.call("robot.head", self.remote, **angles)["accepted"]
         self.run(1.5)

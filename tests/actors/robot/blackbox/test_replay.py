@@ -14,7 +14,7 @@ from PIL import Image
 
 from actors.robot.blackbox import checkpoint_format, mcap_file
 from actors.robot.blackbox.entries import Tick
-from actors.robot.controller import ControllerState
+from actors.robot.controller_state import ControllerState
 from actors.robot.depth_guard import EXPIRED, Clearance
 from actors.robot.motion_state_machine import MachineState
 from actors.robot.policy.runner import RunnerState
