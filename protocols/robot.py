@@ -16,6 +16,10 @@ from protocols.via_and_priority import Via
 PAUSE_S = 1.0
 """A driver that was stopped may move again once it has sent no twist for this long."""
 
+SOUND_RATE_HZ = 16_000
+MAX_SOUND_S = 10.0
+MAX_CLIP_BYTES = round(2 * SOUND_RATE_HZ * MAX_SOUND_S)
+
 Name = Annotated[str, Field(max_length=64)]
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
 
@@ -84,6 +88,17 @@ class Sound(Params):
     tag: SoundTag
     hold: bool | None = None
     """Only for `wheee`, which plays while `hold: true` is repeated, and ends on `hold: false`."""
+
+
+class Play(Params):
+    """A piece of a clip, whose samples are mono, 16-bit and little-endian, at 16 kHz."""
+
+    data: Annotated[str, Field(repr=False)]
+    """Base64. A request must fit in 64 KiB."""
+    offset: Annotated[int, Field(ge=0)] = 0
+    """How many bytes of the clip this connection has already sent."""
+    more: bool = False
+    """The clip plays when a piece without this arrives."""
 
 
 class SetMode(Params):
@@ -225,6 +240,8 @@ DO = Method("robot.do", Do, CommandResult, "Start a skill, without waiting for i
             service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True, starts_motion=True)
 SOUND = Method("robot.sound", Sound, CommandResult, "Make a sound.",
                service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
+PLAY = Method("robot.play", Play, CommandResult, "Play a clip of your own, of up to 10 s.",
+              service=ROBOTD, effect=_ACTS, via=_NETWORK, ours=True)
 INIT = Method("robot.init", NoParams, CommandResult, "Torque on, and ramp to the home pose.",
               service=ROBOTD, effect=_ACTS, via=_REMOTE, starts_motion=True)
 ENABLE = Method("robot.enable", Enable, CommandResult, "Turn the policy on or off.",

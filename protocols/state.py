@@ -149,6 +149,8 @@ class State(Result):
     last_stop: Maybe[LastStop] = None
     goal: Maybe[GoalStatus] = None
     """The goal that is running, or else the last one."""
+    busy: Maybe[bool] = None
+    """True while a skill or a ramp is under way."""
 
 
 class Subscribe(Params):

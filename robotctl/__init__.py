@@ -9,17 +9,18 @@ with robotctl.Robot() as duck:
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["AsyncRobot", "RefusedError", "Robot", "RpcError", "UnreachableError"]
+__all__ = ["AsyncRobot", "GoalError", "RefusedError", "Robot", "RpcError", "UnreachableError"]
 
 if TYPE_CHECKING:
     from protocols.errors import RpcError, UnreachableError
     from robotctl.async_client import AsyncRobot
     from robotctl.client import Robot
-    from robotctl.errors import RefusedError
+    from robotctl.errors import GoalError, RefusedError
 else:
     # Each name is imported on first use, so that the `robotctl` program starts quickly.
     _MODULES = {
         "AsyncRobot": "robotctl.async_client",
+        "GoalError": "robotctl.errors",
         "RefusedError": "robotctl.errors",
         "Robot": "robotctl.client",
         "RpcError": "protocols.errors",

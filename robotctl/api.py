@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from protocols import (
         consent,
         flock,
+        goal,
         media,
         net,
         pad,
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
     )
 
     __all__ = [
-        "consent", "flock", "media", "net", "pad", "pad_input", "recording", "robot", "state",
-        "system", "tof", "update", "world",
+        "consent", "flock", "goal", "media", "net", "pad", "pad_input", "recording", "robot",
+        "state", "system", "tof", "update", "world",
     ]  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""`AsyncRobot`, the asyncio client. Its logic is in `robotctl.client_logic`."""
+"""`AsyncRobot`, the asyncio client. Its logic is in `client_logic` and `verbs`."""
 
 import asyncio
 import contextlib
@@ -11,22 +11,34 @@ from protocols.services import Service
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
 from robotctl import client_logic
 from robotctl.async_connection import AsyncConnection, dial
+from robotctl.verbs import commands, posture, sensing, sounds, walking
 
 
 class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
-    """`Robot` for asyncio. Tasks may share it, and cancelling a `move` stops the walk."""
+    """`Robot` for asyncio. Tasks may share it, and cancelling a `move` or a goal stops it."""
 
-    call = client_logic.call
-    move = client_logic.move
-    stop = client_logic.stop
-    enable = client_logic.enable
-    look = client_logic.look
-    do = client_logic.do
-    sound = client_logic.sound
-    health = client_logic.health
-    frame = client_logic.frame
-    state = client_logic.state
-    wait_until = client_logic.wait_until
+    call = commands.call
+    stop = commands.stop
+    halt = commands.halt
+    resume = commands.resume
+    enable = commands.enable
+    look = commands.look
+    move = walking.move
+    walk_to = walking.walk_to
+    turn = walking.turn
+    approach_ball = walking.approach_ball
+    head = posture.head
+    do = posture.do
+    sit = posture.sit
+    stand = posture.stand
+    sound = sounds.sound
+    play = sounds.play
+    health = sensing.health
+    frame = sensing.frame
+    ball = sensing.ball
+    depth = sensing.depth
+    state = sensing.state
+    wait_until = sensing.wait_until
 
     _loop: asyncio.AbstractEventLoop | None = None
 
@@ -78,6 +90,16 @@ class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
         before_send: Callable[[], None] = lambda: None,
     ) -> R:
         return await connection.call(method, params, timeout_s, before_send)
+
+    async def _subscribe(
+        self, connection: AsyncConnection, method: Method[P, R], params: P | None
+    ) -> R | None:
+        return await connection.subscribe(method, params)
+
+    async def _next_event(
+        self, connection: AsyncConnection, event: Event[E], timeout_s: float
+    ) -> E:
+        return await connection.next_event(event, timeout_s)
 
     async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
         return await self.call(method, params)

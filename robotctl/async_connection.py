@@ -89,13 +89,14 @@ class AsyncConnection:
         self._check(method)
         self._client.notify_json(method.name, method.encode_params(params))
 
-    async def subscribe(self, method: Method[P, R], params: P | None) -> None:
+    async def subscribe(self, method: Method[P, R], params: P | None) -> R | None:
+        """Returns None for a `silent` method."""
         self._endpoint.subscribed = True
-        if method.silent:
-            self._check(method)
-            self._client.call_silent(method, params)
-        else:
-            await self.call(method, params, None)
+        if not method.silent:
+            return await self.call(method, params, None)
+        self._check(method)
+        self._client.call_silent(method, params)
+        return None
 
     async def next_event(self, event: Event[E], timeout_s: float | None) -> E:
         """Wait for the subscription's next event.

@@ -1,4 +1,4 @@
-"""`Robot`, the blocking client. Its logic is in `robotctl.client_logic`."""
+"""`Robot`, the blocking client. Its logic is in `client_logic` and `verbs`."""
 
 import contextlib
 import functools
@@ -11,6 +11,7 @@ from protocols.method import E, Event, Method, P, R
 from protocols.services import Service
 from protocols.state import STATE, SUBSCRIBE, State, Subscribe
 from robotctl import client_logic
+from robotctl.verbs import commands, posture, sensing, sounds, walking
 
 Arguments = ParamSpec("Arguments")
 T = TypeVar("T")
@@ -41,20 +42,31 @@ class Robot(client_logic.RobotBase[BlockingClient]):
     ducks. Other drivers see this client as `name`, and `rank` is its priority among them. Over the
     network, the token decides the name and the priority.
 
-    Another thread or a signal handler may call `stop`, which ends a `move` that is under way.
+    Another thread or a signal handler may call `stop`, which ends a `move` or a goal.
     """
 
-    call = _blocking(client_logic.call)
-    move = _blocking(client_logic.move)
-    stop = _blocking(client_logic.stop)
-    enable = _blocking(client_logic.enable)
-    look = _blocking(client_logic.look)
-    do = _blocking(client_logic.do)
-    sound = _blocking(client_logic.sound)
-    health = _blocking(client_logic.health)
-    frame = _blocking(client_logic.frame)
-    state = _blocking(client_logic.state)
-    wait_until = _blocking(client_logic.wait_until)
+    call = _blocking(commands.call)
+    stop = _blocking(commands.stop)
+    halt = _blocking(commands.halt)
+    resume = _blocking(commands.resume)
+    enable = _blocking(commands.enable)
+    look = _blocking(commands.look)
+    move = _blocking(walking.move)
+    walk_to = _blocking(walking.walk_to)
+    turn = _blocking(walking.turn)
+    approach_ball = _blocking(walking.approach_ball)
+    head = _blocking(posture.head)
+    do = _blocking(posture.do)
+    sit = _blocking(posture.sit)
+    stand = _blocking(posture.stand)
+    sound = _blocking(sounds.sound)
+    play = _blocking(sounds.play)
+    health = _blocking(sensing.health)
+    frame = _blocking(sensing.frame)
+    ball = _blocking(sensing.ball)
+    depth = _blocking(sensing.depth)
+    state = _blocking(sensing.state)
+    wait_until = _blocking(sensing.wait_until)
 
     def __enter__(self) -> Self:
         return self
@@ -96,6 +108,14 @@ class Robot(client_logic.RobotBase[BlockingClient]):
         before_send: Callable[[], None] = lambda: None,
     ) -> R:
         return connection.call(method, params, timeout_s=timeout_s, before_send=before_send)
+
+    async def _subscribe(
+        self, connection: BlockingClient, method: Method[P, R], params: P | None
+    ) -> R | None:
+        return connection.subscribe(method, params)
+
+    async def _next_event(self, connection: BlockingClient, event: Event[E], timeout_s: float) -> E:
+        return next(connection.events(event, timeout_s))
 
     async def _public_call(self, method: Method[P, R], params: P | None = None) -> R:
         return self.call(method, params)

@@ -41,6 +41,7 @@ class TickReport(Message):
     halted_by: Peer | None
     last_stop: Stop | None
     goal: GoalStatus | None
+    busy: bool
 
 
 class StatusReport(Message):
@@ -88,6 +89,7 @@ def tick_report(
         halted_by=state.orders.halted_by,
         last_stop=state.orders.last_stop,
         goal=controller.goals.latest,
+        busy=controller.motion.in_motion,
     )
 
 

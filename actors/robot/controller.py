@@ -206,7 +206,9 @@ class Controller:
         hot = state.thermal.level is ThermalLevel.SLOW
         max_vx = self._max_vx(now)
         self.check_goal(now)
-        if self.goals.step(self.pose, now, frozen=frozen, hot=hot, max_vx=max_vx):
+        if state.sample and state.goals.running:
+            self.goals.track(self.pose, state.sample.positions, now)
+        if self.goals.step(now, frozen=frozen, hot=hot, max_vx=max_vx):
             limits.add(Limit.DEPTH)
         limits |= self.filter.update(now, holder, frozen=frozen, hot=hot, max_vx=max_vx)
         # A ramp needs no readings, so it also runs on a bus that only takes writes.

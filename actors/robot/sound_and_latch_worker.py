@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from actors.robot import halt_latch
 from actors.robot.arbiter import CommandRefusedError
+from actors.robot.clip_buffer import ClipBuffer
 from actors.robot.sound_player import SoundPlayer
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.dispatch import handles, serves
@@ -26,6 +27,7 @@ class _PollDue(Message):
 class IoActor(AsyncioActor[RobotSettings]):
     def on_start(self) -> None:
         self._player = SoundPlayer(self.settings.sound)
+        self._clip = ClipBuffer()
         self._polling = False
         # Writes run in a thread, so that this worker still answers the supervisor's pings while the
         # disk is slow. There is only one thread, so that the writes happen in order.
@@ -47,6 +49,18 @@ class IoActor(AsyncioActor[RobotSettings]):
             self._player.play(call.params, self.now())
         except CommandRefusedError as refusal:
             return refusal.as_result()
+        return self._accept_sound()
+
+    @serves(robot.PLAY)
+    def _play(self, call: Call[robot.Play]) -> robot.CommandResult:
+        try:
+            if clip := self._clip.add(call.params, call.caller):
+                self._player.play_clip(clip, self.now())
+        except CommandRefusedError as refusal:
+            return refusal.as_result()
+        return self._accept_sound()
+
+    def _accept_sound(self) -> robot.CommandResult:
         if not self._polling:
             self._on_poll_due(_PollDue())
         return robot.CommandResult(accepted=True)

@@ -3,19 +3,21 @@
 import logging
 import os
 import subprocess
+from collections.abc import Callable
+from functools import partial
 from subprocess import DEVNULL
 
 from actors.robot import sound_synth
 from actors.robot.arbiter import CommandRefusedError
 from ducklib.fault_log import FaultLog
 from ducklib.rate_limiter import RateLimiter
-from protocols.robot import Refusal, Sound, SoundTag
+from protocols.robot import MAX_SOUND_S, Refusal, Sound, SoundTag
 from protocols.robot_settings import SoundSettings
 
 HOLD_S = 0.5
 """A held sound ends this long after the last request that repeated it."""
 MAX_SOUNDS_PER_S = 10
-LONGEST_S = 10.0
+_KILL_AFTER_S = MAX_SOUND_S + 1.0
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +41,11 @@ class SoundPlayer:
         elif hold and self._held and self.poll(now):
             self._kill_at = now + HOLD_S
         else:
-            self._start(sound_synth.HELD_WHEEE if hold else sound_synth.MELODIES[sound.tag], now)
-            self._held = bool(hold)
-            self._kill_at = now + (HOLD_S if hold else LONGEST_S)
+            melody = sound_synth.HELD_WHEEE if hold else sound_synth.MELODIES[sound.tag]
+            self._start(partial(sound_synth.render, melody), now, held=bool(hold))
+
+    def play_clip(self, samples: bytes, now: float) -> None:
+        self._start(partial(sound_synth.render_clip, samples), now, held=False)
 
     def poll(self, now: float) -> bool:
         """Reap the player, or kill it when its time is up. True while it is playing."""
@@ -59,7 +63,8 @@ class SoundPlayer:
         self._process = None
         return False
 
-    def _start(self, melody: tuple[sound_synth.Note, ...], now: float) -> None:
+    def _start(self, render: Callable[[float], bytes], now: float, *, held: bool) -> None:
+        """`render` takes the volume, and returns a WAV file."""
         command = self._settings.player
         if not command:
             reason = "sound is switched off: see [sound] in robotd.toml"
@@ -70,7 +75,7 @@ class SoundPlayer:
             self._process.kill()
         # An in-memory file, because writing to a pipe would wait for the player to read it.
         with os.fdopen(os.memfd_create("sound"), "w+b") as wav:
-            wav.write(sound_synth.render(melody, self._settings.volume))
+            wav.write(render(self._settings.volume))
             wav.seek(0)
             try:
                 self._process = subprocess.Popen(command, stdin=wav, stdout=DEVNULL, stderr=DEVNULL)
@@ -78,3 +83,5 @@ class SoundPlayer:
                 reason = f"cannot run {command[0]}: {error.strerror}"
                 reason += "; install alsa-utils, or see [sound]"
                 raise CommandRefusedError(Refusal.UNSUPPORTED, reason) from None
+        self._held = held
+        self._kill_at = now + (HOLD_S if held else _KILL_AFTER_S)

@@ -7,9 +7,8 @@ import wave
 from dataclasses import dataclass
 from functools import cache
 
-from protocols.robot import SoundTag
+from protocols.robot import SOUND_RATE_HZ, SoundTag
 
-RATE_HZ = 16_000
 _FADE_S = 0.012
 _WAVE_STEPS = 256
 # One cycle of the waveform. Strong odd harmonics sound like a reed, which is close to a quack.
@@ -46,22 +45,31 @@ HELD_WHEEE = (Note(0.45, 450, 1000), *(Note(0.25, 1000, 1100), Note(0.25, 1100, 
 @cache
 def render(melody: tuple[Note, ...], volume: float) -> bytes:
     """A mono 16-bit WAV file."""
+    return _as_wav(b"".join(_samples(note, volume) for note in melody))
+
+
+def render_clip(samples: bytes, volume: float) -> bytes:
+    quieter = array.array("h", (int(sample * volume) for sample in array.array("h", samples)))
+    return _as_wav(quieter.tobytes())
+
+
+def _as_wav(samples: bytes) -> bytes:
     file = io.BytesIO()
     with wave.open(file, "wb") as wav:
-        wav.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
-        wav.writeframes(b"".join(_samples(note, volume) for note in melody))
+        wav.setparams((1, 2, SOUND_RATE_HZ, 0, "NONE", ""))
+        wav.writeframes(samples)
     return file.getvalue()
 
 
 @cache
 def _samples(note: Note, volume: float) -> bytes:
-    count = round(note.seconds * RATE_HZ)
-    edge = _FADE_S * RATE_HZ
+    count = round(note.seconds * SOUND_RATE_HZ)
+    edge = _FADE_S * SOUND_RATE_HZ
     peak = 32767 * volume * note.loudness / max(_REED)
     samples = array.array("h")
     phase = 0.0
     for n in range(count):
-        phase += (note.from_hz + (note.to_hz - note.from_hz) * n / count) / RATE_HZ
+        phase += (note.from_hz + (note.to_hz - note.from_hz) * n / count) / SOUND_RATE_HZ
         fade = min(1.0, n / edge, (count - n) / edge)  # An abrupt start or end would click.
         samples.append(int(peak * fade * _REED[int(phase * _WAVE_STEPS) % _WAVE_STEPS]))
     return samples.tobytes()

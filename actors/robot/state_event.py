@@ -44,6 +44,7 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
         halted_by=Driver.of(tick.halted_by),
         last_stop=_last_stop(tick.last_stop) if tick.last_stop else None,
         goal=tick.goal,
+        busy=tick.busy or None,
     )
 
 

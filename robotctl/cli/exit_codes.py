@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from protocols.base_models import explain
 from protocols.errors import Code, RpcError, UnreachableError
 from robotctl.cli.output import show
-from robotctl.errors import AddressError, RefusedError
+from robotctl.errors import AddressError, RefusedError, SoundFileError
 
 
 class Exit(IntEnum):
@@ -67,7 +67,7 @@ def diagnose(error: Exception) -> tuple[str, Exit] | None:
             return error.message, exit_for(error)
         case ValidationError():
             return explain(error), Exit.USAGE
-        case AddressError():
+        case AddressError() | SoundFileError():
             return str(error), Exit.USAGE
         case DocumentError():
             return str(error), Exit.FAILED

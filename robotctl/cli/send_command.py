@@ -1,6 +1,8 @@
 """Sends a command to robotd, and prints whether the robot accepted it."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 from protocols.errors import Code, RpcError
 from protocols.method import Method, P
@@ -11,11 +13,24 @@ from robotctl.cli.exit_codes import refuse
 from robotctl.cli.output import show
 from robotctl.cli.target import address, call
 from robotctl.client import Robot
+from robotctl.errors import GoalError, RefusedError
 
 
 def driving_client(name: str) -> Robot:
     """A client named with this process's pid, so that others can tell which process is driving."""
     return Robot(address(), name=f"{name} (pid {os.getpid()})")
+
+
+@contextlib.contextmanager
+def driving(name: str, as_json: bool) -> Iterator[Robot]:
+    """A `driving_client` whose refusal, or goal that was not reached, ends the command."""
+    try:
+        with driving_client(name) as duck:
+            yield duck
+    except RefusedError as error:
+        goal = error.goal if isinstance(error, GoalError) else None
+        result = CommandResult(accepted=False, reason=error.message, cause=error.cause, goal=goal)
+        refuse(result, as_json, f"{'not reached' if goal else 'refused'}: {error.message}")
 
 
 def send_command(

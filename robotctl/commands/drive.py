@@ -18,8 +18,9 @@ from robotctl.cli.output import note
 from robotctl.cli.send_command import driving_client
 from robotctl.cli.terminal import keyboard, unwind_on_signals
 from robotctl.client import Robot
-from robotctl.client_logic import MOVE_REPEAT_S, ZERO_TWIST
+from robotctl.client_logic import ZERO_TWIST
 from robotctl.errors import RefusedError
+from robotctl.verbs.walking import MOVE_REPEAT_S
 
 _STOP = " "
 _ACTIONS: dict[str, tuple[str, Callable[[Robot], None]]] = {

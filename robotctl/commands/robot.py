@@ -1,22 +1,26 @@
 """`robotctl robot`: moves the robot, and switches its motors and policy on and off."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from protocols import robot
+from protocols import robot, tof
 from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.output import Json, columns, show
-from robotctl.cli.send_command import driving_client, report, send_command, send_stop
-from robotctl.cli.target import call
-from robotctl.errors import RefusedError
+from robotctl.cli.output import Json, columns, show, warn
+from robotctl.cli.send_command import driving, send_command, send_stop
+from robotctl.cli.target import address, call
+from robotctl.client import Robot
 
 app = typer.Typer(help="Move the robot, and switch its motors and policy.")
 
 Yes = Annotated[bool, typer.Option("--yes", help="Confirm.")]
 Radians = Annotated[float, typer.Option(metavar="RAD", help="An offset from the home pose.")]
 Metres = Annotated[float, typer.Argument(help="Metres from the trunk.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Return only when it is done.")]
+Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", help="Give up after this.")]
+_DONE = CommandResult(accepted=True)
 # Without this setting, a negative number is parsed as an unknown flag.
 _TAKES_NEGATIVES = {"ignore_unknown_options": True}
 
@@ -35,13 +39,86 @@ def move(
     if not (vx or vy or vyaw):
         message = 'give --vx, --vy or --vyaw; "robotctl robot stop" stops a walk'
         raise CommandError(message, Exit.USAGE)
-    result = CommandResult(accepted=True)
-    try:
-        with driving_client("robotctl move") as duck:
-            duck.move(vx, vy, vyaw, seconds=seconds)
-    except RefusedError as refusal:
-        result = CommandResult(accepted=False, reason=refusal.message, cause=refusal.cause)
-    report(result, as_json, f"drove for {seconds:g} s")
+    with driving("robotctl move", as_json) as duck:
+        result = duck.move(vx, vy, vyaw, seconds=seconds)
+    warn(result.reason)
+    if result.limited_by:
+        warn(f"it walked slower than asked, limited by: {', '.join(result.limited_by)}")
+    show(result, as_json, f"drove for {seconds:g} s")
+
+
+@app.command(context_settings=_TAKES_NEGATIVES)
+def walk_to(
+    x: Annotated[float, typer.Argument(help="Metres forward.")],
+    y: Annotated[float, typer.Argument(help="Metres to the left.")] = 0.0,
+    yaw: Annotated[float | None, typer.Option(metavar="RAD", help="The final heading.")] = None,
+    timeout: Timeout = None,
+    as_json: Json = False,
+) -> None:
+    """Walk to a point, measured from how the robot stands now. Ctrl-C stops sooner."""
+    with driving("robotctl walk-to", as_json) as duck:
+        goal = duck.walk_to(x, y, yaw, timeout_s=timeout)
+    show(CommandResult(accepted=True, goal=goal), as_json, "reached")
+
+
+@app.command(context_settings=_TAKES_NEGATIVES)
+def turn(
+    degrees: Annotated[float, typer.Argument(help="Positive is to the left.")],
+    timeout: Timeout = None,
+    as_json: Json = False,
+) -> None:
+    """Turn on the spot."""
+    with driving("robotctl turn", as_json) as duck:
+        goal = duck.turn(degrees, timeout_s=timeout)
+    show(CommandResult(accepted=True, goal=goal), as_json, "turned")
+
+
+@app.command()
+def approach_ball(timeout: Timeout = None, as_json: Json = False) -> None:
+    """Walk up to a ball that is in view, and stand ready to kick it."""
+    with driving("robotctl approach-ball", as_json) as duck:
+        goal = duck.approach_ball(timeout_s=timeout)
+    text = f'at the ball: kick it with "robotctl robot do kick_{goal.foot}"'
+    show(CommandResult(accepted=True, goal=goal), as_json, text)
+
+
+@app.command()
+def ball(as_json: Json = False) -> None:
+    """Show where the camera sees the ball."""
+    with Robot(address()) as duck:
+        found = duck.ball()
+    if found is None:
+        show(None, as_json, "no ball in sight")
+        return
+    x, y, _ = found.position
+    show(found, as_json, f"{x:.2f} m ahead, {abs(y):.2f} m to the {'left' if y > 0 else 'right'}")
+
+
+@app.command()
+def depth(as_json: Json = False) -> None:
+    """Show what the depth sensor measures, in millimetres. A dash is no reading."""
+    with Robot(address()) as duck:
+        frame = duck.depth()
+    zones = zip(frame.distance_mm, frame.status, strict=True)
+    cells = [mm if status in tof.VALID_STATUSES else None for mm, status in zones]
+    rows = (cells[n : n + frame.cols] for n in range(0, len(cells), frame.cols))
+    show(frame, as_json, columns(rows))
+
+
+@app.command()
+def sit(as_json: Json = False) -> None:
+    """Sit down, unless the robot is seated already."""
+    with driving("robotctl sit", as_json) as duck:
+        duck.sit()
+    show(_DONE, as_json, "seated")
+
+
+@app.command()
+def stand(as_json: Json = False) -> None:
+    """Rise, unless the robot is standing already."""
+    with driving("robotctl stand", as_json) as duck:
+        duck.stand()
+    show(_DONE, as_json, "standing")
 
 
 @app.command()
@@ -87,22 +164,21 @@ def relax(yes: Yes = False, as_json: Json = False) -> None:
 
 
 @app.command()
-def do(skill: str, as_json: Json = False) -> None:
+def do(skill: str, wait: Wait = False, as_json: Json = False) -> None:
     """Start a skill, such as sit_toggle or kick_left. "robot policies" lists them."""
-    send_command(robot.DO, robot.Do(skill=skill), as_json, f"started {skill}")
+    if not wait:
+        send_command(robot.DO, robot.Do(skill=skill), as_json, f"started {skill}")
+        return
+    with driving("robotctl do", as_json) as duck:
+        duck.do(skill, wait=True)
+    show(_DONE, as_json, f"{skill} has ended")
 
 
 @app.command(context_settings=_TAKES_NEGATIVES)
 def look(x: Metres, y: Metres, z: Metres, neck_pitch: Radians = 0.0, as_json: Json = False) -> None:
     """Point the camera at a spot: X forward, Y left, Z up."""
-    try:
-        with driving_client("robotctl look") as duck:
-            gaze = duck.call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
-    except RefusedError as refusal:
-        report(
-            CommandResult(accepted=False, reason=refusal.message, cause=refusal.cause), as_json, ""
-        )
-        return
+    with driving("robotctl look", as_json) as duck:
+        gaze = duck.call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
     angles = ", ".join(f"{joint} {angle:+.2f}" for joint, angle in gaze.head)
     show(gaze, as_json, angles + (" (as far as the head turns)" if gaze.clamped else ""))
 
@@ -113,9 +189,15 @@ def head(
     pitch: Radians = 0.0,
     yaw: Radians = 0.0,
     roll: Radians = 0.0,
+    wait: Wait = False,
     as_json: Json = False,
 ) -> None:
     """Set the head, as offsets from home. Positive pitch looks down, and positive yaw left."""
+    if wait:
+        with driving("robotctl head", as_json) as duck:
+            duck.head(pitch, yaw, roll, neck_pitch)
+        show(_DONE, as_json, "the head is there")
+        return
     angles = robot.Head(neck_pitch=neck_pitch, head_pitch=pitch, head_yaw=yaw, head_roll=roll)
     send_command(robot.HEAD, angles, as_json, "head set")
 
@@ -142,6 +224,14 @@ def mouth(opening: Annotated[float, typer.Argument(min=0, max=1)], as_json: Json
 def sound(tag: robot.SoundTag, as_json: Json = False) -> None:
     """Make a sound."""
     send_command(robot.SOUND, robot.Sound(tag=tag), as_json, tag)
+
+
+@app.command()
+def play(file: Path, as_json: Json = False) -> None:
+    """Play a WAV file of up to 10 s."""
+    with driving("robotctl play", as_json) as duck:
+        duck.play(file)
+    show(_DONE, as_json, f"played {file}")
 
 
 @app.command()

@@ -1,19 +1,24 @@
-"""Runs one time-limited walk or turn at a time, and reports how far the robot moved."""
+"""Runs one walk or goal at a time, and reports how far the robot moved."""
 
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 
 import anyio
 
 from protocols.errors import Code
-from protocols.robot import STOP, CommandResult, Twist
-from protocols.state import Limit, State
+from protocols.robot import STOP, CommandResult
+from protocols.state import GoalEnd, GoalStatus, Limit, State
 from robotctl.async_client import AsyncRobot
-from robotctl.errors import RefusedError
+from robotctl.errors import GoalError, RefusedError
 
 _STATE_HZ = 25
+_ORDINARY_ENDINGS = (GoalEnd.BLOCKED, GoalEnd.LOST_TARGET, GoalEnd.TIMED_OUT)
+"""The model gets these as a result. A stop by another, a takeover or a fall is an error."""
+
+Report = dict[str, object]
+_STOPPED: Report = {"ended": "stopped"}
 
 
 class Displacement:
@@ -30,13 +35,16 @@ class Displacement:
         self._limits |= set(state.move.limited_by) - {Limit.DEADMAN}
         self._last = state
 
-    def report(self, ended: str) -> dict[str, object]:
+    async def track(self, states: AsyncIterator[State]) -> Report:
+        while True:
+            self.update(await anext(states))
+
+    def report(self) -> Report:
         x0, y0, _ = self._start.odom.position
         x1, y1, _ = self._last.odom.position
         cos = math.cos(self._start.odom.yaw)
         sin = math.sin(self._start.odom.yaw)
         return {
-            "ended": ended,
             "forward_m": round((x1 - x0) * cos + (y1 - y0) * sin, 2),
             "left_m": round((y1 - y0) * cos - (x1 - x0) * sin, 2),
             "turned_left_deg": round(math.degrees(self.turned_rad)),
@@ -50,10 +58,29 @@ class MotionRunner:
         self._duck = duck
         self._interrupt: asyncio.Event | None = None
 
-    async def run(
-        self, twist: Twist, seconds: float, until_rad: float = math.inf
-    ) -> dict[str, object]:
-        """Move until the time is up, the robot has turned by `until_rad`, or `stop` is called."""
+    async def walk(self, speed: float, seconds: float) -> Report:
+        async def walk() -> Report:
+            result = await self._duck.move(speed, seconds=seconds)
+            return {"ended": "time is up"} | ({"reason": result.reason} if result.reason else {})
+
+        return await self._run(walk)
+
+    async def follow(self, start: Callable[[], Awaitable[GoalStatus]], reached: str) -> Report:
+        """`reached` is the word for a goal that succeeds."""
+
+        async def follow() -> Report:
+            try:
+                goal = await start()
+            except GoalError as error:
+                if error.cause not in _ORDINARY_ENDINGS:
+                    raise
+                left = error.goal.remaining_m
+                return {"ended": error.cause, "reason": error.message, "remaining_m": left}
+            return {"ended": reached} | ({"kick_with": f"kick_{goal.foot}"} if goal.foot else {})
+
+        return await self._run(follow)
+
+    async def _run(self, motion: Callable[[], Coroutine[None, None, Report]]) -> Report:
         # Refuse a second move. A queue would let a language model evade the time limit of a move.
         if self._interrupt:
             raise RefusedError(Code.BUSY, "still moving: wait for that call to end, or call stop")
@@ -61,16 +88,12 @@ class MotionRunner:
         try:
             async with contextlib.aclosing(self._duck.states(_STATE_HZ)) as states:
                 displacement = Displacement(await anext(states))
-                ended = "stopped"
+                ending = _STOPPED
                 if not self._interrupt.is_set():
-                    ended = await _first_to_finish(
-                        {
-                            "stopped": self._interrupt.wait(),
-                            "time is up": self._duck.move(**dict(twist), seconds=seconds),
-                            "turned": _track_until_turned(displacement, states, until_rad),
-                        }
+                    ending = await _first_to_finish(
+                        _until_stopped(self._interrupt), motion(), displacement.track(states)
                     )
-            return displacement.report(ended)
+            return ending | displacement.report()
         finally:
             self._interrupt = None
 
@@ -80,16 +103,14 @@ class MotionRunner:
         return await self._duck.call(STOP)
 
 
-async def _track_until_turned(
-    displacement: Displacement, states: AsyncIterator[State], until_rad: float
-) -> None:
-    while abs(displacement.turned_rad) < until_rad:
-        displacement.update(await anext(states))
+async def _until_stopped(interrupt: asyncio.Event) -> Report:
+    await interrupt.wait()
+    return _STOPPED
 
 
-async def _first_to_finish(coroutines: dict[str, Coroutine[None, None, object]]) -> str:
-    """Returns the name of the first to finish, or raises its error. Cancels the rest."""
-    tasks = [asyncio.create_task(work, name=name) for name, work in coroutines.items()]
+async def _first_to_finish(*coroutines: Coroutine[None, None, Report]) -> Report:
+    """Returns the result of the first to finish, or raises its error. Cancels the rest."""
+    tasks = [asyncio.create_task(work) for work in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -98,6 +119,4 @@ async def _first_to_finish(coroutines: dict[str, Coroutine[None, None, object]])
         # Without a shield, the MCP SDK would cancel this wait before `move` has stopped the robot.
         with anyio.CancelScope(shield=True):
             await asyncio.gather(*tasks, return_exceptions=True)
-    winner = next(task for task in tasks if task in done)
-    winner.result()
-    return winner.get_name()
+    return next(task for task in tasks if task in done).result()

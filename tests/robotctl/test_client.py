@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from robotctl import AsyncRobot, RefusedError, Robot
+from robotctl import AsyncRobot, GoalError, RefusedError, Robot
 from robotctl.api import robot, world
 from tests.robotctl.robot_state import (
     distance,
@@ -116,6 +116,43 @@ def test_cancelling_an_async_move_stops_the_robot_while_other_tasks_go_on(sim):
 
 
 @pytest.mark.slow
+def test_each_verb_returns_when_it_is_done(sim):
+    with Robot(sim.root) as duck:
+        start = sim.truth()
+        assert duck.walk_to(0.2, 0).cause == "reached"
+        assert distance(sim, start) == pytest.approx(0.2, abs=0.06)
+        assert duck.head(yaw=9).head_yaw < 3
+        assert duck.state().joints[7] > 0.5
+        assert duck.move(vx=9, seconds=0.1).limited_by == ("speed",)
+        for _ in range(2):
+            duck.sit()
+            assert sim.truth()["position"][2] < 0.08
+        with pytest.raises(RefusedError) as refused:
+            duck.turn(degrees=90)
+        assert refused.value.cause == "seated"
+        duck.stand()
+        assert sim.truth()["position"][2] > 0.1
+
+
+def test_a_goal_raises_with_its_reason_and_a_cancelled_one_stops(sim):
+    async def main():
+        async with AsyncRobot(sim.root) as duck, AsyncRobot(sim.root, name="owner") as owner:
+            turning = asyncio.create_task(duck.turn(degrees=720))
+            await duck.wait_until(lambda state: state.move.applied[2] > 0)
+            turning.cancel()
+            ended = await duck.wait_until(lambda state: state.goal.cause)
+            assert ended.goal.cause in ("cancelled", "deadman")
+            turning = asyncio.create_task(duck.turn(degrees=720))
+            await duck.wait_until(lambda state: not state.goal.cause)
+            await owner.halt()
+            with pytest.raises(GoalError, match="halted by owner") as error:
+                await turning
+            assert (error.value.cause, error.value.goal.remaining_rad > 6) == ("halted", True)
+            await owner.resume()
+
+    asyncio.run(main())
+
+
 def test_the_manuals_snippets_run(sim):
     manual = (PROJECT / "docs/scripting.md").read_text(encoding="utf-8")
     walk, call = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)

@@ -144,10 +144,16 @@ def test_commands_work_by_name_or_say_that_they_must_run_on_the_robot(duck, monk
 @in_a_loop
 async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bounds(walker):
     async with mcp_client(walker, "--address", walker.url) as client:
-        tools = {tool.name for tool in (await client.list_tools()).tools}
-        assert tools == {"see", "walk", "turn", "look", "skill", "stop", "status"}
+        hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+        reading = {name for name, hint in hints.items() if hint.read_only_hint}
+        assert reading == {"see", "status", "ball", "depth"}
+        risky = {name for name, hint in hints.items() if hint.destructive_hint}
+        assert risky == {"walk", "walk_to", "turn", "approach_ball", "skill"}
+        assert hints.keys() - reading - risky == {"look", "stop"}
         assert is_a_picture(base64.b64decode((await use(client, "see")).data))
-        assert "kick_left" in (await use(client, "status"))["skills"]
+        status = await use(client, "status")
+        assert "kick_left" in status["skills"]
+        assert (status["faults"], status["speed_limits"]["forward_m_s"]) == ([], [-0.15, 0.35])
         assert "less than or equal to 5" in await refusal(client, "walk", seconds=60)
         assert "speed" in await refusal(client, "walk", seconds=1, speed=2)
         assert "kick_left" in await refusal(client, "skill", name="fly")
@@ -160,11 +166,12 @@ async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bound
 
         yaw = walker.truth()["yaw"]
         turn = await use(client, "turn", degrees=-30)
-        assert (turn["ended"], turn["turned_left_deg"] <= -30) == ("turned", True)
+        assert (turn["ended"], -35 <= turn["turned_left_deg"] <= -25) == ("turned", True)
         assert math.remainder(walker.truth()["yaw"] - yaw, math.tau) < -0.35
 
-        await use(client, "look", left_deg=20)
-        await until(lambda: walker.state()["head"][2] > 0.2, "the head to turn")
+        gaze = await use(client, "look", left_deg=20, down_deg=30)
+        assert (gaze["left_deg"], gaze["down_deg"]) == pytest.approx((20, 30), abs=3)
+        assert walker.state()["joints"][7] > 0.2
 
         await until(lambda: not walker.is_walking(), "the duck to stand")
         turning = asyncio.create_task(use(client, "turn", degrees=180))
@@ -176,6 +183,24 @@ async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bound
 
         await use(client, "skill", name="sit_toggle")
         await until(lambda: walker.state()["policy"] == "sit", "the duck to sit")
+
+
+@in_a_loop
+async def test_a_model_finds_the_ball_walks_to_it_and_kicks_it(walker):
+    def ball():
+        return walker.world("state")["ball"]["position"]
+
+    async with mcp_client(walker, "--address", walker.url) as client:
+        await use(client, "look", down_deg=20)
+        seen = await use(client, "ball")
+        assert math.hypot(seen["forward_m"], seen["left_m"]) == pytest.approx(
+            math.dist(ball()[:2], walker.truth()["position"][:2]), abs=0.2
+        )
+        assert (await use(client, "walk_to", forward_m=0.2))["ended"] == "reached"
+        arrived = await use(client, "approach_ball")
+        before = ball()
+        await use(client, "skill", name=arrived["kick_with"], wait=True)
+        await until(lambda: math.dist(before, ball()) > 0.1, "the ball to roll")
 
 
 @in_a_loop
@@ -193,7 +218,8 @@ async def test_every_mcp_tool_but_stop_refuses_an_unknown_argument(duck):
 async def test_on_the_robot_itself_a_model_needs_consent_and_gives_way_to_the_owner(duck):
     duck.set_consent(False, duck.driver)
     async with mcp_client(duck) as client:
-        assert "consent on" in await refusal(client, "see")
+        for tool in ("see", "ball", "approach_ball"):
+            assert "consent on" in await refusal(client, tool)
         turning = asyncio.create_task(refusal(client, "turn", degrees=180))
         assert (await until(lambda: duck.state().get("holder")))["rank"] == "network"
         with Robot(duck.root, name="the owner") as owner:

@@ -37,6 +37,15 @@ def test_move_walks_is_named_to_a_refused_driver_and_stops_on_ctrl_c(sim):
 
 
 @pytest.mark.slow
+def test_a_goal_waits_and_a_clipped_move_warns(sim):
+    assert robotctl(sim.root, "robot", "turn", -20).stdout == "turned\n"
+    late = robotctl(sim.root, "robot", "walk-to", 1, -0.5, "--timeout", 0.3, "--json", status=5)
+    assert json.loads(late.stdout)["goal"]["cause"] == "timed_out"
+    assert (
+        "limited by: speed" in robotctl(sim.root, "robot", "move", "--vx", 5, "--for", 0.1).stderr
+    )
+
+
 def test_a_halt_refuses_motion_until_it_is_lifted(sim):
     robotctl(sim.root, "robot", "halt")
     assert "robot resume" in robotctl(sim.root, "robot", "move", "--vx", 0.1, status=5).stderr

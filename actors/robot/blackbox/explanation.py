@@ -12,7 +12,7 @@ from actors.robot.bus.fault_text import BUS, SILENT
 from actors.robot.bus_data import BRIDGED_READS, BusStatus
 from actors.robot.controller_state import Decision
 from actors.robot.policy.command import ZERO
-from protocols import robot
+from protocols import goal, robot
 from protocols.base_models import Vector
 from protocols.health import Fault
 from protocols.state import Limit
@@ -24,6 +24,7 @@ _AFTER_FALL_S = 1.5
 _UPRIGHT_GRAVITY_Z = -0.87
 """A tilt of 30 degrees."""
 _GAITS = ("walk", "stand")
+_GOAL_CALLS = (goal.GO_TO.name, goal.TURN.name, goal.APPROACH.name, goal.KEEP_GOAL.name)
 
 # For each order: what its sender did, and its name if it can bring a robot down.
 _ORDERS = {
@@ -145,8 +146,9 @@ class _Reader:
             self._note(f"{who} {action}", hazard)
         elif command.method == robot.STOP.name and self._moving:
             self._note(f"{who} stopped it")
-        elif command.method == robot.MOVE.name:
-            if self._moving and not any(command.params.values()):
+        elif command.method in (robot.MOVE.name, *_GOAL_CALLS):
+            is_twist = command.method == robot.MOVE.name
+            if is_twist and self._moving and not any(command.params.values()):
                 self._note(f"{who} asked it to stand still")
             self._driver = command.caller
             self._driven_at = command.entered_at

@@ -6,6 +6,7 @@ A goal's twist goes through the command filter like any other, dated at the call
 
 from dataclasses import dataclass, field
 
+from actors.body.joints import Angles
 from actors.body.planar_geometry import PlanarPose
 from actors.robot.arbiter import BodyPart, CommandArbiter
 from actors.robot.command_filter import CommandFilter, Setpoint
@@ -130,7 +131,13 @@ class GoalDriver:
         if follower and isinstance(follower.target, BallTarget) and follower.arrived_at is None:
             follower.target.on_sighting(sighting, follower.gait.smoothed, now)
 
-    def step(self, pose: PlanarPose, now: float, *, frozen: bool, hot: bool, max_vx: float) -> bool:
+    def track(self, pose: PlanarPose, joints: Angles, now: float) -> None:
+        """Call this at each tick, before `step`."""
+        if goal := self.state.running:
+            goal.follower.gait.update(pose, self._filter.state.output.twist, self._tick_s)
+            goal.follower.track_head(joints, now)
+
+    def step(self, now: float, *, frozen: bool, hot: bool, max_vx: float) -> bool:
         """Set the twist for this tick. True if the depth guard, which allows `max_vx`, cut it.
 
         While it is `frozen`, as during a skill, the goal waits.
@@ -139,7 +146,6 @@ class GoalDriver:
         if goal is None:
             return False
         follower = goal.follower
-        follower.gait.update(pose, self._filter.state.output.twist, self._tick_s)
         (back, forward), *others = ranges = self._filter.ranges_in_force(hot=hot)
         velocity = ZERO if frozen else follower.velocity(ranges, now, self._tick_s)
         twist = follower.gait.command_for(velocity, ranges)

@@ -1,8 +1,10 @@
 """Follows one goal, tick by tick: it walks, stands until it is still, and checks where it is."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from actors.body.joints import HEAD, HOME, Angles
 from actors.body.planar_geometry import PlanarPose
 from actors.robot.goals.gait_tracker import GaitTracker
 from actors.robot.goals.steering import Gap, steer
@@ -12,8 +14,11 @@ from protocols.base_models import Vector
 from protocols.policy_manifest import Range
 
 SETTLE_S = 0.7
-RAISE_HEAD_S = 1.0
-"""An approach ends this long after it arrives. A kick may need a level head and a still body."""
+# A kick may need a level head and a still body. So once an approach has arrived, it raises the
+# head, and ends when that has stayed near its home pose for a moment, or else after a time.
+_LEVEL_WITHIN_RAD = 0.17
+_LEVEL_FOR_S = 0.3
+_RAISE_HEAD_TIMEOUT_S = 3.0
 BLOCKED_AFTER_S = 3.0
 _SIDESTEP_TRIAL_S = 2.0
 """A gait that has not stepped sideways or backwards by then is steered by turning instead."""
@@ -33,10 +38,17 @@ class Follower:
     """How long it has stood at the target. None while it is on its way."""
     sidesteps: bool = True
     arrived_at: float | None = None
+    head_off_level_at: float = 0.0
+
+    def track_head(self, joints: Angles, now: float) -> None:
+        if self.arrived_at is None or math.dist(joints[HEAD], HOME[HEAD]) > _LEVEL_WITHIN_RAD:
+            self.head_off_level_at = now
 
     def is_done(self, now: float) -> bool:
-        wait_s = RAISE_HEAD_S if isinstance(self.target, BallTarget) else 0.0
-        return self.arrived_at is not None and now >= self.arrived_at + wait_s
+        if self.arrived_at is None or not isinstance(self.target, BallTarget):
+            return self.arrived_at is not None
+        level = now - self.head_off_level_at >= _LEVEL_FOR_S
+        return level or now - self.arrived_at >= _RAISE_HEAD_TIMEOUT_S
 
     @property
     def blocked(self) -> bool:

@@ -40,7 +40,7 @@ class PoseTarget:
 
     WALKING: ClassVar = Tolerance(0.015, 0.015, math.radians(1.5))
     """The robot walks until it is this close."""
-    STANDING: ClassVar = Tolerance(0.04, 0.04, math.radians(3))
+    STANDING: ClassVar = Tolerance(0.04, 0.04, math.radians(2.5))
     """It has arrived if it is still this close once it stands."""
 
     def gap(self, pose: PlanarPose) -> Gap:
