@@ -11,7 +11,7 @@ from robotctl.verbs.posture import wait_for_head
 # `robot.look` takes a point measured from the trunk, so a direction is turned into a point. It is
 # far away, so that the camera's height above the trunk barely changes the angles.
 _DISTANCE_M = 10.0
-_CLOSE_ENOUGH_RAD = math.radians(1.5)
+_CLOSE_ENOUGH_RAD = math.radians(3)
 _MISSED_RAD = math.radians(5)
 _CORRECTIONS = 2
 

@@ -1,9 +1,9 @@
 """The verbs that move the head or run a skill, and wait until that is done."""
 
 import math
-from collections import deque
 from typing import Any
 
+from actors.body.joints import HEAD, HOME
 from protocols import robot
 from protocols.errors import Code
 from protocols.robot import Refusal
@@ -14,12 +14,12 @@ from robotctl.verbs.sensing import wait_until
 
 SKILL_TIMEOUT_S = 120.0
 _SIT_TOGGLE = "sit_toggle"
-_HEAD_JOINTS = slice(5, 9)
-# The head has arrived when its joints stay within this angle for this time.
-_STILL_WITHIN_RAD = 0.03
-_STILL_FOR_S = 0.3
-_SWAY_TIMEOUT_S = 2.0
-"""The head of a walking robot never comes to rest, so the wait ends this long after its command."""
+# A gait may overshoot for a second. So the head has arrived once each joint has stayed this close
+# to its command for this long, or else some time after the command stopped changing.
+_ARRIVED_WITHIN_RAD = 0.06
+_ARRIVED_FOR_S = 0.3
+_SETTLE_TIMEOUT_S = 2.5
+_COMMAND_CHANGE_RAD = 0.002
 
 
 async def head(
@@ -60,22 +60,29 @@ async def stand(self: RobotBase[Any]) -> None:
 
 async def wait_for_head(client: RobotBase[Any]) -> State:
     """Call this after a command to the head has been accepted."""
-    recent = deque[State]()
+    previous: State | None = None
+    commanded_at = 0.0
+    away_at = 0.0
 
     def has_arrived(state: State) -> bool:
+        nonlocal previous, commanded_at, away_at
         if state.halted_by:
             raise RefusedError(Code.BUSY, f"halted by {state.halted_by}", Refusal.HALTED)
-        if recent and state.head_holder not in (None, recent[-1].head_holder):
+        if previous and state.head_holder not in (None, previous.head_holder):
             raise RefusedError(Code.BUSY, f"{state.head_holder} has the head", Refusal.LEASE_HELD)
-        if recent and math.dist(state.head, recent[-1].head) > _STILL_WITHIN_RAD / 10:
-            recent.clear()
-        recent.append(state)
-        commanded_s = state.t - recent[0].t
-        joints = (each.joints for each in recent if state.t - each.t <= _STILL_FOR_S)
-        sway = max(math.dist(each[_HEAD_JOINTS], state.joints[_HEAD_JOINTS]) for each in joints)
-        return commanded_s >= (_STILL_FOR_S if sway <= _STILL_WITHIN_RAD else _SWAY_TIMEOUT_S)
+        if previous is None or math.dist(state.head, previous.head) > _COMMAND_CHANGE_RAD:
+            commanded_at = state.t
+        if commanded_at == state.t or _head_error_rad(state) > _ARRIVED_WITHIN_RAD:
+            away_at = state.t
+        previous = state
+        return state.t - away_at >= _ARRIVED_FOR_S or state.t - commanded_at >= _SETTLE_TIMEOUT_S
 
     return await wait_until(client, has_arrived)
+
+
+def _head_error_rad(state: State) -> float:
+    joints = zip(state.joints[HEAD], HOME[HEAD], state.head, strict=True)
+    return max(abs(angle - home - offset) for angle, home, offset in joints)
 
 
 async def _wait_until_idle(client: RobotBase[Any]) -> State:

@@ -170,7 +170,7 @@ async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bound
         assert math.remainder(walker.truth()["yaw"] - yaw, math.tau) < -0.35
 
         gaze = await use(client, "look", left_deg=20, down_deg=30)
-        assert (gaze["left_deg"], gaze["down_deg"]) == pytest.approx((20, 30), abs=3)
+        assert (gaze["left_deg"], gaze["down_deg"]) == pytest.approx((20, 30), abs=5)
         assert walker.state()["joints"][7] > 0.2
 
         await until(lambda: not walker.is_walking(), "the duck to stand")

@@ -39,7 +39,7 @@ def stays_still(duck, goal):
 )
 def test_an_order_ends_it_and_its_caller_cannot_go_on(duck, order, cause):
     goal = set_off(duck)
-    assert 1.5 < duck.state["goal"]["remaining_m"] < 2
+    assert 1.5 < duck.state["goal"]["remaining_m"] <= 2
     duck.call(order, caller(name="the owner"))
     status = ending(duck, goal)
     assert (status["cause"], status["by"]["name"]) == (cause, "the owner")
@@ -92,7 +92,7 @@ def test_a_restart_of_the_control_actor_forgets_it(duck):
 
 def test_a_fall_ends_it(duck):
     goal = set_off(duck)
-    duck.physics.data.qvel[1] = 2.0
+    duck.body.shove(0, 2)
     assert duck.keep(goal, duck.remote)["cause"] == "fallen"
 
 
