@@ -26,9 +26,8 @@ MAX_PROGRAM_BYTES = 700 * 1024
 MAX_PATH_BYTES = 128
 MAX_RESULT_BYTES = 1024
 MAX_REASON_LENGTH = 300
-MAX_MEMORY_MIB = 128
-MAX_START_DELAY_S = 60.0
-"""How far ahead a flock's starting instant may be."""
+FLOCK_LEASE_S = 20.0
+"""A behaviour that a flock started is stopped if flockd has not asked for it for this long."""
 
 
 def check_name(name: str) -> str:
@@ -60,6 +59,8 @@ def check_result(value: JsonValue) -> JsonValue:
 
 
 Name = Annotated[str, AfterValidator(check_name)]
+Instant = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+"""In nanoseconds, on this robot's CLOCK_MONOTONIC."""
 RunId = Annotated[str, Field(min_length=1, max_length=128)]
 
 
@@ -67,8 +68,9 @@ class State(StrEnum):
     STOPPED = "stopped"
     STARTING = "starting"
     """Its interpreter is loading."""
+    READY = "ready"
+    """It has loaded, and waits for a flock's starting instant."""
     RUNNING = "running"
-    """In a flock run, it is ready, and its program begins at the starting instant."""
     WAITING = "waiting"
     """It has crashed, or the robot was not free, and it will be started again."""
     FINISHED = "finished"
@@ -78,7 +80,7 @@ class State(StrEnum):
 
     @property
     def is_active(self) -> bool:
-        return self in (State.STARTING, State.RUNNING, State.WAITING)
+        return self in (State.STARTING, State.READY, State.RUNNING, State.WAITING)
 
 
 class Ending(StrEnum):
@@ -89,15 +91,14 @@ class Ending(StrEnum):
     """It did not catch a refusal that will pass, such as when a person is driving."""
     OUT_OF_MEMORY = "out_of_memory"
     SPINNING = "spinning"
-    TIMED_OUT = "timed_out"
-    """A flock run passed its `limit_s`."""
+    """It has used the CPU for a long time without once waiting."""
 
 
 class Refusal(StrEnum):
     """The `cause` of a refused `behaviour.*` call."""
 
     UNKNOWN_BEHAVIOUR = "unknown_behaviour"
-    UNKNOWN_RUN = "unknown_run"
+    RUN_ENDED = "run_ended"
     NOT_OPEN_TO_FLOCK = "not_open_to_flock"
     ALREADY_RUNNING = "already_running"
     TOO_MANY = "too_many"
@@ -107,8 +108,6 @@ class Refusal(StrEnum):
 
 class Permission(StrEnum):
     NETWORK = "network"
-    CAMERA = "camera"
-    """It also needs the owner's consent."""
     FLOCK = "flock"
     """A flock may start it."""
 
@@ -127,8 +126,6 @@ class Behaviour(Result):
     """In a row, since someone started it."""
     run_id: Maybe[str] = None
     """Present if a flock started it."""
-    late_s: Maybe[float] = None
-    """How long after a flock's starting instant it was ready. 0 if it was ready in time."""
     result: Maybe[JsonValue] = None
     """What it last passed to `robotctl.behaviour.set_result`."""
     warning: Maybe[str] = None
@@ -175,7 +172,7 @@ class Add(Named):
                 raise ValueError(f"{path} is given twice")
         if sum(len(file.contents()) for file in self.files) > MAX_PROGRAM_BYTES:
             raise ValueError(f"a behaviour's files are at most {MAX_PROGRAM_BYTES // 1024} KiB")
-        assert self.main
+        _ = self.main
         return self
 
 
@@ -204,11 +201,10 @@ class FlockRun(Named):
 class FlockStart(FlockRun):
     index: Annotated[int, Field(ge=0)]
     count: Annotated[int, Field(ge=1, le=1000)]
-    at_ns: Annotated[int, Field(ge=0, lt=2**63)]
-    """When the program begins, on this robot's CLOCK_MONOTONIC. Its interpreter starts at once, so
-    leave it a few seconds to load. One that is not ready by then begins late."""
-    limit_s: Annotated[float, Field(gt=0, le=86_400)] = 600.0
-    """It is stopped this long after `at_ns`, even if flockd has died."""
+    began_ns: Instant
+    """When the run began. A person's stop since then keeps the behaviour from running."""
+    at_ns: Instant | None = None
+    """When the program begins. Until this is given, its interpreter loads and then waits."""
 
     @model_validator(mode="after")
     def _check_index(self) -> Self:
@@ -218,8 +214,8 @@ class FlockStart(FlockRun):
 
 
 class Launch(Result):
-    program: str
-    """The path of the file to run."""
+    program: Maybe[str] = None
+    """The file to run, within the behaviour's folder. If it is absent, ask again."""
     index: int = 0
     count: int = 1
     at_ns: Maybe[int] = None
@@ -260,15 +256,12 @@ SET_PERMISSION = Method("behaviour.setPermission", SetPermission, Behaviour,
 LOGS = Method("behaviour.logs", LogQuery, Logs,
               "The end of what a behaviour has printed: at most 500 lines and 48 KiB.",
               service=CONFIGD, timeout_s=15.0, ours=True)
-START_IN_FLOCK = Method("behaviour.startInFlock", FlockStart, Behaviour,
-                        "For flockd: run a behaviour once, from an instant. Safe to repeat.",
-                        service=CONFIGD, effect=_ACTS, ours=True)
+RUN_IN_FLOCK = Method("behaviour.runInFlock", FlockStart, Behaviour,
+                      "For flockd: run a behaviour once, for as long as this call is repeated.",
+                      service=CONFIGD, effect=_ACTS, latest_wins=True, ours=True)
 STOP_IN_FLOCK = Method("behaviour.stopInFlock", FlockRun, Behaviour,
                        "For flockd: stop a behaviour, only if that run started it.",
                        service=CONFIGD, effect=_ACTS, never_stale=True, ours=True)
-OUTCOME = Method("behaviour.outcome", FlockRun, Behaviour,
-                 "For flockd: a run's state and result, until the behaviour is next started.",
-                 service=CONFIGD, ours=True)
 BEGIN = Method("behaviour.begin", NoParams, Launch,
                "For a behaviour's interpreter: say that it has loaded, and learn what to run.",
                service=CONFIGD, effect=_ACTS, timeout_s=20.0, ours=True)

@@ -4,14 +4,15 @@ A flock is a group of robots that cooperate through an MQTT broker. A run is one
 Members may also run quackd, which is third-party flocking software.
 """
 
-from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from protocols.base_models import Empty, Maybe, NoParams, Params, Result
+from protocols.behaviour import Name
 from protocols.flock_membership_record import Membership
-from protocols.flock_messages import MAX_MEMBERS, Label, Text
+from protocols.flock_messages import MAX_MEMBERS, Label, Phase, Text
+from protocols.flock_messages import Outcome as Outcome
 from protocols.method import Effect, Event, Lane, Method
 from protocols.services import FLOCKD
 from protocols.via_and_priority import Via
@@ -50,18 +51,22 @@ class Status(Result):
 
 
 class Start(Params):
-    task: Literal["kick"] = "kick"
+    task: Literal["kick", "behaviour"] = "kick"
+    behaviour: Name | None = None
+    """For the `behaviour` task: which one. Each member must have opened it to the flock."""
     members: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = ()
     """By default, every member that reports its presence. Those that run quackd must be named."""
     spotter: bool = False
     """Have a second member judge the kick."""
     timeout_s: Annotated[float, Field(gt=0, le=600)] = 90
 
-
-class Outcome(StrEnum):
-    SUCCESS = "success"
-    FAILURE = "failure"
-    CANCELLED = "cancelled"
+    @model_validator(mode="after")
+    def _check_task(self) -> Self:
+        if (self.task == "behaviour") != (self.behaviour is not None):
+            raise ValueError("the behaviour task needs a behaviour's name, and a kick takes none")
+        if self.spotter and self.task != "kick":
+            raise ValueError("only a kick has a spotter")
+        return self
 
 
 class Step(Result):
@@ -78,6 +83,17 @@ class Trail(Result):
     yaw: float
 
 
+class MemberResult(Result):
+    """The last that a member said in a run of the `behaviour` task."""
+
+    name: str
+    index: int
+    phase: Maybe[Phase] = None
+    """Absent if it has said nothing."""
+    detail: Maybe[str] = None
+    result: Maybe[JsonValue] = None
+
+
 class Run(Result):
     task_id: str
     members: tuple[str, ...]
@@ -91,6 +107,9 @@ class Run(Result):
     trails: tuple[Trail, ...] = ()
     """`trails` and `ball` are empty until the run is over."""
     ball: tuple[tuple[float, float], ...] = ()
+    coordinator: Maybe[str] = None
+    """The robot that coordinates it now. Only that robot has its steps."""
+    results: Maybe[tuple[MemberResult, ...]] = None
 
 
 class ProgressParams(Params):
@@ -133,10 +152,10 @@ LEAVE = Method("flock.leave", NoParams, Status, "Leave the flock, and forget its
 RUN = Method("flock.run", Start, Run, "Start a task, with this robot as its coordinator.",
              service=FLOCKD, effect=Effect.ACTS, via=_ANY, params_optional=True, ours=True)
 PROGRESS = Method("flock.progress", ProgressParams, Run,
-                  "The last run that this robot coordinated.",
+                  "The last run that this robot coordinated, or else took part in.",
                   service=FLOCKD, via=_ANY, params_optional=True, ours=True)
 CANCEL = Method("flock.cancel", NoParams, Empty,
-                "Take this robot out of the run, and end the run if it is the coordinator.",
+                "Take this robot out of the run, and end a run that it began or coordinates.",
                 service=FLOCKD, effect=Effect.STOPS, via=_ANY, never_stale=True, ours=True)
 TALK = Method("flock.talk", Say, TalkMessage, "Send a text message (a TALK) to the flock.",
               service=FLOCKD, effect=Effect.ACTS, via=_ANY, ours=True)

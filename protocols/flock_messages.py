@@ -1,4 +1,4 @@
-"""The messages on a flock's bus: nine kinds from quackd 0.27.0, unchanged, and three of our own.
+"""The messages on a flock's bus: nine kinds from quackd 0.27.0, unchanged, and five of our own.
 
 quackd is third-party flocking software that these robots interoperate with. It drops a message with
 an unknown field or kind, so our own kinds use topics that it does not subscribe to.
@@ -8,9 +8,10 @@ from enum import StrEnum
 from functools import cache
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
 from protocols.base_models import Model, explain
+from protocols.behaviour import check_result
 
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_MEMBERS = 256
@@ -20,10 +21,16 @@ COORDINATOR = "coordinator"
 FENCED_PREFIX = "dt-"
 """The prefix of our coordinator's task ids. It tells members to expect BEAT and GRANT messages."""
 
+EPOCHS_PER_TERM = 1_000_000
+"""The epochs of a term's orders start at the term times this, so that an order shows its term."""
+
 Label = Annotated[str, Field(max_length=64, pattern=r"^[^\p{Cc}]*$")]
 Seconds = Annotated[float, Field(ge=-1e12, le=1e12)]
 Distance = Annotated[float, Field(ge=0, le=1e6)]
 Offset = Annotated[float, Field(ge=-1e6, le=1e6)]
+Term = Annotated[int, Field(ge=0, le=10_000)]
+"""It is 0 for the coordinator that began a run, and rises with each election of another."""
+Detail = Annotated[str, Field(max_length=MAX_TEXT)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 
 
@@ -35,6 +42,7 @@ class Topic(StrEnum):
     PRESENCE = "presence"
     CLOCK = "clock"
     FENCE = "fence"
+    BEHAVIOUR = "behaviour"
 
     @property
     def qos(self) -> int:
@@ -49,6 +57,12 @@ class Role(StrEnum):
     STOP = "STOP"
     SPOT = "SPOT"
     JUDGE = "JUDGE"
+
+
+class Outcome(StrEnum):
+    SUCCESS = "success"
+    FAILURE = "failure"
+    CANCELLED = "cancelled"
 
 
 class OrderStatus(StrEnum):
@@ -203,7 +217,7 @@ class Done(LenientModel):
     """An order's result. PRESENCE repeats it until the next order, in case RESULT is lost."""
 
     status: OrderStatus | Literal["moved", "not_moved", "lost"]
-    detail: Annotated[str, Field(max_length=MAX_TEXT)] = ""
+    detail: Detail = ""
     moved_m: Distance | None = None
 
 
@@ -217,6 +231,22 @@ class Extension(MessageHeader):
     """The sender's node id, which is random and changes whenever the sender restarts."""
 
 
+class Ballot(LenientModel):
+    """A member's part in replacing a run's coordinator. Only a voter sends `lost` or `vote`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    term: Term = 0
+    voter: bool = False
+    """A BEAT has named the sender's node as a voter."""
+    beat_t: Seconds | None = None
+    """The `t` of the newest BEAT of this term that the sender has received."""
+    lost: bool = False
+    """The coordinator is silent, so the sender is ready to vote."""
+    vote: Label | None = None
+    """The node that the sender has voted for in this term."""
+
+
 class Presence(Extension):
     """Every member sends this once a second. Outside a run, `task_id` is empty."""
 
@@ -225,7 +255,7 @@ class Presence(Extension):
     kind: Literal["PRESENCE"] = "PRESENCE"
     stamp: Seconds
     """The time on the sender's clock. A GRANT copies this time, and its lease starts from it."""
-    unfit: Annotated[str, Field(max_length=MAX_TEXT)] | None = None
+    unfit: Detail | None = None
     """Why the sender cannot take orders at the moment."""
     epoch: int = 0
     """The epoch of the newest order that the sender has started, or 0."""
@@ -234,6 +264,7 @@ class Presence(Extension):
     """The sender's x, y and yaw, by odometry."""
     ball: tuple[Offset, Offset] | None = None
     """Where the sender saw the ball within the last second, in the same frame as `pose`."""
+    ballot: Ballot | None = None
 
 
 class CoordinatorHeartbeat(Extension):
@@ -245,6 +276,11 @@ class CoordinatorHeartbeat(Extension):
     host: Label
     """The name of the robot on which the coordinator runs."""
     over: bool = False
+    outcome: Outcome | None = None
+    reason: Detail | None = None
+    term: Term = 0
+    voters: Annotated[tuple[Label, ...], Field(max_length=MAX_MEMBERS)] = ()
+    """The nodes that may vote, and have not yet said that they know it."""
 
 
 class Grant(Extension):
@@ -260,6 +296,41 @@ class Grant(Extension):
     lease_s: Annotated[float, Field(gt=0, le=600)]
 
 
+class BehaviourPlan(Extension):
+    """Announces a run of the `behaviour` task. The coordinator repeats it until the run is over."""
+
+    topic = Topic.BEHAVIOUR
+
+    kind: Literal["PLAN"] = "PLAN"
+    behaviour: Label
+    members: Annotated[tuple[Label, ...], Field(max_length=MAX_MEMBERS)]
+    """A member's index is its place in this list."""
+    timeout_s: Annotated[float, Field(gt=0, le=600)]
+    start_t: Seconds | None = None
+    """When the behaviour begins, on the run's clock. It is set once every member is ready."""
+
+
+class Phase(StrEnum):
+    LOADING = "loading"
+    READY = "ready"
+    RUNNING = "running"
+    FINISHED = "finished"
+    FAILED = "failed"
+
+
+class BehaviourStatus(Extension):
+    """Each member of a `behaviour` run sends this once a second, and when it changes."""
+
+    topic = Topic.BEHAVIOUR
+
+    kind: Literal["STATUS"] = "STATUS"
+    phase: Phase
+    detail: Detail = ""
+    result: Annotated[JsonValue, AfterValidator(check_result)] = None
+    start_t: Seconds | None = None
+
+
+Announcement = TaskAnnouncement | BehaviourPlan
 FlockMessage = (
     TaskAnnouncement
     | Bid
@@ -273,6 +344,8 @@ FlockMessage = (
     | Presence
     | CoordinatorHeartbeat
     | Grant
+    | BehaviourPlan
+    | BehaviourStatus
 )
 
 

@@ -19,12 +19,21 @@ class Withdrawal(Result):
     reason: str
 
 
+class OwnRun(Result):
+    """The last run that this robot began. Another robot may have taken it over."""
+
+    task_id: str
+    cancelled: str | None = None
+    """Why it was cancelled, if it was."""
+
+
 class RunsRecord(Result):
     """`runs.json`."""
 
     format_version: Literal[1] = 1
     runs: tuple[JoinedRun, ...] = ()
     withdrawal: Withdrawal | None = None
+    own_run: OwnRun | None = None
 
 
 class LeftRecord(Result):

@@ -1,15 +1,13 @@
-"""Connects the flock logic in `Node` to MQTT, robotd and mediad, and serves `flock.*` calls."""
+"""Connects `Node` to MQTT and to each task's driver, and serves `flock.*` calls."""
 
 import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 
 from actors.body.planar_geometry import PlanarPose, Point
+from actors.flock import tasks
 from actors.flock.journal import Journal
-from actors.flock.kick.member import Member
-from actors.flock.kick.role_actions import Action, robot_calls
 from actors.flock.membership_store import MembershipStore
 from actors.flock.node import Node
 from actors.flock.rejoin_guard import RejoinGuard
@@ -17,10 +15,10 @@ from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
-from protocols import flock, media, robot, state
+from protocols import flock
 from protocols.actor_messages import Message
 from protocols.base_models import Empty, NoParams
-from protocols.errors import Code, RpcError, UnreachableError
+from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError
 from protocols.flock_membership_record import Membership
 from protocols.flock_messages import Talk
@@ -29,10 +27,7 @@ from protocols.flock_worker_messages import LAN_ROLE, ConnectToBroker, LanStatus
 
 BUSY_TICK_S = 0.1
 IDLE_TICK_S = 0.5
-STATE_HZ = 10
 TALKS_KEPT = 100
-MAX_COMMAND_GAP_S = 0.75
-"""robotd refuses a stopped driver only until it has paused for a second."""
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +37,6 @@ class _Tick(Message):
 
 
 class FlockActor(AsyncioActor[FlockSettings]):
-    """Has its own connections to robotd, as a frozen relay would deliver a kick after a stop."""
-
     def on_start(self) -> None:
         self._time: Callable[[], float] = resolve(self.settings.member.clock)(self.launch.layout)
         self._store = MembershipStore(self.launch.layout)
@@ -54,11 +47,7 @@ class FlockActor(AsyncioActor[FlockSettings]):
         self._membership: Membership | None = None
         self._node: Node | None = None
         self._load_error: str | None = None
-        self._sensors_subscribed = False
-        self._states_are_current = False
-        self._commanded_at = self.now()
-        self._driving = False
-        self._pending_robot_calls = 0
+        self._drivers = tasks.drivers(self, self._time, self._rejoin_guard)
         self._duplicate_names: set[str] = set()
         try:
             self._set_membership(self._store.load())
@@ -68,7 +57,9 @@ class FlockActor(AsyncioActor[FlockSettings]):
         self.send_after(0, _Tick())
 
     def on_stop(self) -> None:
-        self._leave_run("is shutting down", for_good=False)
+        if self._node:
+            self._node.shut_down("is shutting down")
+            self._tick_node()
         self.exit()
 
     def on_worker_up(self, role: str) -> None:
@@ -96,7 +87,6 @@ class FlockActor(AsyncioActor[FlockSettings]):
     def _on_tick(self, tick: _Tick) -> None:
         node = self._node
         self._tick_node()
-        self._subscribe_to_sensors(bool(node and node.member))
         duplicates = node.presence.duplicate_names() if node else set()
         for name in duplicates - self._duplicate_names:
             log.warning("several robots are called %r: none of them will take orders", name)
@@ -210,8 +200,14 @@ class FlockActor(AsyncioActor[FlockSettings]):
         if membership:
             start = self.settings.member.start
             origin = PlanarPose(Point(*start[:2]), start[2]) if start else None
-            now = self._time()
-            self._node = Node(membership.name, now, self._journal.add, self._on_talk, origin)
+            self._node = Node(
+                membership.name,
+                self._time(),
+                self._journal.add,
+                self._on_talk,
+                tasks.MemberFactory(origin),
+                self._rejoin_guard.own_run,
+            )
 
     def _leave_run(self, reason: str, *, for_good: bool = True) -> None:
         if for_good:
@@ -221,69 +217,17 @@ class FlockActor(AsyncioActor[FlockSettings]):
             self._tick_node()
 
     def _tick_node(self) -> None:
-        self._distrust_states_after_a_gap()
-        self._drive(self._node.tick(self._time()) if self._node else None)
+        node = self._node
+        for driver in self._drivers:
+            driver.prepare(node.member if node else None)
+        asked = node.tick(self._time()) if node else None
+        for driver in self._drivers:
+            driver.perform(asked)
         self._publish_outbox()
         self._journal.flush()
 
     def _publish_outbox(self) -> None:
+        if self._node:
+            self._rejoin_guard.on_own_run(self._node.own_run)
         if self._node and (messages := self._node.take_outbox()) and self._node.connected:
             self.tell(LAN_ROLE, Publish(tuple(messages)))
-
-    def _subscribe_to_sensors(self, in_run: bool) -> None:
-        """Subscribe only during a run, because a subscription to detections opens the camera."""
-        if in_run and not self._sensors_subscribed:
-            self._subscribe_to_states()
-            self.subscribe(media.FEATURES, media.Sample(), self._on_sensor_event)
-        elif not in_run:
-            self.unsubscribe(state.SUBSCRIBE)
-            self.unsubscribe(media.FEATURES)
-        self._sensors_subscribed = in_run
-
-    def _subscribe_to_states(self) -> None:
-        self._states_are_current = False
-        self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_sensor_event)
-
-    def _distrust_states_after_a_gap(self) -> None:
-        """After a gap, only a state from a new subscription shows that nobody stopped the robot."""
-        member = self._node.member if self._node else None
-        if member and self.now() - self._commanded_at > MAX_COMMAND_GAP_S:
-            member.estimator.state_is_late = True
-            if self._states_are_current:
-                self._subscribe_to_states()
-
-    def _on_sensor_event(self, event: object) -> None:
-        if isinstance(event, state.Subscribed):
-            self._states_are_current = True
-            self._commanded_at = self.now()
-        elif self._node and (member := self._node.member):
-            if isinstance(event, state.State) and self._states_are_current:
-                self._rejoin_guard.on_state(member, event)
-                member.estimator.on_state(event, self._time())
-            elif isinstance(event, media.Features):
-                member.estimator.on_features(event, self._time())
-
-    def _drive(self, action: Action | None) -> None:
-        member = self._node.member if self._node and action else None
-        if member and member.estimator.state_is_late:
-            return
-        if action and not action.skill and self._pending_robot_calls:
-            return  # robotd has not answered yet. More commands would queue up and go stale.
-        self._commanded_at = self.now()
-        if action is None and not self._driving:
-            return
-        self._driving = action is not None
-        for method, params in robot_calls(action):
-            self._pending_robot_calls += 1
-            self.request(method, params, partial(self._on_robot_reply, member))
-
-    def _on_robot_reply(self, member: Member | None, reply: robot.CommandResult | RpcError) -> None:
-        self._pending_robot_calls -= 1
-        if member is None or member.withdrawn or isinstance(reply, UnreachableError):
-            return
-        if isinstance(reply, RpcError):
-            member.on_command_refused(reply.message)
-        elif not reply.accepted:
-            member.on_command_refused(reply.reason or "no reason given")
-        if member.withdrawn and self._node and member is self._node.member:
-            self._rejoin_guard.on_withdrawn(member.withdrawn, self.now())

@@ -1,34 +1,29 @@
 """One robot's side of the flock protocol, without any I/O.
 
-A run is one attempt by the flock to find a ball and kick it. The Node filters incoming messages,
-and routes them to this robot's Member and, if this robot started the run, to its Coordinator.
+A run is one attempt by the flock at a task. The Node filters incoming messages, and routes them to
+this robot's Member and, if this robot began the run or took it over, to its Coordinator.
 """
 
 import math
 import secrets
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from actors.body.planar_geometry import PlanarPose
 from actors.flock import timing
-from actors.flock.kick.auction import KICKER, SPOTTER
-from actors.flock.kick.coordinator import Coordinator
-from actors.flock.kick.kick_lease import KickLease
-from actors.flock.kick.member import Member
-from actors.flock.kick.role_actions import ROLE_ACTIONS, Action, RoleActions
+from actors.flock.coordinator import Coordinator, Host, Mandate
+from actors.flock.member import Member
 from actors.flock.presence_table import PresenceTable
+from actors.flock.run_endings import RunEndings, ends_run
+from actors.flock.tasks import COORDINATORS, MemberFactory
 from protocols import flock_messages as msg
 from protocols.errors import Code, RpcError
 from protocols.flock import Outcome, Run, Say, Start, Step
 from protocols.flock_messages import COORDINATOR, CoordinatorHeartbeat, FlockMessage, Talk
+from protocols.flock_runtime_record import OwnRun
 
 SETTLE_S = 2 * timing.HEARTBEAT_S
-SPOTTER_RUN_ROLES = {
-    SPOTTER: msg.RoleNeeds(requires=("observe", "gaze")),
-    KICKER: msg.RoleNeeds(requires=("go_to", "kick")),
-}
-_COORDINATOR_KINDS = {"TASK", "ROLE", "CLAIM", "BEAT", "GRANT"}
+_COORDINATOR_KINDS = {"TASK", "ROLE", "CLAIM", "BEAT", "GRANT", "PLAN"}
 
 
 @dataclass(eq=False)
@@ -39,8 +34,9 @@ class Node:
     now: float
     record: Callable[[FlockMessage | Step], None] = lambda _: None  # Writes to the journal.
     on_talk: Callable[[Talk], None] = lambda _: None
-    odometry_origin: PlanarPose | None = None
-    role_actions: Mapping[msg.Role, RoleActions] = field(default_factory=lambda: ROLE_ACTIONS)
+    members: MemberFactory = field(default_factory=MemberFactory)
+    own_run: OwnRun | None = None
+    """The caller keeps this across a restart, so that the run can be cancelled and stays so."""
     new_id: Callable[[], str] = lambda: secrets.token_hex(6)
 
     def __post_init__(self) -> None:
@@ -49,18 +45,22 @@ class Node:
         self.dropped = Counter[str]()
         self.member: Member | None = None
         self.coordinator: Coordinator | None = None
+        self._host = Host(self.name, self.id, self._send, self.record)
+        self._last_member: Member | None = None
         self._started_at = self.now
         self._next_presence_at = self.now
         self._last_cleanup_at = self.now
         self._connected_at = math.inf
         # A run that began before this node started may still have a moving kicker.
-        self._other_kickers_stop_at = self.now + timing.FENCE_S
+        self._other_grants_expire_at = self.now + timing.FENCE_S
         self._other_coordinator: CoordinatorHeartbeat | None = None
         self._other_coordinator_at = -math.inf
-        self._finished_task_ids = deque[str](maxlen=256)
+        self._endings = RunEndings()
         self._talk_task_id = ""
         self._loopback = deque[FlockMessage]()
         self._outbox: list[FlockMessage] = []
+        if self.own_run and self.own_run.cancelled:
+            self._endings.add(self.own_run.task_id, self._cancellation(self.own_run))
 
     @property
     def connected(self) -> bool:
@@ -78,7 +78,7 @@ class Node:
     def set_connected(self, connected: bool, now: float) -> None:
         if connected and not self.connected:
             # A run that this node could not hear may still have a moving kicker.
-            self._wait_for_other_kickers(now + timing.FENCE_S)
+            self._wait_for_grants(now + timing.FENCE_S)
         self._connected_at = min(self._connected_at, now) if connected else math.inf
 
     def take_outbox(self) -> list[FlockMessage]:
@@ -94,8 +94,8 @@ class Node:
                 self.record(message)
         self._route_own_messages()
 
-    def tick(self, now: float) -> Action | None:
-        """What the robot should do now. None means that the flock is not driving the robot."""
+    def tick(self, now: float) -> object:
+        """What the task's driver should do now. None means that the flock asks for nothing."""
         self.now = now
         if now - self._last_cleanup_at >= timing.HEARTBEAT_S:
             self._last_cleanup_at = now
@@ -105,11 +105,7 @@ class Node:
             self._route_own_messages()
         action = None
         if self.member:
-            duplicate_name = self.presence.node_count(self.name) > 1
-            action = self.member.tick(now, connected=self.connected, duplicate_name=duplicate_name)
-            if self.member.finished:
-                self._finished_task_ids.append(self.member.task_id)
-                self.member = None
+            action = self._tick_member(self.member)
         elif now >= self._next_presence_at:
             self._next_presence_at = now + timing.HEARTBEAT_S
             self._send(msg.Presence(t=0, src=self.name, task_id="", node=self.id, stamp=now))
@@ -121,38 +117,58 @@ class Node:
         self.now = now
         names = set(start.members or (member.name for member in self.presence.members()))
         self._check_can_start(names, min_members=2 if start.spotter else 1)
-        task = msg.Task(
-            task_id=msg.FENCED_PREFIX + self.new_id(),
-            name="flock-kick",
-            goal="Find the ball, and have the nearest duck kick it.",
-            timeout_s=start.timeout_s,
-            max_search_rounds=3,
-            roles=SPOTTER_RUN_ROLES if start.spotter else {},
-            frame_hints=start.spotter,
-            judge_timeout_s=25,
-        )
-        last_kicker_stops_at = self.coordinator.lease.free_at if self.coordinator else -math.inf
-        lease = KickLease(free_at=max(self._other_kickers_stop_at, last_kicker_stops_at))
-        self.coordinator = Coordinator(
-            task, tuple(sorted(names)), lease, now, self.name, self.id, self._send, self.record
-        )
+        mandate = Mandate(msg.FENCED_PREFIX + self.new_id(), tuple(sorted(names)))
+        self.own_run = OwnRun(task_id=mandate.task_id)
+        self._appoint(COORDINATORS[start.task](start, self._host, mandate, now))
         self._route_own_messages()
 
     def cancel(self, reason: str) -> None:
-        """Leave the run, and end it if this node is its coordinator.
+        """Leave the run, and end it if this node began it or coordinates it.
 
         `reason` is a phrase that is shown after this robot's name.
         """
         if self.member:
             self.member.withdraw(reason)
-        if self.coordinator:
-            self.coordinator.end(Outcome.CANCELLED, f"{self.name} {reason}")
+        reason = f"{self.name} {reason}"[: msg.MAX_TEXT]
+        if self.coordinator and not self.coordinator.outcome:
+            self.own_run = OwnRun(task_id=self.coordinator.task_id, cancelled=reason)
+            self.coordinator.end(Outcome.CANCELLED, reason)
+        elif (own := self.own_run) and not own.cancelled and self._may_go_on(own.task_id):
+            self.own_run = OwnRun(task_id=own.task_id, cancelled=reason)
+            self._send(self._cancellation(self.own_run))
         self._route_own_messages()
 
+    def shut_down(self, reason: str) -> None:
+        """Like `cancel`, but leaves the run to the other members if they can take it over."""
+        own = self.coordinator
+        if own and not own.outcome and not own.electorate.can_replace_its_host:
+            self.cancel(reason)
+        elif self.member:
+            self.member.withdraw(reason)
+
     def progress(self, skip_steps: int = 0) -> Run:
-        if self.coordinator is None:
-            raise RpcError(Code.BUSY, "this robot has coordinated no run since flockd started")
-        return self.coordinator.progress(skip_steps)
+        if self.coordinator:
+            return self.coordinator.progress(skip_steps)
+        member = self._last_member
+        if member is None:
+            raise RpcError(Code.BUSY, "this robot has been in no run since flockd started")
+        ending = self._endings.get(member.task_id)
+        heartbeat = ending or self._other_coordinator
+        outcome, reason = (ending.outcome, ending.reason) if ending else (None, None)
+        # The heartbeat that gives the outcome may come after the order that ended this member.
+        if member.finished and not outcome and self.now - member.now > timing.SILENCE_TIMEOUT_S:
+            outcome = Outcome.FAILURE
+            reason = f"{self.name} has lost the coordinator, and knows of no result"
+        return Run(
+            task_id=member.task_id,
+            members=member.member_names,
+            t=round(member.run_time, 2),
+            steps=(),
+            outcome=outcome,
+            reason=reason,
+            coordinator=heartbeat.host if heartbeat else None,
+            results=member.results,
+        )
 
     def talk(self, say: Say, now: float) -> None:
         """Send a chat message. It carries the task id of the last chat message received."""
@@ -161,6 +177,46 @@ class Node:
         talk = Talk(t=uptime_s, src=self.name, task_id=self._talk_task_id, to=to, text=say.text)
         self._outbox.append(talk)
         self.record(talk)
+
+    def _tick_member(self, member: Member) -> object:
+        action = member.tick(
+            self.now,
+            connected=self.connected,
+            settled=self.settled,
+            duplicate_name=self.presence.node_count(self.name) > 1,
+        )
+        if member.finished:
+            self._endings.add(member.task_id)
+            self.member = None
+        elif member.voter.has_won and member.task_id not in self._endings:
+            term = member.voter.ballot.term
+            mandate = Mandate(member.task_id, member.member_names, term, member.run_time)
+            self._wait_for_grants(self.now + timing.FENCE_S)
+            self._appoint(member.make_coordinator(mandate, self.now))
+        return action
+
+    def _appoint(self, coordinator: Coordinator | None) -> None:
+        if self.coordinator:
+            self._wait_for_grants(self.coordinator.grants_expire_at)
+        self.coordinator = coordinator
+        self._wait_for_grants(self._other_grants_expire_at)
+
+    def _may_go_on(self, task_id: str) -> bool:
+        """A run that failed here may go on under a coordinator that this node cannot hear."""
+        ending = self._endings.get(task_id)
+        return ending is None or ending.outcome is Outcome.FAILURE
+
+    def _cancellation(self, run: OwnRun) -> CoordinatorHeartbeat:
+        return CoordinatorHeartbeat(
+            t=0,
+            src=COORDINATOR,
+            task_id=run.task_id,
+            node=self.id,
+            host=self.name,
+            over=True,
+            outcome=Outcome.CANCELLED,
+            reason=run.cancelled,
+        )
 
     def _check_can_start(self, names: set[str], min_members: int) -> None:
         if self.coordinator and not self.coordinator.outcome:
@@ -188,18 +244,18 @@ class Node:
         if (message.kind in _COORDINATOR_KINDS) != (message.src == COORDINATOR):
             return "non_member"
         if isinstance(message, msg.Presence):
-            self.presence.on_presence(message, self.now)
-            if self.coordinator and message.src in self.coordinator.member_names:
-                self.coordinator.on_message(message, self.now)
+            self._on_presence(message)
             return None
-        if isinstance(message, msg.TaskAnnouncement):
-            self._on_task_announcement(message)
+        if isinstance(message, msg.TaskAnnouncement | msg.BehaviourPlan):
+            self._on_announcement(message)
+        elif isinstance(message, CoordinatorHeartbeat) and message.over:
+            self._on_run_over(message)
         elif isinstance(message, CoordinatorHeartbeat) and message.node != self.id:
             self._on_other_coordinator(message)
         return self._route_by_task_id(message)
 
     def _route_by_task_id(self, message: FlockMessage) -> str | None:
-        drop_reason = None if message.task_id in self._finished_task_ids else "foreign_task"
+        drop_reason = None if message.task_id in self._endings else "foreign_task"
         for recipient in (self.member, self.coordinator):
             if recipient and message.task_id == recipient.task_id:
                 drop_reason = "non_member"
@@ -208,35 +264,65 @@ class Node:
                     drop_reason = None
         return drop_reason
 
-    def _on_task_announcement(self, task: msg.TaskAnnouncement) -> None:
-        if self.name not in task.members or task.task_id in self._finished_task_ids:
+    def _on_presence(self, presence: msg.Presence) -> None:
+        self.presence.on_presence(presence, self.now)
+        if self.coordinator:
+            self.coordinator.on_message(presence, self.now)
+        member = self.member
+        if member and presence.task_id == member.task_id and presence.src in member.member_names:
+            member.on_message(presence, self.now)
+        if presence.ballot and presence.ballot.lost:
+            self._remind_of_ending(presence.task_id, presence.ballot.term)
+
+    def _on_announcement(self, announcement: msg.Announcement) -> None:
+        if self.name not in announcement.members or announcement.task_id in self._endings:
             return
         if member := self.member:
-            if member.task_id == task.task_id or member.kicking or not member.coordinator_lost:
+            is_free = member.can_be_interrupted and member.coordinator_lost
+            if member.task_id == announcement.task_id or not is_free:
                 return
-            self._finished_task_ids.append(member.task_id)
-        self.member = Member(
-            task, self.now, self.name, self.id, self._send, self.role_actions, self.odometry_origin
-        )
+            self._endings.add(member.task_id)
+        self.member = self.members.make(self._host, announcement, self.now)
+        self._last_member = self.member
+
+    def _on_run_over(self, ending: CoordinatorHeartbeat) -> None:
+        task_id = ending.task_id
+        member = self.member if self.member and self.member.task_id == task_id else None
+        own = self.coordinator if self.coordinator and self.coordinator.task_id == task_id else None
+        term = max(member.voter.ballot.term if member else 0, own.term if own else 0)
+        if not ends_run(ending, term):
+            return
+        self._endings.add(task_id, ending)
+        if self._other_coordinator and self._other_coordinator.task_id == task_id:
+            self._other_coordinator = None
+        if member:
+            member.on_run_over()
+        if own:
+            own.end(ending.outcome or Outcome.FAILURE, ending.reason or f"{ending.host} ended it")
 
     def _on_other_coordinator(self, heartbeat: CoordinatorHeartbeat) -> None:
         """Of two runs that started at the same time, the one with the lower task id continues."""
-        if heartbeat.over:
-            if self._other_coordinator and self._other_coordinator.task_id == heartbeat.task_id:
-                self._other_coordinator = None
-            return
-        if heartbeat.task_id in self._finished_task_ids:
+        ending = self._endings.get(heartbeat.task_id)
+        if ending and ends_run(ending, heartbeat.term):
+            self._remind_of_ending(heartbeat.task_id, heartbeat.term)
             return
         self._other_coordinator = heartbeat
         self._other_coordinator_at = self.now
-        self._wait_for_other_kickers(self.now + timing.FENCE_S + timing.HEARTBEAT_S)
-        if (own := self.coordinator) and heartbeat.task_id < own.task_id:
+        self._wait_for_grants(self.now + timing.FENCE_S + timing.HEARTBEAT_S)
+        own = self.coordinator
+        if own and heartbeat.task_id < own.task_id:
             own.end(Outcome.FAILURE, f"{heartbeat.host} started a run at the same time")
+        elif own and heartbeat.task_id == own.task_id and heartbeat.term > own.term:
+            self._appoint(None)
 
-    def _wait_for_other_kickers(self, until: float) -> None:
-        self._other_kickers_stop_at = max(self._other_kickers_stop_at, until)
-        if own := self.coordinator:
-            own.lease.free_at = max(own.lease.free_at, until)
+    def _remind_of_ending(self, task_id: str, term: int) -> None:
+        if reminder := self._endings.reminder(task_id, term, self.now):
+            self._outbox.append(reminder)
+
+    def _wait_for_grants(self, until: float) -> None:
+        self._other_grants_expire_at = max(self._other_grants_expire_at, until)
+        if self.coordinator:
+            self.coordinator.wait_for_grants(until)
 
     def _send(self, message: FlockMessage) -> None:
         self._outbox.append(message)

@@ -6,11 +6,11 @@ began. It does not use the state disk. `now` is the monotonic clock, which robot
 
 import logging
 
-from actors.flock.kick.member import Member
+from actors.flock.member import Member
 from ducklib.files import read_record
 from ducklib.runtime_file import RuntimeFile
 from protocols.file_parsing import DocumentError
-from protocols.flock_runtime_record import JoinedRun, RunsRecord, Withdrawal
+from protocols.flock_runtime_record import JoinedRun, OwnRun, RunsRecord, Withdrawal
 from protocols.services import FLOCKD, Layout
 from protocols.state import State
 
@@ -31,6 +31,7 @@ class RejoinGuard:
             log.error("staying out of any run that is under way: %s", error)
             record = RunsRecord(withdrawal=Withdrawal(at=now, reason="has lost its record of runs"))
         self._runs = {run.task_id: run for run in record.runs}
+        self.own_run = record.own_run
         self._withdrawal = record.withdrawal
         # A simulator's folder can outlive the boot whose clock gave this time.
         if self._withdrawal and self._withdrawal.at > now:
@@ -43,7 +44,7 @@ class RejoinGuard:
         self._member = member
         if member.task_id not in self._runs:
             # Our coordinator repeats its announcement, with the run's age. quackd's does not.
-            age_s = max(0.0, member.announcement.t) if member.fenced else 0.0
+            age_s = max(0.0, member.run_time) if member.fenced else 0.0
             self._remember(JoinedRun(task_id=member.task_id, began_at=now - age_s))
         self._apply_withdrawal(member)
 
@@ -66,6 +67,11 @@ class RejoinGuard:
         self._withdrawal = Withdrawal(at=now, reason=reason)
         self._save()
 
+    def on_own_run(self, run: OwnRun | None) -> None:
+        if run != self.own_run:
+            self.own_run = run
+            self._save()
+
     def _apply_withdrawal(self, member: Member) -> None:
         if self._withdrawal and self._withdrawal.at > self._runs[member.task_id].began_at:
             member.withdraw(self._withdrawal.reason)
@@ -76,4 +82,5 @@ class RejoinGuard:
         self._save()
 
     def _save(self) -> None:
-        self._file.write(RunsRecord(runs=tuple(self._runs.values()), withdrawal=self._withdrawal))
+        runs = tuple(self._runs.values())
+        self._file.write(RunsRecord(runs=runs, withdrawal=self._withdrawal, own_run=self.own_run))

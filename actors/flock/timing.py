@@ -23,3 +23,8 @@ KICK_S = 3.0
 FENCE_S = LEASE_S * 1.01 + 1.0
 """How long after a GRANT the kicker is certain to have stopped: the lease, 1% for clock drift, and
 a second for robotd to time out the last velocity command."""
+
+CANDIDATE_SPACING_S = 2.0
+"""Members stand for election in the order of their names, this far apart, to avoid split votes."""
+TAKEOVER_TIMEOUT_S = 30.0
+"""A member gives a run up when it has heard no coordinator for this long."""

@@ -1,34 +1,37 @@
 """`robotctl flock`: commands to join a flock, run a task with it and message its members."""
 
+import json
 import time
 from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ducklib.blocking_client import BlockingClient
 from ducklib.files import read_text
 from protocols import flock
-from protocols.errors import RpcError
 from protocols.flock_membership_record import MAX_CA_BYTES, Broker, Membership
 from protocols.services import FLOCKD
 from robotctl.cli.exit_codes import CommandError, Exit
+from robotctl.cli.flock_run import POLL_S, cancel_run, follow_run
 from robotctl.cli.output import Json, columns, note, show, warn
 from robotctl.cli.secret_input import read_secret
-from robotctl.cli.target import address, call, connect
+from robotctl.cli.target import call, connect
 
 app = typer.Typer(help="Join a flock of robots, run a task with it, and talk to its members.")
 
-POLL_S = 0.2
 CONNECT_TIMEOUT_S = 10.0
 SETTLE_TIMEOUT_S = 60.0
+_TASK_HELP = "kick: the duck nearest the ball kicks it. behaviour: every duck starts one at once."
 
 
 class TaskName(StrEnum):
     KICK = "kick"
+    BEHAVIOUR = "behaviour"
+    BEHAVIOR = "behavior"
 
 
 @app.command()
@@ -95,7 +98,8 @@ def status(as_json: Json = False) -> None:
 
 @app.command()
 def run(
-    task: Annotated[TaskName, typer.Argument(help="kick: the duck nearest the ball kicks it.")],
+    task: Annotated[TaskName, typer.Argument(help=_TASK_HELP)],
+    name: Annotated[str | None, typer.Argument(help="Which behaviour.")] = None,
     member: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Use only this member. Repeatable.")
     ] = None,
@@ -111,10 +115,17 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Replace a picture that exists.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Coordinate a task from this robot. Exits with 0 only if the ball was seen to move."""
+    """Coordinate a task from this robot. Exits with 0 only if it succeeds."""
     from robotctl.cli.terminal import unwind_on_signals
 
-    start = flock.Start(members=tuple(member or ()), spotter=spotter, timeout_s=timeout)
+    start = flock.Start(
+        members=tuple(member or ()),
+        spotter=spotter,
+        timeout_s=timeout,
+        **_task_params(task, name),
+    )
+    if picture and task is not TaskName.KICK:
+        raise typer.BadParameter("only a kick has a picture")
     if picture and picture.exists() and not force:
         raise typer.BadParameter(f"{picture} exists: give another name, or --force")
     if picture and not picture.parent.is_dir():
@@ -125,11 +136,12 @@ def run(
         try:
             started = flockd.call(flock.RUN, start)
         except (KeyboardInterrupt, SystemExit):
-            _cancel_run()  # flockd may have begun it already.
+            cancel_run()  # flockd may have begun it already.
             raise
-        ended = _follow_run(flockd, started)
+    ended = follow_run(started)
     succeeded = ended.outcome is flock.Outcome.SUCCESS
-    show(ended, as_json, f"{ended.reason}" if succeeded else ())
+    results = columns(map(_result_row, ended.results or ()))
+    show(ended, as_json, [*results, f"{ended.reason}"] if succeeded else results)
     if picture:
         from robotctl.cli.flock_run_image import draw
 
@@ -141,7 +153,7 @@ def run(
 
 @app.command()
 def cancel(as_json: Json = False) -> None:
-    """Take this robot out of the run, and end the run if this robot coordinates it."""
+    """Take this robot out of the run, and end a run that it began or coordinates."""
     show(call(flock.CANCEL), as_json, "this robot is out of any run")
 
 
@@ -191,30 +203,15 @@ def _wait_until_settled(flockd: BlockingClient) -> None:
             return
 
 
-def _follow_run(flockd: BlockingClient, run: flock.Run) -> flock.Run:
-    """Print the run's steps until it ends. If this command is interrupted, cancel the run."""
-    task_id = run.task_id
-    steps: list[flock.Step] = []
-    try:
-        while run.task_id == task_id:
-            note(*(f"{s.t:5.1f} s  {s.text}" for s in run.steps if s.kind != "flock_end"))
-            steps += run.steps
-            if run.outcome:
-                return run.model_copy(update={"steps": tuple(steps)})
-            time.sleep(POLL_S)
-            run = flockd.call(flock.PROGRESS, flock.ProgressParams(skip=len(steps)))
-    except BaseException:
-        _cancel_run()
-        raise
-    raise CommandError("another run began before this one's end was read")
+def _task_params(task: TaskName, name: str | None) -> dict[str, Any]:
+    """A kick leaves out `behaviour`, which a robot on release 0.1.0 would refuse."""
+    params = {} if task is TaskName.KICK else {"task": "behaviour"}
+    return params | ({"behaviour": name} if name else {})
 
 
-def _cancel_run() -> None:
-    try:
-        with address().dial(FLOCKD) as flockd:
-            flockd.call(flock.CANCEL)
-    except RpcError as error:
-        note(f'the run may go on, so run "robotctl robot stop": {error.message}')
+def _result_row(member: flock.MemberResult) -> tuple[object, ...]:
+    result = None if member.result is None else json.dumps(member.result, ensure_ascii=False)
+    return member.index, member.name, member.phase or "silent", member.detail or result
 
 
 def _describe(member: flock.MemberStatus) -> str:

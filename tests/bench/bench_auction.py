@@ -14,6 +14,7 @@ import time
 from unittest import mock
 
 from actors.flock.node import Node
+from actors.flock.tasks import MemberFactory
 from actors.flock.timing import AUCTION_WINDOW_S
 from protocols.flock import Start
 from tests.bench.figure import Figure
@@ -34,7 +35,7 @@ class Flock:
         self.received = 0
         self.robots = {f"duck-{n}": ScriptedRobot(2 - n / size) for n in range(size)}
         self.nodes = {
-            name: Node(name, -60, role_actions=robot.role_actions)
+            name: Node(name, -60, members=MemberFactory(role_actions=robot.role_actions))
             for name, robot in self.robots.items()
         }
         self.buses = {}

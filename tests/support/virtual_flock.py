@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from random import Random
 from types import SimpleNamespace as Fake
 
-from actors.flock.kick.role_actions import Action
+from actors.flock.behaviour.member import RunRequest
+from actors.flock.kick.member import KickMember
+from actors.flock.kick.role_actions import Action, GoalRequest
 from actors.flock.node import Node
+from actors.flock.tasks import MemberFactory
 from actors.flock.timing import KICK_S
+from protocols import behaviour, goal
 from protocols.flock import Start
 from protocols.flock_messages import Done, OrderStatus, Role
 
 DEADMAN_S = 0.5
-APPROACHING = Action(vx=0.12)
+APPROACHING = Action(GoalRequest(goal.APPROACH, goal.Approach()))
 STILL = Action()
 BIDDING = Action(bid=True)
 STANDING = Fake(
@@ -23,6 +27,7 @@ STANDING = Fake(
     safety=Fake(fallen=False),
     policy="walk",
     halted_by=None,
+    busy=None,
 )
 
 
@@ -36,6 +41,7 @@ class ScriptedRobot:
         self.distance_m = distance_m
         self.walk_s = walk_s
         self.state = STANDING
+        self.behaviour_starts = {}
         self._kicks = itertools.cycle(kicks)
         self.role_actions = {
             Role.SEARCH: self._search,
@@ -49,6 +55,17 @@ class ScriptedRobot:
         ball = self.distance_m and Fake(trunk=Fake(position=(self.distance_m, 0, 0)))
         estimator.on_state(self.state, now)
         estimator.on_features(Fake(t_ns=0, ball=ball), now)
+
+    def run_behaviour(self, request, now):
+        """Stands in for configd. The program takes `walk_s`, and returns its index and count."""
+        if request.starts_in_s is not None:
+            self.behaviour_starts.setdefault(request.run_id, now + max(0, request.starts_in_s))
+        running_s = now - self.behaviour_starts.get(request.run_id, math.inf)
+        state = "ready" if running_s < 0 else "running" if running_s < self.walk_s else "finished"
+        result = [request.index, request.count]
+        return behaviour.Behaviour(
+            name=request.name, state=state, enabled=False, permissions=(), result=result
+        )
 
     def _search(self, run, _):
         yield STILL
@@ -89,6 +106,7 @@ class Machine:
     rate: float
     node: Node | None = None
     action: Action | None = None
+    own_run: object = None
     partition: int = 0
     """Messages pass only between machines in the same partition."""
     cannot_send: bool = False
@@ -130,7 +148,8 @@ class VirtualFlock:
         machine.node = Node(
             machine.name,
             self.clock(machine) - ago_s,
-            role_actions=machine.robot.role_actions,
+            members=MemberFactory(role_actions=machine.robot.role_actions),
+            own_run=machine.own_run,
             new_id=lambda: f"{self.random.getrandbits(48):012x}",
         )
         machine.node.set_connected(True, self.clock(machine) - ago_s)
@@ -184,16 +203,19 @@ class VirtualFlock:
     def _tick(self, machine):
         node = machine.node
         now = self.clock(machine)
-        if node.member:
+        if isinstance(node.member, KickMember):
             machine.robot.update_estimator(node.member.estimator, now)
         action = machine.action = node.tick(now)
         machine.walks_until = self.now + DEADMAN_S if action is APPROACHING else -math.inf
-        if action and action.skill:
+        if isinstance(action, RunRequest):
+            node.member.on_answer(machine.robot.run_behaviour(action, self.now))
+        elif action and action.skill:
             machine.kicks_until = self.now + 0.95 * KICK_S
         self._publish(machine)
 
     def _publish(self, sender):
         random = self.random.random
+        sender.own_run = sender.node.own_run
         for message in sender.node.take_outbox():
             self.published.append(message)
             for machine in () if sender.cannot_send else self.machines:

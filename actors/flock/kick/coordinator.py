@@ -13,21 +13,22 @@ Members may also be run by quackd, third-party flocking software that knows no e
 
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from actors.flock import timing
+from actors.flock.coordinator import Coordinator, Host, Mandate
 from actors.flock.kick.auction import KICKER, SPOTTER, Auction
 from actors.flock.kick.kick_lease import KickLease
 from actors.flock.kick.run_trajectories import Trajectories
 from protocols import flock_messages as msg
-from protocols.flock import Outcome, Run, Step
+from protocols.flock import Outcome, Run, Start
 from protocols.flock_messages import Done, FlockMessage, OrderStatus, Presence, Role, Wedge
 
-M = TypeVar("M", bound=FlockMessage)
-
-MAX_STEPS = 1000
+SPOTTER_RUN_ROLES = {
+    SPOTTER: msg.RoleNeeds(requires=("observe", "gaze")),
+    KICKER: msg.RoleNeeds(requires=("go_to", "kick")),
+}
 _FATAL_STATUSES = (OrderStatus.FELL, OrderStatus.BUDGET, OrderStatus.ABORTED)
 _AUCTION_ROLES = {Role.KICK: KICKER, Role.SPOT: SPOTTER, Role.JUDGE: SPOTTER}
 
@@ -54,30 +55,32 @@ class MemberState:
         return self.order.role if self.order else None
 
 
-@dataclass(eq=False)
-class Coordinator:
-    task: msg.Task
-    member_names: tuple[str, ...]
-    lease: KickLease
-    now: float
-    host_name: str
-    node_id: str
-    send: Callable[[FlockMessage], None]
-    record: Callable[[Step], None]
+def begin(start: Start, host: Host, mandate: Mandate, now: float) -> "KickCoordinator":
+    task = msg.Task(
+        task_id=mandate.task_id,
+        name="flock-kick",
+        goal="Find the ball, and have the nearest duck kick it.",
+        timeout_s=start.timeout_s,
+        max_search_rounds=3,
+        roles=SPOTTER_RUN_ROLES if start.spotter else {},
+        frame_hints=start.spotter,
+        judge_timeout_s=25,
+    )
+    return KickCoordinator(task, host, mandate, now)
 
-    def __post_init__(self) -> None:
-        self.task_id = self.task.task_id
-        self.outcome: Outcome | None = None
-        self.closed = False  # The run is over, and there is nothing more to send.
-        self._reason: str | None = None
+
+class KickCoordinator(Coordinator):
+    """One that takes a run over starts from the search, as it cannot know where the ball lies."""
+
+    def __init__(self, task: msg.Task, host: Host, mandate: Mandate, now: float) -> None:
+        super().__init__(host, mandate, now)
+        self.task = task
+        self.lease = KickLease()
         self._moved_m: float | None = None
-        self._steps: list[Step] = []
         self._trajectories = Trajectories()
-        self._started_at = self.now
-        self._last_quorum_at = self.now
-        self._last_heartbeat_at = -math.inf
-        self._deadline = -math.inf  # For the kick, then for the verdict, then for closing the run.
-        self._epochs = itertools.count(1)
+        self._last_quorum_at = now
+        self._deadline = -math.inf  # For the kick, and then for the verdict.
+        self._epochs = itertools.count(mandate.term * msg.EPOCHS_PER_TERM + 1)
         self._auction = Auction()
         self._search_rounds = 0
         self._kicker: MemberState | None = None
@@ -96,30 +99,22 @@ class Coordinator:
         for member in self._members.values():
             self._order(member, Role.SEARCH, wedge=member.wedge)
 
-    @property
-    def run_time(self) -> float:
-        return self.now - self._started_at
-
     def progress(self, skip_steps: int = 0) -> Run:
-        return Run(
-            task_id=self.task_id,
-            members=self.member_names,
-            t=round(self.run_time, 2),
-            steps=tuple(self._steps[skip_steps:]),
-            outcome=self.outcome,
-            reason=self._reason,
-            kicker=self._last_kicker,
-            moved_m=self._moved_m,
-            trails=self._trajectories.robot_trails() if self.outcome else (),
-            ball=tuple(p.rounded() for p in self._trajectories.ball_path) if self.outcome else (),
-        )
+        details: dict[str, object] = {"kicker": self._last_kicker, "moved_m": self._moved_m}
+        if self.outcome:
+            details["trails"] = self._trajectories.robot_trails()
+            details["ball"] = tuple(point.rounded() for point in self._trajectories.ball_path)
+        return super().progress(skip_steps).model_copy(update=details)
 
-    def on_message(self, message: FlockMessage, now: float) -> None:
-        """Handle a message that belongs to this run, or any presence message from a member."""
-        self.now = now
-        member = self._members.get(message.src)
-        if member is None or self.closed:
-            return
+    @property
+    def grants_expire_at(self) -> float:
+        return self.lease.free_at
+
+    def wait_for_grants(self, until: float) -> None:
+        self.lease.wait_until(until)
+
+    def _on_member_message(self, message: FlockMessage) -> None:
+        member = self._members[message.src]
         if isinstance(message, Presence):
             if message.task_id == self.task_id and not self.outcome:
                 self._trajectories.on_presence(message, self._last_kicker)
@@ -131,24 +126,10 @@ class Coordinator:
         elif member.node_id is None:
             self._on_quackd_message(member, message)
 
-    def tick(self, now: float) -> None:
-        self.now = now
-        if self.outcome is None:
-            self._check_members()
-            self._advance()
-        if now - self._last_heartbeat_at >= timing.HEARTBEAT_S and not self.closed:
-            self._send_heartbeat()
-
-    def end(self, outcome: Outcome, reason: str) -> None:
-        if self.outcome is None:
-            self.outcome = outcome
-            self._reason = reason
-            self._kicker = None
-            self._deadline = self.now + timing.SILENCE_TIMEOUT_S
-            self._log("flock_end", reason)
-            for member in self._members.values():
-                self._order(member, Role.STOP)
-            self._send_heartbeat()
+    def _on_end(self) -> None:
+        self._kicker = None
+        for member in self._members.values():
+            self._order(member, Role.STOP)
 
     def _on_presence(self, member: MemberState, presence: Presence) -> None:
         if presence.node == member.node_id and presence.stamp < member.newest_stamp:
@@ -177,9 +158,11 @@ class Coordinator:
 
     def _on_kicker_presence(self, presence: Presence) -> None:
         """Renew the kicker's lease, and log each time that its distance to the ball halves."""
+        if not self.electorate.is_unopposed(self.run_time):
+            return
         self.lease.grant(presence.node, presence.epoch, self.now)
         terms = {"epoch": presence.epoch, "stamp": presence.stamp, "lease_s": timing.LEASE_S}
-        self._publish(msg.Grant, node=self.node_id, holder=presence.node, **terms)
+        self._publish(msg.Grant, node=self.host.node_id, holder=presence.node, **terms)
         if presence.pose and presence.ball:
             distance_m = math.dist(presence.pose[:2], presence.ball)
             if distance_m <= self._logged_distance_m / 2:
@@ -263,6 +246,10 @@ class Coordinator:
             self._last_quorum_at = self.now
 
     def _advance(self) -> None:
+        self._check_members()
+        is_due = self.now - self._announced_at >= timing.HEARTBEAT_S
+        if is_due and not all(member.has_task for member in self._members.values()):
+            self._announce_task()
         if self.run_time > self.task.timeout_s:
             self.end(Outcome.FAILURE, f"the ball had not moved after {self.task.timeout_s:g} s")
         elif self.now - self._last_quorum_at > timing.QUORUM_TIMEOUT_S:
@@ -361,31 +348,11 @@ class Coordinator:
         if member.order and self.now - member.order_sent_at >= timing.HEARTBEAT_S / 2:
             member.order_sent_at = self.now
             # The copy needs a new time, or its receiver would drop it as a duplicate.
-            self.send(member.order.model_copy(update={"t": self.run_time}))
+            self.host.send(member.order.model_copy(update={"t": self.run_time}))
 
     def _announce_task(self) -> None:
         self._announced_at = self.now
         self._publish(msg.TaskAnnouncement, task=self.task, members=self.member_names)
-
-    def _send_heartbeat(self) -> None:
-        self._last_heartbeat_at = self.now
-        over = self.outcome is not None
-        self._publish(msg.CoordinatorHeartbeat, node=self.node_id, host=self.host_name, over=over)
-        if over:
-            self.closed = self.now >= self._deadline
-        elif self.now > self._announced_at and not all(m.has_task for m in self._members.values()):
-            self._announce_task()
-
-    def _publish(self, kind: Callable[..., M], **fields: Any) -> M:
-        message = kind(t=self.run_time, src=msg.COORDINATOR, task_id=self.task_id, **fields)
-        self.send(message)
-        return message
-
-    def _log(self, kind: str, text: str) -> None:
-        step = Step(t=round(self.run_time, 2), kind=kind, text=text)
-        self.record(step)
-        if len(self._steps) < MAX_STEPS:
-            self._steps.append(step)
 
 
 def _as_result(message: msg.Report | msg.Verdict) -> Done:

@@ -7,18 +7,29 @@ most FENCE_S (LEASE_S plus a safety margin) after the GRANT was sent. Until then
 names no other kicker, unless the member reports that it has finished.
 """
 
+import math
+
 from actors.flock.timing import FENCE_S
 from protocols.flock_messages import Presence
 
 
 class KickLease:
-    def __init__(self, free_at: float) -> None:
-        self.free_at = free_at
+    def __init__(self) -> None:
         self._holder: tuple[str, int] | None = None
+        self._granted_until = -math.inf
+        self._others_until = -math.inf
+
+    @property
+    def free_at(self) -> float:
+        return max(self._granted_until, self._others_until)
+
+    def wait_until(self, until: float) -> None:
+        """Allow for a grant that another coordinator may have given."""
+        self._others_until = max(self._others_until, until)
 
     def grant(self, node_id: str, epoch: int, now: float) -> None:
         self._holder = (node_id, epoch)
-        self.free_at = now + FENCE_S
+        self._granted_until = now + FENCE_S
 
     def release_if_finished(self, presence: Presence, now: float) -> None:
         """Free the lease early if its holder has finished the order or accepted a newer one.
@@ -31,4 +42,4 @@ class KickLease:
         finished = presence.epoch > epoch or (presence.epoch == epoch and presence.done)
         if presence.node == node_id and finished:
             self._holder = None
-            self.free_at = now
+            self._granted_until = now

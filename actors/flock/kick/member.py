@@ -9,51 +9,46 @@ The coordinator is either ours or that of quackd, third-party software with the 
 """
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 from actors.body.planar_geometry import PlanarPose, Point
 from actors.flock import timing
+from actors.flock.coordinator import Host, Mandate
+from actors.flock.kick.coordinator import KickCoordinator
 from actors.flock.kick.pose_and_ball_estimator import Estimator
 from actors.flock.kick.role_actions import Action, Actions, RoleActions, RunContext
+from actors.flock.member import Member
 from protocols import flock_messages as msg
 from protocols.flock_messages import Done, FlockMessage, OrderStatus, Role, RoleAssignment
+from protocols.robot import CommandResult
+from protocols.state import GoalEnd
 
+_GOAL_ENDS_OF_ITS_OWN = {None, *GoalEnd} - {GoalEnd.TAKEN_OVER}
 PROVIDES = ("gaze", "go_to", "kick", "move", "observe", "search_scan", "stop")
 """The abilities that this robot lists in its bids, by quackd's names for them."""
 
 
-@dataclass(eq=False)
-class Member:
-    announcement: msg.TaskAnnouncement
-    now: float
-    name: str
-    node_id: str
-    send: Callable[[FlockMessage], None]
-    role_actions: Mapping[Role, RoleActions]
-    odometry_origin: PlanarPose | None
-    """Where this robot's odometry frame lies in the flock's shared frame, if that is configured."""
+class KickMember(Member):
+    """`odometry_origin` is where this robot's odometry frame lies in the flock's shared frame."""
 
-    def __post_init__(self) -> None:
-        self.task = self.announcement.task
-        self.task_id = self.announcement.task_id
-        self.member_names = frozenset(self.announcement.members)
-        # True if the coordinator is ours: it sends heartbeats, gives each order an epoch, and gives
-        # leases in GRANT messages. quackd's has no heartbeats or epochs, and uses CLAIM for leases.
-        self.fenced = self.task_id.startswith(msg.FENCED_PREFIX)
-        self.estimator = Estimator(self.now)
+    def __init__(
+        self,
+        host: Host,
+        announcement: msg.TaskAnnouncement,
+        now: float,
+        role_actions: Mapping[Role, RoleActions],
+        odometry_origin: PlanarPose | None,
+    ) -> None:
+        super().__init__(host, announcement, announcement.task.timeout_s, now)
+        self.name = host.name
+        self.task = announcement.task
+        self.role_actions = role_actions
+        self.odometry_origin = odometry_origin
+        self.estimator = Estimator(now)
         self.order: RoleAssignment | None = None
-        self.finished = False
-        self.withdrawn: str | None = None  # Why this member has left the run for good.
         self._fault: str | None = None  # Why it cannot take orders at the moment.
         self._context = RunContext(self.task, self.estimator)
-        self._run_clock_offset_s = self.announcement.t - self.now
-        self._announced_offset_s = self._run_clock_offset_s
-        self._ends_at = self.now + self.task.timeout_s + timing.SILENCE_TIMEOUT_S
-        self._connected = True
-        self._last_contact_at = self.now
         self._next_order: RoleAssignment | None = None
         self._actions: Actions[Done | None] | None = None
         self._postponed_kick: Action | None = None
@@ -62,81 +57,56 @@ class Member:
         self._lease_until: float | None = None
         self._claim_until = -math.inf
         self._kicking_until = -math.inf
-        self._next_status_at = -math.inf
         self._next_bid_at = -math.inf
 
     @property
-    def coordinator_lost(self) -> bool:
-        silent = self.now - self._last_contact_at > timing.SILENCE_TIMEOUT_S
-        if self.fenced:
-            return silent
-        # quackd's coordinator is silent between orders. Contact therefore means being connected to
-        # the MQTT broker, and hearing from another member if there is one.
-        return not self._connected or (silent and len(self.member_names) > 1)
+    def can_be_interrupted(self) -> bool:
+        return self.now >= self._kicking_until
 
-    @property
-    def kicking(self) -> bool:
-        return self.now < self._kicking_until
-
-    @property
-    def announcement_delay_s(self) -> float:
-        """How much longer the announcement took to arrive than the promptest message since."""
-        return self._run_clock_offset_s - self._announced_offset_s if self.fenced else 0.0
+    def make_coordinator(self, mandate: Mandate, now: float) -> KickCoordinator:
+        return KickCoordinator(self.task, self.host, mandate, now)
 
     def describe(self) -> str:
         if self._fault or self.coordinator_lost:
             return f"out: it {self._fault or 'does not hear the flock'}"
         return self.order.role.lower() if self.order else "waiting for orders"
 
-    def withdraw(self, reason: str) -> None:
-        """Take no more part in this run. `reason` is a phrase to put after the robot's name."""
-        self.withdrawn = self.withdrawn or reason
+    def on_robot_reply(self, action: Action, reply: CommandResult) -> None:
+        if not reply.accepted:
+            self.on_command_refused(reply.reason or "no reason given")
+        elif reply.goal and reply.goal.cause not in _GOAL_ENDS_OF_ITS_OWN:
+            self.on_command_refused(reply.goal.reason or "no reason given")
+        elif reply.goal and action.goal:
+            action.goal.status = reply.goal
 
     def on_command_refused(self, reason: str) -> None:
         """Leave the run for good, so that the flock cannot move a robot that someone stopped."""
         self.withdraw(f"has left the run: {reason.partition(':')[0][:200]}")
 
-    def on_message(self, message: FlockMessage, now: float) -> None:
-        """Handle a message that belongs to this run."""
-        if message.src == msg.COORDINATOR:
-            self._last_contact_at = now
-            # The offset is the coordinator's clock minus ours. A message's delay makes the offset
-            # look smaller, so the largest value seen is the best estimate.
-            self._run_clock_offset_s = max(self._run_clock_offset_s, message.t - now)
-            self._on_coordinator_message(message, now)
-        elif message.src != self.name:
-            if not self.fenced:
-                self._last_contact_at = now
-            if isinstance(message, msg.Hint):
-                self._on_hint(message.hint)
-
-    def tick(self, now: float, *, connected: bool, duplicate_name: bool) -> Action | None:
+    def _act(self, *, duplicate_name: bool) -> Action | None:
         """What the robot should do now. None means that the flock is not driving the robot."""
-        self.now = self.estimator.now = now
-        self._connected = connected
+        self.estimator.now = self.now
         self._update_fault(duplicate_name)
-        if not self.kicking:
-            if self._next_order:
-                self._start_order(self._next_order)
-            self.finished = self.finished or now > self._ends_at
-        action = None if self.finished else self._choose_action()
-        if now >= self._next_status_at or self.finished:
-            self._send_status()
-        return action
+        if self.can_be_interrupted and self._next_order and not self.finished:
+            self._start_order(self._next_order)
+        return None if self.finished else self._choose_action()
 
-    def _on_coordinator_message(self, message: FlockMessage, now: float) -> None:
+    def _on_task_message(self, message: FlockMessage, now: float) -> None:
         match message:
             case RoleAssignment(duck=self.name) if self._is_new(message):
                 self._next_order = message
-            case msg.CoordinatorHeartbeat(over=True):
-                self._ends_at = -math.inf
+            case msg.Hint() if message.src != self.name:
+                self._on_hint(message.hint)
             case msg.Claim(kicker=self.name) if not self.fenced:
                 age_s = now + self._run_clock_offset_s - message.t
                 self._claim_until = now + message.lease_s - age_s
-            case msg.Grant(holder=self.node_id) if self.order and message.epoch == self.order.seq:
+            case msg.Grant(holder=self.host.node_id) if self._is_for_order(message):
                 until = min(message.stamp, now) + message.lease_s
                 if until > max(now, self._lease_until or now):
                     self._lease_until = until
+
+    def _is_for_order(self, grant: msg.Grant) -> bool:
+        return self.order is not None and grant.epoch == self.order.seq
 
     def _is_new(self, order: RoleAssignment) -> bool:
         newest = self._next_order or self.order
@@ -176,7 +146,7 @@ class Member:
         order = self.order
         is_kicker = order and order.role is Role.KICK and self._actions
         if order is None or self._fault or self.coordinator_lost or not self.estimator.has_state:
-            if is_kicker and not self.kicking:
+            if is_kicker and self.can_be_interrupted:
                 detail = self._fault or "it lost the flock"
                 self._finish_order(Done(status=OrderStatus.MISS, detail=detail))
             # A member that has not withdrawn keeps commanding a standstill. If someone stops the
@@ -203,7 +173,7 @@ class Member:
         if action.skill:
             if self.now + timing.KICK_S > (self._lease_until or -math.inf):
                 self._postponed_kick = action
-                return Action()
+                return Action(head_pitch=action.head_pitch)
             self._postponed_kick = None
             self._kicking_until = self.now + timing.KICK_S
         if action.bid and self.now >= self._next_bid_at:
@@ -260,27 +230,19 @@ class Member:
 
     def _send_status(self) -> None:
         """Send quackd's heartbeat and our own presence message."""
-        self._next_status_at = self.now + timing.HEARTBEAT_S
         estimator = self.estimator
         role = self.order.role if self.order else "IDLE"
         self._publish(msg.Heartbeat, role=role, fallen=estimator.fallen)
         origin = self.odometry_origin or PlanarPose()
         x, y = origin.to_parent(estimator.pose.position).rounded()
         ball = estimator.relative_ball(timing.HEARTBEAT_S) and estimator.ball
-        self._publish(
-            msg.Presence,
-            node=self.node_id,
-            stamp=self.now,
+        self._send_presence(
             unfit=self._fault,
             epoch=self.order.seq if self.order else 0,
             done=self._result,
             pose=(x, y, round(origin.yaw + estimator.pose.yaw, 3)) if estimator.fresh else None,
             ball=origin.to_parent(ball).rounded() if ball else None,
         )
-
-    def _publish(self, kind: Callable[..., FlockMessage], **fields: Any) -> None:
-        run_time = self.now + self._run_clock_offset_s
-        self.send(kind(t=run_time, src=self.name, task_id=self.task_id, **fields))
 
 
 def _coordinates(point: Point | None) -> dict[str, float] | None:

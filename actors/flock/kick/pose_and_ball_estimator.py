@@ -4,9 +4,9 @@ Positions are in the odometry frame unless a docstring says otherwise.
 """
 
 import math
-from collections import deque
 
 from actors.body.planar_geometry import PlanarPose, Point
+from actors.body.pose_history import PoseHistory
 from protocols.media import Features
 from protocols.state import State
 
@@ -28,19 +28,21 @@ class Estimator:
         self.ball_seen_at = -math.inf
         self.frame_count = 0
         self.fallen = False
+        self.in_skill = False
         self.state_is_late = False  # The newest state may have waited in a queue.
         self._started_at = now
         self._state_at = -math.inf
         self._frame_at = -math.inf
         self._robot_fault: str | None = None
-        self._recent_poses = deque[tuple[int, PlanarPose]](maxlen=32)
+        self._recent_poses = PoseHistory()
 
     def on_state(self, state: State, now: float) -> None:
         self.pose = PlanarPose(Point(*state.odom.position[:2]), state.odom.yaw)
-        self._recent_poses.append((state.t_ns, self.pose))
+        self._recent_poses.add(state.t_ns, self.pose)
         self._state_at = now
         self.state_is_late = False
         self.fallen = state.safety.fallen
+        self.in_skill = bool(state.busy)
         self._robot_fault = None
         if self.fallen:
             self._robot_fault = "has fallen"
@@ -52,10 +54,8 @@ class Estimator:
     def on_features(self, features: Features, now: float) -> None:
         self._frame_at = now
         self.frame_count += 1
-        if features.ball and features.ball.trunk and self._recent_poses:
-            # The robot has moved since the frame was captured, so use its pose at that time.
-            _, pose = min(self._recent_poses, key=lambda each: abs(each[0] - features.t_ns))
-            self.ball = pose.to_parent(Point(*features.ball.trunk.position[:2]))
+        if ball := self._recent_poses.locate_ball(features):
+            self.ball = ball
             self.ball_seen_at = now
 
     @property

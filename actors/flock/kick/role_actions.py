@@ -2,6 +2,7 @@
 
 Each role has a generator. At each tick it reads the estimator and yields an Action, and at the
 end it returns the order's result. The Member may pause or discard it at any yield.
+All walking is done by robotd's goals.
 """
 
 import math
@@ -9,46 +10,44 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from actors.body.ball_gaze import FEET_PITCH_RAD, SCAN_PITCH_RAD, pitch_to
 from actors.body.planar_geometry import Point
 from actors.flock.kick.pose_and_ball_estimator import Estimator
 from actors.flock.timing import KICK_S
-from protocols import robot
+from protocols import goal, robot
 from protocols.flock_messages import Done, OrderStatus, Role, RoleAssignment, Task
 from protocols.method import AnyMethod
+from protocols.state import GoalEnd, GoalStatus
 
-FORWARD_M_S = 0.12
-BACKWARD_M_S = -0.06
-SIDESTEP_M_S = 0.03
-TURN_RAD_S = 0.6
 HOLD_M_S = 1e-6
 """A speed that is sent in place of zero, and is too slow to cause a step. After someone stops the
 robot, robotd refuses only non-zero twists, and that refusal is how a member learns of the stop."""
 
-SCAN_PITCH_RAD = 0.45
-FEET_PITCH_RAD = 1.0
-CAMERA_HEIGHT_M = 0.22
-KICK_POINT = Point(0.088, 0.045)
-"""Where the ball must lie for a left-footed kick, in the trunk's frame, with the head down."""
-WALKING_TOLERANCE = Point(0.006, 0.012)
-"""The robot walks until the ball is this close to the kick point, along each axis."""
-STANDING_TOLERANCE = Point(0.017, 0.02)
-"""The robot kicks if the ball is still this close once its body has stopped swaying."""
 NEAR_BALL_M = 0.3
-BALL_VISIBLE_S = 0.6
 BALL_LOST_S = 2.0
 KICK_MARGIN_M = 0.05
 """Added to the distance that a kicker must see the ball move, for camera and odometry error."""
-RETREAT_S = 3.0
+RETREAT_M = 0.18
+FACING_WITHIN_RAD = 0.35
+APPROACH_ATTEMPTS = 3
+_KICK_BEGINS_WITHIN_S = 0.5
+
+
+@dataclass(eq=False)
+class GoalRequest:
+    method: AnyMethod
+    params: goal.GoalParams
+    status: GoalStatus | None = None
+    """robotd's latest answer. Until there is one, the goal is yet to be started."""
 
 
 @dataclass(frozen=True)
 class Action:
     """What the robot should do until the next tick."""
 
-    vx: float = 0.0
-    vy: float = 0.0
-    vyaw: float = 0.0
-    head_pitch: float = SCAN_PITCH_RAD
+    goal: GoalRequest | None = None
+    head_pitch: float | None = SCAN_PITCH_RAD
+    """None leaves the head to the goal."""
     skill: str | None = None
     bid: bool = False  # The ball is in sight, so the member should bid for it.
 
@@ -57,10 +56,15 @@ def robot_calls(action: Action | None) -> list[tuple[AnyMethod, Any]]:
     """The calls to robotd that perform an action. For None, they zero the twist and head pitch."""
     if action is None:
         return [(robot.MOVE, robot.Twist(vx=0.0)), (robot.HEAD, robot.Head(head_pitch=0.0))]
-    calls: list[tuple[AnyMethod, Any]] = [
-        (robot.MOVE, robot.Twist(vx=action.vx or HOLD_M_S, vy=action.vy, vyaw=action.vyaw)),
-        (robot.HEAD, robot.Head(head_pitch=action.head_pitch)),
-    ]
+    calls: list[tuple[AnyMethod, Any]] = []
+    if action.goal is None:
+        calls.append((robot.MOVE, robot.Twist(vx=HOLD_M_S)))
+    elif action.goal.status is None:
+        calls.append((action.goal.method, action.goal.params))
+    else:
+        calls.append((goal.KEEP_GOAL, goal.KeepGoal(id=action.goal.status.id)))
+    if action.head_pitch is not None:
+        calls.append((robot.HEAD, robot.Head(head_pitch=action.head_pitch)))
     if action.skill:
         calls.append((robot.DO, robot.Do(skill=action.skill)))
     return calls
@@ -99,20 +103,25 @@ def search(run: RunContext, order: RoleAssignment) -> Actions[Done]:
     elif not found:
         found = yield from _sweep_full_circle(estimator)
     while found:
-        while ball := estimator.relative_ball(BALL_LOST_S):
-            yield _face(ball, bid=True)
+        yield from _watch_ball(estimator, bid=True)
         found = yield from _find_ball(run)
     return Done(status=OrderStatus.SEARCH_EMPTY)
 
 
 def kick(run: RunContext, _: RoleAssignment) -> Actions[Done]:
     """Walk to the ball and kick it. If no other member is judging, measure how far it went."""
-    foot = yield from _approach_ball(run)
-    before = run.estimator.ball
-    if foot is None or before is None:
+    estimator = run.estimator
+    approach = yield from _approach_ball(run)
+    before = estimator.ball
+    if approach is None or before is None:
         return Done(status=OrderStatus.MISS, detail="it lost sight of the ball")
-    yield Action(skill=f"kick_{foot}")
-    yield from _stand(run.estimator, KICK_S, SCAN_PITCH_RAD)
+    if approach.cause != GoalEnd.REACHED:
+        return Done(status=OrderStatus.MISS, detail=f"its approach ended: {approach.cause}")
+    foot = approach.foot
+    yield Action(skill=f"kick_{foot}", head_pitch=0.0)
+    kicked_at = estimator.now
+    while estimator.now < kicked_at + (KICK_S if estimator.in_skill else _KICK_BEGINS_WITHIN_S):
+        yield Action(head_pitch=0.0)
     if run.task.roles:
         return Done(status=OrderStatus.KICK_DONE, detail=f"kicked with the {foot} foot")
     after = yield from _watch_ball_until_still(run)
@@ -127,16 +136,13 @@ def kick(run: RunContext, _: RoleAssignment) -> Actions[Done]:
 def give_way(run: RunContext, order: RoleAssignment) -> Actions[None]:
     """Make room for the kicker. Robots cannot see each other, so back away from the ball."""
     estimator = run.estimator
-    until = estimator.now + RETREAT_S
-    while estimator.now < until:
-        ball = estimator.relative_ball(BALL_LOST_S)
-        too_close = ball and ball.x > 0 and ball.length < order.min_sep_m
-        if not (order.retreat or too_close):
-            break
-        yield Action(vx=BACKWARD_M_S, head_pitch=_pitch_to(ball) if ball else SCAN_PITCH_RAD)
+    ball = estimator.relative_ball(BALL_LOST_S)
+    if order.retreat or (ball and ball.x > 0 and ball.length < order.min_sep_m):
+        pitch = pitch_to(ball) if ball else SCAN_PITCH_RAD
+        yield from _follow(GoalRequest(goal.GO_TO, goal.GoTo(x=-RETREAT_M, y=0)), pitch)
     while True:
-        ball = estimator.relative_ball(BALL_LOST_S)
-        yield _face(ball) if ball else Action()
+        yield from _watch_ball(estimator)
+        yield Action()
 
 
 def spot(run: RunContext, order: RoleAssignment) -> Actions[None]:
@@ -165,49 +171,47 @@ ROLE_ACTIONS: Mapping[Role, RoleActions] = {
 }
 
 
-def _approach_ball(run: RunContext) -> Actions[str | None]:
-    """Walk until the ball is at one foot's kick point. Returns "left" or "right".
-
-    Returns None if the ball is lost.
-    """
-    side = 1 if run.task.kick_leg == "left" else -1
-    while True:
-        ball = run.estimator.relative_ball(BALL_LOST_S)
-        if ball is None:
-            if not (yield from _find_ball(run)):
-                return None
-            continue
-        if ball.length < NEAR_BALL_M and ball.y * side < -STANDING_TOLERANCE.y:
-            side = -side  # The ball is in front of the other foot, so kick with that one.
-        kick_point = Point(KICK_POINT.x, KICK_POINT.y * side)
-        if not _within(ball - kick_point, WALKING_TOLERANCE):
-            yield _steer(ball, kick_point)
-            continue
-        yield from _stand(run.estimator, 0.8, FEET_PITCH_RAD)
-        ball = run.estimator.relative_ball(BALL_VISIBLE_S)
-        if ball and _within(ball - kick_point, STANDING_TOLERANCE):
-            return "left" if side > 0 else "right"
+def _follow(
+    request: GoalRequest, head_pitch: float | None, until: Callable[[], bool] = lambda: False
+) -> Actions[GoalStatus | None]:
+    """Run a goal to its end, or until the condition holds. Returns its last status."""
+    while not (request.status and request.status.cause):
+        yield Action(request, head_pitch)
+        if until():
+            break
+    return request.status
 
 
-def _within(error: Point, tolerance: Point) -> bool:
-    return abs(error.x) <= tolerance.x and abs(error.y) <= tolerance.y
+def _turn(angle: float) -> GoalRequest:
+    return GoalRequest(goal.TURN, goal.Turn(angle=angle))
 
 
-def _steer(ball: Point, kick_point: Point) -> Action:
-    """Turn until the ball is straight ahead of the kicking foot, and walk towards it."""
-    wanted_bearing = math.asin(_clip(kick_point.y / max(ball.length, kick_point.length), 1))
-    turn = ball.bearing - wanted_bearing
-    gap_m = ball.x - kick_point.x
-    vx = max(BACKWARD_M_S, min(FORWARD_M_S, math.copysign(0.045, gap_m) + 0.8 * gap_m))
-    if gap_m > 0:
-        vx *= max(0.0, 1 - abs(turn) / 0.7)  # Slow down while there is still far to turn.
-    vy = _clip(ball.y - kick_point.y, SIDESTEP_M_S) if ball.length < NEAR_BALL_M else 0.0
-    return Action(vx, vy, _clip(1.5 * turn, TURN_RAD_S), _pitch_to(ball))
+def _approach_ball(run: RunContext) -> Actions[GoalStatus | None]:
+    """Returns the last attempt's status, or None if the ball cannot be found."""
+    estimator = run.estimator
+    status = None
+    for _ in range(APPROACH_ATTEMPTS):
+        if not estimator.relative_ball(BALL_LOST_S) and not (yield from _find_ball(run)):
+            return None
+        ball = estimator.relative_ball() or Point()
+        if abs(ball.bearing) > 2 * FACING_WITHIN_RAD:
+            yield from _follow(_turn(ball.bearing), pitch_to(ball))
+        request = GoalRequest(goal.APPROACH, goal.Approach(foot=run.task.kick_leg))
+        status = yield from _follow(request, None)
+        if status and status.cause in (GoalEnd.REACHED, GoalEnd.BLOCKED):
+            break
+    return status
 
 
-def _face(ball: Point, *, bid: bool = False) -> Action:
-    vyaw = _clip(1.5 * ball.bearing, TURN_RAD_S) if abs(ball.bearing) > 0.25 else 0.0
-    return Action(vyaw=vyaw, head_pitch=_pitch_to(ball), bid=bid)
+def _watch_ball(
+    estimator: Estimator, until: float = math.inf, *, bid: bool = False
+) -> Actions[None]:
+    """Keep facing the ball, for as long as it is in sight."""
+    turn = None
+    while estimator.now < until and (ball := estimator.relative_ball(BALL_LOST_S)):
+        if turn is None or (turn.status and turn.status.cause):
+            turn = _turn(ball.bearing) if abs(ball.bearing) > FACING_WITHIN_RAD else None
+        yield Action(turn, pitch_to(ball), bid=bid)
 
 
 def _watch_ball_until_still(run: RunContext) -> Actions[Point | None]:
@@ -218,9 +222,7 @@ def _watch_ball_until_still(run: RunContext) -> Actions[Point | None]:
         return None
     for _ in range(4):
         before = estimator.ball
-        until = estimator.now + 1.0
-        while estimator.now < until and (ball := estimator.relative_ball(BALL_LOST_S)):
-            yield _face(ball)
+        yield from _watch_ball(estimator, estimator.now + 1.0)
         if before is None or estimator.ball is None or (estimator.ball - before).length < 0.05:
             break
     return estimator.ball if estimator.ball_seen_at >= started_at else None
@@ -258,32 +260,18 @@ def _sweep_full_circle(estimator: Estimator) -> Actions[bool]:
 
 def _sweep(estimator: Estimator, *angles: float) -> Actions[bool]:
     """Turn through each angle in order. Returns True as soon as the ball is seen."""
+    started_at = estimator.now
+
+    def sees_ball() -> bool:
+        return estimator.ball_seen_at > started_at
+
     for angle in angles:
-        started_at = estimator.now
-        give_up_at = started_at + 3 * abs(angle) / TURN_RAD_S + 1
-        turned = 0.0
-        while turned < abs(angle) - 0.1 and estimator.now < give_up_at:
-            yaw = estimator.pose.yaw
-            yield Action(vyaw=math.copysign(TURN_RAD_S, angle))
-            if estimator.ball_seen_at > started_at:
-                return True
-            turned += _shortest_turn(yaw, estimator.pose.yaw) * math.copysign(1, angle)
+        if abs(angle) > FACING_WITHIN_RAD / 2:
+            yield from _follow(_turn(angle), SCAN_PITCH_RAD, until=sees_ball)
+        if sees_ball():
+            return True
     return False
-
-
-def _stand(estimator: Estimator, duration_s: float, head_pitch: float) -> Actions[None]:
-    until = estimator.now + duration_s
-    while estimator.now < until:
-        yield Action(head_pitch=head_pitch)
 
 
 def _shortest_turn(from_yaw: float, to_yaw: float) -> float:
     return math.remainder(to_yaw - from_yaw, math.tau)
-
-
-def _pitch_to(ball: Point) -> float:
-    return max(0.3, min(FEET_PITCH_RAD, math.atan2(CAMERA_HEIGHT_M, ball.length)))
-
-
-def _clip(value: float, limit: float) -> float:
-    return max(-limit, min(limit, value))

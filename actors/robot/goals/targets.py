@@ -4,15 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from actors.body.ball_gaze import FEET_PITCH_RAD, SCAN_PITCH_RAD, pitch_to
 from actors.body.planar_geometry import PlanarPose, Point
 from actors.robot.goals.steering import NEAR_M, Gap, Tolerance
 from protocols.actor_messages import Message
 from protocols.state import Foot
 
-SCAN_PITCH_RAD = 0.45
-FEET_PITCH_RAD = 1.0
-_HIGHEST_PITCH_RAD = 0.3
-_CAMERA_HEIGHT_M = 0.22
 KICK_POINT = Point(0.088, 0.045)
 """Where the ball must lie for a left-footed kick, in the trunk's frame, with the head down."""
 CAMERA_TIMEOUT_S = 10.0
@@ -121,8 +118,3 @@ class BallTarget:
 
 
 Target = PoseTarget | HeadingTarget | BallTarget
-
-
-def pitch_to(ball: Point) -> float:
-    """The head pitch that keeps a ball in view. `ball` is in the trunk's frame."""
-    return max(_HIGHEST_PITCH_RAD, min(FEET_PITCH_RAD, math.atan2(_CAMERA_HEIGHT_M, ball.length)))

@@ -7,9 +7,10 @@ import pytest
 
 from actors.flock.kick import kick_lease
 from actors.flock.timing import SILENCE_TIMEOUT_S
+from protocols.flock_messages import CoordinatorHeartbeat
 from tests.support.virtual_flock import ScriptedRobot, VirtualFlock
 
-TIMEOUT_S = 30
+TIMEOUT_S = 45
 FAULTS = (
     "partition",
     "block_sending",
@@ -19,13 +20,14 @@ FAULTS = (
     "heal",
     "freeze",
     "crash",
+    "kill_coordinator",
     "boot",
     "duplicate_name",
 )
 
 
 def play(seed):
-    """Returns the outcome and the kickers in order. VirtualFlock fails if two kick at once."""
+    """Returns the outcome, the kickers and the last term. VirtualFlock fails on two kickers."""
     random = Random(seed)
     robots = {
         f"duck-{n}": ScriptedRobot(
@@ -33,7 +35,7 @@ def play(seed):
             walk_s=random.choice((1, 3, 12)),
             kicks=random.choices((0, 0.8), k=3),
         )
-        for n in range(random.randint(2, 4))
+        for n in range(random.randint(2, 5))
     }
     flock = VirtualFlock(
         robots,
@@ -43,20 +45,30 @@ def play(seed):
         delay_s=random.choice((0, 1, 10)),
         tick_s=0.5,
     )
-    node = flock.start("duck-0", spotter=random.random() < 0.25, timeout_s=TIMEOUT_S)
+    flock.start("duck-0", spotter=random.random() < 0.25, timeout_s=TIMEOUT_S)
     while any(machine.node and machine.node.busy for machine in flock.machines):
         assert flock.now < 3 * TIMEOUT_S + 4 * SILENCE_TIMEOUT_S, f"seed {seed} never ends"
         if random.random() < 0.12 and flock.now < TIMEOUT_S:
             inject_fault(flock, random)
         flock.step()
-    assert node.coordinator.outcome or flock["duck-0"].node is not node
-    return node.coordinator.outcome or "crashed", flock.kickers
+    beats = [each for each in flock.published if isinstance(each, CoordinatorHeartbeat)]
+    endings = [beat.outcome for beat in beats if beat.over]
+    ending = "success" if "success" in endings else endings[-1] if endings else "crashed"
+    return ending, flock.kickers, max((beat.term for beat in beats), default=0)
+
+
+def heal(flock):
+    for machine in flock.machines:
+        machine.partition = 0
+        machine.cannot_send = False
+        machine.cannot_receive = False
 
 
 def inject_fault(flock, random):
-    """If there is a kicker, at least half of the faults hit it."""
+    """A third of the faults aim at the kicker, and a third at the coordinator."""
     kickers = [machine for machine in flock.machines if machine.walks_until > flock.now]
-    machine = random.choice(kickers if kickers and random.random() < 0.5 else flock.machines)
+    leaders = [machine for machine in flock.machines if machine.node and machine.node.coordinator]
+    machine = random.choice(random.choice((kickers, leaders, flock.machines)) or flock.machines)
     match random.choice(FAULTS):
         case "partition":
             machine.partition = 1 - machine.partition
@@ -65,15 +77,14 @@ def inject_fault(flock, random):
         case "block_receiving":
             machine.cannot_receive = True
         case "heal":
-            for each in flock.machines:
-                each.partition = 0
-                each.cannot_send = False
-                each.cannot_receive = False
+            heal(flock)
         case "freeze":
             machine.frozen_until = flock.now + random.uniform(1, 12)
-        case "crash" if machine.name != "duck-0" or random.random() < 0.2:
+        case "crash":
             machine.node = None
-        case "boot" if machine.name != "duck-0" or machine.node is None:
+        case "kill_coordinator":
+            random.choice(leaders or flock.machines).node = None
+        case "boot":
             flock.boot(machine)
         case "duplicate_name" if random.random() < 0.5:
             machine.partition = random.randint(0, 1)
@@ -91,10 +102,11 @@ def inject_fault(flock, random):
 @pytest.mark.timeout(3600)
 def test_there_are_never_two_kickers_and_every_run_ends(seeds):
     played = [play(seed) for seed in seeds]
-    endings = Counter(str(ending) for ending, _ in played)
-    handovers = sum(len(kickers) > 1 for _, kickers in played)
-    print(dict(endings), f"{handovers} with a change of kicker")
-    assert min(endings["success"], endings["failure"], handovers) > len(seeds) / 20
+    endings = Counter(str(ending) for ending, _, _ in played)
+    handovers = sum(len(kickers) > 1 for _, kickers, _ in played)
+    rescued = sum(ending == "success" and term > 0 for ending, _, term in played)
+    print(dict(endings), f"{handovers} changed kicker, {rescued} succeeded after a takeover")
+    assert min(endings["success"], endings["failure"], handovers, rescued) > len(seeds) / 30
     assert endings["crashed"] > 0
 
 

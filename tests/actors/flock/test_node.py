@@ -8,6 +8,7 @@ from actors.body.planar_geometry import PlanarPose, Point
 from actors.flock import timing
 from actors.flock.kick.auction import Auction
 from actors.flock.node import Node
+from actors.flock.tasks import MemberFactory
 from protocols import flock_messages as m
 from protocols.errors import RpcError
 from protocols.flock import Outcome, Say
@@ -151,7 +152,6 @@ def test_a_restarted_member_is_given_the_task_again():
     flock.run(1)
     flock.boot(flock["bo"])
     flock["ada"].robot.distance_m = flock["cy"].robot.distance_m = None
-    flock["cy"].node = None
     assert "bo restarted" in [step.text for step in flock.finish(node).steps]
     assert flock.kickers[-1] == "bo"
 
@@ -185,9 +185,8 @@ def test_only_the_spotter_s_verdict_counts_and_the_spotter_is_kept():
 
 def test_a_hint_is_in_the_shared_frame():
     robot = ScriptedRobot(1.0)
-    node = Node(
-        "bo", 0, odometry_origin=PlanarPose(Point(2, 1), 1.5708), role_actions=robot.role_actions
-    )
+    origin = PlanarPose(Point(2, 1), 1.5708)
+    node = Node("bo", 0, members=MemberFactory(origin, robot.role_actions))
     node.set_connected(True, 0)
     task = m.Task(task_id="q", name="n", goal="g", frame_hints=True)
     header = {"t": 0, "src": "coordinator", "task_id": "q"}

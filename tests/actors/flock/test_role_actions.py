@@ -8,26 +8,20 @@ import pytest
 from actors.body.planar_geometry import Point
 from actors.flock.kick.role_actions import robot_calls
 from actors.flock.node import Node
-from actors.sensors.camera.ball_transform import BallTransform
-from actors.sensors.camera.messages import BallDetection
-from ducksim.world.world import pose_of
 from protocols.flock import Outcome, Start
-from protocols.media import Features
+from protocols.robot import CommandResult
 from protocols.state import State
-from protocols.world import BallState, Scene
 from tests.support.callers import caller
-from tests.support.camera_scenes import find_ball, picture_of
-from tests.support.virtual_robot import VirtualRobot
+from tests.support.sensing_robot import SensingRobot
 
 
 class Solo:
     """One simulated duck that is both the coordinator and the only member of a run."""
 
-    def __init__(self, root, ball, seed=0):
-        self.duck = VirtualRobot(root, seed).stand()
+    def __init__(self, root, ball, seed=0, **settings):
+        self.duck = SensingRobot(root, -1.0, seed=seed, **settings)
         self.ball_start = ball
         self.duck.physics.ball.place(*ball)
-        self._transform = BallTransform()
         self._caller = caller("flock")
         self.node = Node("duck-1", -60)
         self.node.start_run(Start(members=("duck-1",)), self.now)
@@ -47,8 +41,8 @@ class Solo:
         action = self.node.tick(self.now)
         for method, params in robot_calls(action):
             answer = self.duck.call(method.name, self._caller, **params.model_dump())
-            if action and not answer["accepted"]:
-                member.on_command_refused(answer["reason"])
+            if action:
+                member.on_robot_reply(action, CommandResult.model_validate(answer))
 
     def until(self, condition):
         while not (condition() or self.node.coordinator.outcome):
@@ -63,16 +57,8 @@ class Solo:
         return run
 
     def _update_estimator(self, estimator):
-        state = State.model_validate(self.duck.state)
-        ball = BallState(position=self.duck.physics.ball.position)
-        scene = Scene(time=0, ducks={"duck-1": pose_of(self.duck.body)}, ball=ball, balls=[ball])
-        self._transform.add_state(state)
-        self._transform.add_detection(BallDetection(find_ball(picture_of(scene)), state.t_ns / 1e9))
-        (sighting,) = self._transform.take(math.inf)
-        estimator.on_state(state, self.now)
-        estimator.on_features(
-            Features(t_ns=state.t_ns, captured_at_unix_us=0, ball=sighting.ball), self.now
-        )
+        estimator.on_state(State.model_validate(self.duck.state), self.now)
+        estimator.on_features(self.duck.features(), self.now)
 
 
 def test_a_duck_finds_a_ball_behind_it_kicks_it_and_reports_the_true_distance(root):
