@@ -29,7 +29,7 @@ from protocols.scene_file import SceneFile
 from protocols.services import ROBOTD, WORLD, Layout, Service
 from protocols.system import WELL_KNOWN_PIN
 
-FLOCK_SERVICES = ("flockd", "mediad", "robotd")
+FLOCK_SERVICES = ("configd", "flockd", "mediad", "robotd")
 """What each duck runs by default when there are several ducks."""
 FLOCK_NAME = "sim"
 LOOPBACK = "127.0.0.1"

@@ -12,7 +12,7 @@ from protocols.via_and_priority import Priority
 
 OWN_CALLS: dict[str, tuple[str, ...]] = {
     "robotd": ("system.powerOff", "tof.stream", "media.features"),
-    "configd": ("robot.safeToRestart",),
+    "configd": ("robot.safeToRestart", "robot.permitBehaviours"),
     "btd": ("system.pairingPin",),
     "padd": (
         *("robot.move", "robot.head", "robot.mouth", "robot.pose", "robot.do"),
@@ -24,11 +24,25 @@ OWN_CALLS: dict[str, tuple[str, ...]] = {
     "flockd": (
         *("robot.move", "robot.head", "robot.do", "robot.subscribe"),
         *("robot.goTo", "robot.turn", "robot.approach", "robot.keepGoal"),
-        *("media.features", "system.info"),
+        *("media.features", "system.info", "behaviour.runInFlock", "behaviour.stopInFlock"),
     ),
 }
 """What each service's account may call on the other services' sockets. A gateway may also call the
 methods that its transport carries. updaterd has no row, because it runs as root."""
+
+_WITHOUT_LISTING = {"robot.permitBehaviours", "behaviour.runInFlock", "behaviour.stopInFlock"}
+"""A service need not be listed in `[access]` for these, as an owner's list may predate them."""
+
+BEHAVIOUR_CALLS = (
+    *("robot.move", "robot.goTo", "robot.turn", "robot.approach", "robot.keepGoal", "robot.do"),
+    *("robot.head", "robot.look", "robot.mouth", "robot.pose", "robot.sound", "robot.play"),
+    *("robot.stop", "robot.halt"),
+    *("robot.health", "robot.mode", "robot.policies", "robot.subscribe", "tof.stream"),
+    *("media.get_frame", "media.features", "media.watch", "media.video", "media.status"),
+    *("system.info", "consent.status"),
+    *("behaviour.begin", "behaviour.fail", "behaviour.setResult"),
+)
+"""All that a behaviour may call."""
 
 
 class Access(Section):
@@ -58,8 +72,12 @@ class Account:
     groups: frozenset[str]
     privileged: bool
     """True for root and the daemon's own user. They may call every method."""
+    behaviour: str | None = None
+    """The behaviour that the process belongs to. This overrides every other right."""
 
     def default_peer(self) -> Peer:
+        if self.behaviour:
+            return Peer.of_behaviour(self.behaviour)
         # Each service that does not run as root runs under a Unix account named after the service.
         service = SERVICES.get(self.user)
         priority = service.priority if service and service.priority else Priority.LOCAL
@@ -72,10 +90,14 @@ class Account:
             raise RpcError(Code.PERMISSION_DENIED, message)
 
     def check_call(self, method: AnyMethod, access: Access) -> None:
-        if self.privileged:
+        if self.behaviour and method.service and method.name not in BEHAVIOUR_CALLS:
+            raise RpcError(Code.PERMISSION_DENIED, f"a behaviour may not call {method.name}")
+        if self.privileged or self.behaviour:
             return
         if self.user in SERVICES and not _service_may_call(SERVICES[self.user], method):
             raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
+        if self.user in SERVICES and method.name in _WITHOUT_LISTING:
+            return
         if not method.effect.open_to_all and not self._listed_in(access):
             # The message suggests allow_uids, because an owner who set allow_users would replace
             # its default value, which lists the daemons that need access.

@@ -225,6 +225,12 @@ class Fail(Params):
     cause: Ending
     reason: Annotated[str, Field(max_length=MAX_REASON_LENGTH)]
 
+    @classmethod
+    def of_exit(cls, status: int) -> Self:
+        """A negative status is a signal's number."""
+        how = f"exited with {status}" if status > 0 else f"was killed by signal {-status}"
+        return cls(cause=Ending.CRASHED, reason=f"it {how}")
+
 
 class SetResult(Params):
     result: Annotated[JsonValue, AfterValidator(check_result)]

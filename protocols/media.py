@@ -127,7 +127,8 @@ class Status(Result):
     """A peer is connected from the network."""
     peers: int
     watching: int
-    """How many peers have asked for pictures or sound. Recent `/frame` requests count as one."""
+    """How many peers have asked for pictures or sound. Recent `/frame` requests count as one,
+    and so do the behaviours that use the camera."""
     port: int | None
     signalling_port: int | None
 

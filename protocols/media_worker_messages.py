@@ -98,3 +98,10 @@ class WebStatus(Message):
     watching: int = 0
     port: int | None = None
     signalling_port: int | None = None
+    consent: bool = False
+
+
+class BehavioursWatching(Message):
+    """Tells the web worker, which has the indicator, whether a behaviour is using the camera."""
+
+    watching: bool

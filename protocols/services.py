@@ -10,6 +10,8 @@ from pathlib import Path
 from protocols.via_and_priority import Priority, Via
 
 ROOT_VARIABLE = "ROBOT_ROOT"
+BEHAVIOUR_VARIABLE = "ROBOT_BEHAVIOUR"
+"""Holds a behaviour's name, in the environment of its processes."""
 MAX_SOCKET_PATH_BYTES = 107
 SOCKET_ROLE = "socket"
 
@@ -71,7 +73,7 @@ ROBOTD = Service(
     "robotd",
     "run/robotd.sock",
     summary="Runs the control loop. The only program that moves the robot.",
-    namespaces=("robot", "state", "goal", "recording"),
+    namespaces=("robot", "state", "goal", "recording", "behaviour_permit"),
     settings="actors.robot.settings.load",
     settings_file="robotd.toml",
     workers=(
@@ -87,8 +89,9 @@ ROBOTD = Service(
 CONFIGD = Service(
     "configd",
     "run/configd.sock",
-    summary="Owns wifi, the robot's name and secrets, Bluetooth bonds and power.",
-    namespaces=("net", "system", "consent", "pad"),
+    max_line_bytes=1024 * 1024,
+    summary="Owns wifi, the robot's name and secrets, Bluetooth bonds, behaviours and power.",
+    namespaces=("net", "system", "consent", "pad", "behaviour"),
     settings="actors.config.settings.load",
     settings_file="configd.toml",
     workers=(SOCKET_WORKER, Worker("config", "actors.config.actor.ConfigActor")),

@@ -1,6 +1,6 @@
 """`hello` and `peer.declare`, which each service's socket answers, and a daemon's identity file."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from protocols.via_and_priority import Priority, Via
 API_VERSION = 41
 OLDEST_CLIENT = 16
 
+_BEHAVIOUR_PREFIX = "behaviour "
 _ROBOT_VERSIONS = "; the robot has API "
 _CLIENT_VERSION = "; the client has API "
 
@@ -34,8 +35,22 @@ class Peer(Params):
     rank: Priority
     name: Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$")]
 
+    @classmethod
+    def of_behaviour(cls, name: str) -> Self:
+        """Clients of release 0.1.0 refuse an unknown rank, so the name marks the lowest class."""
+        return cls(rank=Priority.FLOCK, name=_BEHAVIOUR_PREFIX + name)
+
+    @property
+    def behaviour(self) -> str | None:
+        """The name of the owner's program that this is, if it is one."""
+        is_marked = self.rank is Priority.FLOCK and self.name.startswith(_BEHAVIOUR_PREFIX)
+        return self.name.removeprefix(_BEHAVIOUR_PREFIX) if is_marked else None
+
+    def outranks(self, other: "Peer") -> bool:
+        return self.rank.outranks(other.rank) or (bool(other.behaviour) and not self.behaviour)
+
     def __str__(self) -> str:
-        return f"{self.name} [{self.rank}]"
+        return self.name if self.behaviour else f"{self.name} [{self.rank}]"
 
 
 class Identity(Result):

@@ -33,13 +33,15 @@ class Driver(Result):
 
     rank: Priority
     name: str
+    behaviour: Maybe[str] = None
+    """Present for an owner's program. Its `rank` reads `flock`, but it is below the flock."""
 
     @classmethod
     def of(cls, peer: Peer | None) -> Self | None:
-        return cls(rank=peer.rank, name=peer.name) if peer else None
+        return cls(rank=peer.rank, name=peer.name, behaviour=peer.behaviour) if peer else None
 
     def __str__(self) -> str:
-        return f"{self.name} [{self.rank}]"
+        return self.name if self.behaviour else f"{self.name} [{self.rank}]"
 
 
 class LastStop(Result):

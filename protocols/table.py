@@ -18,6 +18,7 @@ _PREFIXES = {
     "session": ("hello", "peer"),
     "state": ("robot",),
     "goal": ("robot",),
+    "behaviour_permit": ("robot",),
     "recording": ("robot",),
     "consent": ("consent", "token"),
     "pad_input": ("pad",),

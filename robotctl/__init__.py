@@ -28,11 +28,11 @@ else:
     }
 
     def __getattr__(name):
-        if name in ("api", "lan"):
+        if name in ("api", "behaviour", "lan"):
             return import_module(f"robotctl.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_MODULES[name]), name)
 
     def __dir__():
-        return [*__all__, "api", "lan"]
+        return [*__all__, "api", "behaviour", "lan"]

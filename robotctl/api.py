@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     # These imports are only for type checkers and editors. At run time, `__getattr__` imports any
     # namespace, whether or not it is listed here.
     from protocols import (
+        behaviour,
         consent,
         flock,
         goal,
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
     )
 
     __all__ = [
-        "consent", "flock", "goal", "media", "net", "pad", "pad_input", "recording", "robot",
-        "state", "system", "tof", "update", "world",
+        "behaviour", "consent", "flock", "goal", "media", "net", "pad", "pad_input", "recording",
+        "robot", "state", "system", "tof", "update", "world",
     ]  # fmt: skip
 
 

@@ -10,11 +10,11 @@ from typing import Any
 from actors.config import driver_guard, system_queries, tokens
 from actors.config.async_store import AsyncStore
 from actors.config.backends import BackendError, HostBackend, Power
+from actors.config.behaviours.handlers import BehaviourHandlers
+from actors.config.behaviours.service import BehaviourService
 from actors.config.bluetooth_bonds import BluetoothBonds
 from actors.config.revoker import Revoker
-from actors.config.settings import ConfigSettings
 from actors.config.wifi_networks import WifiNetworks
-from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import serves
 from actors.runtime.rpc_messages import Call
@@ -31,7 +31,7 @@ PAD_STATUS_TIMEOUT_S = 4.0
 log = logging.getLogger(__name__)
 
 
-class ConfigActor(AsyncioActor[ConfigSettings]):
+class ConfigActor(BehaviourHandlers):
     def on_start(self) -> None:
         layout = self.launch.layout
         settings = self.settings
@@ -45,6 +45,7 @@ class ConfigActor(AsyncioActor[ConfigSettings]):
         for warning in self._store.warnings():
             log.warning("%s", warning)
         self._revoker = Revoker(self._store, self._bonds, self._publish_grants, self.spawn)
+        self.behaviours = BehaviourService(self, self._host)
 
     @serves(net.STATUS)
     async def _net_status(self, _: Call[NoParams]) -> net.NetStatus:

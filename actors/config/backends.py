@@ -4,12 +4,14 @@
 Any method may raise BackendError.
 """
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
+from protocols.behaviour import Fail
 from protocols.errors import Code, RpcError
 from protocols.net import JoinFailure, NetStatus, Security
 from protocols.pad import PairFailure
@@ -129,3 +131,13 @@ class HostBackend(Protocol):
         """Raise BackendError if `power(action)` would be refused."""
 
     async def power(self, action: Power) -> None: ...
+
+    async def run_behaviour(self, name: str, stop: asyncio.Event, *, online: bool) -> Fail | None:
+        """Run a behaviour's process until it ends, or `stop` is set. None if it did not fail."""
+
+    async def stop_behaviours(self) -> None:
+        """End the processes that an earlier configd has left."""
+
+    async def behaviour_log(self, name: str, lines: int) -> list[str]: ...
+
+    async def erase_behaviour_state(self, name: str) -> None: ...

@@ -235,9 +235,12 @@ class ControlActor(Actor[RobotSettings]):
         controller = self.controller
         holder = controller.arbiter.holder(BodyPart.LEGS, self.now())
         moving = f"the robot is moving ({controller.motion.activity})"
+        # A skill outlasts its lease. robotd sits before it restarts, so a behaviour need not stop.
+        last_lease = controller.state.arbiter.leases.get(BodyPart.LEGS)
+        safe = not controller.moving or bool(last_lease and last_lease.holder.peer.behaviour)
         return robot.RestartSafety(
-            safe=not controller.moving,
-            reason=moving if controller.moving else None,
+            safe=safe,
+            reason=None if safe else moving,
             holder=state.Driver.of(holder.peer) if holder else None,
         )
 

@@ -184,7 +184,7 @@ class CommandArbiter:
         holder = self.holder(part, now)
         if holder is None or holder == caller:
             return
-        if not (may_take_over and caller.peer.rank.outranks(holder.peer.rank)):
+        if not (may_take_over and caller.peer.outranks(holder.peer)):
             reason = f"{holder.peer} has the {part.value}"
             raise CommandRefusedError(Refusal.LEASE_HELD, reason, holder.peer)
 

@@ -49,7 +49,8 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
 
 
 def _last_stop(stop: Stop) -> LastStop:
-    return LastStop(by=Driver(rank=stop.by.rank, name=stop.by.name), t_ns=round(stop.at * 1e9))
+    by = Driver(rank=stop.by.rank, name=stop.by.name, behaviour=stop.by.behaviour)
+    return LastStop(by=by, t_ns=round(stop.at * 1e9))
 
 
 def _frame(pose: kinematics.Transform) -> Frame:

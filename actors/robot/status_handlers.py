@@ -4,9 +4,11 @@ They work from the control actor's reports, so they keep answering while it is h
 """
 
 from functools import partial
+from typing import Any
 
 from actors.robot import cpu_sensors
 from actors.robot.ball_feed import BallFeed
+from actors.robot.behaviour_gate import BehaviourGate
 from actors.robot.blackbox.recorder import Segment
 from actors.robot.blackbox.save_scheduler import SaveScheduler
 from actors.robot.control_reports import StatusReport, TickReport
@@ -18,7 +20,7 @@ from actors.robot.state_event import state_of
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
-from protocols import recording, robot, state, tof
+from protocols import behaviour_permit, recording, robot, state, table, tof
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
@@ -44,6 +46,7 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
         self._guard = DepthGuard(self.settings.depth_guard)
         self._black_box = SaveScheduler(self.host)
         self._ball_feed = BallFeed(self)
+        self._behaviours = BehaviourGate(self.launch.layout)
         self._order_relay = OrderRelay(self)
         self.send_after(PROBE_INTERVAL_S, _ProbeDue())
         if self.settings.depth_guard.mode != "off":
@@ -65,6 +68,17 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
     @serves(robot.STOP, robot.HALT, robot.RELAX, robot.SHUTDOWN)
     def _on_order(self, call: Call[NoParams]) -> None:
         self._order_relay.submit(call)
+        self._behaviours.on_order(call, self.now())
+
+    def admit_behaviour(self, call: Call[Any]) -> None:
+        if table.METHODS[call.method].starts_motion:
+            self._behaviours.check(call.caller.peer.behaviour, self.now())
+
+    @serves(behaviour_permit.PERMIT)
+    def _permit(self, call: Call[behaviour_permit.Permit]) -> behaviour_permit.Conditions:
+        self._behaviours.renew(call.params, self.now())
+        free = self._tick is not None and _is_free(self._tick)
+        return behaviour_permit.Conditions(stop=self._behaviours.stop, free=free)
 
     @handles(RelayDue)
     def _on_relay_due(self, _: RelayDue) -> None:
@@ -156,3 +170,8 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
     def _remote_session(self, _: Call[NoParams]) -> robot.RemoteSession:
         priorities = {peer.rank for peer in self.clients.declared_peers()}
         return robot.RemoteSession(active=Priority.NETWORK in priorities)
+
+
+def _is_free(tick: TickReport) -> bool:
+    is_down = tick.activity == "held" or tick.limp or tick.fallen
+    return not (is_down or tick.busy or tick.halted_by or tick.holder or tick.head_holder)

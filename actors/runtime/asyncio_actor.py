@@ -18,6 +18,7 @@ from actors.runtime.service_client import ServiceClient, ServiceSubscription
 from protocols.actor_messages import Message
 from protocols.errors import RpcError
 from protocols.method import AnyMethod, Method, P, R
+from protocols.session import Peer
 
 _SLICE_S = 0.005
 """How long a busy loop may run before the actor reads its messages again."""
@@ -76,9 +77,17 @@ class AsyncioActor(Actor[S]):
     ) -> None:
         self.services.request(method, params, on_reply, timeout_s)
 
-    def subscribe(self, method: Method[P, Any], params: P, on_event: Callable[[Any], None]) -> None:
+    def subscribe(
+        self,
+        method: Method[P, Any],
+        params: P,
+        on_event: Callable[[Any], None],
+        peer: Peer | None = None,
+    ) -> None:
+        """With a `peer`, subscribe in that caller's name."""
         self.unsubscribe(method)
-        self._streams[method.name] = self.services.subscribe(method, params, on_event)
+        services = ServiceClient(self, peer) if peer else self.services
+        self._streams[method.name] = services.subscribe(method, params, on_event)
 
     def unsubscribe(self, method: AnyMethod) -> None:
         if subscription := self._streams.pop(method.name, None):

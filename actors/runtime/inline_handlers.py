@@ -7,7 +7,9 @@ from typing import Any, Protocol, cast
 
 from actors.runtime.actor import Actor
 from actors.runtime.dispatch import Handlers, S
+from actors.runtime.rpc_messages import Call, Caller
 from protocols.actor_messages import Message
+from protocols.errors import RpcError
 from protocols.services import SOCKET_ROLE
 from protocols.session import Peer
 
@@ -19,6 +21,10 @@ class Clients(Protocol):
         """Whether publishing this event now would reach any subscriber."""
 
     def declared_peers(self) -> list[Peer]: ...
+
+    def is_subscribed(self, caller: Caller) -> bool: ...
+
+    def evict(self, caller: Caller, reason: RpcError) -> None: ...
 
 
 class InlineHandlers(Handlers[S]):
@@ -33,6 +39,9 @@ class InlineHandlers(Handlers[S]):
         self.clients = clients
         self.launch = host.launch
         self.settings = cast(S, host.launch.settings)
+
+    def admit_behaviour(self, call: Call[Any]) -> None:
+        """Called before each call of a behaviour is routed. Raise RpcError to refuse it."""
 
     def now(self) -> float:
         return self.host.now()

@@ -9,6 +9,11 @@ folder, _, name = sys.argv[0].rpartition("/bin/")
 sys.path.insert(0, f"{folder}/lib")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+if name == "robot-python":
+    # An interpreter that takes every usual argument, and sees this release's packages.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.getenv("PYTHONPATH")]))
+    os.execv(sys.executable, [sys.executable, "-B", *sys.argv[1:]])
+
 program = importlib.import_module("robotctl.__main__" if name == "robotctl" else "actors.__main__")
 if name == "robotctl" and sys.argv[1:] == ["--self-test"]:
     sys.exit(0)

@@ -1,6 +1,8 @@
 """Stands in for systemd: unit states, logs and power requests are files in a robot's folder."""
 
+import asyncio
 import os
+import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +11,8 @@ from actors.config.backends import BackendError, Power
 from actors.config.settings import ConfigSettings
 from actors.config.system_queries import running_identity
 from ducklib.files import replace_file
+from ducksim.board import behaviour_process
+from protocols.behaviour import Fail
 from protocols.services import Layout
 from protocols.system import UnitState
 
@@ -38,13 +42,19 @@ class Host:
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
         if boot < -1:
             raise BackendError.because("the simulator keeps the logs of this run and the last")
-        try:
-            with self._log_path(unit).with_suffix(".log.1" if boot else ".log").open("rb") as file:
-                start = file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
-                tail = file.read(TAIL_BYTES).splitlines()[1 if start else 0 :]
-        except FileNotFoundError:
-            return []
-        return [line.decode(errors="replace") for line in tail[max(0, len(tail) - lines) :]]
+        return _tail(self._log_path(unit).with_suffix(".log.1" if boot else ".log"), lines)
+
+    async def run_behaviour(self, name: str, stop: asyncio.Event, *, online: bool) -> Fail | None:
+        return await behaviour_process.run(self._layout, name, stop)
+
+    async def stop_behaviours(self) -> None:
+        """Each has died with the configd that started it."""
+
+    async def behaviour_log(self, name: str, lines: int) -> list[str]:
+        return _tail(behaviour_process.log_path(self._layout, name), lines)
+
+    async def erase_behaviour_state(self, name: str) -> None:
+        shutil.rmtree(behaviour_process.state_folder(self._layout, name), ignore_errors=True)
 
     async def check_power(self, action: Power) -> None:
         """The simulator allows every action."""
@@ -61,3 +71,13 @@ class Host:
 
     def _log_path(self, unit: str) -> Path:
         return self._layout.root / "log" / f"{unit}.log"
+
+
+def _tail(path: Path, lines: int) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            start = file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
+            tail = file.read(TAIL_BYTES).splitlines()[1 if start else 0 :]
+    except FileNotFoundError:
+        return []
+    return [line.decode(errors="replace") for line in tail[max(0, len(tail) - lines) :]]

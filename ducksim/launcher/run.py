@@ -166,7 +166,7 @@ class _Simulator:
             lambda: self._all_ready() and all(e.has_started for e in enablers.values())
         )
         self._starting = False
-        self._print_ready(tokens[0])
+        self._print_ready(tokens)
         for name, enabler in enablers.items():
             if enabler.why_not_standing:
                 log.info("%s will not walk yet: %s", name, enabler.why_not_standing)
@@ -192,7 +192,7 @@ class _Simulator:
     def _all_ready(self) -> bool:
         return all(process.ready for process in self._processes)
 
-    def _print_ready(self, console_token: str | None) -> None:
+    def _print_ready(self, console_tokens: list[str | None]) -> None:
         options = self._options
         ducks = ", ".join(duck.name for duck in self._ducks)
         lines = [f"ready: {ducks} in {options.root}, running {', '.join(self._names) or 'nothing'}"]
@@ -203,9 +203,12 @@ class _Simulator:
             if options.ducks > 1 and "flockd" in self._names:
                 commands.append("flock run kick")
             lines += ["In another terminal, try:", *(f"  {options.robotctl} {c}" for c in commands)]
-        if console_token and "configd" in self._names:  # mediad asks configd to check a token.
-            port = media_settings.load(self._ducks[0].layout).web.port
-            lines.append(f"See and drive duck-1 at http://{LOOPBACK}:{port}/?token={console_token}")
+        for duck, token in zip(self._ducks, console_tokens, strict=True):
+            if token and "configd" in self._names:  # mediad asks configd to check a token.
+                port = media_settings.load(duck.layout).web.port
+                lines.append(
+                    f"See and drive {duck.name} at http://{LOOPBACK}:{port}/?token={token}"
+                )
         lines.append(view_on_demand.start(options.root, options.port, self._tasks))
         log.info("\n".join([*lines, "Ctrl-C stops the simulator."]))
 

@@ -65,7 +65,9 @@ class VirtualSocket(SocketServer):
             self._own_client = self._own_client or VirtualClient(self)
             self._own_client.send(method.name, {}, on_reply)
 
-    def subscribe(self, method: AnyMethod, params: Any, on_event: Callable[[Any], None]) -> None:
+    def subscribe(
+        self, method: AnyMethod, params: Any, on_event: Callable[[Any], None], peer: object = None
+    ) -> None:
         """No stream ever has an event."""
 
     def unsubscribe(self, method: AnyMethod) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from protocols.services import Layout
 from robotctl.diagnosis import (
+    behaviour_checks,
     motion_checks,
     onboard_computer_checks,
     peripheral_checks,
@@ -21,6 +22,7 @@ def examine(snapshot: Snapshot, layout: Layout) -> list[Finding]:
         *motion_checks.examine(snapshot.health, snapshot.state, snapshot.policies, safety),
         *peripheral_checks.examine(snapshot),
         *onboard_computer_checks.examine(snapshot, layout),
+        *behaviour_checks.examine(snapshot.behaviours),
         *settings_checks.examine(layout),
         *service_checks.examine(snapshot, layout),
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from protocols import flock, media, net, pad, robot, services, state, system, tof, update
+from protocols import behaviour, flock, media, net, pad, robot, services, state, system, tof, update
 from protocols.base_models import Params
 from protocols.errors import RpcError
 from protocols.health import Health
@@ -37,6 +37,7 @@ class Snapshot:
     units: list[system.Unit] | RpcError
     updates: tuple[update.Status, ...] | RpcError
     flock: flock.Status | RpcError
+    behaviours: behaviour.Behaviours | RpcError
 
 
 def take(address: Address, timeout_s: float) -> Snapshot:
@@ -58,6 +59,7 @@ def take(address: Address, timeout_s: float) -> Snapshot:
             "units": partial(ask, system.SERVICES),
             "updates": partial(ask, update.STATUS),
             "flock": partial(ask, flock.STATUS),
+            "behaviours": partial(ask, behaviour.LIST),
         }
     )
     return Snapshot({name: answers.pop(name) for name in hellos}, **answers)

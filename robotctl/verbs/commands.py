@@ -23,7 +23,8 @@ async def call(
     try:
         result: R = await self._call(method, params, timeout_s)
     except RpcError as error:
-        if method.name == robot.LOOK.name and error.code == Code.BUSY:
+        is_refusal = method.name == robot.LOOK.name or (method.starts_motion and error.cause)
+        if is_refusal and error.code == Code.BUSY:
             raise RefusedError(Code.BUSY, error.message, error.cause) from None
         raise
     if isinstance(result, robot.CommandResult) and not result.accepted:

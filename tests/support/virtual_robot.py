@@ -47,7 +47,7 @@ class VirtualSocket(workers.VirtualSocket):
             self.requests.append(method.name)
         super().request(method, params, on_reply, timeout_s)
 
-    def subscribe(self, method, params, on_event):
+    def subscribe(self, method, params, on_event, peer=None):
         self.streams[method.name] = on_event
 
     def unsubscribe(self, method):

@@ -10,7 +10,7 @@ from actors.runtime.actor import Actor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import handles
 from actors.runtime.inline_handlers import InlineHandlers
-from actors.runtime.rpc_messages import Call, Disconnected, Publish, SubscribedEvents
+from actors.runtime.rpc_messages import Call, Caller, Disconnected, Publish, SubscribedEvents
 from protocols import table
 from protocols.access import Account, DaemonSettings
 from protocols.actor_messages import Message
@@ -81,6 +81,8 @@ class SocketServer(Actor[DaemonSettings]):
     def route(self, call: Call[Any], on_reply: OnReply | None) -> None:
         """Send a call to whichever worker serves it. A notification has no `on_reply`."""
         method = table.METHODS[call.method]
+        if self.inline and call.caller.peer.behaviour:
+            self.inline.admit_behaviour(call)
         role = self._role_serving(call.method)
         if role is None:
             message = f"{self.launch.service.name} is starting a worker: try again"
@@ -111,6 +113,14 @@ class SocketServer(Actor[DaemonSettings]):
     def declared_peers(self) -> list[Peer]:
         """The peers, such as a phone or a gamepad, on whose behalf transports have connected."""
         return [client.caller.peer for client in self._clients.values() if client.declared]
+
+    def evict(self, caller: Caller, reason: RpcError) -> None:
+        if client := self._clients.get(caller.connection):
+            client.evict(reason)
+
+    def is_subscribed(self, caller: Caller) -> bool:
+        client = self._clients.get(caller.connection)
+        return bool(client and client.subscriptions)
 
     def update_subscribed_events(self) -> None:
         events = frozenset(name for each in self._clients.values() for name in each.subscriptions)

@@ -120,8 +120,10 @@ class ClientHandler:
     def _declare(self, peer: Peer) -> None:
         if not self.may_declare:
             raise RpcError(Code.INVALID_REQUEST, "a connection declares its peer once, and first")
-        self._account.check_claim(peer)
-        self.caller = Caller(self.caller.connection, peer, self.caller.uid, self.caller.pid)
+        # A behaviour's claim is ignored and not refused, so that its file also runs on a laptop.
+        if not self._account.behaviour:
+            self._account.check_claim(peer)
+            self.caller = Caller(self.caller.connection, peer, self.caller.uid, self.caller.pid)
         self.may_declare = False
         self.declared = True
 

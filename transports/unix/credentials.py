@@ -4,12 +4,19 @@ import contextlib
 import grp
 import os
 import pwd
+import re
 import socket
 import struct
+from pathlib import Path
 
 from protocols.access import Access, Account
+from protocols.services import BEHAVIOUR_VARIABLE
 
+BEHAVIOUR_GROUP = "robot-behaviour"
 _UCRED = struct.Struct("iII")
+_UNIT = re.compile(rb"/robot-behaviour(?:-online)?@([\w-]{1,32})\.service")
+_VARIABLE = re.compile(rb"(?:^|\0)%b=([\w-]{1,32})\0" % BEHAVIOUR_VARIABLE.encode())
+_UNKNOWN_BEHAVIOUR = "?"
 
 
 def account_of(sock: socket.socket, access: Access) -> Account:
@@ -30,4 +37,20 @@ def account_of(sock: socket.socket, access: Access) -> Account:
             if group.gr_gid == gid or user in group.gr_mem:
                 gids.add(group.gr_gid)
                 names.add(group.gr_name)
-    return Account(pid, uid, user, frozenset(gids), frozenset(names), privileged)
+    behaviour = _behaviour_of(pid, uid, gid)
+    return Account(pid, uid, user, frozenset(gids), frozenset(names), privileged, behaviour)
+
+
+def _behaviour_of(pid: int, uid: int, gid: int) -> str | None:
+    """On a board its group and its unit tell. In the simulator, only its environment does."""
+    with contextlib.suppress(KeyError):
+        if grp.getgrgid(gid).gr_name == BEHAVIOUR_GROUP:
+            return _search(pid, "cgroup", _UNIT) or _UNKNOWN_BEHAVIOUR
+    return _search(pid, "environ", _VARIABLE) if uid == os.geteuid() else None
+
+
+def _search(pid: int, file: str, pattern: re.Pattern[bytes]) -> str | None:
+    with contextlib.suppress(OSError):  # The process has gone.
+        if found := pattern.search(Path(f"/proc/{pid}/{file}").read_bytes()):
+            return found[1].decode()
+    return None

@@ -13,6 +13,7 @@ from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import (
     CAMERA_ROLE,
     AudioChunk,
+    BehavioursWatching,
     MediaDemand,
     VideoPacket,
     WebStatus,
@@ -34,6 +35,7 @@ class WebActor(AsyncioActor[MediaSettings]):
     def on_start(self) -> None:
         from transports.web.routes import Routes
 
+        self._behaviours_watching = False
         self._registry = ClientRegistry(self, self._report_status)
         self._indicator = PrivacyIndicator(self, self.settings.web.indicator_led)
         self._routes = Routes(self._registry)
@@ -66,16 +68,23 @@ class WebActor(AsyncioActor[MediaSettings]):
         else:
             self._grants_timer = self.loop.call_later(GRANTS_TIMEOUT_S, self._drop_grants)
             self._registry.set_grants(event)
+            self._report_status()
 
     def _drop_grants(self, reason: str = "configd is silent") -> None:
         if self._registry.auth.grants is not None:
             log.warning("admitting nobody until configd answers: %s", reason)
         self._registry.set_grants(None)
+        self._report_status()
+
+    @handles(BehavioursWatching)
+    def _on_behaviours_watching(self, message: BehavioursWatching) -> None:
+        self._behaviours_watching = message.watching
+        self._report_status()
 
     def _report_status(self) -> None:
         registry = self._registry
         session = registry.media_session
-        self._indicator.show(on=registry.viewer_count > 0)
+        self._indicator.show(on=registry.viewer_count > 0 or self._behaviours_watching)
         demand = MediaDemand(
             self.role,
             stills=any(client.used_camera for client in registry.clients),
@@ -88,6 +97,7 @@ class WebActor(AsyncioActor[MediaSettings]):
             watching=registry.viewer_count,
             port=self._routes.main_listener.port,
             signalling_port=self._routes.signalling_listener.port,
+            consent=registry.auth.consent,
         )
         for role, message in ((CAMERA_ROLE, demand), (SOCKET_ROLE, status)):
             if self.is_up(role) and message != self._last_sent.get(role):

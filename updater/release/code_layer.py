@@ -26,9 +26,10 @@ def stage_code(spec: BuildSpec, layer: Path) -> None:
         shutil.copytree(deploy / folder, layer / "setup" / folder, ignore=_IGNORED)
     shutil.copyfile(deploy / "launcher/boot.py", layer / "boot.py")
     launcher = (deploy / "launcher/launcher.sh").read_text().replace("@PYTHON@", spec.python)
-    for program in (*daemons_in(spec.source), "robotctl"):
+    for program in (*daemons_in(spec.source), "robotctl", "robot-python"):
         _write(layer / "bin" / program, launcher, 0o755)
     _stage_units(spec.source, layer)
+    _stage_behaviour_templates(deploy / "behaviour", layer)
     members = spec.version_file.model_dump()
     lines = [f"{key} = {json.dumps(value)}\n" for key, value in members.items()]
     _write(layer / VERSION_FILE, "".join(lines))
@@ -48,6 +49,15 @@ def _stage_units(source: Path, layer: Path) -> None:
         if not re.search(r"^User=", unit, re.MULTILINE):
             accounts += f"u {daemon} -:robot\n"
     _write(layer / _ACCOUNTS, accounts)
+
+
+def _stage_behaviour_templates(source: Path, layer: Path) -> None:
+    """They stay out of `systemd/`: an older release's hook would fail to remove a template."""
+    template = (source / "robot-behaviour@.service").read_text()
+    online = (source / "online.conf").read_text()
+    folder = layer / "setup/etc/systemd/system"
+    _write(folder / "robot-behaviour@.service", template)
+    _write(folder / "robot-behaviour-online@.service", f"{template}\n{online}")
 
 
 def _write_build_info(spec: BuildSpec, path: Path) -> None:

@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from actors.config.backends import BackendError, Power
+from actors.config.linux import behaviour_units
 from actors.config.linux.dbus import DbusCallError, DbusClient
 from actors.config.settings import ConfigSettings
+from protocols.behaviour import Fail
 from protocols.services import Layout
 from protocols.system import UnitState
 
@@ -61,7 +63,23 @@ class Systemd:
         }
 
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
-        command = ["journalctl", f"--unit={unit}.service", f"--lines={lines}", f"--boot={boot}"]
+        return await self._journal(lines, f"--unit={unit}.service", f"--boot={boot}")
+
+    async def run_behaviour(self, name: str, stop: asyncio.Event, *, online: bool) -> Fail | None:
+        return await behaviour_units.run(name, stop, online=online)
+
+    async def stop_behaviours(self) -> None:
+        await behaviour_units.stop_all()
+
+    async def behaviour_log(self, name: str, lines: int) -> list[str]:
+        # The journal cannot tell the unit of a process that exits at once, so go by its tag.
+        return await self._journal(lines, f"--identifier=behaviour-{name}")
+
+    async def erase_behaviour_state(self, name: str) -> None:
+        await behaviour_units.erase_state(name)
+
+    async def _journal(self, lines: int, *matches: str) -> list[str]:
+        command = ["journalctl", *matches, f"--lines={lines}"]
         command += ["--output=short-iso", "--no-hostname", "--no-pager", "--quiet"]
         if self._layout.root != Path("/"):
             command.append(f"--root={self._layout.root}")

@@ -128,7 +128,11 @@ class GoalDriver:
     def on_sighting(self, sighting: BallSighting, now: float) -> None:
         goal = self.state.running
         follower = goal.follower if goal else None
-        if follower and isinstance(follower.target, BallTarget) and follower.arrived_at is None:
+        if not follower or not isinstance(follower.target, BallTarget):
+            return
+        if sighting.refused:
+            self.end(Refusal.NO_CONSENT, 'the camera is closed: run "robotctl consent on"')
+        elif follower.arrived_at is None:
             follower.target.on_sighting(sighting, follower.gait.smoothed, now)
 
     def track(self, pose: PlanarPose, joints: Angles, now: float) -> None:

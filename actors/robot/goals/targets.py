@@ -27,6 +27,8 @@ class BallSighting(Message):
 
     ball: Point | None
     """In the odometry frame."""
+    refused: bool = False
+    """There is no frame, as the goal's caller lacks the owner's consent."""
 
 
 @dataclass

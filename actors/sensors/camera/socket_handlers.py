@@ -4,14 +4,16 @@ import base64
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.frame_ring import read_frame
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
+from actors.sensors.camera.behaviour_viewers import BehaviourViewers
 from actors.sensors.camera.intrinsics import focal_px
 from actors.sensors.camera.messages import DeviceStatuses
-from protocols import media
+from protocols import media, table
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
@@ -19,6 +21,7 @@ from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import (
     CAMERA_ROLE,
     STILL_TIMEOUT_S,
+    BehavioursWatching,
     MediaDemand,
     Still,
     StillFormat,
@@ -29,10 +32,15 @@ from protocols.media_worker_messages import (
 from protocols.services import SOCKET_ROLE
 
 _WATCH_POLL_S = 0.05
+_VIEWERS_POLL_S = 0.5
 _DOWN = media.Device(state=media.DeviceState.FAILED, reason="the camera worker is starting")
 
 
 class _WatchDue(Message):
+    pass
+
+
+class _ViewersDue(Message):
     pass
 
 
@@ -42,6 +50,22 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         self._web = WebStatus("")
         self._polling = False
         self._watch_still_pending = False
+        self._viewers = BehaviourViewers(self.clients)
+        self._has_viewers = False
+
+    def admit_behaviour(self, call: Call[Any]) -> None:
+        if table.METHODS[call.method].needs_consent:
+            self._viewers.admit(call.caller, self.now())
+            if not self._has_viewers:
+                self._on_viewers_due(_ViewersDue())
+
+    @handles(_ViewersDue)
+    def _on_viewers_due(self, due: _ViewersDue) -> None:
+        self._has_viewers = self._viewers.any_watching(self.now())
+        if self._web.role:
+            self.tell(self._web.role, BehavioursWatching(self._has_viewers))
+        if self._has_viewers:
+            self.send_after(_VIEWERS_POLL_S, due)
 
     def on_worker_up(self, role: str) -> None:
         if role == CAMERA_ROLE:
@@ -49,7 +73,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
 
     def on_worker_down(self, role: str) -> None:
         if role == self._web.role:
-            self._web = WebStatus("")
+            self._on_web_status(WebStatus(""))
         if role == CAMERA_ROLE:
             self._devices = DeviceStatuses(_DOWN, _DOWN, _DOWN)
 
@@ -67,6 +91,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
     @handles(WebStatus)
     def _on_web_status(self, web: WebStatus) -> None:
         self._web = web
+        self._viewers.set_consent(web.consent)
 
     @serves(media.STATUS)
     def _status(self, _: Call[NoParams]) -> media.Status:
@@ -74,7 +99,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
             **vars(self._devices),
             session_open=self._web.peers > 0,
             peers=self._web.peers,
-            watching=self._web.watching,
+            watching=self._web.watching + (1 if self._has_viewers else 0),
             port=self._web.port,
             signalling_port=self._web.signalling_port,
         )

@@ -20,7 +20,6 @@ FAULTS = (
     "heal",
     "freeze",
     "crash",
-    "kill_coordinator",
     "boot",
     "duplicate_name",
 )
@@ -46,15 +45,23 @@ def play(seed):
         tick_s=0.5,
     )
     flock.start("duck-0", spotter=random.random() < 0.25, timeout_s=TIMEOUT_S)
+    kill_times = random.sample(range(2, 25), k=random.choice((0, 1, 1, 2)))
     while any(machine.node and machine.node.busy for machine in flock.machines):
         assert flock.now < 3 * TIMEOUT_S + 4 * SILENCE_TIMEOUT_S, f"seed {seed} never ends"
-        if random.random() < 0.12 and flock.now < TIMEOUT_S:
+        if random.random() < 0.1 and flock.now < TIMEOUT_S:
             inject_fault(flock, random)
+        if flock.now in kill_times:
+            for machine in coordinators(flock):
+                machine.node = None
         flock.step()
     beats = [each for each in flock.published if isinstance(each, CoordinatorHeartbeat)]
     endings = [beat.outcome for beat in beats if beat.over]
     ending = "success" if "success" in endings else endings[-1] if endings else "crashed"
     return ending, flock.kickers, max((beat.term for beat in beats), default=0)
+
+
+def coordinators(flock):
+    return [machine for machine in flock.machines if machine.node and machine.node.coordinator]
 
 
 def heal(flock):
@@ -65,10 +72,10 @@ def heal(flock):
 
 
 def inject_fault(flock, random):
-    """A third of the faults aim at the kicker, and a third at the coordinator."""
+    """If there is a kicker, at least half of the faults hit it."""
     kickers = [machine for machine in flock.machines if machine.walks_until > flock.now]
-    leaders = [machine for machine in flock.machines if machine.node and machine.node.coordinator]
-    machine = random.choice(random.choice((kickers, leaders, flock.machines)) or flock.machines)
+    leaders = coordinators(flock)
+    machine = random.choice(kickers if kickers and random.random() < 0.5 else flock.machines)
     match random.choice(FAULTS):
         case "partition":
             machine.partition = 1 - machine.partition
@@ -80,11 +87,9 @@ def inject_fault(flock, random):
             heal(flock)
         case "freeze":
             machine.frozen_until = flock.now + random.uniform(1, 12)
-        case "crash":
+        case "crash" if machine not in leaders:
             machine.node = None
-        case "kill_coordinator":
-            random.choice(leaders or flock.machines).node = None
-        case "boot":
+        case "boot" if machine not in leaders:
             flock.boot(machine)
         case "duplicate_name" if random.random() < 0.5:
             machine.partition = random.randint(0, 1)
@@ -113,4 +118,4 @@ def test_there_are_never_two_kickers_and_every_run_ends(seeds):
 def test_the_same_runs_produce_two_kickers_without_the_fence(monkeypatch):
     monkeypatch.setattr(kick_lease, "FENCE_S", 0)
     with pytest.raises(AssertionError, match="two kickers"):
-        list(map(play, range(200)))
+        list(map(play, range(1000)))

@@ -1,0 +1,1 @@
+"""Stores and runs an owner's own programs."""

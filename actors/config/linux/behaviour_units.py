@@ -1,0 +1,78 @@
+"""Runs behaviours as instances of a systemd template. A polkit rule lets configd manage them."""
+
+import asyncio
+import contextlib
+import os
+from typing import Any
+
+from actors.config.linux.dbus import DbusCallError, DbusClient
+from protocols.behaviour import Ending, Fail
+
+_POLL_S = 0.5
+_PATH = "/org/freedesktop/systemd1"
+_MANAGER = "org.freedesktop.systemd1.Manager"
+_ENDED = ("inactive", "failed")
+
+
+def unit_name(name: str, *, online: bool) -> str:
+    return f"robot-behaviour{'-online' if online else ''}@{name}.service"
+
+
+def _connect() -> DbusClient:
+    return DbusClient("org.freedesktop.systemd1", "systemd")
+
+
+async def run(name: str, stop: asyncio.Event, *, online: bool) -> Fail | None:
+    unit = unit_name(name, online=online)
+    async with _connect() as systemd:
+        await systemd.call(_PATH, f"{_MANAGER}.RestartUnit", "ss", unit, "replace")
+        while (path := await _path_if_ended(systemd, unit)) is None:
+            if stop.is_set():
+                await _stop(systemd, unit)
+                return None
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), _POLL_S)
+        service = await systemd.properties(path, "org.freedesktop.systemd1.Service")
+        await _stop(systemd, unit)
+    return _failure(service)
+
+
+async def stop_all() -> None:
+    async with _connect() as systemd:
+        method = f"{_MANAGER}.ListUnitsByPatterns"
+        (units,) = await systemd.call(_PATH, method, "asas", [], ["robot-behaviour*@*.service"])
+        for unit, *_ in units:
+            await _stop(systemd, unit)
+
+
+async def erase_state(name: str) -> None:
+    async with _connect() as systemd:
+        unit = unit_name(name, online=False)
+        await systemd.call(_PATH, f"{_MANAGER}.CleanUnit", "sas", unit, ["state"])
+
+
+async def _path_if_ended(systemd: DbusClient, unit: str) -> str | None:
+    (rows,) = await systemd.call(_PATH, f"{_MANAGER}.ListUnitsByNames", "as", [unit])
+    _name, _title, _loaded, active, _sub, _follows, path, job, *_ = rows[0]
+    return path if active in _ENDED and not job else None
+
+
+async def _stop(systemd: DbusClient, unit: str) -> None:
+    """It also clears a failure, which configd reports, so that the system is not degraded."""
+    await systemd.call(_PATH, f"{_MANAGER}.StopUnit", "ss", unit, "replace")
+    while await _path_if_ended(systemd, unit) is None:
+        await asyncio.sleep(_POLL_S / 5)
+    with contextlib.suppress(DbusCallError):  # systemd has unloaded it already.
+        await systemd.call(_PATH, f"{_MANAGER}.ResetFailedUnit", "s", unit)
+
+
+def _failure(service: dict[str, Any]) -> Fail | None:
+    result = service.get("Result", "success")
+    if result == "success":
+        return None
+    if result == "oom-kill":
+        return Fail(cause=Ending.OUT_OF_MEMORY, reason="it used more memory than it may")
+    status = service["ExecMainStatus"]
+    if service["ExecMainCode"] in (os.CLD_KILLED, os.CLD_DUMPED):
+        return Fail.of_exit(-status)
+    return Fail.of_exit(status) if status else Fail(cause=Ending.CRASHED, reason=result)

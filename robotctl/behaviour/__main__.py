@@ -1,0 +1,96 @@
+"""The first code in a behaviour's process: it sets limits, runs the program, and reports its end.
+
+Its one argument is the behaviour's folder.
+"""
+
+import contextlib
+import io
+import os
+import runpy
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+from types import TracebackType
+from typing import cast
+
+from protocols import behaviour as api
+from protocols.behaviour import MAX_REASON_LENGTH, Ending, Fail
+from protocols.errors import RpcError, UnreachableError
+from protocols.robot import Refusal
+from protocols.state import GoalEnd
+from robotctl import behaviour
+from robotctl.behaviour import limits
+from robotctl.client import Robot
+
+_WILL_PASS = {*Refusal, GoalEnd.TAKEN_OVER, GoalEnd.DEADMAN} - {
+    Refusal.UNSUPPORTED,
+    Refusal.NO_CONSENT,
+    Refusal.SEATED,
+}
+"""The causes that come from the robot's state, and are no fault of the program."""
+
+
+def main(folder: Path) -> int:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    launch = api.Launch()
+    with Robot() as robot:
+        while launch.program is None:
+            launch = robot.call(api.BEGIN)
+    program = folder / launch.program
+    behaviour.index = launch.index
+    behaviour.count = launch.count
+    sys.argv = [str(program)]
+    sys.path.insert(0, str(program.parent))
+    limits.apply()
+    if launch.at_ns is not None:
+        time.sleep(max(0, launch.at_ns - time.monotonic_ns()) / 1e9)
+    try:
+        runpy.run_path(str(program), run_name="__main__")
+    except SystemExit as exiting:
+        if isinstance(exiting.code, str):
+            _report(Fail(cause=Ending.CRASHED, reason=exiting.code[:MAX_REASON_LENGTH]))
+        raise
+    except BaseException as error:
+        _on_error(error, program.parent)
+    return 0
+
+
+def _on_error(error: BaseException, folder: Path) -> None:
+    limits.lift_memory_limit()
+    frames = _from_the_program(error.__traceback__, folder)
+    traceback.print_exception(type(error), error, frames)
+    last_line = traceback.format_exception_only(error)[-1].strip().splitlines()[-1]
+    own = [each for each in traceback.extract_tb(frames) if each.filename.startswith(str(folder))]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    reason = last_line[: MAX_REASON_LENGTH - len(place)] + place
+    _report(Fail(cause=_cause(error), reason=reason.encode(errors="replace").decode()))
+    sys.stdout.flush()
+    os._exit(1)  # The program's other threads must not keep it running.
+
+
+def _from_the_program(frames: TracebackType | None, folder: Path) -> TracebackType | None:
+    while frames and not frames.tb_frame.f_code.co_filename.startswith(str(folder)):
+        frames = frames.tb_next
+    return frames
+
+
+def _cause(error: BaseException) -> Ending:
+    if isinstance(error, MemoryError):
+        return Ending.OUT_OF_MEMORY
+    if isinstance(error, limits.Spinning):
+        return Ending.SPINNING
+    will_pass = isinstance(error, RpcError) and error.cause in _WILL_PASS
+    lost_robotd = isinstance(error, UnreachableError) and "robotd" in error.message
+    return Ending.INTERRUPTED if will_pass or lost_robotd else Ending.CRASHED
+
+
+def _report(failure: Fail) -> None:
+    with contextlib.suppress(RpcError), Robot() as robot:
+        robot.call(api.FAIL, failure)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))
