@@ -203,6 +203,11 @@ class Layout:
     def identity(self, daemon: str) -> Path:
         return self.runtime(daemon) / "identity.json"
 
+    @property
+    def left_out(self) -> Path:
+        """In the simulator, a file with the names of the services that this duck does not run."""
+        return self.root / "run/left-out"
+
     def resolve(self, path: str | Path) -> Path:
         """A robot's absolute path, such as `/var/lib/robot`, under this root."""
         return self.root / str(path).lstrip("/")

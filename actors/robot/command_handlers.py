@@ -1,5 +1,6 @@
 """What each `robot.*` command does to the controller, and when it is refused."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -81,6 +82,8 @@ class CommandHandlers:
             self._arbiter.note_twist(call.caller, self._now, None)
             self._goals.keep(running, call.at)
             return robot.CommandResult(accepted=True, goal=running.status())
+        with contextlib.suppress(CommandRefusedError):  # A stopped caller has not paused.
+            self._arbiter.check_twist(call.caller, call.at, self._now, neutral=False)
         if ended := next((each for each in goals.ended if each.id == call.params.id), None):
             return robot.CommandResult(accepted=True, goal=ended)
         reason = "there is no such goal: robotd has restarted, or the goal ended long ago"

@@ -15,6 +15,7 @@ from pathlib import Path
 from actors.runtime.exit_codes import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
 from actors.sensors.camera import settings_loader as media_settings
 from ducklib.file_lock import file_lock
+from ducklib.files import replace_file
 from ducksim import service_setup
 from ducksim.launcher import view_on_demand
 from ducksim.launcher.auto_enable import AutoEnable
@@ -176,6 +177,8 @@ class _Simulator:
     def _provision(self, duck: Duck) -> str | None:
         """Prepare the duck's files. Return its console's token, or None if it has no console."""
         clear_runtime_files(duck.layout)
+        left_out = "".join(f"{name}\n" for name in SERVICES if name not in self._names)
+        replace_file(duck.layout.left_out, left_out.encode(), durable=False)
         sample_releases.write_launcher(duck.layout)
         for name in self._names:
             service_setup.provision(SERVICES[name], duck)

@@ -19,7 +19,7 @@ def read_behaviour(source: Path, name: str | None) -> Add:
         name = check_name(name or (source.name if is_folder else source.stem))
     except ValueError as error:
         raise CommandError(f"{error}: rename it, or give --name", Exit.USAGE) from None
-    files = []
+    files: list[File] = []
     room = MAX_PROGRAM_BYTES
     for path in _files_in(source) if is_folder else [source]:
         if not path.is_file():

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from ducklib.files import read_record
+from ducklib.files import read_record, read_text
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.file_parsing import DocumentError
 from protocols.services import SERVICES, Layout
 from protocols.session import Identity
 from protocols.system import UnitState
-from robotctl.diagnosis.finding import Finding, denied, fail, ok, warn
+from robotctl.diagnosis.finding import Finding, Level, denied, fail, ok, warn
 from robotctl.diagnosis.snapshot import Snapshot
 from robotctl.local_root import BOARD
 
@@ -19,10 +19,15 @@ def examine(snapshot: Snapshot, layout: Layout) -> Iterator[Finding]:
     units = () if isinstance(snapshot.units, RpcError) else snapshot.units
     states = {unit.unit.removesuffix(".service"): unit.state for unit in units}
     processes = _process_states_by_group()
+    left_out = read_text(layout.left_out).split() if layout.left_out.exists() else []
     for name in SERVICES:
         identity = _identity(layout, name)
         process_states = processes.get(identity.pid, set()) if identity else set()
-        yield _service(name, states.get(name, UnitState.UNKNOWN), process_states, snapshot, layout)
+        state = states.get(name, UnitState.UNKNOWN)
+        if name in left_out and not process_states:
+            yield Finding(Level.UNCHECKED, name, "was left out of this simulation", None)
+        else:
+            yield _service(name, state, process_states, snapshot, layout)
 
 
 def _service(
@@ -37,7 +42,7 @@ def _service(
     if "T" in process_states:  # Stopped by a signal.
         return fail(name, "is frozen", restart)
     if state is UnitState.ABSENT and not answers:
-        return warn(name, "is not installed", "install a release, or ignore this in a simulator")
+        return warn(name, "is not installed", "install a release")
     if state is UnitState.RESTARTING:
         return fail(name, "is restarting", f"if it keeps doing so, {see_log}")
     if not (answers or process_states or state is UnitState.ACTIVE):

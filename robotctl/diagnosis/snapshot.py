@@ -59,7 +59,7 @@ def take(address: Address, timeout_s: float) -> Snapshot:
             "units": partial(ask, system.SERVICES),
             "updates": partial(ask, update.STATUS),
             "flock": partial(ask, flock.STATUS),
-            "behaviours": partial(ask, behaviour.LIST),
+            "behaviours": partial(_behaviours, address, timeout_s),
         }
     )
     return Snapshot({name: answers.pop(name) for name in hellos}, **answers)
@@ -93,6 +93,13 @@ def _hello(address: Address, timeout_s: float, service: Service) -> Welcome | No
 def _picture_size(address: Address, timeout_s: float) -> tuple[int, int]:
     picture = call(address, timeout_s, media.GET_FRAME)
     return picture.width, picture.height
+
+
+def _behaviours(address: Address, timeout_s: float) -> behaviour.Behaviours:
+    """Leaves out their results, which are the owner's own data."""
+    listed: behaviour.Behaviours = call(address, timeout_s, behaviour.LIST)
+    statuses = (each.model_copy(update={"result": None}) for each in listed.behaviours)
+    return behaviour.Behaviours(behaviours=tuple(statuses))
 
 
 def _state(address: Address, timeout_s: float) -> state.State:

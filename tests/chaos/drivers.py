@@ -1,4 +1,4 @@
-"""A script, a network agent and a gamepad take turns to drive, and often leave without a stop."""
+"""A script, a goal, an agent, a gamepad and a behaviour take turns, and often leave with no stop."""
 
 import asyncio
 import bisect
@@ -11,9 +11,11 @@ import time
 import aiohttp
 
 from tests.chaos.robot import SERVICE_DOWN_ERRORS
+from tests.support.behaviours import TURNS_FOR_EVER, add_behaviour, ask_configd
 from tests.support.gamepad import FORWARD, Gamepad
 from tests.support.remote import agent
 
+BEHAVIOUR = "spinner"
 _PERIOD_S = 0.05
 _ENDINGS = ("hang up", "send zero", "go silent")
 _SILENCE_S = 1.5
@@ -36,6 +38,7 @@ class Drivers(threading.Thread):
         self._fresh_act_times = collections.defaultdict(list)
         self._driving = threading.Lock()
         self._pause_requested = threading.Event()
+        add_behaviour(duck, BEHAVIOUR, TURNS_FOR_EVER)
 
     def last_command_at(self, priority, before):
         """When a driver of this priority last sent a twist, on the monotonic clock."""
@@ -49,6 +52,8 @@ class Drivers(threading.Thread):
     def paused(self):
         self._pause_requested.set()
         with self._driving:
+            with contextlib.suppress(*SERVICE_DOWN_ERRORS):
+                ask_configd(self._duck, "stop", name=BEHAVIOUR)
             time.sleep(1.0)  # Lets the deadman stop the duck, and its last step end.
             try:
                 yield
@@ -58,7 +63,9 @@ class Drivers(threading.Thread):
     def run(self):
         rng = self._rng
         while not self.stop_event.wait(0.1):
-            drive = rng.choice((self._script, self._agent, self._gamepad))
+            drive = rng.choice(
+                (self._script, self._goal, self._agent, self._gamepad, self._behaviour)
+            )
             twist = {"vx": rng.uniform(0.02, 0.15), "vyaw": rng.uniform(-0.8, 0.8)}
             with self._driving, contextlib.suppress(*SERVICE_DOWN_ERRORS, aiohttp.ClientError):
                 drive(twist, rng.uniform(0.5, 3), rng.choice(_ENDINGS))
@@ -82,6 +89,26 @@ class Drivers(threading.Thread):
                 robotd.notify("robot.move", vx=0.0)
             elif ending == "go silent":
                 time.sleep(_SILENCE_S)
+
+    def _goal(self, twist, seconds, ending):
+        with self._duck.connect() as robotd:
+            goal = None
+            for _ in self._command_ticks("local", seconds):
+                if goal:
+                    robotd.notify("robot.keepGoal", id=goal["id"])
+                else:
+                    goal = robotd.call("robot.goTo", x=0.4, y=twist["vyaw"]).get("goal")
+                time.sleep(_PERIOD_S)
+            if ending != "hang up":
+                time.sleep(_SILENCE_S)
+
+    def _behaviour(self, twist, seconds, ending):
+        """To start it is a fresh act. It is often left running, beneath the other drivers."""
+        self._fresh_act_times["flock"].append(time.monotonic())
+        ask_configd(self._duck, "start", name=BEHAVIOUR)
+        self._pause_requested.wait(seconds)
+        if ending == "send zero":
+            ask_configd(self._duck, "stop", name=BEHAVIOUR)
 
     def _agent(self, twist, seconds, ending):
         async def drive():

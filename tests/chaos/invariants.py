@@ -33,6 +33,8 @@ class TwistMonitor(InvariantMonitor):
 
     ticks = 0
     moving_ticks = 0
+    goal_ticks = 0
+    behaviour_ticks = 0
     oldest_s = 0.0
     _hot_moving_ticks = 0
     _moved_at = ()
@@ -58,6 +60,11 @@ class TwistMonitor(InvariantMonitor):
         priority = state["holder"]["rank"]
         self._check_stops(orders, priority, at)
         self._check_heat()
+        if "behaviour" in state["holder"]:
+            self.behaviour_ticks += 1
+            return  # Its own process keeps its goal, so the drivers have no record of that.
+        if "cause" not in state.get("goal", {"cause": None}):
+            self.goal_ticks += 1
         age_s = at - self.duck.drivers.last_command_at(priority, at)
         self.oldest_s = max(self.oldest_s, age_s)
         if age_s > STALE_TWIST_S:
@@ -69,7 +76,8 @@ class TwistMonitor(InvariantMonitor):
         fresh_act_at = self.duck.drivers.last_fresh_act_at(priority, at)
         for order in orders:
             was_driving = any(fresh_act_at < each < order.sent_at for each in self._moved_at)
-            if was_driving or order.name != "stop":
+            is_suspended = priority == "flock" and fresh_act_at < order.sent_at - STALE_TWIST_S
+            if was_driving or is_suspended or order.name != "stop":
                 self.violations.append(f"a twist after a {order.name}, with no fresh act")
         self._moved_at = (*self._moved_at[-200:], at)
 

@@ -43,7 +43,8 @@ class ChaosRunner:
                 slowest_s = max(slowest_s, self._wait_for_recovery(duck))
         twists = self._twists
         self.summary = (
-            f"Seen: {twists.ticks} ticks, {twists.moving_ticks} of them with a twist, at most "
+            f"Seen: {twists.ticks} ticks, {twists.moving_ticks} of them with a twist "
+            f"({twists.goal_ticks} by a goal, {twists.behaviour_ticks} by a behaviour), at most "
             f"{twists.oldest_s:.2f} s after its driver last asked; {self._store.renames} writes to "
             f"the store; {len(duck.orders)} accepted orders. "
             f"The slowest return to walking took {slowest_s:.0f} s."

@@ -34,6 +34,7 @@ class Case:
     faults: tuple[Fault, ...]
     hold_s: float
     """How long after the order the faults end."""
+    driver: str = "twist"
 
     def details(self, *kinds):
         return [fault.detail for fault in self.faults if fault.kind in kinds]
@@ -63,6 +64,7 @@ def draw(seed):
         notification=order != "shutdown" and rng.random() < 0.25,
         faults=tuple(sorted(faults, key=lambda fault: fault.at_s)),
         hold_s=rng.choice((0.6, 1.5, 3.0)),
+        driver=rng.choice(("twist", "goal", "behaviour")),
     )
 
 

@@ -1,11 +1,12 @@
 """Plays one case on a rig, and checks the five rules of docs/safety.md from outside the robot.
 
-Throughout, a driver of the lowest priority keeps asking to walk. It then sends no zero twist and
-never pauses, and it reconnects when it is cut off. So it makes no fresh act.
+Throughout, a driver of the lowest priority keeps asking to walk, by twists, by goals or as a
+behaviour. It never pauses, and it reconnects when it is cut off. So it makes no fresh act.
 
 A rig is a standing robot that can be broken: see `virtual_rig` and `real_rig`.
 """
 
+from tests.faults.drivers import DRIVERS
 from tests.faults.links import SocketLink
 
 _CARRIERS = {"socket", "supervisor", "robotd", "gateway"}
@@ -30,6 +31,7 @@ class Scenario:
         on_network = case.transport in ("websocket", "webrtc")
         self._carriers = _CARRIERS | ({"configd"} if on_network else set())
         self._links = []
+        self._style = DRIVERS[case.driver]()
         self._driver = self._watcher = None
         self._drive_at = 0.0
         self._order_sent = self._driver_paused = False
@@ -42,6 +44,7 @@ class Scenario:
     def play(self):
         try:
             self._step()
+            self._style.prepare(self._ask)
             self._driver.notify("robot.move")  # An earlier case may have stopped this driver.
             self._run(0.3)
             self._until(lambda: self._walking, "the driver to walk", self._rig.patience_s)
@@ -230,10 +233,10 @@ class Scenario:
         health = self._ask("robot.health")  # There is no state until every servo has answered.
         return health.get("limited_by", []) + (["hardware"] if "degraded" in health else [])
 
-    def _ask(self, method):
+    def _ask(self, method, **params):
         """The result of a call on a new local connection, or {} if it failed."""
         link = self._keep(SocketLink(self._rig.socket_path))
-        request_id = link.call(method)
+        request_id = link.call(method, **params)
         self._until(lambda: link.answers or link.closed, method, self._rig.patience_s)
         link.close()
         self._links.remove(link)
@@ -278,12 +281,14 @@ class Scenario:
         self._drive_at = self._rig.now + 0.09
         if self._driver is None or self._driver.closed:
             self._driver = self._keep(SocketLink(self._rig.socket_path))
-            self._driver.call("peer.declare", rank="flock", name="a stubborn driver")
+            self._driver.call("peer.declare", rank="flock", name=self._style.name)
         if not self._driver_paused:
-            self._driver.notify("robot.move", vx=0.05)
+            self._style.drive(self._driver, self._states[-1] if self._states else {}, self._case)
         if self._watcher is None or self._watcher.closed:
             self._watcher = self._keep(SocketLink(self._rig.socket_path))
             self._watcher.call("robot.subscribe", hz=25)
+        if self._style.permit:
+            self._watcher.notify("robot.permitBehaviours", **self._style.permit)
 
     def _keep(self, link):
         self._links.append(link)

@@ -3,6 +3,7 @@
 The tests share one robot and may run in any order. Each leaves it running and healthy.
 """
 
+import json
 import re
 import shutil
 
@@ -11,6 +12,7 @@ from PIL import Image
 
 from tests.rigs.releases import CHECKOUT, DAEMONS
 from tests.rigs.robot import BASE, HEALTH_GATE_S, ROBOTD_SETTINGS, blank_robot, wait_for
+from tests.support.behaviours import TURNS_FOR_EVER
 from updater.release.signing import generate_key
 
 pytestmark = [pytest.mark.rig, pytest.mark.xdist_group("rig"), pytest.mark.timeout(1200)]
@@ -37,6 +39,37 @@ mount -t tmpfs none /sys/class; mkdir -p /sys/class/leds/eye
 echo 1 | tee /sys/class/leds/eye/brightness > /sys/class/leds/eye/max_brightness
 sed -n '/"leds"/{s/.*RUN+="//; s/"$//; s|%p|/class/leds/eye|p}' /etc/udev/rules.d/*robot* | sh
 """
+COUNTER = """
+import robotctl, time
+print("started", file=open("starts", "a"), flush=True)
+robotctl.behaviour.set_result(len(open("starts").readlines()))
+time.sleep(3600)
+"""
+PROBE = """
+import os, socket, robotctl
+print("probing")
+attempts = {
+    "state": lambda: open("saved", "w"),
+    "network": lambda: socket.create_connection(("127.0.0.1", 8080)),
+    "own program": lambda: open(__file__, "a"),
+    "settings": lambda: open("/etc/robot/robotd.toml", "a"),
+    "secrets": lambda: open("/var/lib/robot/config/config.json"),
+    "servos": lambda: open("/dev/ttyS2"),
+    "enable": lambda: robotctl.Robot().enable(),
+}
+allowed = []
+for name, attempt in attempts.items():
+    try:
+        attempt()
+        allowed.append(name)
+    except (OSError, robotctl.RpcError):
+        pass
+robotctl.behaviour.set_result([os.getuid(), *allowed])
+"""
+STATE_HOLDER = """robot-python -c '
+import json, robotctl
+holder = robotctl.Robot().state().holder
+print(json.dumps(holder and holder.name))'"""
 
 
 def appending(path, text):
@@ -207,12 +240,43 @@ def test_mediads_account_can_neither_claim_the_gamepad_priority_nor_update(robot
     assert code("flockd", "robotd.sock", "robot.shutdown") == DENIED
 
 
+def behaviour(robot, name):
+    return next(each for each in robot.ctl("behaviour list")["behaviours"] if each["name"] == name)
+
+
+def add_behaviour(robot, name, source):
+    (robot.share / f"{name}.py").write_text(source)
+    robot.ctl(f"behaviour add /mnt/{name}.py")
+
+
+def test_a_behaviour_is_sandboxed_and_has_the_network_only_if_allowed(robot):
+    def run():
+        robot.ctl("behaviour start probe")
+        wait_for(lambda: behaviour(robot, "probe")["state"] in ("finished", "failed"), "its end")
+        return behaviour(robot, "probe").get("result") or behaviour(robot, "probe")
+
+    assert robot.board.run("robot-python -c 'import robotctl; print(robotctl.Robot)'", "owner")
+    add_behaviour(robot, "probe", PROBE)
+    uid, *allowed = run()
+    assert (uid >= 61184, allowed) == (True, ["state"])
+    robot.ctl("behaviour allow probe network")
+    assert run() == [uid, "state", "network"]
+    assert "probing" in robot.board.run("robotctl behaviour logs probe", "owner")
+    unit = "robot-behaviour@probe.service"
+    assert robot.board.unit(unit, "MemoryMax") == str(128 * 2**20)
+    robot.ctl("behaviour remove probe --with-state")
+    wait_for(lambda: not robot.board.run("ls /var/lib/private/robot/behaviours"), "no state")
+
+
 def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a_rollback(robot):
     board = robot.board
     old = robot.live
     robot.walk()
     robot.ctl("system set-name Gosling")
     board.run("echo '{\"left_knee\": 0.01}' > /var/lib/robot/robotd/calibration.json")
+    add_behaviour(robot, "counter", COUNTER)
+    robot.ctl("behaviour start counter")
+    wait_for(lambda: behaviour(robot, "counter").get("result") == 1, "the behaviour to run")
     kept = (
         "find /etc/robot /var/lib/robot/config /var/lib/robot/robotd -type f | sort | xargs cksum"
     )
@@ -222,6 +286,8 @@ def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a
     assert robot.sim.truth()["upright"], "it sat down for the restart"
     assert robot.identity("robotd")["revision"] == f"rev-{new}"
     assert board.run(kept) == before
+    wait_for(lambda: behaviour(robot, "counter").get("result", 0) > 1, "its state to be kept")
+    robot.ctl("behaviour stop counter")
     robot.walk()
 
     robot.ctl("update rollback")
@@ -295,8 +361,10 @@ def test_a_release_that_is_damaged_on_disk_is_rescued_at_the_next_boot(robot):
     robot.await_health()
 
 
-def test_shutting_down_sits_the_duck_and_powers_the_board_off(robot):
+def test_a_shutdown_sits_the_duck_and_powers_off_and_a_behaviour_starts_at_the_boot(robot):
     robot.stand()
+    add_behaviour(robot, "spinner", TURNS_FOR_EVER)
+    robot.ctl("behaviour enable spinner")
     # With an inhibitor in place, logind asks polkit for an extra permission.
     robot.board.run("systemd-run systemd-inhibit --what=shutdown sleep infinity")
     wait_for(lambda: "sleep infinity" in robot.board.run("systemd-inhibit --list"), "the inhibitor")
@@ -307,3 +375,17 @@ def test_shutting_down_sits_the_duck_and_powers_the_board_off(robot):
     robot.await_release(robot.live)
     robot.await_health()
     assert not has_torque
+
+    def driver():
+        return json.loads(robot.board.run(STATE_HOLDER, "owner"))
+
+    wait_for(lambda: behaviour(robot, "spinner")["state"] == "waiting", "it to start at boot")
+    robot.stand()
+    wait_for(lambda: driver() == "behaviour spinner", "the behaviour to drive")
+    token = robot.ctl("token create drive")["token"]
+    as_a_peer = f"ROBOT_TOKEN={token} robotctl --address ws://127.0.0.1:8080 robot"
+    take_over = f"{as_a_peer} move --vyaw -0.3 --for 1"
+    wait_for(lambda: not robot.board.attempt(take_over).returncode, "a network peer to take over")
+    robot.board.run(f"{as_a_peer} stop")
+    wait_for(lambda: behaviour(robot, "spinner")["state"] == "suspended", "the suspension")
+    robot.ctl("behaviour remove spinner")

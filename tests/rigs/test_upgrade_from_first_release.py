@@ -115,8 +115,14 @@ def test_an_update_and_a_rollback_keep_the_name_pin_tokens_halt_and_history(robo
     assert (new_state["name"], new_state["pin"]) == ("Drake", "234200")
     assert {token["name"] for token in new_state["tokens"]} == {"kept", "added"}
 
+    (robot.share / "sleeper.py").write_text("import time; time.sleep(3600)")
+    robot.ctl("behaviour add /mnt/sleeper.py")
+    robot.ctl("behaviour start sleeper")
+    wait_for(lambda: "running" in robot.board.run("robotctl behaviour list"), "the behaviour")
+
     robot.ctl("update rollback")
     assert_every_service_runs(robot, "1.0.0")
+    assert robot.board.unit("robot-behaviour@sleeper", "ActiveState") != "active"
     assert stored_state(robot) == new_state
     wait_for(lambda: admits(robot, kept) and admits(robot, added), "mediad to admit the tokens")
     assert not admits(robot, revoked)

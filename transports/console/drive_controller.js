@@ -8,13 +8,15 @@ import { $, notice } from "./dom.js";
 import { Joystick } from "./joystick.js";
 import { INTERNAL_ERROR, PUSH_AGAIN, explain, isThisPage, nameOf } from "./messages.js";
 import { twistFor } from "./speed_slider.js";
-import { SILENT_MS, Stopwatch } from "./timers.js";
+import { SILENT_MS, Stopwatch, sleep } from "./timers.js";
 
 const TICK_MS = 50;
 const ZERO_REPEATS = 4; // WebRTC's `teleop` channel is lossy, so the final zero is repeated.
 const LEASE_MS = 3000; // Longer than a driver's lease on the legs or the head lasts in robotd.
 const DEADMAN_MS = 500;
 const WEBRTC_ANSWER_MS = 2000;
+const KEEP_GOAL_MS = 50;
+const NOT_SENT = "The robot is not answering, so that was not sent.";
 const INTERRUPTED = `Driving was interrupted. ${PUSH_AGAIN}`;
 
 // Each function turns input axes, from -1 to 1, into the params of `robot.move` or `robot.head`.
@@ -43,6 +45,7 @@ export class DriveController {
   #isObeyed = false; // Whether the robot has been seen to follow the twist that is being held.
   #lastStopNs;
   #stopCount = 0;
+  #goal = null; // A token for the goal that this page is keeping alive.
   #sticks = [
     new Joystick($("walk"), { up: "ahead", left: "turn" }),
     new Joystick($("look"), { up: "lookUp", left: "lookLeft" }),
@@ -81,6 +84,8 @@ export class DriveController {
   /** Ends this page's own driving, and nobody else's. */
   releaseAll() {
     for (const input of this.#inputs) input.release();
+    if (this.#goal) this.#zerosToSend.move = ZERO_REPEATS;
+    this.#goal = null;
     this.#sinceInput = new Stopwatch();
     this.#send([]);
   }
@@ -97,11 +102,33 @@ export class DriveController {
     this.releaseAll();
     notice("");
     // A command that waited for a silent robot would move it by surprise.
-    if (!this.#canDrive) return notice("The robot is not answering, so that was not sent.");
+    if (!this.#canDrive) return notice(NOT_SENT);
     this.#sinceCommand.restart();
     const stopCount = this.#stopCount;
     const outcome = await this.#call(method, params).catch((error) => error);
     if (stopCount === this.#stopCount && (!outcome.accepted || outcome.cause)) notice(explain(outcome, method));
+  }
+
+  /** Starts a goal, and keeps it alive until it ends, or anything releases this page's inputs. */
+  async follow(method, params) {
+    this.releaseAll();
+    notice("");
+    if (!this.#canDrive) return notice(NOT_SENT);
+    const goal = Symbol();
+    this.#goal = goal;
+    this.#zerosToSend.move = 0; // A zero would cancel the goal.
+    const ask = (...call) => {
+      this.#sinceCommand.restart();
+      return this.#call(...call).catch((error) => error);
+    };
+    let outcome = await ask(method, params);
+    while (this.#goal === goal && outcome.goal && !outcome.goal.cause) {
+      await sleep(KEEP_GOAL_MS);
+      if (this.#goal === goal) outcome = await ask("robot.keepGoal", { id: outcome.goal.id });
+    }
+    if (this.#goal !== goal) return;
+    this.#goal = null;
+    if (outcome.goal?.cause !== "reached") notice(explain(outcome.goal ?? outcome));
   }
 
   onState({ holder, halted_by, last_stop, move }) {
@@ -173,6 +200,8 @@ export class DriveController {
     if (!drives) return;
     if (this.#isHeld) {
       if (!wasHeld) notice("");
+      if (this.#goal) this.#zerosToSend.move = ZERO_REPEATS;
+      this.#goal = null;
       this.#sinceInput.restart();
       this.#sinceCommand.restart();
     }

@@ -1,5 +1,7 @@
 // The console's entry point: on each new connection, connects every panel to its method or event.
 
+import { BehaviourSwitches } from "./behaviour_switches.js";
+import { onPress } from "./buttons.js";
 import { watchCamera } from "./camera_view.js";
 import { Link } from "./connection.js";
 import { showDepth } from "./depth_panel.js";
@@ -27,6 +29,10 @@ const stopButtons = new StopButtons(controller);
 const act = (method, params) => controller.act(method, params);
 const skills = new SkillButtons(act);
 const status = new StatusPanel(act);
+const behaviours = new BehaviourSwitches();
+onPress($("turn-left"), () => controller.follow("robot.turn", { angle: Math.PI / 2 }));
+onPress($("turn-right"), () => controller.follow("robot.turn", { angle: -Math.PI / 2 }));
+onPress($("approach"), () => controller.follow("robot.approach", {}));
 
 // What was last heard from the robot. It outlasts a connection, which a power-off ends.
 const known = { kind: null, state: null, shutdownNs: null, health: null, policies: null };
@@ -52,6 +58,7 @@ function onConnect(connection) {
   depths = new Subscription(connection, DEPTH, showDepth);
   poll(connection, "robot.health", HEALTH_MS, onHealth, () => (known.health = null));
   poll(connection, "robot.policies", 500, onPolicies);
+  poll(connection, "behaviour.list", 1000, (listed) => behaviours.show(connection.rpc, listed));
   poll(connection, "system.info", 5000, showName);
   watchCamera(connection);
 }
@@ -89,6 +96,8 @@ function refresh() {
   document.body.classList.toggle("no-state", !states?.isLive);
   document.body.classList.toggle("no-depth", !depths?.isLive);
   $("actions").disabled = !drives;
+  $("goals").disabled = !drives;
+  $("behaviours").disabled = known.kind !== "drive" || link.state !== "up";
   // These two stay usable with no link, and are sent when it returns.
   const hasNoToken = known.kind === "anonymous" || link.state === "refused";
   $("stop").disabled = hasNoToken;

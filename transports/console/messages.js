@@ -22,6 +22,14 @@ const TEXTS = {
   unsupported: "This robot cannot do that.",
   slow_link: "The link is too slow, so the robot ignored that. Try again.",
   no_consent: "That needs the camera, which the owner has not opened to the network.",
+  blocked: "The robot cannot get there, as its way is blocked.",
+  lost_target: "The robot cannot see the ball. Turn it towards the ball first.",
+  taken_over: "Someone else has taken over.",
+  timed_out: "The robot did not get there in time.",
+  cancelled: "That was cancelled by another command.",
+  deadman: "The link stalled, so the robot stopped. Try again.",
+  too_many: "Too many behaviours are on. Switch one off first.",
+  ignored: "The robot does not walk until its skill has ended.",
   skill_continues: "The skill that had begun will finish, as cutting it short would topple the robot.",
   not_saved: "It could not be saved, so a restart of the robot may undo it.",
   servos_unreachable: "Some servos are not answering, and may stay stiff.",
@@ -52,6 +60,7 @@ export const isThisPage = (driver) => driver?.rank === "network" && driver.name.
 
 export function nameOf(driver) {
   if (isThisPage(driver)) return "you";
+  if (driver.behaviour) return `the behaviour ${driver.behaviour}`;
   const name = driver.name.replace(/\p{Bidi_Control}/gu, ""); // These would reverse the words after the name.
   return DRIVERS[driver.rank]?.(name) ?? name;
 }

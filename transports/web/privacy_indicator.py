@@ -1,4 +1,4 @@
-"""Lights an LED, or else chimes, while a remote peer or a behaviour has the camera or microphone."""
+"""Lights an LED, or else chimes, while a peer or a behaviour has the camera or microphone."""
 
 import logging
 import math

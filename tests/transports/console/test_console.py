@@ -18,6 +18,7 @@ from actors.robot.bus import fault_text
 from ducksim.board.host import power_request
 from protocols.robot import Refusal, Remark
 from protocols.services import CONFIGD
+from tests.support.behaviours import TURNS_FOR_EVER, add_behaviour
 from tests.support.browser import (
     BROWSERS,
     DESKTOP,
@@ -446,6 +447,32 @@ def test_a_key_held_while_another_driver_takes_over_does_not_drive_after_it(duck
     tab.pause(0.3)
     assert_it_stays_still(duck, tab)
     tab.key("KeyA", down=False)
+
+
+@slow
+def test_a_goal_button_turns_the_duck_and_a_switch_runs_a_behaviour_that_yields(duck, tab):
+    def goal():
+        return duck.state().get("goal", {})
+
+    drive_until(duck, lambda: tab.click("#turn-left"), lambda: goal().get("kind"), "a goal")
+    assert wait_for(lambda: goal().get("cause"), "its end") in ("reached", "deadman", "cancelled")
+    drive_until(duck, lambda: tab.click("#turn-right"), lambda: not goal().get("cause"), "a goal")
+    tab.click("#stop")
+    assert_it_stays_still(duck, tab)
+
+    add_behaviour(duck, "spinner", TURNS_FOR_EVER)
+    tab.until_text("#behaviours", "Stopped")
+    tab.run("behaviours.scrollIntoView()")
+    tab.click("[value=spinner]")
+    tab.until_text("#holder", "The behaviour spinner is driving")
+    with tab.holding("KeyD"):
+        tab.until_text("#holder", "You are driving")
+        tab.until_text("#behaviours", "Waiting")
+    tab.click("#stop")
+    tab.until_text("#behaviours", "Suspended: stopped by")
+    duck.call("behaviour.remove", CONFIGD, name="spinner")
+    tab.until("behaviours.hidden")
+    tab.run("actions.scrollIntoView()")
 
 
 @slow

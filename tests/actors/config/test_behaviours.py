@@ -1,0 +1,100 @@
+"""How the real configd stores behaviours, across restarts, reboots and a bad disk."""
+
+import pytest
+
+from actors.config.behaviours.store import folder_of
+from ducksim.launcher.power_switch import clear_runtime_files
+from protocols.behaviour import ADD, MAX_PROGRAM_BYTES
+from protocols.errors import RpcError
+from protocols.services import CONFIGD, Layout
+from robotctl.cli.behaviour_files import read_behaviour
+from robotctl.cli.exit_codes import CommandError
+from tests.support.behaviours import add_behaviour, ask_configd, status_of, wait_for_state
+from tests.support.daemon import Daemon
+from tests.support.small_disk import SmallDisk
+from tests.support.socket_client import CallError, SocketClient
+
+SLEEPS = "import time; time.sleep(600)"
+SETTINGS = '[host]\nbackend = "ducksim.board.host.Host"\n'
+
+
+class Board:
+    def __init__(self, root):
+        self.layout = Layout(root)
+        self.layout.config.mkdir(parents=True)
+        (self.layout.config / "configd.toml").write_text(SETTINGS)
+
+    def configd(self):
+        return Daemon("configd", self.layout.root)
+
+    def connect(self, service=CONFIGD, duck=1):
+        return SocketClient(self.layout.socket(service))
+
+    def states(self):
+        return {each["name"]: each["state"] for each in ask_configd(self, "list")["behaviours"]}
+
+
+def test_a_restart_resumes_what_ran_and_a_boot_starts_what_is_enabled(root):
+    board = Board(root)
+    with board.configd():
+        for name in ("by_hand", "at_boot", "damaged"):
+            add_behaviour(board, name, SLEEPS)
+        ask_configd(board, "setEnabled", name="at_boot", enabled=True)
+        ask_configd(board, "start", name="by_hand")
+    (folder_of(board.layout, "damaged") / "behaviour.json").write_text("{")
+    with board.configd():
+        wait_for_state(board, "by_hand", "running")
+        assert board.states() == {"by_hand": "running", "at_boot": "stopped", "damaged": "failed"}
+        assert add_behaviour(board, "damaged", SLEEPS)["state"] == "stopped"
+    clear_runtime_files(board.layout)
+    with board.configd():
+        wait_for_state(board, "at_boot", "running")
+        assert status_of(board, "by_hand")["state"] == "stopped"
+
+
+def test_a_flock_starts_only_what_is_open_to_it_and_only_once_for_a_run(root):
+    board = Board(root)
+    run = {"name": "dance", "run_id": "r", "index": 1, "count": 2, "began_ns": 0}
+    with board.configd():
+        add_behaviour(board, "dance", "from robotctl import behaviour as b; b.set_result(b.index)")
+        with pytest.raises(CallError, match="not open to the flock"):
+            ask_configd(board, "runInFlock", **run)
+        ask_configd(board, "setPermission", name="dance", permission="flock", granted=True)
+        ask_configd(board, "runInFlock", **run)
+        assert "result" not in wait_for_state(board, "dance", "ready")
+        ask_configd(board, "runInFlock", **run, at_ns=0)
+        assert wait_for_state(board, "dance", "finished")["result"] == 1
+        assert ask_configd(board, "runInFlock", **run, at_ns=0)["state"] == "finished"
+
+
+def test_a_read_only_disk_keeps_the_old_program_and_still_lets_a_permission_go(root):
+    board = Board(root)
+    with SmallDisk(board.layout.state) as disk, board.configd():
+        add_behaviour(board, "kept", SLEEPS)
+        ask_configd(board, "setPermission", name="kept", permission="network", granted=True)
+        disk.make_read_only()
+        with pytest.raises(CallError, match="Read-only"):
+            add_behaviour(board, "kept", "raise SystemExit(1)")
+        denial = {"name": "kept", "permission": "network", "granted": False}
+        status = ask_configd(board, "setPermission", **denial)
+        assert (status["permissions"], "reboot" in status["warning"]) == ([], True)
+        ask_configd(board, "start", name="kept")
+        wait_for_state(board, "kept", "running")
+
+
+@pytest.mark.parametrize("path", ["../x.py", "/etc/x.py", "a//b.py", ".hidden", "a\nb.py"])
+def test_a_file_cannot_be_put_outside_the_behaviour_s_folder(path):
+    files = [{"path": "main.py", "data": ""}, {"path": path, "data": ""}]
+    with pytest.raises(RpcError, match="a path is"):
+        ADD.decode_params({"name": "x", "files": files})
+
+
+def test_a_folder_that_is_too_large_or_holds_a_link_or_has_a_bad_name_is_refused(tmp_path):
+    (tmp_path / "main.py").write_bytes(b"#" * (MAX_PROGRAM_BYTES + 1))
+    with pytest.raises(CommandError, match="700 KiB"):
+        read_behaviour(tmp_path, "big")
+    (tmp_path / "a_link").symlink_to("/")
+    with pytest.raises(CommandError, match="is a link"):
+        read_behaviour(tmp_path, "linked")
+    with pytest.raises(CommandError, match="give --name"):
+        read_behaviour(tmp_path, "two words")
