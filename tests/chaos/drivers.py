@@ -1,4 +1,4 @@
-"""A script, a goal, an agent, a gamepad and a behaviour take turns, and often leave with no stop."""
+"""A script, a goal, an agent, a gamepad and a behaviour take turns, and often just leave."""
 
 import asyncio
 import bisect

@@ -20,7 +20,7 @@ class GoalDriver(TwistDriver):
         if goal and "cause" not in goal:
             link.notify("robot.keepGoal", id=goal["id"])
         else:
-            link.notify("robot.turn", angle=100.0)
+            link.call("robot.turn", angle=100.0)
 
 
 class BehaviourDriver(TwistDriver):

@@ -288,7 +288,7 @@ class Scenario:
             self._watcher = self._keep(SocketLink(self._rig.socket_path))
             self._watcher.call("robot.subscribe", hz=25)
         if self._style.permit:
-            self._watcher.notify("robot.permitBehaviours", **self._style.permit)
+            self._watcher.call("robot.permitBehaviours", **self._style.permit)
 
     def _keep(self, link):
         self._links.append(link)

@@ -174,7 +174,7 @@ def test_one_that_crashes_spins_or_eats_memory_is_stopped_and_doctor_says_why(du
     assert status_of(duck, "crasher")["crashes"] == 3
     assert "runpy" not in log_of(duck, "crasher")
     findings = json.loads(robotctl(duck.root, "doctor", "--json", status=5).stdout)
-    said = {each["part"]: each["says"] for each in findings}
+    said = {each["part"]: each["says"] for each in findings["findings"]}
     assert "ZeroDivisionError: division by zero (main.py, line 2)" in said["behaviour crasher"]
     assert "without waiting for anything (main.py, line" in said["behaviour spinner"]
     assert "MemoryError (main.py, line 2)" in said["behaviour glutton"]

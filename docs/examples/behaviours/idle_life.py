@@ -26,7 +26,7 @@ def live(duck, sit_after_s=SIT_AFTER_S):
         driver = state.holder or state.head_holder
         if driver and not driver.behaviour:
             noticed_at = time.monotonic()  # Someone is playing with it, so it keeps out of the way.
-        elif something_is_near(duck):
+        elif state.head[1] < 0.2 and something_is_near(duck):  # A lowered head sees the floor.
             noticed_at = time.monotonic()
             duck.stand()
             duck.sound("greet")

@@ -72,13 +72,14 @@ def test_a_read_only_disk_keeps_the_old_program_and_still_lets_a_permission_go(r
     with SmallDisk(board.layout.state) as disk, board.configd():
         add_behaviour(board, "kept", SLEEPS)
         ask_configd(board, "setPermission", name="kept", permission="network", granted=True)
+        ask_configd(board, "start", name="kept")
+        wait_for_state(board, "kept", "running")
         disk.make_read_only()
         with pytest.raises(CallError, match="Read-only"):
             add_behaviour(board, "kept", "raise SystemExit(1)")
         denial = {"name": "kept", "permission": "network", "granted": False}
         status = ask_configd(board, "setPermission", **denial)
         assert (status["permissions"], "reboot" in status["warning"]) == ([], True)
-        ask_configd(board, "start", name="kept")
         wait_for_state(board, "kept", "running")
 
 

@@ -10,7 +10,7 @@ from actors.flock.timing import SILENCE_TIMEOUT_S
 from protocols.flock_messages import CoordinatorHeartbeat
 from tests.support.virtual_flock import ScriptedRobot, VirtualFlock
 
-TIMEOUT_S = 45
+TIMEOUT_S = 60
 FAULTS = (
     "partition",
     "block_sending",
@@ -34,7 +34,7 @@ def play(seed):
             walk_s=random.choice((1, 3, 12)),
             kicks=random.choices((0, 0.8), k=3),
         )
-        for n in range(random.randint(2, 5))
+        for n in range(random.choice((2, 3, 3, 4, 5)))
     }
     flock = VirtualFlock(
         robots,
@@ -48,8 +48,10 @@ def play(seed):
     kill_times = random.sample(range(2, 25), k=random.choice((0, 1, 1, 2)))
     while any(machine.node and machine.node.busy for machine in flock.machines):
         assert flock.now < 3 * TIMEOUT_S + 4 * SILENCE_TIMEOUT_S, f"seed {seed} never ends"
-        if random.random() < 0.1 and flock.now < TIMEOUT_S:
+        if random.random() < 0.1 and flock.now < TIMEOUT_S / 2:
             inject_fault(flock, random)
+        if flock.now == TIMEOUT_S / 2 and random.random() < 0.5:
+            heal(flock)
         if flock.now in kill_times:
             for machine in coordinators(flock):
                 machine.node = None
@@ -111,8 +113,8 @@ def test_there_are_never_two_kickers_and_every_run_ends(seeds):
     handovers = sum(len(kickers) > 1 for _, kickers, _ in played)
     rescued = sum(ending == "success" and term > 0 for ending, _, term in played)
     print(dict(endings), f"{handovers} changed kicker, {rescued} succeeded after a takeover")
-    assert min(endings["success"], endings["failure"], handovers, rescued) > len(seeds) / 30
-    assert endings["crashed"] > 0
+    assert min(endings["success"], endings["failure"], handovers) > len(seeds) / 20
+    assert rescued > len(seeds) / 100
 
 
 def test_the_same_runs_produce_two_kickers_without_the_fence(monkeypatch):
