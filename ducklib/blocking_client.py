@@ -201,13 +201,20 @@ class BlockingClient:
 
 
 class BlockingUnixStream:
-    """Connects to a service's socket, or raises OSError. `timeout_s` limits each send too."""
+    """Connects to a service's socket or raises OSError, or else takes a connected socket.
 
-    def __init__(self, path: Path | str, timeout_s: float = SEND_TIMEOUT_S) -> None:
+    `timeout_s` limits each send too.
+    """
+
+    def __init__(self, to: Path | str | socket.socket, timeout_s: float = SEND_TIMEOUT_S) -> None:
         self._splitter = LineSplitter(rpc.MAX_REPLY_BYTES)
         self._lines: deque[bytes | TooLong] = deque()
-        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket = to if isinstance(to, socket.socket) else socket.socket(socket.AF_UNIX)
         self._socket.settimeout(timeout_s)
+        if not isinstance(to, socket.socket):
+            self._connect(to)
+
+    def _connect(self, path: Path | str) -> None:
         try:
             self._socket.connect(str(path))
         except OSError as error:

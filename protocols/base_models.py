@@ -1,8 +1,9 @@
 """The pydantic base classes for a call's params, its result, and a table in a settings file."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
 
 T = TypeVar("T")
 
@@ -46,12 +47,27 @@ class Empty(Result):
     """For a method with nothing to report."""
 
 
+_PATTERN_MEANINGS: dict[str, str] = {}
+
+
+def matching(pattern: str, meaning: str, **limits: Any) -> Any:
+    """A `Field` for text that must match `pattern`. An error says that it "must be" `meaning`."""
+    _PATTERN_MEANINGS[pattern] = meaning
+    return Field(pattern=pattern, **limits)
+
+
+def message_of(fault: ErrorDetails) -> str:
+    """pydantic's message, without its prefixes and regular expressions."""
+    if fault["type"] == "string_pattern_mismatch":
+        return f"must be {_PATTERN_MEANINGS.get(fault['ctx']['pattern'], 'in another form')}"
+    return fault["msg"].removeprefix("Value error, ")
+
+
 def explain(error: ValidationError) -> str:
     """Describe up to five invalid fields. Their values are left out, as they may be secrets."""
     causes = []
     for fault in error.errors(include_input=False, include_url=False)[:5]:
         member = ".".join(map(str, fault["loc"]))[:80]
-        cause = "unknown member" if fault["type"] == "extra_forbidden" else fault["msg"]
-        cause = cause.removeprefix("Value error, ")
+        cause = "unknown member" if fault["type"] == "extra_forbidden" else message_of(fault)
         causes.append(f"{member}: {cause}" if member else cause)
     return "; ".join(causes)

@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
-from protocols.base_models import Model
+from protocols.base_models import Model, matching
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ def _unique(values: Sequence[T]) -> Sequence[T]:
     return values
 
 
-Slug = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
+Slug = Annotated[str, matching(r"^[a-z0-9][a-z0-9_-]{0,63}$", "up to 64 of a-z, 0-9, _ and -")]
 Amount = Annotated[float, Field(ge=0)]
 Sentence = Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
 """Text with its white space collapsed, as quackd does before it computes the digest."""

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from protocols.base_models import Maybe, NoParams, Params, Result
+from protocols.base_models import Maybe, NoParams, Params, Result, matching
 from protocols.method import Effect, Event, Lane, Method
 from protocols.net import Removed
 from protocols.services import CONFIGD
@@ -15,7 +15,10 @@ from protocols.services import CONFIGD
 MAX_TOKENS = 64
 GRANTS_REPEAT_S = 5.0
 
-TokenName = Annotated[str, Field(min_length=1, max_length=40, pattern=r"^[^\p{C}\p{Zl}\p{Zp}]*$")]
+TokenName = Annotated[
+    str,
+    matching(r"^[^\p{C}\p{Zl}\p{Zp}]*$", "one line of visible text", min_length=1, max_length=40),
+]
 
 
 def digest(secret: str) -> str:
@@ -36,7 +39,7 @@ class Token(Result):
 
 
 class HashedToken(Token):
-    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", repr=False)]
+    sha256: Annotated[str, matching(r"^[0-9a-f]{64}$", "64 hexadecimal digits", repr=False)]
 
 
 class NewToken(Token):

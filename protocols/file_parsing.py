@@ -12,6 +12,7 @@ from typing import TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from protocols.base_models import message_of
 from protocols.rpc import MAX_DEPTH, too_deep
 from protocols.syntax_hints import hint_for
 
@@ -19,6 +20,7 @@ MAX_DOCUMENT_BYTES = 1024 * 1024
 
 _MAX_ERRORS_SHOWN = 10
 _MAX_KEY_LENGTH_SHOWN = 80
+_CLOSE_ENOUGH = 0.7
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_DOTTED_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{MAX_DEPTH}}}")
 _NEWER_FORMAT_ADVICE = "a later release may have written this file"
@@ -116,14 +118,17 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
                 if type(error["input"]) is int
                 else _TYPE_ADVICE["int_type", str]
             )
-        return ": ".join(filter(None, (key, error["msg"].removeprefix("Value error, "), advice)))
+        return ": ".join(filter(None, (key, message_of(error), advice)))
     # Suggest the most similar key of any table, as the key may be under the wrong table's heading.
     typed = path[-1].lower()
-    nearest = max(
-        _keys(model),
-        key=lambda each: 2 * _similarity(typed, each.rpartition(".")[2]) + _similarity(key, each),
-    )
-    return f"unknown key {key!r}: the nearest valid one is {nearest!r}"
+    scores = {
+        each: 2 * likeness + _similarity(key, each)
+        for each in _keys(model)
+        if (likeness := _similarity(typed, each.rpartition(".")[2])) >= _CLOSE_ENOUGH
+    }
+    if not scores:
+        return f"unknown key {key!r}"
+    return f"unknown key {key!r}: the nearest valid one is {max(scores, key=scores.__getitem__)!r}"
 
 
 def _similarity(a: str, b: str) -> float:

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocols.base_models import Section
+from protocols.base_models import Section, matching
 
 MAX_ROBOTS = 128
 
-RobotName = Annotated[str, Field(max_length=40, pattern=r"^\w[\w.-]*$")]
+RobotName = Annotated[str, matching(r"^\w[\w.-]*$", "letters, digits and _.-", max_length=40)]
 
 
 class Entry(Section):

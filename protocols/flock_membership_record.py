@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from protocols.base_models import Params
+from protocols.base_models import Params, matching
 from protocols.flock_messages import COORDINATOR
 
-Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
+Name = Annotated[str, matching(r"^[a-z0-9][a-z0-9-]{0,63}$", "up to 64 of a-z, 0-9 and -")]
 """A member's name. It is safe in an MQTT topic, and valid in quackd (other flocking software)."""
 
 MAX_CA_BYTES = 32 * 1024
@@ -19,7 +19,7 @@ _RESERVED_NAMES = (COORDINATOR, "flock", "all")
 
 
 class Broker(Params):
-    url: Annotated[str, Field(max_length=300, pattern=r"^\S*$")]
+    url: Annotated[str, matching(r"^\S*$", "without spaces", max_length=300)]
     """`mqtt://host[:port]`, or `mqtts://` for TLS."""
     username: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     password: Annotated[str | None, Field(min_length=1, max_length=1024, repr=False)] = None
@@ -76,7 +76,9 @@ class Broker(Params):
 
 
 class Membership(Params):
-    flock: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+    flock: Annotated[
+        str, matching(r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$", "up to 64 letters, digits and _.-")
+    ]
     name: Name
     broker: Broker
 

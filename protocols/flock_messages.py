@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
-from protocols.base_models import Model, explain
+from protocols.base_models import Model, explain, matching
 from protocols.behaviour import check_result
 
 MAX_MESSAGE_BYTES = 64 * 1024
@@ -24,7 +24,7 @@ FENCED_PREFIX = "dt-"
 EPOCHS_PER_TERM = 1_000_000
 """The epochs of a term's orders start at the term times this, so that an order shows its term."""
 
-Label = Annotated[str, Field(max_length=64, pattern=r"^[^\p{Cc}]*$")]
+Label = Annotated[str, matching(r"^[^\p{Cc}]*$", "text without control characters", max_length=64)]
 Seconds = Annotated[float, Field(ge=-1e12, le=1e12)]
 Distance = Annotated[float, Field(ge=0, le=1e6)]
 Offset = Annotated[float, Field(ge=-1e6, le=1e6)]

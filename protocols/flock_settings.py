@@ -8,14 +8,16 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from protocols.access import DaemonSettings
-from protocols.base_models import Section
+from protocols.base_models import Section, matching
 from protocols.discovery import SERVICE_TYPE, check_service_type
 
 Coordinate = Annotated[float, Field(ge=-1000, le=1000)]
 
 
 class MqttSettings(Section):
-    topic_prefix: Annotated[str, Field(max_length=128, pattern=r"^[\w.-]+(/[\w.-]+)*$")] = "quackd"
+    topic_prefix: Annotated[
+        str, matching(r"^[\w.-]+(/[\w.-]+)*$", "words joined by slashes", max_length=128)
+    ] = "quackd"
 
 
 class DiscoverySettings(Section):

@@ -6,15 +6,15 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from protocols.access import Access
-from protocols.base_models import Section
+from protocols.base_models import Section, matching
 from protocols.media import Rotation
 
 Name = Annotated[str, Field(min_length=1)]
-Backend = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
+Backend = Annotated[str, matching(r"^\w+(\.\w+)+$", "a class's dotted name")]
 """A class, by its dotted name."""
 Pixels = Annotated[int, Field(ge=64, le=1920, multiple_of=8)]
 Port = Annotated[int, Field(ge=0, le=65535)]
-Origin = Annotated[str, Field(pattern=r"^(?i)https?://[^/\s?#*]+/?$")]
+Origin = Annotated[str, matching(r"^(?i)https?://[^/\s?#*]+/?$", "an origin, as http://HOST:PORT")]
 Count = Annotated[int, Field(ge=1)]
 
 _MIN_CHROMA = 64
@@ -38,7 +38,7 @@ class CameraSettings(Section):
 class PerceptionSettings(Section):
     features_hz: Annotated[float, Field(ge=1, le=30)] = 10
     ball_radius_mm: Annotated[float, Field(ge=5, le=500)] = 35
-    ball_rgb: Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")] = "#ff6a00"
+    ball_rgb: Annotated[str, matching(r"^#[0-9a-fA-F]{6}$", "a colour such as #ff6a00")] = "#ff6a00"
 
     @field_validator("ball_rgb")
     @classmethod
@@ -83,7 +83,7 @@ class WebSettings(Section):
     """STUN and TURN servers. With none, no outside host is contacted."""
     tls_certificate: Name | None = None
     tls_key: Name | None = None
-    indicator_led: Annotated[str, Field(pattern=r"^[^/]+$")] | None = None
+    indicator_led: Annotated[str, matching(r"^[^/]+$", "a name in /sys/class/leds")] | None = None
     """A name in `/sys/class/leds`. Without one, the robot chimes while it streams."""
     max_peers: Count = 8
     max_message_bytes: Count = 64 * 1024

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
 
-from protocols.base_models import Maybe, Result
+from protocols.base_models import Maybe, Result, matching
 
 if TYPE_CHECKING:
     import semver
@@ -63,7 +63,9 @@ def _check_version(text: str) -> str:
 
 
 Version = Annotated[str, AfterValidator(_check_version)]
-Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
+Sha256 = Annotated[
+    str, matching(r"^[0-9a-fA-F]{64}$", "64 hexadecimal digits"), AfterValidator(str.lower)
+]
 Size = Annotated[int, Field(ge=0)]
 
 

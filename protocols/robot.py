@@ -175,6 +175,11 @@ class Slot(Result):
     error: str | None
 
 
+class NotLoaded(Result):
+    file: str
+    reason: str
+
+
 class Policies(Result):
     mode: str
     enabled: bool
@@ -184,6 +189,8 @@ class Policies(Result):
     sitting: Maybe[bool] = None
     twist_limits: Maybe[tuple[tuple[float, float], ...]] = None
     """The lowest and highest vx, vy and vyaw that the loaded gaits and the settings allow."""
+    not_loaded: Maybe[tuple[NotLoaded, ...]] = None
+    """The manifest's entries that are neither in a slot nor a skill."""
 
 
 class RestartSafety(Result):

@@ -20,6 +20,12 @@ Unused = Annotated[Any, Field(exclude=True, repr=False, description=UNUSED)]
 """A setting of the original Microduck daemons. It is accepted, so that their files still load."""
 
 
+POLICY_SLOTS = (
+    *("walk", "roller", "stand", "sitstand", "ground_pick"),
+    *("kick_left", "kick_right", "roulade", "get_up"),
+)
+
+
 class BusSettings(Section):
     port: str = "/dev/ttyS2"
     fast_sync_read: bool = True

@@ -44,7 +44,8 @@ class Server:
         The client checks this itself, so that a password in the params is never sent.
         """
         if self._via not in method.via:
-            message = f"{method.name} is not available over the network: do this on the robot"
+            advice = "do this on the robot, or by an ssh:// address"
+            message = f"{method.name} is not available over the network: {advice}"
             raise RpcError(Code.METHOD_NOT_FOUND, message)
 
     def connect_failed(self, error: OSError) -> UnreachableError:

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from protocols import build_info
-from protocols.base_models import Empty, Maybe, Params, Result
+from protocols.base_models import Empty, Maybe, Params, Result, matching
 from protocols.errors import Code, RpcError
 from protocols.method import Method
 from protocols.via_and_priority import Priority, Via
@@ -33,7 +33,10 @@ class Peer(Params):
     """The name and priority of the caller behind a connection."""
 
     rank: Priority
-    name: Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{Cc}]*$")]
+    name: Annotated[
+        str,
+        matching(r"^[^\p{Cc}]*$", "text without control characters", min_length=1, max_length=64),
+    ]
 
     @classmethod
     def of_behaviour(cls, name: str) -> Self:

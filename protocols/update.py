@@ -9,13 +9,16 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import ConfigDict, Field
 
-from protocols.base_models import Empty, Maybe, NoParams, Params, Result
+from protocols.base_models import Empty, Maybe, NoParams, Params, Result, matching
 from protocols.method import Effect, Event, Lane, Method
 from protocols.release import Version
 from protocols.services import UPDATERD
 from protocols.via_and_priority import Via
 
 ComponentName = Annotated[str, Field(max_length=64)]
+
+PROGRESS_TIMEOUT_S = 660.0
+"""Longer than the longest gap between progress events: an install script's 600 s timeout."""
 
 
 class Phase(StrEnum):
@@ -43,7 +46,7 @@ class StagingExact(Params):
 
 
 class Ref(Params):
-    ref: Annotated[str, Field(max_length=128, pattern=r"^[\w+-]+([./][\w+-]+)*$")]
+    ref: Annotated[str, matching(r"^[\w+-]+([./][\w+-]+)*$", "a branch's name", max_length=128)]
 
 
 Target = Literal["latest", "staging"] | Exact | StagingExact | Ref
@@ -53,10 +56,18 @@ class Component(Params):
     component: ComponentName
 
 
+def target_of(version: str | None, *, staging: bool) -> Target:
+    if version is None:
+        return "staging" if staging else "latest"
+    return StagingExact(staging_exact=version) if staging else Exact(exact=version)
+
+
 class ApplyOptions(Params):
     dry_run: bool = False
     interrupt_sessions: bool = False
-    from_dir: Maybe[Annotated[str, Field(max_length=4096, pattern=r"^/[^\x00]*$")]] = None
+    from_dir: Maybe[
+        Annotated[str, matching(r"^/[^\x00]*$", "an absolute path", max_length=4096)]
+    ] = None
     """A folder on the robot to install from, instead of the source. The release must be signed."""
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from protocols.access import Access
-from protocols.base_models import Section
+from protocols.base_models import Section, matching
 from protocols.release import DAEMON, LATEST_MANIFEST, Version
 
 _UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -34,13 +34,17 @@ def _check_absolute(path: str) -> str:
 Seconds = Annotated[float, BeforeValidator(_parse_seconds), Field(ge=0)]
 """Written as "6h" or "1m 30s", or as a number of seconds."""
 Absolute = Annotated[str, AfterValidator(_check_absolute)]
-Url = Annotated[str, Field(pattern=r"^https?://[^/\s@]+(/[^\s?#]*)?$")]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$")]
+Url = Annotated[
+    str, matching(r"^https?://[^/\s@]+(/[^\s?#]*)?$", "an http(s) address, with no login or query")
+]
+Name = Annotated[
+    str, matching(r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$", "up to 64 letters, digits and _.@-")
+]
 
 
 class GitHubSource(Section):
     type: Literal["github_releases"]
-    repo: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+$")]
+    repo: Annotated[str, matching(r"^[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+$", "OWNER/NAME")]
     tag_prefix: str = "daemon-v"
     staging_tag_prefix: str = "daemon-staging-v"
     ref_tag_prefix: str = "daemon-dev-"
@@ -71,7 +75,7 @@ class OnApply(Section):
     units: tuple[Name, ...] = ()
     """Extra systemd units to restart, besides the services in the release."""
     unit: Name | None = None
-    signal: Annotated[str, Field(pattern=r"^[A-Z0-9]+$")] = "SIGHUP"
+    signal: Annotated[str, matching(r"^[A-Z0-9]+$", "a signal such as SIGHUP")] = "SIGHUP"
 
     @model_validator(mode="after")
     def _names_its_unit(self) -> Self:
@@ -130,7 +134,9 @@ class UpdaterSettings(Section):
     allow_gids: tuple[int, ...] = ()
     max_uncompressed_bytes: Annotated[int, Field(gt=0)] = 2 * 1024**3
     max_archive_entries: Annotated[int, Field(gt=0)] = 50_000
-    service_manager: Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")] = "updater.systemd.Systemd"
+    service_manager: Annotated[str, matching(r"^\w+(\.\w+)+$", "a class's dotted name")] = (
+        "updater.systemd.Systemd"
+    )
     job_nice: Annotated[int, Field(ge=0, le=19)] = 10
     component: dict[Name, ComponentSettings] = Field(default={DAEMON: ComponentSettings()})
 

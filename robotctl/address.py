@@ -11,6 +11,8 @@ from protocols.services import ROBOTD, ROOT_VARIABLE, Layout, Service
 from robotctl import local_root
 from robotctl.errors import AddressError
 from robotctl.remote_address import RemoteAddress, as_url
+from robotctl.ssh.address import SCHEME as SSH_SCHEME
+from robotctl.ssh.address import SshAddress
 
 ADDRESS_VARIABLE = "ROBOT_ADDRESS"
 TOKEN_VARIABLE = "ROBOT_TOKEN"
@@ -40,7 +42,19 @@ class LocalAddress:
             raise server.connect_failed(error) from None
 
 
-Address = LocalAddress | RemoteAddress
+NetworkAddress = RemoteAddress | SshAddress
+Address = LocalAddress | NetworkAddress
+
+
+def parse_url(text: str, token: str | None, ca_file: str | Path | None) -> NetworkAddress:
+    """An ssh address has no use for `token` or `ca_file`, which may be meant for other robots."""
+    if is_ssh(text):
+        return SshAddress.parse(text)
+    return RemoteAddress.parse(text, token, ca_file)
+
+
+def is_ssh(url: str) -> bool:
+    return url.strip().lower().startswith(f"{SSH_SCHEME}://")
 
 
 def resolve(
@@ -69,5 +83,7 @@ def resolve(
         # robotd's socket is ROOT/run/robotd.sock, and the other services' are under that ROOT.
         socket = Path(rest).absolute()
         return LocalAddress(Layout(socket.parent.parent), {ROBOTD.name: socket})
+    if token is not None and is_ssh(str(address)):
+        raise AddressError("ssh takes no token: it has the rights of its account on the robot")
     token = token or os.getenv(TOKEN_VARIABLE)
-    return RemoteAddress.parse(str(address), token, ca_file or os.getenv(CA_FILE_VARIABLE))
+    return parse_url(str(address), token, ca_file or os.getenv(CA_FILE_VARIABLE))

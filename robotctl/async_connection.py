@@ -12,7 +12,9 @@ from protocols.errors import RpcError
 from protocols.method import E, Event, Method, P, R
 from protocols.rpc_client_core import Server, decode_event
 from protocols.services import Service
-from robotctl.address import Address, LocalAddress
+from robotctl.address import Address
+from robotctl.remote_address import RemoteAddress
+from robotctl.ssh.address import SshAddress
 
 
 class _OpenEndpoint:
@@ -125,8 +127,11 @@ class AsyncConnection:
 
 
 async def dial(address: Address, service: Service) -> AsyncConnection:
+    if isinstance(address, SshAddress):
+        connected, server = await asyncio.to_thread(address.open_socket, service)
+        return _over_unix_stream(server, *await asyncio.open_unix_connection(sock=connected))
     server = address.server(service)
-    if not isinstance(address, LocalAddress):
+    if isinstance(address, RemoteAddress):
         from robotctl.websocket.asyncio_stream import open_stream  # Slow to import.
 
         websocket = await open_stream(address.url, address.token, address.ca_file, server)
@@ -135,6 +140,12 @@ async def dial(address: Address, service: Service) -> AsyncConnection:
         reader, writer = await asyncio.open_unix_connection(address.socket(service))
     except OSError as error:
         raise server.connect_failed(error) from None
+    return _over_unix_stream(server, reader, writer)
+
+
+def _over_unix_stream(
+    server: Server, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> AsyncConnection:
     stream = UnixStream(lambda what: server.lost(OSError(f"it {what}")), reader, writer)
     # A closed socket is released on the event loop's next iteration, so `sleep(0)` waits for that.
     return AsyncConnection(stream, server, lambda: asyncio.sleep(0))

@@ -37,10 +37,10 @@ def _blocking(verb: Callable[Arguments, Coroutine[Any, Any, T]]) -> Callable[Arg
 class Robot(client_logic.RobotBase[BlockingClient]):
     """One robot: by default the one that the script runs on, or else the running simulation.
 
-    `address` is a robot's or a simulator's folder, `unix://` and the path of robotd's socket, or a
-    `ws://` or `wss://` address with its `token` and `ca_file`. `duck` picks one of a simulation's
-    ducks. Other drivers see this client as `name`, and `rank` is its priority among them. Over the
-    network, the token decides the name and the priority.
+    `address` is a robot's or a simulator's folder, `unix://` and the path of robotd's socket,
+    `ssh://USER@HOST`, or a `ws://` or `wss://` address with its `token` and `ca_file`. `duck` picks
+    one of a simulation's ducks. Other drivers see this client as `name`, and `rank` is its priority
+    among them. Over a WebSocket, the token decides the name and the priority.
 
     Another thread or a signal handler may call `stop`, which ends a `move` or a goal.
     """

@@ -15,6 +15,7 @@ from robotctl.errors import AddressError
 # For each scheme that a user may type: the WebSocket scheme, and the default port. http and https
 # are for links to the robot's web console, so they default to the ports that a browser would use.
 _SCHEMES = {"ws": ("ws", 8080), "wss": ("wss", 8080), "http": ("ws", 80), "https": ("wss", 443)}
+_FORMS = "an address is ws://HOST:PORT, wss://HOST:PORT, ssh://USER@HOST or a console's link"
 _ADVICE = "check the address, and that the robot is on and running mediad"
 
 
@@ -42,7 +43,7 @@ class RemoteAddress:
         except (KeyError, ValueError):
             valid = None
         if not valid or port == 0 or "@" in parts.netloc or "token=" in parts.path:
-            raise AddressError("an address is ws://HOST:PORT, wss://HOST:PORT or a console's link")
+            raise AddressError(_FORMS)
         host = f"[{host}]" if ":" in host else host
         url = f"{scheme}://{host}:{port or default_port}{parts.path.rstrip('/') or '/agent'}"
         token = parse_qs(parts.query).get("token", [token or ""])[0].strip()

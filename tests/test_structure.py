@@ -25,6 +25,12 @@ def test_thespian_s_private_api_is_used_in_one_file():
     assert users == ["thespian_transport.py"]
 
 
+def test_every_pattern_is_declared_with_the_words_for_its_error():
+    folders = ("actors", "protocols", "robotctl", "transports")
+    files = [path for top in folders for path in (PROJECT / top).rglob("*.py")]
+    assert [f.name for f in files if re.search(r"\bpattern=", f.read_text())] == ["base_models.py"]
+
+
 def run(*arguments):
     return subprocess.check_output([sys.executable, *arguments], cwd=PROJECT, text=True)
 

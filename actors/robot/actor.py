@@ -228,6 +228,7 @@ class ControlActor(Actor[RobotSettings]):
             homed=controller.state.motion.homed,
             sitting=controller.motion.seated,
             twist_limits=controller.filter.twist_ranges,
+            not_loaded=controller.registry.not_loaded or None,
         )
 
     @serves(robot.SAFE_TO_RESTART)

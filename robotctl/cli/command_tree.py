@@ -112,7 +112,10 @@ app = typer.Typer(
 
 _ROOT_HELP = f"A robot's or a simulator's folder. Also ${ROOT_VARIABLE}."
 _ROBOT_HELP = 'A robot from "robotctl fleet list".'
-_ADDRESS_HELP = f"ws://HOST:PORT, with its token in ${TOKEN_VARIABLE}. Also ${ADDRESS_VARIABLE}."
+_ADDRESS_HELP = (
+    f"ssh://USER@HOST, or ws://HOST:PORT with its token in ${TOKEN_VARIABLE}. "
+    f"Also ${ADDRESS_VARIABLE}."
+)
 
 
 @app.callback()

@@ -7,13 +7,13 @@ import socket
 import stat
 import sys
 
-from ducklib.files import read_settings
 from protocols import net
 from protocols.errors import RpcError
 from protocols.file_parsing import DocumentError
 from protocols.media_settings import MediaFile, WebSettings
 from robotctl.cli.output import note
-from robotctl.cli.target import call, layout
+from robotctl.cli.target import address, call, robot_settings
+from robotctl.ssh.address import SshAddress
 
 _WILDCARDS = ("0.0.0.0", "::")
 _WIFI_TIMEOUT_S = 2.0
@@ -24,8 +24,8 @@ _RESET = "\x1b[0m"
 def link_for(token: str) -> str | None:
     """Returns None, and says why, if mediad's settings cannot be read."""
     try:
-        web = read_settings(MediaFile, layout().config / "robotd.toml").media.web
-    except (DocumentError, OSError) as error:
+        web = robot_settings(MediaFile, "robotd.toml").media.web
+    except (DocumentError, OSError, RpcError) as error:
         note(f"warning: there is no link, as the console's port is unknown: {error}")
         return None
     scheme = "https" if web.tls_certificate else "http"
@@ -50,12 +50,18 @@ def show(link: str) -> None:
 def _host(web: WebSettings) -> str:
     """An address if possible, as not every phone resolves `.local`. A certificate needs a name."""
     if web.bind not in _WILDCARDS:
-        return f"[{web.bind}]" if ":" in web.bind else web.bind
+        return _in_url(web.bind)
     if not web.tls_certificate:
         with contextlib.suppress(RpcError):
-            if address := call(net.STATUS, timeout_s=_WIFI_TIMEOUT_S).ip4:
-                return address
+            if ip4 := call(net.STATUS, timeout_s=_WIFI_TIMEOUT_S).ip4:
+                return ip4
+    if isinstance(robot := address(), SshAddress):
+        return _in_url(robot.host)
     return f"{socket.gethostname().partition('.')[0]}.local"
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
 
 
 def _qr_code(link: str) -> list[str]:

@@ -1,9 +1,12 @@
 """Selects the robot from the global flags, and makes calls to it."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
 
 from ducklib.blocking_client import BlockingClient
 from protocols import session
@@ -13,7 +16,10 @@ from robotctl import local_root
 from robotctl.address import Address, LocalAddress, resolve
 from robotctl.cli.output import note
 from robotctl.errors import AddressError
-from robotctl.remote_address import as_url
+from robotctl.remote_address import RemoteAddress, as_url
+from robotctl.ssh.address import SshAddress
+
+M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass
@@ -36,10 +42,27 @@ def named_root() -> Path | None:
 def layout() -> Layout:
     """The paths of the robot's files. Raises AddressError for a robot on the network."""
     if not isinstance(robot := address(), LocalAddress):
+        advice = "run it on the robot"
+        if isinstance(robot, RemoteAddress):
+            advice += ", or give an ssh://USER@HOST address"
         raise AddressError(
-            "this needs the robot's files, which the network does not carry: run it on the robot"
+            f"this needs the robot's files, which the network does not carry: {advice}"
         )
     return robot.robot
+
+
+def robot_settings(model: type[M], name: str) -> M:
+    """Read a file of the robot's `etc/robot`. A missing file is treated as an empty one."""
+    from ducklib.files import read_settings  # Imported late, to keep start-up fast.
+    from protocols.file_parsing import MAX_DOCUMENT_BYTES, parse_toml
+
+    if not isinstance(robot := address(), SshAddress):
+        return read_settings(model, layout().config / name)
+    path = robot.robot.config / name
+    data = b""
+    with contextlib.suppress(FileNotFoundError):
+        data = robot.read(path, MAX_DOCUMENT_BYTES + 1)
+    return parse_toml(model, data, str(path))
 
 
 def address() -> Address:

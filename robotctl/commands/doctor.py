@@ -7,8 +7,10 @@ import typer
 from protocols.services import ROBOTD, Layout
 from robotctl import local_root
 from robotctl.cli.exit_codes import CommandError, Exit
+from robotctl.cli.on_robot import run_on_robot
 from robotctl.cli.output import Json, show
 from robotctl.cli.target import address, layout
+from robotctl.ssh.address import SshAddress
 
 Timeout = Annotated[
     float, typer.Option(metavar="S", min=0.1, max=120, help="How long a service has to answer.")
@@ -18,6 +20,9 @@ TIMEOUT_S = 5.0
 
 def command(timeout: Timeout = TIMEOUT_S, as_json: Json = False) -> None:
     """Check every part, and say what to do about each fault. Exits 5 if any part fails."""
+    if isinstance(remote := address(), SshAddress):
+        run_on_robot(remote, "doctor", f"--timeout={timeout}", as_json=as_json)
+
     from robotctl.diagnosis import doctor, snapshot
     from robotctl.diagnosis.finding import DENIED, Level
 

@@ -1,4 +1,4 @@
-"""`robotctl fleet`: registers robots by name, and checks or stops all of them."""
+"""`robotctl fleet`: registers robots by name, and checks, stops or updates all of them."""
 
 import os
 import shlex
@@ -14,7 +14,7 @@ from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError
 from protocols.fleet_file import Entry
 from protocols.services import ROBOTD
-from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE
+from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE, NetworkAddress, is_ssh, parse_url
 from robotctl.cli.exit_codes import CommandError, Exit, diagnose
 from robotctl.cli.output import Json, columns, note, say, show
 from robotctl.cli.secret_input import read_secret
@@ -23,8 +23,9 @@ from robotctl.errors import AddressError, RefusedError
 from robotctl.fleet.fan_out import ask_all
 from robotctl.fleet.registry import Registry
 from robotctl.remote_address import RemoteAddress
+from robotctl.ssh.address import SshAddress
 
-app = typer.Typer(help="Register robots on the network by name, and check or stop all of them.")
+app = typer.Typer(help="Register robots on the network by name, and check, stop or update them.")
 
 Timeout = Annotated[
     int, typer.Option("--timeout", metavar="SECONDS", min=1, max=600, help="How long to wait.")
@@ -42,7 +43,9 @@ class RobotReport(NamedTuple):
 @app.command()
 def add(
     name: str,
-    address: Annotated[str, typer.Argument(help="ws://HOST:PORT, or the console's link.")],
+    address: Annotated[
+        str, typer.Argument(help="ssh://USER@HOST, ws://HOST:PORT or a console's link.")
+    ],
     token_stdin: Annotated[
         bool,
         typer.Option("--token-stdin", help=f"Read the token from stdin, not ${TOKEN_VARIABLE}."),
@@ -58,11 +61,13 @@ def add(
 ) -> None:
     """Remember a robot's address and token under a name."""
     token = read_secret("token") if token_stdin else os.environ.get(TOKEN_VARIABLE)
-    found = RemoteAddress.parse(address, token, ca_file)
-    if token_stdin and not found.token:
-        raise CommandError("there is no token on stdin", Exit.USAGE)
+    found = parse_url(address, token, ca_file)
+    if token_stdin and not _token_of(found):
+        problem = "ssh takes no token" if is_ssh(address) else "there is no token on stdin"
+        raise CommandError(problem, Exit.USAGE)
     Registry().add(name, found, replace=force)
-    say(f"added {name} at {found.url}" + ("" if found.token else ", with no token"))
+    lacks_token = isinstance(found, RemoteAddress) and not found.token
+    say(f"added {name} at {found.url}" + (", with no token" if lacks_token else ""))
     if check:
         try:
             with found.dial(ROBOTD) as connection:
@@ -92,7 +97,7 @@ def remove(name: str) -> None:
 
 @app.command()
 def status(timeout_s: Timeout = 5, as_json: Json = False) -> None:
-    """Show every robot's health, each as it answers. Exits 0 only if all are healthy."""
+    """Show every robot's health, faults, battery and version. Exits 0 only if all are healthy."""
     _ask_every_robot(_health, timeout_s, as_json)
 
 
@@ -100,6 +105,40 @@ def status(timeout_s: Timeout = 5, as_json: Json = False) -> None:
 def stop(timeout_s: Timeout = 5, as_json: Json = False) -> None:
     """Stop every robot, whoever is driving. Exits 0 only if all have stopped."""
     _ask_every_robot(_stop, timeout_s, as_json, orders_only=True)
+
+
+@app.command()
+def update(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Which robots, in this order. By default, all.")
+    ] = None,
+    version: Annotated[str | None, typer.Option(metavar="V", help="Not the latest.")] = None,
+    staging: Annotated[bool, typer.Option("--staging", help="A release candidate.")] = False,
+    soak: Annotated[
+        int, typer.Option(metavar="SECONDS", min=0, help="How long to watch the first robot.")
+    ] = 60,
+    interrupt_sessions: Annotated[
+        bool, typer.Option("--interrupt-sessions", help="Even if a remote session is open.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Update one robot, watch it, then update the rest. It stops at the first rollback."""
+    from robotctl.cli.fleet_update import update_fleet
+    from robotctl.fleet.rollout import Plan
+
+    registry = _open_registry()
+    robots = {}
+    for name in names or registry.read():
+        address = registry.address_of(registry.entry(name))
+        if not isinstance(address, SshAddress):
+            advice = f'run "robotctl fleet add {name} ssh://USER@HOST --force", or name the others'
+            message = f"{name} has a network port's address, which cannot change software"
+            raise CommandError(f"{message}: {advice}", Exit.USAGE)
+        robots[name] = address
+    if not robots:
+        raise CommandError(_EMPTY)
+    plan = Plan(version, staging, soak, interrupt_sessions)
+    raise typer.Exit(update_fleet(robots, plan, keep_order=bool(names), as_json=as_json))
 
 
 @app.command()
@@ -121,12 +160,16 @@ def _open_registry() -> Registry:
     return registry
 
 
+def _token_of(address: NetworkAddress) -> str | None:
+    return address.token if isinstance(address, RemoteAddress) else None
+
+
 def _describe(registry: Registry, entry: Entry) -> dict[str, object]:
     try:
         found = registry.address_of(entry)
     except AddressError as error:
         return {"address": None, "has_token": bool(entry.token), "error": str(error)}
-    return {"address": found.url, "has_token": bool(found.token), "error": None}
+    return {"address": found.url, "has_token": bool(_token_of(found)), "error": None}
 
 
 def _ask_every_robot(
@@ -178,15 +221,20 @@ def _failure(error: Exception) -> RobotReport:
 
 
 def _health(connection: BlockingClient) -> RobotReport:
+    welcome = connection.hello()
+    version = welcome.daemon_version if welcome else None
     health = connection.call(robot.HEALTH)
     parts = [verdict(health)]
+    parts += [str(fault) for fault in health.faults or () if str(fault) not in parts[0]]
     if health.battery:
         parts.append(f"battery {health.battery.percent:.0f}%")
     if health.motors:
         parts.append(f"hottest motor {health.motors.max_c:.0f} C")
     if health.limited_by:
         parts.append(f"limited by {' and '.join(health.limited_by)}")
-    return RobotReport(", ".join(parts), health, Exit.OK if health.healthy else Exit.REFUSED)
+    parts.append(f"version {version or 'unknown'}")
+    result = health.model_dump(mode="json") | {"version": version}
+    return RobotReport(", ".join(parts), result, Exit.OK if health.healthy else Exit.REFUSED)
 
 
 def _stop(connection: BlockingClient) -> RobotReport:

@@ -258,6 +258,7 @@ def policies(as_json: Json = False) -> None:
     ]
     for slot in found.slots:
         rows.append((slot.slot, f"error: {slot.error}" if slot.error else slot.path))
+    rows += [("not loaded", f"{each.file}: {each.reason}") for each in found.not_loaded or ()]
     show(found, as_json, columns(rows))
 
 

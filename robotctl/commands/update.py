@@ -8,15 +8,14 @@ from typing import Annotated
 import typer
 
 from protocols import update
+from protocols.errors import UnreachableError
 from protocols.method import Method, P
 from protocols.release import DAEMON
 from protocols.services import UPDATERD
 from robotctl.cli import target
-from robotctl.cli.exit_codes import CommandError, Exit
+from robotctl.cli.exit_codes import CommandError, Exit, exit_for
 from robotctl.cli.output import Json, ago, columns, say_json, show
-
-PROGRESS_TIMEOUT_S = 660.0
-"""Longer than the longest gap between progress events: an install script's 600 s timeout."""
+from robotctl.ssh.address import SshAddress
 
 app = typer.Typer(help="Check for, install and roll back releases.")
 
@@ -58,15 +57,13 @@ def apply(
     as_json: Json = False,
 ) -> None:
     """Install a release, by default the latest. An unhealthy one is rolled back."""
-    wanted: update.Target = "staging" if staging else "latest"
+    wanted = update.target_of(None if ref else version, staging=staging)
     if ref is not None:
         if version is not None or staging:
             raise CommandError("--ref goes with neither --version nor --staging", Exit.USAGE)
         wanted = update.Ref(ref=ref)
-    elif version is not None:
-        wanted = (
-            update.StagingExact(staging_exact=version) if staging else update.Exact(exact=version)
-        )
+    if folder and not folder.is_absolute() and isinstance(target.address(), SshAddress):
+        raise CommandError("--from names a folder on the robot: give its whole path", Exit.USAGE)
     options = update.ApplyOptions(
         dry_run=dry_run,
         interrupt_sessions=interrupt_sessions,
@@ -160,7 +157,11 @@ def _run(method: Method[P, update.Outcome], params: P, as_json: bool) -> None:
 
     with target.connect(UPDATERD) as connection, progress_display() as show_progress:
         connection.on(update.PROGRESS, show_progress)
-        outcome = connection.call(method, params, timeout_s=PROGRESS_TIMEOUT_S)
+        try:
+            outcome = connection.call(method, params, timeout_s=update.PROGRESS_TIMEOUT_S)
+        except UnreachableError as error:
+            advice = 'a run that has begun finishes by itself: see "robotctl update status"'
+            raise CommandError(f"{error.message}\n{advice}", exit_for(error)) from None
     show(outcome, as_json, update.describe(outcome))
     if isinstance(outcome, update.RolledBack | update.Stuck):
         raise typer.Exit(Exit.FAILED)

@@ -12,8 +12,10 @@ from protocols.file_parsing import DocumentError
 from protocols.services import CONFIGD, ROBOTD, SERVICES, UPDATERD, Layout
 from protocols.session import Identity
 from robotctl.address import LocalAddress
+from robotctl.cli.on_robot import run_on_robot
 from robotctl.cli.output import Json, columns, show
 from robotctl.cli.target import address, call, layout
+from robotctl.ssh.address import SshAddress
 
 _ALWAYS_LISTED = (ROBOTD.name, CONFIGD.name, UPDATERD.name)
 """On the robot itself, these services are listed even if they have no `identity.json`."""
@@ -54,7 +56,9 @@ _NO_RELEASE = Build(error="no release is installed")
 
 def command(as_json: Json = False) -> None:
     """Show the build that each service is running, and the release that is installed."""
-    is_local = isinstance(address(), LocalAddress)
+    if isinstance(robot := address(), SshAddress):
+        run_on_robot(robot, "version", as_json=as_json)
+    is_local = isinstance(robot, LocalAddress)
     running, installed = _local_builds(layout()) if is_local else _remote_builds()
     builds = {"robotctl": Build(version=build_info.VERSION, revision=build_info.REVISION)}
     builds["installed"] = installed

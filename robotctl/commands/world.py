@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 import typer
 
 from protocols.base_models import Empty, Vector
-from robotctl.address import LocalAddress
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, show, warn
 from robotctl.cli.target import address
 from robotctl.client import Robot
+from robotctl.remote_address import RemoteAddress
 from robotctl.world_client import FAULTS, WorldClient
 
 app = typer.Typer(help="Read and change the simulator's world.")
@@ -131,7 +131,7 @@ def clear(as_json: Json = False) -> None:
 def _world() -> Iterator[tuple[WorldClient, int]]:
     """The simulator's world, and the number of the duck that the global flags choose."""
     robot = address()
-    if not isinstance(robot, LocalAddress):
+    if isinstance(robot, RemoteAddress):
         raise CommandError(
             "the world is not on the network: give the simulator's --root", Exit.USAGE
         )

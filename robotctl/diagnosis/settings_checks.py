@@ -10,7 +10,9 @@ from protocols.file_parsing import DocumentError
 from protocols.robot_settings import RobotSettings, SafetySettings
 from protocols.services import SERVICES, Layout
 from protocols.update_settings import UpdaterSettings
-from robotctl.diagnosis.finding import Finding, denied, fail, ok
+from robotctl.diagnosis import settings_mistakes
+from robotctl.diagnosis.finding import Finding, denied, fail, ok, warn
+from robotctl.diagnosis.settings_files import MODELS, model_for
 
 
 def examine(layout: Layout) -> Iterator[Finding]:
@@ -19,6 +21,7 @@ def examine(layout: Layout) -> Iterator[Finding]:
         faults = [_fault(name, layout) for name in SERVICES]
     finally:
         logging.disable(logging.NOTSET)
+    faults += _mistakes(layout)
     # Several services read robotd.toml, so drop the duplicate findings.
     yield from dict.fromkeys(filter(None, faults)) or [ok("the settings", "are valid")]
 
@@ -27,6 +30,15 @@ def safety(layout: Layout) -> SafetySettings:
     with contextlib.suppress(DocumentError):
         return read_settings(RobotSettings, layout.config / "robotd.toml").safety
     return SafetySettings()
+
+
+def _mistakes(layout: Layout) -> Iterator[Finding]:
+    for name in MODELS:
+        path = layout.config / name
+        with contextlib.suppress(Exception):  # `_fault` reports a file that cannot be loaded.
+            settings = read_settings(model_for(path), path)
+            for mistake in settings_mistakes.find(settings, path, layout):
+                yield warn(str(path), f"has a mistake in {mistake}", "correct it before a restart")
 
 
 def _fault(service: str, layout: Layout) -> Finding | None:

@@ -1,7 +1,7 @@
 """Finds registered robots by name: `robotctl.Robot(fleet.find("kitchen"))`."""
 
+from robotctl.address import NetworkAddress
 from robotctl.fleet.registry import Registry
-from robotctl.remote_address import RemoteAddress
 
 __all__ = ["find", "names"]
 
@@ -11,7 +11,7 @@ def names() -> list[str]:
     return list(Registry().read())
 
 
-def find(name: str) -> RemoteAddress:
+def find(name: str) -> NetworkAddress:
     """The address of the robot with exactly this name. Raises ValueError if there is none."""
     registry = Registry()
     return registry.address_of(registry.entry(name))

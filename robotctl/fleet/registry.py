@@ -15,6 +15,7 @@ from ducklib.file_lock import file_lock
 from ducklib.files import read_capped, read_settings, read_text, replace_file
 from protocols.file_parsing import DocumentError, parse_toml
 from protocols.fleet_file import Entry, Fleet, RobotName
+from robotctl.address import NetworkAddress, parse_url
 from robotctl.errors import AddressError
 from robotctl.fleet.salvage import SalvagedEntry, salvage
 from robotctl.remote_address import RemoteAddress
@@ -59,19 +60,21 @@ class Registry:
             )
         return robots[name]
 
-    def address_of(self, entry: Entry) -> RemoteAddress:
+    def address_of(self, entry: Entry) -> NetworkAddress:
         ca_file = entry.ca_file and self.path.parent / Path(entry.ca_file).expanduser()
         try:
-            return RemoteAddress.parse(entry.address, entry.token, ca_file)
+            return parse_url(entry.address, entry.token, ca_file)
         except AddressError as error:
             raise AddressError(f"{self.path}: {error}") from None
 
-    def add(self, name: str, robot: RemoteAddress, *, replace: bool = False) -> None:
+    def add(self, name: str, robot: NetworkAddress, *, replace: bool = False) -> None:
         try:
             TypeAdapter(RobotName).validate_python(name)
         except ValidationError:
             raise AddressError('a name is up to 40 letters, digits, "-", "_" and "."') from None
-        keys = {"address": robot.url, "token": robot.token, "ca_file": robot.ca_file}
+        keys: dict[str, object] = {"address": robot.url, "token": None, "ca_file": None}
+        if isinstance(robot, RemoteAddress):
+            keys |= {"token": robot.token, "ca_file": robot.ca_file}
         with self._editing() as robots:
             for taken in _same_ignoring_case(name, robots):
                 if not replace:

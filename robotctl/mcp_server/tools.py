@@ -14,11 +14,12 @@ from pydantic import Field
 from protocols import build_info, consent, robot, tof
 from protocols.errors import RpcError
 from protocols.via_and_priority import Priority
-from robotctl.address import Address, LocalAddress
+from robotctl.address import Address
 from robotctl.async_client import AsyncRobot
 from robotctl.errors import AddressError
 from robotctl.mcp_server import gaze
 from robotctl.mcp_server.motion import MotionRunner
+from robotctl.remote_address import RemoteAddress
 
 MAX_WALK_S = 5.0
 MAX_WALK_M = 3.0
@@ -210,7 +211,7 @@ async def serve(address: Address, name: str) -> None:
     # The language model is treated as a network peer even on a local unix socket: it drives at
     # network priority, and needs the owner's consent to use the camera.
     async with AsyncRobot(address, name=name, rank=Priority.NETWORK) as duck:
-        tools = Tools(duck, check_consent=isinstance(address, LocalAddress))
+        tools = Tools(duck, check_consent=not isinstance(address, RemoteAddress))
         for tool_name, hints in TOOLS.items():
             tool = getattr(tools, tool_name)
             server.add_tool(

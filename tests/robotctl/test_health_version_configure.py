@@ -4,7 +4,9 @@ import json
 import os
 import time
 import tomllib
+from pkgutil import resolve_name
 
+from protocols.services import ROBOTD, UPDATERD, Layout
 from tests.robotctl.scripted_service import scripted_service, welcome
 from tests.support.command_line import robotctl
 
@@ -110,3 +112,31 @@ def test_configure_refuses_a_typo_with_the_file_the_key_and_the_nearest(root):
     error_text = robotctl(root, "configure", root / "draft.toml", status=1).stderr
     for part in ("draft.toml", "safety.deadmen_ms", "safety.deadman_ms"):
         assert part in error_text
+
+
+def test_configure_objects_to_each_setting_that_a_daemon_would_silently_misread(root):
+    config = root / "etc/robot"
+    config.mkdir(parents=True)
+    (config / "robotd.toml").write_text(
+        '[policy]\nwalk = "gone.onnx"\nkick_left = "~/kick.onnx"\n[safety]\nthermal_slow_c = 70\n'
+    )
+    (config / "updater.toml").write_text("check_interval = 6\n[component.deamon]\n")
+    (config / "btd.toml").write_text('colour = 1\n[radio]\nadapter = "usb"\n')
+    said = robotctl(root, "configure", status=1).stderr
+    for part in (
+        "policy.walk: there is no file",
+        'policy.kick_left: a daemon has no home folder, so "~"',
+        "safety.thermal_slow_c: 70 is not below",
+        'check_interval: it has no unit, and so counts as seconds: write "6h"',
+        "component.deamon: the robot's own software must be called",
+        "unknown key 'colour'\n",
+        "radio.adapter: must be an adapter such as hci0",
+    ):
+        assert part in said
+    assert resolve_name(ROBOTD.settings)(Layout(root)).safety.thermal_slow_c == 70
+    assert resolve_name(UPDATERD.settings)(Layout(root)).error is None
+
+    draft = root / "new-updater.toml"
+    draft.write_text('check_interval = "1h"\n[component.daemon]\nkeep_previous = 2\n')
+    shown = tomllib.loads(robotctl(root, "configure", draft).stdout)
+    assert shown["component"] == {"daemon": {"keep_previous": 2}}

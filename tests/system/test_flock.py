@@ -3,14 +3,16 @@
 import contextlib
 import json
 import math
+import re
 from random import Random
+from statistics import median
 
 import pytest
 from PIL import Image
 
 from ducksim.service_setup import Duck, provision
 from protocols.services import FLOCKD
-from tests.support.command_line import start
+from tests.support.command_line import robotctl, start
 from tests.support.daemon import Daemon
 from tests.support.flockd import ask
 from tests.support.lan_hosts import Lan
@@ -72,7 +74,7 @@ def ball(sim):
     return sim.world("state")["ball"]["position"][:2]
 
 
-def kick(set_up, root, seed, *flags):
+def kick(set_up, root, seed, *flags, check=lambda sim: None):
     """Returns the run, how far the ball really moved, and whether it succeeded in time.
 
     The seed chooses the sensor noise and, unless it is 0, where the ball lies.
@@ -95,6 +97,7 @@ def kick(set_up, root, seed, *flags):
         moved_m = math.dist(before, ball(sim))
         took_s = sim.time() - began
         print(progress)
+        check(sim)
         upright = all(sim.truth(duck)["upright"] for duck in (1, 2, 3))
     run = json.loads(out)
     print(f"seed {seed}: {run['reason']}; really {moved_m:.2f} m in {took_s:.0f} s", flush=True)
@@ -110,7 +113,12 @@ def journal_messages(root, name):
 
 @pytest.mark.slow
 def test_three_ducks_find_the_ball_and_the_nearest_kicks_it(root):
-    run, moved_m, succeeded = kick(on_one_machine, root, 1, "--picture", root / "run.png")
+    def check(sim):
+        assert len(set(re.findall(r"See and drive duck-\d at (\S+)", sim.output))) == 3
+        assert "tofd was left out" in robotctl(root, "--duck=3", "doctor", "--timeout=30").stdout
+
+    picture = ("--picture", root / "run.png")
+    run, moved_m, succeeded = kick(on_one_machine, root, 1, *picture, check=check)
     assert succeeded
     assert run["members"] == NAMES
     assert run["moved_m"] == pytest.approx(moved_m, abs=0.35)
@@ -135,10 +143,13 @@ def test_the_kick_succeeds_across_machines_even_if_the_broker_restarts_mid_aucti
 @pytest.mark.sweep
 @pytest.mark.timeout(7200)
 @pytest.mark.parametrize("set_up", [on_one_machine, with_a_broker_restart, on_a_lan])
-def test_eight_of_ten_seeds_succeed(root, set_up):
-    successes = [kick(set_up, root / str(seed), seed)[2] for seed in range(10)].count(True)
-    print(f"{set_up.__name__}: {successes} of 10")
-    assert successes >= 8
+def test_ten_seeds_succeed(root, set_up):
+    runs = [kick(set_up, root / str(seed), seed) for seed in range(10)]
+    successes = [succeeded for _, _, succeeded in runs].count(True)
+    median_s = median(run["steps"][-1]["t"] for run, _, _ in runs)
+    print(f"{set_up.__name__}: {successes} of 10, in a median of {median_s:.1f} s")
+    assert successes == 10
+    assert median_s < 20 or set_up is with_a_broker_restart
 
 
 @pytest.mark.sweep

@@ -2,18 +2,16 @@
 
 from typing import Annotated
 
-from pydantic import Field
-
 from actors.runtime.class_loader import require_backend
 from ducklib.files import read_settings
 from protocols.access import DaemonSettings
-from protocols.base_models import Section
+from protocols.base_models import Section, matching
 from protocols.services import Layout
 
 
 class RadioSettings(Section):
     backend: str = "transports.ble.bluez.BluezRadio"
-    adapter: Annotated[str, Field(pattern=r"^hci\d+$")] = "hci0"
+    adapter: Annotated[str, matching(r"^hci\d+$", "an adapter such as hci0")] = "hci0"
 
 
 class BleSettings(DaemonSettings):

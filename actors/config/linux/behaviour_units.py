@@ -5,6 +5,7 @@ import contextlib
 import os
 from typing import Any
 
+from actors.config.backends import BackendError
 from actors.config.linux.dbus import DbusCallError, DbusClient
 from protocols.behaviour import Ending, Fail
 
@@ -22,8 +23,7 @@ def _connect() -> DbusClient:
     return DbusClient("org.freedesktop.systemd1", "systemd")
 
 
-async def run(name: str, stop: asyncio.Event, *, online: bool) -> Fail | None:
-    unit = unit_name(name, online=online)
+async def run(unit: str, stop: asyncio.Event) -> Fail | None:
     async with _connect() as systemd:
         await systemd.call(_PATH, f"{_MANAGER}.RestartUnit", "ss", unit, "replace")
         while (path := await _path_if_ended(systemd, unit)) is None:
@@ -46,9 +46,8 @@ async def stop_all() -> None:
 
 
 async def erase_state(name: str) -> None:
-    async with _connect() as systemd:
-        unit = unit_name(name, online=False)
-        await systemd.call(_PATH, f"{_MANAGER}.CleanUnit", "sas", unit, ["state"])
+    if failure := await run(f"robot-behaviour-erase@{name}.service", asyncio.Event()):
+        raise BackendError.because(f"the state of {name} is not deleted: {failure.reason}")
 
 
 async def _path_if_ended(systemd: DbusClient, unit: str) -> str | None:

@@ -66,7 +66,7 @@ class Systemd:
         return await self._journal(lines, f"--unit={unit}.service", f"--boot={boot}")
 
     async def run_behaviour(self, name: str, stop: asyncio.Event, *, online: bool) -> Fail | None:
-        return await behaviour_units.run(name, stop, online=online)
+        return await behaviour_units.run(behaviour_units.unit_name(name, online=online), stop)
 
     async def stop_behaviours(self) -> None:
         await behaviour_units.stop_all()

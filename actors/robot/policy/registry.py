@@ -6,6 +6,7 @@ continuously, and a "skill" is one that runs for a set time, such as a kick.
 
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from actors.robot.policy.onnx_model import OnnxModel, PolicyError
 from ducklib.files import read_record
 from protocols.policy_manifest import MANIFEST_NAME, PolicyEntry, PolicyManifest
-from protocols.robot import Slot
+from protocols.robot import NotLoaded, Slot
 from protocols.robot_settings import PolicySettings
 from protocols.services import Layout
 
@@ -68,6 +69,7 @@ class PolicyRegistry:
         self.gait_error: str | None = None
         """Why the gait failed to load. Unlike `why_no_gait`, it stays None when policies are
         switched off or not installed."""
+        self._why_no_skill: dict[str, str] = {}
         self._settings = settings
         self._overrides: dict[str, str | None] = settings.model_dump(include=set(SLOTS))
         self._folder = layout.root / settings.folder if settings.folder else layout.policies
@@ -86,6 +88,7 @@ class PolicyRegistry:
         self.checksums = {name: policy.model.checksum for name, policy in self.policies.items()}
         named = (SLOTS[name].skill if name in SLOTS else name for name in self.policies)
         self.skills = tuple(name for name in named if name and name != ROLLER_PICK)
+        self.not_loaded = tuple(self._list_not_loaded()) if settings.enabled else ()
         self.envelope = Envelope()
         for name in GAITS:
             if name in self.policies and (safe := self.policies[name].entry.envelope):
@@ -163,6 +166,7 @@ class PolicyRegistry:
             if file in stock_files or entry.slot in SLOTS.keys() - {"roller"}:
                 continue
             if name != ROLLER_PICK and (cause := _why_no_skill(name, entry)):
+                self._why_no_skill[file] = cause
                 # The kind "perpetual" marks a gait. A gait that no slot uses needs no warning.
                 if entry.kind != "perpetual":
                     log.warning("%s is not loaded as a skill: %s", self._folder / file, cause)
@@ -170,7 +174,27 @@ class PolicyRegistry:
             try:
                 self.policies[name] = self._load(self._folder / file, encoding)
             except PolicyError as error:
+                self._why_no_skill[file] = str(error)
                 self.fallbacks += (f"{name}: {error}",)
+
+    def _list_not_loaded(self) -> Iterator[NotLoaded]:
+        manifest = self._manifests.get(self._folder) or PolicyManifest()
+        loaded = {policy.model.path for policy in self.policies.values()}
+        for entry in manifest.policies or ():
+            file = entry.file or ""
+            if file not in self._manifest_entries():
+                reason = "its manifest entry must name a file in the manifest's own folder"
+                yield NotLoaded(file=file or entry.name or "", reason=reason)
+            elif self._folder / file not in loaded:
+                yield NotLoaded(file=file, reason=self._why_not_loaded(file, entry))
+
+    def _why_not_loaded(self, file: str, entry: PolicyEntry) -> str:
+        if file in self._why_no_skill:
+            return self._why_no_skill[file]
+        for slot in self.slots:
+            if file == SLOTS[slot.slot].stock_file or entry.slot == slot.slot:
+                return slot.error or f"the {slot.slot} slot holds {slot.path or 'nothing'} instead"
+        return "a later entry has the same name"
 
     def _explain_missing_gait(self) -> None:
         mode = self._settings.mode

@@ -250,3 +250,23 @@ def test_loading_leaves_no_telemetry_behind(tmp_path):
     env = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", script], env=env, check=True)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_each_manifest_entry_that_is_not_loaded_is_listed_with_the_reason(layout):
+    shutil.copytree(SIMULATOR_POLICIES, layout.policies)
+    path = layout.policies / "manifest.json"
+    manifest = json.loads(path.read_text())
+    assert load(layout).not_loaded == ()
+    manifest["policies"] += [
+        {"file": "wave.onnx", "kind": "episodic"},
+        {"file": "trot.onnx", "kind": "perpetual"},
+        {"file": "gone.onnx", "kind": "episodic", "duration_s": 1},
+        {"file": "../outside.onnx", "kind": "episodic", "duration_s": 1},
+    ]
+    path.write_text(json.dumps(manifest))
+    reasons = {each.file: each.reason for each in load(layout, kick_left="none").not_loaded}
+    assert "no duration_s" in reasons["wave.onnx"]
+    assert "'perpetual'" in reasons["trot.onnx"]
+    assert "gone.onnx" in reasons["gone.onnx"]
+    assert "own folder" in reasons["../outside.onnx"]
+    assert reasons["ball_kick_left.onnx"] == "the kick_left slot holds nothing instead"

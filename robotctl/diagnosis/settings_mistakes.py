@@ -1,0 +1,87 @@
+"""Finds settings that a daemon accepts, but that cannot be what their writer meant.
+
+The daemons do not refuse these, because a file that started a daemon once must always start it.
+"""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ducklib.files import read_text
+from protocols.release import DAEMON
+from protocols.robot_settings import POLICY_SLOTS, RobotSettings
+from protocols.services import Layout
+from protocols.update_settings import ComponentSettings, UpdaterSettings
+
+
+def find(settings: BaseModel, path: Path, layout: Layout) -> list[str]:
+    """`settings` is what was read from `path`. Each mistake begins with its key."""
+    if not path.exists():
+        return []
+    written = tomllib.loads(read_text(path))
+    mistakes = list(_paths_from_home(written))
+    if isinstance(settings, RobotSettings):
+        mistakes += [*_missing_policies(settings, layout), *_temperatures(settings)]
+    if isinstance(settings, UpdaterSettings):
+        mistakes += [*_interval(written.get("check_interval")), *_components(settings)]
+    return mistakes
+
+
+def _paths_from_home(value: object, key: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _paths_from_home(inner, f"{key}.{name}" if key else name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _paths_from_home(inner, key)
+    elif isinstance(value, str) and value.startswith("~"):
+        yield f'{key}: a daemon has no home folder, so "~" means nothing: write the whole path'
+
+
+def _missing_policies(settings: RobotSettings, layout: Layout) -> Iterator[str]:
+    policy = settings.policy
+    if not policy.enabled or (policy.folder or "").startswith("~"):
+        return
+    folder = layout.root / policy.folder if policy.folder else layout.policies
+    if policy.folder and _is_missing(folder):
+        yield f"policy.folder: there is no folder {folder}"
+    for slot in POLICY_SLOTS:
+        file = getattr(policy, slot)
+        if file not in (None, "none") and not file.startswith("~") and _is_missing(folder / file):
+            yield f'policy.{slot}: there is no file {folder / file}: correct it, or write "none"'
+
+
+def _is_missing(path: Path) -> bool:
+    """A path that this user may not look at may still be open to the daemon."""
+    try:
+        os.stat(path)  # noqa: PTH116
+    except (OSError, ValueError) as error:
+        return not isinstance(error, PermissionError)
+    return False
+
+
+def _temperatures(settings: RobotSettings) -> Iterator[str]:
+    slow_c = settings.safety.thermal_slow_c
+    sit_c = settings.safety.thermal_sit_c
+    if slow_c >= sit_c:
+        yield (
+            f"safety.thermal_slow_c: {slow_c:g} is not below thermal_sit_c, {sit_c:g}, "
+            "so the robot would sit down without slowing first"
+        )
+
+
+def _interval(written: object) -> Iterator[str]:
+    if isinstance(written, int | float) and written:
+        advice = f'write "{written:g}h" for hours, or "{written:g}s" for seconds'
+        yield f"check_interval: it has no unit, and so counts as seconds: {advice}"
+
+
+def _components(settings: UpdaterSettings) -> Iterator[str]:
+    for name, component in settings.component.items():
+        has_its_folder = component.install_dir == ComponentSettings().install_dir
+        if name != DAEMON and (has_its_folder or get_close_matches(name, [DAEMON], cutoff=0.8)):
+            yield f'component.{name}: the robot\'s own software must be called "{DAEMON}"'

@@ -1,0 +1,1 @@
+"""Reaches a robot's own sockets and files through the system's `ssh`."""
