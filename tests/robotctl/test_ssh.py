@@ -90,7 +90,7 @@ def test_a_key_or_a_host_that_is_refused_is_explained(fleet):
     for config, advice in (("no_key", "ssh-copy-id"), ("ssh_config -oHostKeyAlias=x", "host key")):
         env = environment(fleet.laptop) | {"ROBOT_SSH": f"ssh -F {fleet.laptop}/{config}"}
         done = fleet.ctl("--address", fleet.url("duck-1"), "health", env=env, status=6)
-        assert advice in done.stderr
+        assert advice in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ COUNTDOWN_S = 1.5
 SILENT_AFTER_S = 15.0
 """The run stops waiting for a member that has been silent for this long."""
 _COUNTDOWN_REPEAT_S = 0.2
+_SHARING_S = 2.5 * timing.HEARTBEAT_S
+"""After a takeover the run lasts this much longer, so that whoever rejoins hears every result."""
 
 
 def begin(start: Start, host: Host, mandate: Mandate, now: float) -> "BehaviourCoordinator":
@@ -37,6 +39,7 @@ class BehaviourCoordinator(Coordinator):
         self._heard_at = dict.fromkeys(self.member_names, now)
         self._start_t: float | None = None
         self._next_plan_at = -math.inf
+        self._ended_at = math.inf
         if not self.term:
             self._log("flock_start", f"loading {behaviour} on {', '.join(self.member_names)}")
         self._advance()
@@ -85,6 +88,9 @@ class BehaviourCoordinator(Coordinator):
             self._log("countdown", f"starting in {COUNTDOWN_S:g} s")
 
     def _conclude(self, failures: list[str]) -> None:
+        self._ended_at = min(self._ended_at, self.now)
+        if self.term and self.now - self._ended_at < _SHARING_S:
+            return
         names = self.member_names
         missing = [name for name in names if self._table.phase(name) not in ENDED]
         finished = len(names) - len(missing) - len(failures)

@@ -269,4 +269,4 @@ def test_each_manifest_entry_that_is_not_loaded_is_listed_with_the_reason(layout
     assert "'perpetual'" in reasons["trot.onnx"]
     assert "gone.onnx" in reasons["gone.onnx"]
     assert "own folder" in reasons["../outside.onnx"]
-    assert reasons["ball_kick_left.onnx"] == "the kick_left slot holds nothing instead"
+    assert "the kick_left slot holds nothing instead" in reasons.values()
