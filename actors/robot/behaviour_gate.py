@@ -57,4 +57,4 @@ class BehaviourGate:
             reason = f"stopped by {self.stop.by}, which suspends every behaviour"
             raise RpcError(Code.BUSY, reason, Refusal.STOPPED)
         if name not in self._permit.names or now > self._permit_until:
-            raise RpcError(Code.BUSY, "configd has not permitted it to move", Refusal.BUSY)
+            raise RpcError(Code.BUSY, "configd has not permitted it to move", Refusal.STOPPED)

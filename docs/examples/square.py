@@ -1,14 +1,10 @@
-"""Walk a small square, turning by odometry rather than by the clock."""
-
-import math
+"""Walk a small square."""
 
 import robotctl
 
 with robotctl.Robot(name="square") as duck:
     for side in range(1, 5):
-        duck.move(vx=0.1, seconds=1)
-        corner = duck.state().odom.yaw + math.pi / 2
-        while (remaining := math.remainder(corner - duck.state().odom.yaw, math.tau)) > 0.1:
-            duck.move(vyaw=0.6, seconds=max(0.3, remaining / 0.6))
+        duck.walk_to(0.1, 0)
+        duck.turn(degrees=90)
         print(f"side {side} done")
     duck.sound("greet")

@@ -27,7 +27,7 @@ from robotctl.client import Robot
 _WILL_PASS = {*Refusal, GoalEnd.TAKEN_OVER, GoalEnd.DEADMAN} - {
     Refusal.UNSUPPORTED,
     Refusal.NO_CONSENT,
-    Refusal.SEATED,
+    Refusal.BUSY,
 }
 """The causes that come from the robot's state, and are no fault of the program."""
 

@@ -162,11 +162,11 @@ def test_the_manuals_snippets_run(sim):
     run_script(sim, "-c", "import robotctl; robotctl.Robot().look(1, 0, 0)")
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_square_example_turns_a_full_circle(sim):
     start = sim.truth()
     assert "side 4 done" in run_script(sim, "docs/examples/square.py")
-    assert abs(math.remainder(sim.truth()["yaw"] - start["yaw"], math.tau)) < 0.8
+    assert abs(math.remainder(sim.truth()["yaw"] - start["yaw"], math.tau)) < 0.35
     assert distance(sim, start) < 0.3
 
 

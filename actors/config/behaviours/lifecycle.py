@@ -10,6 +10,14 @@ from protocols.behaviour_records import InstalledRecord, StatusRecord
 MAX_CRASHES = 3
 STEADY_S = 60.0
 """A crash after running for this long counts as the first in a row."""
+FREE_FOR_S = 3.0
+"""An interrupted behaviour starts again once the robot has been free for this long. The time
+doubles whenever it is interrupted again at once, as by a limit that still holds."""
+LONGEST_FREE_FOR_S = 60.0
+AT_ONCE_S = 10.0
+CRASH_DELAY_S = 1.0
+LONGEST_CRASH_DELAY_S = 10.0
+"""After a crash it waits for a free robot too, but no longer than this."""
 
 
 @dataclass
@@ -29,6 +37,7 @@ class Lifecycle:
     """The latest request of the flock run that it is in."""
     flock_asked_at: float = 0.0
     unsaved: str | None = None
+    free_for_s: float = 0.0
 
     def has(self, permission: Permission) -> bool:
         return self.record is not None and permission in self.record.permissions
@@ -66,6 +75,7 @@ class Lifecycle:
         self.flock_run = flock_run
         self.run_id = flock_run.run_id if flock_run else None
         self.crashes = 0
+        self.free_for_s = 0.0
         self.result = None
         self.on_launch()
 
@@ -86,9 +96,17 @@ class Lifecycle:
         if failure is None:
             self.end(State.FINISHED)
             return
-        if failure.cause is not Ending.INTERRUPTED:
+        if failure.cause is Ending.INTERRUPTED:
+            doubled_s = 2 * self.free_for_s if ran_s < AT_ONCE_S else 0.0
+            self.free_for_s = min(max(doubled_s, FREE_FOR_S), LONGEST_FREE_FOR_S)
+        else:
             self.crashes = 1 if ran_s > STEADY_S else self.crashes + 1
         may_pass = failure.cause in (Ending.CRASHED, Ending.INTERRUPTED)
         again = may_pass and self.crashes < MAX_CRASHES and self.flock_run is None
         self.end(State.WAITING if again else State.FAILED, failure.reason)
         self.failure = failure
+
+    def may_restart(self, waited_s: float, robot_free_s: float) -> bool:
+        if self.failure and self.failure.cause is Ending.INTERRUPTED:
+            return robot_free_s >= self.free_for_s
+        return robot_free_s >= CRASH_DELAY_S or waited_s >= LONGEST_CRASH_DELAY_S

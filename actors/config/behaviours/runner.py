@@ -16,9 +16,7 @@ from protocols.behaviour_permit import RENEW_S, Conditions, Permit
 from protocols.errors import RpcError
 from protocols.state import LastStop
 
-RESTART_DELAY_S = 1.0
-FREE_FOR_S = 3.0
-"""A behaviour that was interrupted starts again once the robot has been free for this long."""
+_POLL_S = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -92,13 +90,12 @@ class BehaviourRunner:
             return Fail(cause=Ending.CRASHED, reason=error.message[:MAX_REASON_LENGTH])
 
     async def _wait_to_restart(self, behaviour: Lifecycle, stop: asyncio.Event) -> None:
-        interrupted = behaviour.failure and behaviour.failure.cause is Ending.INTERRUPTED
         ended_at = self._actor.now()
         while not stop.is_set():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), RESTART_DELAY_S)
-            free_s = self._actor.now() - max(self._free_since, ended_at)
-            if not interrupted or free_s >= FREE_FOR_S:
+                await asyncio.wait_for(stop.wait(), _POLL_S)
+            now = self._actor.now()
+            if behaviour.may_restart(now - ended_at, now - max(self._free_since, ended_at)):
                 return
 
     def _active(self) -> list[Lifecycle]:

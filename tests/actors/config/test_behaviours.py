@@ -2,9 +2,10 @@
 
 import pytest
 
+from actors.config.behaviours.lifecycle import Lifecycle
 from actors.config.behaviours.store import folder_of
 from ducksim.launcher.power_switch import clear_runtime_files
-from protocols.behaviour import ADD, MAX_PROGRAM_BYTES
+from protocols.behaviour import ADD, MAX_PROGRAM_BYTES, Ending, Fail
 from protocols.errors import RpcError
 from protocols.services import CONFIGD, Layout
 from robotctl.cli.behaviour_files import read_behaviour
@@ -99,3 +100,15 @@ def test_a_folder_that_is_too_large_or_holds_a_link_or_has_a_bad_name_is_refused
         read_behaviour(tmp_path, "linked")
     with pytest.raises(CommandError, match="give --name"):
         read_behaviour(tmp_path, "two words")
+
+
+def test_an_interruption_is_no_crash_and_one_that_repeats_at_once_is_retried_more_slowly():
+    behaviour = Lifecycle("patrol", None)
+    waits = []
+    for ran_s in (1, 1, 1, 1, 1, 1, 30):
+        behaviour.on_launch()
+        behaviour.on_exit(Fail(cause=Ending.INTERRUPTED, reason="too hot"), ran_s)
+        assert not behaviour.may_restart(waited_s=3600, robot_free_s=0)
+        waits.append(next(s for s in range(100) if behaviour.may_restart(s, s)))
+    assert waits == [3, 6, 12, 24, 48, 60, 3]
+    assert (behaviour.state, behaviour.crashes) == ("waiting", 0)
