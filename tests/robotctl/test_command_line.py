@@ -122,6 +122,7 @@ def test_the_manual_lists_every_command_and_no_other():
     page = (PROJECT / "docs/robotctl.md").read_text().partition("## Driving from")[0]
     listed = re.findall(r"(?m)^\| `([a-z][a-z-]*(?: [a-z][a-z-]*)?)", page)
     commands = every_command(typer.main.get_command(command_tree.app))
+    commands = [name for name in commands if not name.startswith("behavior ")]  # An alias.
     assert sorted(listed) == sorted(commands), "give each command one row in docs/robotctl.md"
 
 

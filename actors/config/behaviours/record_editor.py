@@ -14,6 +14,7 @@ from protocols.errors import Code, RpcError
 
 SAVE_TIMEOUT_S = 4.0
 INSTALL_TIMEOUT_S = 12.0
+RETRY_S = 2.0
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ class RecordEditor:
         self._store = store
         self._thread = ThreadPoolExecutor(max_workers=1)
         self._lock = asyncio.Lock()
+        self._retrying: set[str] = set()
 
     async def install(self, behaviour: Lifecycle, add: Add) -> None:
         program = await self._on_disk(lambda: self._store.write_program(add), INSTALL_TIMEOUT_S)
@@ -49,7 +51,7 @@ class RecordEditor:
             behaviour.unsaved = None
 
     def edit_now(self, behaviour: Lifecycle, **changes: object) -> asyncio.Task[None]:
-        """Put a change into effect at once. The task saves it, or sets `behaviour.unsaved`."""
+        """Put a change into effect at once. The task saves it, or else it is retried."""
         if behaviour.record:
             behaviour.record = behaviour.record.model_copy(update=changes)
         return self._actor.spawn(self._save(behaviour))
@@ -59,6 +61,15 @@ class RecordEditor:
             await self.edit(behaviour)
         except RpcError as error:
             behaviour.unsaved = f"its last change may not survive a reboot: {error.message}"
+            if behaviour.name not in self._retrying:
+                self._retrying.add(behaviour.name)
+                self._actor.spawn(self._retry(behaviour))
+
+    async def _retry(self, behaviour: Lifecycle) -> None:
+        while behaviour.unsaved and behaviour.record:
+            await asyncio.sleep(RETRY_S)
+            await self._save(behaviour)
+        self._retrying.discard(behaviour.name)
 
     async def _on_disk(self, work: Callable[[], T], timeout_s: float = SAVE_TIMEOUT_S) -> T:
         future = self._actor.loop.run_in_executor(self._thread, work)

@@ -108,6 +108,7 @@ class BehaviourService:
                 saving = self._records.edit_now(behaviour, permissions=permissions)
             if asked.permission is Permission.NETWORK or behaviour.flock_run:
                 self._restart_if_active(behaviour)
+            self._save_statuses()
             if saving:
                 await saving
         return behaviour.status()
@@ -169,7 +170,7 @@ class BehaviourService:
                 continue
             behaviour = self._behaviours[name] = Lifecycle(name, record)
             if name in statuses:
-                behaviour.restore(statuses[name])
+                self._restore(behaviour, statuses[name])
             elif record.suspended:
                 behaviour.end(State.SUSPENDED, record.suspended)
             elif record.enabled and saved is None and self._has_room():
@@ -177,6 +178,16 @@ class BehaviourService:
         self._save_statuses()
         if self._behaviours:
             self._actor.spawn(self._resume())
+
+    def _restore(self, behaviour: Lifecycle, saved: StatusRecord) -> None:
+        """The disk may not have taken a denial or a suspension before the restart."""
+        behaviour.restore(saved)
+        held = behaviour.status().permissions
+        kept = tuple(each.value for each in held if each in saved.status.permissions)
+        if kept != held:
+            self._records.edit_now(behaviour, permissions=kept)
+        if behaviour.state is State.SUSPENDED:
+            self._set_suspended(behaviour, behaviour.reason)
 
     async def _resume(self) -> None:
         wanted = [each for each in self._behaviours.values() if each.state.is_active]

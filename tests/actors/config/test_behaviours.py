@@ -14,6 +14,7 @@ from tests.support.behaviours import add_behaviour, ask_configd, status_of, wait
 from tests.support.daemon import Daemon
 from tests.support.small_disk import SmallDisk
 from tests.support.socket_client import CallError, SocketClient
+from tests.support.waiting import wait_for
 
 SLEEPS = "import time; time.sleep(600)"
 SETTINGS = '[host]\nbackend = "ducksim.board.host.Host"\n'
@@ -70,18 +71,23 @@ def test_a_flock_starts_only_what_is_open_to_it_and_only_once_for_a_run(root):
 
 def test_a_read_only_disk_keeps_the_old_program_and_still_lets_a_permission_go(root):
     board = Board(root)
-    with SmallDisk(board.layout.state) as disk, board.configd():
-        add_behaviour(board, "kept", SLEEPS)
-        ask_configd(board, "setPermission", name="kept", permission="network", granted=True)
-        ask_configd(board, "start", name="kept")
-        wait_for_state(board, "kept", "running")
-        disk.make_read_only()
-        with pytest.raises(CallError, match="Read-only"):
-            add_behaviour(board, "kept", "raise SystemExit(1)")
-        denial = {"name": "kept", "permission": "network", "granted": False}
-        status = ask_configd(board, "setPermission", **denial)
-        assert (status["permissions"], "reboot" in status["warning"]) == ([], True)
-        wait_for_state(board, "kept", "running")
+    permission = {"name": "kept", "permission": "network"}
+    with SmallDisk(board.layout.state) as disk:
+        with board.configd():
+            add_behaviour(board, "kept", SLEEPS)
+            ask_configd(board, "setPermission", **permission, granted=True)
+            ask_configd(board, "start", name="kept")
+            wait_for_state(board, "kept", "running")
+            disk.make_read_only()
+            with pytest.raises(CallError, match="Read-only"):
+                add_behaviour(board, "kept", "raise SystemExit(1)")
+            denied = ask_configd(board, "setPermission", **permission, granted=False)
+            assert "reboot" in denied["warning"]
+        with board.configd():
+            assert wait_for_state(board, "kept", "running")["permissions"] == []
+            disk.repair()
+            wait_for(lambda: "warning" not in status_of(board, "kept"), "the denial to be saved")
+        assert "network" not in (folder_of(board.layout, "kept") / "behaviour.json").read_text()
 
 
 @pytest.mark.parametrize("path", ["../x.py", "/etc/x.py", "a//b.py", ".hidden", "a\nb.py"])
