@@ -11,6 +11,11 @@ from protocols.services import ROBOTD
 from protocols.session import Peer
 from protocols.via_and_priority import Priority, Via
 
+HEAD_JOINTS = slice(5, 9)
+"""The head's part of `State.joints`."""
+HEAD_HOME_RAD = (0.3491, 0.3491, 0.0, 0.0)
+"""The angles of those joints that `State.head` is measured from."""
+
 
 class Limit(StrEnum):
     """Why the robot is doing less than it was asked."""

@@ -23,6 +23,8 @@ REPLY_CHANNELS = {
 SYNCHRONISERS = {"Event", "Queue", "Condition", "Semaphore", "Barrier"}
 
 ALLOWED = {
+    "actors/config/behaviours/runner.py": {"stop": "beside a behaviour's process, to end it"},
+    "actors/config/linux/behaviour_units.py": {"Event": "nothing: it is never set"},
     "actors/config/linux/dbus.py": {"_signals": "a D-Bus signal"},
     "actors/robot/sound_and_latch_worker.py": {"result": "nothing: the write has finished"},
     "actors/runtime/launcher.py": {"sleep": "the service's lock, before any actor exists"},

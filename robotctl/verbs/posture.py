@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-from actors.body.joints import HEAD, HOME
 from protocols import robot
 from protocols.errors import Code
 from protocols.robot import Refusal
-from protocols.state import State
+from protocols.state import HEAD_HOME_RAD, HEAD_JOINTS, State
 from robotctl.client_logic import RobotBase
 from robotctl.errors import RefusedError
 from robotctl.verbs.sensing import wait_until
@@ -81,7 +80,7 @@ async def wait_for_head(client: RobotBase[Any]) -> State:
 
 
 def _head_error_rad(state: State) -> float:
-    joints = zip(state.joints[HEAD], HOME[HEAD], state.head, strict=True)
+    joints = zip(state.joints[HEAD_JOINTS], HEAD_HOME_RAD, state.head, strict=True)
     return max(abs(angle - home - offset) for angle, home, offset in joints)
 
 

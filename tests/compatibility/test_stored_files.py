@@ -86,7 +86,8 @@ def test_every_kind_of_message_in_the_flock_journal_decodes_whole():
     messages = [entry["msg"] for entry in entries if entry["kind"] == "bus"]
     assert len(messages) == 9
     for message in messages:
-        assert as_json(flock_messages.decode(json.dumps(message).encode())) == message
+        decoded = flock_messages.decode(json.dumps(message).encode())
+        assert decoded.model_dump(mode="json", exclude_unset=True) == message
 
 
 def test_the_update_history_pin_and_installed_releases_are_kept(robot):

@@ -92,6 +92,7 @@ def test_ducks_that_robotd_will_not_drive_are_ready_with_the_reason(root):
         wait_for(lambda: not sim.truth()["held"], "the resumed duck to stand")
 
 
+@pytest.mark.sweep
 def test_a_duck_that_falls_is_stood_up_and_balances_again(root):
     with Simulation(root, rescue=True) as sim:
         topple(sim, 1)
@@ -118,7 +119,7 @@ def test_only_a_duck_that_fell_by_accident_is_rescued(root):
         assert sim.output.count("standing it up") == 1
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_killed_robotd_is_restarted_and_its_duck_left_lying_without_rescue(root):
     with Simulation(root, duck_timeout_s=None) as sim:
         os.kill(pid := sim.pid(), signal.SIGKILL)

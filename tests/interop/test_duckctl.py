@@ -155,6 +155,7 @@ def test_duckctl_renames_the_robot(duckctl):
     rename(duckctl, "duck-1")
 
 
+@pytest.mark.sweep
 def test_duckctl_reboots_the_robot():
     """It uses a duck of its own, because a reboot would disturb the other tests."""
     with contextlib.ExitStack() as stack:

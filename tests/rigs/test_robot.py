@@ -6,6 +6,7 @@ The tests share one robot and may run in any order. Each leaves it running and h
 import json
 import re
 import shutil
+import time
 
 import pytest
 from PIL import Image
@@ -268,6 +269,35 @@ def test_a_behaviour_is_sandboxed_and_has_the_network_only_if_allowed(robot):
     wait_for(lambda: not robot.board.run("ls /var/lib/private/robot/behaviours"), "no state")
 
 
+@sweep
+def test_behaviours_that_eat_memory_and_cpu_leave_the_loop_at_its_rate(robot):
+    def loop():
+        return robot.call_as("root", "robotd.sock", "robot.health")["result"]["control_loop"]
+
+    robot.stand()
+    hogs = {
+        "glutton": "kept = []\nwhile True: kept.append(bytearray(b'x') * 10**7)",
+        "spinner": "while True: pass",
+        "sly_spinner": "import signal\nsignal.setitimer(signal.ITIMER_PROF, 0)\nwhile True: pass",
+    }
+    for name, source in hogs.items():
+        add_behaviour(robot, name, source)
+    before = loop()
+    began = time.monotonic()
+    for name in hogs:
+        robot.ctl(f"behaviour start {name}")
+    wait_for(lambda: behaviour(robot, "spinner")["state"] == "failed", "the spinner's end")
+    robot.sim.wait(15)
+    after = loop()
+    hz = (after["ticks"] - before["ticks"]) / (time.monotonic() - began)
+    print(f"{hz:.2f} Hz, with {after['missed'] - before['missed']} ticks missed")
+    assert behaviour(robot, "glutton")["cause"] == "out_of_memory"
+    assert "MemoryError" in robot.board.attempt("robotctl doctor", "owner").stdout
+    for name in hogs:
+        robot.ctl(f"behaviour remove {name}")
+    assert (hz > 49.5, robot.sim.truth()["upright"]) == (True, True)
+
+
 def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a_rollback(robot):
     board = robot.board
     old = robot.live
@@ -327,6 +357,7 @@ def test_the_watchdog_replaces_a_frozen_robotd(robot):
     robot.await_health()
 
 
+@pytest.mark.sweep
 def test_the_watchdog_replaces_any_service_whose_main_process_alone_is_frozen(robot):
     """The main process supervises the workers, so only systemd can notice that it hangs."""
     board = robot.board

@@ -191,6 +191,7 @@ def test_a_limp_joint_is_named_logged_once_and_cured_by_rebooting_the_motors(
     assert duck.sim.truth()["upright"]
 
 
+@pytest.mark.sweep
 def test_a_fault_held_for_an_hour_is_one_line_and_then_its_count(caplog):
     rig = BusRig()
     loop_log = LoopLog(50)

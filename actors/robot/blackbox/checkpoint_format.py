@@ -65,7 +65,8 @@ OPTIONAL_MEMBERS = {
     "authority.unknown_callers": "arbiter.unknown_callers",
     "inherited_sample": "inherited_sample",
     "battery.last_reading": "battery.last_reading",
-    "goals": "goals",
+    "goals.running": "goals.running",
+    "goals.ended": "goals.ended",
 }
 """Like MEMBERS, but a recording from an older release lacks these."""
 _ALL_MEMBERS = MEMBERS | OPTIONAL_MEMBERS

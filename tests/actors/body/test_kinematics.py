@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.body import dimensions
+from actors.body import dimensions, joints
 from actors.body.joints import HEAD, HOME, JOINTS
 from actors.body.kinematics import look_at, sensor_poses, skeleton
 from actors.body.rotations import rotate
+from protocols import state
 
 poses = st.tuples(*(st.floats(*joint.travel) for joint in JOINTS))
 
@@ -74,3 +75,7 @@ def test_a_gaze_stays_within_travel_and_admits_a_miss(point, neck):
 
 def test_a_point_straight_behind_is_out_of_reach():
     assert look_at((-1, 0, 0.128))[1]
+
+
+def test_the_wire_format_s_head_joints_are_those_of_the_body_model():
+    assert (joints.HEAD, joints.HOME[joints.HEAD]) == (state.HEAD_JOINTS, state.HEAD_HOME_RAD)

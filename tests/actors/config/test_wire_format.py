@@ -32,7 +32,11 @@ def callable_by(user):
 def test_each_account_may_change_and_learn_only_what_it_needs():
     either = {"system.setName", "system.reboot", "pad.forget"}
     only_over_ble = {"net.connect", "net.forget", "pad.pair", "system.pairingPin"}
-    assert callable_by("mediad") == either | {"consent.subscribe"}
+    assert callable_by("mediad") == either | {
+        "consent.subscribe",
+        "behaviour.start",
+        "behaviour.stop",
+    }
     assert callable_by("btd") == either | only_over_ble
     assert "system.powerOff" in callable_by("robotd")
     assert callable_by("guest") == set()

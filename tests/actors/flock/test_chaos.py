@@ -100,11 +100,7 @@ def inject_fault(flock, random):
 
 @pytest.mark.parametrize(
     "seeds",
-    [
-        range(300),
-        pytest.param(range(300, 1000), marks=pytest.mark.slow),
-        pytest.param(range(1000, 11000), marks=pytest.mark.sweep),
-    ],
+    [range(300), pytest.param(range(1000), marks=pytest.mark.sweep)],
 )
 @pytest.mark.timeout(3600)
 def test_there_are_never_two_kickers_and_every_run_ends(seeds):

@@ -28,7 +28,7 @@ def invoke(*arguments):
     return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_seed_gives_the_same_results_on_any_number_of_cores(gait):
     flags = (gait, "--only=stillness", "--volts=7.4", "--json")
     report = json.loads(invoke("--jobs=2", *flags))

@@ -271,7 +271,7 @@ def test_a_tone_crosses_each_way(duck):
         wait_for(lambda: any(each["peak"] > 0.05 for each in beeps()), "a beep")
 
 
-@slow
+@pytest.mark.sweep
 @with_camera
 def test_it_works_in_a_browser_that_does_not_report_each_video_frame(duck):
     """Such as Firefox before 132."""

@@ -83,7 +83,7 @@ def test_a_renamed_robot_withdraws_its_old_record(lan, root):
         wait_until_discovered(laptop, lambda found: found == {"bo": [duck.address]})
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_robots_with_one_name_get_distinct_names_even_if_one_connects_later(lan, tmp_path):
     hosts = [lan.host() for _ in range(3)]
     first, _, third = hosts

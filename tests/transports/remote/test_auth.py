@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocols import media, table
+from protocols import goal, media, table
 from protocols.consent import Grants, HashedToken, digest
 from protocols.errors import RpcError
 from protocols.media_settings import WebSettings
@@ -112,5 +112,5 @@ def test_every_media_method_is_known_to_need_consent_or_not():
         except RpcError:
             refused.add(method)
     others = {m for m in NETWORK_METHODS if m.name.startswith("media.")} - refused
-    assert refused == {media.GET_FRAME, media.WATCH, media.FEATURES}
+    assert refused == {media.GET_FRAME, media.WATCH, media.FEATURES, goal.APPROACH}
     assert others == {media.VIDEO, media.STATUS}

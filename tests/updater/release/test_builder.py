@@ -80,7 +80,11 @@ def signed(built, tmp_path):
 
 def test_a_release_holds_every_service_and_no_simulator(built, tmp_path):
     tree = unpacked(built.with_name("daemon-1.2.3.tar.zst"), tmp_path / "tree")
-    assert {path.name for path in (tree / "bin").iterdir()} == {*DAEMONS, "robotctl"}
+    assert {path.name for path in (tree / "bin").iterdir()} == {
+        *DAEMONS,
+        "robotctl",
+        "robot-python",
+    }
     assert {path.stem for path in (tree / "systemd").iterdir()} == set(DAEMONS)
     assert {"robotd", "configd", "updaterd", "btd"} <= set(DAEMONS)
     assert os.access(tree / "hooks/postinstall", os.X_OK)
@@ -152,6 +156,7 @@ def build_for_the_board(source, folder):
     return packing.pack(spec, folder / "code", folder / "wheels", folder / "dist", level=1).parent
 
 
+@pytest.mark.sweep
 @pytest.mark.rig
 def test_a_build_for_the_board_has_its_wheels_and_none_for_a_computer(tmp_path):
     build_for_the_board(CHECKOUT, tmp_path)

@@ -4,7 +4,10 @@ import math
 
 import pytest
 
+from actors.robot.blackbox import mcap_file
+from actors.robot.blackbox.explanation import explain
 from ducksim.policies import OFFICIAL_SHAPED
+from tests.support.black_box import differing, replayed, saved
 from tests.support.callers import caller
 from tests.support.sensing_robot import WALL, SensingRobot
 
@@ -147,3 +150,20 @@ def test_a_twist_s_result_says_what_limits_it_or_that_it_is_ignored(duck):
     duck.call("robot.do", skill="kick_left")
     result = duck.call("robot.move", vx=0.1)
     assert (result["accepted"], result["cause"]) == (True, "ignored")
+
+
+def test_a_recording_of_an_approach_replays_exactly_and_says_why_it_stopped(root):
+    duck = SensingRobot(root, -1.0, black_box={"enabled": True})
+    duck.physics.ball.place(0.0, 0.1)
+    goal = duck.call("robot.approach", duck.remote)["goal"]
+    until = duck.physics.time + 2
+    duck.keep(goal, duck.remote, until=lambda: duck.physics.time > until)
+    duck.run(1)
+    duck.start_call("robot.record")
+    duck.until(lambda: saved(duck))
+    (file,) = saved(duck)
+    steps = replayed(file)
+    assert any(step.recorded.decision.command.twist[0] > 0.1 for step in steps)
+    assert differing(steps) == []
+    said = [incident.text for incident in explain(mcap_file.read(file))]
+    assert "the deadman stopped it: no move had come from someone [network] for 0.5 s" in said
