@@ -63,7 +63,7 @@ class Systemd:
         }
 
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
-        return await self._journal(lines, f"--unit={unit}.service", f"--boot={boot}")
+        return await self._journal(f"--unit={unit}.service", f"--lines={lines}", f"--boot={boot}")
 
     async def run_behaviour(self, name: str, stop: asyncio.Event, *, online: bool) -> Fail | None:
         return await behaviour_units.run(behaviour_units.unit_name(name, online=online), stop)
@@ -73,13 +73,13 @@ class Systemd:
 
     async def behaviour_log(self, name: str, lines: int) -> list[str]:
         # The journal cannot tell the unit of a process that exits at once, so go by its tag.
-        return await self._journal(lines, f"--identifier=behaviour-{name}")
+        return await self._journal(f"--identifier=behaviour-{name}", f"--lines={lines}")
 
     async def erase_behaviour_state(self, name: str) -> None:
         await behaviour_units.erase_state(name)
 
-    async def _journal(self, lines: int, *matches: str) -> list[str]:
-        command = ["journalctl", *matches, f"--lines={lines}"]
+    async def _journal(self, *options: str) -> list[str]:
+        command = ["journalctl", *options]
         command += ["--output=short-iso", "--no-hostname", "--no-pager", "--quiet"]
         if self._layout.root != Path("/"):
             command.append(f"--root={self._layout.root}")

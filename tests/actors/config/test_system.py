@@ -65,7 +65,7 @@ def test_services_combines_systemd_s_state_with_each_daemon_s_identity(board, sy
 def test_logs_are_the_journal_s_last_lines_within_the_limits(board):
     fake_journalctl(board, r'printf "%s\n" "$@"; printf "caf\351\n"')
     log = board.call("system.logs", unit="btd.service", lines=40, boot=-1)
-    assert log["lines"][:3] == ["--unit=btd.service", "--boot=-1", "--lines=40"]
+    assert log["lines"][:3] == ["--unit=btd.service", "--lines=40", "--boot=-1"]
     assert (log["unit"], log["lines"][-1], log["truncated"]) == ("btd.service", "caf\ufffd", False)
     fake_journalctl(board, 'seq "${2#--lines=}"')
     assert not board.call("system.logs", unit="btd", lines=500, boot=0)["truncated"]

@@ -161,7 +161,7 @@ def test_a_recording_of_an_approach_replays_exactly_and_says_why_it_stopped(root
     duck.run(1)
     duck.start_call("robot.record")
     duck.until(lambda: saved(duck))
-    (file,) = saved(duck)
+    file = saved(duck)[0].path
     steps = replayed(file)
     assert any(step.recorded.decision.command.twist[0] > 0.1 for step in steps)
     assert differing(steps) == []
