@@ -9,7 +9,7 @@ from actors.flock import timing
 from actors.flock.coordinator import Coordinator, Host, Mandate
 from actors.flock.election import Voter
 from protocols import flock_messages as msg
-from protocols.flock import MemberResult
+from protocols.flock import MemberResult, Outcome, Run
 from protocols.flock_messages import FlockMessage
 
 
@@ -79,6 +79,25 @@ class Member(ABC):
     def announcement_delay_s(self) -> float:
         """How much longer the announcement took to arrive than the promptest message since."""
         return self._run_clock_offset_s - self._announced_offset_s if self.fenced else 0.0
+
+    def progress(self, heartbeat: msg.CoordinatorHeartbeat | None, now: float) -> Run:
+        """`heartbeat` is the one that ended the run, or else the latest from any coordinator."""
+        heartbeat = heartbeat if heartbeat and heartbeat.task_id == self.task_id else None
+        outcome, reason = (heartbeat.outcome, heartbeat.reason) if heartbeat else (None, None)
+        # The heartbeat that gives the outcome may come after the order that ended this member.
+        if self.finished and not outcome and now - self.now > timing.SILENCE_TIMEOUT_S:
+            outcome = Outcome.FAILURE
+            reason = f"{self.host.name} has lost the coordinator, and knows of no result"
+        return Run(
+            task_id=self.task_id,
+            members=self.member_names,
+            t=round(self.run_time, 2),
+            steps=(),
+            outcome=outcome,
+            reason=reason,
+            coordinator=heartbeat.host if heartbeat else None,
+            results=self.results,
+        )
 
     def withdraw(self, reason: str) -> None:
         """Take no more part in this run. `reason` is a phrase to put after the robot's name."""

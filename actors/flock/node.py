@@ -152,23 +152,8 @@ class Node:
         member = self._last_member
         if member is None:
             raise RpcError(Code.BUSY, "this robot has been in no run since flockd started")
-        ending = self._endings.get(member.task_id)
-        heartbeat = ending or self._other_coordinator
-        outcome, reason = (ending.outcome, ending.reason) if ending else (None, None)
-        # The heartbeat that gives the outcome may come after the order that ended this member.
-        if member.finished and not outcome and self.now - member.now > timing.SILENCE_TIMEOUT_S:
-            outcome = Outcome.FAILURE
-            reason = f"{self.name} has lost the coordinator, and knows of no result"
-        return Run(
-            task_id=member.task_id,
-            members=member.member_names,
-            t=round(member.run_time, 2),
-            steps=(),
-            outcome=outcome,
-            reason=reason,
-            coordinator=heartbeat.host if heartbeat else None,
-            results=member.results,
-        )
+        heartbeat = self._endings.get(member.task_id) or self._other_coordinator
+        return member.progress(heartbeat, self.now)
 
     def talk(self, say: Say, now: float) -> None:
         """Send a chat message. It carries the task id of the last chat message received."""

@@ -6,13 +6,12 @@ import sys
 
 import pytest
 
-from tests.rigs.releases import CHECKOUT, DAEMONS
+from tests.rigs.releases import DAEMONS
 from tests.rigs.robot import BASE, blank_robot, wait_for
-from tests.support.waiting import require
+from tests.support.first_release import unpack_first_release
 
 pytestmark = [pytest.mark.rig, pytest.mark.timeout(1200)]
 
-FIRST_RELEASE_COMMIT = "819f424"
 # Runs in that commit's source folder, so it imports that commit's release builder.
 BUILD = """
 import pathlib, sys
@@ -29,11 +28,7 @@ INSTALL = (
 
 @pytest.fixture
 def first_source(tmp_path):
-    command = ["git", "archive", FIRST_RELEASE_COMMIT]
-    archive = subprocess.run(command, cwd=CHECKOUT, capture_output=True)
-    require(archive.returncode == 0, f"this checkout's history lacks {FIRST_RELEASE_COMMIT}")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    return tmp_path
+    return unpack_first_release(tmp_path)
 
 
 @pytest.fixture

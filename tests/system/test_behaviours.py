@@ -21,6 +21,7 @@ from tests.support.behaviours import (
 )
 from tests.support.command_line import environment, robotctl
 from tests.support.daemon import PROJECT
+from tests.support.first_release import unpack_first_release
 from tests.support.remote import RemoteDuck, agent, in_a_loop
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
@@ -129,6 +130,20 @@ def test_it_yields_to_anyone_comes_back_and_a_person_s_stop_suspends_it(duck):
     assert "stopped by" in wait_for_state(duck, "spinner", "suspended")["reason"]
     ask_configd(duck, "start", name="spinner")
     wait_until_it_drives(duck, "spinner")
+
+
+@pytest.mark.slow
+def test_the_first_release_s_client_reads_the_state_while_one_drives(duck, tmp_path):
+    start(duck, "spinner", TURNS_FOR_EVER)
+    unpack_first_release(tmp_path)
+    wait_until_it_drives(duck, "spinner")
+    script = (
+        "import robotctl; assert not hasattr(robotctl.Robot, 'turn')\n"
+        "print(robotctl.Robot().wait_until(lambda state: state.holder).holder.name)"
+    )
+    command = [sys.executable, "-c", script]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=environment(duck.root))
+    assert printed == b"behaviour spinner\n"
 
 
 def test_a_stop_holds_while_configd_is_frozen_and_when_it_is_killed(duck):

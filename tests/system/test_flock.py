@@ -3,7 +3,9 @@
 import contextlib
 import json
 import math
+import os
 import re
+import signal
 from random import Random
 from statistics import median
 
@@ -150,6 +152,23 @@ def test_ten_seeds_succeed(root, set_up):
     print(f"{set_up.__name__}: {successes} of 10, in a median of {median_s:.1f} s")
     assert successes == 10
     assert median_s < 20 or set_up is with_a_broker_restart
+
+
+@pytest.mark.sweep
+def test_the_kick_succeeds_though_its_coordinator_is_killed_after_the_auction(root):
+    @contextlib.contextmanager
+    def killing_the_coordinator(root, seed):
+        with on_one_machine(root, seed) as (sim, _):
+
+            def kill():
+                wait_for(lambda: "duty" in ask(root / "duck-1", "status"), "the run", 120, 0.1)
+                wait_for(lambda: "kicker" in ask(root / "duck-1", "progress"), "a kicker", 120, 0.1)
+                os.kill(sim.pid("flock", "flockd"), signal.SIGKILL)
+
+            yield sim, kill
+
+    run, _, succeeded = kick(killing_the_coordinator, root, 2)
+    assert (succeeded, run["coordinator"] in NAMES[1:]) == (True, True)
 
 
 @pytest.mark.sweep
