@@ -30,7 +30,11 @@ OWN_CALLS: dict[str, tuple[str, ...]] = {
 """What each service's account may call on the other services' sockets. A gateway may also call the
 methods that its transport carries. updaterd has no row, because it runs as root."""
 
-_WITHOUT_LISTING = {"robot.permitBehaviours", "behaviour.runInFlock", "behaviour.stopInFlock"}
+_EXEMPT_FROM_ALLOW_LISTS = {
+    "robot.permitBehaviours",
+    "behaviour.runInFlock",
+    "behaviour.stopInFlock",
+}
 """A service need not be listed in `[access]` for these, as an owner's list may predate them."""
 
 BEHAVIOUR_CALLS = (
@@ -96,7 +100,7 @@ class Account:
             return
         if self.user in SERVICES and not _service_may_call(SERVICES[self.user], method):
             raise RpcError(Code.PERMISSION_DENIED, f"{self.user} may never call {method.name}")
-        if self.user in SERVICES and method.name in _WITHOUT_LISTING:
+        if self.user in SERVICES and method.name in _EXEMPT_FROM_ALLOW_LISTS:
             return
         if not method.effect.open_to_all and not self._listed_in(access):
             # The message suggests allow_uids, because an owner who set allow_users would replace

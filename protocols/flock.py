@@ -115,6 +115,8 @@ class Run(Result):
 class ProgressParams(Params):
     skip: Annotated[int, Field(ge=0)] = 0
     """How many steps to leave out, because the caller already has them."""
+    latest: bool = False
+    """Prefer a newer run in which this robot is only a member."""
 
 
 class Say(Params):

@@ -20,7 +20,7 @@ class Withdrawal(Result):
 
 
 class OwnRun(Result):
-    """The last run that this robot began. Another robot may have taken it over."""
+    """A run that this robot began. Another robot may have taken it over."""
 
     task_id: str
     cancelled: str | None = None
@@ -33,7 +33,7 @@ class RunsRecord(Result):
     format_version: Literal[1] = 1
     runs: tuple[JoinedRun, ...] = ()
     withdrawal: Withdrawal | None = None
-    own_run: OwnRun | None = None
+    own_runs: tuple[OwnRun, ...] = ()
 
 
 class LeftRecord(Result):

@@ -143,7 +143,7 @@ class FlockActor(AsyncioActor[FlockSettings]):
 
     @serves(flock.PROGRESS)
     def _progress(self, call: Call[flock.ProgressParams]) -> flock.Run:
-        return self._joined_node().progress(call.params.skip)
+        return self._joined_node().progress(call.params.skip, latest=call.params.latest)
 
     @serves(flock.CANCEL)
     def _cancel(self, call: Call[NoParams]) -> Empty:
@@ -206,7 +206,7 @@ class FlockActor(AsyncioActor[FlockSettings]):
                 self._journal.add,
                 self._on_talk,
                 tasks.MemberFactory(origin),
-                self._rejoin_guard.own_run,
+                self._rejoin_guard.own_runs,
             )
 
     def _leave_run(self, reason: str, *, for_good: bool = True) -> None:
@@ -228,6 +228,6 @@ class FlockActor(AsyncioActor[FlockSettings]):
 
     def _publish_outbox(self) -> None:
         if self._node:
-            self._rejoin_guard.on_own_run(self._node.own_run)
+            self._rejoin_guard.on_own_runs(self._node.own_runs)
         if self._node and (messages := self._node.take_outbox()) and self._node.connected:
             self.tell(LAN_ROLE, Publish(tuple(messages)))

@@ -23,6 +23,7 @@ from protocols.flock_messages import COORDINATOR, CoordinatorHeartbeat, FlockMes
 from protocols.flock_runtime_record import OwnRun
 
 SETTLE_S = 2 * timing.HEARTBEAT_S
+OWN_RUNS_KEPT = 16
 _COORDINATOR_KINDS = {"TASK", "ROLE", "CLAIM", "BEAT", "GRANT", "PLAN"}
 
 
@@ -35,8 +36,8 @@ class Node:
     record: Callable[[FlockMessage | Step], None] = lambda _: None  # Writes to the journal.
     on_talk: Callable[[Talk], None] = lambda _: None
     members: MemberFactory = field(default_factory=MemberFactory)
-    own_run: OwnRun | None = None
-    """The caller keeps this across a restart, so that the run can be cancelled and stays so."""
+    own_runs: tuple[OwnRun, ...] = ()
+    """The caller keeps these across a restart, so that they can be cancelled, and stay so."""
     new_id: Callable[[], str] = lambda: secrets.token_hex(6)
 
     def __post_init__(self) -> None:
@@ -59,8 +60,9 @@ class Node:
         self._talk_task_id = ""
         self._loopback = deque[FlockMessage]()
         self._outbox: list[FlockMessage] = []
-        if self.own_run and self.own_run.cancelled:
-            self._endings.add(self.own_run.task_id, self._cancellation(self.own_run))
+        for run in self.own_runs:
+            if run.cancelled:
+                self._endings.add(run.task_id, self._cancellation(run))
 
     @property
     def connected(self) -> bool:
@@ -118,7 +120,8 @@ class Node:
         names = set(start.members or (member.name for member in self.presence.members()))
         self._check_can_start(names, min_members=2 if start.spotter else 1)
         mandate = Mandate(msg.FENCED_PREFIX + self.new_id(), tuple(sorted(names)))
-        self.own_run = OwnRun(task_id=mandate.task_id)
+        self._remember(OwnRun(task_id=mandate.task_id))
+        self._last_member = None
         self._appoint(COORDINATORS[start.task](start, self._host, mandate, now))
         self._route_own_messages()
 
@@ -131,11 +134,13 @@ class Node:
             self.member.withdraw(reason)
         reason = f"{self.name} {reason}"[: msg.MAX_TEXT]
         if self.coordinator and not self.coordinator.outcome:
-            self.own_run = OwnRun(task_id=self.coordinator.task_id, cancelled=reason)
+            self._remember(OwnRun(task_id=self.coordinator.task_id, cancelled=reason))
             self.coordinator.end(Outcome.CANCELLED, reason)
-        elif (own := self.own_run) and not own.cancelled and self._may_go_on(own.task_id):
-            self.own_run = OwnRun(task_id=own.task_id, cancelled=reason)
-            self._send(self._cancellation(self.own_run))
+        for run in self.own_runs:
+            if not run.cancelled and self._may_go_on(run.task_id):
+                cancelled = OwnRun(task_id=run.task_id, cancelled=reason)
+                self._remember(cancelled)
+                self._send(self._cancellation(cancelled))
         self._route_own_messages()
 
     def shut_down(self, reason: str) -> None:
@@ -146,10 +151,12 @@ class Node:
         elif self.member:
             self.member.withdraw(reason)
 
-    def progress(self, skip_steps: int = 0) -> Run:
-        if self.coordinator:
-            return self.coordinator.progress(skip_steps)
+    def progress(self, skip_steps: int = 0, *, latest: bool = False) -> Run:
+        own = self.coordinator
         member = self._last_member
+        has_moved_on = own and own.outcome and member and member.task_id != own.task_id
+        if own and not (latest and has_moved_on):
+            return own.progress(skip_steps)
         if member is None:
             raise RpcError(Code.BUSY, "this robot has been in no run since flockd started")
         heartbeat = self._endings.get(member.task_id) or self._other_coordinator
@@ -185,6 +192,10 @@ class Node:
             self._wait_for_grants(self.coordinator.grants_expire_at)
         self.coordinator = coordinator
         self._wait_for_grants(self._other_grants_expire_at)
+
+    def _remember(self, run: OwnRun) -> None:
+        others = [each for each in self.own_runs if each.task_id != run.task_id]
+        self.own_runs = (*others, run)[-OWN_RUNS_KEPT:]
 
     def _may_go_on(self, task_id: str) -> bool:
         """A run that failed here may go on under a coordinator that this node cannot hear."""

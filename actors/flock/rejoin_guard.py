@@ -31,7 +31,7 @@ class RejoinGuard:
             log.error("staying out of any run that is under way: %s", error)
             record = RunsRecord(withdrawal=Withdrawal(at=now, reason="has lost its record of runs"))
         self._runs = {run.task_id: run for run in record.runs}
-        self.own_run = record.own_run
+        self.own_runs = record.own_runs
         self._withdrawal = record.withdrawal
         # A simulator's folder can outlive the boot whose clock gave this time.
         if self._withdrawal and self._withdrawal.at > now:
@@ -67,9 +67,9 @@ class RejoinGuard:
         self._withdrawal = Withdrawal(at=now, reason=reason)
         self._save()
 
-    def on_own_run(self, run: OwnRun | None) -> None:
-        if run != self.own_run:
-            self.own_run = run
+    def on_own_runs(self, runs: tuple[OwnRun, ...]) -> None:
+        if runs != self.own_runs:
+            self.own_runs = runs
             self._save()
 
     def _apply_withdrawal(self, member: Member) -> None:
@@ -83,4 +83,4 @@ class RejoinGuard:
 
     def _save(self) -> None:
         runs = tuple(self._runs.values())
-        self._file.write(RunsRecord(runs=runs, withdrawal=self._withdrawal, own_run=self.own_run))
+        self._file.write(RunsRecord(runs=runs, withdrawal=self._withdrawal, own_runs=self.own_runs))

@@ -52,7 +52,7 @@ class BehaviourGate:
         self._permit = permit
         self._permit_until = now + LASTS_S
 
-    def check(self, name: str | None, now: float) -> None:
+    def check(self, name: str, now: float) -> None:
         if self.stop and self.stop.t_ns != self._permit.stop_ns:
             reason = f"stopped by {self.stop.by}, which suspends every behaviour"
             raise RpcError(Code.BUSY, reason, Refusal.STOPPED)

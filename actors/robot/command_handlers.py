@@ -208,7 +208,10 @@ class CommandHandlers:
         self._state.runner.mode = mode
 
     def stop(self, call: Call[NoParams]) -> robot.CommandResult:
-        self._stop_everyone(call)
+        if call.caller.peer.behaviour:
+            self._stop_behaviours(call)
+        else:
+            self._stop_everyone(call)
         self._arbiter.let_go(call.caller)
         return self._result_of_stop()
 
@@ -231,6 +234,18 @@ class CommandHandlers:
         self._controller.stop_drivers(call.caller.peer, cause)
         self._controller.runner.cancel_pending()
         self._orders.last_stop = Stop(call.caller.peer, self._now)
+
+    def _stop_behaviours(self, call: Call[Any]) -> None:
+        """A behaviour's clean-up after a takeover must not stop whoever has taken over."""
+        holder = self._arbiter.holder(BodyPart.LEGS, self._now)
+        if holder and not holder.peer.behaviour:
+            raise CommandRefusedError(
+                Refusal.LEASE_HELD, f"{holder.peer} has the legs", holder.peer
+            )
+        if holder:
+            self._goals.end(Refusal.STOPPED, f"stopped by {call.caller.peer}", call.caller.peer)
+            self._filter.stop()
+            self._controller.runner.cancel_pending()
 
     def _result_of_stop(self) -> robot.CommandResult:
         if not self._motion.in_motion:

@@ -24,7 +24,7 @@ ANSWER_WITHIN_S = 3.0
 """After this long the caller is told that its order has yet to take effect."""
 
 _REFUSABLE = (robot.RELAX.name, robot.SHUTDOWN.name)
-_Kind = tuple[str, Priority]
+_Kind = tuple[str, Priority, bool]
 
 
 class RelayDue(Message):
@@ -104,4 +104,4 @@ class OrderRelay:
 
 
 def _kind(call: Call[NoParams]) -> _Kind:
-    return call.method, call.caller.peer.rank
+    return call.method, call.caller.peer.rank, bool(call.caller.peer.behaviour)

@@ -70,9 +70,11 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
         self._order_relay.submit(call)
         self._behaviours.on_order(call, self.now())
 
-    def admit_behaviour(self, call: Call[Any]) -> None:
-        if table.METHODS[call.method].starts_motion:
-            self._behaviours.check(call.caller.peer.behaviour, self.now())
+    def before_call(self, call: Call[Any]) -> None:
+        if call.method == robot.REBOOT_MOTORS.name:  # It relaxes the robot too.
+            self._behaviours.on_order(call, self.now())
+        elif (name := call.caller.peer.behaviour) and table.METHODS[call.method].starts_motion:
+            self._behaviours.check(name, self.now())
 
     @serves(behaviour_permit.PERMIT)
     def _permit(self, call: Call[behaviour_permit.Permit]) -> behaviour_permit.Conditions:

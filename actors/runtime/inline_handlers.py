@@ -40,8 +40,8 @@ class InlineHandlers(Handlers[S]):
         self.launch = host.launch
         self.settings = cast(S, host.launch.settings)
 
-    def admit_behaviour(self, call: Call[Any]) -> None:
-        """Called before each call of a behaviour is routed. Raise RpcError to refuse it."""
+    def before_call(self, call: Call[Any]) -> None:
+        """Called before each call is routed, to any worker. Raise RpcError to refuse it."""
 
     def now(self) -> float:
         return self.host.now()

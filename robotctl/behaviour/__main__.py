@@ -9,8 +9,10 @@ import os
 import runpy
 import signal
 import sys
+import threading
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import cast
@@ -44,6 +46,7 @@ def main(folder: Path) -> int:
     behaviour.count = launch.count
     sys.argv = [str(program)]
     sys.path.insert(0, str(program.parent))
+    threading.excepthook = partial(_on_thread_error, program.parent)
     limits.apply()
     if launch.at_ns is not None:
         time.sleep(max(0, launch.at_ns - time.monotonic_ns()) / 1e9)
@@ -58,11 +61,16 @@ def main(folder: Path) -> int:
     return 0
 
 
+def _on_thread_error(folder: Path, failure: threading.ExceptHookArgs) -> None:
+    if failure.exc_value and not isinstance(failure.exc_value, SystemExit):
+        _on_error(failure.exc_value, folder)
+
+
 def _on_error(error: BaseException, folder: Path) -> None:
     limits.lift_memory_limit()
     frames = _from_the_program(error.__traceback__, folder)
     traceback.print_exception(type(error), error, frames)
-    last_line = traceback.format_exception_only(error)[-1].strip().splitlines()[-1]
+    last_line = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
     own = [each for each in traceback.extract_tb(frames) if each.filename.startswith(str(folder))]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     reason = last_line[: MAX_REASON_LENGTH - len(place)] + place

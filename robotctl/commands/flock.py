@@ -154,7 +154,7 @@ def run(
 @app.command()
 def cancel(as_json: Json = False) -> None:
     """Take this robot out of the run, and end a run that it began or coordinates."""
-    show(call(flock.CANCEL), as_json, "this robot is out of any run")
+    show(call(flock.CANCEL), as_json, "this robot is out of any run, and any that it began is off")
 
 
 @app.command()

@@ -195,8 +195,8 @@ def head(
     """Set the head, as offsets from home. Positive pitch looks down, and positive yaw left."""
     if wait:
         with driving("robotctl head", as_json) as duck:
-            duck.head(pitch, yaw, roll, neck_pitch)
-        show(_DONE, as_json, "the head is there")
+            reached = duck.head(pitch, yaw, roll, neck_pitch)
+        show(reached, as_json, ", ".join(f"{joint} {angle:+.2f}" for joint, angle in reached))
         return
     angles = robot.Head(neck_pitch=neck_pitch, head_pitch=pitch, head_yaw=yaw, head_roll=roll)
     send_command(robot.HEAD, angles, as_json, "head set")

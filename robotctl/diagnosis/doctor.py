@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from protocols.services import Layout
 from robotctl.diagnosis import (
@@ -12,13 +13,13 @@ from robotctl.diagnosis import (
     service_checks,
     settings_checks,
 )
-from robotctl.diagnosis.finding import Finding, Level
+from robotctl.diagnosis.finding import Finding, Level, unchecked
 from robotctl.diagnosis.snapshot import Snapshot
 
 
 def examine(snapshot: Snapshot, layout: Layout) -> list[Finding]:
     safety = settings_checks.safety(layout)
-    return [
+    findings = [
         *motion_checks.examine(snapshot.health, snapshot.state, snapshot.policies, safety),
         *peripheral_checks.examine(snapshot),
         *onboard_computer_checks.examine(snapshot, layout),
@@ -26,6 +27,8 @@ def examine(snapshot: Snapshot, layout: Layout) -> list[Finding]:
         *settings_checks.examine(layout),
         *service_checks.examine(snapshot, layout),
     ]
+    needless = {unchecked("", name).next_step for name in service_checks.left_out(layout)}
+    return [replace(f, next_step=None) if f.next_step in needless else f for f in findings]
 
 
 def report(findings: Sequence[Finding]) -> Iterator[str]:

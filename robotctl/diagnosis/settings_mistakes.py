@@ -3,9 +3,9 @@
 The daemons do not refuse these, because a file that started a daemon once must always start it.
 """
 
-import os
+import stat
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -47,21 +47,21 @@ def _missing_policies(settings: RobotSettings, layout: Layout) -> Iterator[str]:
     if not policy.enabled or (policy.folder or "").startswith("~"):
         return
     folder = layout.root / policy.folder if policy.folder else layout.policies
-    if policy.folder and _is_missing(folder):
+    if policy.folder and _is_missing(folder, stat.S_ISDIR):
         yield f"policy.folder: there is no folder {folder}"
     for slot in POLICY_SLOTS:
         file = getattr(policy, slot)
-        if file not in (None, "none") and not file.startswith("~") and _is_missing(folder / file):
+        is_named = file not in (None, "none") and not file.startswith("~")
+        if is_named and _is_missing(folder / file, stat.S_ISREG):
             yield f'policy.{slot}: there is no file {folder / file}: correct it, or write "none"'
 
 
-def _is_missing(path: Path) -> bool:
+def _is_missing(path: Path, is_right_kind: Callable[[int], bool]) -> bool:
     """A path that this user may not look at may still be open to the daemon."""
     try:
-        os.stat(path)  # noqa: PTH116
+        return not is_right_kind(path.stat().st_mode)
     except (OSError, ValueError) as error:
         return not isinstance(error, PermissionError)
-    return False
 
 
 def _temperatures(settings: RobotSettings) -> Iterator[str]:

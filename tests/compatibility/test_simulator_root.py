@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -13,12 +12,12 @@ from actors.runtime.class_loader import resolve
 from ducksim import policies, service_setup
 from protocols.services import CONFIGD, SERVICES
 from tests.support.daemon import PROJECT
+from tests.support.first_release import unpack_first_release
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
-from tests.support.waiting import require, wait_for
+from tests.support.waiting import wait_for
 
 RELEASED = Path(__file__).parent / "0.1.0/simulator"
-RELEASE_COMMIT = "819f424"
 OWNERS_TABLE = "\n# Slower, for the kitchen table.\n[safety]\nmax_vx = 0.1\n"
 
 
@@ -85,15 +84,13 @@ def test_an_edited_duck_stands_on_its_installed_release_even_without_updaterd(ro
     "daemons", [None, pytest.param(["robotd", "configd"], marks=pytest.mark.sweep)]
 )
 def test_a_root_survives_an_upgrade_in_place_and_the_rollback(root, tmp_path, daemons):
-    archive = subprocess.run(["git", "archive", RELEASE_COMMIT], cwd=PROJECT, capture_output=True)
-    require(archive.returncode == 0, "this checkout does not have the first release's commit")
     source = tmp_path / "source"
 
     def simulate(released, daemons):
         shutil.rmtree(source, ignore_errors=True)
         if released:
             source.mkdir()
-            subprocess.run(["tar", "-x"], cwd=source, input=archive.stdout, check=True)
+            unpack_first_release(source)
         else:
             shutil.copytree(PROJECT, source, ignore=shutil.ignore_patterns(".*", "tests"))
         shutil.rmtree(root / "log", ignore_errors=True)

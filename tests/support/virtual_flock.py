@@ -106,7 +106,7 @@ class Machine:
     rate: float
     node: Node | None = None
     action: Action | None = None
-    own_run: object = None
+    own_runs: tuple = ()
     partition: int = 0
     """Messages pass only between machines in the same partition."""
     cannot_send: bool = False
@@ -149,7 +149,7 @@ class VirtualFlock:
             machine.name,
             self.clock(machine) - ago_s,
             members=MemberFactory(role_actions=machine.robot.role_actions),
-            own_run=machine.own_run,
+            own_runs=machine.own_runs,
             new_id=lambda: f"{self.random.getrandbits(48):012x}",
         )
         machine.node.set_connected(True, self.clock(machine) - ago_s)
@@ -215,7 +215,7 @@ class VirtualFlock:
 
     def _publish(self, sender):
         random = self.random.random
-        sender.own_run = sender.node.own_run
+        sender.own_runs = sender.node.own_runs
         for message in sender.node.take_outbox():
             self.published.append(message)
             for machine in () if sender.cannot_send else self.machines:

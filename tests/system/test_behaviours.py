@@ -130,6 +130,10 @@ def test_it_yields_to_anyone_comes_back_and_a_person_s_stop_suspends_it(duck):
     assert "stopped by" in wait_for_state(duck, "spinner", "suspended")["reason"]
     ask_configd(duck, "start", name="spinner")
     wait_until_it_drives(duck, "spinner")
+    duck.call("robot.stop")
+    ask_configd(duck, "start", name="spinner")  # Before configd has heard of the stop.
+    wait_for(lambda: not duck.is_walking(), "the stop")
+    wait_until_it_drives(duck, "spinner")
 
 
 @pytest.mark.slow
@@ -181,7 +185,11 @@ def test_it_can_claim_nothing_and_gets_the_camera_only_with_consent(duck):
 
 @pytest.mark.slow
 def test_one_that_crashes_spins_or_eats_memory_is_stopped_and_doctor_says_why(duck):
-    start(duck, "crasher", "def walk():\n    return 1 / 0\nwalk()")
+    start(
+        duck,
+        "crasher",
+        "def walk():\n    return 1 / 0\nimport threading as t\nt.Thread(target=walk).start()",
+    )
     start(duck, "spinner", "while True:\n    try: pass\n    except Exception: pass")
     start(duck, "glutton", "kept = []\nwhile True: kept.append(bytearray(10**7))")
     for name in ("crasher", "spinner", "glutton"):

@@ -81,8 +81,8 @@ class SocketServer(Actor[DaemonSettings]):
     def route(self, call: Call[Any], on_reply: OnReply | None) -> None:
         """Send a call to whichever worker serves it. A notification has no `on_reply`."""
         method = table.METHODS[call.method]
-        if self.inline and call.caller.peer.behaviour:
-            self.inline.admit_behaviour(call)
+        if self.inline:
+            self.inline.before_call(call)
         role = self._role_serving(call.method)
         if role is None:
             message = f"{self.launch.service.name} is starting a worker: try again"

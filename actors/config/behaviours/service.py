@@ -79,6 +79,9 @@ class BehaviourService:
         if not behaviour.state.is_active:
             self._start(behaviour, time.monotonic_ns())
             self._set_suspended(behaviour, None)
+        elif behaviour.flock_run is None:  # It overrides a stop that robotd has yet to report.
+            behaviour.started_ns = time.monotonic_ns()
+            self._save_statuses()
         return behaviour.status()
 
     async def stop(self, name: str) -> Behaviour:

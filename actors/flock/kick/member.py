@@ -24,7 +24,8 @@ from protocols.flock_messages import Done, FlockMessage, OrderStatus, Role, Role
 from protocols.robot import CommandResult
 from protocols.state import GoalEnd
 
-_GOAL_ENDS_OF_ITS_OWN = {None, *GoalEnd} - {GoalEnd.TAKEN_OVER}
+_ORDINARY_GOAL_CAUSES = {None, *GoalEnd} - {GoalEnd.TAKEN_OVER}
+"""Any other cause, such as a stop or a takeover, takes the member out of the run."""
 PROVIDES = ("gaze", "go_to", "kick", "move", "observe", "search_scan", "stop")
 """The abilities that this robot lists in its bids, by quackd's names for them."""
 
@@ -74,7 +75,7 @@ class KickMember(Member):
     def on_robot_reply(self, action: Action, reply: CommandResult) -> None:
         if not reply.accepted:
             self.on_command_refused(reply.reason or "no reason given")
-        elif reply.goal and reply.goal.cause not in _GOAL_ENDS_OF_ITS_OWN:
+        elif reply.goal and reply.goal.cause not in _ORDINARY_GOAL_CAUSES:
             self.on_command_refused(reply.goal.reason or "no reason given")
         elif reply.goal and action.goal:
             action.goal.status = reply.goal

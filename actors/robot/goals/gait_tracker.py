@@ -22,8 +22,8 @@ _COAST_S = 0.15
 _LEARNING_S = 0.5
 _SMALLEST_SHARE = 0.1
 # A command that is much slower than these says little about the gait, as sway hides its effect.
-_TELLING_M_S = 0.04
-_TELLING_RAD_S = 0.25
+_NOISE_M_S = 0.04
+_NOISE_RAD_S = 0.25
 
 
 @dataclass
@@ -48,8 +48,8 @@ class GaitTracker:
         self.expected = (vx, vy, vyaw)
         speed = math.hypot(vx, vy)
         walked = step.rotated(-math.atan2(vy, vx)).x
-        self.walk_share = _learn(self.walk_share, walked, speed, _TELLING_M_S, tick_s)
-        self.turn_share = _learn(self.turn_share, turned, vyaw, _TELLING_RAD_S, tick_s)
+        self.walk_share = _learn(self.walk_share, walked, speed, _NOISE_M_S, tick_s)
+        self.turn_share = _learn(self.turn_share, turned, vyaw, _NOISE_RAD_S, tick_s)
 
     @property
     def stopping_pose(self) -> PlanarPose:
@@ -67,10 +67,10 @@ class GaitTracker:
         return _clip(vx * fit, ranges[0]), _clip(vy * fit, ranges[1]), _clip(vyaw, ranges[2])
 
 
-def _learn(share: float, moved: float, speed: float, telling: float, tick_s: float) -> float:
+def _learn(share: float, moved: float, speed: float, noise: float, tick_s: float) -> float:
     """One step of a normalised least-mean-squares filter."""
-    surprise = moved - share * speed * tick_s
-    share += surprise * speed / (speed**2 + telling**2) / _LEARNING_S
+    error = moved - share * speed * tick_s
+    share += error * speed / (speed**2 + noise**2) / _LEARNING_S
     return _clip(share, (_SMALLEST_SHARE, 1.0))
 
 

@@ -53,8 +53,8 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         self._viewers = BehaviourViewers(self.clients)
         self._has_viewers = False
 
-    def admit_behaviour(self, call: Call[Any]) -> None:
-        if table.METHODS[call.method].needs_consent:
+    def before_call(self, call: Call[Any]) -> None:
+        if call.caller.peer.behaviour and table.METHODS[call.method].needs_consent:
             self._viewers.admit(call.caller, self.now())
             if not self._has_viewers:
                 self._on_viewers_due(_ViewersDue())

@@ -125,6 +125,21 @@ def test_the_robot_that_began_a_run_follows_it_and_can_cancel_it_after_a_takeove
     assert result_at(flock, "duck-1").outcome is Outcome.CANCELLED
 
 
+def test_a_cancel_also_ends_an_earlier_run_that_outlived_this_robot_s_flockd():
+    flock = flock_of(3, walk_s=60)
+    flock.finish(flock.start("duck-2", task="behaviour", behaviour="first", timeout_s=1))
+    flock.run(8)
+    first = flock.start("duck-0", task="behaviour", behaviour="dance").coordinator.task_id
+    flock.run(4)
+    flock.boot(flock["duck-0"])
+    flock.start("duck-0", members=("duck-0",), task="behaviour", behaviour="dance")
+    flock["duck-0"].node.cancel("was called off")
+    flock.run(1)
+    seen = flock["duck-2"].node.progress(latest=True)
+    assert (seen.task_id, seen.outcome) == (first, Outcome.CANCELLED)
+    assert flock["duck-2"].node.progress().outcome is Outcome.FAILURE
+
+
 def test_one_member_that_is_cut_off_does_not_unseat_the_coordinator():
     flock = with_a_kicker()
     flock["duck-1"].cannot_receive = True
