@@ -10,7 +10,7 @@ from actors.robot.goals.steering import NEAR_M, Gap, Tolerance
 from protocols.actor_messages import Message
 from protocols.state import Foot
 
-KICK_POINT = Point(0.088, 0.045)
+KICK_POINT = Point(0.075, 0.05)
 """Where the ball must lie for a left-footed kick, in the trunk's frame, with the head down."""
 CAMERA_TIMEOUT_S = 10.0
 """This long without a picture ends an approach. It allows for a camera that opens slowly."""
