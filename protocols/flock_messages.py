@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
-from protocols.base_models import Model, explain, matching
+from protocols.base_models import Maybe, Model, explain, matching
 from protocols.behaviour import check_result
 
 MAX_MESSAGE_BYTES = 64 * 1024
@@ -243,7 +243,7 @@ class Ballot(LenientModel):
     """The `t` of the newest BEAT of this term that the sender has received."""
     lost: bool = False
     """The coordinator is silent, so the sender is ready to vote."""
-    vote: Label | None = None
+    vote: Maybe[Label] = None
     """The node that the sender has voted for in this term."""
 
 
@@ -264,7 +264,7 @@ class Presence(Extension):
     """The sender's x, y and yaw, by odometry."""
     ball: tuple[Offset, Offset] | None = None
     """Where the sender saw the ball within the last second, in the same frame as `pose`."""
-    ballot: Ballot | None = None
+    ballot: Maybe[Ballot] = None
 
 
 class CoordinatorHeartbeat(Extension):
