@@ -37,6 +37,12 @@ class DepthFrame(Result):
     distance_mm: Zones
     status: Zones
 
+    def rows_mm(self) -> list[list[int | None]]:
+        """The distances as a grid, with None for each zone that has no valid reading."""
+        zones = zip(self.distance_mm, self.status, strict=True)
+        cells = [mm if status in VALID_STATUSES else None for mm, status in zones]
+        return [cells[n : n + self.cols] for n in range(0, len(cells), self.cols)]
+
 
 class Streaming(Result):
     """If both `sensor` and `unavailable` are set, a sensor is fitted but is starting or broken."""

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from actors.config.backends import BackendError, HostBackend
 from ducklib.files import read_record
@@ -60,10 +60,18 @@ async def services(host: HostBackend, layout: Layout) -> list[system.Unit]:
 
 
 async def logs(host: HostBackend, query: system.LogQuery) -> system.Logs:
+    return await read_log(
+        f"{query.unit}.service", query.lines, lambda count: host.log(query.unit, count, query.boot)
+    )
+
+
+async def read_log(
+    unit: str, count: int, read_last_lines: Callable[[int], Awaitable[list[str]]]
+) -> system.Logs:
     # Ask for one line more than the limit, to learn whether the answer is truncated.
-    lines = await host.log(query.unit, min(query.lines, MAX_LOG_LINES + 1), query.boot)
+    lines = await read_last_lines(min(count, MAX_LOG_LINES + 1))
     kept = newest_that_fit(lines)
-    return system.Logs(unit=f"{query.unit}.service", lines=tuple(kept), truncated=kept != lines)
+    return system.Logs(unit=unit, lines=tuple(kept), truncated=kept != lines)
 
 
 def newest_that_fit(lines: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from protocols import robot, tof
+from protocols import robot
 from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, show, warn
@@ -99,10 +99,7 @@ def depth(as_json: Json = False) -> None:
     """Show what the depth sensor measures, in millimetres. A dash is no reading."""
     with Robot(address()) as duck:
         frame = duck.depth()
-    zones = zip(frame.distance_mm, frame.status, strict=True)
-    cells = [mm if status in tof.VALID_STATUSES else None for mm, status in zones]
-    rows = (cells[n : n + frame.cols] for n in range(0, len(cells), frame.cols))
-    show(frame, as_json, columns(rows))
+    show(frame, as_json, columns(frame.rows_mm()))
 
 
 @app.command()
@@ -179,8 +176,8 @@ def look(x: Metres, y: Metres, z: Metres, neck_pitch: Radians = 0.0, as_json: Js
     """Point the camera at a spot: X forward, Y left, Z up."""
     with driving("robotctl look", as_json) as duck:
         gaze = duck.call(robot.LOOK, robot.Look(x=x, y=y, z=z, neck_pitch=neck_pitch))
-    angles = ", ".join(f"{joint} {angle:+.2f}" for joint, angle in gaze.head)
-    show(gaze, as_json, angles + (" (as far as the head turns)" if gaze.clamped else ""))
+    remark = " (as far as the head turns)" if gaze.clamped else ""
+    show(gaze, as_json, _describe_head(gaze.head) + remark)
 
 
 @app.command()
@@ -196,7 +193,7 @@ def head(
     if wait:
         with driving("robotctl head", as_json) as duck:
             reached = duck.head(pitch, yaw, roll, neck_pitch)
-        show(reached, as_json, ", ".join(f"{joint} {angle:+.2f}" for joint, angle in reached))
+        show(reached, as_json, _describe_head(reached))
         return
     angles = robot.Head(neck_pitch=neck_pitch, head_pitch=pitch, head_yaw=yaw, head_roll=roll)
     send_command(robot.HEAD, angles, as_json, "head set")
@@ -284,3 +281,7 @@ def shutdown(yes: Yes = False, as_json: Json = False) -> None:
 def _require_yes(yes: bool, warning: str) -> None:
     if not yes:
         raise CommandError(f"{warning}, then add --yes", Exit.USAGE)
+
+
+def _describe_head(angles: robot.Head) -> str:
+    return ", ".join(f"{joint} {angle:+.2f}" for joint, angle in angles)

@@ -19,11 +19,12 @@ def examine(snapshot: Snapshot, layout: Layout) -> Iterator[Finding]:
     units = () if isinstance(snapshot.units, RpcError) else snapshot.units
     states = {unit.unit.removesuffix(".service"): unit.state for unit in units}
     processes = _process_states_by_group()
+    not_simulated = left_out(layout)
     for name in SERVICES:
         identity = _identity(layout, name)
         process_states = processes.get(identity.pid, set()) if identity else set()
         state = states.get(name, UnitState.UNKNOWN)
-        if name in left_out(layout) and not process_states:
+        if name in not_simulated and not process_states:
             yield Finding(Level.UNCHECKED, name, "was left out of this simulation", None)
         else:
             yield _service(name, state, process_states, snapshot, layout)

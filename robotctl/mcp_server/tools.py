@@ -11,7 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
-from protocols import build_info, consent, robot, tof
+from protocols import build_info, consent, robot
 from protocols.errors import RpcError
 from protocols.via_and_priority import Priority
 from robotctl.address import Address
@@ -65,10 +65,9 @@ class Tools:
 
         A zone is null if it has no reading. The lower rows usually show the floor.
         """
-        frame = await self._duck.depth()
-        zones = zip(frame.distance_mm, frame.status, strict=True)
-        metres = [round(mm / 1000, 2) if code in tof.VALID_STATUSES else None for mm, code in zones]
-        return {"rows_m": [metres[n : n + frame.cols] for n in range(0, len(metres), frame.cols)]}
+        rows_mm = (await self._duck.depth()).rows_mm()
+        rows_m = [[None if mm is None else round(mm / 1000, 2) for mm in row] for row in rows_mm]
+        return {"rows_m": rows_m}
 
     async def status(self) -> dict[str, object]:
         """Health, faults, limits, battery, what the robot is doing, its position and skills."""

@@ -1,9 +1,10 @@
 """One behaviour's state, and what becomes of it when its process ends. It does no I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
+from ducklib.backoff import Backoff
 from protocols.behaviour import Behaviour, Ending, Fail, FlockStart, Permission, State
 from protocols.behaviour_records import InstalledRecord, StatusRecord
 
@@ -38,6 +39,7 @@ class Lifecycle:
     flock_asked_at: float = 0.0
     unsaved: str | None = None
     free_for_s: float = 0.0
+    _backoff: Backoff = field(default_factory=lambda: Backoff(FREE_FOR_S, LONGEST_FREE_FOR_S))
 
     def has(self, permission: Permission) -> bool:
         return self.record is not None and permission in self.record.permissions
@@ -75,7 +77,7 @@ class Lifecycle:
         self.flock_run = flock_run
         self.run_id = flock_run.run_id if flock_run else None
         self.crashes = 0
-        self.free_for_s = 0.0
+        self._backoff.reset()
         self.result = None
         self.on_launch()
 
@@ -97,8 +99,9 @@ class Lifecycle:
             self.end(State.FINISHED)
             return
         if failure.cause is Ending.INTERRUPTED:
-            doubled_s = 2 * self.free_for_s if ran_s < AT_ONCE_S else 0.0
-            self.free_for_s = min(max(doubled_s, FREE_FOR_S), LONGEST_FREE_FOR_S)
+            if ran_s >= AT_ONCE_S:
+                self._backoff.reset()
+            self.free_for_s = self._backoff.next_delay_s()
         else:
             self.crashes = 1 if ran_s > STEADY_S else self.crashes + 1
         may_pass = failure.cause in (Ending.CRASHED, Ending.INTERRUPTED)

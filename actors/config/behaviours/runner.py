@@ -41,6 +41,9 @@ class BehaviourRunner:
         self._stop: LastStop | None = None
         self._free_since = math.inf
 
+    def active(self) -> list[Lifecycle]:
+        return [each for each in self._behaviours.values() if each.state.is_active]
+
     def launch(self, behaviour: Lifecycle) -> None:
         """Start its process, once any earlier one has ended."""
         earlier = self.terminate(behaviour.name)
@@ -98,13 +101,10 @@ class BehaviourRunner:
             if behaviour.may_restart(now - ended_at, now - max(self._free_since, ended_at)):
                 return
 
-    def _active(self) -> list[Lifecycle]:
-        return [each for each in self._behaviours.values() if each.state.is_active]
-
     async def _keep_permit(self) -> None:
-        while self._active():
+        while self.active():
             await asyncio.sleep(RENEW_S)
-            for each in self._active():
+            for each in self.active():
                 if each.flock_run and self._actor.now() - each.flock_asked_at > FLOCK_LEASE_S:
                     self.end(each, State.STOPPED, "flockd stopped asking for it")
             self._renew_permit()
@@ -112,10 +112,10 @@ class BehaviourRunner:
     def _renew_permit(self) -> None:
         # A flock's run may have begun before a stop that is already known.
         stop = self._stop
-        for each in self._active():
+        for each in self.active():
             if stop and stop.t_ns > each.started_ns and each.state.is_active:
                 self.end(each, State.SUSPENDED, f"stopped by {stop.by}")
-        names = tuple(each.name for each in self._active())
+        names = tuple(each.name for each in self.active())
         permit = Permit(names=names, stop_ns=stop.t_ns if stop else None)
         self._actor.request(behaviour_permit.PERMIT, permit, self._on_conditions)
 

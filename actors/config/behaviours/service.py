@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from functools import partial
 from typing import Any
 
 from actors.config import system_queries
@@ -23,7 +24,7 @@ from protocols.file_parsing import DocumentError
 from protocols.net import Removed
 from protocols.services import CONFIGD
 from protocols.session import Peer
-from protocols.system import MAX_LOG_LINES, Logs
+from protocols.system import Logs
 
 STOP_TIMEOUT_S = 4.0
 _READY_WAIT_S = 5.0
@@ -118,9 +119,8 @@ class BehaviourService:
 
     async def logs(self, query: api.LogQuery) -> Logs:
         self._find(query.name)
-        lines = await self._host.behaviour_log(query.name, min(query.lines, MAX_LOG_LINES + 1))
-        kept = system_queries.newest_that_fit(lines)
-        return Logs(unit=query.name, lines=tuple(kept), truncated=kept != lines)
+        read_last_lines = partial(self._host.behaviour_log, query.name)
+        return await system_queries.read_log(query.name, query.lines, read_last_lines)
 
     def run_in_flock(self, run: api.FlockStart) -> Behaviour:
         behaviour = self._usable(run.name)
@@ -193,7 +193,7 @@ class BehaviourService:
             self._set_suspended(behaviour, behaviour.reason)
 
     async def _resume(self) -> None:
-        wanted = [each for each in self._behaviours.values() if each.state.is_active]
+        wanted = self._runner.active()
         with contextlib.suppress(BackendError):  # Without a permit, a leftover cannot move.
             await self._host.stop_behaviours()
         for behaviour in wanted:
@@ -201,8 +201,7 @@ class BehaviourService:
                 self._runner.launch(behaviour)
 
     def _has_room(self) -> bool:
-        active = [each for each in self._behaviours.values() if each.state.is_active]
-        return len(active) < api.MAX_ACTIVE
+        return len(self._runner.active()) < api.MAX_ACTIVE
 
     def _start(
         self, behaviour: Lifecycle, started_ns: int, run: api.FlockStart | None = None

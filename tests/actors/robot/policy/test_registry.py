@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from actors.body.joints import SIMULATED_IMU_MODEL
 from actors.robot.policy.command import Envelope
-from actors.robot.policy.registry import PolicyRegistry
+from actors.robot.policy.registry import SLOTS, PolicyRegistry
 from actors.robot.policy.runner import PolicyRunner
 from ducksim.policies import FOLDER as SIMULATOR_POLICIES
 from protocols.policy_manifest import PolicyEntry
-from protocols.robot_settings import PolicySettings
+from protocols.robot_settings import POLICY_SLOTS, PolicySettings
 from protocols.services import Layout
 from tests.support import onnx_files
 from tests.support.onnx_files import OFFICIAL_SET
@@ -270,3 +270,7 @@ def test_each_manifest_entry_that_is_not_loaded_is_listed_with_the_reason(layout
     assert "gone.onnx" in reasons["gone.onnx"]
     assert "own folder" in reasons["../outside.onnx"]
     assert "the kick_left slot holds nothing instead" in reasons.values()
+
+
+def test_the_settings_check_covers_every_slot_that_robotd_loads():
+    assert tuple(SLOTS) == POLICY_SLOTS
