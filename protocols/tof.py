@@ -16,10 +16,11 @@ FIELD_DEG = 45.0
 RANGE_MM = 4000
 
 VALID = 5
-VALID_STATUSES = frozenset({VALID, 9})
+VALID_STATUSES = frozenset({4, VALID, 6, 9, 10, 12, 13})
+"""With only 5 and 9, which ST calls valid, a hand or a dark object vanishes past about 30 cm."""
 EMPTY = 255
 """The status of a zone with nothing in range. A status that is neither EMPTY nor in VALID_STATUSES
-means that the reading failed."""
+means that the zone is unknown, and never that it is clear."""
 
 Zones = Annotated[tuple[int, ...], Field(min_length=ZONES, max_length=ZONES)]
 

@@ -33,6 +33,8 @@ CREEP_VX = 0.12
 MIN_OBSTACLE_ZONES = 2
 """An obstacle must show in this many zones (the sensor's pixels), because the sensor's cover glass
 can cause a false short reading in a single zone."""
+MAX_UNKNOWN_SHARE = 0.25
+"""Of the zones that look along the path. Sunlight and dark surfaces make a few of them fail."""
 # Hysteresis: a blocked path is clear only once a longer and lower box has been empty for a time.
 RELEASE_FARTHER = 0.05
 RELEASE_LOWER = 0.015
@@ -70,13 +72,17 @@ def _scan_path(frame: tof.DepthFrame, sensor: Transform, bottom: float) -> tuple
     hits = []
     visible_left = 0.0
     visible_right = 0.0
-    for beam, distance_mm, status in zip(BEAMS, frame.distance_mm, frame.status, strict=True):
-        if status != tof.EMPTY and status not in tof.VALID_STATUSES:
-            continue
+    known_by_column: list[list[bool]] = [[] for _ in range(tof.SIDE)]
+    zones = zip(BEAMS, frame.distance_mm, frame.status, strict=True)
+    for zone, (beam, distance_mm, status) in enumerate(zones):
         ray = rotate(sensor.quat, beam)
         enters, leaves = _intersect(sensor.pos, ray, box)
+        if ray[0] <= 0 or enters > leaves:
+            continue
+        known = status == tof.EMPTY or status in tof.VALID_STATUSES
+        known_by_column[zone % tof.SIDE].append(known)
         distance = math.inf if status == tof.EMPTY else distance_mm / 1000
-        if ray[0] > 0 and enters <= min(distance, leaves):
+        if known and enters <= distance:
             ahead, left, _ = (
                 a + b * min(distance, leaves) for a, b in zip(sensor.pos, ray, strict=True)
             )
@@ -87,9 +93,20 @@ def _scan_path(frame: tof.DepthFrame, sensor: Transform, bottom: float) -> tuple
             if distance < leaves:
                 hits.append(ahead)
     obstacle = sorted(hits)[MIN_OBSTACLE_ZONES - 1] if len(hits) >= MIN_OBSTACLE_ZONES else math.inf
+    if _may_hide_an_obstacle(known_by_column):
+        return obstacle, 0.0
     # A wall that slants at 45 degrees is this much nearer in the half that is seen less far.
     less_far, farther = sorted((visible_left, visible_right))
     return obstacle, max(less_far, farther - PATH_HALF_WIDTH)
+
+
+def _may_hide_an_obstacle(known_by_column: list[list[bool]]) -> bool:
+    """Whether the path's unknown zones are many, or fill a column as a post would."""
+    known = [each for column in known_by_column for each in column]
+    blind_column = any(
+        len(column) >= MIN_OBSTACLE_ZONES and not any(column) for column in known_by_column
+    )
+    return blind_column or known.count(False) > MAX_UNKNOWN_SHARE * len(known)
 
 
 def _intersect(

@@ -14,6 +14,7 @@ from updater.release.build_spec import LOCK_FILE, BuildSpec
 PACKAGES = (
     *("bluez", "bluez-test-tools", "dnsmasq-base", "hostapd", "iproute2", "iw", "kmod"),
     *("linux-image-amd64", "network-manager", "tiny-initramfs", "udev", "wpasupplicant"),
+    "v4l-utils",
 )
 ROBOT_ADAPTER = "hci2"
 ROBOTD_ADDRESS = "10.0.2.100:1"

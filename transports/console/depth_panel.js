@@ -2,7 +2,7 @@
 
 import { $, make } from "./dom.js";
 
-const VALID_STATUSES = [5, 9];
+const VALID_STATUSES = [4, 5, 6, 9, 10, 12, 13];
 const NO_TARGET_STATUS = 255;
 const FAR_MM = 3000;
 

@@ -15,6 +15,7 @@ from protocols import tof
 from protocols.errors import Code, UnreachableError
 from protocols.robot_settings import GuardSettings
 from tests.support.callers import caller
+from tests.support.daemon import PROJECT
 from tests.support.sensing_robot import ARENA, WALL, SensingRobot, frame_of
 from tests.support.virtual_robot import VirtualRobot
 
@@ -206,4 +207,32 @@ def test_one_false_reading_is_not_a_wall_and_failed_zones_are_not_open_floor():
         return seen._replace(distance_mm=(*seen.distance_mm[:35], 30, *seen.distance_mm[36:]))
 
     assert GuardBench().speed(corrupt=false_reading) > 0.4
-    assert GuardBench().speed(corrupt=lambda seen: seen._replace(status=(4,) * 64)) == 0
+    assert GuardBench().speed(corrupt=lambda seen: seen._replace(status=(2,) * 64)) == 0
+
+
+@pytest.mark.parametrize("status", range(15))
+def test_a_status_is_either_trusted_or_unknown_and_never_clear(status):
+    def with_status(seen):
+        return seen._replace(distance_mm=(200,) * 64, status=(status,) * 64)
+
+    bench = GuardBench()
+    assert bench.speed(corrupt=with_status) == 0
+    trusted = status in (4, 5, 6, 9, 10, 12, 13)
+    assert ("something is" if trusted else "cannot see") in bench.guard.status(bench.now)
+
+
+@pytest.mark.parametrize(
+    ("zones", "blocks"),
+    [((27, 36, 46), False), (range(3, 64, 8), True), (range(24, 48), True), (range(8), False)],
+    ids=["scattered", "a post", "a box", "a quarter or less"],
+)
+def test_unknown_zones_that_could_be_an_obstacle_stop_the_driver(zones, blocks):
+    def fail(seen):
+        return seen._replace(status=[2 if n in zones else s for n, s in enumerate(seen.status)])
+
+    assert (GuardBench().speed(corrupt=fail) == 0) == blocks
+
+
+def test_the_console_trusts_the_same_statuses():
+    script = (PROJECT / "transports/console/depth_panel.js").read_text()
+    assert f"VALID_STATUSES = {sorted(tof.VALID_STATUSES)};" in script
