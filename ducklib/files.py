@@ -16,12 +16,12 @@ from protocols.file_parsing import (
 
 def read_settings(model: type[M], path: Path) -> M:
     """Read a TOML file. A missing file is treated as an empty one."""
-    return parse_toml(model, _read(path) or b"", str(path))
+    return parse_toml(model, read_if_present(path) or b"", str(path))
 
 
 def read_record(model: type[M], path: Path) -> M | None:
     """Read a JSON file, or None if it does not exist."""
-    data = _read(path)
+    data = read_if_present(path)
     return None if data is None else parse_json(model, data, str(path))
 
 
@@ -76,7 +76,7 @@ def fsync_path(path: Path) -> None:
         os.close(descriptor)
 
 
-def _read(path: Path) -> bytes | None:
+def read_if_present(path: Path) -> bytes | None:
     try:
         return read_capped(path)
     except FileNotFoundError:

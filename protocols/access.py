@@ -31,6 +31,7 @@ OWN_CALLS: dict[str, tuple[str, ...]] = {
 methods that its transport carries. updaterd has no row, because it runs as root."""
 
 _EXEMPT_FROM_ALLOW_LISTS = {
+    "system.changeSettings",
     "robot.permitBehaviours",
     "behaviour.runInFlock",
     "behaviour.stopInFlock",

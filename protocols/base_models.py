@@ -39,6 +39,23 @@ class Section(Params):
     """A table in a TOML file that a person edits, such as a settings file."""
 
 
+UNSUPPORTED = "unsupported"
+Unsupported = Annotated[Any, Field(exclude=True, repr=False, description=UNSUPPORTED)]
+"""A setting of the original Microduck daemons. It loads, and has no effect."""
+
+
+def unsupported_keys(section: Section) -> list[str]:
+    """The dotted names of the `Unsupported` keys that are set."""
+    keys = []
+    for name, value in section:
+        is_unsupported = type(section).model_fields[name].description == UNSUPPORTED
+        if isinstance(value, Section):
+            keys += [f"{name}.{key}" for key in unsupported_keys(value)]
+        elif is_unsupported and value not in (None, {}):
+            keys.append(name)
+    return keys
+
+
 class NoParams(Params):
     """For a method that takes nothing. `Method.decode_params` discards any params that are sent."""
 

@@ -7,7 +7,8 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TypeVar, get_args
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -57,13 +58,23 @@ def decode(data: bytes, name: str, limit_bytes: int = MAX_DOCUMENT_BYTES) -> str
 
 
 def parse_toml(model: type[M], data: bytes, name: str) -> M:
-    return _parse(model, data, name, _load_toml)
+    return validate(model, load_toml(data, name), name)
 
 
 def parse_json(model: type[M], data: bytes, name: str) -> M:
-    return _parse(
-        model, data, name, lambda text: json.loads(text, object_pairs_hook=_reject_duplicate_keys)
-    )
+    loads = partial(json.loads, object_pairs_hook=_reject_duplicate_keys)
+    return validate(model, _load(data, name, loads), name)
+
+
+def load_toml(data: bytes, name: str) -> dict[str, Any]:
+    """The file's tables, checked for syntax, size and depth only."""
+    tables: dict[str, Any] = _load(data, name, _load_toml)
+    return tables
+
+
+def to_model(model: type[M], value: object) -> M:
+    """Raises ValidationError. A strict model takes a list for a tuple only from JSON text."""
+    return model.model_validate_json(json.dumps(value, default=str))
 
 
 def _load_toml(text: str) -> object:
@@ -80,18 +91,12 @@ def _reject_duplicate_keys(pairs: list[tuple[str, object]]) -> dict[str, object]
     return members
 
 
-def _parse(model: type[M], data: bytes, name: str, loads: Callable[[str], object]) -> M:
+def _load(data: bytes, name: str, loads: Callable[[str], Any]) -> Any:
     text = decode(data, name)
     try:
         if too_deep(value := loads(text)):
             raise RecursionError
-        return model.model_validate_json(json.dumps(value, default=str))
-    except ValidationError as error:
-        errors = error.errors(include_url=False)
-        lines = [_explain(model, error) for error in errors[:_MAX_ERRORS_SHOWN]]
-        if len(errors) > len(lines):
-            lines.append(f"and {len(errors) - len(lines)} more")
-        raise DocumentError("\n".join(f"{name}: {line}" for line in lines)) from None
+        return value
     except ValueError as error:
         causes = (name, str(error), hint_for(text, error))
         raise DocumentError(": ".join(filter(None, causes))) from None
@@ -99,7 +104,18 @@ def _parse(model: type[M], data: bytes, name: str, loads: Callable[[str], object
         raise DocumentError(f"{name}: nested too deeply, past {MAX_DEPTH} levels") from None
 
 
-def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+def validate(model: type[M], value: object, name: str) -> M:
+    try:
+        return to_model(model, value)
+    except ValidationError as error:
+        errors = error.errors(include_url=False)
+        lines = [explain_error(model, error) for error in errors[:_MAX_ERRORS_SHOWN]]
+        if len(errors) > len(lines):
+            lines.append(f"and {len(errors) - len(lines)} more")
+        raise DocumentError("\n".join(f"{name}: {line}" for line in lines)) from None
+
+
+def explain_error(model: type[BaseModel], error: ErrorDetails) -> str:
     """Describe one validation error. The value is left out, because it may be a secret."""
     path = [str(part)[:_MAX_KEY_LENGTH_SHOWN] for part in error["loc"]]
     key = ".".join(path)
@@ -123,7 +139,7 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     typed = path[-1].lower()
     scores = {
         each: 2 * likeness + _similarity(key, each)
-        for each in _keys(model)
+        for each in dotted_keys(model)
         if (likeness := _similarity(typed, each.rpartition(".")[2])) >= _CLOSE_ENOUGH
     }
     if not scores:
@@ -135,11 +151,11 @@ def _similarity(a: str, b: str) -> float:
     return difflib.SequenceMatcher(None, a, b).ratio()
 
 
-def _keys(annotation: object, prefix: str = "") -> Iterator[str]:
+def dotted_keys(annotation: object, prefix: str = "") -> Iterator[str]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for name, field in annotation.model_fields.items():
             path = prefix + (field.alias or name)
             yield path
-            yield from _keys(field.annotation, f"{path}.")
+            yield from dotted_keys(field.annotation, f"{path}.")
     for argument in get_args(annotation):
-        yield from _keys(argument, prefix)
+        yield from dotted_keys(argument, prefix)

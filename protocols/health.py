@@ -84,3 +84,5 @@ class Health(Result):
     limited_by: Maybe[tuple[str, ...]] = None
     """What is restricting motion, such as heat or a halt. This does not affect `healthy`."""
     depth_guard: Maybe[str] = None
+    warnings: Maybe[tuple[str, ...]] = None
+    """Mistakes in the settings that stop nothing, such as an unknown key."""

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from protocols.access import Access
-from protocols.base_models import Section, matching
+from protocols.base_models import Section, Unsupported, matching
 from protocols.media import Rotation
 
 Name = Annotated[str, Field(min_length=1)]
@@ -104,6 +104,12 @@ class MediaSettings(Section):
     perception: PerceptionSettings = PerceptionSettings()
     audio: AudioSettings = AudioSettings()
     web: WebSettings = WebSettings()
+    source: Unsupported = None
+    quality: Unsupported = None
+    bitrate: Unsupported = None
+    congestion_control: Unsupported = None
+    sensor: Unsupported = None
+    intrinsics: Unsupported = None
 
     @property
     def access(self) -> Access:

@@ -1,10 +1,10 @@
-"""The gamepad's tables in `etc/robot/robotd.toml`. Every key is optional."""
+"""The gamepad's tables in robotd.toml. Every key is optional."""
 
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from protocols.base_models import Section
+from protocols.base_models import Section, Unsupported
 from protocols.robot import Name
 
 Stick = Literal["left_x", "left_y", "right_x", "right_y"]
@@ -37,6 +37,8 @@ class HeadTravel(Section):
     head_pitch_max: NonNegative = 2.5
     head_yaw_max: NonNegative = 2.5
     head_roll_max: NonNegative = 2.5
+    expo: Unsupported = None
+    max_speed: Unsupported = None
 
 
 class BodyTravel(Section):
@@ -92,6 +94,7 @@ class PadTables(Section):
 
     pad: Skills = Skills()
     pad_drive: Speeds = Speeds()
+    pad_roller: Unsupported = None
     pad_head: HeadTravel = HeadTravel()
     pad_body: BodyTravel = BodyTravel()
     pad_axes: Axes = Axes()

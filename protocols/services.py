@@ -91,7 +91,7 @@ CONFIGD = Service(
     "run/configd.sock",
     max_line_bytes=1024 * 1024,
     summary="Owns wifi, the robot's name and secrets, Bluetooth bonds, behaviours and power.",
-    namespaces=("net", "system", "consent", "pad", "behaviour"),
+    namespaces=("net", "system", "consent", "pad", "behaviour", "settings_change"),
     settings="actors.config.settings.load",
     settings_file="configd.toml",
     workers=(SOCKET_WORKER, Worker("config", "actors.config.actor.ConfigActor")),
@@ -219,6 +219,15 @@ class Layout:
     @property
     def state(self) -> Path:
         return self.root / "var/lib/robot"
+
+    @property
+    def base_settings(self) -> Path:
+        return self.config / "robotd.toml"
+
+    @property
+    def owner_settings(self) -> Path:
+        """Wins over `base_settings`. Of the daemons, only configd writes it."""
+        return self.state / "robotd.toml"
 
     @property
     def policies(self) -> Path:

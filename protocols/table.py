@@ -23,6 +23,7 @@ _PREFIXES = {
     "consent": ("consent", "token"),
     "pad_input": ("pad",),
     "ble": ("system",),
+    "settings_change": ("system",),
 }
 """The first word of a module's method names, where that is not the module's own name."""
 

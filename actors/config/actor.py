@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from actors.config import driver_guard, system_queries, tokens
+from actors.config import driver_guard, owner_settings, system_queries, tokens
 from actors.config.async_store import AsyncStore
 from actors.config.backends import BackendError, HostBackend, Power
 from actors.config.behaviours.handlers import BehaviourHandlers
@@ -18,7 +18,7 @@ from actors.config.wifi_networks import WifiNetworks
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import serves
 from actors.runtime.rpc_messages import Call
-from protocols import consent, net, pad, robot, system
+from protocols import consent, net, pad, robot, settings_change, system
 from protocols.base_models import NoParams
 from protocols.config_store_format import RevocationKind
 from protocols.errors import RpcError
@@ -122,6 +122,14 @@ class ConfigActor(BehaviourHandlers):
     async def _set_name(self, call: Call[system.SetName]) -> system.Named:
         await self._store.write(lambda store: store.set(name=call.params.name))
         return system.Named(name=call.params.name)
+
+    @serves(settings_change.CHANGE)
+    async def _change_settings(self, call: Call[settings_change.Change]) -> settings_change.Changed:
+        layout = self.launch.layout
+        values = call.params.values
+        changed = await self._store.write(lambda _: owner_settings.change(layout, values))
+        log.info("changed the settings %s", ", ".join(values))
+        return settings_change.Changed(path=str(layout.owner_settings), changed=changed)
 
     @serves(system.PAIRING_PIN)
     async def _pin(self, _: Call[Any]) -> system.PairingPin:

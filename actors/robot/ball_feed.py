@@ -11,21 +11,21 @@ from actors.body.pose_history import PoseHistory
 from actors.robot.control_reports import TickReport
 from actors.robot.goals.targets import BallSighting, BallTarget
 from actors.robot.order_relay import CONTROL_ROLE
+from actors.robot.settings import LoadedSettings
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.inline_handlers import InlineHandlers
 from protocols import media
 from protocols.errors import RpcError
 from protocols.robot import Refusal
-from protocols.robot_settings import RobotSettings
 
 FRAMES_PER_S = 10
 
 
 class BallFeed:
-    def __init__(self, handlers: InlineHandlers[RobotSettings]) -> None:
+    def __init__(self, handlers: InlineHandlers[LoadedSettings]) -> None:
         self._handlers = handlers
         self._poses = PoseHistory()
-        self._host = cast(AsyncioActor[RobotSettings], handlers.host)
+        self._host = cast(AsyncioActor[LoadedSettings], handlers.host)
         self._goal_id: int | None = None
 
     def on_tick(self, tick: TickReport) -> None:

@@ -7,9 +7,9 @@ from statistics import fmean
 
 from actors.body.joints import JOINTS
 from actors.robot.control_reports import StatusReport, TickReport
+from actors.robot.settings import LoadedSettings
 from actors.robot.thermal_and_battery import EMPTY_VOLTS, FULL_VOLTS
 from protocols.health import Battery, ControlLoop, Health, Motors
-from protocols.robot_settings import RobotSettings
 from protocols.state import Limit
 
 STARTING = "the control loop is starting"
@@ -20,7 +20,7 @@ def assess(
     tick: TickReport,
     status: StatusReport,
     probe_error: str | None,
-    settings: RobotSettings,
+    settings: LoadedSettings,
     now: float,
 ) -> Health:
     """`probe_error` is why the last test call through robotd's own socket got no answer."""
@@ -33,6 +33,8 @@ def assess(
         unhealthy = _slow_loop(tick, settings)
     if settings.policy.enabled:
         degraded = degraded or status.why_no_policy or "; ".join(status.policy_fallbacks) or None
+    if settings.ignored:
+        degraded = degraded or f"a setting is ignored: {settings.ignored[0]}"
     return Health(
         healthy=not (unhealthy or degraded),
         degraded=True if degraded and not unhealthy else None,
@@ -52,7 +54,7 @@ def assess(
     )
 
 
-def _hardware_fault(tick: TickReport, status: StatusReport, settings: RobotSettings) -> str | None:
+def _hardware_fault(tick: TickReport, status: StatusReport, settings: LoadedSettings) -> str | None:
     bus = status.bus_status.bus
     if faults := [str(fault) for fault in status.bus_status.faults if fault.disabling]:
         return faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else "")
@@ -63,7 +65,7 @@ def _hardware_fault(tick: TickReport, status: StatusReport, settings: RobotSetti
     return None
 
 
-def _slow_loop(tick: TickReport, settings: RobotSettings) -> str | None:
+def _slow_loop(tick: TickReport, settings: LoadedSettings) -> str | None:
     if tick.sample is None or tick.achieved_hz is None:
         return STARTING
     if tick.achieved_hz < settings.update_gate.min_achieved_hz:

@@ -16,6 +16,7 @@ from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import STARTING, assess
 from actors.robot.loop_log import LoopLog
 from actors.robot.order_relay import CONTROL_ROLE, OrderRelay, RelayDue
+from actors.robot.settings import LoadedSettings
 from actors.robot.state_event import state_of
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
@@ -25,7 +26,6 @@ from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
 from protocols.health import Health
-from protocols.robot_settings import RobotSettings
 from protocols.via_and_priority import Priority
 
 PROBE_INTERVAL_S = 1.0
@@ -36,7 +36,7 @@ class _ProbeDue(Message):
     pass
 
 
-class StatusHandlers(InlineHandlers[RobotSettings]):
+class StatusHandlers(InlineHandlers[LoadedSettings]):
     def on_start(self) -> None:
         self._tick: TickReport | None = None
         self._status: StatusReport | None = None
@@ -150,6 +150,7 @@ class StatusHandlers(InlineHandlers[RobotSettings]):
             "cpu_throttle": cpu_sensors.cpu_throttle(self.launch.layout),
             "faults": self._loop_log.faults or None,
             "depth_guard": self._guard.status(self.now()),
+            "warnings": self.settings.warnings or None,
         }
         return health.model_copy(update=details)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from actors.robot.controller import Controller
+from actors.robot.settings import LoadedSettings
 from actors.runtime.launch_context import Launch
 from ducksim import policies
 from ducksim.bus.emulator import EmulatedBus
@@ -16,7 +17,6 @@ from ducksim.virtual.system import VirtualSystem
 from ducksim.virtual.workers import InlineIo, InlineWriter, VirtualControl, VirtualSocket
 from ducksim.world.world import SimulatedRobot
 from protocols.errors import RpcError
-from protocols.robot_settings import RobotSettings
 from protocols.services import ROBOTD, Layout, Worker
 
 
@@ -34,7 +34,7 @@ class VirtualRobot:
     def __init__(self, root: Path, seed: int = 0, **settings: Any) -> None:
         settings["policy"] = {"folder": str(policies.FOLDER), **settings.get("policy", {})}
         settings.setdefault("black_box", {"enabled": False})  # Saving a file is slow.
-        self.settings = RobotSettings.model_validate_json(json.dumps(settings))
+        self.settings = LoadedSettings.model_validate_json(json.dumps(settings))
         self.layout = Layout(root)
         self.physics = Physics(seed=seed)
         self.body = self.physics.ducks["duck-1"]

@@ -24,7 +24,7 @@ _RESET = "\x1b[0m"
 def link_for(token: str) -> str | None:
     """Returns None, and says why, if mediad's settings cannot be read."""
     try:
-        web = robot_settings(MediaFile, "robotd.toml").media.web
+        web = robot_settings(MediaFile).media.web
     except (DocumentError, OSError, RpcError) as error:
         note(f"warning: there is no link, as the console's port is unknown: {error}")
         return None

@@ -51,18 +51,21 @@ def layout() -> Layout:
     return robot.robot
 
 
-def robot_settings(model: type[M], name: str) -> M:
-    """Read a file of the robot's `etc/robot`. A missing file is treated as an empty one."""
-    from ducklib.files import read_settings  # Imported late, to keep start-up fast.
-    from protocols.file_parsing import MAX_DOCUMENT_BYTES, parse_toml
+def robot_settings(model: type[M]) -> M:
+    """Read the robot's robotd.toml, with the owner's layer."""
+    from ducklib.robotd_toml import read_robotd_toml  # Imported late, to keep start-up fast.
+    from protocols.file_parsing import MAX_DOCUMENT_BYTES
+    from protocols.settings_layers import Layer, parse_layers
 
     if not isinstance(robot := address(), SshAddress):
-        return read_settings(model, layout().config / name)
-    path = robot.robot.config / name
-    data = b""
-    with contextlib.suppress(FileNotFoundError):
-        data = robot.read(path, MAX_DOCUMENT_BYTES + 1)
-    return parse_toml(model, data, str(path))
+        return read_robotd_toml(model, layout())
+    layers = []
+    for path in (robot.robot.base_settings, robot.robot.owner_settings):
+        data = b""
+        with contextlib.suppress(FileNotFoundError):
+            data = robot.read(path, MAX_DOCUMENT_BYTES + 1)
+        layers.append(Layer(str(path), data))
+    return parse_layers(model, *layers).settings
 
 
 def address() -> Address:

@@ -49,6 +49,8 @@ def _hardware(health: Health) -> Iterator[Row]:
     for fault in health.faults or ():
         if str(fault) not in (health.reason or ""):
             yield "fault", str(fault)
+    for warning in health.warnings or ():
+        yield "warning", warning
     if health.limited_by:
         yield "limited by", ", ".join(health.limited_by)
     if loop := health.control_loop:

@@ -66,7 +66,8 @@ def collect(address: Address, layout: Layout, timeout_s: float) -> dict[str, byt
         "doctor.json": findings,
         "answers.json": answers["snapshot"],
         "updates.json": {name: answers[name] for name in ("history", "last_run")},
-        "settings.json": {path.stem: _settings(path) for path in settings},
+        "settings.json": {path.stem: _settings(path) for path in settings}
+        | {"robotd (owner)": _settings(layout.owner_settings)},
     }
     redactor = Redactor(known_secrets(layout))
     files = {}

@@ -33,6 +33,7 @@ _SECRET_PATTERNS = (
 _FILES_WITH_SECRETS = (
     "var/lib/robot/config/*.json*",
     "var/lib/robot/flockd/*.json*",
+    "var/lib/robot/*.toml",
     "etc/robot/*.toml",
     "etc/robot/*.env",
     "etc/NetworkManager/system-connections/*",

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pkgutil import resolve_name
 
 from ducklib.files import read_settings
+from ducklib.robotd_toml import read_robotd_toml
 from protocols.file_parsing import DocumentError
 from protocols.robot_settings import RobotSettings, SafetySettings
 from protocols.services import SERVICES, Layout
 from protocols.update_settings import UpdaterSettings
-from robotctl.diagnosis import settings_mistakes
 from robotctl.diagnosis.finding import Finding, denied, fail, ok, warn
-from robotctl.diagnosis.settings_files import MODELS, model_for
+from robotctl.diagnosis.settings_files import MODELS, check
 
 
 def examine(layout: Layout) -> Iterator[Finding]:
@@ -28,17 +28,19 @@ def examine(layout: Layout) -> Iterator[Finding]:
 
 def safety(layout: Layout) -> SafetySettings:
     with contextlib.suppress(DocumentError):
-        return read_settings(RobotSettings, layout.config / "robotd.toml").safety
+        return read_robotd_toml(RobotSettings, layout).safety
     return SafetySettings()
 
 
 def _mistakes(layout: Layout) -> Iterator[Finding]:
     for name in MODELS:
-        path = layout.config / name
         with contextlib.suppress(Exception):  # `_fault` reports a file that cannot be loaded.
-            settings = read_settings(model_for(path), path)
-            for mistake in settings_mistakes.find(settings, path, layout):
-                yield warn(str(path), f"has a mistake in {mistake}", "correct it before a restart")
+            checked = check(layout.config / name, layout)
+            for mistake in checked.mistakes:
+                path, _, cause = mistake.partition(".toml: ")
+                yield warn(f"{path}.toml", f"has a mistake: {cause}", "correct it before a restart")
+            if checked.unsupported:
+                yield ok(name, f"has unsupported keys: {', '.join(checked.unsupported)}")
 
 
 def _fault(service: str, layout: Layout) -> Finding | None:

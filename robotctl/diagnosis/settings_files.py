@@ -1,28 +1,22 @@
-"""The model of each settings file."""
+"""Reads and checks each settings file, for `robotctl configure` and `robotctl doctor`."""
 
+import contextlib
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
 from pydantic import BaseModel
 
-from protocols.media_settings import MediaSettings
-from protocols.pad_settings import Axes, BodyTravel, HeadTravel, Skills, Speeds
-from protocols.robot_settings import RobotSettings
-
-
-class RobotdToml(RobotSettings):
-    """The whole file, including the tables that mediad and padd read."""
-
-    media: MediaSettings = MediaSettings()
-    pad: Skills = Skills()
-    pad_drive: Speeds = Speeds()
-    pad_head: HeadTravel = HeadTravel()
-    pad_body: BodyTravel = BodyTravel()
-    pad_axes: Axes = Axes()
-
+from ducklib.robotd_toml import read_layer
+from protocols.base_models import unsupported_keys
+from protocols.file_parsing import DocumentError, validate
+from protocols.robotd_toml import RobotdToml
+from protocols.services import Layout
+from protocols.settings_layers import Layer, merge, parse_layers
+from robotctl.diagnosis import settings_mistakes
 
 MODELS = {
-    "robotd.toml": f"{__name__}.RobotdToml",
+    "robotd.toml": "protocols.robotd_toml.RobotdToml",
     "updater.toml": "protocols.update_settings.UpdaterSettings",
     "configd.toml": "actors.config.settings.ConfigSettings",
     "flockd.toml": "protocols.flock_settings.FlockSettings",
@@ -32,8 +26,39 @@ MODELS = {
 }
 
 
+@dataclass(frozen=True)
+class Checked:
+    settings: BaseModel
+    mistakes: tuple[str, ...]
+    """None of these stops a daemon. Each begins with the name of its file."""
+    unsupported: tuple[str, ...] = ()
+
+
 def model_for(path: Path) -> type[BaseModel]:
     """Goes by the name, so `new-updater.toml` is updaterd's. Any other file is robotd's."""
     name = next((name for name in MODELS if Path(name).stem in path.name), "robotd.toml")
     model: type[BaseModel] = resolve_name(MODELS[name])
     return model
+
+
+def check(path: Path, layout: Layout) -> Checked:
+    """Raises DocumentError. Either layer of the robot's own robotd.toml is read with the other."""
+    if model_for(path) is not RobotdToml:
+        written = read_layer(path).load()
+        settings = validate(model_for(path), written, str(path))
+        found = settings_mistakes.find(settings, written, layout)
+        return Checked(settings, tuple(f"{path}: {mistake}" for mistake in found))
+    if path in (layout.base_settings, layout.owner_settings):
+        base, owner = read_layer(layout.base_settings), read_layer(layout.owner_settings)
+    else:
+        base, owner = read_layer(path), Layer()
+    reading = parse_layers(RobotdToml, base, owner)
+    owners = {}
+    with contextlib.suppress(DocumentError):  # It is in `reading.ignored`.
+        owners = owner.load()
+    mistakes = [*reading.ignored, *reading.unknown]
+    for mistake in settings_mistakes.find(reading.settings, merge(base.load(), owners), layout):
+        table, _, rest = mistake.partition(".")
+        is_owners = isinstance(owners.get(table), dict) and rest.startswith(tuple(owners[table]))
+        mistakes.append(f"{owner.name if is_owners else base.name}: {mistake}")
+    return Checked(reading.settings, tuple(mistakes), tuple(unsupported_keys(reading.settings)))

@@ -4,25 +4,22 @@ The daemons do not refuse these, because a file that started a daemon once must 
 """
 
 import stat
-import tomllib
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
-from ducklib.files import read_text
+from protocols.policy_slots import named_files, set_folder
 from protocols.release import DAEMON
-from protocols.robot_settings import POLICY_SLOTS, RobotSettings
+from protocols.robot_settings import RobotSettings
 from protocols.services import Layout
 from protocols.update_settings import ComponentSettings, UpdaterSettings
 
 
-def find(settings: BaseModel, path: Path, layout: Layout) -> list[str]:
-    """`settings` is what was read from `path`. Each mistake begins with its key."""
-    if not path.exists():
-        return []
-    written = tomllib.loads(read_text(path))
+def find(settings: BaseModel, written: dict[str, Any], layout: Layout) -> list[str]:
+    """`settings` is what was made of the tables in `written`. Each mistake begins with its key."""
     mistakes = list(_paths_from_home(written))
     if isinstance(settings, RobotSettings):
         mistakes += [*_missing_policies(settings, layout), *_temperatures(settings)]
@@ -46,14 +43,12 @@ def _missing_policies(settings: RobotSettings, layout: Layout) -> Iterator[str]:
     policy = settings.policy
     if not policy.enabled or (policy.folder or "").startswith("~"):
         return
-    folder = layout.root / policy.folder if policy.folder else layout.policies
+    folder = set_folder(policy, layout)
     if policy.folder and _is_missing(folder, stat.S_ISDIR):
         yield f"policy.folder: there is no folder {folder}"
-    for slot in POLICY_SLOTS:
-        file = getattr(policy, slot)
-        is_named = file not in (None, "none") and not file.startswith("~")
-        if is_named and _is_missing(folder / file, stat.S_ISREG):
-            yield f'policy.{slot}: there is no file {folder / file}: correct it, or write "none"'
+    for key, file in named_files(policy).items():
+        if not file.startswith("~") and _is_missing(folder / file, stat.S_ISREG):
+            yield f'{key}: there is no file {folder / file}: correct it, or write "none"'
 
 
 def _is_missing(path: Path, is_right_kind: Callable[[int], bool]) -> bool:

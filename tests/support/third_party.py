@@ -8,9 +8,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.waiting import require
 
 CACHE = Path(__file__).parents[2] / ".cache" / "outside"
+
+
+def upstream_file(name):
+    """A settings file of the original daemons, if a copy lies beside the checkout."""
+    path = Path(__file__).parents[3] / "shared/data/upstream" / name
+    if not path.exists():
+        pytest.skip("there is no copy of the original daemons' settings files")
+    return path
 
 
 def install(program, *requirements, python=None):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from actors.runtime.class_loader import require_backend
 from ducklib.files import read_settings
+from ducklib.robotd_toml import read_robotd_toml
 from protocols.access import Access, DaemonSettings
 from protocols.base_models import Section
 from protocols.pad_settings import PadTables
@@ -33,5 +34,5 @@ def load(layout: Layout) -> GamepadSettings:
     path = layout.config / "padd.toml"
     padd_file = read_settings(PaddFile, path)
     require_backend(padd_file.input.backend, f"{path}: input.backend")
-    tables = read_settings(PadTables, layout.config / "robotd.toml")
+    tables = read_robotd_toml(PadTables, layout)
     return GamepadSettings(padd_file.access, padd_file.input, tables)

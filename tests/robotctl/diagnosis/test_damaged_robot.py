@@ -38,7 +38,8 @@ def test_where_there_is_no_robot_one_line_says_so(root, command):
 @pytest.mark.parametrize("name", SETTINGS_FILES)
 def test_a_typo_in_any_settings_file_is_found_before_the_service_restarts(robot, name):
     (robot.config / name).write_text("formt_version = 1\n")
-    assert doctor_report(robot).count(f"{name} cannot be used: unknown key 'formt_version'") == 1
+    says = "has a mistake" if name == "robotd.toml" else "cannot be used"
+    assert doctor_report(robot).count(f"{name} {says}: unknown key 'formt_version'") == 1
 
 
 def test_a_new_row_of_the_service_table_is_checked_and_bundled(robot, monkeypatch):

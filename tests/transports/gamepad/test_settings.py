@@ -37,7 +37,7 @@ def write_settings(root, text):
 def test_an_upstream_file_loads_and_its_unused_settings_are_logged(root, caplog):
     layout = write_settings(root, UPSTREAM)
     assert robotd.load(layout).policy.enabled
-    assert caplog.messages[0].endswith("no effect here: policy.roulade_gain_ratio, audio")
+    assert caplog.messages[0].endswith("unsupported here: policy.roulade_gain_ratio, audio.greet")
     tables = padd.load(layout).tables
     assert (tables.pad.x, tables.pad_axes.drive.vyaw.gain) == ("roulade", 0.7)
 
@@ -46,7 +46,7 @@ def test_an_upstream_file_loads_and_its_unused_settings_are_logged(root, caplog)
     ("text", "message"),
     [
         ("pad_drive.vx_min = 0.2", "pad_drive.vx_min: Input should be less than or equal to 0"),
-        ("pad_axes.dead_zone = 0.2", "the nearest valid one is 'pad_axes.deadzone'"),
+        ("pad_axes.deadzone = 2", "pad_axes.deadzone: Input should be less than 1"),
     ],
 )
 def test_a_mistake_in_the_pad_tables_stops_padd_but_not_robotd(root, text, message):
