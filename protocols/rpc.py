@@ -1,7 +1,9 @@
 """Parses and encodes JSON-RPC 2.0 messages, one to a line, for every transport."""
 
 import json
+import math
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NoReturn
 
 from protocols.errors import Code, RpcError
@@ -9,9 +11,15 @@ from protocols.line_splitter import TooLong
 
 MAX_DEPTH = 32
 MAX_REPLY_BYTES = 4 * 1024 * 1024
-MAX_ID = 2**64 - 1
 
-Id = int | str
+
+class NullId(Enum):
+    """The id of a request that has `"id": null`. Unlike a notification, it is answered."""
+
+    NULL = None
+
+
+Id = int | float | str | NullId
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,8 @@ def parse_request(line: bytes | TooLong) -> Request | Malformed:
     request_id = None
     try:
         members = _parse_object(line)
-        request_id = _parse_id(members.get("id"))
+        if "id" in members:
+            request_id = NullId.NULL if members["id"] is None else _parse_id(members["id"])
         return _as_request(request_id, members)
     except RpcError as error:
         return Malformed(request_id, error)
@@ -67,19 +76,23 @@ def parse_reply(line: bytes | TooLong) -> Request | Response:
 
 def request_line(request_id: Id | None, method: str, params: bytes) -> bytes:
     """A call or a notification. `params` is JSON already."""
-    id_member = b"" if request_id is None else b'"id":%s,' % _dump(request_id)
+    id_member = b"" if request_id is None else b'"id":%s,' % _dump_id(request_id)
     return b'{"jsonrpc":"2.0",%s"method":%s,"params":%s}\n' % (id_member, _dump(method), params)
 
 
 def result_line(request_id: Id | None, result: bytes) -> bytes:
     """A success. `result` is JSON already."""
-    return b'{"jsonrpc":"2.0","id":%s,"result":%s}\n' % (_dump(request_id), result)
+    return b'{"jsonrpc":"2.0","id":%s,"result":%s}\n' % (_dump_id(request_id), result)
 
 
 def error_line(request_id: Id | None, error: RpcError) -> bytes:
     data = {"data": {"cause": error.cause}} if error.cause else {}
     body = _dump({"code": int(error.code), "message": error.message, **data})
-    return b'{"jsonrpc":"2.0","id":%s,"error":%s}\n' % (_dump(request_id), body)
+    return b'{"jsonrpc":"2.0","id":%s,"error":%s}\n' % (_dump_id(request_id), body)
+
+
+def _dump_id(request_id: Id | None) -> bytes:
+    return _dump(None if request_id is NullId.NULL else request_id)
 
 
 def _dump(value: object) -> bytes:
@@ -122,9 +135,11 @@ def too_deep(value: object, depth: int = 1) -> bool:
 
 
 def _parse_id(value: object) -> Id | None:
-    if value is None or isinstance(value, str) or (type(value) is int and 0 <= value <= MAX_ID):
+    if value is None or isinstance(value, str) or type(value) is int:
         return value
-    raise RpcError(Code.INVALID_REQUEST, "id must be an unsigned integer or a string")
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    raise RpcError(Code.INVALID_REQUEST, "id must be a finite number, a string or null")
 
 
 def _as_request(request_id: Id | None, members: dict[str, object]) -> Request:

@@ -27,6 +27,7 @@ _INTRODUCTION = f"""\
 This page is generated from the method table: `python -m tests.robotctl.api_page > docs/api.md`.
 
 Each service speaks JSON-RPC 2.0 on its own Unix socket, one UTF-8 object a line, with no batches.
+An `id` is any number, a string or null. Only a request with no `id` is a notification.
 A connection is served in order, except that a stop, halt, relax or shutdown
 [overtakes and cancels](safety.md#the-five-rules) its sender's queued motion.
 Every call has the model that it has in Microduck API \

@@ -195,3 +195,23 @@ def test_each_call_is_answered_once_in_order_and_keeps_its_arrival_time(limits, 
     assert [reply.id for reply in replies] == list(range(len(methods)))
     assert [bool(reply.error) for reply in replies] == [name == "no.such" for name in methods]
     assert peer.session.input.idle
+
+
+def test_every_id_that_json_rpc_allows_comes_back_unchanged(limits):
+    peer = Harness(limits, pauses=True)
+    ids = [-1, 0, 1.5, -2.0, None, 2**70, "", "null"]
+    for each in ids:
+        request = {"jsonrpc": "2.0", "id": each, "method": "robot.health"}
+        peer.session.receive(json.dumps(request).encode())
+    for index in range(len(ids)):
+        peer.session.reply(peer.calls[index].id, b"true")
+        peer.session.input.resume()
+    answers = [json.loads(each) for each in peer.unread.splitlines()]
+    assert repr(answers) == repr([{"jsonrpc": "2.0", "id": each, "result": True} for each in ids])
+
+
+@pytest.mark.parametrize("bad", [b"true", b"[1]", b"{}", b"1e999"])
+def test_any_other_id_is_refused(limits, bad):
+    peer = Harness(limits)
+    peer.session.receive(b'{"jsonrpc":"2.0","id":%s,"method":"robot.health"}' % bad)
+    assert [(reply.id, reply.error.code) for reply in peer.read()] == [(None, Code.INVALID_REQUEST)]
