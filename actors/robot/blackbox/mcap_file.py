@@ -17,6 +17,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from actors.body.joints import JOINTS
 from actors.robot.blackbox import checkpoint_format, entries
 from actors.robot.blackbox.entries import Entry, Tick
+from actors.robot.blackbox.mcap_schema import schema_of
 from actors.robot.controller_state import ControllerState
 from protocols.base_models import explain
 from protocols.file_parsing import DocumentError
@@ -76,28 +77,7 @@ def encode(recording: Recording) -> bytes:
 
 @cache
 def _schema(kind: Any) -> bytes:
-    """A JSON schema without `$ref` or tuple types, which some MCAP viewers do not support."""
-    schema = TypeAdapter(kind).json_schema()
-    definitions = schema.pop("$defs", {})
-
-    def simplify(node: Any) -> Any:
-        match node:
-            case {"$ref": str(reference)}:
-                return simplify(definitions[reference.rpartition("/")[2]])
-            case {"prefixItems": [first, *others]} if all(each == first for each in others):
-                return {"type": "array", "items": simplify(first)}
-            case {"pattern": str(), **rest}:  # Other tools cannot read pydantic's regex syntax.
-                return simplify(rest)
-            case dict():
-                return {key: simplify(value) for key, value in node.items()}
-            case list():
-                return list(map(simplify, node))
-        return node
-
-    schema = simplify(schema)
-    if kind is ControllerState:
-        schema = checkpoint_format.flatten_schema(schema)
-    return json.dumps(schema).encode()
+    return json.dumps(schema_of(kind)).encode()
 
 
 def read(path: Path) -> Recording:

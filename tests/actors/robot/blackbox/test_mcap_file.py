@@ -61,13 +61,45 @@ def test_an_ordinary_reader_finds_indexed_json_that_fits_its_schemas(fall):
         reader = make_reader(file, validate_crcs=True)
         assert reader.get_summary().statistics.message_count > 1500
         latest = {
-            channel.topic: (schema, json.loads(message.data, parse_constant=strict))
+            channel.topic: (schema, json.loads(as_numbers(message.data), parse_constant=strict))
             for schema, channel, message in reader.iter_messages()
         }
     assert {"/setup", "/checkpoint", "/tick", "/intent"} <= set(latest)
-    for topic in ("/setup", "/tick", "/intent"):
-        schema, value = latest[topic]
-        jsonschema.validate(value, json.loads(schema.data))
+    for schema, value in latest.values():
+        jsonschema.validate(value, json.loads(schema.data, object_hook=with_null_as_a_type))
+
+
+def as_numbers(data):
+    """JSON has no infinity, so a recording spells it as a string."""
+    return data.replace(b'"Infinity"', b"1e999").replace(b'"-Infinity"', b"-1e999")
+
+
+def with_null_as_a_type(node):
+    return {"anyOf": [node, {"type": "null"}]} if node.pop("nullable", None) else node
+
+
+def plottable_paths(schema, path):
+    """Fails on whatever makes Lichtblick's `parseJsonSchema` throw."""
+    assert not schema.keys() & {"oneOf", "contentEncoding"}, path
+    if schema["type"] == "array":
+        assert schema["items"]["type"] != "array", path
+        yield from plottable_paths(schema["items"], f"{path}[]")
+    elif schema["type"] == "object":
+        for name, member in schema["properties"].items():
+            yield from plottable_paths(member, f"{path}.{name}")
+    else:
+        assert schema["type"] in ("boolean", "string", "number", "integer"), path
+        yield path
+
+
+def test_every_schema_is_in_the_subset_that_lichtblick_reads(short):
+    summary = make_reader(io.BytesIO(mcap_file.encode(short))).get_summary()
+    paths = set()
+    for channel in summary.channels.values():
+        schema = json.loads(summary.schemas[channel.schema_id].data)
+        paths.update(plottable_paths(schema, channel.topic))
+    assert {path.partition(".")[0] for path in paths} == set(mcap_file.TOPICS)
+    assert {"/tick.sample.positions[]", "/tick.decision.drive.targets[]"} <= paths
 
 
 class Trap:
