@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -30,6 +31,8 @@ app = typer.Typer(help="Register robots on the network by name, and check, stop 
 Timeout = Annotated[
     int, typer.Option("--timeout", metavar="SECONDS", min=1, max=600, help="How long to wait.")
 ]
+_SHAKE_YAWS_RAD = (0.5, -0.5, 0.5, 0.0)
+_SHAKE_STEP_S = 0.4
 _EMPTY = 'the fleet is empty: run "robotctl fleet add NAME ADDRESS"'
 
 
@@ -143,13 +146,24 @@ def update(
 
 @app.command()
 def identify(name: str, as_json: Json = False) -> None:
-    """Make one robot quack, and show what it calls itself."""
+    """Make one robot quack and shake its head, and show what it calls itself."""
     registry = _open_registry()
     with registry.address_of(registry.entry(name)).dial(ROBOTD) as connection:
         connection.hello()
         _require_accepted(connection.call(robot.SOUND, robot.Sound(tag=robot.SoundTag.CHIRP)))
         info = connection.call(system.INFO)
-    show(info, as_json, f"{name} quacked: it is {info.name}, serial {info.serial or 'unknown'}")
+        serial = info.serial or "unknown"
+        show(info, as_json, f"{name} quacked: it is {info.name}, serial {serial}")
+        try:
+            _shake_head(connection)
+        except RpcError as error:
+            note(f"warning: {name} did not shake its head: {error.message}")
+
+
+def _shake_head(connection: BlockingClient) -> None:
+    for yaw in _SHAKE_YAWS_RAD:
+        _require_accepted(connection.call(robot.HEAD, robot.Head(head_yaw=yaw)))
+        time.sleep(_SHAKE_STEP_S)
 
 
 def _open_registry() -> Registry:

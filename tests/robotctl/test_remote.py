@@ -127,7 +127,12 @@ def test_commands_work_by_name_or_say_that_they_must_run_on_the_robot(duck, monk
     with start(duck.root, "fleet", "add", "hall", duck.url, "--token-stdin", stdin=-1) as adding:
         assert adding.communicate(duck.driver + "\n")[1] == ""
     assert json.loads(run("fleet", "status", "--json").stdout)["result"]["healthy"]
-    run("fleet", "identify", "hall")
+    with Robot(duck.root) as watcher, start(duck.root, "fleet", "identify", "hall") as identifying:
+        yaws = (state.head[2] for state in watcher.states())
+        assert any(yaw > 0.05 for yaw in yaws)
+        assert any(yaw < -0.05 for yaw in yaws)
+        assert any(abs(yaw) < 0.01 for yaw in yaws)
+        assert (identifying.communicate()[1], identifying.returncode) == ("", 0)
     wait_for(lambda: duck.world("sounds")["sounds"], "the quack")
     versions = json.loads(run("--robot", "hall", "version", "--json").stdout)
     assert versions["services"]["robotd"]["version"]
