@@ -111,6 +111,10 @@ class MqttBus(Bus):
             client.subscribe(path, topic.qos, partial(self._on_payload, topic))
 
     @property
+    def topics(self) -> list[str]:
+        return list(self._paths.values())
+
+    @property
     def counts(self) -> Counter[str]:
         """How many messages were sent, received, and dropped for each reason."""
         return self._counts + self._drops.counts

@@ -33,6 +33,8 @@ from transports.rpc.gateway import Gateway
 from transports.rpc.session import PeerChannel, PeerSession
 
 COUNTS_INTERVAL_S = 1.0
+MAX_UNECHOED = 3
+"""After this many messages in a row that have not come back, the broker may have a new ACL."""
 NAME_POLL_S = 5.0
 RPC_QOS = 1
 RPC_PEER = Peer(rank=Priority.FLOCK, name="a caller on MQTT")
@@ -155,15 +157,22 @@ class LanActor(AsyncioActor[FlockSettings]):
         prefix = self.settings.bus.topic_prefix
         bus = MqttBus(membership.flock, client, prefix=prefix, on_remote=self._on_bus_message)
         self._bus = bus
+        client.check_access(bus.topics)
         rpc_topic = f"{prefix}/{membership.flock}/rpc/{membership.name}"
         responses = _ResponseTopic(client, f"{rpc_topic}/response")
         gateway = Gateway(self.launch.layout, Via.MQTT, RPC_PEER)
         rpc_session = PeerSession(limits.MQTT, responses, gateway)
         client.subscribe(f"{rpc_topic}/request", RPC_QOS, rpc_session.receive)
         client_task = self.spawn(client.run())
+        unechoed = 0
         try:
             while True:
+                before = bus.counts
                 await asyncio.sleep(COUNTS_INTERVAL_S)
+                added = bus.counts - before
+                unechoed = 0 if added["echo"] else unechoed + added["sent"]
+                if unechoed >= MAX_UNECHOED:
+                    client.check_access_again()
                 report()
         finally:
             client_task.cancel()

@@ -12,7 +12,7 @@ import socket
 import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
@@ -72,12 +72,11 @@ class MqttSession:
         if not self._subscribed:
             raise SessionError(f"no answer in {SUBSCRIBE_TIMEOUT_S:g} s: is that an MQTT broker?")
 
-    async def keep_alive(self) -> NoReturn:
-        """Raises SessionError once the connection is lost."""
-        while True:
-            await self._wait_for_change(_KEEPALIVE_CHECK_S)
-            self._client.loop_misc()
-            self._flush()
+    async def keep_alive(self) -> None:
+        """Wait for up to a second. Call it in a loop, until it raises SessionError."""
+        await self._wait_for_change(_KEEPALIVE_CHECK_S)
+        self._client.loop_misc()
+        self._flush()
 
     def close(self) -> None:
         if open_socket := self._socket:

@@ -2,14 +2,16 @@
 
 import logging
 import secrets
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from ducklib.backoff import Backoff, keep_running
 from ducklib.fault_log import FaultLog
 from protocols.flock_membership_record import Broker
 from transports.lan_extra import require_lan
+from transports.mqtt.access_check import PROBE_PREFIX, AccessCheck
 
 if TYPE_CHECKING:
     from transports.mqtt.paho_connection import MqttSession
@@ -35,14 +37,17 @@ class BrokerConnection:
         self._client_id = f"ducktroupe-{name}-{secrets.token_hex(4)}"
         self._qos_by_topic: dict[str, int] = {}
         self._receivers: dict[str, Callable[[bytes], None]] = {}
+        self._checked_topics: list[str] = []
+        self._access = AccessCheck(())
         self._session: MqttSession | None = None
+        self._connected = False
         self._backoff = Backoff(0.1, 1.5, jitter=0.5)
         self._fault = FaultLog(log, "%s; trying again")
 
     @property
     def connected(self) -> bool:
-        """True once the broker has accepted both the connection and the subscriptions."""
-        return self._session is not None
+        """True once the broker has accepted the connection, and passes on each checked topic."""
+        return self._connected
 
     @property
     def problem(self) -> str | None:
@@ -52,6 +57,16 @@ class BrokerConnection:
         """The topic must have no wildcards."""
         self._qos_by_topic[topic] = qos
         self._receivers[topic] = receive
+
+    def check_access(self, topics: Iterable[str]) -> None:
+        """Count as connected only while a probe that is sent on each of these topics comes back.
+
+        The topics must be subscribed to. Call it before `run`.
+        """
+        self._checked_topics += topics
+
+    def check_access_again(self) -> None:
+        self._access.repeat()
 
     def publish(self, topic: str, payload: bytes, qos: int) -> bool:
         """Never blocks. False if the broker is unreachable or too many messages are unsent."""
@@ -65,24 +80,44 @@ class BrokerConnection:
         from transports.mqtt.paho_connection import MqttSession, SessionError
 
         session = MqttSession(self._broker, self._client_id, self._qos_by_topic, self._on_message)
+        self._access = AccessCheck(self._checked_topics)
         try:
             await session.open()
-            log.info("connected to %s", self._broker.url)
             self._session = session
-            self._fault.clear()
             self._backoff.reset()
-            self._on_change()
-            await session.keep_alive()
+            while True:
+                for topic in self._access.topics_to_probe(time.monotonic()):
+                    session.publish(topic, self._access.probe, self._qos_by_topic[topic])
+                self._report_access()
+                await session.keep_alive()
         except SessionError as error:
-            problem = f"{self._broker.url}: {error}"
+            problem = str(error)
         finally:
             self._session = None
+            self._connected = False
             session.close()
-        if self._fault.set(problem):
+        self._report_problem(problem)
+
+    def _report_access(self) -> None:
+        if denied := self._access.denied:
+            advice = "check that its ACL lets this user read and write them"
+            self._report_problem(f"the broker drops our messages on {', '.join(denied)}: {advice}")
+        elif self._session and self._access.passed and not self._connected:
+            log.info("connected to %s", self._broker.url)
+            self._connected = True
+            self._fault.clear()
+            self._on_change()
+
+    def _report_problem(self, problem: str) -> None:
+        self._connected = False
+        if self._fault.set(f"{self._broker.url}: {problem}"):
             self._on_change()
 
     def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
         if retained:  # A retained message is stale, and would arrive again at every reconnection.
             self.counts["retained"] += 1
+        elif payload.startswith(PROBE_PREFIX):
+            self._access.on_probe(topic, payload)
+            self._report_access()
         elif receive := self._receivers.get(topic):
             receive(payload)

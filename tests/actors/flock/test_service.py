@@ -1,6 +1,7 @@
 """The real flockd and `robotctl flock`, on a real mosquitto, without robotd."""
 
 import json
+import signal
 import stat
 
 import pytest
@@ -134,3 +135,42 @@ def test_the_journal_stays_bounded_and_survives_a_folder_that_is_not_there(tmp_p
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2200
     newest = [json.loads(line) for file in tmp_path.iterdir() for line in file.open()]
     assert max(line["sim_t"] for line in newest) == 99
+
+
+def acl(path, *topics):
+    rules = (f"topic {each}" for each in topics)
+    path.write_text("\n".join(["user duck", *rules, ""]))
+    return [f"acl_file {path}"]
+
+
+def join_as_duck(root, broker):
+    server = {"url": broker.url, "username": "duck", "password": PASSWORD}
+    ask(root, "join", flock="pond", name="ada", broker=server)
+
+
+def test_a_broker_whose_acl_denies_some_topics_is_a_problem_until_it_allows_them(root):
+    allowed = [f"readwrite quackd/pond/{name}" for name in ("hb", "presence", "clock", "behaviour")]
+    settings = acl(root / "acl", *allowed, "read quackd/pond/ctl", "write quackd/pond/fence")
+    with Mosquitto(users={"duck": PASSWORD}, settings=settings) as broker, flockd(root):
+        join_as_duck(root, broker)
+        problem = wait_for(lambda: ask(root, "status").get("problem"), "the problem")
+        assert "on quackd/pond/ctl, quackd/pond/fence: check that its ACL" in problem
+        assert not ask(root, "status")["connected"]
+        assert "ACL" in robotctl(root, "flock", "talk", "hello", status=1).stderr
+
+        acl(root / "acl", "readwrite quackd/#")
+        broker.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: ask(root, "status")["connected"], "the new ACL")
+        assert "problem" not in ask(root, "status")
+
+
+@pytest.mark.sweep
+def test_an_acl_that_is_tightened_later_is_noticed(root):
+    settings = acl(root / "acl", "readwrite quackd/#")
+    with Mosquitto(users={"duck": PASSWORD}, settings=settings) as broker, flockd(root):
+        join_as_duck(root, broker)
+        wait_for(lambda: ask(root, "status")["connected"], "the connection")
+        acl(root / "acl", "read quackd/#")
+        broker.process.send_signal(signal.SIGHUP)
+        assert "ACL" in wait_for(lambda: ask(root, "status").get("problem"), "the problem")
+        assert not ask(root, "status")["connected"]
