@@ -37,6 +37,8 @@ class ConfigActor(BehaviourHandlers):
         settings = self.settings
         self._host: HostBackend = resolve(settings.host.backend)(layout, settings)
         self._networks = WifiNetworks(resolve(settings.wifi.backend)(layout, settings))
+        if settings.wifi.reconnect_s:
+            self._networks.stay_connected(self.spawn, settings.wifi.reconnect_s)
         self._bonds = BluetoothBonds(resolve(settings.bluetooth.backend)(layout, settings))
         self._default_name = system_queries.default_name(self._host.serial(), layout)
         self._reboot_task: asyncio.Task[None] | None = None

@@ -26,6 +26,9 @@ class BackendError(RpcError):
         return cls(Code.INTERNAL, message)
 
 
+NO_ADDRESS = "the network gave the robot no address: check its DHCP server"
+
+
 class JoinError(Exception):
     def __init__(self, reason: JoinFailure, detail: str) -> None:
         super().__init__(detail)
@@ -54,9 +57,15 @@ class Profile:
     handle: str
     ssid: bytes
     active: bool = False
+    hidden: bool = False
+    automatic: bool = True
+    """False if the owner has told the network service not to join it by itself."""
 
 
 class WifiBackend(Protocol):
+    awaiting_address: bool
+    """The network has accepted the latest `join` or `activate`, and has given no address yet."""
+
     async def status(self) -> NetStatus: ...
 
     async def scan(self, probe: bytes | None = None) -> None:

@@ -26,6 +26,8 @@ class WifiSettings(Section):
     backend: str = "actors.config.linux.network_manager.NetworkManager"
     interface: DeviceName | None = None
     """The default is the first wifi device that NetworkManager manages."""
+    reconnect_s: Annotated[float, Field(ge=0, le=3600)] = 15
+    """How often to check whether a saved network must be rejoined. 0 means never."""
 
 
 class BluetoothSettings(Section):

@@ -1,16 +1,29 @@
 """Scans for, joins and forgets wifi networks. A failed join returns to the previous network."""
 
 import asyncio
+import contextlib
 import logging
 import re
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
 
-from actors.config.backends import AccessPoint, BackendError, JoinError, Profile, WifiBackend
+from actors.config.backends import (
+    NO_ADDRESS,
+    AccessPoint,
+    BackendError,
+    JoinError,
+    Profile,
+    WifiBackend,
+)
 from actors.config.exclusive_operation import ExclusiveOperation
+from actors.config.wifi_reconnector import WifiReconnector
 from protocols import net
 from protocols.net import JoinFailure, LinkState, Security, ssid_text
 
 STATUS_TIMEOUT_S = 4.0
 REJOIN_TIMEOUT_S = 8.0
+
+Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +33,12 @@ class WifiNetworks:
         self._wifi = wifi
         self._exclusive = ExclusiveOperation()
         self._hidden_ssids: set[bytes] = set()
+        self._reconnector: asyncio.Task[None] | None = None
+        self._restart_reconnector: Callable[[], None] = lambda: None
+
+    def stay_connected(self, spawn: Spawn, interval_s: float) -> None:
+        self._reconnector = spawn(WifiReconnector(self._wifi, interval_s).run())
+        self._restart_reconnector = lambda: self.stay_connected(spawn, interval_s)
 
     async def status(self) -> net.NetStatus:
         try:
@@ -45,7 +64,7 @@ class WifiNetworks:
         return net.Networks(networks=tuple(strongest.values())[: net.MAX_NETWORKS])
 
     async def connect(self, ssid: str, psk: str | None) -> net.JoinOutcome:
-        with self._exclusive.running("joining a network"):
+        with self._changing("joining a network"):
             profiles = await self._wifi.profiles()
             previous = next((profile for profile in profiles if profile.active), None)
             saved = [profile for profile in profiles if ssid_text(profile.ssid) == ssid]
@@ -60,13 +79,25 @@ class WifiNetworks:
             return net.Joined(ssid=ssid, ip4=(await self.status()).ip4)
 
     async def forget(self, ssid: str) -> bool:
-        with self._exclusive.running("forgetting a network"):
+        with self._changing("forgetting a network"):
             saved = [each for each in await self._wifi.profiles() if ssid_text(each.ssid) == ssid]
             for profile in saved:
                 await self._wifi.delete(profile)
             return bool(saved)
 
+    @contextlib.contextmanager
+    def _changing(self, description: str) -> Iterator[None]:
+        """Stops the reconnector meanwhile, which could otherwise take the device from the owner."""
+        with self._exclusive.running(description):
+            if self._reconnector:
+                self._reconnector.cancel()
+            try:
+                yield
+            finally:
+                self._restart_reconnector()
+
     async def _attempt(self, ssid: str, psk: str | None, saved: list[Profile]) -> None:
+        self._wifi.awaiting_address = False
         try:
             async with asyncio.timeout(net.JOIN_TIMEOUT_S):
                 if psk or not saved:
@@ -74,6 +105,9 @@ class WifiNetworks:
                 elif not await self._is_connected_to(saved):
                     await self._wifi.activate(saved[0])
         except TimeoutError:
+            # NetworkManager waits longer for DHCP than we do, so it never reports that itself.
+            if self._wifi.awaiting_address:
+                raise JoinError(JoinFailure.TIMEOUT, NO_ADDRESS) from None
             detail = f"not joined after {net.JOIN_TIMEOUT_S:g} s: move the robot nearer the router"
             raise JoinError(JoinFailure.TIMEOUT, detail) from None
         except BackendError as error:

@@ -24,6 +24,8 @@ PASSWORDS = {"duckpond": "quackquack", "workshop": "breadcrumbs"}
 
 
 class Wifi:
+    awaiting_address = False
+
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
         self._state = BoardStateFile(layout)
         self._joining: str | None = None

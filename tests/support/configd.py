@@ -17,6 +17,10 @@ WORK_KEY = "battery staple"
 
 
 class Board:
+    def __init__(self, reconnect_s=0):
+        """By default configd rejoins nothing by itself, which would disturb a shared board."""
+        self._settings = f"wifi.reconnect_s = {reconnect_s}\n"
+
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             self.root = Path(stack.enter_context(tempfile.TemporaryDirectory("", "dt-", "/tmp")))
@@ -25,6 +29,8 @@ class Board:
             self.programs = self.root / "bin"
             """This folder is first on configd's PATH."""
             self.programs.mkdir()
+            (self.root / "etc/robot").mkdir(parents=True)
+            (self.root / "etc/robot/configd.toml").write_text(self._settings)
             self.bus = stack.enter_context(PrivateBus(self.root))
             self._start()
             stack.callback(lambda: self.daemon.close())

@@ -32,6 +32,7 @@ class Router:
     hidden: bool = False
     fails_with: int | None = None
     """The NMDeviceStateReason with which every join fails."""
+    has_dhcp: bool = True
 
 
 @dataclass
@@ -62,6 +63,7 @@ class NetworkManager(DbusStandIn):
         self.routers = list(routers)
         self.profiles = {}
         self.state = 30
+        self.autoconnect = True
         self.stalled = False
         """While this is set, a join pauses in device state 50 (configuring)."""
         self._revealed = set()
@@ -76,6 +78,13 @@ class NetworkManager(DbusStandIn):
     def keys(self):
         """Each profile's name and password."""
         return sorted((p.ssid, p.security.get("psk")) for p in list(self.profiles.values()))
+
+    def drop_link(self):
+        async def drop():
+            self._set_state(120, 7)
+            self._disconnect(0)
+
+        self.bus.run(drop())
 
     def on_start(self):
         self.profiles = {path: p for path, p in self.profiles.items() if not p.volatile}
@@ -96,6 +105,7 @@ class NetworkManager(DbusStandIn):
                     Interface=("s", "wlan0"),
                     HwAddress=("s", "02:00:00:00:00:01"),
                     State=("u", self.state),
+                    Autoconnect=("b", self.autoconnect),
                     ActiveConnection=("o", self._active or "/"),
                     Ip4Config=("o", f"{ROOT}/IP4Config/1"),
                     Ip6Config=("o", f"{ROOT}/IP6Config/1"),
@@ -199,7 +209,10 @@ class NetworkManager(DbusStandIn):
             self._set_state(120, reason)
             self._disconnect(0)
         else:
-            for state in (70, 80, 90, 100):
+            self._set_state(70)
+            while not router.has_dhcp:
+                await asyncio.sleep(0.01)
+            for state in (80, 90, 100):
                 self._set_state(state)
             self._emit_active_state(2, 1)
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from dbus_fast import Variant, unpack_variants
 
-from actors.config.backends import AccessPoint, BackendError, JoinError, Profile
+from actors.config.backends import NO_ADDRESS, AccessPoint, BackendError, JoinError, Profile
 from actors.config.linux.dbus import PROPERTIES, DbusCallError, DbusClient, Properties
 from actors.config.settings import ConfigSettings
 from protocols.net import JoinFailure, LinkState, NetStatus, Security, ssid_text
@@ -28,7 +28,7 @@ _STATE_SIGNALS = "member='StateChanged'"
 
 _WIFI_TYPE = 2
 # The first line holds values of NMDeviceState, and the second of NMActiveConnectionState.
-_UNMANAGED, _DISCONNECTED, _PREPARING, _ACTIVATED, _FAILED = 10, 30, 40, 100, 120
+_UNMANAGED, _DISCONNECTED, _PREPARING, _IP_CONFIG, _ACTIVATED, _FAILED = 10, 30, 40, 70, 100, 120
 _ACTIVE_UP, _ACTIVE_DOWN = 2, 4
 
 _PRIVACY_FLAG = 0x1
@@ -41,11 +41,12 @@ _KEY_MANAGEMENT = (
     (0x800 | 0x1000, Security.OPEN),  # OWE, which encrypts without a password.
 )
 _WRONG_KEY = (JoinFailure.BAD_KEY, "the network refused the password")
-_NO_LEASE = (JoinFailure.TIMEOUT, "the network gave the robot no address: check its DHCP server")
+_NO_LEASE = (JoinFailure.TIMEOUT, NO_ADDRESS)
 _OUT_OF_RANGE = (JoinFailure.NOT_FOUND, "the network is out of range")
 # Keyed by NMDeviceStateReason.
 _FAILURES = {
     5: _NO_LEASE,
+    6: _NO_LEASE,
     7: _WRONG_KEY,
     8: _WRONG_KEY,
     9: (JoinFailure.UNSUPPORTED, "the wifi chip cannot do that network's security"),
@@ -61,6 +62,7 @@ Sections = dict[str, dict[str, Variant]]
 class NetworkManager:
     def __init__(self, layout: Layout, settings: ConfigSettings) -> None:
         self._interface = settings.wifi.interface
+        self.awaiting_address = False
 
     async def status(self) -> NetStatus:
         async with self._connect() as (nm, path, device):
@@ -114,8 +116,12 @@ class NetworkManager:
                 sections = unpack_variants(await _read_profile(nm, path))
                 wifi = sections.get(_WIFI_SECTION)
                 if wifi and wifi.get("mode", "infrastructure") == "infrastructure":
-                    used_at = sections["connection"].get("timestamp", 0)
-                    found.append((used_at, Profile(path, bytes(wifi["ssid"]), path == active)))
+                    general = sections["connection"]
+                    # `nmcli device disconnect` clears the device's flag.
+                    automatic = general.get("autoconnect", True) and device.get("Autoconnect", True)
+                    hidden = wifi.get("hidden", False)
+                    profile = Profile(path, bytes(wifi["ssid"]), path == active, hidden, automatic)
+                    found.append((general.get("timestamp", 0), profile))
         found.sort(key=lambda each: (each[1].active, each[0]), reverse=True)
         return [profile for _, profile in found]
 
@@ -138,7 +144,7 @@ class NetworkManager:
                     raise JoinError(*_OUT_OF_RANGE) from None
                 raise
             try:
-                await _wait_for_activation(nm, device, active)
+                await self._wait_for_activation(nm, device, active)
                 await nm.call(profile, f"{_PROFILE}.Save")
             except BaseException:
                 with contextlib.suppress(BackendError):
@@ -151,7 +157,7 @@ class NetworkManager:
             (active,) = await nm.call(
                 _ROOT, f"{_NM}.ActivateConnection", "ooo", profile.handle, device, "/"
             )
-            await _wait_for_activation(nm, device, active)
+            await self._wait_for_activation(nm, device, active)
 
     async def delete(self, profile: Profile) -> None:
         async with DbusClient(_NM, "NetworkManager") as nm:
@@ -160,6 +166,28 @@ class NetworkManager:
             wifi = (await _read_profile(nm, profile.handle)).get(_WIFI_SECTION)
             if wifi and bytes(wifi["ssid"].value) == profile.ssid:
                 await nm.call(profile.handle, f"{_PROFILE}.Delete")
+
+    async def _wait_for_activation(self, nm: DbusClient, device: str, active: str) -> None:
+        """Wait until the connection `active` is up, or raise JoinError.
+
+        The caller must subscribe to `_STATE_SIGNALS` before it starts the activation, because only
+        those D-Bus signals say why a join failed.
+        """
+        cause = None
+        while True:
+            signal = await nm.next_signal()
+            state = signal.body[0]
+            if signal.path == device:
+                self.awaiting_address = state == _IP_CONFIG
+            if signal.path == device and state in (_PREPARING, _FAILED):
+                cause = signal.body[2] if state == _FAILED else None
+            elif signal.path == active and state == _ACTIVE_UP:
+                return
+            elif signal.path == active and state == _ACTIVE_DOWN:
+                if cause is None:
+                    raise JoinError(JoinFailure.OTHER, "something else took over the wifi device")
+                unknown = (JoinFailure.OTHER, f"NetworkManager gave up, with device reason {cause}")
+                raise JoinError(*_FAILURES.get(cause, unknown))
 
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[tuple[DbusClient, str, Properties]]:
@@ -181,27 +209,6 @@ async def _find_device(nm: DbusClient, interface: str | None) -> tuple[str, Prop
         named = f" named {interface}" if interface else ""
         raise BackendError.because(f"NetworkManager has no wifi device{named}")
     return found[0]
-
-
-async def _wait_for_activation(nm: DbusClient, device: str, active: str) -> None:
-    """Wait until the connection `active` is up, or raise JoinError.
-
-    The caller must subscribe to `_STATE_SIGNALS` before it starts the activation, because only
-    those D-Bus signals say why a join failed.
-    """
-    cause = None
-    while True:
-        signal = await nm.next_signal()
-        state = signal.body[0]
-        if signal.path == device and state in (_PREPARING, _FAILED):
-            cause = signal.body[2] if state == _FAILED else None
-        elif signal.path == active and state == _ACTIVE_UP:
-            return
-        elif signal.path == active and state == _ACTIVE_DOWN:
-            if cause is None:
-                raise JoinError(JoinFailure.OTHER, "something else took over the wifi device")
-            unknown = (JoinFailure.OTHER, f"NetworkManager gave up, with device reason {cause}")
-            raise JoinError(*_FAILURES.get(cause, unknown))
 
 
 async def _read_profile(nm: DbusClient, profile: str) -> Sections:

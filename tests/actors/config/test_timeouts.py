@@ -22,9 +22,14 @@ def build(board, monkeypatch):
     return lambda backend: backend(Layout(board.root), ConfigSettings())
 
 
-def test_a_join_that_hangs_times_out_and_returns_to_the_previous_network(board, build, monkeypatch):
+@pytest.mark.parametrize(("state", "advice"), [(50, "nearer the router"), (70, "DHCP server")])
+def test_a_join_that_hangs_names_the_step_and_returns_to_the_previous_network(
+    board, build, monkeypatch, state, advice
+):
     board.call("net.connect", ssid="home", psk=HOME_KEY)
-    board.nm.stalled = True
+    board.nm.stalled = state == 50
+    board.nm.routers[1].has_dhcp = False
+    backend = build(NetworkManager)
     limits = []
     timeout = asyncio.timeout
 
@@ -35,10 +40,8 @@ def test_a_join_that_hangs_times_out_and_returns_to_the_previous_network(board, 
         return limit
 
     async def join_and_expire_its_timeout():
-        join = asyncio.create_task(
-            wifi_networks.WifiNetworks(build(NetworkManager)).connect("work", WORK_KEY)
-        )
-        while board.nm.state != 50:
+        join = asyncio.create_task(wifi_networks.WifiNetworks(backend).connect("work", WORK_KEY))
+        while board.nm.state != state or backend.awaiting_address != (state == 70):
             await asyncio.sleep(0.01)
         limits[0].reschedule(0)
         while "ActivateConnection" not in board.nm.calls and not join.done():
@@ -47,7 +50,9 @@ def test_a_join_that_hangs_times_out_and_returns_to_the_previous_network(board, 
         return await join
 
     monkeypatch.setattr(asyncio, "timeout", recording_timeout)
-    assert asyncio.run(join_and_expire_its_timeout()).reason == "timeout"
+    outcome = asyncio.run(join_and_expire_its_timeout())
+    assert outcome.reason == "timeout"
+    assert advice in outcome.detail
     assert (board.nm.joined, board.nm.keys()) == (b"home", [(b"home", HOME_KEY)])
 
 
