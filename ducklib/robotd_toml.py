@@ -14,7 +14,11 @@ def read_robotd_toml(model: type[M], layout: Layout) -> M:
 
 
 def read_layers(model: type[M], layout: Layout) -> Reading[M]:
-    return parse_layers(model, read_layer(layout.base_settings), read_layer(layout.owner_settings))
+    return parse_layers(model, *read_both_layers(layout))
+
+
+def read_both_layers(layout: Layout) -> tuple[Layer, Layer]:
+    return read_layer(layout.base_settings), read_layer(layout.owner_settings)
 
 
 def read_layer(path: Path) -> Layer:

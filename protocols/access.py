@@ -11,16 +11,19 @@ from protocols.session import Peer
 from protocols.via_and_priority import Priority
 
 OWN_CALLS: dict[str, tuple[str, ...]] = {
-    "robotd": ("system.powerOff", "tof.stream", "media.features"),
+    "robotd": ("system.powerOff", "system.changeSettings", "tof.stream", "media.features"),
     "configd": ("robot.safeToRestart", "robot.permitBehaviours"),
     "btd": ("system.pairingPin",),
     "padd": (
         *("robot.move", "robot.head", "robot.mouth", "robot.pose", "robot.do"),
-        *("robot.init", "robot.enable", "robot.rebootMotors", "robot.shutdown"),
-        *("robot.health", "robot.policies", "robot.safeToRestart"),
+        *("robot.init", "robot.enable", "robot.rest", "robot.shutdown"),
+        *("robot.health", "robot.policies"),
     ),
     "tofd": (),
-    "mediad": ("consent.subscribe",),
+    "mediad": (
+        "consent.subscribe",
+        "robot.chime",
+    ),
     "flockd": (
         *("robot.move", "robot.head", "robot.do", "robot.subscribe"),
         *("robot.goTo", "robot.turn", "robot.approach", "robot.keepGoal"),
@@ -32,6 +35,7 @@ methods that its transport carries. updaterd has no row, because it runs as root
 
 _EXEMPT_FROM_ALLOW_LISTS = {
     "system.changeSettings",
+    "robot.chime",
     "robot.permitBehaviours",
     "behaviour.runInFlock",
     "behaviour.stopInFlock",
@@ -43,6 +47,7 @@ BEHAVIOUR_CALLS = (
     *("robot.head", "robot.look", "robot.mouth", "robot.pose", "robot.sound", "robot.play"),
     *("robot.stop", "robot.halt"),
     *("robot.health", "robot.mode", "robot.policies", "robot.subscribe", "tof.stream"),
+    *("robot.skills", "robot.model"),
     *("media.get_frame", "media.features", "media.watch", "media.video", "media.status"),
     *("system.info", "consent.status"),
     *("behaviour.begin", "behaviour.fail", "behaviour.setResult"),

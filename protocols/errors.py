@@ -24,6 +24,8 @@ class Code(IntEnum):
     WOULD_DOWNGRADE = 12
     ARCHIVE_TOO_LARGE = 13
     PERMISSION_DENIED = 14
+    UNSUPPORTED = 15
+    SESSION_ACTIVE = 16
 
 
 class RpcError(Exception):

@@ -25,11 +25,11 @@ class Skills(Section):
 
 class Speeds(Section):
     vx_min: NonPositive = -0.3
-    vx_max: NonNegative = 0.3
+    vx_max: NonNegative = 0.4
     vy_min: NonPositive = -0.3
     vy_max: NonNegative = 0.3
-    vyaw_min: NonPositive = -1.5
-    vyaw_max: NonNegative = 1.5
+    vyaw_min: NonPositive = -1.0
+    vyaw_max: NonNegative = 1.0
 
 
 class HeadTravel(Section):
@@ -37,7 +37,8 @@ class HeadTravel(Section):
     head_pitch_max: NonNegative = 2.5
     head_yaw_max: NonNegative = 2.5
     head_roll_max: NonNegative = 2.5
-    expo: Unsupported = None
+    expo: Annotated[float, Field(ge=0, le=1)] = 0.6
+    """Makes small movements of a stick finer: at 0.6, half a stick gives 28%."""
     max_speed: Unsupported = None
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from protocols.robot_settings import NO_FILE, PolicySettings
 from protocols.services import Layout
 
+OFFICIAL_ORG = "pollen-robotics"
 SIT_TOGGLE = "sit_toggle"
 MODES = ("walk", "roller")
 GAITS = (*MODES, "stand")
@@ -45,11 +46,22 @@ def set_folder(settings: PolicySettings, layout: Layout) -> Path:
     return layout.root / settings.folder if settings.folder else layout.policies
 
 
+def origin_of(path: Path, layout: Layout) -> str:
+    """Where a file that the settings name has come from."""
+    if path.is_relative_to(layout.fetched_policies / OFFICIAL_ORG):
+        return "official"
+    return "community" if path.is_relative_to(layout.fetched_policies) else "local"
+
+
+def stock_path(slot: str) -> str | None:
+    """The slot's stock file, as a settings file names it."""
+    file = SLOTS[slot].stock_file if slot in SLOTS else None
+    return file and f"{_STOCK_FOLDER.as_posix()}/{file}"
+
+
 def override(slot: str, written: str | None) -> str | None:
     """What the settings say of a slot, or None if they only restate its stock file."""
-    stock_file = SLOTS[slot].stock_file if slot in SLOTS else None
-    restates = stock_file and written == f"{_STOCK_FOLDER.as_posix()}/{stock_file}"
-    return None if restates else written
+    return None if written == stock_path(slot) else written
 
 
 def named_files(settings: PolicySettings) -> dict[str, str]:

@@ -5,9 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from protocols.base_models import Maybe, NoParams, Params, Result
+from protocols.base_models import Maybe, NoParams, Params, Result, Vector
 from protocols.health import Health
-from protocols.method import Effect, Event, Method
+from protocols.method import Effect, Event, Lane, Method
+from protocols.policy_manifest import DeadBand
 from protocols.services import ROBOTD
 from protocols.session import Peer
 from protocols.state import Driver, GoalStatus
@@ -37,6 +38,8 @@ class Head(Params):
     head_pitch: float = 0.0
     head_yaw: float = 0.0
     head_roll: float = 0.0
+    alpha: Maybe[float] = None
+    """The share of the way that the head goes in each tick, for this target only. 1 is at once."""
 
 
 class Pose(Params):
@@ -82,6 +85,7 @@ class SoundTag(StrEnum):
     CHIRP = "chirp"
     COO = "coo"
     WHEEE = "wheee"
+    BWEP = "bwep"
 
 
 class Sound(Params):
@@ -99,6 +103,17 @@ class Play(Params):
     """How many bytes of the clip this connection has already sent."""
     more: bool = False
     """The clip plays when a piece without this arrives."""
+
+
+class SetVolume(Params):
+    volume: Annotated[int, Field(ge=0, le=100)]
+    """0 is silent, and the rest spans 45 dB."""
+
+
+class Volume(Result):
+    volume: int
+    applies: bool
+    """False if the settings switch sound off."""
 
 
 class SetMode(Params):
@@ -139,6 +154,8 @@ class Remark(StrEnum):
     """A skill that has begun runs to its end."""
     IGNORED = "ignored"
     """The robot does not walk until its skill or ramp has ended."""
+    TOO_SLOW = "too_slow"
+    """The twist is in the gait's dead band, so the robot stands still."""
     NOT_SAVED = "not_saved"
     """The command is in effect, but may not survive a restart or a reboot."""
     SERVOS_UNREACHABLE = "servos_unreachable"
@@ -191,6 +208,13 @@ class Policies(Result):
     """The lowest and highest vx, vy and vyaw that the loaded gaits and the settings allow."""
     not_loaded: Maybe[tuple[NotLoaded, ...]] = None
     """The manifest's entries that are neither in a slot nor a skill."""
+    default_speeds: Maybe[Vector] = None
+    """A vx, vy and vyaw that suit the loaded gait, for a client that has been given none."""
+    dead_band: Maybe[DeadBand] = None
+    change_error: Maybe[str] = None
+    """Why the latest change of policies failed."""
+    change_pending: Maybe[bool] = None
+    """New policies are loaded, and take over once the robot stands still."""
 
 
 class RestartSafety(Result):
@@ -249,6 +273,14 @@ SOUND = Method("robot.sound", Sound, CommandResult, "Make a sound.",
                service=ROBOTD, effect=_ACTS, via=_REMOTE, notifiable=True)
 PLAY = Method("robot.play", Play, CommandResult, "Play a clip of your own, of up to 10 s.",
               service=ROBOTD, effect=_ACTS, via=_NETWORK, ours=True)
+CHIME = Method("robot.chime", NoParams, CommandResult,
+               "Play the sound that says that the camera is in use, whatever the volume.",
+               service=ROBOTD, effect=_ACTS, ours=True)
+VOLUME = Method("robot.volume", NoParams, Volume, "The speaker's volume.",
+                service=ROBOTD, via=_REMOTE)
+SET_VOLUME = Method("robot.setVolume", SetVolume, Volume, "Set the volume, and save it.",
+                    service=ROBOTD, effect=Effect.CHANGES, via=_REMOTE, lane=Lane.SLOW,
+                    timeout_s=10.0)
 INIT = Method("robot.init", NoParams, CommandResult, "Torque on, and ramp to the home pose.",
               service=ROBOTD, effect=_ACTS, via=_REMOTE, starts_motion=True)
 ENABLE = Method("robot.enable", Enable, CommandResult, "Turn the policy on or off.",
@@ -256,6 +288,9 @@ ENABLE = Method("robot.enable", Enable, CommandResult, "Turn the policy on or of
 RELAX = Method("robot.relax", NoParams, CommandResult, "Torque off: a standing robot drops.",
                service=ROBOTD, effect=_ACTS, via=_NETWORK, notifiable=True, never_stale=True,
                urgent=True)
+REST = Method("robot.rest", NoParams, CommandResult,
+              "Sit, fold into the rest pose, cut torque and reboot the servos.",
+              service=ROBOTD, effect=_ACTS, via=_REMOTE, starts_motion=True)
 SET_MODE = Method("robot.setMode", SetMode, CommandResult, "Choose `walk` or `roller`.",
                   service=ROBOTD, effect=_ACTS, starts_motion=True)
 REBOOT_MOTORS = Method("robot.rebootMotors", RebootMotors, CommandResult,
@@ -278,7 +313,7 @@ SHUTDOWN = Method("robot.shutdown", NoParams, CommandResult, "Sit, cut torque an
 HEALTH = Method("robot.health", NoParams, Health, "Health, even if the control loop is down.",
                 service=ROBOTD, via=_REMOTE | Via.MQTT)
 MODE = Method("robot.mode", NoParams, Mode, "`walk` or `roller`.",
-              service=ROBOTD, via=_NETWORK)
+              service=ROBOTD, via=_REMOTE)
 POLICIES = Method("robot.policies", NoParams, Policies, "What each policy slot holds.",
                   service=ROBOTD, via=_REMOTE)
 SAFE_TO_RESTART = Method("robot.safeToRestart", NoParams, RestartSafety, "False while moving.",

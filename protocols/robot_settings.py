@@ -11,8 +11,9 @@ from protocols.services import SERVICES
 
 NO_FILE = "none"
 """In place of a path, it leaves a policy slot empty."""
-MAX_SKILL_S = 30.0
-"""The longest that an owner's skill, or its unwinding, may last."""
+MAX_SKILL_S = 600.0
+MAX_SKILL_TWIST_S = 10.0
+"""A skill's own twist is zero after this long, because no deadman watches it."""
 MAX_SKILLS = 32
 
 Positive = Annotated[float, Field(gt=0)]

@@ -73,7 +73,7 @@ ROBOTD = Service(
     "robotd",
     "run/robotd.sock",
     summary="Runs the control loop. The only program that moves the robot.",
-    namespaces=("robot", "state", "goal", "recording", "behaviour_permit"),
+    namespaces=("robot", "state", "goal", "policy_choice", "recording", "behaviour_permit"),
     settings="actors.robot.settings.load",
     settings_file="robotd.toml",
     workers=(
@@ -232,3 +232,8 @@ class Layout:
     @property
     def policies(self) -> Path:
         return self.root / "opt/robot/policies/current"
+
+    @property
+    def fetched_policies(self) -> Path:
+        """Holds what `policy.fetch` downloads, as `ORG/NAME/REVISION/FILE`."""
+        return self.state / "policies"

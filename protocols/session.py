@@ -10,7 +10,7 @@ from protocols.errors import Code, RpcError
 from protocols.method import Method
 from protocols.via_and_priority import Priority, Via
 
-API_VERSION = 41
+API_VERSION = 68
 OLDEST_CLIENT = 16
 
 _BEHAVIOUR_PREFIX = "behaviour "
@@ -20,6 +20,8 @@ _CLIENT_VERSION = "; the client has API "
 
 class Hello(Params):
     api_version: Annotated[int, Field(ge=0, lt=2**32)]
+    client: Maybe[Annotated[str, Field(max_length=64)]] = None
+    """A name for this connection, which `robot.state` shows as `move.source`."""
 
 
 class Welcome(Result):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from protocols.base_models import Maybe, Params, Quaternion, Result, Vector
+from protocols.base_models import Maybe, NoParams, Params, Quaternion, Result, Vector
 from protocols.method import Event, Lane, Method
 from protocols.services import ROBOTD
 from protocols.session import Peer
@@ -31,6 +31,8 @@ class Limit(StrEnum):
     HALT = "halt"
     HARDWARE = "hardware"
     DEPTH = "depth"
+    DEAD_BAND = "dead_band"
+    """The twist, or what the other limits leave of it, is too slow for the gait to act on."""
 
 
 class Driver(Result):
@@ -97,6 +99,8 @@ class Motion(Result):
     requested: Vector
     applied: Vector
     limited_by: Annotated[tuple[str, ...], Field(exclude_if=lambda limits: not limits)] = ()
+    source: Maybe[str] = None
+    """The `client` that the twist's sender gave in `hello`."""
 
 
 class Safety(Result):
@@ -128,7 +132,10 @@ class Frame(Result):
 
 
 class Frames(Result):
-    """Sensor poses in the trunk frame. Each sensor looks along its own +z, with +x right."""
+    """Sensor poses in the trunk frame.
+
+    The camera looks along its +z, with +x right. The depth sensor looks along its +x, with +y left.
+    """
 
     camera: Frame
     tof: Frame
@@ -160,6 +167,28 @@ class State(Result):
     """True while a skill or a ramp is under way."""
 
 
+class Link(Result):
+    name: str
+    parent: Maybe[int] = None
+    """An index into the same list. It is absent for a link that is joined to the trunk."""
+
+
+class RobotModel(Result):
+    """The geometry that never changes."""
+
+    asset: str
+    trunk_height_m: float
+    """Above the floor, in the home pose."""
+    joint_names: tuple[str, ...]
+    head_joints: tuple[str, ...]
+    tof_beams: tuple[Vector, ...]
+    """The direction of each depth zone, row by row, in the axes of `frames.tof`."""
+    tof_fov_deg: float
+    frames_at_zero: Frames
+    skeleton: tuple[Link, ...]
+    """In the order of `skeleton` in `robot.state`."""
+
+
 class Subscribe(Params):
     hz: Annotated[int, Field(ge=0, lt=2**32)] | None = None
 
@@ -183,6 +212,8 @@ STATE = Event("robot.state", State, "The robot at one tick.", perishable=True)
 SUBSCRIBE = Method("robot.subscribe", Subscribe, Subscribed,
                    "Stream `robot.state` at `hz`, or at every tick. A repeat changes the rate.",
                    service=ROBOTD, via=Via.NETWORK, lane=Lane.STREAM, streams=STATE)
+MODEL = Method("robot.model", NoParams, RobotModel, "The robot's joints, links and sensors.",
+               service=ROBOTD, via=Via.BLE | Via.NETWORK)
 # fmt: on
 
 # An alias that is part of the public API, so users' scripts may import it.

@@ -18,6 +18,7 @@ _PREFIXES = {
     "session": ("hello", "peer"),
     "state": ("robot",),
     "goal": ("robot",),
+    "policy_choice": ("robot", "pad"),
     "behaviour_permit": ("robot",),
     "recording": ("robot",),
     "consent": ("consent", "token"),

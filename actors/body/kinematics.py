@@ -12,7 +12,7 @@ from actors.body.joints import HEAD, HOME, JOINTS, Angles, HeadAngles
 from actors.body.rotations import IDENTITY, about, add, inverse, multiply, rotate, subtract
 from protocols.base_models import Quaternion, Vector
 
-_HEAD_TO_OPTICAL: Quaternion = (0.5, -0.5, 0.5, -0.5)
+HEAD_TO_OPTICAL: Quaternion = (0.5, -0.5, 0.5, -0.5)
 _AIM_TOLERANCE = 1e-3
 
 
@@ -53,7 +53,7 @@ def skeleton(angles: Angles) -> tuple[Transform, ...]:
 def sensor_poses(angles: Angles, trunk: Transform = ORIGIN) -> tuple[Transform, Transform]:
     """The poses of the camera and the depth sensor. Each looks along +z, with +x right, +y down."""
     head = chain_poses(HEAD_LINKS, angles, trunk)[-1]
-    quat = multiply(head.quat, _HEAD_TO_OPTICAL)
+    quat = multiply(head.quat, HEAD_TO_OPTICAL)
     return Transform(head.outward(CAMERA), quat), Transform(head.outward(TOF), quat)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 from ducklib.files import replace_file
-from ducklib.robotd_toml import read_layer
+from ducklib.robotd_toml import read_both_layers
 from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError, decode
 from protocols.robotd_toml import RobotdToml
@@ -14,8 +14,7 @@ from protocols.settings_layers import Layer, parse_layers
 
 def change(layout: Layout, values: Mapping[str, object]) -> bool:
     """Returns whether the file changed. Raises RpcError if the change would add a mistake."""
-    base = read_layer(layout.base_settings)
-    before = read_layer(layout.owner_settings)
+    base, before = read_both_layers(layout)
     try:
         before.load()
     except DocumentError as error:

@@ -3,12 +3,15 @@
 import gc
 import math
 from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from actors.body.joints import SERVO_IDS
-from actors.robot import command_handlers, control_reports
-from actors.robot.arbiter import BY_RESTART, BodyPart, CommandRefusedError, MoveRequest
+from actors.robot import command_handlers, control_queries, control_reports
+from actors.robot.arbiter import BY_RESTART, CommandRefusedError, MoveRequest
 from actors.robot.blackbox import entries
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
@@ -20,16 +23,17 @@ from actors.robot.goals.targets import BallSighting
 from actors.robot.order_keeper import OrderKeeper
 from actors.robot.policy.command import MODEL_API
 from actors.robot.policy.registry import PolicyRegistry
+from actors.robot.policy_change import CheckPolicies, ListSkills, PolicyChange, UseCheckedPolicies
 from actors.robot.rate_keeper import RateKeeper
 from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call, Caller, Disconnected
 from ducklib.rate_limiter import RateLimiter
-from protocols import robot, state
+from protocols import policy_choice, robot, state
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
-from protocols.robot_settings import RobotSettings
+from protocols.robot_settings import PolicySettings, RobotSettings
 from protocols.services import SOCKET_ROLE
 
 CRASH_LOOP_COUNT = 3
@@ -42,17 +46,30 @@ class _TickDue(Message):
     pass
 
 
+@dataclass(frozen=True)
+class _Saved:
+    """What the supervisor keeps for the next control actor."""
+
+    controller: ControllerState
+    policy: PolicySettings | None
+    """None unless the owner has changed the policies since robotd started."""
+
+
 class ControlActor(Actor[RobotSettings]):
     late_imports = ("onnxruntime",)
 
     def on_start(self) -> None:
-        registry = PolicyRegistry(self.settings.policy, self.launch.layout)
         saved = self.restart_info.saved_state if self.restart_info else None
-        previous = saved if isinstance(saved, ControllerState) else None
+        saved = saved if isinstance(saved, _Saved) else None
+        previous = saved.controller if saved else None
+        self._changed_policy = saved.policy if saved else None
+        registry = PolicyRegistry(self._changed_policy or self.settings.policy, self.launch.layout)
         self._keeper = OrderKeeper(self, previous.orders if previous else None)
         initial = ControllerState.initial(self.settings, self._keeper.orders)
+        initial.runner.mode = registry.settings.mode
         self.controller = Controller(self.settings, registry, initial)
-        self._commands = command_handlers.CommandHandlers(self.controller)
+        self._policy_change = PolicyChange(self.controller)
+        self._loading: tuple[CheckPolicies, Future[PolicyRegistry]] | None = None
         self._callers_were_cut_off = previous is not None
         """Whether a restart of this actor or of the socket actor has interrupted the drivers."""
         self._stop_stored_this_tick = False
@@ -61,7 +78,8 @@ class ControlActor(Actor[RobotSettings]):
         self._saved_for: tuple[Stance, int | None] | None = None
         """The stance and the driver's connection when the state was last saved."""
         self._refusal_limiters = defaultdict[Caller, RateLimiter](lambda: RateLimiter(per_s=1))
-        self._warm_start()
+        if previous:
+            self._warm_start(previous)
         if not self._keeper.first_since_boot:
             # With no saved state, nothing says which callers had been stopped.
             stopped_by = None if previous else BY_RESTART
@@ -75,14 +93,20 @@ class ControlActor(Actor[RobotSettings]):
     def open_bus(self) -> ServoBus:
         return ServoBus(self.settings.bus)
 
-    def _warm_start(self) -> None:
-        """If this process replaces one that died, continue from that one's saved state."""
+    def start_loading(self, load: Callable[[], PolicyRegistry]) -> Future[PolicyRegistry]:
+        """Files are read in a thread, so that a slow disk delays no tick."""
+        loader = ThreadPoolExecutor(max_workers=1)
+        loading = loader.submit(load)
+        loader.shutdown(wait=False)
+        return loading
+
+    def _warm_start(self, previous: ControllerState) -> None:
+        """Continue from the saved state of the process that this one replaces."""
         restart = self.restart_info
-        if not (restart and isinstance(restart.saved_state, ControllerState)):
-            return
+        assert restart
         deadline = restart.last_alive_at + self.settings.control.resume_within_ms / 1000
         crash_loop = restart.crashes >= CRASH_LOOP_COUNT
-        self.controller.warm_start(restart.saved_state, -math.inf if crash_loop else deadline)
+        self.controller.warm_start(previous, -math.inf if crash_loop else deadline)
 
     def on_stop(self) -> None:
         self._apply(entries.StopRequested(self.now()))
@@ -94,6 +118,8 @@ class ControlActor(Actor[RobotSettings]):
 
     def on_worker_up(self, role: str) -> None:
         self._reported_status = None
+        if role == SOCKET_ROLE:
+            self._report_policies()
         if role == SOCKET_ROLE and self._callers_were_cut_off:
             self._apply(entries.CallerLeft(self.now(), None))
 
@@ -127,6 +153,10 @@ class ControlActor(Actor[RobotSettings]):
         self._report(decision, now)
         if self._recorder.segment_due:
             self._send_segment()
+        if self.controller.finished_stop is StopSequence.REST:
+            self._bus.reboot(SERVO_IDS)
+        if self._loading or self._policy_change.pending:
+            self._change_policies(now)
         if self.controller.finished_stop is StopSequence.SERVICE_STOP:
             self._bus.close()
             self._keeper.finish(self.exit)
@@ -135,9 +165,12 @@ class ControlActor(Actor[RobotSettings]):
         if self.controller.finished_stop is StopSequence.POWER_OFF:
             self._keeper.ask_for_power_off()
 
+    def _save(self) -> None:
+        self.save_state(_Saved(self.controller.state, self._changed_policy))
+
     def _store_orders(self) -> None:
         if self._keeper.store():
-            self.save_state(self.controller.state)
+            self._save()
 
     def _report(self, decision: Decision, now: float) -> None:
         controller = self.controller
@@ -146,7 +179,7 @@ class ControlActor(Actor[RobotSettings]):
         # that also sends an idle report or a black box segment.
         if situation != self._saved_for or self._rate.ticks % _TICKS_PER_STATE_SAVE == 1:
             self._saved_for = situation
-            self.save_state(controller.state)
+            self._save()
         if not self.is_up(SOCKET_ROLE):
             return
         if controller.state.bus_status is not self._reported_status:
@@ -162,6 +195,49 @@ class ControlActor(Actor[RobotSettings]):
         segment = self._recorder.take_segment(self.now())
         if self.is_up(SOCKET_ROLE) and self.settings.black_box.enabled:
             self.tell(SOCKET_ROLE, segment)
+
+    @handles(CheckPolicies)
+    def _on_check_policies(self, request: CheckPolicies) -> None:
+        if self._loading:
+            self.reply(request, "an earlier change is still being read from the disk")
+            return
+        load = partial(PolicyRegistry, request.settings, self.launch.layout)
+        self._loading = (request, self.start_loading(load))
+
+    @handles(UseCheckedPolicies)
+    def _on_use_policies(self, request: UseCheckedPolicies) -> None:
+        result = self._policy_change.accept()
+        self._change_policies(self.now())
+        self.reply(request, result)
+
+    @handles(ListSkills)
+    def _on_list_skills(self, request: ListSkills) -> None:
+        self.reply(request, (self._policy_change.pending or self.controller.registry).skills)
+
+    def _change_policies(self, now: float) -> None:
+        change = self._policy_change
+        if self._loading and self._loading[1].done():
+            request, loaded = self._loading
+            self._loading = None
+            self.reply(request, change.check(loaded.result()))
+        if change.pending:
+            self._changed_policy = change.pending.settings
+        if change.is_due(now):
+            self._send_segment()
+            change.carry_out()
+            self._report_policies()
+            self._recorder = Recorder(self.controller)
+            self._reported_status = None
+            self._save()
+        elif change.needs_stillness != self.controller.state.holds_still:
+            self._apply(entries.HeldStill(now, change.needs_stillness))
+
+    def _report_policies(self) -> None:
+        registry = self.controller.registry
+        if self.is_up(SOCKET_ROLE):
+            self.tell(
+                SOCKET_ROLE, control_reports.PoliciesInUse(registry.checksums, registry.settings)
+            )
 
     @handles(Clearance)
     def _on_clearance(self, clearance: Clearance) -> None:
@@ -181,7 +257,7 @@ class ControlActor(Actor[RobotSettings]):
         now = self.now()
         refusal = None
         try:
-            result = self._commands.run(call, now)
+            result = command_handlers.CommandHandlers(self.controller).run(call, now)
         except CommandRefusedError as error:
             refusal = str(error)
             self.answer(call, self._refuse(call, error))
@@ -219,31 +295,15 @@ class ControlActor(Actor[RobotSettings]):
 
     @serves(robot.POLICIES)
     def _policies(self, _: Call[NoParams]) -> robot.Policies:
-        controller = self.controller
-        return robot.Policies(
-            mode=controller.state.runner.mode,
-            enabled=controller.state.motion.enabled,
-            slots=controller.registry.slots,
-            skills=controller.registry.skills,
-            homed=controller.state.motion.homed,
-            sitting=controller.motion.seated,
-            twist_limits=controller.filter.twist_ranges,
-            not_loaded=controller.registry.not_loaded or None,
-        )
+        return control_queries.policies(self.controller, self._policy_change)
+
+    @serves(policy_choice.SKILLS)
+    def _skills(self, _: Call[NoParams]) -> policy_choice.Skills:
+        return control_queries.skills(self.controller)
 
     @serves(robot.SAFE_TO_RESTART)
     def _safe_to_restart(self, _: Call[NoParams]) -> robot.RestartSafety:
-        controller = self.controller
-        holder = controller.arbiter.holder(BodyPart.LEGS, self.now())
-        moving = f"the robot is moving ({controller.motion.activity})"
-        # A skill outlasts its lease. robotd sits before it restarts, so a behaviour need not stop.
-        last_lease = controller.state.arbiter.leases.get(BodyPart.LEGS)
-        safe = not controller.moving or bool(last_lease and last_lease.holder.peer.behaviour)
-        return robot.RestartSafety(
-            safe=safe,
-            reason=None if safe else moving,
-            holder=state.Driver.of(holder.peer) if holder else None,
-        )
+        return control_queries.restart_safety(self.controller, self.now())
 
     @serves(robot.MODEL_API)
     def _model_api(self, _: Call[NoParams]) -> robot.ModelApi:

@@ -14,21 +14,25 @@ from actors.robot.controller_state import StopSequence
 from actors.robot.goals.targets import BallTarget, HeadingTarget, PoseTarget, Target
 from actors.robot.motion_state_machine import MotionState
 from actors.robot.policy.command import HEAD_HOME, ZERO
-from actors.robot.policy.registry import MODES
 from actors.runtime.rpc_messages import Call
 from protocols import goal, robot, table
 from protocols.base_models import NoParams
 from protocols.method import AnyMethod
+from protocols.policy_slots import MODES
 from protocols.robot import Refusal, Remark
 from protocols.standing_orders import Stop
+from protocols.state import Limit
 from protocols.via_and_priority import Priority
 
 POWER_OFF_FAILED_S = 30.0
 """If the board is still on this long after a shutdown began, a local resume calls that off."""
+_CALL_OFF_REST = (robot.STOP.name, robot.HALT.name)
 _ACCEPTED = robot.CommandResult(accepted=True)
 
 
 class CommandHandlers:
+    """Build one for each call, as the controller's parts change with its mode and its policies."""
+
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._state = controller.state
@@ -52,11 +56,18 @@ class CommandHandlers:
             self._check_may_walk(call)
             self._arbiter.grant(BodyPart.LEGS, call.caller, call.at)
         self._goals.end_for(call.caller, "a twist")
-        self._state.filter.setpoint = Setpoint(twist, call.caller, call.at)
+        self._state.filter.setpoint = Setpoint(twist, call.caller, call.at, call.client)
         if twist != ZERO and (self._motion.in_motion or not self._state.stance.balancing):
             reason = f"the robot does not walk during {self._motion.activity}"
             return robot.CommandResult(accepted=True, reason=reason, cause=Remark.IGNORED)
         limits = self._controller.twist_limits(twist, self._now)
+        if Limit.DEAD_BAND in limits:
+            others = " and ".join(limit for limit in limits if limit != Limit.DEAD_BAND)
+            what = f"what the {others} limit allows is too slow" if others else "too slow"
+            reason = f"{what} to act on: {self._filter.envelope.dead_band}"
+            return robot.CommandResult(
+                accepted=True, reason=reason, cause=Remark.TOO_SLOW, limited_by=limits
+            )
         return robot.CommandResult(accepted=True, limited_by=limits) if limits else _ACCEPTED
 
     def go_to(self, call: Call[goal.GoTo]) -> robot.CommandResult:
@@ -97,7 +108,7 @@ class CommandHandlers:
         if offsets != ZERO:
             if refusal := self._controller.why_not_standing():
                 raise refusal
-            if not self._controller.registry.envelope.poses:
+            if not self._filter.envelope.poses:
                 reason = "the walking policy in use cannot crouch or lean"
                 raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         if not neutral:
@@ -109,7 +120,7 @@ class CommandHandlers:
         asked = call.params
         angles = (asked.neck_pitch, asked.head_pitch, asked.head_yaw, asked.head_roll)
         self._take_head(call, neutral=angles == HEAD_HOME and _from_gamepad(call))
-        self._state.filter.head = angles
+        self._filter.aim_head(angles, asked.alpha)
 
     def mouth(self, call: Call[robot.Mouth]) -> None:
         self._take_head(call, neutral=call.params.open <= 0 and _from_gamepad(call))
@@ -121,9 +132,9 @@ class CommandHandlers:
         neck = self._filter.clip_head((point.neck_pitch, 0.0, 0.0, 0.0))[0]
         solved, out_of_reach = kinematics.look_at((point.x, point.y, point.z), neck)
         angles = self._filter.clip_head(solved)
-        self._state.filter.head = angles
+        self._filter.aim_head(angles)
         return robot.Gaze(
-            head=robot.Head(**dict(zip(robot.Head.model_fields, angles, strict=True))),
+            head=robot.Head(**dict(zip(robot.Head.model_fields, angles, strict=False))),
             clamped=out_of_reach or angles != solved or neck != point.neck_pitch,
         )
 
@@ -191,6 +202,13 @@ class CommandHandlers:
         self._orders.power_off = True
         self._controller.begin_stop(StopSequence.POWER_OFF, self._now)
 
+    def rest(self, call: Call[NoParams]) -> None:
+        self._arbiter.check(BodyPart.LEGS, call.caller, call.at)
+        if self._state.stop is None:
+            self._take_legs(call)
+            self._controller.stop_drivers(call.caller.peer)
+            self._controller.begin_stop(StopSequence.REST, self._now)
+
     def set_mode(self, call: Call[robot.SetMode]) -> None:
         mode = call.params.mode
         if mode not in MODES:
@@ -205,7 +223,7 @@ class CommandHandlers:
         if self._controller.moving:
             raise CommandRefusedError(Refusal.BUSY, "the robot is moving: stop it first")
         self._take_legs(call)
-        self._state.runner.mode = mode
+        self._controller.set_mode(mode)
 
     def stop(self, call: Call[NoParams]) -> robot.CommandResult:
         if call.caller.peer.behaviour:
@@ -233,6 +251,9 @@ class CommandHandlers:
         cause = Refusal.HALTED if call.method == robot.HALT.name else Refusal.STOPPED
         self._controller.stop_drivers(call.caller.peer, cause)
         self._controller.runner.cancel_pending()
+        self._motion.withdraw_attempts()
+        if self._state.stop is StopSequence.REST and call.method in _CALL_OFF_REST:
+            self._state.stop = None
         self._orders.last_stop = Stop(call.caller.peer, self._now)
 
     def _stop_behaviours(self, call: Call[Any]) -> None:
@@ -321,6 +342,7 @@ HANDLERS: dict[AnyMethod, _Handler] = {
     robot.RELAX: CommandHandlers.relax,
     robot.REBOOT_MOTORS: CommandHandlers.reboot_motors,
     robot.SHUTDOWN: CommandHandlers.shutdown,
+    robot.REST: CommandHandlers.rest,
     robot.SET_MODE: CommandHandlers.set_mode,
     robot.STOP: CommandHandlers.stop,
     robot.HALT: CommandHandlers.halt,

@@ -10,6 +10,7 @@ from actors.robot.motion_state_machine import MotionState
 from actors.robot.rate_keeper import RateKeeper
 from protocols.actor_messages import Message
 from protocols.base_models import Vector
+from protocols.robot_settings import PolicySettings
 from protocols.session import Peer
 from protocols.standing_orders import Stop
 from protocols.state import GoalStatus
@@ -42,6 +43,7 @@ class TickReport(Message):
     last_stop: Stop | None
     goal: GoalStatus | None
     busy: bool
+    source: str | None = None
 
 
 class StatusReport(Message):
@@ -49,13 +51,19 @@ class StatusReport(Message):
 
     bus_status: BusStatus
     policy_files: dict[str, str]
-    policy_checksums: dict[str, int]
     skills: tuple[str, ...]
     gait_error: str | None
     why_no_policy: str | None
     policy_fallbacks: tuple[str, ...]
     guard_armed: bool
     """Lets a restarted socket actor arm its depth guard again, even while tofd is down."""
+
+
+class PoliciesInUse(Message):
+    """For the black box. It is sent before the first segment that these policies made."""
+
+    checksums: dict[str, int]
+    settings: PolicySettings
 
 
 def tick_report(
@@ -90,6 +98,7 @@ def tick_report(
         last_stop=state.orders.last_stop,
         goal=controller.goals.latest,
         busy=controller.motion.in_motion,
+        source=state.filter.setpoint.source,
     )
 
 
@@ -98,7 +107,6 @@ def status_report(controller: Controller) -> StatusReport:
     return StatusReport(
         bus_status=controller.state.bus_status,
         policy_files=registry.files,
-        policy_checksums=registry.checksums,
         skills=registry.skills,
         gait_error=registry.gait_error,
         why_no_policy=controller.why_no_policy(),

@@ -1,6 +1,7 @@
 """The control logic of one tick, from a bus sample to servo targets. It has no I/O and no clock."""
 
 import math
+from dataclasses import replace
 
 from actors.body.odometry import Odometer
 from actors.body.planar_geometry import PlanarPose, Point
@@ -26,6 +27,7 @@ from actors.robot.thermal_and_battery import (
     ThermalMonitor,
 )
 from protocols.base_models import Vector
+from protocols.policy_slots import GAITS
 from protocols.robot import Refusal
 from protocols.robot_settings import RobotSettings
 from protocols.session import Peer
@@ -56,21 +58,50 @@ class Controller:
         registry: PolicyRegistry,
         state: ControllerState | None = None,
     ) -> None:
-        policy = settings.policy
         state = state or ControllerState.initial(settings, StandingOrders())
         self.state = state
         self.registry = registry
         self.arbiter = CommandArbiter(state.arbiter, state.orders)
-        self.filter = CommandFilter(settings, registry.envelope, state.filter)
-        self.goals = GoalDriver(state.goals, self.arbiter, self.filter, settings.control.hz)
-        self.runner = PolicyRunner(registry, policy, settings.control.hz, state.runner)
-        self.motion = MotionStateMachine(settings, self.runner, state.motion)
         self.finished_stop: StopSequence | None = None
         """The stop sequence that was complete at the last tick, or None."""
         self._settings = settings
         self._thermal = ThermalMonitor(settings.safety, state.thermal)
         self._battery = BatteryMonitor(state.battery)
         self._odometer = Odometer(state.odometer)
+        self._build_parts()
+
+    def _build_parts(self) -> None:
+        """Build the parts that depend on the policies or on the mode. Their state is kept."""
+        state = self.state
+        settings = self._settings.model_copy(update={"policy": self.registry.settings})
+        hz = settings.control.hz
+        mode = state.runner.mode
+        get_up_s = settings.safety.limp_fall_standup_ms / 1000
+        self.filter = CommandFilter(settings, self.registry.envelopes[mode], state.filter, mode)
+        self.goals = GoalDriver(state.goals, self.arbiter, self.filter, hz)
+        self.runner = PolicyRunner(self.registry, hz, state.runner, get_up_s)
+        self.motion = MotionStateMachine(settings, self.runner, state.motion)
+
+    def set_mode(self, mode: str) -> None:
+        self.runner.store_recurrent_state()
+        self.state.runner.mode = mode
+        self._build_parts()
+
+    def use_policies(self, registry: PolicyRegistry, *, same_network: bool) -> None:
+        """`same_network` says that the running network is unchanged, and so keeps its memory."""
+        runner = self.state.runner
+        self.runner.store_recurrent_state()
+        if not same_network or (runner.recurrent_state or ("",))[0] not in (*GAITS, "sit"):
+            runner.recurrent_state = None
+        if self.state.motion.current is not MotionState.POLICY:
+            runner.queue.clear()  # A fall or a disable may have left part of a skill.
+            runner.recurrent_state = None
+        if registry.settings.mode != self.registry.settings.mode or not registry.has_mode(
+            runner.mode
+        ):
+            runner.mode = registry.settings.mode
+        self.registry = registry
+        self._build_parts()
 
     def snapshot(self) -> ControllerState:
         """Bring `state.runner.recurrent_state` up to date, and return `state` itself."""
@@ -104,23 +135,19 @@ class Controller:
         return PlanarPose(Point(*odometer.position[:2]), odometer.yaw)
 
     def is_guarded(self, now: float) -> bool:
-        """Whether the depth guard is active, and a goal or a remote driver has the legs."""
+        """Whether the depth guard is active, and a goal, a skill or a remote driver walks."""
         holder = self.arbiter.holder(BodyPart.LEGS, now)
         remote = holder is not None and Priority.APP.outranks(holder.peer.rank)
-        has_goal = self.state.goals.running is not None
-        return (remote or has_goal) and self.state.clearance != UNGUARDED
+        unattended = self.state.goals.running is not None or self.motion.skill_twist is not None
+        return (remote or unattended) and self.state.clearance != UNGUARDED
 
     def twist_limits(self, twist: Vector, now: float) -> tuple[str, ...]:
         """The limits that reduce this twist, if the holder of the legs asks for it now."""
         hot = self.state.thermal.level is ThermalLevel.SLOW
-        pairs = zip(twist, self.filter.ranges_in_force(hot=hot), strict=True)
-        too_fast = any(not low <= speed <= high for speed, (low, high) in pairs)
-        in_force = {
-            Limit.DEPTH: min(twist[0], self.filter.twist_ranges[0][1]) > self._max_vx(now),
-            Limit.SPEED: too_fast,
-            Limit.THERMAL: too_fast and hot,
-        }
-        return tuple(limit.value for limit, applies in in_force.items() if applies)
+        _, limits = self.filter.limit(twist, hot=hot, max_vx=self._max_vx(now))
+        if self.filter.is_too_slow(twist, hot=hot, max_vx=self._max_vx(now)):
+            limits.add(Limit.DEAD_BAND)
+        return tuple(sorted(limit.value for limit in limits))
 
     def why_unable_to_move(self) -> CommandRefusedError | None:
         state = self.state
@@ -167,7 +194,8 @@ class Controller:
         state = self.state
         state.odometer.position = previous.odometer.position
         state.odometer.yaw = previous.odometer.yaw
-        state.runner.mode = previous.runner.mode
+        if self.registry.has_mode(previous.runner.mode):
+            self.set_mode(previous.runner.mode)
         state.arbiter.requests = previous.arbiter.requests
         state.inherited_sample = previous.sample or previous.inherited_sample
         state.thermal.level = previous.thermal.level
@@ -176,7 +204,7 @@ class Controller:
 
     def begin_stop(self, sequence: StopSequence, now: float) -> None:
         """Start to sit down. `finished_stop` is set once that is done or has timed out."""
-        if self.state.stop is None:
+        if self.state.stop in (None, StopSequence.REST):
             self.state.stop_began_at = now
         if self.state.stop is not StopSequence.SERVICE_STOP:
             self.state.stop = sequence
@@ -184,6 +212,7 @@ class Controller:
     def stop_drivers(self, by: Peer, cause: Refusal = Refusal.STOPPED) -> None:
         self.goals.end(cause, f"{'halted' if cause is Refusal.HALTED else 'stopped'} by {by}", by)
         self.filter.stop()
+        self.runner.cancel_twist()
         self.arbiter.stop(by)
 
     def check_goal(self, now: float) -> None:
@@ -202,6 +231,9 @@ class Controller:
         self._take_safety_actions(now)
         holder = self.arbiter.holder(BodyPart.LEGS, now)
         limits = self._condition_limits()
+        if limits - {Limit.THERMAL, Limit.LIMP_FALL} or self.must_sit:
+            self.motion.stay_down()
+            self.runner.cancel_twist()
         frozen = not self._can_walk(limits)
         hot = state.thermal.level is ThermalLevel.SLOW
         max_vx = self._max_vx(now)
@@ -211,14 +243,19 @@ class Controller:
         if self.goals.step(now, frozen=frozen, hot=hot, max_vx=max_vx):
             limits.add(Limit.DEPTH)
         limits |= self.filter.update(now, holder, frozen=frozen, hot=hot, max_vx=max_vx)
+        command = state.filter.output
+        if (skill_twist := self.motion.skill_twist) is not None:
+            allowed, cut_by = self.filter.limit(skill_twist, hot=hot, max_vx=max_vx)
+            command = replace(command, twist=allowed)
+            limits |= cut_by
         # A ramp needs no readings, so it also runs on a bus that only takes writes.
         ramping_blind = self.bus_lost and state.motion.current is MotionState.RESTING
         if state.sample and (ramping_blind or not self.bus_silent):
             limits |= self.motion.step(
-                state.sample, state.filter.output, state.filter.mouth, state.battery.volts
+                state.sample, command, state.filter.mouth, state.battery.volts
             )
             state.last_step_at = now
-        if state.motion.current is MotionState.LIMP_FALL:
+        if self.motion.is_down:
             self.stop_drivers(BY_FALL, Refusal.FALLEN)
         return Decision(
             holder.connection if holder else None,
@@ -226,7 +263,7 @@ class Controller:
             self.motion.activity,
             tuple(sorted(limit.value for limit in limits)),
             state.filter.setpoint.twist,
-            state.filter.output,
+            command,
             self.motion.drive,
             state.odometer.position,
             state.odometer.yaw,
@@ -297,8 +334,9 @@ class Controller:
     def _step_stop_sequence(self, elapsed_s: float) -> None:
         state = self.state
         in_time = elapsed_s <= SIT_DOWN_TIMEOUT_S
-        if state.orders.power_off:
-            if self._sit_down_to_cut_torque(use_policy=in_time) or elapsed_s > CUT_TORQUE_TIMEOUT_S:
+        if state.orders.power_off or state.stop is StopSequence.REST:
+            is_down = self._sit_down_to_cut_torque(use_policy=in_time) and self.motion.fold()
+            if is_down or elapsed_s > CUT_TORQUE_TIMEOUT_S:
                 self.motion.relax()
             limp = state.motion.current is MotionState.LIMP
             done = limp and (state.bus_status.all_limp or self.bus_lost)
@@ -309,6 +347,9 @@ class Controller:
             done = self.motion.sit_down(before_relaxing=False)
         if done or (state.stop is StopSequence.SERVICE_STOP and not in_time):
             self.finished_stop = state.stop
+        if self.finished_stop is StopSequence.REST:
+            state.stop = None
+            state.orders.relax = True
 
     def _sit_down_to_cut_torque(self, *, use_policy: bool) -> bool:
         """Call this at every tick. True once cutting torque would not drop a standing robot."""
@@ -335,13 +376,13 @@ class Controller:
             Limit.THERMAL: state.thermal.level > ThermalLevel.COOL,
             Limit.BATTERY: state.battery.empty,
             Limit.SHUTDOWN: state.stop is not None,
-            Limit.LIMP_FALL: state.motion.current in (MotionState.LIMP_FALL, MotionState.LIMP_POSE),
+            Limit.LIMP_FALL: self.motion.is_down,
             Limit.HARDWARE: self.bus_silent or state.bus_status.disabling_fault is not None,
         }
         return {limit for limit, applies in in_force.items() if applies}
 
     def _can_walk(self, limits: set[Limit]) -> bool:
-        if self.must_sit or limits - {Limit.THERMAL}:
+        if self.must_sit or self.state.holds_still or limits - {Limit.THERMAL}:
             return False
         balancing = self.state.motion.current is MotionState.POLICY
         return balancing and not (self.motion.seated or self.motion.in_motion)

@@ -26,6 +26,8 @@ class StopSequence(StrEnum):
 
     SERVICE_STOP = auto()
     POWER_OFF = auto()
+    REST = auto()
+    """The servos are rebooted, and the robot stays on. A stop or a halt calls this off."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class ControllerState:
     """The stance to resume after a restart, and the deadline. The first bus sample clears this."""
     inherited_sample: BusSample | None = None
     """A crashed controller's last sample. A ramp starts from it if the bus gives no other."""
+    holds_still: bool = False
+    """Every twist is zero, because a new gait is waiting to take over."""
 
     @classmethod
     def initial(cls, settings: RobotSettings, orders: StandingOrders) -> "ControllerState":

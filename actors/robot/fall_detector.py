@@ -13,6 +13,9 @@ class FallState:
     fallen_ticks: int = 0
     toppling_ticks: int = 0
     still_ticks: int = 0
+    upright_ticks: int = 0
+    armed: bool = True
+    """Whether toppling makes the robot go limp. It is off while the robot gets up."""
 
 
 class FallDetector:
@@ -26,6 +29,7 @@ class FallDetector:
             fallen_ticks=ticks(settings.fall_debounce_ms),
             toppling_ticks=ticks(settings.limp_fall_debounce_ms),
             still_ticks=ticks(settings.limp_fall_still_ms),
+            upright_ticks=ticks(settings.limp_fall_arm_ms),
         )
 
     @property
@@ -35,6 +39,10 @@ class FallDetector:
     @property
     def toppling(self) -> bool:
         return self.state.toppling_ticks >= self._needed.toppling_ticks
+
+    @property
+    def stayed_upright(self) -> bool:
+        return self.state.upright_ticks >= self._needed.upright_ticks
 
     @property
     def landed(self) -> bool:
@@ -56,3 +64,5 @@ class FallDetector:
         self.state.fallen_ticks = self.state.fallen_ticks + 1 if fallen else 0
         self.state.toppling_ticks = self.state.toppling_ticks + 1 if toppling else 0
         self.state.still_ticks = self.state.still_ticks + 1 if still else 0
+        self.state.upright_ticks = self.state.upright_ticks + 1 if self.is_upright(sample) else 0
+        self.state.armed |= self.stayed_upright

@@ -7,12 +7,17 @@ from enum import StrEnum, auto
 from actors.body.joints import HEAD, HOME, JOINTS, MOUTH, Angles
 from actors.robot.bus_data import BusSample, Drive
 from actors.robot.fall_detector import FallDetector, FallState
+from actors.robot.policy import posture_detection
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.runner import PolicyRunner
+from protocols.base_models import Vector
 from protocols.robot_settings import RobotSettings
 from protocols.state import Limit
 
 RAMP_S = 2.0
+SETTLE_IN_SEAT_S = 1.0
+SEAT_TO_REST_S = 1.0
+"""From the seat, the rest pose is reached in this time, and held for what is left of RAMP_S."""
 REST = tuple(joint.rest for joint in JOINTS)
 
 
@@ -55,6 +60,14 @@ class MachineState:
     targets: tuple[float, ...] | None = None
     ramp_start: tuple[float, ...] = HOME
     falls: FallState = field(default_factory=FallState)
+    from_seat: bool = False
+    """Whether the robot was seated when the current ramp or hold began."""
+    get_up_attempts: int = 0
+    """How many more times the robot may try to get up. An enable grants these."""
+    got_up: bool = True
+    """False from the start of an attempt to get up, until one has succeeded."""
+    parked: bool = False
+    """Every attempt has failed. It carries on by itself if somebody stands it up."""
 
 
 class MotionStateMachine:
@@ -79,6 +92,15 @@ class MotionStateMachine:
     def in_motion(self) -> bool:
         """Whether a ramp or a skill is running. Walking does not count."""
         return self.state.current in _RAMPS or self._in_skill
+
+    @property
+    def is_down(self) -> bool:
+        """Whether the robot is going through a fall."""
+        return self.state.current in (MotionState.LIMP_FALL, MotionState.LIMP_POSE)
+
+    @property
+    def skill_twist(self) -> Vector | None:
+        return self._runner.skill_twist if self._in_skill else None
 
     @property
     def _in_skill(self) -> bool:
@@ -107,19 +129,36 @@ class MotionStateMachine:
     def enable(self) -> None:
         if not self.state.enabled or (self.falls.fallen and not self._in_skill):
             self.state.enabled = True
+            self._grant_attempts()
             if self.state.current is not MotionState.HOMING:
-                self._enter(MotionState.WAKING, homed=self.state.homed)
+                self._enter(
+                    MotionState.WAKING, homed=self.state.homed, from_seat=self.state.from_seat
+                )
 
     def disable(self) -> None:
         self.state.enabled = False
+        self.withdraw_attempts()
         if self.state.current is MotionState.POLICY:
             self._enter(MotionState.HELD, homed=not (self.seated or self._in_skill))
+
+    def withdraw_attempts(self) -> None:
+        """Begin no further attempt to get up, until the next enable or fall."""
+        self.state.get_up_attempts = 0
+        self.state.parked = False
+
+    def stay_down(self) -> None:
+        """Call this at every tick at which the robot may not get up. An upright one goes on."""
+        self.withdraw_attempts()
+        if self._in_skill and self._runner.getting_up and self.falls.fallen:
+            self._disable_into(MotionState.HELD)
 
     def relax(self) -> None:
         self._disable_into(MotionState.LIMP)
 
     def rest(self) -> None:
+        from_seat = self.seated and not self._in_skill
         self._disable_into(MotionState.RESTING)
+        self.state.from_seat = from_seat
 
     def cancel_enable(self, *, was_limp: bool) -> None:
         """Undo an `enable` that has not moved the robot yet."""
@@ -134,6 +173,7 @@ class MotionStateMachine:
     def balance(self, sample: BusSample, *, seated: bool = False) -> None:
         """Give control to the policy at once, with no ramp."""
         self.state.enabled = True
+        self.state.got_up = True
         self._runner.begin(sample, seated=seated)
         self._enter(MotionState.POLICY, homed=True)
 
@@ -153,6 +193,14 @@ class MotionStateMachine:
             self.rest()
         return False
 
+    def fold(self) -> bool:
+        """Go on from the seat to the rest pose. Call it at every tick, until it returns True."""
+        if not self.seated or self.falls.fallen:
+            return True
+        if self._runner.state.seated_ticks >= SETTLE_IN_SEAT_S * self._settings.control.hz:
+            self.rest()
+        return False
+
     def step(
         self, sample: BusSample, command: PolicyCommand, mouth: float, volts: float | None
     ) -> set[Limit]:
@@ -161,15 +209,15 @@ class MotionStateMachine:
         self.falls.update(sample)
         # Hold the last targets. Holding the measured positions would let the joints sag.
         held = state.targets or sample.positions
-        if state.current is MotionState.POLICY and self._should_go_limp():
-            self._enter(MotionState.LIMP_FALL)
+        if state.current is MotionState.POLICY and not self._in_skill:
+            self._watch_for_a_fall()
         state.ticks += 1
         if state.current is MotionState.POLICY:
             policy_targets, state.gain = self._runner.step(sample, command, volts)
             targets = list(policy_targets)
         else:
             targets = list(self._step_without_policy(sample) or held)
-        if state.current is MotionState.HELD and state.homed:
+        if state.current is MotionState.HELD and state.homed and not state.from_seat:
             targets[HEAD] = [a + b for a, b in zip(HOME[HEAD], command.head, strict=True)]
         if state.homed:
             targets[MOUTH] = mouth
@@ -179,17 +227,16 @@ class MotionStateMachine:
     def _step_without_policy(self, sample: BusSample) -> Angles | None:
         """This tick's targets, or None to hold the last ones."""
         safety = self._settings.safety
-        enabled = self.state.enabled
         targets: Angles | None = None
         match self.state.current:
             case MotionState.LIMP:
                 targets = sample.positions
+            case MotionState.HELD if self.state.parked:
+                self._resume_if_stood_up(sample)
             case MotionState.WAKING:
                 self._wake(sample)
             case MotionState.HOMING:
-                targets, arrived = self._ramp(sample, HOME, RAMP_S)
-                if arrived:
-                    self._enter(MotionState.WAKING if enabled else MotionState.HELD, homed=True)
+                targets = self._home(sample)
             case MotionState.LIMP_FALL:
                 targets = sample.positions
                 if self.falls.landed or self._progress(safety.limp_fall_max_ms / 1000) == 1:
@@ -197,35 +244,105 @@ class MotionStateMachine:
             case MotionState.LIMP_POSE:
                 targets = self._home_after_fall(sample)
             case MotionState.RESTING:
-                targets, arrived = self._ramp(sample, REST, RAMP_S)
-                if arrived:
+                ramp_s = SEAT_TO_REST_S if self.state.from_seat else RAMP_S
+                targets, _ = self._ramp(sample, REST, ramp_s)
+                if self._progress(RAMP_S) == 1:
                     self._enter(MotionState.HELD)
         return targets
 
+    def _home(self, sample: BusSample) -> Angles:
+        """A seated robot keeps its seat, as the way to the home pose would tip it backwards."""
+        state = self.state
+        if state.ticks == 1:
+            must_go_home = state.enabled and not self._runner.can_rise
+            state.from_seat = posture_detection.is_seated(sample) and not must_go_home
+        targets, arrived = self._ramp(sample, HOME, RAMP_S)
+        if state.from_seat:
+            targets, arrived = state.ramp_start, True
+        if arrived:
+            following = MotionState.WAKING if state.enabled else MotionState.HELD
+            self._enter(following, homed=True, from_seat=state.from_seat)
+        return targets
+
     def _wake(self, sample: BusSample) -> None:
+        at_home = self.state.homed and not self.state.from_seat
         if not self.state.enabled:
             self._enter(MotionState.HELD)
-        elif sample.imu_ready and self._runner.recover(sample):
-            self._enter(MotionState.POLICY, homed=True)
-        elif sample.imu_ready and self.state.homed:
-            self.balance(sample)
-        elif sample.imu_ready:
+        elif not sample.imu_ready or self._try_to_get_up(sample, at_home=at_home):
+            return
+        elif not at_home:
             self._enter(MotionState.HOMING)
+        elif posture_detection.is_lying(sample):  # A stop has withdrawn the attempts.
+            self._disable_into(MotionState.HELD)
+        else:
+            self.balance(sample)
+
+    def _try_to_get_up(self, sample: BusSample, *, at_home: bool) -> bool:
+        state = self.state
+        may_try = state.get_up_attempts > 0 or not posture_detection.is_lying(sample)
+        if not (may_try and self._runner.recover(sample, at_home=at_home)):
+            return False
+        state.get_up_attempts = max(0, state.get_up_attempts - 1)
+        state.falls.armed = False
+        state.falls.upright_ticks = 0
+        self._enter(MotionState.POLICY, homed=True)
+        state.got_up = False
+        return True
+
+    def _watch_for_a_fall(self) -> None:
+        state = self.state
+        falls = self.falls
+        safety = self._settings.safety
+        if not state.got_up:  # An attempt has just ended.
+            state.got_up = state.falls.armed and not falls.fallen
+            if not state.got_up:
+                self._enter(MotionState.LIMP_POSE)
+                return
+        state.get_up_attempts = 0
+        toppling = safety.limp_fall and state.falls.armed and falls.toppling and not self.seated
+        if falls.fallen or toppling:
+            state.falls.armed = False
+            self._enter(MotionState.LIMP_FALL if safety.limp_fall else MotionState.LIMP_POSE)
+            if safety.get_up_unasked:
+                self._grant_attempts()
+
+    def _grant_attempts(self) -> None:
+        self.state.get_up_attempts = 1 + self._settings.safety.limp_fall_standup_retries
+        self.state.parked = False
 
     def _home_after_fall(self, sample: BusSample) -> Angles:
+        state = self.state
         targets, arrived = self._ramp(sample, HOME, self._settings.safety.limp_fall_pose_ms / 1000)
-        if arrived and self.state.enabled and self.falls.is_upright(sample):
+        if not arrived:
+            return targets
+        if state.enabled and self.falls.is_upright(sample):
             self.balance(sample)
-        elif arrived:
+        elif not (
+            state.enabled and state.get_up_attempts and self._try_to_get_up(sample, at_home=True)
+        ):
             # Standing up unasked could hit a person who is helping the robot, so wait for `enable`.
+            gave_up = state.enabled and not state.got_up
             self._disable_into(MotionState.HELD)
+            state.parked = gave_up and self._settings.safety.get_up_unasked
         return targets
+
+    def _resume_if_stood_up(self, sample: BusSample) -> None:
+        falls = self.state.falls
+        needed = (
+            self._settings.safety.limp_fall_standup_resume_ms / 1000 * self._settings.control.hz
+        )
+        if min(falls.upright_ticks, falls.still_ticks) > needed:
+            self.withdraw_attempts()
+            self.balance(sample)
 
     def _disable_into(self, following: MotionState) -> None:
         self.state.enabled = False
+        self.withdraw_attempts()
         self._enter(following)
 
-    def _enter(self, following: MotionState, *, homed: bool = False) -> None:
+    def _enter(
+        self, following: MotionState, *, homed: bool = False, from_seat: bool = False
+    ) -> None:
         state = self.state
         gains = {
             MotionState.LIMP_FALL: self._settings.safety.gain_limp,
@@ -236,12 +353,8 @@ class MotionStateMachine:
             state.targets = None  # If torque was off, the joints may have been moved by hand.
         state.current = following
         state.homed = homed
+        state.from_seat = from_seat
         state.ticks = 0
-
-    def _should_go_limp(self) -> bool:
-        if not self._settings.safety.limp_fall or self._in_skill:
-            return False
-        return self.falls.fallen or (self.falls.toppling and not self.seated)
 
     def _progress(self, duration_s: float) -> float:
         """The fraction of `duration_s` that the current state has lasted, up to 1."""

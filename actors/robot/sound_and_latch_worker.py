@@ -1,21 +1,23 @@
-"""robotd's I/O worker: it plays sounds, and writes the file that records a halt.
+"""robotd's I/O worker: it plays sounds, writes the halt latch, and serves changes of settings.
 
-Both jobs can block, so they have their own process, where they cannot delay the control loop or
+These jobs can block, so they have their own process, where they cannot delay the control loop or
 a `robot.stop` call.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from actors.robot import halt_latch
 from actors.robot.arbiter import CommandRefusedError
+from actors.robot.choice_handlers import ChoiceHandlers
 from actors.robot.clip_buffer import ClipBuffer
 from actors.robot.sound_player import SoundPlayer
-from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from protocols import robot
 from protocols.actor_messages import Message
-from protocols.robot_settings import RobotSettings
+from protocols.base_models import NoParams
+from protocols.errors import Code, RpcError
 
 _POLL_S = 0.05
 
@@ -24,9 +26,12 @@ class _PollDue(Message):
     pass
 
 
-class IoActor(AsyncioActor[RobotSettings]):
+class IoActor(ChoiceHandlers):
     def on_start(self) -> None:
-        self._player = SoundPlayer(self.settings.sound)
+        super().on_start()
+        self._player = SoundPlayer(self.settings.sound, self.settings.audio)
+        if self.restart_info and isinstance(self.restart_info.saved_state, int):
+            self._player.volume = self.restart_info.saved_state
         self._clip = ClipBuffer()
         self._polling = False
         # Writes run in a thread, so that this worker still answers the supervisor's pings while the
@@ -59,6 +64,31 @@ class IoActor(AsyncioActor[RobotSettings]):
         except CommandRefusedError as refusal:
             return refusal.as_result()
         return self._accept_sound()
+
+    @serves(robot.CHIME)
+    def _chime(self, _: Call[NoParams]) -> robot.CommandResult:
+        try:
+            self._player.chime(self.now())
+        except CommandRefusedError as refusal:
+            return refusal.as_result()
+        return self._accept_sound()
+
+    @serves(robot.VOLUME)
+    def _volume(self, _: Call[Any]) -> robot.Volume:
+        return robot.Volume(volume=self._player.volume, applies=self._player.is_on)
+
+    @serves(robot.SET_VOLUME)
+    def _set_volume(self, call: Call[robot.SetVolume]) -> None:
+        def on_saved(outcome: object) -> None:
+            if isinstance(outcome, RpcError):
+                message = f"the volume is set, but will not survive a restart: {outcome}"
+                self.answer(call, RpcError(Code.INTERNAL, message, robot.Remark.NOT_SAVED))
+            else:
+                self.answer(call, self._volume(call))
+
+        self._player.volume = call.params.volume
+        self.save_state(call.params.volume)
+        self.save_settings({"audio.volume": call.params.volume}, on_saved)
 
     def _accept_sound(self) -> robot.CommandResult:
         if not self._polling:

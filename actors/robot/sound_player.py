@@ -1,5 +1,6 @@
 """Plays one sound at a time through an external player program, without waiting for it."""
 
+import contextlib
 import logging
 import os
 import subprocess
@@ -12,25 +13,40 @@ from actors.robot.arbiter import CommandRefusedError
 from ducklib.fault_log import FaultLog
 from ducklib.rate_limiter import RateLimiter
 from protocols.robot import MAX_SOUND_S, Refusal, Sound, SoundTag
-from protocols.robot_settings import SoundSettings
+from protocols.robot_settings import AudioSettings, SoundSettings
 
 HOLD_S = 0.5
 """A held sound ends this long after the last request that repeated it."""
 MAX_SOUNDS_PER_S = 10
+VOLUME_SPAN_DB = 45
+CHIME_LOUDNESS = 0.6
 _KILL_AFTER_S = MAX_SOUND_S + 1.0
 
 log = logging.getLogger(__name__)
 
 
 class SoundPlayer:
-    def __init__(self, settings: SoundSettings) -> None:
+    def __init__(self, settings: SoundSettings, audio: AudioSettings | None = None) -> None:
         self._settings = settings
+        self._audio = audio or AudioSettings()
+        self.volume = self._audio.volume
+        """It scales the samples. The mixer is left alone, so that the chime can ignore it."""
+        self._chiming = False
+        self._after_chime: bytes | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._kill_at = 0.0
         self._held = False
-        # The burst keeps a caller's sound from being refused just after the streaming chime.
         self._limiter = RateLimiter(MAX_SOUNDS_PER_S, burst=2)
         self._fault = FaultLog(log, "%s: check the speaker")
+
+    @property
+    def is_on(self) -> bool:
+        return self._audio.enabled and bool(self._settings.player)
+
+    def chime(self, now: float) -> None:
+        """No setting of the owner's layer silences this, and no other sound cuts it off."""
+        self._spawn(sound_synth.render(sound_synth.MELODIES[SoundTag.INQUIRE], CHIME_LOUDNESS), now)
+        self._chiming = True
 
     def play(self, sound: Sound, now: float) -> None:
         """A new sound cuts off the one before. Raises CommandRefusedError."""
@@ -61,27 +77,47 @@ class SoundPlayer:
         else:
             self._fault.clear()
         self._process = None
-        return False
+        self._chiming = False
+        if wav := self._after_chime:
+            self._after_chime = None
+            with contextlib.suppress(CommandRefusedError):
+                self._spawn(wav, now)
+        return self._process is not None
 
     def _start(self, render: Callable[[float], bytes], now: float, *, held: bool) -> None:
         """`render` takes the volume, and returns a WAV file."""
-        command = self._settings.player
-        if not command:
-            reason = "sound is switched off: see [sound] in robotd.toml"
+        if not self.is_on:
+            reason = "sound is switched off: see [sound] and [audio] in robotd.toml"
             raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         if not self._limiter.allow(now):
             raise CommandRefusedError(Refusal.BUSY, f"at most {MAX_SOUNDS_PER_S} sounds a second")
+        wav = render(self._settings.volume * gain_at(self.volume))
+        if self.poll(now) and self._chiming:
+            self._after_chime = None if held else wav
+        else:
+            self._spawn(wav, now, held=held)
+
+    def _spawn(self, wav: bytes, now: float, *, held: bool = False) -> None:
+        command = self._settings.player
+        if not command:
+            raise CommandRefusedError(Refusal.UNSUPPORTED, "[sound] player is empty in robotd.toml")
         if self._process:
             self._process.kill()
         # An in-memory file, because writing to a pipe would wait for the player to read it.
-        with os.fdopen(os.memfd_create("sound"), "w+b") as wav:
-            wav.write(render(self._settings.volume))
-            wav.seek(0)
+        with os.fdopen(os.memfd_create("sound"), "w+b") as file:
+            file.write(wav)
+            file.seek(0)
             try:
-                self._process = subprocess.Popen(command, stdin=wav, stdout=DEVNULL, stderr=DEVNULL)
+                self._process = subprocess.Popen(
+                    command, stdin=file, stdout=DEVNULL, stderr=DEVNULL
+                )
             except OSError as error:
                 reason = f"cannot run {command[0]}: {error.strerror}"
                 reason += "; install alsa-utils, or see [sound]"
                 raise CommandRefusedError(Refusal.UNSUPPORTED, reason) from None
         self._held = held
         self._kill_at = now + (HOLD_S if held else _KILL_AFTER_S)
+
+
+def gain_at(volume: int) -> float:
+    return 10 ** (VOLUME_SPAN_DB * (volume - 100) / 99 / 20) if volume else 0.0

@@ -5,7 +5,7 @@ import io
 import math
 import wave
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 from protocols.robot import SOUND_RATE_HZ, SoundTag
 
@@ -38,11 +38,12 @@ MELODIES = {
     SoundTag.CHIRP: (Note(0.16, 620, 440),),
     SoundTag.COO: (Note(0.25, 280, 330, 0.5), Note(0.35, 330, 250, 0.5)),
     SoundTag.WHEEE: (Note(0.45, 450, 1050), Note(0.35, 1050, 800)),
+    SoundTag.BWEP: (Note(0.06, 380, 520), Note(0.09, 520, 340)),
 }
 HELD_WHEEE = (Note(0.45, 450, 1000), *(Note(0.25, 1000, 1100), Note(0.25, 1100, 1000)) * 8)
 
 
-@cache
+@lru_cache(maxsize=32)
 def render(melody: tuple[Note, ...], volume: float) -> bytes:
     """A mono 16-bit WAV file."""
     return _as_wav(b"".join(_samples(note, volume) for note in melody))
@@ -61,7 +62,7 @@ def _as_wav(samples: bytes) -> bytes:
     return file.getvalue()
 
 
-@cache
+@lru_cache(maxsize=32)
 def _samples(note: Note, volume: float) -> bytes:
     count = round(note.seconds * SOUND_RATE_HZ)
     edge = _FADE_S * SOUND_RATE_HZ

@@ -1,6 +1,8 @@
 """Builds the `robot.state` event from a tick report. It runs outside the control loop."""
 
 from actors.body import kinematics
+from actors.body.joints import Angles
+from actors.body.rotations import inverse, multiply
 from actors.robot.control_reports import TickReport
 from protocols.standing_orders import Stop
 from protocols.state import (
@@ -22,11 +24,15 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
     sample = tick.sample
     if sample is None:
         return None
-    camera, tof = map(_frame, kinematics.sensor_poses(sample.positions))
     return State(
         t=tick.began_at - started_at,
         t_ns=round(tick.began_at * 1e9),
-        move=Motion(requested=tick.requested, applied=tick.applied, limited_by=tick.limits),
+        move=Motion(
+            requested=tick.requested,
+            applied=tick.applied,
+            limited_by=tick.limits,
+            source=tick.source,
+        ),
         head=tick.head,
         policy=tick.activity,
         safety=Safety(fallen=tick.fallen, limp=tick.limp, gravity=sample.gravity, gain=tick.gain),
@@ -37,7 +43,7 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
         currents_ma=sample.currents_ma if with_load else None,
         odom=Odometry(position=tick.position, yaw=tick.yaw),
         imu=Imu(gyro=sample.gyro, quat=sample.quat),
-        frames=Frames(camera=camera, tof=tof),
+        frames=frames_at(sample.positions),
         skeleton=tuple(map(_frame, kinematics.skeleton(sample.positions))),
         holder=Driver.of(tick.holder),
         head_holder=Driver.of(tick.head_holder),
@@ -46,6 +52,12 @@ def state_of(tick: TickReport, started_at: float, *, with_load: bool) -> State |
         goal=tick.goal,
         busy=tick.busy or None,
     )
+
+
+def frames_at(angles: Angles) -> Frames:
+    camera, tof = kinematics.sensor_poses(angles)
+    ahead = multiply(tof.quat, inverse(kinematics.HEAD_TO_OPTICAL))
+    return Frames(camera=_frame(camera), tof=Frame(pos=tof.pos, quat=ahead))
 
 
 def _last_stop(stop: Stop) -> LastStop:

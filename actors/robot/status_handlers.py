@@ -6,12 +6,12 @@ They work from the control actor's reports, so they keep answering while it is h
 from functools import partial
 from typing import Any
 
-from actors.robot import cpu_sensors
+from actors.robot import cpu_sensors, robot_model
 from actors.robot.ball_feed import BallFeed
 from actors.robot.behaviour_gate import BehaviourGate
 from actors.robot.blackbox.recorder import Segment
 from actors.robot.blackbox.save_scheduler import SaveScheduler
-from actors.robot.control_reports import StatusReport, TickReport
+from actors.robot.control_reports import PoliciesInUse, StatusReport, TickReport
 from actors.robot.depth_guard import DepthGuard
 from actors.robot.health import STARTING, assess
 from actors.robot.loop_log import LoopLog
@@ -113,9 +113,12 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
     @handles(StatusReport)
     def _on_status_report(self, status: StatusReport) -> None:
         self._status = status
-        self._black_box.policy_checksums = status.policy_checksums
         if status.guard_armed:
             self._guard.arm()
+
+    @handles(PoliciesInUse)
+    def _on_policies(self, policies: PoliciesInUse) -> None:
+        self._black_box.set_policies(policies.checksums, policies.settings)
 
     @handles(TickReport)
     def _on_tick_report(self, tick: TickReport) -> None:
@@ -168,6 +171,10 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
             unavailable=self._status.why_no_policy,
             skills=self._status.skills,
         )
+
+    @serves(state.MODEL)
+    def _model(self, _: Call[NoParams]) -> state.RobotModel:
+        return robot_model.describe()
 
     @serves(robot.REMOTE_SESSION)
     def _remote_session(self, _: Call[NoParams]) -> robot.RemoteSession:

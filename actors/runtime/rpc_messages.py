@@ -30,6 +30,9 @@ class Call(WorkerRequest, Generic[P]):
     caller: Caller
     at: float
     """When the call reached the robot, so that a backlog is not mistaken for fresh input."""
+    client: str | None = None
+    """The name that the caller gave in `hello`."""
+    client_api: int | None = None
 
     @property
     def name(self) -> str:

@@ -101,7 +101,7 @@ class TrialDuck(VirtualRobot):
             return min(max(value, low), high)
         if axis in axes.HEAD:
             return command_filter.clip_head((value,) * 4)[list(axes.HEAD).index(axis)]
-        return value if self.controller.registry.envelope.poses else 0.0
+        return value if command_filter.envelope.poses else 0.0
 
     def keep_going(self, seconds: float) -> NDArray[np.float64]:
         """Returns the ground truth before the first tick and after each, as rows of `_observe`."""

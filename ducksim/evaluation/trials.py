@@ -44,7 +44,7 @@ def response(conditions: Conditions, axis: str, asked: float) -> Response:
             return result.model_copy(update=update)
         at_rest = duck.measure(0.5).means[axis]
         duck.command(**{axis: asked})
-        duck.keep_going(1 + abs(allowed) / duck.controller.registry.envelope.head_slew)
+        duck.keep_going(1 + abs(allowed) / duck.controller.filter.envelope.head_slew)
         return result.model_copy(update={"achieved": duck.measure(1).means[axis] - at_rest})
     except TrialError as error:
         return result.model_copy(update={"failure": str(error)})

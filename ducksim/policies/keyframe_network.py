@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actors.robot.policy import observation_layout as layout
-from actors.robot.policy import posture_detection
 from actors.robot.policy.observation_layout import ACTION_LEN
 from ducksim.policies import gait
 from ducksim.policies import keyframes as keys
@@ -20,6 +19,9 @@ from ducksim.policies.keyframes import Motion
 from ducksim.policies.mirror import MIRROR_OBS
 from ducksim.servo import TICK_S, Array
 
+UPRIGHT_GRAVITY_Z = -0.85
+CROUCHED_KNEE = 0.6
+"""The duck is down if its knees are bent, on average, this many radians from home."""
 ON_SIDE_GRAVITY_Y = 0.7
 FLAT_FEET_ANKLE = 0.6
 """With bent knees, the feet are flat if the ankles are this far from home."""
@@ -114,12 +116,10 @@ def classify_posture(obs: Array) -> Array:
     offsets = obs[:, layout.POSITIONS]
     leg = (offsets[:, layout.LEFT_LEG_JOINTS] - offsets[:, layout.RIGHT_LEG_JOINTS]) / 2
     down = np.where(leg[:, 4:] > FLAT_FEET_ANKLE, Posture.SEATED, Posture.RESTING)
-    upright = np.where(
-        np.abs(leg[:, 3:4]) < posture_detection.CROUCHED_KNEE, Posture.STANDING, down
-    )
+    upright = np.where(np.abs(leg[:, 3:4]) < CROUCHED_KNEE, Posture.STANDING, down)
     flat = np.where(gravity[:, :1] < 0, Posture.ON_BACK, Posture.ON_FRONT)
     lying = np.where(np.abs(gravity[:, 1:2]) < ON_SIDE_GRAVITY_Y, flat, Posture.ON_SIDE)
-    return np.where(gravity[:, 2:] < posture_detection.UPRIGHT_GRAVITY_Z, upright, lying)
+    return np.where(gravity[:, 2:] < UPRIGHT_GRAVITY_Z, upright, lying)
 
 
 class KeyframePolicy:

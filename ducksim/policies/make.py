@@ -28,7 +28,7 @@ _KICK = PolicyEntry(kind="episodic", duration_s=duration_s(keyframes.KICK_LEFT),
 _SITSTAND = PolicyEntry(
     kind="scripted",
     command=CommandSpec(encoding="posture_flag"),
-    ramp_s=1.0,
+    ramp_s=2.0,
     unwind_s=max(duration_s(keyframes.RISE), duration_s(keyframes.RISE_FROM_REST)),
     settle_s=SETTLE_S,
 )

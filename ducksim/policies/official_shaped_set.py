@@ -20,8 +20,8 @@ from protocols.policy_manifest import CommandSpec, PolicyEntry
 STARTS_AT_M_S = 0.25
 STOPS_BELOW_M_S = 0.12
 DELIVERED_SHARE = 0.4
-TURN_AS_M_PER_RAD = 0.25
-"""Our guess: a turn on the spot starts at 1 rad/s, which is the official gamepad's full stick."""
+TURN_AS_M_PER_RAD = STARTS_AT_M_S / 0.8
+"""Our guess: a turn on the spot starts at 0.8 rad/s, as the official gamepad turns at 1."""
 STILL_RAD_S = 1.0
 LEVEL_HEAD_RAD = 0.25
 

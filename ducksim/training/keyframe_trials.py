@@ -8,9 +8,9 @@ from math import tau
 import numpy as np
 from numpy.typing import NDArray
 
-from actors.robot.policy.posture_detection import UPRIGHT_GRAVITY_Z
 from ducksim.mujoco_model import HEAD_BOX
 from ducksim.policies import gait, keyframe_network, keyframes
+from ducksim.policies.keyframe_network import UPRIGHT_GRAVITY_Z
 from ducksim.policies.keyframes import Motion, Table
 from ducksim.servo import TICK_S, Array
 from ducksim.training.duck_batch import HOME_ANGLES, DuckBatch

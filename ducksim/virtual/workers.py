@@ -1,20 +1,23 @@
 """robotd's workers, less their devices, sockets and threads, which cannot run in virtual time."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any, ClassVar
 
+from actors.config import owner_settings
 from actors.robot import halt_latch
 from actors.robot.actor import ControlActor
 from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
 from actors.robot.control_reports import TickReport
+from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.sound_and_latch_worker import IoActor
 from actors.runtime.base_actor import BaseActor
 from actors.runtime.dispatch import handles
 from actors.runtime.rpc_messages import ServiceRequest
 from ducksim.virtual.client import OnReply, VirtualClient
 from ducksim.virtual.serial_port import InMemoryPort
-from protocols.errors import Code, UnreachableError
+from protocols.errors import Code, RpcError, UnreachableError
 from protocols.method import AnyMethod
 from protocols.services import ROBOTD
 from transports.unix.call_router import SocketServer
@@ -27,6 +30,11 @@ class VirtualControl(ControlActor):
     def open_bus(self) -> ServoBus:
         return ServoBus(self.settings.bus, self.line)
 
+    def start_loading(self, load: Callable[[], PolicyRegistry]) -> Future[PolicyRegistry]:
+        loaded = Future[PolicyRegistry]()
+        loaded.set_result(load())
+        return loaded
+
 
 class InlineIo(IoActor):
     """The I/O worker without its event loop and thread."""
@@ -36,6 +44,17 @@ class InlineIo(IoActor):
     def on_start(self) -> None:
         self.loop.close()
         super().on_start()
+
+    def in_thread(self, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
+        then(work())
+
+    def save_settings(self, values: dict[str, Any], then: Callable[[object], None]) -> None:
+        """Does configd's part too."""
+        try:
+            outcome: object = owner_settings.change(self.launch.layout, values)
+        except RpcError as error:
+            outcome = error
+        then(outcome)
 
     def _on_save_halt(self, request: halt_latch.SaveHalt) -> None:
         self.reply(request, halt_latch.write(self.launch.layout, request.halted_by))

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 from pydantic import BaseModel
 
-from ducklib.robotd_toml import read_layer
+from ducklib.robotd_toml import read_both_layers, read_layer
 from protocols.base_models import unsupported_keys
 from protocols.file_parsing import DocumentError, validate
 from protocols.robotd_toml import RobotdToml
@@ -49,7 +49,7 @@ def check(path: Path, layout: Layout) -> Checked:
         found = settings_mistakes.find(settings, written, layout)
         return Checked(settings, tuple(f"{path}: {mistake}" for mistake in found))
     if path in (layout.base_settings, layout.owner_settings):
-        base, owner = read_layer(layout.base_settings), read_layer(layout.owner_settings)
+        base, owner = read_both_layers(layout)
     else:
         base, owner = read_layer(path), Layer()
     reading = parse_layers(RobotdToml, base, owner)

@@ -21,7 +21,7 @@ OFFICIAL_SET = {
             "file": "alpha_sitstand.onnx",
             "kind": "scripted",
             "command": {"encoding": "posture_flag", "slot": "twist.vx", "sit": 1, "stand": 0},
-            "ramp_s": 1,
+            "ramp_s": 2,
             "unwind_s": 1,
         },
         {

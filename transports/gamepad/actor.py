@@ -1,6 +1,7 @@
 """padd's worker. It reads gamepads, sends their commands to robotd, and serves `pad.input`."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import time
@@ -11,15 +12,18 @@ from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import serves
 from actors.runtime.rpc_messages import Call
 from actors.runtime.service_client import ServiceClient
+from ducklib.robotd_toml import read_both_layers
 from protocols import pad_input, robot
 from protocols.base_models import NoParams, Params
 from protocols.errors import RpcError
+from protocols.file_parsing import DocumentError
 from protocols.method import AnyMethod
 from protocols.pad_input import Report
+from protocols.pad_settings import PadTables
 from protocols.session import Peer
+from protocols.settings_layers import parse_layers
 from protocols.via_and_priority import Priority
 from transports.gamepad.backend import Frame, Framer, Pad, PadScanner
-from transports.gamepad.bindings import Gesture
 from transports.gamepad.button_actions import ButtonAction
 from transports.gamepad.input_mapper import STALL_S, Action, InputMapper
 from transports.gamepad.pad_state import Controls
@@ -40,13 +44,14 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         self._connection: Literal["closed", "opening", "open"] = "closed"
         self._unsent_setpoints: dict[AnyMethod, Params] = {}
         self._has_input = asyncio.Event()
-        self._rest_action: ButtonAction | None = None
+        self._has_pad = asyncio.Event()
         self._reported_pad: Pad | None = None
         self._frame_numbers = itertools.count()
         self._last_frame_us: int | None = None
         backend = resolve(self.settings.input.backend)
         self.spawn(self._scan_for_pads(backend(self.settings.input, self.launch.layout)))
         self.spawn(self._tick_while_busy())
+        self.spawn(self._follow_bindings())
 
     @serves(pad_input.INPUT)
     def _subscribe_to_input(self, call: Call[NoParams]) -> None:
@@ -62,6 +67,19 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
                 self._attach(pad)
             await asyncio.sleep(SCAN_S)
 
+    async def _follow_bindings(self) -> None:
+        """`pad.bind` changes the file. It is read in a thread, as the disk may stall."""
+        layout = self.launch.layout
+        seen = None
+        while True:
+            await self._has_pad.wait()
+            layers = await asyncio.to_thread(read_both_layers, layout)
+            if layers != seen:
+                seen = layers
+                with contextlib.suppress(DocumentError):  # robotd's health reports it.
+                    self._mapper.skills = dict(parse_layers(PadTables, *layers).settings.pad)
+            await asyncio.sleep(SCAN_S)
+
     def _attach(self, pad: Pad) -> None:
         try:
             device = pad.describe()
@@ -73,6 +91,7 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         self._mapper.attach(pad, self._controls[pad].state)
         self.loop.add_reader(pad.fileno(), self._on_input, pad, Framer(pad))
         self._report_pad_change("")
+        self._has_pad.set()
 
     def _detach(self, pad: Pad, reason: str) -> None:
         log.info("%r is gone: %s", self._controls.pop(pad).device.name, reason)
@@ -80,6 +99,8 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         pad.close()
         self._mapper.detach(pad)
         self._report_pad_change(reason)
+        if not self._controls:
+            self._has_pad.clear()
 
     def _on_input(self, pad: Pad, framer: Framer) -> None:
         try:
@@ -165,10 +186,4 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
 
     def _start_actions(self, actions: list[Action]) -> None:
         for action in actions:
-            if self._rest_action:
-                # The REST gesture sits the robot down and then cuts the torque. A later action
-                # cancels the gesture, so that the torque is not cut during that action.
-                self._rest_action.cancelled = True
-            running = ButtonAction(self._robotd, self.loop.call_later)
-            running.start(action)
-            self._rest_action = running if action is Gesture.REST else None
+            ButtonAction(self._robotd).start(action)

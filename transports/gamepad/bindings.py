@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from protocols.pad_settings import PadTables, Rebinding
+from protocols.pad_settings import HeadAxes, PadTables, Rebinding
 
 
 class Gesture(Enum):
@@ -61,9 +61,11 @@ class Binding:
     gain: float
     minimum: float
     maximum: float
+    expo: float = 0.0
 
     def value(self, sticks: Mapping[str, float]) -> float:
         deflection = min(1.0, max(-1.0, sticks.get(self.source, 0.0) * self.gain))
+        deflection += self.expo * (deflection**3 - deflection)
         return deflection * self.maximum if deflection > 0 else -deflection * self.minimum
 
 
@@ -79,6 +81,7 @@ def bind(tables: PadTables) -> dict[str, dict[str, Binding]]:
             -change.gain if inverted else change.gain,
             bounds.get(f"{field}_min", -maximum),
             maximum,
+            tables.pad_head.expo if field in HeadAxes.model_fields else 0.0,
         )
 
     return {

@@ -14,29 +14,14 @@ from protocols.method import Method, P, R
 from transports.gamepad.bindings import Gesture
 from transports.gamepad.input_mapper import Action
 
-SIT_DOWN_TIMEOUT_S = 8.0
-"""The same time that robotd allows for sitting down before a shutdown."""
-_POLL_S = 0.2
-_STILL_STANDING = (
-    robot.Refusal.HALTED,
-    robot.Refusal.BUSY,
-    robot.Refusal.LEASE_HELD,
-    robot.Refusal.SHUTTING_DOWN,
-)
-
 log = logging.getLogger(__name__)
 
 
 class ButtonAction:
-    """Carries out one button press, as a chain of callbacks from robotd's replies and timers."""
+    """Carries out a button press, as a chain of callbacks from robotd's replies."""
 
-    def __init__(
-        self, robotd: ServiceClient, call_later: Callable[[float, Callable[[], None]], object]
-    ) -> None:
-        self.cancelled = False
+    def __init__(self, robotd: ServiceClient) -> None:
         self._robotd = robotd
-        self._call_later = call_later
-        self._polls_left = round(SIT_DOWN_TIMEOUT_S / _POLL_S)
 
     def start(self, action: Action) -> None:
         match action:
@@ -47,7 +32,7 @@ class ButtonAction:
             case Gesture.HOME:
                 self._call(robot.ENABLE, robot.Enable(on=False), self._go_home)
             case Gesture.REST:
-                self._call(robot.POLICIES, NoParams(), self._sit_down)
+                self._call(robot.REST, NoParams())
             case Gesture.POWER_OFF:
                 self._call(robot.SHUTDOWN, NoParams())
 
@@ -60,36 +45,6 @@ class ButtonAction:
     def _go_home(self, _: object = None) -> None:
         self._call(robot.INIT, NoParams())
 
-    def _sit_down(self, policies: robot.Policies) -> None:
-        """Sit first if possible, because rebooting the motors makes a standing robot fall."""
-        if policies.enabled and not policies.sitting:
-            sit = robot.Do(skill="sit_toggle")
-            self._call(robot.DO, sit, self._on_sit_reply)
-        else:
-            self._reboot(wait=policies.enabled)
-
-    def _on_sit_reply(self, result: robot.CommandResult) -> None:
-        if result.cause in _STILL_STANDING:
-            log.info("the torque stays on, as the robot did not sit down")
-        else:
-            self._reboot(wait=result.accepted)
-
-    def _reboot(self, *, wait: bool) -> None:
-        """Reboot the motors now or, with `wait`, once the robot is seated or time runs out."""
-        if wait and self._polls_left:
-            self._polls_left -= 1
-            self._call_later(_POLL_S, lambda: self._call(robot.POLICIES, NoParams(), self._on_poll))
-        else:
-            self._call(robot.REBOOT_MOTORS, robot.RebootMotors())
-
-    def _on_poll(self, policies: robot.Policies) -> None:
-        if policies.sitting:
-            self._call(robot.SAFE_TO_RESTART, NoParams(), lambda r: self._reboot(wait=not r.safe))
-        elif not policies.enabled:
-            self._reboot(wait=False)  # It has fallen, or was disabled.
-        else:  # A stop has cancelled the sitting down, and the robot is still on its feet.
-            log.info("the torque stays on, as the robot did not sit down")
-
     def _call(
         self, method: Method[P, R], params: P, then: Callable[[R], None] = lambda _: None
     ) -> None:
@@ -101,5 +56,4 @@ class ButtonAction:
                 log.info("%s was refused: %s", method.name, reply.reason)
             then(reply)
 
-        if not self.cancelled:
-            self._robotd.request(method, params, on_reply)
+        self._robotd.request(method, params, on_reply)

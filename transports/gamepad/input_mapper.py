@@ -32,7 +32,7 @@ class InputMapper(Generic[PadId]):
     """Call `tick` at a steady rate for as long as `busy` is true."""
 
     def __init__(self, tables: PadTables) -> None:
-        self._skills: dict[str, str] = dict(tables.pad)
+        self.skills: dict[str, str] = dict(tables.pad)
         self._modes = bind(tables)
         self._states: dict[PadId, PadState] = {}
         self._streaming: set[AnyMethod] = set()
@@ -136,7 +136,7 @@ class InputMapper(Generic[PadId]):
             self._mode = MODE_BUTTONS[button]
             # A stick that was turning the head must not make the robot walk in the new mode.
             self._sticks_enabled = not self._state.sticks
-        skill = self._skills.get(button)
+        skill = self.skills.get(button)
         return robot.Do(skill=skill) if skill else None
 
     def _release(self, button: str, now: float) -> Action | None:

@@ -16,7 +16,7 @@ from protocols.method import Lane
 from protocols.pending_requests import OnReply
 from protocols.rpc_client_core import HandshakeCall
 from protocols.services import Layout, Service
-from protocols.session import API_VERSION, DECLARE, HELLO, Hello, Peer
+from protocols.session import DECLARE, HELLO, OLDEST_CLIENT, Hello, Peer
 from transports.rpc.call_queue import CallQueue
 from transports.rpc.session import PeerCall, PeerSession
 from transports.rpc.urgent_calls import UrgentCalls
@@ -28,6 +28,8 @@ CLOSE_TIMEOUT_S = 1.0
 """How long a disconnected peer's queued calls are still forwarded."""
 RESEND_URGENT_FOR_S = 3.0
 
+_NO_HELLO = Hello(api_version=OLDEST_CLIENT)
+"""Stands for a peer that has sent none, so that it gets no answer which only a new client knows."""
 _RESEND_AFTER_S = 0.05
 _GRACE_S = 1.0  # Added to each timeout, so that the service's more detailed error arrives first.
 _ENVELOPE_BYTES = 256  # Room in a request line for everything except the params.
@@ -42,7 +44,8 @@ class Forwarder:
         handshake = [HandshakeCall(DECLARE, peer)]
         self._client = AsyncioClient(endpoint, handshake, self._on_event, self._on_lost)
         self._urgent = UrgentCalls(self._queue, self._send_urgent, self._answer_urgent)
-        self._connected = False
+        self._sent_hello: Hello | None = None
+        """What the service has answered on this connection."""
         self._awaiting_hello: PeerCall | None = None
         self._streams: set[str] = set()
         self._silent_calls: list[PeerCall] = []
@@ -114,16 +117,17 @@ class Forwarder:
             # Closing the connection frees those calls, and the next call reconnects.
             self._silent_calls.clear()
             self._client.close()
-        if self._connected and call.method.lane is Lane.PROMPT:
+        hello = self._session.hello or _NO_HELLO
+        if self._sent_hello is hello and call.method.lane is Lane.PROMPT:
             self._forward(call, params)
         else:
             # Check with `hello` that the service answers. If the service is frozen, `hello` times
             # out within seconds, whereas the call itself may have a timeout of minutes.
             self._awaiting_hello = call
-            on_reply = partial(self._on_hello, call, params)
-            self._client.call(HELLO, Hello(api_version=API_VERSION), on_reply)
+            on_reply = partial(self._on_hello, hello, call, params)
+            self._client.call(HELLO, hello, on_reply)
 
-    def _on_hello(self, call: PeerCall, params: bytes, outcome: object) -> None:
+    def _on_hello(self, hello: Hello, call: PeerCall, params: bytes, outcome: object) -> None:
         cancelled = self._awaiting_hello is None
         self._awaiting_hello = None
         if cancelled:
@@ -131,7 +135,7 @@ class Forwarder:
         elif isinstance(outcome, RpcError):
             self._finish(call, outcome)
         else:
-            self._connected = True
+            self._sent_hello = hello
             self._forward(call, params)
 
     def _forward(self, call: PeerCall, params: bytes) -> None:
@@ -193,7 +197,7 @@ class Forwarder:
         self._session.send_event(event.method, _dump(event.params))
 
     def _on_lost(self, reason: RpcError) -> None:
-        self._connected = False
+        self._sent_hello = None
         if self._streams:
             ended = " and ".join(sorted(self._streams))
             message = f"{self._unavailable(reason).message}; subscribe again for {ended}"

@@ -18,7 +18,7 @@ from protocols import rpc
 from protocols.errors import Code, RpcError
 from protocols.line_splitter import LineSplitter, TooLong
 from protocols.method import AnyMethod
-from protocols.session import HELLO, welcome, with_versions
+from protocols.session import HELLO, Hello, welcome, with_versions
 from transports.rpc.call_queue import CallQueue
 from transports.rpc.limits import MAX_QUEUED_BYTES, MAX_UNSENT_BYTES, NOT_READING_S, Limits
 
@@ -103,6 +103,7 @@ class PeerSession:
         self.last_input_at = clock()
         self.closed = False
         self.close_reason = ""
+        self.hello: Hello | None = None
         self._limits = limits
         self._channel = channel
         self._router = router
@@ -110,11 +111,14 @@ class PeerSession:
         self._ignores = ignores
         self._splitter = LineSplitter(limits.max_request_bytes)
         self._refusal_limiter = RateLimiter(per_s=1)
-        self._client_api: int | None = None
         self._queued_bytes = 0
         self._feeding = False
         self._uncongested_at = math.inf
         self._reported_dropped_calls = False
+
+    @property
+    def client_api(self) -> int | None:
+        return self.hello.api_version if self.hello else None
 
     @property
     def congested(self) -> bool:
@@ -148,14 +152,15 @@ class PeerSession:
                 raise RpcError(Code.INVALID_REQUEST, f"{method.name} needs an id")
             if method is HELLO:
                 hello = HELLO.decode_params(request.params)
-                self._client_api = hello.api_version
-                self.reply(request.id, HELLO.encode_result(welcome(hello)))
+                result = HELLO.encode_result(welcome(hello))
+                self.hello = hello
+                self.reply(request.id, result)
             else:
                 at = self._clock() if at is None else at
                 self._router.serve(PeerCall(self, request.id, method, request.params, at))
         except RpcError as error:
             unknown = error.code == Code.METHOD_NOT_FOUND
-            self.reply(request.id, with_versions(error, self._client_api) if unknown else error)
+            self.reply(request.id, with_versions(error, self.client_api) if unknown else error)
 
     def reply(self, request_id: rpc.Id | None, outcome: bytes | RpcError) -> None:
         """Answer a call with its JSON-encoded result, or with an error."""

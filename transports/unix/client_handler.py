@@ -83,7 +83,7 @@ class ClientHandler:
         if method.urgent:
             self._urgent_calls.add(call)
         elif call.id is None:
-            self._server.route(Call(method.name, params, self.caller, call.at), None)
+            self._server.route(self._as_message(call, params), None)
         else:
             self.session.input.pause()
             self._request(call, partial(self._on_reply, call, params), params)
@@ -113,9 +113,14 @@ class ClientHandler:
 
     def _request(self, call: PeerCall, on_reply: OnReply, params: Params) -> None:
         try:
-            self._server.route(Call(call.method.name, params, self.caller, call.at), on_reply)
+            self._server.route(self._as_message(call, params), on_reply)
         except RpcError as error:
             on_reply(error)
+
+    def _as_message(self, call: PeerCall, params: Params) -> Call[Any]:
+        hello = self.session.hello
+        client = hello.client if hello else None
+        return Call(call.method.name, params, self.caller, call.at, client, self.session.client_api)
 
     def _declare(self, peer: Peer) -> None:
         if not self.may_declare:

@@ -67,6 +67,13 @@ OPTIONAL_MEMBERS = {
     "battery.last_reading": "battery.last_reading",
     "goals.running": "goals.running",
     "goals.ended": "goals.ended",
+} | {
+    path: path
+    for path in (
+        *("filter.head_alpha", "filter.walking", "runner.seated_ticks", "runner.twist_ticks_left"),
+        *("motion.from_seat", "motion.get_up_attempts", "motion.got_up", "motion.parked"),
+        *("motion.falls.upright_ticks", "motion.falls.armed", "holds_still"),
+    )
 }
 """Like MEMBERS, but a recording from an older release lacks these."""
 _ALL_MEMBERS = MEMBERS | OPTIONAL_MEMBERS

@@ -66,7 +66,13 @@ class StopRequested:
     at: float
 
 
-Change = BusStatusChanged | ClearanceChanged | BallSeen | CallerLeft | StopRequested
+@dataclass(frozen=True)
+class HeldStill:
+    at: float
+    on: bool
+
+
+Change = BusStatusChanged | ClearanceChanged | BallSeen | CallerLeft | StopRequested | HeldStill
 Entry = Tick | Command | Change
 
 
@@ -86,3 +92,5 @@ def apply(change: Change, controller: Controller) -> None:
             controller.arbiter.on_restart(change.at)
         case StopRequested():
             controller.begin_stop(StopSequence.SERVICE_STOP, change.at)
+        case HeldStill(on=on):
+            controller.state.holds_still = on

@@ -33,6 +33,7 @@ TOPICS: dict[str, tuple[str, Any]] = {
     "/ball": ("BallSeen", entries.BallSeen),
     "/hangup": ("Left", entries.CallerLeft),
     "/stopping": ("Stopping", entries.StopRequested),
+    "/held_still": ("HeldStill", entries.HeldStill),
 }
 """For each topic, the name of its schema in the file and the type of its messages."""
 _TOPIC_OF = {kind: topic for topic, (_, kind) in TOPICS.items()}

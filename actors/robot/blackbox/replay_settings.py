@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from actors.robot.policy.registry import SLOTS, PolicyRegistry
+from actors.robot.policy.registry import PolicyRegistry
 from protocols.file_parsing import DocumentError, parse_json
+from protocols.policy_slots import SLOTS
 from protocols.recording import Setup
 from protocols.robot_settings import RobotSettings
 from protocols.services import Layout
@@ -42,4 +43,8 @@ def policies_in(folder: Path, setup: Setup) -> Tables:
     """The settings override that loads every policy from `folder`, including custom files."""
     recorded = settings_for(setup).policy.model_dump()
     names = {slot: Path(recorded[slot]).name for slot in SLOTS if recorded[slot]}
-    return {"policy": {"folder": str(folder.absolute()), **names}}
+    skills = [
+        {**skill, "path": Path(skill["path"]).name} if skill.get("path") else skill
+        for skill in setup.settings.get("policy", {}).get("skill", ())
+    ]
+    return {"policy": {"folder": str(folder.absolute()), **names, "skill": skills}}

@@ -12,6 +12,7 @@ from actors.robot.blackbox.writer import WRITER_ROLE, Save
 from actors.runtime.actor import Actor
 from protocols.errors import Code, RpcError
 from protocols.recording import Reason, Saved
+from protocols.robot_settings import PolicySettings
 
 AFTERMATH_S = 2.0
 """A save waits this long after its incident, to include what followed."""
@@ -26,7 +27,8 @@ class SaveScheduler:
     """Runs in the socket actor, so that the buffer outlives a control actor that dies or hangs."""
 
     def __init__(self, host: Actor[Any]) -> None:
-        self.policy_checksums: dict[str, int] = {}
+        self._policy_checksums: dict[str, int] = {}
+        self._policy_settings: PolicySettings | None = None
         self._host = host
         self._buffer = RingBuffer()
         self._due_at: dict[Reason, float] = {}
@@ -41,6 +43,16 @@ class SaveScheduler:
             earliest = self._saved_at.get(reason, -math.inf) + MIN_INTERVAL_S
             self._due_at.setdefault(reason, max(segment.at + AFTERMATH_S, earliest))
         self._save_due(segment.at)
+
+    def set_policies(self, checksums: dict[str, int], settings: PolicySettings) -> None:
+        """A recording is replayed with one set of policies, so a change ends the current one."""
+        if self._policy_settings not in (None, settings) or self._policy_checksums not in (
+            {},
+            checksums,
+        ):
+            self._flush()
+        self._policy_checksums = checksums
+        self._policy_settings = settings
 
     def on_control_down(self) -> None:
         self._due_at[Reason.CRASH] = -math.inf
@@ -57,7 +69,10 @@ class SaveScheduler:
             on_done(RpcError(Code.BUSY, "earlier recordings are still being written: try again"))
         else:
             self._unfinished_saves += 1
-            request = Save(reason, segments, self.policy_checksums, time.time() - self._host.now())
+            unix_offset_s = time.time() - self._host.now()
+            request = Save(
+                reason, segments, self._policy_checksums, unix_offset_s, self._policy_settings
+            )
             self._host.spawn_worker(WRITER_ROLE, request, on_reply)
 
     def _flush(self) -> None:

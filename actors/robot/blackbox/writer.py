@@ -13,7 +13,7 @@ from protocols import build_info, recording
 from protocols.actor_messages import WorkerRequest
 from protocols.errors import Code, RpcError
 from protocols.recording import Reason, Saved, Setup
-from protocols.robot_settings import RobotSettings
+from protocols.robot_settings import PolicySettings, RobotSettings
 
 WRITER_ROLE = "writer"
 NICENESS = 19
@@ -25,6 +25,8 @@ class Save(WorkerRequest):
     segments: tuple[Segment, ...]
     policy_checksums: dict[str, int]
     unix_offset_s: float
+    policy_settings: PolicySettings | None = None
+    """These may have changed since robotd started."""
 
 
 class WriterActor(Actor[RobotSettings]):
@@ -45,11 +47,14 @@ class WriterActor(Actor[RobotSettings]):
 
         from actors.robot.blackbox import mcap_file
 
+        policy = save.policy_settings or self.settings.policy
         setup = Setup(
             reason=save.reason,
             build=build_info.describe(),
             unix_offset_s=save.unix_offset_s,
-            settings=recording.controller_settings(self.settings),
+            settings=recording.controller_settings(
+                self.settings.model_copy(update={"policy": policy})
+            ),
             policies=save.policy_checksums,
         )
         checkpoint = pickle.loads(save.segments[0].checkpoint or b"")

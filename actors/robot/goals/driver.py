@@ -167,10 +167,10 @@ class GoalDriver:
         if isinstance(follower.target, BallTarget):
             on_its_way = follower.arrived_at is None
             pitch = follower.target.head_pitch(follower.gait.smoothed) if on_its_way else 0.0
-            self._filter.state.head = self._filter.clip_head((0.0, pitch, 0.0, 0.0))
+            self._filter.aim_head(self._filter.clip_head((0.0, pitch, 0.0, 0.0)))
         elif guarded and follower.stalled_s > _LOOK_AHEAD_AFTER_S and head_is_free:
             # The depth sensor is in the head, which may be turned away from the path.
-            self._filter.state.head = HEAD_HOME
+            self._filter.aim_head(HEAD_HOME)
 
     def _end_if_done(self, goal: Goal, now: float, *, guarded: bool) -> None:
         follower = goal.follower
@@ -180,7 +180,11 @@ class GoalDriver:
             reason = 'blocked: the depth guard holds it back, and "robotctl health" says why'
             self.end(GoalEnd.BLOCKED, reason)
         elif follower.blocked:
-            self.end(GoalEnd.BLOCKED, "blocked: it does not move at the speed that is allowed")
+            causes = (
+                "it does not move at the speed that is allowed",
+                self._filter.envelope.dead_band,
+            )
+            self.end(GoalEnd.BLOCKED, "blocked: " + ": ".join(map(str, filter(None, causes))))
         elif isinstance(follower.target, BallTarget) and (lost := follower.target.why_lost(now)):
             self.end(GoalEnd.LOST_TARGET, lost)
         elif now >= goal.deadline:

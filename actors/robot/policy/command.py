@@ -6,13 +6,25 @@ from math import inf
 
 from actors.body.joints import HeadAngles
 from protocols.base_models import Vector
-from protocols.policy_manifest import Range, SafeRange
+from protocols.policy_manifest import DeadBand, Range, SafeRange
 
 MODEL_API = 2
 """The newest policy interface that robotd supports: 1 is feed-forward, 2 adds recurrent state."""
 
 ZERO: Vector = (0.0, 0.0, 0.0)
 HEAD_HOME: HeadAngles = (0.0, 0.0, 0.0, 0.0)
+
+OFFICIAL_ENVELOPES = {
+    "velstand.onnx": SafeRange(
+        vx=(-0.4, 0.4),
+        vy=(-0.3, 0.3),
+        vyaw=(-1.5, 1.5),
+        dead_band=DeadBand(starts_at=0.25, stops_below=0.12, turn_starts_at=0.8),
+    ),
+    "roller.onnx": SafeRange(vx=(-0.5, 0.6), vy=(0.0, 0.0), vyaw=(-0.3, 0.3)),
+}
+"""The official manifest has no envelopes, so these stand for them, by file name. The speeds are
+those that the original daemons send. `turn_starts_at` is our guess: their gamepad turns at 1."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +44,7 @@ class PolicyCommand:
 
 @dataclass(frozen=True)
 class Envelope:
-    """The range of each command that is safe for all loaded gaits, by their manifests."""
+    """The range of each command that is safe for the gaits of one mode, by their manifests."""
 
     twist: tuple[Range, ...] = ((-inf, inf),) * 3
     head: tuple[Range, ...] = ((-inf, inf),) * 4
@@ -40,6 +52,7 @@ class Envelope:
     """The fastest that a head command may change, in rad/s."""
     poses: bool = True
     """Whether the gaits follow `PolicyCommand.body`."""
+    dead_band: DeadBand | None = None
 
     def narrowed_to(self, safe: SafeRange) -> "Envelope":
         return Envelope(
@@ -47,6 +60,7 @@ class Envelope:
             overlap(self.head, (safe.neck_pitch, safe.head_pitch, safe.head_yaw, safe.head_roll)),
             min(self.head_slew, safe.head_slew or inf),
             self.poses and safe.poses,
+            self.dead_band or safe.dead_band,
         )
 
 

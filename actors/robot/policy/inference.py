@@ -42,6 +42,11 @@ class Inference:
         self.state.observation[layout.LAST_ACTION] = [0.0] * layout.ACTION_LEN
         self.state.targets = [sample.positions[joint] for joint in POLICY_JOINTS]
 
+    def assume_pose_was_commanded(self, sample: BusSample, scale: float) -> None:
+        """Make the last action the one that holds this pose, as it is in a seat's training."""
+        offsets = [(sample.positions[joint] - HOME[joint]) / scale for joint in POLICY_JOINTS]
+        self.state.observation[layout.LAST_ACTION] = offsets
+
     def run(
         self, phase: SkillPhase, sample: BusSample, command: PolicyCommand, volts: float | None
     ) -> tuple[float, ...]:

@@ -11,44 +11,29 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from actors.body.joints import SIMULATED_IMU_MODEL
-from actors.robot.policy.command import MODEL_API, Envelope
+from actors.robot.policy.command import MODEL_API, OFFICIAL_ENVELOPES, Envelope
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from actors.robot.policy.onnx_model import OnnxModel, PolicyError
 from ducklib.files import read_record
-from protocols.policy_manifest import MANIFEST_NAME, PolicyEntry, PolicyManifest
+from protocols import policy_slots
+from protocols.policy_manifest import (
+    MANIFEST_NAME,
+    CommandSpec,
+    PolicyEntry,
+    PolicyManifest,
+    SafeRange,
+)
+from protocols.policy_slots import MODES, RESERVED_NAMES, SKILL_SLOTS, SLOTS
 from protocols.robot import NotLoaded, Slot
-from protocols.robot_settings import PolicySettings
+from protocols.robot_settings import NO_FILE, PolicySettings
 from protocols.services import Layout
 
 ROBOT_MODEL = "microduck"
-SIT_TOGGLE = "sit_toggle"
 ROLLER_PICK = "roller:ground_pick"
+_ROLLER_PICK_FILE = "roller_crouch.onnx"
+_GAITS_OF_MODE = {"walk": ("walk", "stand"), "roller": ("roller",)}
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class SlotSpec:
-    stock_file: str | None
-    encoding: str = "constant"
-    skill: str | None = None
-
-
-SLOTS = {
-    "walk": SlotSpec("velstand.onnx"),
-    "roller": SlotSpec("roller.onnx"),
-    "stand": SlotSpec(None),
-    "sitstand": SlotSpec("alpha_sitstand.onnx", "posture_flag", SIT_TOGGLE),
-    "ground_pick": SlotSpec("alpha_ground_pick.onnx", "phase", "ground_pick"),
-    "kick_left": SlotSpec("ball_kick_left.onnx", skill="kick_left"),
-    "kick_right": SlotSpec("ball_kick_right.onnx", skill="kick_right"),
-    "roulade": SlotSpec("roulade.onnx", skill="roulade"),
-    "get_up": SlotSpec("get_up.onnx"),
-}
-MODES = ("walk", "roller")
-GAITS = (*MODES, "stand")
-# Names of slots, skills and `robot.state.policy` values. An extra skill may not take one.
-_RESERVED = {*SLOTS, SIT_TOGGLE, "sit", "rise", "held", "homing", "rest", "limp_fall", "limp_pose"}
 
 
 @dataclass(frozen=True)
@@ -70,9 +55,10 @@ class PolicyRegistry:
         """Why the gait failed to load. Unlike `why_no_gait`, it stays None when policies are
         switched off or not installed."""
         self._why_no_skill: dict[str, str] = {}
-        self._settings = settings
-        self._overrides: dict[str, str | None] = settings.model_dump(include=set(SLOTS))
-        self._folder = layout.root / settings.folder if settings.folder else layout.policies
+        self.settings = settings
+        self._layout = layout
+        self._skill_settings = {skill.name: skill for skill in settings.skill}
+        self._folder = policy_slots.set_folder(settings, layout)
         self._manifests: dict[Path, PolicyManifest] = {}
 
         self.slots = tuple(self._load_slot(name) for name in SLOTS)
@@ -84,15 +70,13 @@ class PolicyRegistry:
                 self.fallbacks += (f"{slot.slot}: {slot.error}{instead}",)
         if settings.enabled:
             self._load_extra_skills()
+            self._load_owners_skills()
         self.files = {name: policy.model.path.name for name, policy in self.policies.items()}
         self.checksums = {name: policy.model.checksum for name, policy in self.policies.items()}
         named = (SLOTS[name].skill if name in SLOTS else name for name in self.policies)
         self.skills = tuple(name for name in named if name and name != ROLLER_PICK)
         self.not_loaded = tuple(self._list_not_loaded()) if settings.enabled else ()
-        self.envelope = Envelope()
-        for name in GAITS:
-            if name in self.policies and (safe := self.policies[name].entry.envelope):
-                self.envelope = self.envelope.narrowed_to(safe)
+        self.envelopes = {mode: self._envelope(mode) for mode in MODES}
 
     def has_mode(self, mode: str) -> bool:
         return mode in MODES and mode in self.policies
@@ -113,20 +97,39 @@ class PolicyRegistry:
                 return f"{path} needs IMU model {needed}, but this robot reports {reported}"
         return None
 
+    def _envelope(self, mode: str) -> Envelope:
+        envelope = Envelope()
+        for gait in filter(None, map(self.policies.get, _GAITS_OF_MODE[mode])):
+            stated = gait.entry.envelope or SafeRange()
+            official = OFFICIAL_ENVELOPES.get(gait.model.path.name, SafeRange())
+            changes = {key: value for key, value in stated if value is not None}
+            envelope = envelope.narrowed_to(official.model_copy(update=changes))
+        return envelope
+
+    def _override(self, slot: str) -> str | None:
+        """The slot's own key wins over a `[[policy.skill]]` of the same name."""
+        written = getattr(self.settings, slot)
+        if written is None and slot in SKILL_SLOTS and slot in self._skill_settings:
+            written = self._skill_settings[slot].path
+        return policy_slots.override(slot, written)
+
     def _load_slot(self, name: str) -> Slot:
         """Try the owner's file for the slot, and then the stock file."""
-        override = self._overrides[name]
+        override = self._override(name)
         slot = Slot(slot=name, path=None, origin=None, overridden=override is not None, error=None)
-        if override == "none" or not self._settings.enabled:
+        if override == NO_FILE or not self.settings.enabled:
             return slot
-        candidates = {} if override is None else {"local": self._folder / override}
+        candidates = []
+        if override:
+            path = self._folder / override
+            candidates.append((policy_slots.origin_of(path, self._layout), path))
         errors = []
         try:
             if stock := self._stock_file(name):
-                candidates["stock"] = stock
+                candidates.append(("official", stock))
         except PolicyError as error:
             errors.append(str(error))
-        for origin, path in candidates.items():
+        for origin, path in candidates:
             try:
                 self.policies[name] = self._load(path, SLOTS[name].encoding)
                 slot = slot.model_copy(update={"path": str(path), "origin": origin})
@@ -157,6 +160,10 @@ class PolicyRegistry:
             listed = self._manifest_entries()
         except PolicyError:
             return  # The slots have already reported the bad manifest.
+        if _ROLLER_PICK_FILE not in listed and os.path.lexists(self._folder / _ROLLER_PICK_FILE):
+            listed[_ROLLER_PICK_FILE] = PolicyEntry(
+                mode="roller", command=CommandSpec(encoding="phase")
+            )
         stock_files = {spec.stock_file for spec in SLOTS.values()}
         for file, entry in listed.items():
             name = entry.name or Path(file).stem
@@ -175,6 +182,25 @@ class PolicyRegistry:
                 self.policies[name] = self._load(self._folder / file, encoding)
             except PolicyError as error:
                 self._why_no_skill[file] = str(error)
+                self.fallbacks += (f"{name}: {error}",)
+
+    def _load_owners_skills(self) -> None:
+        for name, skill in self._skill_settings.items():
+            if name in SKILL_SLOTS or (
+                name in self.policies and name not in SLOTS and not skill.path
+            ):
+                continue  # It is loaded, and the entry only changes how it is run.
+            try:
+                if name in RESERVED_NAMES:
+                    raise PolicyError("that name is taken: give the skill another")
+                if skill.path == NO_FILE:
+                    self.policies.pop(name, None)
+                    continue
+                policy = self._load(self._folder / (skill.path or f"{name}.onnx"), "constant")
+                if not (skill.duration or policy.entry.duration_s):
+                    raise PolicyError("a new skill needs a duration")
+                self.policies[name] = policy
+            except PolicyError as error:
                 self.fallbacks += (f"{name}: {error}",)
 
     def _list_not_loaded(self) -> Iterator[NotLoaded]:
@@ -197,12 +223,12 @@ class PolicyRegistry:
         return "a later entry has the same name"
 
     def _explain_missing_gait(self) -> None:
-        mode = self._settings.mode
+        mode = self.settings.mode
         error = next(slot.error for slot in self.slots if slot.slot == mode)
-        if not self._settings.enabled or self._overrides[mode] == "none":
+        if not self.settings.enabled or self._override(mode) == NO_FILE:
             self.why_no_gait = "policies are switched off under [policy] in robotd.toml"
         elif not os.path.isdir(self._folder):  # noqa: PTH112 (Path.is_dir can raise)
-            advice = f"put the official files in {self._folder}"
+            advice = f'run "robotctl policy install", or put the official files in {self._folder}'
             self.why_no_gait = f"no policies are installed: {advice}"
         else:
             missing = f"{self._folder} has no {SLOTS[mode].stock_file}"
@@ -242,10 +268,13 @@ def _why_no_skill(name: str, entry: PolicyEntry) -> str | None:
         return "its manifest has no duration_s"
     if (encoding := _encoding(entry)) not in (None, "constant"):
         return f"its manifest has command.encoding {encoding!r}, not 'constant'"
-    return f"the name {name!r} is taken: give it another" if name in _RESERVED else None
+    is_taken = name in RESERVED_NAMES or name in SLOTS
+    return f"the name {name!r} is taken: give it another" if is_taken else None
 
 
 def _encoding(entry: PolicyEntry) -> str | None:
-    """The command encoding, if the manifest states one."""
+    """The command encoding, if the manifest states or implies one."""
     feed = entry.command
+    if feed and feed.period_s and "encoding" not in feed.model_fields_set:
+        return "phase"
     return feed.encoding if feed and "encoding" in feed.model_fields_set else None

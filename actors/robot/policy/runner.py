@@ -11,15 +11,21 @@ from typing import NamedTuple
 from actors.robot.arbiter import CommandRefusedError
 from actors.robot.bus_data import BusSample
 from actors.robot.policy import posture_detection
-from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.command import ZERO, PolicyCommand
 from actors.robot.policy.inference import Inference, InferenceState
-from actors.robot.policy.phase_builder import RECOVERY, PhaseBuilder, SkillPhase
-from actors.robot.policy.registry import ROLLER_PICK, SIT_TOGGLE, SLOTS, PolicyRegistry
+from actors.robot.policy.phase_builder import (
+    GET_UP_BY_GAIT,
+    RECOVERY,
+    STAND_BELOW,
+    PhaseBuilder,
+    SkillPhase,
+)
+from actors.robot.policy.registry import ROLLER_PICK, PolicyRegistry
+from protocols.base_models import Vector
+from protocols.policy_slots import SIT_TOGGLE, SLOTS
 from protocols.robot import Refusal
-from protocols.robot_settings import PolicySettings
+from protocols.robot_settings import MAX_SKILL_TWIST_S
 
-STAND_BELOW = 0.05
-"""In walk mode, the `stand` policy (if loaded) runs while the twist's norm is at most this."""
 STILL_BELOW = 0.002
 CHAIN_WITHIN_S = 0.15
 """A repeatable skill runs again if it is requested this close to its end."""
@@ -50,6 +56,10 @@ class RunnerState:
     """The fraction of the driver's command that reaches the gait."""
     still_ticks: int = 0
     steady_ticks: int = 0
+    seated_ticks: int = 0
+    """How long the robot has sat since the `sit` skill ended."""
+    twist_ticks_left: int = 0
+    """How much longer the current skill may have its own twist. A stop makes this zero."""
     inference: InferenceState = field(default_factory=InferenceState)
     recurrent_state: tuple[str, list[float]] | None = None
     """The name of the skill or gait that ran last, and the recurrent state of its network."""
@@ -66,14 +76,17 @@ class PolicyRunner:
     def __init__(
         self,
         registry: PolicyRegistry,
-        settings: PolicySettings,
         hz: float,
         state: RunnerState | None = None,
+        get_up_by_gait_s: float = 3.0,
     ) -> None:
+        settings = registry.settings
         self.state = state or RunnerState(settings.mode)
         self._registry = registry
         self._hz = hz
-        self._phases = PhaseBuilder(registry.policies, settings, hz).build()
+        builder = PhaseBuilder(registry.policies, settings, hz, get_up_by_gait_s)
+        self._phases = builder.build()
+        self.timed_skills = builder.timed_skills()
         self._inference = Inference(settings, self.state.inference)
         for ref in self.state.queue:
             self._phase(ref)  # Raises if the state names a skill that is not loaded.
@@ -98,6 +111,27 @@ class PolicyRunner:
     def busy(self) -> bool:
         return bool(self.state.queue)
 
+    @property
+    def can_rise(self) -> bool:
+        return RECOVERY in self._phases
+
+    @property
+    def getting_up(self) -> bool:
+        return self.busy and self.activity == "get_up"
+
+    @property
+    def skill_twist(self) -> Vector | None:
+        """The velocity that the current skill asks for, or None if it has none of its own."""
+        state = self.state
+        if not (state.queue and (phase := self._phase(state.queue[0])).walks):
+            return None
+        return phase.twist if state.twist_ticks_left else ZERO
+
+    @property
+    def running_policies(self) -> tuple[str, ...]:
+        """The slots that may drive the robot until its next skill."""
+        return ("sitstand",) if self.state.sat_down else (self.state.mode, "stand")
+
     def begin(self, sample: BusSample, *, seated: bool = False) -> None:
         """Take control of a robot that is standing or sitting."""
         state = self.state
@@ -108,6 +142,7 @@ class PolicyRunner:
         state.command_blend = 1.0
         state.still_ticks = 0
         state.steady_ticks = 0
+        state.seated_ticks = 0
         self.reset(sample)
 
     def finish_sitting(self) -> None:
@@ -125,14 +160,24 @@ class PolicyRunner:
         if not self.busy:
             self._inference.last_model = None
 
-    def recover(self, sample: BusSample) -> bool:
-        """Start to stand up. False if the robot already stands, or no policy can raise it."""
-        if posture_detection.is_standing(sample) or RECOVERY not in self._phases:
+    def recover(self, sample: BusSample, *, at_home: bool = False) -> bool:
+        """Start to stand up. False if the robot already stands, or no policy can raise it.
+
+        A gait raises a lying robot only from the home pose, in which its training begins.
+        """
+        has_own_policy = "get_up" in self._phases
+        if posture_detection.is_standing(sample):
             return False
-        if "get_up" not in self._phases and not posture_detection.is_upright(sample):
+        if posture_detection.is_lying(sample) and not has_own_policy:
+            skill = GET_UP_BY_GAIT[self.state.mode] if at_home else None
+        else:
+            skill = RECOVERY if self.can_rise else None
+        if skill is None:
             return False
         self.begin(sample)
-        self._enqueue(RECOVERY)
+        self._enqueue(skill)
+        if skill == RECOVERY and not has_own_policy:
+            self._inference.assume_pose_was_commanded(sample, self._phases[skill][0].scale)
         self.state.underway = True  # Not cancellable: the gait cannot start until the robot is up.
         return True
 
@@ -158,9 +203,14 @@ class PolicyRunner:
             reason = "no policy is loaded for 'ground_pick' in roller mode"
             raise CommandRefusedError(Refusal.UNSUPPORTED, reason)
         self._enqueue(skill)
+        self.state.twist_ticks_left = round(MAX_SKILL_TWIST_S * self._hz)
+
+    def cancel_twist(self) -> None:
+        self.state.twist_ticks_left = 0
 
     def cancel_pending(self) -> None:
         """Drop only skills that have not begun, as stopping mid-skill could topple the robot."""
+        self.cancel_twist()
         if not self.state.underway:
             self.state.queue.clear()
         elif self._repeat_is_queued():
@@ -178,19 +228,26 @@ class PolicyRunner:
     def step(
         self, sample: BusSample, command: PolicyCommand, volts: float | None
     ) -> tuple[tuple[float, ...], int]:
-        """This tick's joint targets, and the servo gain to hold them with."""
+        """This tick's joint targets, and the servo gain to hold them with.
+
+        During a skill that has a `skill_twist`, `command.twist` is what the limits leave of it.
+        """
         state = self.state
         skill_phase = self._ready_skill_phase()
         if skill_phase:
             phase = skill_phase
             state.underway = True
-            state.command_blend = 0.0
             state.still_ticks = 0
-            command = PolicyCommand(twist=phase.twist_at(state.phase_ticks))
+            state.seated_ticks = 0
+            twist = command.twist if phase.walks else phase.twist_at(state.phase_ticks)
+            command = self._command_for_skill(phase, twist, command)
         elif state.sat_down:
             phase = self._phases["sit"][0]
-            command = PolicyCommand(twist=phase.twist)
+            state.seated_ticks += 1
+            command = self._command_for_skill(phase, phase.twist, command)
         else:
+            if self.skill_twist is not None:  # The skill's twist is not for the gait.
+                command = PolicyCommand(ZERO, command.head, command.body)
             command = self._fade(command)
             stands = state.mode == "walk" and "stand" in self._phases
             gait = "stand" if stands and hypot(*command.twist) <= STAND_BELOW else state.mode
@@ -200,6 +257,14 @@ class PolicyRunner:
         if skill_phase:
             self._advance(phase, sample)
         return targets, phase.gain
+
+    def _command_for_skill(
+        self, phase: SkillPhase, twist: Vector, command: PolicyCommand
+    ) -> PolicyCommand:
+        if phase.follows_head:
+            return PolicyCommand(twist, command.head, command.body)
+        self.state.command_blend = 0.0
+        return PolicyCommand(twist)
 
     def _phase(self, ref: PhaseRef) -> SkillPhase:
         return self._phases[ref.skill][ref.number]
@@ -226,6 +291,7 @@ class PolicyRunner:
     def _advance(self, phase: SkillPhase, sample: BusSample) -> None:
         state = self.state
         state.phase_ticks += 1
+        state.twist_ticks_left = max(0, state.twist_ticks_left - 1)
         stood_up = phase.activity == "get_up" and posture_detection.is_steady(sample)
         state.steady_ticks = state.steady_ticks + 1 if stood_up else 0
         if state.phase_ticks < phase.ticks and state.steady_ticks < STEADY_FOR_S * self._hz:
@@ -253,7 +319,7 @@ class PolicyRunner:
         """Fade the command out before a skill and in after it, as a sudden change risks a fall."""
         state = self.state
         if state.queue or state.command_blend < 1:
-            head_s = max(map(abs, command.head)) / self._registry.envelope.head_slew
+            head_s = max(map(abs, command.head)) / self._registry.envelopes[state.mode].head_slew
             change = (-1 if state.queue else 1) / (max(MIN_FADE_S, head_s) * self._hz)
             state.command_blend = min(max(state.command_blend + change, 0.0), 1.0)
             command = command.scaled(state.command_blend)

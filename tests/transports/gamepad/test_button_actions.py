@@ -26,12 +26,8 @@ def robotd(duck):
 
 
 @pytest.fixture
-def press(duck, robotd):
-    def call_later(seconds, callback):
-        duck.run(seconds)
-        callback()
-
-    return lambda gesture: ButtonAction(robotd, call_later).start(gesture)
+def press(robotd):
+    return ButtonAction(robotd).start
 
 
 def homed_and_enabled(duck):
@@ -55,35 +51,18 @@ def test_start_first_ramps_home_then_toggles_and_a_long_press_goes_home(duck, pr
 def test_select_sits_before_it_cuts_the_torque_and_a_long_press_powers_off(duck, press):
     duck.stand()
     press(Gesture.REST)
+    duck.until(lambda: duck.state["safety"]["limp"])
     assert duck.seated
-    duck.run(2)
-    assert duck.state["safety"]["limp"]
     press(Gesture.POWER_OFF)
     duck.until(lambda: duck.socket.requests == ["system.powerOff"])
 
 
-def test_a_cancelled_select_leaves_the_torque_on(duck, robotd):
-    duck.stand()
-    timers = []
-    action = ButtonAction(robotd, lambda _, callback: timers.append(callback))
-    action.start(Gesture.REST)
-    action.cancelled = True
-    duck.until(lambda: duck.seated and duck.call("robot.safeToRestart")["safe"])
-    timers.pop()()
-    duck.run(2)
-    assert timers == []
-    assert not duck.state["safety"]["limp"]
-
-
-def test_select_leaves_the_torque_on_if_a_stop_keeps_the_robot_standing(duck, robotd):
+def test_select_leaves_the_torque_on_if_a_stop_keeps_the_robot_standing(duck, press):
     duck.stand().drive(1, vx=0.1)
-    timers = []
-    ButtonAction(robotd, lambda _, callback: timers.append(callback)).start(Gesture.REST)
+    press(Gesture.REST)
+    duck.run(0.1)
     duck.call("robot.stop")
-    while timers:
-        duck.run(0.2)
-        timers.pop()()
-    duck.run(1)
+    duck.run(8)
     assert duck.standing
 
 

@@ -37,7 +37,7 @@ def layout(tmp_path):
 
 def started_runner(layout, **keys):
     chosen = PolicySettings(**keys)
-    runner = PolicyRunner(PolicyRegistry(chosen, layout), chosen, 50)
+    runner = PolicyRunner(PolicyRegistry(chosen, layout), 50)
     runner.begin(STANDING)
     return runner
 
@@ -182,11 +182,12 @@ def test_a_seated_robot_accepts_only_rising(layout):
     assert "busy with sit" in refusal(runner, "sit_toggle")
     assert activities(runner, 100) == [("sit", 100)]
     assert (runner.state.seated, runner.busy) == (True, False)
-    assert command_seen(runner, BUSY_DRIVER) == pytest.approx([1, *[0] * 12])
+    head_and_body = [0.4, 0.5, 0.6, 0.7, 0, 0, 0.01, 0.02, 0.03, 0]
+    assert command_seen(runner, BUSY_DRIVER) == pytest.approx([1, 0, 0, *head_and_body])
     assert "seated" in refusal(runner, "kick_left")
     assert runner.start("sit_toggle") is None
     assert not runner.state.seated
-    assert command_seen(runner, BUSY_DRIVER) == pytest.approx([0] * 13)
+    assert command_seen(runner, BUSY_DRIVER) == pytest.approx([0, 0, 0, *head_and_body])
     assert activities(runner, 50) == [("rise", 49), ("walk", 1)]
 
 
@@ -216,7 +217,8 @@ def test_an_extra_skill_unwinds_with_its_idle_twist(layout):
     runner = started_runner(layout, **UNFILTERED)
     runner.start("bow")
     assert activities(runner, 10) == [("bow", 10)]
-    assert command_seen(runner)[:3] == pytest.approx([0, 0.5, 0])
+    assert runner.skill_twist == (0, 1, 0)
+    assert command_seen(runner, PolicyCommand((0, 0.3, 0)))[:3] == pytest.approx([0, 0.15, 0])
     assert activities(runner, 5) == [("bow:unwind", 4), ("walk", 1)]
 
 
@@ -274,7 +276,7 @@ def test_getting_up_ends_once_the_robot_stands_or_the_time_is_spent(layout):
 @pytest.fixture(scope="module")
 def simulator_policies(tmp_path_factory):
     chosen = PolicySettings(folder=str(SIMULATOR_POLICIES))
-    return PolicyRegistry(chosen, Layout(tmp_path_factory.mktemp("root"))), chosen
+    return PolicyRegistry(chosen, Layout(tmp_path_factory.mktemp("root")))
 
 
 @pytest.mark.slow
@@ -287,7 +289,7 @@ def simulator_policies(tmp_path_factory):
     )
 )
 def test_whatever_came_before_a_safety_sit_ends_seated(simulator_policies, events):
-    runner = PolicyRunner(*simulator_policies, 50)
+    runner = PolicyRunner(simulator_policies, 50)
     runner.begin(STANDING)
     for event in events:
         was_busy = runner.busy
