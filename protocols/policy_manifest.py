@@ -110,6 +110,8 @@ class PolicyEntry(ManifestModel):
     voltage_adapt: bool | None = None
     settle_s: Seconds | None = None
     """How long the robot must have stood still before this skill starts."""
+    folds: bool = True
+    """For `sitstand`: whether its seat leads to the rest pose. If not, torque is cut there."""
     envelope: SafeRange | None = None
     imu_model: int | None = None
     """The model number of the only IMU that this policy may run with."""

@@ -3,7 +3,7 @@
 import robotctl
 
 with robotctl.Robot() as duck:
-    duck.move(vx=0.1, seconds=2)
+    duck.move(vx=0.3, seconds=2)
 """
 
 from importlib import import_module

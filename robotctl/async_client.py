@@ -23,6 +23,7 @@ class AsyncRobot(client_logic.RobotBase[AsyncConnection]):
     resume = commands.resume
     enable = commands.enable
     look = commands.look
+    default_speeds = walking.default_speeds
     move = walking.move
     walk_to = walking.walk_to
     turn = walking.turn

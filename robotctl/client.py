@@ -51,6 +51,7 @@ class Robot(client_logic.RobotBase[BlockingClient]):
     resume = _blocking(commands.resume)
     enable = _blocking(commands.enable)
     look = _blocking(commands.look)
+    default_speeds = _blocking(walking.default_speeds)
     move = _blocking(walking.move)
     walk_to = _blocking(walking.walk_to)
     turn = _blocking(walking.turn)

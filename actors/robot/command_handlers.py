@@ -139,6 +139,8 @@ class CommandHandlers:
         )
 
     def do(self, call: Call[robot.Do]) -> None:
+        if self._controller.runner.has_twist(call.params.skill):
+            self._check_may_walk(call)
         self._arbiter.check(BodyPart.LEGS, call.caller, call.at)
         if refusal := self._controller.why_not_enabled():
             raise refusal

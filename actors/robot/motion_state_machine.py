@@ -195,7 +195,7 @@ class MotionStateMachine:
 
     def fold(self) -> bool:
         """Go on from the seat to the rest pose. Call it at every tick, until it returns True."""
-        if not self.seated or self.falls.fallen:
+        if not (self.seated and self._runner.folds) or self.falls.fallen:
             return True
         if self._runner.state.seated_ticks >= SETTLE_IN_SEAT_S * self._settings.control.hz:
             self.rest()

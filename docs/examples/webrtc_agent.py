@@ -7,6 +7,8 @@ import sys
 import aiohttp
 from aiortc import RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 
+SPEED_M_S = 0.3  # The official gait does not start below 0.25. The robot clips what is too fast.
+
 
 async def signal(socket, connection):
     """Answers the robot's offer, then keeps reading so that its pings are answered."""
@@ -40,7 +42,7 @@ async def look_and_walk(connection):
     frame.to_image().save("frame.png")
     for seq in range(30):  # Reports come at 10 Hz, so this walks for three seconds.
         teleop, report = await telemetry.get()
-        teleop.send(json.dumps({"seq": seq, "ack": report["seq"], "move": {"vx": 0.12}}))
+        teleop.send(json.dumps({"seq": seq, "ack": report["seq"], "move": {"vx": SPEED_M_S}}))
     print("saved frame.png, and walked to", report["state"]["odom"]["position"])
 
 

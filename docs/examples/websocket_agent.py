@@ -20,6 +20,7 @@ with connect(url, additional_headers=headers, proxy=None) as robot:
         return answer["result"]
 
     pathlib.Path("frame.jpg").write_bytes(base64.b64decode(call("media.get_frame")["data"]))
+    vx, _, _ = call("robot.policies")["default_speeds"]  # Some gaits ignore a slow command.
     for _ in range(20):  # The deadman stops the robot unless the twist is repeated.
-        call("robot.move", vx=0.1)
+        call("robot.move", vx=vx)
         time.sleep(0.1)

@@ -64,6 +64,12 @@ def sit_or_rise(ended: Motion | None, posture: Posture, sit: bool) -> Motion:
     return keys.SIT if sit else keys.BALANCE
 
 
+def kneel_or_rise(ended: Motion | None, posture: Posture, sit: bool) -> Motion:
+    """Like `sit_or_rise`, but its seat is on the knees."""
+    motion = sit_or_rise(keys.STAY_RESTING if ended is keys.KNEEL else ended, posture, sit)
+    return keys.KNEEL if motion is keys.SIT else motion
+
+
 def get_up(ended: Motion | None, posture: Posture, _flag: bool) -> Motion:
     """Sit up first, and then rise. An attempt that ends on the floor starts again."""
     if ended is keys.BALANCE and posture is not Posture.STANDING:

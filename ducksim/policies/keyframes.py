@@ -66,6 +66,12 @@ SIT_TABLE = (
     ( 0.68,  0.97,  0.75,  0.57,  1.32,  1.16, -0.34,  1.18),
     ( 0.30,  0.47,  0.82,  0.63,  1.68,  1.46, -0.65,  1.14),
 )
+KNEEL_TABLE = (
+    ( 0.06,  1.99,  0.64, -0.07,  0.19, -0.03, -0.27,  0.18),
+    ( 0.24,  1.24,  1.28,  0.89,  1.11,  0.73, -0.43,  0.72),
+    ( 0.16,  0.33,  1.00,  1.64,  2.14,  0.85, -2.35,  1.70),
+    ( 0.18, -0.24,  0.70,  1.24,  2.33, -2.29, -2.39,  2.01),
+)
 RISE_TABLE = (
     ( 0.20,  0.91,  0.44, -0.23,  1.31,  1.50, -1.62,  0.72),
     ( 0.24,  0.61, -0.12,  0.14, -0.70,  0.38, -0.44, -0.05),
@@ -119,6 +125,9 @@ END_SEATED = symmetric([(0.2, *SEAT), (0.2, *SEAT)])
 END_RESTING = symmetric([(0.3, *REST), (0.3, *REST)])
 
 SIT = symmetric(SIT_TABLE) + END_SEATED
+END_KNEELING = symmetric([(0.3, *REST), (0.1, *REST)])
+KNEEL = symmetric(KNEEL_TABLE) + END_KNEELING
+"""Sits down in REST, from which robotd's ramp to its rest pose does not tip the duck."""
 RISE = symmetric(RISE_TABLE)
 RISE_FROM_REST = symmetric(RISE_FROM_REST_TABLE)
 PICK = symmetric(PICK_TABLE)

@@ -29,6 +29,7 @@ _SITSTAND = PolicyEntry(
     kind="scripted",
     command=CommandSpec(encoding="posture_flag"),
     ramp_s=2.0,
+    folds=False,
     unwind_s=max(duration_s(keyframes.RISE), duration_s(keyframes.RISE_FROM_REST)),
     settle_s=SETTLE_S,
 )

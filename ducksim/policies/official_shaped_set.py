@@ -63,7 +63,7 @@ def files(weights: Sequence[Array]) -> list[PolicyFile]:
     return [
         PolicyFile(PolicyEntry(file="velstand.onnx", kind="perpetual"), _walk(weights), _HEAD.stop),
         PolicyFile(
-            sitstand, _skill(keyframe_network.sit_or_rise, weights), keyframe_network.STATE_LEN
+            sitstand, _skill(keyframe_network.kneel_or_rise, weights), keyframe_network.STATE_LEN
         ),
         PolicyFile(
             pick, _skill(keyframe_network.once(keyframes.PICK), weights), keyframe_network.STATE_LEN

@@ -117,6 +117,17 @@ def sit(trial: Trial, motions: Sequence[Motion]) -> Result:
     return np.where(seated, 4 - 2 * drop - 2 * tilt, -nearest), seated & (tilt < 0.6)
 
 
+def kneel(trial: Trial, motions: Sequence[Motion]) -> Result:
+    """It rises again at once, which leaves it least time to become steady."""
+    tilts = []
+    trial.stand()
+    whole = [motion + keyframes.END_KNEELING + keyframes.RISE_FROM_REST for motion in motions]
+    score, stood = trial.play_and_stand(whole, lambda: tilts.append(trial.tilt))
+    ticks = round(min(map(keyframes.duration_s, motions)) / TICK_S) + 20
+    tilt = np.max(tilts[:ticks], axis=0)
+    return score - 3 * tilt - 2 * tilts[ticks], stood & (tilt < 0.6)
+
+
 def rise(trial: Trial, motions: Sequence[Motion]) -> Result:
     trial.place(0, 0.055, _SEAT)
     return trial.play_and_stand(motions, lambda: None)
@@ -178,6 +189,7 @@ class Move:
 
 MOVES = {
     "sit": Move(keyframes.SIT_TABLE, keyframes.symmetric, sit, 1.5),
+    "kneel": Move(keyframes.KNEEL_TABLE, keyframes.symmetric, kneel, 1.2),
     "rise": Move(keyframes.RISE_TABLE, keyframes.symmetric, rise, 0.8),
     "rise-from-rest": Move(
         keyframes.RISE_FROM_REST_TABLE, keyframes.symmetric, rise_from_rest, 0.8

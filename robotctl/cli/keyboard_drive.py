@@ -55,8 +55,8 @@ class KeyDecoder:
 
 
 class KeyboardDrive:
-    def __init__(self, speed: float, turn: float) -> None:
-        self._max = Twist(vx=speed, vy=speed, vyaw=turn)
+    def __init__(self, speeds: Twist) -> None:
+        self._max = speeds
         self._twist: Twist | None = None
         self._held_until = 0.0
 

@@ -36,21 +36,27 @@ _QUIT = {"x", "\x1b", "\x04"}
 
 
 def command(
-    speed: Annotated[float, typer.Option(min=0, metavar="M/S", help="Walking speed.")] = 0.12,
-    turn: Annotated[float, typer.Option(min=0, metavar="RAD/S", help="Turning speed.")] = 0.6,
+    speed: Annotated[float | None, typer.Option(min=0, metavar="M/S", help="Walking.")] = None,
+    turn: Annotated[float | None, typer.Option(min=0, metavar="RAD/S", help="Turning.")] = None,
 ) -> None:
-    """Steer from the keyboard. The robot walks while a key is held."""
+    """Steer from the keyboard, while a key is held. The speeds default to what suits the gait."""
     if not sys.stdin.isatty():
         message = 'drive needs a terminal: in a script, use "robotctl robot move"'
         raise CommandError(message, Exit.USAGE)
-    keyboard_drive = KeyboardDrive(speed, turn)
     unwind_on_signals()
     with (
         driving_client("robotctl drive") as duck,
         keyboard() as read,
         contextlib.suppress(EOFError),
     ):
-        duck.health()
+        usual = duck.default_speeds()
+        keyboard_drive = KeyboardDrive(
+            Twist(
+                vx=usual.vx if speed is None else speed,
+                vy=usual.vy if speed is None else speed,
+                vyaw=usual.vyaw if turn is None else turn,
+            )
+        )
         note(
             "Hold: w s or arrows walk, a d turn, q e curve, z c sidestep.",
             ", ".join(f"{key.strip() or 'space'} {what}" for key, (what, _) in _ACTIONS.items()),
@@ -87,8 +93,8 @@ def _steer(duck: Robot, keyboard_drive: KeyboardDrive, read: Callable[[float], b
                 act(duck)
                 _show_status(what)
             if sent:
-                duck.call(MOVE, sent)
-                _show_status(state_text.twist((sent.vx, sent.vy, sent.vyaw)))
+                remark = duck.call(MOVE, sent).reason
+                _show_status(remark or state_text.twist((sent.vx, sent.vy, sent.vyaw)))
         except RefusedError as refusal:
             _show_status(f"refused: {refusal.message}")
         if quitting:

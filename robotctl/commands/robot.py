@@ -42,7 +42,7 @@ def move(
     with driving("robotctl move", as_json) as duck:
         result = duck.move(vx, vy, vyaw, seconds=seconds)
     warn(result.reason)
-    if result.limited_by:
+    if result.limited_by and result.cause != robot.Remark.TOO_SLOW:
         warn(f"it walked slower than asked, limited by: {', '.join(result.limited_by)}")
     show(result, as_json, f"drove for {seconds:g} s")
 
@@ -161,6 +161,12 @@ def relax(yes: Yes = False, as_json: Json = False) -> None:
 
 
 @app.command()
+def rest(as_json: Json = False) -> None:
+    """Sit, fold into the rest pose, cut the torque and reboot the servos."""
+    send_command(robot.REST, None, as_json, "sitting down, then cutting the torque")
+
+
+@app.command()
 def do(skill: str, wait: Wait = False, as_json: Json = False) -> None:
     """Start a skill, such as sit_toggle or kick_left. "robot policies" lists them."""
     if not wait:
@@ -232,6 +238,21 @@ def play(file: Path, as_json: Json = False) -> None:
 
 
 @app.command()
+def volume(
+    level: Annotated[int | None, typer.Argument(min=0, max=100, help="0 is silent.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the speaker's volume, or set and save it."""
+    if level is None:
+        found = call(robot.VOLUME)
+    else:
+        found = call(robot.SET_VOLUME, robot.SetVolume(volume=level))
+    if not found.applies:
+        warn("robotd.toml switches sound off")
+    show(found, as_json, f"volume {found.volume}")
+
+
+@app.command()
 def mode(
     mode: Annotated[str | None, typer.Argument(help="walk or roller.")] = None,
     as_json: Json = False,
@@ -253,6 +274,8 @@ def policies(as_json: Json = False) -> None:
         ("policy", "enabled" if found.enabled else "disabled"),
         ("skills", ", ".join(found.skills or ()) or None),
     ]
+    if found.dead_band:
+        rows.append(("speeds", str(found.dead_band)))
     for slot in found.slots:
         rows.append((slot.slot, f"error: {slot.error}" if slot.error else slot.path))
     rows += [("not loaded", f"{each.file}: {each.reason}") for each in found.not_loaded or ()]

@@ -58,9 +58,10 @@ class MotionRunner:
         self._duck = duck
         self._interrupt: asyncio.Event | None = None
 
-    async def walk(self, speed: float, seconds: float) -> Report:
+    async def walk(self, speed: float | None, seconds: float) -> Report:
         async def walk() -> Report:
-            result = await self._duck.move(speed, seconds=seconds)
+            vx = (await self._duck.default_speeds()).vx if speed is None else speed
+            result = await self._duck.move(vx, seconds=seconds)
             return {"ended": "time is up"} | ({"reason": result.reason} if result.reason else {})
 
         return await self._run(walk)

@@ -100,9 +100,9 @@ class Tools:
     async def walk(
         self,
         seconds: Annotated[float, _between(0.1, MAX_WALK_S, "How long.")],
-        speed: Annotated[float, _between(-0.1, 0.15, "In m/s. Below zero is backwards.")] = 0.1,
+        speed: Annotated[float | None, _between(-0.4, 0.4, "In m/s. Below zero is back.")] = None,
     ) -> dict[str, object]:
-        """Walk straight for a time, then stand. Says how far the robot got."""
+        """Walk straight for a time, by default at a speed that suits the gait. Says how far."""
         return await self._motion.walk(speed, seconds)
 
     async def walk_to(

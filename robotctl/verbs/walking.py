@@ -17,6 +17,14 @@ from robotctl.verbs.sensing import deadline_in
 
 MOVE_REPEAT_S = 0.05
 KEEP_GOAL_S = 0.1
+_SPEEDS_OF_OLDER_ROBOTS = (0.12, 0.12, 0.6)
+
+
+async def default_speeds(self: RobotBase[Any]) -> robot.Twist:
+    """A `vx`, `vy` and `vyaw` that suit the loaded gait. Some gaits ignore a slow `move`."""
+    policies = await self._public_call(robot.POLICIES)
+    vx, vy, vyaw = policies.default_speeds or _SPEEDS_OF_OLDER_ROBOTS
+    return robot.Twist(vx=vx, vy=vy, vyaw=vyaw)
 
 
 async def move(
@@ -25,7 +33,8 @@ async def move(
     """Walk for a time, in m/s and rad/s. The robot then stands still, even after an error.
 
     The result's `limited_by` names each limit that slowed the walk. Its `cause` is "ignored" if
-    the robot was busy with a skill or a ramp for some of the time.
+    the robot was busy with a skill or a ramp for some of the time, and "too_slow" if the gait
+    does not act on this speed.
 
     Raises RefusedError after a stop, halt, relax or shutdown, even one by this client.
     """

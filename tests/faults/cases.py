@@ -64,7 +64,7 @@ def draw(seed):
         notification=order != "shutdown" and rng.random() < 0.25,
         faults=tuple(sorted(faults, key=lambda fault: fault.at_s)),
         hold_s=rng.choice((0.6, 1.5, 3.0)),
-        driver=rng.choice(("twist", "goal", "behaviour")),
+        driver=rng.choice(("twist", "goal", "behaviour", "skill")),
     )
 
 

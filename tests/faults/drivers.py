@@ -1,5 +1,7 @@
 """The drivers that keep asking to walk during a case. None makes an act that may undo the order."""
 
+from ducksim.policies import FOLDER
+
 
 class TwistDriver:
     name = "a stubborn driver"
@@ -42,4 +44,20 @@ class BehaviourDriver(TwistDriver):
         link.notify("robot.move", vx=0.05)
 
 
-DRIVERS = {"twist": TwistDriver, "goal": GoalDriver, "behaviour": BehaviourDriver}
+class SkillDriver(TwistDriver):
+    """It keeps asking for a skill that walks by a twist of its own."""
+
+    def prepare(self, ask):
+        skill = {"path": str(FOLDER / "gait.onnx"), "duration": 4, "command": [0.05, 0, 0]}
+        assert ask("robot.setSkill", name="stroll", **skill)["accepted"]
+
+    def drive(self, link, state, case):
+        link.call("robot.do", skill="stroll")
+
+
+DRIVERS = {
+    "twist": TwistDriver,
+    "goal": GoalDriver,
+    "behaviour": BehaviourDriver,
+    "skill": SkillDriver,
+}

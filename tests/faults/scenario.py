@@ -1,7 +1,7 @@
 """Plays one case on a rig, and checks the five rules of docs/safety.md from outside the robot.
 
-Throughout, a driver of the lowest priority keeps asking to walk, by twists, by goals or as a
-behaviour. It never pauses, and it reconnects when it is cut off. So it makes no fresh act.
+Throughout, a driver of the lowest priority keeps asking to walk, by twists, goals or a skill, or
+as a behaviour. It never pauses, and it reconnects when it is cut off. So it makes no fresh act.
 
 A rig is a standing robot that can be broken: see `virtual_rig` and `real_rig`.
 """

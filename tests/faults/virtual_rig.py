@@ -103,7 +103,7 @@ class VirtualRig:
 
     def __init__(self, root, seed, monkeypatch):
         monkeypatch.setattr(gc, "freeze", lambda: None)  # Or no case's robot would be freed.
-        self._duck = duck = VirtualRobot(root, seed).stand()
+        self._duck = duck = VirtualRobot(root, seed).stand().with_settings_file()
         duck.disconnect_all()
         monkeypatch.setattr(time, "monotonic", lambda: duck.system.now)
         monkeypatch.setattr(halt_latch, "replace_file", self._replace_file)

@@ -79,7 +79,7 @@ def duckctl():
 
 def test_duckctl_reads_the_state_of_the_robot(duckctl):
     assert "duck-1" in duckctl.run("scan")
-    assert duckctl.result("version")["api_version"] == 41
+    assert duckctl.result("version")["api_version"] == 68
     assert duckctl.result("status")[0]["installed"] == "1.0.0"
     assert duckctl.result("info")["name"] == "duck-1"
     assert duckctl.result("health")["battery"]["volts"] > 6

@@ -42,7 +42,7 @@ def enabled(sim):
 
 
 def test_it_reads_drives_sits_and_kicks(sim, microduck):
-    assert "41" in microduck("duck version")
+    assert "68" in microduck("duck version")
     assert "healthy" in microduck("duck health")
     assert len(microduck("duck monitor --frames 2 --json").splitlines()) == 2
     assert "walk" in microduck("duck mode")

@@ -50,6 +50,24 @@ that the service's `[access]` table allows |
 | Also over | The transports that may carry the method, besides the socket |
 | Params, Result | A dash is none. `name?` is a member that may be absent |
 """
+_NOT_SERVED = """\
+## What upstream has and we lack
+
+Each of these gets error -32601, which names the method.
+
+| Methods | Why |
+|---|---|
+| `robot.autonomous`, `.laserTrack`, `.theremin`, `.soccer`, `.chorale`, `.vetbook*`, \
+`vetbook.share`, `media.laser`, `.ball`, `nfc.*`, `photo.*`, `map.*`, `detector.*` | Toys, \
+with daemons and models of their own. Write a [behaviour](behaviours.md) instead |
+| `robot.flashlight`, `head_imu.stream` | Nothing here drives that LED or reads that sensor |
+| `telemetry.*` | Nothing is sent to anyone, and upstream's clients read the error as "off" |
+
+Secure Bluetooth is missing too: its key is in each robot's EEPROM, and we have no robot to check \
+it on. So the maker's phone app cannot reach a factory-coded robot. `robot.do` has no keyframed \
+emotions. `robot.loadPolicy`, `robot.setSkill` and installing policies stay off the network, \
+as they choose what code moves the robot.
+"""
 _TRANSPORTS = {Via.BLE: "BLE", Via.NETWORK: "WebRTC, WebSocket", Via.MQTT: "MQTT"}
 _SCALARS = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<", "min_length": "length ≥"}
@@ -68,6 +86,7 @@ class _Page:
             yield from _heading(service)
             rows = (self._method(method) for method in methods if method.service == service)
             yield from _table(("Method", "Params", "Result", "Effect", "Also over", "Notes"), rows)
+        yield _NOT_SERVED
         yield "## Events\n\nAn event is a notification from a service.\n"
         events = map(self._event, table.EVENTS.values())
         yield from _table(("Event", "Params", "Notes"), events)

@@ -5,6 +5,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
+from protocols.robot import Twist
 from robotctl.cli.keyboard_drive import HOLD_S, KeyboardDrive, KeyDecoder
 from robotctl.cli.odometry_map import OdometryMap
 
@@ -25,7 +26,7 @@ def test_a_lone_escape_does_not_swallow_a_later_key():
 
 
 def test_a_key_steers_until_it_stops_repeating_or_another_is_pressed():
-    keys = KeyboardDrive(speed=0.1, turn=0.5)
+    keys = KeyboardDrive(Twist(vx=0.1, vy=0.1, vyaw=0.5))
     keys.press("e", 0)
     assert keys.twist(HOLD_S - 0.01).model_dump() == {"vx": 0.1, "vy": 0, "vyaw": -0.5}
     assert keys.twist(HOLD_S) is None

@@ -143,7 +143,7 @@ def test_a_stopping_command_waits_for_no_hello_and_prints_the_robots_reason(root
 
 
 def test_both_versions_are_named_when_an_older_robot_lacks_a_method(root, make_robot):
-    versions = "the robot has API 30, release 0.0.9; the client has API 41"
+    versions = "the robot has API 30, release 0.0.9; the client has API 68"
     with scripted_service(root / ROBOTD.socket, {"hello": welcome("0.0.9", api=30)}):
         for command in ("halt", "resume"):
             assert versions in robotctl(root, "robot", command, status=1).stderr

@@ -5,6 +5,7 @@ import math
 
 from actors.runtime.dispatch import handles
 from actors.runtime.rpc_messages import ServiceRequest
+from ducklib.files import replace_file
 from ducksim.launcher.power_switch import clear_runtime_files
 from ducksim.physics import TICK_S
 from ducksim.virtual import robot, workers
@@ -108,6 +109,12 @@ class VirtualRobot(robot.VirtualRobot):
         self.until(lambda: self.state["policy"] == "walk")
         self.body.release()
         self.run(1)
+        return self
+
+    def with_settings_file(self):
+        """A change of policies starts from the files, which a virtual robot otherwise lacks."""
+        settings = f'policy.folder = "{self.settings.policy.folder}"'
+        replace_file(self.layout.base_settings, settings.encode())
         return self
 
     def start_call(self, method, by=None, **params):

@@ -47,7 +47,7 @@ def push_until_driving(sim, pad):
         pad.set(ABS_Y=0)
         pad.set(ABS_Y=FORWARD)
         sim.wait(0.2)
-        return state(sim)["move"]["requested"] == [0.3, 0, 0]
+        return state(sim)["move"]["requested"] == [0.4, 0, 0]
 
     wait_for(driving, "the pad to drive")
 

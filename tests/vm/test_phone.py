@@ -69,12 +69,12 @@ def bonded(guest):
 def test_a_phone_cannot_write_until_it_pairs_and_its_bond_can_be_revoked(guest):
     unpair(guest, FIRST)
     with connected(guest) as phone:
-        assert phone.version() == [41]
+        assert phone.version() == [68]
         phone.subscribe()
         login = line("system.authenticate", pin=PIN)
         assert phone.write(login) == INSUFFICIENT_ENCRYPTION
         phone.write(login, False)
-        assert phone.version() == [41]  # ATT keeps order, so the write above has been handled.
+        assert phone.version() == [68]  # ATT keeps order, so the write above has been handled.
         assert phone.encrypt()
         assert call(phone, "system.info")["code"] == 14
         phone.write(login, False)

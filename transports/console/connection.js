@@ -5,7 +5,7 @@ import { show } from "./dom.js";
 import { Rpc } from "./rpc.js";
 import { SILENT_MS, Stopwatch, repeat, sleep } from "./timers.js";
 
-const API_VERSION = 41;
+const API_VERSION = 68;
 const RETRY_MS = 1000;
 const OPEN_TIMEOUT_MS = 5000;
 const PING_MS = 300;

@@ -12,7 +12,7 @@ import { isThisPage } from "./messages.js";
 import { showMotion } from "./motion_status.js";
 import { showTrail } from "./odometry_trail.js";
 import { SkillButtons } from "./skill_buttons.js";
-import { setTwistLimits } from "./speed_slider.js";
+import { setSpeeds } from "./speed_slider.js";
 import { StatusPanel } from "./status_panel.js";
 import { StopButtons } from "./stop_buttons.js";
 import { Subscription, poll } from "./subscriptions.js";
@@ -72,7 +72,7 @@ function onHealth(health) {
 function onPolicies(policies) {
   known.policies = policies;
   skills.show(policies);
-  setTwistLimits(policies.twist_limits);
+  setSpeeds(policies);
 }
 
 function showName({ name }) {

@@ -2,10 +2,9 @@
 
 import { $, show } from "./dom.js";
 
-const STARTING_M_PER_S = 0.12;
-
 const slider = $("speed");
 let limits = [[-0.3, 0.3], [-0.2, 0.2], [-1.5, 1.5]]; // Until the robot has given its own.
+let boosts = [1, 1, 1]; // An axis on which the gait needs more of its range to start gets more.
 let isChosen = false;
 
 slider.oninput = () => {
@@ -14,11 +13,13 @@ slider.oninput = () => {
 };
 slider.onpointerup = () => slider.blur(); // Free the arrow keys for driving.
 
-/** Takes the lowest and highest vx, vy and vyaw, from `robot.policies`. */
-export function setTwistLimits(newLimits) {
-  if (!newLimits) return;
-  limits = newLimits;
-  if (!isChosen) slider.value = Math.min(100, (100 * STARTING_M_PER_S) / limits[0][1]);
+/** Takes the result of `robot.policies`. */
+export function setSpeeds({ twist_limits, default_speeds }) {
+  if (!twist_limits) return;
+  limits = twist_limits;
+  const shares = default_speeds.map((speed, number) => speed / limits[number][1] || 0);
+  boosts = shares.map((share) => Math.max(1, share / shares[0] || 1));
+  if (!isChosen) slider.value = 100 * shares[0];
   showValue();
 }
 
@@ -26,7 +27,8 @@ export function setTwistLimits(newLimits) {
 export function twistFor({ ahead = 0, sidestep = 0, turn = 0 }) {
   const [vx, vy, vyaw] = [ahead, sidestep, turn].map((axis, number) => {
     const [lowest, highest] = limits[number];
-    return (Math.abs(axis) * (axis < 0 ? lowest : highest) * slider.value) / 100;
+    const share = Math.min(1, (boosts[number] * slider.value) / 100);
+    return Math.abs(axis) * (axis < 0 ? lowest : highest) * share;
   });
   return { vx, vy, vyaw };
 }

@@ -9,11 +9,11 @@ from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.service_client import ServiceClient
 from ducklib.fault_log import FaultLog
 from protocols import robot
+from protocols.base_models import NoParams
 from protocols.errors import RpcError
 from protocols.session import Peer
 from protocols.via_and_priority import Priority
 
-CHIME = robot.Sound(tag=robot.SoundTag.INQUIRE)
 REPEAT_S = 30.0
 MIN_GAP_S = 5.0
 """The shortest time between two chimes, however often viewers connect and disconnect."""
@@ -63,7 +63,7 @@ class PrivacyIndicator:
             return
         self._new_viewer = False
         robotd = ServiceClient(self._actor, Peer(rank=Priority.NETWORK, name="streaming indicator"))
-        robotd.request(robot.SOUND, CHIME, partial(self._on_chimed, robotd))
+        robotd.request(robot.CHIME, NoParams(), partial(self._on_chimed, robotd))
 
     def _on_chimed(self, robotd: ServiceClient, outcome: robot.CommandResult | RpcError) -> None:
         robotd.close()  # An open connection would count as a remote session, and delay updates.

@@ -120,7 +120,7 @@ class PolicyRegistry:
         if override == NO_FILE or not self.settings.enabled:
             return slot
         candidates = []
-        if override:
+        if override is not None:
             path = self._folder / override
             candidates.append((policy_slots.origin_of(path, self._layout), path))
         errors = []

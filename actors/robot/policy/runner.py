@@ -116,6 +116,11 @@ class PolicyRunner:
         return RECOVERY in self._phases
 
     @property
+    def folds(self) -> bool:
+        """Whether a ramp from the seat reaches the rest pose. Ask only while the robot sits."""
+        return self._registry.policies["sitstand"].entry.folds
+
+    @property
     def getting_up(self) -> bool:
         return self.busy and self.activity == "get_up"
 
@@ -131,6 +136,9 @@ class PolicyRunner:
     def running_policies(self) -> tuple[str, ...]:
         """The slots that may drive the robot until its next skill."""
         return ("sitstand",) if self.state.sat_down else (self.state.mode, "stand")
+
+    def has_twist(self, skill: str) -> bool:
+        return any(phase.walks for phase in self._phases.get(skill, ()))
 
     def begin(self, sample: BusSample, *, seated: bool = False) -> None:
         """Take control of a robot that is standing or sitting."""

@@ -33,7 +33,7 @@ def test_the_origin_is_the_first_pose_whichever_way_the_imu_faces():
 
 def test_two_metres_with_turns_and_a_restart_end_within_a_tenth_of_the_truth(tmp_path):
     settings = PolicySettings(folder=str(FOLDER))
-    runner = PolicyRunner(PolicyRegistry(settings, Layout(tmp_path)), settings, 50)
+    runner = PolicyRunner(PolicyRegistry(settings, Layout(tmp_path)), 50)
     physics = Physics()
     odometer = Odometer(OdometerState())
     duck = physics.ducks["duck-1"]

@@ -6,6 +6,7 @@ import math
 import pytest
 
 from actors.body.joints import HOME, MOUTH
+from actors.body.rotations import rotate
 from actors.runtime.rpc_messages import Call
 from protocols.base_models import NoParams
 from protocols.errors import RpcError
@@ -210,3 +211,28 @@ def test_odometry_is_within_a_tenth_over_two_metres_with_turns(root, seed):
     )
     print(f"odometry is off by {error:.3f} m after {travelled:.2f} m")
     assert error < 0.1 * travelled
+
+
+def test_the_state_names_the_client_that_sent_the_twist(duck):
+    assert duck.call("hello", api_version=68, client="autod")["api_version"] == 68
+    duck.drive(0.1, vx=0.1)
+    assert duck.state["move"]["source"] == "autod"
+
+
+def test_a_heads_alpha_applies_to_that_target_only(duck):
+    def yaw_after_a_tick(**params):
+        duck.call("robot.head", **params)
+        duck.run(0.02)
+        return duck.controller.state.filter.output.head[2]
+
+    assert yaw_after_a_tick(head_yaw=0.01, alpha=7) == 0.01
+    assert 0 < yaw_after_a_tick(head_yaw=0) < 0.01
+
+
+def test_the_model_matches_the_state_and_the_depth_sensor_looks_along_its_x(duck):
+    model = duck.call("robot.model")
+    assert len(model["joint_names"]) == len(duck.state["joints"])
+    assert model["trunk_height_m"] == pytest.approx(duck.body.position[2], abs=0.01)
+    assert min(x for x, _, _ in model["tof_beams"]) > 0.8
+    assert rotate(duck.state["frames"]["tof"]["quat"], (1, 0, 0))[0] > 0.9
+    assert rotate(duck.state["frames"]["camera"]["quat"], (0, 0, 1))[0] > 0.9

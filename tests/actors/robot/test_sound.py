@@ -2,6 +2,7 @@
 
 import array
 import io
+import math
 import sys
 import wave
 
@@ -64,3 +65,25 @@ def test_a_player_that_keeps_failing_is_logged_once(caplog):
         player.play(Sound(tag=SoundTag.PECK), now)
         wait_for(lambda now=now: not player.poll(now))
     assert caplog.messages == ["false exited with 1: check the speaker"]
+
+
+def test_the_volume_spans_45_db_and_the_privacy_chime_ignores_it(root):
+    def peak(volume, play):
+        heard = root / "heard"
+        heard.unlink(missing_ok=True)
+        player = SoundPlayer(SoundSettings(player=("cp", "/dev/stdin", str(heard))))
+        player.volume = volume
+        play(player)
+        wait_for(lambda: not player.poll(1))
+        with wave.open(str(heard)) as wav:
+            return max(array.array("h", wav.readframes(wav.getnframes())))
+
+    def greet(player):
+        player.play(Sound(tag=SoundTag.GREET), 0)
+
+    def chime(player):
+        player.chime(0)
+
+    assert 20 * math.log10(peak(100, greet) / peak(1, greet)) == pytest.approx(45, abs=0.6)
+    assert peak(0, greet) == 0
+    assert peak(0, chime) == peak(100, chime) > 5000

@@ -25,8 +25,8 @@ def test_the_advertisement_is_discoverable_and_has_manufacturer_data(board):
 def test_a_write_tells_us_its_device_and_mtu(board):
     for number, mtu in enumerate((23, 64)):
         with Phone(board.bluez, 0xA0 + number, mtu=mtu) as phone:
-            assert phone.do(board.bluez.read) == bytes([41])
-            assert phone.call("hello", api_version=41)["api_version"] == 41
+            assert phone.do(board.bluez.read) == bytes([68])
+            assert phone.call("hello", api_version=41)["api_version"] == 68
             assert len(phone.chunks[0]) == mtu - 3
             board.wait_for_log(f"session with {phone.address} began")
 

@@ -180,7 +180,7 @@ def test_a_broken_stream_ends_the_session_with_its_cause(data, cause):
 def test_a_request_an_answer_and_a_queue_of_exactly_the_limit_pass():
     phone = Harness()
     (welcome,) = phone.talk(HELLO.rstrip().ljust(ble.MAX_REQUEST_BYTES) + b"\n")
-    assert welcome["api_version"] == 41
+    assert welcome["api_version"] == 68
     longest = b'"%s"' % (b"x" * (ble.MAX_REPLY_BYTES - len(rpc.result_line(1, b'""'))))
     phone.peer.reply(1, longest)
     assert phone.take_output() == rpc.result_line(1, longest)
@@ -191,7 +191,7 @@ def test_a_request_an_answer_and_a_queue_of_exactly_the_limit_pass():
 def test_bad_json_is_answered_and_the_session_goes_on():
     error, welcome = Harness().talk(b"{\n", HELLO)
     assert error["code"] == -32700
-    assert welcome["api_version"] == 41
+    assert welcome["api_version"] == 68
 
 
 def test_answers_are_bounded_singly_and_together():

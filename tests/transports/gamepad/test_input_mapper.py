@@ -13,6 +13,8 @@ from transports.gamepad.pad_state import PadState
 
 NEUTRAL = [robot.Twist(), robot.Head(), robot.Pose(active=False), robot.Mouth()]
 ALL_STICKS = {"left_x": 0.5, "left_y": 1.0, "right_x": -1.0, "right_y": -0.5}
+HALF = 0.6875
+"""Half a stick gives 27.5% of the head's 2.5 rad."""
 
 
 def pad_state(*buttons, trigger=0.0, **sticks):
@@ -46,10 +48,10 @@ class Harness:
 @pytest.mark.parametrize(
     ("button", "setpoints"),
     [
-        ("left", [robot.Twist(vx=0.3, vy=-0.15, vyaw=1.5)]),
-        ("up", [robot.Head(neck_pitch=-1.25, head_pitch=-2.5, head_yaw=-1.25, head_roll=-2.5)]),
-        ("right", [robot.Twist(vx=0.3, vyaw=-0.75), robot.Head(head_pitch=1.25, head_yaw=2.5)]),
-        ("down", [robot.Head(head_pitch=1.25, head_yaw=2.5), robot.Pose(z=0.01, roll=0.13)]),
+        ("left", [robot.Twist(vx=0.4, vy=-0.15, vyaw=1.0)]),
+        ("up", [robot.Head(neck_pitch=-HALF, head_pitch=-2.5, head_yaw=-HALF, head_roll=-2.5)]),
+        ("right", [robot.Twist(vx=0.4, vyaw=-0.5), robot.Head(head_pitch=HALF, head_yaw=2.5)]),
+        ("down", [robot.Head(head_pitch=HALF, head_yaw=2.5), robot.Pose(z=0.01, roll=0.13)]),
     ],
 )
 def test_each_mode_maps_the_sticks_and_a_resting_pad_sends_nothing(button, setpoints):
@@ -66,7 +68,7 @@ def test_the_settings_change_skills_speeds_and_axes():
         'pad_axes.drive.vyaw = {source = "left_x", gain = 0.5}'
     )
     sent = harness.hold(pad_state("a", "b", "x", left_x=1.0, left_y=-1.0, trigger=0.5))
-    assert sent == [robot.Twist(vx=-0.1, vyaw=-0.75), robot.Mouth(open=0.5)]
+    assert sent == [robot.Twist(vx=-0.1, vyaw=-0.5), robot.Mouth(open=0.5)]
     assert harness.actions == [robot.Do(skill="ground_pick"), robot.Do(skill="roulade")]
 
 
@@ -114,7 +116,7 @@ def test_a_control_held_across_a_gap_is_ignored_until_it_is_released(gap):
     assert harness.hold(held, 10) == [robot.Twist(), robot.Mouth()]
     harness.hold(pad_state())
     assert harness.actions == []
-    assert harness.hold(pad_state(left_y=1.0)) == [robot.Twist(vx=0.3)]
+    assert harness.hold(pad_state(left_y=1.0)) == [robot.Twist(vx=0.4)]
 
 
 def test_a_stick_that_was_turning_the_head_does_not_walk():
@@ -128,7 +130,7 @@ def test_a_second_pad_waits_until_the_first_has_been_idle():
     harness = Harness()
     harness.mapper.attach(2, pad_state())
     harness.hold(pad_state(left_y=1.0), 2 * HANDOVER_S)
-    assert harness.hold(pad_state("a", left_y=-1.0), pad=2) == [robot.Twist(vx=0.3)]
+    assert harness.hold(pad_state("a", left_y=-1.0), pad=2) == [robot.Twist(vx=0.4)]
     harness.hold(pad_state(), pad=2)
     harness.hold(pad_state(), HANDOVER_S - 1)
     assert harness.hold(pad_state("a", left_y=-1.0), pad=2) == []

@@ -62,7 +62,9 @@ class RemotePeer(PeerChannel):
         self.lines.put_nowait(line)
 
     def send(self, method, id=None, **params):
-        request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+        request = {"jsonrpc": "2.0", "method": method, "params": params}
+        if id is not None:
+            request["id"] = id
         self.session.receive(json.dumps(request).encode())
 
     async def read(self):
@@ -136,7 +138,7 @@ def test_only_the_transports_subset_passes_and_hello_needs_no_service(root, via,
                 assert (await peer.call(name))["code"] == code, name
         assert (await peer.call("peer.declare", rank="gamepad", name="x"))["code"] == code
         assert (await peer.call("no.such"))["code"] == -32601
-        assert (await peer.call("hello", api_version=44))["api_version"] == 41
+        assert (await peer.call("hello", api_version=44))["api_version"] == 68
         down = await peer.call("robot.health")
         assert down["code"] == -32603
         assert down["message"].startswith("robotd is unavailable")

@@ -70,7 +70,7 @@ def test_hello_is_answered_without_the_router(limits):
     peer = Harness(limits)
     peer.session.feed(line(1, "hello", api_version=41))
     (reply,) = peer.read()
-    assert reply.result["api_version"] == 41
+    assert reply.result["api_version"] == 68
     assert peer.calls == []
 
 

@@ -77,8 +77,8 @@ def test_the_socket_is_for_its_owner_and_group(toyd):
 
 
 def test_hello_serves_newer_clients_and_refuses_ancient_ones_with_both_numbers(wire):
-    assert wire.call("hello", api_version=99)["api_version"] == 41
-    with pytest.raises(CallError, match=r"41.*15") as refusal:
+    assert wire.call("hello", api_version=99)["api_version"] == 68
+    with pytest.raises(CallError, match=r"68.*15") as refusal:
         wire.call("hello", api_version=15)
     assert refusal.value.code == 3
 

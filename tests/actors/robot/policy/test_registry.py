@@ -13,12 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.body.joints import SIMULATED_IMU_MODEL
-from actors.robot.policy.command import Envelope
-from actors.robot.policy.registry import SLOTS, PolicyRegistry
+from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.policy.runner import PolicyRunner
 from ducksim.policies import FOLDER as SIMULATOR_POLICIES
 from protocols.policy_manifest import PolicyEntry
-from protocols.robot_settings import POLICY_SLOTS, PolicySettings
+from protocols.policy_slots import SLOTS
+from protocols.robot_settings import PolicySettings
 from protocols.services import Layout
 from tests.support import onnx_files
 from tests.support.onnx_files import OFFICIAL_SET
@@ -52,7 +52,10 @@ def test_a_set_laid_out_as_upstream_does_fills_the_slots(layout):
     assert slot(registry, "stand").path is None
     assert registry.has_mode("roller")
     assert not registry.has_mode("roulade")
-    assert registry.envelope == Envelope()
+    walk = registry.envelopes["walk"]
+    assert walk.twist[0] == (-0.4, 0.4)
+    assert (walk.dead_band.starts_at, walk.dead_band.stops_below) == (0.25, 0.12)
+    assert registry.envelopes["roller"].twist == ((-0.5, 0.6), (0, 0), (-0.3, 0.3))
     assert registry.imu_mismatch(REAL_IMU) is None
 
 
@@ -196,15 +199,15 @@ def test_extra_episodic_entries_become_skills_or_the_log_says_why_not(layout, ca
     assert registry.files["walk"] == "velstand.onnx"
 
 
-def test_the_envelope_is_what_every_gait_allows(layout):
+def test_the_envelope_is_what_the_manifest_allows_in_each_mode(layout):
     gaits = [
         {"file": "velstand.onnx", "envelope": {"vx": [-0.1, 0.3], "head_slew": 2}},
         {"file": "roller.onnx", "envelope": {"vx": [-0.2, 0.2], "poses": False}},
     ]
     onnx_files.install(layout.policies, {"policies": gaits})
-    assert load(layout).envelope == Envelope(
-        twist=((-0.1, 0.2), (-inf, inf), (-inf, inf)), head_slew=2, poses=False
-    )
+    walk, roller = load(layout).envelopes.values()
+    assert (walk.twist[:2], walk.head_slew, walk.poses) == (((-0.1, 0.3), (-0.3, 0.3)), 2, True)
+    assert (roller.twist[0], roller.head_slew, roller.poses) == ((-0.2, 0.2), inf, False)
 
 
 def test_the_simulator_s_policies_run_only_on_its_bus(layout):
@@ -237,7 +240,7 @@ def test_no_manifest_makes_loading_raise(tmp_path_factory, index, claims):
     entries[index] = entries[index] | claims
     onnx_files.install(layout.policies, {"policies": entries})
     registry = load(layout)
-    PolicyRunner(registry, PolicySettings(), 50)
+    PolicyRunner(registry, 50)
     assert registry.has_mode("walk") != bool(registry.gait_error)
 
 
@@ -272,5 +275,5 @@ def test_each_manifest_entry_that_is_not_loaded_is_listed_with_the_reason(layout
     assert "the kick_left slot holds nothing instead" in reasons.values()
 
 
-def test_the_settings_check_covers_every_slot_that_robotd_loads():
-    assert tuple(SLOTS) == POLICY_SLOTS
+def test_every_slot_has_a_key_in_the_settings():
+    assert SLOTS.keys() <= PolicySettings.model_fields.keys()
