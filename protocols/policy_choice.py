@@ -40,8 +40,12 @@ class Skill(Params):
     """Whether the settings define it. `robot.setSkill` ignores this."""
 
 
+class ListedSkill(Skill, strict=False, extra="ignore"):
+    """A skill in a result, to which a later release may add members."""
+
+
 class Skills(Result):
-    skills: tuple[Skill, ...]
+    skills: tuple[ListedSkill, ...]
     built_in: tuple[str, ...] = ()
     """The skills that have no timings to set."""
 

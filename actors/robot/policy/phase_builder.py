@@ -12,7 +12,7 @@ from actors.robot.policy.command import ZERO
 from actors.robot.policy.onnx_model import OnnxModel
 from actors.robot.policy.registry import ROLLER_PICK, Policy
 from protocols.base_models import Vector
-from protocols.policy_choice import Skill
+from protocols.policy_choice import ListedSkill, Skill
 from protocols.policy_manifest import CommandSpec
 from protocols.policy_slots import GAITS, MODES
 from protocols.robot_settings import PolicySettings, SkillSettings
@@ -95,7 +95,7 @@ class PhaseBuilder:
             phases[RECOVERY] = (sit_first, *phases["rise"])
         return phases
 
-    def timed_skills(self) -> tuple[Skill, ...]:
+    def timed_skills(self) -> tuple[ListedSkill, ...]:
         """The skills that `robot.setSkill` can change."""
         return tuple(self._describe(name) for name in self.policies if name not in _NOT_TIMED)
 
@@ -141,7 +141,7 @@ class PhaseBuilder:
             cycles_per_tick=1 / (period_s * self.hz),
         )
 
-    def _describe(self, name: str) -> Skill:
+    def _describe(self, name: str) -> ListedSkill:
         """The skill as the manifest has it, with each key that the settings give in its place."""
         settings = self.settings
         policy = self.policies[name]
@@ -155,7 +155,7 @@ class PhaseBuilder:
         }
         chains = name == "roulade" if entry.chain is None else entry.chain
         written = keys.model_fields_set
-        return Skill(
+        return ListedSkill(
             name=name[:64],
             path=str(policy.model.path),
             duration=keys.duration or older_key.get(name) or entry.duration_s or _SKILL_S[name],
