@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from actors.config import tokens
 from actors.config.store import ConfigStore
 from actors.flock.membership_store import MembershipStore
-from ducksim import policies
+from ducksim.policies import FOLDER
 from ducksim.scenes import ARENA
 from ducksim.toml_defaults import write_defaults
 from ducksim.updates import sample_releases
@@ -50,6 +50,7 @@ class Duck:
     announce: bool = False
     """Whether the user asked for this duck to be announced on the LAN, by mDNS."""
     scene: SceneFile = ARENA
+    policies: Path = FOLDER
 
     @property
     def name(self) -> str:
@@ -77,7 +78,7 @@ def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
             # when the host is busy, or when the physics waits for another duck's controller.
             "bus": {"port": servo_port(duck.layout), "timeout_ms": 500},
             "update_gate": {"min_achieved_hz": 5, "stall_periods": 75},
-            "policy": {"folder": policies.FOLDER},
+            "policy": {"folder": duck.policies},
             "sound": {"player": [*RUN_MODULE, "ducksim.speaker", world_socket, duck.name]},
         },
         "configd": {

@@ -14,6 +14,7 @@ from protocols.base_models import Model, Section, Vector
 from protocols.robot_settings import Gain, Positive
 
 MANIFEST_NAME = "manifest.json"
+MAX_POLICY_BYTES = 64 * 1024 * 1024
 IMU_MODEL_KEY = "imu_model"
 """The key in an ONNX file's metadata that means the same as `PolicyEntry.imu_model`. It still
 applies if the file is copied without its manifest."""
@@ -115,6 +116,13 @@ class PolicyEntry(ManifestModel):
     envelope: SafeRange | None = None
     imu_model: int | None = None
     """The model number of the only IMU that this policy may run with."""
+
+    @property
+    def encoding(self) -> str | None:
+        """The command encoding, if the manifest states or implies one."""
+        if self.command and "encoding" in self.command.model_fields_set:
+            return self.command.encoding
+        return "phase" if self.command and self.command.period_s else None
 
 
 _INHERITED = (

@@ -42,10 +42,6 @@ RESERVED_NAMES = {
 _STOCK_FOLDER = Layout(Path("/")).policies
 
 
-def set_folder(settings: PolicySettings, layout: Layout) -> Path:
-    return layout.root / settings.folder if settings.folder else layout.policies
-
-
 def origin_of(path: Path, layout: Layout) -> str:
     """Where a file that the settings name has come from."""
     if path.is_relative_to(layout.fetched_policies / OFFICIAL_ORG):
@@ -65,7 +61,7 @@ def override(slot: str, written: str | None) -> str | None:
 
 
 def named_files(settings: PolicySettings) -> dict[str, str]:
-    """The files that the settings name, by their keys. A relative one is in `set_folder`."""
+    """The files that the settings name, by their keys. A relative one is in the set's folder."""
     files = {f"policy.{slot}": override(slot, getattr(settings, slot)) for slot in SLOTS}
     for skill in settings.skill:
         files[f"policy.skill ({skill.name})"] = override(skill.name, skill.path)

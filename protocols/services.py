@@ -14,6 +14,8 @@ BEHAVIOUR_VARIABLE = "ROBOT_BEHAVIOUR"
 """Holds a behaviour's name, in the environment of its processes."""
 MAX_SOCKET_PATH_BYTES = 107
 SOCKET_ROLE = "socket"
+POLICY_UNDO_LINK = ".undo"
+"""Lies beside the link to the set of policies while an installation is unfinished."""
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,13 @@ CONFIGD = Service(
     settings_file="configd.toml",
     workers=(SOCKET_WORKER, Worker("config", "actors.config.actor.ConfigActor")),
 )
+_POLICY_JOB = "actors.updates.policy_job.PolicyJobActor"
 UPDATERD = Service(
     "updaterd",
     "run/updaterd.sock",
     max_line_bytes=1024 * 1024,
-    summary="Verifies, installs and rolls back releases.",
-    namespaces=("update",),
+    summary="Verifies, installs and rolls back releases and policies.",
+    namespaces=("update", "policy_channel", "account_and_os"),
     settings="actors.updates.settings.load",
     settings_file="updater.toml",
     workers=(
@@ -110,6 +113,8 @@ UPDATERD = Service(
         # Flushing a whole release to a slow card is a single system call that can take minutes.
         Worker("job", "actors.updates.job.JobActor", on_demand=True, max_silence_s=300.0),
         Worker("check", "actors.updates.job.JobActor", on_demand=True, max_silence_s=300.0),
+        Worker("policy", _POLICY_JOB, on_demand=True, max_silence_s=750.0),
+        Worker("policy_query", _POLICY_JOB, on_demand=True, max_silence_s=90.0),
     ),
 )
 BTD = Service(
@@ -232,6 +237,11 @@ class Layout:
     @property
     def policies(self) -> Path:
         return self.root / "opt/robot/policies/current"
+
+    @property
+    def policies_in_state(self) -> Path:
+        """Where a set is installed if `policies` cannot be changed. If it exists, it wins."""
+        return self.state / "policy-sets/current"
 
     @property
     def fetched_policies(self) -> Path:

@@ -19,6 +19,8 @@ _PREFIXES = {
     "state": ("robot",),
     "goal": ("robot",),
     "policy_choice": ("robot", "pad"),
+    "policy_channel": ("policy",),
+    "account_and_os": ("account", "os"),
     "behaviour_permit": ("robot",),
     "recording": ("robot",),
     "consent": ("consent", "token"),

@@ -29,7 +29,7 @@ def check_restartable(robotd: RobotSocket, *, interrupt_sessions: bool) -> None:
         session = None if interrupt_sessions else robotd.ask(robot.REMOTE_SESSION)
     if session and session.active:
         message = "a remote session is open: wait for it to end, or use --interrupt-sessions"
-        raise RpcError(Code.PREFLIGHT_FAILED, message)
+        raise RpcError(Code.SESSION_ACTIVE, message)
     try:
         safety = robotd.ask(robot.SAFE_TO_RESTART)
     except RpcError as error:

@@ -31,6 +31,10 @@ class NotFoundError(RpcError):
     """The source has no such file."""
 
 
+class UnauthorizedError(RpcError):
+    """The source wants a token, or refuses the one that it was sent."""
+
+
 def redact(url: str) -> str:
     """The URL without its query, which may hold a credential after a redirect."""
     return url.partition("?")[0]
@@ -135,6 +139,8 @@ def _check_status(response: http.client.HTTPResponse, url: str) -> None:
         raise RpcError(Code.NETWORK, f"{message}, a rate limit: {advice}")
     if status == http.HTTPStatus.NETWORK_AUTHENTICATION_REQUIRED:
         message = f"{message}: {_PORTAL_ADVICE}"
+    if status == http.HTTPStatus.UNAUTHORIZED:
+        raise UnauthorizedError(Code.NETWORK, message)
     if status == 404:
         raise NotFoundError(Code.NETWORK, message)
     raise (TemporaryError if status >= 500 else RpcError)(Code.NETWORK, message)

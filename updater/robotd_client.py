@@ -1,9 +1,9 @@
-"""Makes single calls to robotd, with a short timeout because robotd may be dead or frozen."""
+"""Makes single calls to robotd, each with a timeout because robotd may be dead or frozen."""
 
 from pathlib import Path
 
 from ducklib.blocking_client import connect_unix
-from protocols import robot, session
+from protocols import policy_choice, robot, session
 from protocols.errors import Code, RpcError
 from protocols.method import Method, P, R
 from protocols.rpc_client_core import ignoring_unknown_method
@@ -33,3 +33,14 @@ class RobotSocket:
                 return None
             raise
         return method.decode_result(result)
+
+    def reload_policies(self) -> robot.CommandResult | None:
+        """None if robotd is not running. Raises RpcError if it dies or hangs during the call."""
+        try:
+            robotd = connect_unix(self._path, TIMEOUT_S)
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        except OSError as error:
+            raise RpcError(Code.INTERNAL, f"cannot reach robotd: {error}") from None
+        with robotd:
+            return robotd.call(policy_choice.RELOAD)

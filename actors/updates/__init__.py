@@ -1,1 +1,1 @@
-"""updaterd: the actors that serve `update.*` calls by running the update engine."""
+"""updaterd: the actors that serve `update.*` and `policy.*` by running the update engine."""

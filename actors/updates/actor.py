@@ -8,7 +8,7 @@ import time
 from functools import partial
 from typing import Any
 
-from actors.runtime.actor import Actor, SpawnError
+from actors.runtime.actor import SpawnError
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from actors.updates.job_queue import (
@@ -20,8 +20,8 @@ from actors.updates.job_queue import (
     busy_error,
 )
 from actors.updates.messages import ClientCall, JobProgress, Recover, ScheduledCheck
-from actors.updates.settings import LoadedSettings
-from protocols import robot, update
+from actors.updates.policy_handlers import PolicyHandlers
+from protocols import account_and_os, robot, update
 from protocols.actor_messages import Message
 from protocols.base_models import Empty, NoParams
 from protocols.errors import Code, RpcError, UnreachableError
@@ -37,7 +37,8 @@ RETRY_S = 1800.0
 HEALTH_TIMEOUT_S = 1.0
 SPAWN_RETRY_S = 10.0
 SILENCE_CHECK_S = 0.5
-_TEMPORARY_ERRORS = (Code.NETWORK, Code.PREFLIGHT_FAILED, Code.BUSY)
+_TEMPORARY_ERRORS = (Code.NETWORK, Code.PREFLIGHT_FAILED, Code.BUSY, Code.SESSION_ACTIVE)
+_FIRST_API_WITH_SESSION_ACTIVE = 50
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +51,9 @@ class _SilenceCheckDue(Message):
     pass
 
 
-class UpdatesActor(Actor[LoadedSettings]):
+class UpdatesActor(PolicyHandlers):
     def on_start(self) -> None:
+        super().on_start()
         settings = self.settings.file
         self._history = History(self.launch.layout.resolve(settings.state_dir), Disk())
         self._jobs = JobQueue()
@@ -124,6 +126,21 @@ class UpdatesActor(Actor[LoadedSettings]):
         for progress in self._last_progress.values():
             self.publish(update.PROGRESS, progress, to=call.caller)
 
+    @serves(account_and_os.ACCOUNT_STATUS)
+    def _on_account_status(self, _: Call[NoParams]) -> account_and_os.SignedOut:
+        return account_and_os.SignedOut()
+
+    @serves(account_and_os.LOGIN, account_and_os.LOGOUT)
+    def _on_login(self, _: Call[NoParams]) -> None:
+        message = "this robot's software keeps no Hugging Face account: public policies need none"
+        raise RpcError(Code.UNSUPPORTED, message)
+
+    @serves(account_and_os.OS_STATUS, account_and_os.OS_CHECK)
+    @serves(account_and_os.OS_APPLY, account_and_os.OS_SWITCH)
+    def _on_os_call(self, _: Call[NoParams]) -> None:
+        message = "this robot's software updates only itself, and not the operating system"
+        raise RpcError(Code.UNSUPPORTED, message)
+
     @handles(ScheduledCheck)
     def _on_check_due(self, check: ScheduledCheck) -> None:
         self._jobs.add(check)
@@ -191,7 +208,7 @@ class UpdatesActor(Actor[LoadedSettings]):
         if job.phase is not Phase.IDLE:
             self._publish_progress(Progress(component=component, phase=Phase.IDLE), None)
         if job.call:
-            self.answer(job.call, outcome)
+            self.answer(job.call, _as_client_expects(outcome, job.call))
         elif isinstance(outcome, RpcError):
             log.warning("%s: %s", component, outcome.message)
         if isinstance(job.request, ScheduledCheck):
@@ -219,3 +236,10 @@ class UpdatesActor(Actor[LoadedSettings]):
             else:
                 extra["reason"] = health.message
         return status_of(component, self._jobs.phase(name), time.time()).model_copy(update=extra)
+
+
+def _as_client_expects(outcome: object, call: Call[Any]) -> object:
+    is_older = (call.client_api or 0) < _FIRST_API_WITH_SESSION_ACTIVE
+    if is_older and isinstance(outcome, RpcError) and outcome.code == Code.SESSION_ACTIVE:
+        return RpcError(Code.PREFLIGHT_FAILED, outcome.message)
+    return outcome

@@ -1,4 +1,4 @@
-"""The messages between updaterd's updates actor and its job worker."""
+"""The messages between updaterd's updates actor and its on-demand workers."""
 
 from protocols.actor_messages import Message, WorkerRequest
 from protocols.base_models import Params
@@ -30,3 +30,13 @@ class Recover(JobRequest):
 
 class JobProgress(Message):
     progress: Progress
+
+
+class PolicyCall(WorkerRequest):
+    """The reply is the result of the `policy.*` method that takes these params, or an RpcError."""
+
+    params: Params
+
+
+class RecoverPolicies(WorkerRequest):
+    pass

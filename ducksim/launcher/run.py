@@ -17,7 +17,7 @@ from actors.sensors.camera import settings_loader as media_settings
 from ducklib.file_lock import file_lock
 from ducklib.files import replace_file
 from ducksim import service_setup
-from ducksim.launcher import view_on_demand
+from ducksim.launcher import policy_sets, view_on_demand
 from ducksim.launcher.auto_enable import AutoEnable
 from ducksim.launcher.power_switch import PowerSwitch, clear_runtime_files
 from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
@@ -63,6 +63,7 @@ class Options:
     scene: SceneFile
     robotctl: str
     """The `robotctl` command line that a user types in another terminal to reach this simulator."""
+    policies: str = "bundled"
 
 
 class _TerminalHandler(logging.Handler):
@@ -120,6 +121,7 @@ class _Simulator:
             Duck(number, options.root, options.port, broker_url, options.announce, options.scene)
             for number in range(1, options.ducks + 1)
         ]
+        self._ducks = policy_sets.give(options.policies, self._ducks)
 
     def _add_broker(self) -> str | None:
         """Add an MQTT broker process, and return its URL. None if amqtt is not installed."""

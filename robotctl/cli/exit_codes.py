@@ -46,6 +46,7 @@ _BY_CODE: dict[int, Exit] = {
     Code.WOULD_DOWNGRADE: Exit.REFUSED,
     Code.ARCHIVE_TOO_LARGE: Exit.REFUSED,
     Code.PERMISSION_DENIED: Exit.DENIED,
+    Code.SESSION_ACTIVE: Exit.REFUSED,
 }
 
 

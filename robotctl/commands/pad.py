@@ -1,16 +1,18 @@
-"""`robotctl pad`: pairs and forgets Bluetooth gamepads."""
+"""`robotctl pad`: pairs and forgets Bluetooth gamepads, and binds skills to their buttons."""
 
 from typing import Annotated
 
 import typer
 
-from protocols import pad
+from protocols import pad, policy_choice
+from protocols.robot import CommandResult
 from protocols.system import Device
 from robotctl.cli.exit_codes import refuse
 from robotctl.cli.output import Json, columns, note, show, warn
+from robotctl.cli.send_command import report, send_command
 from robotctl.cli.target import call
 
-app = typer.Typer(help="Pair and forget Bluetooth gamepads.")
+app = typer.Typer(help="Pair and forget Bluetooth gamepads, and bind skills to their buttons.")
 
 
 @app.command()
@@ -48,6 +50,43 @@ def forget(mac: str, as_json: Json = False) -> None:
     absent = f"no gamepad is bonded as {device.mac}"
     show(result, as_json, f"forgot {device.mac}" if result.removed else absent)
     warn(result.warning)
+
+
+@app.command()
+def bindings(as_json: Json = False) -> None:
+    """Show the skill that each button starts."""
+    found = call(policy_choice.BINDINGS)
+    rows = [
+        (each.button, each.skill or None, each.error or ("changed" if each.overridden else ""))
+        for each in found.bindings
+    ]
+    show(found, as_json, columns(rows))
+
+
+@app.command()
+def bind(
+    button: Annotated[str, typer.Argument(help="a, b, x, y, lb or rb.")],
+    skill: Annotated[str, typer.Argument(help='A skill, or "" for none.')],
+    as_json: Json = False,
+) -> None:
+    """Make a button start a skill."""
+    asked = policy_choice.Bind(button=button, skill=skill)
+    send_command(policy_choice.BIND, asked, as_json, f"{button} now starts {skill or 'nothing'}")
+
+
+@app.command()
+def reset(
+    button: Annotated[str | None, typer.Argument(help="By default, every button.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Give a button its default skill again."""
+    buttons = [button] if button else [b.button for b in call(policy_choice.BINDINGS).bindings]
+    result = CommandResult(accepted=True)
+    for each in buttons:
+        result = call(policy_choice.BIND, policy_choice.Bind(button=each))
+        if not result.accepted:
+            break
+    report(result, as_json, f"{button or 'every button'} has its default skill")
 
 
 def _link_status(gamepad: pad.Pad) -> str:

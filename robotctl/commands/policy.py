@@ -1,4 +1,4 @@
-"""`robotctl policy`: tools for those who train their own gait."""
+"""`robotctl policy`: gets and chooses policies, and trains and measures a gait."""
 
 import contextlib
 import os
@@ -14,11 +14,16 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from robotctl.cli import policy_choice_commands, policy_hub_commands
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, note, show
 from robotctl.cli.simulator_check import require_simulator
+from robotctl.commands import robot
 
-app = typer.Typer(help="Train or measure a gait in the simulator.")
+app = typer.Typer(help="Install and choose policies and skills, or train and measure a gait.")
+app.command("list")(robot.policies)
+app.add_typer(policy_hub_commands.app)
+app.add_typer(policy_choice_commands.app)
 
 _DEFAULT_VOLTS = (6.8, 7.4, 7.9)
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")

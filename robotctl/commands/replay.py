@@ -133,10 +133,10 @@ def _unused_tables_warning(settings: RobotSettings) -> str | None:
 
 def _policy_folders(layout: Layout) -> list[Path]:
     if not find_spec("ducksim"):
-        return [layout.policies]
+        return [layout.policies_in_state, layout.policies]
     from ducksim.policies import FIRST_RELEASE, FOLDER, OFFICIAL_SHAPED
 
-    return [layout.policies, FOLDER, OFFICIAL_SHAPED, FIRST_RELEASE]
+    return [layout.policies_in_state, layout.policies, FOLDER, OFFICIAL_SHAPED, FIRST_RELEASE]
 
 
 def _seconds(steps: Sequence[ReplayStep], step: ReplayStep) -> float:

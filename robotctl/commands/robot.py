@@ -277,7 +277,12 @@ def policies(as_json: Json = False) -> None:
     if found.dead_band:
         rows.append(("speeds", str(found.dead_band)))
     for slot in found.slots:
-        rows.append((slot.slot, f"error: {slot.error}" if slot.error else slot.path))
+        held = f"{slot.path} ({slot.origin})" if slot.path and slot.overridden else slot.path
+        rows.append((slot.slot, f"error: {slot.error}" if slot.error else held))
+    if found.change_pending:
+        rows.append(("pending", "other policies take over once the robot stands still"))
+    if found.change_error:
+        rows.append(("last change", f"refused: {found.change_error}"))
     rows += [("not loaded", f"{each.file}: {each.reason}") for each in found.not_loaded or ()]
     show(found, as_json, columns(rows))
 

@@ -4,7 +4,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -20,6 +20,10 @@ def command(
     scene: Annotated[
         str, Option(metavar="FILE", help="A scene file, or a bundled scene: arena or flat.")
     ] = "arena",
+    policies: Annotated[
+        Literal["bundled", "official", "official-shaped"],
+        Option(help="The set that the ducks run. The official one is downloaded from the Hub."),
+    ] = "bundled",
     seed: Annotated[int, Option(metavar="S", help="Seeds sensor noise and faults.")] = 0,
     port: Annotated[
         int, Option(metavar="P", min=1, max=65000, help="The first TCP port, on loopback.")
@@ -50,7 +54,18 @@ def command(
     robotctl = shlex.join([*_program(), *(["--root", str(root)] if root else [])])
     root = root or local_root.default_sim_root()
     options = Options(
-        root, ducks, seed, port, services, rescue, servo_power, broker, announce, loaded, robotctl
+        root,
+        ducks,
+        seed,
+        port,
+        services,
+        rescue,
+        servo_power,
+        broker,
+        announce,
+        loaded,
+        robotctl,
+        policies=policies,
     )
     try:
         run(options)

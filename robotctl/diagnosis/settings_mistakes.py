@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from protocols.policy_slots import named_files, set_folder
+from ducklib.policy_folder import set_folder
+from protocols.policy_slots import named_files
 from protocols.release import DAEMON
 from protocols.robot_settings import RobotSettings
 from protocols.services import Layout

@@ -16,7 +16,7 @@ class SandboxedClient:
         self._socket = socket
         self._home = home
 
-    def run(self, *arguments, stdin="", status=0):
+    def run(self, *arguments, stdin="", status=0, connects=True):
         log = self._home / "contacts.log"
         log.write_text("")
         env = {
@@ -39,7 +39,8 @@ class SandboxedClient:
         )
         print(*arguments, stdin, done.stdout, sep="\n")
         assert done.returncode == status, done.stdout
-        assert set(log.read_text().splitlines()) == {f"socket.connect {self._socket}"}
+        contacts = {f"socket.connect {self._socket}"} if connects else set()
+        assert set(log.read_text().splitlines()) == contacts
         return done.stdout
 
 

@@ -12,12 +12,16 @@ from pathlib import Path
 
 import pytest
 
-from protocols.services import CONFIGD
+from ducksim.policies import FOLDER, OFFICIAL_SHAPED
+from protocols.services import CONFIGD, UPDATERD
+from tests.support.command_line import robotctl
 from tests.support.daemon import Daemon
 from tests.support.fake_bluez import LaptopBluez, Phone, RobotBluez
+from tests.support.hub import LocalHub, files_in
 from tests.support.private_bus import PrivateBus
 from tests.support.releases import LOCAL_SOURCE, Board
 from tests.support.simulation import Simulation
+from tests.support.socket_client import CallError, ask
 from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
@@ -29,6 +33,7 @@ class Laptop:
         self._program = install("duckctl", "duckctl==0.17.9")
         self.root = Path(stack.enter_context(tempfile.TemporaryDirectory("", "dt-", "/tmp")))
         self.sim = stack.enter_context(Simulation(self.root, services=("robotd", "configd")))
+        self.hub = stack.enter_context(LocalHub())
         self.duck = self.sim.layout().root
         no_units = 'on_apply.action = "none"\nhealth.probe = "none"'
         self.releases = Board(self.duck, "check_interval = 0", f"{LOCAL_SOURCE}\n{no_units}")
@@ -40,7 +45,7 @@ class Laptop:
         self._bluez = LaptopBluez(self._bus, self.robot)
         self._bus.run(self._bluez.start())
         for daemon in ("updaterd", "btd"):
-            stack.enter_context(Daemon(daemon, self.duck, env=robot_bus.env))
+            stack.enter_context(Daemon(daemon, self.duck, env=robot_bus.env | self.hub.env))
         wait_for(lambda: self.robot.advert, "an advertisement")
 
     @contextlib.contextmanager
@@ -130,10 +135,59 @@ def test_duckctl_applies_rolls_back_and_selects_releases(duckctl):
     assert duckctl.result("update", "select", "1.0.0")["to"] == "1.0.0"
 
 
+def test_only_a_client_of_api_50_gets_the_newer_error_for_an_open_session(duckctl):
+    duckctl.releases.publish("1.2.0")
+    update = {"component": "daemon", "target": "latest"}
+    with duckctl.sim.connect() as peer:
+        peer.call("peer.declare", rank="network", name="a browser")
+        with Phone(duckctl.robot, 4) as phone, duckctl.sim.connect(UPDATERD) as local:
+            assert phone.call("system.authenticate", pin="000000")["authenticated"]
+            for api, code in ((None, 4), (49, 4), (50, 16)):
+                for client in (phone, local) if api else ():
+                    client.call("hello", api_version=api)
+                assert phone.call("update.apply", **update)["code"] == code
+                with pytest.raises(CallError, match=f"'code': {code},"):
+                    local.call("update.apply", **update)
+            options = {"interrupt_sessions": True, "dry_run": True}
+            assert phone.call("update.apply", **update, options=options)["candidate"] == "1.2.0"
+        assert "--interrupt-sessions" in robotctl(duckctl.root, "update", "apply", status=5).stderr
+
+
+def test_duckctl_installs_a_set_and_chooses_policies_skills_and_buttons(duckctl):
+    def slot(name):
+        slots = ask(duckctl.sim.socket(), "robot.policies")["slots"]
+        return next(each for each in slots if each["slot"] == name)
+
+    repo = "pollen-robotics/microduck-bow"
+    duckctl.hub.publish("v2", files_in(OFFICIAL_SHAPED))
+    duckctl.hub.publish("main", {"bow.onnx": (FOLDER / "kick_right.onnx").read_bytes()}, repo)
+    assert duckctl.result("policy", "check")["available"] == "v2"
+    assert duckctl.result("policy", "update", "--version", "v2")["installed"] == "v2"
+    assert repo in duckctl.run("policy", "search")
+    path = duckctl.result("policy", "fetch", repo)["path"]
+
+    assert duckctl.result("policy", "load", "kick_left", path)["accepted"]
+    assert slot("kick_left").items() >= {"path": path, "origin": "official"}.items()
+    assert duckctl.result("policy", "reset", "kick_left")["accepted"]
+    assert slot("kick_left")["path"] == str(FOLDER / "kick_left.onnx")
+
+    assert duckctl.result("policy", "skill", "bow", "--path", path, "--duration", "2")["accepted"]
+    assert duckctl.result("policy", "reload")["accepted"]
+    assert duckctl.result("policy", "skills")["skills"][-1]["path"] == path
+    assert duckctl.result("pad", "bind", "x", "bow")["accepted"]
+    bindings = duckctl.result("pad", "bindings")["bindings"]
+    assert bindings[2] == {"button": "x", "skill": "bow", "overridden": True}
+    assert duckctl.result("pad", "reset", "x")["accepted"]
+    assert "bow" not in str(ask(duckctl.sim.socket(), "pad.bindings"))
+    assert duckctl.result("policy", "unskill", "bow")["accepted"]
+    assert "bow" not in ask(duckctl.sim.socket(), "robot.policies")["skills"]
+
+
 def test_duckctl_reports_a_wrong_pin_and_methods_that_are_not_served(duckctl):
     assert "PIN" in duckctl.run("--pin", "111111", "info", status=1)
     assert "not available over Bluetooth" in duckctl.run("call", "system.pairingPin", status=1)
-    assert "unknown method" in duckctl.run("account", "status", status=1)
+    assert duckctl.result("account", "status")["account"] is None
+    assert "keeps no Hugging Face account" in duckctl.run("account", "login", status=1)
 
 
 def test_duckctl_is_told_why_it_is_refused_as_a_second_phone(duckctl):

@@ -1,9 +1,11 @@
 """microduck-cli, as released, against the simulator. The ground truth checks each command."""
 
 import json
+import shlex
 
 import pytest
 
+from ducksim.policies import FOLDER, OFFICIAL_SHAPED
 from tests.interop.sandboxed_client import (
     SandboxedClient,
     assert_kicks,
@@ -12,6 +14,8 @@ from tests.interop.sandboxed_client import (
     height,
     repeat_until,
 )
+from tests.support.command_line import robotctl
+from tests.support.hub import LocalHub, files_in
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
 from tests.support.third_party import install
@@ -87,3 +91,63 @@ def test_it_powers_the_robot_down_and_up(sim, microduck):
     microduck("rules engine run --max-ticks 40 --apply")
     assert enabled(sim)
     wait_for(lambda: sim.truth()["upright"] and height(sim) > 0.1, "the duck to stand")
+
+
+def test_its_policy_commands_work_and_so_do_the_robotctl_lines_that_it_prints(program, root):
+    def send(line):
+        printed = client.run(*line.split(), "--apply", "--json", "--socket", sim.socket())
+        assert json.loads(printed)["result"]["accepted"]
+
+    def follow(line):
+        printed = client.run(*line.split(), "--json", connects=False)
+        command = json.loads(printed)["command"].removeprefix("sudo ")
+        return robotctl(root, *shlex.split(command)[1:]).stdout
+
+    def wait_for_slot(name, path):
+        def has_it():
+            slots = ask(sim.socket(), "robot.policies")["slots"]
+            return (name, str(path)) in [(slot["slot"], slot["path"]) for slot in slots]
+
+        wait_for(has_it, f"{name} to be {path}")
+
+    def skills():
+        return {skill["name"]: skill for skill in ask(sim.socket(), "robot.skills")["skills"]}
+
+    kick = FOLDER / "kick_right.onnx"
+    manifest = {"kind": "perpetual", "unwind_s": 0.5, "description": "Bows.\x1b[2J"}
+    bow = {"policy.onnx": kick.read_bytes(), "manifest.json": json.dumps(manifest).encode()}
+    services = ("robotd", "configd", "updaterd")
+    with LocalHub() as hub, Simulation(root, services=services, env=hub.env) as sim:
+        client = SandboxedClient(program, sim.socket(), root)
+        send(f"policy load kick_left {kick}")
+        wait_for_slot("kick_left", kick)
+        send("policy reset kick_left")
+        wait_for_slot("kick_left", FOLDER / "kick_left.onnx")
+        send("policy reset")
+        send(f"policy add punt {kick} --hold 1")
+        assert skills()["punt"]["duration"] == 1
+        send("policy remove punt")
+        assert "punt" not in skills()
+
+        hub.publish("v2", files_in(OFFICIAL_SHAPED))
+        hub.publish("main", bow, "club/bow")
+        assert "gets v2" in follow("policy check")
+        assert "v2 is installed" in follow("policy update --version v2")
+        assert "Bows.\\x1b[2J" in follow("policy search bow")
+        advice = robotctl(root, "policy", "fetch", "club/bow", status=5).stderr
+        robotctl(root, *advice.split('"')[1].split()[1:])
+        assert "--hold" in robotctl(root, "policy", "add", "bow", "club/bow", status=2).stderr
+        follow("policy install add bow club/bow --hold 2")
+        assert (skills()["bow"]["duration"], skills()["bow"]["unwind_s"]) == (2, 0.5)
+        follow("policy load kick_left club/bow")
+        assert "policy.onnx (community)" in robotctl(root, "policy", "list").stdout
+        robotctl(root, "policy", "reset")
+        wait_for_slot("kick_left", FOLDER / "kick_left.onnx")
+
+        follow("policy pad bind x bow")
+        assert "bow" in follow("policy pad bindings")
+        follow("policy pad reset")
+        assert "bow" not in robotctl(root, "pad", "bindings").stdout
+        assert "yours" in robotctl(root, "policy", "skills").stdout
+        robotctl(root, "policy", "remove", "bow")
+        assert "bow" not in skills()

@@ -64,7 +64,14 @@ STATED = {
     "has not taken | {} ": "transports.mqtt.paho_connection:MAX_UNSENT",
     "one discovery | {} ": "transports.mdns.browser:MAX_ROBOTS",
     "`flock.jsonl` | {} MiB": "actors.flock.journal:MAX_BYTES",
-    "A policy | {} MiB": "actors.robot.policy.onnx_model:MAX_FILE_BYTES",
+    "{} files and {} MiB": "updater.policies.set_installer:MAX_SET_FILES MAX_SET_BYTES",
+    "after a download | {} MiB": "updater.policies.folders:MIN_FREE_BYTES",
+    "a fetch | {} s, and {} tries": "updater.policies.hub:DOWNLOAD_TIMEOUT_S TRIES",
+    "A check or a search | {} s": "updater.policies.hub:QUERY_TIMEOUT_S",
+    "of the Hub | {} MiB": "updater.policies.hub:MAX_ANSWER_BYTES",
+    "{} versions; {} search": "updater.policies.hub:MAX_VERSIONS MAX_SEARCH_HITS",
+    "searches that wait | {} ": "actors.updates.policy_handlers:MAX_QUERIES",
+    "A policy | {} MiB": "protocols.policy_manifest:MAX_POLICY_BYTES",
     "{} MiB, packed or unpacked, and {} m": "protocols.recording:MAX_FILE_BYTES MAX_MESSAGES",
 }
 UNITS = {"KiB": KIB, "MiB": MIB, "minutes": 60}

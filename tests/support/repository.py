@@ -119,6 +119,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.server.serve(self, unquote(url.path), parse_qs(url.query))
 
+    do_HEAD = do_GET  # noqa: N815
+
     def reply(self, status, text="", headers=(), length=None):
         self.send_response(status)
         for name, value in {"Content-Length": length or len(text), **dict(headers)}.items():

@@ -239,7 +239,8 @@ def test_already_current_restarts_what_runs_an_older_release(board):
 def test_preflight_refuses_a_robot_in_use(board, method, answer, words):
     board.answers[method.name] = answer
     error = error_from(board.install, "1.1.0")
-    assert (error.code, words in error.message) == (Code.PREFLIGHT_FAILED, True)
+    code = Code.SESSION_ACTIVE if method is robot.REMOTE_SESSION else Code.PREFLIGHT_FAILED
+    assert (error.code, words in error.message) == (code, True)
     if method is robot.REMOTE_SESSION:
         assert board.apply(interrupt_sessions=True).to == "1.1.0"
 

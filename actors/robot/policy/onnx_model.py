@@ -12,9 +12,8 @@ import numpy as np
 
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS, OBS_LEN, STATE_IN, STATE_OUT
-from protocols.policy_manifest import IMU_MODEL_KEY
+from protocols.policy_manifest import IMU_MODEL_KEY, MAX_POLICY_BYTES
 
-MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_STATE_ELEMENTS = 1024 * 1024
 MAX_RECORDED_ELEMENTS = 16 * 1024
 
@@ -104,8 +103,8 @@ class OnnxModel:
 
 
 def _open(path: Path) -> Any:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise PolicyError(f"larger than {MAX_FILE_BYTES} bytes")
+    if path.stat().st_size > MAX_POLICY_BYTES:
+        raise PolicyError(f"larger than {MAX_POLICY_BYTES} bytes")
     if not path.is_file():
         raise PolicyError("not a file")
     # onnxruntime sends telemetry unless this is set before it is imported.

@@ -15,6 +15,7 @@ from actors.robot.policy.command import MODEL_API, OFFICIAL_ENVELOPES, Envelope
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from actors.robot.policy.onnx_model import OnnxModel, PolicyError
 from ducklib.files import read_record
+from ducklib.policy_folder import set_folder
 from protocols import policy_slots
 from protocols.policy_manifest import (
     MANIFEST_NAME,
@@ -58,7 +59,7 @@ class PolicyRegistry:
         self.settings = settings
         self._layout = layout
         self._skill_settings = {skill.name: skill for skill in settings.skill}
-        self._folder = policy_slots.set_folder(settings, layout)
+        self._folder = set_folder(settings, layout)
         self._manifests: dict[Path, PolicyManifest] = {}
 
         self.slots = tuple(self._load_slot(name) for name in SLOTS)
@@ -167,7 +168,7 @@ class PolicyRegistry:
         stock_files = {spec.stock_file for spec in SLOTS.values()}
         for file, entry in listed.items():
             name = entry.name or Path(file).stem
-            encoding = _encoding(entry) or "constant"
+            encoding = entry.encoding or "constant"
             if encoding == "phase" and entry.mode == "roller":
                 name = ROLLER_PICK
             if file in stock_files or entry.slot in SLOTS.keys() - {"roller"}:
@@ -237,18 +238,8 @@ class PolicyRegistry:
 
     def _load(self, path: Path, encoding: str) -> Policy:
         entry = self._manifest(path.parent).entry(path.name)
-        if entry.model_api is not None and entry.model_api > MODEL_API:
-            raise PolicyError(
-                f"{path}: needs model API {entry.model_api}, but this robotd serves {MODEL_API}"
-            )
-        for member, claimed, wanted in (
-            ("obs_len", entry.obs_len, OBS_LEN),
-            ("action_len", entry.action_len, ACTION_LEN),
-            ("robot.model", entry.robot and entry.robot.model, ROBOT_MODEL),
-            ("command.encoding", _encoding(entry), encoding),
-        ):
-            if claimed is not None and claimed != wanted:
-                raise PolicyError(f"{path}: its manifest has {member} {claimed!r}, not {wanted!r}")
+        if fault := why_unfit(entry, encoding):
+            raise PolicyError(f"{path}: {fault}")
         return Policy(OnnxModel(path), entry)
 
     def _manifest(self, folder: Path) -> PolicyManifest:
@@ -261,20 +252,33 @@ class PolicyRegistry:
         return self._manifests[folder]
 
 
+def why_set_is_unusable(layout: Layout, folder: Path) -> str | None:
+    """Load the set in a folder with the stock settings, and return its first fault."""
+    registry = PolicyRegistry(PolicySettings(folder=str(folder.absolute())), layout)
+    return registry.why_no_gait or next(iter(registry.fallbacks), None)
+
+
+def why_unfit(entry: PolicyEntry, encoding: str | None = None) -> str | None:
+    """Why a policy with this manifest entry cannot run here, or in a slot with this encoding."""
+    if entry.model_api is not None and entry.model_api > MODEL_API:
+        return f"needs model API {entry.model_api}, but this robotd serves {MODEL_API}"
+    for member, claimed, wanted in (
+        ("obs_len", entry.obs_len, OBS_LEN),
+        ("action_len", entry.action_len, ACTION_LEN),
+        ("robot.model", entry.robot and entry.robot.model, ROBOT_MODEL),
+        ("command.encoding", entry.encoding, encoding or entry.encoding),
+    ):
+        if claimed is not None and claimed != wanted:
+            return f"its manifest has {member} {claimed!r}, not {wanted!r}"
+    return None
+
+
 def _why_no_skill(name: str, entry: PolicyEntry) -> str | None:
     if entry.kind != "episodic":
         return f"its manifest has kind {entry.kind!r}, not 'episodic'"
     if not entry.duration_s:
         return "its manifest has no duration_s"
-    if (encoding := _encoding(entry)) not in (None, "constant"):
+    if (encoding := entry.encoding) not in (None, "constant"):
         return f"its manifest has command.encoding {encoding!r}, not 'constant'"
     is_taken = name in RESERVED_NAMES or name in SLOTS
     return f"the name {name!r} is taken: give it another" if is_taken else None
-
-
-def _encoding(entry: PolicyEntry) -> str | None:
-    """The command encoding, if the manifest states or implies one."""
-    feed = entry.command
-    if feed and feed.period_s and "encoding" not in feed.model_fields_set:
-        return "phase"
-    return feed.encoding if feed and "encoding" in feed.model_fields_set else None

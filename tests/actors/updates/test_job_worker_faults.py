@@ -64,7 +64,8 @@ def test_a_rollback_ends_a_frozen_job_and_runs_after_the_recovery(frozen, method
 
 
 def test_a_frozen_job_is_ended_even_if_nobody_asks(frozen):
-    frozen.advance(UPDATERD.workers[-1].max_silence_s + 5)
+    job = next(worker for worker in UPDATERD.workers if worker.role == "job")
+    frozen.advance(job.max_silence_s + 5)
     assert frozen.jobs == ["Recover", "update.apply", "Recover"]
 
 
