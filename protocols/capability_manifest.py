@@ -155,5 +155,14 @@ def microduck(name: str) -> Manifest:
 
 
 def slug(name: str) -> str:
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    return re.sub(r"[^a-z0-9_-]+", "-", plain).strip("_-")[:64] or "duck"
+    """`name` in the characters of an id. Other scripts are spelt in Latin letters."""
+    if not name.isascii():
+        from anyascii import anyascii  # Imported late, as most names do not need it.
+
+        # anyascii writes some signs, such as the Russian soft sign, as quotes inside a word.
+        name = re.sub(
+            r"[^\x00-\x7f]+",
+            lambda letters: re.sub("['`]", "", anyascii(letters[0])),
+            unicodedata.normalize("NFC", name),
+        )
+    return re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("_-")[:64] or "duck"

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from protocols.capability_manifest import Manifest
+from protocols.capability_manifest import Manifest, slug
 
 SERVICE_TYPE = "_quackd._tcp.local."
 MAX_PAIR_BYTES = 199
@@ -65,6 +65,14 @@ def instance_name(manifest_id: str, service_type: str, number: int = 1) -> str:
     """
     suffix = f" ({number})" if number > 1 else ""
     return f"{manifest_id[: _MAX_LABEL_BYTES - len(suffix)]}{suffix}.{service_type}"
+
+
+def host_name(robot_name: str, number: int = 1) -> str:
+    """Such as `ada.local`, or `ada-2.local` with a `number` above 1, to resolve a clash."""
+    suffix = f"-{number}" if number > 1 else ""
+    # Single hyphens only: a browser refuses a name that starts with `xn--` and is not Punycode.
+    label = re.sub(r"[_-]+", "-", slug(robot_name))[: _MAX_LABEL_BYTES - len(suffix)]
+    return f"{label.rstrip('-')}{suffix}.local"
 
 
 def write_txt(manifest: Manifest, adapter: str) -> dict[str, str]:

@@ -48,6 +48,8 @@ class Status(Result):
     counts: dict[str, int] = Field(default_factory=dict)
     announced: Maybe[str] = None
     announce_problem: Maybe[str] = None
+    host_name: Maybe[str] = None
+    """The `.local` name that the robot answers to."""
 
 
 class Start(Params):

@@ -42,3 +42,5 @@ class LanStatus(Message):
     counts: dict[str, int] = field(default_factory=dict)  # Messages sent, received, malformed...
     announced: str | None = None  # The robot's mDNS name.
     announce_problem: str | None = None
+    host_name: str | None = None  # Such as ada.local.
+    host_name_problem: str | None = None

@@ -133,6 +133,11 @@ class Status(Result):
     signalling_port: int | None
 
 
+class TlsAuthority(Result):
+    pem: str | None
+    """Null unless mediad is running with `tls = true`."""
+
+
 _NETWORK, _STREAM = Via.NETWORK, Lane.STREAM
 
 # fmt: off
@@ -153,6 +158,9 @@ FEATURES = Method("media.features", Sample, Streaming,
                   needs_consent=True, ours=True)
 STATUS = Method("media.status", NoParams, Status, "Each device's state, and who is connected.",
                 service=MEDIAD, via=_NETWORK, ours=True)
+TLS_AUTHORITY = Method("media.tlsAuthority", NoParams, TlsAuthority,
+                       "The certificate that a device must trust to reach the robot over TLS.",
+                       service=MEDIAD, ours=True)
 # fmt: on
 
 NEEDS_CONSENT = frozenset(

@@ -81,6 +81,8 @@ class WebSettings(Section):
     """Web origins that may connect, besides the console's own."""
     ice_servers: tuple[IceServer, ...] = ()
     """STUN and TURN servers. With none, no outside host is contacted."""
+    tls: bool = False
+    """Serve TLS with a certificate that the robot makes itself."""
     tls_certificate: Name | None = None
     tls_key: Name | None = None
     indicator_led: Annotated[str, matching(r"^[^/]+$", "a name in /sys/class/leds")] | None = None
@@ -90,10 +92,16 @@ class WebSettings(Section):
     max_messages_per_s: Count = 200
     max_round_trip_ms: Annotated[int, Field(ge=20, le=10_000)] = 500
 
+    @property
+    def scheme(self) -> str:
+        return "https" if self.tls or self.tls_certificate else "http"
+
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("give both tls_certificate and tls_key, or neither")
+        if self.tls and self.tls_certificate:
+            raise ValueError("tls and tls_certificate exclude each other: remove one")
         if self.port == self.signalling_port != 0:
             raise ValueError("port and signalling_port must differ")
         return self

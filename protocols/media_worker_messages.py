@@ -99,6 +99,7 @@ class WebStatus(Message):
     port: int | None = None
     signalling_port: int | None = None
     consent: bool = False
+    tls_authority: str | None = None
 
 
 class BehavioursWatching(Message):

@@ -110,7 +110,8 @@ class FlockActor(AsyncioActor[FlockSettings]):
             members=node.presence.members() if node else (),
             counts={**self._lan.counts, **node.dropped} if node else {},
             announced=self._lan.announced,
-            announce_problem=self._lan.announce_problem,
+            announce_problem=self._lan.host_name_problem or self._lan.announce_problem,
+            host_name=self._lan.host_name,
         )
 
     @serves(flock.JOIN)

@@ -210,10 +210,9 @@ class _Simulator:
             lines += ["In another terminal, try:", *(f"  {options.robotctl} {c}" for c in commands)]
         for duck, token in zip(self._ducks, console_tokens, strict=True):
             if token and "configd" in self._names:  # mediad asks configd to check a token.
-                port = media_settings.load(duck.layout).web.port
-                lines.append(
-                    f"See and drive {duck.name} at http://{LOOPBACK}:{port}/?token={token}"
-                )
+                web = media_settings.load(duck.layout).web
+                link = f"{web.scheme}://{LOOPBACK}:{web.port}/?token={token}"
+                lines.append(f"See and drive {duck.name} at {link}")
         lines.append(view_on_demand.start(options.root, options.port, self._tasks))
         log.info("\n".join([*lines, "Ctrl-C stops the simulator."]))
 

@@ -7,7 +7,7 @@ import socket
 import stat
 import sys
 
-from protocols import net
+from protocols import flock, net
 from protocols.errors import RpcError
 from protocols.file_parsing import DocumentError
 from protocols.media_settings import MediaFile, WebSettings
@@ -16,7 +16,8 @@ from robotctl.cli.target import address, call, robot_settings
 from robotctl.ssh.address import SshAddress
 
 _WILDCARDS = ("0.0.0.0", "::")
-_WIFI_TIMEOUT_S = 2.0
+_LOOPBACK = "127.0.0.1"
+_TIMEOUT_S = 2.0
 _WHITE_ON_BLACK = "\x1b[97;40m"
 _RESET = "\x1b[0m"
 
@@ -28,8 +29,7 @@ def link_for(token: str) -> str | None:
     except (DocumentError, OSError, RpcError) as error:
         note(f"warning: there is no link, as the console's port is unknown: {error}")
         return None
-    scheme = "https" if web.tls_certificate else "http"
-    return f"{scheme}://{_host(web)}:{web.port}/?token={token}"
+    return f"{web.scheme}://{_host(web)}:{web.port}/?token={token}"
 
 
 def show(link: str) -> None:
@@ -49,12 +49,16 @@ def show(link: str) -> None:
 
 def _host(web: WebSettings) -> str:
     """An address if possible, as not every phone resolves `.local`. A certificate needs a name."""
-    if web.bind not in _WILDCARDS:
+    if web.bind == _LOOPBACK or not (web.tls or web.bind in _WILDCARDS):
         return _in_url(web.bind)
-    if not web.tls_certificate:
+    if web.scheme == "http":
         with contextlib.suppress(RpcError):
-            if ip4 := call(net.STATUS, timeout_s=_WIFI_TIMEOUT_S).ip4:
+            if ip4 := call(net.STATUS, timeout_s=_TIMEOUT_S).ip4:
                 return ip4
+    if not web.tls_certificate:  # The owner's own certificate is for a name that we do not know.
+        with contextlib.suppress(RpcError):
+            if announced := call(flock.STATUS, timeout_s=_TIMEOUT_S).host_name:
+                return announced
     if isinstance(robot := address(), SshAddress):
         return _in_url(robot.host)
     return f"{socket.gethostname().partition('.')[0]}.local"

@@ -91,6 +91,7 @@ def status(as_json: Json = False) -> None:
         *((member.name, _describe(member)) for member in state.members),
         ("messages", ", ".join(f"{n} {what}" for what, n in state.counts.items() if n)),
         ("announced", state.announced),
+        ("host name", state.host_name),
         ("discovery", state.announce_problem),
     ]
     show(state, as_json, columns(row for row in rows if row[1]))

@@ -31,7 +31,7 @@ def install(program, *requirements, python=None):
     with (CACHE / f"{program}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (venv / "ready").exists() or not (venv / "bin/python").exists():
-            _uv("venv", "--clear", "--python", _interpreter(python), venv)
+            _uv("venv", "--clear", "--python", interpreter(python), venv)
             _uv("pip", "install", "--python", venv, *requirements)
             (venv / "ready").touch()
     return venv / "bin" / program
@@ -56,9 +56,11 @@ def _run(*command):
     require(done.returncode == 0, f"could not install an outside client: {done.stderr}")
 
 
-def _interpreter(version):
+def interpreter(version):
+    """The path of a Python such as "3.13", which is installed if this machine has none."""
     if version is None or sys.version.startswith(f"{version}."):
         return sys.executable
+    CACHE.mkdir(parents=True, exist_ok=True)
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     conda = CACHE / f"python-{version}"
     for candidate in (

@@ -8,6 +8,7 @@ from typing import Any, Self
 from protocols.capability_manifest import Manifest
 from protocols.discovery import SERVICE_TYPE, ServiceRecord
 from transports.lan_extra import require_lan
+from transports.mdns.host_name import HostNameResolver
 from transports.mdns.name_conflict import AnnouncementStatus, NameConflictResolver, Responder
 
 UPDATE_INTERVAL_S = 2.0
@@ -22,7 +23,10 @@ class Announcement:
     """
 
     def __init__(
-        self, claim: NameConflictResolver, on_change: OnChange, replaces: Self | None = None
+        self,
+        claim: NameConflictResolver | HostNameResolver,
+        on_change: OnChange,
+        replaces: Self | None = None,
     ) -> None:
         self._resolver = claim
         self._on_change = on_change
@@ -108,6 +112,16 @@ def announce(
     if wait:
         announcement.settle()
     return announcement
+
+
+def announce_host(
+    robot_name: str, on_change: OnChange, replaces: Announcement | None = None
+) -> Announcement:
+    """Answer for the robot's `.local` host name until the result is closed. Does not block."""
+    require_lan("zeroconf", "announcing")
+    from transports.mdns.host_responder import ZeroconfHostResponder
+
+    return Announcement(HostNameResolver(ZeroconfHostResponder(), robot_name), on_change, replaces)
 
 
 def _choose_responder(zc: Any, info_factory: Callable[[ServiceRecord], Any] | None) -> Responder:

@@ -8,7 +8,7 @@ from protocols.capability_manifest import Manifest
 from protocols.discovery import ServiceRecord, check_service_type, instance_name, write_txt
 
 _SERVER_PREFIX = "ducktroupe-"
-_NO_NETWORK = "waiting for a network: there is no address but loopback"
+NO_NETWORK = "waiting for a network: there is no address but loopback"
 
 
 class NameTakenError(Exception):
@@ -79,7 +79,7 @@ class NameConflictResolver:
             self.withdraw()
             self._name_number = 1  # The name without a number may be free on the new network.
         if addresses is None:
-            return AnnouncementStatus(problem=_NO_NETWORK)
+            return AnnouncementStatus(problem=NO_NETWORK)
         if self._record is None:
             name = instance_name(self.manifest.id, self.service_type, self._name_number)
             record = ServiceRecord(

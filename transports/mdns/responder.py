@@ -3,6 +3,9 @@
 Each registration creates a new Zeroconf instance, which listens on that record's IP addresses.
 """
 
+import contextlib
+from collections.abc import Iterator
+
 import zeroconf
 from zeroconf import RecordUpdate, RecordUpdateListener, ServiceInfo, Zeroconf
 
@@ -13,6 +16,14 @@ from transports.mdns.name_conflict import NameTakenError
 TTL_S = 120
 """How long others may cache the record. With zeroconf's default, a robot that lost power would
 stay listed for 75 minutes."""
+
+
+@contextlib.contextmanager
+def errors_as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except (zeroconf.Error, RuntimeError) as error:
+        raise OSError(f"zeroconf failed: {error!r}") from None
 
 
 def to_info(record: ServiceRecord) -> ServiceInfo:
@@ -38,14 +49,13 @@ class ZeroconfResponder(RecordUpdateListener):
     def register(self, record: ServiceRecord) -> None:
         self._record = record
         self._conflicting_server = None
-        try:
+        with errors_as_os_errors():
             self._zc = Zeroconf(list(record.addresses))
             self._zc.add_listener(self, None)
-            self._zc.register_service(to_info(record))
-        except zeroconf.NonUniqueNameException:
-            raise NameTakenError from None
-        except (zeroconf.Error, RuntimeError) as error:
-            raise OSError(f"zeroconf failed: {error!r}") from None
+            try:
+                self._zc.register_service(to_info(record))
+            except zeroconf.NonUniqueNameException:
+                raise NameTakenError from None
 
     def take_conflict(self) -> str | None:
         server, self._conflicting_server = self._conflicting_server, None

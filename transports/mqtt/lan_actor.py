@@ -24,7 +24,7 @@ from protocols.flock_worker_messages import FLOCK_ROLE
 from protocols.session import Peer
 from protocols.via_and_priority import Priority, Via
 from transports.lan_extra import MissingExtraError, if_lan_installed
-from transports.mdns.announcer import Announcement, announce
+from transports.mdns.announcer import Announcement, announce, announce_host
 from transports.mdns.name_conflict import AnnouncementStatus
 from transports.mqtt.flock_bus import MqttBus
 from transports.mqtt.reconnecting_client import BrokerConnection
@@ -52,7 +52,9 @@ class _ResponseTopic(PeerChannel):
 
 
 class LanActor(AsyncioActor[FlockSettings]):
-    late_imports = if_lan_installed("transports.mqtt.paho_connection", "transports.mdns.responder")
+    late_imports = if_lan_installed(
+        "transports.mqtt.paho_connection", "transports.mdns.host_responder"
+    )
 
     def on_start(self) -> None:
         self._membership: Membership | None = None
@@ -64,15 +66,16 @@ class LanActor(AsyncioActor[FlockSettings]):
         self._may_announce = self.settings.discovery.announce
         self._announced_name: str | None = None
         self._announcement: Announcement | None = None
+        self._host_announcement: Announcement | None = None
         self.spawn(self._poll_robot_name())
 
     def on_stop(self) -> None:
         self._may_announce = False
-        if self._announcement:
-            closing = self.spawn(asyncio.to_thread(self._announcement.close))
-            closing.add_done_callback(lambda _: self.exit())
-        else:
-            self.exit()
+        self.spawn(self._withdraw_announcements()).add_done_callback(lambda _: self.exit())
+
+    async def _withdraw_announcements(self) -> None:
+        running = filter(None, (self._announcement, self._host_announcement))
+        await asyncio.gather(*(asyncio.to_thread(each.close) for each in running))
 
     def on_worker_up(self, role: str) -> None:
         if role == FLOCK_ROLE:
@@ -115,9 +118,24 @@ class LanActor(AsyncioActor[FlockSettings]):
             await asyncio.sleep(NAME_POLL_S)
 
     def _on_system_info(self, info: system.Info | RpcError) -> None:
+        previous = self._robot_name
         if isinstance(info, system.Info):
             self._robot_name = info.name
         self._announce_current_name()
+        if self._may_announce and self._robot_name and self._robot_name != previous:
+            self._host_announcement = announce_host(
+                self._robot_name,
+                on_change=lambda new: self.loop.call_soon_threadsafe(self._on_host_announced, new),
+                replaces=self._host_announcement,
+            )
+
+    def _on_host_announced(self, status: AnnouncementStatus) -> None:
+        if status.problem and status.problem != self._status.announce_problem:
+            log.warning("%s", status.problem)
+        name = status.record.server.removesuffix(".") if status.record else None
+        if name:
+            log.info("answering to %s", name)
+        self._update_status(host_name=name, host_name_problem=status.problem)
 
     def _announce_current_name(self) -> None:
         if not self._may_announce or self._name == self._announced_name:

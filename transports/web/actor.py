@@ -34,11 +34,13 @@ class WebActor(AsyncioActor[MediaSettings]):
 
     def on_start(self) -> None:
         from transports.web.routes import Routes
+        from transports.web.tls import Tls
 
         self._behaviours_watching = False
         self._registry = ClientRegistry(self, self._report_status)
         self._indicator = PrivacyIndicator(self, self.settings.web.indicator_led)
-        self._routes = Routes(self._registry)
+        self._tls = Tls(self, self._report_status)
+        self._routes = Routes(self._registry, self._tls)
         self._last_sent: dict[str, Message] = {}
         self._grants_timer: asyncio.TimerHandle | None = None
         self.subscribe(consent.SUBSCRIBE, NoParams(), self._on_grants)
@@ -98,6 +100,7 @@ class WebActor(AsyncioActor[MediaSettings]):
             port=self._routes.main_listener.port,
             signalling_port=self._routes.signalling_listener.port,
             consent=registry.auth.consent,
+            tls_authority=self._tls.authority,
         )
         for role, message in ((CAMERA_ROLE, demand), (SOCKET_ROLE, status)):
             if self.is_up(role) and message != self._last_sent.get(role):

@@ -12,7 +12,7 @@ from aiohttp import web
 from ducklib.backoff import Backoff
 from ducklib.fault_log import FaultLog
 from protocols.media_settings import WebSettings
-from protocols.services import Layout
+from transports.web.tls import TlsError
 
 MAX_CONNECTIONS = 96
 MAX_FROM_ONE_ADDRESS = 32
@@ -29,6 +29,7 @@ _disabled_log = logging.Logger("aiohttp")
 _disabled_log.disabled = True
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+GetTls = Callable[[], Awaitable[ssl.SSLContext | None]]
 
 
 class _Connection(NamedTuple):
@@ -38,7 +39,7 @@ class _Connection(NamedTuple):
 
 
 class Listener(web.Server):
-    def __init__(self, key: str, layout: Layout, settings: WebSettings, handle: Handler) -> None:
+    def __init__(self, key: str, tls: GetTls, settings: WebSettings, handle: Handler) -> None:
         """`key` is the name of the setting that holds the port number."""
         super().__init__(
             self._serve,
@@ -49,7 +50,7 @@ class Listener(web.Server):
             auto_decompress=False,
         )
         self._key = key
-        self._layout = layout
+        self._tls = tls
         self._settings = settings
         self._handle = handle
         self._accepted: dict[web.RequestHandler, _Connection] = {}
@@ -124,9 +125,9 @@ class Listener(web.Server):
         bind = self._settings.bind
         port = getattr(self._settings, self._key)
         try:
-            tls = self._load_tls()
-        except OSError as error:
-            return f"cannot load the TLS files: {error.strerror}; check tls_certificate and tls_key"
+            tls = await self._tls()
+        except TlsError as error:
+            return str(error)
         try:
             self._server = await self._loop.create_server(
                 self, bind, port, ssl=tls, ssl_handshake_timeout=REQUEST_TIMEOUT_S if tls else None
@@ -136,13 +137,3 @@ class Listener(web.Server):
             return f"cannot listen on {bind} port {port}: {cause}; check bind and {self._key}"
         self.port = self._server.sockets[0].getsockname()[1]
         return None
-
-    def _load_tls(self) -> ssl.SSLContext | None:
-        certificate = self._settings.tls_certificate
-        key = self._settings.tls_key
-        if certificate is None or key is None:
-            return None
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        # The empty password stops OpenSSL from prompting for one if the key is encrypted.
-        context.load_cert_chain(self._layout.resolve(certificate), self._layout.resolve(key), "")
-        return context

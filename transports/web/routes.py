@@ -22,6 +22,7 @@ from protocols.web_wire_formats import BrowserIceServer, SessionInfo
 from transports.remote.auth import NO_CONSENT, HttpError, Principal, cookie_for
 from transports.remote.client_registry import ClientRegistry
 from transports.web.listener import Listener
+from transports.web.tls import Tls
 from transports.webrtc.signalling import serve_signalling
 from transports.websocket.connection import WebSocketClient
 
@@ -66,7 +67,8 @@ ServeClient = Callable[[WebSocketClient], Awaitable[None]]
 
 
 class Routes:
-    def __init__(self, registry: ClientRegistry) -> None:
+    def __init__(self, registry: ClientRegistry, tls: Tls) -> None:
+        self._tls = tls
         self._registry = registry
         self._auth = registry.auth
         self._actor = registry.actor
@@ -87,7 +89,7 @@ class Routes:
 
     def _listener(self, key: str, routes: Mapping[str, Route]) -> Listener:
         handle = partial(self._serve, routes)
-        return Listener(key, self._actor.launch.layout, self._registry.settings, handle)
+        return Listener(key, self._tls.context, self._registry.settings, handle)
 
     async def _serve(self, routes: Mapping[str, Route], request: Request) -> web.StreamResponse:
         try:

@@ -104,6 +104,10 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
             signalling_port=self._web.signalling_port,
         )
 
+    @serves(media.TLS_AUTHORITY)
+    def _tls_authority(self, _: Call[NoParams]) -> media.TlsAuthority:
+        return media.TlsAuthority(pem=self._web.tls_authority)
+
     @serves(media.VIDEO)
     def _video(self, _: Call[NoParams]) -> media.Video:
         if fault := self._camera_fault():

@@ -13,16 +13,15 @@ FLAGS = (
     *("--disable-gpu", "--enable-unsafe-swiftshader", "--disable-audio-output"),
     *("--no-proxy-server", "--disable-quic"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
 )
 
 
 @contextlib.contextmanager
-def launch(network, home):
+def launch(network, home, hosts="127.0.0.1"):
     """Playwright talks to Chromium over a pipe, which works across network namespaces.
 
-    With `network=None` it runs in this process's own.
+    With `network=None` it runs in this process's own. It can reach only `hosts`.
     """
     command = (*(network.inside if network else ()), require_program("chromium"))
     launcher = home / "chromium"
@@ -33,7 +32,7 @@ def launch(network, home):
         playwright.chromium.launch_persistent_context(
             home / "profile",
             executable_path=launcher,
-            args=FLAGS,
+            args=[*FLAGS, f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {hosts}"],
             env={"PATH": os.environ["PATH"], "HOME": str(home)},
             chromium_sandbox=os.geteuid() != 0,
             no_viewport=True,

@@ -45,10 +45,13 @@ def test_a_busy_port_is_named_and_taken_once_it_is_free(root):
 
 
 @in_a_loop
-async def test_a_connection_past_the_limit_is_closed_without_an_error(root):
+async def test_a_connection_past_the_limit_is_closed_without_an_error():
+    async def no_tls():
+        return None
+
     errors = []
     asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
-    server = Listener("port", Layout(root), WebSettings(bind="127.0.0.1", port=0), None)
+    server = Listener("port", no_tls, WebSettings(bind="127.0.0.1", port=0), None)
     await server.open(lambda: None)
     with contextlib.closing(server), contextlib.ExitStack() as stack:
         for _ in range(MAX_FROM_ONE_ADDRESS + 1):
@@ -82,6 +85,7 @@ def test_with_tls_both_ports_speak_it_and_neither_opens_without_the_files(root):
     ("web", "cause"),
     [
         ({"tls_key": "/key.pem"}, "both tls_certificate and tls_key"),
+        ({"tls": True, "tls_certificate": "/c", "tls_key": "/k"}, "exclude each other"),
         ({"port": 9000, "signalling_port": 9000}, "must differ"),
         ({"allowed_origins": ["*"]}, "allowed_origins"),
         ({"indicator_led": "../../power"}, "indicator_led"),
