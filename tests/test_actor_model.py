@@ -26,6 +26,8 @@ ALLOWED = {
     "actors/config/behaviours/runner.py": {"stop": "beside a behaviour's process, to end it"},
     "actors/config/linux/behaviour_units.py": {"Event": "nothing: it is never set"},
     "actors/config/linux/dbus.py": {"_signals": "a D-Bus signal"},
+    "actors/robot/actor.py": {"result": "nothing: the policies have loaded"},
+    "actors/robot/choice_handlers.py": {"result": "nothing: the thread has finished"},
     "actors/robot/sound_and_latch_worker.py": {"result": "nothing: the write has finished"},
     "actors/runtime/launcher.py": {"sleep": "the service's lock, before any actor exists"},
     "actors/sensors/camera/device_thread.py": {"_changed": "on a device's thread, for work"},

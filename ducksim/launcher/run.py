@@ -34,7 +34,7 @@ BROKER_PORT_OFFSET = 100
 
 _BROKER = Service("broker")
 _POLL_S = 0.05
-_SUGGESTED_COMMANDS = ("robot move --vx 0.15 --for 5", "drive", "monitor", "health")
+_SUGGESTED_COMMANDS = ("robot move --vx 0.3 --for 5", "drive", "monitor", "health")
 
 log = logging.getLogger(__package__)
 

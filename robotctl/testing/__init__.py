@@ -1,7 +1,7 @@
 """Runs the simulator for tests. `robotctl.pytest_plugin` makes fixtures of it.
 
 with Simulator(scene="flat") as world:
-    world.robot().move(vx=0.1, seconds=2)
+    world.robot().move(vx=0.3, seconds=2)
     assert world.duck().upright
 """
 

@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from ducklib.files import replace_file
 from ducksim.toml_defaults import to_toml
@@ -23,6 +24,10 @@ from robotctl.testing.simulator_process import SimulatorProcess
 from tests.support.daemon import PROJECT, is_gone, worker_pid
 from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
+
+POLICY_SETS = ("bundled", "official-shaped")
+BUNDLED_OR_SWEEP = ("bundled", pytest.param("official-shaped", marks=pytest.mark.sweep))
+"""Both sets, for a test that CI has no time to run twice."""
 
 
 class Simulation(SimulatorProcess):
@@ -43,6 +48,7 @@ class Simulation(SimulatorProcess):
         seed=0,
         rescue=False,
         servo_power=True,
+        policies="bundled",
         settings=None,
         duck_timeout_s=3.0,
         program=(sys.executable, "-m", "robotctl", "sim"),
@@ -57,6 +63,7 @@ class Simulation(SimulatorProcess):
         super().__init__(
             root,
             "--servo-power" if servo_power else "--no-servo-power",
+            *(() if policies == "bundled" else ("--policies", policies)),
             *arguments,
             services=services,
             ducks=ducks,

@@ -225,6 +225,17 @@ def test_each_example_is_under_sixty_lines():
 @pytest.mark.slow
 def test_the_examples_patrol_follow_the_ball_and_sit_when_left_alone(duck):
     duck.reset()
+    run_the_examples(duck)
+
+
+@pytest.mark.sweep
+def test_the_examples_run_on_the_official_shaped_set_too():
+    with RemoteDuck.running(also=("tofd",), policies="official-shaped") as duck:
+        duck.driver = duck.token("drive")
+        run_the_examples(duck)
+
+
+def run_the_examples(duck):
     duck.set_consent(True, duck.driver)
     before = duck.truth()
     start(duck, "patrol", (EXAMPLES / "patrol.py").read_text())

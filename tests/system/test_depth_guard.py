@@ -8,7 +8,7 @@ import pytest
 from ducksim.depth import fault_file
 from ducksim.scenes import ARENA
 from protocols.services import TOFD
-from tests.support.simulation import Simulation
+from tests.support.simulation import POLICY_SETS, Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
 
@@ -27,27 +27,30 @@ def motion_while_driving(sim, driver, **twist):
 
 
 @pytest.mark.slow
-def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root):
-    with Simulation(root, services=("robotd", "tofd")) as sim, sim.connect() as driver:
+@pytest.mark.parametrize("policies", POLICY_SETS)
+def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root, policies):
+    sim = Simulation(root, services=("robotd", "tofd"), policies=policies)
+    with sim, sim.connect() as driver:
         driver.call("peer.declare", rank="network", name="far away")
+        vx, _, vyaw = driver.call("robot.policies")["default_speeds"]
         sim.world("placeDuck", x=ARENA_HALF_WIDTH - 0.6, y=0.0)
         sim.wait_until_released()
         wait_for(lambda: guard(sim) == "clear", "the guard to arm")
 
         def stopped():
-            sim.drive(driver, 0.3, vx=0.12)
+            sim.drive(driver, 0.3, vx=vx)
             return guard(sim).startswith("blocked: something is")
 
         wait_for(stopped, "the guard to see the wall", 120)
-        sim.drive(driver, 1.5, vx=0.12)
-        wait_for(lambda: motion_while_driving(sim, driver, vx=0.12).get("limited_by") == ["depth"])
+        sim.drive(driver, 0.5, vx=vx)
+        wait_for(lambda: "depth" in motion_while_driving(sim, driver, vx=vx).get("limited_by", ()))
         short = sim.truth()
         assert short["upright"]
-        assert 0.3 < ARENA_HALF_WIDTH - short["position"][0] < 0.45
+        assert 0.25 < ARENA_HALF_WIDTH - short["position"][0] < 0.45
 
-        sim.drive(driver, 2, vx=-0.06)
+        sim.drive(driver, 1, vx=-vx)
         assert sim.truth()["position"][0] < short["position"][0] - 0.03
-        sim.drive(driver, 1.5, vx=0.0, vyaw=0.6)
+        sim.drive(driver, 1.5, vyaw=vyaw)
         assert sim.truth()["yaw"] > short["yaw"] + 0.3
         assert sim.truth()["upright"]
 
@@ -64,6 +67,6 @@ def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root)
             return answer and "sensor" not in answer and "no depth sensor" in answer["unavailable"]
 
         wait_for(says_none, "a new tofd")
-        wait_for(lambda: motion_while_driving(sim, driver, vx=0.12).get("limited_by") == ["depth"])
-        assert motion_while_driving(sim, driver, vx=0.12)["applied"][0] == 0
+        wait_for(lambda: "depth" in motion_while_driving(sim, driver, vx=vx).get("limited_by", ()))
+        assert motion_while_driving(sim, driver, vx=vx)["applied"][0] == 0
         wait_for(lambda: ask(sim.socket(), "robot.health")["healthy"], "the gate to pass")

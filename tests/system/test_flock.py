@@ -6,6 +6,7 @@ import math
 import os
 import re
 import signal
+from functools import partial
 from random import Random
 from statistics import median
 
@@ -19,7 +20,7 @@ from tests.support.daemon import Daemon
 from tests.support.flockd import ask
 from tests.support.lan_hosts import Lan
 from tests.support.mosquitto import Mosquitto
-from tests.support.simulation import Simulation
+from tests.support.simulation import BUNDLED_OR_SWEEP, Simulation
 from tests.support.waiting import wait_for
 
 NAMES = ["duck-1", "duck-2", "duck-3"]
@@ -28,9 +29,9 @@ pytestmark = pytest.mark.timeout(900)
 
 
 @contextlib.contextmanager
-def on_one_machine(root, seed):
+def on_one_machine(root, seed, policies="bundled"):
     """Like each set-up below, yields the simulation and a function to call during the run."""
-    with Simulation(root, services=None, ducks=3, seed=seed) as sim:
+    with Simulation(root, services=None, ducks=3, seed=seed, policies=policies) as sim:
         yield sim, lambda: None
 
 
@@ -114,13 +115,15 @@ def journal_messages(root, name):
 
 
 @pytest.mark.slow
-def test_three_ducks_find_the_ball_and_the_nearest_kicks_it(root):
+@pytest.mark.parametrize("policies", BUNDLED_OR_SWEEP)
+def test_three_ducks_find_the_ball_and_the_nearest_kicks_it(root, policies):
     def check(sim):
         assert len(set(re.findall(r"See and drive duck-\d at (\S+)", sim.output))) == 3
         assert "tofd was left out" in robotctl(root, "--duck=3", "doctor", "--timeout=30").stdout
 
     picture = ("--picture", root / "run.png")
-    run, moved_m, succeeded = kick(on_one_machine, root, 1, *picture, check=check)
+    set_up = partial(on_one_machine, policies=policies)
+    run, moved_m, succeeded = kick(set_up, root, 1, *picture, check=check)
     assert succeeded
     assert run["members"] == NAMES
     assert run["moved_m"] == pytest.approx(moved_m, abs=0.35)
@@ -142,16 +145,22 @@ def test_the_kick_succeeds_across_machines_even_if_the_broker_restarts_mid_aucti
     assert stamps["duck-1"] - stamps["duck-2"] > 120
 
 
+def with_the_official_shaped_set(root, seed):
+    return on_one_machine(root, seed, "official-shaped")
+
+
 @pytest.mark.sweep
 @pytest.mark.timeout(7200)
-@pytest.mark.parametrize("set_up", [on_one_machine, with_a_broker_restart, on_a_lan])
+@pytest.mark.parametrize(
+    "set_up", [on_one_machine, with_the_official_shaped_set, with_a_broker_restart, on_a_lan]
+)
 def test_ten_seeds_succeed(root, set_up):
     runs = [kick(set_up, root / str(seed), seed) for seed in range(10)]
     successes = [succeeded for _, _, succeeded in runs].count(True)
     median_s = median(run["steps"][-1]["t"] for run, _, _ in runs)
     print(f"{set_up.__name__}: {successes} of 10, in a median of {median_s:.1f} s")
     assert successes == 10
-    assert median_s < 20 or set_up is with_a_broker_restart
+    assert median_s < 20 or set_up in (with_a_broker_restart, with_the_official_shaped_set)
 
 
 @pytest.mark.sweep

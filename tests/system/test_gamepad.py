@@ -4,15 +4,15 @@ import pytest
 
 from protocols.services import PADD
 from tests.support.gamepad import FORWARD, Gamepad
-from tests.support.simulation import Simulation
+from tests.support.simulation import BUNDLED_OR_SWEEP, Simulation
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("gamepad")
 
 
-@pytest.fixture(scope="module")
-def sim():
-    with Simulation.running(services=("robotd", "padd")) as simulation:
+@pytest.fixture(scope="module", params=BUNDLED_OR_SWEEP)
+def sim(request):
+    with Simulation.running(services=("robotd", "padd"), policies=request.param) as simulation:
         wait_for(lambda: "gamepad is ready" in simulation.log("padd"), "padd")
         yield simulation
 

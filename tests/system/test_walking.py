@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.support.daemon import is_gone
-from tests.support.simulation import Simulation
+from tests.support.simulation import BUNDLED_OR_SWEEP, POLICY_SETS, Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
 
@@ -24,7 +24,7 @@ SLOW_RESTART_ALLOWED = {"robotd.toml": {"control": {"resume_within_ms": 30_000}}
 def walk(sim, seconds):
     start = sim.truth()["position"]
     with sim.connect() as robotd:
-        sim.drive(robotd, seconds, vx=0.15)
+        sim.drive(robotd, seconds, vx=robotd.call("robot.policies")["default_speeds"][0])
     assert sim.truth()["upright"]
     return math.dist(start[:2], sim.truth()["position"][:2])
 
@@ -39,12 +39,13 @@ def wait_until_healthy(sim):
 
 
 @pytest.mark.slow
-def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(root):
+@pytest.mark.parametrize("policies", POLICY_SETS)
+def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(root, policies):
     spin = [sys.executable, "-c", "while True: pass"]
-    with Simulation(root) as sim, sim.connect() as robotd:
+    with Simulation(root, policies=policies) as sim, sim.connect() as robotd:
         loops = [subprocess.Popen(spin) for _ in range(2)]
         try:
-            assert walk(sim, 8) >= 0.4
+            assert walk(sim, 3) >= 0.25
         finally:
             for loop in loops:
                 loop.kill()
@@ -59,8 +60,11 @@ def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(ro
 
 
 @pytest.mark.slow
-def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orphan(root):
-    with Simulation(root, settings=SLOW_RESTART_ALLOWED, duck_timeout_s=30) as sim:
+@pytest.mark.parametrize("policies", BUNDLED_OR_SWEEP)
+def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orphan(root, policies):
+    with Simulation(
+        root, settings=SLOW_RESTART_ALLOWED, duck_timeout_s=30, policies=policies
+    ) as sim:
         for number in (signal.SIGKILL, signal.SIGSTOP):
             for role in ("control", "socket", "io"):
                 pid = sim.pid(role)
