@@ -1,5 +1,6 @@
 """The `robot.*` methods. Units are metres, radians and seconds; x is forward, y left, z up."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
@@ -40,6 +41,11 @@ class Head(Params):
     head_roll: float = 0.0
     alpha: Maybe[float] = None
     """The share of the way that the head goes in each tick, for this target only. 1 is at once."""
+
+    @classmethod
+    def of(cls, angles: Sequence[float]) -> Self:
+        neck_pitch, pitch, yaw, roll = angles
+        return cls(neck_pitch=neck_pitch, head_pitch=pitch, head_yaw=yaw, head_roll=roll)
 
 
 class Pose(Params):

@@ -134,7 +134,7 @@ class CommandHandlers:
         angles = self._filter.clip_head(solved)
         self._filter.aim_head(angles)
         return robot.Gaze(
-            head=robot.Head(**dict(zip(robot.Head.model_fields, angles, strict=False))),
+            head=robot.Head.of(angles),
             clamped=out_of_reach or angles != solved or neck != point.neck_pitch,
         )
 

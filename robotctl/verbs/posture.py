@@ -31,7 +31,7 @@ async def head(
     angles = robot.Head(neck_pitch=neck_pitch, head_pitch=pitch, head_yaw=yaw, head_roll=roll)
     await self._public_call(robot.HEAD, angles)
     arrived = await wait_for_head(self)
-    return robot.Head(**dict(zip(robot.Head.model_fields, arrived.head, strict=True)))
+    return robot.Head.of(arrived.head)
 
 
 async def do(self: RobotBase[Any], skill: str, wait: bool = False) -> None:
