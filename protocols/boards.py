@@ -5,12 +5,22 @@
 
 from dataclasses import dataclass, replace
 from math import sqrt
-from typing import Literal
+from typing import Annotated, Literal
 
-from protocols.base_models import Quaternion, Section
+from pydantic import ConfigDict
+
+from protocols.base_models import Quaternion, Section, matching
 
 BoardName = Literal["zero3", "beta", "face-board-v1"]
 
+Distortion = tuple[float, float, float, float, float]
+"""k1, k2, p1, p2 and k3, in OpenCV's order."""
+SoundDeviceName = Annotated[str, matching(r"^[\w:=,.-]+$", "an ALSA name, such as plughw:1,0")]
+"""Other characters would let ALSA's `file` plug-in write to a path, or run a command."""
+
+NO_DISTORTION: Distortion = (0.0, 0.0, 0.0, 0.0, 0.0)
+DEFAULT_SOUND_DEVICE = "plughw:aic3104"
+"""On a board without this card, ALSA's `default` is used."""
 DEVICE_TREE_COMPATIBLE = "proc/device-tree/compatible"
 """Relative to the robot's root. It holds NUL-separated names, the most specific first."""
 
@@ -25,8 +35,13 @@ class Lens:
     fy: float
     cx: float
     cy: float
-    distortion: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 0.0)
-    """k1, k2, p1, p2 and k3, in OpenCV's order."""
+    distortion: Distortion = NO_DISTORTION
+
+    def scaled_to(self, width: int, height: int) -> "Lens":
+        x = width / self.width
+        y = height / self.height
+        scaled = (self.fx * x, self.fy * y, self.cx * x, self.cy * y)
+        return Lens(width, height, *scaled, self.distortion)
 
 
 @dataclass(frozen=True)
@@ -109,6 +124,14 @@ class BoardSettings(Section):
     @property
     def row(self) -> Board:
         return BOARDS[self.version]
+
+
+class BoardFile(Section):
+    """robotd.toml, for a program that needs only the board."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    board: BoardSettings = BoardSettings()
 
 
 def board_in_device_tree(compatible: bytes) -> Board | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from actors.sensors.depth import vl53_protocol as protocol
 from actors.sensors.depth.backend import Reading, Sensor, SensorError
 from actors.sensors.depth.i2c import I2cDevice
+from actors.sensors.depth.spi import SpiDevice
 from actors.sensors.depth.vl53_boot_sequences import CHIPS, COMMAND_PAGE, PAGE, Pause, Step, Until
 from protocols import tof
 
@@ -32,12 +33,12 @@ _CLOSEST_TARGET = 1
 
 
 class Vl53(Sensor):
-    _i2c: I2cDevice
+    _device: I2cDevice | SpiDevice
     _found = False
     _frame_number: int | None = None
 
-    def connect(self, bus: Path, address: int) -> I2cDevice:
-        return I2cDevice(bus, address)
+    def connect(self, bus: Path, address: int) -> I2cDevice | SpiDevice:
+        return SpiDevice(bus) if self.settings.link == "spi" else I2cDevice(bus, address)
 
     def find(self) -> str:
         buses = [path for path in map(self.layout.resolve, self.settings.buses) if path.exists()]
@@ -46,7 +47,8 @@ class Vl53(Sensor):
                 if self._identify(bus, address):
                     return self._chip.name
             except PermissionError:
-                raise SensorError(f"may not open {bus}: tofd needs the group i2c") from None
+                group = "robot" if self.settings.link == "spi" else "i2c"
+                raise SensorError(f"may not open {bus}: it must be in the group {group}") from None
             except OSError:
                 continue
         why = "none answers on" if buses else "there is no bus at"
@@ -54,7 +56,7 @@ class Vl53(Sensor):
 
     async def start(self) -> None:
         image = protocol.load(self.layout.resolve(self.settings.firmware_folder), self._chip.name)
-        with self._i2c_errors():
+        with self._bus_errors():
             await self._boot(image[protocol.CODE])
             await self._configure(image[protocol.CROSSTALK], image[protocol.DEFAULTS])
             await self._run_steps([(PAGE, 0), (0x09, 5), (PAGE, COMMAND_PAGE)])
@@ -65,30 +67,30 @@ class Vl53(Sensor):
 
     async def read(self) -> Reading:
         await asyncio.sleep(0.7 / tof.HZ)  # Leave the bus free for most of the frame period.
-        with self._i2c_errors():
-            while protocol.frame_number(self._i2c.read(0, 4)) in (None, self._frame_number):
+        with self._bus_errors():
+            while protocol.frame_number(self._device.read(0, 4)) in (None, self._frame_number):
                 await asyncio.sleep(POLL_S)
-            data = self._i2c.read(0, protocol.FRAME_BYTES)
+            data = self._device.read(0, protocol.FRAME_BYTES)
         self._frame_number = data[0]
         return protocol.parse_frame(data)
 
     def close(self) -> None:
         if self._found:
-            self._i2c.close()
+            self._device.close()
 
     def _identify(self, bus: Path, address: int) -> bool:
         with contextlib.ExitStack() as stack:
             device = stack.enter_context(contextlib.closing(self.connect(bus, address)))
             device.write(PAGE, b"\0")
             if chip := CHIPS.get(device.read(0, 2)):
-                self._i2c = device
+                self._device = device
                 self._chip = chip
                 self._found = True
                 stack.pop_all()
         return self._found
 
     @contextlib.contextmanager
-    def _i2c_errors(self) -> Iterator[None]:
+    def _bus_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -100,18 +102,18 @@ class Vl53(Sensor):
         for start in range(0, len(code), CHUNK_BYTES):
             page, register = divmod(start, _PAGE_BYTES)
             if register == 0:
-                self._i2c.write(PAGE, bytes([_FIRST_CODE_PAGE + page]))
-            self._i2c.write(register, code[start : start + CHUNK_BYTES])
+                self._device.write(PAGE, bytes([_FIRST_CODE_PAGE + page]))
+            self._device.write(register, code[start : start + CHUNK_BYTES])
             await asyncio.sleep(0)
         await self._run_steps(self._chip.after_upload)
         await self._poll(0x06, 1, lambda status: bool(status[0] & 0x81))  # The firmware has booted.
-        self._i2c.write(PAGE, bytes([COMMAND_PAGE]))
-        if self._chip.checksum and self._i2c.read(_CHECKSUM, 4) != self._chip.checksum:
+        self._device.write(PAGE, bytes([COMMAND_PAGE]))
+        if self._chip.checksum and self._device.read(_CHECKSUM, 4) != self._chip.checksum:
             raise SensorError(f"the {self._chip.name} refused its firmware: replace the file")
 
     async def _configure(self, crosstalk: bytes, defaults: bytes) -> None:
         await self._command(protocol.READ_CALIBRATION, _CALIBRATION_READ)
-        offsets = protocol.offsets_command(self._i2c.read(_REPLY, protocol.CALIBRATION_BYTES))
+        offsets = protocol.offsets_command(self._device.read(_REPLY, protocol.CALIBRATION_BYTES))
         for command in (offsets, crosstalk, defaults):
             await self._command(command)
         await self._write_block(protocol.PIPE_CONTROL, bytes([1, 0, 1, 0]))
@@ -133,18 +135,18 @@ class Vl53(Sensor):
             elif isinstance(step, Until):
                 await self._poll(step.register, 1, step.is_met)
             else:
-                self._i2c.write(step[0], bytes([step[1]]))
+                self._device.write(step[0], bytes([step[1]]))
 
     async def _poll(self, register: int, size: int, done: Callable[[bytes], bool]) -> bytes:
         for _ in range(MAX_POLLS):
             await asyncio.sleep(POLL_S)
-            if done(data := self._i2c.read(register, size)):
+            if done(data := self._device.read(register, size)):
                 return data
         raise SensorError(f"the {self._chip.name} did not start: check its supply and firmware")
 
     async def _command(self, command: bytes, done: tuple[int, int] = _DONE) -> None:
         """Run a command. The firmware starts it when the byte before _COMMAND_END is written."""
-        self._i2c.write(_COMMAND_END - len(command), command)
+        self._device.write(_COMMAND_END - len(command), command)
         offset, value = done
         status = await self._poll(_STATUS, 4, lambda s: s[offset] == value or s[2] >= _FAULT)
         if status[2] >= _FAULT:
@@ -152,7 +154,7 @@ class Vl53(Sensor):
 
     async def _read_block(self, index: int, size: int) -> bytes:
         await self._command(protocol.read_command(index, size))
-        return protocol.swap_words(self._i2c.read(_REPLY, size + 12))[4 : 4 + size]
+        return protocol.swap_words(self._device.read(_REPLY, size + 12))[4 : 4 + size]
 
     async def _write_block(self, index: int, data: bytes) -> None:
         await self._command(protocol.write_command(index, data))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import importlib.util
 import sys
 from types import SimpleNamespace
@@ -10,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.sensors.depth import vl53, vl53_protocol
+from actors.sensors.depth import settings, spi, vl53, vl53_protocol
 from actors.sensors.depth.backend import SensorError
 from actors.sensors.depth.settings import SensorSettings
+from ducklib.files import replace_file
 from protocols.services import Layout
 from tests.support import third_party
 from tests.support.vl53 import (
@@ -62,6 +64,34 @@ def test_the_driver_looks_at_the_second_address_and_says_where_it_looked(root):
     assert driver_for(EmulatedChip(), root, at=0x52).find() == "VL53L8CX"
     with pytest.raises(SensorError, match="no depth sensor: none answers on"):
         driver_for(EmulatedChip(), root, at=0x30).find()
+
+
+def test_a_later_board_runs_the_chip_over_spi_and_never_probes_i2c(root, monkeypatch):
+    chip = EmulatedChip()
+    layout = Layout(root)
+    install_files(layout)
+    layout.resolve("/dev/spidev3.0").touch()
+    replace_file(layout.owner_settings, b'board.version = "beta"')
+
+    def spidev(_, request, argument):
+        if request == spi.SPI_IOC_WR_MODE:
+            assert argument == b"\x03"
+            return
+        assert request == spi.SPI_IOC_MESSAGE_1
+        source, target, length, hz, _, bits = spi.TRANSFER.unpack(argument)
+        assert (hz, bits, length <= 4096) == (2_000_000, 8, True)
+        sent = ctypes.string_at(source, length)
+        register = int.from_bytes(sent[:2]) & 0x7FFF
+        if sent[0] & 0x80:
+            chip.write(register, sent[2:])
+        else:
+            ctypes.memmove(target, b"\xff\xff" + chip.read(register, length - 2), length)
+
+    monkeypatch.setattr("fcntl.ioctl", spidev)
+    with contextlib.closing(vl53.Vl53(settings.load(layout).sensor, layout)) as driver:
+        assert driver.find() == chip.model
+        asyncio.run(driver.start())
+        assert asyncio.run(driver.read()).distance_mm == DISTANCES_MM
 
 
 def test_a_file_that_is_not_an_i2c_bus_is_never_written_to(root):
