@@ -127,9 +127,16 @@ class DuckBody(_FreeBody):
             min(wide, max(shut, goal)) if mouth_gain and mouth_torque else self._mouth
         )
 
-    def place(self, x: float, y: float, yaw: float = 0.0, angles: Angles = HOME) -> None:
+    def place(
+        self,
+        x: float,
+        y: float,
+        yaw: float = 0.0,
+        angles: Angles = HOME,
+        z: float = PLACEMENT_HEIGHT_M,
+    ) -> None:
         """Set the duck on its feet. It falls unless a policy drives it, or it is held."""
-        self._set_pose((x, y, PLACEMENT_HEIGHT_M), yaw)
+        self._set_pose((x, y, z), yaw)
         self.servos.place(0, np.take(angles, _MODELLED))
         if self.held:
             self.hold()

@@ -8,6 +8,7 @@ from protocols.base_models import Params
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
+Degrees = Annotated[float, Field(ge=-45, le=45)]
 
 
 class NoPower(Params):
@@ -87,6 +88,31 @@ class OldFirmware(Params):
     joint: str | None = None
 
 
+class GuardFirmware(Params):
+    """One servo, or all of them, is given the firmware with the impact guard, and restarts."""
+
+    kind: Literal["guard_firmware"] = "guard_firmware"
+    version: Literal[3, 4]
+    joint: str | None = None
+
+
+class JointOffset(Params):
+    """A servo reads this much more than its joint's true angle, as if its horn had slipped."""
+
+    kind: Literal["joint_offset"] = "joint_offset"
+    degrees: Degrees
+    joint: str | None = None
+    """By default, every joint."""
+
+
+class ImuTilt(Params):
+    """The IMU sits askew in the trunk, so that it reads this roll and pitch on a level robot."""
+
+    kind: Literal["imu_tilt"] = "imu_tilt"
+    roll_deg: Degrees = 0.0
+    pitch_deg: Degrees = 0.0
+
+
 class Volts(Params):
     """Sets the battery's voltage. At 8 V or more, every servo latches a voltage error."""
 
@@ -114,6 +140,9 @@ BusFault = (
     | FrozenImu
     | FactoryServo
     | OldFirmware
+    | GuardFirmware
+    | JointOffset
+    | ImuTilt
     | Volts
     | Heat
 )

@@ -1,11 +1,9 @@
 """Constants of the servo bus: Dynamixel Protocol 2.0, and the XL330's and the IMU's registers."""
 
 from enum import IntEnum, IntFlag
-from math import pi, radians, sqrt
+from math import pi, radians
 from struct import Struct
 from typing import NamedTuple
-
-from protocols.base_models import Quaternion
 
 HEADER = b"\xff\xff\xfd\x00"
 BROADCAST_ID = 0xFE
@@ -18,6 +16,9 @@ BAUD_CODES = {FACTORY_BAUD: 1, BAUD: 3}
 FACTORY_ID = 1
 XL330_MODELS = (1200, 1190)
 FAST_READ_FIRMWARE = 46
+GUARD_FIRMWARES = (3, 4)
+"""The robot maker's own firmware, with the impact guard. Both versions answer fast reads."""
+GUARD_SWITCH_FIRMWARE = 4
 
 
 class Instruction(IntEnum):
@@ -73,9 +74,20 @@ HARDWARE_ERROR = Register("hardware error", 70, 1)
 GAIN_D = Register("D gain", 80, 2)
 GAIN_I = Register("I gain", 82, 2)
 GAIN_P = Register("P gain", 84, 2)
+GOAL_PWM = Register("goal PWM", 100, 2, signed=True)
+GOAL_CURRENT = Register("goal current", 102, 2, signed=True)
 GOAL = Register("goal position", 116, 4, signed=True)
 VOLTAGE = Register("voltage", 144, 2)
 TEMPERATURE = Register("temperature", 146, 1)
+
+# Only GUARD_FIRMWARES have these. The switch is in RAM, and is off at power-up.
+GUARD_MIN_SPEED = Register("impact guard speed", 40, 1)
+GUARD_BRAKE_MS = Register("impact guard braking time", 41, 1)
+GUARD_DECELERATION = Register("impact guard deceleration", 42, 2)
+GUARD_HOLD_MA = Register("impact guard holding current", 56, 2)
+GUARD_FAST_SPEED = Register("impact guard fast speed", 58, 1)
+GUARD_FAST_PWM = Register("impact guard fast PWM", 59, 1)
+GUARD_SWITCH = Register("impact guard switch", 67, 1)
 
 # Blocks of adjacent registers that are read or written in one packet.
 EEPROM = Register("EEPROM", 0, 64)
@@ -92,27 +104,31 @@ IMU_MOTION = Struct("<3h3e")
 MAX_POSITION = 4095
 MAX_GAIN = 16383
 BOOT_GAIN = 400
+MAX_PWM = 885
+CURRENT_LIMIT_MA = 1000
 RAD_PER_COUNT = 2 * pi / 4096
 RAD_S_PER_COUNT = 0.229 * 2 * pi / 60
 GYRO_RAD_S_PER_COUNT = radians(0.0175)
 VOLTS_PER_COUNT = 0.1
-IMU_MOUNT: Quaternion = (sqrt(0.5), 0.0, sqrt(0.5), 0.0)
-"""The sensor's orientation in the trunk: a quarter turn about y."""
 
 _KNEE_IDS = (13, 23)
 
 
 def required_settings(servo_id: int) -> dict[Register, int]:
-    """What a servo's EEPROM must hold in this robot."""
+    """What a servo's EEPROM holds in this robot. An owner may have trimmed the homing offset."""
     return {
         BAUD_RATE: BAUD_CODES[BAUD],
         RETURN_DELAY: 0,
         HOMING_OFFSET: -512 if servo_id in _KNEE_IDS else 0,
-        CURRENT_LIMIT: 1000,
+        CURRENT_LIMIT: CURRENT_LIMIT_MA,
         PWM_SLOPE: 255,
         # ErrorBit.VOLTAGE is left out: a full battery sets that bit, which would cut the torque.
         SHUTDOWN: ErrorBit.HEAT | ErrorBit.SHOCK | ErrorBit.OVERLOAD,
     }
+
+
+def reads_fast(firmware: int) -> bool:
+    return firmware >= FAST_READ_FIRMWARE or firmware in GUARD_FIRMWARES
 
 
 def to_counts(angle: float) -> int:

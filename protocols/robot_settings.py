@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from protocols.access import Access, DaemonSettings
 from protocols.base_models import Section, Unsupported, Vector, matching
-from protocols.boards import BoardSettings
+from protocols.boards import DEFAULT_SOUND_DEVICE, BoardSettings, SoundDeviceName
 from protocols.services import SERVICES
 
 NO_FILE = "none"
@@ -172,7 +172,7 @@ class SoundSettings(Section):
 
 class AudioSettings(Section):
     enabled: bool = True
-    device: Annotated[str, Field(min_length=1)] = "plughw:aic3104"
+    device: SoundDeviceName = DEFAULT_SOUND_DEVICE
     volume: Volume = 100
     bank: Unsupported = None
     greet: Unsupported = None

@@ -75,7 +75,15 @@ ROBOTD = Service(
     "robotd",
     "run/robotd.sock",
     summary="Runs the control loop. The only program that moves the robot.",
-    namespaces=("robot", "state", "goal", "policy_choice", "recording", "behaviour_permit"),
+    namespaces=(
+        "robot",
+        "state",
+        "goal",
+        "policy_choice",
+        "recording",
+        "behaviour_permit",
+        "calibration",
+    ),
     settings="actors.robot.settings.load",
     settings_file="robotd.toml",
     workers=(

@@ -23,6 +23,7 @@ _PREFIXES = {
     "account_and_os": ("account", "os"),
     "behaviour_permit": ("robot",),
     "recording": ("robot",),
+    "calibration": ("robot",),
     "consent": ("consent", "token"),
     "pad_input": ("pad",),
     "ble": ("system",),

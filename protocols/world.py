@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, field_serializer
 
 from protocols.base_models import Empty, NoParams, Params, Quaternion, Result, Vector
 from protocols.bus_faults import BusFault
+from protocols.calibration import PoseName
 from protocols.method import Effect, Method
 from protocols.services import WORLD
 from protocols.state import Frame
@@ -119,6 +120,10 @@ class Placement(Which, Spot):
     """In radians, from -7 to 7."""
 
 
+class HeldPose(Which):
+    pose: PoseName
+
+
 class BallPlacement(Spot):
     ball: Annotated[int, Field(ge=1)] = 1
     """Which ball, counted from 1."""
@@ -188,6 +193,9 @@ STAND_UP = Method("world.standUp", Which, Empty,
                   service=WORLD, effect=_ACTS, ours=True)
 PLACE_DUCK = Method("world.placeDuck", Placement, Empty, "As `world.standUp`, somewhere else.",
                     service=WORLD, effect=_ACTS, ours=True)
+HOLD_POSE = Method("world.holdPose", HeldPose, Empty,
+                   "Hold a limp duck in a calibration pose, until its torque comes on.",
+                   service=WORLD, effect=_ACTS, ours=True)
 RELEASE = Method("world.release", Which, Empty, "Release a held duck. `robotctl sim` calls it.",
                  service=WORLD, effect=_ACTS, ours=True)
 PLACE_BALL = Method("world.placeBall", BallPlacement, Empty, "Put a ball at rest on the floor.",

@@ -1,6 +1,6 @@
 """Arithmetic on vectors and on unit quaternions `(w, x, y, z)`, both held as plain tuples."""
 
-from math import atan2, cos, sin
+from math import atan2, cos, hypot, sin
 
 from protocols.base_models import Quaternion, Vector
 
@@ -58,3 +58,14 @@ def yaw_of(q: Quaternion) -> float:
 def gravity_in(q: Quaternion) -> Vector:
     """The unit vector that points down, in the frame of a body with this orientation."""
     return rotate(inverse(q), (0.0, 0.0, -1.0))
+
+
+def tilted(roll: float, pitch: float) -> Quaternion:
+    """The rotation by `roll` about x, and then by `pitch` about y."""
+    return multiply(about((0.0, 1.0, 0.0), pitch), about((1.0, 0.0, 0.0), roll))
+
+
+def roll_and_pitch(gravity: Vector) -> tuple[float, float]:
+    """The inverse of `gravity_in(tilted(roll, pitch))`."""
+    x, y, z = gravity
+    return atan2(-y, -z), atan2(x, hypot(y, z))

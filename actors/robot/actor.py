@@ -16,6 +16,7 @@ from actors.robot.blackbox import entries
 from actors.robot.blackbox.recorder import Recorder
 from actors.robot.bus.driver import ServoBus
 from actors.robot.bus_data import BusStatus
+from actors.robot.calibration_keeper import CalibrationKeeper
 from actors.robot.controller import Controller
 from actors.robot.controller_state import ControllerState, Decision, Stance, StopSequence
 from actors.robot.depth_guard import Clearance
@@ -28,8 +29,9 @@ from actors.robot.rate_keeper import RateKeeper
 from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call, Caller, Disconnected
+from ducklib.board_probe import wrong_board
 from ducklib.rate_limiter import RateLimiter
-from protocols import policy_choice, robot, state
+from protocols import calibration, policy_choice, robot, state
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
@@ -74,6 +76,9 @@ class ControlActor(Actor[RobotSettings]):
         """Whether a restart of this actor or of the socket actor has interrupted the drivers."""
         self._stop_stored_this_tick = False
         self._bus = self.open_bus()
+        if fault := wrong_board(self.launch.layout, self.settings.board.row):
+            self._bus.setup_faults.append(fault)
+        self._calibration = CalibrationKeeper(self, self._bus)
         self._reported_status: BusStatus | None = None
         self._saved_for: tuple[Stance, int | None] | None = None
         """The stance and the driver's connection when the state was last saved."""
@@ -91,7 +96,7 @@ class ControlActor(Actor[RobotSettings]):
         self.send_after(0, _TickDue())
 
     def open_bus(self) -> ServoBus:
-        return ServoBus(self.settings.bus)
+        return ServoBus(self.settings.bus, board=self.settings.board.row)
 
     def start_loading(self, load: Callable[[], PolicyRegistry]) -> Future[PolicyRegistry]:
         """Files are read in a thread, so that a slow disk delays no tick."""
@@ -288,6 +293,10 @@ class ControlActor(Actor[RobotSettings]):
             )
             self.publish(robot.REFUSED, event, to=call.caller)
         return refusal.as_result()
+
+    @serves(calibration.GET, calibration.SET, calibration.UNDO)
+    def _on_calibration_call(self, call: Call[Any]) -> None:
+        self._calibration.serve(call)
 
     @serves(robot.MODE)
     def _mode(self, _: Call[NoParams]) -> robot.Mode:

@@ -1,19 +1,21 @@
-"""robotd's I/O worker: it plays sounds, writes the halt latch, and serves changes of settings.
+"""robotd's I/O worker: it plays sounds, writes state files, and serves changes of settings.
 
 These jobs can block, so they have their own process, where they cannot delay the control loop or
 a `robot.stop` call.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
-from actors.robot import halt_latch
+from actors.robot import calibration_keeper, halt_latch
 from actors.robot.arbiter import CommandRefusedError
 from actors.robot.choice_handlers import ChoiceHandlers
 from actors.robot.clip_buffer import ClipBuffer
 from actors.robot.sound_player import SoundPlayer
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
+from ducklib.board_probe import sound_device
 from protocols import robot
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
@@ -29,7 +31,9 @@ class _PollDue(Message):
 class IoActor(ChoiceHandlers):
     def on_start(self) -> None:
         super().on_start()
-        self._player = SoundPlayer(self.settings.sound, self.settings.audio)
+        self._player = SoundPlayer(
+            self.settings.sound, self.settings.audio, partial(sound_device, self.launch.layout)
+        )
         if self.restart_info and isinstance(self.restart_info.saved_state, int):
             self._player.volume = self.restart_info.saved_state
         self._clip = ClipBuffer()
@@ -46,6 +50,12 @@ class IoActor(ChoiceHandlers):
     def _on_save_halt(self, request: halt_latch.SaveHalt) -> None:
         arguments = (self.launch.layout, request.halted_by)
         written = self.loop.run_in_executor(self._disk_thread, halt_latch.write, *arguments)
+        written.add_done_callback(lambda _: self.reply(request, written.result()))
+
+    @handles(calibration_keeper.SaveCalibration)
+    def _on_save_calibration(self, request: calibration_keeper.SaveCalibration) -> None:
+        arguments = (self.launch.layout, request.record)
+        written = self.loop.run_in_executor(self._disk_thread, calibration_keeper.write, *arguments)
         written.add_done_callback(lambda _: self.reply(request, written.result()))
 
     @serves(robot.SOUND)

@@ -12,6 +12,7 @@ from actors.robot import sound_synth
 from actors.robot.arbiter import CommandRefusedError
 from ducklib.fault_log import FaultLog
 from ducklib.rate_limiter import RateLimiter
+from protocols.boards import DEFAULT_SOUND_DEVICE
 from protocols.robot import MAX_SOUND_S, Refusal, Sound, SoundTag
 from protocols.robot_settings import AudioSettings, SoundSettings
 
@@ -26,7 +27,14 @@ log = logging.getLogger(__name__)
 
 
 class SoundPlayer:
-    def __init__(self, settings: SoundSettings, audio: AudioSettings | None = None) -> None:
+    def __init__(
+        self,
+        settings: SoundSettings,
+        audio: AudioSettings | None = None,
+        find_device: Callable[[str], str] = str,
+    ) -> None:
+        """`find_device` turns a configured ALSA name into the one to open."""
+        self._find_device = find_device
         self._settings = settings
         self._audio = audio or AudioSettings()
         self.volume = self._audio.volume
@@ -45,7 +53,8 @@ class SoundPlayer:
 
     def chime(self, now: float) -> None:
         """No setting of the owner's layer silences this, and no other sound cuts it off."""
-        self._spawn(sound_synth.render(sound_synth.MELODIES[SoundTag.INQUIRE], CHIME_LOUDNESS), now)
+        wav = sound_synth.render(sound_synth.MELODIES[SoundTag.INQUIRE], CHIME_LOUDNESS)
+        self._spawn(wav, now, device=DEFAULT_SOUND_DEVICE)
         self._chiming = True
 
     def play(self, sound: Sound, now: float) -> None:
@@ -97,8 +106,10 @@ class SoundPlayer:
         else:
             self._spawn(wav, now, held=held)
 
-    def _spawn(self, wav: bytes, now: float, *, held: bool = False) -> None:
+    def _spawn(self, wav: bytes, now: float, *, held: bool = False, device: str = "") -> None:
         command = self._settings.player
+        if command == SoundSettings().player:
+            command = (*command, f"--device={self._find_device(device or self._audio.device)}")
         if not command:
             raise CommandRefusedError(Refusal.UNSUPPORTED, "[sound] player is empty in robotd.toml")
         if self._process:

@@ -3,13 +3,14 @@
 from random import Random
 
 from actors.body.joints import IMU_ID, SIMULATED_IMU_MODEL, Joint
-from actors.body.rotations import multiply
+from actors.body.rotations import IDENTITY, inverse, multiply, rotate
 from ducksim.battery import NOMINAL_VOLTS
 from ducksim.servo import WINDING_OHMS
 from protocols import dynamixel as dxl
 from protocols.base_models import Quaternion, Vector
 from protocols.dynamixel import ErrorBit, Register
 
+RANGE_ERROR = 4
 ACCESS_ERROR = 7
 FIRMWARE = 52
 FULL_BATTERY_VOLTS = 8.0
@@ -30,6 +31,15 @@ _FACTORY_SETTINGS = {
     dxl.PWM_SLOPE: 140,
     dxl.SHUTDOWN: 53,
 }
+_FACTORY_GUARD = {
+    dxl.GUARD_MIN_SPEED: 2,
+    dxl.GUARD_BRAKE_MS: 50,
+    dxl.GUARD_DECELERATION: 150,
+    dxl.GUARD_HOLD_MA: 300,
+    dxl.GUARD_FAST_SPEED: 9,
+    dxl.GUARD_FAST_PWM: 60,
+}
+"""Our guesses. All that is known of the real values is that they trip during a walk."""
 
 
 def _to_int16(value: float) -> int:
@@ -93,6 +103,8 @@ class Servo(Device):
         """If set, the servo reports this in place of `celsius`."""
         self.volts = NOMINAL_VOLTS
         self.eeprom_writes = 0
+        self.slip_counts = 0
+        """How far the horn is from where it should be."""
         settings = dxl.required_settings(joint.servo_id)
         # The horn (the servo's output disc) is mounted at an angle to the joint's zero. The
         # position register is right only when the required homing offset cancels that angle.
@@ -118,6 +130,10 @@ class Servo(Device):
         read_only = address < dxl.ID.address or end > dxl.GOAL.end
         if read_only or address <= dxl.HARDWARE_ERROR.address < end or (in_eeprom and self.torque):
             return ACCESS_ERROR
+        if address == dxl.GOAL_CURRENT.address and (
+            dxl.GOAL_CURRENT.decode(data, address) > self[dxl.CURRENT_LIMIT]
+        ):
+            return RANGE_ERROR
         self.table[address:end] = data
         if in_eeprom:
             self.eeprom_writes += 1
@@ -130,6 +146,8 @@ class Servo(Device):
     def boot(self) -> None:
         self.table[dxl.EEPROM.end :] = bytes(len(self.table) - dxl.EEPROM.end)
         self[dxl.GAIN_P] = dxl.BOOT_GAIN
+        self[dxl.GOAL_PWM] = dxl.MAX_PWM
+        self[dxl.GOAL_CURRENT] = self[dxl.CURRENT_LIMIT]
         self.goal = self.position
         self[dxl.GOAL] = dxl.to_counts(self.position) + self._offset_counts
         self.set_volts(self.volts)
@@ -153,9 +171,15 @@ class Servo(Device):
         self[dxl.BAUD_RATE] = dxl.BAUD_CODES[baud]
         self.boot()
 
+    def install_guard_firmware(self, version: int) -> None:
+        self[dxl.FIRMWARE] = version
+        for register, value in _FACTORY_GUARD.items():
+            self[register] = value
+        self.boot()
+
     @property
     def _offset_counts(self) -> int:
-        return self._horn_counts + self[dxl.HOMING_OFFSET]
+        return self._horn_counts + self.slip_counts + self[dxl.HOMING_OFFSET]
 
     def _apply_shutdown_mask(self) -> None:
         if self[dxl.HARDWARE_ERROR] & self[dxl.SHUTDOWN]:
@@ -172,11 +196,14 @@ class Servo(Device):
 class Imu(Device):
     """`gyro` and `quat` are the trunk's motion. Reads convert them to the sensor's frame."""
 
-    def __init__(self, noise: Random) -> None:
+    def __init__(self, noise: Random, mount: Quaternion) -> None:
         super().__init__(IMU_ID, SIMULATED_IMU_MODEL)
         self.gyro: Vector = (0.0, 0.0, 0.0)
         self.quat: Quaternion = (1.0, 0.0, 0.0, 0.0)
         self.frozen_samples = 0.0
+        self.tilt = IDENTITY
+        """How far the sensor is turned from its `mount`, about the trunk's axes."""
+        self._mount = mount
         self._noise = noise
         self._measure()
 
@@ -185,17 +212,14 @@ class Imu(Device):
             self.frozen_samples -= 1
             return
         gauss = self._noise.gauss
-        roll, pitch, yaw = self.gyro
+        mount = multiply(self.tilt, self._mount)
         gyro = (
             _to_int16(gauss(rate, GYRO_NOISE_RAD_S) / dxl.GYRO_RAD_S_PER_COUNT)
-            for rate in (-yaw, pitch, roll)
+            for rate in rotate(inverse(mount), self.gyro)
         )
         half_angle = ORIENTATION_NOISE_RAD / 2
         error = (1.0, gauss(0, half_angle), gauss(0, half_angle), gauss(0, half_angle))
-        # `rotated` is the x, y and z of the sensor's orientation, `quat * IMU_MOUNT`. The board
-        # omits that product's scalar part, IMU_MOUNT[0] * (w - y), which must not be negative.
-        # The whole product is therefore negated when w < y, which gives the same rotation.
-        w, x, y, z = multiply(self.quat, error)
-        scale = dxl.IMU_MOUNT[0] if w >= y else -dxl.IMU_MOUNT[0]
-        rotated = (scale * (x - z), scale * (w + y), scale * (x + z))
-        dxl.IMU_MOTION.pack_into(self.table, dxl.MOTION.address, *gyro, *rotated)
+        w, *axis = multiply(multiply(self.quat, error), mount)
+        # The board omits w, which must not be negative. A negated quaternion is the same rotation.
+        sent = axis if w >= 0 else [-each for each in axis]
+        dxl.IMU_MOTION.pack_into(self.table, dxl.MOTION.address, *gyro, *sent)

@@ -1,30 +1,35 @@
 """Emulates the servo bus with no I/O: turns request bytes into replies, and injects faults."""
 
-from math import inf
+from math import inf, radians
 from random import Random
 from typing import assert_never
 
 from actors.body.joints import JOINTS, Angles
+from actors.body.rotations import IDENTITY, tilted
 from ducksim.battery import INTERNAL_OHMS, drained
 from ducksim.bus.devices import ACCESS_ERROR, BOOT_S, FIRMWARE, IDLE_C, Device, Imu, Servo
 from ducksim.bus.packets import Deframer, InstructionPacket, StatusPacket, fast_status, status
 from protocols import bus_faults as faults
 from protocols import dynamixel as dxl
 from protocols.base_models import Quaternion, Vector
+from protocols.boards import BOARDS, Board
 from protocols.dynamixel import Instruction
 from protocols.scene_file import Battery
 
 _INSTRUCTION_ERROR = 2
 _STRAY_BYTE = b"\x00"
+_FLASHING_S = 1.0
 
 
 class EmulatedBus:
     """Servos start powered and configured, with torque off. Lists are in the order of JOINTS."""
 
-    def __init__(self, seed: int = 0, battery: Battery | None = None) -> None:
+    def __init__(
+        self, seed: int = 0, battery: Battery | None = None, board: Board = BOARDS["zero3"]
+    ) -> None:
         self._random = Random(seed)
         self.servos = tuple(Servo(joint) for joint in JOINTS)
-        self.imu = Imu(Random(seed))
+        self.imu = Imu(Random(seed), board.imu_mount)
         self.goal_writes = 0
         """Counts sync writes of goals, even with power off. robotd sends one per control tick."""
         self._devices: tuple[Device, ...] = (self.imu, *self.servos)
@@ -114,6 +119,15 @@ class EmulatedBus:
             case faults.OldFirmware():
                 for servo in self._one_or_all(fault.joint):
                     servo[dxl.FIRMWARE] = dxl.FAST_READ_FIRMWARE - 1
+            case faults.GuardFirmware():
+                for servo in self._one_or_all(fault.joint):
+                    servo.install_guard_firmware(fault.version)
+                    servo.awake_at = self._last_received_at + _FLASHING_S
+            case faults.JointOffset():
+                for servo in self._one_or_all(fault.joint):
+                    servo.slip_counts = round(radians(fault.degrees) / dxl.RAD_PER_COUNT)
+            case faults.ImuTilt():
+                self.imu.tilt = tilted(radians(fault.roll_deg), radians(fault.pitch_deg))
             case faults.Volts():
                 self._set_volts(fault.volts)
                 self._volts_injected = True
@@ -131,8 +145,11 @@ class EmulatedBus:
         self.imu.frozen_samples = 0.0
         for device in self._devices:
             device.silent_share = 0.0
-            device[dxl.FIRMWARE] = FIRMWARE
+            if not dxl.reads_fast(device[dxl.FIRMWARE]):
+                device[dxl.FIRMWARE] = FIRMWARE
+        self.imu.tilt = IDENTITY
         for servo in self.servos:
+            servo.slip_counts = 0
             servo.forced_celsius = None
         if self._volts_injected:
             self._set_volts(self._battery.volts)
@@ -194,14 +211,16 @@ class EmulatedBus:
     def _sync_read(
         self, devices: dict[int, Device], ids: bytes, address: int, size: int, fast: bool
     ) -> bytes:
-        answers = []
+        answers: list[StatusPacket] = []
         for device_id in ids:
             device = devices.get(device_id)
             # Each device waits for the one before it, so a silent device blocks the rest.
             if device is None or self._drops_reply(device):
                 break
-            too_old = fast and device.table[dxl.FIRMWARE.address] < dxl.FAST_READ_FIRMWARE
-            if too_old or (data := device.read(address, size)) is None:
+            too_old = fast and not dxl.reads_fast(device.table[dxl.FIRMWARE.address])
+            # The real IMU board is only known to answer when it is asked first.
+            imu_not_first = device is self.imu and answers
+            if too_old or imu_not_first or (data := device.read(address, size)) is None:
                 break
             answers.append(StatusPacket(device_id, device.alert, data))
         if fast and answers:

@@ -13,16 +13,17 @@ from ducksim.policies.gait import HEAD_SLEW_RAD_S
 from ducksim.servo import TICK_S, Array
 from ducksim.training.duck_batch import HOME_ANGLES, DuckBatch, Indices, gravity_in
 from protocols import dynamixel as dxl
+from protocols.boards import BOARDS
 from protocols.robot_settings import ControlSettings, PolicySettings
 
 _CONTROL = ControlSettings()
 _POLICY = PolicySettings()
 _LOWPASS = np.full(layout.ACTION_LEN, _POLICY.legs_lowpass)
 _LOWPASS[layout.HEAD_JOINTS] = _POLICY.head_lowpass
-_IMU_MOUNT = dxl.IMU_MOUNT[0] * np.array(
+_IMU_MOUNT = BOARDS["zero3"].imu_mount[0] * np.array(
     [(1, 0, 1, 0), (0, 1, 0, 1), (-1, 0, 1, 0), (0, -1, 0, 1)], float
 )
-"""A row of quaternions times this is each quaternion times `dxl.IMU_MOUNT`."""
+"""A row of quaternions times this is each quaternion times the zero3's IMU mount."""
 
 
 class PolicyInterface:

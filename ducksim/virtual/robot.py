@@ -8,6 +8,7 @@ from typing import Any
 from actors.robot.controller import Controller
 from actors.robot.settings import LoadedSettings
 from actors.runtime.launch_context import Launch
+from ducklib.board_probe import fitted_board
 from ducksim import policies
 from ducksim.bus.emulator import EmulatedBus
 from ducksim.physics import TICK_S, Physics
@@ -23,6 +24,7 @@ from protocols.services import ROBOTD, Layout, Worker
 class VirtualRobot:
     """It starts with torque off, held upright. `settings` are tables of robotd.toml.
 
+    Its board is the one that the root's device tree names, or else the declared one.
     It does not subscribe to `robot.state`, as building that event would add half to a tick's cost.
     """
 
@@ -36,9 +38,10 @@ class VirtualRobot:
         settings.setdefault("black_box", {"enabled": False})  # Saving a file is slow.
         self.settings = LoadedSettings.model_validate_json(json.dumps(settings))
         self.layout = Layout(root)
+        fitted = fitted_board(self.layout) or self.settings.board.row
         self.physics = Physics(seed=seed)
         self.body = self.physics.ducks["duck-1"]
-        self.robot = SimulatedRobot(self.body, EmulatedBus(seed))
+        self.robot = SimulatedRobot(self.body, EmulatedBus(seed, board=fitted))
         self.body.hold()
         self.robot.sense()
         self.line = self.port_class(self.robot.bus, lambda: self.physics.time)

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from typing import Any, ClassVar
 
 from actors.config import owner_settings
-from actors.robot import halt_latch
+from actors.robot import calibration_keeper, halt_latch
 from actors.robot.actor import ControlActor
 from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
@@ -28,7 +28,7 @@ class VirtualControl(ControlActor):
     """That of the most recently started VirtualRobot."""
 
     def open_bus(self) -> ServoBus:
-        return ServoBus(self.settings.bus, self.line)
+        return ServoBus(self.settings.bus, self.line, self.settings.board.row)
 
     def start_loading(self, load: Callable[[], PolicyRegistry]) -> Future[PolicyRegistry]:
         loaded = Future[PolicyRegistry]()
@@ -55,6 +55,9 @@ class InlineIo(IoActor):
         except RpcError as error:
             outcome = error
         then(outcome)
+
+    def _on_save_calibration(self, request: calibration_keeper.SaveCalibration) -> None:
+        self.reply(request, calibration_keeper.write(self.launch.layout, request.record))
 
     def _on_save_halt(self, request: halt_latch.SaveHalt) -> None:
         self.reply(request, halt_latch.write(self.launch.layout, request.halted_by))

@@ -94,6 +94,11 @@ class PhysicsActor(Actor[WorldSettings]):
         self._world.stand_up(call.params.duck)
         return Empty()
 
+    @serves(world.HOLD_POSE)
+    def _hold_pose(self, call: Call[world.HeldPose]) -> Empty:
+        self._world.hold_pose(call.params)
+        return Empty()
+
     @serves(world.RELEASE)
     def _release(self, call: Call[world.Which]) -> Empty:
         self._world.robot(call.params.duck).body.release()

@@ -8,6 +8,7 @@ from pydantic import Field
 from ducklib.files import read_record, replace_file
 from ducksim.scenes import ARENA
 from protocols.access import DaemonSettings
+from protocols.boards import BoardName
 from protocols.scene_file import MAX_DUCKS, SceneFile
 from protocols.services import Layout
 
@@ -19,6 +20,7 @@ class WorldSettings(DaemonSettings):
     seed: int = 0
     servo_power: bool = True
     scene: SceneFile = ARENA
+    board: BoardName = "zero3"
 
     @property
     def names(self) -> list[str]:

@@ -4,13 +4,17 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from actors.body.kinematics import Transform, sensor_poses
+from actors.body.calibration_poses import POSES
+from actors.body.dimensions import LEFT_FOOT, LEFT_LEG_LINKS
+from actors.body.joints import Angles
+from actors.body.kinematics import Transform, chain_poses, sensor_poses
 from ducksim.bus.emulator import EmulatedBus
 from ducksim.physics import TICK_S, DuckBody, Physics
 from ducksim.world.free_spot import nearest_free_spot
 from ducksim.world.lockstep_scheduler import LockstepScheduler
 from ducksim.world.settings import WorldSettings
 from protocols import bus_faults, dynamixel, world
+from protocols.boards import BOARDS
 from protocols.errors import Code, RpcError
 from protocols.scene_file import MAX_DUCKS, obstruction
 from protocols.state import Frame
@@ -27,8 +31,11 @@ class SimulatedRobot:
     bus: EmulatedBus
     unread: bytes = b""
     baud: int = dynamixel.BAUD
+    held_pose: tuple[float, float, float, Angles] | None = None
+    """The x, y, yaw and joint angles at which its owner's hands keep it, for a calibration."""
 
     def stand(self, x: float, y: float, yaw: float) -> None:
+        self.held_pose = None
         self.body.place(x, y, yaw)
         self.body.hold()
         self.sense()
@@ -40,8 +47,17 @@ class SimulatedRobot:
 
     def finish_tick(self) -> None:
         """Call it after each tick of the physics."""
+        if self.held_pose:
+            self._keep_pose(*self.held_pose)
         self.sense()
         self.bus.draw_power(self.body.servos.battery_a.item(), TICK_S)
+
+    def _keep_pose(self, x: float, y: float, yaw: float, angles: Angles) -> None:
+        if any(self.bus.torques):
+            self.stand(x, y, yaw)
+        else:
+            sole = chain_poses(LEFT_LEG_LINKS, angles)[-1].outward(LEFT_FOOT)
+            self.body.place(x, y, yaw, angles, z=-sole[2])
 
     def sense(self) -> None:
         body = self.body
@@ -64,9 +80,11 @@ class World:
         self.geometry = settings.scene.geometry()
         self.scheduler = LockstepScheduler()
         self.sounds = deque[world.PlayedSound](maxlen=MAX_SOUNDS)
+        first_seed = settings.seed * MAX_DUCKS
+        board = BOARDS[settings.board]
         self.robots = {
             name: SimulatedRobot(
-                body, EmulatedBus(settings.seed * MAX_DUCKS + index, settings.scene.battery)
+                body, EmulatedBus(first_seed + index, settings.scene.battery, board)
             )
             for index, (name, body) in enumerate(self.physics.ducks.items())
         }
@@ -87,6 +105,7 @@ class World:
         for robot in self.robots.values():
             robot.bus.clear()
             robot.bus.recharge_and_cool()
+            robot.held_pose = None
             robot.body.hold()
             robot.sense()
 
@@ -94,6 +113,15 @@ class World:
         robot = self.robot(name)
         x, y = nearest_free_spot(self.geometry, *robot.body.position[:2])
         robot.stand(x, y, robot.body.yaw)
+
+    def hold_pose(self, asked: world.HeldPose) -> None:
+        robot = self.robot(asked.duck)
+        if any(robot.bus.torques):
+            message = f'{asked.duck} has its torque on: run "robotctl robot relax" first'
+            raise RpcError(Code.PREFLIGHT_FAILED, message)
+        x, y = nearest_free_spot(self.geometry, *robot.body.position[:2])
+        robot.body.release()
+        robot.held_pose = (x, y, 0.0, POSES[asked.pose].all_angles)
 
     def place_duck(self, place: world.Placement) -> None:
         robot = self.robot(place.duck)

@@ -9,8 +9,10 @@ from actors.body.joints import IMU_ID, SERVO_IDS
 from actors.robot.bus import fault_text
 from actors.robot.bus.device_presence import DEVICE_IDS
 from actors.robot.bus.dynamixel_client import DynamixelClient
+from actors.robot.bus.servo_settings import eeprom_settings, has_far_homing_offset
 from protocols import dynamixel as dxl
 from protocols.dynamixel import Register
+from protocols.robot_settings import BusSettings
 
 SEARCH_PERIOD_S = 0.5
 MAX_CORRECTIONS = 3
@@ -20,13 +22,20 @@ _EEPROM_AND_TORQUE = Register("EEPROM and torque", 0, dxl.TORQUE.end)
 
 
 class DeviceSetup:
-    def __init__(self, client: DynamixelClient, reboot: Callable[[tuple[int, ...]], None]) -> None:
+    def __init__(
+        self,
+        settings: BusSettings,
+        client: DynamixelClient,
+        reboot: Callable[[tuple[int, ...]], None],
+    ) -> None:
         self.imu_model: int | None = None
         self.faults: dict[int, fault_text.FaultText] = {}
         self.locked: set[int] = set()
         """Servos with wrong settings, which cannot be corrected until their torque is off."""
+        self.firmwares: dict[int, int] = {}
         self.old_firmware: set[int] = set()
         self.adopted: set[int] = set()
+        self._settings = settings
         self._client = client
         self._reboot = reboot
         self._unchecked = set(DEVICE_IDS)
@@ -93,9 +102,11 @@ class DeviceSetup:
         self.faults.pop(servo_id, None)
         self.locked.discard(servo_id)
         self.old_firmware.discard(servo_id)
-        if dxl.FIRMWARE.decode(eeprom) < dxl.FAST_READ_FIRMWARE:
+        self.firmwares[servo_id] = dxl.FIRMWARE.decode(eeprom)
+        if not dxl.reads_fast(self.firmwares[servo_id]):
             self.old_firmware.add(servo_id)
-        required = dxl.required_settings(servo_id)
+        is_new = servo_id in self.adopted
+        required = eeprom_settings(self._settings, servo_id, eeprom, is_new=is_new)
         wrong = [each for each, value in required.items() if each.decode(eeprom) != value]
         wrong_angle = dxl.HOMING_OFFSET in wrong
 
@@ -103,6 +114,8 @@ class DeviceSetup:
             self.faults[servo_id] = fault_text.WRONG_MODEL
         elif not wrong:
             self._corrections.pop(servo_id, None)
+            if has_far_homing_offset(servo_id, eeprom):
+                self.faults[servo_id] = fault_text.FAR_HOMING_OFFSET
         elif dxl.TORQUE.decode(eeprom):
             self.faults[servo_id] = fault_text.locked_by_torque(wrong, disabling=wrong_angle)
             self.locked.add(servo_id)

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from math import inf
 
-from actors.body.joints import IMU_ID, SERVO_IDS
+from actors.body.joints import IMU_ID, JOINTS, SERVO_IDS
+from actors.body.rotations import multiply, tilted
 from actors.robot.bus import fault_text
 from actors.robot.bus.device_presence import DEVICE_IDS, DevicePresence
 from actors.robot.bus.device_setup import DeviceSetup
@@ -12,9 +13,12 @@ from actors.robot.bus.dynamixel_client import DynamixelClient
 from actors.robot.bus.imu_decoder import ImuDecoder
 from actors.robot.bus.serial_port import SerialPort
 from actors.robot.bus.servo_commands import ServoCommands
+from actors.robot.bus.servo_settings import ram_settings
 from actors.robot.bus.supply_readings import SupplyReadings
 from actors.robot.bus_data import BRIDGED_READS, BusSample, BusStatus, Drive
 from protocols import dynamixel as dxl
+from protocols.boards import BOARDS, Board
+from protocols.calibration import Calibration
 from protocols.health import BusHealth, Fault
 from protocols.robot_settings import BusSettings
 
@@ -23,6 +27,7 @@ SLOW_READ_PERIOD_S = 1.0
 and SUPPLY (voltage and temperature)."""
 SLOW_READ_RETRY_S = 0.1
 SUPPLY_OVERDUE_S = 1.5
+RAM_SETTINGS_PERIOD_S = 10.0
 
 
 class ServoBus:
@@ -31,15 +36,22 @@ class ServoBus:
     `write` also reads STATUS or SUPPLY when one is due, from the servos that answered `read`.
     """
 
-    def __init__(self, settings: BusSettings, port: SerialPort | None = None) -> None:
+    def __init__(
+        self, settings: BusSettings, port: SerialPort | None = None, board: Board = BOARDS["zero3"]
+    ) -> None:
+        self.setup_faults: list[Fault] = []
+        """Faults that were found elsewhere, such as a wrong board. `status` lists them first."""
         self._settings = settings
+        self._board = board
         self._port = port or SerialPort(settings.port)
         self._client = DynamixelClient(self._port, settings.timeout_ms / 1000)
         self._presence = DevicePresence()
-        self._setup = DeviceSetup(self._client, self.reboot)
+        self._setup = DeviceSetup(settings, self._client, self.reboot)
         self._servos = ServoCommands(self._client)
         self._supply = SupplyReadings()
-        self._imu = ImuDecoder()
+        self._imu = ImuDecoder(board.imu_mount)
+        self._next_calibration: Calibration | None = None
+        self._adopted_before_calibration = frozenset[int]()
 
         self._open = False
         self._port_fault: fault_text.FaultText | None = None
@@ -49,6 +61,7 @@ class ServoBus:
         self._answering: Collection[int] = ()
         self._status_at = -inf
         self._supply_at = -inf
+        self._ram_settings_at = -inf
         self._errors = 0
         self._consecutive_errors = 0
         self._startup_failures = 0
@@ -73,6 +86,8 @@ class ServoBus:
     def read(self, now: float) -> BusSample | None:
         self._sample = None
         self._answering = ()
+        if self._next_calibration and (self._servos.all_limp or not self._ever_sampled):
+            self._apply_calibration(self._next_calibration)
         try:
             if not self._open:
                 self._port.open()
@@ -96,6 +111,9 @@ class ServoBus:
         if not self._open or not (self._ever_sampled or drive.torque is False or ramping_blind):
             return
         try:
+            due = now - self._ram_settings_at >= RAM_SETTINGS_PERIOD_S
+            if self._sample and (due or self._servos.will_switch_on(drive)):
+                self._write_ram_settings(now)
             self._servos.drive(drive, self._sample.positions if self._sample else None, now)
             self._slow_read_if_due(now)
         except OSError as error:
@@ -108,6 +126,26 @@ class ServoBus:
     def close(self) -> None:
         self._open = False
         self._port.close()
+
+    def calibrate(self, calibration: Calibration) -> None:
+        """After the first sample, a change waits until the torque is off, so that nothing jumps."""
+        self._next_calibration = calibration
+
+    def _apply_calibration(self, calibration: Calibration) -> None:
+        self._next_calibration = None
+        self._servos.offsets = [calibration.joint_offsets.get(each.name, 0.0) for each in JOINTS]
+        self._imu.mount = multiply(
+            tilted(calibration.imu_roll, calibration.imu_pitch), self._board.imu_mount
+        )
+        self._imu.reset_filters()
+        self._adopted_before_calibration = frozenset(self._setup.adopted)
+
+    def _write_ram_settings(self, now: float) -> None:
+        self._ram_settings_at = now
+        registers = ram_settings(self._settings, self._setup.firmwares, self._supply.volts)
+        for register, values in registers.items():
+            if data := {servo_id: register.encode(value) for servo_id, value in values.items()}:
+                self._client.sync_write(register, data)
 
     def _on_port_error(self, error: OSError) -> None:
         self.close()
@@ -140,8 +178,19 @@ class ServoBus:
             self._servos.on_reboot(servo_id)
         self._client.timeout.expect_silence()
 
+    def _read_motion(self) -> dict[int, bytes]:
+        """The IMU is only ever asked first. When the order has it later, that takes two reads."""
+        order = self._presence.order
+        imu_at = order.index(IMU_ID)
+        blocks = self._sync_read(order[:imu_at], dxl.MOTION) if imu_at else {}
+        if len(blocks) < imu_at:
+            return blocks
+        if imu_at:
+            self._client.timeout.expect_silence()
+        return blocks | self._sync_read(order[imu_at:], dxl.MOTION)
+
     def _take_sample(self, now: float) -> BusSample | None:
-        blocks = self._sync_read(self._presence.order, dxl.MOTION)
+        blocks = self._read_motion()
         if self._presence.record_read(blocks, now):
             self._count_failure()
             self._setup.recheck(self._presence.absent)
@@ -188,8 +237,9 @@ class ServoBus:
         imu.decode(blocks[IMU_ID])
         motion = [dxl.SERVO_MOTION.unpack(blocks[each]) for each in SERVO_IDS]
         _, currents, velocities, positions = zip(*motion, strict=True)
+        readings = zip(positions, self._servos.offsets, strict=True)
         return BusSample(
-            positions=tuple(map(dxl.to_angle, positions)),
+            positions=tuple(dxl.to_angle(counts) - offset for counts, offset in readings),
             velocities=tuple(counts * dxl.RAD_S_PER_COUNT for counts in velocities),
             currents_ma=tuple(float(abs(current)) for current in currents),
             gyro=imu.gyro,
@@ -254,8 +304,8 @@ class ServoBus:
                 adopted=tuple(sorted(self._setup.adopted)) or None,
             ),
             imu=self._imu.health(missing=IMU_ID in absent),
-            faults=tuple(self._faults()),
-            all_limp=all(map(self._servos.is_limp, SERVO_IDS)),
+            faults=(*self.setup_faults, *self._faults()),
+            all_limp=self._servos.all_limp,
         )
 
     def _faults(self) -> list[Fault]:
@@ -265,6 +315,9 @@ class ServoBus:
             return [fault_text.SILENT.about(fault_text.BUS)]
         texts = [*self._setup.faults.items(), *self._servos.faults()]
         texts += [(each, fault_text.UNREAD) for each in self._supply.unread]
+        offsets = dict(zip(SERVO_IDS, self._servos.offsets, strict=True))
+        replaced = self._setup.adopted - self._adopted_before_calibration
+        texts += [(each, fault_text.REPLACED) for each in replaced if offsets[each]]
         if self._imu.frozen:
             texts.append((IMU_ID, fault_text.FROZEN))
         elif self._imu.overdue:

@@ -37,6 +37,10 @@ INTERMITTENT = FaultText("answers only some of the time", "check its cable and c
 UNREAD = FaultText("does not report its temperature", "check its cable and connectors")
 LOST_TORQUE = FaultText("has lost torque", f"check its cable, then {_REBOOT}")
 RESTARTED = FaultText("restarted by itself", "check its cable and the battery", False)
+REPLACED = FaultText("is new, but has the old servo's offset", 'run "robotctl calibrate"', False)
+FAR_HOMING_OFFSET = FaultText(
+    "has an unusual homing offset, which is kept", "if nobody chose it, set it to 0", False
+)
 WRONG_MODEL = FaultText("is not an XL330", "fit an XL330-M288 or an XL330-M077")
 FROZEN = FaultText("is frozen, repeating one sample", "switch the robot off and on")
 NO_ORIENTATION = FaultText("reports no orientation", "switch the robot off and on")

@@ -3,7 +3,7 @@
 from collections import deque
 from math import hypot, sqrt
 
-from actors.body.rotations import gravity_in
+from actors.body.rotations import gravity_in, inverse, multiply, rotate
 from protocols import dynamixel as dxl
 from protocols.base_models import Quaternion, Vector
 from protocols.health import ImuHealth
@@ -19,7 +19,9 @@ _NO_QUATERNION = bytes(6)
 
 
 class ImuDecoder:
-    def __init__(self) -> None:
+    def __init__(self, mount: Quaternion) -> None:
+        self.mount = mount
+        """The rotation that takes a vector from the sensor's axes to the trunk's."""
         self.gyro: Vector = (0.0, 0.0, 0.0)
         self.gravity: Vector = (0.0, 0.0, -1.0)
         self.quat: Quaternion = (1.0, 0.0, 0.0, 0.0)
@@ -71,12 +73,14 @@ class ImuDecoder:
 
         raw_x, raw_y, raw_z, x, y, z = dxl.IMU_MOTION.unpack(block)
         unit = dxl.GYRO_RAD_S_PER_COUNT
-        self.gyro = _median_filter(self._recent_gyro, (raw_z * unit, raw_y * unit, -raw_x * unit))
+        gyro = rotate(self.mount, (raw_x * unit, raw_y * unit, raw_z * unit))
+        self.gyro = _median_filter(self._recent_gyro, gyro)
 
         norm_squared = x * x + y * y + z * z
         in_range = norm_squared <= _MAX_SQUARED_NORM  # False for NaN too.
         if in_range and not block.endswith(_NO_QUATERNION):
-            self.quat = _trunk_orientation((sqrt(max(0.0, 1 - norm_squared)), x, y, z))
+            sensor = (sqrt(max(0.0, 1 - norm_squared)), x, y, z)
+            self.quat = _normalised(multiply(sensor, inverse(self.mount)))
             self.gravity = _median_filter(self._recent_gravity, gravity_in(self.quat))
             self._valid += 1
             self._invalid_in_a_row = 0
@@ -93,9 +97,7 @@ def _median_filter(recent: deque[Vector], vector: Vector) -> Vector:
     return x, y, z
 
 
-def _trunk_orientation(sensor: Quaternion) -> Quaternion:
-    """Undo the IMU's mounting rotation: `sensor * inverse(dxl.IMU_MOUNT)`, normalised."""
-    w, x, y, z = sensor
-    w, x, y, z = w + y, x + z, y - w, z - x
+def _normalised(quat: Quaternion) -> Quaternion:
+    w, x, y, z = quat
     norm = hypot(w, x, y, z)
     return w / norm, x / norm, y / norm, z / norm

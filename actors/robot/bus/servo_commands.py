@@ -55,6 +55,8 @@ class ServoCommands:
     """
 
     def __init__(self, client: DynamixelClient) -> None:
+        self.offsets: Angles = (0.0,) * len(SERVO_IDS)
+        """What each servo reads, less its joint's true angle."""
         self._client = client
         self._servos = {servo_id: _Servo() for servo_id in SERVO_IDS}
         self._gains: bytes | None = None
@@ -65,6 +67,17 @@ class ServoCommands:
     def torque_on(self) -> bool | None:
         known = {servo.torque for servo in self._servos.values()}
         return False if False in known else None if None in known else True
+
+    @property
+    def all_limp(self) -> bool:
+        return all(map(self.is_limp, SERVO_IDS))
+
+    def will_switch_on(self, drive: Drive) -> bool:
+        """Whether `drive` would switch on the torque of a servo that has not been sent that yet."""
+        waiting = (
+            servo.torque_pending and not servo.torque_sent for servo in self._servos.values()
+        )
+        return bool(drive.torque) and (not self._torque or any(waiting))
 
     def is_limp(self, servo_id: int) -> bool:
         servo = self._servos[servo_id]
@@ -185,9 +198,10 @@ class ServoCommands:
 
     def _write_goals(self, targets: Angles) -> None:
         goals = {}
-        for (servo_id, servo), target in zip(self._servos.items(), targets, strict=True):
+        servos = zip(self._servos.items(), targets, self.offsets, strict=True)
+        for (servo_id, servo), target, offset in servos:
             eased = _clamp_angle(target) + servo.ease_rad if servo.ease_rad else target
-            goals[servo_id] = dxl.GOAL.encode(dxl.to_counts(_clamp_angle(eased)))
+            goals[servo_id] = dxl.GOAL.encode(dxl.to_counts(_clamp_angle(eased + offset)))
         self._client.sync_write(dxl.GOAL, goals)
 
 

@@ -38,6 +38,8 @@ FAULTS = [
     ("heat", {**KNEE, "celsius": 62}, "warn: left_knee (servo 23) is too hot, at 62 C"),
     ("heat", {**KNEE, "celsius": 80}, "fail: left_knee (servo 23) is too hot, at 80 C"),
 ]
+NOT_FOR_DOCTOR = {"guard_firmware", "joint_offset", "imu_tilt"}
+"""The firmware is no fault, and only `robotctl calibrate` can measure the other two."""
 
 
 @pytest.fixture
@@ -62,7 +64,7 @@ def problems(duck):
 
 def test_every_kind_of_fault_is_tried():
     kinds = {model.model_fields["kind"].default for model in get_args(get_args(world.Fault)[0])}
-    assert kinds == {kind for kind, _, _ in FAULTS}
+    assert kinds - NOT_FOR_DOCTOR == {kind for kind, _, _ in FAULTS}
 
 
 def test_a_healthy_robot_has_each_servo_checked_and_no_problem(duck):

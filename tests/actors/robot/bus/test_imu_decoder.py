@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from actors.robot.bus.imu_decoder import OVERDUE_AFTER, READY_AFTER, ImuDecoder
 from ducksim.bus.devices import Imu
 from protocols import dynamixel as dxl
+from protocols.boards import BOARDS
 
 UPRIGHT = (0.0, sqrt(0.5), 0.0)
 
 
-def decoded(*blocks):
-    imu = ImuDecoder()
+def decoded(*blocks, board="zero3"):
+    imu = ImuDecoder(BOARDS[board].imu_mount)
     for block in blocks:
         imu.decode(block)
     return imu
@@ -30,19 +31,29 @@ def test_the_mount_turns_the_sensors_axes_into_the_trunks():
     assert imu.quat == pytest.approx((1, 0, 0, 0), abs=1e-3)
 
 
+@pytest.mark.parametrize("board", ["beta", "face-board-v1"])
+def test_on_the_later_boards_the_sensors_axes_are_the_trunks(board):
+    upright = block(gyro=(1000, 2000, -3000), quaternion=(0, 0, 0.01))
+    imu = decoded(upright, board=board)
+    assert imu.gyro == pytest.approx([radians(17.5), radians(35), radians(-52.5)])
+    assert imu.gravity == pytest.approx((0, 0, -1), abs=1e-3)
+    assert decoded(upright, board="zero3").gravity[2] == pytest.approx(0, abs=1e-3)
+
+
 def test_a_robot_on_its_face_has_gravity_ahead():
     imu = decoded(block(quaternion=(0, 1, 0)))
     assert imu.gravity == pytest.approx((1, 0, 0), abs=1e-3)
 
 
 @given(st.tuples(*[st.floats(-1, 1)] * 4).filter(lambda q: hypot(*q) > 0.1))
-def test_any_orientation_survives_encoding_and_decoding(direction):
-    board = Imu(Random(0))
+@pytest.mark.parametrize("name", ["zero3", "beta"])
+def test_any_orientation_survives_encoding_and_decoding(name, direction):
+    board = Imu(Random(0), BOARDS[name].imu_mount)
     board.quat = tuple(each / hypot(*direction) for each in direction)
     board.gyro = (1, -2, 3)
     sent = board.read(dxl.MOTION.address, dxl.MOTION.size)
     if any(sent[6:]):
-        imu = decoded(sent)
+        imu = decoded(sent, board=name)
         assert abs(sum(a * b for a, b in zip(imu.quat, board.quat, strict=True))) > 0.999
         assert imu.gyro == pytest.approx(board.gyro, abs=0.08)
 

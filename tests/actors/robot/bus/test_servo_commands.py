@@ -66,7 +66,8 @@ def test_torque_comes_on_at_the_present_pose_and_eases_to_the_target(rig):
     rig.port.sent.clear()
     rig.tick()
     written = [each[8] for each in rig.port.sent if each[7] == dxl.Instruction.SYNC_WRITE]
-    assert written == [dxl.GOAL.address, dxl.TORQUE.address]
+    in_order = (dxl.GOAL_PWM, dxl.GOAL_CURRENT, dxl.GOAL, dxl.TORQUE)
+    assert written == [each.address for each in in_order]
     assert rig.emulator.goals == pytest.approx(HOME, abs=COUNT)
     knee = [rig.tick() and rig.emulator.goals[3] for _ in range(75)]
     assert max(abs(b - a) for a, b in pairwise(knee)) <= EASE_RAD_S * TICK_S + COUNT

@@ -54,7 +54,7 @@ def test_no_goal_is_written_before_the_pose_is_known(standing):
 )
 def test_a_wrong_register_is_corrected_with_one_write_before_any_sample(rig, register):
     knee = rig.emulator.servo("left_knee")
-    knee[register] = 7
+    knee[register] = 0 if register is dxl.HOMING_OFFSET else 7
     sample = rig.until(bool)
     assert sample.positions[KNEE] == pytest.approx(HOME[KNEE], abs=dxl.RAD_PER_COUNT)
     assert knee[register] == dxl.required_settings(23)[register]
