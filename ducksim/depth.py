@@ -44,6 +44,10 @@ class SimulatedSensor(Sensor):
     def find(self) -> str:
         if self._absent.exists():
             raise SensorError(f"no depth sensor: remove {self._absent} to fit one")
+        if not any(self.layout.resolve(bus).exists() for bus in self.settings.buses):
+            raise SensorError(
+                f"no depth sensor: there is no bus at {' or '.join(self.settings.buses)}"
+            )
         return "simulated VL53L8CX"
 
     async def read(self) -> Reading:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from actors.config import tokens
 from actors.config.store import ConfigStore
 from actors.flock.membership_store import MembershipStore
+from ducksim.board import kernel_files
 from ducksim.policies import FOLDER
 from ducksim.scenes import ARENA
 from ducksim.toml_defaults import write_defaults
@@ -23,7 +24,7 @@ from protocols.base_models import explain
 from protocols.consent import Consent, TokenKind
 from protocols.file_parsing import DocumentError
 from protocols.flock_membership_record import Broker, Membership
-from protocols.media_settings import WebSettings
+from protocols.media_settings import HEAD, WebSettings
 from protocols.release import DAEMON
 from protocols.scene_file import SceneFile
 from protocols.services import ROBOTD, WORLD, Layout, Service
@@ -95,7 +96,7 @@ def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
         "tofd": {"sensor": {"backend": "ducksim.depth.SimulatedSensor"}},
         "mediad": {
             "media": {
-                "camera": {"backend": "ducksim.camera.sensor.Camera", "device": world_socket},
+                "camera": {"backend": "ducksim.camera.sensor.Camera", "device": HEAD},
                 "audio": {"backend": "ducksim.camera.audio.Audio", "speaker": world_socket},
                 "web": {
                     "bind": LOOPBACK,
@@ -119,6 +120,8 @@ def provision(service: Service, duck: Duck) -> None:
     if defaults := _default_settings(duck).get(service.name):
         file = service.settings_file or ROBOTD.settings_file  # mediad's settings are in robotd's.
         write_defaults(duck.layout.config / file, defaults)
+    if service.name in ("robotd", "mediad", "tofd"):
+        _declare_board(duck)
     match service.name:
         case "configd" | "mediad":
             _config_store(duck)
@@ -143,6 +146,13 @@ def free_port(preferred: int) -> int:
         probe = socket.create_server((LOOPBACK, 0))
     with probe:
         return int(probe.getsockname()[1])
+
+
+def _declare_board(duck: Duck) -> None:
+    """Release 0.1.0 refuses a `[board]` table. Its roots are of the zero3, which needs none."""
+    name = kernel_files.emulated(duck.layout).name
+    table = {} if name == "zero3" else {"version": name}
+    write_defaults(duck.layout.base_settings, {"board": table})
 
 
 def _config_store(duck: Duck) -> ConfigStore:

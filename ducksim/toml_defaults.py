@@ -23,7 +23,7 @@ def write_defaults(path: Path, defaults: Mapping[str, object]) -> None:
 
     The defaults of the last run are recorded beside the file, in `.<name>.stock`. If a file that
     has the user's comments must change, the original is kept as `<name>.before`.
-    Raises DocumentError.
+    An empty table in `defaults` is left out of the file. Raises DocumentError.
     """
     record = path.with_name(f".{path.name}.stock")
     new = json.loads(json.dumps(defaults, default=str))  # Paths become strings.
@@ -55,6 +55,10 @@ def _update(table: dict[str, Any], new: dict[str, Any], old: dict[str, Any]) -> 
         subtables = (value, new.get(key, {}), old.get(key, {}))
         if isinstance(value, dict) and all(isinstance(each, dict) for each in subtables):
             _update(value, *subtables[1:])
+            if not value and new.get(key) == {}:
+                del table[key]
+        elif new.get(key) == {}:
+            continue
         elif key in new and (value in (None, old.get(key)) or _names_moved_file(value)):
             table[key] = new[key]
         elif value == old.get(key):

@@ -34,6 +34,9 @@ class Intrinsics(Result):
     cy: float
     calibrated: bool
     source: str
+    """`robot` for `[media.intrinsics]`, `family` for the board's lens, or `fov_deg`."""
+    distortion: Maybe[tuple[float, ...]] = None
+    """k1, k2, p1, p2 and k3, as in OpenCV."""
 
 
 class Video(Result):

@@ -1,12 +1,21 @@
 """mediad's settings: the optional `[media]` table in `etc/robot/robotd.toml`."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from protocols.access import Access
 from protocols.base_models import Section, Unsupported, matching
+from protocols.boards import (
+    DEFAULT_SOUND_DEVICE,
+    NO_DISTORTION,
+    BoardSettings,
+    CameraModule,
+    Distortion,
+    Lens,
+    SoundDeviceName,
+)
 from protocols.media import Rotation
 
 Name = Annotated[str, Field(min_length=1)]
@@ -16,6 +25,10 @@ Pixels = Annotated[int, Field(ge=64, le=1920, multiple_of=8)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Origin = Annotated[str, matching(r"^(?i)https?://[^/\s?#*]+/?$", "an origin, as http://HOST:PORT")]
 Count = Annotated[int, Field(ge=1)]
+Quality = Literal["1080p30", "720p30", "720p15", "360p30"]
+
+HEAD = "head"
+"""As `device`, the sensor in the head. The board's row then gives the camera's defaults."""
 
 _MIN_CHROMA = 64
 _HOST = r"[\w.-]+(:\d{1,5})?"
@@ -24,7 +37,7 @@ _ICE_URL = re.compile(rf"stun:{_HOST}|turns?:{_HOST}(\?transport=(udp|tcp))?")
 
 class CameraSettings(Section):
     backend: Backend = "actors.sensors.camera.v4l2.Camera"
-    device: Name = "/dev/video0"
+    device: Name = HEAD
     width: Pixels = 640
     height: Pixels = 480
     fps: Annotated[int, Field(ge=1, le=60)] = 30
@@ -33,6 +46,28 @@ class CameraSettings(Section):
     """The field of view across the sensor's width. The ball's bearing and distance depend on it."""
     bitrate_kbps: Annotated[int, Field(ge=100, le=20_000)] = 1500
     jpeg_quality: Annotated[int, Field(ge=10, le=95)] = 80
+
+
+class HeadCameraSettings(CameraSettings):
+    """No file holds this. `media_defaults.complete` makes it."""
+
+    module: Annotated[CameraModule, Field(exclude=True)]
+
+
+class LensSettings(Section):
+    """A calibration of this robot's own lens, on unrotated pictures of this size."""
+
+    width: Annotated[int, Field(ge=64, le=8192)]
+    height: Annotated[int, Field(ge=64, le=8192)]
+    fx: Annotated[float, Field(ge=10)]
+    fy: Annotated[float, Field(ge=10)]
+    cx: Annotated[float, Field(gt=0)]
+    cy: Annotated[float, Field(gt=0)]
+    distortion: Annotated[Distortion, Field(strict=False)] = NO_DISTORTION
+
+    @property
+    def lens(self) -> Lens:
+        return Lens(**self.model_dump())
 
 
 class PerceptionSettings(Section):
@@ -51,8 +86,8 @@ class PerceptionSettings(Section):
 
 class AudioSettings(Section):
     backend: Backend = "actors.sensors.camera.alsa.Audio"
-    microphone: Name = "default"
-    speaker: Name = "default"
+    microphone: Name = DEFAULT_SOUND_DEVICE
+    speaker: Name = DEFAULT_SOUND_DEVICE
 
 
 class IceServer(Section):
@@ -86,7 +121,7 @@ class WebSettings(Section):
     tls_certificate: Name | None = None
     tls_key: Name | None = None
     indicator_led: Annotated[str, matching(r"^[^/]+$", "a name in /sys/class/leds")] | None = None
-    """A name in `/sys/class/leds`. Without one, the robot chimes while it streams."""
+    """A name in `/sys/class/leds`, by default the board's. With no LED, the robot chimes."""
     max_peers: Count = 8
     max_message_bytes: Count = 64 * 1024
     max_messages_per_s: Count = 200
@@ -112,12 +147,19 @@ class MediaSettings(Section):
     perception: PerceptionSettings = PerceptionSettings()
     audio: AudioSettings = AudioSettings()
     web: WebSettings = WebSettings()
+    quality: Quality | None = None
+    """The camera's size, rate and bit rate, where `[media.camera]` does not set them."""
+    bitrate: Annotated[int, Field(ge=100_000, le=20_000_000)] | None = None
+    """In bits a second. It replaces the bit rate of `quality`."""
+    sensor: Literal["board", "imx219", "gc2093"] = "board"
+    intrinsics: LensSettings | None = None
     source: Unsupported = None
-    quality: Unsupported = None
-    bitrate: Unsupported = None
     congestion_control: Unsupported = None
-    sensor: Unsupported = None
-    intrinsics: Unsupported = None
+
+    @field_validator("intrinsics", mode="before")
+    @classmethod
+    def _empty_table_is_unset(cls, table: object) -> object:
+        return None if table == {} else table
 
     @property
     def access(self) -> Access:
@@ -125,9 +167,19 @@ class MediaSettings(Section):
         return Access()
 
 
+class SoundDevice(Section):
+    """The one key of robotd's `[audio]` table that mediad reads."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    device: SoundDeviceName = DEFAULT_SOUND_DEVICE
+
+
 class MediaFile(Section):
-    """robotd.toml as mediad reads it. Tables other than `[media]` are not validated."""
+    """robotd.toml as mediad reads it. Other tables are not validated."""
 
     model_config = ConfigDict(extra="ignore")
 
     media: MediaSettings = MediaSettings()
+    board: BoardSettings = BoardSettings()
+    audio: SoundDevice = SoundDevice()

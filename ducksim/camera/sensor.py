@@ -1,18 +1,30 @@
-"""The simulated camera. Its `device` setting is the path of the physics service's socket."""
+"""The simulated camera.
+
+As the head's camera, it has the sensor and lens of the emulated board, whatever board the settings
+declare. With another `device`, which is then the physics service's socket, it is an ideal camera
+of the size, rotation and field of view in the settings.
+"""
 
 import time
+from functools import lru_cache
 
 import av
 
 from actors.sensors.camera import intrinsics
+from actors.sensors.camera.media_graph import check_sensor
 from ducklib.blocking_client import connect_unix
+from ducksim.board.kernel_files import emulated
 from ducksim.camera.frame_pacer import FramePacer
+from ducksim.camera.optics import Optics
 from ducksim.camera.render import Renderer
 from protocols import world
-from protocols.media_settings import CameraSettings
-from protocols.services import Layout
+from protocols.media_settings import CameraSettings, HeadCameraSettings
+from protocols.services import WORLD, Layout
 
 _TIMEOUT_S = 4.0
+
+_optics = lru_cache(maxsize=2)(Optics)
+"""One for the video's size, and one for the ball detector's."""
 
 
 class Camera:
@@ -23,8 +35,17 @@ class Camera:
 
     def __init__(self, layout: Layout, settings: CameraSettings) -> None:
         self._duck = layout.root.name
-        self._settings = settings
-        self._world = connect_unix(settings.device, _TIMEOUT_S)
+        if isinstance(settings, HeadCameraSettings):
+            fitted = emulated(layout).camera
+            check_sensor([fitted.sensor], settings.module)
+            self._lens = fitted.lens
+            self._rotate_deg = fitted.rotate
+            socket = str(Layout(layout.root.parent).socket(WORLD))
+        else:
+            self._lens = intrinsics.pinhole(settings)
+            self._rotate_deg = settings.rotate
+            socket = settings.device
+        self._world = connect_unix(socket, _TIMEOUT_S)
         self._renderer = Renderer(self._world.call(world.GEOMETRY, timeout_s=_TIMEOUT_S))
         self._pacer = FramePacer(1 / settings.fps)
 
@@ -33,14 +54,13 @@ class Camera:
         return self
 
     def develop(self, width: int, height: int) -> tuple[av.VideoFrame, float]:
+        optics = _optics(self._lens.scaled_to(width, height), self._rotate_deg)
         scene = self._world.call(world.SCENE, timeout_s=_TIMEOUT_S)
         captured_at = time.monotonic()
-        rotation_deg = self._settings.rotate
-        upright_size = (height, width) if rotation_deg % 180 else (width, height)
-        focal_px = intrinsics.focal_px(self._settings, width)
-        image = self._renderer.render(scene, self._duck, upright_size, focal_px)
-        pixels = image.rotate(rotation_deg, expand=True).tobytes("raw", "RGBX")
-        return av.VideoFrame.from_bytes(pixels, width, height, "rgba"), captured_at
+        image = optics.capture(
+            self._renderer.render(scene, self._duck, optics.size, optics.focal_px)
+        )
+        return av.VideoFrame.from_bytes(image.tobytes(), width, height, "rgba"), captured_at
 
     def close(self) -> None:
         self._world.close()

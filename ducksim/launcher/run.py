@@ -7,7 +7,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +17,7 @@ from actors.sensors.camera import settings_loader as media_settings
 from ducklib.file_lock import file_lock
 from ducklib.files import replace_file
 from ducksim import service_setup
+from ducksim.board import kernel_files
 from ducksim.launcher import policy_sets, view_on_demand
 from ducksim.launcher.auto_enable import AutoEnable
 from ducksim.launcher.power_switch import PowerSwitch, clear_runtime_files
@@ -24,9 +25,10 @@ from ducksim.launcher.service_process import STOP_TIMEOUT_S, ServiceProcess
 from ducksim.service_setup import LOOPBACK, RUN_MODULE, Duck
 from ducksim.updates import sample_releases
 from ducksim.world.settings import WorldSettings
+from protocols.boards import BOARDS, BoardName
 from protocols.file_parsing import DocumentError
 from protocols.scene_file import SceneFile
-from protocols.services import SERVICES, WORLD, Service
+from protocols.services import SERVICES, WORLD, Layout, Service
 
 MAX_CRASHES_AT_START = 3
 BROKER_PORT_OFFSET = 100
@@ -64,6 +66,8 @@ class Options:
     robotctl: str
     """The `robotctl` command line that a user types in another terminal to reach this simulator."""
     policies: str = "bundled"
+    board: BoardName | None = None
+    """None keeps the board that this root last had."""
 
 
 class _TerminalHandler(logging.Handler):
@@ -117,6 +121,7 @@ class _Simulator:
         self._tasks: list[asyncio.Task[None]] = []
         self._starting = True
         broker_url = (options.broker or self._add_broker()) if "flockd" in names else None
+        self._board = options.board or kernel_files.emulated(Layout(options.root / "duck-1")).name
         self._ducks = [
             Duck(number, options.root, options.port, broker_url, options.announce, options.scene)
             for number in range(1, options.ducks + 1)
@@ -149,7 +154,10 @@ class _Simulator:
 
     async def _serve(self) -> None:
         options = self._options
-        WorldSettings.model_validate(options, from_attributes=True).save(options.root)
+        for duck in self._ducks:
+            kernel_files.write(duck.layout, BOARDS[self._board])
+        chosen = replace(options, board=self._board)
+        WorldSettings.model_validate(chosen, from_attributes=True).save(options.root)
         # The first poll starts the world's process, which loads while the ducks are provisioned.
         self._world.poll(time.monotonic())
         tokens = [self._provision(duck) for duck in self._ducks]
@@ -201,6 +209,7 @@ class _Simulator:
         options = self._options
         ducks = ", ".join(duck.name for duck in self._ducks)
         lines = [f"ready: {ducks} in {options.root}, running {', '.join(self._names) or 'nothing'}"]
+        lines.append(f"The board is {self._board}: --board chooses another.")
         if "robotd" in self._names:
             commands = [*_SUGGESTED_COMMANDS]
             if options.ducks > 1:

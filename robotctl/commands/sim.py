@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from protocols.boards import BoardName
 from protocols.file_parsing import DocumentError
 from robotctl import local_root
 from robotctl.cli.exit_codes import CommandError, Exit
@@ -24,6 +25,10 @@ def command(
         Literal["bundled", "official", "official-shaped"],
         Option(help="The set that the ducks run. The official one is downloaded from the Hub."),
     ] = "bundled",
+    board: Annotated[
+        BoardName | None,
+        Option(help="The board to emulate. By default the root's last, or else face-board-v1."),
+    ] = None,
     seed: Annotated[int, Option(metavar="S", help="Seeds sensor noise and faults.")] = 0,
     port: Annotated[
         int, Option(metavar="P", min=1, max=65000, help="The first TCP port, on loopback.")
@@ -66,6 +71,7 @@ def command(
         loaded,
         robotctl,
         policies=policies,
+        board=board,
     )
     try:
         run(options)

@@ -36,6 +36,7 @@ PUBLIC_STRING_KEYS = frozenset(
     """
     port mode folder walk roller stand sitstand ground_pick kick_left kick_right roulade get_up
     backend device buses adapter interface microphone speaker bind indicator_led ball_rgb
+    version quality sensor link
     service_manager clock topic_prefix service_type allow_users allow_groups
     type repo auto_apply check_interval first_check golden pinned action
     """.split()  # noqa: SIM905

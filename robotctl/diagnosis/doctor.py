@@ -28,7 +28,8 @@ def examine(snapshot: Snapshot, layout: Layout) -> list[Finding]:
         *service_checks.examine(snapshot, layout),
     ]
     needless = {unchecked("", name).next_step for name in service_checks.left_out(layout)}
-    return [replace(f, next_step=None) if f.next_step in needless else f for f in findings]
+    unique = dict.fromkeys(findings)  # robotd reports a wrong board too.
+    return [replace(f, next_step=None) if f.next_step in needless else f for f in unique]
 
 
 def report(findings: Sequence[Finding]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Checks the robot's computer: temperature, clock, disk space and installed software."""
+"""Checks the robot's computer: board, temperature, clock, disk space and installed software."""
 
 import os
 import shutil
@@ -8,8 +8,12 @@ from datetime import datetime
 from pathlib import Path
 
 from actors.robot.blackbox.retention import MIN_FREE_BYTES, list_recordings
+from ducklib.board_probe import fitted_board, wrong_board
+from ducklib.robotd_toml import read_robotd_toml
 from protocols import build_info, recording, update
+from protocols.boards import BoardFile
 from protocols.errors import RpcError
+from protocols.file_parsing import DocumentError
 from protocols.health import Health
 from protocols.release import EARLIEST_CLOCK_S
 from protocols.services import Layout
@@ -24,11 +28,25 @@ _RELOAD = 'correct it, then run "sudo systemctl restart updaterd"'
 
 
 def examine(snapshot: Snapshot, layout: Layout) -> Iterator[Finding]:
+    yield from _board(layout)
     yield from _processor(snapshot.health)
     yield _clock(layout, time.time())
     yield _disk(layout)
     yield from _software(snapshot)
     yield from _black_box(layout)
+
+
+def _board(layout: Layout) -> Iterator[Finding]:
+    try:
+        declared = read_robotd_toml(BoardFile, layout).board.row
+    except DocumentError:  # The checks of the settings report it.
+        return
+    if fault := wrong_board(layout, declared):
+        yield fail(fault.part, fault.cause, fault.next_step)
+    elif fitted_board(layout):
+        yield ok("the board", f"is a {declared.name}, as its device tree says")
+    else:
+        yield ok("the board", f"is taken for a {declared.name}: no device tree confirms it")
 
 
 def _processor(health: Health | RpcError) -> Iterator[Finding]:

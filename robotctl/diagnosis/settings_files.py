@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from pydantic import BaseModel
 
 from ducklib.robotd_toml import read_both_layers, read_layer
+from protocols import media_defaults
 from protocols.base_models import unsupported_keys
 from protocols.file_parsing import DocumentError, validate
 from protocols.robotd_toml import RobotdToml
@@ -61,4 +62,7 @@ def check(path: Path, layout: Layout) -> Checked:
         table, _, rest = mistake.partition(".")
         is_owners = isinstance(owners.get(table), dict) and rest.startswith(tuple(owners[table]))
         mistakes.append(f"{owner.name if is_owners else base.name}: {mistake}")
-    return Checked(reading.settings, tuple(mistakes), tuple(unsupported_keys(reading.settings)))
+    read = reading.settings
+    media = media_defaults.complete(read.media, read.board.row, read.audio.device)
+    in_effect = read.model_construct(read.model_fields_set, **dict(read) | {"media": media})
+    return Checked(in_effect, tuple(mistakes), tuple(unsupported_keys(read)))

@@ -26,6 +26,7 @@ def duck(root):
     """A duck's folder as 0.1.0 left it, before this installation was upgraded in place."""
     duck = service_setup.Duck(1, root, 0)
     shutil.copytree(RELEASED, duck.layout.root, symlinks=True)
+    (root / "world.json").write_text('{"ducks": 1, "seed": 0, "servo_power": true}')
     paths = {"@ROOT@": root, "@PROJECT@": PROJECT, "@PYTHON@": sys.executable}
     for file in (*duck.layout.config.iterdir(), duck.layout.resolve("/usr/bin/practice")):
         for placeholder, path in paths.items():
@@ -68,6 +69,7 @@ def test_every_stored_setting_still_leads_to_its_code(duck, keeps_hidden_files):
     assert len([resolve(name) for name in backends_in(files)]) == 10
     assert files["robotd.toml"]["policy"]["folder"] == str(policies.FOLDER)
     assert "ducksim.speaker" in files["robotd.toml"]["sound"]["player"]
+    assert "board" not in files["robotd.toml"]
 
 
 def test_an_edited_duck_stands_on_its_installed_release_even_without_updaterd(root, duck):

@@ -44,7 +44,7 @@ def test_a_duck_sees_where_the_ball_is_and_hears_and_is_heard(root):
 
         saved = root / "view.jpg"
         robotctl(root, "camera", "snapshot", saved)
-        assert Image.open(saved).size == (640, 480)
+        assert Image.open(saved).size == (640, 360)
         assert "--force" in robotctl(root, "camera", "snapshot", saved, status=2).stderr
         assert json.loads(robotctl(root, "camera", "status", "--json").stdout)["peers"] == 0
 

@@ -102,11 +102,12 @@ def test_an_owner_s_update_source_gets_no_key_of_the_simulator_s(root, source, l
 @pytest.mark.parametrize(
     ("backend", "is_simulated"), [("actors.sensors.camera.v4l2.Camera", False), ("my.Camera", True)]
 )
-def test_a_real_camera_is_not_pointed_at_the_world_s_socket(root, backend, is_simulated):
+def test_a_real_camera_gets_none_of_the_simulators_keys(root, backend, is_simulated):
     duck = Duck(1, root, 0)
     replace_file(duck.layout.config / "robotd.toml", f'media.camera.backend = "{backend}"'.encode())
     provision(MEDIAD, duck)
-    assert settings_loader.load(duck.layout).camera.device.endswith("world.sock") == is_simulated
+    camera = settings_loader.load(duck.layout).camera
+    assert ("device" in camera.model_fields_set) == is_simulated
 
 
 def test_a_broken_file_is_named_and_untouched(file):

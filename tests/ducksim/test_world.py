@@ -19,7 +19,9 @@ from typer.testing import CliRunner
 from actors.body.joints import HOME, SIMULATED_IMU_MODEL
 from actors.robot.bus.driver import ServoBus
 from actors.robot.bus_data import Drive
+from ducksim.board.kernel_files import DEFAULT_BOARD
 from ducksim.world.settings import servo_port
+from protocols.boards import BOARDS
 from protocols.errors import RpcError
 from protocols.robot_settings import BusSettings
 from protocols.services import WORLD
@@ -48,7 +50,9 @@ def sim(running):
 @pytest.fixture
 def tick(sim):
     port = str(servo_port(sim.layout()))
-    with closing(ServoBus(BusSettings(port=port, timeout_ms=5000))) as bus:
+    with closing(
+        ServoBus(BusSettings(port=port, timeout_ms=5000), board=BOARDS[DEFAULT_BOARD])
+    ) as bus:
         ticks = itertools.count()
 
         def tick(targets=HOME):

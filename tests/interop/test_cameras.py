@@ -52,7 +52,7 @@ def assert_doctor_sees(inside, duck, camera, home):
     python = install_quackd().with_name("python")
     robot = ("--robot", "microduck:jsonrpc", "--address", f"unix://{duck.socket()}")
     report = run(*inside, python, "-c", QUACKD, "doctor", *robot, "--camera-url", camera, home=home)
-    assert any("camera" in row and "640" in row and "480" in row for row in report.splitlines())
+    assert any("camera" in row and "640" in row and "360" in row for row in report.splitlines())
 
 
 def test_quackd_gets_a_frame_with_a_token(inside, duck, tmp_path):
@@ -70,7 +70,7 @@ def test_the_webrtc_example_sees_and_walks(inside, duck, tmp_path):
         return duck.distance_from(start) > 0.05
 
     wait_for(has_walked, "the duck to walk")
-    assert Image.open(tmp_path / "frame.png").size == (640, 480)
+    assert Image.open(tmp_path / "frame.png").size == (640, 360)
 
 
 def test_quackd_gets_webrtc_video_with_anonymous_viewing_on(inside, tmp_path):

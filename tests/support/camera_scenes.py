@@ -18,6 +18,7 @@ from protocols.state import Frame
 from protocols.world import BallState, DuckPose, Scene
 
 _RENDERER = Renderer(ARENA.geometry())
+_PINHOLE = intrinsics.pinhole(CameraSettings())
 
 
 def duck_at(x=0.0, y=0.0, yaw=0.0, pitch=0.0):
@@ -35,14 +36,13 @@ def scene_of(ball, *ducks):
 
 
 def picture_of(scene, width=320, renderer=_RENDERER):
-    return renderer.render(
-        scene, "duck-1", (width, width * 3 // 4), intrinsics.focal_px(CameraSettings(), width)
-    )
+    size = width, width * 3 // 4
+    return renderer.render(scene, "duck-1", size, _PINHOLE.scaled_to(*size).fx)
 
 
 def find_ball(image):
     planes = Converter("yuv444p", 320, 240)(av.VideoFrame.from_image(image)).to_ndarray()
-    detector = BallDetector(PerceptionSettings(), intrinsics.focal_px(CameraSettings(), 320))
+    detector = BallDetector(PerceptionSettings(), _PINHOLE.scaled_to(320, 240))
     return detector.find(planes.astype(np.float32))
 
 

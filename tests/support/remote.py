@@ -65,6 +65,10 @@ class RemoteDuck(Simulation):
         """On a busy machine, loading FFmpeg takes longer than a request for a picture waits."""
         wait_for(lambda: ask(self.socket(MEDIAD), "media.get_frame"), "a first picture")
 
+    @property
+    def camera_led(self):
+        return self.layout().resolve("/sys/class/leds/face:cam:red")
+
     def media_status(self):
         return ask(self.socket(MEDIAD), "media.status")
 

@@ -177,7 +177,7 @@ def test_it_can_claim_nothing_and_gets_the_camera_only_with_consent(duck):
     start(duck, "watcher", "import robotctl\nfrom robotctl.api import media\n"
           "for _ in robotctl.Robot().events(media.FEATURES, media.SEEN): pass")  # fmt: skip
     wait_for(lambda: duck.media_status()["watching"], "the behaviour to be counted")
-    wait_for(lambda: "by streaming indicator" in duck.log(), "the indicator's chime")
+    wait_for(lambda: (duck.camera_led / "brightness").read_text() == "255\n", "the camera's LED")
     duck.set_consent(False, duck.driver)
     assert "consent" in wait_for_state(duck, "watcher", "failed")["reason"]
     wait_for(lambda: not duck.media_status()["watching"], "the indicator to end")

@@ -47,8 +47,10 @@ class PrivacyIndicator:
         if self._led is None:
             return False
         try:
-            level = (self._led / "max_brightness").read_text() if on else "0\n"
-            (self._led / "brightness").write_text(level)
+            # A zero also detaches any trigger, which would go on switching the LED by itself.
+            (self._led / "brightness").write_text("0\n")
+            if on:
+                (self._led / "brightness").write_text((self._led / "max_brightness").read_text())
         except OSError as error:
             self._faults.set(f"cannot switch {self._led}, so chiming instead: {error.strerror}")
             return False

@@ -47,7 +47,7 @@ class _PoseOverdue(Message):
 
 
 class CameraActor(Actor[MediaSettings]):
-    late_imports = tuple(f"{__package__}.{name}" for name in ("pipeline", "v4l2", "alsa"))
+    late_imports = tuple(f"{__package__}.{name}" for name in ("pipeline", "head_camera", "alsa"))
 
     def on_start(self) -> None:
         self._demands: dict[str, MediaDemand] = {}

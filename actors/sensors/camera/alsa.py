@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import av
 
+from ducklib.board_probe import sound_device
 from protocols.media_settings import AudioSettings
 from protocols.media_worker_messages import CHUNK_SAMPLES, SAMPLE_RATE
 from protocols.services import Layout
@@ -14,13 +15,14 @@ class Audio:
     def __init__(self, layout: Layout, settings: AudioSettings) -> None:
         # PyAV bundles a libasound that would look for its configuration in its build folder.
         os.environ.setdefault("ALSA_CONFIG_DIR", "/usr/share/alsa")
+        self._layout = layout
         self._settings = settings
 
     def open_microphone(self) -> "Microphone":
-        return Microphone(self._settings.microphone)
+        return Microphone(sound_device(self._layout, self._settings.microphone, capture=True))
 
     def open_speaker(self) -> "Speaker":
-        return Speaker(self._settings.speaker)
+        return Speaker(sound_device(self._layout, self._settings.speaker))
 
 
 class Microphone:

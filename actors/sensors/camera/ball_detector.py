@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from actors.sensors.camera.undistortion import Undistortion
+from protocols.boards import Lens
 from protocols.media import Ball
 from protocols.media_settings import PerceptionSettings
 
@@ -47,9 +49,11 @@ class _Cone:
 
 
 class BallDetector:
-    def __init__(self, settings: PerceptionSettings, focal_px: float) -> None:
+    def __init__(self, settings: PerceptionSettings, lens: Lens, rotate_deg: int = 0) -> None:
+        """`lens` is at the size of the images that `find` is given."""
         self._radius_m = settings.ball_radius_mm / 1000
-        self._focal_px = focal_px
+        self._focal_px = min(lens.fx, lens.fy)
+        self._undistortion = Undistortion(lens, rotate_deg)
         red, green, blue = bytes.fromhex(settings.ball_rgb[1:])
         luma = 0.299 * red + 0.587 * green + 0.114 * blue
         u, v = 0.564 * (blue - luma), 0.713 * (red - luma)
@@ -59,7 +63,7 @@ class BallDetector:
         self._min_saturation = chroma / max(1.0, luma) / 2
 
     def find(self, yuv: NDArray[np.float32]) -> Ball | None:
-        """The largest ball in an upright image, given as Y, U and V planes of equal size."""
+        """The largest ball in an unrotated image, given as Y, U and V planes of equal size."""
         luma, u, v = yuv[0] - 16, yuv[1] - 128, yuv[2] - 128
         along = u * self._hue[0] + v * self._hue[1]
         across = np.abs(u * self._hue[1] - v * self._hue[0])
@@ -71,10 +75,11 @@ class BallDetector:
     def _as_ball(self, blob: list[Run], height: int, width: int) -> Ball | None:
         points = _outline(blob)
         within = ((points > 0) & (points < (width, height))).all(axis=1)
+        within &= self._undistortion.is_modelled(points)
         if within.sum() < MIN_PIXELS:
             return None
-        offsets = points[within] - (width / 2, height / 2)
-        rays = np.column_stack((offsets, np.full(len(offsets), self._focal_px)))
+        offsets = self._undistortion.upright(points[within])
+        rays = np.column_stack((offsets, np.ones(len(offsets))))
         rays /= np.linalg.norm(rays, axis=1, keepdims=True)
         fit = self._fit(rays)
         if fit is None:

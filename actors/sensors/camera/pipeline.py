@@ -1,6 +1,7 @@
 """Captures frames, and turns the newest into what is in demand: video, stills, ball detections."""
 
 import itertools
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -16,15 +17,20 @@ from actors.sensors.camera.backends import Camera, Exposure
 from actors.sensors.camera.ball_detector import BallDetector
 from actors.sensors.camera.device_thread import DeviceLoop
 from actors.sensors.camera.encoders import Converter, StillEncoder, VideoEncoder
-from actors.sensors.camera.intrinsics import focal_px
+from actors.sensors.camera.intrinsics import lens_and_source
 from actors.sensors.camera.messages import BallDetection, PipelineDemand, StillsDone, unix_us
 from protocols.actor_messages import Message
 from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import STALE_S, Still, TakeStill, VideoPacket
 
-DETECTION_WIDTH = 320
+DETECTION_PIXELS = 320 * 240
 
 _packet_numbers = itertools.count()
+
+
+def detection_size(width: int, height: int) -> tuple[int, int]:
+    scale = min(1.0, math.sqrt(DETECTION_PIXELS / (width * height)))
+    return round(width * scale), round(height * scale)
 
 
 class FramePipeline:
@@ -44,10 +50,10 @@ class FramePipeline:
         self._settings = settings.camera
         self._demand = demand
         self._deliver = deliver
-        width = min(DETECTION_WIDTH, self._settings.width)
-        self._detection_size = width, round(self._settings.height * width / self._settings.width)
+        self._detection_size = detection_size(self._settings.width, self._settings.height)
         self._shrink = Converter("yuv444p", *self._detection_size)
-        self._detector = BallDetector(settings.perception, focal_px(self._settings, width))
+        lens = lens_and_source(settings)[0].scaled_to(*self._detection_size)
+        self._detector = BallDetector(settings.perception, lens, self._settings.rotate)
         self._detection_period_s = 1 / settings.perception.features_hz
         self._detect_at = 0.0
         self._still_encoder = StillEncoder(self._settings)
@@ -113,8 +119,8 @@ class FramePipeline:
             still = Still(self._stills.write(data), width, height, unix_us(at))
             self._deliver(StillsDone(frozenset(r for r in stills if r.format is kind), still))
         if detect:
-            upright = np.rot90(self._shrink(frame).to_ndarray(), -camera.rotate // 90, (1, 2))
-            self._deliver(BallDetection(self._detector.find(upright.astype(np.float32)), at))
+            planes = self._shrink(frame).to_ndarray().astype(np.float32)
+            self._deliver(BallDetection(self._detector.find(planes), at))
 
     def _detection_is_due(self, now: float) -> bool:
         if now < self._detect_at - 0.5 / self._settings.fps:

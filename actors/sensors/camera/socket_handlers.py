@@ -11,7 +11,7 @@ from actors.runtime.frame_ring import read_frame
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from actors.sensors.camera.behaviour_viewers import BehaviourViewers
-from actors.sensors.camera.intrinsics import focal_px
+from actors.sensors.camera.intrinsics import lens_and_source
 from actors.sensors.camera.messages import DeviceStatuses
 from protocols import media, table
 from protocols.actor_messages import Message
@@ -113,10 +113,15 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         if fault := self._camera_fault():
             raise RpcError(Code.INTERNAL, f"no video: {fault}")
         camera = self.settings.camera
-        focal = focal_px(camera, camera.width)
-        cx, cy = camera.width / 2, camera.height / 2
+        lens, source = lens_and_source(self.settings)
         intrinsics = media.Intrinsics(
-            fx=focal, fy=focal, cx=cx, cy=cy, calibrated=False, source="fov_deg"
+            fx=lens.fx,
+            fy=lens.fy,
+            cx=lens.cx,
+            cy=lens.cy,
+            calibrated=source != "fov_deg",
+            source=source,
+            distortion=lens.distortion if any(lens.distortion) else None,
         )
         return media.Video(
             width=camera.width,

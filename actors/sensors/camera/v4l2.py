@@ -1,4 +1,4 @@
-"""The camera backend for a Video4Linux device, through FFmpeg."""
+"""The camera backend for a single-planar Video4Linux device, such as a USB camera."""
 
 import contextlib
 import time
@@ -56,12 +56,15 @@ class Camera:
         while a frame still refers to it.
         """
         packet = next(self._container.demux(self._stream))
-        now = time.monotonic()
         if packet.pts is None:
             raise EOFError(f"{self._device} has stopped sending frames")
-        timestamp = float(packet.pts * (packet.time_base or 0))
-        # Most kernel drivers use the monotonic clock. If this one does not, use the arrival time.
-        return bytes(packet), timestamp if 0 <= now - timestamp < _MAX_DRIVER_DELAY_S else now
+        return bytes(packet), capture_time(float(packet.pts * (packet.time_base or 0)))
+
+
+def capture_time(timestamp: float) -> float:
+    """Most kernel drivers use the monotonic clock. For one that does not, use the arrival time."""
+    now = time.monotonic()
+    return timestamp if 0 <= now - timestamp < _MAX_DRIVER_DELAY_S else now
 
 
 def _size(settings: CameraSettings) -> str:

@@ -171,7 +171,7 @@ async def test_an_agent_sees_and_walks_and_the_duck_stops_when_it_leaves(duck):
     assert Image.open(io.BytesIO(duck.get("/frame", duck.view_token).body)).format == "PNG"
     async with agent(duck.port, duck.drive_token) as rpc:
         picture = await rpc.call("media.get_frame")
-        assert Image.open(io.BytesIO(base64.b64decode(picture["data"]))).size == (640, 480)
+        assert Image.open(io.BytesIO(base64.b64decode(picture["data"]))).size == (640, 360)
         await rpc.call("media.watch", hz=2)
         start = duck.truth()
         async with repeating(lambda: rpc.notify("robot.move", vx=0.15)):
@@ -212,12 +212,30 @@ async def test_without_consent_no_picture_leaves_and_withdrawing_it_ends_the_wat
         assert rpc.unsolicited == []
 
 
+@in_a_loop
+async def test_the_boards_camera_led_is_lit_while_pictures_leave(duck):
+    brightness = duck.camera_led / "brightness"
+    async with agent(duck.port, duck.view_token) as rpc:
+        await rpc.call("media.watch")
+        await until(lambda: brightness.read_text() == "255\n", "the LED to light")
+    await until(lambda: brightness.read_text() == "0\n", "the LED to go out")
+
+
 @pytest.mark.slow
-def test_with_no_led_the_duck_chimes_for_a_single_picture(duck):
+def test_with_no_led_the_duck_chimes_for_a_single_picture_even_when_muted(duck, request):
     wait_for(lambda: duck.media_status()["watching"] == 0)
+    moved = duck.camera_led.rename(duck.camera_led.with_name("moved"))
+    request.addfinalizer(lambda: moved.rename(duck.camera_led))
+    duck.call("robot.setVolume", volume=0)
     asked_at = duck.time()
     assert duck.get("/frame", duck.view_token).status == 200
-    wait_for(lambda: any(each["time"] >= asked_at for each in duck.world("sounds")["sounds"]))
+    wait_for(
+        lambda: any(
+            each["time"] >= asked_at and each["peak"] > 0.1
+            for each in duck.world("sounds")["sounds"]
+        )
+    )
+    duck.call("robot.setVolume", volume=100)
 
 
 @in_a_loop

@@ -127,7 +127,7 @@ def test_each_daemon_reads_only_its_own_tables(root):
     layout = Layout(root)
     replace_file(layout.config / "robotd.toml", b"[bus]\nprot = 1\n[media.camera]\nfps = 15\n")
     assert settings_loader.load(layout).camera.fps == 15
-    replace_file(layout.config / "robotd.toml", b"[control]\nhz = 40\n[media]\nfps = 15\n")
+    replace_file(layout.config / "robotd.toml", b"[control]\nhz = 40\n[media.camera]\nfps = 0\n")
     assert robot_settings.load(layout).control.hz == 40
-    with pytest.raises(DocumentError, match=r"nearest valid one is 'media\.camera\.fps'"):
+    with pytest.raises(DocumentError, match=r"media\.camera\.fps"):
         settings_loader.load(layout)
