@@ -7,6 +7,7 @@ from typing import Any, get_args
 from protocols import world
 from protocols.base_models import Params
 from protocols.bus_faults import BusFault
+from protocols.calibration import PoseName
 from robotctl.client import Robot
 
 FAULTS: dict[str, type[Params]] = {
@@ -53,6 +54,10 @@ class WorldClient:
         self._call(world.PLACE_DUCK, world.Placement(duck=_name(duck), x=x, y=y, yaw=yaw))
         if wait:
             self._wait_for_release(lambda: not self.duck(duck).held)
+
+    def hold_pose(self, pose: PoseName, *, duck: int = 1) -> None:
+        """Hold a limp duck in a pose of `robotctl calibrate`, until its torque comes on."""
+        self._call(world.HOLD_POSE, world.HeldPose(duck=_name(duck), pose=pose))
 
     def place_ball(self, x: float, y: float, *, ball: int = 1) -> None:
         self._call(world.PLACE_BALL, world.BallPlacement(x=x, y=y, ball=ball))

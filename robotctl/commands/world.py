@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from protocols.base_models import Empty, Vector
+from protocols.calibration import PoseName
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, show, warn
 from robotctl.cli.target import address
@@ -69,6 +70,14 @@ def place(
         else:
             world.place_ball(x, y, ball=ball or 1)
     show(Empty(), as_json, f"the {what} is at ({x:g}, {y:g})")
+
+
+@app.command()
+def hold(pose: PoseName, as_json: Json = False) -> None:
+    """Hold the limp duck in a pose of "robotctl calibrate", until its torque comes on."""
+    with _world() as (world, duck):
+        world.hold_pose(pose, duck=duck)
+    show(Empty(), as_json, f"holding duck-{duck} in the pose for the {pose}")
 
 
 @app.command()
