@@ -19,7 +19,7 @@ from protocols.services import Layout
 from protocols.update import Exact, Ref, StagingExact, Target
 from protocols.update_settings import GitHubSource, HttpSource, LocalSource, SourceSettings
 from updater.file_operations import CHUNK_BYTES
-from updater.http import Download, HttpClient, NotFoundError, read_body, redact
+from updater.http import Download, HttpClient, NotFoundError, UnauthorizedError, read_body, redact
 
 MAX_PAGES = 5
 MAX_PAGE_BYTES = 4 * 1024 * 1024
@@ -199,6 +199,11 @@ class GitHub:
         except NotFoundError as error:
             advice = "check the name; a private repository needs GITHUB_TOKEN"
             raise NotFoundError(Code.NETWORK, f"{error.message}: {advice}") from None
+        except UnauthorizedError as error:
+            cause = "is wrong, expired or revoked" if self._has_token else "is not set"
+            advice = "put a valid one in /etc/robot/updater.env, and restart updaterd"
+            message = f"{error.message}: GITHUB_TOKEN {cause}: {advice}"
+            raise UnauthorizedError(Code.NETWORK, message) from None
         except ValidationError:
             message = f"{redact(url)} did not answer as GitHub does: is there a captive portal?"
             raise RpcError(Code.NETWORK, message) from None

@@ -90,6 +90,8 @@ class GitHub(Site):
     def serve(self, request, path, query):
         name = path.rpartition("/")[2]
         browser = path.startswith("/download/")
+        if request.headers["Authorization"] not in (None, f"Bearer {self.token}"):
+            return request.reply(401, '{"message": "Bad credentials"}')  # Even if it is public.
         if self.token and (browser or request.headers["Authorization"] != f"Bearer {self.token}"):
             return request.reply(404)
         if not browser:

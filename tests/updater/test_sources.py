@@ -76,6 +76,17 @@ def test_the_token_opens_a_private_repository_and_goes_nowhere_else(board, githu
     assert not [name for name, data in contents(board.layout.state).items() if b"s3cret" in data]
 
 
+def test_an_expired_token_is_named_and_not_retried(board, github):
+    release(board, github, "1.1.0")
+    board.token = "s3cret"
+    message = failure(board)
+    assert "GITHUB_TOKEN is wrong, expired or revoked" in message
+    assert ("s3cret" in message, len(github.requests)) == (False, 1)
+    board.token = None
+    github.fixed_replies[API] = (401,)
+    assert "GITHUB_TOKEN is not set" in failure(board)
+
+
 def test_a_rate_limit_says_when_to_try_again(board, github):
     github.quota = 0
     assert "try again in 20 min" in failure(board)
