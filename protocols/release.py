@@ -25,6 +25,11 @@ INSTALLED_MANIFEST = ".updater-manifest.json"
 LATEST_MANIFEST = "manifest.json"
 SIGNATURE_SUFFIX = ".minisig"
 
+OWNER_SETTINGS = "robotd.toml"
+CALIBRATION = "robotd/calibration.json"
+"""These two are in `var/lib/robot`. They change how the robot moves, and early releases ignore
+them."""
+
 EARLIEST_CLOCK_S = 1_735_689_600
 """2025-01-01 as a Unix time. A clock that reads earlier is unset, and would fail TLS checks."""
 MAX_ZSTD_WINDOW_BYTES = 16 * 1024 * 1024
@@ -127,10 +132,12 @@ class ReleaseManifest(Result):
     unpacked_size: Maybe[Size] = None
     """The sum of the files' sizes. An archive that holds more is refused."""
     python_abi: Maybe[str] = None
-    """As `sys.implementation.cache_tag` gives it: `cpython-313`."""
+    """The Python that the board must have, as in `cpython-312`. Absent if the release has one."""
     platform: Maybe[str] = None
     """As `sysconfig.get_platform()` gives it: `linux-aarch64` or `linux-x86_64`."""
     reuse: Maybe[Reuse] = None
+    unpacker: Maybe[Part] = None
+    """A gzipped tar archive of the zstd program, for the installer."""
 
 
 class VersionFile(Result):
@@ -143,6 +150,8 @@ class VersionFile(Result):
     built_at: Maybe[str] = None
     python_abi: Maybe[str] = None
     platform: Maybe[str] = None
+    reads: tuple[str, ...] = ()
+    """Which of `OWNER_SETTINGS` and `CALIBRATION` the release obeys."""
 
 
 class Trial(Result):

@@ -8,6 +8,7 @@ import hashlib
 import logging
 import os
 import posixpath
+import shutil
 import sys
 import sysconfig
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ import minisign
 from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError, decode, parse_json
 from protocols.release import EARLIEST_CLOCK_S, FORMAT_VERSION, ReleaseManifest, is_older
+from updater.subprocesses import PATH
 
 MAX_PATH_BYTES = 1024
 
@@ -138,8 +140,8 @@ def check_compatible(manifest: ReleaseManifest, hw_rev: int, model_api: int | No
         needs = f"an updater that reads release format {manifest.format_version}"
     elif manifest.min_hw_rev > hw_rev:
         needs = f"hardware revision {manifest.min_hw_rev}, and this board is {hw_rev}"
-    elif manifest.python_abi not in (None, sys.implementation.cache_tag):
-        needs = f"{manifest.python_abi}, and this board runs {sys.implementation.cache_tag}"
+    elif manifest.python_abi and not _has_python(manifest.python_abi):
+        needs = f"{manifest.python_abi}, which this board does not have"
     elif manifest.platform not in (None, sysconfig.get_platform()):
         needs = f"{manifest.platform}, and this board is {sysconfig.get_platform()}"
     elif manifest.model_api is not None and (model_api is None or manifest.model_api > model_api):
@@ -147,6 +149,12 @@ def check_compatible(manifest: ReleaseManifest, hw_rev: int, model_api: int | No
         needs = f"model API {manifest.model_api}, and robotd {has}"
     if needs:
         raise RpcError(Code.INCOMPATIBLE, f"{manifest.version} needs {needs}")
+
+
+def _has_python(abi: str) -> bool:
+    """This process may run on its release's own Python, so the board can have another."""
+    program = abi.replace("cpython-3", "python3.")
+    return abi == sys.implementation.cache_tag or shutil.which(program, path=PATH) is not None
 
 
 def safe_relative_path(name: str) -> str:

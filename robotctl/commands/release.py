@@ -1,9 +1,11 @@
 """`robotctl release`: makes signing keys, and builds, signs and verifies releases."""
 
 import os
+import platform
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +49,7 @@ def keygen(name: Annotated[Path, typer.Argument(help="Writes NAME.key and NAME.p
 def build(
     version: Annotated[str, typer.Option(help="Such as 1.2.3 or 1.2.3-rc.1.")],
     arch: Annotated[str, typer.Option(help="The board's: aarch64 or x86_64.")] = "aarch64",
-    python: Annotated[str, typer.Option(help="The board's Python: 3.11 to 3.13.")] = "3.13",
+    python: Annotated[str, typer.Option(help="The release's Python: 3.11 to 3.13.")] = "3.13",
     source: Annotated[Path, typer.Option(help="The checkout to build.")] = Path(),
     out: Annotated[Path, typer.Option(help="Where the release goes.")] = Path("dist"),
     min_supported: Annotated[
@@ -57,7 +59,7 @@ def build(
 ) -> None:
     """Build an unsigned release, stamped with $DUCK_REVISION and $SOURCE_DATE_EPOCH."""
     from protocols.release import is_older, is_version
-    from updater.release import code_layer, dependency_layer, packing
+    from updater.release import code_layer, dependency_layer, packing, runtime_layer
     from updater.release.build_spec import BuildSpec, ReleaseError, build_time
 
     with _release_errors(Exit.USAGE):
@@ -72,7 +74,12 @@ def build(
         code = Path(scratch, "code")
         dependencies = Path(scratch, "dependencies")
         note(f"staging {version} for {arch} and Python {python}")
+        if spec.debian_suite:
+            native = replace(spec, arch=platform.machine())
+            compiler = runtime_layer.fetch_runtime(native, Path(scratch, "compiler"))
+            spec = replace(spec, compiler=compiler)
         code_layer.stage_code(spec, code)
+        runtime_layer.stage_runtime(spec, dependencies)
         dependency_layer.stage_dependencies(spec, dependencies)
         note("compressing")
         manifest = packing.pack(
@@ -102,7 +109,11 @@ def verify(
 ) -> None:
     """Check a release's signatures, hashes and contents, as a robot would."""
     from updater.release import signing
+    from updater.trust import sha256_of
 
     found, signer = signing.verify(manifest, key)
     board = ", ".join(filter(None, (found.platform, found.python_abi))) or "any board"
-    say(f"{found.channel} {found.version} ({board}) is whole, and signed by {signer}")
+    say(
+        f"{found.channel} {found.version} ({board}) is whole, and signed by {signer}",
+        f"For install.sh on a board without minisign: --sha256 {sha256_of(manifest)}",
+    )

@@ -22,7 +22,12 @@ REPLY_TIMEOUT_S = 20.0
 MAX_REPLY_BYTES = 256 * 1024 * 1024
 
 # The robot's shell sees only this constant. Paths and arguments travel on standard input.
-_REMOTE_COMMAND = "python3 -I -S -c 'import sys; exec(eval(sys.stdin.buffer.readline()))'"
+# A board with no Python of its own uses a release's, preferring one that is known to work.
+_REMOTE_COMMAND = (
+    "sh -c 'for link in golden last-good current; do "
+    "PATH=$PATH:/opt/robot/daemon/$link/runtime/bin; done; "
+    'exec python3 -I -S -c "import sys; exec(eval(sys.stdin.buffer.readline()))"\''
+)
 _EXIT_TIMEOUT_S = 2.0
 _CHUNK_BYTES = 64 * 1024
 _MAX_ERROR_LENGTH = 400
@@ -42,7 +47,7 @@ _ADVICE = {
         'robotctl asks for no password: give the robot your key with "ssh-copy-id", '
         'and unlock the key with "ssh-add"',
     ),
-    "python3": (Code.INTERNAL, "install python3 on the robot"),
+    "python3": (Code.INTERNAL, "install a release, or python3, on the robot"),
     "ssh: ": (Code.INTERNAL, _NETWORK_ADVICE),
 }
 

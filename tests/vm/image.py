@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.rigs.tree import PYTHON, cache_folder, root_tree
 from tests.support.daemon import PROJECT
-from updater.release import code_layer, dependency_layer
+from updater.release import code_layer, dependency_layer, runtime_layer
 from updater.release.build_spec import LOCK_FILE, BuildSpec
 
 PACKAGES = (
@@ -81,10 +81,11 @@ def _install_release(tree):
 
 def _dependencies(spec):
     pins = b"".join((PROJECT / name).read_bytes() for name in (LOCK_FILE, "pyproject.toml"))
-    layer = cache_folder() / f"wheels-{PYTHON}-{hashlib.sha256(pins).hexdigest()[:12]}"
+    layer = cache_folder() / f"wheels-and-python-{PYTHON}-{hashlib.sha256(pins).hexdigest()[:12]}"
     if not layer.exists():
         partial = layer.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
+        runtime_layer.stage_runtime(spec, partial)
         dependency_layer.stage_dependencies(spec, partial)
         partial.rename(layer)
     return layer

@@ -1,4 +1,4 @@
-"""Builds a release from two layers, the project's code and its dependencies, and signs it.
+"""Builds a release from the project's code, its dependencies and a Python runtime, and signs it.
 
 The layers are staged separately so that several releases can share one set of dependencies.
 """

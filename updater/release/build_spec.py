@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from protocols.release import VersionFile, is_version
+from protocols.release import CALIBRATION, OWNER_SETTINGS, VersionFile, is_version
 
-ARCHITECTURES = ("aarch64", "x86_64")
-PYTHONS = ("3.11", "3.12", "3.13")
+ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
+"""Each with its name in Debian."""
+PYTHONS = {"3.11": "bookworm", "3.12": None, "3.13": "trixie"}
+"""Each with the Debian suite that a release takes it from. With none, the board must have it."""
 LOCK_FILE = "requirements.lock"
 
 
@@ -28,6 +30,8 @@ class BuildSpec:
     python: str
     revision: str | None = None
     built_at: str | None = None
+    compiler: Path | None = None
+    """A Python of this minor version that runs on the build machine."""
 
     def __post_init__(self) -> None:
         if not is_version(self.version):
@@ -43,18 +47,29 @@ class BuildSpec:
             raise ReleaseError(message)
 
     @property
+    def debian_suite(self) -> str | None:
+        return PYTHONS[self.python]
+
+    @property
+    def python_abi(self) -> str:
+        return f"cpython-{self.python.replace('.', '')}"
+
+    @property
     def version_file(self) -> VersionFile:
         return VersionFile(
             version=self.version,
             revision=self.revision,
             built_at=self.built_at,
-            python_abi=f"cpython-{self.python.replace('.', '')}",
+            python_abi=self.python_abi,
             platform=f"linux-{self.arch}",
+            reads=(OWNER_SETTINGS, CALIBRATION),
         )
 
     def interpreter(self) -> str:
-        """A Python of the board's minor version. Bytecode differs between minor versions."""
-        if self.python == f"{sys.version_info.major}.{sys.version_info.minor}":
+        """A Python of the release's minor version. Bytecode differs between minor versions."""
+        if self.compiler:
+            return str(self.compiler)
+        if self.python_abi == sys.implementation.cache_tag:
             return sys.executable
         program = shutil.which(f"python{self.python}")
         if program is None:
@@ -83,7 +98,7 @@ def run_tool(
     return done.stdout
 
 
-def compile_bytecode(spec: BuildSpec, layer: Path) -> None:
+def compile_bytecode(spec: BuildSpec, layer: Path, folder: str = "lib") -> None:
     """Compile ahead of time, because a board never writes bytecode.
 
     Python is told not to check the bytecode against its source. The usual check compares
@@ -91,7 +106,7 @@ def compile_bytecode(spec: BuildSpec, layer: Path) -> None:
     """
     run_tool(
         *(spec.interpreter(), "-B", "-P", "-S", "-W", "ignore", "-m", "compileall", "-q", "-f"),
-        *("--invalidation-mode", "unchecked-hash", "lib"),
+        *("--invalidation-mode", "unchecked-hash", folder),
         cwd=layer,
         env={k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
         | {"PYTHONHASHSEED": "0"},

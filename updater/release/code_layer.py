@@ -22,10 +22,10 @@ def stage_code(spec: BuildSpec, layer: Path) -> None:
 
     deploy = spec.source / "deploy"
     shutil.copytree(deploy / "hooks", layer / "hooks", ignore=_IGNORED)
-    for folder in ("config", "etc", "recovery"):
+    for folder in ("config", "etc", "installer", "recovery"):
         shutil.copytree(deploy / folder, layer / "setup" / folder, ignore=_IGNORED)
     shutil.copyfile(deploy / "launcher/boot.py", layer / "boot.py")
-    launcher = (deploy / "launcher/launcher.sh").read_text().replace("@PYTHON@", spec.python)
+    launcher = (deploy / "launcher/launcher.sh").read_text()
     for program in (*daemons_in(spec.source), "robotctl", "robot-python"):
         _write(layer / "bin" / program, launcher, 0o755)
     _stage_units(spec.source, layer)

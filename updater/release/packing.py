@@ -3,15 +3,18 @@
 The same input always gives the same bytes.
 """
 
+import gzip
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 import zstandard
 
 from protocols import release
 from protocols.release import IndexEntry, Part, ReleaseManifest, Reuse
 from updater.release.build_spec import BuildSpec, ReleaseError
+from updater.release.runtime_layer import UNPACKER_FILES
 from updater.trust import sha256_of
 
 DEFAULT_LEVEL = 12
@@ -55,6 +58,10 @@ def pack(
     whole = _write_archive(files, out / release.artifact_name(version), level)
     code_path = out / f"{release.DAEMON}-{version}.code.tar.zst"
     code_part = _write_archive(code_files, code_path, DEFAULT_LEVEL)
+    unpacker = None
+    if spec.debian_suite:
+        unpacker_files = {name: files[name] for name in UNPACKER_FILES}
+        unpacker = _write_unpacker(unpacker_files, out / f"{release.DAEMON}-{version}.zstd.tar.gz")
     manifest = ReleaseManifest(
         channel=spec.version_file.channel,
         version=version,
@@ -66,9 +73,10 @@ def pack(
         source_revision=spec.revision,
         changelog=changelog,
         unpacked_size=sum(entry.size for entry in index),
-        python_abi=spec.version_file.python_abi,
+        python_abi=None if spec.debian_suite else spec.python_abi,
         platform=spec.version_file.platform,
         reuse=Reuse(index=_describe(index_path), code=code_part),
+        unpacker=unpacker,
     )
     path = out / release.manifest_name(version)
     path.write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
@@ -96,11 +104,20 @@ def _is_executable(path: Path) -> bool:
 def _write_archive(files: Mapping[str, Path], path: Path, level: int) -> Part:
     # zstd's threaded mode gives the same bytes for any number of threads.
     compressor = zstandard.ZstdCompressor(level=level, threads=-1, write_checksum=True)
+    with compressor.stream_writer(path.open("wb")) as stream:
+        _write_tar(files, stream)
+    return _describe(path)
+
+
+def _write_unpacker(files: Mapping[str, Path], path: Path) -> Part:
+    with gzip.GzipFile(path, "wb", compresslevel=6, mtime=_MTIME) as stream:
+        _write_tar(files, stream)
+    return _describe(path)
+
+
+def _write_tar(files: Mapping[str, Path], stream: IO[bytes] | gzip.GzipFile) -> None:
     folders = {PurePosixPath()}
-    with (
-        compressor.stream_writer(path.open("wb")) as stream,
-        tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT) as archive,
-    ):
+    with tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT) as archive:
         for name, source in files.items():
             for folder in reversed(PurePosixPath(name).parents):
                 if folder not in folders:
@@ -110,7 +127,6 @@ def _write_archive(files: Mapping[str, Path], path: Path, level: int) -> Part:
             header.size = source.stat().st_size
             with source.open("rb") as content:
                 archive.addfile(header, content)
-    return _describe(path)
 
 
 def _header(name: str, kind: bytes, mode: int) -> tarfile.TarInfo:

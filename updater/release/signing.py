@@ -102,7 +102,9 @@ def verify(manifest_path: Path, keys: Path) -> tuple[ReleaseManifest, str]:
 
 
 def _check_parts(manifest: ReleaseManifest, folder: Path) -> None:
-    parts = (manifest.reuse.index, manifest.reuse.code) if manifest.reuse else ()
+    parts = [manifest.reuse.index, manifest.reuse.code] if manifest.reuse else []
+    if manifest.unpacker:
+        parts.append(manifest.unpacker)
     for url, sha256 in [(manifest.url, manifest.sha256), *((p.url, p.sha256) for p in parts)]:
         path = _local_path(folder, url)
         trust.verify_digest(path, sha256, path.name)

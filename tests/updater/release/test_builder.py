@@ -14,15 +14,16 @@ from dataclasses import replace
 import pytest
 import zstandard
 
-from tests.rigs.releases import CHECKOUT, DAEMONS
+from tests.rigs.releases import CHECKOUT, DAEMONS, with_compiler
 from tests.support.waiting import require_program
 from updater import archive
 from updater.file_operations import Disk
-from updater.release import code_layer, dependency_layer, packing, signing
+from updater.release import code_layer, dependency_layer, packing, runtime_layer, signing
 from updater.release.build_spec import BuildSpec, ReleaseError
 
 PYTHON = f"3.{sys.version_info.minor}"
 SPEC = BuildSpec(CHECKOUT, "1.2.3", platform.machine(), PYTHON, "abc123", "2026-01-02T03:04:05Z")
+THEIRS = {"lib/dependency.py", runtime_layer.INTERPRETER, *runtime_layer.UNPACKER_FILES}
 
 
 def release(*arguments, **environment):
@@ -51,12 +52,14 @@ def copy_checkout(folder):
 
 @pytest.fixture(scope="module")
 def layers(tmp_path_factory):
-    """This project, and one stand-in dependency."""
+    """This project, and stand-ins for a dependency and the runtime."""
     ours = tmp_path_factory.mktemp("code")
     theirs = tmp_path_factory.mktemp("dependencies")
     code_layer.stage_code(SPEC, ours)
-    (theirs / "lib").mkdir()
-    (theirs / "lib/dependency.py").write_text("VALUE = 1\n")
+    for name in THEIRS:
+        (theirs / name).parent.mkdir(parents=True, exist_ok=True)
+        (theirs / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+        (theirs / name).chmod(0o755)
     return ours, theirs
 
 
@@ -90,7 +93,8 @@ def test_a_release_holds_every_service_and_no_simulator(built, tmp_path):
     assert os.access(tree / "hooks/postinstall", os.X_OK)
     assert not list(tree.glob("lib/**/sim*/")) + list(tree.glob("lib/**/sim.*"))
     assert len(list(tree.glob("lib/actors/**/*.pyc"))) == len(list(tree.glob("lib/actors/**/*.py")))
-    assert tomllib.loads((tree / "version.toml").read_text()) == SPEC.version_file.model_dump()
+    stamp = tomllib.loads((tree / "version.toml").read_text())
+    assert stamp == SPEC.version_file.model_dump(mode="json")
     assert (tree / "lib/ducklib").is_dir()
     assert not (tree / "lib/ducksim").exists()
     requirements = " ".join(dependency_layer.requirements(CHECKOUT))
@@ -117,7 +121,7 @@ def test_the_index_lists_every_file_and_the_code_archive_holds_ours(built, tmp_p
     ours = digests(unpacked(built.with_name("daemon-1.2.3.code.tar.zst"), tmp_path / "ours"))
     assert {entry["path"]: entry["sha256"] for entry in entries} == whole
     assert {entry["path"] for entry in entries if entry.get("in_code")} == set(ours)
-    assert set(whole) - set(ours) == {"lib/dependency.py"}
+    assert set(whole) - set(ours) == THEIRS
 
 
 def test_a_launcher_runs_its_own_stamped_release_through_any_link(built, tmp_path):
@@ -125,12 +129,17 @@ def test_a_launcher_runs_its_own_stamped_release_through_any_link(built, tmp_pat
     for package in os.scandir(sysconfig.get_path("purelib")):
         (tree / "lib" / package.name).symlink_to(package.path)
     (tmp_path / "current").symlink_to(tree)
-    path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}  # noqa: PTH120
     for program in ("robotd", "robotctl"):
-        output = subprocess.check_output(
-            [tmp_path / "current/bin" / program, "--version"], env=path
-        )
+        output = subprocess.check_output([tmp_path / "current/bin" / program, "--version"])
         assert b"1.2.3 (rev abc123, built 2026-01-02T03:04:05Z)" in output
+
+
+def test_a_release_for_python_3_12_asks_for_the_boards_own(layers, tmp_path):
+    spec = replace(SPEC, python="3.12")
+    runtime_layer.stage_runtime(spec, tmp_path / "runtime")
+    assert "exec python3.12" in (tmp_path / "runtime" / runtime_layer.INTERPRETER).read_text()
+    manifest = packing.pack(spec, layers[0], tmp_path / "runtime", tmp_path / "dist", level=1)
+    assert json.loads(manifest.read_text())["python_abi"] == "cpython-312"
 
 
 def test_the_hook_leaves_a_machine_that_is_no_robot_alone(layers, tmp_path):
@@ -150,8 +159,9 @@ def test_the_projects_layer_is_the_same_from_any_checkout(built, layers, tmp_pat
 
 
 def build_for_the_board(source, folder):
-    spec = replace(SPEC, source=source, arch="aarch64")
+    spec = with_compiler(replace(SPEC, source=source, arch="aarch64", python="3.13"))
     code_layer.stage_code(spec, folder / "code")
+    runtime_layer.stage_runtime(spec, folder / "wheels")
     dependency_layer.stage_dependencies(spec, folder / "wheels")
     return packing.pack(spec, folder / "code", folder / "wheels", folder / "dist", level=1).parent
 
