@@ -100,6 +100,17 @@ def merge(base: Tables, over: Tables) -> Tables:
     return merged
 
 
+def protected_keys(tables: Tables, path: _Path = ()) -> list[str]:
+    """The dotted names of the limits and restrictions that `tables` sets."""
+    keys = []
+    for name, value in tables.items():
+        if isinstance(value, dict):
+            keys += protected_keys(value, (*path, name))
+        elif _is_under(path, _PROTECTED_TABLES):
+            keys.append(".".join(map(str, (*path, name))))
+    return keys
+
+
 def _load_owner_layer(model: type[BaseModel], layer: Layer) -> tuple[Tables, list[str]]:
     try:
         tables = layer.load()

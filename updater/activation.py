@@ -14,7 +14,7 @@ failed one is not marked bad, and is tried again with that fault excused.
 from protocols.errors import Code, RpcError
 from protocols.release import CURRENT, GOLDEN, LAST_GOOD, Trial
 from protocols.update import Applied, Outcome, Phase, RolledBack, Stuck
-from updater import disk_space, faults, health_gate, release_start
+from updater import disk_space, faults, health_gate, release_start, unread_state
 from updater.component import InstalledComponent
 from updater.faults import Fault
 from updater.run_log import RunLog, best_effort
@@ -73,7 +73,7 @@ def _save_trial(component: InstalledComponent, trial: Trial, *, required: bool) 
 def run_trial(run: RunLog, trial: Trial) -> Outcome:
     """Start the release that `current` now names, and keep it only if it is healthy."""
     excused = trial.excused or ()
-    run.warnings.clear()
+    run.warnings[:] = unread_state.warnings_for(run.component, trial.previous, trial.version)
     gate_excused = set(excused) - {faults.HEALTH}  # So that a slow robotd still gets its time.
     for fault in release_start.start(run, trial.version, trial.previous, gate_excused):
         if fault.is_within(excused):
@@ -127,6 +127,7 @@ def roll_back(run: RunLog, trial: Trial, fault: Fault) -> Outcome:
     expected = {faults.ANY_DEGRADED, *(trial.excused or ())}
     if unexpected := [each.reason for each in old_faults if not each.is_within(expected)]:
         reason = f"{reason}; {fallback} is back, but {'; '.join(unexpected)}"
+    reason = "; ".join([reason, *unread_state.warnings_for(component, trial.version, fallback)])
     _record_failure(run, trial, fallback, reason, blamed=blamed)
     if unexpected:
         raise RpcError(Code.ROLLBACK_FAILED, reason)
