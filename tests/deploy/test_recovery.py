@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.small_disk import SmallDisk
+from tests.support.waiting import require_program
 
 STATE = "var/lib/robot/updater"
 RECOVERY = Path(__file__).parents[2] / "deploy/recovery"
@@ -80,9 +81,15 @@ class Board:
         return dict(line.split("=", 1) for line in lines)
 
 
-@pytest.fixture
-def board(tmp_path):
-    return Board(tmp_path / "a board")
+@pytest.fixture(params=["coreutils", "busybox"])
+def board(tmp_path, request):
+    board = Board(tmp_path / "a board")
+    if request.param == "busybox":
+        busybox = require_program("busybox")
+        applets = subprocess.check_output([busybox, "--list"], text=True).split()
+        for applet in set(applets) - {"sleep"}:
+            (board.root / "path" / applet).symlink_to(busybox)
+    return board
 
 
 def test_the_guard_runs_current_with_its_arguments(board):
@@ -147,6 +154,14 @@ def test_the_rescue_declines_with_nowhere_to_go(board):
     board.set_link("golden", None)
     board.set_link("last-good", "3.0.0")
     assert (board.run("rescue").returncode, board.live) == (1, "3.0.0")
+
+
+def test_the_rescue_says_which_of_the_owners_files_the_older_release_ignores(board):
+    for file in ("robotd.toml", "robotd/calibration.json"):
+        script(board.state.parent / file, "")
+    (board.base / "last-good/version.toml").write_text('reads = ["robotd.toml"]\n')
+    board.run("rescue", "it fell")
+    assert board.note["reason"] == "it fell; 2.0.0 ignores /var/lib/robot/robotd/calibration.json"
 
 
 def test_the_rescue_declines_during_an_update(board):
