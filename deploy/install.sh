@@ -1,22 +1,23 @@
 #!/bin/sh
 # Installs the first signed release on a board. updaterd installs all later ones.
 # Running it again repairs what is missing, and keeps the board's settings and its live release.
+#
+# This script checks the release. The release's own setup/installer/robot-setup does the rest.
 set -eu
 umask 022
-
-BASE=/opt/robot/daemon
-CONFIG=/etc/robot
-SERVO_TTY=ttyS2
-BOOT_SETTINGS=/boot/armbianEnv.txt
-BLUEZ_SETTINGS=/etc/bluetooth/main.conf
 
 usage() {
     cat << 'TEXT'
 usage: sudo ./install.sh --key NAME.pub [OPTIONS] VERSION.manifest.json
+       sudo ./install.sh --uninstall [--dry-run]
   --key FILE           trust this key; repeat it to add spares
+  --sha256 HASH        for a board without minisign: what "robotctl release verify" printed
   --github OWNER/REPO  look for updates in this repository's releases
   --url URL            look for updates in this HTTP folder
   --user NAME          let this user drive and administer (default: whoever ran sudo)
+  --persist            on the maker's read-only image: start at every boot, not just until the next
+  --dry-run            check and say what would be done, and change nothing
+  --uninstall          delete ducktroupe with its data, and put back what was there before
 TEXT
 }
 
@@ -31,188 +32,156 @@ matches() { [ "$(printf '%s\n' "$1" | grep -Ex -- "$2")" = "$1" ] && [ -n "$1" ]
 add_key() {
     [ -f "$1" ] || die "$1: no such key file"
     name=$(basename "$1" .pub).pub
-    key=$(grep -Eo '(^|\s)RW[A-Za-z0-9+/]{54}(\s|$)' -- "$1" | tr -d '[:space:]')
+    key=$(grep -Eo '(^|[[:space:]])RW[A-Za-z0-9+/]{54}([[:space:]]|$)' -- "$1" | tr -d '[:space:]')
     [ ${#key} = 56 ] || die "$1 is not a minisign public key, such as NAME.pub"
-    for known in "$scratch/keys/$name" "$CONFIG/trusted_keys/$name"; do
-        [ ! -e "$known" ] || grep -qF "$key" "$known" ||
-            die "another key is already called $name: rename $1"
-    done
-    printf 'untrusted comment: ducktroupe release key\n%s\n' "$key" > "$scratch/keys/$name"
+    [ ! -e "$KEYS/$name" ] || grep -qF "$key" "$KEYS/$name" ||
+        die "another key is already called $name: rename $1"
+    printf 'untrusted comment: ducktroupe release key\n%s\n' "$key" > "$KEYS/$name"
 }
 
-verify() {
-    for file in "$1" "$1.minisig"; do
+require_files() {
+    for file; do
         [ -f "$file" ] || die "$file is missing: copy every file of the signed release"
     done
-    for key in "$scratch"/keys/*; do
-        minisign -V -H -q -p "$key" -m "$1" 2> /dev/null && return
+}
+
+sha256_of() { sha256sum < "$1" | cut -d ' ' -f 1; }
+
+# With --sha256, the owner's computer has checked the signature, and the hash names what it checked.
+verify_manifest() {
+    require_files "$MANIFEST" "$MANIFEST.minisig"
+    if [ -n "$sha256" ]; then
+        [ "$(sha256_of "$MANIFEST")" = "$sha256" ] ||
+            die "$MANIFEST is damaged, or is not the file that --sha256 names"
+        return
+    fi
+    command -v minisign > /dev/null ||
+        die 'minisign is missing: install it, or run "robotctl release verify" on your computer' \
+            'and give the --sha256 that it prints'
+    for key in "$KEYS"/*; do
+        minisign -V -H -q -p "$key" -m "$MANIFEST" 2> /dev/null && return
     done
-    die "$1 is damaged, or was not signed by a key that --key names"
+    die "$MANIFEST is damaged, or was not signed by a key that --key names"
+}
+
+verify_part() {
+    require_files "$1"
+    grep -q "\"sha256\": *\"$(sha256_of "$1")\"" "$MANIFEST" ||
+        die "$1 is not the file that the manifest names"
 }
 
 # Prints a string member of the manifest. The first match is always the top-level one.
 field() {
-    grep -o "\"$1\": *\"[^\"]*\"" "$manifest" | head -n 1 | cut -d '"' -f 4
+    grep -o "\"$1\": *\"[^\"]*\"" "$MANIFEST" | head -n 1 | cut -d '"' -f 4
 }
 
 check_release() {
-    verify "$manifest"
-    version=$(field version)
-    artifact=$(dirname "$manifest")/$(basename "$(field url)")
-    if [ "$(field channel)" != daemon ] || ! matches "$version" '[0-9][0-9A-Za-z.+-]*'; then
-        die "$manifest is not the manifest of a daemon release"
+    verify_manifest
+    VERSION=$(field version)
+    ARTIFACT=$(dirname "$MANIFEST")/$(basename "$(field url)")
+    if [ "$(field channel)" != daemon ] || ! matches "$VERSION" '[0-9][0-9A-Za-z.+-]*'; then
+        die "$MANIFEST is not the manifest of a daemon release"
     fi
     [ "$(field platform)" = "linux-$(uname -m)" ] ||
         die "this release is for $(field platform): build one with --arch $(uname -m)"
-    python=python3.$(field python_abi | cut -c 10-)
-    command -v "$python" > /dev/null ||
-        die "this release needs $python: install it, or build for this board's with --python"
-    verify "$artifact"
-    [ "$(sha256sum < "$artifact" | cut -d ' ' -f 1)" = "$(field sha256)" ] ||
-        die "$artifact is not the file that the manifest names"
+    require_files "$ARTIFACT"
+    [ "$(sha256_of "$ARTIFACT")" = "$(field sha256)" ] ||
+        die "$ARTIFACT is not the file that the manifest names"
 }
 
-unpack_release() {
-    staging=$BASE/releases/.staging-$version
-    rm -rf "$staging"
-    mkdir -p "$staging"
-    tar --extract --zstd --no-same-owner --force-local --file "$artifact" --directory "$staging"
-    install -m 644 "$manifest" "$staging/.updater-manifest.json"
-    sync --file-system "$staging"
-    rm -rf "${BASE:?}/releases/$version"
-    mv "$staging" "$BASE/releases/$version"
-    set_link current "releases/$version"
-}
-
-set_link() {
-    ln -sfn "$2" "$BASE/.$1"
-    mv -T "$BASE/.$1" "$BASE/$1"
-    sync "$BASE"
-}
-
-write_settings() {
-    mkdir -p "$CONFIG/trusted_keys"
-    cp -n "$scratch"/keys/* "$CONFIG/trusted_keys" || true # Newer cp fails when it skips.
-    cp -r "$BASE/current/setup/config" "$scratch"
-    if [ -n "$source" ]; then
-        printf '\n[component.daemon.source]\n%b\n' "$source" >> "$scratch/config/updater.toml"
-    fi
-    for file in "$scratch"/config/*; do
-        kept=$CONFIG/${file##*/}
-        if [ ! -e "$kept" ]; then
-            install -m 644 "$file" "$kept.new" && sync "$kept.new" && mv "$kept.new" "$kept"
-        elif ! cmp -s "$file" "$kept"; then
-            echo "Keeping $kept as it is."
-        fi
-    done
-}
-
-# Only the installer copies these, so that a bad release cannot replace what recovers from it.
-install_recovery() {
-    for script in robot-guard robot-boot-check robot-rescue; do
-        install -D -m 755 "$BASE/current/setup/recovery/$script" "/usr/local/sbin/$script"
-    done
-    install -m 644 "$BASE/current/setup/recovery/robot-boot-check.service" /etc/systemd/system
-    systemctl enable --quiet robot-boot-check.service
-    ln -sfn "$BASE/current/bin/robotctl" /usr/local/bin/robotctl
-}
-
-# A login prompt or a kernel message on this port would corrupt the servos' packets.
-free_servo_port() {
-    systemctl mask --quiet --now "serial-getty@$SERVO_TTY.service"
-    if [ -f $BOOT_SETTINGS ] && ! grep -q '^console=display' $BOOT_SETTINGS; then
-        sed -i.before-robot -e '/^console=/d' $BOOT_SETTINGS
-        printf '\nconsole=display\n' >> $BOOT_SETTINGS
-    fi
-    if grep -q "console=$SERVO_TTY" /proc/cmdline; then
-        echo "The kernel still logs to $SERVO_TTY: reboot before you power the servos."
+# Sets ZSTD to a command that runs zstd. A release that carries Python carries that too.
+find_zstd() {
+    if [ -n "$(field python_abi)" ]; then
+        for program in "python3.$(field python_abi | cut -c 10-)" zstd; do
+            command -v "$program" > /dev/null ||
+                die "this release needs $program: install it, or build a release with --python 3.13"
+        done
+        ZSTD=zstd
+    else
+        unpacker=$(dirname "$MANIFEST")/daemon-$VERSION.zstd.tar.gz
+        verify_part "$unpacker"
+        tar -xzf - -C "$SCRATCH" < "$unpacker"
+        libraries=$SCRATCH/runtime/lib
+        ZSTD="$libraries/ld.so --library-path $libraries $SCRATCH/runtime/libexec/zstd"
     fi
 }
 
-# Any phone in range can bond. By default, BlueZ would then accept it as a keyboard or gamepad.
-restrict_bluetooth() {
-    [ -f $BLUEZ_SETTINGS ] || return 0
-    grep -q '^ReverseServiceDiscovery *= *false' $BLUEZ_SETTINGS && return
-    sed -i '/^ *ReverseServiceDiscovery *=/d' $BLUEZ_SETTINGS
-    grep -q '^\[General\]' $BLUEZ_SETTINGS || printf '\n[General]\n' >> $BLUEZ_SETTINGS
-    sed -i '/^\[General\]/a ReverseServiceDiscovery = false' $BLUEZ_SETTINGS
-    systemctl try-restart bluetooth.service || true
+# The maker's image counts even when it is writable, because an OS update replaces its root.
+is_image() {
+    grep -Eqs '^ID="?microduck"?$' /etc/os-release ||
+        awk '$2 == "/" { options = $4 } END { exit options !~ /^ro(,|$)/ }' /proc/mounts
 }
 
-start_services() {
-    systemctl restart systemd-journald.service
-    { udevadm control --reload && udevadm trigger -s i2c-dev -s leds; } 2> /dev/null || true
-    cd "$BASE/current/systemd"
-    systemctl "$1" -- *.service || die "a service did not start: see journalctl -b -p warning"
-    for link in last-good golden; do
-        [ -e "$BASE/$link" ] || set_link $link "$(readlink "$BASE/current")"
-    done
-}
-
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-mkdir "$scratch/keys"
-manifest='' source='' user=${SUDO_USER:-}
+SCRATCH=$(mktemp -d /tmp/install.XXXXXX)
+trap 'rm -rf "$SCRATCH"' EXIT
+trap 'exit 1' HUP INT TERM
+KEYS=$SCRATCH/keys
+mkdir "$KEYS"
+MANIFEST='' SOURCE='' ADMIN=${SUDO_USER:-} DRY_RUN=false PERSIST=false sha256='' uninstall=false
 while [ $# -gt 0 ]; do
     case $1 in
-    -h | --help) usage && exit ;;
-    --key | --github | --url | --user) [ $# -gt 1 ] || die "$1 needs a value" ;;
-    -*) usage >&2 && exit 2 ;;
-    *)
-        [ -z "$manifest" ] || die "name one manifest, not both $manifest and $1"
-        manifest=$1
-        shift
-        continue
-        ;;
+    --key | --sha256 | --github | --url | --user) [ $# -gt 1 ] || die "$1 needs a value" ;;
     esac
     case $1 in
-    --key) add_key "$2" ;;
-    --user) user=$2 ;;
+    -h | --help) usage && exit ;;
+    --dry-run) DRY_RUN=true ;;
+    --persist) PERSIST=true ;;
+    --uninstall) uninstall=true ;;
+    --key)
+        add_key "$2"
+        shift
+        ;;
+    --user) ADMIN=$2 && shift ;;
+    --sha256)
+        matches "$2" '[0-9a-f]{64}' || die "--sha256 takes 64 hexadecimal digits, in lower case"
+        sha256=$2 && shift
+        ;;
     --github)
         matches "$2" '[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+' || die "--github takes OWNER/REPO"
-        source="type = \"github_releases\"\\nrepo = \"$2\""
+        SOURCE=$(printf 'type = "github_releases"\nrepo = "%s"' "$2") && shift
         ;;
     --url)
         matches "$2" 'https?://[A-Za-z0-9._~:/%+-]+' || die "--url takes a plain http(s) address"
-        source="type = \"http\"\\nurl = \"$2\""
+        SOURCE=$(printf 'type = "http"\nurl = "%s"' "$2") && shift
+        ;;
+    -*) usage >&2 && exit 2 ;;
+    *)
+        [ -z "$MANIFEST" ] || die "name one manifest, not both $MANIFEST and $1"
+        MANIFEST=$1
         ;;
     esac
-    shift 2
+    shift
 done
-if [ -z "$manifest" ] || [ -z "$(ls "$scratch/keys")" ]; then
-    usage >&2
-    exit 2
-fi
 
-for program in minisign zstd; do
-    command -v $program > /dev/null || die "$program is missing: sudo apt install minisign zstd"
-done
-[ -z "$user" ] || id -- "$user" > /dev/null 2>&1 || die "there is no user called $user"
-check_release
-[ "$(id -u)" = 0 ] || die "run it with sudo"
+if is_image; then
+    LAYOUT=image RECORD=/var/lib/robot/ducktroupe
+else
+    LAYOUT=writable RECORD=/var/lib/ducktroupe
+fi
+if $uninstall; then
+    [ -z "$MANIFEST" ] || die "--uninstall takes no manifest"
+    setup=$RECORD/installer/robot-setup
+    if [ ! -x $setup ]; then
+        [ ! -e /etc/systemd/system/ducktroupe.service ] ||
+            echo "ducktroupe.service is left in /etc/systemd/system, and does nothing." >&2
+        die "nothing to uninstall: $RECORD has no record of what this board had before"
+    fi
+    action=uninstall
+else
+    if [ -z "$MANIFEST" ] || [ -z "$(ls "$KEYS")" ]; then
+        usage >&2
+        exit 2
+    fi
+    [ -z "$ADMIN" ] || id -- "$ADMIN" > /dev/null 2>&1 || die "there is no user called $ADMIN"
+    check_release
+    find_zstd
+    $ZSTD -dc < "$ARTIFACT" | tar -xf - -C "$SCRATCH" setup || die "cannot unpack $ARTIFACT"
+    setup=$SCRATCH/setup/installer/robot-setup
+    [ -x "$setup" ] || die "$VERSION is older than this script: use the install.sh of its own source"
+    action=install
+fi
+$DRY_RUN || [ "$(id -u)" = 0 ] || die "run it with sudo"
 [ -d /run/systemd/system ] || die "this machine is not running systemd"
 
-if [ -e "$BASE/current" ] && [ -e "$BASE/last-good" ]; then
-    verb=start
-    echo "Keeping $(basename "$(readlink "$BASE/current")"). For another: robotctl update apply"
-else
-    verb=restart
-    echo "Installing $version."
-    unpack_release
-fi
-write_settings
-install_recovery
-free_servo_port
-restrict_bluetooth
-"$BASE/current/hooks/postinstall"
-if [ -n "$user" ] && [ "$user" != root ]; then
-    usermod --append --groups robot,robot-admin -- "$user"
-    echo "$user may drive and administer the robot, from the next login."
-fi
-sync --file-system /etc /usr/local
-start_services $verb
-
-systemctl is-active --quiet NetworkManager.service ||
-    echo "Setting wifi from a phone needs NetworkManager: see migrate-network.sh."
-pin=$(/usr/local/bin/robotctl system pin)
-echo "The robot is up. A phone needs its PIN, so write it down: $pin"
+export ADMIN ARTIFACT DRY_RUN KEYS LAYOUT MANIFEST PERSIST RECORD SCRATCH SOURCE VERSION ZSTD
+"$setup" $action

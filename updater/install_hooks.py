@@ -62,9 +62,10 @@ def check_complete(component: InstalledComponent, tree: Path) -> None:
     config = component.config
     needed = dict.fromkeys(config.required_files, "required_files")
     # Units that the owner added stay installed after the update, so their programs are needed too.
-    shipped = (component.store.folder / "current/systemd", tree / "systemd")
+    overriding = component.layout.resolve(unit_file_reader.OVERRIDING_UNIT_FOLDER)
+    replaced = (component.store.folder / "current/systemd", tree / "systemd", overriding)
     installed = component.layout.resolve(unit_file_reader.UNIT_FOLDER).glob("*.service")
-    staying = [unit for unit in installed if not any((f / unit.name).exists() for f in shipped)]
+    staying = [unit for unit in installed if not any((f / unit.name).exists() for f in replaced)]
     for unit in filter(Path.is_file, (*staying, *tree.glob("systemd/*.service"))):
         needed |= dict.fromkeys(unit_file_reader.programs_of(unit, config.install_dir), unit.name)
     for path, wanted_by in needed.items():

@@ -9,6 +9,8 @@ RESTARTED_LAST = {"btd.service", "updaterd.service"}
 """These restart only after the update ends: updaterd runs the update, and btd may have to relay
 the result to a phone over BLE."""
 UNIT_FOLDER = "/etc/systemd/system"
+OVERRIDING_UNIT_FOLDER = "/run/systemd/system.control"
+"""On the maker's image, our units and masks go here. They hide those of the same name above."""
 
 
 def unit_name(name: str) -> str:

@@ -17,7 +17,8 @@ def test_every_script_passes_shellcheck():
     files = [path for path in DEPLOY.rglob("*") if path.is_file()]
     scripts = [path for path in files if path.read_bytes().startswith(b"#!/bin/sh")]
     assert DEPLOY / "install.sh" in scripts
-    done = subprocess.run([require_program("shellcheck"), *scripts], capture_output=True, text=True)
+    command = [require_program("shellcheck"), "--external-sources", "--check-sourced", *scripts]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
 

@@ -19,6 +19,7 @@ from tests.support import waiting
 from tests.support.simulation import Simulation
 
 BASE = "/opt/robot/daemon"
+PYTHON = "$(command -v python3 || command -v robot-python)"
 DIALOUT_GID = 20
 HEALTH_GATE_S = 10
 # Relaxed, so that a busy host does not look like a fault of the servo bus or the control loop.
@@ -36,7 +37,10 @@ wait_for = functools.partial(waiting.wait_for, timeout_s=300, every_s=1)
 
 @contextlib.contextmanager
 def blank_robot(tree):
-    """A booted robot that has its users, policies and robotd settings, but no release yet."""
+    """A booted robot that has its users, policies and robotd settings, but no release yet.
+
+    It has an empty /data, which outlives a reboot and is on the host's disk.
+    """
     with tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as name:
         share = Path(name, "share")
         publisher = Publisher(share)
@@ -46,7 +50,8 @@ def blank_robot(tree):
             port = servo_port(sim.layout()).resolve()
             os.chown(port, 0, DIALOUT_GID)
             port.chmod(0o660)
-            binds = {share: "/mnt", port: "/dev/ttyS2"}
+            Path(name, "data").mkdir()
+            binds = {share: "/mnt", port: "/dev/ttyS2", Path(name, "data"): "/data"}
             with Container(tree, Path(name, "console"), binds) as board:
                 _prepare(board)
                 yield Robot(board, sim, publisher, share)
@@ -56,12 +61,12 @@ def _prepare(board):
     board.run("""
         for user in owner guest; do useradd --create-home $user; done
         echo 'owner ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/owner
-        mkdir -p /etc/robot /etc/bluetooth /opt/robot/policies /etc/systemd/system/configd.service.d
+        mkdir -p /etc/robot /etc/bluetooth /opt/robot/policies /lib/systemd/system/configd.service.d
         cp -r /mnt/policies /opt/robot/policies/current
         printf 'verbosity=1\\nconsole=both\\n' > /boot/armbianEnv.txt
         printf '[General]\\nReverseServiceDiscovery = true\\n' > /etc/bluetooth/main.conf
     """)
-    board.path("/etc/systemd/system/configd.service.d/rig.conf").write_text(CONFIGD_OVERRIDE)
+    board.path("/usr/lib/systemd/system/configd.service.d/rig.conf").write_text(CONFIGD_OVERRIDE)
     stock = (CHECKOUT / "deploy/config/robotd.toml").read_text()
     board.path("/etc/robot/robotd.toml").write_text(stock + ROBOTD_SETTINGS)
 
@@ -155,8 +160,15 @@ class Robot:
     def call_as(self, user, socket, method, **params):
         """The answer to one call, from a program that runs under this account."""
         request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
-        client = f"runuser -u {user} -- python3 /mnt/socket_call.py /run/{socket}"
+        client = f"runuser -u {user} -g robot -- {PYTHON} /mnt/socket_call.py /run/{socket}"
         return json.loads(self.board.run(f"echo '{request}' | {client}"))
+
+    def succeeds_as(self, daemon, script):
+        """Run a script in /var/lib/robot, with a daemon's account and its view of the disk."""
+        pid = self.identity(daemon)["pid"]
+        user = self.board.unit(daemon, "User")
+        enter = f"nsenter -t {pid} -m setpriv --reuid={user} --regid=robot --init-groups"
+        return self.board.attempt(f"{enter} sh -ec 'cd /var/lib/robot; {script}'").returncode == 0
 
     def stand(self):
         def balancing():

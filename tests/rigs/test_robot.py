@@ -196,6 +196,26 @@ def test_configd_reaches_systemd_the_journal_and_networkmanager(robot):
         assert f"NetworkManager.{action}:yes" in robot.board.run(permissions)
 
 
+def test_only_configd_writes_the_owners_settings_and_it_cannot_move_the_others_state(robot):
+    replace = "touch .robotd.toml.new; mv -f .robotd.toml.new robotd.toml"
+    robot.board.run("touch /var/lib/robot/robotd.toml")  # As an editor under sudo leaves it.
+    assert robot.succeeds_as("configd", replace)
+    assert robot.succeeds_as("mediad", "cat robotd.toml")
+    assert not robot.succeeds_as("mediad", replace)
+    for folder in ("updater", "policies", "robotd"):
+        assert not robot.succeeds_as("configd", f"mv {folder} moved")
+    robot.board.run("rm /var/lib/robot/robotd.toml")
+
+
+def test_updaterd_writes_policies_and_robotd_reads_them_and_keeps_its_calibration(robot):
+    for folder in ("/var/lib/robot/policies/new", "/opt/robot/policies/new"):
+        assert robot.succeeds_as("updaterd", f"mkdir {folder}; touch {folder}/walk.onnx")
+        assert robot.succeeds_as("robotd", f"cat {folder}/walk.onnx")
+        assert not robot.succeeds_as("robotd", f"touch {folder}/walk.onnx")
+        assert robot.succeeds_as("updaterd", f"rm -r {folder}")
+    assert robot.succeeds_as("robotd", "touch robotd/new; rm robotd/new")
+
+
 def test_mediad_lets_a_webrtc_peer_see_and_walk_the_duck(robot):
     board = robot.board
     settings = board.path("/etc/robot/robotd.toml")
@@ -213,8 +233,8 @@ def test_mediad_lets_a_webrtc_peer_see_and_walk_the_duck(robot):
     fetch = f"python3 -c 'import sys, urllib.request as r; r.urlopen(sys.argv[1])' {session}"
     wait_for(lambda: not board.attempt(fetch).returncode, "mediad to admit the token")
 
-    peer = f"timeout 300 python3 /mnt/webrtc_agent.py ws://192.0.2.7:8443 {token}"
-    robot.walk(f"cd /home/owner; PYTHONPATH={BASE}/current/lib {peer}")
+    peer = f"timeout 300 robot-python /mnt/webrtc_agent.py ws://192.0.2.7:8443 {token}"
+    robot.walk(f"cd /home/owner; {peer}")
     with Image.open(board.path("/home/owner/frame.png")) as frame:
         assert frame.size == (160, 120)
         assert frame.entropy() > 4
@@ -256,7 +276,10 @@ def test_a_behaviour_is_sandboxed_and_has_the_network_only_if_allowed(robot):
         wait_for(lambda: behaviour(robot, "probe")["state"] in ("finished", "failed"), "its end")
         return behaviour(robot, "probe").get("result") or behaviour(robot, "probe")
 
-    assert robot.board.run("robot-python -c 'import robotctl; print(robotctl.Robot)'", "owner")
+    robot.board.run("install -D -m 644 /dev/null /usr/lib/python3/dist-packages/from_apt.py")
+    assert robot.board.run(
+        "robot-python -c 'import from_apt, robotctl; print(robotctl.Robot)'", "owner"
+    )
     add_behaviour(robot, "probe", PROBE)
     uid, *allowed = run()
     assert (uid >= 61184, allowed) == (True, ["state"])

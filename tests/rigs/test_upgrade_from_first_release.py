@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.rigs.makers_software import set_device_tree
 from tests.rigs.releases import DAEMONS
 from tests.rigs.robot import BASE, blank_robot, wait_for
 from tests.support.first_release import unpack_first_release
@@ -115,7 +116,12 @@ def test_an_update_and_a_rollback_keep_the_name_pin_tokens_halt_and_history(robo
     robot.ctl("behaviour start sleeper")
     wait_for(lambda: "running" in robot.board.run("robotctl behaviour list"), "the behaviour")
 
-    robot.ctl("update rollback")
+    set_device_tree(robot.board, "radxa,zero3")
+    declare = f"robot-python {BASE}/current/setup/installer/declare_board.py /etc/robot"
+    assert robot.board.run(declare) == "zero3"
+    robot.board.run("echo 'safety.max_vx = 0.3' > /var/lib/robot/robotd.toml")
+    (warning,) = robot.ctl("update rollback")["warnings"]
+    assert "safety.max_vx" in warning
     assert_every_service_runs(robot, "1.0.0")
     assert robot.board.unit("robot-behaviour@sleeper", "ActiveState") != "active"
     assert stored_state(robot) == new_state

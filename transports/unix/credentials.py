@@ -12,7 +12,10 @@ from pathlib import Path
 from protocols.access import Access, Account
 from protocols.services import BEHAVIOUR_VARIABLE
 
-BEHAVIOUR_GROUP = "robot-behaviour"
+# No account can be added to the maker's read-only image. There, behaviours and flockd borrow the
+# accounts of two of the maker's daemons, which do not run beside ours.
+BEHAVIOUR_GROUPS = ("robot-behaviour", "autod")
+_BORROWED_USERS = {"netpadd": "flockd"}
 _UCRED = struct.Struct("iII")
 _UNIT = re.compile(rb"/robot-behaviour(?:-online)?@([\w-]{1,32})\.service")
 _VARIABLE = re.compile(rb"(?:^|\0)%b=([\w-]{1,32})\0" % BEHAVIOUR_VARIABLE.encode())
@@ -38,13 +41,14 @@ def account_of(sock: socket.socket, access: Access) -> Account:
                 gids.add(group.gr_gid)
                 names.add(group.gr_name)
     behaviour = _behaviour_of(pid, uid, gid)
+    user = _BORROWED_USERS.get(user, user)
     return Account(pid, uid, user, frozenset(gids), frozenset(names), privileged, behaviour)
 
 
 def _behaviour_of(pid: int, uid: int, gid: int) -> str | None:
     """On a board its group and its unit tell. In the simulator, only its environment does."""
     with contextlib.suppress(KeyError):
-        if grp.getgrgid(gid).gr_name == BEHAVIOUR_GROUP:
+        if grp.getgrgid(gid).gr_name in BEHAVIOUR_GROUPS:
             return _search(pid, "cgroup", _UNIT) or _UNKNOWN_BEHAVIOUR
     return _search(pid, "environ", _VARIABLE) if uid == os.geteuid() else None
 
