@@ -15,11 +15,11 @@ from ducklib.rate_limiter import RateLimiter
 from protocols.boards import DEFAULT_SOUND_DEVICE
 from protocols.robot import MAX_SOUND_S, Refusal, Sound, SoundTag
 from protocols.robot_settings import AudioSettings, SoundSettings
+from protocols.volume import gain_at
 
 HOLD_S = 0.5
 """A held sound ends this long after the last request that repeated it."""
 MAX_SOUNDS_PER_S = 10
-VOLUME_SPAN_DB = 45
 CHIME_LOUDNESS = 0.6
 _KILL_AFTER_S = MAX_SOUND_S + 1.0
 
@@ -128,7 +128,3 @@ class SoundPlayer:
                 raise CommandRefusedError(Refusal.UNSUPPORTED, reason) from None
         self._held = held
         self._kill_at = now + (HOLD_S if held else _KILL_AFTER_S)
-
-
-def gain_at(volume: int) -> float:
-    return 10 ** (VOLUME_SPAN_DB * (volume - 100) / 99 / 20) if volume else 0.0

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from protocols.robot import SOUND_RATE_HZ, SoundTag
+from protocols.volume import scaled
 
 _FADE_S = 0.012
 _WAVE_STEPS = 256
@@ -50,8 +51,7 @@ def render(melody: tuple[Note, ...], volume: float) -> bytes:
 
 
 def render_clip(samples: bytes, volume: float) -> bytes:
-    quieter = array.array("h", (int(sample * volume) for sample in array.array("h", samples)))
-    return _as_wav(quieter.tobytes())
+    return _as_wav(scaled(samples, volume))
 
 
 def _as_wav(samples: bytes) -> bytes:

@@ -13,8 +13,10 @@ from actors.sensors.camera.backends import Audio
 from actors.sensors.camera.ball_transform import MAX_POSE_AGE_S, STATE_HZ, BallTransform
 from actors.sensors.camera.device_thread import DeviceLoop, DeviceThread, Inbox
 from actors.sensors.camera.speaker_queue import PlaybackQueue
-from protocols import media, state
+from ducklib.rate_limiter import RateLimiter
+from protocols import media, robot, state
 from protocols.actor_messages import Message
+from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
 from protocols.media import Device, DeviceState
 from protocols.media_settings import MediaSettings
@@ -26,6 +28,7 @@ from protocols.media_worker_messages import (
     VideoPacket,
 )
 from protocols.services import SOCKET_ROLE
+from protocols.volume import gain_at
 
 KEEP_OPEN_S = 5.0
 """The camera stays open this long after a still picture, in case another is requested."""
@@ -57,6 +60,7 @@ class CameraActor(Actor[MediaSettings]):
         self._inbox = Inbox()
         self._transform = BallTransform()
         self._playback = PlaybackQueue()
+        self._volume_reads = RateLimiter(per_s=1)
         loops = {"camera": self._run_camera, "microphone": self._record, "speaker": self._play}
         self._threads = {
             name: DeviceThread(name, loop, partial(self._inbox.put, messages.DeviceChanged(name)))
@@ -126,9 +130,15 @@ class CameraActor(Actor[MediaSettings]):
 
     @handles(AudioChunk)
     def _on_audio_for_speaker(self, chunk: AudioChunk) -> None:
+        if self._volume_reads.allow(self.now()):
+            self.request(robot.VOLUME, NoParams(), self._on_volume)
         if not self._playback.add(chunk, self.now()):
             self.drops.count("sounds that the speaker would play late")
         self._update_devices()
+
+    def _on_volume(self, answer: robot.Volume | RpcError) -> None:
+        if isinstance(answer, robot.Volume):
+            self._playback.gain = gain_at(answer.volume)
 
     @handles(TakeStill)
     def _on_take_still(self, request: TakeStill) -> None:

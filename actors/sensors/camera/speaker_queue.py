@@ -8,6 +8,7 @@ from array import array
 from actors.sensors.camera.backends import Speaker
 from actors.sensors.camera.device_thread import DeviceLoop
 from protocols.media_worker_messages import SAMPLE_RATE, STALE_S, AudioChunk
+from protocols.volume import scaled
 
 CLOSE_AFTER_SILENCE_S = 1.0
 JITTER_BUFFER_S = 0.06
@@ -20,6 +21,7 @@ _POLL_S = 0.1
 class PlaybackQueue:
     def __init__(self) -> None:
         self.chunks = queue.Queue[AudioChunk](maxsize=64)
+        self.gain = 1.0
         self._ends_at = 0.0
         self._closes_at = 0.0
 
@@ -50,6 +52,6 @@ class PlaybackQueue:
                 with contextlib.suppress(queue.Empty):
                     chunk = self.chunks.get(timeout=_POLL_S)
                     if time.monotonic() - chunk.at <= STALE_S:
-                        speaker.write(silence + chunk.samples)
+                        speaker.write(silence + scaled(chunk.samples, self.gain))
                         silence = b""
                 yield

@@ -82,6 +82,13 @@ async def test_a_tone_crosses_each_way(duck):
         assert spectrum.argmax() * RATE / (25 * 960) == pytest.approx(400, abs=10)
         await until(heard_tone, "the speaker")
 
+        def newest_is_quieter():
+            return 0.02 < duck.world("sounds")["sounds"][-1]["peak"] < 0.06
+
+        await asyncio.to_thread(duck.call, "robot.setVolume", volume=50)
+        await until(newest_is_quieter, "the volume to apply")
+        await asyncio.to_thread(duck.call, "robot.setVolume", volume=100)
+
 
 @in_a_loop
 async def test_a_view_token_can_neither_speak_nor_steer_whatever_its_answer_claims(duck):
