@@ -13,6 +13,7 @@ import zstandard
 
 from protocols import release
 from protocols.release import IndexEntry, Part, ReleaseManifest, Reuse
+from updater.file_operations import CHUNK_BYTES
 from updater.release.build_spec import BuildSpec, ReleaseError
 from updater.release.runtime_layer import UNPACKER_FILES
 from updater.trust import sha256_of
@@ -117,7 +118,7 @@ def _write_unpacker(files: Mapping[str, Path], path: Path) -> Part:
 
 def _write_tar(files: Mapping[str, Path], stream: IO[bytes] | gzip.GzipFile) -> None:
     folders = {PurePosixPath()}
-    with tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT) as archive:
+    with tarfile.TarFile(None, "w", stream, tarfile.GNU_FORMAT, copybufsize=CHUNK_BYTES) as archive:
         for name, source in files.items():
             for folder in reversed(PurePosixPath(name).parents):
                 if folder not in folders:
