@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from ducklib.files import read_settings
+from ducklib.files import read_record, read_settings
 from ducklib.robotd_toml import read_layer
+from protocols.calibration import Calibration, CalibrationRecord
 from protocols.file_parsing import DocumentError
 from protocols.release import CALIBRATION, OWNER_SETTINGS, VERSION_FILE, VersionFile
 from protocols.settings_layers import protected_keys
@@ -21,7 +22,7 @@ def warnings_for(component: InstalledComponent, leaving: str | None, version: st
     if OWNER_SETTINGS in unread and (lost := _describe_settings(layout.owner_settings)):
         advice = f"copy what you need to {layout.base_settings}, and restart the services"
         warnings.append(f"{version} ignores {layout.owner_settings}, so {lost}: {advice}")
-    if CALIBRATION in unread and (layout.state / CALIBRATION).exists():
+    if CALIBRATION in unread and _is_calibrated(layout.state / CALIBRATION):
         warnings.append(f"{version} ignores the calibration, so joints and IMU are uncorrected")
     return warnings
 
@@ -31,6 +32,14 @@ def _files_read_by(release: Path) -> set[str]:
         return set(read_settings(VersionFile, release / VERSION_FILE).reads)
     except DocumentError:
         return set()
+
+
+def _is_calibrated(path: Path) -> bool:
+    try:
+        record = read_record(CalibrationRecord, path)
+    except DocumentError:  # The release that is leaving does not apply it either.
+        return False
+    return record is not None and record.current != Calibration()
 
 
 def _describe_settings(path: Path) -> str | None:

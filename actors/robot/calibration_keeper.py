@@ -17,6 +17,7 @@ from protocols.calibration import Calibration, CalibrationRecord, CalibrationSta
 from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError
 from protocols.health import Fault
+from protocols.release import CALIBRATION
 from protocols.services import Layout
 
 log = logging.getLogger(__name__)
@@ -126,4 +127,4 @@ def _read(layout: Layout) -> CalibrationRecord | None:
 
 
 def _path(layout: Layout) -> Path:
-    return layout.state / "robotd/calibration.json"
+    return layout.state / CALIBRATION

@@ -27,7 +27,7 @@ def store(board, name, text):
 @pytest.mark.parametrize("target", ["rollback", "golden", "1.0.0", Exact(exact="1.0.0")])
 def test_every_way_back_names_the_limits_and_the_calibration(board, target):
     store(board, OWNER_SETTINGS, LIMITS)
-    store(board, CALIBRATION, "{}")
+    store(board, CALIBRATION, '{"version": 1, "current": {"imu_roll": 0.02}}')
     assert install_reading(board, "1.1.0", OWNER_SETTINGS, CALIBRATION).warnings is None
     outcome = board.engine().switch(target) if isinstance(target, str) else board.apply(target)
     limits, calibration = outcome.warnings
@@ -54,6 +54,7 @@ def test_there_is_no_warning_if_nothing_is_lost(board):
         install_reading(board, version, OWNER_SETTINGS, CALIBRATION)
     assert board.engine().switch("rollback").warnings is None
     store(board, OWNER_SETTINGS, "format_version = 1")
+    store(board, CALIBRATION, '{"version": 1, "current": {}, "previous": {"imu_roll": 0.02}}')
     assert board.engine().switch("golden").warnings is None
 
 
