@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.netns import socket_made_by
 from tests.support.waiting import wait_for
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
@@ -103,6 +104,9 @@ class Container:
     def path(self, inside):
         """The path at which the host can reach this path of the container."""
         return Path(f"{self._proc}/root{inside}")
+
+    def socket(self):
+        return socket_made_by(("nsenter", f"--net={self._proc}/ns/net"))
 
     def reboot(self, command="systemctl reboot", user="root"):
         self.attempt(command, user)  # The shutdown may kill it before it can report success.

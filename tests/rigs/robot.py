@@ -16,6 +16,7 @@ from ducksim.world.settings import servo_port
 from tests.rigs.container import Container
 from tests.rigs.releases import CHECKOUT, DAEMONS, Publisher
 from tests.support import waiting
+from tests.support.hub import LocalHub, files_in
 from tests.support.simulation import Simulation
 
 BASE = "/opt/robot/daemon"
@@ -36,7 +37,7 @@ wait_for = functools.partial(waiting.wait_for, timeout_s=300, every_s=1)
 
 
 @contextlib.contextmanager
-def blank_robot(tree):
+def blank_robot(tree, board_name="zero3"):
     """A booted robot that has its users, policies and robotd settings, but no release yet.
 
     It has an empty /data, which outlives a reboot and is on the host's disk.
@@ -46,7 +47,7 @@ def blank_robot(tree):
         publisher = Publisher(share)
         shutil.copytree(policies.FOLDER, share / "policies")
         shutil.copy(CHECKOUT / "tests/rigs/socket_call.py", share)
-        with Simulation(Path(name, "sim"), services=()) as sim:
+        with Simulation(Path(name, "sim"), "--board", board_name, services=()) as sim:
             port = servo_port(sim.layout()).resolve()
             os.chown(port, 0, DIALOUT_GID)
             port.chmod(0o660)
@@ -169,6 +170,33 @@ class Robot:
         user = self.board.unit(daemon, "User")
         enter = f"nsenter -t {pid} -m setpriv --reuid={user} --regid=robot --init-groups"
         return self.board.attempt(f"{enter} sh -ec 'cd /var/lib/robot; {script}'").returncode == 0
+
+    def install_policies(self):
+        """Install a set from a Hub on the container's loopback. Returns the gait's path."""
+        hub = LocalHub()
+        hub.publish("v10", files_in(policies.FOLDER))
+        hub.socket.close()
+        hub.socket = self.board.socket()
+        hub.server_bind()
+        hub.server_activate()
+        self.board.run(f"echo HF_ENDPOINT={hub.url} > /etc/robot/updater.env")
+        self.board.run("systemctl restart updaterd")
+        self.await_release(self.live)
+        with hub:
+            assert self.ctl("policy install")["reloaded"]
+        slots = {slot["slot"]: slot for slot in self.ctl("robot policies")["slots"]}
+        return self.board.run(f"realpath {slots['walk']['path']}")
+
+    def calibrate(self, left_knee):
+        self.ctl("robot relax --yes")
+        offsets = {"left_knee": left_knee}
+
+        def is_stored():  # It is refused until the servos are limp.
+            return "result" in self.call_as(
+                "root", "robotd.sock", "robot.setCalibration", joint_offsets=offsets
+            )
+
+        wait_for(is_stored, "the calibration to be stored", timeout_s=60)
 
     def stand(self):
         def balancing():

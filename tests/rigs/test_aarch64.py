@@ -104,7 +104,7 @@ def test_robotd_holds_the_simulated_duck_up(board, root):
     socket = board / "run/robotd.sock"
     with Simulation(root, services=(), duck_timeout_s=30) as sim:
         port = servo_port(sim.layout()).resolve()
-        settings = f'[bus]\nport = "{port}"\n{ROBOTD_SETTINGS}'
+        settings = f'board.version = "face-board-v1"\n[bus]\nport = "{port}"\n{ROBOTD_SETTINGS}'
         (board / "etc/robot/robotd.toml").write_text(settings)
         with started(board, f"exec {RELEASE}/bin/robotd"):
             wait_for(socket.exists, "robotd's socket", 300)

@@ -6,6 +6,7 @@ import tomllib
 
 import pytest
 
+from robotctl.ssh.session import _REMOTE_COMMAND
 from tests.rigs import makers_software as makers
 from tests.rigs.releases import CHECKOUT
 from tests.rigs.robot import BASE, blank_robot, wait_for
@@ -19,6 +20,7 @@ INSTALL = f"sudo /mnt/install.sh --key /mnt/release.pub /mnt/{MANIFEST}"
 UNINSTALL = "sudo /mnt/install.sh --uninstall"
 EVERYTHING = {*makers.DAEMONS, "robot-boot-check.timer"}
 DENIED = 14
+COMPATIBLE = {"zero3": "radxa,zero3", "face-board-v1": "pollen,microduck-face-board-v1"}
 REPORTER = """
 import robotctl
 try:
@@ -30,17 +32,18 @@ except robotctl.RpcError as error:
 
 
 @contextlib.contextmanager
-def bought_robot(tree, lay_out):
-    with blank_robot(tree) as robot, robot.printing_journal():
+def bought_robot(tree, lay_out, board_name):
+    with blank_robot(tree, board_name) as robot, robot.printing_journal():
         robot.publisher.publish("1.0.0")
         shutil.copy(CHECKOUT / "deploy/install.sh", robot.share)
         lay_out(robot.board)
+        makers.set_device_tree(robot.board, COMPATIBLE[board_name])
         yield robot
 
 
 @pytest.fixture
 def image(tree):
-    with bought_robot(tree, makers.as_read_only_image) as robot:
+    with bought_robot(tree, makers.as_read_only_image, "face-board-v1") as robot:
         robot.install_command = f"{INSTALL} --sha256 {sha256_of(robot.share / MANIFEST)}"
         yield robot
 
@@ -71,20 +74,21 @@ def declared_board(board):
 
 def test_on_the_read_only_image_it_installs_updates_rolls_back_and_leaves_no_trace(image):
     board = image.board
-    makers.set_device_tree(board, "radxa,zero3")
     before = makers.snapshot(board)
 
     image.install(image.install_command)
     warnings, _, steps = image.installer_output.partition("Going to")
     assert ("OS update" in warnings, "phone app" in warnings) == (True, True)
     assert image.ctl("system pin")["pin"] in steps
-    assert declared_board(board) == "zero3"
+    assert declared_board(board) == "face-board-v1"
     assert_only_ours_can_update(image)
     refusal = image.call_as("netpadd", "robotd.sock", "robot.shutdown")["error"]
     assert (refusal["code"], "flockd may never" in refusal["message"]) == (DENIED, True)
     assert image.succeeds_as("configd", "cp -p robotd.toml new; mv new robotd.toml")
-    assert image.succeeds_as("updaterd", "mkdir -p policies/new; rmdir -p policies/new")
-    assert image.succeeds_as("robotd", "touch robotd/new")
+    image.await_health()
+    assert image.install_policies().startswith("/var/lib/robot/policy-sets/")
+    assert not image.succeeds_as("configd", "touch policy-sets/new")
+    image.calibrate(left_knee=0.01)
     update_and_roll_back(image)
 
     board.run(UNINSTALL, "owner")
@@ -130,7 +134,9 @@ def test_on_the_image_a_trial_ends_at_a_reboot_and_persist_outlasts_one(image):
     before = makers.snapshot(board)
     image.install(image.install_command)
     image.walk()
+    assert board.run(f"echo '\"print(6 * 7)\"' | {_REMOTE_COMMAND}", "owner") == "42"  # As by ssh.
     image.ctl("system set-name Gosling")
+    image.ctl("configure --set safety.max_vx=0.3")
     (image.share / "reporter.py").write_text(REPORTER)
     image.ctl("behaviour add /mnt/reporter.py")
     assert run_behaviour() == [1, "a behaviour may not call robot.enable"]
@@ -158,7 +164,8 @@ def test_on_the_image_a_trial_ends_at_a_reboot_and_persist_outlasts_one(image):
     await_makers_software(board)
     board.reboot()
     await_makers_software(board)
-    assert makers.changes(before, makers.snapshot(board)) == []
+    assert makers.changes(before, makers.snapshot(board)) == ["/var/lib/robot/robotd.toml"]
+    assert "max_vx = 0.3" in board.run("cat /var/lib/robot/robotd.toml")
 
 
 @pytest.mark.sweep
@@ -176,9 +183,8 @@ def test_on_the_image_the_makers_software_runs_if_ours_is_lost(image):
 
 @pytest.mark.sweep
 def test_on_armbian_it_sets_the_overlays_and_gives_the_original_back(tree):
-    with bought_robot(tree, makers.as_armbian) as robot:
+    with bought_robot(tree, makers.as_armbian, "zero3") as robot:
         board = robot.board
-        makers.set_device_tree(board, "radxa,zero3")
         before = makers.snapshot(board)
         assert "Would stop" in board.run(f"{INSTALL} --dry-run", "owner")
         assert makers.changes(before, makers.snapshot(board)) == []

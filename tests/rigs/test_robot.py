@@ -199,21 +199,20 @@ def test_configd_reaches_systemd_the_journal_and_networkmanager(robot):
 def test_only_configd_writes_the_owners_settings_and_it_cannot_move_the_others_state(robot):
     replace = "touch .robotd.toml.new; mv -f .robotd.toml.new robotd.toml"
     robot.board.run("touch /var/lib/robot/robotd.toml")  # As an editor under sudo leaves it.
-    assert robot.succeeds_as("configd", replace)
-    assert robot.succeeds_as("mediad", "cat robotd.toml")
+    robot.ctl("configure --set safety.max_vx=0.3")
+    assert robot.succeeds_as("mediad", "grep max_vx robotd.toml")
     assert not robot.succeeds_as("mediad", replace)
-    for folder in ("updater", "policies", "robotd"):
+    for folder in ("updater", "policies", "policy-sets", "robotd"):
         assert not robot.succeeds_as("configd", f"mv {folder} moved")
     robot.board.run("rm /var/lib/robot/robotd.toml")
 
 
-def test_updaterd_writes_policies_and_robotd_reads_them_and_keeps_its_calibration(robot):
+def test_updaterd_writes_policies_and_robotd_only_reads_them(robot):
     for folder in ("/var/lib/robot/policies/new", "/opt/robot/policies/new"):
         assert robot.succeeds_as("updaterd", f"mkdir {folder}; touch {folder}/walk.onnx")
         assert robot.succeeds_as("robotd", f"cat {folder}/walk.onnx")
         assert not robot.succeeds_as("robotd", f"touch {folder}/walk.onnx")
         assert robot.succeeds_as("updaterd", f"rm -r {folder}")
-    assert robot.succeeds_as("robotd", "touch robotd/new; rm robotd/new")
 
 
 def test_mediad_lets_a_webrtc_peer_see_and_walk_the_duck(robot):
@@ -324,9 +323,9 @@ def test_behaviours_that_eat_memory_and_cpu_leave_the_loop_at_its_rate(robot):
 def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a_rollback(robot):
     board = robot.board
     old = robot.live
+    robot.calibrate(left_knee=0.001)
     robot.walk()
     robot.ctl("system set-name Gosling")
-    board.run("echo '{\"left_knee\": 0.01}' > /var/lib/robot/robotd/calibration.json")
     add_behaviour(robot, "counter", COUNTER)
     robot.ctl("behaviour start counter")
     wait_for(lambda: behaviour(robot, "counter").get("result") == 1, "the behaviour to run")

@@ -104,6 +104,7 @@ def test_an_update_and_a_rollback_keep_the_name_pin_tokens_halt_and_history(robo
     halt_file = robot.board.path("/var/lib/robot/robotd/halt.json")
     robot.ctl("robot resume")
     wait_for(lambda: not halt_file.exists() and not is_halted(robot), "the halt to lift")
+    robot.calibrate(left_knee=0.01)
     robot.ctl("robot halt")
     wait_for(lambda: halt_file.exists() and is_halted(robot), "the new halt")
     robot.ctl(f"update pin daemon {new}")
@@ -120,8 +121,8 @@ def test_an_update_and_a_rollback_keep_the_name_pin_tokens_halt_and_history(robo
     declare = f"robot-python {BASE}/current/setup/installer/declare_board.py /etc/robot"
     assert robot.board.run(declare) == "zero3"
     robot.board.run("echo 'safety.max_vx = 0.3' > /var/lib/robot/robotd.toml")
-    (warning,) = robot.ctl("update rollback")["warnings"]
-    assert "safety.max_vx" in warning
+    limits, calibration = robot.ctl("update rollback")["warnings"]
+    assert ("safety.max_vx" in limits, "calibration" in calibration) == (True, True)
     assert_every_service_runs(robot, "1.0.0")
     assert robot.board.unit("robot-behaviour@sleeper", "ActiveState") != "active"
     assert stored_state(robot) == new_state

@@ -23,6 +23,15 @@ socket.send_fds(socket.socket(fileno=0), [b"."], [made.fileno()])
 """
 
 
+def socket_made_by(prefix):
+    """A new TCP socket, of the network namespace that this prefix runs a command in."""
+    near, far = socket.socketpair()
+    with near, far:
+        subprocess.run([*prefix, sys.executable, "-c", _SEND_A_SOCKET], stdin=far, check=True)
+        _, (descriptor,), _, _ = socket.recv_fds(near, 1, 1)
+    return socket.socket(fileno=descriptor)
+
+
 class NetworkNamespace:
     def __init__(self, holder):
         self._holder = holder
@@ -40,12 +49,7 @@ class NetworkNamespace:
 
     def connect(self, port):
         """A TCP connection to a port of the namespace's loopback, once something listens there."""
-        near, far = socket.socketpair()
-        with near, far:
-            command = [*self.inside, sys.executable, "-c", _SEND_A_SOCKET]
-            subprocess.run(command, stdin=far, check=True)
-            _, (descriptor,), _, _ = socket.recv_fds(near, 1, 1)
-        tcp = socket.socket(fileno=descriptor)
+        tcp = socket_made_by(self.inside)
         wait_for(lambda: tcp.connect_ex(("127.0.0.1", port)) == 0, f"port {port}")
         tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return tcp
