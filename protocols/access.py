@@ -13,7 +13,7 @@ from protocols.via_and_priority import Priority
 OWN_CALLS: dict[str, tuple[str, ...]] = {
     "robotd": ("system.powerOff", "system.changeSettings", "tof.stream", "media.features"),
     "configd": ("robot.safeToRestart", "robot.permitBehaviours"),
-    "btd": ("system.pairingPin",),
+    "btd": ("system.pairingPin", "pad.watchRadio"),
     "padd": (
         *("robot.move", "robot.head", "robot.mouth", "robot.pose", "robot.do"),
         *("robot.init", "robot.enable", "robot.rest", "robot.shutdown"),

@@ -77,6 +77,8 @@ class Board:
     """The speaker's card, by its id in /proc/asound/cards."""
     camera_led: str | None
     """The name in /sys/class/leds of the LED that is lit while pictures leave the robot."""
+    bonds_while_advertising: bool
+    """Otherwise a new gamepad bonds only with btd off the radio, and the adapter restarted."""
 
 
 _ZERO3 = Board(
@@ -95,6 +97,7 @@ _ZERO3 = Board(
     tof=TofLink("i2c", ("/dev/i2c-pihat", "/dev/i2c-3")),
     sound_card="aic3104",
     camera_led=None,
+    bonds_while_advertising=False,
 )
 _BETA = Board(
     name="beta",
@@ -112,6 +115,7 @@ _BETA = Board(
     tof=TofLink("spi", ("/dev/spidev3.0",)),
     sound_card="rockchiprk809",
     camera_led="face:cam:red",
+    bonds_while_advertising=True,
 )
 _FACE_BOARD_V1 = replace(_BETA, name="face-board-v1", hw_rev=3)
 

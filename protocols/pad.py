@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from protocols.base_models import Maybe, NoParams, Params, Result
-from protocols.method import Effect, Lane, Method
+from protocols.method import Effect, Event, Lane, Method
 from protocols.net import Removed
 from protocols.services import CONFIGD
 from protocols.system import Device, Mac, UnitState
@@ -15,6 +15,8 @@ from protocols.via_and_priority import Via
 DEFAULT_SEARCH_S = 15
 MAX_SEARCH_S = 120
 BOND_TIMEOUT_S = 40.0
+MAX_RESERVATION_S = 90.0
+"""btd takes the radio back after this long, whatever configd says."""
 
 
 class Pad(Result):
@@ -67,6 +69,12 @@ class NotPaired(Result):
 
 PairOutcome = Paired | NotPaired
 
+
+class RadioReservation(Result):
+    reserved: bool
+    """configd needs the Bluetooth adapter to itself, to bond with a gamepad."""
+
+
 _REMOTE = Via.BLE | Via.NETWORK
 
 # fmt: off
@@ -76,7 +84,11 @@ PAIR: Method[Pair, PairOutcome] = Method(
     "pad.pair", Pair, PairOutcome,  # type: ignore[arg-type]
     "Find a gamepad in pairing mode, bond with it and trust it.",
     service=CONFIGD, effect=Effect.CHANGES, via=Via.BLE, lane=Lane.OPERATION,
-    timeout_s=MAX_SEARCH_S + BOND_TIMEOUT_S + 20, params_optional=True)
+    timeout_s=MAX_SEARCH_S + MAX_RESERVATION_S, params_optional=True)
 FORGET = Method("pad.forget", Device, Removed, "Unpair a gamepad.",
                 service=CONFIGD, effect=Effect.CHANGES, via=_REMOTE, timeout_s=10.0)
+RADIO = Event("pad.radio", RadioReservation, "Sent when the reservation changes.", ours=True)
+WATCH_RADIO = Method("pad.watchRadio", NoParams, RadioReservation,
+                     "For btd: whether it must stay off the radio, now and at each change.",
+                     service=CONFIGD, lane=Lane.STREAM, streams=RADIO, ours=True)
 # fmt: on

@@ -9,7 +9,7 @@ from typing import Any
 
 from actors.config import driver_guard, owner_settings, system_queries, tokens
 from actors.config.async_store import AsyncStore
-from actors.config.backends import BackendError, HostBackend, Power
+from actors.config.backends import BackendError, BluetoothBackend, HostBackend, Power
 from actors.config.behaviours.handlers import BehaviourHandlers
 from actors.config.behaviours.service import BehaviourService
 from actors.config.bluetooth_bonds import BluetoothBonds
@@ -39,7 +39,9 @@ class ConfigActor(BehaviourHandlers):
         self._networks = WifiNetworks(resolve(settings.wifi.backend)(layout, settings))
         if settings.wifi.reconnect_s:
             self._networks.stay_connected(self.spawn, settings.wifi.reconnect_s)
-        self._bonds = BluetoothBonds(resolve(settings.bluetooth.backend)(layout, settings))
+        bluetooth: BluetoothBackend = resolve(settings.bluetooth.backend)(layout, settings)
+        self.spawn(bluetooth.repair_gamepad_links())
+        self._bonds = BluetoothBonds(bluetooth, self._publish_radio)
         self._default_name = system_queries.default_name(self._host.serial(), layout)
         self._reboot_task: asyncio.Task[None] | None = None
         self._grants_task: asyncio.Task[None] | None = None
@@ -84,10 +86,18 @@ class ConfigActor(BehaviourHandlers):
         self._unless_outranked(call, partial(self._pair_pad, call.params))
 
     async def _pair_pad(self, request: pad.Pair) -> pad.PairOutcome:
-        outcome = await self._bonds.pair(request.mac, request.search_s)
+        board = await asyncio.to_thread(owner_settings.declared_board, self.launch.layout)
+        outcome = await self._bonds.pair(request.mac, request.search_s, board)
         if isinstance(outcome, pad.Paired):
             await self._revoker.allow_bonds({outcome.pad.mac})
         return outcome
+
+    @serves(pad.WATCH_RADIO)
+    def _watch_radio(self, _: Call[NoParams]) -> pad.RadioReservation:
+        return self._bonds.radio
+
+    def _publish_radio(self) -> None:
+        self.publish(pad.RADIO, self._bonds.radio)
 
     @serves(pad.FORGET)
     def _forget_pad(self, call: Call[system.Device]) -> None:
@@ -217,6 +227,7 @@ class ConfigActor(BehaviourHandlers):
         return (await self._store.read()).grants
 
     def on_subscriptions_changed(self) -> None:
+        self._publish_radio()  # A worker that was restarted holds no reservation.
         if self._grants_task:
             self._grants_task.cancel()
         if consent.GRANTS.name in self.subscribed_events:

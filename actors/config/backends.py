@@ -109,6 +109,12 @@ class BluetoothBackend(Protocol):
     def discovering(self) -> AbstractAsyncContextManager[None]:
         """Discover devices that are in pairing mode, for as long as the context is open."""
 
+    async def restart_adapter(self) -> None:
+        """Let btd's advertisement end, then switch the adapter off and on. Every link drops."""
+
+    async def repair_gamepad_links(self) -> None:
+        """Reconnect gamepads that the stack fails to read, for as long as it may do that."""
+
     async def bond(self, mac: str) -> BluetoothDevice:
         """Pair, trust and connect, or raise PairError."""
 

@@ -4,24 +4,31 @@ Every bonded device that is not a gamepad counts as a phone.
 """
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from actors.config.backends import BackendError, BluetoothBackend, BluetoothDevice, PairError
 from actors.config.exclusive_operation import ExclusiveOperation
 from protocols import pad
+from protocols.boards import Board
 from protocols.pad import PairFailure
 from protocols.system import Phone
 
 POLL_S = 0.25
 SECOND_GAMEPAD_WAIT_S = 1.0
 """After finding a gamepad, search this much longer in case there is a second one."""
+FIND_AGAIN_S = 15.0
 
 log = logging.getLogger(__name__)
 
 
 class BluetoothBonds:
-    def __init__(self, backend: BluetoothBackend) -> None:
+    """`on_reservation` is called when `radio` has changed."""
+
+    def __init__(self, backend: BluetoothBackend, on_reservation: Callable[[], None]) -> None:
+        self.radio = pad.RadioReservation(reserved=False)
+        self._on_reservation = on_reservation
         self._backend = backend
         self._exclusive = ExclusiveOperation()
 
@@ -52,10 +59,14 @@ class BluetoothBonds:
             await self._backend.remove(mac)
             log.info("removed the revoked bond with %s again", mac)
 
-    async def pair(self, mac: str | None, search_s: float) -> pad.PairOutcome:
+    async def pair(self, mac: str | None, search_s: float, board: Board) -> pad.PairOutcome:
         with self._exclusive.running("pairing a gamepad"):
             try:
-                device = await self._bond(await self._find(mac, search_s))
+                device = await self._find(mac, search_s)
+                if device.paired or board.bonds_while_advertising:
+                    device = await self._bond(device)
+                else:
+                    device = await self._bond_without_btd(device.mac)
             except PairError as error:
                 log.warning("could not pair a gamepad (%s): %s", error.reason, error)
                 return pad.NotPaired(reason=error.reason, detail=str(error))
@@ -97,6 +108,25 @@ class BluetoothBonds:
             if found:
                 deadline = min(deadline, clock() + SECOND_GAMEPAD_WAIT_S)
             await asyncio.sleep(POLL_S)
+
+    async def _bond_without_btd(self, mac: str) -> BluetoothDevice:
+        with self._radio_reserved():
+            try:
+                await self._backend.restart_adapter()
+            except BackendError as error:
+                raise PairError(PairFailure.NO_ADAPTER, error.message) from None
+            # The restart makes BlueZ forget every device that is not bonded.
+            return await self._bond(await self._find(mac, FIND_AGAIN_S))
+
+    @contextlib.contextmanager
+    def _radio_reserved(self) -> Iterator[None]:
+        self.radio = pad.RadioReservation(reserved=True)
+        self._on_reservation()
+        try:
+            yield
+        finally:
+            self.radio = pad.RadioReservation(reserved=False)
+            self._on_reservation()
 
     async def _bond(self, device: BluetoothDevice) -> BluetoothDevice:
         try:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 from ducklib.files import replace_file
-from ducklib.robotd_toml import read_both_layers
+from ducklib.robotd_toml import read_both_layers, read_robotd_toml
+from protocols.boards import Board, BoardFile
 from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError, decode
 from protocols.robotd_toml import RobotdToml
@@ -34,6 +35,14 @@ def change(layout: Layout, values: Mapping[str, object]) -> bool:
         message = f"not saved: {layout.owner_settings}: {error.strerror}"
         raise RpcError(Code.INTERNAL, message) from None
     return True
+
+
+def declared_board(layout: Layout) -> Board:
+    """The default board if the settings are broken, because configd must work without them."""
+    try:
+        return read_robotd_toml(BoardFile, layout).board.row
+    except DocumentError:
+        return BoardFile().board.row
 
 
 def _edit(text: str, values: Mapping[str, object]) -> str:

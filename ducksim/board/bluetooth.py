@@ -27,6 +27,12 @@ class Bluetooth:
     async def discovering(self) -> AsyncIterator[None]:
         yield
 
+    async def restart_adapter(self) -> None:
+        """The simulated phones are btd's alone, and it has dropped them."""
+
+    async def repair_gamepad_links(self) -> None:
+        """The simulated gamepad's link does not fail."""
+
     async def bond(self, mac: str) -> BluetoothDevice:
         self._state.set(bonded=tuple(sorted({*self._state.read().bonded, mac})))
         self._removed.discard(mac)

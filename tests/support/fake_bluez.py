@@ -174,7 +174,8 @@ class RobotBluez(Bluetoothd):
         if device_path(address) in self.objects:
             self.change(device_path(address), DEVICE, Connected=True)
         else:
-            self.add(device_path(address), {DEVICE: variants(Connected=True, Trusted=trusted)})
+            device = variants(Address=address, Connected=True, Trusted=trusted)
+            self.add(device_path(address), {DEVICE: device})
 
     async def disconnect(self, address):
         if on_chunk := self.links.pop(address, None):

@@ -10,6 +10,7 @@ from actors.runtime.class_loader import resolve
 from actors.runtime.service_client import ServiceClient
 from protocols import ble, rpc, system
 from protocols.base_models import NoParams
+from protocols.errors import Code, RpcError
 from protocols.session import API_VERSION, Peer
 from protocols.via_and_priority import Priority, Via
 from transports.ble.advertisement_refresher import AdvertisementRefresher
@@ -29,6 +30,10 @@ REFUSAL_READ_S = 1.0
 SECOND_PHONE_REASON = (
     "another phone is connected to this robot, so a second one is refused: "
     "try again when the first has disconnected"
+)
+BONDING_REASON = (
+    "the robot is restarting Bluetooth to pair a gamepad: "
+    "connect again in a few seconds, and ask for pad.status"
 )
 
 log = logging.getLogger(__name__)
@@ -92,6 +97,14 @@ class Peripheral:
             self._end_session("the radio closed")
             self._advertisement.stopped = True
             self._pin_client.close()
+
+    def release_radio(self) -> None:
+        """End `run`, once any phone has had time to read why."""
+        delay_s = 0.0
+        if self._session:
+            self._session.disconnect(RpcError(Code.BUSY, BONDING_REASON))
+            delay_s = REFUSAL_READ_S
+        self._actor.loop.call_later(delay_s, self._radio.fail, "configd is pairing a gamepad")
 
     def on_connected(self, central: str, *, trusted: bool) -> None:
         self._centrals.connect(central, trusted=trusted)

@@ -1,5 +1,6 @@
 """The Bluetooth backend on a real board: discovers, pairs and removes devices through BlueZ."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
@@ -9,12 +10,18 @@ from typing import NamedTuple
 from dbus_fast import Message, MessageType, unpack_variants
 
 from actors.config.backends import BackendError, BluetoothDevice, PairError
+from actors.config.linux import old_bluez
 from actors.config.linux.dbus import DbusCallError, DbusClient, Properties
 from actors.config.settings import ConfigSettings
+from ducklib.backoff import Backoff
 from protocols.pad import PairFailure
 from protocols.services import Layout
 
+ADVERTISING_END_S = 5.0
+POLL_S = 0.1
+
 _ADAPTER = "org.bluez.Adapter1"
+_ADVERTISER = "org.bluez.LEAdvertisingManager1"
 _DEVICE = "org.bluez.Device1"
 _AGENT = "org.bluez.Agent1"
 _AGENT_PATH = "/org/ducktroupe/configd/agent"
@@ -42,6 +49,7 @@ class _Adapter(NamedTuple):
     properties: Properties
     devices: dict[str, Properties]
     """Keyed by object path."""
+    is_advertising: bool
 
     def path_of(self, mac: str) -> str | None:
         return next((path for path, each in self.devices.items() if each["Address"] == mac), None)
@@ -65,6 +73,29 @@ class BlueZ:
             # Wait until discovery has stopped, because some chips cannot pair during it.
             with contextlib.suppress(DbusCallError):
                 await bluez.call(adapter.path, f"{_ADAPTER}.StopDiscovery")
+
+    async def restart_adapter(self) -> None:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + ADVERTISING_END_S
+        async with self._connect() as (bluez, adapter):
+            while adapter.is_advertising and clock() < deadline:
+                await asyncio.sleep(POLL_S)
+                adapter = await self._read_adapter(bluez)
+            if adapter.is_advertising:
+                log.warning("the adapter still advertises, so the gamepad may refuse to bond")
+            for is_on in (False, True):
+                await bluez.set_bool(adapter.path, _ADAPTER, "Powered", is_on)
+
+    async def repair_gamepad_links(self) -> None:
+        backoff = Backoff(first_s=1.0, longest_s=60.0)
+        while True:
+            with contextlib.suppress(BackendError):  # bluetoothd is down, or has no adapter yet.
+                async with self._connect() as (bluez, adapter):
+                    if not old_bluez.is_affected(adapter.properties):
+                        return
+                    backoff.reset()
+                    await old_bluez.repair_links(bluez, adapter.path, adapter.devices)
+            await asyncio.sleep(backoff.next_delay_s())
 
     async def bond(self, mac: str) -> BluetoothDevice:
         async with self._connect() as (bluez, adapter):
@@ -91,8 +122,11 @@ class BlueZ:
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[tuple[DbusClient, _Adapter]]:
         async with DbusClient("org.bluez", "bluetoothd") as bluez:
-            (reply,) = await bluez.call("/", "org.freedesktop.DBus.ObjectManager.GetManagedObjects")
-            yield bluez, _find_adapter(unpack_variants(reply), self._adapter_name)
+            yield bluez, await self._read_adapter(bluez)
+
+    async def _read_adapter(self, bluez: DbusClient) -> _Adapter:
+        (reply,) = await bluez.call("/", "org.freedesktop.DBus.ObjectManager.GetManagedObjects")
+        return _find_adapter(unpack_variants(reply), self._adapter_name)
 
 
 def _find_adapter(objects: dict[str, dict[str, Properties]], name: str | None) -> _Adapter:
@@ -103,7 +137,8 @@ def _find_adapter(objects: dict[str, dict[str, Properties]], name: str | None) -
                 for child, each in sorted(objects.items())
                 if _DEVICE in each and child.startswith(f"{path}/")
             }
-            return _Adapter(path, interfaces[_ADAPTER], devices)
+            advertisements = interfaces.get(_ADVERTISER, {}).get("ActiveInstances", 0)
+            return _Adapter(path, interfaces[_ADAPTER], devices, advertisements > 0)
     named = f" named {name}" if name else ""
     raise BackendError.because(f"there is no Bluetooth adapter{named}")
 
@@ -119,6 +154,8 @@ async def _pair(bluez: DbusClient, adapter: _Adapter, device: str) -> None:
     if not was_pairable:  # An adapter that is not Pairable would pair without storing the key.
         await bluez.set_bool(adapter.path, _ADAPTER, "Pairable", True)
     try:
+        if old_bluez.is_affected(adapter.properties):
+            await old_bluez.connect_before_pairing(bluez, device, adapter.devices[device])
         # The caller sets the timeout. BlueZ cancels the pairing when this connection closes.
         await bluez.call(device, f"{_DEVICE}.Pair", timeout_s=None)
     except DbusCallError as error:

@@ -16,10 +16,10 @@ class Board:
 
     pin = "481516"
 
-    def __init__(self, root, stack):
+    def __init__(self, root, stack, bluez_class=RobotBluez):
         self.root = root
         self.bus = stack.enter_context(PrivateBus(root))
-        self.bluez = RobotBluez(self.bus)
+        self.bluez = bluez_class(self.bus)
         self.bus.run(self.bluez.start())
         self.configd = stack.enter_context(Daemon("configd", root, env=self.bus.env))
         assert self.configure("system.setPairingPin", pin=self.pin)
