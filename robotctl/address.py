@@ -1,6 +1,7 @@
 """Works out a robot's address from a script's arguments and the environment."""
 
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,11 @@ ADDRESS_VARIABLE = "ROBOT_ADDRESS"
 TOKEN_VARIABLE = "ROBOT_TOKEN"
 CA_FILE_VARIABLE = "ROBOT_CA_FILE"
 
+_NO_LOCAL_ROBOT = (
+    "no robot or simulator runs on Windows: give a robot's ws:// address, "
+    f"with --address or in {ADDRESS_VARIABLE}"
+)
+
 
 @dataclass(frozen=True)
 class LocalAddress:
@@ -27,6 +33,8 @@ class LocalAddress:
     sockets: Mapping[str, Path] = field(default_factory=dict)
 
     def socket(self, service: Service) -> Path:
+        if sys.platform == "win32":
+            raise AddressError(_NO_LOCAL_ROBOT)
         return self.sockets.get(service.name) or local_root.socket_of(service, self.robot)
 
     def server(self, service: Service) -> Server:

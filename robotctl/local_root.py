@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from pathlib import Path
 
 from protocols.services import ROBOTD, ROOT_VARIABLE, WORLD, Layout, Service
@@ -31,6 +32,8 @@ def named_root(root: str | Path | None = None) -> Path | None:
 def find_robot(root: str | Path | None = None, duck: int | None = None) -> Layout:
     """`root` is a robot's or a simulator's folder. `duck` picks a simulated duck, from 1."""
     folder = named_root(root)
+    if folder is None and sys.platform != "linux":  # No simulator runs here.
+        folder = BOARD.root
     if folder is None:
         # Any user can create a socket in /tmp, so only a private folder is trusted.
         simulated = duck is not None or not is_installed(BOARD)
@@ -52,6 +55,8 @@ def is_installed(robot: Layout) -> bool:
 
 def how_to_start(service: Service, robot: Layout) -> str:
     """Advice for the user about a service that is not answering."""
+    if sys.platform != "linux":
+        return "name a robot with --address or --robot, as the simulator runs on Linux only"
     if service == WORLD:
         return 'start a simulator with "robotctl sim", or name one with --root'
     if robot == BOARD and is_installed(robot):

@@ -1,5 +1,6 @@
 """Maps errors to robotctl's exit codes, which match those of the Microduck's original software."""
 
+import sys
 from enum import IntEnum
 from typing import NoReturn
 
@@ -72,6 +73,11 @@ def diagnose(error: Exception) -> tuple[str, Exit] | None:
             return str(error), Exit.USAGE
         case DocumentError():
             return str(error), Exit.FAILED
+        case ModuleNotFoundError(name="minisign" | "zstandard"):
+            return "this needs the release extra: pip install 'ducktroupe[release]'", Exit.FAILED
+        case ModuleNotFoundError() if sys.platform != "linux":
+            advice = "run it on the robot, or on Linux, such as in WSL"
+            return f"this needs {error.name}, which this system lacks: {advice}", Exit.FAILED
         case OSError():
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
             return message, Exit.DENIED if isinstance(error, PermissionError) else Exit.FAILED

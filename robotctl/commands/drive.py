@@ -40,6 +40,8 @@ def command(
     turn: Annotated[float | None, typer.Option(min=0, metavar="RAD/S", help="Turning.")] = None,
 ) -> None:
     """Steer from the keyboard, while a key is held. The speeds default to what suits the gait."""
+    if sys.platform == "win32":
+        raise CommandError("drive cannot read keys on Windows: use the browser console, or WSL")
     if not sys.stdin.isatty():
         message = 'drive needs a terminal: in a script, use "robotctl robot move"'
         raise CommandError(message, Exit.USAGE)

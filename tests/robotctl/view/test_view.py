@@ -46,6 +46,7 @@ WebGL2RenderingContext.prototype.drawElements = function (...values) {
 ROBOTCTL_WITHOUT_LINUX = """
 import runpy, sys
 linux_only = ("actors.runtime.parent_death", "ducksim", "mujoco", "onnxruntime")
+linux_only += ("aiohttp", "cryptography", "matplotlib", "thespian")
 sys.modules.update(dict.fromkeys(linux_only))
 runpy.run_module("robotctl", run_name="__main__")
 """
