@@ -16,6 +16,7 @@ from actors.body.rotations import rotate, subtract
 from actors.sensors.depth.backend import Reading, Sensor, SensorError
 from actors.sensors.depth.settings import SensorSettings
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
+from ducklib.board_probe import fitted_board
 from protocols import tof, world
 from protocols.base_models import NoParams, Vector
 from protocols.errors import RpcError
@@ -44,7 +45,8 @@ class SimulatedSensor(Sensor):
     def find(self) -> str:
         if self._absent.exists():
             raise SensorError(f"no depth sensor: remove {self._absent} to fit one")
-        if not any(self.layout.resolve(bus).exists() for bus in self.settings.buses):
+        has_bus = any(self.layout.resolve(bus).exists() for bus in self.settings.buses)
+        if fitted_board(self.layout) and not has_bus:
             raise SensorError(
                 f"no depth sensor: there is no bus at {' or '.join(self.settings.buses)}"
             )

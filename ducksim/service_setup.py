@@ -70,6 +70,7 @@ class Duck:
 
 def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
     world_socket = Layout(duck.world_root).socket(WORLD)
+    camera = world_socket if kernel_files.predates_boards(duck.layout) else HEAD
     web_port = duck.base_port + duck.number - 1
     signalling_port = web_port + WebSettings().signalling_port - WebSettings().port
     start = duck.scene.ducks[duck.number - 1]
@@ -96,7 +97,7 @@ def _default_settings(duck: Duck) -> dict[str, dict[str, object]]:
         "tofd": {"sensor": {"backend": "ducksim.depth.SimulatedSensor"}},
         "mediad": {
             "media": {
-                "camera": {"backend": "ducksim.camera.sensor.Camera", "device": HEAD},
+                "camera": {"backend": "ducksim.camera.sensor.Camera", "device": camera},
                 "audio": {"backend": "ducksim.camera.audio.Audio", "speaker": world_socket},
                 "web": {
                     "bind": LOOPBACK,

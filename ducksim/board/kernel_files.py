@@ -20,13 +20,14 @@ _COMPATIBLE: dict[BoardName, str] = {
 _LED_LEVELS: dict[BoardName, int] = {"beta": 1, "face-board-v1": 255}
 
 
+def predates_boards(duck: Layout) -> bool:
+    """Release 0.1.0 wrote none of these files. Its ducks had a zero3's IMU, and an ideal camera."""
+    return fitted_board(duck) is None and (duck.root.parent / "world.json").exists()
+
+
 def emulated(duck: Layout) -> Board:
     """The board that this duck has, or had when it last ran. A new duck has the default."""
-    if fitted := fitted_board(duck):
-        return fitted
-    # Release 0.1.0 wrote no device tree, and emulated only the zero3.
-    has_run = (duck.root.parent / "world.json").exists()
-    return BOARDS["zero3" if has_run else DEFAULT_BOARD]
+    return fitted_board(duck) or BOARDS["zero3" if predates_boards(duck) else DEFAULT_BOARD]
 
 
 def write(duck: Layout, board: Board) -> None:

@@ -154,8 +154,9 @@ class _Simulator:
 
     async def _serve(self) -> None:
         options = self._options
-        for duck in self._ducks:
-            kernel_files.write(duck.layout, BOARDS[self._board])
+        if options.board or not kernel_files.predates_boards(self._ducks[0].layout):
+            for duck in self._ducks:
+                kernel_files.write(duck.layout, BOARDS[self._board])
         chosen = replace(options, board=self._board)
         WorldSettings.model_validate(chosen, from_attributes=True).save(options.root)
         # The first poll starts the world's process, which loads while the ducks are provisioned.

@@ -70,6 +70,7 @@ def test_every_stored_setting_still_leads_to_its_code(duck, keeps_hidden_files):
     assert files["robotd.toml"]["policy"]["folder"] == str(policies.FOLDER)
     assert "ducksim.speaker" in files["robotd.toml"]["sound"]["player"]
     assert "board" not in files["robotd.toml"]
+    assert files["robotd.toml"]["media"]["camera"]["device"].endswith("world.sock")
 
 
 def test_an_edited_duck_stands_on_its_installed_release_even_without_updaterd(root, duck):
