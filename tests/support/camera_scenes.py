@@ -1,6 +1,7 @@
 """Builds and renders simulator scenes without physics, and runs the ball detector on them."""
 
 import math
+from functools import cache
 
 import av
 import numpy as np
@@ -11,6 +12,8 @@ from actors.body.rotations import UP, about
 from actors.sensors.camera import intrinsics
 from actors.sensors.camera.ball_detector import BallDetector
 from actors.sensors.camera.encoders import Converter
+from actors.sensors.camera.pipeline import detection_size
+from ducksim.camera.optics import Optics
 from ducksim.camera.render import Renderer
 from ducksim.scenes import ARENA
 from protocols.media_settings import CameraSettings, PerceptionSettings
@@ -44,6 +47,23 @@ def find_ball(image):
     planes = Converter("yuv444p", 320, 240)(av.VideoFrame.from_image(image)).to_ndarray()
     detector = BallDetector(PerceptionSettings(), _PINHOLE.scaled_to(320, 240))
     return detector.find(planes.astype(np.float32))
+
+
+@cache
+def ball_finder(camera):
+    """A function from a scene to the ball that is found in it, through this board's camera."""
+    size = detection_size(640, 360)
+    lens = camera.lens.scaled_to(*size)
+    optics = Optics(lens, camera.rotate)
+    shrink = Converter("yuv444p", *size)
+    detector = BallDetector(PerceptionSettings(), lens, camera.rotate)
+
+    def find(scene):
+        image = optics.capture(_RENDERER.render(scene, "duck-1", optics.size, optics.focal_px))
+        planes = shrink(av.VideoFrame.from_image(image.convert("RGB"))).to_ndarray()
+        return detector.find(planes.astype(np.float32))
+
+    return find
 
 
 def true_ball_position(scene):

@@ -12,7 +12,7 @@ from protocols import media, tof
 from protocols.state import State
 from protocols.world import BallState, Scene
 from tests.support.callers import caller
-from tests.support.camera_scenes import find_ball, picture_of
+from tests.support.camera_scenes import ball_finder, find_ball, picture_of
 from tests.support.virtual_robot import VirtualRobot
 
 ARENA = scenes.ARENA.geometry()
@@ -27,7 +27,7 @@ class SensingRobot(VirtualRobot):
     """It stands at `x` in the arena, and each sensor's frames reach robotd one frame late.
 
     Depth comes at every third tick, with 10 mm of noise. The camera's pictures are rendered at
-    every fifth, and go through the real detector.
+    every fifth, and go through the real detector. Its lens is a pinhole, unless `board` is set.
     """
 
     def __init__(self, root, x, yaw=0.0, seed=0, **settings):
@@ -69,7 +69,11 @@ class SensingRobot(VirtualRobot):
         ball = BallState(position=self.physics.ball.position)
         scene = Scene(time=0, ducks={"duck-1": pose_of(self.body)}, ball=ball, balls=[ball])
         self._transform.add_state(state)
-        self._transform.add_detection(BallDetection(find_ball(picture_of(scene)), state.t_ns / 1e9))
+        if "board" in self.settings.model_fields_set:
+            found = ball_finder(self.settings.board.row.camera)(scene)
+        else:
+            found = find_ball(picture_of(scene))
+        self._transform.add_detection(BallDetection(found, state.t_ns / 1e9))
         (sighting,) = self._transform.take(math.inf)
         return media.Features(t_ns=state.t_ns, captured_at_unix_us=0, ball=sighting.ball)
 

@@ -17,9 +17,10 @@ SETS = {"bundled": FOLDER, "official-shaped": OFFICIAL_SHAPED}
 class Trial:
     """One duck in the middle of the arena, with the depth guard armed."""
 
-    def __init__(self, root, policy_set, seed, delay_s):
+    def __init__(self, root, policy_set, seed, delay_s, **settings):
         self.random = Random(seed)
-        self.duck = SensingRobot(root, 0.0, seed=seed, policy={"folder": str(SETS[policy_set])})
+        policy = {"folder": str(SETS[policy_set])}
+        self.duck = SensingRobot(root, 0.0, seed=seed, policy=policy, **settings)
         self.duck.physics.ball.place(1.8, 1.3)
         self.seconds = 0.0
         self._delay_s = delay_s
@@ -47,8 +48,8 @@ class Trial:
         assert self.follow("robot.turn", angle=angle)["cause"] == "reached"
         return abs(math.degrees(math.remainder(self.true_pose.yaw - target, math.tau)))
 
-    def kick_distance_m(self):
-        in_view = Point(self.random.uniform(0.3, 0.9), 0).rotated(self.random.uniform(-0.4, 0.4))
+    def kick_distance_m(self, bearings=(-0.4, 0.4)):
+        in_view = Point(self.random.uniform(0.3, 0.9), 0).rotated(self.random.uniform(*bearings))
         ball = self.true_pose.to_parent(in_view)
         self.duck.physics.ball.place(ball.x, ball.y)
         goal = self.follow("robot.approach")
@@ -89,3 +90,16 @@ def test_twenty_seeds(root, policy_set, delay_s):
     assert max(results[Trial.walk_error_m]) <= 0.1
     assert max(results[Trial.turn_error_deg]) <= 5
     assert kicked >= 18
+
+
+@pytest.mark.sweep
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("policy_set", SETS)
+@pytest.mark.parametrize(
+    ("board", "bearings"), [("zero3", (-0.35, 0.15)), ("face-board-v1", (-0.6, 0.6))]
+)
+def test_ten_kicks_through_each_boards_camera(root, board, bearings, policy_set):
+    trials = (Trial(root / str(n), policy_set, n, 0.0, board={"version": board}) for n in range(10))
+    distances = sorted(round(trial.kick_distance_m(bearings), 2) for trial in trials)
+    print(distances)
+    assert sum(distance >= 0.3 for distance in distances) >= 9

@@ -1,24 +1,16 @@
 """The head's camera: its settings, its lens, its exposure, and finding it with media-ctl."""
 
-import av
 import numpy as np
 import pytest
 
 from actors.sensors.camera import auto_exposure, head_camera, settings_loader
-from actors.sensors.camera.ball_detector import BallDetector
-from actors.sensors.camera.encoders import Converter
 from actors.sensors.camera.intrinsics import lens_and_source
 from actors.sensors.camera.multi_planar_capture import UyvyFrame
-from actors.sensors.camera.pipeline import detection_size
 from actors.sensors.camera.undistortion import Undistortion
 from ducklib.files import replace_file
-from ducksim.camera.optics import Optics
-from ducksim.camera.render import Renderer
-from ducksim.scenes import ARENA
 from protocols.boards import BOARDS
-from protocols.media_settings import PerceptionSettings
 from protocols.services import Layout
-from tests.support.camera_scenes import duck_at, scene_of, true_ball_position
+from tests.support.camera_scenes import ball_finder, duck_at, scene_of, true_ball_position
 
 LENSES = pytest.mark.parametrize("board", ["zero3", "beta"])
 TOPOLOGY = """\
@@ -99,17 +91,10 @@ def test_undistortion_inverts_opencvs_model(board):
 @LENSES
 def test_a_ball_is_placed_through_each_lens(board):
     camera = BOARDS[board].camera
-    size = detection_size(640, 360)
-    lens = camera.lens.scaled_to(*size)
-    optics = Optics(lens, camera.rotate)
-    renderer = Renderer(ARENA.geometry())
-    detector = BallDetector(PerceptionSettings(), lens, camera.rotate)
     side = 0.15 if camera.rotate else 0.7
     for ahead, left, pitch in ((0.4, side, 0.4), (0.6, -side, 0.1), (1.0, 0, 0.5), (0.08, 0.2, 1)):
         scene = scene_of((ahead, ahead * left), duck_at(pitch=pitch))
-        image = optics.capture(renderer.render(scene, "duck-1", optics.size, optics.focal_px))
-        planes = Converter("yuv444p", *size)(av.VideoFrame.from_image(image.convert("RGB")))
-        ball = detector.find(planes.to_ndarray().astype(np.float32))
+        ball = ball_finder(camera)(scene)
         bearing, elevation, distance = true_ball_position(scene)
         assert (ball.bearing, ball.elevation) == pytest.approx((bearing, elevation), abs=0.01)
         assert ball.distance == pytest.approx(distance, rel=0.06)
