@@ -167,7 +167,8 @@ class GoalDriver:
         if isinstance(follower.target, BallTarget):
             on_its_way = follower.arrived_at is None
             pitch = follower.target.head_pitch(follower.gait.smoothed) if on_its_way else 0.0
-            self._filter.aim_head(self._filter.clip_head((0.0, pitch, 0.0, 0.0)))
+            yaw = follower.target.head_yaw(follower.gait.smoothed) if on_its_way else 0.0
+            self._filter.aim_head(self._filter.clip_head((0.0, pitch, yaw, 0.0)))
         elif guarded and follower.stalled_s > _LOOK_AHEAD_AFTER_S and head_is_free:
             # The depth sensor is in the head, which may be turned away from the path.
             self._filter.aim_head(HEAD_HOME)

@@ -20,6 +20,8 @@ _FRAMES_TO_REMEMBER = 10
 _FRAMES_PER_LOOK = 12
 _FRAMES_TO_CONFIRM = 3
 """The robot has arrived only if the ball was in one of this many latest frames."""
+_AT_FOOT_M = 0.04
+_GLANCE_RAD = 0.12
 
 
 class BallSighting(Message):
@@ -70,6 +72,7 @@ class BallTarget:
     ball: Point | None = None
     frame_at: float | None = None
     frames_missing: int = 0
+    missed_at_foot: bool = False
     kind: Literal["approach"] = "approach"
 
     WALKING: ClassVar = Tolerance(0.006, 0.012, math.inf)
@@ -79,6 +82,7 @@ class BallTarget:
         self.frame_at = now
         if sighting.ball is None:
             self.frames_missing += 1
+            self.missed_at_foot |= self._is_at_foot(pose)
             if self.ball and self.frames_missing >= _FRAMES_TO_REMEMBER:
                 self.ball = None
                 self.frames_missing = 0
@@ -108,6 +112,20 @@ class BallTarget:
         if self.ball:
             return pitch_to(pose.to_local(self.ball))
         return SCAN_PITCH_RAD if self.frames_missing < _FRAMES_PER_LOOK else FEET_PITCH_RAD
+
+    def head_yaw(self, pose: PlanarPose) -> float:
+        """A ball at the foot is at the edge of a zero3's narrow picture.
+
+        The head turns to it only once it has been missed there, because a head that is down and
+        turned hides the path from the depth guard.
+        """
+        if not (self.missed_at_foot and self._is_at_foot(pose)):
+            return 0.0
+        return _GLANCE_RAD if self.foot == "left" else -_GLANCE_RAD
+
+    def _is_at_foot(self, pose: PlanarPose) -> bool:
+        gap = self.gap(pose)
+        return gap is not None and gap.offset.length < _AT_FOOT_M
 
     def gap(self, pose: PlanarPose) -> Gap | None:
         if self.ball is None:
