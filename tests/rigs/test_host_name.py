@@ -72,6 +72,7 @@ def test_a_name_set_over_bluetooth_resolves_by_mdns_and_opens_the_console_over_t
             turn_by_key(duck, tab)
 
 
+@pytest.mark.sweep
 def test_the_name_yields_to_another_host_and_follows_a_rename_and_an_address(lan, root):
     board = lan.host()
     duck = Duck(1, root, 0)

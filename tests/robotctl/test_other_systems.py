@@ -19,8 +19,8 @@ from tests.support.daemon import PROJECT
 PLATFORMS = (
     "x86_64-apple-darwin",
     "aarch64-pc-windows-msvc",
-    "aarch64-apple-darwin",
-    "x86_64-pc-windows-msvc",
+    pytest.param("aarch64-apple-darwin", marks=pytest.mark.sweep),
+    pytest.param("x86_64-pc-windows-msvc", marks=pytest.mark.sweep),
 )
 REQUIREMENTS = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
 LINUX_ONLY = {re.match(r"[\w-]+", each)[0] for each in REQUIREMENTS if "'linux'" in each}
