@@ -11,6 +11,7 @@ from actors.config.linux.network_manager import NetworkManager
 from actors.config.linux.systemd import Systemd
 from actors.config.settings import ConfigSettings
 from protocols import net, pad
+from protocols.boards import BOARDS
 from protocols.services import Layout
 from tests.support.bluez_bonds import GAMEPAD, FakeDevice
 from tests.support.configd import HOME_KEY, WORK_KEY
@@ -60,7 +61,9 @@ def test_a_pairing_that_hangs_times_out(board, build, monkeypatch):
     monkeypatch.setattr(pad, "BOND_TIMEOUT_S", 0.2)
     gamepad = FakeDevice("02:00:00:00:00:0A", "Xbox", GAMEPAD, pairing=True, asleep=True)
     board.bluez.devices = [gamepad]
-    assert asyncio.run(BluetoothBonds(build(BlueZ)).pair(gamepad.mac, 30)).reason == "timeout"
+    bonds = BluetoothBonds(build(BlueZ), lambda: None)
+    assert asyncio.run(bonds.pair(gamepad.mac, 30, BOARDS["zero3"])).reason == "timeout"
+    assert not bonds.radio.reserved
     assert not gamepad.trusted
 
 
