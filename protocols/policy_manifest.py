@@ -111,11 +111,24 @@ class PolicyEntry(ManifestModel):
     voltage_adapt: bool | None = None
     settle_s: Seconds | None = None
     """How long the robot must have stood still before this skill starts."""
-    folds: bool = True
+    folds: bool | None = None
     """For `sitstand`: whether its seat leads to the rest pose. If not, torque is cut there."""
     envelope: SafeRange | None = None
     imu_model: int | None = None
     """The model number of the only IMU that this policy may run with."""
+
+    @property
+    def sit_s(self) -> float | None:
+        return 2 * self.ramp_s if self.ramp_s and self._predates_folds else self.ramp_s
+
+    @property
+    def can_fold(self) -> bool:
+        return self.folds is not False and not self._predates_folds
+
+    @property
+    def _predates_folds(self) -> bool:
+        """Whether it was written for a release that never folded, and sat for twice `ramp_s`."""
+        return self.folds is None and (self.settle_s, self.imu_model) != (None, None)
 
     @property
     def encoding(self) -> str | None:

@@ -57,7 +57,12 @@ class Reading(Generic[M]):
 
     settings: M
     unknown: tuple[str, ...]
-    ignored: tuple[str, ...]
+    invalid: tuple[str, ...]
+    base_only: tuple[str, ...]
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        return (*self.base_only, *self.invalid)
 
 
 def parse_layers(model: type[M], base: Layer, owner: Layer | None = None) -> Reading[M]:
@@ -65,6 +70,7 @@ def parse_layers(model: type[M], base: Layer, owner: Layer | None = None) -> Rea
     owner = owner or Layer()
     base_tables = base.load()
     owner_tables, ignored = _load_owner_layer(model, owner)
+    base_only = _remove_base_only_keys(owner_tables, owner.name)
     unknown: list[str] = []
     refused: list[str] = []
     for _ in range(MAX_MISTAKES + 1):
@@ -74,7 +80,7 @@ def parse_layers(model: type[M], base: Layer, owner: Layer | None = None) -> Rea
             error = invalid.errors(include_url=False)[0]
         else:
             if not refused:
-                return Reading(settings, tuple(unknown), tuple(ignored))
+                return Reading(settings, tuple(unknown), tuple(ignored), base_only)
             break
         is_owners = _remove_culprit(owner_tables, error)
         message = f"{owner.name if is_owners else base.name}: {explain_error(model, error)}"
@@ -113,20 +119,23 @@ def protected_keys(tables: Tables, path: _Path = ()) -> list[str]:
 
 def _load_owner_layer(model: type[BaseModel], layer: Layer) -> tuple[Tables, list[str]]:
     try:
-        tables = layer.load()
+        return layer.load(), []
     except DocumentError as error:
         if _may_hold_limits(model, layer):
             raise
         return {}, [str(error)]
-    ignored = []
+
+
+def _remove_base_only_keys(tables: Tables, file: str) -> tuple[str, ...]:
+    removed = []
     for key in BASE_ONLY:
         *parents, name = key.split(".")
         table = tables
         for parent in parents:
             table = table[parent] if isinstance(table.get(parent), dict) else {}
         if table.pop(name, None) is not None:
-            ignored.append(f"{layer.name}: {key} can be set only in /etc/robot/robotd.toml")
-    return tables, ignored
+            removed.append(f"{file}: {key} can be set only in /etc/robot/robotd.toml")
+    return tuple(removed)
 
 
 def _may_hold_limits(model: type[BaseModel], layer: Layer) -> bool:

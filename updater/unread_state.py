@@ -20,7 +20,10 @@ def warnings_for(component: InstalledComponent, leaving: str | None, version: st
     unread = _files_read_by(store.path(leaving)) - _files_read_by(store.path(version))
     warnings = []
     if OWNER_SETTINGS in unread and (lost := _describe_settings(layout.owner_settings)):
-        advice = f"copy what you need to {layout.base_settings}, and restart the services"
+        advice = (
+            f'copy what you need to {layout.base_settings}, check with "robotctl configure" '
+            "that this release knows each key, and restart the services"
+        )
         warnings.append(f"{version} ignores {layout.owner_settings}, so {lost}: {advice}")
     if CALIBRATION in unread and _is_calibrated(layout.state / CALIBRATION):
         warnings.append(f"{version} ignores the calibration, so joints and IMU are uncorrected")

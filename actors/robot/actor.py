@@ -24,7 +24,13 @@ from actors.robot.goals.targets import BallSighting
 from actors.robot.order_keeper import OrderKeeper
 from actors.robot.policy.command import MODEL_API
 from actors.robot.policy.registry import PolicyRegistry
-from actors.robot.policy_change import CheckPolicies, ListSkills, PolicyChange, UseCheckedPolicies
+from actors.robot.policy_change import (
+    CheckPolicies,
+    GetPolicySettings,
+    ListSkills,
+    PolicyChange,
+    UseCheckedPolicies,
+)
 from actors.robot.rate_keeper import RateKeeper
 from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles, serves
@@ -214,6 +220,10 @@ class ControlActor(Actor[RobotSettings]):
         result = self._policy_change.accept()
         self._change_policies(self.now())
         self.reply(request, result)
+
+    @handles(GetPolicySettings)
+    def _on_get_policy_settings(self, request: GetPolicySettings) -> None:
+        self.reply(request, (self._policy_change.pending or self.controller.registry).settings)
 
     @handles(ListSkills)
     def _on_list_skills(self, request: ListSkills) -> None:

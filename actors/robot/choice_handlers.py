@@ -13,16 +13,23 @@ from actors.robot import choice_rules
 from actors.robot.arbiter import CommandRefusedError
 from actors.robot.choice_rules import Stored, Values
 from actors.robot.order_relay import CONTROL_ROLE
-from actors.robot.policy_change import CheckPolicies, ListSkills, UseCheckedPolicies
+from actors.robot.policy_change import (
+    CheckPolicies,
+    GetPolicySettings,
+    ListSkills,
+    UseCheckedPolicies,
+)
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.dispatch import serves
 from actors.runtime.rpc_messages import Call
+from ducklib.rate_limiter import RateLimiter
 from protocols import policy_choice, settings_change
 from protocols.actor_messages import WorkerRequest
 from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError
 from protocols.robot import CommandResult, Refusal
-from protocols.robot_settings import RobotSettings
+from protocols.robot_settings import PolicySettings, RobotSettings
+from protocols.via_and_priority import Priority
 
 MAX_WAITING = 8
 CONTROL_TIMEOUT_S = 15.0
@@ -35,6 +42,8 @@ class ChoiceHandlers(AsyncioActor[RobotSettings]):
 
     def on_start(self) -> None:
         self._calls = deque[Call[Any]]()
+        # Loading takes CPU from the control loop, and needs no lease.
+        self._remote_loads = RateLimiter(per_s=0.2, burst=3)
 
     def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
         self.loop.run_in_executor(None, work).add_done_callback(lambda done: then(done.result()))
@@ -55,7 +64,7 @@ class ChoiceHandlers(AsyncioActor[RobotSettings]):
 
     def _begin(self) -> None:
         is_for_pad = self._calls[0].method.startswith("pad.")
-        following = self._list_skills if is_for_pad else self._check_policies
+        following = self._list_skills if is_for_pad else self._get_settings_in_use
         self.in_thread(partial(choice_rules.read, self.launch.layout), self._step(following))
 
     def _finish(self, outcome: object) -> None:
@@ -82,7 +91,10 @@ class ChoiceHandlers(AsyncioActor[RobotSettings]):
     def _ask_control(self, request: WorkerRequest, following: Callable[[Any], None]) -> None:
         self.request_worker(CONTROL_ROLE, request, self._step(following), CONTROL_TIMEOUT_S)
 
-    def _check_policies(self, stored: Stored) -> None:
+    def _get_settings_in_use(self, stored: Stored) -> None:
+        self._ask_control(GetPolicySettings(), partial(self._check_policies, stored))
+
+    def _check_policies(self, stored: Stored, in_use: PolicySettings) -> None:
         asked = self._calls[0].params
         match asked:
             case policy_choice.LoadPolicy():
@@ -94,10 +106,14 @@ class ChoiceHandlers(AsyncioActor[RobotSettings]):
             case _:
                 values = choice_rules.reload(stored)
         settings = choice_rules.policy_after(stored, values)
-        if values and settings.model_dump() == stored.merged.policy.model_dump():
+        is_saved = settings.model_dump() == stored.merged.policy.model_dump()
+        if values and is_saved and settings.model_dump() == in_use.model_dump():
             self._finish(CommandResult(accepted=True, reason="nothing to do: it is so already"))
-        else:
-            self._ask_control(CheckPolicies(settings), partial(self._save_policies, values))
+            return
+        is_remote = Priority.APP.outranks(self._calls[0].caller.peer.rank)
+        if is_remote and not self._remote_loads.allow(self.now()):
+            raise CommandRefusedError(Refusal.BUSY, "policies were just loaded: try again in 5 s")
+        self._ask_control(CheckPolicies(settings), partial(self._save_policies, values))
 
     def _save_policies(self, values: Values, fault: str | None) -> None:
         if fault:

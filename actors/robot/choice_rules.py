@@ -20,7 +20,7 @@ from protocols.pad_settings import Skills
 from protocols.policy_choice import Bind, Binding, Bindings, LoadPolicy, Skill
 from protocols.policy_slots import RESERVED_NAMES, SLOTS
 from protocols.robot import Refusal
-from protocols.robot_settings import MAX_SKILL_TWIST_S, NO_FILE, PolicySettings
+from protocols.robot_settings import MAX_SKILL_TWIST_S, NO_FILE, PolicySettings, SkillSettings
 from protocols.services import Layout
 from protocols.settings_layers import parse_layers
 
@@ -30,9 +30,20 @@ _BUTTONS = ("a", "b", "x", "y", "lb", "rb")
 _SKILL_PARAMS = {"action_scale", "gain_ratio"}
 
 
-class _Tables(Section, extra="ignore"):
+class _PolicyTable(Section, extra="ignore"):
     policy: PolicySettings = PolicySettings()
+
+
+class _Tables(_PolicyTable):
     pad: Skills = Skills()
+
+
+class _SkillList(Section, extra="ignore"):
+    skill: tuple[SkillSettings, ...] = ()
+
+
+class _SkillTables(Section, extra="ignore"):
+    policy: _SkillList = _SkillList()
 
 
 @dataclass(frozen=True)
@@ -41,14 +52,21 @@ class Stored:
 
     merged: _Tables
     base: _Tables
-    ignored: tuple[str, ...]
+    policy_mistakes: tuple[str, ...]
+    skill_mistakes: tuple[str, ...]
+    """What is in the list of skills, but is left out of `merged`."""
 
 
 def read(layout: Layout) -> Stored | DocumentError:
     base, owner = read_both_layers(layout)
     try:
-        both = parse_layers(_Tables, base, owner)
-        return Stored(both.settings, parse_layers(_Tables, base).settings, both.ignored)
+        skills = parse_layers(_SkillTables, base, owner)
+        return Stored(
+            merged=parse_layers(_Tables, base, owner).settings,
+            base=parse_layers(_Tables, base).settings,
+            policy_mistakes=parse_layers(_PolicyTable, base, owner).invalid,
+            skill_mistakes=(*skills.invalid, *skills.unknown),
+        )
     except DocumentError as error:
         return error
 
@@ -66,9 +84,8 @@ def policy_after(stored: Stored, values: Values) -> PolicySettings:
 
 
 def reload(stored: Stored) -> Values:
-    for mistake in stored.ignored:
-        if ": pad." not in mistake:
-            raise _refusal(mistake)
+    if stored.policy_mistakes:
+        raise _refusal(stored.policy_mistakes[0])
     return {}
 
 
@@ -150,6 +167,8 @@ def _stock(slot: str, stored: Stored) -> str | None:
 
 
 def _skill_entries(stored: Stored) -> dict[str, dict[str, Any]]:
+    if stored.skill_mistakes:  # The list is written whole, so that entry or key would be lost.
+        raise _refusal(f"correct this first: {stored.skill_mistakes[0]}")
     skills = stored.merged.policy.skill
     return {skill.name: skill.model_dump(mode="json", exclude_unset=True) for skill in skills}
 

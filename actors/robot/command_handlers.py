@@ -265,6 +265,7 @@ class CommandHandlers:
             raise CommandRefusedError(
                 Refusal.LEASE_HELD, f"{holder.peer} has the legs", holder.peer
             )
+        self._controller.runner.cancel_twist()  # A skill outlasts its caller's lease.
         if holder:
             self._goals.end(Refusal.STOPPED, f"stopped by {call.caller.peer}", call.caller.peer)
             self._filter.stop()

@@ -200,6 +200,8 @@ class Controller:
         state.inherited_sample = previous.sample or previous.inherited_sample
         state.thermal.level = previous.thermal.level
         vars(state.battery).update(vars(previous.battery))
+        if previous.stop is StopSequence.REST:
+            self.begin_stop(StopSequence.REST, previous.stop_began_at)
         state.warm_start = (previous.stance, deadline)
 
     def begin_stop(self, sequence: StopSequence, now: float) -> None:

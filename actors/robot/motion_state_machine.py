@@ -18,6 +18,8 @@ RAMP_S = 2.0
 SETTLE_IN_SEAT_S = 1.0
 SEAT_TO_REST_S = 1.0
 """From the seat, the rest pose is reached in this time, and held for what is left of RAMP_S."""
+SKILL_MAY_LIE_S = 2.0
+"""A skill may roll the robot over. If it lies for longer than this, it has fallen."""
 REST = tuple(joint.rest for joint in JOINTS)
 
 
@@ -107,6 +109,14 @@ class MotionStateMachine:
         return self.state.current is MotionState.POLICY and self._runner.busy
 
     @property
+    def _skill_may_tilt(self) -> bool:
+        """Whether a skill is running in which a tilt is no fall. One that walks must stay up."""
+        if not self._in_skill or self.skill_twist is not None:
+            return False
+        lain_s = self.state.falls.fallen_ticks / self._settings.control.hz
+        return self._runner.getting_up or lain_s <= SKILL_MAY_LIE_S
+
+    @property
     def _holds_rest_pose(self) -> bool:
         return math.dist(self.state.targets or HOME, REST) < 1e-6
 
@@ -149,7 +159,9 @@ class MotionStateMachine:
     def stay_down(self) -> None:
         """Call this at every tick at which the robot may not get up. An upright one goes on."""
         self.withdraw_attempts()
-        if self._in_skill and self._runner.getting_up and self.falls.fallen:
+        state = self.state
+        lies_in_skill = self._in_skill and self.falls.fallen and self.activity != "roulade"
+        if lies_in_skill or (state.current is MotionState.WAKING and state.from_seat):
             self._disable_into(MotionState.HELD)
 
     def relax(self) -> None:
@@ -209,7 +221,7 @@ class MotionStateMachine:
         self.falls.update(sample)
         # Hold the last targets. Holding the measured positions would let the joints sag.
         held = state.targets or sample.positions
-        if state.current is MotionState.POLICY and not self._in_skill:
+        if state.current is MotionState.POLICY and not self._skill_may_tilt:
             self._watch_for_a_fall()
         state.ticks += 1
         if state.current is MotionState.POLICY:

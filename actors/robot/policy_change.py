@@ -21,6 +21,10 @@ class UseCheckedPolicies(WorkerRequest):
     """The reply is a CommandResult, whose reason says if the change must wait."""
 
 
+class GetPolicySettings(WorkerRequest):
+    """The reply is the PolicySettings that are in use, or that are about to be."""
+
+
 class ListSkills(WorkerRequest):
     """The reply is the names that `robot.do` takes."""
 

@@ -12,7 +12,8 @@ from protocols.robot_settings import BusSettings
 RATED_VOLTS = 6.0
 """`battery_voltage_based_pwm_limit` keeps the mean voltage on a motor within this."""
 
-_FACTORY_HOMING_OFFSET = 0
+_UNTRIMMED_OFFSETS = {dxl.required_settings(each)[dxl.HOMING_OFFSET] for each in SERVO_IDS}
+"""A servo has one of these if it comes from the factory, or from another joint."""
 _GUARD_NEVER_TRIPS = {
     dxl.GUARD_MIN_SPEED: 1,
     dxl.GUARD_BRAKE_MS: 50,
@@ -29,7 +30,7 @@ def eeprom_settings(
 ) -> dict[Register, int]:
     """What this servo's EEPROM must hold, given what it holds now."""
     required = dxl.required_settings(servo_id)
-    if dxl.HOMING_OFFSET.decode(eeprom) != _FACTORY_HOMING_OFFSET and not is_new:
+    if dxl.HOMING_OFFSET.decode(eeprom) not in _UNTRIMMED_OFFSETS and not is_new:
         del required[dxl.HOMING_OFFSET]  # Someone has set it, perhaps to trim the joint.
     return required | _guard_settings(settings, dxl.FIRMWARE.decode(eeprom))
 

@@ -115,7 +115,7 @@ class PhaseBuilder:
         entry = policy.entry
         # A policy that asks for stillness before it starts would be upset by a moving head.
         sit = replace(
-            self._phase("sit", policy, entry.ramp_s or SIT_S), follows_head=not entry.settle_s
+            self._phase("sit", policy, entry.sit_s or SIT_S), follows_head=not entry.settle_s
         )
         rise = replace(
             sit,

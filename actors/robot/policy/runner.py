@@ -31,6 +31,8 @@ CHAIN_WITHIN_S = 0.15
 """A repeatable skill runs again if it is requested this close to its end."""
 MIN_FADE_S = 0.3
 """The shortest time in which the driver's command fades out before a skill, or in after it."""
+FINISH_WITHIN_S = 4.0
+"""After a stop, or when the robot must sit, a longer skill goes on to its unwind in this time."""
 STEADY_FOR_S = 0.3
 """Getting up ends early once the robot has stood steadily for this long."""
 
@@ -118,7 +120,7 @@ class PolicyRunner:
     @property
     def folds(self) -> bool:
         """Whether a ramp from the seat reaches the rest pose. Ask only while the robot sits."""
-        return self._registry.policies["sitstand"].entry.folds
+        return self._registry.policies["sitstand"].entry.can_fold
 
     @property
     def getting_up(self) -> bool:
@@ -218,11 +220,16 @@ class PolicyRunner:
 
     def cancel_pending(self) -> None:
         """Drop only skills that have not begun, as stopping mid-skill could topple the robot."""
+        state = self.state
         self.cancel_twist()
-        if not self.state.underway:
-            self.state.queue.clear()
-        elif self._repeat_is_queued():
-            del self.state.queue[1]
+        if not state.underway:
+            state.queue.clear()
+            return
+        if self._repeat_is_queued():
+            del state.queue[1]
+        if any(skill.name == state.queue[0].skill for skill in self.timed_skills):
+            near_its_end = self._phase(state.queue[0]).ticks - round(FINISH_WITHIN_S * self._hz)
+            state.phase_ticks = max(state.phase_ticks, near_its_end)
 
     def sit(self) -> bool:
         """Sit as soon as any running skill has ended. False if there is no policy for sitting."""

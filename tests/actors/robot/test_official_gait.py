@@ -1,11 +1,13 @@
 """How robotd drives a set that has the official one's habits, in virtual time."""
 
+import json
 import math
+import shutil
 
 import pytest
 
 from actors.body.joints import JOINTS, MOUTH
-from ducksim.policies import OFFICIAL_SHAPED
+from ducksim.policies import FOLDER, OFFICIAL_SHAPED
 from tests.ducksim.policies.trials import do, walks
 from tests.support.sensing_robot import WALL, SensingRobot
 from tests.support.virtual_robot import VirtualRobot
@@ -153,6 +155,42 @@ def test_a_stop_calls_off_a_rest(root):
     duck.call("robot.stop")
     assert activities(duck, 5) == ["sit"]
     assert all(duck.robot.bus.torques)
+
+
+@pytest.mark.parametrize("after_s", [2.5, 3.4], ids=["seated", "folding"])
+def test_a_rest_outlives_a_restart_of_the_control_actor(root, after_s):
+    duck = official_duck(root)
+    duck.call("robot.rest")
+    duck.run(after_s)
+    duck.kill_control(0.1)
+    duck.until(lambda: not any(duck.robot.bus.torques), within_s=8)
+    assert duck.seated
+
+
+def test_a_halt_straight_after_an_enable_keeps_a_seated_robot_in_its_seat(root):
+    duck = official_duck(root)
+    duck.call("robot.do", skill="sit_toggle")
+    duck.run(3)
+    duck.call("robot.enable", on=False)
+    duck.call("robot.init")
+    duck.run(0.5)
+    duck.call("robot.enable", on=True)
+    duck.call("robot.halt")
+    assert activities(duck, 4) == ["held"]
+    assert duck.seated
+
+
+def test_a_copy_of_our_set_from_before_folding_sits_as_it_did_and_does_not_fold(root):
+    folder = shutil.copytree(FOLDER, root / "set")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (sitstand,) = (entry for entry in manifest["policies"] if "folds" in entry)
+    del sitstand["folds"]
+    sitstand["ramp_s"] = 1.0
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    duck = VirtualRobot(root, policy={"folder": str(folder)}).stand()
+    duck.call("robot.shutdown")
+    assert "rest" not in activities(duck, 6)
+    assert duck.body.gravity[2] < -0.9
 
 
 def test_a_robot_that_starts_seated_keeps_its_seat_and_then_rises(root):

@@ -5,10 +5,12 @@ import tomllib
 
 import pytest
 
+from ducklib.files import replace_file
 from ducksim.policies import FOLDER, OFFICIAL_SHAPED
 from protocols.errors import RpcError
 from tests.ducksim.policies.trials import walks
 from tests.support.black_box import differing, recorded_duck, replayed, saved
+from tests.support.callers import caller
 from tests.support.sensing_robot import WALL, SensingRobot
 
 OTHER_GAIT = str(OFFICIAL_SHAPED / "velstand.onnx")
@@ -119,6 +121,70 @@ def test_a_skills_twist_obeys_the_speed_limit_and_ends_at_a_stop(duck, order):
     duck.call(order)
     duck.run(0.02)
     assert (duck.state["policy"], duck.state["move"]["applied"]) == ("stroll", [0, 0, 0])
+
+
+def test_a_behaviours_stop_zeroes_its_skills_twist_after_its_lease_has_lapsed(duck):
+    behaviour = caller("flock", "behaviour patrol")
+    ask(duck, "robot.setSkill", **STROLL, command=[0.2, 0, 0])
+    duck.call("robot.permitBehaviours", names=["patrol"], stop_ns=None)
+    assert duck.call("robot.do", behaviour, skill="stroll")["accepted"]
+    duck.run(1.5)
+    assert duck.state["move"]["applied"] == [0.2, 0, 0]
+    duck.call("robot.stop", behaviour)
+    duck.run(0.02)
+    assert duck.state["move"]["applied"] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("command", "halted", "within_s"), [(0.3, False, 0.6), (0, True, 1), (0, False, 3)]
+)
+def test_a_fall_ends_a_skill_and_the_robot_stays_down(duck, command, halted, within_s):
+    ask(duck, "robot.setSkill", **STROLL | {"duration": 10}, command=[command, 0, 0])
+    duck.call("robot.do", skill="stroll")
+    duck.run(1.5)
+    if halted:
+        duck.call("robot.halt")
+    duck.body.shove(1.5, 0)
+    duck.until(lambda: duck.state["policy"] != "stroll", within_s=within_s)
+    duck.until(lambda: duck.state["policy"] == "held")
+    assert duck.state["safety"]["fallen"]
+
+
+def test_a_long_skill_gives_way_to_a_stop_and_to_a_hot_servo(duck):
+    ask(duck, "robot.setSkill", **STROLL | {"duration": 600})
+    duck.call("robot.do", skill="stroll")
+    duck.run(1.5)
+    duck.call("robot.stop")
+    duck.until(lambda: duck.state["policy"] == "walk", within_s=4.1)
+    assert duck.call("robot.do", skill="stroll")["accepted"]
+    duck.run(1.5)
+    duck.inject("heat", celsius=70)
+    duck.until(lambda: duck.seated, within_s=12)
+
+
+@pytest.mark.parametrize("mistake", ['duration = "3"', "duration = 3\ncolour = 1"])
+def test_a_list_of_skills_that_has_a_mistake_is_not_rewritten(duck, mistake):
+    text = f'[[policy.skill]]\nname = "bow"\n{mistake}\n'.encode()
+    replace_file(duck.layout.owner_settings, text)
+    assert "correct this first" in ask(duck, "robot.setSkill", **STROLL)["reason"]
+    assert not ask(duck, "robot.removeSkill", name="other")["accepted"]
+    assert duck.layout.owner_settings.read_bytes() == text
+
+
+def test_a_choice_that_is_saved_but_not_running_is_loaded_despite_other_tables_mistakes(duck):
+    text = f'pad.a = 1\nsound.player = ["x"]\npolicy.walk = "{OTHER_GAIT}"\n'
+    replace_file(duck.layout.owner_settings, text.encode())
+    assert ask(duck, "robot.loadPolicy", slot="walk", path=OTHER_GAIT)["accepted"]
+    duck.run(1)
+    assert slot(duck, "walk")["path"] == OTHER_GAIT
+    assert ask(duck, "robot.reloadPolicies")["accepted"]
+
+
+def test_a_network_peer_cannot_keep_the_control_loop_loading(duck):
+    peer = caller("network")
+    answers = [ask(duck, "robot.reloadPolicies", by=peer)["accepted"] for _ in range(4)]
+    assert answers == [True, True, True, False]
+    assert ask(duck, "robot.reloadPolicies")["accepted"]
 
 
 def test_the_depth_guard_stops_a_skills_twist_even_for_a_local_caller(root):

@@ -89,7 +89,7 @@ def test_a_wrong_current_limit_waits_for_the_torque_to_go_off(standing):
 
 
 def test_an_owners_homing_offsets_are_kept_and_an_unusual_one_is_named(rig):
-    offsets = {"left_knee": -480, "head_yaw": 25, "left_ankle": -512}
+    offsets = {"left_knee": -480, "head_yaw": 25, "left_ankle": -300}
     for joint, counts in offsets.items():
         rig.emulator.servo(joint)[dxl.HOMING_OFFSET] = counts
     rig.run(1)
@@ -97,6 +97,12 @@ def test_an_owners_homing_offsets_are_kept_and_an_unusual_one_is_named(rig):
     (fault,) = rig.bus.status.faults
     assert str(fault).startswith("left_ankle (servo 24) has an unusual homing offset")
     assert not fault.disabling
+
+
+def test_a_servo_that_was_a_knee_loses_the_knees_offset(rig):
+    rig.emulator.servo("left_ankle")[dxl.HOMING_OFFSET] = -512
+    rig.run(1)
+    assert rig.emulator.servo("left_ankle")[dxl.HOMING_OFFSET] == 0
 
 
 @pytest.mark.parametrize("silent", ["imu", "left_knee"])
