@@ -14,9 +14,10 @@ from tests.vm.image import ROBOTD_ADDRESS
 
 # QEMU reaches the bridge over loopback, which starts down.
 _ISOLATED = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+# numpy needs a newer CPU than the default one.
 # With -icount the guest's clock counts instructions, so a busy host causes no timeouts in it.
 _COMMAND = """
-    qemu-system-x86_64 -accel tcg -icount shift=1 -smp 1 -m 1024 -nodefaults
+    qemu-system-x86_64 -accel tcg -cpu Nehalem -icount shift=1 -smp 1 -m 1024 -nodefaults
     -display none -no-reboot -serial file:console.log -kernel vmlinuz -initrd initrd
     -drive file=disk.img,format=raw,if=virtio,snapshot=on
     -chardev socket,id=agent,path=agent.sock,server=on,wait=off

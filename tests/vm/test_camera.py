@@ -16,5 +16,6 @@ def test_colour_bars_are_captured_and_a_control_changes_them(guest):
     usual, darker = seen["bars"]
     assert usual == pytest.approx(LUMA_OF_75_PERCENT_BARS, abs=3)
     assert darker[0] < usual[0] - 30
-    assert all(0 <= age_s < 60 for age_s in seen["ages_s"])
+    # The clock is the monotonic one. vivid stamps a frame with its end, which can lie ahead.
+    assert seen["ages_s"] == pytest.approx([0, 0], abs=60)
     assert "not 648x368 UYVY" in seen["refusal"]
