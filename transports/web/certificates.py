@@ -28,8 +28,9 @@ RENEW_BEFORE = timedelta(days=730)
 """Early, so that the certificate stays valid on a robot whose clock then falls far behind."""
 CLOCK_TOLERANCE = timedelta(days=2)
 
+_EARLIEST = datetime.fromtimestamp(EARLIEST_CLOCK_S, UTC)
 # Fixed dates, because the board has no clock battery, and its clock may be wrong.
-_AUTHORITY_DATES = (datetime.fromtimestamp(EARLIEST_CLOCK_S, UTC), datetime(2100, 1, 1, tzinfo=UTC))
+_AUTHORITY_DATES = (_EARLIEST, datetime(2100, 1, 1, tzinfo=UTC))
 _LOOPBACK = IPv4Address("127.0.0.1")
 _LOCALHOST = x509.DNSName("localhost")
 _PEM = serialization.Encoding.PEM
@@ -56,9 +57,17 @@ class CertificateStore:
         if authority is None:
             authority = _make_authority()
             _write(self._authority_file, authority)
+        if now < _EARLIEST:  # The clock is not set, and the last certificate knows better.
+            now = self._issued_at() or _EARLIEST
         if not self._is_current(authority, hosts, now):
             _write(self.server_file, _issue(authority, hosts, now))
         return authority.certificate.public_bytes(_PEM).decode()
+
+    def _issued_at(self) -> datetime | None:
+        with contextlib.suppress(DocumentError):
+            if server := _read(self.server_file):
+                return server.certificate.not_valid_before_utc + CLOCK_TOLERANCE
+        return None
 
     def _is_current(self, authority: _KeyPair, hosts: Collection[str], now: datetime) -> bool:
         with contextlib.suppress(DocumentError, InvalidSignature, ValueError):

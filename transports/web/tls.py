@@ -52,7 +52,7 @@ class Tls:
         if web.tls:
             await self._refresh()
             if self._loaded_for is None:
-                raise TlsError(f"cannot make a certificate: {self._fault.text}")
+                self._load_the_last_certificate()
         elif web.tls_certificate and web.tls_key:
             try:
                 # The empty password stops OpenSSL from prompting for one if the key is encrypted.
@@ -65,6 +65,13 @@ class Tls:
         else:
             return None
         return self._context
+
+    def _load_the_last_certificate(self) -> None:
+        """It is renewed long before it expires, so a full disk need not close the ports."""
+        try:
+            self._context.load_cert_chain(self._store.server_file)
+        except OSError:
+            raise TlsError(f"cannot make a certificate: {self._fault.text}") from None
 
     async def _follow_the_name(self) -> None:
         while True:

@@ -5,6 +5,7 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from cryptography import x509
 
 from ducklib.files import replace_file
 from protocols.services import MEDIAD, Layout
@@ -60,6 +61,19 @@ def test_the_certificate_follows_the_clock(tmp_path, days, is_renewed):
     assert (store.server_file.read_bytes() != before) == is_renewed
 
 
+def test_a_clock_that_is_not_set_leaves_the_dates_as_they_were_even_at_a_rename(tmp_path):
+    store = CertificateStore(tmp_path)
+    store.update({"ada.local"}, NOW)
+    before = store.server_file.read_bytes()
+    unset = NOW.replace(year=1970, day=1)
+    store.update({"ada.local"}, unset)
+    assert store.server_file.read_bytes() == before
+    store.update({"bo.local"}, unset)
+    old, new = map(x509.load_pem_x509_certificate, (before, store.server_file.read_bytes()))
+    assert new != old
+    assert new.not_valid_after_utc == old.not_valid_after_utc
+
+
 def test_the_keys_are_private_and_a_damaged_server_certificate_is_made_again(tmp_path):
     store = CertificateStore(tmp_path)
     authority = store.update({"ada.local"}, NOW)
@@ -70,7 +84,7 @@ def test_the_keys_are_private_and_a_damaged_server_certificate_is_made_again(tmp
     assert [stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()] == [0o600, 0o600]
 
 
-def test_a_damaged_authority_keeps_the_ports_closed_until_it_is_deleted(root):
+def test_a_damaged_authority_keeps_the_ports_closed_only_if_there_is_no_last_certificate(root):
     layout = Layout(root)
     web = '[media.web]\ntls = true\nbind = "127.0.0.1"\nport = 0\nsignalling_port = 0\n'
     replace_file(layout.base_settings, web.encode())
@@ -83,3 +97,6 @@ def test_a_damaged_authority_keeps_the_ports_closed_until_it_is_deleted(root):
         authority.unlink()
         wait_for(lambda: ask(layout.socket(MEDIAD), "media.status")["port"])
         assert ask(layout.socket(MEDIAD), "media.tlsAuthority")["pem"] in authority.read_text()
+    replace_file(authority, b"damaged")
+    with Daemon("mediad", root):
+        wait_for(lambda: (ask(layout.socket(MEDIAD), "media.status") or {}).get("port"))
