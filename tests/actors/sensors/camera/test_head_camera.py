@@ -64,6 +64,15 @@ def test_the_board_gives_the_defaults_and_the_file_overrides_them(root, text, ex
     assert (*camera, lens_and_source(settings)[1]) == expected
 
 
+def test_a_usb_camera_that_needed_no_setting_still_needs_none(root):
+    device = root / "sys/class/video4linux/video0/device"
+    device.mkdir(parents=True)
+    (device / "driver").symlink_to("../../../../bus/usb/drivers/uvcvideo")
+    camera = settings_from(root, "").camera
+    assert (camera.device, camera.width, camera.height) == ("/dev/video0", 640, 480)
+    assert settings_from(root, 'media.camera.device = "head"').camera.device == "head"
+
+
 def test_the_led_and_the_sound_devices_follow_the_board_and_the_audio_table(root):
     text = 'board.version = "beta"\naudio.device = "hw:1"\nmedia.audio.speaker = "dmix"'
     settings = settings_from(root, text)
