@@ -21,7 +21,7 @@ check_and_warn() {
             die "this image has no account called $account, and none can be added: update its OS"
     done
     check_key_names
-    if $PERSIST; then
+    if $PERSIST || exists "$BOOT_LINK"; then
         echo "Warning: an OS update undoes this, and starts the maker's software again."
     else
         echo "Warning: this is a trial, which ends at the next reboot. --persist makes it last,"
@@ -80,11 +80,11 @@ write_units() {
     die "no release can install its units"
 }
 
-# If this fails, the maker's software runs again.
+# activate [UNIT...] stops those units too. If it fails, the maker's software runs again.
 # shellcheck disable=SC2086 # It is a list.
 activate() {
     trap 'deactivate; start_original_units' EXIT
-    stop_units $OTHER_UNITS
+    stop_units "$@" $OTHER_UNITS
     touch "$ACTIVE"
     mount_files
     write_units
@@ -94,8 +94,7 @@ activate() {
 
 # shellcheck disable=SC2086
 take_over() {
-    [ -e "$ACTIVE" ] || stop_units robot-boot-check.timer $REPLACED_UNITS
-    activate
+    if [ -e "$ACTIVE" ]; then activate; else activate robot-boot-check.timer $REPLACED_UNITS; fi
 }
 
 activate_at_boot() {
@@ -127,6 +126,7 @@ with_writable_root() {
         "$@"
         return
     fi
+    trap 'exit 1' HUP INT TERM # This runs in a subshell, which has no traps.
     mount -o remount,rw / || die "cannot make / writable"
     trap 'sync; mount -o remount,ro / || echo "/ stays writable until the next reboot."' EXIT
     "$@"

@@ -60,9 +60,10 @@ set_original_aside() {
     keep_installer
     mkdir -p $STATE
     [ -s "$RECORD/state-mode" ] || stat -c '%g %a' $STATE > "$RECORD/state-mode"
+    claimed_paths "$staging" > "$RECORD/claimed"
     stop_units robot-boot-check.timer $REPLACED_UNITS $OTHER_UNITS
     {
-        claimed_paths "$staging"
+        cat "$RECORD/claimed"
         # A drop-in for one of the maker's units would apply to ours of the same name.
         if has_makers_software; then printf "$UNITS/%s.d\n" $REPLACED_UNITS; fi
     } | while read -r path; do
@@ -89,8 +90,16 @@ edit() {
     shift
     "$@" > "$SCRATCH/edited"
     cmp -s "$SCRATCH/edited" "$file" && return
-    [ -e "$file.before-robot" ] || cp -p "$file" "$file.before-robot"
-    [ ! -d "$RECORD" ] || copy_file "$SCRATCH/edited" "$RECORD/edited$file" 644
+    as_we_left_it=$RECORD/edited$file
+    if [ ! -d "$RECORD" ]; then
+        [ -e "$file.before-robot" ] || cp -p "$file" "$file.before-robot"
+    elif [ ! -e "$as_we_left_it" ]; then
+        [ ! -e "$file.before-robot" ] || mv "$file.before-robot" "$file.before-robot.old"
+        cp -p "$file" "$file.before-robot"
+        copy_file "$SCRATCH/edited" "$as_we_left_it" 644
+    elif cmp -s "$as_we_left_it" "$file"; then # Else the owner has edited it, and it must stay.
+        copy_file "$SCRATCH/edited" "$as_we_left_it" 644
+    fi
     copy_file "$SCRATCH/edited" "$file" "$(stat -c %a "$file")"
 }
 
@@ -166,6 +175,7 @@ install_units() {
 }
 
 install_release() {
+    trap 'echo "install: it did not finish: run it again, or go back with --uninstall" >&2' EXIT
     is_ours || step "stop and set aside what is in the way, in $ORIGINAL" set_original_aside
     verb=start
     if $fresh; then
@@ -178,12 +188,14 @@ install_release() {
     step "set a zero3's overlays in $BOOT_SETTINGS" set_overlays
     step "keep phones from posing as gamepads, in $BLUEZ_SETTINGS" restrict_bluetooth
     step "add the accounts, rules and units" install_units
+    trap - EXIT
     step "start the services" start_services $verb
 }
 
 delete_ours() {
     stop_our_units
-    paths=$(claimed_paths $BASE/current)
+    # The live release may be damaged, or may have more files than the first.
+    paths=$(cat "$RECORD/claimed" && unit_paths flockd.service && claimed_paths $BASE/current)
     echo "$paths" | while read -r path; do rm -rf "$path"; done
     rmdir $STATE/policies /etc/sysusers.d 2> /dev/null || true
     [ ! -e $STATE/robotd.toml ] || chown -h root $STATE/robotd.toml

@@ -209,3 +209,14 @@ def test_on_armbian_it_sets_the_overlays_and_gives_the_original_back(tree):
             f"/etc/{n}{end}" for n in ("passwd", "shadow", "group", "gshadow") for end in ("", "-")
         }
         assert set(makers.changes(before, makers.snapshot(board))) - accounts == set()
+
+        robot.install(INSTALL)
+        board.run("echo rootdev=mine >> /boot/armbianEnv.txt")
+        board.run(f"touch {makers.OVERLAYS}/rk3568-aic3104-i2c3.dtbo")
+        board.run(INSTALL, "owner")
+        board.run("ln -sfn releases/lost /opt/robot/daemon/current")
+        assert "edited since" in board.run(UNINSTALL, "owner")
+        await_makers_software(board)
+        assert "rootdev=mine" in board.run("cat /boot/armbianEnv.txt")
+        left = set(makers.changes(before, makers.snapshot(board))) - accounts
+        assert {path for path in left if not path.startswith("/boot")} == set()
