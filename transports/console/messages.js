@@ -30,6 +30,7 @@ const TEXTS = {
   deadman: "The link stalled, so the robot stopped. Try again.",
   too_many: "Too many behaviours are on. Switch one off first.",
   ignored: "The robot does not walk until its skill has ended.",
+  too_slow: "That is too slow for this gait. Raise the speed.",
   skill_continues: "The skill that had begun will finish, as cutting it short would topple the robot.",
   not_saved: "It could not be saved, so a restart of the robot may undo it.",
   servos_unreachable: "Some servos are not answering, and may stay stiff.",

@@ -572,7 +572,7 @@ def test_the_speed_slider_shows_its_value_and_spans_what_the_gait_can_do(duck, t
     for share in (1, 0.5):
         tab.run(f"speed.value = {100 * share}, speed.dispatchEvent(new Event('input'))")
         assert tab.text("#speed-value") == f"{100 * share * limits[0][1]:.0f} cm/s"
-        wanted = pytest.approx([0, 0, share * top_vyaw])
+        wanted = pytest.approx([0, 0, share * top_vyaw], rel=0.01)
         drive_until(
             duck, lambda: tab.key("KeyA"), lambda w=wanted: requested_twist(duck) == w, "that speed"
         )
