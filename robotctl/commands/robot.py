@@ -312,4 +312,5 @@ def _require_yes(yes: bool, warning: str) -> None:
 
 
 def _describe_head(angles: robot.Head) -> str:
-    return ", ".join(f"{joint} {angle:+.2f}" for joint, angle in angles)
+    joints = angles.model_dump(exclude={"alpha"})
+    return ", ".join(f"{joint} {angle:+.2f}" for joint, angle in joints.items())

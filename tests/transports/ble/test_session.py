@@ -18,6 +18,8 @@ PIN = "481516"
 
 def line(method, id=1, **params):
     call = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+    if id is None:
+        del call["id"]
     return json.dumps(call, ensure_ascii=False).encode() + b"\n"
 
 

@@ -15,6 +15,7 @@ from protocols.services import Layout
 from tests.support.remote import in_a_loop, until
 from transports.remote.client_registry import ClientRegistry
 from transports.web.routes import Routes
+from transports.web.tls import Tls
 
 
 @contextlib.asynccontextmanager
@@ -31,7 +32,7 @@ async def serving(root):
     )
     registry = ClientRegistry(actor, lambda: None)
     registry.set_grants(Grants(consent=True))
-    listener = Routes(registry).main_listener
+    listener = Routes(registry, Tls(actor, lambda: None)).main_listener
     await listener.open(lambda: None)
 
     async def get():
