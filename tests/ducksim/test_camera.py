@@ -6,6 +6,7 @@ import socket
 import time
 from array import array
 
+import pytest
 from PIL import Image
 
 from actors.body.rotations import UP, about, add, rotate
@@ -29,6 +30,7 @@ def test_busy_ports_are_left_alone_and_all_stays_on_loopback(root):
     assert len({duck.base_port, web.port, web.signalling_port}) == 3
 
 
+@pytest.mark.sweep
 def test_a_duck_sees_where_the_ball_is_and_hears_and_is_heard(root):
     duck = Duck(1, root, 0)
     provision(MEDIAD, duck)

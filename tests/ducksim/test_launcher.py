@@ -101,7 +101,7 @@ def test_a_duck_that_falls_is_stood_up_and_balances_again(root):
         assert sim.truth()["upright"]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_only_a_duck_that_fell_by_accident_is_rescued(root):
     with Simulation(root, ducks=3, rescue=True) as sim:
         assert not any(duck["held"] for duck in sim.world("state")["ducks"].values())
@@ -133,7 +133,7 @@ def test_a_killed_robotd_is_restarted_and_its_duck_left_lying_without_rescue(roo
         assert sim.truth()["upright"]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_duck_that_has_shut_down_is_off_until_it_is_switched_on_and_then_can_reboot(root):
     with Simulation(root, services=("robotd", "configd")) as sim:
         daemons = [psutil.Process(sim.pid(daemon=name)) for name in ("robotd", "configd")]
@@ -154,7 +154,7 @@ def test_a_duck_that_has_shut_down_is_off_until_it_is_switched_on_and_then_can_r
         assert f"pid={pid}" in log[0]
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_boot_without_servo_power_says_so_and_is_ready_once_it_comes(root):
     with Simulation(root, servo_power=False) as sim:
         assert "\nready" not in sim.output

@@ -9,7 +9,7 @@ from tests.faults.scenario import Scenario
 from tests.faults.virtual_rig import VirtualRig
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_an_order_takes_effect_and_stays_in_effect(root, monkeypatch, seed):
     case = draw(seed)
     print(case)

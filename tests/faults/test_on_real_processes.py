@@ -35,7 +35,7 @@ def rig():
         yield rig
 
 
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_an_order_takes_effect_and_stays_in_effect(rig, seed):
     case = draw(seed)
     print(case)

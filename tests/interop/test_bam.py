@@ -61,6 +61,7 @@ def bam_trial(goals, torque, mass, length, gain, volts):
     }
 
 
+@pytest.mark.sweep
 def test_our_servo_follows_bam_s_simulation_to_within_a_degree():
     python = install("python", "better-actuator-models==1.0.2", python="3.12")
     cases = list(itertools.product(MOTIONS, MASSES_AND_LENGTHS, GAINS_AND_VOLTS))

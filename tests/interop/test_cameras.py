@@ -55,11 +55,13 @@ def assert_doctor_sees(inside, duck, camera, home):
     assert any("camera" in row and "640" in row and "360" in row for row in report.splitlines())
 
 
+@pytest.mark.sweep
 def test_quackd_gets_a_frame_with_a_token(inside, duck, tmp_path):
     camera = f"http://127.0.0.1:{duck.port}/frame?token={duck.link_token}"
     assert_doctor_sees(inside, duck, camera, tmp_path)
 
 
+@pytest.mark.sweep
 def test_the_webrtc_example_sees_and_walks(inside, duck, tmp_path):
     example = PROJECT / "docs/examples/webrtc_agent.py"
     start, url = duck.truth(), f"ws://127.0.0.1:{duck.signalling_port}"

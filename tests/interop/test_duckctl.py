@@ -115,6 +115,7 @@ def test_duckctl_quacks_runs_a_skill_and_reboots_the_motors(duckctl):
     assert duckctl.result("reboot-motors")["accepted"]
 
 
+@pytest.mark.sweep
 def test_duckctl_applies_rolls_back_and_selects_releases(duckctl):
     releases = duckctl.releases
     releases.publish("1.1.0")
@@ -204,6 +205,7 @@ def rename(duckctl, name):
     wait_for(lambda: duckctl.robot.advert["LocalName"] == name, "the new name")
 
 
+@pytest.mark.sweep
 def test_duckctl_renames_the_robot(duckctl):
     rename(duckctl, "Señor Quack")
     rename(duckctl, "duck-1")

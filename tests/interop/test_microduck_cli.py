@@ -75,6 +75,7 @@ def test_it_reads_drives_sits_and_kicks(sim, microduck):
     assert sim.truth()["upright"]
 
 
+@pytest.mark.sweep
 def test_it_powers_the_robot_down_and_up(sim, microduck):
     microduck("duck do sit --apply")
     finish_move(sim)

@@ -30,6 +30,7 @@ def quackd(script, home, *arguments):
             process.kill()
 
 
+@pytest.mark.sweep
 def test_our_member_wins_under_quackd_s_coordinator(root, tmp_path):
     services = ("robotd", "mediad", "flockd")
     with Mosquitto() as broker, Simulation(root, "--broker", broker.url, services=services) as sim:

@@ -63,6 +63,7 @@ def test_a_board_moves_with_its_networks_and_a_second_run_does_nothing(board):
     assert board.unit("robot-network-undo", "LoadState") == "not-found"
 
 
+@pytest.mark.sweep
 def test_a_board_that_does_not_come_back_online_returns_to_netplan(board):
     boot_on_netplan(board, "dhcp4: true")
     before = board.run("cat /etc/netplan/*")

@@ -320,6 +320,7 @@ def test_behaviours_that_eat_memory_and_cpu_leave_the_loop_at_its_rate(robot):
     assert (hz > 49.5, robot.sim.truth()["upright"]) == (True, True)
 
 
+@pytest.mark.sweep
 def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a_rollback(robot):
     board = robot.board
     old = robot.live
@@ -370,6 +371,7 @@ def test_a_bad_release_is_rolled_back_unaided(robot, edit, reason):
     assert robot.board.unit("extra", "LoadState") == "not-found"
 
 
+@pytest.mark.sweep
 def test_the_watchdog_replaces_a_frozen_robotd(robot):
     frozen = robot.identity("robotd")["pid"]
     robot.board.run("systemctl kill --signal=STOP robotd")
@@ -405,6 +407,7 @@ def test_a_release_that_is_slow_to_start_on_a_board_without_servo_power_stays(ro
     robot.await_health()
 
 
+@pytest.mark.sweep
 def test_a_release_that_is_damaged_on_disk_is_rescued_at_the_next_boot(robot):
     damaged = robot.upgrade()
     robot.board.run(f"truncate --size=0 {BASE}/current/bin/robotd")

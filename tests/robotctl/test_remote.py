@@ -191,6 +191,7 @@ async def test_the_mcp_sdk_s_client_sees_a_frame_and_walks_the_duck_within_bound
         await until(lambda: walker.state()["policy"] == "sit", "the duck to sit")
 
 
+@pytest.mark.sweep
 @in_a_loop
 async def test_a_model_finds_the_ball_walks_to_it_and_kicks_it(walker):
     def ball():

@@ -61,7 +61,7 @@ def test_doctor_bundle_behaviour_and_the_client_work_as_on_the_robot(fleet, monk
     assert asyncio.run(turn()).cause == "reached"
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_bad_release_reaches_one_robot_is_rolled_back_and_never_touches_the_others(fleet):
     rows = json_rows(fleet.ctl("fleet", "update", "--staging", "--json", status=1))
     assert [rows[name]["state"] for name in NAMES] == ["rolled_back", "not_started", "not_started"]

@@ -34,6 +34,7 @@ def scan(text):
     return zxingcpp.read_barcode(picture, try_invert=False).text
 
 
+@pytest.mark.sweep
 def test_the_qr_code_holds_the_link_and_the_link_opens_the_console(duck):
     made = robotctl(duck.root, "token", "create", "drive")
     link = scan(made.stderr)

@@ -25,7 +25,6 @@ from tests.support.daemon import PROJECT, is_gone, worker_pid
 from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
 
-POLICY_SETS = ("bundled", "official-shaped")
 BUNDLED_OR_SWEEP = ("bundled", pytest.param("official-shaped", marks=pytest.mark.sweep))
 """Both sets, for a test that CI has no time to run twice."""
 

@@ -183,7 +183,7 @@ def test_it_can_claim_nothing_and_gets_the_camera_only_with_consent(duck):
     wait_for(lambda: not duck.media_status()["watching"], "the indicator to end")
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_one_that_crashes_spins_or_eats_memory_is_stopped_and_doctor_says_why(duck):
     start(
         duck,

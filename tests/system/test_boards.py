@@ -41,7 +41,9 @@ def ball_in_picture(sim, left_m):
     return 2 * right / red.shape[1] - 1, 2 * down / red.shape[0] - 1
 
 
-@pytest.mark.parametrize("board", BOARDS)
+@pytest.mark.parametrize(
+    "board", ["zero3", pytest.param("beta", marks=pytest.mark.sweep), "face-board-v1"]
+)
 def test_it_stands_sees_upright_walks_and_stops_short_of_a_wall(root, board):
     with Simulation(root, "--board", board, services=SERVICES) as sim, sim.connect() as driver:
         left, low = ball_in_picture(sim, left_m=0.1)

@@ -8,7 +8,7 @@ import pytest
 from ducksim.depth import fault_file
 from ducksim.scenes import ARENA
 from protocols.services import TOFD
-from tests.support.simulation import POLICY_SETS, Simulation
+from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
 
@@ -27,7 +27,9 @@ def motion_while_driving(sim, driver, **twist):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policies", POLICY_SETS)
+@pytest.mark.parametrize(
+    "policies", [pytest.param("bundled", marks=pytest.mark.sweep), "official-shaped"]
+)
 def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root, policies):
     sim = Simulation(root, services=("robotd", "tofd"), policies=policies)
     with sim, sim.connect() as driver:

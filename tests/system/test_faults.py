@@ -93,6 +93,7 @@ def hardware_limited(frame):
     return "hardware" in frame["move"].get("limited_by", ())
 
 
+@pytest.mark.sweep
 def test_without_servo_power_it_says_what_it_waits_for_and_then_stands(root):
     with Simulation(root, servo_power=False) as sim:
         duck = Duck(sim)
@@ -108,6 +109,7 @@ def test_without_servo_power_it_says_what_it_waits_for_and_then_stands(root):
         assert sim.log().count("waiting for servo power") == 1
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_short_gap_in_reads_does_not_interrupt_the_walk(duck, count):
     errors = duck.errors
@@ -243,6 +245,7 @@ def test_the_serial_device_vanishes_and_returns(duck):
     assert duck.sim.pid("control") == control
 
 
+@pytest.mark.sweep
 def test_a_factory_servo_is_adopted_and_the_duck_stands_on_it(duck):
     duck.inject("factory_servo", joint="right_knee")
     duck.degraded("right_knee (servo 13)")

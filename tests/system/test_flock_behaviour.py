@@ -65,7 +65,7 @@ class Robots(contextlib.ExitStack):
         return json.loads(done.stdout)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_each_owner_must_open_it_and_the_run_outlives_its_coordinator(root):
     with Robots(root) as robots:
         robots.open_to_the_flock(1, 2)

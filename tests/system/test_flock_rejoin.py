@@ -75,6 +75,7 @@ def assert_stays_out(sim, reason):
     assert is_out()
 
 
+@pytest.mark.sweep
 def test_it_stays_out_after_a_stop_and_a_restart_of_flockd(sim):
     call(sim, "robot.stop")
     wait_for(lambda: "stopped by" in duty(sim) and not holder(sim), "duck 2 to leave the run")
@@ -82,6 +83,7 @@ def test_it_stays_out_after_a_stop_and_a_restart_of_flockd(sim):
     assert_stays_out(sim, "stopped by")
 
 
+@pytest.mark.sweep
 def test_it_stays_out_after_a_halt_and_a_resume_that_a_dead_flockd_missed(sim):
     freeze_until_robotd_forgets_the_flock(sim)
     call(sim, "robot.halt", "robot.resume")

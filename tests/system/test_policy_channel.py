@@ -40,6 +40,7 @@ def test_the_downloaded_set_walks_and_one_that_robotd_refuses_is_taken_back(root
             assert sim.truth()["upright"]
 
 
+@pytest.mark.sweep
 def test_the_simulator_says_that_the_hub_refuses_and_uses_the_bundled_set(root):
     with LocalHub() as hub:
         hub.fixed_replies[f"/api/models/{OFFICIAL}/refs"] = (403,)

@@ -34,7 +34,7 @@ def freeze(processes, _):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", [kill, freeze])
+@pytest.mark.parametrize("fault", [kill, pytest.param(freeze, marks=pytest.mark.sweep)])
 def test_a_phone_joins_wifi_and_rolls_back_without_robotd(root, fault):
     with Simulation(root, services=("robotd", "configd", "updaterd", "btd")) as sim:
         live = sim.layout().resolve("/opt/robot/daemon/current").resolve()

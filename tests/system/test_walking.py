@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.support.daemon import is_gone
-from tests.support.simulation import BUNDLED_OR_SWEEP, POLICY_SETS, Simulation
+from tests.support.simulation import BUNDLED_OR_SWEEP, Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
 
@@ -39,7 +39,7 @@ def wait_until_healthy(sim):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policies", POLICY_SETS)
+@pytest.mark.parametrize("policies", BUNDLED_OR_SWEEP)
 def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(root, policies):
     spin = [sys.executable, "-c", "while True: pass"]
     with Simulation(root, policies=policies) as sim, sim.connect() as robotd:
@@ -78,7 +78,7 @@ def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orpha
         wait_for(lambda: all(map(is_gone, tree)), "robotd's workers to end")
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_flood_that_outruns_the_socket_actor_does_not_get_it_killed_as_hung(root):
     burst = b'{"jsonrpc":"2.0","method":"robot.move","params":{"vyaw":0.3}}\n' * 100
 

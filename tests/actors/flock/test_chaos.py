@@ -113,6 +113,7 @@ def test_there_are_never_two_kickers_and_every_run_ends(seeds):
     assert rescued > len(seeds) / 100
 
 
+@pytest.mark.sweep
 def test_the_same_runs_produce_two_kickers_without_the_fence(monkeypatch):
     monkeypatch.setattr(kick_lease, "FENCE_S", 0)
     with pytest.raises(AssertionError, match="two kickers"):

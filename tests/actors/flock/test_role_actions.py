@@ -81,6 +81,7 @@ def test_a_stop_takes_even_a_waiting_duck_out_for_the_rest_of_the_run(root):
     assert math.dist(start, solo.duck.body.position) < 0.02
 
 
+@pytest.mark.sweep
 def test_a_duck_stopped_while_it_is_cut_off_stays_out_when_the_flock_is_back(root):
     solo = Solo(root, (0.5, 0))
     solo.until(lambda: solo.duck.state.get("holder"))

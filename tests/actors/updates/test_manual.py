@@ -27,7 +27,7 @@ def test_the_settings_shown_are_the_defaults():
     assert UpdaterSettings.model_validate(sourceless) == UpdaterSettings()
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_newcomer_can_update_see_a_bad_release_undone_and_roll_back(root):
     settings = {"updater.toml": {"job_nice": 0}}
     with Simulation(root, services=("robotd", "updaterd"), settings=settings) as sim:

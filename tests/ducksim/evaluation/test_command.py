@@ -36,7 +36,7 @@ def test_a_seed_gives_the_same_results_on_any_number_of_cores(gait):
     assert json.loads(invoke(*flags)) == report
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_new_envelope_is_measured_beyond_the_old_one(gait, monkeypatch, tmp_path):
     few = {"vx": (0.1,), "head_yaw": (0.5,)}
     for group in (axes.TWIST, axes.HEAD, axes.POSE):

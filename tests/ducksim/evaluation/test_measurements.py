@@ -46,6 +46,7 @@ def wrap(path, ratio=1.0, dead_band=0.0):
     return path
 
 
+@pytest.mark.sweep
 def test_speeds_are_measured_in_the_duck_s_own_frame_and_its_sway_is_ignored(gait):
     duck = TrialDuck(conditions(gait))
     duck.run(0.2)

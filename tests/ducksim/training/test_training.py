@@ -25,7 +25,7 @@ def few_ducks(monkeypatch):
     monkeypatch.setattr(run, "ROUNDS_PER_CHECKPOINT", 2)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_the_command_ends_in_a_gait_that_robotd_loads_for_the_simulator_only(root):
     done = robotctl(root, "policy", "train", root / "my gait", "--rounds", "2", "--seed", "5")
     assert "2/2" in done.stderr

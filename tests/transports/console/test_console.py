@@ -252,7 +252,7 @@ def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck)
         )
 
 
-@slow
+@pytest.mark.sweep
 @with_camera
 def test_a_tone_crosses_each_way(duck):
     with live_console(duck) as tab:
@@ -297,7 +297,7 @@ def test_a_page_past_the_limit_on_peers_is_told_so_and_gets_in_when_one_leaves(d
             until_ready(duck, tab)
 
 
-@slow
+@pytest.mark.sweep
 @with_camera
 def test_the_live_video_goes_to_the_page_that_drives_whoever_came_first(duck):
     with view_console(duck, "chromium") as (viewer, _):
@@ -696,7 +696,7 @@ def test_a_halt_that_this_page_cannot_resume_says_where_it_can_be(duck, everywhe
     assert "Halted by ascript on the robot." in tab.text("#status")
 
 
-@slow
+@pytest.mark.sweep
 def test_nothing_that_matters_is_hidden_or_cut_at_any_size(duck, everywhere):
     name = "Quackleberry Finn Junior"
     duck.call("system.setName", CONFIGD, name=name)
@@ -731,7 +731,7 @@ def test_the_panels_show_the_robot_and_text_is_never_parsed_as_html(duck, everyw
             assert tab.run("document.images.length") == 2
 
 
-@slow
+@pytest.mark.sweep
 def test_only_the_page_that_drives_says_so_and_the_others_are_told_who_does(duck, everywhere):
     for driver, other in zip(everywhere, [*everywhere[1:], everywhere[0]], strict=True):
 
@@ -750,7 +750,7 @@ def test_only_the_page_that_drives_says_so_and_the_others_are_told_who_does(duck
         all_show(everywhere, "#holder", "Nobody")
 
 
-@slow
+@pytest.mark.sweep
 def test_a_frozen_service_is_shown_before_any_call_times_out(duck, everywhere):
     for daemon, text in (("tofd", "depth sensor"), ("mediad", "The robot has stopped answering")):
         with frozen(duck, daemon):
@@ -765,7 +765,7 @@ def test_a_frozen_service_is_shown_before_any_call_times_out(duck, everywhere):
         assert all(tab.run("actions.disabled") for tab in everywhere)
 
 
-@slow
+@pytest.mark.sweep
 def test_heat_and_faults_come_with_advice_once_each_and_the_button_that_helps(duck, everywhere):
     duck.inject("heat", joint="left_knee", celsius=62)
     all_show(everywhere, "#status", "left knee servo is at 62 °C, so the robot is slowed")
@@ -787,7 +787,7 @@ def test_heat_and_faults_come_with_advice_once_each_and_the_button_that_helps(du
         tab.until_text("#status", "The serial device")
 
 
-@slow
+@pytest.mark.sweep
 def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck, everywhere):
     duck.call("consent.set", CONFIGD, granted=True)
     for tab in everywhere:
@@ -808,7 +808,7 @@ def test_it_comes_back_after_a_restart_a_reload_and_a_change_of_consent(duck, ev
     all_show(everywhere, "#no-picture", "until the robot's owner gives consent")
 
 
-@slow
+@pytest.mark.sweep
 def test_a_low_battery_and_the_power_off_that_follows_are_announced(duck, everywhere):
     """This is the last test, as it leaves the duck switched off."""
     duck.inject("volts", volts=6.0)  # The reading is smoothed, so this only hastens its fall.

@@ -47,6 +47,7 @@ def announcing(host, log, *arguments):
     assert it.returncode == 0, log.read_text()
 
 
+@pytest.mark.sweep
 def test_flockd_waits_for_a_network_follows_its_address_and_serves_its_manifest(lan, root):
     laptop = lan.host()
     duck = lan.host()

@@ -325,7 +325,7 @@ async def test_peers_and_bare_connections_are_limited(duck):
     assert duck.get("/session", duck.view_token).status == 200
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @in_a_loop
 async def test_silent_callers_are_dropped_and_a_silent_configd_admits_nobody(duck):
     """The three timeouts are tested together, so that the waits for them overlap."""

@@ -382,7 +382,7 @@ async def test_fifty_cycles_leak_nothing(duck):
     assert web.memory_info().rss - memory < 15e6
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @in_a_loop
 async def test_freezing_or_killing_mediad_stops_the_duck_but_not_robotd_s_loop(duck):
     def ticks():

@@ -25,7 +25,7 @@ class StunServer(asyncio.DatagramProtocol):
         self.transport.sendto(bytes(answer), caller)
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @in_a_loop
 async def test_stun_is_asked_a_dead_relay_does_no_harm_and_its_password_needs_a_token():
     loop = asyncio.get_running_loop()

@@ -160,7 +160,7 @@ def eventful_run(duck):
     yield duck.until(lambda: duck.state["safety"]["limp"])
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_replay_can_start_from_any_checkpoint_of_an_eventful_run(root, monkeypatch):
     monkeypatch.setattr("actors.robot.blackbox.recorder.SEGMENTS_PER_CHECKPOINT", 1)
     monkeypatch.setattr("actors.robot.blackbox.ring_buffer.WINDOW_S", 1000)
