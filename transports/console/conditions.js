@@ -19,10 +19,11 @@ const LINK_TEXTS = {
   refused: "This link has no working token. Ask the robot's owner for a new link.",
 };
 
-// The commands that a fault's next step may name, with the button that does the same.
+// The commands that a fault's next step may name, with any button that does the same.
 const COMMANDS = [
   ['run "robotctl robot reboot-motors"', "hold the robot and press Restart servos", "restart"],
   ['run "robotctl robot relax"', "press Relax", "relax"],
+  ['run "robotctl calibrate"', "calibrate the robot again"],
 ];
 
 /**
