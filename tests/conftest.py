@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -53,6 +54,10 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):  # A file's tests share its fixtures.
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else each full collection walks every module and test that has been imported.
 
 
 def _longest_first(item):

@@ -55,7 +55,6 @@ def assert_doctor_sees(inside, duck, camera, home):
     assert any("camera" in row and "640" in row and "360" in row for row in report.splitlines())
 
 
-@pytest.mark.sweep
 def test_quackd_gets_a_frame_with_a_token(inside, duck, tmp_path):
     camera = f"http://127.0.0.1:{duck.port}/frame?token={duck.link_token}"
     assert_doctor_sees(inside, duck, camera, tmp_path)
@@ -75,6 +74,7 @@ def test_the_webrtc_example_sees_and_walks(inside, duck, tmp_path):
     assert Image.open(tmp_path / "frame.png").size == (640, 360)
 
 
+@pytest.mark.sweep
 def test_quackd_gets_webrtc_video_with_anonymous_viewing_on(inside, tmp_path):
     with simulate(inside, anonymous_viewing=True) as duck:
         assert_doctor_sees(inside, duck, f"webrtc://127.0.0.1:{duck.signalling_port}", tmp_path)

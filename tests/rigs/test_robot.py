@@ -215,6 +215,7 @@ def test_updaterd_writes_policies_and_robotd_only_reads_them(robot):
         assert robot.succeeds_as("updaterd", f"rm -r {folder}")
 
 
+@pytest.mark.sweep
 def test_mediad_lets_a_webrtc_peer_see_and_walk_the_duck(robot):
     board = robot.board
     settings = board.path("/etc/robot/robotd.toml")
@@ -417,6 +418,7 @@ def test_a_release_that_is_damaged_on_disk_is_rescued_at_the_next_boot(robot):
     robot.await_health()
 
 
+@pytest.mark.sweep
 def test_a_shutdown_sits_the_duck_and_powers_off_and_a_behaviour_starts_at_the_boot(robot):
     robot.stand()
     add_behaviour(robot, "spinner", TURNS_FOR_EVER)

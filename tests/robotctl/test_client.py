@@ -32,6 +32,7 @@ def run_script(sim, *arguments):
     return done.stdout
 
 
+@pytest.mark.sweep
 def test_a_move_outlasts_the_deadman_and_only_a_stop_by_another_ends_it(sim):
     start = sim.truth()
     with ThreadPoolExecutor() as threads, Robot(sim.root, name="first") as first:

@@ -87,6 +87,7 @@ def wait_until_it_drives(duck, name):
     wait_for(drives, f"{name} to drive", 120, every_s=0.1)
 
 
+@pytest.mark.sweep
 def test_a_folder_is_added_run_and_removed_and_its_state_stays(duck, tmp_path):
     def cli(*arguments, **options):
         return robotctl(duck.root, "behavior", *arguments, **options)

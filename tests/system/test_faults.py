@@ -122,6 +122,7 @@ def test_a_short_gap_in_reads_does_not_interrupt_the_walk(duck, count):
     assert duck.sim.truth()["upright"]
 
 
+@pytest.mark.sweep
 def test_a_long_gap_in_reads_holds_the_pose_and_does_not_walk_on(duck):
     gap = {"kind": "lost_reads", "count": 50}
     frames = list(duck.frames_of_a_walk((1.0, None), (2.0, gap)))

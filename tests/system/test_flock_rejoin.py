@@ -91,6 +91,7 @@ def test_it_stays_out_after_a_halt_and_a_resume_that_a_dead_flockd_missed(sim):
     assert_stays_out(sim, "stopped by")
 
 
+@pytest.mark.sweep
 def test_it_stays_out_after_a_stop_that_a_frozen_flockd_missed(sim):
     freeze_until_robotd_forgets_the_flock(sim)
     call(sim, "robot.stop")

@@ -61,6 +61,7 @@ class Solo:
         estimator.on_features(self.duck.features(), self.now)
 
 
+@pytest.mark.sweep
 def test_a_duck_finds_a_ball_behind_it_kicks_it_and_reports_the_true_distance(root):
     solo = Solo(root, (-1.1, 0.4))
     run = solo.finish()

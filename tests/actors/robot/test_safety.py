@@ -136,7 +136,8 @@ def test_a_target_that_is_not_a_number_never_reaches_a_servo(duck, monkeypatch):
     assert (duck.state["targets"], duck.limits) == (held, ["not_finite"])
 
 
-def test_a_control_actor_that_is_back_at_once_balances_with_a_zero_twist(duck):
+def test_a_control_actor_that_is_back_at_once_balances_with_a_zero_twist(root):
+    duck = VirtualRobot(root).stand()
     duck.drive(3, vx=0.1)
     before = duck.state["odom"]["position"]
     duck.kill_control(boot_s=0.2)

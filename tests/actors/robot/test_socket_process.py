@@ -25,6 +25,7 @@ def operations(robotd, role):
     return set(re.findall(rf"traced {robotd.pid(role)} (\w+)", robotd.log))
 
 
+@pytest.mark.sweep
 def test_it_never_syncs_spawns_synthesises_or_lists_groups(robotd, root):
     path = Layout(root).socket(ROBOTD)
     with SocketClient(path) as client:

@@ -65,6 +65,7 @@ def test_speeds_are_measured_in_the_duck_s_own_frame_and_its_sway_is_ignored(gai
     assert duck.measure(3).twist == pytest.approx((0.3, -0.05, 1.2), abs=0.001)
 
 
+@pytest.mark.sweep
 def test_a_network_that_delivers_half_of_its_command_is_measured_so(gait):
     whole = trials.response(conditions(gait), "vx", 0.1)
     half = trials.response(conditions(wrap(gait, ratio=0.5)), "vx", 0.2)

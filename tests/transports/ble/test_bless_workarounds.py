@@ -31,7 +31,7 @@ def test_a_write_tells_us_its_device_and_mtu(board):
             board.wait_for_log(f"session with {phone.address} began")
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_new_name_is_advertised_and_cut_between_characters(board):
     original = board.bluez.advert["LocalName"]
     board.configure("system.setName", name="/ " + "🦆" * 20)

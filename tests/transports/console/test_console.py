@@ -512,7 +512,7 @@ def test_with_a_thumb_on_the_stick_another_finger_looks_and_presses_any_button(d
     wait_for(lambda: duck.state()["policy"] in ("walk", "stand"), "the kick to end")
 
 
-@slow
+@pytest.mark.sweep
 def test_stop_after_a_kick_cancels_it_or_says_that_it_goes_on(duck, tab):
     def is_kicking():
         return duck.state()["policy"] == "kick_left"
@@ -580,7 +580,7 @@ def test_the_speed_slider_shows_its_value_and_spans_what_the_gait_can_do(duck, t
     tab.key("KeyA", down=False)
 
 
-@slow
+@pytest.mark.sweep
 def test_stop_and_halt_with_no_link_say_so_at_once_and_are_sent_when_it_returns(duck, everywhere):
     def stops():
         return duck.log().count("robot.stop by console")

@@ -333,7 +333,7 @@ async def test_without_stun_the_robot_sends_nothing_to_an_address_that_a_peer_na
         assert select.select([bystander], [], [], 0)[0] == []
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @in_a_loop
 async def test_fuzzed_signalling_neither_breaks_a_socket_nor_leaks(duck):
     async with signalling(duck.signalling_port, duck.drive_token) as client:
