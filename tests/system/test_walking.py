@@ -59,8 +59,8 @@ def test_it_walks_beside_two_busy_loops_and_stops_when_its_driver_goes_silent(ro
         assert not [each for process in daemons for each in process.net_connections("inet")]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("policies", BUNDLED_OR_SWEEP)
+@pytest.mark.sweep
+@pytest.mark.parametrize("policies", ["bundled", "official-shaped"])
 def test_robotd_outlives_the_death_or_hanging_of_each_worker_and_leaves_no_orphan(root, policies):
     with Simulation(
         root, settings=SLOW_RESTART_ALLOWED, duck_timeout_s=30, policies=policies

@@ -61,7 +61,8 @@ def pack(
     code_part = _write_archive(code_files, code_path, DEFAULT_LEVEL)
     unpacker = None
     if spec.debian_suite:
-        unpacker_files = {name: files[name] for name in UNPACKER_FILES}
+        # Debian 12's zstd does not use libxxhash, so its runtime has none.
+        unpacker_files = {name: files[name] for name in UNPACKER_FILES if name in files}
         unpacker = _write_unpacker(unpacker_files, out / f"{release.DAEMON}-{version}.zstd.tar.gz")
     manifest = ReleaseManifest(
         channel=spec.version_file.channel,
