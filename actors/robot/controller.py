@@ -95,6 +95,7 @@ class Controller:
             runner.recurrent_state = None
         if self.state.motion.current is not MotionState.POLICY:
             runner.queue.clear()  # A fall or a disable may have left part of a skill.
+            runner.underway = False
             runner.recurrent_state = None
         if registry.settings.mode != self.registry.settings.mode or not registry.has_mode(
             runner.mode

@@ -180,6 +180,14 @@ def test_a_choice_that_is_saved_but_not_running_is_loaded_despite_other_tables_m
     assert ask(duck, "robot.reloadPolicies")["accepted"]
 
 
+def test_a_stop_is_accepted_after_a_reload_has_dropped_the_rest_of_a_skill(duck):
+    duck.call("robot.do", skill="kick_left")
+    duck.until(lambda: duck.controller.state.runner.underway)
+    duck.call("robot.relax")
+    assert ask(duck, "robot.reloadPolicies")["accepted"]
+    assert duck.call("robot.stop")["accepted"]
+
+
 def test_a_network_peer_cannot_keep_the_control_loop_loading(duck):
     peer = caller("network")
     answers = [ask(duck, "robot.reloadPolicies", by=peer)["accepted"] for _ in range(4)]
