@@ -209,6 +209,9 @@ CLEAR = Method("world.clear", Which, Empty, "End a duck's faults.",
 SET_PATIENCE = Method("world.setPatience", BusTimeout, Empty,
                       "Set how long the physics waits for a duck's bus traffic before it steps.",
                       service=WORLD, effect=_ACTS, ours=True)
+KEEP_REAL_TIME = Method("world.keepRealTime", NoParams, Empty,
+                        "From now on, wait for no duck, and give each byte its time on the bus.",
+                        service=WORLD, effect=_ACTS, ours=True)
 HEAR = Method("world.hear", Noise, Empty, "Record a sound. A duck's speaker calls it.",
               service=WORLD, effect=_ACTS, ours=True)
 SOUNDS = Method("world.sounds", NoParams, Sounds, "The last 100 sounds, oldest first.",

@@ -8,6 +8,7 @@ from functools import partial
 from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
+from ducksim.bus.wire import Wire
 from ducksim.shared_clock import map_world_time
 from ducksim.world.lockstep_scheduler import TIMER_PERIOD_S
 from ducksim.world.servo_pty import ServoPty
@@ -23,6 +24,11 @@ class _TimerDue(Message):
     due_at: float
 
 
+class _ReplyArrives(Message):
+    duck: str
+    reply: bytes
+
+
 class PhysicsActor(Actor[WorldSettings]):
     def on_start(self) -> None:
         from ducksim.world.world import World  # Imported late, as it loads MuJoCo.
@@ -31,6 +37,7 @@ class PhysicsActor(Actor[WorldSettings]):
         self._shared_time = map_world_time(self.launch.layout.root)
         self._time_at_start_s = self._shared_time[0]
         self._ports: dict[str, ServoPty] = {}
+        self._wires = {name: Wire() for name in self._world.robots}
         for name in self._world.robots:
             self._plug(name)
         self.send_after(0, _TimerDue(self.now()))
@@ -51,14 +58,27 @@ class PhysicsActor(Actor[WorldSettings]):
 
     def _on_bytes(self, name: str) -> None:
         port = self._ports[name]
-        self._world.receive(name, port.read(), port.baud)
+        request = port.read()
+        if self._world.keeps_real_time:
+            self._wires[name].carry(len(request), port.baud, self.now())
+        self._world.receive(name, request, port.baud)
         self._serve_buses()
 
     def _serve_buses(self) -> None:
-        for name, reply in self._world.replies(self.now()):
-            if port := self._ports.get(name):
-                port.write(reply)
+        now = self.now()
+        for name, reply in self._world.replies(now):
+            arrival = _ReplyArrives(name, reply)
+            if self._world.keeps_real_time:
+                arrives_at = self._wires[name].carry(len(reply), self._world.robots[name].baud, now)
+                self.send_after(arrives_at - self.now(), arrival)
+            else:
+                self._on_reply_arrives(arrival)
         self._shared_time[0] = self._time_at_start_s + self._world.physics.time
+
+    @handles(_ReplyArrives)
+    def _on_reply_arrives(self, arrival: _ReplyArrives) -> None:
+        if port := self._ports.get(arrival.duck):
+            port.write(arrival.reply)
 
     def _plug(self, name: str) -> None:
         if name not in self._ports:
@@ -143,6 +163,11 @@ class PhysicsActor(Actor[WorldSettings]):
     @serves(world.SET_PATIENCE)
     def _set_timeout(self, call: Call[world.BusTimeout]) -> Empty:
         self._world.scheduler.timeout_s = call.params.seconds
+        return Empty()
+
+    @serves(world.KEEP_REAL_TIME)
+    def _keep_real_time(self, _: Call[NoParams]) -> Empty:
+        self._world.keep_real_time(self.now())
         return Empty()
 
     @serves(world.HEAR)

@@ -10,6 +10,7 @@ from actors.body.joints import Angles
 from actors.body.kinematics import Transform, chain_poses, sensor_poses
 from ducksim.bus.emulator import EmulatedBus
 from ducksim.physics import TICK_S, DuckBody, Physics
+from ducksim.servo import STEP_S, STEPS_PER_TICK
 from ducksim.world.free_spot import nearest_free_spot
 from ducksim.world.lockstep_scheduler import LockstepScheduler
 from ducksim.world.settings import WorldSettings
@@ -21,6 +22,8 @@ from protocols.state import Frame
 
 MAX_SOUNDS = 100
 MAX_UNREAD_BYTES = 64 * 1024
+MAX_CATCH_UP_S = 1.0
+"""A world that keeps real time skips the rest of a longer pause of its own process."""
 
 
 @dataclass
@@ -45,12 +48,12 @@ class SimulatedRobot:
         self.body.drive(self.bus.goals, self.bus.gains, not self.body.held and self.bus.torques)
         self.body.servos.resting_volts[:] = self.bus.resting_volts
 
-    def finish_tick(self) -> None:
-        """Call it after each tick of the physics."""
+    def finish_tick(self, seconds: float = TICK_S) -> None:
+        """Call it each time that the physics has advanced."""
         if self.held_pose:
             self._keep_pose(*self.held_pose)
         self.sense()
-        self.bus.draw_power(self.body.servos.battery_a.item(), TICK_S)
+        self.bus.draw_power(self.body.servos.battery_a.item(), seconds)
 
     def _keep_pose(self, x: float, y: float, yaw: float, angles: Angles) -> None:
         if any(self.bus.torques):
@@ -79,6 +82,8 @@ class World:
         self.physics = Physics(settings.names, settings.scene, settings.seed)
         self.geometry = settings.scene.geometry()
         self.scheduler = LockstepScheduler()
+        self._stepped_until: float | None = None
+        """In real time, the host's time that the physics has reached. None in lockstep."""
         self.sounds = deque[world.PlayedSound](maxlen=MAX_SOUNDS)
         first_seed = settings.seed * MAX_DUCKS
         board = BOARDS[settings.board]
@@ -144,16 +149,26 @@ class World:
         robot.unread = (robot.unread + data)[-MAX_UNREAD_BYTES:]
         robot.baud = baud
 
+    @property
+    def keeps_real_time(self) -> bool:
+        return self._stepped_until is not None
+
+    def keep_real_time(self, now: float) -> None:
+        """Leave lockstep: from now on the physics follows the clock, and waits for no duck."""
+        self._stepped_until = now
+        self.scheduler.written.clear()
+
     def on_timer(self) -> None:
-        if self.scheduler.on_timer():
+        if not self.keeps_real_time and self.scheduler.on_timer():
             self._step()
 
     def replies(self, now: float) -> Iterator[tuple[str, bytes]]:
         """Answer the buffered bus requests, and yield each (duck's name, reply).
 
-        After a duck has written its servo goals, its further requests wait for the next physics
-        step. The LockstepScheduler decides when that is.
+        In lockstep, after a duck has written its servo goals, its further requests wait for the
+        next physics step. The LockstepScheduler decides when that is.
         """
+        self._catch_up(now)
         waiting = self.scheduler.written
         while due := [name for name, r in self.robots.items() if r.unread and name not in waiting]:
             for name in due:
@@ -161,7 +176,8 @@ class World:
                 writes = robot.bus.goal_writes
                 if reply := robot.bus.receive(robot.take_packet(), now, robot.baud):
                     yield name, reply
-                if robot.bus.goal_writes > writes and self.scheduler.on_write(name):
+                wrote_goals = robot.bus.goal_writes > writes
+                if wrote_goals and not self.keeps_real_time and self.scheduler.on_write(name):
                     self._step()
 
     def record_sound(self, noise: world.Noise) -> None:
@@ -192,12 +208,20 @@ class World:
     def _balls(self) -> tuple[world.BallState, ...]:
         return tuple(world.BallState(position=b.position, quat=b.quat) for b in self.physics.balls)
 
-    def _step(self) -> None:
+    def _catch_up(self, now: float) -> None:
+        if self._stepped_until is None:
+            return
+        self._stepped_until = max(self._stepped_until, now - MAX_CATCH_UP_S)
+        if steps := int((now - self._stepped_until) / STEP_S):
+            self._stepped_until += steps * STEP_S
+            self._step(steps)
+
+    def _step(self, steps: int = STEPS_PER_TICK) -> None:
         for robot in self.robots.values():
             robot.actuate()
-        self.physics.step()
+        self.physics.step(steps)
         for robot in self.robots.values():
-            robot.finish_tick()
+            robot.finish_tick(steps * STEP_S)
 
 
 def pose_of(body: DuckBody) -> world.DuckPose:

@@ -1,10 +1,12 @@
 """The world steps once for each round of the ducks' bus writes."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from actors.body.joints import JOINTS
 from ducksim.bus.packets import packet
+from ducksim.bus.wire import Wire
 from ducksim.world.lockstep_scheduler import LockstepScheduler
 from ducksim.world.settings import WorldSettings
 from ducksim.world.world import World
@@ -81,3 +83,25 @@ def test_every_write_is_one_tick_however_the_bytes_arrive(size):
     chunks = [stream[at : at + size] for at in range(0, len(stream), size)]
     assert sum(len(serve(world, "duck-1", chunk)) for chunk in chunks) == 5
     assert round(world.physics.time, 6) == 0.1
+
+
+def test_in_real_time_the_physics_follows_the_clock_whatever_the_ducks_do():
+    world = World(WorldSettings(ducks=2))
+    serve(world, "duck-1", WRITE)
+    serve(world, "duck-2", WRITE)
+    started_s = world.physics.time
+    world.keep_real_time(0.0)
+    assert serve(world, "duck-2", (WRITE + READ) * 3) == ["duck-2"] * 3
+    world.on_timer()
+    assert world.physics.time == started_s
+    assert list(world.replies(0.067)) == []
+    assert world.physics.time - started_s == pytest.approx(0.065)
+
+
+def test_a_read_of_every_servo_takes_its_bytes_time_on_the_wire_behind_a_write():
+    world = World(WorldSettings())
+    world.receive("duck-1", READ)
+    ((_, reply),) = world.replies(0.0)
+    wire = Wire()
+    assert wire.carry(len(READ) + len(reply), dxl.BAUD, 1.0) == pytest.approx(1.00277)
+    assert wire.carry(100, dxl.BAUD, 1.001) == pytest.approx(1.00377)
