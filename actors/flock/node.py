@@ -242,7 +242,7 @@ class Node:
         if isinstance(message, msg.Presence):
             self._on_presence(message)
             return None
-        if isinstance(message, msg.TaskAnnouncement | msg.BehaviourPlan):
+        if isinstance(message, msg.Announcement):
             self._on_announcement(message)
         elif isinstance(message, CoordinatorHeartbeat) and message.over:
             self._on_run_over(message)

@@ -98,7 +98,8 @@ def measure():
             medians[size] = [statistics.median(column) for column in zip(*runs, strict=True)]
     for size, (took_s, cpu_s, received) in medians.items():
         each = f"each member: {received:.0f} messages, {1000 * cpu_s:.1f} ms of CPU"
-        yield Figure(f"Auction, {size} members on one core", 1000 * took_s, "ms", beside=each)
+        name = f"Auction, {size} members on one core"
+        yield Figure(name, 1000 * took_s, "ms", at_most=2000, beside=each)
     few, many = SIZES
     others = (many - 1) / (few - 1)
     for column, what in ((2, "messages"), (1, "CPU time")):

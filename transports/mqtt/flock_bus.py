@@ -131,11 +131,12 @@ class MqttBus(Bus):
 
     def _on_payload(self, topic: Topic, payload: bytes) -> None:
         now = self._clock()
+        may_repeat = topic.qos > 0  # A broker never delivers a QoS 0 message twice.
         if len(payload) > MAX_MESSAGE_BYTES:
             self._drops.count("oversized")
         elif self._sent.contains(payload, now):
             self._counts["echo"] += 1
-        elif topic.qos and self._received.contains(payload, now):
+        elif may_repeat and self._received.contains(payload, now):
             self._counts["duplicate"] += 1
         elif (message := _decode_or_none(payload)) is None:
             self._drops.count("malformed")
@@ -144,7 +145,7 @@ class MqttBus(Bus):
         elif any(each.name == message.src for each in self._subscriptions):
             self._counts["echo"] += 1
         else:
-            if topic.qos:  # A broker never delivers a QoS 0 message twice.
+            if may_repeat:
                 self._received.add(payload, now)
             self._counts["received"] += 1
             super().publish(message)

@@ -1,9 +1,7 @@
 """One connection to an MQTT broker: paho, driven by the asyncio loop instead of its own thread.
 
 Messages are handled as they are read, so a slow `on_message` delays reading and no queue grows.
-
-aiomqtt 2.5.1 does the same job, but more slowly. Through mosquitto on loopback, its median latency
-was 0.96 ms against this module's 0.59 ms, and it carried 3,800 messages a second against 6,000.
+aiomqtt does the same job, but keeps paho's slow reading: see `paho_workarounds`.
 """
 
 import asyncio
@@ -14,8 +12,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.client import Client
+from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from protocols.flock_membership_record import Broker
@@ -46,9 +44,8 @@ class MqttSession:
         self._state_changed = asyncio.Event()
         self._error: Exception | None = None
         self._socket: socket.socket | None = None
-        self._received: list[MQTTMessage] = []
         self._unsent = 0
-        self._client = BufferedClient(CallbackAPIVersion.VERSION2, self.client_id)
+        self._client = BufferedClient(self.client_id)
         self._client.connect_timeout = CONNECT_TIMEOUT_S
         self._client.max_inflight_messages = 0  # No limit.
         self._client.max_queued_messages = MAX_UNSENT
@@ -65,7 +62,6 @@ class MqttSession:
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_socket_close = self._on_socket_close
-        client.on_message = lambda _client, _data, message: self._received.append(message)
         self._loop.add_reader(self._socket, self._on_readable)
         self._flush()
         await self._wait_for_change(SUBSCRIBE_TIMEOUT_S)
@@ -125,13 +121,11 @@ class MqttSession:
 
     def _on_readable(self) -> None:
         self._client.loop_read()
-        while self._client.has_unread:
-            self._client.loop_read()
+        received = self._client.take_messages()
         self._flush()
-        received, self._received = self._received, []
         try:
             for message in received:
-                self.on_message(message.topic, bytes(message.payload), message.retain)
+                self.on_message(message.topic, message.payload, message.retained)
         except Exception as error:  # `keep_alive` re-raises this. The event loop would only log it.
             self._fail(error)
 

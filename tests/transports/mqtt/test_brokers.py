@@ -15,7 +15,7 @@ from tests.support.daemon import PROJECT
 from tests.support.flock_bus import every_kind, node, talk, until
 from tests.support.mosquitto import Mosquitto
 from transports.mqtt import paho_connection
-from transports.mqtt.paho_workarounds import MAX_KEPT_BYTES
+from transports.mqtt.packets import MAX_KEPT_BYTES
 
 CONTROL = "quackd/pond/ctl"
 LOGIN = {"username": "duck", "password": "pässword"}
