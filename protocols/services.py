@@ -10,6 +10,7 @@ from pathlib import Path
 from protocols.via_and_priority import Priority, Via
 
 ROOT_VARIABLE = "ROBOT_ROOT"
+ADDRESS_VARIABLE = "ROBOT_ADDRESS"
 BEHAVIOUR_VARIABLE = "ROBOT_BEHAVIOUR"
 """Holds a behaviour's name, in the environment of its processes."""
 MAX_SOCKET_PATH_BYTES = 107

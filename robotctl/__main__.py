@@ -3,7 +3,7 @@
 import io
 import sys
 
-from robotctl.cli import fast_startup
+from robotctl.cli import fast_startup, quick_stop
 
 
 def main() -> None:
@@ -17,6 +17,8 @@ def _run() -> None:
     fast_startup.begin()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if quick_stop.run(sys.argv[1:]):
+        return
 
     from robotctl.cli import command_tree, exit_codes, output
 

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from ducklib.blocking_client import BlockingClient, BlockingUnixStream
 from protocols.rpc_client_core import Server
-from protocols.services import ROBOTD, ROOT_VARIABLE, Layout, Service
+from protocols.services import ADDRESS_VARIABLE, ROBOTD, ROOT_VARIABLE, Layout, Service
 from robotctl import local_root
 from robotctl.errors import AddressError
 from robotctl.remote_address import RemoteAddress, as_url
 from robotctl.ssh.address import SCHEME as SSH_SCHEME
 from robotctl.ssh.address import SshAddress
 
-ADDRESS_VARIABLE = "ROBOT_ADDRESS"
 TOKEN_VARIABLE = "ROBOT_TOKEN"
 CA_FILE_VARIABLE = "ROBOT_CA_FILE"
 

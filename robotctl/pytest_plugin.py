@@ -27,8 +27,7 @@ def duck_world(
     request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
 ) -> Iterator["Simulator"]:
     """A new simulator for this test: read its ground truth, place, shove and inject faults."""
-    from protocols.services import ROOT_VARIABLE
-    from robotctl.address import ADDRESS_VARIABLE
+    from protocols.services import ADDRESS_VARIABLE, ROOT_VARIABLE
     from robotctl.testing import Simulator
 
     options = {}

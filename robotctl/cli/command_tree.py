@@ -13,8 +13,17 @@ from typer._completion_classes import completion_init
 from typer.core import TyperGroup, TyperOption
 
 from protocols import build_info
-from protocols.services import CONFIGD, PADD, ROBOTD, ROOT_VARIABLE, TOFD, UPDATERD, Service
-from robotctl.address import ADDRESS_VARIABLE, TOKEN_VARIABLE
+from protocols.services import (
+    ADDRESS_VARIABLE,
+    CONFIGD,
+    PADD,
+    ROBOTD,
+    ROOT_VARIABLE,
+    TOFD,
+    UPDATERD,
+    Service,
+)
+from robotctl.address import TOKEN_VARIABLE
 from robotctl.cli import fast_startup
 from robotctl.cli.target import FLAGS
 

@@ -9,6 +9,7 @@ from protocols import robot
 from protocols.robot import CommandResult
 from robotctl.cli.exit_codes import CommandError, Exit
 from robotctl.cli.output import Json, columns, show, warn
+from robotctl.cli.quick_stop import SUCCESS_TEXTS
 from robotctl.cli.send_command import driving, send_command, send_stop
 from robotctl.cli.target import address, call
 from robotctl.client import Robot
@@ -121,13 +122,13 @@ def stand(as_json: Json = False) -> None:
 @app.command()
 def stop(as_json: Json = False) -> None:
     """Stop walking, whoever is driving."""
-    send_stop(robot.STOP, as_json, "stopped")
+    send_stop(robot.STOP, as_json, SUCCESS_TEXTS[robot.STOP.name])
 
 
 @app.command()
 def halt(as_json: Json = False) -> None:
     """Stop, and refuse all motion until "robot resume", even across a restart."""
-    send_stop(robot.HALT, as_json, 'halted: lift it with "robotctl robot resume"')
+    send_stop(robot.HALT, as_json, SUCCESS_TEXTS[robot.HALT.name])
 
 
 @app.command()

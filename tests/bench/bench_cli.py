@@ -1,8 +1,8 @@
-"""How long `robotctl health` takes, from starting the process to its exit.
+"""How long a `robotctl` command takes, from starting the process to its exit.
 
-Each run is a new interpreter that asks the simulator's robotd and updaterd, with bytecode cached
-as it is in a release. Runs alternate with a program that only imports typer and pydantic, and
-with a bare interpreter. The figure is the median of 21.
+Each run is a new interpreter that calls the simulator's daemons, with bytecode cached as it is in
+a release. The commands take turns with the programs that they are compared with. Each figure is
+the median of 21.
 """
 
 import os
@@ -25,16 +25,25 @@ def measure():
         root = Path(folder)
         env = {**os.environ, "PYTHONPYCACHEPREFIX": str(root / "bytecode")}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
-        commands = (
-            (Path(sys.executable).with_name("robotctl"), "--root", root, "health"),
-            (sys.executable, "-c", "import typer; from pydantic import BaseModel, TypeAdapter"),
-            (sys.executable, "-c", "pass"),
-        )
+        robotctl = (Path(sys.executable).with_name("robotctl"), "--root", root)
+        python = (sys.executable, "-c")
+        commands = {
+            "health": (*robotctl, "health"),
+            "stop": (*robotctl, "robot", "stop"),
+            "halt": (*robotctl, "robot", "halt"),
+            "resume": (*robotctl, "robot", "resume"),
+            "libraries": (*python, "import typer; from pydantic import BaseModel, TypeAdapter"),
+            "bare": (*python, "import socket, json"),
+        }
         with Simulation(root, services=("robotd", "updaterd")):
-            rounds = [[_time_ms(command, env) for command in commands] for _ in range(RUNS + 1)]
-    health, imports, bare = map(statistics.median, zip(*rounds[1:], strict=True))
-    beside = f"importing typer and pydantic: {imports:.0f} ms; bare Python: {bare:.0f} ms"
-    yield Figure("`robotctl health`, cold start", health, "ms", at_most=250, beside=beside)
+            rounds = [[_time_ms(each, env) for each in commands.values()] for _ in range(RUNS + 1)]
+    ms = dict(zip(commands, map(statistics.median, zip(*rounds[1:], strict=True)), strict=True))
+    for order in ("stop", "halt"):
+        beside = f"{ms[order]:.0f} ms; importing socket and json: {ms['bare']:.0f} ms"
+        name = f"`robotctl robot {order}`, cold start"
+        yield Figure(name, ms[order] / ms["bare"], "times", at_most=3, beside=beside)
+    beside = f"importing typer and pydantic: {ms['libraries']:.0f} ms"
+    yield Figure("`robotctl health`, cold start", ms["health"], "ms", at_most=250, beside=beside)
 
 
 def _time_ms(command, env):

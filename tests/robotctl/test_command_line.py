@@ -52,6 +52,34 @@ def test_health_loads_only_what_it_needs(root):
     assert not loaded & (HEAVY | slow)
 
 
+@pytest.mark.parametrize("order", ["stop", "halt"])
+def test_a_local_stop_or_halt_needs_neither_typer_nor_pydantic(root, order):
+    script = {f"robot.{order}": [{"result": {"accepted": True}}]}
+    with scripted_service(root / "duck-2/run/robotd.sock", script) as received:
+        loaded = modules_after(root, program("--duck", "2", "robot", order, f"--root={root}"))
+    assert received == [f"robot.{order}"]
+    assert not loaded & {"typer", "pydantic"}
+
+
+def test_the_quick_halt_prints_what_the_full_command_prints(root):
+    result = {"accepted": True, "reason": "not saved: \x1b[2J", "cause": "not_saved"}
+    path = root / "run/robotd.sock"
+    with scripted_service(path, {"robot.halt": [{"result": result}]}):
+        for flags in ((), ("--json",)):
+            full = robotctl(root, "robot", "halt", "--robot-socket", path, *flags)
+            assert robotctl(root, "robot", "halt", *flags).stdout == full.stdout
+
+
+def test_a_stop_for_another_robot_never_goes_to_this_one(root):
+    script = {"robot.stop": [{"result": {"accepted": True}}]}
+    with scripted_service(root / "run/robotd.sock", script) as received, fake_server() as url:
+        modules_after(root, program("robot", "stop", "--address", url))
+        modules_after(root, program("robot", "stop", "--robot", "kitchen"))
+        variable = f"import os; os.environ['ROBOT_ADDRESS'] = {url!r}"
+        modules_after(root, f"{variable}\n{program('robot', 'stop')}")
+    assert received == []
+
+
 def test_a_command_runs_with_garbage_collection_on(root):
     hook = "import gc; atexit.register(lambda: print(f'gc={gc.isenabled()}', file=sys.stderr))"
     assert "gc=True" in modules_after(root, f"{hook}\n{program('quack')}")
