@@ -10,6 +10,7 @@ T = TypeVar("T")
 Maybe = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
 """A field that is left out of the JSON when it is None. A plain `T | None` is sent as null."""
 
+Positive = Annotated[float, Field(gt=0)]
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
 

@@ -5,13 +5,13 @@ has that entry's keys at the top level. Unknown keys are ignored, because publis
 The exception is `envelope`, in which an unknown key is an error.
 """
 
-import math
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from protocols.base_models import Model, Section, Vector
-from protocols.robot_settings import Gain, Positive
+from protocols.base_models import Model, Positive, Section, Vector
+from protocols.dead_band import DeadBand
+from protocols.robot_settings import Gain
 
 MANIFEST_NAME = "manifest.json"
 MAX_POLICY_BYTES = 64 * 1024 * 1024
@@ -28,28 +28,6 @@ be accepted and then fail to match "episodic"."""
 
 class ManifestModel(Model):
     model_config = ConfigDict(strict=True, allow_inf_nan=False, protected_namespaces=())
-
-
-class DeadBand(Section):
-    """The commands that are too slow for a gait to act on."""
-
-    starts_at: Positive
-    """A standing robot needs this speed, in m/s."""
-    stops_below: Positive
-    """A walking robot stops below this speed."""
-    turn_starts_at: Positive
-    """A turn on the spot needs this rate, in rad/s."""
-
-    def acts_on(self, twist: Vector, *, walking: bool) -> bool:
-        vx, vy, vyaw = twist
-        speed = math.hypot(vx, vy, vyaw * self.starts_at / self.turn_starts_at)
-        return speed >= (self.stops_below if walking else self.starts_at) - 1e-6
-
-    def __str__(self) -> str:
-        return (
-            f"this gait does not start below {self.starts_at:g} m/s or "
-            f"{self.turn_starts_at:g} rad/s, and stops below {self.stops_below:g} m/s"
-        )
 
 
 class SafeRange(Section):

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from protocols.base_models import Maybe, NoParams, Params, Result, Vector
+from protocols.dead_band import DeadBand
 from protocols.health import Health
 from protocols.method import Effect, Event, Lane, Method
-from protocols.policy_manifest import DeadBand
 from protocols.services import ROBOTD
 from protocols.session import Peer
 from protocols.state import Driver, GoalStatus

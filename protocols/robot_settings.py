@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from protocols.access import Access, DaemonSettings
-from protocols.base_models import Section, Unsupported, Vector, matching
+from protocols.base_models import Positive, Section, Unsupported, Vector, matching
 from protocols.boards import DEFAULT_SOUND_DEVICE, BoardSettings, SoundDeviceName
 from protocols.services import SERVICES
 
@@ -16,7 +16,6 @@ MAX_SKILL_TWIST_S = 10.0
 """A skill's own twist is zero after this long, because no deadman watches it."""
 MAX_SKILLS = 32
 
-Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
 Gain = Annotated[int, Field(ge=1, le=16383)]
 Millis = Annotated[int, Field(ge=1, le=60_000)]

@@ -57,6 +57,8 @@ class Service:
     gateway_for: Via | None = None
     """The transport whose calls this service forwards. This service's Unix account may call the
     methods that the transport carries, besides those in `access.OWN_CALLS`."""
+    serves_tls: bool = False
+    """Without this, the service's asyncio is loaded with no support for TLS, to save memory."""
     ping_s: float = 2.0
     max_missed_pings: int = 8
     """A worker that leaves this many pings in a row unanswered is killed."""
@@ -170,6 +172,7 @@ MEDIAD = Service(
     inline_handlers="actors.sensors.camera.socket_handlers.MediaHandlers",
     priority=Priority.NETWORK,
     gateway_for=Via.NETWORK,
+    serves_tls=True,
 )
 FLOCKD = Service(
     "flockd",

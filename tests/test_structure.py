@@ -49,6 +49,21 @@ def test_a_parent_imports_nothing_heavy_but_what_a_new_control_actor_needs(names
     assert HEAVY.intersection(json.loads(run("-c", script, *names))) == heavy
 
 
+def test_the_recovery_path_loads_no_unused_library_and_reads_no_file_to_build_a_validator():
+    script = (
+        "import json, sys; from actors.runtime import cli\n"
+        "from protocols.services import CONFIGD, UPDATERD\n"
+        "cli.import_libraries(CONFIGD)\n"
+        "from actors.runtime import launcher; from protocols import table\n"
+        "launcher.preload(CONFIGD); launcher.preload(UPDATERD); before = set(sys.modules)\n"
+        "for method in list(table.METHODS.data.values()): method.prepare()\n"
+        "print(json.dumps([list(before), list(sys.modules.keys() - before)]))"
+    )
+    at_start, later = json.loads(run("-c", script))
+    assert not {"ssl", "zipfile", "importlib.metadata", "logging.config"}.intersection(at_start)
+    assert later == []
+
+
 def test_robotd_has_one_parent_and_it_holds_no_thread_for_a_fork_to_lose(root):
     with Daemon("robotd", root) as robotd:
         parents = [process for process in robotd.tree() if process.children()]

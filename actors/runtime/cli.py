@@ -3,9 +3,11 @@
 import argparse
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
 from actors.runtime import log_setup
+from ducklib.unused_imports import deferred, hidden
 from protocols import build_info
 from protocols.services import ROOT_VARIABLE, Layout, Service
 
@@ -32,9 +34,24 @@ def run_program(service: Service, arguments: list[str]) -> int:
     # numpy and onnxruntime read these variables when they load. OpenBLAS must start no threads,
     # because this process forks its workers, and forking a process with threads is unsafe.
     os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
+    import_libraries(service)
     from actors.runtime import launcher  # Imported late, because it loads only on Linux.
 
     if options.self_test:
         launcher.self_test(service)
         return 0
     return launcher.run(service, Layout(options.root.absolute()), options.socket)
+
+
+def import_libraries(service: Service) -> None:
+    """Import what every service uses, less 4 MB that the libraries load for other users."""
+    if not service.serves_tls:
+        with hidden("ssl"):
+            import_module("asyncio")
+    with deferred("logging.config", "zipfile"):
+        import_module("actors.runtime.thespian_transport")
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    with deferred("importlib.metadata", "secrets"):
+        # pydantic imports most of itself when it builds its first validator.
+        import_module("pydantic.types")
+        import_module("pydantic").TypeAdapter(int)

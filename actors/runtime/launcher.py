@@ -20,7 +20,7 @@ from actors.runtime.supervisor import Supervisor
 from ducklib.files import replace_file
 from protocols import build_info, session, table
 from protocols.file_parsing import DocumentError
-from protocols.services import MAX_SOCKET_PATH_BYTES, Layout, Service, Worker
+from protocols.services import MAX_SOCKET_PATH_BYTES, ROBOTD, Layout, Service, Worker
 
 _LOCK_TIMEOUT_S = 0.5
 """How long to wait for the service's lock, which a killed instance's workers may still hold."""
@@ -76,7 +76,10 @@ def preload(service: Service) -> None:
         if name:
             served |= resolve(name).methods()
     for name in served:
-        table.METHODS[name].prepare()
+        method = table.METHODS[name]
+        # Any other method builds its validators at its first call, and most are never called.
+        if method.service in (None, ROBOTD):
+            method.prepare()
     for worker in service.workers:
         if worker.preloaded:
             _import_late(worker)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ducklib.backoff import Backoff, keep_running
 from ducklib.fault_log import FaultLog
+from ducklib.unused_imports import deferred, hidden
 from protocols.flock_membership_record import Broker
 from transports.lan_extra import require_lan
 from transports.mqtt.access_check import PROBE_PREFIX, AccessCheck
@@ -77,7 +78,9 @@ class BrokerConnection:
         await keep_running(self._run_session, self._backoff)
 
     async def _run_session(self) -> None:
-        from transports.mqtt.paho_connection import MqttSession, SessionError
+        # paho would load 5 MB for SRV records and proxies, and neither is used.
+        with hidden("dns", "socks"), deferred("urllib.request"):
+            from transports.mqtt.paho_connection import MqttSession, SessionError
 
         session = MqttSession(self._broker, self._client_id, self._qos_by_topic, self._on_message)
         self._access = AccessCheck(self._checked_topics)

@@ -30,7 +30,11 @@ log = logging.getLogger(__name__)
 
 
 class WebActor(AsyncioActor[MediaSettings]):
-    late_imports = ("transports.web.routes", "transports.webrtc.peer_connection")
+    late_imports = (
+        "transports.web.certificates",
+        "transports.web.routes",
+        "transports.webrtc.peer_connection",
+    )
 
     def on_start(self) -> None:
         from transports.web.routes import Routes

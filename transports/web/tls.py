@@ -6,6 +6,8 @@ import socket
 import ssl
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from actors.runtime.asyncio_actor import AsyncioActor
 from ducklib.fault_log import FaultLog
@@ -16,7 +18,9 @@ from protocols.errors import RpcError
 from protocols.file_parsing import DocumentError
 from protocols.media_settings import MediaSettings
 from protocols.services import MEDIAD
-from transports.web.certificates import CertificateStore
+
+if TYPE_CHECKING:
+    from transports.web.certificates import CertificateStore
 
 REFRESH_S = 5.0
 
@@ -35,7 +39,6 @@ class Tls:
         """The certificate of the robot's own authority, in PEM form."""
         self._actor = actor
         self._on_change = on_change
-        self._store = CertificateStore(actor.launch.layout.state / MEDIAD.name)
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._hosts = {"system": host_name(socket.gethostname().partition(".")[0])}
         """By who gave the name. Avahi, on a board that has it, announces the system's."""
@@ -44,6 +47,12 @@ class Tls:
         self._fault = FaultLog(log, "the certificate may be out of date: %s")
         if actor.settings.web.tls:
             actor.spawn(self._follow_the_name())
+
+    @cached_property
+    def _store(self) -> "CertificateStore":
+        from transports.web.certificates import CertificateStore  # cryptography takes 8 MB.
+
+        return CertificateStore(self._actor.launch.layout.state / MEDIAD.name)
 
     async def context(self) -> ssl.SSLContext | None:
         """None if TLS is not configured. Raises TlsError."""

@@ -6,7 +6,8 @@ from math import inf
 
 from actors.body.joints import HeadAngles
 from protocols.base_models import Vector
-from protocols.policy_manifest import DeadBand, Range, SafeRange
+from protocols.dead_band import DeadBand
+from protocols.policy_manifest import Range, SafeRange
 
 MODEL_API = 2
 """The newest policy interface that robotd supports: 1 is feed-forward, 2 adds recurrent state."""
