@@ -1,6 +1,6 @@
 """The formats of a release: its version, its manifest and index, and the updater's state files.
 
-docs/releasing.md lists a release's files, and docs/updating.md says where they go on a robot.
+docs/reference/releases.md lists a release's files, and says where they go on a robot.
 """
 
 import re

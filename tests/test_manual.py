@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere."""
+"""The manual as it is read in the repository. `./dev docs` checks it as a site."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,8 @@ import pytest
 PROJECT = Path(__file__).parents[1]
 PAGES = [
     PROJECT / "README.md",
-    *(page for folder in ("docs", "deploy", "ADRs") for page in PROJECT.glob(f"{folder}/*.md")),
+    *PROJECT.glob("docs/**/*.md"),
+    *PROJECT.glob("ADRs/*.md"),
 ]
 
 
@@ -33,6 +34,18 @@ def test_every_link_has_its_page_and_heading(page):
     assert [link for link in links if not leads_somewhere(page, link)] == []
 
 
-def test_the_readme_lists_every_page():
-    readme = prose(PROJECT / "README.md")
-    assert [p.name for p in PROJECT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
+@pytest.mark.parametrize("contents", ["README.md", "docs/index.md"])
+def test_each_table_of_contents_lists_every_page(contents):
+    contents = PROJECT / contents
+    pages = [page for page in PROJECT.glob("docs/**/*.md") if page != contents]
+    links = [f"({page.relative_to(contents.parent)})" for page in pages]
+    assert [link for link in links if link not in prose(contents)] == []
+
+
+def test_only_the_readme_and_bring_up_say_that_nothing_has_run_on_a_robot():
+    caveat = r"(?i)\b(no|not|none|nothing|never|nobody)\b[^.|]*\breal\s+(robot|board|duck)\b"
+    counts = {page.name: len(re.findall(caveat, prose(page))) for page in PAGES}
+    assert {name: count for name, count in counts.items() if count} == {
+        "README.md": 1,
+        "bring-up.md": 1,
+    }

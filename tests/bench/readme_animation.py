@@ -1,6 +1,6 @@
 """Makes the README's animation: the duck walks up to the ball and kicks it.
 
-    .venv/bin/python -m tests.bench.readme_animation [docs/duck.webp]
+    .venv/bin/python -m tests.bench.readme_animation [docs/images/duck.webp]
 
 The real robotd runs in virtual time on the simulator's physics, steered by ground truth. Chromium
 then draws each frame of the 3D view.
@@ -145,7 +145,7 @@ def draw(frames, home):
 
 
 def main():
-    path = Path(sys.argv[1]) if sys.argv[1:] else PROJECT / "docs/duck.webp"
+    path = Path(sys.argv[1]) if sys.argv[1:] else PROJECT / "docs/images/duck.webp"
     with tempfile.TemporaryDirectory(prefix="dt-", ignore_cleanup_errors=True) as folder:
         first, *others = draw(simulate(Path(folder, "robot")), Path(folder))
     timing = {"duration": round(1000 * FRAME_S), "loop": 0}

@@ -84,8 +84,9 @@ def test_an_empty_file_is_not_a_scene(tmp_path):
 
 
 def test_the_manual_s_example_is_a_scene():
-    (text,) = re.findall(r"```toml\n(.*?)```", (PROJECT / "docs/scenes.md").read_text(), re.S)
-    assert parse_toml(SceneFile, text.encode(), "scenes.md").boxes
+    section = (PROJECT / "docs/reference/simulator.md").read_text().partition("## Scenes")[2]
+    (text,) = re.findall(r"```toml\n(.*?)```", section, re.S)
+    assert parse_toml(SceneFile, text.encode(), "the manual").boxes
 
 
 @pytest.mark.parametrize("pose", POSES_IN_FLAT)

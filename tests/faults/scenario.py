@@ -1,4 +1,4 @@
-"""Plays one case on a rig, and checks the five rules of docs/safety.md from outside the robot.
+"""Plays one case on a rig, and checks the manual's five safety rules from outside the robot.
 
 Throughout, a driver of the lowest priority keeps asking to walk, by twists, goals or a skill, or
 as a behaviour. It never pauses, and it reconnects when it is cut off. So it makes no fresh act.

@@ -1,4 +1,4 @@
-"""docs/limits.md against the code. The limits that need a daemon are tried in its own tests."""
+"""The limits page against the code. The limits that need a daemon are tried in its own tests."""
 
 import io
 import json
@@ -17,7 +17,7 @@ from protocols.line_splitter import LineSplitter
 from robotctl.cli.exit_codes import CommandError
 from robotctl.cli.secret_input import read_secret
 
-PAGE = (Path(__file__).parents[2] / "docs/limits.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text()
 KIB, MIB = 2**10, 2**20
 
 # The page's words, and for each `{}` in them a constant: in bytes or seconds, as the unit says.

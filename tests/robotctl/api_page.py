@@ -1,4 +1,4 @@
-"""Generates the API page: `python -m tests.robotctl.api_page > docs/api.md`."""
+"""Generates the API page: `python -m tests.robotctl.api_page > docs/reference/api.md`."""
 
 import ast
 import inspect
@@ -24,12 +24,13 @@ from robotctl.cli.exit_codes import exit_for
 _INTRODUCTION = f"""\
 # The API
 
-This page is generated from the method table: `python -m tests.robotctl.api_page > docs/api.md`.
+This page is generated from the method table: \
+`python -m tests.robotctl.api_page > docs/reference/api.md`.
 
 Each service speaks JSON-RPC 2.0 on its own Unix socket, one UTF-8 object a line, with no batches.
 An `id` is any number, a string or null. Only a request with no `id` is a notification.
 A connection is served in order, except that a stop, halt, relax or shutdown
-[overtakes and cancels](safety.md#the-five-rules) its sender's queued motion.
+[overtakes and cancels](../explanation/safety.md#the-five-rules) its sender's queued motion.
 Every call has the model that it has in Microduck API \
 {session.API_VERSION};
 **†** marks a method or an event that is our addition. Results may carry members that upstream's
@@ -59,7 +60,7 @@ Each of these gets error -32601, which names the method.
 |---|---|
 | `robot.autonomous`, `.laserTrack`, `.theremin`, `.soccer`, `.chorale`, `.vetbook*`, \
 `vetbook.share`, `media.laser`, `.ball`, `nfc.*`, `photo.*`, `map.*`, `detector.*` | Toys, \
-with daemons and models of their own. Write a [behaviour](behaviours.md) instead |
+with daemons and models of their own. Write a [behaviour](python.md#behaviours) instead |
 | `robot.flashlight`, `head_imu.stream` | Nothing here drives that LED or reads that sensor |
 | `telemetry.*` | Nothing is sent to anyone, and upstream's clients read the error as "off" |
 

@@ -1,4 +1,4 @@
-"""`docs/api.md` and `robotctl.api` against the method table."""
+"""`docs/reference/api.md` and `robotctl.api` against the method table."""
 
 import re
 
@@ -11,8 +11,8 @@ from tests.support.daemon import PROJECT
 
 
 def test_the_page_is_up_to_date():
-    fresh = (PROJECT / "docs/api.md").read_text(encoding="utf-8") == api_page.render()
-    assert fresh, "run: .venv/bin/python -m tests.robotctl.api_page > docs/api.md"
+    fresh = (PROJECT / "docs/reference/api.md").read_text(encoding="utf-8") == api_page.render()
+    assert fresh, "run: .venv/bin/python -m tests.robotctl.api_page > docs/reference/api.md"
 
 
 def test_every_row_is_listed_ours_are_marked_and_every_link_has_a_target():

@@ -155,8 +155,8 @@ def test_a_goal_raises_with_its_reason_and_a_cancelled_one_stops(sim):
 
 
 def test_the_manuals_snippets_run(sim):
-    manual = (PROJECT / "docs/scripting.md").read_text(encoding="utf-8")
-    walk, call = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    manual = (PROJECT / "docs/reference/python.md").read_text(encoding="utf-8")
+    walk, call = re.findall(r"```python\n(.*?)```", manual.partition("## Behaviours")[0], re.DOTALL)
     assert run_script(sim, "-c", walk).count(",") == 2
     assert state(sim)["head"][2] > 0
     assert "kick_left" in run_script(sim, "-c", call)

@@ -147,11 +147,11 @@ def every_command(group, path=()):
 
 
 def test_the_manual_lists_every_command_and_no_other():
-    page = (PROJECT / "docs/robotctl.md").read_text().partition("## Driving from")[0]
+    page = (PROJECT / "docs/reference/robotctl.md").read_text().partition("## Exit codes")[0]
     listed = re.findall(r"(?m)^\| `([a-z][a-z-]*(?: [a-z][a-z-]*)?)", page)
     commands = every_command(typer.main.get_command(command_tree.app))
     commands = [name for name in commands if not name.startswith("behavior ")]  # An alias.
-    assert sorted(listed) == sorted(commands), "give each command one row in docs/robotctl.md"
+    assert sorted(listed) == sorted(commands), "give each command one row in the robotctl page"
 
 
 def test_help_is_plain_text_with_whole_summaries(root):

@@ -74,7 +74,7 @@ async def refusal(client, tool, **arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["examples/websocket_agent.py", "agents.md"])
+@pytest.mark.parametrize("source", ["examples/websocket_agent.py", "how-to/llm.md"])
 def test_each_example_saves_a_frame_and_walks(walker, tmp_path, source):
     script = (PROJECT / "docs" / source).read_text()
     if source.endswith(".md"):

@@ -1,4 +1,4 @@
-"""Follows the walk-through in docs/updating.md on a simulated duck."""
+"""Follows the walk-through in docs/how-to/update.md on a simulated duck."""
 
 import json
 import re
@@ -14,15 +14,16 @@ from tests.support.daemon import PROJECT
 from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for
 
-MANUAL = (PROJECT / "docs/updating.md").read_text()
 
-
-def block(language):
-    return re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1]
+def block(page, language):
+    text = (PROJECT / "docs" / page).read_text()
+    return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 
 def test_the_settings_shown_are_the_defaults():
-    shown = parse_toml(UpdaterSettings, block("toml").encode(), "the manual")
+    shown = parse_toml(
+        UpdaterSettings, block("reference/releases.md", "toml").encode(), "the manual"
+    )
     sourceless = shown.model_dump(exclude={"component": {"daemon": {"source"}}})
     assert UpdaterSettings.model_validate(sourceless) == UpdaterSettings()
 
@@ -45,7 +46,7 @@ def test_a_newcomer_can_update_see_a_bad_release_undone_and_roll_back(root):
             return done.returncode != 3 and done  # updaterd may be restarting itself.
 
         seen = []
-        for step in block("console").split("$ ./dev robotctl ")[1:]:
+        for step in block("how-to/update.md", "console").split("$ ./dev robotctl ")[1:]:
             words, _, promised = step.partition("\n")
             done = wait_for(lambda words=words: robotctl(words))
             assert promised.strip() in done.stdout
