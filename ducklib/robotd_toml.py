@@ -5,7 +5,7 @@ from pathlib import Path
 from ducklib.files import read_if_present
 from protocols.file_parsing import DocumentError, M
 from protocols.services import Layout
-from protocols.settings_layers import Layer, Reading, parse_layers
+from protocols.settings_layers import Layer, ParsedLayers, parse_layers
 
 
 def read_robotd_toml(model: type[M], layout: Layout) -> M:
@@ -13,7 +13,7 @@ def read_robotd_toml(model: type[M], layout: Layout) -> M:
     return read_layers(model, layout).settings
 
 
-def read_layers(model: type[M], layout: Layout) -> Reading[M]:
+def read_layers(model: type[M], layout: Layout) -> ParsedLayers[M]:
     return parse_layers(model, *read_both_layers(layout))
 
 

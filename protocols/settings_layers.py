@@ -6,9 +6,9 @@ and a list is replaced whole. A mistake never removes a limit or a restriction u
 | Mistake | Result |
 |---|---|
 | An unknown key in a `_STRICT_TABLES` table, or a near miss of such a table's name | Refused |
-| Any other unknown key | Left out, and listed in `Reading.unknown` |
+| Any other unknown key | Left out, and listed in `unknown` |
 | A bad value in the base, or in a `_PROTECTED_TABLES` table | Refused |
-| Any other bad value, or a `BASE_ONLY` key, in the owner's layer | Left out, in `Reading.ignored` |
+| Any other bad value, or a `BASE_ONLY` key, in the owner's layer | Left out, and in `ignored` |
 """
 
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Reading(Generic[M]):
+class ParsedLayers(Generic[M]):
     """Each message begins with the name of its file."""
 
     settings: M
@@ -65,7 +65,7 @@ class Reading(Generic[M]):
         return (*self.base_only, *self.invalid)
 
 
-def parse_layers(model: type[M], base: Layer, owner: Layer | None = None) -> Reading[M]:
+def parse_layers(model: type[M], base: Layer, owner: Layer | None = None) -> ParsedLayers[M]:
     """Raises DocumentError if the daemon that reads `model` must not start."""
     owner = owner or Layer()
     base_tables = base.load()
@@ -80,11 +80,11 @@ def parse_layers(model: type[M], base: Layer, owner: Layer | None = None) -> Rea
             error = invalid.errors(include_url=False)[0]
         else:
             if not refused:
-                return Reading(settings, tuple(unknown), tuple(ignored), base_only)
+                return ParsedLayers(settings, tuple(unknown), tuple(ignored), base_only)
             break
-        is_owners = _remove_culprit(owner_tables, error)
+        is_owners = _remove_faulty_value(owner_tables, error)
         message = f"{owner.name if is_owners else base.name}: {explain_error(model, error)}"
-        if not is_owners and not _remove_culprit(base_tables, error):
+        if not is_owners and not _remove_faulty_value(base_tables, error):
             refused.append(message)
             break
         if error["type"] == "extra_forbidden":
@@ -147,7 +147,7 @@ def _may_hold_limits(model: type[BaseModel], layer: Layer) -> bool:
     return any(name.encode() in text for name in protected)
 
 
-def _remove_culprit(tables: Tables, error: ErrorDetails) -> bool:
+def _remove_faulty_value(tables: Tables, error: ErrorDetails) -> bool:
     """Remove the value that `error` is about. False if `tables` did not supply it."""
     parent: Any = tables
     path = error["loc"]

@@ -8,14 +8,14 @@ from pathlib import Path
 from ducklib.files import read_record, read_text, replace_file
 from ducksim.evaluation import axes
 from ducksim.evaluation.gait_file import EvaluationError
-from ducksim.evaluation.report import Report, Response
+from ducksim.evaluation.report import AxisResponse, EvaluationReport
 from ducksim.evaluation.trials import MOVING_SHARE
 from protocols.policy_manifest import MANIFEST_NAME, PolicyManifest, SafeRange
 
 _EMPTY_MANIFEST = '{"schema_version": 2, "policies": []}'
 
 
-def derive(responses: Sequence[Response], old: SafeRange, share: float) -> SafeRange:
+def derive(responses: Sequence[AxisResponse], old: SafeRange, share: float) -> SafeRange:
     """`share` of each range that worked. `head_slew` is not measured, so it stays as in `old`."""
     ranges = {
         axis: tuple(round(share * _furthest(responses, axis, sign), 3) for sign in (-1, 1))
@@ -26,7 +26,7 @@ def derive(responses: Sequence[Response], old: SafeRange, share: float) -> SafeR
     return old.model_copy(update={**ranges, "poses": takes_poses})
 
 
-def _furthest(responses: Sequence[Response], axis: str, sign: int) -> float:
+def _furthest(responses: Sequence[AxisResponse], axis: str, sign: int) -> float:
     """The last command that still added to the response, short of the first that failed."""
     own = [each for each in responses if each.axis == axis and sign * each.asked > 0]
     furthest = 0.0
@@ -44,7 +44,7 @@ def _furthest(responses: Sequence[Response], axis: str, sign: int) -> float:
     return furthest
 
 
-def safe_in(report: Report) -> SafeRange:
+def checked(report: EvaluationReport) -> SafeRange:
     """The report's envelope, unless it must not be written."""
     safe = report.envelope
     if safe is None or not any(any(each or ()) for each in (safe.vx, safe.vy, safe.vyaw)):

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ducksim.evaluation import axes
-from ducksim.evaluation.report import Report, Response
+from ducksim.evaluation.report import AxisResponse, EvaluationReport
 
 
-def draw(report: Report) -> Figure:
+def draw(report: EvaluationReport) -> Figure:
     """The figure is made without pyplot, so it needs no display."""
     figure = Figure(figsize=(14, 9), layout="constrained")
     title = f"{report.file}, seed {report.seed}"
@@ -33,7 +33,7 @@ def draw(report: Report) -> Figure:
     return figure
 
 
-def _draw_speeds(panel: Any, report: Report, name: str) -> None:
+def _draw_speeds(panel: Any, report: EvaluationReport, name: str) -> None:
     axis = axes.TWIST[name]
     asked = np.linspace(*axis.target, 200)
     allowed = np.maximum(axes.SPEED_TOLERANCE * abs(asked), axis.tolerance)
@@ -47,7 +47,7 @@ def _draw_speeds(panel: Any, report: Report, name: str) -> None:
     _finish(panel, name, axis.unit)
 
 
-def _draw_line(panel: Any, responses: list[Response], label: str, scale: float = 1) -> None:
+def _draw_line(panel: Any, responses: list[AxisResponse], label: str, scale: float = 1) -> None:
     asked = [scale * each.asked for each in responses]
     achieved = [math.nan if each.achieved is None else scale * each.achieved for each in responses]
     if responses:
@@ -69,7 +69,7 @@ def _finish(panel: Any, title: str, unit: str) -> None:
     panel.legend(unique.values(), unique.keys(), loc="upper left")
 
 
-def _draw_shoves(panel: Any, report: Report) -> None:
+def _draw_shoves(panel: Any, report: EvaluationReport) -> None:
     panel.set_theta_zero_location("N")
     panel.set_thetagrids((0, 90, 180, 270), ("forward", "left", "backward", "right"))
     panel.set(title="shoves survived (%), by their direction", ylim=(-10, 105))

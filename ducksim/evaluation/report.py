@@ -1,4 +1,4 @@
-"""The results of an evaluation. `robotctl policy eval --json` prints a `Report`."""
+"""The results of an evaluation. `robotctl policy eval --json` prints an `EvaluationReport`."""
 
 from pydantic import computed_field
 
@@ -11,13 +11,13 @@ STILL_BELOW_RAD_S = 0.02
 STEPPING_ABOVE_RAD_S = 0.2
 
 
-class Outcome(Result):
+class TrialResult(Result):
     volts: float
     failure: str | None = None
     """Why the trial ended early, such as "fell"."""
 
 
-class Response(Outcome):
+class AxisResponse(TrialResult):
     """What the duck did with a steady command on one axis."""
 
     axis: str
@@ -42,7 +42,7 @@ class Response(Outcome):
         return low <= self.asked <= high
 
 
-class Stillness(Outcome):
+class StillnessResult(TrialResult):
     after_walking: bool
     drift_m_s: float = 0.0
     turn_rad_s: float = 0.0
@@ -56,7 +56,7 @@ class Stillness(Outcome):
         return not self.failure and stays and self.joints_rad_s < STEPPING_ABOVE_RAD_S
 
 
-class DeadBand(Outcome):
+class DeadBandResult(TrialResult):
     axis: str
     tried_up_to: float
     """Its sign is the direction."""
@@ -64,19 +64,19 @@ class DeadBand(Outcome):
     stops_below: float | None = None
 
 
-class Fall(Outcome):
+class Fall(TrialResult):
     at_s: float
     command: dict[str, float]
 
 
-class Shove(Outcome):
+class ShoveResult(TrialResult):
     speed_m_s: float
     walking: bool
     towards_deg: float
     """0 pushes the duck forward, and 90 to its left."""
 
 
-class Report(Result):
+class EvaluationReport(Result):
     file: str
     seed: int
     volts: tuple[float, ...]
@@ -84,12 +84,12 @@ class Report(Result):
     """The one in force for the stillness, the random commands and the shoves."""
     envelope_share: float | None
     """If the envelope is newly measured: its share of the range that worked one axis at a time."""
-    speeds: list[Response]
-    dead_bands: list[DeadBand]
-    postures: list[Response]
+    speeds: list[AxisResponse]
+    dead_bands: list[DeadBandResult]
+    postures: list[AxisResponse]
     walking_vx: float
     """The command of a duck that is shoved or stopped while it walks."""
-    stillness: list[Stillness]
+    stillness: list[StillnessResult]
     minutes: float
     falls: list[Fall]
-    shoves: list[Shove]
+    shoves: list[ShoveResult]

@@ -38,7 +38,7 @@ class TrialError(Exception):
 
 
 @dataclass(frozen=True)
-class Conditions:
+class TrialConditions:
     folder: Path
     """From `GaitFile.folder_with`."""
     volts: float
@@ -60,7 +60,7 @@ class Measurement:
 class TrialDuck(VirtualRobot):
     """Call `stand` first. Every method that lets time pass may raise TrialError."""
 
-    def __init__(self, conditions: Conditions) -> None:
+    def __init__(self, conditions: TrialConditions) -> None:
         # Each control actor calls `gc.freeze`, which would keep every earlier duck in memory.
         gc.unfreeze()
         gc.collect()

@@ -5,8 +5,14 @@ from dataclasses import replace
 from random import Random
 
 from ducksim.evaluation import axes
-from ducksim.evaluation.report import DeadBand, Fall, Response, Shove, Stillness
-from ducksim.evaluation.trial_duck import Conditions, TrialDuck, TrialError
+from ducksim.evaluation.report import (
+    AxisResponse,
+    DeadBandResult,
+    Fall,
+    ShoveResult,
+    StillnessResult,
+)
+from ducksim.evaluation.trial_duck import TrialConditions, TrialDuck, TrialError
 
 SETTLE_S = 2.0
 MEASURE_S = 3.0
@@ -17,7 +23,7 @@ COMMAND_LASTS_S = (0.5, 4.0)
 _BEYOND_ANY_LIMIT = 100.0
 
 
-def stand(conditions: Conditions) -> str | None:
+def stand(conditions: TrialConditions) -> str | None:
     """Why the duck cannot stand with no command, or None."""
     duck = TrialDuck(conditions)
     try:
@@ -28,12 +34,12 @@ def stand(conditions: Conditions) -> str | None:
     return None
 
 
-def response(conditions: Conditions, axis: str, asked: float) -> Response:
+def response(conditions: TrialConditions, axis: str, asked: float) -> AxisResponse:
     """Give one steady command to a duck at rest."""
     duck = TrialDuck(conditions)
     allowed = duck.allowed(axis, asked)
     clipped_to = None if allowed == asked else allowed
-    result = Response(volts=conditions.volts, axis=axis, asked=asked, clipped_to=clipped_to)
+    result = AxisResponse(volts=conditions.volts, axis=axis, asked=asked, clipped_to=clipped_to)
     try:
         duck.stand()
         if axis in axes.TWIST:
@@ -50,10 +56,10 @@ def response(conditions: Conditions, axis: str, asked: float) -> Response:
         return result.model_copy(update={"failure": str(error)})
 
 
-def stillness(conditions: Conditions, walking_vx: float) -> Stillness:
+def stillness(conditions: TrialConditions, walking_vx: float) -> StillnessResult:
     """Give a zero command, after a walk unless `walking_vx` is zero."""
     duck = TrialDuck(conditions)
-    result = Stillness(volts=conditions.volts, after_walking=walking_vx != 0)
+    result = StillnessResult(volts=conditions.volts, after_walking=walking_vx != 0)
     try:
         duck.stand()
         duck.command(vx=walking_vx)
@@ -68,7 +74,7 @@ def stillness(conditions: Conditions, walking_vx: float) -> Stillness:
     return result.model_copy(update={**update, "joints_rad_s": measured.joints_rad_s})
 
 
-def dead_band(conditions: Conditions, axis: str, sign: int) -> DeadBand:
+def dead_band(conditions: TrialConditions, axis: str, sign: int) -> DeadBandResult:
     """Raise the command step by step until the duck moves, then lower it until the duck stops."""
     duck = TrialDuck(conditions)
     step = axes.TWIST[axis].step
@@ -80,7 +86,7 @@ def dead_band(conditions: Conditions, axis: str, sign: int) -> DeadBand:
         duck.keep_going(0.5)
         return sign * duck.measure(1.5).means[axis] >= max(MOVING_SHARE * abs(command), step / 2)
 
-    result = DeadBand(volts=conditions.volts, axis=axis, tried_up_to=math.copysign(top, sign))
+    result = DeadBandResult(volts=conditions.volts, axis=axis, tried_up_to=math.copysign(top, sign))
     try:
         duck.stand()
         starts_at = next(filter(moves, commands), None)
@@ -95,7 +101,7 @@ def dead_band(conditions: Conditions, axis: str, sign: int) -> DeadBand:
         return result.model_copy(update={"failure": str(error)})
 
 
-def random_commands(conditions: Conditions, seconds: float) -> list[Fall]:
+def random_commands(conditions: TrialConditions, seconds: float) -> list[Fall]:
     """After a fall, a new duck does the rest of the time."""
     falls: list[Fall] = []
     elapsed_s = 0.0
@@ -134,7 +140,9 @@ def _random_command(duck: TrialDuck, random: Random) -> dict[str, float]:
     return command
 
 
-def shove(conditions: Conditions, speed_m_s: float, walking_vx: float, number: int) -> Shove:
+def shove(
+    conditions: TrialConditions, speed_m_s: float, walking_vx: float, number: int
+) -> ShoveResult:
     """Successive numbers go round the sides."""
     duck = TrialDuck(conditions)
     towards = math.tau * (number % axes.SHOVE_SIDES) / axes.SHOVE_SIDES
@@ -148,7 +156,7 @@ def shove(conditions: Conditions, speed_m_s: float, walking_vx: float, number: i
         duck.keep_going(RECOVER_S)
     except TrialError as error:
         failure = str(error)
-    return Shove(
+    return ShoveResult(
         volts=conditions.volts,
         failure=failure,
         speed_m_s=speed_m_s,

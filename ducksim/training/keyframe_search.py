@@ -14,7 +14,7 @@ import typer
 from ducksim.policies.gait_weights import load_weights
 from ducksim.servo import TICK_S, Array
 from ducksim.training.duck_batch import BATTERY_VOLTS, DuckBatch
-from ducksim.training.keyframe_trials import MOVES, Move, Trial
+from ducksim.training.keyframe_trials import MOVES, Move, MoveTrial
 
 DUCKS = 160
 BEST = 24
@@ -36,7 +36,7 @@ def search(
         drawn = ducks.random.multivariate_normal(mean.ravel(), covariance, ducks.count // 2)
         tables = _within_limits(move, drawn.reshape(-1, *mean.shape))
         motions = [move.to_motion(table) for table in tables.tolist()]
-        trial = Trial(ducks, weights)
+        trial = MoveTrial(ducks, weights)
         ducks.servos.resting_volts[:] = np.repeat(BATTERY_VOLTS, len(motions))
         scores, successes = move.run(trial, motions * 2)
         best = tables[np.argsort(-scores.reshape(2, -1).min(axis=0))[:BEST]]
@@ -62,7 +62,7 @@ def main(name: str, rounds: int = 30, spread: float = 0.2, seed: int = 0) -> Non
     weights = load_weights()
     ducks = DuckBatch(DUCKS, np.random.default_rng(seed), with_ball=name == "kick")
     table = search(move, ducks, weights, rounds, spread).tolist()
-    _, successes = move.run(Trial(ducks, weights), [move.to_motion(table)] * DUCKS)
+    _, successes = move.run(MoveTrial(ducks, weights), [move.to_motion(table)] * DUCKS)
     print(f"This table succeeds on {successes.sum()} of {DUCKS} ducks:")
     for row in table:
         print(f"    ({', '.join(f'{value:5.2f}' for value in row)}),")

@@ -24,11 +24,11 @@ CATCH_S = 1.0
 
 _SEAT = np.array(keyframes.END_SEATED[0].pose[1:])
 
-Result = tuple[Array, NDArray[np.bool_]]
+Scores = tuple[Array, NDArray[np.bool_]]
 """Each duck's score, and whether it succeeded."""
 
 
-class Trial:
+class MoveTrial:
     def __init__(self, ducks: DuckBatch, gait_weights: Sequence[Array]) -> None:
         self.ducks = ducks
         self._weights = gait_weights
@@ -84,7 +84,7 @@ class Trial:
             self._interface.act(action)
             yield runs_gait
 
-    def play_and_stand(self, motions: Sequence[Motion], on_tick: Callable[[], None]) -> Result:
+    def play_and_stand(self, motions: Sequence[Motion], on_tick: Callable[[], None]) -> Scores:
         """The score is best for a duck that the gait finds upright, at its height and at rest."""
         ducks = self.ducks
         stayed_up = np.ones(ducks.count, bool)
@@ -101,7 +101,7 @@ class Trial:
         return stayed_up - cost / ticks, stayed_up
 
 
-def sit(trial: Trial, motions: Sequence[Motion]) -> Result:
+def sit(trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
     ducks = trial.ducks
     trial.stand()
     drop = np.zeros(ducks.count)
@@ -117,7 +117,7 @@ def sit(trial: Trial, motions: Sequence[Motion]) -> Result:
     return np.where(seated, 4 - 2 * drop - 2 * tilt, -nearest), seated & (tilt < 0.6)
 
 
-def kneel(trial: Trial, motions: Sequence[Motion]) -> Result:
+def kneel(trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
     """It rises again at once, which leaves it least time to become steady."""
     tilts = []
     trial.stand()
@@ -128,18 +128,18 @@ def kneel(trial: Trial, motions: Sequence[Motion]) -> Result:
     return score - 3 * tilt - 2 * tilts[ticks], stood & (tilt < 0.6)
 
 
-def rise(trial: Trial, motions: Sequence[Motion]) -> Result:
+def rise(trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
     trial.place(0, 0.055, _SEAT)
     return trial.play_and_stand(motions, lambda: None)
 
 
-def rise_from_rest(trial: Trial, motions: Sequence[Motion]) -> Result:
+def rise_from_rest(trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
     """Just after sitting up from its back, which leaves the duck least steady."""
     trial.place(-tau / 4, 0.055, np.zeros(len(HOME_ANGLES)))
     return trial.play_and_stand([keyframes.BACK_TO_REST + each for each in motions], lambda: None)
 
 
-def pick(trial: Trial, motions: Sequence[Motion]) -> Result:
+def pick(trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
     head = trial.ducks.mujoco.body("duck/head_roll")
     (x, _, z), (half_length, _, half_height) = HEAD_BOX
     beak = (x + half_length, 0, z - half_height)
@@ -152,7 +152,7 @@ def pick(trial: Trial, motions: Sequence[Motion]) -> Result:
     return score - 25 * np.maximum(lowest, GOOD_BEAK_HEIGHT_M), stayed_up & (lowest < 0.02)
 
 
-def kick(trial: Trial, motions: Sequence[Motion]) -> Result:
+def kick(trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
     ducks = trial.ducks
     ball = ducks.mujoco.joint("ball")
     left, right = (ducks.mujoco.body(f"duck/{leg}_ankle").xpos for leg in ("left", "right"))
@@ -169,7 +169,7 @@ def kick(trial: Trial, motions: Sequence[Motion]) -> Result:
     return score + 4 * reach, stayed_up & (forward > 0.3)
 
 
-def get_up(pitch: float, trial: Trial, motions: Sequence[Motion]) -> Result:
+def get_up(pitch: float, trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
     """From lying at `pitch`, by way of the rest pose."""
     tilts = []
     trial.place(pitch, 0.055, np.zeros(len(HOME_ANGLES)))
@@ -182,7 +182,7 @@ def get_up(pitch: float, trial: Trial, motions: Sequence[Motion]) -> Result:
 class Move:
     table: Table
     to_motion: Callable[[Table], Motion]
-    run: Callable[[Trial, Sequence[Motion]], Result]
+    run: Callable[[MoveTrial, Sequence[Motion]], Scores]
     max_duration_s: float
     """Short enough for the times that robotd gives the official policies."""
 

@@ -26,7 +26,7 @@ from robotctl import behaviour
 from robotctl.behaviour import limits
 from robotctl.client import Robot
 
-_WILL_PASS = {*Refusal, GoalEnd.TAKEN_OVER, GoalEnd.DEADMAN} - {
+_TEMPORARY_CAUSES = {*Refusal, GoalEnd.TAKEN_OVER, GoalEnd.DEADMAN} - {
     Refusal.UNSUPPORTED,
     Refusal.NO_CONSENT,
     Refusal.BUSY,
@@ -68,7 +68,7 @@ def _on_thread_error(folder: Path, failure: threading.ExceptHookArgs) -> None:
 
 def _on_error(error: BaseException, folder: Path) -> None:
     limits.lift_memory_limit()
-    frames = _from_the_program(error.__traceback__, folder)
+    frames = _skip_runner_frames(error.__traceback__, folder)
     traceback.print_exception(type(error), error, frames)
     last_line = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
     own = [each for each in traceback.extract_tb(frames) if each.filename.startswith(str(folder))]
@@ -79,7 +79,7 @@ def _on_error(error: BaseException, folder: Path) -> None:
     os._exit(1)  # The program's other threads must not keep it running.
 
 
-def _from_the_program(frames: TracebackType | None, folder: Path) -> TracebackType | None:
+def _skip_runner_frames(frames: TracebackType | None, folder: Path) -> TracebackType | None:
     while frames and not frames.tb_frame.f_code.co_filename.startswith(str(folder)):
         frames = frames.tb_next
     return frames
@@ -90,9 +90,9 @@ def _cause(error: BaseException) -> Ending:
         return Ending.OUT_OF_MEMORY
     if isinstance(error, limits.Spinning):
         return Ending.SPINNING
-    will_pass = isinstance(error, RpcError) and error.cause in _WILL_PASS
+    is_temporary = isinstance(error, RpcError) and error.cause in _TEMPORARY_CAUSES
     lost_robotd = isinstance(error, UnreachableError) and "robotd" in error.message
-    return Ending.INTERRUPTED if will_pass or lost_robotd else Ending.CRASHED
+    return Ending.INTERRUPTED if is_temporary or lost_robotd else Ending.CRASHED
 
 
 def _report(failure: Fail) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ducksim.evaluation import axes
-from ducksim.evaluation.report import Outcome, Report, Response, Shove
+from ducksim.evaluation.report import AxisResponse, EvaluationReport, ShoveResult, TrialResult
 from ducksim.evaluation.trial_duck import FELL, FRICTION
 from protocols.policy_manifest import SafeRange
 from robotctl.cli.output import columns
@@ -13,7 +13,7 @@ from robotctl.cli.output import columns
 _FALLS_SHOWN = 5
 
 
-def describe(report: Report) -> Iterator[str]:
+def describe(report: EvaluationReport) -> Iterator[str]:
     volts = ", ".join(f"{each:g}" for each in report.volts)
     yield f"{report.file}: seed {report.seed}, {volts} V, friction {FRICTION[0]} to {FRICTION[1]}"
     if report.envelope_share is not None:
@@ -36,7 +36,7 @@ def describe(report: Report) -> Iterator[str]:
         yield from ("", "Summary", *(f"  {line}" for line in summary))
 
 
-def _speeds(report: Report) -> list[str]:
+def _speeds(report: EvaluationReport) -> list[str]:
     rows = [["", "asked", *(f"at {each:g} V" for each in report.volts), "worst drift", ""]]
     for (axis, asked), group in groupby(report.speeds, lambda each: (each.axis, each.asked)):
         tries = list(group)
@@ -54,17 +54,17 @@ def _speeds(report: Report) -> list[str]:
     return columns(rows)
 
 
-def _speed(each: Response) -> str:
+def _speed(each: AxisResponse) -> str:
     if each.achieved is None:
         return f"{each.failure} !"
     return f"{each.achieved:+.3f} {each.achieved / each.asked - 1:+5.0%}{_mark(each)}"
 
 
-def _mark(each: Response) -> str:
+def _mark(each: AxisResponse) -> str:
     return "" if each.followed else " !"
 
 
-def _dead_bands(report: Report) -> list[str]:
+def _dead_bands(report: EvaluationReport) -> list[str]:
     rows = []
     for band in report.dead_bands:
         unit = axes.TWIST[band.axis].unit
@@ -79,8 +79,8 @@ def _dead_bands(report: Report) -> list[str]:
     return columns(rows)
 
 
-def _postures(report: Report) -> list[str]:
-    def cell(each: Response) -> str:
+def _postures(report: EvaluationReport) -> list[str]:
+    def cell(each: AxisResponse) -> str:
         digits = 3 if each.axis == "z" else 2
         achieved = each.failure or f"{each.achieved:+.{digits}f}"
         clipped = "" if each.clipped_to is None else f" (robotd clipped it to {each.clipped_to:g})"
@@ -90,7 +90,7 @@ def _postures(report: Report) -> list[str]:
     return columns((f"{a} ({axes.AXES[a].unit})", ",  ".join(map(cell, g))) for a, g in groups)
 
 
-def _stillness(report: Report) -> list[str]:
+def _stillness(report: EvaluationReport) -> list[str]:
     rows = []
     for each in report.stillness:
         when = f"{each.volts:g} V, {'after walking' if each.after_walking else 'from rest'}"
@@ -102,7 +102,7 @@ def _stillness(report: Report) -> list[str]:
     return columns(rows)
 
 
-def _falls(report: Report) -> Iterator[str]:
+def _falls(report: EvaluationReport) -> Iterator[str]:
     for fall in report.falls[:_FALLS_SHOWN]:
         command = ", ".join(f"{axis} {value:+.2f}" for axis, value in fall.command.items() if value)
         yield f"at {fall.at_s:.0f} s and {fall.volts:g} V, {fall.failure}: {command or 'all zero'}"
@@ -110,7 +110,7 @@ def _falls(report: Report) -> Iterator[str]:
         yield f"and {len(report.falls) - _FALLS_SHOWN} more, which --json lists"
 
 
-def _shoves(report: Report) -> list[str]:
+def _shoves(report: EvaluationReport) -> list[str]:
     rows = [["", "standing", "walking"]]
     for speed in axes.SHOVE_TARGETS:
         own = [each for each in report.shoves if each.speed_m_s == speed]
@@ -119,15 +119,17 @@ def _shoves(report: Report) -> list[str]:
     return columns(rows)
 
 
-def _survived(shoves: Sequence[Shove]) -> str:
+def _survived(shoves: Sequence[ShoveResult]) -> str:
     count = sum(not each.failure for each in shoves)
     return f"{count} of {len(shoves)} ({count / len(shoves):.1%})"
 
 
-def _summary(report: Report) -> Iterator[tuple[str, str, str]]:
+def _summary(report: EvaluationReport) -> Iterator[tuple[str, str, str]]:
     """Each row is a topic, whether it meets its target, and the figures."""
 
-    def row(topic: str, met: bool, text: str, outcomes: Sequence[Outcome]) -> tuple[str, str, str]:
+    def row(
+        topic: str, met: bool, text: str, outcomes: Sequence[TrialResult]
+    ) -> tuple[str, str, str]:
         causes = Counter(each.failure for each in outcomes if each.failure not in (None, FELL))
         others = "".join(f"; in {count}, {cause}" for cause, count in causes.items())
         return topic, "ok" if met else "MISSED", text + others
@@ -155,7 +157,7 @@ def _summary(report: Report) -> Iterator[tuple[str, str, str]]:
             yield row("shoves", met, text, shoves)
 
 
-def _remarks(report: Report) -> Iterator[tuple[str, str, str]]:
+def _remarks(report: EvaluationReport) -> Iterator[tuple[str, str, str]]:
     if any(each.clipped_to is not None for each in report.speeds + report.postures):
         yield "clipped", "", "robotd clipped some commands; --write-envelope measures beyond them"
     if report.dead_bands and not any(band.starts_at for band in report.dead_bands):

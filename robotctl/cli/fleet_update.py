@@ -8,20 +8,22 @@ from protocols import update
 from robotctl.cli.exit_codes import CommandError, Exit, diagnose
 from robotctl.cli.output import columns, note, say, say_json
 from robotctl.fleet.fan_out import ask_all
-from robotctl.fleet.robot_updater import AddressLink, Clock, RobotUpdater
-from robotctl.fleet.rollout import Plan, Rollout, Standing
+from robotctl.fleet.robot_updater import AddressCaller, Clock, RobotUpdater
+from robotctl.fleet.rollout import RobotResult, Rollout, RolloutPlan
 from robotctl.ssh.address import SshAddress
 
 SURVEY_TIMEOUT_S = 30.0
 
 
 def update_fleet(
-    robots: Mapping[str, SshAddress], plan: Plan, *, keep_order: bool, as_json: bool
+    robots: Mapping[str, SshAddress], plan: RolloutPlan, *, keep_order: bool, as_json: bool
 ) -> Exit:
     update.target_of(plan.version, staging=plan.staging)  # Raises for a malformed version.
     clock = Clock()
     updaters = {
-        name: RobotUpdater(AddressLink(address, _PhasePrinter(name)), clock, partial(_report, name))
+        name: RobotUpdater(
+            AddressCaller(address, _PhasePrinter(name)), clock, partial(_report, name)
+        )
         for name, address in robots.items()
     }
     statuses = _survey(updaters)
@@ -33,10 +35,10 @@ def update_fleet(
         return Exit.OK if rollout.run() else Exit.FAILED
     finally:
         if as_json:
-            for name, standing in rollout.standings.items():
-                say_json({"name": name, "ok": standing.is_done, **asdict(standing)})
+            for name, result in rollout.results.items():
+                say_json({"name": name, "ok": result.is_done, **asdict(result)})
         else:
-            say(*columns([("NAME", "STATE", "RELEASE", ""), *_rows(rollout.standings)]))
+            say(*columns([("NAME", "STATE", "RELEASE", ""), *_rows(rollout.results)]))
 
 
 class _PhasePrinter:
@@ -71,6 +73,6 @@ def _survey(updaters: Mapping[str, RobotUpdater]) -> dict[str, update.Status]:
     return statuses
 
 
-def _rows(standings: Mapping[str, Standing]) -> Iterator[tuple[object, ...]]:
-    for name, each in standings.items():
+def _rows(results: Mapping[str, RobotResult]) -> Iterator[tuple[object, ...]]:
+    for name, each in results.items():
         yield name, each.state.replace("_", " "), each.version, each.detail or ""

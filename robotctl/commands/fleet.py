@@ -127,7 +127,7 @@ def update(
 ) -> None:
     """Update one robot, watch it, then update the rest. It stops at the first rollback."""
     from robotctl.cli.fleet_update import update_fleet
-    from robotctl.fleet.rollout import Plan
+    from robotctl.fleet.rollout import RolloutPlan
 
     registry = _open_registry()
     robots = {}
@@ -140,7 +140,7 @@ def update(
         robots[name] = address
     if not robots:
         raise CommandError(_EMPTY)
-    plan = Plan(version, staging, soak, interrupt_sessions)
+    plan = RolloutPlan(version, staging, soak, interrupt_sessions)
     raise typer.Exit(update_fleet(robots, plan, keep_order=bool(names), as_json=as_json))
 
 

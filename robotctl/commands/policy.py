@@ -29,7 +29,7 @@ _DEFAULT_VOLTS = (6.8, 7.4, 7.9)
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
-class Part(StrEnum):
+class EvaluationPart(StrEnum):
     SPEEDS = "speeds"
     DEAD_BAND = "dead-band"
     POSTURES = "postures"
@@ -52,7 +52,9 @@ def evaluate_gait(
     shoves: Annotated[
         int, Option(metavar="N", min=1, help="Shoves at each speed, standing and again walking.")
     ] = 24,
-    only: Annotated[list[Part] | None, Option(help="Measure only this. Repeatable.")] = None,
+    only: Annotated[
+        list[EvaluationPart] | None, Option(help="Measure only this. Repeatable.")
+    ] = None,
     jobs: Annotated[
         int | None,
         Option(metavar="N", min=1, max=256, help="Processes. The default is one for each core."),
@@ -74,12 +76,14 @@ def evaluate_gait(
         raise CommandError("--write-envelope needs every measurement: leave out --only", Exit.USAGE)
 
     from ducksim.evaluation import envelope
-    from ducksim.evaluation.evaluate import Plan, evaluate
+    from ducksim.evaluation.evaluate import EvaluationPlan, evaluate
     from ducksim.evaluation.gait_file import EvaluationError
     from robotctl.cli.evaluation_text import describe
 
     voltages = tuple(sorted(set(volts or _DEFAULT_VOLTS)))
-    plan = Plan(only or list(Part), voltages, seed, minutes, shoves, write_envelope)
+    plan = EvaluationPlan(
+        only or list(EvaluationPart), voltages, seed, minutes, shoves, write_envelope
+    )
     try:
         if write_envelope:
             envelope.check_writable(file)
@@ -92,7 +96,7 @@ def evaluate_gait(
             draw(report).savefig(plot)
             note(f"drew {plot}")
         if write_envelope:
-            note(f"wrote the envelope to {envelope.write(file, envelope.safe_in(report))}")
+            note(f"wrote the envelope to {envelope.write(file, envelope.checked(report))}")
     except EvaluationError as error:
         raise CommandError(str(error)) from None
 

@@ -27,12 +27,12 @@ class Clock:
     sleep: Callable[[float], None] = time.sleep
 
 
-class Link(Protocol):
+class RobotCaller(Protocol):
     def call(self, method: Method[P, R], params: P | None = None) -> R: ...
 
 
 @dataclass(frozen=True)
-class AddressLink:
+class AddressCaller:
     """Each call has a new connection, because an update restarts the services."""
 
     address: Address
@@ -47,20 +47,20 @@ class AddressLink:
 
 
 class RobotUpdater:
-    def __init__(self, link: Link, clock: Clock, report: Callable[[str], None]) -> None:
+    def __init__(self, caller: RobotCaller, clock: Clock, report: Callable[[str], None]) -> None:
         self.report = report
         """Tells the user about this robot."""
-        self._link = link
+        self._caller = caller
         self._clock = clock
 
     def status(self) -> update.Status:
-        for status in self._link.call(update.STATUS):
+        for status in self._caller.call(update.STATUS):
             if status.component == DAEMON:
                 return status
         raise RpcError(Code.UNKNOWN_COMPONENT, f'its updater.toml has no component "{DAEMON}"')
 
     def health(self) -> Health:
-        return self._link.call(robot.HEALTH)
+        return self._caller.call(robot.HEALTH)
 
     def wait_for_status(self) -> update.Status:
         """Raises UnreachableError after RECONNECT_S."""
@@ -75,7 +75,7 @@ class RobotUpdater:
         """Raises UnreachableError only if the outcome is unknown. The call is never repeated."""
         before = self.wait_for_status()
         try:
-            return self._link.call(method, params)
+            return self._caller.call(method, params)
         except UnreachableError as error:
             self.report(f"{error.message}; reconnecting, as a run finishes by itself")
             return self._outcome_since(before, error)

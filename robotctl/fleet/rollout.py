@@ -27,7 +27,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Standing:
+class RobotResult:
     state: State
     version: str | None
     """The live release, if it is known."""
@@ -39,7 +39,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RolloutPlan:
     version: str | None = None
     """None is the newest that the first robot's source has."""
     staging: bool = False
@@ -48,17 +48,20 @@ class Plan:
 
 
 class Rollout:
-    """`standings` is true at every moment, so it can be shown after an interruption too."""
+    """`results` is kept up to date, so it can be shown after an interruption too."""
 
     def __init__(
-        self, plan: Plan, robots: Mapping[str, tuple[RobotUpdater, update.Status]], clock: Clock
+        self,
+        plan: RolloutPlan,
+        robots: Mapping[str, tuple[RobotUpdater, update.Status]],
+        clock: Clock,
     ) -> None:
         self._plan = plan
         self._updaters = {name: updater for name, (updater, _) in robots.items()}
         self._clock = clock
         self._soaked_version: str | None = None
-        self.standings = {
-            name: Standing(State.NOT_STARTED, status.installed)
+        self.results = {
+            name: RobotResult(State.NOT_STARTED, status.installed)
             for name, (_, status) in robots.items()
         }
 
@@ -66,34 +69,36 @@ class Rollout:
         """Goes through the robots in their order. Returns whether all are done."""
         for name, updater in self._updaters.items():
             try:
-                self.standings[name] = self._update(name, updater)
+                self.results[name] = self._update(name, updater)
             except UnreachableError as error:
-                self.standings[name] = Standing(State.UNKNOWN, None, error.message)
+                self.results[name] = RobotResult(State.UNKNOWN, None, error.message)
             except RpcError as error:
-                self.standings[name] = Standing(State.FAILED, _live(updater), error.message)
-            if not self.standings[name].is_done:
+                self.results[name] = RobotResult(
+                    State.FAILED, _live_version(updater), error.message
+                )
+            if not self.results[name].is_done:
                 return False
         return True
 
-    def _update(self, name: str, updater: RobotUpdater) -> Standing:
+    def _update(self, name: str, updater: RobotUpdater) -> RobotResult:
         status = updater.wait_for_status()
         if reason := self._why_skip(status):
-            return Standing(State.SKIPPED, status.installed, reason)
-        health_before = _answer(updater.health)
-        self.standings[name] = Standing(State.UNKNOWN, None, "its run finishes by itself")
+            return RobotResult(State.SKIPPED, status.installed, reason)
+        health_before = _result_or_error(updater.health)
+        self.results[name] = RobotResult(State.UNKNOWN, None, "its run finishes by itself")
         match outcome := updater.run(update.APPLY, self._apply_params()):
             case update.AlreadyCurrent():
-                return Standing(State.UP_TO_DATE, outcome.version)
+                return RobotResult(State.UP_TO_DATE, outcome.version)
             case update.RolledBack():
-                return Standing(State.ROLLED_BACK, outcome.reverted_to, update.describe(outcome))
+                return RobotResult(State.ROLLED_BACK, outcome.reverted_to, update.describe(outcome))
             case update.Applied():
                 if self._soaked_version is None:
-                    self.standings[name] = Standing(State.UPDATED, outcome.to, "but not soaked")
+                    self.results[name] = RobotResult(State.UPDATED, outcome.to, "but not soaked")
                     if failure := self._soak(name, outcome, health_before):
                         return failure
                     self._soaked_version = outcome.to
-                return Standing(State.UPDATED, outcome.to, update.describe(outcome))
-        return Standing(State.FAILED, _live(updater), update.describe(outcome))
+                return RobotResult(State.UPDATED, outcome.to, update.describe(outcome))
+        return RobotResult(State.FAILED, _live_version(updater), update.describe(outcome))
 
     def _why_skip(self, status: update.Status) -> str | None:
         if status.pinned:
@@ -104,7 +109,7 @@ class Rollout:
         return None
 
     def _apply_params(self) -> update.Apply:
-        """The rest get the soaked version by number, as a newer one may be published meanwhile."""
+        """Later robots get exactly the soaked version, as a newer one may appear meanwhile."""
         version = self._soaked_version or self._plan.version
         options = update.ApplyOptions(interrupt_sessions=self._plan.interrupt_sessions)
         target = update.target_of(version, staging=self._plan.staging)
@@ -112,14 +117,16 @@ class Rollout:
 
     def _soak(
         self, name: str, applied: update.Applied, before: Health | RpcError
-    ) -> Standing | None:
-        """None if the robot passes."""
+    ) -> RobotResult | None:
+        """Watch an updated robot for `soak_s`. Returns None if it passes."""
         updater = self._updaters[name]
         updater.report(f"{applied.to} passed the health gate: soaking for {self._plan.soak_s:g} s")
         soak = Soak(applied.to, before, self._clock.now() + self._plan.soak_s)
         while not (
             verdict := soak.judge(
-                _answer(updater.health), _answer(updater.status), self._clock.now()
+                _result_or_error(updater.health),
+                _result_or_error(updater.status),
+                self._clock.now(),
             )
         ):
             self._clock.sleep(POLL_S)
@@ -127,27 +134,27 @@ class Rollout:
             return None
         failure = f"{applied.to} did not pass the soak: {verdict.failure}"
         if not verdict.roll_back or applied.from_ is None:
-            live = _live(updater)
-            return Standing(State.FAILED if live else State.UNKNOWN, live, failure)
+            live = _live_version(updater)
+            return RobotResult(State.FAILED if live else State.UNKNOWN, live, failure)
         updater.report(f"{failure}; going back to {applied.from_}")
-        self.standings[name] = Standing(State.UNKNOWN, None, f"{failure}; it was going back")
+        self.results[name] = RobotResult(State.UNKNOWN, None, f"{failure}; it was going back")
         return _go_back(updater, applied.from_, failure)
 
 
-def _go_back(updater: RobotUpdater, version: str, failure: str) -> Standing:
+def _go_back(updater: RobotUpdater, version: str, failure: str) -> RobotResult:
     try:
         outcome = updater.run(update.SELECT, update.Select(component=DAEMON, version=version))
         if isinstance(outcome, update.Applied | update.AlreadyCurrent):
-            return Standing(State.ROLLED_BACK, version, failure)
+            return RobotResult(State.ROLLED_BACK, version, failure)
         cause = update.describe(outcome)
     except RpcError as error:
         cause = error.message
-    live = _live(updater)
+    live = _live_version(updater)
     detail = f"{failure}; going back to {version} failed: {cause}"
-    return Standing(State.FAILED if live else State.UNKNOWN, live, detail)
+    return RobotResult(State.FAILED if live else State.UNKNOWN, live, detail)
 
 
-def _live(updater: RobotUpdater) -> str | None:
+def _live_version(updater: RobotUpdater) -> str | None:
     """None during a run too, as that may still change the release."""
     with contextlib.suppress(RpcError):
         if (status := updater.status()).phase is update.Phase.IDLE:
@@ -155,7 +162,7 @@ def _live(updater: RobotUpdater) -> str | None:
     return None
 
 
-def _answer(ask: Callable[[], T]) -> T | RpcError:
+def _result_or_error(ask: Callable[[], T]) -> T | RpcError:
     try:
         return ask()
     except RpcError as error:

@@ -13,7 +13,7 @@ SILENCE_S = 30.0
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SoakVerdict:
     failure: str | None = None
     """None if the soak has passed."""
     roll_back: bool = False
@@ -33,26 +33,26 @@ class Soak:
 
     def judge(
         self, health: Health | RpcError, status: update.Status | RpcError, now: float
-    ) -> Verdict | None:
+    ) -> SoakVerdict | None:
         """None while the soak goes on. It passes only when both services answer."""
         if isinstance(status, update.Status) and status.installed != self._version:
-            return Verdict(f"its release changed to {status.installed}")
+            return SoakVerdict(f"its release changed to {status.installed}")
         if isinstance(health, Health) and (fault := self._fault_in(health)):
-            return Verdict(fault, roll_back=True)
+            return SoakVerdict(fault, roll_back=True)
         answers = {"robotd": health, "updaterd": status}
         errors = {name: each for name, each in answers.items() if isinstance(each, RpcError)}
         if not errors:
             self._silence = None
-            return Verdict() if now >= self._until else None
+            return SoakVerdict() if now >= self._until else None
         if self._silence is None or self._silence[0] != list(errors):
             self._silence = (list(errors), now)
         silent_s = now - self._silence[1]
         message = next(iter(errors.values())).message
         # When neither answers, the link may be at fault, and no rollback could reach the robot.
         if len(errors) == 1 and silent_s >= SILENCE_S:
-            return Verdict(message, roll_back="updaterd" not in errors)
+            return SoakVerdict(message, roll_back="updaterd" not in errors)
         if silent_s >= RECONNECT_S or now >= self._until + 2 * RECONNECT_S:
-            return Verdict(message)
+            return SoakVerdict(message)
         return None
 
     def _fault_in(self, health: Health) -> str | None:

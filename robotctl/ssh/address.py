@@ -18,7 +18,7 @@ from robotctl import local_root
 from robotctl.errors import AddressError
 
 if TYPE_CHECKING:
-    from robotctl.ssh.session import Reply, Session
+    from robotctl.ssh.session import RelayReply, SshSession
 
 SCHEME = "ssh"
 
@@ -99,7 +99,7 @@ class SshAddress:
         arguments: Sequence[str],
         given: Mapping[str, bytes] | None = None,
         wanted: str | None = None,
-    ) -> "Reply":
+    ) -> "RelayReply":
         """Run the robot's own robotctl beside the `given` files, and fetch the `wanted` one."""
         session = self._start_session()
         try:
@@ -116,10 +116,10 @@ class SshAddress:
             advice = "check that the software is installed there, and that its disk has room"
             raise UnreachableError(Code.INTERNAL, f"{message}: {advice}") from None
 
-    def _start_session(self) -> "Session":
+    def _start_session(self) -> "SshSession":
         from robotctl.ssh.command_line import ssh_command  # Imported late, for a quick start-up.
-        from robotctl.ssh.session import Session
+        from robotctl.ssh.session import SshSession
 
         port = ["-p", str(self.port)] if self.port else []
         login = shlex.join(["ssh", *port, f"{self.user}@{self.host}" if self.user else self.host])
-        return Session(ssh_command(self.user, self.host, self.port), self.url, login)
+        return SshSession(ssh_command(self.user, self.host, self.port), self.url, login)

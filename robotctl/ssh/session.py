@@ -52,7 +52,7 @@ _ADVICE = {
 }
 
 
-class Reply(Result):
+class RelayReply(Result):
     """What the relay answers. Each action fills in only its own members."""
 
     error: str | None = None
@@ -63,7 +63,7 @@ class Reply(Result):
     file: Base64Bytes = b""
 
 
-class Session:
+class SshSession:
     """`socket` is ssh's standard input and output. Closing it ends the session."""
 
     def __init__(self, command: Sequence[str], name: str, login: str) -> None:
@@ -86,7 +86,7 @@ class Session:
 
     def request(
         self, action: str, timeout_s: float = REPLY_TIMEOUT_S, **parameters: object
-    ) -> Reply:
+    ) -> RelayReply:
         """Run a function of `relay.py`. Raises its OSError, or UnreachableError if ssh fails."""
         source = resources.files("robotctl.ssh").joinpath("relay.py").read_text("utf-8")
         program = f"{source}\nserve({action!a}, {parameters!a})"
@@ -106,7 +106,7 @@ class Session:
         text = os.pread(self._errors, _CHUNK_BYTES, start).decode(errors="replace")
         return safe(" ".join(text.split()))
 
-    def _exchange(self, request: bytes, timeout_s: float) -> Reply:
+    def _exchange(self, request: bytes, timeout_s: float) -> RelayReply:
         deadline = time.monotonic() + timeout_s
         try:
             self.socket.settimeout(timeout_s)
@@ -115,7 +115,7 @@ class Session:
             mark = REPLY_MARK.encode()
             while not (line := self._read_line(deadline, left_bytes)).startswith(mark):
                 left_bytes -= len(line)
-            return Reply.model_validate_json(line.removeprefix(mark))
+            return RelayReply.model_validate_json(line.removeprefix(mark))
         except TimeoutError:
             raise self._failure(f"no answer within {timeout_s:g} s") from None
         except ValidationError:

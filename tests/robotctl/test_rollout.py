@@ -6,7 +6,7 @@ from protocols import update
 from protocols.errors import Code, UnreachableError
 from protocols.health import Health
 from robotctl.fleet.robot_updater import Clock, RobotUpdater
-from robotctl.fleet.rollout import Plan, Rollout
+from robotctl.fleet.rollout import Rollout, RolloutPlan
 
 
 class ScriptedRobot:
@@ -58,7 +58,7 @@ def test_the_rest_are_updated_only_after_the_first_is_known_to_be_well(first, st
     clock = Clock(lambda: sum(slept), slept.append)
     robots = [ScriptedRobot(clock, **first), ScriptedRobot(clock)]
     updaters = [RobotUpdater(robot, clock, print) for robot in robots]
-    rollout = Rollout(Plan(), {n: (u, u.status()) for n, u in enumerate(updaters)}, clock)
+    rollout = Rollout(RolloutPlan(), {n: (u, u.status()) for n, u in enumerate(updaters)}, clock)
     assert rollout.run() == ("not_started" not in states)
-    assert " ".join(each.state for each in rollout.standings.values()) == states
+    assert " ".join(each.state for each in rollout.results.values()) == states
     assert [robot.changes for robot in robots] == changes

@@ -9,7 +9,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from ducksim.evaluation import axes, trials
-from ducksim.evaluation.report import DeadBand
+from ducksim.evaluation.report import DeadBandResult
 from robotctl.cli import simulator_check
 from robotctl.cli.command_tree import app
 from robotctl.cli.exit_codes import CommandError
@@ -19,7 +19,7 @@ from tests.support import onnx_files
 @pytest.fixture(autouse=True)
 def known_dead_band(monkeypatch):
     """The search for it is slow, and has tests of its own."""
-    band = DeadBand(volts=7.4, axis="vx", tried_up_to=0.4, starts_at=0.05, stops_below=0.03)
+    band = DeadBandResult(volts=7.4, axis="vx", tried_up_to=0.4, starts_at=0.05, stops_below=0.03)
     monkeypatch.setattr(trials, "dead_band", lambda *_: band)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from ducksim.evaluation import envelope
 from ducksim.evaluation.gait_file import EvaluationError
-from ducksim.evaluation.report import Response
+from ducksim.evaluation.report import AxisResponse
 from protocols.policy_manifest import PolicyManifest, SafeRange
 
 SAFE = SafeRange(vx=(-0.1, 0.2))
@@ -24,8 +24,8 @@ WRITTEN = {"vx": [-0.1, 0.2], "poses": True}
 def test_a_range_ends_where_the_weakest_voltage_stops_following(achieved, furthest):
     responses = []
     for asked, weak in zip((0.1, 0.2, 0.3, 0.4), achieved, strict=True):
-        responses.append(Response(volts=7.9, axis="vx", asked=asked, achieved=asked))
-        responses.append(Response(volts=6.8, axis="vx", asked=asked, achieved=weak))
+        responses.append(AxisResponse(volts=7.9, axis="vx", asked=asked, achieved=asked))
+        responses.append(AxisResponse(volts=6.8, axis="vx", asked=asked, achieved=weak))
     derived = envelope.derive(responses, SafeRange(vy=(-1.0, 1.0), head_slew=2.0), 1.0)
     assert derived.vx == (0, furthest)
     assert (derived.vy, derived.head_slew, derived.poses) == ((0, 0), 2, False)

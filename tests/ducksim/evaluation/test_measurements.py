@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 from ducksim.evaluation import trials
 from ducksim.evaluation.gait_file import GaitFile
-from ducksim.evaluation.trial_duck import Conditions, Measurement, TrialDuck
+from ducksim.evaluation.trial_duck import Measurement, TrialConditions, TrialDuck
 from protocols.policy_manifest import SafeRange
 from tests.support import onnx_files
 
@@ -20,7 +20,7 @@ WALL_X = 2.0
 def conditions(path, envelope=None, volts=7.4):
     scratch = path.parent / f"scratch-{len(list(path.parent.iterdir()))}"
     scratch.mkdir()
-    return Conditions(GaitFile(path, scratch).folder_with(envelope), volts, "0")
+    return TrialConditions(GaitFile(path, scratch).folder_with(envelope), volts, "0")
 
 
 def wrap(path, ratio=1.0, dead_band=0.0):

@@ -13,7 +13,7 @@ import pytest
 
 from actors.robot.motion_state_machine import REST
 from ducksim.evaluation.gait_file import GaitFile
-from ducksim.evaluation.trial_duck import Conditions
+from ducksim.evaluation.trial_duck import TrialConditions
 from ducksim.evaluation.trials import random_commands
 from ducksim.mujoco_model import HEAD_BOX
 from ducksim.policies import FOLDER
@@ -182,7 +182,7 @@ def test_enough_trials_succeed(root, name, seeds):
 def test_one_duck_takes_an_hour_of_random_commands_without_falling_or_overheating(root):
     """`robotctl policy eval` takes a new duck each minute, so its servos never warm up."""
     gait = GaitFile(FOLDER / "gait.onnx", root)
-    conditions = Conditions(gait.folder_with(gait.entry.envelope), volts=7.4, seed="an hour")
+    conditions = TrialConditions(gait.folder_with(gait.entry.envelope), volts=7.4, seed="an hour")
     assert random_commands(conditions, seconds=3600) == []
 
 

@@ -173,7 +173,7 @@ def test_a_round_of_search_keeps_a_move_working_and_within_its_time(name, monkey
     ducks = DuckBatch(8, np.random.default_rng(0), with_ball=name == "kick")
     table = keyframe_search.search(move, ducks, weights, rounds=1, spread=0.02)
     _, successes = move.run(
-        keyframe_search.Trial(ducks, weights), [move.to_motion(table.tolist())] * 8
+        keyframe_search.MoveTrial(ducks, weights), [move.to_motion(table.tolist())] * 8
     )
     assert successes.sum() >= 6
     assert table[:, 0].sum() < move.max_duration_s + 0.05
