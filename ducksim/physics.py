@@ -118,9 +118,10 @@ class DuckBody(_FreeBody):
         registers = np.empty((3, len(JOINTS)))
         for row, value in zip(registers, (targets, gain, torque), strict=True):
             row[:] = value
-        self.servos.goals[:], self.servos.gains[:], self.servos.torque_on[:] = registers[
-            :, _MODELLED
-        ]
+        goals, gains, torques = registers[:, _MODELLED]
+        self.servos.goals[:] = goals
+        self.servos.gains[:] = gains
+        self.servos.torque_on[:] = torques
         goal, mouth_gain, mouth_torque = registers[:, MOUTH].tolist()
         shut, wide = JOINTS[MOUTH].travel
         self._mouth_goal = (

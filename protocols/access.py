@@ -111,12 +111,11 @@ class Account:
         if not method.effect.open_to_all and not self._listed_in(access):
             # The message suggests allow_uids, because an owner who set allow_users would replace
             # its default value, which lists the daemons that need access.
-            listing = f"add {self.uid} to [access] allow_uids in the service's settings"
-            joining = (
-                f'join the "{group}" group and log in again' for group in access.allow_groups
-            )
+            advice = f"add {self.uid} to [access] allow_uids in the service's settings"
+            if access.allow_groups:
+                advice = f'join the "{access.allow_groups[0]}" group and log in again'
             message = f"{self.user} (uid {self.uid}) may not call {method.name}: use sudo, or "
-            raise RpcError(Code.PERMISSION_DENIED, message + next(joining, listing))
+            raise RpcError(Code.PERMISSION_DENIED, message + advice)
 
     def _listed_in(self, access: Access) -> bool:
         return (

@@ -88,7 +88,7 @@ class Ending(StrEnum):
 
     CRASHED = "crashed"
     INTERRUPTED = "interrupted"
-    """It did not catch a refusal that will pass, such as when a person is driving."""
+    """It did not catch a temporary refusal, such as when a person is driving."""
     OUT_OF_MEMORY = "out_of_memory"
     SPINNING = "spinning"
     """It has used the CPU for a long time without once waiting."""
@@ -172,7 +172,7 @@ class Add(Named):
                 raise ValueError(f"{path} is given twice")
         if sum(len(file.contents()) for file in self.files) > MAX_PROGRAM_BYTES:
             raise ValueError(f"a behaviour's files are at most {MAX_PROGRAM_BYTES // 1024} KiB")
-        _ = self.main
+        _ = self.main  # Raises if no file is the program.
         return self
 
 

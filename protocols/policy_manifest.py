@@ -90,7 +90,8 @@ class PolicyEntry(ManifestModel):
     settle_s: Seconds | None = None
     """How long the robot must have stood still before this skill starts."""
     folds: bool | None = None
-    """For `sitstand`: whether its seat leads to the rest pose. If not, torque is cut there."""
+    """For `sitstand`: whether the robot can fold from its seated pose into the rest pose. If not,
+    torque is cut in the seated pose."""
     envelope: SafeRange | None = None
     imu_model: int | None = None
     """The model number of the only IMU that this policy may run with."""
@@ -105,7 +106,10 @@ class PolicyEntry(ManifestModel):
 
     @property
     def _predates_folds(self) -> bool:
-        """Whether it was written for a release that never folded, and sat for twice `ramp_s`."""
+        """Whether the entry has this project's other additions, but not `folds`.
+
+        It was then written for a release that never folded, and took twice `ramp_s` to sit.
+        """
         return self.folds is None and (self.settle_s, self.imu_model) != (None, None)
 
     @property

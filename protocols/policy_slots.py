@@ -56,7 +56,7 @@ def stock_path(slot: str) -> str | None:
 
 
 def override(slot: str, written: str | None) -> str | None:
-    """What the settings say of a slot, or None if they only restate its stock file."""
+    """The path that the settings give a slot, or None if that is only its stock file."""
     return None if written == stock_path(slot) else written
 
 

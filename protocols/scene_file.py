@@ -6,7 +6,8 @@ Lengths are in metres and angles in radians. Positions are measured from the mid
 import itertools
 import math
 import re
-from typing import Annotated, Literal, Self
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -23,7 +24,7 @@ DUCK_RADIUS_M = 0.1
 DUCK_HEIGHT_M = 0.29
 """A standing duck fits in an upright cylinder of this radius and height."""
 
-_EDGE_MARGIN_M = 0.1
+EDGE_MARGIN_M = 0.1
 _ROUNDING_M = 1e-9
 _WALL_THICKNESS_M = 0.08
 _OUTER_WALL_COLOURS = (110, 160, 205), (125, 185, 150), (170, 150, 205), (105, 180, 190)
@@ -88,6 +89,15 @@ class DuckStart(Section):
     yaw: Yaw = 0.0
 
 
+class _Cylinder(NamedTuple):
+    """The room that a duck or a ball needs at its start."""
+
+    key: str
+    position: Position
+    radius_m: float
+    height_m: float
+
+
 class SceneFile(Section):
     format_version: Literal[1]
     """Required, so that an empty file is an error and not an empty room."""
@@ -113,26 +123,33 @@ class SceneFile(Section):
 
     @model_validator(mode="after")
     def _everything_fits(self) -> Self:
-        points = [("walls", self.walls, "start"), ("walls", self.walls, "end")]
-        for table, items, key in (*points, ("boxes", self.boxes, "position")):
-            for index, item in enumerate(items):
-                if cause := _off_floor(self.floor.size, getattr(item, key), margin_m=0):
-                    raise ValueError(f"{table}.{index}.{key}: {cause}")
+        for key, point in self._fixed_points():
+            if cause := _off_floor(self.floor.size, point, margin_m=0):
+                raise ValueError(f"{key}: {cause}")
         geometry = self.geometry()
-        bodies = [
-            (f"ducks.{index}", duck.position, DUCK_RADIUS_M, DUCK_HEIGHT_M)
-            for index, duck in enumerate(self.ducks)
-        ] + [
-            (f"balls.{index}", ball.position, ball.radius, 2 * ball.radius)
-            for index, ball in enumerate(self.balls)
-        ]
-        for name, position, radius, height in bodies:
-            if cause := obstruction(geometry, *position, radius, height):
-                raise ValueError(f"{name} cannot start there: {cause}")
-        for (a, a_at, a_radius, _), (b, b_at, b_radius, _) in itertools.combinations(bodies, 2):
-            if math.dist(a_at, b_at) < (gap := a_radius + b_radius) - _ROUNDING_M:
-                raise ValueError(f"{a} and {b} overlap: start them at least {gap:g} m apart")
+        bodies = list(self._moving_bodies())
+        for body in bodies:
+            if cause := obstruction(geometry, *body.position, body.radius_m, body.height_m):
+                raise ValueError(f"{body.key} cannot start there: {cause}")
+        for a, b in itertools.combinations(bodies, 2):
+            gap_m = a.radius_m + b.radius_m
+            if math.dist(a.position, b.position) < gap_m - _ROUNDING_M:
+                advice = f"start them at least {gap_m:g} m apart"
+                raise ValueError(f"{a.key} and {b.key} overlap: {advice}")
         return self
+
+    def _fixed_points(self) -> Iterator[tuple[str, Position]]:
+        for index, wall in enumerate(self.walls):
+            yield f"walls.{index}.start", wall.start
+            yield f"walls.{index}.end", wall.end
+        for index, box in enumerate(self.boxes):
+            yield f"boxes.{index}.position", box.position
+
+    def _moving_bodies(self) -> Iterator[_Cylinder]:
+        for index, duck in enumerate(self.ducks):
+            yield _Cylinder(f"ducks.{index}", duck.position, DUCK_RADIUS_M, DUCK_HEIGHT_M)
+        for index, ball in enumerate(self.balls):
+            yield _Cylinder(f"balls.{index}", ball.position, ball.radius, 2 * ball.radius)
 
 
 def obstruction(
@@ -143,7 +160,7 @@ def obstruction(
     height_m: float = DUCK_HEIGHT_M,
 ) -> str | None:
     """Why a body of this size cannot be put on the floor at (x, y), or None if it can."""
-    if cause := _off_floor(geometry.floor_size, (x, y), max(_EDGE_MARGIN_M, radius_m)):
+    if cause := _off_floor(geometry.floor_size, (x, y), max(EDGE_MARGIN_M, radius_m)):
         return cause
     for kind, boxes in (("wall", geometry.walls), ("box", geometry.boxes)):
         for box in boxes:

@@ -73,6 +73,7 @@ def parse_layers(model: type[M], base: Layer, owner: Layer | None = None) -> Par
     base_only = _remove_base_only_keys(owner_tables, owner.name)
     unknown: list[str] = []
     refused: list[str] = []
+    # Each pass removes one faulty value and validates again, so that every mistake is reported.
     for _ in range(MAX_MISTAKES + 1):
         try:
             settings = to_model(model, merge(base_tables, owner_tables))
@@ -170,11 +171,12 @@ def _holds_tables(value: object) -> bool:
 
 
 def _is_strict(error: ErrorDetails) -> bool:
+    """Whether an unknown key is in a strict table, or may be a misspelling of such a table."""
     path = error["loc"]
     if _is_under(path, _STRICT_TABLES):
         return True
     if len(path) > 1 and not isinstance(error["input"], dict):
-        return False  # A key in another table is no attempt at a table's heading.
+        return False  # Only a table or a top-level key can be a misspelt table name.
     name = str(path[-1]).lower()
     spellings = (*_STRICT_TABLES, "depth", "guard")
     is_close = get_close_matches(name, spellings, cutoff=_NEAR_MISS)

@@ -28,10 +28,10 @@ class Bluetooth:
         yield
 
     async def restart_adapter(self) -> None:
-        """The simulated phones are btd's alone, and it has dropped them."""
+        """Does nothing: btd has already disconnected the simulated phones."""
 
     async def repair_gamepad_links(self) -> None:
-        """The simulated gamepad's link does not fail."""
+        """Does nothing: the simulated gamepad's link never fails."""
 
     async def bond(self, mac: str) -> BluetoothDevice:
         self._state.set(bonded=tuple(sorted({*self._state.read().bonded, mac})))

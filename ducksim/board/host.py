@@ -48,7 +48,7 @@ class Host:
         return await behaviour_process.run(self._layout, name, stop)
 
     async def stop_behaviours(self) -> None:
-        """Each has died with the configd that started it."""
+        """Does nothing: a simulated behaviour dies with the configd that started it."""
 
     async def behaviour_log(self, name: str, lines: int) -> list[str]:
         return _tail(behaviour_process.log_path(self._layout, name), lines)

@@ -16,7 +16,7 @@ _EMPTY_MANIFEST = '{"schema_version": 2, "policies": []}'
 
 
 def derive(responses: Sequence[AxisResponse], old: SafeRange, share: float) -> SafeRange:
-    """`share` of each range that worked. `head_slew` is not measured, so it stays as in `old`."""
+    """An envelope with `share` of each range that worked. `head_slew` stays as in `old`."""
     ranges = {
         axis: tuple(round(share * _furthest(responses, axis, sign), 3) for sign in (-1, 1))
         for axis in axes.TWIST | axes.HEAD
@@ -27,7 +27,7 @@ def derive(responses: Sequence[AxisResponse], old: SafeRange, share: float) -> S
 
 
 def _furthest(responses: Sequence[AxisResponse], axis: str, sign: int) -> float:
-    """The last command that still added to the response, short of the first that failed."""
+    """The largest command that achieved more than smaller ones did, up to the first failure."""
     own = [each for each in responses if each.axis == axis and sign * each.asked > 0]
     furthest = 0.0
     previous = 0.0
@@ -45,7 +45,7 @@ def _furthest(responses: Sequence[AxisResponse], axis: str, sign: int) -> float:
 
 
 def checked(report: EvaluationReport) -> SafeRange:
-    """The report's envelope, unless it must not be written."""
+    """The report's envelope. Raises EvaluationError if it is not fit to be written."""
     safe = report.envelope
     if safe is None or not any(any(each or ()) for each in (safe.vx, safe.vy, safe.vyaw)):
         raise EvaluationError("no envelope was written, because the gait follows no speed")

@@ -84,7 +84,7 @@ class _Evaluation:
             "stillness", trials.stillness, product(plan.volts, (0, walking_vx))
         )
         shoves = [
-            # The voltage also moves on after each round of sides, so that no side keeps to one.
+            # The voltages shift by one after each round of sides, so that every side gets each.
             (self._volts(n % axes.SHOVE_SIDES + n // axes.SHOVE_SIDES), speed, vx, n)
             for speed, vx, n in product(axes.SHOVE_TARGETS, (0, walking_vx), range(plan.shoves))
         ]

@@ -102,7 +102,7 @@ def dead_band(conditions: TrialConditions, axis: str, sign: int) -> DeadBandResu
 
 
 def random_commands(conditions: TrialConditions, seconds: float) -> list[Fall]:
-    """After a fall, a new duck does the rest of the time."""
+    """Give random commands for `seconds`. After a fall, a new duck runs the remaining time."""
     falls: list[Fall] = []
     elapsed_s = 0.0
     while elapsed_s < seconds:
@@ -126,7 +126,7 @@ def random_commands(conditions: TrialConditions, seconds: float) -> list[Fall]:
 
 
 def _random_command(duck: TrialDuck, random: Random) -> dict[str, float]:
-    """Anything that robotd lets through. Zeros and extremes are common, as they are on a stick."""
+    """A command within robotd's limits. Zeros and extremes are common, as on a gamepad."""
     command = {}
     for group, share in ((axes.TWIST, 0.8), (axes.HEAD, 0.7), (axes.POSE, 0.4)):
         if random.random() >= share:
@@ -143,7 +143,7 @@ def _random_command(duck: TrialDuck, random: Random) -> dict[str, float]:
 def shove(
     conditions: TrialConditions, speed_m_s: float, walking_vx: float, number: int
 ) -> ShoveResult:
-    """Successive numbers go round the sides."""
+    """Shove a duck once. `number` chooses the side, counting anticlockwise from forward."""
     duck = TrialDuck(conditions)
     towards = math.tau * (number % axes.SHOVE_SIDES) / axes.SHOVE_SIDES
     failure = None

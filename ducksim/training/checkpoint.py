@@ -22,7 +22,7 @@ class TrainingError(Exception):
 
 @dataclass
 class Checkpoint:
-    """It leaves out the ducks and the optimisers' averages, which a few rounds restore."""
+    """A run's state, without the ducks and the optimisers' averages: a few rounds restore those."""
 
     seed: int
     rounds: int

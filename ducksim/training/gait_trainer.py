@@ -43,7 +43,7 @@ class RoundReport:
 
 
 class GaitTrainer:
-    """It updates `run` in place."""
+    """Each round collects experience, trains on it, and updates `run` in place."""
 
     def __init__(self, run: Checkpoint, threads: int) -> None:
         self._run = run
@@ -104,9 +104,9 @@ class GaitTrainer:
             falls += int(fallen.sum())
             timed_out = ~fallen & (self._random.random(DUCKS) < TICK_S / MEAN_EPISODE_S)
             rewards = REWARD_SCALE * np.maximum(sum(terms.values()), WORST_REWARD)
-            rewards += np.where(timed_out, ppo.DISCOUNT * values, 0) - np.where(
-                fallen, FALL_COST, 0
-            )
+            # An episode that is cut short is credited with the value that it would have had.
+            value_to_come = np.where(timed_out, ppo.DISCOUNT * values, 0)
+            rewards += value_to_come - np.where(fallen, FALL_COST, 0)
             ended = fallen | timed_out
             ticks.append((actor_inputs, critic_inputs, means, outputs, values, rewards, ~ended))
 

@@ -64,18 +64,16 @@ class MoveTrial:
         everyone = self.ducks.everyone
         keys = [(*motion, *keyframes.BALANCE) for motion in motions]
         goals = np.array([[key.pose for key in each] for each in keys])
-        ends = np.array([[round(key.duration_s / TICK_S) for key in each] for each in keys]).cumsum(
-            1
-        )
+        ticks = np.array([[round(key.duration_s / TICK_S) for key in each] for each in keys])
+        ends = ticks.cumsum(axis=1)
         state = np.zeros((self.ducks.count, gait.STATE_LEN))
         pose = keyframe_network.present_pose(self._interface.obs)
         for tick in range(ends.max() - 1 + round(then_s / TICK_S)):
             obs = self._interface.observe()
             key = (ends[:, :-1] <= tick).sum(axis=1)
             runs_gait = key == ends.shape[1] - 1
-            pose += (goals[everyone, key] - pose) / np.maximum(ends[everyone, key] - tick, 1)[
-                :, None
-            ]
+            ticks_left = np.maximum(ends[everyone, key] - tick, 1)
+            pose += (goals[everyone, key] - pose) / ticks_left[:, None]
             action = keyframe_network.pose_action(obs, pose)
             if runs_gait.any() and then_s:
                 gait_action, state = gait.step(self._weights, obs, state)
@@ -94,10 +92,11 @@ class MoveTrial:
             on_tick()
             up = (ducks.gravity[:, 2] < UPRIGHT_GRAVITY_Z) & (ducks.height > FALLEN_HEIGHT_M)
             stayed_up &= up | ~runs_gait
-            counts = runs_gait & (ticks < 0.6 / TICK_S)
+            is_scored = runs_gait & (ticks < 0.6 / TICK_S)
             speed = np.linalg.norm(ducks.velocity[:, :2], axis=1)
-            cost += counts * (self.tilt + 10 * np.abs(ducks.height - STANDING_HEIGHT_M) + speed)
-            ticks += counts
+            unsteadiness = self.tilt + 10 * np.abs(ducks.height - STANDING_HEIGHT_M) + speed
+            cost[is_scored] += unsteadiness[is_scored]
+            ticks[is_scored] += 1
         return stayed_up - cost / ticks, stayed_up
 
 
@@ -118,7 +117,7 @@ def sit(trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
 
 
 def kneel(trial: MoveTrial, motions: Sequence[Motion]) -> Scores:
-    """It rises again at once, which leaves it least time to become steady."""
+    """The duck rises again at once, which leaves it least time to become steady."""
     tilts = []
     trial.stand()
     whole = [motion + keyframes.END_KNEELING + keyframes.RISE_FROM_REST for motion in motions]

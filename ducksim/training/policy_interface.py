@@ -1,7 +1,7 @@
-"""What lies between a policy and the servos, for a whole DuckBatch at once.
+"""Builds a policy's observations and applies its actions, for a whole DuckBatch at once.
 
 It is the array form of the bus's encodings and of robotd's filters, at their default settings.
-A test holds it to the real robotd.
+A test compares it with the real robotd.
 """
 
 import numpy as np

@@ -99,9 +99,8 @@ class WalkingTask:
         self._toppling_ticks = np.where(self._toppling(), self._toppling_ticks + 1, 0)
 
         fallen = self.fallen
-        decided = (self._shoved_side != _NO_SHOVE) & (
-            fallen | (self.since_shove_s > SURVIVED_AFTER_S)
-        )
+        survived = self.since_shove_s > SURVIVED_AFTER_S
+        decided = (self._shoved_side != _NO_SHOVE) & (fallen | survived)
         self._shoves.record(self._shoved_side[decided], fallen[decided])
         self._shoved_side[decided] = _NO_SHOVE
 
@@ -172,9 +171,8 @@ class WalkingTask:
         gx, gy, gz = self.ducks.gravity.T
         rate = self.ducks.gyro[:, 1] * gx - self.ducks.gyro[:, 0] * gy
         predicted = gz + rate * _SAFETY.limp_fall_lookahead_ms / 1000
-        toppling: NDArray[np.bool_] = (gz > _SAFETY.limp_fall_tilt_z) & (
-            predicted > _SAFETY.limp_fall_predict_z
-        )
+        tilted = gz > _SAFETY.limp_fall_tilt_z
+        toppling: NDArray[np.bool_] = tilted & (predicted > _SAFETY.limp_fall_predict_z)
         return toppling
 
     def _pick(self, every_s: float | Array) -> Indices:

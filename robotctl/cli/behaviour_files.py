@@ -37,7 +37,7 @@ def read_behaviour(source: Path, name: str | None) -> Add:
 
 
 def _file_name(path: Path, name: str) -> str:
-    """A lone file under another name is the main file, whatever it is called."""
+    """A single file is sent as `main.py`, unless it is named after the behaviour."""
     return path.name if path.name == f"{name}.py" else "main.py"
 
 

@@ -11,7 +11,7 @@ from protocols import flock, net
 from protocols.errors import RpcError
 from protocols.file_parsing import DocumentError
 from protocols.media_settings import MediaFile, WebSettings
-from robotctl.cli.output import note
+from robotctl.cli.output import note, warn
 from robotctl.cli.target import address, call, robot_settings
 from robotctl.ssh.address import SshAddress
 
@@ -27,7 +27,7 @@ def link_for(token: str) -> str | None:
     try:
         web = robot_settings(MediaFile).media.web
     except (DocumentError, OSError, RpcError) as error:
-        note(f"warning: there is no link, as the console's port is unknown: {error}")
+        warn(f"there is no link, as the console's port is unknown: {error}")
         return None
     return f"{web.scheme}://{_host(web)}:{web.port}/?token={token}"
 

@@ -2,8 +2,8 @@
 
 A file defines either a function `command`, as `quack.py` does, or a group `app = typer.Typer()`,
 as `robot.py` does. A function's docstring is its help. `--help` imports every file, so import
-anything heavy or Linux-only inside the function that needs it. A command never prompts: if it is
-dangerous, it requires `--yes`.
+anything heavy or Linux-only inside the function that needs it. A dangerous command requires
+`--yes`. Only `calibrate` prompts, as it guides a person through its poses.
 
     def command(name: str, as_json: Json = False) -> None:
         '''Rename the robot.'''

@@ -75,6 +75,7 @@ def _calibrate(poses: list[PoseName], *, ask: bool) -> CalibrationStatus:
 
 
 def _guide(name: PoseName, applied: Calibration, so_far: Calibration) -> Calibration:
+    """Describe the pose, and measure it until that succeeds or the user skips it."""
     steps = (f"  {number}. {step}" for number, step in enumerate(POSES[name].steps, 1))
     note("", f"The pose for the {name}:", *steps)
     if _is_simulated():
@@ -88,10 +89,11 @@ def _guide(name: PoseName, applied: Calibration, so_far: Calibration) -> Calibra
 
 
 class _RefusedPoseError(CommandError):
-    pass
+    """A pose could not be measured, and the user may try it again."""
 
 
 def _measure(name: PoseName, applied: Calibration, so_far: Calibration) -> Calibration:
+    """Returns `so_far` with this pose's corrections. `applied` is what robotd is using now."""
     with Robot(address()) as duck, contextlib.closing(duck.states(_READINGS_HZ)) as states:
         if not (imu := duck.health().imu) or not imu.ready:
             raise _RefusedPoseError('the IMU is not ready: see "robotctl health"', Exit.REFUSED)

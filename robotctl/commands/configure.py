@@ -97,11 +97,12 @@ def _check_all(paths: list[Path], files: Layout) -> list[Checked]:
 
 
 def _toml(table: BaseModel, name: str = "", in_file: bool = True) -> Iterator[str]:
+    """The lines of a table and its subtables. What the file does not set is commented out."""
     written = table.model_fields_set if in_file else set()
     tables = {key: value for key, value in table if isinstance(value, BaseModel)}
     for key, value in table:
         if isinstance(value, dict) and isinstance(table, UpdaterSettings):
-            tables |= {f"{key}.{json.dumps(name)}": inner for name, inner in value.items()}
+            tables |= {f"{key}.{json.dumps(label)}": inner for label, inner in value.items()}
     excluded = {key.partition(".")[0] for key in tables}
     for key, value in table.model_dump(mode="json", exclude=excluded).items():
         line = f"{key} = {json.dumps(value, ensure_ascii=False)}"

@@ -13,7 +13,7 @@ from robotctl.cli.discovery_options import (
     read_manifest,
 )
 from robotctl.cli.exit_codes import CommandError, Exit
-from robotctl.cli.output import Json, columns, note, show
+from robotctl.cli.output import Json, columns, note, show, warn
 from robotctl.cli.target import call
 
 _HEADINGS = ("NAME", "ADDRESS", "MODEL", "ADAPTER", "VERBS", "DIGEST")
@@ -56,7 +56,7 @@ def command(
     show(robots, as_json, columns([_HEADINGS, *rows]) if rows else f"no answer in {timeout:g} s")
     ids = [robot.manifest_id for robot in robots]
     for duplicate in sorted({each for each in ids if ids.count(each) > 1}):
-        note(f"warning: {ids.count(duplicate)} robots are called {duplicate}")
+        warn(f"{ids.count(duplicate)} robots are called {duplicate}")
     if expected:
         _check(expected, [robot for robot in robots if robot.manifest_id == expected.id])
 

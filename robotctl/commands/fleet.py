@@ -17,7 +17,7 @@ from protocols.fleet_file import Entry
 from protocols.services import ROBOTD
 from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE, NetworkAddress, is_ssh, parse_url
 from robotctl.cli.exit_codes import CommandError, Exit, diagnose
-from robotctl.cli.output import Json, columns, note, say, show
+from robotctl.cli.output import Json, columns, note, say, show, warn
 from robotctl.cli.secret_input import read_secret
 from robotctl.commands.health import verdict
 from robotctl.errors import AddressError, RefusedError
@@ -76,7 +76,7 @@ def add(
             with found.dial(ROBOTD) as connection:
                 connection.hello()
         except (RpcError, AddressError) as error:
-            note(f"warning: {error}")
+            warn(str(error))
 
 
 @app.command("list")
@@ -157,7 +157,7 @@ def identify(name: str, as_json: Json = False) -> None:
         try:
             _shake_head(connection)
         except RpcError as error:
-            note(f"warning: {name} did not shake its head: {error.message}")
+            warn(f"{name} did not shake its head: {error.message}")
 
 
 def _shake_head(connection: BlockingClient) -> None:
@@ -170,7 +170,7 @@ def _open_registry() -> Registry:
     registry = Registry()
     if registry.is_exposed():
         path = shlex.quote(str(registry.path))
-        note(f"warning: others can open your tokens: run chmod 600 {path}")
+        warn(f"others can open your tokens: run chmod 600 {path}")
     return registry
 
 

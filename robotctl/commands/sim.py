@@ -59,17 +59,17 @@ def command(
     robotctl = shlex.join([*_program(), *(["--root", str(root)] if root else [])])
     root = root or local_root.default_sim_root()
     options = Options(
-        root,
-        ducks,
-        seed,
-        port,
-        services,
-        rescue,
-        servo_power,
-        broker,
-        announce,
-        loaded,
-        robotctl,
+        root=root,
+        ducks=ducks,
+        seed=seed,
+        port=port,
+        services=services,
+        rescue=rescue,
+        servo_power=servo_power,
+        broker=broker,
+        announce=announce,
+        scene=loaded,
+        robotctl=robotctl,
         policies=policies,
         board=board,
     )

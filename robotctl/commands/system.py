@@ -24,7 +24,8 @@ def info(as_json: Json = False) -> None:
         *([("simulated", "yes")] if robot.simulated else []),
     ]
     show(robot, as_json, columns(rows))
-    note(*(f"warning: {warning}" for warning in robot.warnings or ()))
+    for warning in robot.warnings or ():
+        warn(warning)
 
 
 @app.command()
@@ -105,4 +106,4 @@ def revoke_phone(mac: str, as_json: Json = False) -> None:
 def _show_pin(pairing: system.PairingPin, as_json: bool) -> None:
     show(pairing, as_json, pairing.pin)
     if pairing.is_default:
-        note('warning: everyone knows this PIN: choose another with "robotctl system set-pin"')
+        warn('everyone knows this PIN: choose another with "robotctl system set-pin"')

@@ -81,6 +81,7 @@ class RobotUpdater:
             return self._outcome_since(before, error)
 
     def _outcome_since(self, before: update.Status, lost: RpcError) -> update.Outcome:
+        """Poll updaterd until its history has a newer entry than in `before`."""
         busy_at = self._clock.now()
         phase_seen = None
         phase_seen_at = busy_at
@@ -88,7 +89,8 @@ class RobotUpdater:
             asked_at = self._clock.now()
             status = self.wait_for_status()
             now = self._clock.now()
-            if status.phase is not update.Phase.IDLE or now - asked_at > NOT_BEGUN_S / 2:
+            was_out_of_contact = now - asked_at > NOT_BEGUN_S / 2
+            if status.phase is not update.Phase.IDLE or was_out_of_contact:
                 busy_at = now
             if status.phase is not phase_seen:
                 phase_seen = status.phase

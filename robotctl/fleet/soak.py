@@ -29,7 +29,8 @@ class Soak:
         if isinstance(before, Health) and (before.healthy or before.degraded):
             self._excused = _degraded_parts(before)
         self._ticks = 0
-        self._silence: tuple[list[str], float] | None = None
+        self._silent_services: list[str] = []
+        self._silent_since = 0.0
 
     def judge(
         self, health: Health | RpcError, status: update.Status | RpcError, now: float
@@ -41,12 +42,12 @@ class Soak:
             return SoakVerdict(fault, roll_back=True)
         answers = {"robotd": health, "updaterd": status}
         errors = {name: each for name, each in answers.items() if isinstance(each, RpcError)}
+        if list(errors) != self._silent_services:
+            self._silent_services = list(errors)
+            self._silent_since = now
         if not errors:
-            self._silence = None
             return SoakVerdict() if now >= self._until else None
-        if self._silence is None or self._silence[0] != list(errors):
-            self._silence = (list(errors), now)
-        silent_s = now - self._silence[1]
+        silent_s = now - self._silent_since
         message = next(iter(errors.values())).message
         # When neither answers, the link may be at fault, and no rollback could reach the robot.
         if len(errors) == 1 and silent_s >= SILENCE_S:

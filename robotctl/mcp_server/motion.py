@@ -75,8 +75,8 @@ class MotionRunner:
             except GoalError as error:
                 if error.cause not in _ORDINARY_ENDINGS:
                     raise
-                left = error.goal.remaining_m
-                return {"ended": error.cause, "reason": error.message, "remaining_m": left}
+                remaining_m = error.goal.remaining_m
+                return {"ended": error.cause, "reason": error.message, "remaining_m": remaining_m}
             return {"ended": reached} | ({"kick_with": f"kick_{goal.foot}"} if goal.foot else {})
 
         return await self._run(follow)

@@ -1,1 +1,1 @@
-"""Each public coroutine in these modules becomes a method of both `Robot` and `AsyncRobot`."""
+"""Each coroutine here that takes `self` becomes a method of both `Robot` and `AsyncRobot`."""

@@ -16,6 +16,7 @@ from protocols import world
 from protocols.base_models import Params, Vector
 from protocols.errors import RpcError, UnreachableError
 from protocols.method import AnyMethod
+from protocols.scene_file import EDGE_MARGIN_M
 from protocols.state import Frame
 from robotctl.view import shapes
 from robotctl.view.duck import Duck
@@ -25,7 +26,6 @@ _SHOVE_HEADINGS = {"Forward": 0.0, "Back": math.pi, "Left": math.pi / 2, "Right"
 _LABEL_OFFSET: Vector = (0.0, 0.0, 0.2)
 _OVERVIEW: Vector = (0.25, -1.35, 1.25)
 """The camera's position, in lengths of the floor."""
-_EDGE_MARGIN_M = 0.1
 _BALL_AHEAD_M = 0.25
 _HINT = "Drag a ball to move it. Drag anywhere else to look around, and scroll to zoom."
 
@@ -124,7 +124,7 @@ class WorldView:
         return model, shadow
 
     def _place_ball(self, index: int, x: float, y: float) -> None:
-        margin_m = max(_EDGE_MARGIN_M, self._geometry.balls[index].radius)
+        margin_m = max(EDGE_MARGIN_M, self._geometry.balls[index].radius)
         limits = np.array(self._geometry.floor_size) / 2 - margin_m
         x, y = np.clip((x, y), -limits, limits).tolist()
         self._calls.append((world.PLACE_BALL, world.BallPlacement(ball=index + 1, x=x, y=y)))
