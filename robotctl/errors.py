@@ -1,6 +1,6 @@
 """The errors that the client raises, besides those of `protocols.errors`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from protocols.errors import Code, RpcError
 
@@ -18,6 +18,9 @@ class GoalError(RefusedError):
     def __init__(self, goal: "GoalStatus") -> None:
         super().__init__(Code.BUSY, goal.reason or "the goal has ended", goal.cause)
         self.goal = goal
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.goal,)
 
 
 class AddressError(ValueError):

@@ -1,7 +1,7 @@
 """`robotctl configure`: checks the settings files, prints one, or changes the owner's settings."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,8 +21,8 @@ from robotctl.diagnosis.settings_files import MODELS, Checked, check
 from robotctl.local_root import BOARD
 from robotctl.ssh.address import SshAddress
 
-_READERS = {"media": "mediad", "pad": "padd", "board": "every daemon", "audio": "robotd and mediad"}
-"""By the first word of a key. The rest are robotd's."""
+_READERS = {"media": {"mediad"}, "pad": {"padd"}, "audio": {"robotd", "mediad"}}
+"""The daemons that read a key, by its first word. robotd reads the rest."""
 
 
 def command(
@@ -48,9 +48,17 @@ def command(
     else:
         values = dict.fromkeys(removals or ()) | dict(map(_assignment, assignments or ()))
         changed = call(settings_change.CHANGE, settings_change.Change(values=values))
-        readers = {_READERS.get(key.split(".")[0].split("_")[0], "robotd") for key in values}
-        saved = f"saved in {changed.path}: restart {' and '.join(sorted(readers))}, or reboot"
+        saved = f"saved in {changed.path}: restart {readers_of(values)}, or reboot"
         show(changed, as_json, saved if changed.changed else f"{changed.path} says that already")
+
+
+def readers_of(keys: Iterable[str]) -> str:
+    """The daemons that must restart after these keys have changed, in words."""
+    first_words = {key.split(".")[0].split("_")[0] for key in keys}
+    if "board" in first_words:
+        return "every daemon"
+    daemons = {daemon for word in first_words for daemon in _READERS.get(word, {"robotd"})}
+    return " and ".join(sorted(daemons))
 
 
 def _assignment(text: str) -> tuple[str, Any]:

@@ -120,7 +120,7 @@ def train_gait(
     """Train a gait from scratch on this computer's CPU, and write its ONNX file and manifest."""
     require_simulator()
     if not (find_spec("onnx") and find_spec("threadpoolctl")):
-        raise CommandError('training needs the train extra: pip install ".[train]"')
+        raise CommandError("training needs the train extra: pip install 'ducktroupe[train]'")
 
     from ducksim.policies.policy_set import GAIT_NAME
     from ducksim.training.checkpoint import TrainingError
