@@ -80,10 +80,15 @@ write_units() {
     die "no release can install its units"
 }
 
-# activate [UNIT...] stops those units too. If it fails, the maker's software runs again.
+# activate [UNIT...] stops those units and $OTHER_UNITS, and puts our files and units in place.
+# If it fails or is interrupted, the maker's software runs again.
 # shellcheck disable=SC2086 # It is a list.
 activate() {
-    trap 'deactivate; start_original_units' EXIT
+    if [ -e "$ACTIVE" ]; then # Our services are running, and would outlive their files.
+        trap 'stop_our_units || true; deactivate; start_original_units' EXIT
+    else
+        trap 'deactivate; start_original_units' EXIT
+    fi
     stop_units "$@" $OTHER_UNITS
     touch "$ACTIVE"
     mount_files
@@ -127,13 +132,13 @@ with_writable_root() {
         return
     fi
     trap 'exit 1' HUP INT TERM # This runs in a subshell, which has no traps.
-    mount -o remount,rw / || die "cannot make / writable"
     trap 'sync; mount -o remount,ro / || echo "/ stays writable until the next reboot."' EXIT
+    mount -o remount,rw / || die "cannot make / writable"
     "$@"
     exit
 }
 
-# Should $RECORD be lost, as by a factory reset, this unit is skipped and the maker's units run.
+# If $RECORD is lost, as by a factory reset, this unit is skipped and the maker's units run.
 # shellcheck disable=SC2086
 add_boot_unit() {
     cat > "$SCRATCH/unit" << UNIT

@@ -206,7 +206,7 @@ delete_ours() {
     undo_edit "$BOOT_SETTINGS"
     undo_edit $BLUEZ_SETTINGS
     sync
-    rm "$RECORD/set-aside" # If the next step is interrupted, a second try must not delete its work.
+    rm "$RECORD/set-aside" # So that a second try does not delete what the next step has restored.
     sync "$RECORD"
 }
 
