@@ -35,6 +35,10 @@ class UnauthorizedError(RpcError):
     """The source wants a token, or refuses the one that it was sent."""
 
 
+class RateLimitError(RpcError):
+    """The source wants no more requests for a while."""
+
+
 def redact(url: str) -> str:
     """The URL without its query, which may hold a credential after a redirect."""
     return url.partition("?")[0]
@@ -99,7 +103,8 @@ class HttpClient:
                 response.close()
                 url = urljoin(url, response.headers.get("Location", ""))
         except (ValueError, http.client.InvalidURL):  # The error's text could quote the token.
-            message = f"cannot ask for {redact(url)}: the address or GITHUB_TOKEN is malformed"
+            suspect = "the address or GITHUB_TOKEN" if self._token else "the address"
+            message = f"cannot ask for {redact(url)}: {suspect} is malformed"
             raise RpcError(Code.NETWORK, message) from None
         raise RpcError(Code.NETWORK, f"more than {MAX_REDIRECTS} redirects, at {redact(url)}")
 
@@ -135,8 +140,7 @@ def _check_status(response: http.client.HTTPResponse, url: str) -> None:
         elif (reset_at := headers.get("x-ratelimit-reset", "")).isdecimal():
             wait_s = int(reset_at) - time.time()
         minutes = max(1, round(wait_s / 60))
-        advice = f"try again in {minutes} min, or set GITHUB_TOKEN for a higher one"
-        raise RpcError(Code.NETWORK, f"{message}, a rate limit: {advice}")
+        raise RateLimitError(Code.NETWORK, f"{message}, a rate limit: try again in {minutes} min")
     if status == http.HTTPStatus.NETWORK_AUTHENTICATION_REQUIRED:
         message = f"{message}: {_PORTAL_ADVICE}"
     if status == http.HTTPStatus.UNAUTHORIZED:

@@ -19,7 +19,15 @@ from protocols.services import Layout
 from protocols.update import Exact, Ref, StagingExact, Target
 from protocols.update_settings import GitHubSource, HttpSource, LocalSource, SourceSettings
 from updater.file_operations import CHUNK_BYTES
-from updater.http import Download, HttpClient, NotFoundError, UnauthorizedError, read_body, redact
+from updater.http import (
+    Download,
+    HttpClient,
+    NotFoundError,
+    RateLimitError,
+    UnauthorizedError,
+    read_body,
+    redact,
+)
 
 MAX_PAGES = 5
 MAX_PAGE_BYTES = 4 * 1024 * 1024
@@ -204,6 +212,9 @@ class GitHub:
             advice = "put a valid one in /etc/robot/updater.env, and restart updaterd"
             message = f"{error.message}: GITHUB_TOKEN {cause}: {advice}"
             raise UnauthorizedError(Code.NETWORK, message) from None
+        except RateLimitError as error:
+            message = f"{error.message}, or set GITHUB_TOKEN for a higher one"
+            raise RateLimitError(Code.NETWORK, message) from None
         except ValidationError:
             message = f"{redact(url)} did not answer as GitHub does: is there a captive portal?"
             raise RpcError(Code.NETWORK, message) from None

@@ -89,7 +89,7 @@ def test_an_expired_token_is_named_and_not_retried(board, github):
 
 def test_a_rate_limit_says_when_to_try_again(board, github):
     github.quota = 0
-    assert "try again in 20 min" in failure(board)
+    assert "try again in 20 min, or set GITHUB_TOKEN" in failure(board)
     github.fixed_replies[API] = (429, "", {"Retry-After": 120})
     assert "try again in 2 min" in failure(board)
     assert len(github.requests) == 2

@@ -150,3 +150,12 @@ def test_a_search_lists_what_can_be_fetched_with_the_descriptions_that_it_finds(
         ("pollen-robotics/microduck-broken", "official", 3, None),
         ("club/microduck-bare", "community", 3, None),
     ]
+
+
+def test_an_error_of_the_hub_does_not_send_the_owner_to_a_github_token(hub, monkeypatch):
+    hub.fixed_replies["/api/models"] = (429, "", {"Retry-After": 120})
+    with pytest.raises(RpcError, match=r"a rate limit: try again in 2 min$"):
+        search(Hub(60), "bow")
+    monkeypatch.setenv("HF_ENDPOINT", f"{hub.url}/a space")
+    with pytest.raises(RpcError, match="the address is malformed"):
+        search(Hub(60), "bow")
