@@ -1,4 +1,7 @@
-"""Changes behaviours' records, with the disk's work on a thread so that it delays no other call."""
+"""Changes behaviours' records, with the disk's work on a thread so that it delays no other call.
+
+The thread is not `AsyncStore`'s, so that installing a program never delays saving a revocation.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -46,7 +49,13 @@ class RecordEditor:
         async with self._lock:
             if behaviour.record is None and "program" not in changes:
                 return  # It has been removed meanwhile.
-            await self._on_disk(lambda: self._store.save(behaviour.name, changed()))
+            try:
+                await self._on_disk(lambda: self._store.save(behaviour.name, changed()))
+            except RpcError:
+                # A write that has timed out still lands when the disk recovers, so undo it then.
+                if changes and behaviour.record:
+                    self._thread.submit(self._store.save, behaviour.name, behaviour.record)
+                raise
             behaviour.record = changed()
             behaviour.unsaved = None
 

@@ -1,11 +1,18 @@
 """How the real configd stores behaviours, across restarts, reboots and a bad disk."""
 
+import asyncio
+import os
+import threading
+from types import SimpleNamespace
+
 import pytest
 
 from actors.config.behaviours.lifecycle import Lifecycle
-from actors.config.behaviours.store import folder_of
+from actors.config.behaviours.record_editor import RecordEditor
+from actors.config.behaviours.store import BehaviourStore, folder_of
 from ducksim.launcher.power_switch import clear_runtime_files
 from protocols.behaviour import ADD, MAX_PROGRAM_BYTES, Ending, Fail
+from protocols.behaviour_records import InstalledRecord
 from protocols.errors import RpcError
 from protocols.services import CONFIGD, Layout
 from robotctl.cli.behaviour_files import read_behaviour
@@ -88,6 +95,36 @@ def test_a_read_only_disk_keeps_the_old_program_and_still_lets_a_permission_go(r
             disk.repair()
             wait_for(lambda: "warning" not in status_of(board, "kept"), "the denial to be saved")
         assert "network" not in (folder_of(board.layout, "kept") / "behaviour.json").read_text()
+
+
+def test_a_grant_that_a_stalled_disk_refused_is_not_there_after_a_reboot(root, monkeypatch):
+    store = BehaviourStore(Layout(root))
+    record = InstalledRecord(program="1/main.py")
+    store.save("patrol", record)
+    stalled = threading.Event()
+    recovered = threading.Event()
+
+    def stall(_descriptor):
+        stalled.set()
+        recovered.wait(60)
+
+    async def give_up_once_stalled(write, _timeout_s):
+        await asyncio.to_thread(stalled.wait, 60)
+        write.cancel()
+        raise TimeoutError
+
+    async def script():
+        editor = RecordEditor(SimpleNamespace(loop=asyncio.get_running_loop()), store)
+        with monkeypatch.context() as patch:
+            patch.setattr(asyncio, "wait_for", give_up_once_stalled)
+            with pytest.raises(RpcError, match="does not answer"):
+                await editor.edit(Lifecycle("patrol", record), permissions=("network",))
+        recovered.set()
+        await editor.delete(Lifecycle("other", None))  # It waits for every earlier write.
+
+    monkeypatch.setattr(os, "fsync", stall)
+    asyncio.run(script())
+    assert store.load() == {"patrol": record}
 
 
 @pytest.mark.parametrize("path", ["../x.py", "/etc/x.py", "a//b.py", ".hidden", "a\nb.py"])
