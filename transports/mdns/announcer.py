@@ -9,7 +9,8 @@ from protocols.capability_manifest import Manifest
 from protocols.discovery import SERVICE_TYPE, ServiceRecord
 from transports.lan_extra import require_lan
 from transports.mdns.host_name import HostNameResolver
-from transports.mdns.name_conflict import AnnouncementStatus, NameConflictResolver, Responder
+from transports.mdns.name_conflict import AnnouncementStatus, NameConflictResolver
+from transports.mdns.service_name import ServiceNameResolver, ServiceResponder
 
 UPDATE_INTERVAL_S = 2.0
 
@@ -19,16 +20,16 @@ OnChange = Callable[[AnnouncementStatus], object]
 class Announcement:
     """One running announcement. `on_change` is called on its background thread.
 
-    `claim` chooses the record to announce. The announcement in `replaces` is withdrawn first.
+    `resolver` chooses the record to announce. The announcement in `replaces` is withdrawn first.
     """
 
     def __init__(
         self,
-        claim: NameConflictResolver | HostNameResolver,
+        resolver: NameConflictResolver[Any],
         on_change: OnChange,
         replaces: Self | None = None,
     ) -> None:
-        self._resolver = claim
+        self._resolver = resolver
         self._on_change = on_change
         self._replaces = replaces
         self._status = AnnouncementStatus()
@@ -107,7 +108,7 @@ def announce(
     `info_factory` builds that `info`. With both, neither the `lan` extra nor a network is needed.
     """
     responder = _choose_responder(zc, info_factory)
-    resolver = NameConflictResolver(responder, manifest, adapter, service_type, port)
+    resolver = ServiceNameResolver(responder, manifest, adapter, service_type, port)
     announcement = Announcement(resolver, on_change, replaces)
     if wait:
         announcement.settle()
@@ -124,7 +125,9 @@ def announce_host(
     return Announcement(HostNameResolver(ZeroconfHostResponder(), robot_name), on_change, replaces)
 
 
-def _choose_responder(zc: Any, info_factory: Callable[[ServiceRecord], Any] | None) -> Responder:
+def _choose_responder(
+    zc: Any, info_factory: Callable[[ServiceRecord], Any] | None
+) -> ServiceResponder:
     if info_factory:
         if zc is None:
             raise ValueError("info_factory needs zc, to take what it makes")
@@ -138,7 +141,7 @@ def _choose_responder(zc: Any, info_factory: Callable[[ServiceRecord], Any] | No
 
 @dataclass
 class _InjectedResponder:
-    """A Responder that uses the Zeroconf object, real or fake, that was passed to `announce`."""
+    """Uses the Zeroconf object, real or fake, that was passed to `announce`."""
 
     zc: Any
     to_info: Callable[[ServiceRecord], Any]

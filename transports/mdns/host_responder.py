@@ -1,6 +1,6 @@
 """Answers mDNS queries for a host name, on each network with that network's address alone.
 
-A resolver uses whichever address it is given, and that of a robot's USB port is useless on wifi.
+A client uses whichever address it is given, and that of a robot's USB port is useless on wifi.
 """
 
 import socket

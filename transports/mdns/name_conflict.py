@@ -1,18 +1,16 @@
-"""Decides which mDNS record to announce, as addresses change and other robots claim its name."""
+"""Adds a number to an mDNS name that is taken, and starts again when the addresses change."""
 
-import secrets
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Generic, Protocol, TypeVar
 
-from protocols.capability_manifest import Manifest
-from protocols.discovery import ServiceRecord, check_service_type, instance_name, write_txt
+from protocols.discovery import ServiceRecord
 
-_SERVER_PREFIX = "ducktroupe-"
 NO_NETWORK = "waiting for a network: there is no address but loopback"
 
 
 class NameTakenError(Exception):
-    """Another robot is announced under this name."""
+    """Another host is announced under this name."""
 
 
 class Responder(Protocol):
@@ -22,13 +20,13 @@ class Responder(Protocol):
         """This machine's addresses, or None while it has no network."""
 
     def register(self, record: ServiceRecord) -> None:
-        """Raises NameTakenError if another host already announces the record's name."""
-
-    def take_conflict(self) -> str | None:
-        """The host name in another record with our name, if one was seen since the last call."""
+        """Raises NameTakenError if it finds that another host announces the record's name."""
 
     def withdraw(self) -> None:
-        """Undo `register`, whether or not it succeeded."""
+        """Stop announcing and listening, whether or not `register` succeeded."""
+
+
+ResponderT = TypeVar("ResponderT", bound=Responder)
 
 
 @dataclass(frozen=True)
@@ -38,23 +36,14 @@ class AnnouncementStatus:
     """Why there is no record, or why its name is not the requested one."""
 
 
-@dataclass
-class NameConflictResolver:
-    """Creating one raises RecordError if the manifest or service type cannot be announced."""
+class NameConflictResolver(ABC, Generic[ResponderT]):
+    """Keeps one record announced. Its name gets no number at first, then 2, 3 and so on."""
 
-    responder: Responder
-    manifest: Manifest
-    adapter: str
-    service_type: str
-    port: int
+    failure_prefix: ClassVar[str]
 
-    def __post_init__(self) -> None:
-        check_service_type(self.service_type)
-        self._txt = write_txt(self.manifest, self.adapter)
-        # Announce a random host name. Boards flashed from one image share their real host name, so
-        # mDNS would merge their addresses.
-        self._server = f"{_SERVER_PREFIX}{secrets.token_hex(4)}.local."
-        self._name_number = 1
+    def __init__(self, responder: ResponderT) -> None:
+        self._responder = responder
+        self._number = 1
         self._record: ServiceRecord | None = None
 
     def update(self) -> AnnouncementStatus | None:
@@ -63,39 +52,38 @@ class NameConflictResolver:
             return self._update()
         except NameTakenError:
             self.withdraw()
-            self._name_number += 1
+            self._number += 1
             return None
         except OSError as error:
             self.withdraw()
-            return AnnouncementStatus(problem=f"cannot announce: {error}")
+            return AnnouncementStatus(problem=f"{self.failure_prefix}: {error}")
 
     def withdraw(self) -> None:
         self._record = None
-        self.responder.withdraw()
+        self._responder.withdraw()
 
     def _update(self) -> AnnouncementStatus:
-        addresses = self.responder.addresses()
+        addresses = self._responder.addresses()
         if self._record and self._record.addresses != addresses:
             self.withdraw()
-            self._name_number = 1  # The name without a number may be free on the new network.
+            self._number = 1  # The name without a number may be free on the new network.
         if addresses is None:
             return AnnouncementStatus(problem=NO_NETWORK)
         if self._record is None:
-            name = instance_name(self.manifest.id, self.service_type, self._name_number)
-            record = ServiceRecord(
-                self.service_type, name, self._server, self.port, self._txt, addresses
-            )
-            self.responder.register(record)
-            self._record = record
-        elif (other_server := self.responder.take_conflict()) and self._yields_to(other_server):
+            self._record = self._register(self._number, addresses)
+        elif self._must_yield(addresses):
             raise NameTakenError
-        clash = f"another robot on this network is called {self.manifest.id}: rename one of the two"
-        return AnnouncementStatus(self._record, clash if self._name_number > 1 else None)
+        conflict = self._describe_conflict(self._number) if self._number > 1 else None
+        return AnnouncementStatus(self._record, conflict)
 
-    def _yields_to(self, other_server: str) -> bool:
-        """Whether this robot must give up the contested name to the host `other_server`.
+    @abstractmethod
+    def _register(self, number: int, addresses: tuple[str, ...]) -> ServiceRecord:
+        """Announce the name that has this number, or raise NameTakenError."""
 
-        Other software always keeps the name. Of two ducktroupe robots, the one whose host name
-        sorts first keeps it.
-        """
-        return not other_server.startswith(_SERVER_PREFIX) or other_server < self._server
+    @abstractmethod
+    def _must_yield(self, addresses: tuple[str, ...]) -> bool:
+        """Whether another host has since announced the same name, and is the one to keep it."""
+
+    @abstractmethod
+    def _describe_conflict(self, number: int) -> str:
+        """Tell the owner why the name has a number."""

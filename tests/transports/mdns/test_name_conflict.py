@@ -6,7 +6,8 @@ import pytest
 
 import robotctl
 from protocols.discovery import SERVICE_TYPE
-from transports.mdns.name_conflict import NameConflictResolver, NameTakenError
+from transports.mdns.name_conflict import NameTakenError
+from transports.mdns.service_name import ServiceNameResolver
 
 ADA = robotctl.lan.microduck("Ada")
 
@@ -36,7 +37,7 @@ class FakeResponder:
 
 def updater_for(network):
     """Returns a function that updates the resolver until it has a status, and returns that."""
-    resolver = NameConflictResolver(network, ADA, "microduck", SERVICE_TYPE, 0)
+    resolver = ServiceNameResolver(network, ADA, "microduck", SERVICE_TYPE, 0)
     return lambda: next(filter(None, (resolver.update() for _ in range(9))))
 
 
