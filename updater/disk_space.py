@@ -49,9 +49,9 @@ def release_reserve(component: InstalledComponent) -> None:
 
 
 def prepare_link(component: InstalledComponent, link: str, version: str) -> None:
-    """Make a link ready to be renamed into place, at the cost of old transcripts if need be.
+    """Make a link ready to be renamed into place. On a full disk, delete old transcripts for it.
 
-    They are needed only if the disk filled before there was a reserve.
+    That happens only if the disk filled before there was a reserve.
     """
     while True:
         try:

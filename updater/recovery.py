@@ -64,10 +64,11 @@ def _lost_trial(component: InstalledComponent) -> Trial | None:
 
 
 def unrecorded_change(component: InstalledComponent) -> tuple[str, str] | None:
-    """The release that the history takes to be live, and the good one that is, if they differ."""
+    """The release that the history says is live, and the good one that is live, if they differ."""
     recorded = component.history.live_release(component.name)
     live = component.store.current
-    if recorded and live and recorded != live == component.store.target(LAST_GOOD):
+    is_good = live == component.store.target(LAST_GOOD)
+    if recorded and live and recorded != live and is_good:
         return recorded, live
     return None
 

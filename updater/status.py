@@ -62,8 +62,11 @@ def _check_warning(component: InstalledComponent, checked_at: int | None, now: f
 def _damaged_files(component: InstalledComponent) -> Iterator[DamagedFile]:
     for name, consequence in _CONSEQUENCES.items():
         path = component.state.folder / name
-        is_history = name == history.FILE_NAME
-        if component.history.is_damaged() if is_history else component.state.is_damaged(name):
+        if name == history.FILE_NAME:
+            is_damaged = component.history.is_damaged()
+        else:
+            is_damaged = component.state.is_damaged(name)
+        if is_damaged:
             yield DamagedFile(path=str(path), consequence=consequence)
         elif damaged_copy(path).exists():
             yield DamagedFile(path=str(damaged_copy(path)), consequence=consequence)

@@ -1,4 +1,4 @@
-"""configd's view of its store: no read waits long for the disk, and a revocation not at all.
+"""configd's view of its store. A read waits briefly for the disk, and a revocation never does.
 
 One thread at a time uses the disk, in the order of the calls, as a card can stall for minutes.
 """
@@ -33,7 +33,7 @@ class AsyncStore:
 
     @property
     def current(self) -> StoredConfig:
-        """The store as it was last read or written, less whatever has been revoked since."""
+        """The store as it was last read or written, without whatever has been revoked since."""
         return unsaved_revocations.apply(self._revocations.unsaved, self._saved)
 
     @property
@@ -45,11 +45,9 @@ class AsyncStore:
         return self._store.is_unreadable
 
     def warnings(self) -> tuple[str, ...]:
-        unsaved = (
-            f"{f'{each.kind} {each.name}'.strip()} is revoked, but that is not saved and will not "
-            "survive a reboot: check the disk"
-            for each in self._revocations.unsaved
-        )
+        revoked = (f"{each.kind} {each.name}".strip() for each in self._revocations.unsaved)
+        problem = "is revoked, but that is not saved and will not survive a reboot: check the disk"
+        unsaved = (f"{what} {problem}" for what in revoked)
         return (*self._store_warnings, *unsaved)
 
     def unsaved_warning(self, kind: RevocationKind, cause: str = "not saved yet") -> str | None:
@@ -61,7 +59,7 @@ class AsyncStore:
     async def read(self) -> StoredConfig:
         """Like `current`, but first reads the file again, unless the disk is busy or slow."""
         if not self._disk.locked():
-            await asyncio.wait([self._keep(self._refresh())], timeout=DISK_TIMEOUT_S)
+            await asyncio.wait([self._run_to_end(self._refresh())], timeout=DISK_TIMEOUT_S)
         return self.current
 
     async def write(self, change: Callable[[ConfigStore], T]) -> T:
@@ -92,12 +90,13 @@ class AsyncStore:
 
     async def save(self) -> str | None:
         """Write the store, with any revocations. Returns why that failed or is slow, or None."""
-        saving = self._keep(self._try_to_save())
+        saving = self._run_to_end(self._try_to_save())
         await asyncio.wait([saving], timeout=DISK_TIMEOUT_S)
         return await saving if saving.done() else _STALLED
 
     async def _try_to_save(self) -> str | None:
-        # With nothing to save, rewriting the store still shows whether the disk can be written.
+        # `write` saves the revocations itself. If there are none, `set` rewrites the store as it
+        # is, which still shows whether the disk can be written.
         change = (lambda _: None) if self.has_unsaved else ConfigStore.set
         try:
             await self.write(change)
@@ -112,8 +111,8 @@ class AsyncStore:
     def _read_disk(self) -> tuple[StoredConfig, tuple[str, ...]]:
         return self._store.read(), self._store.warnings()
 
-    def _keep(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
-        """Run `work` to its end, even after its caller has stopped waiting."""
+    def _run_to_end(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
+        """The task goes on even after its caller has stopped waiting."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -19,6 +19,7 @@ POLL_S = 0.25
 SECOND_GAMEPAD_WAIT_S = 1.0
 """After finding a gamepad, search this much longer in case there is a second one."""
 FIND_AGAIN_S = 15.0
+"""How long to search for the gamepad again, after the adapter has restarted."""
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class BluetoothBonds:
     async def revoke_phone(self, mac: str) -> bool:
         return await self._remove_if_listed(mac, await self.phones())
 
-    async def returned(self, macs: Collection[str]) -> set[str]:
+    async def reloaded(self, macs: Collection[str]) -> set[str]:
         """Those of these revoked bonds that BlueZ has loaded again."""
         devices = await self._backend.devices()
         if self._exclusive.current:  # The owner may be pairing one of them again.
@@ -110,6 +111,7 @@ class BluetoothBonds:
             await asyncio.sleep(POLL_S)
 
     async def _bond_without_btd(self, mac: str) -> BluetoothDevice:
+        """Some boards cannot bond while btd advertises, so btd must first release the radio."""
         with self._radio_reserved():
             try:
                 await self._backend.restart_adapter()

@@ -66,15 +66,15 @@ class Revoker:
         while self._store.has_unsaved or self._store.current.revoked_bonds:
             if revoked := self._store.current.revoked_bonds:
                 with contextlib.suppress(RpcError):  # BlueZ is down, or the disk is still bad.
-                    await self._remove_returned_bonds(revoked)
+                    await self._remove_reloaded_bonds(revoked)
             await asyncio.sleep(RETRY_S)
             if self._store.has_unsaved and not await self._store.save():
                 log.info("saved the revocations")
 
-    async def _remove_returned_bonds(self, revoked: Collection[str]) -> None:
-        if returned := await self._bonds.returned(revoked):
+    async def _remove_reloaded_bonds(self, revoked: Collection[str]) -> None:
+        if reloaded := await self._bonds.reloaded(revoked):
             # BlueZ deletes a bond's files only if the disk can be written at that moment.
             disk_problem = await self._store.save()
-            await self._bonds.remove_again(returned)
+            await self._bonds.remove_again(reloaded)
             if not disk_problem:
-                await self.allow_bonds(returned)
+                await self.allow_bonds(reloaded)

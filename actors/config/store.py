@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ducklib.fault_log import FaultLog
 from ducklib.file_lock import file_lock
-from ducklib.files import read_record, replace_file
+from ducklib.files import read_capped, read_record, replace_file
 from protocols.config_store_format import FORMAT_VERSION, StoredConfig, Versioned
 from protocols.errors import Code, RpcError
-from protocols.file_parsing import MAX_DOCUMENT_BYTES, DocumentError, parse_json
+from protocols.file_parsing import DocumentError, parse_json
 from protocols.services import Layout
 
 LOCK_TIMEOUT_S = 2.0
@@ -79,8 +79,7 @@ class ConfigStore:
         return (*filter(None, [self._fault.text]), *damaged)
 
     def _load(self) -> StoredConfig:
-        with self.path.open("rb") as file:
-            data = file.read(MAX_DOCUMENT_BYTES + 1)
+        data = read_capped(self.path)
         version = parse_json(Versioned, data, str(self.path)).format_version
         if version > FORMAT_VERSION:
             raise _NewerFormatError(

@@ -37,12 +37,12 @@ class Revocations:
 
     def add(self, kind: RevocationKind, name: str = "") -> None:
         others = (each for each in self.unsaved if (each.kind, each.name) != (kind, name))
-        self._keep((*others, Revocation(kind=kind, name=name, at_unix_ns=time.time_ns())))
+        self._set_unsaved((*others, Revocation(kind=kind, name=name, at_unix_ns=time.time_ns())))
 
     def discard(self, saved: Collection[Revocation]) -> None:
-        self._keep(tuple(each for each in self.unsaved if each not in saved))
+        self._set_unsaved(tuple(each for each in self.unsaved if each not in saved))
 
-    def _keep(self, unsaved: tuple[Revocation, ...]) -> None:
+    def _set_unsaved(self, unsaved: tuple[Revocation, ...]) -> None:
         self.unsaved = unsaved
         self._file.write(UnsavedRevocations(revocations=unsaved) if unsaved else None)
 

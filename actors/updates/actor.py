@@ -150,7 +150,7 @@ class UpdatesActor(PolicyHandlers):
     def _on_job_progress(self, message: JobProgress) -> None:
         if job := self._jobs.running:
             job.phase = message.progress.phase
-            job.heard_at = self.now()
+            job.silent_since = self.now()
             self._publish_progress(message.progress, job.call)
             if not isinstance(job.request, Recover) and not job.kills:
                 self._refuse_waiting_rollback(busy_error())
@@ -158,17 +158,17 @@ class UpdatesActor(PolicyHandlers):
     @handles(_SilenceCheckDue)
     def _on_silence_check_due(self, due: _SilenceCheckDue) -> None:
         job = self._jobs.running
-        self._silence_check_set = bool(job and self._jobs.waiting_rollback)
-        if not (job and self._silence_check_set):
+        if not (job and self._jobs.waiting_rollback):
+            self._silence_check_set = False
             return
         self.send_after(SILENCE_CHECK_S, due)
-        if self.now() - job.heard_at < MAX_SILENCE_S:
+        if self.now() - job.silent_since < MAX_SILENCE_S:
             return
         if job.kills >= MAX_KILLS:
             message = "updaterd's worker cannot be ended, as when the disk has stalled: reboot"
             self._refuse_waiting_rollback(RpcError(Code.INTERNAL, message))
         job.kills += 1
-        job.heard_at = self.now()
+        job.silent_since = self.now()
         self.kill_worker("job")
 
     def _refuse_waiting_rollback(self, error: RpcError) -> None:
@@ -184,11 +184,11 @@ class UpdatesActor(PolicyHandlers):
 
     def _spawn(self, job: Job | None) -> None:
         if job:
-            job.heard_at = self.now()
+            job.silent_since = self.now()
             self.spawn_worker("job", job.request, partial(self._on_job_finished, job))
 
     def _on_job_finished(self, job: Job, outcome: object) -> None:
-        if isinstance(outcome, SpawnError) and job.kills:
+        if isinstance(outcome, SpawnError) and job.kills:  # It was killed before it began the job.
             job.kills = 0
             self._spawn(job)
             return

@@ -1,7 +1,7 @@
 """The queue of updaterd's jobs, which run one at a time.
 
-A rollback is refused as busy only for a run that shows itself to be alive. So it is queued behind
-any job, and then either that job reports progress, or it ends, or it is killed for its silence.
+A frozen job must not block a rollback, so a rollback is queued behind any job. If that job reports
+progress, the rollback is refused as busy. If it ends, or is killed for silence, the rollback runs.
 """
 
 from collections import deque
@@ -33,7 +33,7 @@ class Job:
     request: JobRequest
     call: Call[Any] | None = None
     phase: Phase = Phase.IDLE
-    heard_at: float = 0.0
+    silent_since: float = 0.0
     """When the job started, last reported progress, or was last sent a kill."""
     kills: int = 0
 

@@ -63,7 +63,7 @@ class PolicyJobActor(Actor[LoadedSettings]):
                 return fetcher.fetch(asked, read_robotd_toml(_Tables, layout).policy)
             case PolicyCall(params=policy_channel.Search(query=query)):
                 return single_policies.search(Hub(QUERY_TIMEOUT_S), query)
-            case PolicyCall():
+            case PolicyCall():  # `policy.check`, which takes no params.
                 return set_installer.check(Hub(QUERY_TIMEOUT_S), layout)
         set_installer.recover(layout, Disk(), reload)
         return Empty()

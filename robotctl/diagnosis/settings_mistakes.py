@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ducklib.policy_folder import set_folder
+from ducklib.policy_folder import active_set
 from protocols.policy_slots import named_files
 from protocols.release import DAEMON
 from protocols.robot_settings import RobotSettings
@@ -44,7 +44,7 @@ def _missing_policies(settings: RobotSettings, layout: Layout) -> Iterator[str]:
     policy = settings.policy
     if not policy.enabled or (policy.folder or "").startswith("~"):
         return
-    folder = set_folder(policy, layout)
+    folder = active_set(policy, layout)
     if policy.folder and _is_missing(folder, stat.S_ISDIR):
         yield f"policy.folder: there is no folder {folder}"
     for key, file in named_files(policy).items():

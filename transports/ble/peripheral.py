@@ -77,6 +77,7 @@ class Peripheral:
         self._centrals = CentralTracker()
         self._session: PhoneSession | None = None
         self._after_whole_line = False
+        """Whether the session's phone has been sent a line, and no part of the next one."""
         self._tasks = asyncio.TaskGroup()
         self._transmit_job = _Job(self._tasks, self._transmit)
         self._advertise_job = _Job(self._tasks, self._advertise)

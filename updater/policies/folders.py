@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ducklib.files import read_capped
-from ducklib.policy_folder import set_folder
+from ducklib.policy_folder import active_set
 from protocols.errors import Code, RpcError
 from protocols.policy_manifest import MAX_POLICY_BYTES
 from protocols.policy_slots import named_files
@@ -47,13 +47,13 @@ def delete_folder(folder: Path, staging: Path, disk: Disk) -> None:
     disk.remove(staging)
 
 
-def numbered(path: Path) -> Iterator[Path]:
+def numbered_paths(path: Path) -> Iterator[Path]:
     """`main`, `main+1`, `main+2` and so on. No revision has a plus sign in its own name."""
     yield path
     yield from (path.with_name(f"{path.name}+{number}") for number in itertools.count(1))
 
 
-def holds(folder: Path, files: Iterable[HubFile]) -> bool:
+def has_files(folder: Path, files: Iterable[HubFile]) -> bool:
     try:
         return all(f.matches(read_capped(folder / f.path, MAX_POLICY_BYTES)) for f in files)
     except OSError:
@@ -62,12 +62,12 @@ def holds(folder: Path, files: Iterable[HubFile]) -> bool:
 
 def folders_in_use(settings: PolicySettings, layout: Layout) -> set[Path]:
     """The real paths of the folders from which these settings take files."""
-    folder = set_folder(settings, layout)
+    folder = active_set(settings, layout)
     files = (folder / file for file in named_files(settings).values() if "\0" not in file)
-    return {real(folder), *(real(file).parent for file in files)}
+    return {real_path(folder), *(real_path(file).parent for file in files)}
 
 
-def real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """Unlike `Path.resolve`, this never raises for a loop of links."""
     return Path(os.path.realpath(path))
 

@@ -66,7 +66,7 @@ class _Refs(Result):
 
 
 class Hub:
-    """Every failure is an RpcError, including any that is due after `timeout_s` from now."""
+    """Every failure is an RpcError. All of one Hub's calls together may take `timeout_s`."""
 
     def __init__(self, timeout_s: float, sleep: Callable[[float], None] = time.sleep) -> None:
         self._endpoint = (os.environ.get(ENDPOINT_VARIABLE) or DEFAULT_ENDPOINT).rstrip("/")
@@ -169,5 +169,5 @@ def parse_manifest(data: bytes | None) -> PolicyManifest:
 
 
 def unusable(message: str) -> RpcError:
-    """The original API has one code for a download that failed and for one that is refused."""
+    """Upstream's API has one code for a download that failed and for one that is refused."""
     return RpcError(Code.NETWORK, message)

@@ -1,4 +1,4 @@
-"""Installs a set of policies: download, check the hashes, load it aside, switch, tell robotd.
+"""Installs a set of policies: download, check the hashes, test-load it, switch, tell robotd.
 
 Nothing changes until the set has loaded. After the switch, a refusal by robotd undoes it at once,
 and so does `recover` after a crash or a power cut.
@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from ducklib.policy_folder import installed_set, set_folder
+from ducklib.policy_folder import active_set, installed_set
 from protocols.errors import Code, RpcError
 from protocols.policy_channel import NAME_PATTERN, OFFICIAL_SET, InstalledSet, SetVersions
 from protocols.policy_manifest import MANIFEST_NAME
@@ -18,9 +18,9 @@ from protocols.robot import CommandResult
 from protocols.robot_settings import PolicySettings
 from protocols.services import Layout
 from updater.file_operations import Disk
-from updater.policies.folders import folders_in_use, holds, real, staging_folder
+from updater.policies.folders import folders_in_use, has_files, real_path, staging_folder
 from updater.policies.hub import Hub, HubFile, parse_manifest, unusable, version_numbers
-from updater.policies.set_store import SetStore, Source
+from updater.policies.set_store import SetSource, SetStore
 
 MAX_SET_FILES = 64
 MAX_SET_BYTES = 256 * 1024 * 1024
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 def check(hub: Hub, layout: Layout) -> SetVersions:
     folder = installed_set(layout)
-    source = Source.of(folder)
+    source = SetSource.of(folder)
     if source is None and folder.is_dir():
         return SetVersions()
     repo = source.repo if source else OFFICIAL_SET
@@ -42,8 +42,13 @@ def check(hub: Hub, layout: Layout) -> SetVersions:
         versions = hub.versions(repo)
     except RpcError as error:
         return SetVersions(repo=repo, installed=installed, unreachable=error.message)
-    newest = next(filter(version_numbers, versions), None)
+    newest = _newest_of(versions)
     return SetVersions(repo=repo, installed=installed, available=newest, versions=tuple(versions))
+
+
+def _newest_of(tags: list[str]) -> str | None:
+    """The first tag that is a version, as `Hub.versions` puts the newest first."""
+    return next(filter(version_numbers, tags), None)
 
 
 def recover(layout: Layout, disk: Disk, reload: Reload) -> None:
@@ -77,38 +82,39 @@ class SetInstaller:
         recover(layout, self._disk, self._reload)
         in_state, usual = SetStore.both(layout, self._disk)
         store = usual if usual.can_switch and not in_state.current.is_dir() else in_state
-        before = real(installed_set(layout))
-        previous = Source.of(before)
+        before = real_path(installed_set(layout))
+        previous = SetSource.of(before)
         repo = previous.repo if previous else OFFICIAL_SET
-        source = Source(repo, version or self._newest(repo))
+        source = SetSource(repo, version or self._newest(repo))
         in_use = folders_in_use(settings, layout)
-        kept = [before, *in_state.sets(), *usual.sets()]
-        on_disk = {real(folder) for folder in kept}
-        folder = self._obtain(source, [each for each in kept if Source.of(each) == source], store)
-        changes = real(folder) != before
+        existing = [before, *in_state.sets(), *usual.sets()]
+        on_disk = {real_path(folder) for folder in existing}
+        copies = [each for each in existing if SetSource.of(each) == source]
+        folder = self._obtain(source, copies, store)
+        is_another_set = real_path(folder) != before
         try:
-            if changes:
+            if is_another_set:
                 store.switch(folder)
             reloaded, reason = self._tell_robotd(source, settings)
         except (RpcError, OSError):
             recover(layout, self._disk, self._reload)
             store.prune(keep=on_disk)
             raise
-        if changes:
+        if is_another_set:
             store.commit()
             with contextlib.suppress(OSError):  # The set is installed, whatever becomes of others.
-                store.prune(keep={real(folder), before, *in_use})
-        replaced = previous.version if previous and changes else None
+                store.prune(keep={real_path(folder), before, *in_use})
+        replaced = previous.version if previous and is_another_set else None
         return InstalledSet(
             installed=source.version, previous=replaced, reloaded=reloaded, reason=reason
         )
 
     def _newest(self, repo: str) -> str:
-        for version in filter(version_numbers, self._hub.versions(repo)):
+        if version := _newest_of(self._hub.versions(repo)):
             return version
         raise unusable(f"{repo} has no tag such as v1: name a version")
 
-    def _obtain(self, source: Source, copies: list[Path], store: SetStore) -> Path:
+    def _obtain(self, source: SetSource, copies: list[Path], store: SetStore) -> Path:
         """The folder of a set that loads: one of the `copies` if it is whole, or else a new one."""
         try:
             listed = self._hub.files(source.repo, source.version)
@@ -120,7 +126,7 @@ class SetInstaller:
             raise
         files = self._choose_files(source, listed)
         for copy in copies:
-            if holds(copy, files):
+            if has_files(copy, files):
                 self._require_usable(copy, source)
                 return copy
         size_bytes = sum(file.size for file in files)
@@ -134,7 +140,7 @@ class SetInstaller:
             self._require_usable(staging, source)
             return store.add(staging, source)
 
-    def _choose_files(self, source: Source, listed: dict[str, HubFile]) -> Collection[HubFile]:
+    def _choose_files(self, source: SetSource, listed: dict[str, HubFile]) -> Collection[HubFile]:
         """The manifest and the files that it lists or, if it lists none, every ONNX file."""
         manifest = listed.get(MANIFEST_NAME)
         data = self._hub.download(source.repo, source.version, manifest) if manifest else None
@@ -148,15 +154,15 @@ class SetInstaller:
                 raise unusable(f"{source.version} lacks {name}, which its manifest lists")
         return files.values()
 
-    def _require_usable(self, folder: Path, source: Source) -> None:
+    def _require_usable(self, folder: Path, source: SetSource) -> None:
         if fault := self._why_unusable(folder):
             fault = fault.replace(f"{folder}/", "").replace(str(folder), "it")
             raise unusable(f"{source.version} was not installed: {fault}")
 
-    def _tell_robotd(self, source: Source, settings: PolicySettings) -> tuple[bool, str | None]:
+    def _tell_robotd(self, source: SetSource, settings: PolicySettings) -> tuple[bool, str | None]:
         """Whether robotd has taken the set, and what it is waiting for. Raises if it refuses."""
-        in_use = set_folder(settings, self._layout)
-        if real(in_use) != real(installed_set(self._layout)):
+        in_use = active_set(settings, self._layout)
+        if real_path(in_use) != real_path(installed_set(self._layout)):
             return False, f"robotd uses {in_use} instead, as [policy] folder says"
         try:
             result = self._reload()

@@ -4,7 +4,7 @@
     .undo -> releases/seed-v9      only from a switch until it is committed or undone
     releases/seed-v10/             the ONNX files, manifest.json and .source
 
-The original Microduck software has the same layout, apart from `.undo`.
+Upstream has the same layout, apart from `.undo`.
 """
 
 import os
@@ -19,7 +19,7 @@ from protocols.file_parsing import DocumentError
 from protocols.policy_channel import NAME_PATTERN, REPO_PATTERN
 from protocols.services import POLICY_UNDO_LINK, Layout
 from updater.file_operations import Disk
-from updater.policies.folders import STAGING, delete_folder, numbered, real
+from updater.policies.folders import STAGING, delete_folder, numbered_paths, real_path
 
 SOURCE_NAME = ".source"
 _PREFIX = "seed-"
@@ -28,7 +28,7 @@ _NO_SET = "none"
 
 
 @dataclass(frozen=True)
-class Source:
+class SetSource:
     repo: str
     version: str
 
@@ -58,6 +58,7 @@ class SetStore:
 
     @classmethod
     def both(cls, layout: Layout, disk: Disk) -> tuple[Self, Self]:
+        """The store in the state folder, and the usual one, which cannot always be changed."""
         return cls(layout.policies_in_state, disk), cls(layout.policies, disk)
 
     @property
@@ -70,12 +71,12 @@ class SetStore:
     def sets(self) -> list[Path]:
         return sorted(self.releases.glob(f"{_PREFIX}*/"))
 
-    def add(self, staging: Path, source: Source) -> Path:
+    def add(self, staging: Path, source: SetSource) -> Path:
         """Make a staged folder a set. It replaces none, as robotd may be using that."""
         self._disk.create(staging / SOURCE_NAME, [source.encode()])
         for path in (*staging.iterdir(), staging):
             self._disk.flush(path)
-        names = numbered(self.releases / f"{_PREFIX}{source.version}")
+        names = numbered_paths(self.releases / f"{_PREFIX}{source.version}")
         folder = next(name for name in names if not os.path.lexists(name))
         self._disk.rename(staging, folder)
         self._disk.flush(self.releases)
@@ -87,7 +88,7 @@ class SetStore:
         disk.ensure_folder(self.current.parent)
         prepared = self.current.with_name(".current.new")
         disk.remove(prepared)
-        disk.symlink(prepared, os.path.relpath(real(folder), real(self.current.parent)))
+        disk.symlink(prepared, os.path.relpath(real_path(folder), real_path(self.current.parent)))
         disk.symlink(
             self._undo, str(self.current.readlink()) if self.current.is_symlink() else _NO_SET
         )
@@ -117,5 +118,5 @@ class SetStore:
     def prune(self, keep: Collection[Path]) -> None:
         """Delete the sets whose real paths are not in `keep`."""
         for folder in self.sets():
-            if real(folder) not in keep:
+            if real_path(folder) not in keep:
                 delete_folder(folder, self.releases / STAGING, self._disk)

@@ -36,13 +36,13 @@ def search(hub: Hub, query: str) -> SearchHits:
     pool.shutdown(wait=False, cancel_futures=True)
     hits = []
     for model, manifest in zip(models, manifests, strict=True):
-        has_come = manifest in done and not manifest.exception()
+        has_arrived = manifest in done and not manifest.exception()
         hit = SearchHit(
             id=model.id,
             origin=origin_of(model.id),
             likes=model.likes,
             downloads=model.downloads,
-            description=_description(manifest.result() if has_come else None),
+            description=_description(manifest.result() if has_arrived else None),
         )
         hits.append(hit)
     return SearchHits(models=tuple(hits))
@@ -110,28 +110,28 @@ class Fetcher:
         """Return the folder that has the file. A file that the settings name is never replaced."""
         disk = self._disk
         library = self._layout.fetched_policies
-        for folder in folders.numbered(library / repo / revision):
+        for folder in folders.numbered_paths(library / repo / revision):
             has_manifest = (folder / MANIFEST_NAME).exists()
-            same_manifest = folders.holds(folder, manifests) and has_manifest == bool(manifests)
-            if same_manifest and folders.holds(folder, [file]):
+            same_manifest = folders.has_files(folder, manifests) and has_manifest == bool(manifests)
+            if same_manifest and folders.has_files(folder, [file]):
                 return folder
-            can_join = same_manifest and folder.is_dir() and not (folder / file.path).exists()
-            if can_join or folders.real(folder) not in in_use:
+            can_add_file = same_manifest and folder.is_dir() and not (folder / file.path).exists()
+            if can_add_file or folders.real_path(folder) not in in_use:
                 break
-        wanted = [file] if can_join else [*manifests, file]
+        wanted = [file] if can_add_file else [*manifests, file]
         with folders.staging_folder(library, sum(each.size for each in wanted), disk) as staging:
             for each in wanted:
                 disk.create(staging / each.path, [self._hub.download(repo, revision, each)])
                 disk.flush(staging / each.path)
             disk.flush(staging)
             disk.ensure_folder(folder.parent)
-            if can_join:
+            if can_add_file:
                 disk.rename(staging / file.path, folder / file.path)
             else:
                 if folder.exists():
                     folders.delete_folder(folder, library / ".trash", disk)
                 disk.rename(staging, folder)
-            disk.flush(folder if can_join else folder.parent)
+            disk.flush(folder if can_add_file else folder.parent)
         return folder
 
     def _prune(self, newest: Path, in_use: Collection[Path]) -> None:
@@ -139,20 +139,20 @@ class Fetcher:
         others = [folder for folder in newest.parent.glob("*/") if folder != newest]
         others.sort(key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
         for folder in others[KEPT_REVISIONS - 1 :]:
-            if folders.real(folder) not in in_use:
+            if folders.real_path(folder) not in in_use:
                 folders.delete_folder(folder, self._layout.fetched_policies / ".trash", self._disk)
 
 
 def _choose_file(asked: Fetch, listed: dict[str, HubFile]) -> HubFile:
-    networks = [name for name in listed if name.endswith(".onnx")]
-    if asked.file in networks:
+    onnx_files = [name for name in listed if name.endswith(".onnx")]
+    if asked.file in onnx_files:
         return listed[asked.file or ""]
-    if asked.file is None and len(networks) == 1:
-        return listed[networks[0]]
-    if not networks:
+    if asked.file is None and len(onnx_files) == 1:
+        return listed[onnx_files[0]]
+    if not onnx_files:
         raise unusable(f"{asked.repo} has no .onnx file at its top level")
     problem = f"has no policy {asked.file}" if asked.file else "has several policies"
-    raise unusable(f"{asked.repo} {problem}: name one of {', '.join(networks[:20])}")
+    raise unusable(f"{asked.repo} {problem}: name one of {', '.join(onnx_files[:20])}")
 
 
 def _description(manifest: bytes | None) -> str | None:

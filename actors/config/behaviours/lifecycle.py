@@ -9,16 +9,18 @@ from protocols.behaviour import Behaviour, Ending, Fail, FlockStart, Permission,
 from protocols.behaviour_records import InstalledRecord, StatusRecord
 
 MAX_CRASHES = 3
-STEADY_S = 60.0
+CRASH_RESET_S = 60.0
 """A crash after running for this long counts as the first in a row."""
-FREE_FOR_S = 3.0
-"""An interrupted behaviour starts again once the robot has been free for this long. The time
-doubles whenever it is interrupted again at once, as by a limit that still holds."""
-LONGEST_FREE_FOR_S = 60.0
-AT_ONCE_S = 10.0
+RESUME_DELAY_S = 3.0
+"""An interrupted behaviour starts again once the robot has been free for this long. The delay
+doubles with each interruption in a row, such as by a limit that still holds."""
+LONGEST_RESUME_DELAY_S = 60.0
+RESUME_RESET_S = 10.0
+"""An interruption after running for this long counts as the first in a row."""
 CRASH_DELAY_S = 1.0
+"""A crashed behaviour starts again once the robot has been free for this long."""
 LONGEST_CRASH_DELAY_S = 10.0
-"""After a crash it waits for a free robot too, but no longer than this."""
+"""A crashed behaviour starts again after this long, even if the robot is not free."""
 
 
 @dataclass
@@ -37,9 +39,12 @@ class Lifecycle:
     flock_run: FlockStart | None = None
     """The latest request of the flock run that it is in."""
     flock_asked_at: float = 0.0
-    unsaved: str | None = None
-    free_for_s: float = 0.0
-    _backoff: Backoff = field(default_factory=lambda: Backoff(FREE_FOR_S, LONGEST_FREE_FOR_S))
+    unsaved_warning: str | None = None
+    """Set while `record` has a change that the disk lacks."""
+    resume_delay_s: float = 0.0
+    _backoff: Backoff = field(
+        default_factory=lambda: Backoff(RESUME_DELAY_S, LONGEST_RESUME_DELAY_S)
+    )
 
     def has(self, permission: Permission) -> bool:
         return self.record is not None and permission in self.record.permissions
@@ -55,7 +60,7 @@ class Lifecycle:
             crashes=self.crashes,
             run_id=self.run_id,
             result=self.result,
-            warning=self.unsaved,
+            warning=self.unsaved_warning,
         )
 
     def restore(self, saved: StatusRecord) -> None:
@@ -93,23 +98,23 @@ class Lifecycle:
         self.reason = None
 
     def on_exit(self, failure: Fail | None, ran_s: float) -> None:
-        """`failure` is the host's account. The program's own, if it gave one, says more."""
+        """`failure` comes from the host. One that the program itself reported is preferred."""
         failure = self.failure or failure
         if failure is None:
             self.end(State.FINISHED)
             return
         if failure.cause is Ending.INTERRUPTED:
-            if ran_s >= AT_ONCE_S:
+            if ran_s >= RESUME_RESET_S:
                 self._backoff.reset()
-            self.free_for_s = self._backoff.next_delay_s()
+            self.resume_delay_s = self._backoff.next_delay_s()
         else:
-            self.crashes = 1 if ran_s > STEADY_S else self.crashes + 1
-        may_pass = failure.cause in (Ending.CRASHED, Ending.INTERRUPTED)
-        again = may_pass and self.crashes < MAX_CRASHES and self.flock_run is None
-        self.end(State.WAITING if again else State.FAILED, failure.reason)
+            self.crashes = 1 if ran_s > CRASH_RESET_S else self.crashes + 1
+        is_temporary = failure.cause in (Ending.CRASHED, Ending.INTERRUPTED)
+        will_restart = is_temporary and self.crashes < MAX_CRASHES and self.flock_run is None
+        self.end(State.WAITING if will_restart else State.FAILED, failure.reason)
         self.failure = failure
 
     def may_restart(self, waited_s: float, robot_free_s: float) -> bool:
         if self.failure and self.failure.cause is Ending.INTERRUPTED:
-            return robot_free_s >= self.free_for_s
+            return robot_free_s >= self.resume_delay_s
         return robot_free_s >= CRASH_DELAY_S or waited_s >= LONGEST_CRASH_DELAY_S

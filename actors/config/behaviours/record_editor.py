@@ -57,10 +57,10 @@ class RecordEditor:
                     self._thread.submit(self._store.save, behaviour.name, behaviour.record)
                 raise
             behaviour.record = changed()
-            behaviour.unsaved = None
+            behaviour.unsaved_warning = None
 
     def edit_now(self, behaviour: Lifecycle, **changes: object) -> asyncio.Task[None]:
-        """Put a change into effect at once. The task saves it, or else it is retried."""
+        """Put a change into effect at once. The task tries to save it, and retries follow."""
         if behaviour.record:
             behaviour.record = behaviour.record.model_copy(update=changes)
         return self._actor.spawn(self._save(behaviour))
@@ -69,13 +69,13 @@ class RecordEditor:
         try:
             await self.edit(behaviour)
         except RpcError as error:
-            behaviour.unsaved = f"its last change may not survive a reboot: {error.message}"
+            behaviour.unsaved_warning = f"its last change may not survive a reboot: {error.message}"
             if behaviour.name not in self._retrying:
                 self._retrying.add(behaviour.name)
                 self._actor.spawn(self._retry(behaviour))
 
     async def _retry(self, behaviour: Lifecycle) -> None:
-        while behaviour.unsaved and behaviour.record:
+        while behaviour.unsaved_warning and behaviour.record:
             await asyncio.sleep(RETRY_S)
             await self._save(behaviour)
         self._retrying.discard(behaviour.name)

@@ -36,10 +36,11 @@ class BehaviourRunner:
         self._behaviours = behaviours
         self._on_change = on_change
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._stop_signals: dict[str, asyncio.Event] = {}
+        self._stop_events: dict[str, asyncio.Event] = {}
         self._permit_task: asyncio.Task[None] | None = None
-        self._stop: LastStop | None = None
+        self._last_stop: LastStop | None = None
         self._free_since = math.inf
+        """Since when robotd has said that the robot is free. Infinite while it is not."""
 
     def active(self) -> list[Lifecycle]:
         return [each for each in self._behaviours.values() if each.state.is_active]
@@ -47,17 +48,19 @@ class BehaviourRunner:
     def launch(self, behaviour: Lifecycle) -> None:
         """Start its process, once any earlier one has ended."""
         earlier = self.terminate(behaviour.name)
-        stop = self._stop_signals[behaviour.name] = asyncio.Event()
+        stop = self._stop_events[behaviour.name] = asyncio.Event()
         behaviour.on_launch()
-        self._tasks[behaviour.name] = self._actor.spawn(self._keep(behaviour, stop, earlier))
+        self._tasks[behaviour.name] = self._actor.spawn(
+            self._keep_running(behaviour, stop, earlier)
+        )
         if self._permit_task is None or self._permit_task.done():
-            self._permit_task = self._actor.spawn(self._keep_permit())
+            self._permit_task = self._actor.spawn(self._keep_renewing_permit())
         self._renew_permit()
 
     def terminate(self, name: str) -> asyncio.Task[None] | None:
         """Begin to end its process. Returns the task that finishes when it has ended."""
-        if name in self._stop_signals:
-            self._stop_signals[name].set()
+        if name in self._stop_events:
+            self._stop_events[name].set()
         return self._tasks.get(name)
 
     def end(self, behaviour: Lifecycle, state: State, reason: str | None = None) -> None:
@@ -66,7 +69,7 @@ class BehaviourRunner:
         self._renew_permit()
         self._on_change(behaviour)
 
-    async def _keep(
+    async def _keep_running(
         self, behaviour: Lifecycle, stop: asyncio.Event, earlier: asyncio.Task[None] | None
     ) -> None:
         if earlier:
@@ -101,7 +104,7 @@ class BehaviourRunner:
             if behaviour.may_restart(now - ended_at, now - max(self._free_since, ended_at)):
                 return
 
-    async def _keep_permit(self) -> None:
+    async def _keep_renewing_permit(self) -> None:
         while self.active():
             await asyncio.sleep(RENEW_S)
             for each in self.active():
@@ -110,8 +113,8 @@ class BehaviourRunner:
             self._renew_permit()
 
     def _renew_permit(self) -> None:
-        # A flock's run may have begun before a stop that is already known.
-        stop = self._stop
+        # Checked at every renewal, as a flock's run can arrive with a start time before the stop.
+        stop = self._last_stop
         for each in self.active():
             if stop and stop.t_ns > each.started_ns and each.state.is_active:
                 self.end(each, State.SUSPENDED, f"stopped by {stop.by}")
@@ -124,6 +127,6 @@ class BehaviourRunner:
             self._free_since = math.inf
         else:
             self._free_since = min(self._free_since, self._actor.now())
-        if not isinstance(answer, RpcError) and answer.stop != self._stop:
-            self._stop = answer.stop
+        if not isinstance(answer, RpcError) and answer.stop != self._last_stop:
+            self._last_stop = answer.stop
             self._renew_permit()

@@ -76,11 +76,12 @@ class BehaviourService:
         return Removed(removed=behaviour is not None)
 
     def start(self, name: str) -> Behaviour:
-        behaviour = self._usable(name)
+        behaviour = self._find_undamaged(name)
         if not behaviour.state.is_active:
             self._start(behaviour, time.monotonic_ns())
             self._set_suspended(behaviour, None)
-        elif behaviour.flock_run is None:  # It overrides a stop that robotd has yet to report.
+        elif behaviour.flock_run is None:
+            # This start overrides any earlier stop that robotd has yet to report.
             behaviour.started_ns = time.monotonic_ns()
             self._save_statuses()
         return behaviour.status()
@@ -93,22 +94,23 @@ class BehaviourService:
 
     async def set_enabled(self, asked: api.SetEnabled) -> Behaviour:
         async with self._edit_lock:
-            behaviour = self._usable(asked.name)
+            behaviour = self._find_undamaged(asked.name)
             await self._records.edit(behaviour, enabled=asked.enabled)
         return behaviour.status()
 
     async def set_permission(self, asked: api.SetPermission) -> Behaviour:
         """Taking a permission away acts at once, even if the disk then refuses the change."""
         async with self._edit_lock:
-            behaviour = self._usable(asked.name)
+            behaviour = self._find_undamaged(asked.name)
             if behaviour.has(asked.permission) == asked.granted:
                 return behaviour.status()
             held = {each.value for each in behaviour.status().permissions}
-            permissions = tuple(sorted(held ^ {asked.permission.value}))
             if asked.granted:
+                permissions = tuple(sorted(held | {asked.permission.value}))
                 await self._records.edit(behaviour, permissions=permissions)
                 saving = None
             else:
+                permissions = tuple(sorted(held - {asked.permission.value}))
                 saving = self._records.edit_now(behaviour, permissions=permissions)
             if asked.permission is Permission.NETWORK or behaviour.flock_run:
                 self._restart_if_active(behaviour)
@@ -123,7 +125,7 @@ class BehaviourService:
         return await system_queries.read_log(query.name, query.lines, read_last_lines)
 
     def run_in_flock(self, run: api.FlockStart) -> Behaviour:
-        behaviour = self._usable(run.name)
+        behaviour = self._find_undamaged(run.name)
         if behaviour.run_id != run.run_id:
             self._check_flock_may_start(behaviour, run)
             self._start(behaviour, run.began_ns, run)
@@ -140,7 +142,11 @@ class BehaviourService:
         return behaviour.status()
 
     async def begin(self, caller: Peer) -> api.Launch:
-        behaviour = self._calling(caller)
+        """Tell a new process what to run. In a flock's run, first wait for the start time.
+
+        An answer with no program means that there is nothing to run yet.
+        """
+        behaviour = self._find_caller(caller)
         if behaviour.flock_run:
             behaviour.state = State.READY
         deadline = self._actor.now() + _READY_WAIT_S
@@ -149,14 +155,14 @@ class BehaviourService:
         if not (behaviour.record and behaviour.state.is_active) or (run and run.at_ns is None):
             return api.Launch()
         behaviour.state = State.RUNNING
-        place = run.model_dump(include={"index", "count", "at_ns"}) if run else {}
-        return api.Launch(program=behaviour.record.program, **place)
+        flock_details = run.model_dump(include={"index", "count", "at_ns"}) if run else {}
+        return api.Launch(program=behaviour.record.program, **flock_details)
 
     def fail(self, caller: Peer, failure: api.Fail) -> None:
-        self._calling(caller).failure = failure
+        self._find_caller(caller).failure = failure
 
     def set_result(self, caller: Peer, asked: api.SetResult) -> None:
-        self._calling(caller).result = asked.result
+        self._find_caller(caller).result = asked.result
 
     def _load(self) -> None:
         """After a boot, start what is enabled. After a restart, start what was running."""
@@ -240,14 +246,14 @@ class BehaviourService:
             raise RpcError(Code.NOT_INSTALLED, message, Refusal.UNKNOWN_BEHAVIOUR)
         return self._behaviours[name]
 
-    def _usable(self, name: str) -> Lifecycle:
+    def _find_undamaged(self, name: str) -> Lifecycle:
         behaviour = self._find(name)
         if behaviour.record is None:
             message = f"the record of {name} is damaged: add it again"
             raise RpcError(Code.PREFLIGHT_FAILED, message, Refusal.BAD_PROGRAM)
         return behaviour
 
-    def _calling(self, caller: Peer) -> Lifecycle:
+    def _find_caller(self, caller: Peer) -> Lifecycle:
         behaviour = self._behaviours.get(caller.behaviour or "")
         if behaviour is None or not behaviour.state.is_active:
             raise RpcError(Code.PERMISSION_DENIED, "only a running behaviour may call this")

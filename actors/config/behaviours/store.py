@@ -16,16 +16,17 @@ from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError
 from protocols.services import Layout
 
+_FOLDER = "config/behaviours"
 _RECORD = "behaviour.json"
 
 
 def folder_of(layout: Layout, name: str) -> Path:
-    return layout.state / "config/behaviours" / name
+    return layout.state / _FOLDER / name
 
 
 class BehaviourStore:
     def __init__(self, layout: Layout) -> None:
-        self._folder = folder_of(layout, "")
+        self._folder = layout.state / _FOLDER
 
     def load(self) -> dict[str, InstalledRecord | DocumentError]:
         found: dict[str, InstalledRecord | DocumentError] = {}

@@ -57,7 +57,7 @@ async def _path_if_ended(systemd: DbusClient, unit: str) -> str | None:
 
 
 async def _stop(systemd: DbusClient, unit: str) -> None:
-    """It also clears a failure, which configd reports, so that the system is not degraded."""
+    """Also clears the unit's failure: configd reports it, and systemd would say "degraded"."""
     await systemd.call(_PATH, f"{_MANAGER}.StopUnit", "ss", unit, "replace")
     while await _path_if_ended(systemd, unit) is None:
         await asyncio.sleep(_POLL_S / 5)

@@ -15,7 +15,7 @@ from actors.robot.policy.command import MODEL_API, OFFICIAL_ENVELOPES, Envelope
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS_LEN
 from actors.robot.policy.onnx_model import OnnxModel, PolicyError
 from ducklib.files import read_record
-from ducklib.policy_folder import set_folder
+from ducklib.policy_folder import active_set
 from protocols import policy_slots
 from protocols.policy_manifest import (
     MANIFEST_NAME,
@@ -59,7 +59,7 @@ class PolicyRegistry:
         self.settings = settings
         self._layout = layout
         self._skill_settings = {skill.name: skill for skill in settings.skill}
-        self._folder = set_folder(settings, layout)
+        self._folder = active_set(settings, layout)
         self._manifests: dict[Path, PolicyManifest] = {}
 
         self.slots = tuple(self._load_slot(name) for name in SLOTS)

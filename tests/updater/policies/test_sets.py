@@ -26,7 +26,7 @@ from updater.policies import hub as hub_module
 from updater.policies import set_installer
 from updater.policies.hub import Hub, version_numbers
 from updater.policies.set_installer import SetInstaller
-from updater.policies.set_store import Source
+from updater.policies.set_store import SetSource
 
 GAIT = "velstand.onnx"
 KICK = "ball_kick_left.onnx"
@@ -52,7 +52,7 @@ class Robot:
 
     @property
     def live(self):
-        source = Source.of(installed_set(self.layout))
+        source = SetSource.of(installed_set(self.layout))
         return source and source.version
 
     @property
