@@ -20,7 +20,7 @@ from tests.support.daemon import Daemon
 from tests.support.flockd import ask
 from tests.support.lan_hosts import Lan
 from tests.support.mosquitto import Mosquitto
-from tests.support.simulation import BUNDLED_OR_SWEEP, Simulation
+from tests.support.simulation import Simulation
 from tests.support.waiting import wait_for
 
 NAMES = ["duck-1", "duck-2", "duck-3"]
@@ -114,8 +114,8 @@ def journal_messages(root, name):
     return [line["msg"] for line in map(json.loads, journal) if line["kind"] == "bus"]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("policies", BUNDLED_OR_SWEEP)
+@pytest.mark.sweep  # CI runs the tutorial, which ends with this kick.
+@pytest.mark.parametrize("policies", ["bundled", "official-shaped"])
 def test_three_ducks_find_the_ball_and_the_nearest_kicks_it(root, policies):
     def check(sim):
         assert len(set(re.findall(r"See and drive duck-\d at (\S+)", sim.output))) == 3
