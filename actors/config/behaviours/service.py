@@ -99,22 +99,17 @@ class BehaviourService:
         return behaviour.status()
 
     async def set_permission(self, asked: api.SetPermission) -> Behaviour:
-        """Taking a permission away acts at once, even if the disk then refuses the change."""
+        """Taking a permission away acts at once, even if the disk has stalled or refuses."""
+        if asked.granted:
+            async with self._edit_lock:
+                behaviour = self._find_undamaged(asked.name)
+                await self._grant(behaviour, asked.permission)
+            return behaviour.status()
+        behaviour = self._find_undamaged(asked.name)
+        saving = self._deny(behaviour, asked.permission)
         async with self._edit_lock:
-            behaviour = self._find_undamaged(asked.name)
-            if behaviour.has(asked.permission) == asked.granted:
-                return behaviour.status()
-            held = {each.value for each in behaviour.status().permissions}
-            if asked.granted:
-                permissions = tuple(sorted(held | {asked.permission.value}))
-                await self._records.edit(behaviour, permissions=permissions)
-                saving = None
-            else:
-                permissions = tuple(sorted(held - {asked.permission.value}))
-                saving = self._records.edit_now(behaviour, permissions=permissions)
-            if asked.permission is Permission.NETWORK or behaviour.flock_run:
-                self._restart_if_active(behaviour)
-            self._save_statuses()
+            # An earlier grant that was waiting for the disk may have brought the permission back.
+            saving = self._deny(behaviour, asked.permission) or saving
             if saving:
                 await saving
         return behaviour.status()
@@ -163,6 +158,27 @@ class BehaviourService:
 
     def set_result(self, caller: Peer, asked: api.SetResult) -> None:
         self._find_caller(caller).result = asked.result
+
+    async def _grant(self, behaviour: Lifecycle, permission: Permission) -> None:
+        if behaviour.has(permission):
+            return
+        held = {permission, *behaviour.status().permissions}
+        await self._records.edit(behaviour, permissions=tuple(sorted(each.value for each in held)))
+        self._on_permission_change(behaviour, permission)
+
+    def _deny(self, behaviour: Lifecycle, permission: Permission) -> asyncio.Task[None] | None:
+        """Returns the task that saves the change, if there is one."""
+        if not behaviour.has(permission):
+            return None
+        kept = tuple(each.value for each in behaviour.status().permissions if each != permission)
+        saving = self._records.edit_now(behaviour, permissions=kept)
+        self._on_permission_change(behaviour, permission)
+        return saving
+
+    def _on_permission_change(self, behaviour: Lifecycle, permission: Permission) -> None:
+        if permission is Permission.NETWORK or behaviour.flock_run:
+            self._restart_if_active(behaviour)
+        self._save_statuses()
 
     def _load(self) -> None:
         """After a boot, start what is enabled. After a restart, start what was running."""

@@ -4,14 +4,16 @@ import asyncio
 import os
 import threading
 from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from actors.config.behaviours.lifecycle import Lifecycle
 from actors.config.behaviours.record_editor import RecordEditor
+from actors.config.behaviours.service import BehaviourService
 from actors.config.behaviours.store import BehaviourStore, folder_of
 from ducksim.launcher.power_switch import clear_runtime_files
-from protocols.behaviour import ADD, MAX_PROGRAM_BYTES, Ending, Fail
+from protocols.behaviour import ADD, MAX_PROGRAM_BYTES, Ending, Fail, Permission, SetPermission
 from protocols.behaviour_records import InstalledRecord
 from protocols.errors import RpcError
 from protocols.services import CONFIGD, Layout
@@ -125,6 +127,33 @@ def test_a_grant_that_a_stalled_disk_refused_is_not_there_after_a_reboot(root, m
     monkeypatch.setattr(os, "fsync", stall)
     asyncio.run(script())
     assert store.load() == {"patrol": record}
+
+
+@pytest.mark.parametrize("being_granted", [Permission.NETWORK, Permission.FLOCK])
+def test_a_denial_does_not_wait_for_a_grant_on_a_stalled_disk(root, monkeypatch, being_granted):
+    layout = Layout(root)
+    layout.runtime("configd").mkdir(parents=True)
+    store = BehaviourStore(layout)
+    held = () if being_granted is Permission.NETWORK else ("network",)
+    store.save("patrol", InstalledRecord(program="1/main.py", permissions=held))
+    recovered = threading.Event()
+
+    async def script():
+        loop = asyncio.get_running_loop()
+        actor = Mock(launch=Mock(layout=layout), loop=loop, spawn=loop.create_task, now=loop.time)
+        service = BehaviourService(actor, AsyncMock())
+        grant = SetPermission(name="patrol", permission=being_granted, granted=True)
+        denial = SetPermission(name="patrol", permission=Permission.NETWORK, granted=False)
+        calls = asyncio.gather(service.set_permission(grant), service.set_permission(denial))
+        await asyncio.sleep(0)
+        while_stalled = service.statuses().behaviours[0].permissions
+        recovered.set()
+        await calls
+        return while_stalled
+
+    monkeypatch.setattr(os, "fsync", lambda _descriptor: recovered.wait(60))
+    assert asyncio.run(script()) == ()
+    assert store.load()["patrol"].permissions == (("flock",) if held else ())
 
 
 @pytest.mark.parametrize("path", ["../x.py", "/etc/x.py", "a//b.py", ".hidden", "a\nb.py"])
