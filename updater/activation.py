@@ -14,9 +14,9 @@ failed one is not marked bad, and is tried again with that fault excused.
 from protocols.errors import Code, RpcError
 from protocols.release import CURRENT, GOLDEN, LAST_GOOD, Trial
 from protocols.update import Applied, Outcome, Phase, RolledBack, Stuck
-from updater import disk_space, faults, health_gate, release_start, unread_state
+from updater import disk_space, downgrade_warnings, faults, health_gate, release_start
 from updater.component import InstalledComponent
-from updater.faults import Fault
+from updater.faults import TrialFault
 from updater.run_log import RunLog, best_effort
 
 _NEEDED_TO_UPDATE = {faults.HOOK, faults.HEALTH}
@@ -54,7 +54,7 @@ def switch_to(run: RunLog, trial: Trial, *, staged: bool = False) -> Outcome:
     except OSError as error:
         if store.current == trial.version:
             reason = f"the swap could not be flushed: {error.strerror}"
-            return roll_back(run, trial, Fault(reason, blameless=True))
+            return roll_back(run, trial, TrialFault(reason, blameless=True))
         component.state.set_trial(None)
         raise
     return run_trial(run, trial)
@@ -73,7 +73,7 @@ def _save_trial(component: InstalledComponent, trial: Trial, *, required: bool) 
 def run_trial(run: RunLog, trial: Trial) -> Outcome:
     """Start the release that `current` now names, and keep it only if it is healthy."""
     excused = trial.excused or ()
-    run.warnings[:] = unread_state.warnings_for(run.component, trial.previous, trial.version)
+    run.warnings[:] = downgrade_warnings.warnings_for(run.component, trial.previous, trial.version)
     gate_excused = set(excused) - {faults.HEALTH}  # So that a slow robotd still gets its time.
     for fault in release_start.start(run, trial.version, trial.previous, gate_excused):
         if fault.is_within(excused):
@@ -91,50 +91,71 @@ def run_trial(run: RunLog, trial: Trial) -> Outcome:
     return Applied(from_=trial.previous, to=trial.version, warnings=tuple(run.warnings) or None)
 
 
-def roll_back(run: RunLog, trial: Trial, fault: Fault) -> Outcome:
+def roll_back(run: RunLog, trial: Trial, fault: TrialFault) -> Outcome:
     """Make an earlier release live again. This works on a full disk."""
     component = run.component
-    store = component.store
     disk_space.release_reserve(component)
     run.enter(Phase.ROLLING_BACK, fault.reason)
-    decision = {
-        "failure": fault.reason,
-        "failed_parts": tuple(sorted(fault.parts)),
-        "blameless": fault.blameless,
-    }
     with best_effort("save the decision to roll back"):
-        component.state.set_trial(trial.model_copy(update=decision))
-    choices = (trial.previous, store.target(LAST_GOOD), component.golden())
-    fallback = next((v for v in choices if v != trial.version and v in store.installed()), None)
+        component.state.set_trial(_failed_with(trial, fault))
+    fallback = _choose_fallback(component, trial)
     if fallback is None:
         reason = f"{fault.reason}; there is no release to go back to"
         _record_failure(run, trial, None, reason, blamed=not fault.blameless)
         return Stuck(version=trial.version, reason=fault.reason)
 
-    old_faults = _put_back(run, trial, fallback, fault)
-    shared = {part for each in old_faults for part in each.parts}
-    if faults.HEALTH in shared:  # That release cannot say what the hardware does.
-        shared.update(filter(faults.is_degraded, fault.parts))
-    excusable = shared if trial.going_back else shared - _NEEDED_TO_UPDATE
+    fallback_faults = _put_back(run, trial, fallback, fault)
+    already_broken = _parts_broken_under_fallback(fallback_faults, fault)
+    excusable = already_broken if trial.going_back else already_broken - _NEEDED_TO_UPDATE
     if fault.is_within(excusable):
         run.note(f"{fallback} does no better, so {trial.version} is tried again")
-        excused = tuple(sorted(excusable.union(trial.excused or ())))
-        again = {"previous": fallback, "excused": excused, **dict.fromkeys(decision)}
-        return switch_to(run, trial.model_copy(update=again))
+        return switch_to(run, _second_trial(trial, fallback, excusable))
 
-    blamed = not (fault.blameless or fault.is_within(shared))
-    reason = fault.reason if blamed else f"{fault.reason}; {trial.version} is not marked bad"
+    blamed = not (fault.blameless or fault.is_within(already_broken))
+    reasons = [fault.reason]
+    if not blamed:
+        reasons.append(f"{trial.version} is not marked bad")
     expected = {faults.ANY_DEGRADED, *(trial.excused or ())}
-    if unexpected := [each.reason for each in old_faults if not each.is_within(expected)]:
-        reason = f"{reason}; {fallback} is back, but {'; '.join(unexpected)}"
-    reason = "; ".join([reason, *unread_state.warnings_for(component, trial.version, fallback)])
+    unexpected = [each.reason for each in fallback_faults if not each.is_within(expected)]
+    if unexpected:
+        reasons.append(f"{fallback} is back, but {'; '.join(unexpected)}")
+    reasons += downgrade_warnings.warnings_for(component, trial.version, fallback)
+    reason = "; ".join(reasons)
     _record_failure(run, trial, fallback, reason, blamed=blamed)
     if unexpected:
         raise RpcError(Code.ROLLBACK_FAILED, reason)
     return RolledBack(attempted=trial.version, reverted_to=fallback, reason=reason)
 
 
-def _put_back(run: RunLog, trial: Trial, fallback: str, fault: Fault) -> list[Fault]:
+def _failed_with(trial: Trial, fault: TrialFault) -> Trial:
+    failure = {
+        "failure": fault.reason,
+        "failed_parts": tuple(sorted(fault.parts)),
+        "blameless": fault.blameless,
+    }
+    return trial.model_copy(update=failure)
+
+
+def _second_trial(trial: Trial, previous: str, also_excused: set[str]) -> Trial:
+    no_failure = {"failure": None, "failed_parts": None, "blameless": None}
+    excused = tuple(sorted(also_excused.union(trial.excused or ())))
+    return trial.model_copy(update={**no_failure, "previous": previous, "excused": excused})
+
+
+def _choose_fallback(component: InstalledComponent, trial: Trial) -> str | None:
+    store = component.store
+    choices = (trial.previous, store.target(LAST_GOOD), component.golden())
+    return next((v for v in choices if v != trial.version and v in store.installed()), None)
+
+
+def _parts_broken_under_fallback(fallback_faults: list[TrialFault], fault: TrialFault) -> set[str]:
+    parts = {part for each in fallback_faults for part in each.parts}
+    if faults.HEALTH in parts:  # An unhealthy release cannot show that the hardware works.
+        parts.update(filter(faults.is_degraded, fault.parts))
+    return parts
+
+
+def _put_back(run: RunLog, trial: Trial, fallback: str, fault: TrialFault) -> list[TrialFault]:
     """Make `fallback` live, and return its faults. Its health matters only to compare with."""
     store = run.component.store
     try:

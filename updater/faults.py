@@ -19,9 +19,10 @@ ANY_DEGRADED = f"{_DEGRADED}*"
 
 
 @dataclass(frozen=True)
-class Fault:
+class TrialFault:
     reason: str
     parts: frozenset[str] = frozenset()
+    """What failed. It is empty if no part can be named, and then the fault is never excused."""
     blameless: bool = False
     """The cause is known to lie outside the release, as a full disk does."""
 

@@ -10,13 +10,13 @@ from protocols.update import Phase
 from updater import faults
 from updater.command_probe import probe_commands
 from updater.component import InstalledComponent
-from updater.faults import Fault
+from updater.faults import TrialFault
 from updater.robotd_client import RobotSocket
 from updater.run_log import RunLog
 from updater.subprocesses import run_program
 
 POLL_S = 0.5
-_STOP_NOT_TRIED = Fault("robot.stop was not tried, because the robot was being driven")
+_STOP_NOT_TRIED = TrialFault("robot.stop was not tried, because the robot was being driven")
 
 
 def check_restartable(robotd: RobotSocket, *, interrupt_sessions: bool) -> None:
@@ -59,7 +59,7 @@ def is_working(component: InstalledComponent, robotd: RobotSocket) -> bool:
     return not any(faults.HEALTH in fault.parts for fault in _probe(component, robotd))
 
 
-def wait_until_healthy(run: RunLog, excused: Collection[str]) -> Fault | None:
+def wait_until_healthy(run: RunLog, excused: Collection[str]) -> TrialFault | None:
     """Probe the live release until only `excused` parts fail, or return why time ran out."""
     if not run.rolling_back:
         run.enter(Phase.HEALTH_GATE)
@@ -75,12 +75,12 @@ def wait_until_healthy(run: RunLog, excused: Collection[str]) -> Fault | None:
         run.env.sleep(POLL_S)
     run.event("health", passed=not new, detail="; ".join(each.reason for each in found) or None)
     if new:
-        return Fault(f"not healthy within {timeout_s:g} s: {new[0].reason}", new[0].parts)
+        return TrialFault(f"not healthy within {timeout_s:g} s: {new[0].reason}", new[0].parts)
     run.warnings += [fault.reason for fault in found]
     return None
 
 
-def _probe(component: InstalledComponent, robotd: RobotSocket) -> list[Fault]:
+def _probe(component: InstalledComponent, robotd: RobotSocket) -> list[TrialFault]:
     """Check the live release once. A fault with no parts is only worth a warning."""
     config = component.config.health
     if config.probe == "socket":
@@ -95,7 +95,7 @@ def _probe(component: InstalledComponent, robotd: RobotSocket) -> list[Fault]:
     return []
 
 
-def _probe_robotd(component: InstalledComponent, robotd: RobotSocket) -> list[Fault]:
+def _probe_robotd(component: InstalledComponent, robotd: RobotSocket) -> list[TrialFault]:
     current = component.store.current
     if (running := component.store.running(component.layout).get("robotd", current)) != current:
         return [_unhealthy(f"robotd still runs {running}")]
@@ -106,11 +106,11 @@ def _probe_robotd(component: InstalledComponent, robotd: RobotSocket) -> list[Fa
     found = []
     if not health.healthy:
         parts = faults.degraded_parts(health, robotd.ask(robot.POLICIES))
-        found.append(Fault(f"the robot is degraded: {health.reason}", parts))
+        found.append(TrialFault(f"the robot is degraded: {health.reason}", parts))
     if not probe_commands(robotd):
         found.append(_STOP_NOT_TRIED)
     return found
 
 
-def _unhealthy(reason: str) -> Fault:
-    return Fault(reason, frozenset({faults.HEALTH}))
+def _unhealthy(reason: str) -> TrialFault:
+    return TrialFault(reason, frozenset({faults.HEALTH}))

@@ -14,7 +14,7 @@ from protocols.release import CURRENT, DAEMON, GOLDEN, LAST_GOOD, Trial, is_olde
 from protocols.update import AlreadyCurrent, Outcome
 from updater import activation, health_gate, release_start, unit_file_reader
 from updater.component import InstalledComponent
-from updater.faults import Fault
+from updater.faults import TrialFault
 from updater.robotd_client import RobotSocket
 from updater.run_log import RunLog, best_effort
 
@@ -43,12 +43,14 @@ def plan(component: InstalledComponent, *, fell_back: bool) -> tuple[Trial | Non
         # newest good release before the live one.
         recent = component.good_before(live) if store.linked(LAST_GOOD) == live else None
         failed = Trial(version=live, previous=recent or running)
-        return None, lambda run: activation.roll_back(run, failed, Fault(reason))
+        return None, lambda run: activation.roll_back(run, failed, TrialFault(reason))
     if trial := component.state.trial():
         return trial, lambda run: _resume_trial(run, trial)
     if live and not store.current and store.installed():
         missing = Trial(version=live, previous=None)
-        return None, lambda run: activation.roll_back(run, missing, Fault("its folder is gone"))
+        return None, lambda run: activation.roll_back(
+            run, missing, TrialFault("its folder is gone")
+        )
     if lost := _lost_trial(component):
         return lost, lambda run: _resume_trial(run, lost)
     return None
@@ -86,7 +88,9 @@ def _record_rescue(run: RunLog, note: dict[str, str]) -> None:
 
 def _resume_trial(run: RunLog, trial: Trial) -> Outcome | None:
     if trial.failure:
-        fault = Fault(trial.failure, frozenset(trial.failed_parts or ()), bool(trial.blameless))
+        fault = TrialFault(
+            trial.failure, frozenset(trial.failed_parts or ()), bool(trial.blameless)
+        )
         return activation.roll_back(run, trial, fault)
     if run.component.store.linked(CURRENT) != trial.version:
         run.add_to_history("aborted", trial.previous, trial.version, "cut short, and not left live")
@@ -94,7 +98,9 @@ def _resume_trial(run: RunLog, trial: Trial) -> Outcome | None:
         return None
     if trial.boots >= MAX_BOOTS:
         reason = f"its trial was cut short {trial.boots + 1} times"
-        return activation.roll_back(run, trial, Fault(reason, blameless=bool(trial.going_back)))
+        return activation.roll_back(
+            run, trial, TrialFault(reason, blameless=bool(trial.going_back))
+        )
     trial = trial.model_copy(update={"boots": trial.boots + 1})
     with best_effort("count this start"):
         run.component.state.set_trial(trial)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from protocols.release import is_older
 from protocols.update import Phase
 from updater import disk_space, faults, health_gate, unit_file_reader
-from updater.faults import Fault
+from updater.faults import TrialFault
 from updater.injected_dependencies import UnitError, UnitSettingsError
 from updater.install_hooks import run_hook
 from updater.run_log import RunLog
@@ -15,13 +15,13 @@ from updater.run_log import RunLog
 
 def start(
     run: RunLog, version: str, old: str | None, excused: Collection[str], *, gate: bool = True
-) -> Iterator[Fault]:
+) -> Iterator[TrialFault]:
     """Yields each fault as it is found. The caller may stop there, or go on to the next step."""
     store = run.component.store
     if failure := run_hook(run, "postinstall", store.path(version), old, version):
         disk_full = os.strerror(errno.ENOSPC) in failure or disk_space.is_nearly_full(store.folder)
         reason = f"the disk is full, and {failure}" if disk_full else failure
-        yield Fault(reason, frozenset({faults.HOOK}), blameless=disk_full)
+        yield TrialFault(reason, frozenset({faults.HOOK}), blameless=disk_full)
     for unit, signal in _units_to_restart(run, version):
         run.report_progress()
         if error := restart_unit(run, unit, signal):
@@ -30,7 +30,7 @@ def start(
             blameless = isinstance(error, UnitSettingsError) and is_older(version, than=old)
             part = faults.unit_part(unit)
             gate = gate and part != faults.HEALTH
-            yield Fault(reason, frozenset({part}), blameless)
+            yield TrialFault(reason, frozenset({part}), blameless)
     if gate and (fault := health_gate.wait_until_healthy(run, excused)):
         yield fault
 

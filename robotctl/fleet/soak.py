@@ -60,7 +60,7 @@ class Soak:
         if not health.healthy and not health.degraded:
             return f"robotd became unhealthy: {health.reason}"
         parts = _degraded_parts(health)
-        if parts and not faults.Fault("", parts).is_within(self._excused):
+        if parts and not faults.TrialFault("", parts).is_within(self._excused):
             return f"the robot became degraded: {health.reason}"
         if loop := health.control_loop:
             if loop.ticks < self._ticks:

@@ -26,7 +26,8 @@ def stage_dependencies(spec: BuildSpec, layer: Path) -> None:
     try:
         from uv import find_uv_bin
     except ModuleNotFoundError:
-        raise ReleaseError('building needs the release extra: pip install ".[release]"') from None
+        advice = "pip install 'ducktroupe[release]'"
+        raise ReleaseError(f"building needs the release extra: {advice}") from None
 
     lib = layer / "lib"
     run_tool(
