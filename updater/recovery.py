@@ -48,9 +48,8 @@ def plan(component: InstalledComponent, *, fell_back: bool) -> tuple[Trial | Non
         return trial, lambda run: _resume_trial(run, trial)
     if live and not store.current and store.installed():
         missing = Trial(version=live, previous=None)
-        return None, lambda run: activation.roll_back(
-            run, missing, TrialFault("its folder is gone")
-        )
+        fault = TrialFault("its folder is gone")
+        return None, lambda run: activation.roll_back(run, missing, fault)
     if lost := _lost_trial(component):
         return lost, lambda run: _resume_trial(run, lost)
     return None
@@ -88,9 +87,8 @@ def _record_rescue(run: RunLog, note: dict[str, str]) -> None:
 
 def _resume_trial(run: RunLog, trial: Trial) -> Outcome | None:
     if trial.failure:
-        fault = TrialFault(
-            trial.failure, frozenset(trial.failed_parts or ()), bool(trial.blameless)
-        )
+        parts = frozenset(trial.failed_parts or ())
+        fault = TrialFault(trial.failure, parts, bool(trial.blameless))
         return activation.roll_back(run, trial, fault)
     if run.component.store.linked(CURRENT) != trial.version:
         run.add_to_history("aborted", trial.previous, trial.version, "cut short, and not left live")
@@ -98,9 +96,8 @@ def _resume_trial(run: RunLog, trial: Trial) -> Outcome | None:
         return None
     if trial.boots >= MAX_BOOTS:
         reason = f"its trial was cut short {trial.boots + 1} times"
-        return activation.roll_back(
-            run, trial, TrialFault(reason, blameless=bool(trial.going_back))
-        )
+        fault = TrialFault(reason, blameless=bool(trial.going_back))
+        return activation.roll_back(run, trial, fault)
     trial = trial.model_copy(update={"boots": trial.boots + 1})
     with best_effort("count this start"):
         run.component.state.set_trial(trial)
