@@ -5,10 +5,12 @@ line that is already waiting when padd (the gamepad daemon) finds the pad is its
 """
 
 import contextlib
+import select
 import socket
 import time
 from pathlib import Path
 
+from actors.runtime.socket_activation import inherited_listener, listen
 from protocols.line_splitter import LineSplitter
 from protocols.pad_input import Axis, Button, Device
 from protocols.services import PADD, Layout
@@ -97,12 +99,18 @@ class SimulatedPads(PadScanner):
     def __init__(self, settings: InputSettings, layout: Layout) -> None:
         super().__init__(settings, layout)
         path = plug_socket(layout)
-        path.unlink(missing_ok=True)
-        self._listener = socket.create_server(str(path), family=socket.AF_UNIX)
+        self._listener = inherited_listener(path) or listen(path)
         self._listener.setblocking(False)
 
     def open_new_pads(self) -> list[Pad]:
-        try:
-            return [SimulatedPad(self._listener.accept()[0])]
-        except BlockingIOError:
-            return []
+        with contextlib.suppress(BlockingIOError):
+            while _has_hung_up(connection := self._listener.accept()[0]):
+                connection.close()  # Unplugged before padd looked: its input must not be replayed.
+            return [SimulatedPad(connection)]
+        return []
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(connection, select.POLLHUP)
+    return bool(poll.poll(0))

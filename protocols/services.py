@@ -57,6 +57,8 @@ class Service:
     gateway_for: Via | None = None
     """The transport whose calls this service forwards. This service's Unix account may call the
     methods that the transport carries, besides those in `access.OWN_CALLS`."""
+    on_demand: bool = False
+    """systemd holds its socket. It exits when unused, and a connection starts it again."""
     serves_tls: bool = False
     """Without this, the service's asyncio is loaded with no support for TLS, to save memory."""
     ping_s: float = 2.0
@@ -73,6 +75,9 @@ class Service:
 
 
 SOCKET_WORKER = Worker(SOCKET_ROLE, "transports.unix.actor.SocketActor")
+_ON_DEMAND_SOCKET_WORKER = Worker(
+    SOCKET_ROLE, "transports.unix.on_demand_actor.OnDemandSocketActor"
+)
 
 ROBOTD = Service(
     "robotd",
@@ -146,7 +151,8 @@ PADD = Service(
     namespaces=("pad_input",),
     settings="transports.gamepad.settings.load",
     settings_file="padd.toml",
-    workers=(SOCKET_WORKER, Worker("gamepad", "transports.gamepad.actor.GamepadActor")),
+    workers=(_ON_DEMAND_SOCKET_WORKER, Worker("gamepad", "transports.gamepad.actor.GamepadActor")),
+    on_demand=True,
     priority=Priority.GAMEPAD,
 )
 TOFD = Service(
@@ -156,7 +162,8 @@ TOFD = Service(
     namespaces=("tof",),
     settings="actors.sensors.depth.settings.load",
     settings_file="tofd.toml",
-    workers=(SOCKET_WORKER, Worker("depth", "actors.sensors.depth.actor.DepthActor")),
+    workers=(_ON_DEMAND_SOCKET_WORKER, Worker("depth", "actors.sensors.depth.actor.DepthActor")),
+    on_demand=True,
 )
 MEDIAD = Service(
     "mediad",

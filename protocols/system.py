@@ -85,6 +85,8 @@ class Unit(Result):
     unit: str
     state: UnitState
     identity: Maybe[Identity] = None
+    idle: Maybe[bool] = None
+    """The service is `active`, but has no process until it is needed. Not in the original API."""
 
 
 class LogQuery(Params):

@@ -1,6 +1,6 @@
 """`tof.stream`: frames of 8x8 distances from the time-of-flight sensor in the head."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,8 @@ ZONES = SIDE * SIDE
 HZ = 15
 FIELD_DEG = 45.0
 RANGE_MM = 4000
+START_TIMEOUT_S = 15.0
+"""How long to wait for a first frame, while tofd starts and uploads the sensor's firmware."""
 
 VALID = 5
 VALID_STATUSES = frozenset({4, VALID, 6, 9, 10, 12, 13})
@@ -46,7 +48,7 @@ class DepthFrame(Result):
 
 
 class Streaming(Result):
-    """If both `sensor` and `unavailable` are set, a sensor is fitted but is starting or broken."""
+    """If both `sensor` and `unavailable` are set, a sensor is fitted but has failed."""
 
     accepted: bool
     sensor: Maybe[str] = None
@@ -54,6 +56,13 @@ class Streaming(Result):
     rows: int = SIDE
     cols: int = SIDE
     hz: int = HZ
+
+
+class FoundSensor(Result):
+    """`run/tofd/sensor.json`. Until a reboot, it tells a broken sensor from no sensor."""
+
+    format_version: Literal[1] = 1
+    model: str
 
 
 # fmt: off

@@ -73,13 +73,15 @@ class ConfigActor(BehaviourHandlers):
 
     @serves(pad.STATUS)
     async def _pad_status(self, _: Call[NoParams]) -> pad.PadStatus:
-        states = self.loop.create_task(system_queries.states(self._host, ["padd"]))
+        units = self.loop.create_task(
+            system_queries.units(self._host, self.launch.layout, ["padd"])
+        )
         try:
             pads = await asyncio.wait_for(self._bonds.pads(), PAD_STATUS_TIMEOUT_S)
         except (BackendError, TimeoutError) as error:
             reason = str(error) or "the Bluetooth service does not answer"
-            return pad.PadStatus(pads=(), driver=(await states)["padd"], unavailable=reason)
-        return pad.PadStatus(pads=pads, driver=(await states)["padd"])
+            return pad.PadStatus(pads=(), driver=(await units)[0].state, unavailable=reason)
+        return pad.PadStatus(pads=pads, driver=(await units)[0].state)
 
     @serves(pad.PAIR)
     def _pair(self, call: Call[pad.Pair]) -> None:
@@ -124,7 +126,7 @@ class ConfigActor(BehaviourHandlers):
 
     @serves(system.SERVICES)
     async def _services(self, _: Call[NoParams]) -> list[system.Unit]:
-        return await system_queries.services(self._host, self.launch.layout)
+        return await system_queries.units(self._host, self.launch.layout, system.DAEMONS)
 
     @serves(system.LOGS)
     async def _logs(self, call: Call[system.LogQuery]) -> system.Logs:

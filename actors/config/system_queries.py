@@ -10,9 +10,10 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from actors.config.backends import BackendError, HostBackend
 from ducklib.files import read_record
+from ducklib.idle_service import is_idle
 from protocols import system
 from protocols.file_parsing import DocumentError
-from protocols.services import Layout
+from protocols.services import SERVICES, Layout
 from protocols.session import Identity
 from protocols.system import MAX_LOG_BYTES, MAX_LOG_LINES, UnitState
 
@@ -43,20 +44,20 @@ def running_identity(layout: Layout, daemon: str) -> Identity | None:
     return identity
 
 
-async def states(host: HostBackend, daemons: Sequence[str]) -> dict[str, UnitState]:
+async def units(host: HostBackend, layout: Layout, daemons: Sequence[str]) -> list[system.Unit]:
     try:
         async with asyncio.timeout(STATES_TIMEOUT_S):
             known = await host.states(daemons)
     except (BackendError, TimeoutError):
         known = {}
-    return {daemon: known.get(daemon, UnitState.UNKNOWN) for daemon in daemons}
+    return [_unit(layout, name, known.get(name, UnitState.UNKNOWN)) for name in daemons]
 
 
-async def services(host: HostBackend, layout: Layout) -> list[system.Unit]:
-    return [
-        system.Unit(unit=f"{name}.service", state=state, identity=running_identity(layout, name))
-        for name, state in (await states(host, system.DAEMONS)).items()
-    ]
+def _unit(layout: Layout, name: str, state: UnitState) -> system.Unit:
+    unit = f"{name}.service"
+    if state is UnitState.INACTIVE and is_idle(layout, SERVICES[name]):
+        return system.Unit(unit=unit, state=UnitState.ACTIVE, idle=True)
+    return system.Unit(unit=unit, state=state, identity=running_identity(layout, name))
 
 
 async def logs(host: HostBackend, query: system.LogQuery) -> system.Logs:

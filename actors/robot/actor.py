@@ -256,7 +256,10 @@ class ControlActor(Actor[RobotSettings]):
 
     @handles(Clearance)
     def _on_clearance(self, clearance: Clearance) -> None:
-        self._apply(entries.ClearanceChanged(self.now(), clearance))
+        # A restarted socket actor does not know at first that the guard is armed.
+        current = self.controller.state.clearance
+        if clearance != current and (clearance.armed or not current.armed):
+            self._apply(entries.ClearanceChanged(self.now(), clearance))
 
     @handles(BallSighting)
     def _on_sighting(self, sighting: BallSighting) -> None:

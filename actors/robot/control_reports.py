@@ -5,7 +5,6 @@ from actors.robot.arbiter import BodyPart
 from actors.robot.bus_data import BusSample, BusStatus
 from actors.robot.controller import Controller
 from actors.robot.controller_state import Decision
-from actors.robot.depth_guard import UNGUARDED
 from actors.robot.motion_state_machine import MotionState
 from actors.robot.rate_keeper import RateKeeper
 from protocols.actor_messages import Message
@@ -111,5 +110,5 @@ def status_report(controller: Controller) -> StatusReport:
         gait_error=registry.gait_error,
         why_no_policy=controller.why_no_policy(),
         policy_fallbacks=registry.fallbacks,
-        guard_armed=controller.state.clearance != UNGUARDED,
+        guard_armed=controller.state.clearance.armed,
     )

@@ -16,7 +16,7 @@ from actors.robot.arbiter import (
 from actors.robot.bus_data import BRIDGED_READS, BusSample
 from actors.robot.command_filter import CommandFilter
 from actors.robot.controller_state import ControllerState, Decision, StopSequence
-from actors.robot.depth_guard import UNGUARDED
+from actors.robot.depth_guard import STANDBY, UNGUARDED
 from actors.robot.goals.driver import GoalDriver
 from actors.robot.motion_state_machine import RAMP_S, MotionState, MotionStateMachine
 from actors.robot.policy.registry import PolicyRegistry
@@ -243,7 +243,8 @@ class Controller:
         self.check_goal(now)
         if state.sample and state.goals.running:
             self.goals.track(self.pose, state.sample.positions, now)
-        if self.goals.step(now, frozen=frozen, hot=hot, max_vx=max_vx):
+        goal_waits = frozen or state.clearance == STANDBY
+        if self.goals.step(now, frozen=goal_waits, hot=hot, max_vx=max_vx):
             limits.add(Limit.DEPTH)
         limits |= self.filter.update(now, holder, frozen=frozen, hot=hot, max_vx=max_vx)
         command = state.filter.output

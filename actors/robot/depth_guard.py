@@ -52,8 +52,16 @@ class Clearance(Message):
     def at(self, now: float) -> float:
         return self.max_vx if now <= self.until else 0.0
 
+    @property
+    def armed(self) -> bool:
+        return self not in (UNGUARDED, UNDECIDED)
+
 
 UNGUARDED = Clearance(math.inf, math.inf)
+UNDECIDED = Clearance(0.0, 0.0)
+"""tofd is starting, and has not yet said whether there is a sensor."""
+STANDBY = Clearance(0.0, math.inf)
+"""The sensor was working, and is stopped for lack of demand or is starting again."""
 EXPIRED = Clearance(0.0, -math.inf)
 
 
@@ -136,7 +144,7 @@ class DepthGuard:
 
     @property
     def armed(self) -> bool:
-        return self.clearance != UNGUARDED
+        return self.clearance.armed
 
     def arm(self) -> None:
         if not self.armed:
@@ -152,6 +160,8 @@ class DepthGuard:
             self._error = event.unavailable
             if event.sensor:
                 self.arm()
+            if event.unavailable and self.armed:
+                self.clearance = EXPIRED
         else:
             self._error = None
             self.arm()
@@ -162,6 +172,8 @@ class DepthGuard:
             return "off: switched off in robotd.toml"
         if not self.armed:
             return f"off: {self._error}"
+        if self.clearance == STANDBY:
+            return "standby: the sensor starts when the robot is told to move"
         if now > self.clearance.until:
             return f"stale: {self._error or 'no depth frames'}; remote drivers cannot go forward"
         return f"blocked: {self._blocked_by}" if self._blocked_by else "clear"

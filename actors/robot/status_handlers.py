@@ -12,7 +12,7 @@ from actors.robot.behaviour_gate import BehaviourGate
 from actors.robot.blackbox.recorder import Segment
 from actors.robot.blackbox.save_scheduler import SaveScheduler
 from actors.robot.control_reports import PoliciesInUse, StatusReport, TickReport
-from actors.robot.depth_guard import DepthGuard
+from actors.robot.depth_feed import DepthCheckDue, DepthFeed
 from actors.robot.health import STARTING, assess
 from actors.robot.loop_log import LoopLog
 from actors.robot.order_relay import CONTROL_ROLE, OrderRelay, RelayDue
@@ -21,7 +21,7 @@ from actors.robot.state_event import state_of
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
-from protocols import behaviour_permit, recording, robot, state, table, tof
+from protocols import behaviour_permit, recording, robot, state, table
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
@@ -43,19 +43,17 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
         self._probe_error: str | None = STARTING
         self._probing = False
         self._loop_log = LoopLog(self.settings.control.hz)
-        self._guard = DepthGuard(self.settings.depth_guard)
+        self._depth = DepthFeed(self)
         self._black_box = SaveScheduler(self.host)
         self._ball_feed = BallFeed(self)
         self._behaviours = BehaviourGate(self.launch.layout)
         self._order_relay = OrderRelay(self)
         self.send_after(PROBE_INTERVAL_S, _ProbeDue())
-        if self.settings.depth_guard.mode != "off":
-            self.host.subscribe(tof.STREAM, NoParams(), self._on_depth)
 
     def on_worker_up(self, role: str) -> None:
         if role == CONTROL_ROLE:
             self._order_relay.on_control_up()
-            self._send_clearance()
+            self._depth.send_clearance()
             self._probe()
 
     def on_worker_down(self, role: str) -> None:
@@ -71,6 +69,8 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
         self._behaviours.on_order(call, self.now())
 
     def before_call(self, call: Call[Any]) -> None:
+        if table.METHODS[call.method].starts_motion:
+            self._depth.on_demand()
         if call.method == robot.REBOOT_MOTORS.name:  # It relaxes the robot too.
             self._behaviours.on_order(call, self.now())
         elif (name := call.caller.peer.behaviour) and table.METHODS[call.method].starts_motion:
@@ -102,19 +102,17 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
         self._probing = False
         self._probe_error = f"commands get no answer: {outcome}" if failed else None
 
-    def _on_depth(self, event: tof.Streaming | tof.DepthFrame | RpcError) -> None:
-        self._guard.on_event(event)
-        self._send_clearance()
-
-    def _send_clearance(self) -> None:
-        if self._guard.armed:
-            self.tell(CONTROL_ROLE, self._guard.clearance)
+    @handles(DepthCheckDue)
+    def _on_depth_check_due(self, _: DepthCheckDue) -> None:
+        if self._tick and (self._tick.busy or (self._tick.goal and not self._tick.goal.cause)):
+            self._depth.on_demand()
+        self._depth.on_timer()
 
     @handles(StatusReport)
     def _on_status_report(self, status: StatusReport) -> None:
         self._status = status
         if status.guard_armed:
-            self._guard.arm()
+            self._depth.guard.arm()
 
     @handles(PoliciesInUse)
     def _on_policies(self, policies: PoliciesInUse) -> None:
@@ -124,7 +122,7 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
     def _on_tick_report(self, tick: TickReport) -> None:
         self._tick = tick
         if tick.sample:
-            self._guard.add_pose(tick.sample, tick.position[2], tick.at)
+            self._depth.guard.add_pose(tick.sample, tick.position[2], tick.at)
         self._ball_feed.on_tick(tick)
         self._loop_log.record(tick, self._status.bus_status.faults if self._status else ())
         if self.clients.is_due(state.STATE.name):
@@ -152,7 +150,7 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
             "cpu_temp_c": cpu_sensors.cpu_temp_c(self.launch.layout),
             "cpu_throttle": cpu_sensors.cpu_throttle(self.launch.layout),
             "faults": self._loop_log.faults or None,
-            "depth_guard": self._guard.status(self.now()),
+            "depth_guard": self._depth.status(),
             "warnings": self.settings.warnings or None,
         }
         return health.model_copy(update=details)

@@ -1,5 +1,6 @@
 """Starts a service: loads its settings, takes its lock, and runs its supervisor in this process."""
 
+import contextlib
 import fcntl
 import gc
 import importlib
@@ -12,8 +13,13 @@ from pathlib import Path
 
 from actors.runtime import thespian_transport
 from actors.runtime.class_loader import resolve
-from actors.runtime.exit_codes import EXIT_ALREADY_RUNNING, EXIT_FAILED, EXIT_MISCONFIGURED
-from actors.runtime.launch_context import Launch
+from actors.runtime.exit_codes import (
+    EXIT_ALREADY_RUNNING,
+    EXIT_FAILED,
+    EXIT_MISCONFIGURED,
+    EXIT_UNUSED,
+)
+from actors.runtime.launch_context import DEFAULT_IDLE_S, IDLE_VARIABLE, Launch
 from actors.runtime.lifecycle_messages import Start, Stop
 from actors.runtime.sd_notify import Notifier
 from actors.runtime.supervisor import Supervisor
@@ -44,7 +50,7 @@ def run(service: Service, layout: Layout, socket_override: Path | None = None) -
     )
     try:
         settings = _load_settings(service, layout)
-        launch = Launch(service, layout, settings, socket_override, time.monotonic())
+        launch = Launch(service, layout, settings, socket_override, time.monotonic(), _idle_s())
         _prepare_folders(launch)
         replace_file(layout.identity(service.name), identity.model_dump_json().encode() + b"\n")
     except (_LaunchError, OSError) as error:
@@ -60,11 +66,14 @@ def run(service: Service, layout: Layout, socket_override: Path | None = None) -
     thespian_transport.run_root_actor(supervisor, launch.private_folder, start, Stop())
     shutil.rmtree(launch.private_folder, ignore_errors=True)
     layout.identity(service.name).unlink(missing_ok=True)
-    if service.socket:
+    if service.socket and not launch.is_socket_activated:
         launch.socket(service).unlink(missing_ok=True)
     if supervisor.failure:
         log.critical("%s", supervisor.failure)
         return EXIT_FAILED
+    if supervisor.unused:
+        log.info("stopped, until it is needed")
+        return EXIT_UNUSED
     log.info("stopped")
     return 0
 
@@ -116,6 +125,15 @@ def _load_settings(service: Service, layout: Layout) -> object:
         return resolve(service.settings)(layout)
     except DocumentError as error:
         raise _LaunchError(EXIT_MISCONFIGURED, str(error)) from None
+
+
+def _idle_s() -> float:
+    text = os.environ.get(IDLE_VARIABLE) or DEFAULT_IDLE_S
+    with contextlib.suppress(ValueError):
+        if (seconds := float(text)) >= 1:
+            return seconds
+    message = f'{IDLE_VARIABLE}={text} is not a time: give 1 or more seconds, or "inf" for ever'
+    raise _LaunchError(EXIT_MISCONFIGURED, message)
 
 
 def _prepare_folders(launch: Launch) -> None:

@@ -111,7 +111,7 @@ activate_at_boot() {
 
 deactivate() {
     for unit in $OTHER_UNITS; do rm -f "$RUN_UNITS/$unit"; done
-    for file in "$RUN_UNITS"/*.service; do
+    for file in "$RUN_UNITS"/*.service "$RUN_UNITS"/*.socket "$RUN_UNITS"/*.path; do
         if grep -qs '^# Installed from the live release' "$file"; then rm "$file"; fi
     done
     rm -f /run/udev/rules.d/60-robot.rules
@@ -179,7 +179,7 @@ unpersist() {
 hand_back() {
     stop_our_units
     deactivate
-    rm -rf /run/robotd /run/configd /run/flockd # These outlive their services.
+    rm -rf /run/robotd /run/configd /run/flockd /run/padd /run/tofd # These outlive their services.
     systemctl try-restart bluetooth.service 2> /dev/null || true
     start_original_units
 }

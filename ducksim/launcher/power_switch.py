@@ -14,7 +14,9 @@ log = logging.getLogger(__name__)
 def clear_runtime_files(layout: Layout) -> None:
     """Remove what a board's reboot removes from `/run`. No daemon may be running."""
     power_request(layout).unlink(missing_ok=True)
-    for daemon in SERVICES:
+    for daemon, service in SERVICES.items():
+        if service.on_demand:
+            layout.socket(service).unlink(missing_ok=True)
         for path in layout.runtime(daemon).glob("*.json"):
             path.unlink()
 

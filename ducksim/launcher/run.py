@@ -162,12 +162,14 @@ class _Simulator:
         # The first poll starts the world's process, which loads while the ducks are provisioned.
         self._world.poll(time.monotonic())
         tokens = [self._provision(duck) for duck in self._ducks]
+        # Made before robotd starts, so that it finds tofd's socket, as it does on a robot.
+        others = self._daemons(set(self._names) - {"robotd"})
         await self._poll_until(lambda: self._world.ready)
         # Start robotd first. Standing a duck up takes time but little CPU, so the other daemons
         # can load meanwhile.
-        self._add_daemons({"robotd"}.intersection(self._names))
+        self._processes += self._daemons({"robotd"}.intersection(self._names))
         await self._poll_until(self._all_ready)
-        self._add_daemons(set(self._names) - {"robotd"})
+        self._processes += others
         driven = self._ducks if "robotd" in self._names else []
         enablers = {
             duck.name: AutoEnable(duck, rescue=options.rescue, servo_power=options.servo_power)
@@ -196,8 +198,8 @@ class _Simulator:
         # Create the token before configd starts, as a running configd would not see it at once.
         return service_setup.console_token(duck) if "mediad" in self._names else None
 
-    def _add_daemons(self, names: Iterable[str]) -> None:
-        self._processes += [
+    def _daemons(self, names: Iterable[str]) -> list[ServiceProcess]:
+        return [
             ServiceProcess(SERVICES[name], d.layout.root, partial(d.command, name), f"{d.name} ")
             for d in self._ducks
             for name in sorted(names)

@@ -13,12 +13,14 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TextIO
 
+from actors.runtime.exit_codes import EXIT_UNUSED
 from actors.runtime.parent_death import die_with
 from actors.runtime.restart_policy import RestartPolicy
 from ducklib.backoff import Backoff
 from ducklib.rate_limiter import RateLimiter
 from ducksim.launcher.hang_detector import Watchdog
-from protocols.services import ROOT_VARIABLE, Service
+from ducksim.launcher.held_sockets import HeldSockets
+from protocols.services import ROOT_VARIABLE, Layout, Service
 
 LONGEST_BACKOFF_S = 2.0
 STOP_TIMEOUT_S = 15.0
@@ -50,11 +52,14 @@ class ServiceProcess:
         self._notify_socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._notify_socket.bind("")  # The kernel picks an abstract address.
         self._log_reader: TextIO = io.StringIO()
+        self._sockets = HeldSockets(service, Layout(root))
         self.boot()
 
     def boot(self) -> None:
         """Have `poll` start the process, with a new log. The old log is kept as `.log.1`."""
         self._stopping = False
+        self._idle = False
+        self._sockets.open()
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         if self.log_path.exists():
             self.log_path.replace(self.log_path.with_suffix(".log.1"))
@@ -67,7 +72,8 @@ class ServiceProcess:
 
     def poll(self, now: float) -> None:
         """Start the process when that is due, relay its warnings, and notice its exit or hang."""
-        if self._process is None and not self._stopping and now >= self._start_at:
+        self._idle = self._idle and not self._sockets.has_caller
+        if self._process is None and not (self._stopping or self._idle) and now >= self._start_at:
             self._start(now)
         status = self._process.poll() if self._process else None
         with contextlib.suppress(BlockingIOError):
@@ -88,6 +94,7 @@ class ServiceProcess:
 
     def stop(self) -> None:
         self._stopping = True
+        self._sockets.close()
         if self._process:
             self._process.terminate()
 
@@ -110,21 +117,29 @@ class ServiceProcess:
         try:
             with self.log_path.open("ab") as output:
                 self._process = subprocess.Popen(
-                    self._command(),
+                    self._sockets.wrap(self._command()),
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
                     env=environment,
                     start_new_session=True,  # Only the launcher gets Ctrl-C, and it stops the rest.
-                    preexec_fn=partial(die_with, os.getpid()),
+                    close_fds=not self._sockets.listeners,
+                    preexec_fn=partial(self._prepare_child, os.getpid()),
                 )
         except OSError as error:
             self._on_exit(1, f"cannot be run ({error})", now)
 
+    def _prepare_child(self, parent_pid: int) -> None:
+        die_with(parent_pid)
+        self._sockets.pass_to_this_process()
+
     def _on_exit(self, status: int, cause: str, now: float) -> None:
         self.kill()
         self.exit_status = status
-        if not self._stopping:
+        if status == EXIT_UNUSED:
+            self._idle = True
+            self.ready = True
+        elif not self._stopping:
             delay_s = self.restart_policy.delay_after_crash_s(now - self._start_at)
             self._start_at = now + (delay_s or 0.0)
             self._warn(f"{cause}: restarting it; its log is {self.log_path}", now)

@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from signal import SIGCONT, Signals
 
+from ducklib.idle_service import is_idle
 from ducksim.updates.run_sample_daemon import pid_folder
-from protocols.services import SERVICES, Layout
+from protocols.services import SERVICES, Layout, Service
 from updater.injected_dependencies import RESTART_DELAY_S, UnitError
 from updater.systemd import RESTART_TIMEOUT_S, settings_error
 
@@ -35,7 +36,7 @@ class SimulatedUnits:
             # A suspended daemon cannot handle the SIGTERM, so send SIGCONT too, as systemd does.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(old_pid, SIGCONT)
-        _wait(lambda: self._pid(unit) not in (0, old_pid), "it was not started again")
+        _wait(lambda: self._has_new_process(unit, old_pid), "it was not started again")
         pid = self._pid(unit)
         _wait(lambda: self._is_up(unit) or not self._is_running(pid), "it did not come up")
         if not self._is_running(pid):
@@ -90,12 +91,23 @@ class SimulatedUnits:
             return False
         return os.fsencode(self._layout.root) in arguments
 
+    def _has_new_process(self, unit: str, old_pid: int) -> bool:
+        if self._pid(unit) not in (0, old_pid):
+            return True
+        service = SERVICES[unit.removesuffix(".service")]
+        if is_idle(self._layout, service):
+            self._accepts(service)  # The connection makes the simulator start it.
+        return False
+
     def _is_up(self, unit: str) -> bool:
         service = SERVICES[unit.removesuffix(".service")]
         if not self._layout.identity(service.name).exists():
             return False
-        with socket.socket(socket.AF_UNIX) as probe:
-            return not service.socket or probe.connect_ex(str(self._layout.socket(service))) == 0
+        return not service.socket or self._accepts(service)
+
+    def _accepts(self, service: Service) -> bool:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+            return probe.connect_ex(str(self._layout.socket(service))) == 0
 
 
 def _wait(condition: Callable[[], bool], failure: str) -> None:

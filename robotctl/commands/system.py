@@ -63,7 +63,12 @@ def services(as_json: Json = False) -> None:
     """Show each daemon's state, and the build that it is running."""
     units = call(system.SERVICES)
     rows = [
-        (u.unit, u.state, u.identity and u.identity.version, u.identity and u.identity.pid)
+        (
+            u.unit,
+            "idle" if u.idle else u.state,
+            u.identity and u.identity.version,
+            u.identity and u.identity.pid,
+        )
         for u in units
     ]
     show(units, as_json, columns([("UNIT", "STATE", "VERSION", "PID"), *rows]))

@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterator
 
 from ducklib.files import read_record, read_settings
+from ducklib.idle_service import is_idle
 from protocols import build_info, release, system, update
-from protocols.base_models import Result
+from protocols.base_models import Maybe, Result
 from protocols.errors import RpcError
 from protocols.file_parsing import DocumentError
 from protocols.services import CONFIGD, ROBOTD, SERVICES, UPDATERD, Layout
@@ -35,8 +36,12 @@ class Build(Result):
     revision: str | None = None
     exe: str | None = None
     error: str | None = None
+    idle: Maybe[bool] = None
+    """The service has no process until it is needed, and will then run the installed release."""
 
     def __str__(self) -> str:
+        if self.idle:
+            return "idle"
         return f"{self.version} (rev {self.revision or 'unknown'})" if self.version else "-"
 
     def differs_from(self, other: "Build") -> bool:
@@ -51,6 +56,7 @@ class Build(Result):
         return known and (self.version != other.version or not same_revision)
 
 
+_IDLE = Build(idle=True)
 _NO_RELEASE = Build(error="no release is installed")
 
 
@@ -73,6 +79,7 @@ def _local_builds(robot: Layout) -> tuple[dict[str, Build], Build]:
     running = {
         name: _running_build(name, robot) for name in dict.fromkeys((*_ALWAYS_LISTED, *identified))
     }
+    running |= {name: _IDLE for name, row in SERVICES.items() if is_idle(robot, row)}
     with contextlib.suppress(RpcError):
         if running["updaterd"].error is None and (active := _active_release()):
             return running, active
@@ -82,7 +89,7 @@ def _local_builds(robot: Layout) -> tuple[dict[str, Build], Build]:
 def _remote_builds() -> tuple[dict[str, Build], Build]:
     """Over the network, only mediad answers `hello`, so ask configd for each service's build."""
     running = {
-        unit.unit.removesuffix(".service"): _build_of(unit.identity)
+        unit.unit.removesuffix(".service"): _IDLE if unit.idle else _build_of(unit.identity)
         for unit in call(system.SERVICES)
     }
     try:

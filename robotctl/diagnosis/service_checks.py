@@ -46,6 +46,8 @@ def _service(
         return denied(name)
     if "T" in process_states:  # Stopped by a signal.
         return fail(name, "is frozen", restart)
+    if name in snapshot.idle and _starts(state, worker_reply):
+        return ok(name, "starts when it is needed")
     if state is UnitState.ABSENT and not answers:
         return warn(name, "is not installed", "install a release")
     if state is UnitState.RESTARTING:
@@ -57,6 +59,13 @@ def _service(
     if isinstance(worker_reply, RpcError):
         return fail(name, f"answers with an error: {worker_reply.message}", restart)
     return ok(name, f"runs {hello.daemon_version}" if hello else "is running")
+
+
+def _starts(state: UnitState, worker_reply: object) -> bool:
+    """A reply outweighs the state, which may have been read while that call was starting it."""
+    if worker_reply is None:
+        return state not in (UnitState.RESTARTING, UnitState.FAILED)
+    return not isinstance(worker_reply, RpcError)
 
 
 def _advice(name: str, layout: Layout) -> tuple[str, str]:

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from ducklib.idle_service import is_idle
 from protocols import behaviour, flock, media, net, pad, robot, services, state, system, tof, update
 from protocols.base_models import Params
 from protocols.errors import RpcError
 from protocols.health import Health
 from protocols.method import AnyMethod
-from protocols.services import SERVICES, Service
+from protocols.services import SOCKETS, Service
 from protocols.session import Welcome
-from robotctl.address import Address
+from robotctl.address import Address, LocalAddress
 
 T = TypeVar("T")
 
@@ -22,6 +23,8 @@ T = TypeVar("T")
 class Snapshot:
     """The services' answers. They go into support bundles, so must hold no secret or picture."""
 
+    idle: tuple[str, ...]
+    """The on-demand services that were stopped. They get no `hello`, which would start them."""
     hellos: dict[str, Welcome | RpcError | None]
     health: Health | RpcError
     state: state.State | RpcError
@@ -43,7 +46,13 @@ class Snapshot:
 def take(address: Address, timeout_s: float) -> Snapshot:
     ask = partial(call, address, timeout_s)
     hello = partial(_hello, address, timeout_s)
-    hellos = {name: partial(hello, row) for name, row in SERVICES.items() if row.socket}
+    idle = tuple(
+        name
+        for name, row in SOCKETS.items()
+        if isinstance(address, LocalAddress) and is_idle(address.robot, row)
+    )
+    hellos = {name: partial(hello, row) for name, row in SOCKETS.items() if name not in idle}
+    depth_timeout_s = max(timeout_s, tof.START_TIMEOUT_S) if "tofd" in idle else timeout_s
     answers = run_in_parallel(
         {
             **hellos,
@@ -52,7 +61,7 @@ def take(address: Address, timeout_s: float) -> Snapshot:
             "policies": partial(ask, robot.POLICIES),
             "camera": partial(_picture_size, address, timeout_s),
             "media": partial(ask, media.STATUS),
-            "depth": partial(_depth, address, timeout_s),
+            "depth": partial(_depth, address, depth_timeout_s),
             "pads": partial(ask, pad.STATUS),
             "wifi": partial(ask, net.STATUS),
             "info": partial(ask, system.INFO),
@@ -62,7 +71,7 @@ def take(address: Address, timeout_s: float) -> Snapshot:
             "behaviours": partial(_behaviours, address, timeout_s),
         }
     )
-    return Snapshot({name: answers.pop(name) for name in hellos}, **answers)
+    return Snapshot(idle, {name: answers.pop(name) for name in hellos}, **answers)
 
 
 def run_in_parallel(queries: dict[str, Callable[[], Any]]) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """A benchmark's result row, and the statistics that the benchmarks share."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,14 @@ def cpu_s(processes):
             with open(f"/proc/{process.pid}/task/{thread.id}/schedstat") as file:  # noqa: PTH123
                 total_ns += int(file.read().split()[0])
     return total_ns / 1e9
+
+
+def wakeups(processes):
+    """How many times the processes' threads have gone to sleep of their own accord."""
+    total = 0
+    for process in processes:
+        for status in Path(f"/proc/{process.pid}/task").glob("*/status"):
+            total += int(
+                re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status.read_text(), re.M)[1]
+            )
+    return total

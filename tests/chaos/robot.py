@@ -7,10 +7,12 @@ import math
 import psutil
 
 from ducklib.files import replace_file
+from ducklib.idle_service import is_idle
 from ducksim.ble_radio import phone_socket
 from ducksim.board.host import power_request
 from protocols.services import CONFIGD, FLOCKD, MEDIAD, PADD, ROBOTD, TOFD, UPDATERD
-from protocols.system import DAEMONS, WELL_KNOWN_PIN
+from protocols.services import SERVICES as SERVICE_TABLE
+from protocols.system import WELL_KNOWN_PIN
 from tests.support.remote import RemoteDuck
 from tests.support.socket_client import CallError, SocketClient
 from tests.support.waiting import wait_for
@@ -19,6 +21,8 @@ SERVICES = (ROBOTD, CONFIGD, UPDATERD, PADD, TOFD, MEDIAD, FLOCKD)
 SERVICE_DOWN_ERRORS = (OSError, CallError, psutil.Error)
 RECOVERY_TIMEOUT_S = 180
 _MAX_FROM_CENTRE_M = 1.2
+_IDLE_S = 3
+"""Short, so that faults also meet padd and tofd as they start and exit."""
 
 
 def eventually(check, what, timeout_s=RECOVERY_TIMEOUT_S):
@@ -42,7 +46,9 @@ class ChaosRobot(RemoteDuck):
 
     def __init__(self, root, seed, services=None, **options):
         settings = {"updater.toml": {"job_nice": 0}}
-        super().__init__(root, services=services, seed=seed, settings=settings, **options)
+        super().__init__(
+            root, services=services, seed=seed, settings=settings, idle_s=_IDLE_S, **options
+        )
         self.orders = []
         self.lasting_faults = {}
         """Heat and an empty battery, by kind. They last until the robot has responded to them."""
@@ -78,7 +84,12 @@ class ChaosRobot(RemoteDuck):
         return "control_loop" in health and not health.get("limited_by")
 
     def processes(self, daemon):
-        """A daemon's supervisor, which is its main process, and then its workers, oldest first."""
+        """A daemon's supervisor, which is its main process, and then its workers, oldest first.
+
+        An idle daemon is started, so that a fault has a target.
+        """
+        if is_idle(self.layout(), SERVICE_TABLE[daemon]):
+            self.call("hello", SERVICE_TABLE[daemon], api_version=41)
         main = psutil.Process(self.pid(daemon=daemon))
         return [main, *sorted(main.children(recursive=True), key=lambda each: each.pid)]
 
@@ -128,7 +139,8 @@ class ChaosRobot(RemoteDuck):
         return policy in ("walk", "stand")
 
     def _runs_the_live_release(self):
-        identities = (self.layout().identity(daemon).read_text() for daemon in DAEMONS)
+        running = [name for name, row in SERVICE_TABLE.items() if not is_idle(self.layout(), row)]
+        identities = (self.layout().identity(daemon).read_text() for daemon in running)
         return {json.loads(each)["version"] for each in identities} == {self.installed()}
 
 

@@ -31,6 +31,8 @@ stall_periods = 250
 """
 # These two options mount a fresh /proc with the host's boot id, which journalctl would not find.
 CONFIGD_OVERRIDE = "[Service]\nProtectControlGroups=no\nProtectKernelTunables=no\n"
+# Unless a test changes this file, padd and tofd never exit, however long the test takes.
+ON_DEMAND_OVERRIDE = "[Service]\nEnvironmentFile=/mnt/idle.env\n"
 
 # Each poll starts several processes, so polling faster would slow down what it waits for.
 wait_for = functools.partial(waiting.wait_for, timeout_s=300, every_s=1)
@@ -45,6 +47,7 @@ def blank_robot(tree, board_name="zero3"):
     with tempfile.TemporaryDirectory(prefix="dt-", dir="/tmp") as name:
         share = Path(name, "share")
         publisher = Publisher(share)
+        (share / "idle.env").write_text("DUCK_IDLE_S=inf")
         shutil.copytree(policies.FOLDER, share / "policies")
         shutil.copy(CHECKOUT / "tests/rigs/socket_call.py", share)
         with Simulation(Path(name, "sim"), "--board", board_name, services=()) as sim:
@@ -68,6 +71,11 @@ def _prepare(board):
         printf '[General]\\nReverseServiceDiscovery = true\\n' > /etc/bluetooth/main.conf
     """)
     board.path("/usr/lib/systemd/system/configd.service.d/rig.conf").write_text(CONFIGD_OVERRIDE)
+    for name in ("robotd", "padd", "tofd"):
+        board.run(f"mkdir /lib/systemd/system/{name}.service.d")
+        board.path(f"/usr/lib/systemd/system/{name}.service.d/rig.conf").write_text(
+            ON_DEMAND_OVERRIDE
+        )
     stock = (CHECKOUT / "deploy/config/robotd.toml").read_text()
     board.path("/etc/robot/robotd.toml").write_text(stock + ROBOTD_SETTINGS)
 

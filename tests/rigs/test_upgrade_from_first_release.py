@@ -72,6 +72,35 @@ def assert_every_service_runs(robot, version):
     assert {robot.identity(name)["revision"] for name in DAEMONS} == {f"rev-{version}"}
 
 
+def assert_pad_and_depth_answer(robot):
+    assert robot.call_as("owner", "padd/pad.sock", "pad.input")["result"]["accepted"]
+    assert robot.call_as("owner", "tofd/tof.sock", "tof.stream")["result"]["accepted"]
+
+
+def assert_padd_and_tofd_run_on_demand(robot):
+    """It leaves both idle."""
+
+    def await_idle():
+        def idle():
+            units = robot.call_as("root", "configd.sock", "system.services")["result"]
+            return [unit["unit"] for unit in units if unit.get("idle")]
+
+        wait_for(lambda: idle() == ["padd.service", "tofd.service"], "both to exit", every_s=0.3)
+
+    board = robot.board
+    (robot.share / "idle.env").write_text("DUCK_IDLE_S=1")
+    board.run("systemctl restart robotd padd tofd")
+    await_idle()
+    assert_pad_and_depth_answer(robot)
+    await_idle()
+    last_run = board.unit("padd", "InvocationID")
+    board.run("mkdir -p /dev/input && touch /dev/input/event9")
+    wait_for(lambda: board.unit("padd", "InvocationID") != last_run, "a device to start padd")
+    await_idle()
+    assert board.unit("padd tofd", "Result").split() == ["success", "success"]
+    assert board.unit("padd tofd", "NRestarts").split() == ["0", "0"]
+
+
 def test_an_update_and_a_rollback_keep_the_name_pin_tokens_halt_and_history(robot):
     assert robot.board.path(f"{BASE}/current/lib/actors/runtime/desk.py").exists()
     robot.await_health()
@@ -121,9 +150,11 @@ def test_an_update_and_a_rollback_keep_the_name_pin_tokens_halt_and_history(robo
     declare = f"robot-python {BASE}/current/setup/installer/declare_board.py /etc/robot"
     assert robot.board.run(declare) == "zero3"
     robot.board.run("echo 'safety.max_vx = 0.3' > /var/lib/robot/robotd.toml")
+    assert_padd_and_tofd_run_on_demand(robot)
     limits, calibration = robot.ctl("update rollback")["warnings"]
     assert ("safety.max_vx" in limits, "calibration" in calibration) == (True, True)
     assert_every_service_runs(robot, "1.0.0")
+    assert_pad_and_depth_answer(robot)
     assert robot.board.unit("robot-behaviour@sleeper", "ActiveState") != "active"
     assert stored_state(robot) == new_state
     wait_for(lambda: admits(robot, kept) and admits(robot, added), "mediad to admit the tokens")

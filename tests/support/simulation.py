@@ -9,6 +9,7 @@ with Simulation(root, settings={"robotd.toml": {"safety": {"deadman_ms": 200}}})
 
 import contextlib
 import json
+import math
 import sys
 import tempfile
 import time
@@ -17,6 +18,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from actors.runtime.launch_context import IDLE_VARIABLE
 from ducklib.files import replace_file
 from ducksim.toml_defaults import to_toml
 from protocols.services import ROBOTD, WORLD, Layout
@@ -35,7 +37,8 @@ class Simulation(SimulatorProcess):
     `services=None` runs the services that a user gets by default. `settings` maps a file of
     `etc/robot` to tables that override the simulator's, on every duck. The world waits
     `duck_timeout_s` for a silent duck, so that none falls on a busy machine; None keeps the
-    product's 0.1 s. Ducks are numbered from 1.
+    product's 0.1 s. padd and tofd exit when unused for `idle_s`, and by default never, so that no
+    test depends on how long it takes. Ducks are numbered from 1.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class Simulation(SimulatorProcess):
         policies="bundled",
         settings=None,
         duck_timeout_s=3.0,
+        idle_s=math.inf,
         program=(sys.executable, "-m", "robotctl", "sim"),
         env=(),
     ):
@@ -69,7 +73,7 @@ class Simulation(SimulatorProcess):
             seed=seed,
             rescue=rescue,
             program=program,
-            env=dict(env),
+            env={IDLE_VARIABLE: str(idle_s), **dict(env)},
             cwd=PROJECT,
         )
 

@@ -62,6 +62,7 @@ def test_a_network_driver_stops_short_of_a_wall_and_can_turn_and_back_away(root,
         fault_file(sim.layout(), "stale").touch()
         wait_for(lambda: guard(sim).startswith("stale"), "the sensor to be missed")
         fault_file(sim.layout(), "absent").touch()
+        (sim.layout().runtime("tofd") / "sensor.json").unlink()  # Now only robotd remembers it.
         os.kill(sim.pid(daemon="tofd"), signal.SIGKILL)
 
         def says_none():

@@ -10,6 +10,7 @@ from typing import Literal
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import serves
+from actors.runtime.lifecycle_messages import InUse
 from actors.runtime.rpc_messages import Call
 from actors.runtime.service_client import ServiceClient
 from ducklib.robotd_toml import read_both_layers
@@ -20,6 +21,7 @@ from protocols.file_parsing import DocumentError
 from protocols.method import AnyMethod
 from protocols.pad_input import Report
 from protocols.pad_settings import PadTables
+from protocols.services import SOCKET_ROLE
 from protocols.session import Peer
 from protocols.settings_layers import parse_layers
 from protocols.via_and_priority import Priority
@@ -27,7 +29,7 @@ from transports.gamepad.backend import Frame, Framer, Pad, PadScanner
 from transports.gamepad.button_actions import ButtonAction
 from transports.gamepad.input_mapper import STALL_S, Action, InputMapper
 from transports.gamepad.pad_state import Controls
-from transports.gamepad.settings import GamepadSettings
+from transports.gamepad.settings import GamepadSettings, InputSettings
 
 SCAN_S = 0.5
 TICK_S = 0.02
@@ -52,6 +54,15 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         self.spawn(self._scan_for_pads(backend(self.settings.input, self.launch.layout)))
         self.spawn(self._tick_while_busy())
         self.spawn(self._follow_bindings())
+
+    def on_worker_up(self, role: str) -> None:
+        self._report_use()
+
+    def _report_use(self) -> None:
+        # Only a new device in the usual folder makes systemd start padd again.
+        unwatched = self.settings.input.folder != InputSettings().folder
+        if self.is_up(SOCKET_ROLE):
+            self.tell(SOCKET_ROLE, InUse(bool(self._controls) or unwatched))
 
     @serves(pad_input.INPUT)
     def _subscribe_to_input(self, call: Call[NoParams]) -> None:
@@ -92,6 +103,7 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         self.loop.add_reader(pad.fileno(), self._on_input, pad, Framer(pad))
         self._report_pad_change("")
         self._has_pad.set()
+        self._report_use()
 
     def _detach(self, pad: Pad, reason: str) -> None:
         log.info("%r is gone: %s", self._controls.pop(pad).device.name, reason)
@@ -101,6 +113,7 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         self._report_pad_change(reason)
         if not self._controls:
             self._has_pad.clear()
+            self._report_use()
 
     def _on_input(self, pad: Pad, framer: Framer) -> None:
         try:

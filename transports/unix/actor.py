@@ -1,14 +1,12 @@
 """The actor that listens on a service's unix socket, and calls other services for its workers."""
 
-import os
-import socket
 from functools import partial
-from pathlib import Path
 
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.dispatch import handles
 from actors.runtime.rpc_messages import ServiceRequest, StreamEvent, Subscribe, Unsubscribe
 from actors.runtime.service_client import ServiceSubscription
+from actors.runtime.socket_activation import inherited_listener, listen
 from protocols import table
 from protocols.access import DaemonSettings
 from transports.unix.call_router import SocketServer
@@ -18,8 +16,14 @@ from transports.unix.connection import UnixConnection
 class SocketActor(SocketServer, AsyncioActor[DaemonSettings]):
     def on_start(self) -> None:
         self._worker_subscriptions: dict[tuple[str, str], ServiceSubscription] = {}
-        self.spawn(self._accept(_listen(self.launch.socket(self.launch.service))))
+        path = self.launch.socket(self.launch.service)
+        # A lock file lets only one copy of the service run, so an existing socket file is stale.
+        self.listener = inherited_listener(path) or listen(path)
+        self.start_serving()
         super().on_start()
+
+    def start_serving(self) -> None:
+        self.spawn(self.accept())
 
     def on_worker_down(self, role: str) -> None:
         for subscriber, method in list(self._worker_subscriptions):
@@ -48,20 +52,6 @@ class SocketActor(SocketServer, AsyncioActor[DaemonSettings]):
         if subscription := self._worker_subscriptions.pop((message.role, message.method), None):
             subscription.cancel()
 
-    async def _accept(self, listener: socket.socket) -> None:
+    async def accept(self) -> None:
         connection = partial(UnixConnection, self.open_session, self.settings.access)
-        server = await self.loop.create_unix_server(connection, sock=listener)
-        await server.serve_forever()
-
-
-def _listen(path: Path) -> socket.socket:
-    # A lock file lets only one copy of the service run, so an existing socket file is stale.
-    path.unlink(missing_ok=True)
-    listener = socket.socket(socket.AF_UNIX)
-    umask = os.umask(0o117)
-    try:
-        listener.bind(str(path))
-    finally:
-        os.umask(umask)
-    listener.listen()
-    return listener
+        self._server = await self.loop.create_unix_server(connection, sock=self.listener)

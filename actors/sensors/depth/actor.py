@@ -14,8 +14,12 @@ from actors.sensors.depth.backend import Sensor, SensorError
 from actors.sensors.depth.settings import DepthSettings
 from ducklib.backoff import Backoff, keep_running
 from ducklib.fault_log import FaultLog
+from ducklib.files import read_record
+from ducklib.runtime_file import RuntimeFile
 from protocols import tof
 from protocols.base_models import NoParams
+from protocols.file_parsing import DocumentError
+from protocols.services import TOFD
 
 FRAME_TIMEOUT_S = 3.0
 
@@ -24,8 +28,8 @@ log = logging.getLogger(__name__)
 
 class DepthActor(AsyncioActor[DepthSettings]):
     def on_start(self) -> None:
-        saved = self.restart_info and self.restart_info.saved_state
-        self._model = saved if isinstance(saved, str) else None
+        self._record = RuntimeFile(self.launch.layout.runtime(TOFD.name) / "sensor.json")
+        self._model = self._recorded_model()
         """The sensor's model name, kept after a failure to tell a broken sensor from no sensor."""
         self._unavailable: str | None = None
         self._fault = FaultLog(log)
@@ -36,6 +40,13 @@ class DepthActor(AsyncioActor[DepthSettings]):
     @serves(tof.STREAM)
     def _stream(self, _: Call[NoParams]) -> tof.Streaming:
         return tof.Streaming(accepted=True, sensor=self._model, unavailable=self._unavailable)
+
+    def _recorded_model(self) -> str | None:
+        try:
+            found = read_record(tof.FoundSensor, self._record.path)
+        except DocumentError:
+            return "depth sensor"  # The file is written only when there is one.
+        return found.model if found else None
 
     async def _run_sensor(self) -> None:
         backend = resolve(self.settings.sensor.backend)
@@ -52,14 +63,15 @@ class DepthActor(AsyncioActor[DepthSettings]):
 
     async def _publish_frames(self, sensor: Sensor) -> NoReturn:
         self._model = sensor.find()
-        self.save_state(self._model)
-        self._unavailable = f"the {self._model} is starting"
+        self._record.write(tof.FoundSensor(model=self._model))
+        if self._unavailable:  # At a first start, the caller that started tofd waits for frames.
+            self._unavailable = f"the {self._model} is starting"
         await sensor.start()
         while True:
             async with asyncio.timeout(FRAME_TIMEOUT_S):
                 reading = await sensor.read()
             if self._unavailable:
-                log.info("the %s is ranging", self._model)
+                log.info("the %s is ranging again", self._model)
                 self._unavailable = None
                 self._fault.clear()
                 self._backoff.reset()

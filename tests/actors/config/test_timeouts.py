@@ -1,6 +1,7 @@
 """Tests timeouts. The real backends run in this process, so that the limits can be shortened."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -74,4 +75,5 @@ def test_a_frozen_service_reads_as_unknown_rather_than_hanging(board, systemd, b
     systemd.freeze()
     status = asyncio.run(wifi_networks.WifiNetworks(build(NetworkManager)).status())
     assert (status.state, status.reason) == ("unavailable", "the network service does not answer")
-    assert asyncio.run(system_queries.states(build(Systemd), ["padd"])) == {"padd": "unknown"}
+    (unit,) = asyncio.run(system_queries.units(build(Systemd), Layout(Path("/nowhere")), ["padd"]))
+    assert unit.state == "unknown"

@@ -44,6 +44,8 @@ def test_tofd_reports_a_sensor_that_is_missing_then_starting_then_ranging_then_u
         wait_for(lambda: reports("no depth sensor"), "the sensor to be reported missing")
         assert client.call("tof.stream")["sensor"] == "VL53L8CX"
         assert tofd.log.count("depth is ready") == 1
+    with Daemon("tofd", root), SocketClient(layout.socket(TOFD)) as client:
+        assert client.call("tof.stream")["sensor"] == "VL53L8CX"
 
 
 def test_retries_back_off_from_a_second_to_a_minute(root, monkeypatch):
