@@ -1,6 +1,7 @@
 """The tutorial's commands and code, run as printed and judged by the simulator's ground truth."""
 
 import contextlib
+import json
 import math
 import re
 import subprocess
@@ -49,6 +50,9 @@ def test_a_reader_sees_what_the_tutorial_promises(root, install):
                 kicks.append(command)
         assert len(set(re.findall(r"See and drive duck-\d at (\S+)", reader.first_terminal))) == 3
         assert "tofd was left out" in reader.run("robotctl --duck=3 doctor --timeout=30")
+    journal = (reader.root / "duck-2/var/lib/robot/flockd/flock.jsonl").read_text().splitlines()
+    kinds = {line["msg"]["kind"] for line in map(json.loads, journal) if line["kind"] == "bus"}
+    assert kinds >= {"TASK", "ROLE", "BID", "CLAIM", "HB", "GRANT"}
     assert len(kicks) == 2
     assert BALL_COLOUR in {colour for _, colour in Image.open(root / "run.png").getcolors(1 << 20)}
 
