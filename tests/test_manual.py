@@ -1,6 +1,8 @@
-"""The manual as it is read in the repository. `./dev docs` checks it as a site."""
+"""The manual's links, contents and caveats. `./dev docs` checks the links on the site too."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -40,6 +42,15 @@ def test_each_table_of_contents_lists_every_page(contents):
     pages = [page for page in PROJECT.glob("docs/**/*.md") if page != contents]
     links = [f"({page.relative_to(contents.parent)})" for page in pages]
     assert [link for link in links if link not in prose(contents)] == []
+
+
+def test_the_site_loads_nothing_from_another_host(tmp_path):
+    build = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    subprocess.run(build, cwd=PROJECT, check=True)
+    files = [*tmp_path.glob("**/*.html"), *tmp_path.glob("**/*.css")]
+    assert len(files) > len(PAGES)
+    loads = r"""(?:\bsrc=|<link [^>]*href=|url\(|@import )["']?(?:https?:)?//[\w.]+"""
+    assert [found for file in files for found in re.findall(loads, file.read_text())] == []
 
 
 def test_only_the_readme_and_bring_up_say_that_nothing_has_run_on_a_robot():
