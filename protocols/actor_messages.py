@@ -1,7 +1,7 @@
 """The base classes of everything that one actor sends another."""
 
 from dataclasses import dataclass, field
-from typing import dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -23,6 +23,16 @@ class Message:
         """Whether it is kept when its receiver is so far behind that messages are dropped."""
         return False
 
+    def pack(self) -> dict[str, Any]:
+        """The fields to send. A frequent message overrides this, to send only built-in types."""
+        return vars(self)
+
+    @classmethod
+    def unpack(cls, fields: dict[str, Any]) -> Self:
+        message = object.__new__(cls)
+        vars(message).update(fields)
+        return message
+
 
 class WorkerRequest(Message):
     """Sent with `Actor.request_worker`, which fills in these fields. Answer it with `reply`."""
@@ -34,6 +44,12 @@ class WorkerRequest(Message):
     def name(self) -> str:
         """The request's name in error messages."""
         return type(self).__name__
+
+    def addressed(self, request_id: int, reply_role: str) -> Self:
+        """A copy with these fields. `dataclasses.replace` would take several times as long."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), request_id=request_id, reply_role=reply_role)
+        return copy
 
 
 class Reply(Message):

@@ -61,6 +61,9 @@ class NoParams(Params):
     """For a method that takes nothing. `Method.decode_params` discards any params that are sent."""
 
 
+NO_PARAMS = NoParams.model_construct()
+
+
 class Empty(Result):
     """For a method with nothing to report."""
 

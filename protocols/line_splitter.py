@@ -22,8 +22,10 @@ class LineSplitter:
         self._discarding = False
 
     def feed(self, data: bytes) -> list[bytes | TooLong]:
-        lines: list[bytes | TooLong] = []
         *ended, rest = data.split(b"\n")
+        if not (rest or self._partial or self._discarding) and len(data) <= self._limit_bytes:
+            return [line for line in ended if line.strip()]  # The usual case: short, whole lines.
+        lines: list[bytes | TooLong] = []
         for piece in ended:
             lines += self._extend(piece)
             if self._partial.strip():

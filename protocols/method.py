@@ -4,11 +4,11 @@ import json
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from protocols.base_models import Model, NoParams, Params, explain
+from protocols.base_models import NO_PARAMS, Model, NoParams, Params, explain
 from protocols.errors import Code, RpcError
 from protocols.services import Service
 from protocols.via_and_priority import Via
@@ -105,7 +105,9 @@ class Method(Generic[P, R]):
         return self.starts_motion and not disables
 
     def decode_params(self, params: object) -> P:
-        if self.params is NoParams or (params is None and self.params_optional):
+        if self.params is NoParams:
+            return cast(P, NO_PARAMS)
+        if params is None and self.params_optional:
             params = {}
         if not isinstance(params, dict):
             raise RpcError(Code.INVALID_PARAMS, f"{self.name} needs params, as an object")

@@ -1,5 +1,6 @@
 """Parses and encodes JSON-RPC 2.0 messages, one to a line, for every transport."""
 
+import codecs
 import json
 import math
 from dataclasses import dataclass, field
@@ -92,17 +93,20 @@ def error_line(request_id: Id | None, error: RpcError) -> bytes:
 
 
 def _dump_id(request_id: Id | None) -> bytes:
+    if type(request_id) is int:
+        return b"%d" % request_id
     return _dump(None if request_id is NullId.NULL else request_id)
 
 
 def _dump(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()
 
 
 def _refuse_constant(name: str) -> NoReturn:
     raise RpcError(Code.PARSE_ERROR, f"{name} is not JSON: numbers must be finite")
 
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 _CONTAINERS = (dict, list)
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
@@ -112,7 +116,7 @@ def _parse_object(line: bytes | TooLong) -> dict[str, object]:
     if isinstance(line, TooLong):
         raise RpcError(Code.INVALID_REQUEST, f"line is longer than {line.limit_bytes} bytes")
     try:
-        value = _DECODER.decode(line.decode("utf-8-sig"))
+        value = _DECODER.decode(line.removeprefix(codecs.BOM_UTF8).decode())
     except UnicodeDecodeError as error:
         raise RpcError(Code.PARSE_ERROR, f"not UTF-8 at byte {error.start}") from None
     except ValueError as error:

@@ -80,7 +80,7 @@ def find(name: str, service: Service | None = None) -> AnyMethod:
     method = METHODS.get(name)
     if method is None:
         raise RpcError(Code.METHOD_NOT_FOUND, f"unknown method {name[:80]!r}")
-    if service and method.service and method.service != service:
+    if service and method.service and method.service.name != service.name:
         message = f"{name} is served by {method.service.name}, and this is {service.name}"
         raise RpcError(Code.METHOD_NOT_FOUND, message)
     return method

@@ -6,7 +6,6 @@ A worker is one process of a service (a daemon), and its "role" is its name with
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 from actors.runtime import lifecycle_messages as lifecycle
@@ -49,6 +48,10 @@ class Actor(BaseActor[S]):
         self._awaiting_spawn: dict[int, WorkerRequest] = {}
         self._subscriptions: dict[str, tuple[Subscribe, Callable[[Any], None]]] = {}
 
+    @classmethod
+    def prepare(cls) -> None:
+        """The supervisor calls this once for a `preloaded` worker, so that each start is faster."""
+
     def on_stop(self) -> None:
         """Called on `Stop`. An override must call `exit` within `Service.stop_s`."""
         self.exit()
@@ -68,9 +71,10 @@ class Actor(BaseActor[S]):
         `on_reply` runs once, later, with the worker's reply. It gets an UnreachableError instead
         if the worker is down, dies or passes the deadline.
         """
-        request_id = self._pending.add(request.name, on_reply, self.now(), timeout_s, role)
-        self._set_deadline_timer(self.now() + timeout_s)
-        request = replace(request, request_id=request_id, reply_role=self.role)
+        now = self.now()
+        request_id = self._pending.add(request.name, on_reply, now, timeout_s, role)
+        self._set_deadline_timer(now + timeout_s)
+        request = request.addressed(request_id, self.role)
         if self.is_up(role):
             self.tell(role, request)
         else:
@@ -90,7 +94,7 @@ class Actor(BaseActor[S]):
             on_reply(outcome)
 
         request_id = self._pending.add(request.name, stop_worker, self.now(), math.inf)
-        request = replace(request, request_id=request_id, reply_role=self.role)
+        request = request.addressed(request_id, self.role)
         self._awaiting_spawn[request_id] = request
         self.send(self._supervisor, lifecycle.SpawnWorker(role, self.role, request_id))
 

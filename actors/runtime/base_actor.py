@@ -30,6 +30,7 @@ class BaseActor(Handlers[S], thespian.Actor):
         self.workers: dict[str, WorkerRef] = {}
         """The service's other workers that are ready, by role."""
         self._watched: dict[int, Callable[[], None]] = {}
+        self._watch_request = thespian.ThespianWatch([])
         self._exiting = False
 
     def now(self) -> float:
@@ -46,9 +47,11 @@ class BaseActor(Handlers[S], thespian.Actor):
 
     def watch(self, fd: int, on_readable: Callable[[], None]) -> None:
         self._watched[fd] = on_readable
+        self._watch_request = thespian.ThespianWatch(list(self._watched))
 
     def unwatch(self, fd: int) -> None:
         self._watched.pop(fd, None)
+        self._watch_request = thespian.ThespianWatch(list(self._watched))
 
     def exit(self) -> None:
         """End this actor. No further message reaches a handler."""
@@ -68,7 +71,7 @@ class BaseActor(Handlers[S], thespian.Actor):
             message = message.payload
         self._receive(message)
         # Thespian forgets the watched descriptors after each message.
-        return thespian.ThespianWatch([] if self._exiting else list(self._watched))
+        return thespian.ThespianWatch([]) if self._exiting else self._watch_request
 
     def run_handler(self, handler: Callable[[Any], object], message: object) -> None:
         if self._exiting:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
 from actors.runtime.launch_context import Launch
-from actors.runtime.rpc_messages import Call, Caller, EncodedResult, Publish, SubscribedEvents
+from actors.runtime.rpc_messages import Call, Caller, Publish, SubscribedEvents
 from protocols import table
 from protocols.actor_messages import Message, Reply, WorkerRequest
 from protocols.errors import Code, RpcError
@@ -108,7 +108,7 @@ class Handlers(ABC, Generic[S]):
     def answer(self, call: Call[Any], outcome: object, trailer: bytes = b"") -> None:
         """Answer a client's call, with a result or an RpcError. A notification gets no answer."""
         if call.request_id is not None and not isinstance(outcome, RpcError):
-            outcome = EncodedResult(table.METHODS[call.method].encode_result(outcome), trailer)
+            outcome = (table.METHODS[call.method].encode_result(outcome), trailer)
         self.reply(call, outcome)
 
     def publish(

@@ -92,6 +92,7 @@ def preload(service: Service) -> None:
     for worker in service.workers:
         if worker.preloaded:
             _import_late(worker)
+            resolve(worker.actor).prepare()
 
 
 def self_test(service: Service) -> None:

@@ -20,6 +20,13 @@ class _Outgoing:
     unsent: bytearray = field(default_factory=bytearray)
 
 
+@dataclass
+class _Incoming:
+    sock: socket.socket
+    partial: bytearray = field(default_factory=bytearray)
+    """The start of a frame that has not all arrived."""
+
+
 class Mailbox:
     """Listens as `name` in a private folder, and keeps one connection to each peer it writes to."""
 
@@ -28,15 +35,19 @@ class Mailbox:
         self.received = deque[bytes]()
         self.drops = DropCounter()
         self._folder = folder
-        self._incoming: dict[socket.socket, bytearray] = {}
+        self._incoming: dict[int, _Incoming] = {}
         self._outgoing: dict[str, _Outgoing] = {}
+        self._outgoing_names: dict[int, str] = {}
+        """By descriptor, as `_incoming` is."""
+        self._backlogged: set[int] = set()
+        """The outgoing descriptors that have unsent bytes."""
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         self._listener.bind(str(folder / name))
         self._listener.listen()
 
     @property
     def has_unsent(self) -> bool:
-        return any(peer.unsent for peer in self._outgoing.values())
+        return bool(self._backlogged)
 
     def post(self, to: str, frame: bytes, *, vital: bool) -> bool:
         """Queue a frame. False if the peer is gone, or is far behind and `vital` is not set."""
@@ -54,41 +65,51 @@ class Mailbox:
 
         `select` is used for its microsecond timeouts. It needs descriptors to be below 1024.
         """
-        names = {peer.sock: name for name, peer in self._outgoing.items()}
         # Read nothing more until `received` is empty. The kernel's socket buffers then fill up, so
         # the backlog builds at the senders and not in this process.
-        sources = [] if self.received else list(self._incoming)
-        readers: list[socket.socket | int] = [self._listener, *sources, *names, *watched]
-        writers = [peer.sock for peer in self._outgoing.values() if peer.unsent]
-        readable, writable, _ = select.select(readers, writers, [], timeout_s)
-        for sock in writable:
-            self._flush(names[sock])
-        for ready in readable:
-            if ready is self._listener:
-                self._incoming[self._listener.accept()[0]] = bytearray()
-            elif isinstance(ready, socket.socket) and ready in names:
-                self._disconnect(names[ready])  # Outgoing sockets are readable only at EOF.
-            elif isinstance(ready, socket.socket):
-                self._read(ready)
-        return [fd for fd in readable if isinstance(fd, int)]
+        sources = () if self.received else self._incoming
+        listener = self._listener.fileno()
+        readers = [listener, *sources, *self._outgoing_names, *watched]
+        readable, writable, _ = select.select(readers, self._backlogged, (), timeout_s)
+        for fd in writable:
+            if fd not in readable:
+                self._flush(self._outgoing_names[fd])
+        ready = []
+        for fd in readable:
+            if fd in self._incoming:
+                self._read(fd)
+            elif fd in self._outgoing_names:
+                self._disconnect(self._outgoing_names[fd])  # They are readable only at EOF.
+            elif fd == listener:
+                sock, _ = self._listener.accept()
+                self._incoming[sock.fileno()] = _Incoming(sock)
+            else:
+                ready.append(fd)
+        return ready
 
     def unlink_socket(self, name: str) -> None:
         """Remove a dead process's socket file."""
         (self._folder / name).unlink(missing_ok=True)
 
     def close(self) -> None:
-        for sock in (self._listener, *self._incoming, *(p.sock for p in self._outgoing.values())):
-            sock.close()
+        self._listener.close()
+        for peer in self._incoming.values():
+            peer.sock.close()
+        for name in list(self._outgoing):
+            self._disconnect(name)
 
     def _connect(self, name: str) -> _Outgoing | None:
         sock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         if sock.connect_ex(str(self._folder / name)):
             sock.close()
             return None
+        self._outgoing_names[sock.fileno()] = name
         return self._outgoing.setdefault(name, _Outgoing(sock))
 
     def _disconnect(self, name: str) -> None:
         if peer := self._outgoing.pop(name, None):
+            del self._outgoing_names[peer.sock.fileno()]
+            self._backlogged.discard(peer.sock.fileno())
             peer.sock.close()
 
     def _flush(self, name: str) -> bool:
@@ -100,18 +121,23 @@ class Mailbox:
         except OSError:
             self._disconnect(name)
             return False
+        if peer.unsent:
+            self._backlogged.add(peer.sock.fileno())
+        elif self._backlogged:
+            self._backlogged.discard(peer.sock.fileno())
         return True
 
-    def _read(self, sock: socket.socket) -> None:
+    def _read(self, fd: int) -> None:
+        peer = self._incoming[fd]
         try:
-            chunk = sock.recv(_READ_BYTES)
+            chunk = peer.sock.recv(_READ_BYTES)
         except ConnectionError:
             chunk = b""
         if not chunk:
-            del self._incoming[sock]
-            sock.close()
+            del self._incoming[fd]
+            peer.sock.close()
             return
-        buffer = self._incoming[sock]
+        buffer = peer.partial
         buffer += chunk
         while len(buffer) >= _LENGTH.size:
             end = _LENGTH.size + _LENGTH.unpack_from(buffer)[0]

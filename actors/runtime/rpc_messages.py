@@ -1,13 +1,15 @@
 """JSON-RPC as actor messages: what a service's socket actor and its other workers exchange."""
 
 from dataclasses import dataclass
-from typing import Generic
+from functools import lru_cache
+from typing import Any, Generic, Self
 
 from protocols import table
 from protocols.actor_messages import Message, WorkerRequest
-from protocols.base_models import Params
+from protocols.base_models import NO_PARAMS, Params
 from protocols.method import P
 from protocols.session import Peer
+from protocols.via_and_priority import Priority
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,28 @@ class Call(WorkerRequest, Generic[P]):
     def vital(self) -> bool:
         return table.METHODS[self.method].urgent
 
+    def pack(self) -> dict[str, Any]:
+        caller = self.caller
+        plain = (caller.connection, str(caller.peer.rank), caller.peer.name, caller.uid, caller.pid)
+        params = None if self.params is NO_PARAMS else self.params
+        return vars(self) | {"caller": plain, "params": params}
 
-class EncodedResult(Message):
-    """The outcome of a Call that succeeded."""
+    @classmethod
+    def unpack(cls, fields: dict[str, Any]) -> Self:
+        params = fields["params"] or NO_PARAMS
+        return super().unpack(fields | {"caller": _caller(*fields["caller"]), "params": params})
 
-    json: bytes
-    trailer: bytes = b""
-    """Raw bytes to send after the JSON line, after which the connection closes."""
+
+@lru_cache(maxsize=64)
+def _caller(connection: int, rank: str, name: str, uid: int, pid: int) -> Caller:
+    return Caller(connection, Peer.model_construct(rank=Priority(rank), name=name), uid, pid)
+
+
+EncodedResult = tuple[bytes, bytes]
+"""The outcome of a Call that succeeded: its JSON, and a trailer, which is usually empty.
+
+A trailer is raw bytes to send after the JSON line, after which the connection closes.
+"""
 
 
 class Disconnected(Message):

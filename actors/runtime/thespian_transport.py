@@ -9,7 +9,6 @@ import itertools
 import logging
 import multiprocessing
 import os
-import pickle
 import signal
 import socket
 import time
@@ -18,6 +17,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +28,18 @@ from thespian.system import transport as wire
 from thespian.system.addressManager import CannotPickleAddress
 from thespian.system.messages.multiproc import ChildMayHaveDied
 
+from actors.runtime import message_codec
 from actors.runtime.mailbox import Mailbox
 from actors.runtime.parent_death import die_with
 from protocols.actor_messages import Message
 
 NAME_LENGTH = 8
 _NOBODY = ActorAddress("nobody")
+_ONLY_FOR_THE_ACTOR = (Message, thespian.WakeupMessage, thespian.WatchMessage)
 _FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT)
 _LOGGING = (logging.root, logging.Logger.manager)
 _open_transports: "weakref.WeakSet[_Transport]" = weakref.WeakSet()
+_address = lru_cache(ActorAddress)
 
 log = logging.getLogger(__name__)
 
@@ -47,17 +50,14 @@ def run_root_actor(actor: thespian.Actor, folder: Path, start: object, stop: obj
     The actor receives `start` first, and `stop` at each SIGTERM, SIGINT or SIGHUP. Thespian's
     admin process is not started: it only serves unused features, such as multi-host systems.
     """
+    # Even with its log off, Thespian formats each message that it handles, by `identify`.
+    wire.TransmitIntent.identify = wire.ReceiveEnvelope.identify = lambda _: ""
     # Above 4,480 messages a second, Thespian's `send` would sleep for 100 ms.
     systemCommon.RATE_THROTTLE = float("inf")
-    # When one child exits, `_childExited` drops all dead children from Thespian's list, so a second
-    # child that died at the same time would never be reported.
-    multiprocCommon.MultiProcReplicator._childExited = lambda _self, _address: None
+    multiprocCommon.MultiProcManager = _Manager  # For the children.
     utilis.thesplog_control(logging.CRITICAL + 1, False, 0)  # No thespian.log.
-    # Even with its log off, Thespian calls `identify` to format every message for it. That takes a
-    # tenth of a busy actor's CPU time, so `identify` is replaced with a cheap function.
-    wire.TransmitIntent.identify = wire.ReceiveEnvelope.identify = _name_message
     transport = _Transport(_Endpoint(folder))
-    manager = multiprocCommon.MultiProcManager(
+    manager = _Manager(
         childClass=type(actor),
         globalName=None,
         transport=transport,
@@ -85,6 +85,29 @@ def attach(actor: thespian.Actor, runtime: object) -> None:
     actor._myRef = runtime  # type: ignore[attr-defined]
 
 
+class _Manager(multiprocCommon.MultiProcManager):  # type: ignore[misc]
+    """Thespian's runtime for one actor. Our own messages skip it, here and in `_Transport.run`.
+
+    Thespian counts, logs and rate-limits each message, and looks for a dozen kinds of its own.
+    That takes longer than delivering it, and only matters while an actor starts or ends.
+    """
+
+    def actor_send(self, target: ActorAddress, message: object) -> None:
+        name = target.addressDetails  # Not yet a name, for a child that is still starting.
+        if isinstance(message, Message) and isinstance(name, str):
+            self.transport.post(name, message, vital=message.vital)
+        else:
+            super().actor_send(target, message)
+
+    def _createInstance(self) -> None:
+        super()._createInstance()
+        self.transport.worker = self.actorInst
+
+    def _childExited(self, _address: ActorAddress) -> None:
+        """Thespian would drop all dead children from its list here, so a second child that died
+        at the same time would never be reported."""
+
+
 @dataclass(frozen=True)
 class _Endpoint:
     """What a new actor process needs in order to open its transport."""
@@ -98,10 +121,13 @@ class _Transport:
     """Thespian's transport interface, over a Mailbox."""
 
     def __init__(self, endpoint: _Endpoint) -> None:
+        self.worker: Any = None
+        """The actor, unless it is the root one. Thespian must see all that a parent receives."""
         self._endpoint = endpoint
         self._mailbox = Mailbox(endpoint.folder, os.urandom(NAME_LENGTH // 2).hex())
         self.myAddress = ActorAddress(self._mailbox.name)
-        self._inbox = deque[Any]()
+        self._inbox = deque[tuple[str, object]]()
+        """Each message, after its sender's name."""
         self._to_self = deque[object]()
         self._timers: list[tuple[float, int, thespian.WakeupMessage]] = []
         self._timer_order = itertools.count()
@@ -110,6 +136,7 @@ class _Transport:
         self._is_new_child = endpoint.addrInst is not None
         self._signal_reader, self._signal_writer = socket.socketpair()
         self._signal_writer.setblocking(False)
+        self._signal_fd = self._signal_reader.fileno()
         _open_transports.add(self)
         signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
         if endpoint.parent_pid is not None:
@@ -161,17 +188,22 @@ class _Transport:
         if target is None:
             raise CannotPickleAddress(intent.targetAddr)  # Thespian retries once the child is up.
         sent = True
-        if target.addressDetails == self._mailbox.name:
-            if isinstance(message, thespian.ChildActorExited):
-                self._deliver_unread()  # A child's last messages must come before its exit.
-            self._to_self.append(message)
-        elif not isinstance(message, thespian.ChildActorExited):
-            # A child's ChildActorExited is not sent to its parent. The parent relies on SIGCHLD,
-            # which reports each exit once, and only after the process has closed its devices.
-            frame = pickle.dumps((self._mailbox.name, message), pickle.HIGHEST_PROTOCOL)
+        if not isinstance(message, thespian.ChildActorExited):
             vital = not isinstance(message, Message) or message.vital
-            sent = self._mailbox.post(target.addressDetails, frame, vital=vital)
+            sent = self.post(target.addressDetails, message, vital=vital)
+        elif target.addressDetails == self._mailbox.name:
+            # A child's own ChildActorExited is not sent to its parent. The parent relies on
+            # SIGCHLD, which reports each exit once, and after the child has closed its devices.
+            self._deliver_unread()  # A child's last messages must come before its exit.
+            self._to_self.append(message)
         intent.tx_done(wire.SendStatus.Sent if sent else wire.SendStatus.Failed)
+
+    def post(self, to: str, message: object, *, vital: bool) -> bool:
+        if to == self._mailbox.name:
+            self._to_self.append(message)
+            return True
+        frame = message_codec.encode(self._mailbox.name, message)
+        return self._mailbox.post(to, frame, vital=vital)
 
     def run(
         self, handler: Callable[[Any], bool] | None, limit: float | timedelta | None = None
@@ -181,25 +213,35 @@ class _Transport:
             _restore_logging_and_signals()
         end = None if limit is None else _deadline(limit)
         if handler is wire.TransmitOnly:
-            if self._mailbox.has_unsent:
-                self._mailbox.wait([], None if end is None else max(0, end - time.monotonic()))
-            return self._mailbox.has_unsent
+            return self._send_backlog(end)
         self._aborted = False
         while not self._aborted:
             if not self._inbox:
                 self._fill_inbox(end)
-            if self._inbox:
-                if handler is None:
-                    return self._inbox.popleft()
-                if not handler(self._inbox.popleft()):
-                    return wire.Thespian__Run_HandlerResult(False)
-            elif end is not None and time.monotonic() >= end:
-                return wire.Thespian__Run_Expired()
+            if not self._inbox:
+                if end is not None and time.monotonic() >= end:
+                    return wire.Thespian__Run_Expired()
+                continue
+            sender, message = self._inbox.popleft()
+            if self.worker and isinstance(message, _ONLY_FOR_THE_ACTOR):
+                self._watched = self.worker.receiveMessage(message, _address(sender)).filenos
+                continue
+            envelope = wire.ReceiveEnvelope(ActorAddress(sender), message)
+            if handler is None:
+                return envelope
+            if not handler(envelope):
+                return wire.Thespian__Run_HandlerResult(False)
         return wire.Thespian__Run_Terminated()
 
-    def deliver(self, message: object, sender: str | None = None) -> None:
-        address = ActorAddress(sender or self._mailbox.name)
-        self._inbox.append(wire.ReceiveEnvelope(address, message))
+    def deliver(self, message: object) -> None:
+        """Queue a message from this process."""
+        self._inbox.append((self._mailbox.name, message))
+
+    def _send_backlog(self, end: float | None) -> bool:
+        """Returns whether some of it is still unsent."""
+        if self._mailbox.has_unsent:
+            self._mailbox.wait([], None if end is None else max(0, end - time.monotonic()))
+        return self._mailbox.has_unsent
 
     def _fill_inbox(self, end: float | None) -> None:
         """Queue ready descriptors, due timers and then messages, so that none starves the rest."""
@@ -209,9 +251,9 @@ class _Transport:
             end = 0.0
         timeout_s = None if end is None else max(0.0, end - time.monotonic())
         try:
-            ready = self._mailbox.wait([self._signal_reader.fileno(), *self._watched], timeout_s)
-            if self._signal_reader.fileno() in ready:
-                ready.remove(self._signal_reader.fileno())
+            ready = self._mailbox.wait([self._signal_fd, *self._watched], timeout_s)
+            if self._signal_fd in ready:
+                ready.remove(self._signal_fd)
                 self._signal_reader.recv(4096)
             if ready:
                 self.deliver(thespian.WatchMessage(ready))
@@ -220,19 +262,18 @@ class _Transport:
                 self.deliver(heapq.heappop(self._timers)[2])
             if self._to_self:
                 self.deliver(self._to_self.popleft())
-            queued = len(self._mailbox.received)
             # Deliver one received message, or all of them if a descriptor is ready. Handling a
             # descriptor can be slow, so under a flood of I/O, taking one message at a time would
             # leave the supervisor's ping queued for so long that the actor would look hung.
-            self._deliver_received(queued if ready else min(1, queued))
+            if received := self._mailbox.received:
+                self._deliver_received(len(received) if ready else 1)
         except Exception:
             log.exception("the actor's mailbox failed")  # Thespian would exit and log nothing.
             raise
 
     def _deliver_received(self, count: int) -> None:
         for _ in range(count):
-            sender, message = pickle.loads(self._mailbox.received.popleft())
-            self.deliver(message, sender)
+            self._inbox.append(message_codec.decode(self._mailbox.received.popleft()))
 
     def _deliver_unread(self) -> None:
         """Deliver every message that has been sent to this process so far."""
@@ -240,10 +281,6 @@ class _Transport:
         while self._mailbox.received:
             self._deliver_received(len(self._mailbox.received))
             self._mailbox.wait([], 0)
-
-
-def _name_message(envelope: Any) -> str:
-    return type(envelope.message).__name__
 
 
 def _deadline(period: float | timedelta) -> float:

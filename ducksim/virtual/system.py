@@ -2,13 +2,12 @@
 
 import heapq
 import itertools
-import pickle
 from typing import Any
 
 from thespian import actors as thespian
 from thespian.actors import ActorAddress
 
-from actors.runtime import lifecycle_messages, thespian_transport
+from actors.runtime import lifecycle_messages, message_codec, thespian_transport
 from actors.runtime.base_actor import BaseActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.launch_context import Launch
@@ -17,11 +16,11 @@ from protocols.actor_messages import Message
 
 
 class VirtualSystem:
-    """A supervisor and its workers. Messages are pickled, as between real processes."""
+    """A supervisor and its workers. Messages are encoded, as between real processes."""
 
     def __init__(self, launch: Launch, now: float = 0.0) -> None:
         self.now = now
-        self._queue: list[tuple[float, int, int, int, bytes]] = []
+        self._queue: list[tuple[float, int, int, bytes]] = []
         self._order = itertools.count()
         self._pids = itertools.count(1)
         self._actors: dict[int, BaseActor[Any]] = {}
@@ -57,18 +56,18 @@ class VirtualSystem:
     def advance(self, seconds: float) -> None:
         end = self.now + seconds
         while self._queue and self._queue[0][0] <= end:
-            due, _, pid, sender, data = heapq.heappop(self._queue)
+            due, _, pid, frame = heapq.heappop(self._queue)
             self.now = max(self.now, due)
-            message = pickle.loads(data)
+            sender, message = message_codec.decode(frame)
             if isinstance(message, thespian.ActorExitRequest):
                 self.kill(pid)
             else:
-                self._deliver(pid, message, sender)
+                self._deliver(pid, message, int(sender))
         self.now = max(self.now, end)
 
     def post(self, pid: int, message: object, sender: int = 0, delay_s: float = 0.0) -> None:
-        entry = (self.now + delay_s, next(self._order), pid, sender, pickle.dumps(message))
-        heapq.heappush(self._queue, entry)
+        frame = message_codec.encode(str(sender), message)
+        heapq.heappush(self._queue, (self.now + delay_s, next(self._order), pid, frame))
 
     def create(self, actor_class: str) -> ActorAddress:
         return self._adopt(resolve(actor_class)())

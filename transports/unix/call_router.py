@@ -157,7 +157,10 @@ class SocketServer(Actor[DaemonSettings]):
     def _role_serving(self, method: str) -> str | None:
         if self.inline and self.inline.has_handler(method):
             return self.role
-        return next((role for role, each in self.workers.items() if method in each.methods), None)
+        for role, worker in self.workers.items():
+            if method in worker.methods:
+                return role
+        return None
 
     def _coalesce(self, role: str, call: Call[Any]) -> None:
         was_holding = bool(self._coalescer.held)

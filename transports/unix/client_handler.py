@@ -11,7 +11,7 @@ from actors.runtime.rpc_messages import Call, Caller, EncodedResult
 from ducklib.rate_limiter import RateLimiter
 from protocols import table
 from protocols.access import Account, DaemonSettings
-from protocols.base_models import Empty, NoParams, Params
+from protocols.base_models import NO_PARAMS, Empty, Params
 from protocols.errors import Code, RpcError
 from protocols.method import AnyMethod, Effect
 from protocols.pending_requests import OnReply
@@ -108,7 +108,7 @@ class ClientHandler:
     @cached_property
     def _urgent_calls(self) -> UrgentCalls:
         return UrgentCalls(
-            self.session.input, partial(self._request, params=NoParams()), self._answer
+            self.session.input, partial(self._request, params=NO_PARAMS), self._answer
         )
 
     def _request(self, call: PeerCall, on_reply: OnReply, params: Params) -> None:
@@ -148,7 +148,8 @@ class ClientHandler:
         if isinstance(outcome, RpcError):
             self.session.reply(call.id, outcome)
         elif not call.method.silent:
-            self.session.reply(call.id, outcome.json)
+            result, _ = outcome
+            self.session.reply(call.id, result)
 
     def _on_reply(self, call: PeerCall, params: Params, outcome: EncodedResult | RpcError) -> None:
         self._answer(call, outcome)
@@ -157,7 +158,8 @@ class ClientHandler:
                 hz = getattr(params, "hz", None)
                 self.subscriptions[call.method.streams.name] = EventSchedule(1 / hz if hz else 0.0)
                 self._server.update_subscribed_events()
-            if outcome.trailer:
-                self._channel.write(outcome.trailer)
+            _, trailer = outcome
+            if trailer:
+                self._channel.write(trailer)
                 self.session.close()
         self.session.input.resume()
