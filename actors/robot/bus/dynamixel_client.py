@@ -13,12 +13,15 @@
 | ignores the error byte of a group read | rejects data that came with an error |
 | checks only the last CRC of a fast read | checks each device's CRC, to find the one that failed |
 | accepts any status packet with the right ID | also requires the right length |
+| builds and checks packets a byte at a time | frames each tick's packets itself, with fastcrc |
 """
 
+import struct
 import time
 from collections.abc import Mapping, Sequence
 
 from dynamixel_sdk import COMM_SUCCESS, Protocol2PacketHandler
+from fastcrc import crc16
 
 from actors.robot.bus.adaptive_timeout import AdaptiveTimeout
 from actors.robot.bus.serial_port import SerialPort
@@ -28,7 +31,13 @@ from protocols.dynamixel import Instruction, Register
 # Offsets in a packet.
 _ID, _LENGTH, _BODY, _ERROR, _DATA = 4, 5, 7, 8, 9
 _CRC_SIZE = 2
+_STATUS_OVERHEAD = _DATA + _CRC_SIZE
 _BITS_PER_BYTE = 10
+_PREAMBLE = struct.Struct("<4sBH")
+"""The header, an ID, and the length of all that follows."""
+_STATUS = bytes([Instruction.STATUS])
+_GROUP_REQUEST = struct.Struct("<BHH")
+"""An instruction, and a register's address and size."""
 
 
 class _SdkPort:
@@ -48,7 +57,7 @@ class _SdkPort:
         if self._port.receive(0):
             self._timeout.record_late_reply()
 
-    def writePort(self, packet: list[int]) -> int:  # noqa: N802
+    def writePort(self, packet: Sequence[int]) -> int:  # noqa: N802
         return self._port.send(bytes(packet))
 
     def setPacketTimeout(self, reply_size: int) -> None:  # noqa: N802
@@ -67,6 +76,16 @@ class _SdkPort:
             self._receive()
         data, self._unread = self._unread[:size], self._unread[size:]
         return data
+
+    def read_packet(self, start: bytes, size: int) -> bytes:
+        """The packet that begins with `start`, or as much of it as arrives in time."""
+        packet = b""
+        while len(packet) < size and not self._reply_ended:
+            self._receive()
+            packet += self._unread
+            at = packet.find(start)
+            packet = packet[at:] if at >= 0 else packet[1 - len(start) :]
+        return packet[:size]
 
     def _receive(self) -> None:
         left_s = max(0.0, self._deadline - time.monotonic())
@@ -92,7 +111,7 @@ def _with_body(packet: list[int], body: bytes) -> list[int]:
 
 
 def _payload(status: Sequence[int], device_id: int, size: int) -> bytes | None:
-    complete = len(status) == _DATA + size + _CRC_SIZE and status[_ID] == device_id
+    complete = len(status) == _STATUS_OVERHEAD + size and status[_ID] == device_id
     return bytes(status[_DATA:-_CRC_SIZE]) if complete and not status[_ERROR] & ~dxl.ALERT else None
 
 
@@ -123,22 +142,27 @@ class DynamixelClient:
 
     def sync_write(self, register: Register, values: Mapping[int, bytes]) -> None:
         """Devices do not answer a sync write, so this never waits."""
-        params = b"".join(bytes([device_id]) + data for device_id, data in values.items())
-        self._packets.syncWriteTxOnly(
-            self._port, register.address, register.size, params, len(params)
-        )
+        params = b"".join([b"%c%b" % id_and_data for id_and_data in values.items()])
+        self._broadcast(Instruction.SYNC_WRITE, register, params)
 
     def sync_read(self, ids: Sequence[int], register: Register, fast: bool) -> dict[int, bytes]:
         """Read a register from each device, in the order of `ids`.
 
         The result omits the first device that failed to answer correctly, and all later ones.
         """
-        sent = self._packets.syncReadTx(
-            self._port, register.address, register.size, ids, len(ids), fast
-        )
-        if sent != COMM_SUCCESS:
+        instruction = Instruction.FAST_SYNC_READ if fast else Instruction.SYNC_READ
+        if not self._broadcast(instruction, register, bytes(ids)):
             return {}
+        self._port.setPacketTimeout((_STATUS_OVERHEAD + register.size) * len(ids))
         return (self._read_fast_reply if fast else self._read_plain_replies)(ids, register.size)
+
+    def _broadcast(self, instruction: int, register: Register, params: bytes) -> bool:
+        """False if the request did not fit in the kernel's buffer."""
+        body = dxl.stuff(_GROUP_REQUEST.pack(instruction, register.address, register.size) + params)
+        packet = _PREAMBLE.pack(dxl.HEADER, dxl.BROADCAST_ID, len(body) + _CRC_SIZE) + body
+        packet += _crc(packet)
+        self._port.clearPort()
+        return self._port.writePort(packet) == len(packet)
 
     def _request(self, device_id: int, instruction: int, params: bytes, size: int) -> bytes | None:
         request = [*dxl.HEADER, device_id, 0, 0, instruction, *params, 0, 0]
@@ -156,13 +180,11 @@ class DynamixelClient:
         return found
 
     def _read_fast_reply(self, ids: Sequence[int], size: int) -> dict[int, bytes]:
-        received, result = self._packets.rxPacket(self._port, True)
-        reply = bytes(received)
         stride = 2 + size + _CRC_SIZE  # Each device sends an error byte, its ID, data and a CRC.
-        length = (1 + len(ids) * stride).to_bytes(2, "little")
-        if not reply.startswith(dxl.HEADER + bytes([dxl.BROADCAST_ID]) + length):
-            return {}
-        valid = len(reply) if result == COMM_SUCCESS else self._valid_length(reply, stride)
+        length = 1 + len(ids) * stride
+        start = _PREAMBLE.pack(dxl.HEADER, dxl.BROADCAST_ID, length) + _STATUS
+        reply = self._port.read_packet(start, _PREAMBLE.size + length)
+        valid = _valid_length(reply, stride)
         found = {}
         for device_id, at in zip(ids, range(_ERROR, valid, stride), strict=False):
             if reply[at] & ~dxl.ALERT or reply[at + 1] != device_id:
@@ -170,16 +192,15 @@ class DynamixelClient:
             found[device_id] = reply[at + 2 : at + 2 + size]
         return found
 
-    def _valid_length(self, reply: bytes, stride: int) -> int:
-        """How many leading bytes of a damaged fast reply are covered by correct CRCs."""
-        crc = 0
-        start = 0
-        valid = 0
-        for end in range(_ERROR + stride, len(reply) + 1, stride):
-            part = reply[start : end - _CRC_SIZE]
-            crc = self._packets.updateCRC(crc, part, len(part))
-            start = end - _CRC_SIZE
-            if crc != int.from_bytes(reply[start:end], "little"):
-                break
-            valid = end
-        return valid
+
+def _crc(data: bytes) -> bytes:
+    """Protocol 2.0's CRC is the one that is catalogued as CRC-16/UMTS."""
+    return crc16.umts(data).to_bytes(_CRC_SIZE, "little")
+
+
+def _valid_length(reply: bytes, stride: int) -> int:
+    """How much of a fast reply is correct. Each device's CRC covers all that came before it."""
+    for end in reversed(range(_ERROR + stride, len(reply) + 1, stride)):
+        if _crc(reply[: end - _CRC_SIZE]) == reply[end - _CRC_SIZE : end]:
+            return end
+    return 0
