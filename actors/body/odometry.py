@@ -1,21 +1,18 @@
 """Leg odometry: estimates the robot's position and heading from its joint angles and IMU."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import cos, sin
 
 from actors.body import dimensions
+from actors.body.dimensions import RigidBody
 from actors.body.joints import Angles
-from actors.body.kinematics import Transform, chain_poses
-from actors.body.rotations import UP, about, add, multiply, rotate, yaw_of
+from actors.body.rotations import UP, about, add, multiply, rotate, subtract, yaw_of
 from protocols.base_models import Quaternion, Vector
 
-_SOLE_CORNERS = tuple(
-    (dimensions.SOLE_AHEAD + x * dimensions.SOLE_HALF_LENGTH, y * dimensions.SOLE_HALF_WIDTH, 0.0)
-    for x in (-1, 1)
-    for y in (-1, 1)
-)
 _LEGS = (
-    (dimensions.LEFT_LEG_LINKS, [add(dimensions.LEFT_FOOT, corner) for corner in _SOLE_CORNERS]),
-    (dimensions.RIGHT_LEG_LINKS, [add(dimensions.RIGHT_FOOT, corner) for corner in _SOLE_CORNERS]),
+    (dimensions.LEFT_LEG_LINKS, dimensions.LEFT_FOOT),
+    (dimensions.RIGHT_LEG_LINKS, dimensions.RIGHT_FOOT),
 )
 
 
@@ -41,14 +38,45 @@ class Odometer:
         state = self.state
         if state.imu_to_world is None:
             state.imu_to_world = about(UP, state.yaw - yaw_of(quat))
-        trunk = Transform((0.0, 0.0, 0.0), multiply(state.imu_to_world, quat))
-        corners: list[Vector] = []
-        for links, sole in _LEGS:
-            foot_pos, foot_quat = chain_poses(links, angles, trunk)[-1]
-            corners += [add(foot_pos, rotate(foot_quat, corner)) for corner in sole]
-        before_and_now = zip(state.sole_corners or corners, corners, strict=True)
-        before, now = min(before_and_now, key=lambda corner: corner[0][2] + corner[1][2])
+        trunk = multiply(state.imu_to_world, quat)
+        corners = []
+        for links, foot in _LEGS:
+            corners += sole_corners(links, foot, angles, trunk)
+        earlier = state.sole_corners or corners
+        heights = [before[2] + now[2] for before, now in zip(earlier, corners, strict=True)]
+        lowest = heights.index(min(heights))
+        before, now = earlier[lowest], corners[lowest]
         x, y, _ = state.position
         state.position = (x + before[0] - now[0], y + before[1] - now[1], -now[2])
-        state.yaw = yaw_of(trunk.quat)
+        state.yaw = yaw_of(trunk)
         state.sole_corners = corners
+
+
+def sole_corners(
+    leg: Sequence[RigidBody], foot: Vector, angles: Angles, trunk: Quaternion
+) -> list[Vector]:
+    """One sole's corners, relative to the trunk's origin: back right and left, then the front.
+
+    This takes half the time of `kinematics.chain_poses`, as a leg's last three joints are parallel.
+    """
+    yaw_link, roll_link, *pitch_links = leg
+    yawed = multiply(trunk, about(yaw_link.axis, angles[yaw_link.joint]))
+    hip = add(rotate(trunk, yaw_link.offset), rotate(yawed, roll_link.offset))
+    rolled = multiply(yawed, about(roll_link.axis, angles[roll_link.joint]))
+
+    # From the sole's centre up to the hip, each joint turns the sole about y.
+    x, y, z = foot[0] + dimensions.SOLE_AHEAD, foot[1], foot[2]
+    pitch = 0.0
+    for link in reversed(pitch_links):
+        angle = link.axis[1] * angles[link.joint]
+        c, s = cos(angle), sin(angle)
+        dx, dy, dz = link.offset
+        x, y, z = dx + c * x + s * z, dy + y, dz + c * z - s * x
+        pitch += angle
+
+    centre = add(hip, rotate(rolled, (x, y, z)))
+    length = dimensions.SOLE_HALF_LENGTH
+    ahead = rotate(rolled, (length * cos(pitch), 0.0, -length * sin(pitch)))
+    left = rotate(rolled, (0.0, dimensions.SOLE_HALF_WIDTH, 0.0))
+    back, front = subtract(centre, ahead), add(centre, ahead)
+    return [subtract(back, left), add(back, left), subtract(front, left), add(front, left)]

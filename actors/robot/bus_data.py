@@ -51,4 +51,7 @@ class BusStatus:
 
     @property
     def disabling_fault(self) -> Fault | None:
-        return next((fault for fault in self.faults if fault.disabling), None)
+        for fault in self.faults:
+            if fault.disabling:
+                return fault
+        return None

@@ -148,7 +148,7 @@ class Controller:
         _, limits = self.filter.limit(twist, hot=hot, max_vx=self._max_vx(now))
         if self.filter.is_too_slow(twist, hot=hot, max_vx=self._max_vx(now)):
             limits.add(Limit.DEAD_BAND)
-        return tuple(sorted(limit.value for limit in limits))
+        return tuple(sorted(map(str, limits)))
 
     def why_unable_to_move(self) -> CommandRefusedError | None:
         state = self.state
@@ -240,12 +240,13 @@ class Controller:
         frozen = not self._can_walk(limits)
         hot = state.thermal.level is ThermalLevel.SLOW
         max_vx = self._max_vx(now)
-        self.check_goal(now)
-        if state.sample and state.goals.running:
-            self.goals.track(self.pose, state.sample.positions, now)
-        goal_waits = frozen or state.clearance == STANDBY
-        if self.goals.step(now, frozen=goal_waits, hot=hot, max_vx=max_vx):
-            limits.add(Limit.DEPTH)
+        if state.goals.running:
+            self.check_goal(now)
+            if state.sample:
+                self.goals.track(self.pose, state.sample.positions, now)
+            goal_waits = frozen or state.clearance == STANDBY
+            if self.goals.step(now, frozen=goal_waits, hot=hot, max_vx=max_vx):
+                limits.add(Limit.DEPTH)
         limits |= self.filter.update(now, holder, frozen=frozen, hot=hot, max_vx=max_vx)
         command = state.filter.output
         if (skill_twist := self.motion.skill_twist) is not None:
@@ -265,7 +266,7 @@ class Controller:
             holder.connection if holder else None,
             self.motion.falls.fallen,
             self.motion.activity,
-            tuple(sorted(limit.value for limit in limits)),
+            tuple(sorted(map(str, limits))),
             state.filter.setpoint.twist,
             command,
             self.motion.drive,

@@ -62,7 +62,8 @@ class DevicePresence:
 
         Returns True if the read was incomplete, unless a rebooting servo was the cause.
         """
-        self._expire_dropouts(now)
+        if self._dropouts:
+            self._expire_dropouts(now)
         unanswered = self.order[len(answered) :]
         self.order = (*answered, *unanswered[1:], unanswered[0]) if unanswered else DEVICE_IDS
         if self._booting_until:
@@ -73,8 +74,10 @@ class DevicePresence:
         self._reads += 1
         for device_id in answered:
             self._last_answered_read[device_id] = self._reads
-            self._misses.pop(device_id, None)
-        self.missing = self.missing.difference(answered)
+        if self._misses or self.missing:
+            for device_id in answered:
+                self._misses.pop(device_id, None)
+            self.missing = self.missing.difference(answered)
         if answered and unanswered:
             self._record_miss(unanswered, now)
         elif not answered and self.silent:

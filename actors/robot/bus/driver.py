@@ -235,13 +235,18 @@ class ServoBus:
     def _decode(self, blocks: dict[int, bytes]) -> BusSample:
         imu = self._imu
         imu.decode(blocks[IMU_ID])
-        motion = [dxl.SERVO_MOTION.unpack(blocks[each]) for each in SERVO_IDS]
-        _, currents, velocities, positions = zip(*motion, strict=True)
-        readings = zip(positions, self._servos.offsets, strict=True)
+        positions = []
+        velocities = []
+        currents_ma = []
+        for servo_id, offset in zip(SERVO_IDS, self._servos.offsets, strict=True):
+            _, current, velocity, position = dxl.SERVO_MOTION.unpack(blocks[servo_id])
+            positions.append(dxl.to_angle(position) - offset)
+            velocities.append(velocity * dxl.RAD_S_PER_COUNT)
+            currents_ma.append(float(abs(current)))
         return BusSample(
-            positions=tuple(dxl.to_angle(counts) - offset for counts, offset in readings),
-            velocities=tuple(counts * dxl.RAD_S_PER_COUNT for counts in velocities),
-            currents_ma=tuple(float(abs(current)) for current in currents),
+            positions=tuple(positions),
+            velocities=tuple(velocities),
+            currents_ma=tuple(currents_ma),
             gyro=imu.gyro,
             gravity=imu.gravity,
             quat=imu.quat,

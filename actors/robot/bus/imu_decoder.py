@@ -93,8 +93,13 @@ class ImuDecoder:
 def _median_filter(recent: deque[Vector], vector: Vector) -> Vector:
     """Add a vector, and return each axis's median of the last three. That removes lone spikes."""
     recent.extend([vector] if recent else [vector] * 3)
-    x, y, z = (sorted(axis)[1] for axis in zip(*recent, strict=True))
-    return x, y, z
+    a, b, c = recent
+    return _median(a[0], b[0], c[0]), _median(a[1], b[1], c[1]), _median(a[2], b[2], c[2])
+
+
+def _median(a: float, b: float, c: float) -> float:
+    low, high = (a, b) if a < b else (b, a)
+    return low if c < low else high if c > high else c
 
 
 def _normalised(quat: Quaternion) -> Quaternion:

@@ -22,6 +22,7 @@ _MAX_ANGLE = dxl.to_angle(dxl.MAX_POSITION)
 
 @lru_cache(maxsize=8)
 def _encode_gains(gain: int) -> bytes:
+    gain = max(0, min(dxl.MAX_GAIN, gain))
     return dxl.GAIN_D.encode(0) + dxl.GAIN_I.encode(0) + dxl.GAIN_P.encode(gain)
 
 
@@ -40,6 +41,10 @@ class _Servo:
     ease_rad: float = 0.0
     """An offset to the target that fades to zero, so the joint does not jump as torque comes on."""
 
+    @property
+    def settled(self) -> bool:
+        return not (self.gain_pending or self.torque_pending or self.ease_rad)
+
     def set_torque_pending(self, pending: bool) -> None:
         self.torque_pending = pending
         self.torque_sent = False
@@ -57,16 +62,15 @@ class ServoCommands:
     def __init__(self, client: DynamixelClient) -> None:
         self.offsets: Angles = (0.0,) * len(SERVO_IDS)
         """What each servo reads, less its joint's true angle."""
+        self.torque_on: bool | None = None
+        """Whether every servo has torque, as last read or written."""
         self._client = client
         self._servos = {servo_id: _Servo() for servo_id in SERVO_IDS}
         self._gains: bytes | None = None
         self._torque: bool | None = None
         self._driven_at = 0.0
-
-    @property
-    def torque_on(self) -> bool | None:
-        known = {servo.torque for servo in self._servos.values()}
-        return False if False in known else None if None in known else True
+        self._settled = True
+        """True while no servo has a pending change or easing, so that a tick only writes goals."""
 
     @property
     def all_limp(self) -> bool:
@@ -74,6 +78,8 @@ class ServoCommands:
 
     def will_switch_on(self, drive: Drive) -> bool:
         """Whether `drive` would switch on the torque of a servo that has not been sent that yet."""
+        if self._settled:
+            return bool(drive.torque) and not self._torque
         waiting = (
             servo.torque_pending and not servo.torque_sent for servo in self._servos.values()
         )
@@ -84,6 +90,8 @@ class ServoCommands:
         return servo.torque is False and not servo.torque_sent
 
     def awaits_read_back(self, ids: Collection[int]) -> bool:
+        if self._settled:
+            return False
         servos = (self._servos[each] for each in ids)
         return any(servo.gain_pending or servo.torque_sent for servo in servos)
 
@@ -101,8 +109,14 @@ class ServoCommands:
         """Torque is switched on only if `positions` is known, but is switched off regardless."""
         self._set_desired(drive)
         usable = all(map(isfinite, drive.targets))
+        elapsed_s = now - self._driven_at
+        self._driven_at = now
+        if self._settled:
+            if usable:
+                self._write_goals(drive.targets)
+            return
         switching = {each: servo for each, servo in self._servos.items() if servo.torque_pending}
-        self._fade_easing(now)
+        self._fade_easing(elapsed_s)
         if switching and self._torque:
             if usable and positions is not None:
                 self._begin_easing(drive.targets, positions)
@@ -119,11 +133,15 @@ class ServoCommands:
             for servo in switching.values():
                 servo.torque = self._torque
                 servo.torque_sent = True
+            self._update_torque_on()
+        self._settled = all(servo.settled for servo in self._servos.values())
 
     def on_reboot(self, servo_id: int) -> None:
         self._servos[servo_id] = _Servo(
             torque=False, gain_pending=self._gains is not None, torque_pending=bool(self._torque)
         )
+        self._settled = False
+        self._update_torque_on()
 
     def on_incomplete_read(self, answered: Collection[int]) -> None:
         for servo_id, servo in self._servos.items():
@@ -135,6 +153,8 @@ class ServoCommands:
         servo = self._servos[servo_id]
         had_torque = servo.torque
         servo.torque = bool(dxl.TORQUE.decode(status, dxl.STATUS.address))
+        if servo.torque != had_torque:
+            self._update_torque_on()
         servo.hardware_errors = dxl.HARDWARE_ERROR.decode(status, dxl.STATUS.address)
         gains = status[-dxl.GAINS.size :]
         wrong_gains = self._gains not in (None, gains)
@@ -162,6 +182,11 @@ class ServoCommands:
             servo.set_torque_pending(bool(self._torque))
         elif had_torque:
             servo.lost_torque = True
+        self._settled = self._settled and servo.settled
+
+    def _update_torque_on(self) -> None:
+        known = {servo.torque for servo in self._servos.values()}
+        self.torque_on = False if False in known else None if None in known else True
 
     def _confirm_torque(self, servo: _Servo) -> None:
         if servo.torque == self._torque:
@@ -174,13 +199,15 @@ class ServoCommands:
                 servo.lost_torque = True
 
     def _set_desired(self, drive: Drive) -> None:
-        gains = _encode_gains(max(0, min(dxl.MAX_GAIN, drive.gain)))
+        gains = _encode_gains(drive.gain)
         if gains != self._gains:
             self._gains = gains
+            self._settled = False
             for servo in self._servos.values():
                 servo.gain_pending = True
         if drive.torque != self._torque:
             self._torque = drive.torque
+            self._settled = False
             for servo in self._servos.values():
                 servo.set_torque_pending(drive.torque is not None)
 
@@ -189,9 +216,8 @@ class ServoCommands:
             if servo.torque_pending and not servo.torque:
                 servo.ease_rad = position - _clamp_angle(target)
 
-    def _fade_easing(self, now: float) -> None:
-        step = EASE_RAD_S * min(now - self._driven_at, 0.1)
-        self._driven_at = now
+    def _fade_easing(self, elapsed_s: float) -> None:
+        step = EASE_RAD_S * min(elapsed_s, 0.1)
         for servo in self._servos.values():
             if servo.ease_rad:
                 servo.ease_rad = copysign(max(0.0, abs(servo.ease_rad) - step), servo.ease_rad)

@@ -9,6 +9,7 @@ from struct import Struct
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from actors.robot.policy import observation_layout as layout
 from actors.robot.policy.observation_layout import ACTION_LEN, OBS, OBS_LEN, STATE_IN, STATE_OUT
@@ -34,8 +35,8 @@ class OnnxModel:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._obs = np.zeros((1, OBS_LEN), np.float32)
-        self._action = np.zeros((1, ACTION_LEN), np.float32)
+        self._obs = np.zeros((1, OBS_LEN), np.float32).data
+        self._action = np.zeros((1, ACTION_LEN), np.float32).data
         try:
             self._session = _open(path)
             self.checksum = zlib.crc32(path.read_bytes())
@@ -44,6 +45,7 @@ class OnnxModel:
             # Double-buffered, so that a failed run cannot corrupt the current recurrent state.
             self._states = np.zeros((2, len(STATE_IN), *(shape or ())), np.float32)
             self._bindings = [self._bind(0), self._bind(1)]
+            self._exponents = [_top_bytes(state) for state in self._states]
             self._current = 0
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.imu_model = int(metadata[IMU_MODEL_KEY]) if IMU_MODEL_KEY in metadata else None
@@ -78,20 +80,21 @@ class OnnxModel:
             return None
 
     def _run(self, obs: Sequence[float]) -> tuple[float, ...]:
-        _OBS.pack_into(self._obs.data, 0, *obs)
+        _OBS.pack_into(self._obs, 0, *obs)
         self._session.run_with_iobinding(self._bindings[self._current])
-        action = _ACTION.unpack(self._action.data)
+        action = _ACTION.unpack(self._action)
         if not isfinite(sum(action)):
             raise PolicyError("its output is not finite")
         if self._recurrent:
-            if not np.isfinite(self._states[1 - self._current]).all():
+            exponents = self._exponents[1 - self._current].tobytes()
+            if 0x7F in exponents or 0xFF in exponents:
                 raise PolicyError("its state is not finite")
             self._current = 1 - self._current
         return action
 
     def _bind(self, current: int) -> Any:
-        inputs = {OBS: self._obs}
-        outputs = {self._action_name: self._action}
+        inputs = {OBS: np.asarray(self._obs)}
+        outputs = {self._action_name: np.asarray(self._action)}
         if self._recurrent:
             inputs |= zip(STATE_IN, self._states[current], strict=True)
             outputs |= zip(STATE_OUT, self._states[1 - current], strict=True)
@@ -100,6 +103,14 @@ class OnnxModel:
             for name, array in tensors.items():
                 bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
         return binding
+
+
+def _top_bytes(values: NDArray[np.float32]) -> memoryview:
+    """A view of each float's top byte, which is 0x7F or 0xFF for NaN, infinity or over 1e38.
+
+    Searching these takes a tenth of the time of `np.isfinite`, in a process that has just woken.
+    """
+    return values.data.cast("B")[3::4]
 
 
 def _open(path: Path) -> Any:

@@ -2,11 +2,14 @@
 
 from math import dist, remainder, tau
 
+import numpy as np
 import pytest
 
+from actors.body import dimensions
 from actors.body.joints import HOME
-from actors.body.odometry import Odometer, OdometerState
-from actors.body.rotations import UP, about
+from actors.body.kinematics import Transform, chain_poses
+from actors.body.odometry import Odometer, OdometerState, sole_corners
+from actors.body.rotations import UP, about, add, tilted
 from actors.robot.bus_data import BusSample
 from actors.robot.policy.command import PolicyCommand
 from actors.robot.policy.registry import PolicyRegistry
@@ -19,6 +22,17 @@ from protocols.services import Layout
 
 # Seconds, vx and vyaw.
 PATH = ((1, 0, 0), (9, 0.12, 0), (3, 0.08, 0.5), (9, 0.12, 0), (2, 0, -0.6), (7, 0.12, 0))
+
+
+@pytest.mark.parametrize("leg", [dimensions.LEFT_LEG_LINKS, dimensions.RIGHT_LEG_LINKS])
+def test_the_soles_are_where_the_general_kinematics_put_them(leg):
+    angles = np.random.default_rng(0).uniform(-1, 1, len(HOME))
+    trunk = tilted(0.3, -0.5)
+    ankle = chain_poses(leg, angles, Transform((0, 0, 0), trunk))[-1]
+    centre = add(dimensions.LEFT_FOOT, (dimensions.SOLE_AHEAD, 0, 0))
+    x, y = dimensions.SOLE_HALF_LENGTH, dimensions.SOLE_HALF_WIDTH
+    expected = [ankle.outward(add(centre, (a, b, 0))) for a in (-x, x) for b in (-y, y)]
+    assert np.allclose(sole_corners(leg, dimensions.LEFT_FOOT, angles, trunk), expected)
 
 
 def test_the_origin_is_the_first_pose_whichever_way_the_imu_faces():

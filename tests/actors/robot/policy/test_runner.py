@@ -2,16 +2,19 @@
 
 from dataclasses import replace
 from itertools import groupby
-from math import cos, isfinite, nan, sin, tau
+from math import cos, inf, isfinite, nan, sin, tau
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import helper
 
 from actors.body.joints import HOME, JOINTS, MOUTH, POLICY_JOINTS
 from actors.robot.arbiter import CommandRefusedError
 from actors.robot.bus_data import BusSample
 from actors.robot.policy.command import PolicyCommand
+from actors.robot.policy.onnx_model import OnnxModel
 from actors.robot.policy.registry import PolicyRegistry
 from actors.robot.policy.runner import PolicyRunner
 from ducksim.policies import FOLDER as SIMULATOR_POLICIES
@@ -306,3 +309,20 @@ def test_whatever_came_before_a_safety_sit_ends_seated(simulator_policies, event
         if runner.busy:
             runner.step(STANDING, BUSY_DRIVER, None)
     assert (runner.state.seated, runner.busy) == (True, False)
+
+
+@pytest.mark.parametrize("bad", [nan, inf, -inf])
+def test_a_state_that_is_not_finite_is_refused_even_if_the_action_is_finite(root, bad):
+    nodes = [
+        helper.make_node("Gather", ["obs", "columns"], ["actions"], axis=1),
+        helper.make_node("Gather", ["obs", "last"], ["step"], axis=1),
+        helper.make_node("Add", ["h_in", "step"], ["h_out"]),
+        helper.make_node("Identity", ["c_in"], ["c_out"]),
+    ]
+    weights = {"columns": np.arange(14), "last": np.array([60])}
+    inputs = {"obs": [1, 61], "h_in": [1, 1, 1], "c_in": [1, 1, 1]}
+    outputs = {"actions": [1, 14], "h_out": [1, 1, 1], "c_out": [1, 1, 1]}
+    model = OnnxModel(onnx_files.save(root / "sum.onnx", nodes, weights, inputs, outputs))
+    assert model.act([0.0] * 60 + [-3.0])
+    assert model.act([0.0] * 60 + [bad]) is None
+    assert model.recurrent_state == [-3.0, 0.0]
