@@ -32,6 +32,7 @@ from actors.robot.policy_change import (
     UseCheckedPolicies,
 )
 from actors.robot.rate_keeper import RateKeeper
+from actors.robot.report_schedule import ReportSchedule
 from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call, Caller, Disconnected
@@ -41,13 +42,20 @@ from protocols import calibration, policy_choice, robot, state
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
-from protocols.robot_settings import PolicySettings, RobotSettings
+from protocols.health import ImuHealth
+from protocols.policy_manifest import CommandSpec, PolicyEntry, PolicyManifest
+from protocols.robot_settings import PolicySettings, RobotSettings, SkillSettings
 from protocols.services import SOCKET_ROLE
+from protocols.standing_orders import OrdersFile
 
 CRASH_LOOP_COUNT = 3
 """After this many crashes in a row, a restarted control actor does not balance by itself."""
-_TICKS_PER_IDLE_REPORT = 5
 _TICKS_PER_STATE_SAVE = 25
+_MODELS_USED_AT_START = (
+    *(PolicyManifest, PolicyEntry, CommandSpec, SkillSettings, robot.Slot),
+    *(policy_choice.ListedSkill, OrdersFile, calibration.CalibrationRecord, ImuHealth),
+)
+"""pydantic builds a model's validator at its first use, which would delay the first tick."""
 
 
 class _TickDue(Message):
@@ -65,6 +73,11 @@ class _Saved:
 
 class ControlActor(Actor[RobotSettings]):
     late_imports = ("onnxruntime",)
+
+    @classmethod
+    def prepare(cls) -> None:
+        for model in _MODELS_USED_AT_START:
+            model.model_rebuild()
 
     def on_start(self) -> None:
         saved = self.restart_info.saved_state if self.restart_info else None
@@ -85,6 +98,7 @@ class ControlActor(Actor[RobotSettings]):
         if fault := wrong_board(self.launch.layout, self.settings.board.row):
             self._bus.setup_faults.append(fault)
         self._calibration = CalibrationKeeper(self, self._bus)
+        self._reports = ReportSchedule(self.controller, self.settings.update_gate.stall_periods)
         self._reported_status: BusStatus | None = None
         self._saved_for: tuple[Stance, int | None] | None = None
         """The stance and the driver's connection when the state was last saved."""
@@ -130,6 +144,7 @@ class ControlActor(Actor[RobotSettings]):
     def on_worker_up(self, role: str) -> None:
         self._reported_status = None
         if role == SOCKET_ROLE:
+            self._reports.restart()
             self._report_policies()
         if role == SOCKET_ROLE and self._callers_were_cut_off:
             self._apply(entries.CallerLeft(self.now(), None))
@@ -196,9 +211,8 @@ class ControlActor(Actor[RobotSettings]):
         if controller.state.bus_status is not self._reported_status:
             self._reported_status = controller.state.bus_status
             self.tell(SOCKET_ROLE, control_reports.status_report(controller))
-        needs_poses = controller.is_guarded(now) or controller.state.goals.running is not None
-        every_tick = needs_poses or state.STATE.name in self.subscribed_events
-        if every_tick or self._rate.ticks % _TICKS_PER_IDLE_REPORT == 0:
+        subscribed = state.STATE.name in self.subscribed_events
+        if self._reports.is_due(decision, self._rate.ticks, now, subscribed=subscribed):
             report = control_reports.tick_report(controller, decision, self._rate, now)
             self.tell(SOCKET_ROLE, report)
 

@@ -1,5 +1,7 @@
 """The reports that the control actor sends to the socket actor, for health and `robot.state`."""
 
+from typing import Any, Self
+
 from actors.body.joints import Angles, HeadAngles
 from actors.robot.arbiter import BodyPart
 from actors.robot.bus_data import BusSample, BusStatus
@@ -13,6 +15,8 @@ from protocols.robot_settings import PolicySettings
 from protocols.session import Peer
 from protocols.standing_orders import Stop
 from protocols.state import GoalStatus
+
+_LIMP = (MotionState.LIMP, MotionState.LIMP_FALL)
 
 
 class TickReport(Message):
@@ -42,7 +46,15 @@ class TickReport(Message):
     last_stop: Stop | None
     goal: GoalStatus | None
     busy: bool
-    source: str | None = None
+    source: str | None
+
+    def pack(self) -> dict[str, Any]:
+        return vars(self) | {"sample": self.sample and vars(self.sample)}
+
+    @classmethod
+    def unpack(cls, fields: dict[str, Any]) -> Self:
+        sample = fields["sample"] and BusSample(**fields["sample"])
+        return super().unpack(fields | {"sample": sample})
 
 
 class StatusReport(Message):
@@ -71,7 +83,8 @@ def tick_report(
     state = controller.state
     legs = controller.arbiter.holder(BodyPart.LEGS, now)
     head = controller.arbiter.holder(BodyPart.HEAD, now)
-    found_limp = state.motion.current is MotionState.FOUND and not state.bus_status.torque_on
+    current = state.motion.current
+    found_limp = current is MotionState.FOUND and not state.bus_status.torque_on
     return TickReport(
         began_at=rate.began_at,
         at=now,
@@ -89,7 +102,7 @@ def tick_report(
         fallen=decision.fallen,
         position=decision.position,
         yaw=decision.yaw,
-        limp=found_limp or state.motion.current in (MotionState.LIMP, MotionState.LIMP_FALL),
+        limp=found_limp or current in _LIMP,
         volts=state.battery.volts,
         holder=legs.peer if legs else None,
         head_holder=head.peer if head else None,

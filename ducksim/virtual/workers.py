@@ -72,7 +72,7 @@ class VirtualSocket(SocketServer):
     """The real socket server, on a board where no other service runs."""
 
     last_tick: TickReport
-    """With no subscriber to `robot.state`, the control actor reports only every fifth tick."""
+    """With no subscriber to `robot.state`, the control actor reports only some ticks."""
     _own_client: VirtualClient | None = None
 
     def dispatch(self, message: object) -> bool:
