@@ -1,11 +1,13 @@
 """Measures robotd alone against the simulator, paced at the real rate. `loop_timing.py` times it.
 
-`plain_loop.py` runs next, on the same simulated bus and the same policy file. Round trips are one
-call every 10 ms, in turn to robotd and to a plain asyncio server that parses it and replies.
+The idle figures are each the median of five runs. `plain_loop.py` runs next, on the same simulated
+bus and the same policy file, and both are repeated with the official-shaped set. Round trips are
+one call every 10 ms, in turn to robotd and to a plain asyncio server that parses it and replies.
 The socket actor answers `robot.remoteSessionActive`; `robot.mode` goes on to the control actor.
 """
 
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -25,6 +27,7 @@ from tests.support.socket_client import SocketClient
 from tests.support.third_party import install
 from tests.support.waiting import wait_for
 
+RUNS = 5
 PLAIN_SERVER = """
 import asyncio, json, sys
 async def serve(reader, writer):
@@ -57,26 +60,37 @@ def round_trips(sim):
         yield ratio(name, percentile(ours, 50), theirs, "ms", "a plain asyncio server", 2)
 
 
-def plain_loop_cpu_ms():
+def plain_loop_cpu_ms(gait):
     python = install("python", "rustypot==1.16.0", f"onnxruntime=={version('onnxruntime')}")
     with Simulation.running(services=(), duck_timeout_s=None) as sim:
         script = Path(__file__).with_name("plain_loop.py")
-        gait = policies.FOLDER / "gait.onnx"
         body = json.dumps(HOME), json.dumps(SERVO_IDS)
         command = [python, script, servo_port(sim.layout()), gait, *body]
         return float(subprocess.check_output(command))
 
 
+def over_the_plain_loop(name, cpu_ms, gait):
+    plain = "a plain loop on rustypot and onnxruntime"
+    return ratio(name, cpu_ms, plain_loop_cpu_ms(gait), "ms", plain, 1.5)
+
+
 def measure():
     with Simulation.running(duck_timeout_s=None) as sim:
-        idle = loop_timing.watch(sim)
+        calls = list(round_trips(sim))
         with flood(sim):
             flooded = loop_timing.watch(sim)
-        calls = list(round_trips(sim))
+        sim.reset()
+        idle = [loop_timing.watch(sim) for _ in range(RUNS)]
         supervisor = psutil.Process(sim.pid())
         memory = pss_mb([supervisor, *supervisor.children(recursive=True)])
-    yield from idle.figures("idle") + flooded.figures("flooded")
-    plain = "a plain loop on rustypot and onnxruntime"
-    yield ratio("Control CPU a tick", idle.cpu_ms, plain_loop_cpu_ms(), "ms", plain, 1.5)
+    for runs in zip(*(each.figures("idle") for each in idle), strict=True):
+        yield sorted(runs, key=lambda figure: figure.value)[RUNS // 2]
+    yield from flooded.figures("flooded")
+    cpu_ms = statistics.median(each.cpu_ms for each in idle)
+    yield over_the_plain_loop("Control CPU a tick", cpu_ms, policies.FOLDER / "gait.onnx")
+    with Simulation.running(duck_timeout_s=None, policies="official-shaped") as sim:
+        cpu_ms = loop_timing.watch(sim).cpu_ms
+    gait = policies.OFFICIAL_SHAPED / "velstand.onnx"
+    yield over_the_plain_loop("Control CPU a tick, official-shaped set", cpu_ms, gait)
     yield from calls
     yield Figure("robotd's memory", memory, "MB PSS", at_most=120)

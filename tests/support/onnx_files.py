@@ -58,9 +58,9 @@ def save(path, nodes, weights, inputs, outputs, element=TensorProto.FLOAT):
     return path
 
 
-def mlp(path, widths=(61, 512, 256, 128, 14), batch=1, obs="obs", dtype=np.float32):
+def mlp(path, widths=(61, 512, 256, 128, 14), batch=1, obs="obs", dtype=np.float32, seed=0):
     """Random weights in the official networks' architecture."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     nodes = []
     weights = {}
     value = obs
