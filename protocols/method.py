@@ -122,7 +122,7 @@ class Method(Generic[P, R]):
         return b"{}" if params is None else params.model_dump_json(exclude_unset=True).encode()
 
     def encode_result(self, result: R) -> bytes:
-        return self._result_adapter.dump_json(result)
+        return self._result_adapter.serializer.to_json(result)
 
     def decode_result(self, result: object) -> R:
         try:

@@ -142,9 +142,7 @@ class ControlActor(Actor[RobotSettings]):
             self._send_segment()
 
     def on_worker_up(self, role: str) -> None:
-        self._reported_status = None
         if role == SOCKET_ROLE:
-            self._reports.restart()
             self._report_policies()
         if role == SOCKET_ROLE and self._callers_were_cut_off:
             self._apply(entries.CallerLeft(self.now(), None))
@@ -206,15 +204,14 @@ class ControlActor(Actor[RobotSettings]):
         if situation != self._saved_for or self._rate.ticks % _TICKS_PER_STATE_SAVE == 1:
             self._saved_for = situation
             self._save()
-        if not self.is_up(SOCKET_ROLE):
+        subscribed = state.STATE.name in self.subscribed_events
+        due = self._reports.is_due(decision, self._rate.ticks, now, subscribed=subscribed)
+        if not (due and self.is_up(SOCKET_ROLE)):
             return
         if controller.state.bus_status is not self._reported_status:
             self._reported_status = controller.state.bus_status
             self.tell(SOCKET_ROLE, control_reports.status_report(controller))
-        subscribed = state.STATE.name in self.subscribed_events
-        if self._reports.is_due(decision, self._rate.ticks, now, subscribed=subscribed):
-            report = control_reports.tick_report(controller, decision, self._rate, now)
-            self.tell(SOCKET_ROLE, report)
+        self.tell(SOCKET_ROLE, control_reports.tick_report(controller, decision, self._rate, now))
 
     def _send_segment(self) -> None:
         segment = self._recorder.take_segment(self.now())
@@ -256,12 +253,14 @@ class ControlActor(Actor[RobotSettings]):
             change.carry_out()
             self._report_policies()
             self._recorder = Recorder(self.controller)
-            self._reported_status = None
             self._save()
         elif change.needs_stillness != self.controller.state.holds_still:
             self._apply(entries.HeldStill(now, change.needs_stillness))
 
     def _report_policies(self) -> None:
+        """Tell the socket actor now, and send it the status and the next tick too."""
+        self._reported_status = None
+        self._reports.restart()
         registry = self.controller.registry
         if self.is_up(SOCKET_ROLE):
             self.tell(

@@ -58,7 +58,7 @@ class TickReport(Message):
 
 
 class StatusReport(Message):
-    """Sent when the bus status changes, which is about once a second."""
+    """Sent before a TickReport if the bus status has changed, so about once a second."""
 
     bus_status: BusStatus
     policy_files: dict[str, str]

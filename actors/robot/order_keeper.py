@@ -32,6 +32,7 @@ class OrderKeeper:
         loaded = self._store.load(from_supervisor)
         self.orders = loaded.orders
         self._previous = replace(self.orders)
+        self._all_stored = False
         self._halt_saver = halt_latch.HaltSaver(control)
         if not loaded.halt_latch_is_current:
             self._halt_saver.save(self.orders.halted_by)
@@ -44,12 +45,15 @@ class OrderKeeper:
         """Store the orders, and return whether they had changed."""
         orders = self.orders
         changed = orders != self._previous
+        if self._all_stored and not changed:
+            return False
         if orders.halted_by != self._previous.halted_by:
             self._halt_saver.save(orders.halted_by)
         if changed:
             self._previous = replace(orders)
         self._halt_saver.retry_if_due()
         self._store.save(orders, latch_is_current=self._halt_saver.is_current)
+        self._all_stored = self._halt_saver.is_current and not self._store.problem
         return changed
 
     def when_kept(

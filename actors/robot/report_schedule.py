@@ -20,17 +20,18 @@ class ReportSchedule:
         self._last_summary: object = None
 
     def restart(self) -> None:
-        """Report the next tick, for a socket actor that has had none."""
+        """Make the next tick due."""
         self._last_summary = None
 
     def is_due(self, decision: Decision, ticks: int, now: float, *, subscribed: bool) -> bool:
         """`subscribed` says that a client wants `robot.state`."""
-        summary = (decision.activity, decision.limits, decision.holder, decision.fallen)
+        state = self._controller.state
+        faults = state.bus_status.faults
+        summary = (decision.activity, decision.limits, decision.holder, decision.fallen, faults)
         changed = summary != self._last_summary
         self._last_summary = summary
         if subscribed or changed or ticks % self._idle_period == 0:
             return True
-        state = self._controller.state
         if state.goals.running:
             return True
         depth_arrives = now <= state.clearance.until < math.inf

@@ -69,11 +69,12 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
         self._behaviours.on_order(call, self.now())
 
     def before_call(self, call: Call[Any]) -> None:
-        if table.METHODS[call.method].starts_motion:
+        starts_motion = table.METHODS[call.method].starts_motion
+        if starts_motion:
             self._depth.on_demand()
         if call.method == robot.REBOOT_MOTORS.name:  # It relaxes the robot too.
             self._behaviours.on_order(call, self.now())
-        elif (name := call.caller.peer.behaviour) and table.METHODS[call.method].starts_motion:
+        elif starts_motion and (name := call.caller.peer.behaviour):
             self._behaviours.check(name, self.now())
 
     @serves(behaviour_permit.PERMIT)

@@ -135,7 +135,7 @@ class Handlers(ABC, Generic[S]):
     def _on_call(self, call: Call[Any]) -> None:
         method = table.METHODS[call.method]
         may_be_late = method.never_stale or method.effect is Effect.READS
-        if self.now() - call.at > method.timeout_s and not may_be_late:
+        if not may_be_late and self.now() - call.at > method.timeout_s:
             # The caller has timed out by now, and would not expect the robot to act.
             message = f"{call.method} waited too long and was not done: try again"
             self.answer(call, RpcError(Code.INTERNAL, message))

@@ -57,7 +57,7 @@ class _SdkPort:
         if self._port.receive(0):
             self._timeout.record_late_reply()
 
-    def writePort(self, packet: Sequence[int]) -> int:  # noqa: N802
+    def writePort(self, packet: list[int]) -> int:  # noqa: N802
         return self._port.send(bytes(packet))
 
     def setPacketTimeout(self, reply_size: int) -> None:  # noqa: N802
@@ -151,6 +151,7 @@ class DynamixelClient:
         The result omits the first device that failed to answer correctly, and all later ones.
         """
         instruction = Instruction.FAST_SYNC_READ if fast else Instruction.SYNC_READ
+        self._port.clearPort()
         if not self._broadcast(instruction, register, bytes(ids)):
             return {}
         self._port.setPacketTimeout((_STATUS_OVERHEAD + register.size) * len(ids))
@@ -161,8 +162,7 @@ class DynamixelClient:
         body = dxl.stuff(_GROUP_REQUEST.pack(instruction, register.address, register.size) + params)
         packet = _PREAMBLE.pack(dxl.HEADER, dxl.BROADCAST_ID, len(body) + _CRC_SIZE) + body
         packet += _crc(packet)
-        self._port.clearPort()
-        return self._port.writePort(packet) == len(packet)
+        return self._serial.send(packet) == len(packet)
 
     def _request(self, device_id: int, instruction: int, params: bytes, size: int) -> bytes | None:
         request = [*dxl.HEADER, device_id, 0, 0, instruction, *params, 0, 0]
