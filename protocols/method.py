@@ -97,6 +97,9 @@ class Method(Generic[P, R]):
     ours: bool = False
     """The method is this project's addition to the Microduck's original API."""
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # Hashing every field would walk the whole row of its service.
+
     def is_motion(self, params: object) -> bool:
         """Whether an urgent call cancels this one. A `robot.enable` that disables is no motion."""
         disables = (

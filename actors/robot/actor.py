@@ -174,7 +174,8 @@ class ControlActor(Actor[RobotSettings]):
         deadline = self._rate.next_deadline(began_at, self.now())
         self._stop_stored_this_tick = False
         self._store_orders()
-        self._report(decision, now)
+        self._save_if_due(decision)
+        self._report_if_due(decision, now)
         if self._recorder.segment_due:
             self._send_segment()
         if self.controller.finished_stop is StopSequence.REST:
@@ -196,14 +197,16 @@ class ControlActor(Actor[RobotSettings]):
         if self._keeper.store():
             self._save()
 
-    def _report(self, decision: Decision, now: float) -> None:
-        controller = self.controller
-        situation = (controller.state.stance, decision.holder)
+    def _save_if_due(self, decision: Decision) -> None:
+        situation = (self.controller.state.stance, decision.holder)
         # The remainder is 1, not 0, so that the periodic save does not add to the work of a tick
         # that also sends an idle report or a black box segment.
         if situation != self._saved_for or self._rate.ticks % _TICKS_PER_STATE_SAVE == 1:
             self._saved_for = situation
             self._save()
+
+    def _report_if_due(self, decision: Decision, now: float) -> None:
+        controller = self.controller
         subscribed = state.STATE.name in self.subscribed_events
         due = self._reports.is_due(decision, self._rate.ticks, now, subscribed=subscribed)
         if not (due and self.is_up(SOCKET_ROLE)):
@@ -262,10 +265,9 @@ class ControlActor(Actor[RobotSettings]):
         self._reported_status = None
         self._reports.restart()
         registry = self.controller.registry
+        in_use = control_reports.PoliciesInUse(registry.checksums, registry.settings)
         if self.is_up(SOCKET_ROLE):
-            self.tell(
-                SOCKET_ROLE, control_reports.PoliciesInUse(registry.checksums, registry.settings)
-            )
+            self.tell(SOCKET_ROLE, in_use)
 
     @handles(Clearance)
     def _on_clearance(self, clearance: Clearance) -> None:
