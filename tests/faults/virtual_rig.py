@@ -11,6 +11,7 @@ import time
 from functools import partial
 
 from actors.robot import halt_latch
+from actors.runtime.socket_activation import listen
 from ducklib.files import replace_file
 from ducksim.physics import TICK_S
 from ducksim.virtual.workers import InlineIo
@@ -26,7 +27,6 @@ from transports.ble.session import PhoneSession
 from transports.rpc import limits
 from transports.rpc.gateway import Gateway
 from transports.rpc.session import PeerChannel, PeerSession
-from transports.unix.actor import _listen
 from transports.unix.connection import UnixConnection
 
 _PIN = "123456"
@@ -229,7 +229,7 @@ class VirtualRig:
                 self._server = Process()
                 connection = partial(UnixConnection, actor.open_session, actor.settings.access)
                 loop = self._server.loop
-                listening = loop.create_unix_server(connection, sock=_listen(self.socket_path))
+                listening = loop.create_unix_server(connection, sock=listen(self.socket_path))
                 self._listener = loop.run_until_complete(listening)
         if actor:
             self._server.frozen = self._duck.system.is_frozen(actor.pid)
