@@ -77,6 +77,10 @@ def matching(pattern: str, meaning: str, **limits: Any) -> Any:
     return Field(pattern=pattern, **limits)
 
 
+ClassName = Annotated[str, matching(r"^[A-Za-z0-9_]+(\.[A-Za-z0-9_]+)+$", "a class's dotted name")]
+"""With `\\w`, which matches any script, this pattern would take 1 MB of each service's memory."""
+
+
 def message_of(fault: ErrorDetails) -> str:
     """pydantic's message, without its prefixes and regular expressions."""
     if fault["type"] == "string_pattern_mismatch":

@@ -15,7 +15,9 @@ BoardName = Literal["zero3", "beta", "face-board-v1"]
 
 Distortion = tuple[float, float, float, float, float]
 """k1, k2, p1, p2 and k3, in OpenCV's order."""
-SoundDeviceName = Annotated[str, matching(r"^[\w:=,.-]+$", "an ALSA name, such as plughw:1,0")]
+SoundDeviceName = Annotated[
+    str, matching(r"^[A-Za-z0-9_:=,.-]+$", "an ALSA name, such as plughw:1,0")
+]
 """Other characters would let ALSA's `file` plug-in write to a path, or run a command."""
 
 NO_DISTORTION: Distortion = (0.0, 0.0, 0.0, 0.0, 0.0)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from protocols.access import Access
-from protocols.base_models import Section, Unsupported, matching
+from protocols.base_models import ClassName, Section, Unsupported, matching
 from protocols.boards import (
     DEFAULT_SOUND_DEVICE,
     NO_DISTORTION,
@@ -19,8 +19,6 @@ from protocols.boards import (
 from protocols.media import Rotation
 
 Name = Annotated[str, Field(min_length=1)]
-Backend = Annotated[str, matching(r"^\w+(\.\w+)+$", "a class's dotted name")]
-"""A class, by its dotted name."""
 Pixels = Annotated[int, Field(ge=64, le=1920, multiple_of=8)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Origin = Annotated[str, matching(r"^(?i)https?://[^/\s?#*]+/?$", "an origin, as http://HOST:PORT")]
@@ -36,7 +34,7 @@ _ICE_URL = re.compile(rf"stun:{_HOST}|turns?:{_HOST}(\?transport=(udp|tcp))?")
 
 
 class CameraSettings(Section):
-    backend: Backend = "actors.sensors.camera.v4l2.Camera"
+    backend: ClassName = "actors.sensors.camera.v4l2.Camera"
     device: Name = HEAD
     width: Pixels = 640
     height: Pixels = 480
@@ -85,7 +83,7 @@ class PerceptionSettings(Section):
 
 
 class AudioSettings(Section):
-    backend: Backend = "actors.sensors.camera.alsa.Audio"
+    backend: ClassName = "actors.sensors.camera.alsa.Audio"
     microphone: Name = DEFAULT_SOUND_DEVICE
     speaker: Name = DEFAULT_SOUND_DEVICE
 

@@ -58,9 +58,10 @@ class Service:
     """The transport whose calls this service forwards. This service's Unix account may call the
     methods that the transport carries, besides those in `access.OWN_CALLS`."""
     on_demand: bool = False
-    """systemd holds its socket. It exits when unused, and a connection starts it again."""
-    serves_tls: bool = False
-    """Without this, the service's asyncio is loaded with no support for TLS, to save memory."""
+    """systemd holds its socket. It exits when unused, and a connection starts it again. It has one
+    worker, a `SoleWorker`, and no supervisor."""
+    serves_http: bool = False
+    """Its workers share aiohttp. Any other service's asyncio is loaded without TLS."""
     ping_s: float = 2.0
     max_missed_pings: int = 8
     """A worker that leaves this many pings in a row unanswered is killed."""
@@ -151,7 +152,8 @@ PADD = Service(
     namespaces=("pad_input",),
     settings="transports.gamepad.settings.load",
     settings_file="padd.toml",
-    workers=(_ON_DEMAND_SOCKET_WORKER, Worker("gamepad", "transports.gamepad.actor.GamepadActor")),
+    workers=(_ON_DEMAND_SOCKET_WORKER,),
+    inline_handlers="transports.gamepad.handlers.GamepadHandlers",
     on_demand=True,
     priority=Priority.GAMEPAD,
 )
@@ -162,7 +164,8 @@ TOFD = Service(
     namespaces=("tof",),
     settings="actors.sensors.depth.settings.load",
     settings_file="tofd.toml",
-    workers=(_ON_DEMAND_SOCKET_WORKER, Worker("depth", "actors.sensors.depth.actor.DepthActor")),
+    workers=(_ON_DEMAND_SOCKET_WORKER,),
+    inline_handlers="actors.sensors.depth.handlers.DepthHandlers",
     on_demand=True,
 )
 MEDIAD = Service(
@@ -179,7 +182,7 @@ MEDIAD = Service(
     inline_handlers="actors.sensors.camera.socket_handlers.MediaHandlers",
     priority=Priority.NETWORK,
     gateway_for=Via.NETWORK,
-    serves_tls=True,
+    serves_http=True,
 )
 FLOCKD = Service(
     "flockd",

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from protocols.access import Access
-from protocols.base_models import Section, matching
+from protocols.base_models import ClassName, Section, matching
 from protocols.release import DAEMON, LATEST_MANIFEST, Version
 
 _UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -134,9 +134,7 @@ class UpdaterSettings(Section):
     allow_gids: tuple[int, ...] = ()
     max_uncompressed_bytes: Annotated[int, Field(gt=0)] = 2 * 1024**3
     max_archive_entries: Annotated[int, Field(gt=0)] = 50_000
-    service_manager: Annotated[str, matching(r"^\w+(\.\w+)+$", "a class's dotted name")] = (
-        "updater.systemd.Systemd"
-    )
+    service_manager: ClassName = "updater.systemd.Systemd"
     job_nice: Annotated[int, Field(ge=0, le=19)] = 10
     component: dict[Name, ComponentSettings] = Field(default={DAEMON: ComponentSettings()})
 

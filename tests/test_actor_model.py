@@ -33,7 +33,7 @@ ALLOWED = {
     "actors/sensors/camera/device_thread.py": {"_changed": "on a device's thread, for work"},
     "actors/sensors/camera/speaker_queue.py": {"chunks": "on the speaker's thread, for audio"},
     "transports/ble/backend.py": {"_failures": "a failure of the Bluetooth stack"},
-    "transports/gamepad/actor.py": {"_has_input": "a gamepad's input", "_has_pad": "a gamepad"},
+    "transports/gamepad/handlers.py": {"_has_input": "a gamepad's input", "_has_pad": "a gamepad"},
     "transports/mdns/announcer.py": {
         "_settled": "zeroconf's first result, in robotctl and scripts only",
         "_closing": "on the announcement's thread, for its next update",

@@ -55,7 +55,8 @@ def test_the_recovery_path_loads_no_unused_library_and_reads_no_file_to_build_a_
         "from protocols.services import CONFIGD, UPDATERD\n"
         "cli.import_libraries(CONFIGD)\n"
         "from actors.runtime import launcher; from protocols import table\n"
-        "launcher.preload(CONFIGD); launcher.preload(UPDATERD); before = set(sys.modules)\n"
+        "launcher.preload(UPDATERD); assert '_hashlib' not in sys.modules\n"
+        "launcher.preload(CONFIGD); before = set(sys.modules)\n"
         "for method in list(table.METHODS.data.values()): method.prepare()\n"
         "print(json.dumps([list(before), list(sys.modules.keys() - before)]))"
     )

@@ -13,6 +13,8 @@ from protocols.services import ROOT_VARIABLE, Layout, Service
 
 
 def run_program(service: Service, arguments: list[str]) -> int:
+    with hidden("bz2", "lzma"):  # For archives, which no daemon makes or unpacks with shutil.
+        import_module("shutil")
     parser = argparse.ArgumentParser(prog=service.name, description=service.summary)
     parser.add_argument("--version", action="version", version=f"%(prog)s {build_info.describe()}")
     parser.add_argument(
@@ -44,14 +46,15 @@ def run_program(service: Service, arguments: list[str]) -> int:
 
 
 def import_libraries(service: Service) -> None:
-    """Import what every service uses, less 4 MB that the libraries load for other users."""
-    if not service.serves_tls:
+    """Import the libraries that the workers share, less what they load for unused features."""
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    with deferred("importlib.metadata", "logging.config", "secrets", "zipfile"):
+        import_module("actors.runtime.thespian_transport")
+        # pydantic imports the rest of itself when it builds its first validator.
+        import_module("pydantic").TypeAdapter(int)
+    if service.serves_http:
+        with deferred("aiohttp.client", "aiohttp.connector", "aiohttp.tracing", "urllib.request"):
+            import_module("aiohttp.web")
+    else:
         with hidden("ssl"):
             import_module("asyncio")
-    with deferred("logging.config", "zipfile"):
-        import_module("actors.runtime.thespian_transport")
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
-    with deferred("importlib.metadata", "secrets"):
-        # pydantic imports most of itself when it builds its first validator.
-        import_module("pydantic.types")
-        import_module("pydantic").TypeAdapter(int)

@@ -1,4 +1,4 @@
-"""Starts a service: loads its settings, takes its lock, and runs its supervisor in this process."""
+"""Starts a service: loads its settings, takes its lock, and runs its root actor in this process."""
 
 import contextlib
 import fcntl
@@ -10,6 +10,7 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from actors.runtime import thespian_transport
 from actors.runtime.class_loader import resolve
@@ -22,6 +23,7 @@ from actors.runtime.exit_codes import (
 from actors.runtime.launch_context import DEFAULT_IDLE_S, IDLE_VARIABLE, Launch
 from actors.runtime.lifecycle_messages import Start, Stop
 from actors.runtime.sd_notify import Notifier
+from actors.runtime.sole_worker import SoleWorker
 from actors.runtime.supervisor import Supervisor
 from ducklib.files import replace_file
 from protocols import build_info, session, table
@@ -61,21 +63,28 @@ def run(service: Service, layout: Layout, socket_override: Path | None = None) -
     # Forked workers share these objects' memory until they write to it. Freezing the objects stops
     # each worker's garbage collector from writing to them, which would copy every page.
     gc.freeze()
-    supervisor = Supervisor(Notifier().send)
-    start = Start(launch, "supervisor")
-    thespian_transport.run_root_actor(supervisor, launch.private_folder, start, Stop())
+    role, root = _root_actor(service)
+    thespian_transport.run_root_actor(root, launch.private_folder, Start(launch, role), Stop())
     shutil.rmtree(launch.private_folder, ignore_errors=True)
     layout.identity(service.name).unlink(missing_ok=True)
     if service.socket and not launch.is_socket_activated:
         launch.socket(service).unlink(missing_ok=True)
-    if supervisor.failure:
-        log.critical("%s", supervisor.failure)
+    if root.failure:
+        log.critical("%s", root.failure)
         return EXIT_FAILED
-    if supervisor.unused:
+    if isinstance(root, SoleWorker) and root.unused:
         log.info("stopped, until it is needed")
         return EXIT_UNUSED
     log.info("stopped")
     return 0
+
+
+def _root_actor(service: Service) -> tuple[str, Supervisor | SoleWorker[Any]]:
+    """The role and the actor of this process."""
+    if service.on_demand:
+        (worker,) = service.workers
+        return worker.role, resolve(worker.actor)(Notifier().send)
+    return "supervisor", Supervisor(Notifier().send)
 
 
 def preload(service: Service) -> None:

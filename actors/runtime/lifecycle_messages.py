@@ -100,15 +100,5 @@ class WorkerExited(Message):
     request_id: int
 
 
-class InUse(Message):
-    """Tells the socket worker of an on-demand service whether the sender has work to do."""
-
-    in_use: bool
-
-
-class Unused(Message):
-    """The service is to exit, until systemd starts it on demand."""
-
-
 class Stop(Message):
     pass

@@ -8,8 +8,8 @@ FIRST_DESCRIPTOR = 3
 
 
 def inherited_listener(path: Path) -> socket.socket | None:
-    """A copy of the inherited socket that listens at `path`, in the supervisor or in a worker."""
-    if os.environ.get("LISTEN_PID") not in (str(os.getpid()), str(os.getppid())):
+    """A copy of the inherited socket that listens at `path`."""
+    if os.environ.get("LISTEN_PID") != str(os.getpid()):
         return None
     for offset in range(int(os.environ["LISTEN_FDS"])):
         listener = socket.socket(fileno=os.dup(FIRST_DESCRIPTOR + offset))

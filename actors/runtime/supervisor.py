@@ -84,8 +84,6 @@ class Supervisor(BaseActor[object]):
     def __init__(self, notify: Callable[[str], None], kill: Callable[[int], None] = _kill) -> None:
         super().__init__()
         self.failure: str | None = "the supervisor crashed: exiting, which ends every worker"
-        self.unused = False
-        """Whether the service stopped for lack of demand."""
         self._notify = notify
         self._kill = kill
         self._children: dict[str, _Child] = {}
@@ -200,11 +198,6 @@ class Supervisor(BaseActor[object]):
     def _on_stop(self, _: lifecycle.Stop) -> None:
         self._notify("STOPPING=1")
         self._stop(failure=None)
-
-    @handles(lifecycle.Unused)
-    def _on_unused(self, _: lifecycle.Unused) -> None:
-        self.unused = not self._stopping
-        self._on_stop(lifecycle.Stop())
 
     @handles(_StopOverdue)
     def _on_stop_overdue(self, overdue: _StopOverdue) -> None:

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.xdist_group("gamepad")
 @pytest.fixture(scope="module", params=BUNDLED_OR_SWEEP)
 def sim(request):
     with Simulation.running(services=("robotd", "padd"), policies=request.param) as simulation:
-        wait_for(lambda: "gamepad is ready" in simulation.log("padd"), "padd")
+        wait_for(lambda: "socket is ready" in simulation.log("padd"), "padd")
         yield simulation
 
 

@@ -19,11 +19,8 @@ class SocketActor(SocketServer, AsyncioActor[DaemonSettings]):
         path = self.launch.socket(self.launch.service)
         # A lock file lets only one copy of the service run, so an existing socket file is stale.
         self.listener = inherited_listener(path) or listen(path)
-        self.start_serving()
-        super().on_start()
-
-    def start_serving(self) -> None:
         self.spawn(self.accept())
+        super().on_start()
 
     def on_worker_down(self, role: str) -> None:
         for subscriber, method in list(self._worker_subscriptions):

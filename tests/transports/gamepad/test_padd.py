@@ -21,7 +21,7 @@ def test_twists_from_while_robotd_was_frozen_are_never_delivered(root):
         SocketClient(layout.socket(PADD)) as reports,
         socket.create_server(str(layout.socket(ROBOTD)), family=socket.AF_UNIX) as robotd,
     ):
-        wait_for(lambda: "gamepad is ready" in padd.log, "padd")
+        wait_for(lambda: "socket is ready" in padd.log, "padd")
         reports.call("pad.input")
         robotd.settimeout(60)
         with Gamepad(layout) as pad:

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from actors.runtime.launch_context import Launch
-from actors.sensors.depth.actor import DepthActor
+from actors.sensors.depth.handlers import DepthHandlers
 from actors.sensors.depth.settings import DepthSettings, load
 from protocols.file_parsing import DocumentError
 from protocols.services import SERVICES, TOFD, Layout
@@ -13,6 +13,7 @@ from tests.support.daemon import Daemon
 from tests.support.socket_client import SocketClient
 from tests.support.vl53 import DISTANCES_MM, install_files
 from tests.support.waiting import wait_for
+from transports.unix.actor import SocketActor
 
 
 def test_tofd_reports_a_sensor_that_is_missing_then_starting_then_ranging_then_unplugged(root):
@@ -43,7 +44,7 @@ def test_tofd_reports_a_sensor_that_is_missing_then_starting_then_ranging_then_u
         (root / "unplugged").touch()
         wait_for(lambda: reports("no depth sensor"), "the sensor to be reported missing")
         assert client.call("tof.stream")["sensor"] == "VL53L8CX"
-        assert tofd.log.count("depth is ready") == 1
+        assert tofd.log.count("socket is ready") == 1
     with Daemon("tofd", root), SocketClient(layout.socket(TOFD)) as client:
         assert client.call("tof.stream")["sensor"] == "VL53L8CX"
 
@@ -57,11 +58,9 @@ def test_retries_back_off_from_a_second_to_a_minute(root, monkeypatch):
             raise asyncio.CancelledError
 
     monkeypatch.setattr(asyncio, "sleep", record_sleep)
-    actor = DepthActor()
-    actor.settings = DepthSettings()
-    actor.restart_info = None
-    actor.launch = Launch(SERVICES["tofd"], Layout(root), actor.settings)
-    actor.on_start()
+    actor = SocketActor()
+    actor.launch = Launch(SERVICES["tofd"], Layout(root), DepthSettings())
+    DepthHandlers(actor, actor).on_start()
     actor.loop.run_forever()
     actor.loop.close()
     assert waits == [1, 2, 4, 8, 16, 32, 60, 60]

@@ -1,16 +1,15 @@
-"""padd's worker. It reads gamepads, sends their commands to robotd, and serves `pad.input`."""
+"""Reads gamepads, sends their commands to robotd and serves `pad.input`, in padd's one worker."""
 
 import asyncio
 import contextlib
 import itertools
 import logging
 import time
-from typing import Literal
+from typing import Literal, cast
 
-from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import serves
-from actors.runtime.lifecycle_messages import InUse
+from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from actors.runtime.service_client import ServiceClient
 from ducklib.robotd_toml import read_both_layers
@@ -21,7 +20,6 @@ from protocols.file_parsing import DocumentError
 from protocols.method import AnyMethod
 from protocols.pad_input import Report
 from protocols.pad_settings import PadTables
-from protocols.services import SOCKET_ROLE
 from protocols.session import Peer
 from protocols.settings_layers import parse_layers
 from protocols.via_and_priority import Priority
@@ -30,6 +28,7 @@ from transports.gamepad.button_actions import ButtonAction
 from transports.gamepad.input_mapper import STALL_S, Action, InputMapper
 from transports.gamepad.pad_state import Controls
 from transports.gamepad.settings import GamepadSettings, InputSettings
+from transports.unix.on_demand_actor import OnDemandSocketActor
 
 SCAN_S = 0.5
 TICK_S = 0.02
@@ -38,11 +37,12 @@ PEER = Peer(rank=Priority.GAMEPAD, name="gamepad")
 log = logging.getLogger(__name__)
 
 
-class GamepadActor(AsyncioActor[GamepadSettings]):
+class GamepadHandlers(InlineHandlers[GamepadSettings]):
     def on_start(self) -> None:
+        self._actor = cast(OnDemandSocketActor, self.host)
         self._mapper = InputMapper[Pad](self.settings.tables)
         self._controls: dict[Pad, Controls] = {}
-        self._robotd = ServiceClient(self, PEER, self._on_robotd_lost)
+        self._robotd = ServiceClient(self._actor, PEER, self._on_robotd_lost)
         self._connection: Literal["closed", "opening", "open"] = "closed"
         self._unsent_setpoints: dict[AnyMethod, Params] = {}
         self._has_input = asyncio.Event()
@@ -50,19 +50,16 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         self._reported_pad: Pad | None = None
         self._frame_numbers = itertools.count()
         self._last_frame_us: int | None = None
-        backend = resolve(self.settings.input.backend)
-        self.spawn(self._scan_for_pads(backend(self.settings.input, self.launch.layout)))
-        self.spawn(self._tick_while_busy())
-        self.spawn(self._follow_bindings())
-
-    def on_worker_up(self, role: str) -> None:
         self._report_use()
+        backend = resolve(self.settings.input.backend)
+        self._actor.spawn(self._scan_for_pads(backend(self.settings.input, self.launch.layout)))
+        self._actor.spawn(self._tick_while_busy())
+        self._actor.spawn(self._follow_bindings())
 
     def _report_use(self) -> None:
         # Only a new device in the usual folder makes systemd start padd again.
         unwatched = self.settings.input.folder != InputSettings().folder
-        if self.is_up(SOCKET_ROLE):
-            self.tell(SOCKET_ROLE, InUse(bool(self._controls) or unwatched))
+        self._actor.set_busy(bool(self._controls) or unwatched)
 
     @serves(pad_input.INPUT)
     def _subscribe_to_input(self, call: Call[NoParams]) -> None:
@@ -100,14 +97,14 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         log.info("%r is connected, as %s", device.name, device.node)
         self._controls[pad] = Controls(device, self.settings.tables.pad_axes.deadzone)
         self._mapper.attach(pad, self._controls[pad].state)
-        self.loop.add_reader(pad.fileno(), self._on_input, pad, Framer(pad))
+        self._actor.loop.add_reader(pad.fileno(), self._on_input, pad, Framer(pad))
         self._report_pad_change("")
         self._has_pad.set()
         self._report_use()
 
     def _detach(self, pad: Pad, reason: str) -> None:
         log.info("%r is gone: %s", self._controls.pop(pad).device.name, reason)
-        self.loop.remove_reader(pad.fileno())
+        self._actor.loop.remove_reader(pad.fileno())
         pad.close()
         self._mapper.detach(pad)
         self._report_pad_change(reason)
@@ -122,7 +119,7 @@ class GamepadActor(AsyncioActor[GamepadSettings]):
         except OSError as error:
             self._detach(pad, error.strerror or str(error))
         except Exception as error:  # asyncio would only log this, and the robot would keep walking.
-            self.crash(error)
+            self._actor.crash(error)
         if self._mapper.busy:
             self._has_input.set()
 

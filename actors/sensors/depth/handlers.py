@@ -1,14 +1,15 @@
-"""tofd's worker. It publishes the depth sensor's frames, and restarts the sensor if it fails."""
+"""Publishes the depth sensor's frames, and restarts it if it fails, in tofd's one worker."""
 
 import asyncio
 import contextlib
 import itertools
 import logging
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from actors.runtime.asyncio_actor import AsyncioActor
 from actors.runtime.class_loader import resolve
 from actors.runtime.dispatch import serves
+from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from actors.sensors.depth.backend import Sensor, SensorError
 from actors.sensors.depth.settings import DepthSettings
@@ -26,7 +27,7 @@ FRAME_TIMEOUT_S = 3.0
 log = logging.getLogger(__name__)
 
 
-class DepthActor(AsyncioActor[DepthSettings]):
+class DepthHandlers(InlineHandlers[DepthSettings]):
     def on_start(self) -> None:
         self._record = RuntimeFile(self.launch.layout.runtime(TOFD.name) / "sensor.json")
         self._model = self._recorded_model()
@@ -35,7 +36,8 @@ class DepthActor(AsyncioActor[DepthSettings]):
         self._fault = FaultLog(log)
         self._backoff = Backoff(first_s=1.0, longest_s=60.0)
         self._frame_numbers = itertools.count()
-        self.spawn(keep_running(self._run_sensor, self._backoff))
+        actor = cast(AsyncioActor[DepthSettings], self.host)
+        actor.spawn(keep_running(self._run_sensor, self._backoff))
 
     @serves(tof.STREAM)
     def _stream(self, _: Call[NoParams]) -> tof.Streaming:
