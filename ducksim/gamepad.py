@@ -96,6 +96,8 @@ class SimulatedPad:
 
 
 class SimulatedPads(PadScanner):
+    new_pad_starts_padd = True
+
     def __init__(self, settings: InputSettings, layout: Layout) -> None:
         super().__init__(settings, layout)
         path = plug_socket(layout)

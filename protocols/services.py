@@ -27,6 +27,8 @@ class Worker:
     """Started for one request. It may block, and it is not restarted."""
     preloaded: bool = False
     """The parent process imports the actor's `late_imports`, so that a restart is quick."""
+    ping_every: int = 1
+    """It is pinged in one of this many rounds, as each ping wakes two processes."""
     max_silence_s: float = 30.0
     """An on-demand worker is killed if it neither answers a ping nor calls `heartbeat` for this
     long. The others are held to `Service.max_missed_pings`."""
@@ -97,7 +99,7 @@ ROBOTD = Service(
     settings_file="robotd.toml",
     workers=(
         SOCKET_WORKER,
-        Worker("io", "actors.robot.sound_and_latch_worker.IoActor"),
+        Worker("io", "actors.robot.sound_and_latch_worker.IoActor", ping_every=4),
         Worker("writer", "actors.robot.blackbox.writer.WriterActor", on_demand=True),
         Worker("control", "actors.robot.actor.ControlActor", preloaded=True),
     ),

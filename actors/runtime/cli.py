@@ -11,6 +11,11 @@ from ducklib.unused_imports import deferred, hidden
 from protocols import build_info
 from protocols.services import ROOT_VARIABLE, Layout, Service
 
+_AIOHTTP_CLIENT = (
+    *("client", "client_middlewares", "client_middleware_digest_auth"),
+    *("connector", "cookiejar", "formdata", "resolver", "tracing"),
+)
+
 
 def run_program(service: Service, arguments: list[str]) -> int:
     with hidden("bz2", "lzma"):  # For archives, which no daemon makes or unpacks with shutil.
@@ -53,7 +58,7 @@ def import_libraries(service: Service) -> None:
         # pydantic imports the rest of itself when it builds its first validator.
         import_module("pydantic").TypeAdapter(int)
     if service.serves_http:
-        with deferred("aiohttp.client", "aiohttp.connector", "aiohttp.tracing", "urllib.request"):
+        with deferred("urllib.request", *(f"aiohttp.{name}" for name in _AIOHTTP_CLIENT)):
             import_module("aiohttp.web")
     else:
         with hidden("ssl"):

@@ -88,6 +88,7 @@ class Supervisor(BaseActor[object]):
         self._kill = kill
         self._children: dict[str, _Child] = {}
         self._table_version = 0
+        self._ping_round = 0
         self._reported_ready = False
         self._stopping = False
 
@@ -164,7 +165,10 @@ class Supervisor(BaseActor[object]):
 
     @handles(_PingsDue)
     def _on_pings_due(self, due: _PingsDue) -> None:
+        self._ping_round += 1
         for role, child in self._children.items():
+            if self._ping_round % self._roles[role].worker.ping_every:
+                continue
             child.liveness.on_ping()
             if child.liveness.hung and child.pid is not None:
                 log.error("%s (pid %d) is hung: killing it", role, child.pid)
@@ -219,7 +223,9 @@ class Supervisor(BaseActor[object]):
         service = self.launch.service
         if worker.on_demand:
             return Liveness(service.ping_s, round(worker.max_silence_s / service.ping_s))
-        return Liveness(service.ping_s, service.max_missed_pings)
+        return Liveness(
+            service.ping_s * worker.ping_every, service.max_missed_pings // worker.ping_every
+        )
 
     def _restart(self, child: _Child) -> None:
         role = self._roles[child.role]

@@ -33,6 +33,9 @@ class Pad(Protocol):
 
 
 class PadScanner(ABC):
+    new_pad_starts_padd = False
+    """Whether padd may exit while it has no pad."""
+
     def __init__(self, settings: InputSettings, layout: Layout) -> None:
         self.settings = settings
         self.layout = layout

@@ -9,6 +9,7 @@ import fcntl
 import logging
 import os
 import struct
+from pathlib import Path
 
 from protocols.pad_input import Axis, Button, Device
 from protocols.services import Layout
@@ -101,6 +102,8 @@ class EventDevice:
 class EventDevices(PadScanner):
     def __init__(self, settings: InputSettings, layout: Layout) -> None:
         super().__init__(settings, layout)
+        # systemd watches only this folder, and only on a robot.
+        self.new_pad_starts_padd = settings.folder == "/dev/input" and layout.root == Path("/")
         self._examined: set[tuple[str, int]] = set()
         self._forbidden: set[tuple[str, int]] = set()
 

@@ -27,7 +27,7 @@ from transports.gamepad.backend import Frame, Framer, Pad, PadScanner
 from transports.gamepad.button_actions import ButtonAction
 from transports.gamepad.input_mapper import STALL_S, Action, InputMapper
 from transports.gamepad.pad_state import Controls
-from transports.gamepad.settings import GamepadSettings, InputSettings
+from transports.gamepad.settings import GamepadSettings
 from transports.unix.on_demand_actor import OnDemandSocketActor
 
 SCAN_S = 0.5
@@ -50,16 +50,15 @@ class GamepadHandlers(InlineHandlers[GamepadSettings]):
         self._reported_pad: Pad | None = None
         self._frame_numbers = itertools.count()
         self._last_frame_us: int | None = None
-        self._report_use()
         backend = resolve(self.settings.input.backend)
-        self._actor.spawn(self._scan_for_pads(backend(self.settings.input, self.launch.layout)))
+        self._scanner: PadScanner = backend(self.settings.input, self.launch.layout)
+        self._report_use()
+        self._actor.spawn(self._scan_for_pads())
         self._actor.spawn(self._tick_while_busy())
         self._actor.spawn(self._follow_bindings())
 
     def _report_use(self) -> None:
-        # Only a new device in the usual folder makes systemd start padd again.
-        unwatched = self.settings.input.folder != InputSettings().folder
-        self._actor.set_busy(bool(self._controls) or unwatched)
+        self._actor.set_busy(bool(self._controls) or not self._scanner.new_pad_starts_padd)
 
     @serves(pad_input.INPUT)
     def _subscribe_to_input(self, call: Call[NoParams]) -> None:
@@ -69,9 +68,9 @@ class GamepadHandlers(InlineHandlers[GamepadSettings]):
         if pad:
             self.publish(pad_input.REPORT, self._attached_report(pad), to=call.caller)
 
-    async def _scan_for_pads(self, scanner: PadScanner) -> None:
+    async def _scan_for_pads(self) -> None:
         while True:
-            for pad in scanner.open_new_pads():
+            for pad in self._scanner.open_new_pads():
                 self._attach(pad)
             await asyncio.sleep(SCAN_S)
 
