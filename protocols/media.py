@@ -48,6 +48,46 @@ class Video(Result):
     """The same instant as `mono_ns`, on the robot's wall clock."""
     intrinsics: Maybe[Intrinsics] = None
 
+    def scaled_to(self, width: int, height: int) -> "Video":
+        x = width / self.width
+        y = height / self.height
+        if lens := self.intrinsics:
+            pixels = {"fx": lens.fx * x, "fy": lens.fy * y, "cx": lens.cx * x, "cy": lens.cy * y}
+            lens = lens.model_copy(update=pixels)
+        return self.model_copy(update={"width": width, "height": height, "intrinsics": lens})
+
+
+class StepReason(StrEnum):
+    ENCODER = "encoder"
+    LOOP = "loop"
+    HEAT = "heat"
+
+
+_STEP_CAUSES = {
+    StepReason.ENCODER: "frames were not encoded and sent in time",
+    StepReason.LOOP: "the control loop missed ticks",
+    StepReason.HEAT: "the CPU was hot",
+}
+
+
+class VideoStep(Result):
+    """The video's format now. It steps down while the robot is short of CPU, or hot."""
+
+    number: int
+    """0 is the format in the settings, and `last` is the lowest."""
+    last: int
+    width: int
+    height: int
+    fps: int
+    bitrate_kbps: int
+    reason: Maybe[StepReason] = None
+    """Why it last stepped down. Absent at step 0."""
+
+    def __str__(self) -> str:
+        cause = f", because {_STEP_CAUSES[self.reason]}" if self.reason else ""
+        video = f"{self.width}x{self.height}, {self.fps} fps, {self.bitrate_kbps} kb/s"
+        return f"step {self.number} of {self.last}: {video}{cause}"
+
 
 class Picture(Result):
     """A JPEG, already rotated to be upright."""
@@ -134,6 +174,8 @@ class Status(Result):
     and so do the behaviours that use the camera."""
     port: int | None
     signalling_port: int | None
+    video: Maybe[VideoStep] = None
+    """Absent while nobody receives video."""
 
 
 class TlsAuthority(Result):
@@ -141,15 +183,17 @@ class TlsAuthority(Result):
     """Null unless mediad is running with `tls = true`."""
 
 
+_PICTURE_TIMEOUT_S = 15.0
 _NETWORK, _STREAM = Via.NETWORK, Lane.STREAM
 
 # fmt: off
 FRAME = Method("media.frame", NoParams, RawFrame, "One fresh frame, as raw bytes after the answer.",
-               service=MEDIAD)
+               service=MEDIAD, timeout_s=_PICTURE_TIMEOUT_S)
 VIDEO = Method("media.video", NoParams, Video, "The video's size, rotation, clocks and lens.",
                service=MEDIAD, via=_NETWORK)
 GET_FRAME = Method("media.get_frame", NoParams, Picture, "One fresh frame, as a JPEG.",
-                   service=MEDIAD, via=_NETWORK, lane=Lane.SLOW, needs_consent=True, ours=True)
+                   service=MEDIAD, via=_NETWORK, lane=Lane.SLOW, timeout_s=_PICTURE_TIMEOUT_S,
+                   needs_consent=True, ours=True)
 PICTURE = Event("media.picture", Picture, "A fresh frame, as a JPEG.", ours=True)
 WATCH = Method("media.watch", Watch, Streaming, "Stream `media.picture` at `hz`, which is up to 2.",
                service=MEDIAD, via=_NETWORK, lane=_STREAM, streams=PICTURE, params_optional=True,

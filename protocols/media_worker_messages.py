@@ -9,12 +9,15 @@ from enum import StrEnum
 from pathlib import Path
 
 from protocols.actor_messages import Message, WorkerRequest
-from protocols.errors import RpcError, UnreachableError
+from protocols.session import Peer
 
 CAMERA_ROLE = "camera"
 
 STALE_S = 0.25
-STILL_TIMEOUT_S = 3.0
+STILL_TIMEOUT_S = 12.0
+"""Long enough for the camera worker to start on a robot that is short of CPU."""
+IDLE_S = 20.0
+"""A worker gives back the memory of its media libraries after this long with no use for them."""
 
 SAMPLE_RATE = 48_000
 CHUNK_SAMPLES = 960
@@ -34,17 +37,27 @@ class FrameSlot:
 
 
 class MediaDemand(Message):
-    """What the worker `role` needs. Sent at each change, and when the camera worker starts."""
+    """What is needed from the camera worker. The socket actor adds its own needs to the web
+    worker's, and passes them on."""
 
-    role: str
+    role: str = ""
+    """The worker that receives the video and the microphone's sound."""
     stills: bool = False
     """Keep the camera open, so that a still does not have to wait for it to start."""
     video: bool = False
     microphone: bool = False
+    features: bool = False
+
+    @property
+    def any(self) -> bool:
+        return self.stills or self.video or self.microphone or self.features
 
 
 class KeyframeRequest(Message):
     """Asks for a keyframe soon, without waiting for the one that comes each second."""
+
+    sender_is_behind: bool = False
+    """Packets were dropped on the robot for their age, and not lost on the network."""
 
 
 class VideoPacket(Message):
@@ -55,6 +68,10 @@ class VideoPacket(Message):
     """Consecutive, so that a receiver can detect a lost packet."""
     keyframe: bool
     captured_at: float
+    size: tuple[int, int]
+    """The width and the height. They change only at a keyframe."""
+    late: bool = False
+    """The next frame was already due when this one had been encoded."""
 
 
 class StillFormat(StrEnum):
@@ -65,9 +82,16 @@ class StillFormat(StrEnum):
 
 
 class TakeStill(WorkerRequest):
-    """Asks for the newest frame, opening the camera if need be. The reply is a Still."""
+    """Asks the socket actor for the newest frame, opening the camera if need be.
+
+    The reply is a Still.
+    """
 
     format: StillFormat
+
+    @property
+    def name(self) -> str:
+        return "a request for a picture"
 
 
 class Still(Message):
@@ -75,12 +99,6 @@ class Still(Message):
     width: int
     height: int
     captured_at_unix_us: int
-
-
-def why_no_still(error: RpcError, *, worker_up: bool) -> str:
-    """The reason to show a user when a TakeStill has failed with `error`."""
-    timed_out = worker_up and isinstance(error, UnreachableError)
-    return f"the camera gave no frame in {STILL_TIMEOUT_S:g} s" if timed_out else error.message
 
 
 class AudioChunk(Message):
@@ -100,6 +118,9 @@ class WebStatus(Message):
     signalling_port: int | None = None
     consent: bool = False
     tls_authority: str | None = None
+    video_peer: Peer | None = None
+    restarting: bool = False
+    """The worker is about to be replaced, and its ports stay open meanwhile."""
 
 
 class BehavioursWatching(Message):

@@ -178,7 +178,7 @@ MEDIAD = Service(
     settings="actors.sensors.camera.settings_loader.load",
     workers=(
         SOCKET_WORKER,
-        Worker("camera", "actors.sensors.camera.actor.CameraActor"),
+        Worker("camera", "actors.sensors.camera.actor.CameraActor", on_demand=True),
         Worker("web", "transports.web.actor.WebActor"),
     ),
     inline_handlers="actors.sensors.camera.socket_handlers.MediaHandlers",

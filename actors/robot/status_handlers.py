@@ -6,7 +6,7 @@ They work from the control actor's reports, so they keep answering while it is h
 from functools import partial
 from typing import Any
 
-from actors.robot import cpu_sensors, robot_model
+from actors.robot import robot_model
 from actors.robot.ball_feed import BallFeed
 from actors.robot.behaviour_gate import BehaviourGate
 from actors.robot.blackbox.recorder import Segment
@@ -21,6 +21,7 @@ from actors.robot.state_event import state_of
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
+from ducklib import cpu_sensors
 from protocols import behaviour_permit, recording, robot, state, table
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams

@@ -63,6 +63,11 @@ class Actor(BaseActor[S]):
         """Leave state with the supervisor. After a restart it is in `restart_info`."""
         self.send(self._supervisor, lifecycle.SaveState(state))
 
+    def restart(self) -> None:
+        """Exit, and be started again at once. It does not count as a crash."""
+        self.send(self._supervisor, lifecycle.Restarting())
+        self.exit()
+
     def request_worker(
         self, role: str, request: WorkerRequest, on_reply: OnReply, timeout_s: float
     ) -> None:

@@ -65,6 +65,10 @@ class SaveState(Message):
     state: object
 
 
+class Restarting(Message):
+    """The worker is about to exit by its own choice, and wants a new process in its place."""
+
+
 class SpawnWorker(Message):
     """Asks for an on-demand worker, to serve one request of the worker `requester`."""
 

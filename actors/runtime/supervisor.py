@@ -67,6 +67,7 @@ class _Child:
     pid: int | None = None
     table_version: int = 0
     has_unread_ping: bool = False
+    asked_for_restart: bool = False
 
 
 def _kill(pid: int) -> None:
@@ -163,6 +164,11 @@ class Supervisor(BaseActor[object]):
         if child := self._child_at(self.sender):
             self._roles[child.role].saved_state = save.state
 
+    @handles(lifecycle.Restarting)
+    def _on_restarting(self, _: lifecycle.Restarting) -> None:
+        if child := self._child_at(self.sender):
+            child.asked_for_restart = True
+
     @handles(_PingsDue)
     def _on_pings_due(self, due: _PingsDue) -> None:
         self._ping_round += 1
@@ -228,6 +234,9 @@ class Supervisor(BaseActor[object]):
         )
 
     def _restart(self, child: _Child) -> None:
+        if child.asked_for_restart:
+            self._create(child.role)
+            return
         role = self._roles[child.role]
         ran_s = 0.0
         if period := child.liveness.working_period(self.now()):

@@ -23,8 +23,8 @@ from protocols.services import WORLD, Layout
 
 _TIMEOUT_S = 4.0
 
-_optics = lru_cache(maxsize=2)(Optics)
-"""One for the video's size, and one for the ball detector's."""
+_optics = lru_cache(maxsize=3)(Optics)
+"""One for each size in use: the video's, the stills' and the ball detector's."""
 
 
 class Camera:

@@ -38,6 +38,7 @@ def status(as_json: Json = False) -> None:
     reply = call(media.STATUS)
     devices = {"camera": reply.camera, "microphone": reply.microphone, "speaker": reply.speaker}
     rows = [(name, _describe(device)) for name, device in devices.items()]
+    rows.append(("video", str(reply.video or "none is being sent")))
     rows.append(("remote peers", f"{reply.peers} connected, {reply.watching} watching"))
     show(reply, as_json, columns(rows))
 

@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from ducksim.service_setup import Duck, provision
 from protocols.media_worker_messages import VideoPacket
 from protocols.services import MEDIAD
@@ -27,9 +29,8 @@ def measure():
 
 
 def _figures(daemon):
-    tree = daemon.tree()
-
     def load(work):
+        tree = daemon.tree()
         used_s, started, results = cpu_s(tree), time.monotonic(), []
         while time.monotonic() < started + WINDOW_S:
             results.append(work())
@@ -42,7 +43,7 @@ def _figures(daemon):
 
     idle, _ = load(lambda: time.sleep(1))
     yield Figure("camera, nobody watching", idle, "% of a core", at_most=2)
-    yield Figure("first still ever, loading its libraries", still_ms(), "ms")
+    yield Figure("first still ever, starting the worker", still_ms(), "ms")
     daemon.wait_until("camera", "idle")
     yield Figure("still from a closed camera", still_ms(), "ms", at_most=50)
     median = percentile([still_ms() for _ in range(50)], 50)
@@ -58,8 +59,5 @@ def _figures(daemon):
     yield Figure("H.264 video", used, "% of a core")
     yield Figure("H.264 video, rate", len(ages) / WINDOW_S, "fps", at_least=29)
     yield Figure("capture to packet, median", 1000 * percentile(ages, 50), "ms")
-    yield Figure("camera worker, streaming (PSS)", pss_mb([_worker(daemon, tree)]), "MB")
-
-
-def _worker(daemon, tree):
-    return next(process for process in tree if process.pid == daemon.pid("camera"))
+    worker = psutil.Process(daemon.pid("camera"))
+    yield Figure("camera worker, streaming (PSS)", pss_mb([worker]), "MB")

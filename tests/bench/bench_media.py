@@ -4,8 +4,9 @@ Memory and CPU are the whole process tree's, so they include drawing the simulat
 first frame is timed from opening the signalling socket to a frame decoded by aiortc: once on a
 mediad that has loaded neither aiortc nor the camera, and once more. `media.get_frame` is asked over
 `/agent` at uneven intervals, with the camera open. Streaming is 10 s of video and two-way sound,
-with `teleop` at 20 Hz, and the loop's rate is robotd's count of ticks over that time. Last, with
-a peer subscribed to every tick, mediad is frozen for 4 s and then killed.
+with `teleop` at 20 Hz, and the loop's rate is robotd's count of ticks over that time. Memory is
+read again once mediad has given it back, and then the first frame is timed a third time. Last,
+with a peer subscribed to every tick, mediad is frozen for 4 s and then killed.
 """
 
 import asyncio
@@ -14,9 +15,12 @@ import time
 
 import psutil
 
-from tests.bench.figure import Figure, cpu_s, percentile, pss_mb
+from protocols.media_worker_messages import IDLE_S
+from tests.bench.figure import Figure, cpu_s, percentile, pss_mb, ratio
 from tests.support.remote import RemoteDuck, agent, repeating
 from tests.support.webrtc_client import Tone, viewer
+
+_SETTLED_S = 1.5 * IDLE_S
 
 
 def measure():
@@ -24,21 +28,30 @@ def measure():
         yield from asyncio.run(_collect(duck))
 
 
+def _tree(duck):
+    supervisor = psutil.Process(duck.pid(daemon="mediad"))
+    return [supervisor, *supervisor.children(recursive=True)]
+
+
+async def _first_frame(duck, token, when):
+    started = time.monotonic()
+    async with viewer(duck.signalling_port, token) as client:
+        await client.see()
+    await asyncio.sleep(0.5)
+    return Figure(f"WebRTC's first frame, {when}", client.first_frame_at - started, "s", at_most=2)
+
+
 async def _collect(duck):
-    token, supervisor = duck.token("drive"), psutil.Process(duck.pid(daemon="mediad"))
-    tree = [supervisor, *supervisor.children(recursive=True)]
+    token = duck.token("drive")
+    idle = await _load(_tree(duck), 6)
+    never_watched_mb = pss_mb(_tree(duck))
     figures = [
-        Figure("mediad, nobody watching", await _load(tree, 6), "% of a core", at_most=2),
-        Figure("mediad memory, never watched (PSS)", pss_mb(tree), "MB"),
+        Figure("mediad, nobody watching", idle, "% of a core", at_most=2),
+        Figure("mediad memory, never watched (PSS)", never_watched_mb, "MB"),
+        await _first_frame(duck, token, "from cold"),
+        await _first_frame(duck, token, "again"),
+        *await _stream(duck, token, _tree(duck)),
     ]
-    for when in ("from cold", "again"):
-        started = time.monotonic()
-        async with viewer(duck.signalling_port, token) as client:
-            await client.see()
-        took_s = client.first_frame_at - started
-        figures.append(Figure(f"WebRTC's first frame, {when}", took_s, "s", at_most=2))
-        await asyncio.sleep(0.5)
-    figures += await _stream(duck, token, tree)
     async with agent(duck.port, token) as rpc:
         took_ms = []
         for number in range(41):
@@ -47,11 +60,15 @@ async def _collect(duck):
             took_ms.append(1000 * (time.monotonic() - started))
             await asyncio.sleep(0.007 * (number % 9))
     median, p95 = percentile(took_ms[1:], 50), percentile(took_ms[1:], 95)
+    await asyncio.sleep(_SETTLED_S)
+    after_mb = pss_mb(_tree(duck))
+    name = f"mediad memory, {_SETTLED_S:g} s after the last viewer (PSS)"
     return [
         *figures,
         Figure("media.get_frame, median", median, "ms", at_most=50, beside=f"p95 {p95:.0f} ms"),
-        Figure("mediad memory, after the last viewer (PSS)", pss_mb(tree), "MB"),
-        await _lose_mediad(duck, token, tree),
+        ratio(name, after_mb, never_watched_mb, "MB", "never watched", at_most=1.1),
+        await _first_frame(duck, token, "after that"),
+        await _lose_mediad(duck, token, _tree(duck)),
     ]
 
 

@@ -29,11 +29,10 @@ def minute(services):
 
 
 def measure():
-    with RemoteDuck.running(services=None, rescue=True) as duck:
+    with RemoteDuck.running(services=None, rescue=True) as duck, full_load(duck):
+        time.sleep(60)
         services = trees(duck)
-        with full_load(duck):
-            time.sleep(60)
-            minutes = [minute(services) for _ in range(MINUTES)]
+        minutes = [minute(services) for _ in range(MINUTES)]
     (first_fds, first), (last_fds, last) = minutes[0], minutes[-1]
     name = f"after {MINUTES} minutes under load"
     against = "the first minute"

@@ -54,7 +54,7 @@ def test_a_duck_sees_where_the_ball_is_and_hears_and_is_heard(root):
         samples = array("h", daemon.receive(AudioChunk)[0].samples)
         cycles = sum(samples[n - 1] < 0 <= samples[n] for n in range(len(samples)))
         assert cycles / 0.02 == TONE_HZ
-        daemon.want()
+        daemon.want(stills=True)
 
         def is_heard():
             daemon.tell(AudioChunk(array("h", [12288, -12288] * 480).tobytes(), time.monotonic()))

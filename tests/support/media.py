@@ -12,6 +12,7 @@ from actors.runtime.frame_ring import read_frame
 from ducklib.files import replace_file
 from ducksim.toml_defaults import to_toml
 from protocols import media_worker_messages
+from protocols.media_worker_messages import MediaDemand
 from protocols.services import MEDIAD, SERVICES, SOCKET_ROLE, Layout, Worker
 from tests.support.daemon import Daemon
 from tests.support.socket_client import SocketClient
@@ -48,8 +49,8 @@ class TapActor(Actor):
     def _relay(self):
         message = self._test.recv()
         if isinstance(message, media_worker_messages.TakeStill):
-            self.request_worker(media_worker_messages.CAMERA_ROLE, message, self.dispatch, 60)
-        elif isinstance(message, media_worker_messages.WebStatus):
+            self.request_worker(SOCKET_ROLE, message, self.dispatch, 60)
+        elif isinstance(message, media_worker_messages.WebStatus | MediaDemand):
             self.tell(SOCKET_ROLE, message)
         else:
             self.tell(media_worker_messages.CAMERA_ROLE, message)
@@ -89,7 +90,7 @@ class Mediad(Daemon):
         self._tap.send(message)
 
     def want(self, **wants):
-        self.tell(media_worker_messages.MediaDemand(TAP, **wants))
+        self.tell(MediaDemand(TAP, **wants))
 
     def receive(self, *kinds):
         """The next message of one of these kinds, and the bytes that its slot held."""

@@ -11,6 +11,7 @@ import time
 
 import aiohttp
 
+from ducklib.files import replace_file
 from protocols.services import CONFIGD, MEDIAD, ROBOTD
 from tests.support.simulation import Simulation
 from tests.support.socket_client import CallError, ask
@@ -64,6 +65,15 @@ class RemoteDuck(Simulation):
     def warm_camera(self):
         """On a busy machine, loading FFmpeg takes longer than a request for a picture waits."""
         wait_for(lambda: ask(self.socket(MEDIAD), "media.get_frame"), "a first picture")
+
+    @contextlib.contextmanager
+    def cpu_at(self, celsius):
+        sensor = self.layout().resolve("/sys/class/thermal/thermal_zone0/temp")
+        replace_file(sensor, f"{1000 * celsius}\n".encode(), durable=False)
+        try:
+            yield
+        finally:
+            sensor.unlink()
 
     @property
     def camera_led(self):

@@ -4,11 +4,13 @@ import { fetchSessionInfo } from "./token.js";
 import { WebRtcSession } from "./webrtc_session.js";
 import { $, show } from "./dom.js";
 import { attachAudio } from "./audio.js";
+import { poll } from "./subscriptions.js";
 import { SILENT_MS, Stopwatch, repeat, sleep } from "./timers.js";
 
 const CHECK_MS = 200;
 const CONNECT_MS = 3000;
 const STILL_MS = 100;
+const STEP_MS = 1000;
 const RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 15000;
 const NO_CONSENT = "The camera is off until the robot's owner gives consent. Driving works without it.";
@@ -17,6 +19,11 @@ const NO_PICTURE = "No picture is arriving";
 const BLOCKED = "the network may be blocking it";
 const ELSEWHERE = "someone else has it, and it goes to whoever drives";
 const TAKEN = "one media session"; // mediad's reason has these words if another peer has the video.
+const STEP_CAUSES = {
+  encoder: "the robot could not send it in time",
+  loop: "the robot needs its processor to balance",
+  heat: "the robot's processor is hot",
+};
 
 const video = $("video");
 const sinceVideo = new Stopwatch();
@@ -56,6 +63,7 @@ export async function watchCamera(connection) {
   repeat(STILL_MS, signal, () => needsStills() && takeStill(connection));
   const missing = missingFeature();
   if (missing) return explainStills(`this browser has no ${missing}`);
+  poll(connection, "media.status", STEP_MS, (status) => explainStep(status.video));
   if (!video.requestVideoFrameCallback) countFrames(connection);
   await keepWebRtcConnected(connection).catch(() => explainStills("this browser blocks WebRTC"));
 }
@@ -102,6 +110,12 @@ async function keepWebRtcConnected(connection) {
 
 function explainStills(reason) {
   show("video-note", reason && `No live video or sound: ${reason}.`);
+}
+
+function explainStep(step) {
+  if (!step?.reason) return show("video-step", "");
+  const format = `${step.width}×${step.height} at ${step.fps} fps (step ${step.number} of ${step.last})`;
+  show("video-step", `The video is reduced to ${format}: ${STEP_CAUSES[step.reason]}.`);
 }
 
 function turnUpright({ rotate }) {

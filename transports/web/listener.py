@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import os
+import socket
 import ssl
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple
 
 from aiohttp import web
@@ -54,8 +56,30 @@ class Listener(web.Server):
         self._settings = settings
         self._handle = handle
         self._accepted: dict[web.RequestHandler, _Connection] = {}
-        self._server: asyncio.Server | None = None
+        self._servers: list[asyncio.Server] = []
+        self._inherited: list[socket.socket] = []
+        self._used_at = self._loop.time()
         self.port: int | None = None
+
+    def __call__(self) -> web.RequestHandler:
+        """asyncio calls this as it accepts a connection, before any TLS handshake."""
+        self._used_at = self._loop.time()
+        return super().__call__()
+
+    @property
+    def unused_s(self) -> float:
+        """How long the port has had no connection."""
+        return 0.0 if self._accepted else self._loop.time() - self._used_at
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [each.fileno() for server in self._servers for each in server.sockets]
+
+    def inherit(self, sockets: list[socket.socket]) -> None:
+        """Have `open` serve these listening sockets, if there are any, and bind none."""
+        self._inherited = sockets
+        if sockets:
+            self.port = sockets[0].getsockname()[1]
 
     async def open(self, on_listening: Callable[[], None]) -> None:
         template = "%s (in [media.web] of robotd.toml); mediad will keep trying"
@@ -68,8 +92,8 @@ class Listener(web.Server):
         on_listening()
 
     def close(self) -> None:
-        if self._server:
-            self._server.close()
+        while self._servers:
+            self._servers.pop().close()
         self.port = None
 
     async def wait_for_disconnection(self, request: web.BaseRequest) -> None:
@@ -91,6 +115,7 @@ class Listener(web.Server):
         self, handler: web.RequestHandler, exc: BaseException | None = None
     ) -> None:
         super().connection_lost(handler, exc)
+        self._used_at = self._loop.time()
         if connection := self._accepted.pop(handler, None):
             connection.request_timer.cancel()
             connection.closed.set()
@@ -128,12 +153,15 @@ class Listener(web.Server):
             tls = await self._tls()
         except TlsError as error:
             return str(error)
+        handshake_s = REQUEST_TIMEOUT_S if tls else None
+        serve = partial(self._loop.create_server, self, ssl=tls, ssl_handshake_timeout=handshake_s)
         try:
-            self._server = await self._loop.create_server(
-                self, bind, port, ssl=tls, ssl_handshake_timeout=REQUEST_TIMEOUT_S if tls else None
-            )
+            if self._inherited:
+                self._servers = [await serve(sock=each) for each in self._inherited]
+            else:
+                self._servers = [await serve(bind, port)]
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             return f"cannot listen on {bind} port {port}: {cause}; check bind and {self._key}"
-        self.port = self._server.sockets[0].getsockname()[1]
+        self.port = self._servers[0].sockets[0].getsockname()[1]
         return None

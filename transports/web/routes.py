@@ -10,14 +10,8 @@ from aiohttp import hdrs, web
 
 from actors.runtime.frame_ring import read_frame
 from protocols.errors import RpcError
-from protocols.media_worker_messages import (
-    CAMERA_ROLE,
-    STILL_TIMEOUT_S,
-    Still,
-    StillFormat,
-    TakeStill,
-    why_no_still,
-)
+from protocols.media_worker_messages import STILL_TIMEOUT_S, Still, StillFormat, TakeStill
+from protocols.services import SOCKET_ROLE
 from protocols.web_wire_formats import BrowserIceServer, SessionInfo
 from transports.remote.auth import NO_CONSENT, HttpError, Principal, cookie_for
 from transports.remote.client_registry import ClientRegistry
@@ -163,14 +157,14 @@ class Routes:
         return await client.send_close_frame()
 
     async def _frame(self, request: Request, _: Principal) -> web.Response:
-        """Asks the camera worker for a PNG. `_on_still` responds, and closes the connection."""
+        """Asks for a PNG. `_on_still` responds, and closes the connection."""
         self._check_may_see(request)
         if self._pending_stills >= MAX_STILLS:
             raise _no_picture(f"{MAX_STILLS} are being taken already")
         self._pending_stills += 1
         on_reply = partial(self._on_still, request)
         still = TakeStill(StillFormat.PNG)
-        self._actor.request_worker(CAMERA_ROLE, still, on_reply, STILL_TIMEOUT_S)
+        self._actor.request_worker(SOCKET_ROLE, still, on_reply, STILL_TIMEOUT_S)
         await self.main_listener.wait_for_disconnection(request)
         return web.Response()  # aiohttp needs a response, and discards it as the client has gone.
 
@@ -178,8 +172,7 @@ class Routes:
         self._pending_stills -= 1
         try:
             if isinstance(outcome, RpcError):
-                worker_up = self._actor.is_up(CAMERA_ROLE)
-                raise _no_picture(why_no_still(outcome, worker_up=worker_up))
+                raise _no_picture(outcome.message)
             if (png := read_frame(outcome.slot)) is None:
                 raise _no_picture("it was overwritten before it could be sent")
             self._check_may_see(request)  # The token or consent may have been withdrawn meanwhile.

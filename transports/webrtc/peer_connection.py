@@ -5,16 +5,16 @@ import contextlib
 import ipaddress
 import time
 from collections.abc import Callable, Coroutine
-from functools import partial
 from typing import Any
 
 import aiortc
 from aiortc.sdp import candidate_from_sdp
 
 from protocols import media
+from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import RpcError
-from protocols.media_worker_messages import CAMERA_ROLE, AudioChunk, VideoPacket
+from protocols.media_worker_messages import CAMERA_ROLE, STALE_S, AudioChunk, VideoPacket
 from protocols.state import Driver, State
 from protocols.web_wire_formats import MAX_SIGNALS, IceCandidate, SdpAnswer
 from transports.remote.round_trip import PING_S
@@ -35,7 +35,6 @@ class PeerConnection(PeerChannel):
     def __init__(self, client: WebSocketClient, has_media: bool, end: Callable[[str], None]):
         self._client = client
         self._settings = settings = client.registry.settings
-        self._tell_camera = partial(client.registry.actor.tell, CAMERA_ROLE)
         self._end = end
         self.holder: Driver | None = None
         ice = [aiortc.RTCIceServer(s.url, s.username, s.credential) for s in settings.ice_servers]
@@ -43,6 +42,8 @@ class PeerConnection(PeerChannel):
         self.rtc = aiortc.RTCPeerConnection(configuration)
         self._tasks: list[asyncio.Task[None]] = []
         self._camera = tracks.CameraTrack(self._tell_camera)
+        camera = client.registry.actor.settings.camera
+        self._video_size = (camera.width, camera.height)
         self._microphone = tracks.MicrophoneTrack()
         self._teleop = Teleop(settings.max_round_trip_ms / 1000, time.monotonic())
         self._rpc = RemoteSession(client, WEBRTC, self, self._on_robot_state)
@@ -52,8 +53,7 @@ class PeerConnection(PeerChannel):
         self._teleop_channel = self.rtc.createDataChannel("teleop", ordered=False, maxRetransmits=0)
         self.rtc.on("connectionstatechange", self._on_connection_state)
         if has_media:
-            request = partial(client.registry.actor.request, media.VIDEO, NoParams())
-            self._control.on("open", lambda: request(self._on_video_info))
+            self._control.on("open", self._send_video_info)
         self._control.on("message", self._on_control_message)
         self._control.on("close", lambda: end(""))
         self._teleop_channel.on("message", self._on_teleop_message)
@@ -79,12 +79,19 @@ class PeerConnection(PeerChannel):
             self._end(f"the {what} is unusable: {error!r:.200}")
 
     def send_media(self, message: VideoPacket | AudioChunk) -> None:
+        now = time.monotonic()
         # Pings share the link with the media, so a late pong means that the link is congested.
-        if self._client.rtt.is_timely(time.monotonic()):
-            if isinstance(message, VideoPacket):
-                self._camera.put(message)
-            else:
+        link_is_free = self._client.rtt.is_timely(now)
+        if isinstance(message, AudioChunk):
+            if link_is_free:
                 self._microphone.put(message)
+            return
+        if message.size != self._video_size:
+            self._video_size = message.size
+            self._send_video_info()
+        # If the packet is late too, the robot is slow and not the link. The gate then thins them.
+        if link_is_free or now - message.captured_at > STALE_S:
+            self._camera.put(message)
 
     def stop(self) -> None:
         """Stop all traffic now. The caller must still await `rtc.close`, to free the sockets."""
@@ -131,6 +138,12 @@ class PeerConnection(PeerChannel):
         else:  # aiortc would decode and buffer even a track that our offer did not ask for.
             self._end(f"the offer did not ask for the peer's {track.kind}")
 
+    def _tell_camera(self, message: Message) -> None:
+        """The camera worker starts with the session, so it may not be up yet."""
+        actor = self._client.registry.actor
+        if actor.is_up(CAMERA_ROLE):
+            actor.tell(CAMERA_ROLE, message)
+
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.append(asyncio.create_task(work))
         if self._rpc.session.closed:
@@ -161,10 +174,14 @@ class PeerConnection(PeerChannel):
         self.holder = event.holder if isinstance(event, State) else None
         self._teleop.on_state(event, time.monotonic())
 
+    def _send_video_info(self) -> None:
+        self._client.registry.actor.request(media.VIDEO, NoParams(), self._on_video_info)
+
     def _on_video_info(self, video: media.Video | RpcError) -> None:
         # An error is not sent. The peer gets it only if it calls `media.video` itself.
         if isinstance(video, media.Video):
-            self._rpc.session.send_event(media.VIDEO.name, media.VIDEO.encode_result(video))
+            result = media.VIDEO.encode_result(video.scaled_to(*self._video_size))
+            self._rpc.session.send_event(media.VIDEO.name, result)
 
     async def _send_telemetry(self) -> None:
         channel = self._teleop_channel

@@ -15,7 +15,6 @@ from protocols.media_worker_messages import (
     SAMPLE_RATE,
     STALE_S,
     AudioChunk,
-    KeyframeRequest,
     VideoPacket,
 )
 from transports.webrtc.keyframe_gate import KeyframeGate
@@ -37,7 +36,7 @@ class CameraTrack(MediaStreamTrack):
         self.gate = KeyframeGate()
 
     def put(self, packet: VideoPacket) -> None:
-        self.gate.waiting.append(packet)
+        self.gate.put(packet)
         self._arrived.set()
 
     async def recv(self) -> "av.Packet[av.stream.Stream]":
@@ -45,8 +44,8 @@ class CameraTrack(MediaStreamTrack):
             self._arrived.clear()
             now = time.monotonic()
             taken = self.gate.take(now)
-            if self.gate.should_request_keyframe(now):
-                self._tell_camera(KeyframeRequest())
+            if request := self.gate.request_to_send(now):
+                self._tell_camera(request)
             if taken:
                 source, data = taken
                 packet = av.Packet(data)

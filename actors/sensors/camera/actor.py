@@ -1,6 +1,7 @@
 """mediad's camera worker: opens the devices that are in demand, and distributes their output."""
 
 import contextlib
+import importlib
 import logging
 import time
 from functools import partial
@@ -13,11 +14,14 @@ from actors.sensors.camera.backends import Audio
 from actors.sensors.camera.ball_transform import MAX_POSE_AGE_S, STATE_HZ, BallTransform
 from actors.sensors.camera.device_thread import DeviceLoop, DeviceThread, Inbox
 from actors.sensors.camera.speaker_queue import PlaybackQueue
+from actors.sensors.camera.video_steps import READING_PERIOD_S, Reading, VideoStepper
+from ducklib.cpu_sensors import cpu_temp_c
 from ducklib.rate_limiter import RateLimiter
 from protocols import media, robot, state
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
+from protocols.health import Health
 from protocols.media import Device, DeviceState
 from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import (
@@ -32,9 +36,9 @@ from protocols.volume import gain_at
 
 KEEP_OPEN_S = 5.0
 """The camera stays open this long after a still picture, in case another is requested."""
+NO_FRAME_S = 3.0
 STALLED_S = 5.0
 HUNG_S = 30.0
-MAX_STILLS_WAITING = 64
 
 _CHECK_S = 0.5
 
@@ -49,11 +53,21 @@ class _PoseOverdue(Message):
     pass
 
 
+class _ReadingDue(Message):
+    pass
+
+
 class CameraActor(Actor[MediaSettings]):
     late_imports = tuple(f"{__package__}.{name}" for name in ("pipeline", "head_camera", "alsa"))
 
     def on_start(self) -> None:
-        self._demands: dict[str, MediaDemand] = {}
+        # Loaded here, so that the time that av and numpy take does not count against a device.
+        importlib.import_module(f"{__package__}.pipeline")
+        self._run_request = messages.RunCamera()
+        self._demand = MediaDemand()
+        self._stepper = VideoStepper(self.settings.camera)
+        self._reading = Reading()
+        self._last_packet_was_late = False
         self._pipeline_demand = messages.PipelineDemand()
         self._keep_open_until = 0.0
         self._check_scheduled = False
@@ -68,28 +82,24 @@ class CameraActor(Actor[MediaSettings]):
         }
         self._devices = dict.fromkeys(loops, Device())
         self.watch(self._inbox.fd, self._read_inbox)
+        self.send_after(READING_PERIOD_S, _ReadingDue())
 
-    def on_worker_up(self, role: str) -> None:
-        if role == SOCKET_ROLE:
-            self.tell(SOCKET_ROLE, messages.DeviceStatuses(**self._devices))
+    def on_stop(self) -> None:
+        self.reply(self._run_request, None)
+        self.exit()
 
-    def on_worker_down(self, role: str) -> None:
-        self._demands.pop(role, None)
-        self._update_devices()
+    @handles(messages.RunCamera)
+    def _on_run(self, request: messages.RunCamera) -> None:
+        self._run_request = request
 
-    def on_subscriptions_changed(self) -> None:
-        wanted = media.SEEN.name in self.subscribed_events
-        if not wanted:
-            self.unsubscribe(state.SUBSCRIBE)
-        elif not self._pipeline_demand.features:
-            self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_robot_state)
-        self._pipeline_demand.features = wanted
-        self._update_devices()
+    @handles(messages.StopCamera)
+    def _on_no_longer_needed(self, _: messages.StopCamera) -> None:
+        self.reply(self._run_request, None)
 
-    # The next four methods run on the device threads, so a slow import cannot block the actor.
+    # The next four methods run on the device threads, so a slow device cannot block the actor.
 
     def _run_camera(self) -> DeviceLoop:
-        from actors.sensors.camera.pipeline import FramePipeline  # Imports av and numpy.
+        from actors.sensors.camera.pipeline import FramePipeline
 
         pipeline = FramePipeline(self.launch, self.settings, self._pipeline_demand, self._inbox.put)
         return pipeline.capture()
@@ -109,24 +119,69 @@ class CameraActor(Actor[MediaSettings]):
 
     def _read_inbox(self) -> None:
         for message in self._inbox.take():
-            if isinstance(message, AudioChunk | VideoPacket):
-                for demand in self._demands.values():
-                    if demand.video if isinstance(message, VideoPacket) else demand.microphone:
-                        self.tell(demand.role, message)
-            else:
+            if not isinstance(message, AudioChunk):
                 self.dispatch(message)
+            elif self._demand.microphone:
+                self.tell(self._demand.role, message)
+
+    @handles(VideoPacket)
+    def _on_packet(self, packet: VideoPacket) -> None:
+        self._last_packet_was_late = packet.late
+        self._reading.frames += 1
+        if packet.late:
+            self._reading.late_frames += 1
+        if self._demand.video:
+            self.tell(self._demand.role, packet)
 
     @handles(MediaDemand)
     def _on_demand(self, demand: MediaDemand) -> None:
-        previous = self._demands.get(demand.role, MediaDemand(demand.role))
+        previous = self._demand
+        self._demand = demand
         if demand.video and not previous.video:
+            self._stepper = VideoStepper(self.settings.camera)
             self._pipeline_demand.keyframe = True
-        self._demands[demand.role] = demand
+        if demand.features and not previous.features:
+            self.subscribe(state.SUBSCRIBE, state.Subscribe(hz=STATE_HZ), self._on_robot_state)
+        elif not demand.features:
+            self.unsubscribe(state.SUBSCRIBE)
+        self._pipeline_demand.features = demand.features
+        self._apply_step()
         self._update_devices()
 
     @handles(KeyframeRequest)
-    def _on_keyframe_request(self, _: KeyframeRequest) -> None:
+    def _on_keyframe_request(self, request: KeyframeRequest) -> None:
         self._pipeline_demand.keyframe = True
+        self._reading.sender_is_behind |= request.sender_is_behind
+
+    @handles(_ReadingDue)
+    def _on_reading_due(self, due: _ReadingDue) -> None:
+        reading = self._reading
+        self._reading = Reading()
+        if self._demand.video:
+            if not reading.frames and self._last_packet_was_late:
+                reading.late_frames = 1  # The encoder needs more than a whole reading for a frame.
+            reading.cpu_temp_c = cpu_temp_c(self.launch.layout)
+            self._stepper.update(reading, self.now())
+            self._apply_step()
+            self.request(robot.HEALTH, NoParams(), self._on_health)
+        self.send_after(READING_PERIOD_S, due)
+
+    def _on_health(self, health: Health | RpcError) -> None:
+        loop = health.control_loop if isinstance(health, Health) else None
+        if loop and loop.achieved_hz is not None:
+            self._reading.loop_share = loop.achieved_hz / loop.target_hz
+
+    def _apply_step(self) -> None:
+        step = self._stepper.step if self._demand.video else None
+        if step != self._pipeline_demand.video:
+            if step and self._pipeline_demand.video:
+                log.info("the video is now at %s", step)
+            self._pipeline_demand.video = step
+            self._send_statuses()
+
+    def _send_statuses(self) -> None:
+        video = self._pipeline_demand.video
+        self.tell(SOCKET_ROLE, messages.DeviceStatuses(**self._devices, video=video))
 
     @handles(AudioChunk)
     def _on_audio_for_speaker(self, chunk: AudioChunk) -> None:
@@ -142,20 +197,26 @@ class CameraActor(Actor[MediaSettings]):
 
     @handles(TakeStill)
     def _on_take_still(self, request: TakeStill) -> None:
-        if len(self._pipeline_demand.stills) < MAX_STILLS_WAITING:
-            self._pipeline_demand.stills |= {request}
+        waiting = self._pipeline_demand.stills
+        if len(waiting) < messages.MAX_STILLS_WAITING:
+            self._pipeline_demand.stills = {**waiting, request: self.now()}
             self._pipeline_demand.wakeup.set()
         else:
-            reason = f"{MAX_STILLS_WAITING} pictures are already being taken"
+            reason = f"{len(waiting)} pictures are already being taken"
             self.reply(request, RpcError(Code.INTERNAL, reason))
         self._keep_open_until = self.now() + KEEP_OPEN_S
         self._update_devices()
 
     @handles(messages.StillsDone)
     def _on_stills_done(self, done: messages.StillsDone) -> None:
-        self._pipeline_demand.stills -= done.requests
+        waiting = self._pipeline_demand.stills.items()
+        self._pipeline_demand.stills = {r: at for r, at in waiting if r not in done.requests}
         for request in done.requests:
             self.reply(request, done.outcome)
+
+    def _fail_stills(self, reason: str) -> None:
+        requests = frozenset(self._pipeline_demand.stills)
+        self._on_stills_done(messages.StillsDone(requests, RpcError(Code.INTERNAL, reason)))
 
     @handles(messages.BallDetection)
     def _on_detection(self, detection: messages.BallDetection) -> None:
@@ -182,8 +243,7 @@ class CameraActor(Actor[MediaSettings]):
         device = self._threads[changed.name].device
         self._report(changed.name, device)
         if changed.name == "camera" and device.state is DeviceState.FAILED:
-            error = RpcError(Code.INTERNAL, device.reason or "")
-            self._on_stills_done(messages.StillsDone(self._pipeline_demand.stills, error))
+            self._fail_stills(device.reason or "")
 
     def _report(self, name: str, device: Device) -> None:
         if device != self._devices[name]:
@@ -192,7 +252,7 @@ class CameraActor(Actor[MediaSettings]):
             else:
                 log.info("the %s is %s", name, device.state)
             self._devices[name] = device
-            self.tell(SOCKET_ROLE, messages.DeviceStatuses(**self._devices))
+            self._send_statuses()
 
     @handles(_CheckDue)
     def _check_for_stalls(self, _: _CheckDue) -> None:
@@ -203,18 +263,19 @@ class CameraActor(Actor[MediaSettings]):
                 # Only ending the process frees a thread that is stuck in a kernel driver.
                 log.error("the %s has hung for %g s: restarting the camera worker", name, HUNG_S)
                 self.exit()
+            if name == "camera" and blocked_s > NO_FRAME_S:
+                self._fail_stills(f"the camera gave no frame in {NO_FRAME_S:g} s")
             stalled = Device(state=DeviceState.FAILED, reason=f"no answer for {STALLED_S:g} s")
             self._report(name, stalled if blocked_s > STALLED_S else thread.device)
         self._update_devices()
 
     def _update_devices(self) -> None:
         now = self.now()
-        demands = self._demands.values()
-        self._pipeline_demand.video = any(demand.video for demand in demands)
-        stills = now < self._keep_open_until or any(demand.stills for demand in demands)
+        demand = self._demand
+        stills = demand.stills or bool(self._pipeline_demand.stills) or now < self._keep_open_until
         wanted = {
-            "camera": self._pipeline_demand.video or self._pipeline_demand.features or stills,
-            "microphone": any(demand.microphone for demand in demands),
+            "camera": demand.video or demand.features or stills,
+            "microphone": demand.microphone,
             "speaker": self._playback.is_playing(now),
         }
         for name, thread in self._threads.items():

@@ -9,6 +9,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
+from protocols.media import VideoStep
 from protocols.media_settings import CameraSettings
 from protocols.media_worker_messages import StillFormat
 
@@ -40,14 +41,15 @@ class Converter:
 class VideoEncoder:
     """Buffers no frames: each one comes out at once, as one packet."""
 
-    def __init__(self, camera: CameraSettings) -> None:
-        self._convert = Converter("yuv420p", camera.width, camera.height)
+    def __init__(self, step: VideoStep) -> None:
+        self.step = step
+        self._convert = Converter("yuv420p", step.width, step.height)
         self._codec = codec = av.VideoCodecContext.create("libx264", "w")
-        codec.width, codec.height = camera.width, camera.height
+        codec.width, codec.height = step.width, step.height
         codec.pix_fmt = "yuv420p"
-        codec.framerate = Fraction(camera.fps)
-        codec.time_base = Fraction(1, camera.fps)
-        codec.bit_rate = camera.bitrate_kbps * 1000
+        codec.framerate = Fraction(step.fps)
+        codec.time_base = Fraction(1, step.fps)
+        codec.bit_rate = step.bitrate_kbps * 1000
         codec.thread_count = 1
         codec.options = {
             "preset": "ultrafast",
@@ -55,8 +57,8 @@ class VideoEncoder:
             "profile": "baseline",
             "forced-idr": "1",
             # A 0.2 s rate-control buffer limits how long one keyframe can occupy the link.
-            "x264-params": f"keyint=infinite:vbv-maxrate={camera.bitrate_kbps}"
-            f":vbv-bufsize={camera.bitrate_kbps // 5}",
+            "x264-params": f"keyint=infinite:vbv-maxrate={step.bitrate_kbps}"
+            f":vbv-bufsize={step.bitrate_kbps // 5}",
         }
         self._frame_numbers = itertools.count()
         self._keyframe_at = float("-inf")

@@ -2,22 +2,34 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from protocols.actor_messages import Message
+from protocols.actor_messages import Message, WorkerRequest
 from protocols.errors import RpcError
-from protocols.media import Ball, Device
+from protocols.media import Ball, Device, VideoStep
 from protocols.media_worker_messages import Still, TakeStill
+
+MAX_STILLS_WAITING = 64
+
+
+class RunCamera(WorkerRequest):
+    """Starts the camera worker. The reply, None, comes when it is about to end."""
+
+
+class StopCamera(Message):
+    pass
 
 
 @dataclass
 class PipelineDemand:
     """The outputs that are needed now. The actor sets them, and the pipeline thread reads them."""
 
-    video: bool = False
+    video: VideoStep | None = None
     features: bool = False
     keyframe: bool = False
-    stills: frozenset[TakeStill] = frozenset()
+    stills: Mapping[TakeStill, float] = field(default_factory=dict)
+    """When each was asked for. The actor replaces this mapping, and never changes it in place."""
     wakeup: threading.Event = field(default_factory=threading.Event)
 
 
@@ -39,6 +51,7 @@ class DeviceStatuses(Message):
     camera: Device
     microphone: Device
     speaker: Device
+    video: VideoStep | None = None
 
 
 def unix_us(monotonic_s: float) -> int:

@@ -20,6 +20,7 @@ from actors.sensors.camera.encoders import Converter, StillEncoder, VideoEncoder
 from actors.sensors.camera.intrinsics import lens_and_source
 from actors.sensors.camera.messages import BallDetection, PipelineDemand, StillsDone, unix_us
 from protocols.actor_messages import Message
+from protocols.media import VideoStep
 from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import STALE_S, Still, TakeStill, VideoPacket
 
@@ -31,6 +32,22 @@ _packet_numbers = itertools.count()
 def detection_size(width: int, height: int) -> tuple[int, int]:
     scale = min(1.0, math.sqrt(DETECTION_PIXELS / (width * height)))
     return round(width * scale), round(height * scale)
+
+
+class FramePicker:
+    """Picks frames at a rate below the camera's, as evenly as the camera's rate allows."""
+
+    def __init__(self, camera_fps: int) -> None:
+        self._camera_fps = camera_fps
+        self._due_at = 0.0
+
+    def picks(self, arrived_at: float, hz: float) -> bool:
+        if hz >= self._camera_fps:
+            return True
+        if arrived_at < self._due_at - 0.5 / self._camera_fps:
+            return False
+        self._due_at = max(self._due_at + 1 / hz, arrived_at + 0.5 / hz)
+        return True
 
 
 class FramePipeline:
@@ -54,11 +71,12 @@ class FramePipeline:
         self._shrink = Converter("yuv444p", *self._detection_size)
         lens = lens_and_source(settings)[0].scaled_to(*self._detection_size)
         self._detector = BallDetector(settings.perception, lens, self._settings.rotate)
-        self._detection_period_s = 1 / settings.perception.features_hz
-        self._detect_at = 0.0
+        self._detection_hz = settings.perception.features_hz
+        self._detection_picker = FramePicker(self._settings.fps)
+        self._video_picker = FramePicker(self._settings.fps)
         self._still_encoder = StillEncoder(self._settings)
         self._video_encoder: VideoEncoder | None = None
-        self._stills_taken = frozenset[TakeStill]()
+        self._stills_taken: set[TakeStill] = set()
         self._newest: tuple[Exposure, float] | None = None
         self._failure: Exception | None = None
         self._closing = False
@@ -88,8 +106,7 @@ class FramePipeline:
         previous = None
         try:
             while not self._closing:
-                newest = self._newest
-                if newest and time.monotonic() - newest[1] < STALE_S:
+                if newest := self._newest:
                     self._process(*newest, is_new=newest is not previous)
                     previous = newest
                 self._demand.wakeup.wait()
@@ -98,22 +115,28 @@ class FramePipeline:
             self._failure = error
 
     def _process(self, exposure: Exposure, arrived_at: float, *, is_new: bool) -> None:
-        camera = self._settings
-        if not self._demand.video:
+        step = self._demand.video
+        if self._video_encoder and self._video_encoder.step != step:
             self._video_encoder = None
-        video = is_new and self._demand.video
-        detect = is_new and self._demand.features and self._detection_is_due(arrived_at)
-        # A request stays in `demand.stills` until the actor handles StillsDone, so skip the
-        # requests that an earlier call has already served.
-        requested = self._demand.stills
-        stills = requested - self._stills_taken
-        self._stills_taken = requested
-        if not (video or detect or stills):
-            return
-        size = (camera.width, camera.height) if video or stills else self._detection_size
-        frame, at = exposure.develop(*size)
+        video = step if step and is_new and self._video_picker.picks(arrived_at, step.fps) else None
+        detect = (
+            is_new
+            and self._demand.features
+            and self._detection_picker.picks(arrived_at, self._detection_hz)
+        )
+        stills = self._take_still_requests(arrived_at)
+        sizes = []
         if video:
-            self._encode_video(frame, at)
+            sizes.append((video.width, video.height))
+        if detect:
+            sizes.append(self._detection_size)
+        if stills:
+            sizes.append((self._settings.width, self._settings.height))
+        if not sizes:
+            return
+        frame, at = exposure.develop(*max(sizes))
+        if video:
+            self._encode_video(frame, at, video, due_at=arrived_at + 1 / video.fps)
         for kind in {request.format for request in stills}:
             data, width, height = self._still_encoder.encode(frame, kind)
             still = Still(self._stills.write(data), width, height, unix_us(at))
@@ -122,16 +145,26 @@ class FramePipeline:
             planes = self._shrink(frame).to_ndarray().astype(np.float32)
             self._deliver(BallDetection(self._detector.find(planes), at))
 
-    def _detection_is_due(self, now: float) -> bool:
-        if now < self._detect_at - 0.5 / self._settings.fps:
-            return False
-        period_s = self._detection_period_s
-        self._detect_at = max(self._detect_at + period_s, now + period_s / 2)
-        return True
+    def _take_still_requests(self, arrived_at: float) -> set[TakeStill]:
+        """The requests that a frame from this time is recent enough for.
 
-    def _encode_video(self, frame: av.VideoFrame, at: float) -> None:
-        self._video_encoder = self._video_encoder or VideoEncoder(self._settings)
+        A request stays in `demand.stills` until the actor handles StillsDone, so those that an
+        earlier call has taken are left out.
+        """
+        asked = self._demand.stills
+        ready = {request for request, at in asked.items() if at - arrived_at < STALE_S}
+        new = ready - self._stills_taken
+        self._stills_taken = ready
+        return new
+
+    def _encode_video(
+        self, frame: av.VideoFrame, at: float, step: VideoStep, due_at: float
+    ) -> None:
+        self._video_encoder = self._video_encoder or VideoEncoder(step)
         data, keyframe = self._video_encoder.encode(frame, at, force_keyframe=self._demand.keyframe)
         if keyframe:
             self._demand.keyframe = False
-        self._deliver(VideoPacket(self._packets.write(data), next(_packet_numbers), keyframe, at))
+        slot = self._packets.write(data)
+        size = (step.width, step.height)
+        late = time.monotonic() > due_at
+        self._deliver(VideoPacket(slot, next(_packet_numbers), keyframe, at, size, late))

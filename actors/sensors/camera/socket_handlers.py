@@ -3,6 +3,7 @@
 import base64
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from actors.runtime.frame_ring import read_frame
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from actors.sensors.camera.behaviour_viewers import BehaviourViewers
+from actors.sensors.camera.camera_on_demand import CameraOnDemand, CameraTimerDue
 from actors.sensors.camera.intrinsics import lens_and_source
 from actors.sensors.camera.messages import DeviceStatuses
 from protocols import media, table
@@ -27,13 +29,14 @@ from protocols.media_worker_messages import (
     StillFormat,
     TakeStill,
     WebStatus,
-    why_no_still,
 )
 from protocols.services import SOCKET_ROLE
 
 _WATCH_POLL_S = 0.05
 _VIEWERS_POLL_S = 0.5
-_DOWN = media.Device(state=media.DeviceState.FAILED, reason="the camera worker is starting")
+_WEB_RESTART_S = 5.0
+"""How long the consent and the ports that a web worker last gave stand while it restarts."""
+_IDLE = media.Device()
 
 
 class _WatchDue(Message):
@@ -44,9 +47,15 @@ class _ViewersDue(Message):
     pass
 
 
+class _WebOverdue(Message):
+    pass
+
+
 class MediaHandlers(InlineHandlers[MediaSettings]):
     def on_start(self) -> None:
-        self._devices = DeviceStatuses(_DOWN, _DOWN, _DOWN)
+        self._devices = DeviceStatuses(_IDLE, _IDLE, _IDLE)
+        self._camera = CameraOnDemand(self, self._on_camera_ended)
+        self._web_demand = MediaDemand()
         self._web = WebStatus("")
         self._polling = False
         self._watch_still_pending = False
@@ -69,20 +78,46 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
 
     def on_worker_up(self, role: str) -> None:
         if role == CAMERA_ROLE:
-            self.on_subscriptions_changed()
+            self._devices = DeviceStatuses(_IDLE, _IDLE, _IDLE)
+            self._camera.on_worker_up()
 
     def on_worker_down(self, role: str) -> None:
-        if role == self._web.role:
+        if role == self._web.role and not self._web.restarting:
             self._on_web_status(WebStatus(""))
+        if role == self._web_demand.role:
+            self._on_web_demand(MediaDemand())
         if role == CAMERA_ROLE:
-            self._devices = DeviceStatuses(_DOWN, _DOWN, _DOWN)
+            self._camera.on_worker_down()
 
     def on_subscriptions_changed(self) -> None:
-        watched = media.PICTURE.name in self.subscribed_events
-        if self.host.is_up(CAMERA_ROLE):
-            self.tell(CAMERA_ROLE, MediaDemand(SOCKET_ROLE, stills=watched))
+        self._on_web_demand(self._web_demand)
         if not self._polling:
             self._on_watch_due(_WatchDue())
+
+    @handles(MediaDemand)
+    def _on_web_demand(self, demand: MediaDemand) -> None:
+        self._web_demand = demand
+        stills = demand.stills or media.PICTURE.name in self.subscribed_events
+        features = media.SEEN.name in self.subscribed_events
+        self._camera.set_demand(replace(demand, stills=stills, features=features))
+
+    @handles(TakeStill)
+    def _on_take_still(self, request: TakeStill) -> None:
+        self._camera.take_still(request)
+
+    @handles(CameraTimerDue)
+    def _on_camera_timer(self, _: CameraTimerDue) -> None:
+        self._camera.on_timer()
+
+    def _on_camera_ended(self, error: RpcError | None) -> None:
+        def closed(device: media.Device) -> media.Device:
+            return media.Device(reason=error.message if error else device.reason)
+
+        self._devices = DeviceStatuses(
+            closed(self._devices.camera),
+            closed(self._devices.microphone),
+            closed(self._devices.speaker),
+        )
 
     @handles(DeviceStatuses)
     def _on_device_statuses(self, devices: DeviceStatuses) -> None:
@@ -92,6 +127,13 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
     def _on_web_status(self, web: WebStatus) -> None:
         self._web = web
         self._viewers.set_consent(web.consent)
+        if web.restarting:
+            self.send_after(_WEB_RESTART_S, _WebOverdue())
+
+    @handles(_WebOverdue)
+    def _on_web_overdue(self, _: _WebOverdue) -> None:
+        if self._web.restarting:
+            self._on_web_status(WebStatus(""))
 
     @serves(media.STATUS)
     def _status(self, _: Call[NoParams]) -> media.Status:
@@ -109,7 +151,8 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         return media.TlsAuthority(pem=self._web.tls_authority)
 
     @serves(media.VIDEO)
-    def _video(self, _: Call[NoParams]) -> media.Video:
+    def _video(self, call: Call[NoParams]) -> media.Video:
+        """For the peer that has the video, at its present size. For others, at that of stills."""
         if fault := self._camera_fault():
             raise RpcError(Code.INTERNAL, f"no video: {fault}")
         camera = self.settings.camera
@@ -123,7 +166,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
             source=source,
             distortion=lens.distortion if any(lens.distortion) else None,
         )
-        return media.Video(
+        video = media.Video(
             width=camera.width,
             height=camera.height,
             rotate=camera.rotate,
@@ -131,6 +174,9 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
             real_ns=time.time_ns(),
             intrinsics=intrinsics,
         )
+        if (step := self._devices.video) and call.caller.peer == self._web.video_peer:
+            return video.scaled_to(step.width, step.height)
+        return video
 
     @serves(media.WATCH, media.FEATURES)
     def _subscribe(self, _: Call[media.Watch | media.Sample]) -> media.Streaming:
@@ -145,8 +191,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         self, call: Call[NoParams], kind: StillFormat, still: Still | RpcError
     ) -> None:
         if isinstance(still, RpcError):
-            reason = why_no_still(still, worker_up=self.host.is_up(CAMERA_ROLE))
-            self.answer(call, RpcError(Code.INTERNAL, f"no frame: {reason}"))
+            self.answer(call, RpcError(Code.INTERNAL, f"no frame: {still.message}"))
         elif (data := read_frame(still.slot)) is None:
             message = "no frame: newer ones overwrote it: try again"
             self.answer(call, RpcError(Code.INTERNAL, message))
@@ -177,8 +222,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
             self.publish(media.PICTURE, _picture(still, jpeg))
 
     def _request_still(self, kind: StillFormat, then: Callable[[Still | RpcError], None]) -> None:
-        request = TakeStill(kind)
-        self.host.request_worker(CAMERA_ROLE, request, then, STILL_TIMEOUT_S)
+        self.host.request_worker(SOCKET_ROLE, TakeStill(kind), then, STILL_TIMEOUT_S)
 
     def _camera_fault(self) -> str | None:
         camera = self._devices.camera

@@ -231,6 +231,18 @@ def test_the_link_shows_h264_the_keyboard_walks_and_closing_the_tab_stops(duck):
     assert stopped["upright"]
 
 
+@sweep
+@with_camera
+def test_the_video_goes_on_through_steps_down_and_the_page_says_why(duck):
+    with live_console(duck) as tab:
+        with duck.cpu_at(85):
+            tab.until_text("#video-step", "processor is hot")
+            wait_for(lambda: tab.video_stats()["frameWidth"] < 320, "a smaller picture")
+        decoded = tab.video_stats()["framesDecoded"]
+        wait_for(lambda: tab.video_stats()["framesDecoded"] > decoded + 10, "more frames")
+        tab.until_text("#source", "Live video")
+
+
 @slow
 @with_camera
 def test_a_reordered_teleop_command_is_dropped_and_telemetry_arrives_there(duck):

@@ -27,7 +27,6 @@ async def serving(root):
         launch=SimpleNamespace(layout=Layout(root)),
         loop=asyncio.get_running_loop(),
         spawn=asyncio.create_task,
-        is_up=lambda role: True,
         request_worker=lambda role, request, on_reply, timeout_s: replies.append(on_reply),
     )
     registry = ClientRegistry(actor, lambda: None)

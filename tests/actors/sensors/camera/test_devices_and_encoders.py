@@ -15,6 +15,7 @@ from actors.sensors.camera.encoders import VideoEncoder
 from actors.sensors.camera.messages import PipelineDemand
 from actors.sensors.camera.pipeline import FramePipeline
 from actors.sensors.camera.speaker_queue import PlaybackQueue
+from actors.sensors.camera.video_steps import video_step
 from ducklib.files import replace_file
 from protocols.file_parsing import DocumentError
 from protocols.media_settings import AudioSettings, CameraSettings, MediaSettings
@@ -23,11 +24,12 @@ from protocols.services import SERVICES, Layout
 from tests.support.cameras import Filters
 
 SMALL = CameraSettings(width=64, height=64)
+FULL_STEP = video_step(SMALL, 0)
 LOUD, SILENT = b"\x00\x40" * 960, bytes(1920)
 
 
 def keyframes(asked):
-    encoder = VideoEncoder(SMALL)
+    encoder = VideoEncoder(FULL_STEP)
     frame = av.VideoFrame(64, 64)
     packets = [encoder.encode(frame, n / 32, force_keyframe=n in asked) for n in range(70)]
     for data, keyframe in packets:
@@ -42,8 +44,7 @@ def test_a_keyframe_comes_each_second_and_on_request_but_never_in_a_flood():
     assert keyframes(asked=range(70)) == list(range(0, 70, 4))
 
 
-def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
-    monkeypatch.setattr("actors.sensors.camera.pipeline.STALE_S", 600)
+def test_a_slow_encoder_skips_to_the_newest_frame(root):
     camera = {"backend": "tests.support.cameras.Filters", "device": "testsrc=size=64x64"}
     media = MediaSettings(camera=SMALL.model_copy(update=camera))
     packets = queue.Queue()
@@ -54,7 +55,7 @@ def test_a_slow_encoder_skips_to_the_newest_frame(root, monkeypatch):
         caught_up.wait()
 
     launch = Launch(SERVICES["mediad"], Layout(root), media)
-    capture = FramePipeline(launch, media, PipelineDemand(video=True), deliver).capture()
+    capture = FramePipeline(launch, media, PipelineDemand(video=FULL_STEP), deliver).capture()
     next(capture)
     packets.get(timeout=60)
     for _ in range(50):
@@ -80,7 +81,7 @@ def test_a_damaged_jpeg_from_the_camera_is_skipped_and_the_next_keeps_its_colour
     with pytest.raises(EOFError, match="stopped sending"):
         camera.expose()
     camera.close()
-    packet, _ = VideoEncoder(SMALL).encode(frame, 0, force_keyframe=False)
+    packet, _ = VideoEncoder(FULL_STEP).encode(frame, 0, force_keyframe=False)
     shown = av.CodecContext.create("h264", "r").decode(av.Packet(packet))[0].to_image()
     assert shown.getpixel((9, 9)) == pytest.approx((30, 60, 220), abs=5)
 

@@ -12,15 +12,16 @@ import time
 from array import array
 
 import av
-import psutil
 import pytest
 from PIL import Image
 
+from actors.sensors.camera.actor import NO_FRAME_S
 from protocols import media_worker_messages
 from protocols.media_worker_messages import AudioChunk, Still, StillFormat, TakeStill, VideoPacket
+from protocols.services import MEDIAD
 from tests.support.daemon import PROJECT
 from tests.support.media import TAP, Mediad
-from tests.support.socket_client import CallError
+from tests.support.socket_client import CallError, ask
 from tests.support.waiting import wait_for
 
 # Blue, with a red square in the sensor's top left corner.
@@ -52,7 +53,7 @@ def is_upright(data):
 
 
 def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it(mediad):
-    assert "libavcodec" not in str(psutil.Process(mediad.pid("camera")).memory_maps())
+    assert "libavcodec" not in str([process.memory_maps() for process in mediad.tree()])
     asked_us = time.time() * 1e6
     picture = with_retries(lambda: mediad.call("media.get_frame"))
     assert is_upright(base64.b64decode(picture["data"]))
@@ -99,6 +100,13 @@ def test_video_decodes_from_its_first_packet_and_ends_with_the_worker_that_wante
     assert not list(mediad.root.glob("**/*.ring"))
 
 
+def test_a_camera_worker_that_is_slow_to_start_still_gives_the_first_still(mediad):
+    with mediad.connect() as client:
+        mediad.process.send_signal(signal.SIGSTOP)
+        threading.Timer(NO_FRAME_S + 0.2, mediad.process.send_signal, [signal.SIGCONT]).start()
+        assert is_upright(base64.b64decode(client.call("media.get_frame")["data"]))
+
+
 def test_a_subscriber_outlives_the_camera_worker(mediad):
     with mediad.connect() as client:
         client.call("media.features")
@@ -107,6 +115,14 @@ def test_a_subscriber_outlives_the_camera_worker(mediad):
         wait_for(lambda: mediad.pid("camera") != first, "a new worker")
         restarted_ns = time.monotonic_ns()
         wait_for(lambda: client.event("media.seen")["t_ns"] > restarted_ns, "features again")
+
+
+def test_pictures_come_again_after_the_socket_actor_that_started_the_camera_worker_dies(mediad):
+    mediad.call("media.get_frame")
+    first = mediad.pid("camera")
+    os.kill(mediad.pid("socket"), signal.SIGKILL)
+    socket = mediad.layout.socket(MEDIAD)
+    wait_for(lambda: ask(socket, "media.get_frame") and mediad.pid("camera") != first)
 
 
 @contextlib.contextmanager
@@ -134,8 +150,7 @@ def test_a_camera_that_is_missing_stuck_or_unplugged_is_reported_and_reopened(ro
     camera = {"backend": "tests.support.cameras.Pipe", "device": str(device), **SIZE}
     with Mediad(root, camera=camera) as mediad:
         mediad.want(stills=True)
-        missing = f"{device}: No such"  # The camera also counts as failed while its worker starts.
-        wait_for(lambda: mediad.wait_until("camera", "failed")["reason"].startswith(missing))
+        assert mediad.wait_until("camera", "failed")["reason"].startswith(f"{device}: No such")
         for method in ("media.frame", "media.get_frame", "media.video"):
             with pytest.raises(CallError, match="No such file") as refusal:
                 mediad.call(method)
@@ -165,6 +180,7 @@ def test_sound_crosses_real_alsa_both_ways_and_the_devices_close_after(root):
     )
     env = {"ALSA_CONFIG_PATH": str(root / "alsa.conf")}
     with Mediad(root, env, audio={"microphone": "mic", "speaker": "out"}) as mediad:
+        mediad.want(stills=True)  # This starts the camera worker, which has the speaker.
 
         def speaker_is_open():
             mediad.tell(AudioChunk(tone, time.monotonic()))
@@ -192,9 +208,9 @@ def test_a_kernel_driver_that_never_returns_costs_only_the_camera_worker(root):
     camera = {"backend": "tests.support.cameras.Pipe", "device": str(device), **SIZE}
     with Mediad(root, camera=camera) as mediad, mediad.connect() as client:
         client.call("media.features")
-        first = mediad.pid("camera")
         with pytest.raises(CallError, match="no frame in 3 s"):
             mediad.call("media.get_frame")
+        first = mediad.pid("camera")
         device.unlink()
         with plugged_in(device):
             assert client.call("media.status")["camera"]["state"] != "open"

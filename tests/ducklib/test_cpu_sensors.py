@@ -1,6 +1,6 @@
 """Reading the CPU's temperature and throttling from sysfs."""
 
-from actors.robot import cpu_sensors
+from ducklib import cpu_sensors
 from protocols.services import Layout
 
 
