@@ -8,8 +8,8 @@ import platform
 import sys
 from pathlib import Path
 
-ON_REQUEST = ("console_soak", "reachy", "soak")
-"""Run only when named: they need 11 minutes, a compiler, and half an hour respectively."""
+ON_REQUEST = ("board", "console_soak", "reachy", "soak")
+"""Run only when named: they need 10 minutes, 11 minutes, a compiler and half an hour."""
 
 names = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*"))
 parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)

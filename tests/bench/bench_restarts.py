@@ -4,26 +4,18 @@ The duck walks at full speed when each signal lands. The time is from the signal
 from the new worker. The deadman is timed from a driver's last command to the `t_ns` of the first
 frame with a zero twist.
 
-The board-like robot has nine different policies, each with an official network's 800 kB of
-weights. Its gait also holds the simulator's own, so that it balances. The time is from the kill
+The board-like robot has the nine policies of `full_size_policies.py`. The time is from the kill
 until a client has the first frame of a policy's tick, which is sent after that tick's goal write.
 """
 
 import os
 import signal
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
-import numpy as np
-import onnx
-from onnx import helper, numpy_helper
-
-from ducksim.policies import OFFICIAL_SHAPED
 from tests.bench.board_like import board_like
 from tests.bench.figure import Figure
-from tests.support import onnx_files
+from tests.bench.full_size_policies import full_size_set
 from tests.support.simulation import Simulation
 from tests.support.socket_client import ask
 from tests.support.waiting import wait_for
@@ -59,21 +51,6 @@ def deadman_ms(sim):
     return (frame["t_ns"] / 1e9 - last) * 1000
 
 
-def full_size_policy(path):
-    onnx_files.mlp(path, seed=sum(path.name.encode()))
-    if path.name != "velstand.onnx":
-        return
-    ballast = onnx.load(path).graph
-    model = onnx.load(OFFICIAL_SHAPED / "velstand.onnx")
-    graph = model.graph
-    next(node for node in graph.node if node.output == ["actions"]).output[0] = "gait"
-    graph.initializer.extend([*ballast.initializer, numpy_helper.from_array(np.float32(1e-9), "k")])
-    graph.node.extend(ballast.node)
-    graph.node.append(helper.make_node("Mul", [ballast.output[0].name, "k"], ["noise"]))
-    graph.node.append(helper.make_node("Add", ["gait", "noise"], ["actions"]))
-    onnx.save(model, path)
-
-
 def ms_to_balance_again(duck):
     with duck.connect() as robotd:
         robotd.call("robot.subscribe")
@@ -90,17 +67,14 @@ def ms_to_balance_again(duck):
 
 def board_like_restarts():
     times_ms = []
-    with tempfile.TemporaryDirectory() as folder:
-        onnx_files.install(Path(folder), network=full_size_policy)
-        full_size_policy(Path(folder) / "get_up.onnx")  # In place of `stand`, which is not loaded.
-        with board_like(policies=Path(folder)) as duck:
-            slots = duck.call("robot.policies")["slots"]
-            assert sum(bool(slot["path"]) for slot in slots) == 8  # And the roller's crouch.
-            for _ in range(KILLS):
-                time.sleep(STEADY_S)
-                times_ms.append(ms_to_balance_again(duck))
-            duck.wait(2)
-            stance = "on its feet" if duck.truth()["upright"] else "fallen"
+    with full_size_set() as policies, board_like(policies) as duck:
+        slots = duck.call("robot.policies")["slots"]
+        assert sum(bool(slot["path"]) for slot in slots) == 8  # And the roller's crouch.
+        for _ in range(KILLS):
+            time.sleep(STEADY_S)
+            times_ms.append(ms_to_balance_again(duck))
+        duck.wait(2)
+        stance = "on its feet" if duck.truth()["upright"] else "fallen"
     name = "Balancing again after SIGKILL, board-like with nine policies of 800 kB, worst"
     beside = f"median of {KILLS}: {statistics.median(times_ms):.0f} ms; {stance}"
     return Figure(name, max(times_ms), "ms", at_most=250, beside=beside)
