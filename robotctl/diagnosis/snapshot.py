@@ -12,7 +12,7 @@ from protocols.base_models import Params
 from protocols.errors import RpcError
 from protocols.health import Health
 from protocols.method import AnyMethod
-from protocols.services import SOCKETS, Service
+from protocols.services import SERVICES, Service
 from protocols.session import Welcome
 from robotctl.address import Address, LocalAddress
 
@@ -48,10 +48,14 @@ def take(address: Address, timeout_s: float) -> Snapshot:
     hello = partial(_hello, address, timeout_s)
     idle = tuple(
         name
-        for name, row in SOCKETS.items()
+        for name, row in SERVICES.items()
         if isinstance(address, LocalAddress) and is_idle(address.robot, row)
     )
-    hellos = {name: partial(hello, row) for name, row in SOCKETS.items() if name not in idle}
+    hellos = {
+        name: partial(hello, row)
+        for name, row in SERVICES.items()
+        if row.socket and name not in idle
+    }
     depth_timeout_s = max(timeout_s, tof.START_TIMEOUT_S) if "tofd" in idle else timeout_s
     answers = run_in_parallel(
         {

@@ -187,8 +187,8 @@ def test_a_service_that_the_simulator_does_not_know_needs_no_provisioning(root):
 def test_only_a_service_whose_main_process_hangs_is_restarted(root, caplog):
     """The launcher's time is made up here, so minutes of silence take no real time."""
     duck = service_setup.Duck(1, root, 0)
-    process = ServiceProcess(SERVICES["tofd"], duck.layout.root, lambda: duck.command("tofd"))
-    service_setup.provision(SERVICES["tofd"], duck)
+    process = ServiceProcess(SERVICES["btd"], duck.layout.root, lambda: duck.command("btd"))
+    service_setup.provision(SERVICES["btd"], duck)
     minutes = itertools.count(60, 60)
 
     def suspend(processes):
@@ -197,8 +197,8 @@ def test_only_a_service_whose_main_process_hangs_is_restarted(root, caplog):
             wait_for(lambda each=each: each.status() == psutil.STATUS_STOPPED)
 
     try:
-        wait_for(lambda: process.poll(0) or process.ready, "tofd")
-        main = psutil.Process(json.loads(duck.layout.identity("tofd").read_text())["pid"])
+        wait_for(lambda: process.poll(0) or process.ready, "btd")
+        main = psutil.Process(json.loads(duck.layout.identity("btd").read_text())["pid"])
         workers = main.children()
         process.poll(next(minutes))  # As after a pause of the whole machine.
         suspend([main, *workers])
@@ -209,9 +209,9 @@ def test_only_a_service_whose_main_process_hangs_is_restarted(root, caplog):
         for worker in workers:
             worker.resume()
         wait_for(lambda: process.poll(next(minutes)) or not process.running, "the watchdog")
-        assert "tofd: is hung: restarting it" in caplog.text
+        assert "btd: is hung: restarting it" in caplog.text
         now = next(minutes)
-        wait_for(lambda: process.poll(now) or process.ready, "the new tofd")
+        wait_for(lambda: process.poll(now) or process.ready, "the new btd")
         assert all(map(is_gone, (main, *workers)))
     finally:
         process.kill()
