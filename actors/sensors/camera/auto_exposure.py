@@ -14,6 +14,7 @@ SHARP_LINES = 600
 """11 ms, the longest shutter that does not blur a walking robot's picture."""
 MAX_LINES = 1200
 """23 ms. A shutter longer than the frame would lower the frame rate."""
+FIRST_LIGHT = SHARP_LINES * 4.0
 
 _MAX_STEP = 3.0
 
@@ -24,16 +25,16 @@ class SensorExposure(NamedTuple):
 
 
 class AutoExposure:
-    def __init__(self) -> None:
-        self._light = SHARP_LINES * 4.0
+    def __init__(self, light: float = FIRST_LIGHT) -> None:
+        self.light = light
         """The shutter's lines times the gain."""
         self._due_at = 0.0
 
     @property
     def setting(self) -> SensorExposure:
         """More light comes first from the shutter, then from gain, and last from a long shutter."""
-        gain = min(MAX_GAIN, max(1.0, self._light / SHARP_LINES))
-        return SensorExposure(round(self._light / gain), round(gain * UNITY_GAIN))
+        gain = min(MAX_GAIN, max(1.0, self.light / SHARP_LINES))
+        return SensorExposure(round(self.light / gain), round(gain * UNITY_GAIN))
 
     def is_due(self, now: float) -> bool:
         return now >= self._due_at
@@ -43,5 +44,5 @@ class AutoExposure:
         # The ISP's gamma makes luma grow more slowly than light, so this step falls a little short.
         step = TARGET_LUMA / max(1.0, mean_luma)
         if abs(step - 1) > TOLERANCE:
-            light = self._light * min(_MAX_STEP, max(1 / _MAX_STEP, step))
-            self._light = min(MAX_LINES * MAX_GAIN, max(MIN_LINES, light))
+            light = self.light * min(_MAX_STEP, max(1 / _MAX_STEP, step))
+            self.light = min(MAX_LINES * MAX_GAIN, max(MIN_LINES, light))

@@ -131,6 +131,9 @@ class DarkCapture:
     def read(self):
         return self.frame
 
+    def close(self):
+        pass
+
 
 @pytest.fixture
 def fit_sensor(root, monkeypatch):
@@ -144,7 +147,6 @@ def fit_sensor(root, monkeypatch):
         controls = []
         monkeypatch.setenv("PATH", str(root))
         monkeypatch.setattr(head_camera, "MultiPlanarCapture", DarkCapture)
-        monkeypatch.setattr(head_camera, "_auto_exposure", auto_exposure.AutoExposure())
         monkeypatch.setattr("fcntl.ioctl", lambda _, __, control: controls.append(control.value))
         return controls
 
@@ -163,6 +165,18 @@ def test_the_mode_is_set_and_the_exposure_only_on_the_zero3(
     frame, _ = head_camera.Camera(Layout(root), settings).expose().develop(640, 360)
     assert (root / "mode").read_text() == f'"m00_b_{sensor}":0[fmt:SRGGB10_1X10/1920x1080]\n'
     assert (frame.width, frame.height, controls) == (640, 360, written)
+
+
+def test_an_opening_starts_from_the_last_exposure_unless_that_is_damaged(root, fit_sensor):
+    controls = fit_sensor("imx219 2-0010")
+    settings = settings_from(root, "").camera
+    camera = head_camera.Camera(Layout(root), settings)
+    camera.expose()
+    camera.close()
+    head_camera.Camera(Layout(root), settings)
+    (root / "run/mediad/exposure.json").write_text('{"light": 0}')
+    head_camera.Camera(Layout(root), settings)
+    assert controls == [600, 1024, 655, 2816, 655, 2816, 600, 1024]
 
 
 def test_a_missing_sensor_another_boards_and_a_missing_media_ctl_are_named(root, fit_sensor):
