@@ -63,7 +63,7 @@ class RemoteDuck(Simulation):
         self.port, self.signalling_port = status["port"], status["signalling_port"]
 
     def warm_camera(self):
-        """On a busy machine, loading FFmpeg takes longer than a request for a picture waits."""
+        """Starts the camera worker, so that a test does not wait for FFmpeg to load."""
         wait_for(lambda: ask(self.socket(MEDIAD), "media.get_frame"), "a first picture")
 
     @contextlib.contextmanager

@@ -7,7 +7,7 @@ from ducklib.rate_limiter import RateLimiter
 from protocols.media_worker_messages import STALE_S, KeyframeRequest, VideoPacket
 
 MAX_WAITING = 8
-KEYFRAME_GAP_S = 0.3
+REQUEST_GAP_S = 0.3
 """The minimum time between keyframe requests. Keyframes are large, and a lossy link would
 otherwise cause a flood of them."""
 MAX_SILENCE_S = 0.5
@@ -22,7 +22,7 @@ class KeyframeGate:
         self._silent_since: float | None = None
         self._needs_keyframe = True
         self._is_behind = False
-        self._request_limiter = RateLimiter(per_s=1 / KEYFRAME_GAP_S)
+        self._request_limiter = RateLimiter(per_s=1 / REQUEST_GAP_S)
 
     def put(self, packet: VideoPacket) -> None:
         self._waiting.append(packet)

@@ -4,7 +4,7 @@ import pytest
 
 from actors.runtime.frame_ring import FrameRing
 from protocols.media_worker_messages import STALE_S, VideoPacket
-from transports.webrtc.keyframe_gate import KEYFRAME_GAP_S, MAX_SILENCE_S, MAX_WAITING, KeyframeGate
+from transports.webrtc.keyframe_gate import MAX_SILENCE_S, MAX_WAITING, REQUEST_GAP_S, KeyframeGate
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_a_stale_overwritten_or_overflowed_packet_is_dropped_with_those_after_it
 
 def test_it_asks_for_a_keyframe_until_it_has_one_but_not_at_every_frame(packet):
     gate = KeyframeGate()
-    asked = [bool(gate.request_to_send(now)) for now in (0, 0.1, KEYFRAME_GAP_S)]
+    asked = [bool(gate.request_to_send(now)) for now in (0, 0.1, REQUEST_GAP_S)]
     assert asked == [True, False, True]
     shown(gate, [packet(0)])
     assert not gate.request_to_send(5)

@@ -37,7 +37,7 @@ def mediad(root):
 
 
 def with_retries(attempt):
-    """Retries, because on a loaded machine the first picture may miss its three seconds."""
+    """Retries, because a camera that has failed is opened again only each second."""
 
     def succeeded():
         with contextlib.suppress(CallError):
@@ -55,7 +55,7 @@ def is_upright(data):
 def test_stills_are_fresh_and_upright_and_the_raw_frame_is_as_the_sensor_gave_it(mediad):
     assert "libavcodec" not in str([process.memory_maps() for process in mediad.tree()])
     asked_us = time.time() * 1e6
-    picture = with_retries(lambda: mediad.call("media.get_frame"))
+    picture = mediad.call("media.get_frame")
     assert is_upright(base64.b64decode(picture["data"]))
     assert (
         asked_us - 1e6 * media_worker_messages.STALE_S
