@@ -20,16 +20,16 @@ OnChange = Callable[[AnnouncementStatus], object]
 class Announcement:
     """One running announcement. `on_change` is called on its background thread.
 
-    `resolver` chooses the record to announce. The announcement in `replaces` is withdrawn first.
+    `claim` chooses the record to announce. The announcement in `replaces` is withdrawn first.
     """
 
     def __init__(
         self,
-        resolver: NameConflictResolver[Any],
+        claim: NameConflictResolver[Any],
         on_change: OnChange,
         replaces: Self | None = None,
     ) -> None:
-        self._resolver = resolver
+        self._resolver = claim
         self._on_change = on_change
         self._replaces = replaces
         self._status = AnnouncementStatus()
