@@ -123,7 +123,7 @@ class Behaviour(Result):
     reason: Maybe[str] = None
     """Why it is in this state. After a crash, the last line of its traceback."""
     crashes: int = 0
-    """In a row, since someone started it."""
+    """How many times in a row it has crashed, since someone started it."""
     run_id: Maybe[str] = None
     """Present if a flock started it."""
     result: Maybe[JsonValue] = None
@@ -257,7 +257,7 @@ SET_ENABLED = Method("behaviour.setEnabled", SetEnabled, Behaviour,
                      "Choose whether a behaviour starts at boot.",
                      service=CONFIGD, effect=_CHANGES, ours=True)
 SET_PERMISSION = Method("behaviour.setPermission", SetPermission, Behaviour,
-                        "Give or take a permission. A running behaviour restarts if it must.",
+                        "Grant or revoke a permission. A running behaviour may restart.",
                         service=CONFIGD, effect=_CHANGES, ours=True)
 LOGS = Method("behaviour.logs", LogQuery, Logs,
               "The end of what a behaviour has printed: at most 500 lines and 48 KiB.",

@@ -43,7 +43,7 @@ class CalibrationStatus(Result):
     previous: Calibration | None
     """What `robot.undoCalibration` would bring back."""
     torque_off: bool
-    """Whether every servo is limp, as a change needs."""
+    """Whether every servo is limp. The calibration can be changed only then."""
     problem: Maybe[str] = None
     """Why the stored calibration is not in use."""
 

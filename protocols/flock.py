@@ -55,7 +55,7 @@ class Status(Result):
 class Start(Params):
     task: Literal["kick", "behaviour"] = "kick"
     behaviour: Name | None = None
-    """For the `behaviour` task: which one. Each member must have opened it to the flock."""
+    """For the `behaviour` task: its name. It needs the `flock` permission on each member."""
     members: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = ()
     """By default, every member that reports its presence. Those that run quackd must be named."""
     spotter: bool = False
@@ -86,7 +86,7 @@ class Trail(Result):
 
 
 class MemberResult(Result):
-    """The last that a member said in a run of the `behaviour` task."""
+    """A member's latest report in a run of the `behaviour` task."""
 
     name: str
     index: int

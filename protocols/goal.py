@@ -24,7 +24,7 @@ class GoTo(GoalParams):
     x: Metres
     y: Metres
     yaw: Radians | None = None
-    """The heading to end with. By default, whichever the walk leaves."""
+    """The heading to end with. Without it, the robot does not turn on arrival."""
     frame: Literal["relative", "odom"] = "relative"
     """`relative` measures from where the robot stands, and `odom` as `robot.state` does."""
 

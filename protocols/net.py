@@ -105,7 +105,7 @@ class Forget(Params):
 class Removed(Result):
     removed: bool
     warning: Maybe[str] = None
-    """Present if a bad disk may undo the removal. Not in the original Microduck API."""
+    """Present if the removal could not be saved. Not in the original Microduck API."""
 
 
 _REMOTE = Via.BLE | Via.NETWORK

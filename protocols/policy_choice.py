@@ -14,7 +14,7 @@ FilePath = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
 class LoadPolicy(Params):
-    """A slot alone returns to its stock file. With neither member, every slot does."""
+    """Without `path`, the slot gets its stock file again. With neither member, every slot does."""
 
     slot: Name | None = None
     path: FilePath | None = None

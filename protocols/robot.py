@@ -40,7 +40,7 @@ class Head(Params):
     head_yaw: float = 0.0
     head_roll: float = 0.0
     alpha: Maybe[float] = None
-    """The share of the way that the head goes in each tick, for this target only. 1 is at once."""
+    """The share of the remaining angle covered each tick, for this target only. 1 is at once."""
 
     @classmethod
     def of(cls, angles: Sequence[float]) -> Self:
@@ -113,7 +113,7 @@ class Play(Params):
 
 class SetVolume(Params):
     volume: Annotated[int, Field(ge=0, le=100)]
-    """0 is silent, and the rest spans 45 dB."""
+    """0 is silent, and 1 to 100 spans 45 dB."""
 
 
 class Volume(Result):

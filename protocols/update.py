@@ -119,7 +119,7 @@ class Applied(Result):
     from_: Annotated[str | None, Field(alias="from")]
     to: str
     warnings: Maybe[tuple[str, ...]] = None
-    """What is wrong, though not with the release. Not in the original Microduck API."""
+    """Problems that did not cause a rollback. Not in the original Microduck API."""
 
 
 class AlreadyCurrent(Result):
@@ -218,7 +218,7 @@ class Status(Result):
     settings_error: Maybe[str] = None
     """Why `updater.toml` is being ignored. Not in the original Microduck API."""
     check_warning: Maybe[str] = None
-    """Why `last_checked` is no comfort: it is too old, or in the future. Not in the original."""
+    """A warning that `last_checked` is too old, or in the future. Not in the original API."""
     damaged_files: Maybe[tuple[DamagedFile, ...]] = None
     """Not in the original Microduck API."""
 
