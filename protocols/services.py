@@ -28,7 +28,8 @@ class Worker:
     preloaded: bool = False
     """The parent process imports the actor's `late_imports`, so that a restart is quick."""
     ping_every: int = 1
-    """It is pinged in one of this many rounds, as each ping wakes two processes."""
+    """It is pinged in one of this many rounds, as each ping wakes two processes. A socket worker
+    needs every round, to notice that it has stalled."""
     max_silence_s: float = 30.0
     """An on-demand worker is killed if it neither answers a ping nor calls `heartbeat` for this
     long. The others are held to `Service.max_missed_pings`."""
@@ -115,7 +116,7 @@ CONFIGD = Service(
     namespaces=("net", "system", "consent", "pad", "behaviour", "settings_change"),
     settings="actors.config.settings.load",
     settings_file="configd.toml",
-    workers=(SOCKET_WORKER, Worker("config", "actors.config.actor.ConfigActor")),
+    workers=(SOCKET_WORKER, Worker("config", "actors.config.actor.ConfigActor", ping_every=2)),
 )
 _POLICY_JOB = "actors.updates.policy_job.PolicyJobActor"
 UPDATERD = Service(
@@ -128,7 +129,7 @@ UPDATERD = Service(
     settings_file="updater.toml",
     workers=(
         SOCKET_WORKER,
-        Worker("updates", "actors.updates.actor.UpdatesActor"),
+        Worker("updates", "actors.updates.actor.UpdatesActor", ping_every=2),
         # Flushing a whole release to a slow card is a single system call that can take minutes.
         Worker("job", "actors.updates.job.JobActor", on_demand=True, max_silence_s=300.0),
         Worker("check", "actors.updates.job.JobActor", on_demand=True, max_silence_s=300.0),
@@ -143,7 +144,7 @@ BTD = Service(
     namespaces=("ble",),
     settings="transports.ble.settings.load",
     settings_file="btd.toml",
-    workers=(Worker("ble", "transports.ble.actor.BleActor"),),
+    workers=(Worker("ble", "transports.ble.actor.BleActor", ping_every=2),),
     priority=Priority.APP,
     gateway_for=Via.BLE,
 )
@@ -179,7 +180,7 @@ MEDIAD = Service(
     workers=(
         SOCKET_WORKER,
         Worker("camera", "actors.sensors.camera.actor.CameraActor", on_demand=True),
-        Worker("web", "transports.web.actor.WebActor"),
+        Worker("web", "transports.web.actor.WebActor", ping_every=2),
     ),
     inline_handlers="actors.sensors.camera.socket_handlers.MediaHandlers",
     priority=Priority.NETWORK,
@@ -195,8 +196,8 @@ FLOCKD = Service(
     settings_file="flockd.toml",
     workers=(
         SOCKET_WORKER,
-        Worker("flock", "actors.flock.actor.FlockActor"),
-        Worker("lan", "transports.mqtt.lan_actor.LanActor"),
+        Worker("flock", "actors.flock.actor.FlockActor", ping_every=2),
+        Worker("lan", "transports.mqtt.lan_actor.LanActor", ping_every=2),
     ),
     priority=Priority.FLOCK,
     peer_name="the flock",

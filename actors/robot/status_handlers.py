@@ -23,7 +23,6 @@ from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Call
 from ducklib import cpu_sensors
 from protocols import behaviour_permit, recording, robot, state, table
-from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
 from protocols.health import Health
@@ -33,23 +32,19 @@ PROBE_INTERVAL_S = 1.0
 PROBE_TIMEOUT_S = 3.0
 
 
-class _ProbeDue(Message):
-    pass
-
-
 class StatusHandlers(InlineHandlers[LoadedSettings]):
     def on_start(self) -> None:
         self._tick: TickReport | None = None
         self._status: StatusReport | None = None
         self._probe_error: str | None = STARTING
         self._probing = False
+        self._probed_at = self.now()
         self._loop_log = LoopLog(self.settings.control.hz)
         self._depth = DepthFeed(self)
         self._black_box = SaveScheduler(self.host)
         self._ball_feed = BallFeed(self)
         self._behaviours = BehaviourGate(self.launch.layout)
         self._order_relay = OrderRelay(self)
-        self.send_after(PROBE_INTERVAL_S, _ProbeDue())
 
     def on_worker_up(self, role: str) -> None:
         if role == CONTROL_ROLE:
@@ -88,15 +83,11 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
     def _on_relay_due(self, _: RelayDue) -> None:
         self._order_relay.on_timer()
 
-    @handles(_ProbeDue)
-    def _on_probe_due(self, due: _ProbeDue) -> None:
-        self._probe()
-        self.send_after(PROBE_INTERVAL_S, due)
-
     def _probe(self) -> None:
         """Call robotd as a client would, to detect a loop that ticks but answers no command."""
         if not self._probing:
             self._probing = True
+            self._probed_at = self.now()
             self.host.request(robot.MODE, NoParams(), self._on_probe_reply, PROBE_TIMEOUT_S)
 
     def _on_probe_reply(self, outcome: robot.Mode | RpcError) -> None:
@@ -123,6 +114,8 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
     @handles(TickReport)
     def _on_tick_report(self, tick: TickReport) -> None:
         self._tick = tick
+        if self.now() - self._probed_at >= PROBE_INTERVAL_S:
+            self._probe()
         if tick.sample:
             self._depth.guard.add_pose(tick.sample, tick.position[2], tick.at)
         self._ball_feed.on_tick(tick)

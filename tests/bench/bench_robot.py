@@ -20,7 +20,7 @@ from tests.support.remote import RemoteDuck
 from tests.support.waiting import wait_for
 
 IDLE_S = 10
-MAX_PROCESSES = 20
+MAX_PROCESSES = 19
 
 
 def trees(duck):

@@ -28,11 +28,11 @@ from transports.mdns.announcer import Announcement, announce, announce_host
 from transports.mdns.name_conflict import AnnouncementStatus
 from transports.mqtt.flock_bus import MqttBus
 from transports.mqtt.reconnecting_client import BrokerConnection
+from transports.mqtt.whole_second import until_next_second
 from transports.rpc import limits
 from transports.rpc.gateway import Gateway
 from transports.rpc.session import PeerChannel, PeerSession
 
-COUNTS_INTERVAL_S = 1.0
 MAX_UNECHOED = 3
 """After this many messages in a row that have not come back, the broker may have a new ACL."""
 NAME_POLL_S = 5.0
@@ -186,7 +186,7 @@ class LanActor(AsyncioActor[FlockSettings]):
         try:
             while True:
                 before = bus.counts
-                await asyncio.sleep(COUNTS_INTERVAL_S)
+                await asyncio.sleep(until_next_second())
                 added = bus.counts - before
                 unechoed = 0 if added["echo"] else unechoed + added["sent"]
                 if unechoed >= MAX_UNECHOED:

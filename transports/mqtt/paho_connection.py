@@ -18,13 +18,12 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from protocols.flock_membership_record import Broker
 from transports.mqtt.paho_workarounds import BufferedClient
+from transports.mqtt.whole_second import until_next_second
 
 KEEPALIVE_S = 5
 CONNECT_TIMEOUT_S = 3.0
 SUBSCRIBE_TIMEOUT_S = 10.0
 MAX_UNSENT = 4096
-
-_KEEPALIVE_CHECK_S = 1.0
 
 
 class SessionError(Exception):
@@ -70,7 +69,7 @@ class MqttSession:
 
     async def keep_alive(self) -> None:
         """Wait for up to a second. Call it in a loop, until it raises SessionError."""
-        await self._wait_for_change(_KEEPALIVE_CHECK_S)
+        await self._wait_for_change(until_next_second())
         self._client.loop_misc()
         self._flush()
 
