@@ -54,3 +54,10 @@ def test_a_daemon_that_refuses_its_settings_is_quoted(root, monkeypatch):
 def test_any_other_failure_is_reported_in_systemctls_words(root, monkeypatch):
     error = restart_error(root, monkeypatch, 1, "")
     assert (type(error), str(error)) == (UnitError, "Job for tofd.service failed")
+
+
+def test_no_unit_that_restarts_with_a_service_has_a_start_limit():
+    units = (Path(__file__).parents[2] / "deploy/etc/systemd/system").iterdir()
+    parts = [text for unit in units if "\nPartOf=" in (text := unit.read_text())]
+    assert parts
+    assert all("\nStartLimitIntervalSec=0\n" in text for text in parts)
