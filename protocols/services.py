@@ -234,6 +234,11 @@ class Layout:
         return self.runtime(daemon) / "identity.json"
 
     @property
+    def found_sensor(self) -> Path:
+        """Exists from when tofd first finds a depth sensor until a reboot."""
+        return self.runtime(TOFD.name) / "sensor.json"
+
+    @property
     def left_out(self) -> Path:
         """In the simulator, a file with the names of the services that this duck does not run."""
         return self.root / "run/left-out"

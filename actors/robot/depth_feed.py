@@ -26,6 +26,7 @@ class DepthFeed:
         self.guard = DepthGuard(handlers.settings.depth_guard)
         self._handlers = handlers
         self._enabled = handlers.settings.depth_guard.mode != "off"
+        self._has_seen_socket = False
         self._has_answered = False
         self._connected = False
         self._subscribed_at: float | None = None
@@ -37,6 +38,10 @@ class DepthFeed:
         self._needed_at = self._handlers.now()
         if self._enabled and self._subscribed_at is None:
             self._subscribed_at = self._needed_at
+            # tofd may have found a sensor for another caller, or for an earlier robotd.
+            if not self.guard.armed and self._handlers.launch.layout.found_sensor.exists():
+                self.guard.clearance = STANDBY
+                self.send_clearance()
             self._handlers.host.subscribe(tof.STREAM, NoParams(), self._on_event)
             self._handlers.send_after(CHECK_S, DepthCheckDue())
 
@@ -73,9 +78,11 @@ class DepthFeed:
 
     def _clearance(self) -> Clearance:
         undecided = self._enabled and not (self._has_answered or self.guard.armed)
-        if undecided and self._handlers.launch.socket(TOFD).exists():
-            return UNDECIDED
-        return self.guard.clearance
+        if not undecided:
+            return self.guard.clearance
+        # systemd removes the socket for a moment whenever it restarts tofd.
+        self._has_seen_socket |= self._handlers.launch.socket(TOFD).exists()
+        return UNDECIDED if self._has_seen_socket else self.guard.clearance
 
     def _on_event(self, event: tof.Streaming | tof.DepthFrame | RpcError) -> None:
         self._connected = not isinstance(event, RpcError)

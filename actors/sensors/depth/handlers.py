@@ -20,7 +20,6 @@ from ducklib.runtime_file import RuntimeFile
 from protocols import tof
 from protocols.base_models import NoParams
 from protocols.file_parsing import DocumentError
-from protocols.services import TOFD
 
 FRAME_TIMEOUT_S = 3.0
 
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 
 class DepthHandlers(InlineHandlers[DepthSettings]):
     def on_start(self) -> None:
-        self._record = RuntimeFile(self.launch.layout.runtime(TOFD.name) / "sensor.json")
+        self._record = RuntimeFile(self.launch.layout.found_sensor)
         self._model = self._recorded_model()
         """The sensor's model name, kept after a failure to tell a broken sensor from no sensor."""
         self._unavailable: str | None = None

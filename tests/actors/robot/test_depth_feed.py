@@ -66,3 +66,23 @@ def test_a_sensor_that_is_lost_during_standby_keeps_the_guard_armed_and_is_watch
     duck.run(3)
     assert duck.health["depth_guard"].startswith("stale: no depth sensor")
     assert tof.STREAM.name in duck.socket.streams
+
+
+def test_a_remote_driver_still_waits_while_a_crashed_tofd_has_no_socket(root):
+    duck = RobotWithSlowTofd(root)
+    Layout(root).socket(TOFD).unlink()
+    duck.send_depth(UnreachableError(Code.INTERNAL, "closed the connection"))
+    assert not duck.goes_forward()
+
+
+def test_a_sensor_that_tofd_found_for_another_caller_guards_the_next_driver(root):
+    duck = RobotWithSlowTofd(root)
+    duck.send_depth(NO_SENSOR)
+    duck.socket.launch = duck.socket.inline.launch = replace(duck.socket.launch, idle_s=1)
+    duck.run(3)
+    assert tof.STREAM.name not in duck.socket.streams
+    Layout(root).found_sensor.touch()
+    assert not duck.goes_forward()
+    duck.sensing = True
+    duck.run(0.3)
+    assert duck.goes_forward()
