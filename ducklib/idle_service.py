@@ -7,5 +7,7 @@ from protocols.services import Layout, Service
 
 def is_idle(layout: Layout, service: Service) -> bool:
     """A daemon removes its identity file as it exits. Stopping its unit removes the socket too."""
-    listening = service.on_demand and os.path.exists(layout.socket(service))  # noqa: PTH110
-    return listening and not os.path.exists(layout.identity(service.name))  # noqa: PTH110
+    exists = os.path.exists  # Unlike Path.exists, it never raises.
+    left_unused = exists(layout.idle_marker(service.name))
+    running = exists(layout.identity(service.name))
+    return left_unused and not running and exists(layout.socket(service))

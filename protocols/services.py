@@ -233,6 +233,10 @@ class Layout:
     def identity(self, daemon: str) -> Path:
         return self.runtime(daemon) / "identity.json"
 
+    def idle_marker(self, daemon: str) -> Path:
+        """An empty file, left by an on-demand service that has exited for lack of demand."""
+        return self.runtime(daemon) / "idle"
+
     @property
     def found_sensor(self) -> Path:
         """Exists from when tofd first finds a depth sensor until a reboot."""

@@ -59,6 +59,9 @@ def run(service: Service, layout: Layout, socket_override: Path | None = None) -
         for line in str(error).splitlines():
             log.critical("cannot start: %s", line)
         return error.status if isinstance(error, _LaunchError) else EXIT_FAILED
+    finally:
+        with contextlib.suppress(OSError):
+            layout.idle_marker(service.name).unlink()
     preload(service)
     # Forked workers share these objects' memory until they write to it. Freezing the objects stops
     # each worker's garbage collector from writing to them, which would copy every page.
@@ -66,13 +69,16 @@ def run(service: Service, layout: Layout, socket_override: Path | None = None) -
     role, root = _root_actor(service)
     thespian_transport.run_root_actor(root, launch.private_folder, Start(launch, role), Stop())
     shutil.rmtree(launch.private_folder, ignore_errors=True)
+    unused = isinstance(root, SoleWorker) and root.unused
+    if unused:
+        layout.idle_marker(service.name).touch()
     layout.identity(service.name).unlink(missing_ok=True)
     if service.socket and not launch.is_socket_activated:
         launch.socket(service).unlink(missing_ok=True)
     if root.failure:
         log.critical("%s", root.failure)
         return EXIT_FAILED
-    if isinstance(root, SoleWorker) and root.unused:
+    if unused:
         log.info("stopped, until it is needed")
         return EXIT_UNUSED
     log.info("stopped")

@@ -17,6 +17,7 @@ def clear_runtime_files(layout: Layout) -> None:
     for daemon, service in SERVICES.items():
         if service.on_demand:
             layout.socket(service).unlink(missing_ok=True)
+            layout.idle_marker(daemon).unlink(missing_ok=True)
         for path in layout.runtime(daemon).glob("*.json"):
             path.unlink()
 

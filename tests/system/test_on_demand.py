@@ -60,3 +60,8 @@ def test_idle_services_are_reported_as_well_and_start_for_a_pad_or_a_guarded_dri
         assert answers.depth.distance_mm
         assert is_idle(sim.layout(), PADD)
         assert "restarting it" not in sim.output
+
+        (sim.layout().config / "padd.toml").write_text("not TOML")
+        with Gamepad(sim.layout()):
+            wait_for(lambda: sim.log("padd").count("cannot start") > 1, "padd to fail twice")
+            assert "padd.service" not in [unit["unit"] for unit in idle_units()]
