@@ -65,6 +65,16 @@ def test_the_recovery_path_loads_no_unused_library_and_reads_no_file_to_build_a_
     assert later == []
 
 
+def test_btd_reads_no_file_to_forward_a_first_stop():
+    script = (
+        "import sys; from actors.runtime import launcher; from protocols import services, table\n"
+        "launcher.preload(services.BTD); before = set(sys.modules)\n"
+        "table.find('robot.stop').prepare(); table.find('robot.halt').prepare()\n"
+        "print(sorted(sys.modules.keys() - before))"
+    )
+    assert run("-c", script) == "[]\n"
+
+
 def test_robotd_has_one_parent_and_it_holds_no_thread_for_a_fork_to_lose(root):
     with Daemon("robotd", root) as robotd:
         parents = [process for process in robotd.tree() if process.children()]

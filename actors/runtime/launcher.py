@@ -99,6 +99,8 @@ def preload(service: Service) -> None:
     for name in (*(worker.actor for worker in service.workers), service.inline_handlers):
         if name:
             served |= resolve(name).methods()
+    if service.gateway_for:  # It must read no module from the disk to forward a first stop.
+        served |= {"robot.stop", "robot.halt"}
     for name in served:
         method = table.METHODS[name]
         # Any other method builds its validators at its first call, and most are never called.
