@@ -68,7 +68,8 @@ class InputSubscribed(Result):
 REPORT = Event("pad.report", Report, "A pad was attached, was detached, or sent input.")
 INPUT = Method("pad.input", NoParams, InputSubscribed,
                "Stream `pad.report`. Accepted even with no pad.",
-               service=PADD, via=Via.NETWORK, lane=Lane.STREAM, streams=REPORT)
+               service=PADD, via=Via.NETWORK, lane=Lane.STREAM, streams=REPORT,
+               timeout_s=15.0)  # The call may have to start padd.
 # fmt: on
 
 # An alias, kept so that scripts which import this name still work.

@@ -69,5 +69,6 @@ class FoundSensor(Result):
 FRAME = Event("tof.frame", DepthFrame, "One measurement of every zone.", perishable=True)
 STREAM = Method("tof.stream", NoParams, Streaming,
                 "Stream `tof.frame`. Accepted even with no sensor.",
-                service=TOFD, via=Via.NETWORK, lane=Lane.STREAM, streams=FRAME)
+                service=TOFD, via=Via.NETWORK, lane=Lane.STREAM, streams=FRAME,
+                timeout_s=START_TIMEOUT_S)
 # fmt: on

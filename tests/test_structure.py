@@ -75,6 +75,11 @@ def test_btd_reads_no_file_to_forward_a_first_stop():
     assert run("-c", script) == "[]\n"
 
 
+def test_a_call_that_starts_an_on_demand_service_allows_for_a_boards_start():
+    starting = [row for row in table.METHODS.values() if row.service and row.service.on_demand]
+    assert min(row.timeout_s for row in starting) >= 15
+
+
 def test_robotd_has_one_parent_and_it_holds_no_thread_for_a_fork_to_lose(root):
     with Daemon("robotd", root) as robotd:
         parents = [process for process in robotd.tree() if process.children()]
