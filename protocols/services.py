@@ -233,6 +233,10 @@ class Layout:
     def identity(self, daemon: str) -> Path:
         return self.runtime(daemon) / "identity.json"
 
+    def log(self, name: str) -> Path:
+        """In the simulator, a process's output. A board has the journal instead."""
+        return self.root / "log" / f"{name}.log"
+
     def idle_marker(self, daemon: str) -> Path:
         """An empty file, left by an on-demand service that has exited for lack of demand."""
         return self.runtime(daemon) / "idle"

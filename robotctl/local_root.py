@@ -64,7 +64,7 @@ def how_to_start(service: Service, robot: Layout) -> str:
     if socket_of(WORLD, robot).is_socket():
         if not is_installed(robot):
             return f'the simulation has no {robot.root.name}: see "robotctl sim --ducks"'
-        return f"see the simulator's output, and {robot.root}/log/{service.name}.log"
+        return f"see the simulator's output, and {robot.log(service.name)}"
     return 'start a simulated robot with "robotctl sim", or name a robot with --root'
 
 

@@ -26,7 +26,7 @@ def state_folder(layout: Layout, name: str) -> Path:
 
 
 def log_path(layout: Layout, name: str) -> Path:
-    return layout.root / "log" / f"behaviour-{name}.txt"
+    return layout.log(f"behaviour-{name}").with_suffix(".txt")
 
 
 async def run(layout: Layout, name: str, stop: asyncio.Event) -> Fail | None:

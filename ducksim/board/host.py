@@ -1,7 +1,6 @@
 """Stands in for systemd: unit states, logs and power requests are files in a robot's folder."""
 
 import asyncio
-import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -10,13 +9,11 @@ from pathlib import Path
 from actors.config.backends import BackendError, Power
 from actors.config.settings import ConfigSettings
 from actors.config.system_queries import running_identity
-from ducklib.files import replace_file
+from ducklib.files import read_last_lines, replace_file
 from ducksim.board import behaviour_process
 from protocols.behaviour import Fail
 from protocols.services import Layout
 from protocols.system import UnitState
-
-TAIL_BYTES = 1024 * 1024
 
 
 def power_request(layout: Layout) -> Path:
@@ -42,7 +39,7 @@ class Host:
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
         if boot < -1:
             raise BackendError.because("the simulator keeps the logs of this run and the last")
-        return _tail(self._log_path(unit).with_suffix(".log.1" if boot else ".log"), lines)
+        return _tail(self._layout.log(unit).with_suffix(".log.1" if boot else ".log"), lines)
 
     async def run_behaviour(self, name: str, stop: asyncio.Event, *, online: bool) -> Fail | None:
         return await behaviour_process.run(self._layout, name, stop)
@@ -67,17 +64,11 @@ class Host:
             return UnitState.ACTIVE
         if self._layout.identity(daemon).exists():  # Left behind by a daemon that was killed.
             return UnitState.RESTARTING
-        return UnitState.INACTIVE if self._log_path(daemon).exists() else UnitState.ABSENT
-
-    def _log_path(self, unit: str) -> Path:
-        return self._layout.root / "log" / f"{unit}.log"
+        return UnitState.INACTIVE if self._layout.log(daemon).exists() else UnitState.ABSENT
 
 
 def _tail(path: Path, lines: int) -> list[str]:
     try:
-        with path.open("rb") as file:
-            start = file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
-            tail = file.read(TAIL_BYTES).splitlines()[1 if start else 0 :]
+        return read_last_lines(path, lines)
     except FileNotFoundError:
         return []
-    return [line.decode(errors="replace") for line in tail[max(0, len(tail) - lines) :]]

@@ -38,7 +38,7 @@ class ServiceProcess:
         self, service: Service, root: Path, command: Callable[[], list[str]], prefix: str = ""
     ) -> None:
         self.root = root
-        self.log_path = root / "log" / f"{service.name}.log"
+        self.log_path = Layout(root).log(service.name)
         self.ready = False
         self.exit_status: int | None = None
         self.restart_policy = RestartPolicy(Backoff(0.5, LONGEST_BACKOFF_S), steady_s=5.0)

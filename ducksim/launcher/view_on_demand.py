@@ -12,6 +12,7 @@ from pathlib import Path
 from actors.runtime.parent_death import die_with
 from ducklib.backoff import Backoff
 from ducksim.service_setup import LOOPBACK, RUN_MODULE, free_port
+from protocols.services import Layout
 
 PORT_OFFSET = 200
 """The view's port is `--port` plus this or, if that port is in use, any free one."""
@@ -33,7 +34,7 @@ def start(root: Path, base_port: int, tasks: list[asyncio.Task[None]]) -> str:
 
 
 async def _serve(listener: socket.socket, root: Path) -> None:
-    log_path = root / "log" / "view.log"
+    log_path = Layout(root).log("view")
     backoff = Backoff(1.0, 30.0)  # An open page reconnects by itself.
     with listener:
         while True:

@@ -66,7 +66,7 @@ class SimulatedUnits:
     def _why_it_exited(self, daemon: str, pid: int) -> UnitError:
         """Only the simulator sees a daemon's exit status, so read the daemon's log."""
         with contextlib.suppress(OSError):
-            log = (self._layout.root / f"log/{daemon}.log").read_text(errors="replace")
+            log = self._layout.log(daemon).read_text(errors="replace")
             _, started, since = log.rpartition(f" pid={pid}\n")
             last_run = since.partition("starting service=")[0]
             if started and re.search(r"cannot start: .*\.toml", last_run):

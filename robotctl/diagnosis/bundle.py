@@ -17,7 +17,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from actors.robot.blackbox.retention import list_recordings
-from ducklib.files import read_text
+from ducklib.files import read_last_lines, read_text
 from ducklib.safe_text import safe
 from protocols import build_info, recording, system, update
 from protocols.errors import RpcError
@@ -42,8 +42,6 @@ PUBLIC_STRING_KEYS = frozenset(
     """.split()  # noqa: SIM905
 )
 """The settings whose string values are kept. Every other string could be a secret."""
-
-_TAIL_BYTES = 1024 * 1024
 
 
 def collect(address: Address, layout: Layout, timeout_s: float) -> dict[str, bytes]:
@@ -106,7 +104,11 @@ def _metadata(left_out: list[str]) -> dict[str, object]:
 def _log(layout: Layout, name: str, ask: Callable[..., Any], timeout_s: float) -> list[str]:
     """Reads the log directly, because configd may be down. If that fails, asks configd."""
     try:
-        if lines := _journal(name, timeout_s) if layout.root == Path("/") else _tail(layout, name):
+        if layout.root == Path("/"):
+            lines = _journal(name, timeout_s)
+        else:
+            lines = read_last_lines(layout.log(name), LOG_LINES)
+        if lines:
             return lines
     except subprocess.TimeoutExpired:
         return [f"(no log: journalctl took over {timeout_s:g} s)"]
@@ -123,13 +125,6 @@ def _journal(name: str, timeout_s: float) -> list[str]:
     command += ["--output=short-iso", "--no-hostname", "--no-pager", "--quiet"]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout_s)
     return done.stdout.decode(errors="replace").splitlines()
-
-
-def _tail(layout: Layout, name: str) -> list[str]:
-    with open(layout.root / "log" / f"{name}.log", "rb", opener=_no_links) as file:
-        start = file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
-        lines = file.read(_TAIL_BYTES).decode(errors="replace").splitlines()
-    return lines[1 if start else 0 :][-LOG_LINES:]
 
 
 def _no_links(path: str, flags: int) -> int:

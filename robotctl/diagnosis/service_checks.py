@@ -73,7 +73,7 @@ def _advice(name: str, layout: Layout) -> tuple[str, str]:
     if layout == BOARD:
         see_log = f'see why with "journalctl -u {name}"'
         return f'run "sudo systemctl restart {name}", and {see_log}', see_log
-    see_log = f"see why in {layout.root}/log/{name}.log"
+    see_log = f"see why in {layout.log(name)}"
     return f"start the simulator again, and {see_log}", see_log
 
 

@@ -172,7 +172,7 @@ class Simulation(SimulatorProcess):
         self.wait(0.5)
 
     def log(self, daemon="robotd", duck=1):
-        path = self._layout_of(daemon, duck).root / "log" / f"{daemon}.log"
+        path = self._layout_of(daemon, duck).log(daemon)
         return path.read_text(errors="replace") if path.exists() else ""
 
     def pid(self, role=None, daemon="robotd", duck=1):
