@@ -17,10 +17,10 @@ from actors.sensors.depth.backend import Reading, Sensor, SensorError
 from actors.sensors.depth.settings import SensorSettings
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from ducklib.board_probe import fitted_board
+from ducksim.awaited_call import result_of
 from protocols import tof, world
-from protocols.base_models import NoParams, Vector
+from protocols.base_models import Vector
 from protocols.errors import RpcError
-from protocols.method import Method, R
 from protocols.services import WORLD, Layout
 
 Sphere = tuple[Vector, float]
@@ -58,19 +58,15 @@ class SimulatedSensor(Sensor):
         while self._stale.exists():
             await asyncio.sleep(1 / tof.HZ)
         self.find()
-        self._geometry = self._geometry or await self._call(world.GEOMETRY)
-        return _measure_scene(self._geometry, await self._call(world.SCENE), self.layout.root.name)
+        try:
+            self._geometry = self._geometry or await result_of(self._world, world.GEOMETRY)
+            scene = await result_of(self._world, world.SCENE)
+        except RpcError as error:
+            raise SensorError(str(error)) from None
+        return _measure_scene(self._geometry, scene, self.layout.root.name)
 
     def close(self) -> None:
         self._world.close()
-
-    async def _call(self, method: Method[NoParams, R]) -> R:
-        replies = asyncio.Queue[R | RpcError]()
-        self._world.call(method, NoParams(), replies.put_nowait)
-        reply = await replies.get()
-        if isinstance(reply, RpcError):
-            raise SensorError(str(reply))
-        return reply
 
 
 def _measure_scene(geometry: world.Geometry, scene: world.Scene, duck: str) -> Reading:

@@ -13,10 +13,10 @@ from itertools import pairwise
 
 from ducklib.asyncio_client import AsyncioClient, UnixEndpoint
 from ducklib.fault_log import FaultLog
+from ducksim.awaited_call import result_of
 from ducksim.service_setup import Duck
 from protocols import robot, rpc, session, state, world
 from protocols.errors import RpcError
-from protocols.method import Method, P, R
 from protocols.robot import CommandResult, Refusal
 from protocols.rpc_client_core import HandshakeCall
 from protocols.services import ROBOTD, WORLD, Layout
@@ -71,7 +71,7 @@ class AutoEnable:
             await asyncio.sleep(_POLL_S if self._settled else _POLL_S / 4)
 
     async def _poll(self) -> None:
-        snapshot = await _call(self._world, world.STATE)
+        snapshot = await result_of(self._world, world.STATE)
         duck = snapshot.ducks[self._name]
         if duck.upright or not duck.torque:  # A duck without torque was relaxed on purpose.
             self._not_fallen_at = snapshot.time
@@ -91,7 +91,7 @@ class AutoEnable:
         if frame is None or frame.halted_by is not None or frame.policy in ("get_up", "rise"):
             return
         if _NO_RESCUE_LIMITS.isdisjoint(frame.move.limited_by):
-            await _call(self._world, world.STAND_UP, world.Which(duck=self._name))
+            await result_of(self._world, world.STAND_UP, world.Which(duck=self._name))
             message = "%s has fallen: standing it up, as its owner would (--no-rescue leaves it)"
             log.info(message, self._name)
 
@@ -111,8 +111,8 @@ class AutoEnable:
                 if refusal and refusals >= _REFUSALS_TO_REPORT:
                     self._on_refusal(refusal)
         self._refusal_log.clear()
-        await _call(self._world, world.RELEASE, world.Which(duck=self._name))
-        self._released_at = (await _call(self._world, world.STATE)).time
+        await result_of(self._world, world.RELEASE, world.Which(duck=self._name))
+        self._released_at = (await result_of(self._world, world.STATE)).time
 
     def _on_refusal(self, refusal: CommandResult) -> None:
         self.why_not_standing = refusal.reason
@@ -122,21 +122,21 @@ class AutoEnable:
     async def _send_next_command(self, frame: state.State | None) -> CommandResult | None:
         """Enable a disabled duck, or tell a seated one to rise. Returns a refusal, if any."""
         if frame is None or frame.policy == "held":
-            result = await _call(self._robotd, robot.ENABLE, robot.Enable(on=True))
+            result = await result_of(self._robotd, robot.ENABLE, robot.Enable(on=True))
         elif frame.policy == "sit":
-            result = await _call(self._robotd, robot.DO, robot.Do(skill="sit_toggle"))
+            result = await result_of(self._robotd, robot.DO, robot.Do(skill="sit_toggle"))
         else:
             return None
         self._frames = asyncio.Queue()  # The queued frames are from before the command.
         if frame is None:  # robotd may have restarted, which ends the subscription.
-            await _call(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
+            await result_of(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
         return None if result.accepted else result
 
     @contextlib.asynccontextmanager
     async def _robotd_connection(self) -> AsyncIterator[None]:
         self._frames = asyncio.Queue()
         with contextlib.closing(self._robotd):  # Closing the connection releases its leases.
-            await _call(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
+            await result_of(self._robotd, state.SUBSCRIBE, _SUBSCRIPTION)
             yield
 
     async def _next_frame(self) -> state.State | None:
@@ -149,16 +149,6 @@ class AutoEnable:
     def _on_event(self, event: rpc.Request) -> None:
         if event.method == state.STATE.name:
             self._frames.put_nowait(state.STATE.decode(event.params))
-
-
-async def _call(client: AsyncioClient, method: Method[P, R], params: P | None = None) -> R:
-    """Await a call's result, or raise RpcError. Unlike an actor, the launcher may await replies."""
-    replies = asyncio.Queue[R | RpcError]()
-    client.call(method, params, replies.put_nowait)
-    reply = await replies.get()
-    if isinstance(reply, RpcError):
-        raise reply
-    return reply
 
 
 def _may_release(balanced: Sequence[state.State]) -> bool:
