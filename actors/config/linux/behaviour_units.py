@@ -7,11 +7,10 @@ from typing import Any
 
 from actors.config.backends import BackendError
 from actors.config.linux.dbus import DbusCallError, DbusClient
+from actors.config.linux.systemd_manager import MANAGER, PATH, connect, statuses
 from protocols.behaviour import Ending, Fail
 
 _POLL_S = 0.5
-_PATH = "/org/freedesktop/systemd1"
-_MANAGER = "org.freedesktop.systemd1.Manager"
 _ENDED = ("inactive", "failed")
 
 
@@ -19,13 +18,9 @@ def unit_name(name: str, *, online: bool) -> str:
     return f"robot-behaviour{'-online' if online else ''}@{name}.service"
 
 
-def _connect() -> DbusClient:
-    return DbusClient("org.freedesktop.systemd1", "systemd")
-
-
 async def run(unit: str, stop: asyncio.Event) -> Fail | None:
-    async with _connect() as systemd:
-        await systemd.call(_PATH, f"{_MANAGER}.RestartUnit", "ss", unit, "replace")
+    async with connect() as systemd:
+        await systemd.call(PATH, f"{MANAGER}.RestartUnit", "ss", unit, "replace")
         while (path := await _path_if_ended(systemd, unit)) is None:
             if stop.is_set():
                 await _stop(systemd, unit)
@@ -38,9 +33,9 @@ async def run(unit: str, stop: asyncio.Event) -> Fail | None:
 
 
 async def stop_all() -> None:
-    async with _connect() as systemd:
-        method = f"{_MANAGER}.ListUnitsByPatterns"
-        (units,) = await systemd.call(_PATH, method, "asas", [], ["robot-behaviour*@*.service"])
+    async with connect() as systemd:
+        method = f"{MANAGER}.ListUnitsByPatterns"
+        (units,) = await systemd.call(PATH, method, "asas", [], ["robot-behaviour*@*.service"])
         for unit, *_ in units:
             await _stop(systemd, unit)
 
@@ -51,18 +46,17 @@ async def erase_state(name: str) -> None:
 
 
 async def _path_if_ended(systemd: DbusClient, unit: str) -> str | None:
-    (rows,) = await systemd.call(_PATH, f"{_MANAGER}.ListUnitsByNames", "as", [unit])
-    _name, _title, _loaded, active, _sub, _follows, path, job, *_ = rows[0]
-    return path if active in _ENDED and not job else None
+    (status,) = await statuses(systemd, [unit])
+    return status.path if status.active_state in _ENDED and not status.has_job else None
 
 
 async def _stop(systemd: DbusClient, unit: str) -> None:
     """Also clears the unit's failure: configd reports it, and systemd would say "degraded"."""
-    await systemd.call(_PATH, f"{_MANAGER}.StopUnit", "ss", unit, "replace")
+    await systemd.call(PATH, f"{MANAGER}.StopUnit", "ss", unit, "replace")
     while await _path_if_ended(systemd, unit) is None:
         await asyncio.sleep(_POLL_S / 5)
     with contextlib.suppress(DbusCallError):  # systemd has unloaded it already.
-        await systemd.call(_PATH, f"{_MANAGER}.ResetFailedUnit", "s", unit)
+        await systemd.call(PATH, f"{MANAGER}.ResetFailedUnit", "s", unit)
 
 
 def _failure(service: dict[str, Any]) -> Fail | None:

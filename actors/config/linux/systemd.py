@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from actors.config.backends import BackendError, Power
-from actors.config.linux import behaviour_units
+from actors.config.linux import behaviour_units, systemd_manager
 from actors.config.linux.dbus import DbusCallError, DbusClient
 from actors.config.settings import ConfigSettings
 from protocols.behaviour import Fail
@@ -52,14 +52,11 @@ class Systemd:
         return time.clock_gettime(time.CLOCK_BOOTTIME)
 
     async def states(self, daemons: Sequence[str]) -> dict[str, UnitState]:
-        async with DbusClient("org.freedesktop.systemd1", "systemd") as systemd:
-            (units,) = await systemd.call(
-                "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager.ListUnitsByNames",
-                "as", [f"{daemon}.service" for daemon in daemons],
-            )  # fmt: skip
+        async with systemd_manager.connect() as systemd:
+            units = await systemd_manager.statuses(systemd, [f"{name}.service" for name in daemons])
         return {
-            name.removesuffix(".service"): _state(loaded, active)
-            for name, _, loaded, active, *_ in units
+            unit.name.removesuffix(".service"): _state(unit.load_state, unit.active_state)
+            for unit in units
         }
 
     async def log(self, unit: str, lines: int, boot: int) -> list[str]:
