@@ -70,6 +70,8 @@ class CameraOnDemand:
 
     def on_worker_up(self) -> None:
         self._serving = True
+        # A StopCamera sent now would arrive before RunCamera, and the worker would never end.
+        self._needed_at = self._host.now()
         self.set_demand(self._demand)
 
     def on_worker_down(self) -> None:

@@ -70,11 +70,15 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
 
     @handles(_ViewersDue)
     def _on_viewers_due(self, due: _ViewersDue) -> None:
-        self._has_viewers = self._viewers.any_watching(self.now())
-        if self._web.role:
-            self.tell(self._web.role, BehavioursWatching(self._has_viewers))
+        # A restarting web worker has no privacy indicator, so a viewer counts until it is back.
+        self._has_viewers = self._web.restarting or self._viewers.any_watching(self.now())
+        self._report_viewers()
         if self._has_viewers:
             self.send_after(_VIEWERS_POLL_S, due)
+
+    def _report_viewers(self) -> None:
+        if self._web.role and not self._web.restarting:
+            self.tell(self._web.role, BehavioursWatching(self._has_viewers))
 
     def on_worker_up(self, role: str) -> None:
         if role == CAMERA_ROLE:
@@ -127,6 +131,7 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
     def _on_web_status(self, web: WebStatus) -> None:
         self._web = web
         self._viewers.set_consent(web.consent)
+        self._report_viewers()
         if web.restarting:
             self.send_after(_WEB_RESTART_S, _WebOverdue())
 
