@@ -11,16 +11,21 @@ import sys
 import time
 import wave
 from array import array
+from collections.abc import Iterable
 
-_FULL_SCALE = 32768
+FULL_SCALE = 32768
+
+
+def peak_of(samples: Iterable[int]) -> float:
+    """The loudest of some 16-bit samples, from 0 to 1."""
+    return max(map(abs, samples), default=0) / FULL_SCALE
 
 
 def play(world_socket: str, duck: str) -> None:
     with wave.open(sys.stdin.buffer) as sound:
         samples = array("h", sound.readframes(sound.getnframes()))
         duration_s = len(samples) / sound.getnchannels() / sound.getframerate()
-    peak = max(map(abs, samples), default=0) / _FULL_SCALE
-    noise = {"duck": duck, "duration_s": duration_s, "peak": peak}
+    noise = {"duck": duck, "duration_s": duration_s, "peak": peak_of(samples)}
     request = {"jsonrpc": "2.0", "id": 1, "method": "world.hear", "params": noise}
     with socket.socket(socket.AF_UNIX) as world:
         world.settimeout(5)

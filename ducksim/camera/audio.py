@@ -5,6 +5,7 @@ from array import array
 
 from ducklib.blocking_client import connect_unix
 from ducksim.camera.frame_pacer import FramePacer
+from ducksim.speaker import FULL_SCALE, peak_of
 from protocols import world
 from protocols.media_settings import AudioSettings
 from protocols.media_worker_messages import CHUNK_SAMPLES, SAMPLE_RATE
@@ -15,7 +16,6 @@ TONE_HZ = 400
 TONE_PEAK = 0.1
 REPORT_EVERY_S = 0.5
 
-_FULL_SCALE = 32768
 _TIMEOUT_S = 4.0
 
 
@@ -34,7 +34,7 @@ class Audio:
 class Microphone:
     def __init__(self) -> None:
         wave = (math.sin(math.tau * TONE_HZ * n / SAMPLE_RATE) for n in range(CHUNK_SAMPLES))
-        self._chunk = array("h", (round(TONE_PEAK * _FULL_SCALE * y) for y in wave)).tobytes()
+        self._chunk = array("h", (round(TONE_PEAK * FULL_SCALE * y) for y in wave)).tobytes()
         self._pacer = FramePacer(CHUNK_SAMPLES / SAMPLE_RATE)
 
     def read(self) -> bytes:
@@ -70,6 +70,6 @@ class Speaker:
     def _report(self) -> None:
         played = self._played
         self._played = array("h")
-        if peak := max(map(abs, played), default=0) / _FULL_SCALE:
+        if peak := peak_of(played):
             noise = world.Noise(duck=self._duck, duration_s=len(played) / SAMPLE_RATE, peak=peak)
             self._world.call(world.HEAR, noise, timeout_s=_TIMEOUT_S)
