@@ -44,12 +44,13 @@ class LoopLog:
         self._summarise(tick)
 
     def _count_faults(self, faults: tuple[Fault, ...], ticks: int, now: float) -> None:
-        self._current_faults = faults
         for fault in faults:
             if fault not in self._fault_ticks:
                 log.warning("%s", fault)
-            self._fault_ticks[fault] += ticks
+            # A fault is reported at the tick at which it begins, so a new one has lasted one tick.
+            self._fault_ticks[fault] += ticks if fault in self._current_faults else 1
             self._fault_seen_at[fault] = now
+        self._current_faults = faults
         for fault, seen_at in list(self._fault_seen_at.items()):
             if now - seen_at > FAULT_OVER_S:
                 log.warning("%s: over, after %d ticks", fault.part, self._fault_ticks.pop(fault))

@@ -4,6 +4,7 @@ These jobs can block, so they have their own process, where they cannot delay th
 a `robot.stop` call.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from actors.runtime.dispatch import handles, serves
 from actors.runtime.rpc_messages import Call
 from ducklib.board_probe import sound_device
 from protocols import robot
-from protocols.actor_messages import Message
+from protocols.actor_messages import Message, WorkerRequest
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
 
@@ -46,17 +47,20 @@ class IoActor(ChoiceHandlers):
         self._disk_thread.shutdown(wait=True)
         self.exit()
 
+    def write_and_reply(self, request: WorkerRequest, write: Callable[[], str | None]) -> None:
+        """`write` returns None, or the reason why it failed."""
+        written = self.loop.run_in_executor(self._disk_thread, write)
+        written.add_done_callback(lambda _: self.reply(request, written.result()))
+
     @handles(halt_latch.SaveHalt)
     def _on_save_halt(self, request: halt_latch.SaveHalt) -> None:
-        arguments = (self.launch.layout, request.halted_by)
-        written = self.loop.run_in_executor(self._disk_thread, halt_latch.write, *arguments)
-        written.add_done_callback(lambda _: self.reply(request, written.result()))
+        write = partial(halt_latch.write, self.launch.layout, request.halted_by)
+        self.write_and_reply(request, write)
 
     @handles(calibration_keeper.SaveCalibration)
     def _on_save_calibration(self, request: calibration_keeper.SaveCalibration) -> None:
-        arguments = (self.launch.layout, request.record)
-        written = self.loop.run_in_executor(self._disk_thread, calibration_keeper.write, *arguments)
-        written.add_done_callback(lambda _: self.reply(request, written.result()))
+        write = partial(calibration_keeper.write, self.launch.layout, request.record)
+        self.write_and_reply(request, write)
 
     @serves(robot.SOUND)
     def _sound(self, call: Call[robot.Sound]) -> robot.CommandResult:

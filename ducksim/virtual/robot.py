@@ -48,7 +48,6 @@ class VirtualRobot:
         self.start_robotd()
 
     def start_robotd(self) -> None:
-        VirtualControl.line = self.line
         workers = (
             Worker("socket", _dotted_name(self.socket_class)),
             Worker("io", _dotted_name(InlineIo)),
@@ -56,8 +55,12 @@ class VirtualRobot:
             Worker("control", _dotted_name(self.control_class)),
         )
         launch = Launch(replace(ROBOTD, workers=workers), self.layout, self.settings)
-        self.system = self.system_class(launch, self.physics.time)
+        self.system = self.system_class(launch, self.physics.time, self._attach_line)
         self.connect()
+
+    def _attach_line(self, worker: object) -> None:
+        if isinstance(worker, VirtualControl):
+            worker.line = self.line
 
     def connect(self) -> None:
         """Call it again after the socket actor has been restarted."""

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from thespian import actors as thespian
@@ -16,10 +17,16 @@ from protocols.actor_messages import Message
 
 
 class VirtualSystem:
-    """A supervisor and its workers. Messages are encoded, as between real processes."""
+    """A supervisor and its workers. Messages are encoded, as between real processes.
 
-    def __init__(self, launch: Launch, now: float = 0.0) -> None:
+    `on_create` gets each new worker before it starts, to give it what no message can carry.
+    """
+
+    def __init__(
+        self, launch: Launch, now: float = 0.0, on_create: Callable[[object], None] = lambda _: None
+    ) -> None:
         self.now = now
+        self._on_create = on_create
         self._queue: list[tuple[float, int, int, bytes]] = []
         self._order = itertools.count()
         self._pids = itertools.count(1)
@@ -70,7 +77,9 @@ class VirtualSystem:
         heapq.heappush(self._queue, (self.now + delay_s, next(self._order), pid, frame))
 
     def create(self, actor_class: str) -> ActorAddress:
-        return self._adopt(resolve(actor_class)())
+        worker = resolve(actor_class)()
+        self._on_create(worker)
+        return self._adopt(worker)
 
     def _deliver(self, pid: int, message: object, sender: int) -> None:
         if pid in self._actors:

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, ClassVar
+from typing import Any
 
 from actors.config import owner_settings
-from actors.robot import calibration_keeper, halt_latch
 from actors.robot.actor import ControlActor
 from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
@@ -17,6 +16,7 @@ from actors.runtime.dispatch import handles
 from actors.runtime.rpc_messages import ServiceRequest
 from ducksim.virtual.client import OnReply, VirtualClient
 from ducksim.virtual.serial_port import InMemoryPort
+from protocols.actor_messages import WorkerRequest
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.method import AnyMethod
 from protocols.services import ROBOTD
@@ -24,8 +24,8 @@ from transports.unix.call_router import SocketServer
 
 
 class VirtualControl(ControlActor):
-    line: ClassVar[InMemoryPort]
-    """That of the most recently started VirtualRobot."""
+    line: InMemoryPort
+    """Its VirtualRobot sets this before it starts."""
 
     def open_bus(self) -> ServoBus:
         return ServoBus(self.settings.bus, self.line, self.settings.board.row)
@@ -56,11 +56,8 @@ class InlineIo(IoActor):
             outcome = error
         then(outcome)
 
-    def _on_save_calibration(self, request: calibration_keeper.SaveCalibration) -> None:
-        self.reply(request, calibration_keeper.write(self.launch.layout, request.record))
-
-    def _on_save_halt(self, request: halt_latch.SaveHalt) -> None:
-        self.reply(request, halt_latch.write(self.launch.layout, request.halted_by))
+    def write_and_reply(self, request: WorkerRequest, write: Callable[[], str | None]) -> None:
+        self.reply(request, write())
 
 
 class InlineWriter(WriterActor):

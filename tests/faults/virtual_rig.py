@@ -107,7 +107,7 @@ class VirtualRig:
         duck.disconnect_all()
         monkeypatch.setattr(time, "monotonic", lambda: duck.system.now)
         monkeypatch.setattr(halt_latch, "replace_file", self._replace_file)
-        monkeypatch.setattr(InlineIo, "_on_save_halt", self._save_halt_unless_stalled())
+        monkeypatch.setattr(InlineIo, "write_and_reply", self._write_unless_stalled())
         monkeypatch.setattr(VirtualSocket, "configd_is_down", False)
         monkeypatch.setattr(VirtualSocket, "on_power_off", self._on_power_off)
         self.socket_path = duck.layout.socket(ROBOTD)
@@ -248,17 +248,17 @@ class VirtualRig:
             raise OSError(code, os.strerror(code))
         replace_file(path, data, durable=False)
 
-    def _save_halt_unless_stalled(self):
-        save = InlineIo._on_save_halt
+    def _write_unless_stalled(self):
+        save = InlineIo.write_and_reply
 
-        def save_now_or_later(io, request):
+        def save_now_or_later(io, request, write):
             def save_if_alive():
                 if self._duck.system.actor("io") is io:
-                    save(io, request)
+                    save(io, request, write)
 
             if self._disk == "stalled":
                 self._stalled_writes.append(save_if_alive)
             else:
-                save(io, request)
+                save(io, request, write)
 
         return save_now_or_later

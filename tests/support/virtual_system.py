@@ -4,12 +4,12 @@ from ducksim.virtual import system
 
 
 class VirtualSystem(system.VirtualSystem):
-    def __init__(self, launch, now=0.0):
+    def __init__(self, *arguments, **options):
         self.notices = []
         """What the supervisor has told systemd."""
         self._frozen = {}
         """For each frozen pid, the messages that wait for it, with their senders."""
-        super().__init__(launch, now)
+        super().__init__(*arguments, **options)
 
     def on_notice(self, notice):
         self.notices.append(notice)

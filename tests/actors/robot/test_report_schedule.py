@@ -3,6 +3,11 @@
 import pytest
 
 from ducksim.virtual.robot import VirtualRobot
+from tests.support.bus import ObservedPort
+
+
+class UnpluggableRobot(VirtualRobot):
+    port_class = ObservedPort
 
 
 def health_at_each_tick(robot, ticks):
@@ -26,3 +31,19 @@ def test_a_new_limit_is_reported_at_the_next_tick(root):
     robot.call("robot.halt")
     (health,) = health_at_each_tick(robot, 1)
     assert health["limited_by"] == ["halt"]
+
+
+def test_a_fault_is_counted_from_the_tick_at_which_it_began(root):
+    robot = UnpluggableRobot(root)
+    robot.run(1.1)
+    robot.line.plugged = False
+    first = next(health for health in health_at_each_tick(robot, 50) if health.get("faults"))
+    assert first["faults"][0]["count"] == 1
+
+
+def test_a_restarted_control_actor_keeps_its_own_robots_bus(root):
+    robot = VirtualRobot(root / "first")
+    UnpluggableRobot(root / "second").line.plugged = False
+    robot.system.kill(robot.system.actor("control").pid)
+    robot.run(1)
+    assert robot.call("robot.health")["healthy"]

@@ -10,7 +10,7 @@ from protocols.health import Health
 from protocols.robot import Policies
 from protocols.state import State
 from robotctl.diagnosis import motion_checks
-from tests.support.virtual_robot import VirtualControl, VirtualRobot
+from tests.support.virtual_robot import VirtualRobot
 
 KNEE = {"joint": "left_knee"}
 IMU = {"joint": "imu"}
@@ -75,7 +75,7 @@ def test_a_healthy_robot_has_each_servo_checked_and_no_problem(duck):
 @pytest.mark.parametrize(("kind", "details", "expected"), FAULTS)
 def test_a_fault_is_named_and_no_other_joint_is_blamed(duck, kind, details, expected):
     if kind == "unplugged":
-        VirtualControl.line.plugged = False
+        duck.line.plugged = False
     else:
         duck.inject(kind, **details)
     for _ in range(40):
