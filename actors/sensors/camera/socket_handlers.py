@@ -15,7 +15,7 @@ from actors.sensors.camera.behaviour_viewers import BehaviourViewers
 from actors.sensors.camera.camera_on_demand import CameraOnDemand, CameraTimerDue
 from actors.sensors.camera.intrinsics import lens_and_source
 from actors.sensors.camera.messages import DeviceStatuses
-from protocols import media, table
+from protocols import consent, media, table
 from protocols.actor_messages import Message
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
@@ -35,7 +35,7 @@ from protocols.services import SOCKET_ROLE
 _WATCH_POLL_S = 0.05
 _VIEWERS_POLL_S = 0.5
 _WEB_RESTART_S = 5.0
-"""How long the consent and the ports that a web worker last gave stand while it restarts."""
+"""How long a web worker's last status stays in force while that worker restarts."""
 _IDLE = media.Device()
 
 
@@ -134,6 +134,13 @@ class MediaHandlers(InlineHandlers[MediaSettings]):
         self._report_viewers()
         if web.restarting:
             self.send_after(_WEB_RESTART_S, _WebOverdue())
+            # Until the next web worker is up, none can report a withdrawal of consent.
+            self.host.subscribe(consent.SUBSCRIBE, NoParams(), self._on_grants)
+        else:
+            self.host.unsubscribe(consent.SUBSCRIBE)
+
+    def _on_grants(self, event: consent.Grants | RpcError) -> None:
+        self._viewers.set_consent(isinstance(event, consent.Grants) and event.consent)
 
     @handles(_WebOverdue)
     def _on_web_overdue(self, _: _WebOverdue) -> None:

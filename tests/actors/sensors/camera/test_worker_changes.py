@@ -8,8 +8,12 @@ from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles
 from actors.runtime.launch_context import Launch
 from ducksim.virtual.client import VirtualClient
+from ducksim.virtual.workers import VirtualSocket
+from protocols import consent
+from protocols.errors import Code, RpcError
 from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import IDLE_S, BehavioursWatching, MediaDemand, WebStatus
+from protocols.robot import Refusal
 from protocols.services import MEDIAD, SOCKET_ROLE, Layout, Worker
 from protocols.session import Peer
 from tests.support.virtual_system import VirtualSystem
@@ -28,6 +32,20 @@ class Web(Actor):
     @handles(BehavioursWatching)
     def _on_behaviours_watching(self, message):
         self.shown.append(message.watching)
+
+
+class Socket(VirtualSocket):
+    """Keeps the callback of each subscription, so that a test can send configd's events."""
+
+    def on_start(self):
+        self.streams = {}
+        super().on_start()
+
+    def subscribe(self, method, params, on_event, peer=None):
+        self.streams[method] = on_event
+
+    def unsubscribe(self, method):
+        self.streams.pop(method, None)
 
 
 class SlowSystem(VirtualSystem):
@@ -50,7 +68,7 @@ class SlowSystem(VirtualSystem):
 @pytest.fixture
 def mediad(root):
     _, camera, _ = MEDIAD.workers
-    socket = Worker(SOCKET_ROLE, "ducksim.virtual.workers.VirtualSocket")
+    socket = Worker(SOCKET_ROLE, f"{__name__}.Socket")
     service = replace(MEDIAD, workers=(socket, camera, Worker("web", f"{__name__}.Web")))
     return SlowSystem(Launch(service, Layout(root), MediaSettings()))
 
@@ -81,6 +99,26 @@ def test_a_behaviours_picture_during_a_slow_web_restart_is_shown_afterwards(medi
     mediad.thaw()
     mediad.advance(1)
     assert mediad.actor("web").shown[-2:] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "event", [consent.Grants(consent=False), RpcError(Code.INTERNAL, "configd is down")]
+)
+def test_a_behaviour_loses_the_camera_with_the_consent_during_a_web_restart(mediad, event):
+    mediad.tell(SOCKET_ROLE, WebStatus("web", consent=True, restarting=True))
+    mediad.actor("web").restart()
+    mediad.advance(0)
+    socket = mediad.actor(SOCKET_ROLE)
+    if on_event := socket.streams.get(consent.SUBSCRIBE):
+        on_event(event)
+    replies = []
+    client = VirtualClient(socket, Peer.of_behaviour("greeter"))
+    client.send("media.get_frame", {}, replies.append)
+    mediad.advance(0)
+    assert [reply.cause for reply in replies] == [Refusal.NO_CONSENT]
+    mediad.thaw()
+    mediad.advance(0)
+    assert not socket.streams
 
 
 def test_the_indicator_goes_off_if_the_socket_actor_dies_while_a_behaviour_watches(mediad):
