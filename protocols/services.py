@@ -100,7 +100,7 @@ ROBOTD = Service(
     settings_file="robotd.toml",
     workers=(
         SOCKET_WORKER,
-        Worker("io", "actors.robot.sound_and_latch_worker.IoActor", ping_every=4),
+        Worker("io", "actors.robot.io_worker.IoActor", ping_every=4),
         Worker("writer", "actors.robot.blackbox.writer.WriterActor", on_demand=True),
         Worker("control", "actors.robot.actor.ControlActor", preloaded=True),
     ),

@@ -28,7 +28,7 @@ ALLOWED = {
     "actors/config/linux/dbus.py": {"_signals": "a D-Bus signal"},
     "actors/robot/actor.py": {"result": "nothing: the policies have loaded"},
     "actors/robot/choice_handlers.py": {"result": "nothing: the thread has finished"},
-    "actors/robot/sound_and_latch_worker.py": {"result": "nothing: the write has finished"},
+    "actors/robot/io_worker.py": {"result": "nothing: the write has finished"},
     "actors/runtime/launcher.py": {"sleep": "the service's lock, before any actor exists"},
     "actors/sensors/camera/device_thread.py": {"_changed": "on a device's thread, for work"},
     "actors/sensors/camera/speaker_queue.py": {"chunks": "on the speaker's thread, for audio"},

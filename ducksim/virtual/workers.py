@@ -9,8 +9,8 @@ from actors.robot.actor import ControlActor
 from actors.robot.blackbox.writer import WriterActor
 from actors.robot.bus.driver import ServoBus
 from actors.robot.control_reports import TickReport
+from actors.robot.io_worker import IoActor
 from actors.robot.policy.registry import PolicyRegistry
-from actors.robot.sound_and_latch_worker import IoActor
 from actors.runtime.base_actor import BaseActor
 from actors.runtime.dispatch import handles
 from actors.runtime.rpc_messages import ServiceRequest

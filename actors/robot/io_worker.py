@@ -64,28 +64,19 @@ class IoActor(ChoiceHandlers):
 
     @serves(robot.SOUND)
     def _sound(self, call: Call[robot.Sound]) -> robot.CommandResult:
-        try:
-            self._player.play(call.params, self.now())
-        except CommandRefusedError as refusal:
-            return refusal.as_result()
-        return self._accept_sound()
+        return self._start_sound(partial(self._player.play, call.params))
 
     @serves(robot.PLAY)
     def _play(self, call: Call[robot.Play]) -> robot.CommandResult:
-        try:
+        def play_if_complete(now: float) -> None:
             if clip := self._clip.add(call.params, call.caller):
-                self._player.play_clip(clip, self.now())
-        except CommandRefusedError as refusal:
-            return refusal.as_result()
-        return self._accept_sound()
+                self._player.play_clip(clip, now)
+
+        return self._start_sound(play_if_complete)
 
     @serves(robot.CHIME)
     def _chime(self, _: Call[NoParams]) -> robot.CommandResult:
-        try:
-            self._player.chime(self.now())
-        except CommandRefusedError as refusal:
-            return refusal.as_result()
-        return self._accept_sound()
+        return self._start_sound(self._player.chime)
 
     @serves(robot.VOLUME)
     def _volume(self, _: Call[Any]) -> robot.Volume:
@@ -104,7 +95,11 @@ class IoActor(ChoiceHandlers):
         self.save_state(call.params.volume)
         self.save_settings({"audio.volume": call.params.volume}, on_saved)
 
-    def _accept_sound(self) -> robot.CommandResult:
+    def _start_sound(self, play: Callable[[float], None]) -> robot.CommandResult:
+        try:
+            play(self.now())
+        except CommandRefusedError as refusal:
+            return refusal.as_result()
         if not self._polling:
             self._on_poll_due(_PollDue())
         return robot.CommandResult(accepted=True)
