@@ -38,7 +38,8 @@ def _mm(x: float, y: float, z: float) -> Vector:
 
 
 def _mass(grams: float, centre_mm: Vector, inertia_kg_mm2: Vector) -> Mass:
-    return Mass(grams / 1e3, _mm(*centre_mm), _mm(*_mm(*inertia_kg_mm2)))
+    inertia_kg_m2 = _mm(*_mm(*inertia_kg_mm2))  # A squared length is converted twice.
+    return Mass(grams / 1e3, _mm(*centre_mm), inertia_kg_m2)
 
 
 def _link(name: str, offset_mm: Vector, axis: Vector, mass: Mass) -> RigidBody:
@@ -89,6 +90,7 @@ LINKS = tuple(link for chain in CHAINS for link in chain)
 # Each point is in the frame of its chain's last link. A foot point is on the sole, below the ankle.
 LEFT_FOOT = _mm(0, -14.1, -23.8)
 RIGHT_FOOT = _mirrored(LEFT_FOOT)
+LEGS = ((LEFT_LEG_LINKS, LEFT_FOOT), (RIGHT_LEG_LINKS, RIGHT_FOOT))
 CAMERA = _mm(73.3, 0, 15.5)
 TOF = _mm(73.3, 22.4, 13.5)
 

@@ -5,15 +5,10 @@ from dataclasses import dataclass, field
 from math import cos, sin
 
 from actors.body import dimensions
-from actors.body.dimensions import RigidBody
+from actors.body.dimensions import LEGS, RigidBody
 from actors.body.joints import Angles
 from actors.body.rotations import UP, about, add, multiply, rotate, subtract, yaw_of
 from protocols.base_models import Quaternion, Vector
-
-_LEGS = (
-    (dimensions.LEFT_LEG_LINKS, dimensions.LEFT_FOOT),
-    (dimensions.RIGHT_LEG_LINKS, dimensions.RIGHT_FOOT),
-)
 
 
 @dataclass
@@ -40,7 +35,7 @@ class Odometer:
             state.imu_to_world = about(UP, state.yaw - yaw_of(quat))
         trunk = multiply(state.imu_to_world, quat)
         corners = []
-        for links, foot in _LEGS:
+        for links, foot in LEGS:
             corners += sole_corners(links, foot, angles, trunk)
         earlier = state.sole_corners or corners
         heights = [before[2] + now[2] for before, now in zip(earlier, corners, strict=True)]

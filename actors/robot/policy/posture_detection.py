@@ -2,7 +2,7 @@
 
 from math import cos, hypot, radians
 
-from actors.body import dimensions
+from actors.body.dimensions import LEGS
 from actors.body.joints import HOME, Angles
 from actors.body.kinematics import Transform, chain_poses
 from actors.body.rotations import IDENTITY
@@ -15,16 +15,11 @@ STEADY_RAD_PER_S = 0.5
 SEATED_BELOW = 0.7
 """A share of the standing height. The deepest crouch of `robot.pose` leaves about 0.8."""
 
-_LEGS = (
-    (dimensions.LEFT_LEG_LINKS, dimensions.LEFT_FOOT),
-    (dimensions.RIGHT_LEG_LINKS, dimensions.RIGHT_FOOT),
-)
-
 
 def height_over_feet(angles: Angles, orientation: Quaternion = IDENTITY) -> float:
     """How far the trunk is above the lower foot."""
     trunk = Transform((0.0, 0.0, 0.0), orientation)
-    return -min(chain_poses(links, angles, trunk)[-1].outward(foot)[2] for links, foot in _LEGS)
+    return -min(chain_poses(links, angles, trunk)[-1].outward(foot)[2] for links, foot in LEGS)
 
 
 STANDING_HEIGHT_M = height_over_feet(HOME)
