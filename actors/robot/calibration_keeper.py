@@ -114,7 +114,7 @@ def write(layout: Layout, record: CalibrationRecord) -> str | None:
 
 
 def _set_aside_if_unreadable(layout: Layout) -> None:
-    """The file may be from a later release, so it is kept."""
+    """An unreadable file may be from a later release, so it is renamed and not overwritten."""
     try:
         _read(layout)
     except DocumentError:

@@ -64,15 +64,15 @@ class ChoiceHandlers(AsyncioActor[RobotSettings]):
 
     def _begin(self) -> None:
         is_for_pad = self._calls[0].method.startswith("pad.")
-        following = self._list_skills if is_for_pad else self._get_settings_in_use
-        self.in_thread(partial(choice_rules.read, self.launch.layout), self._step(following))
+        next_step = self._list_skills if is_for_pad else self._get_settings_in_use
+        self.in_thread(partial(choice_rules.read, self.launch.layout), self._step(next_step))
 
     def _finish(self, outcome: object) -> None:
         self.answer(self._calls.popleft(), outcome)
         if self._calls:
             self._begin()
 
-    def _step(self, following: Callable[[Any], None]) -> Callable[[object], None]:
+    def _step(self, next_step: Callable[[Any], None]) -> Callable[[object], None]:
         """A callback that ends the call if the last step failed, and else takes the next."""
 
         def on_outcome(outcome: object) -> None:
@@ -82,14 +82,14 @@ class ChoiceHandlers(AsyncioActor[RobotSettings]):
                 self._finish(outcome)
                 return
             try:
-                following(outcome)
+                next_step(outcome)
             except CommandRefusedError as refusal:
                 self._finish(refusal.as_result())
 
         return on_outcome
 
-    def _ask_control(self, request: WorkerRequest, following: Callable[[Any], None]) -> None:
-        self.request_worker(CONTROL_ROLE, request, self._step(following), CONTROL_TIMEOUT_S)
+    def _ask_control(self, request: WorkerRequest, next_step: Callable[[Any], None]) -> None:
+        self.request_worker(CONTROL_ROLE, request, self._step(next_step), CONTROL_TIMEOUT_S)
 
     def _get_settings_in_use(self, stored: Stored) -> None:
         self._ask_control(GetPolicySettings(), partial(self._check_policies, stored))

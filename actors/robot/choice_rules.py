@@ -160,7 +160,10 @@ def _why_not_bindable(skill: str, skills: Sequence[str]) -> str | None:
 
 
 def _stock(slot: str, stored: Stored) -> str | None:
-    """A key of the base cannot be removed, so the owner's layer then names the stock file."""
+    """The value that restores a slot's stock file. None removes the owner's key.
+
+    A key in the base layer cannot be removed, so the owner's layer must then name the stock file.
+    """
     if policy_slots.override(slot, getattr(stored.base.policy, slot)) is None:
         return None
     return policy_slots.stock_path(slot) or NO_FILE

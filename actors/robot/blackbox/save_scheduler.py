@@ -46,10 +46,9 @@ class SaveScheduler:
 
     def set_policies(self, checksums: dict[str, int], settings: PolicySettings) -> None:
         """A recording is replayed with one set of policies, so a change ends the current one."""
-        if self._policy_settings not in (None, settings) or self._policy_checksums not in (
-            {},
-            checksums,
-        ):
+        settings_changed = self._policy_settings not in (None, settings)
+        files_changed = self._policy_checksums not in ({}, checksums)
+        if settings_changed or files_changed:
             self._flush()
         self._policy_checksums = checksums
         self._policy_settings = settings

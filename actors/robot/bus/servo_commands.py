@@ -186,7 +186,10 @@ class ServoCommands:
 
     def _update_torque_on(self) -> None:
         known = {servo.torque for servo in self._servos.values()}
-        self.torque_on = False if False in known else None if None in known else True
+        if False in known:
+            self.torque_on = False
+        else:
+            self.torque_on = None if None in known else True
 
     def _confirm_torque(self, servo: _Servo) -> None:
         if servo.torque == self._torque:

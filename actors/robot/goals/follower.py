@@ -21,7 +21,7 @@ _LEVEL_FOR_S = 0.3
 _RAISE_HEAD_TIMEOUT_S = 3.0
 BLOCKED_AFTER_S = 3.0
 _SIDESTEP_TRIAL_S = 2.0
-"""A gait that has not stepped sideways or backwards by then is steered by turning instead."""
+"""A gait that fails to step sideways or backwards for this long is steered by turning."""
 # To move or turn by this much counts as progress.
 _PROGRESS_M = 0.025
 _PROGRESS_RAD = 0.12

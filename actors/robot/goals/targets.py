@@ -65,7 +65,7 @@ class HeadingTarget:
 
 @dataclass
 class BallTarget:
-    """The latest that the camera has said of the ball. A goal never turns to search for it."""
+    """Where the camera last saw the ball. A goal never turns to search for it."""
 
     foot: Foot
     started_at: float

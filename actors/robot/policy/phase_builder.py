@@ -128,12 +128,12 @@ class PhaseBuilder:
 
     def _ground_pick(self, policy: Policy, *, rolling: bool) -> SkillPhase:
         settings = self.settings
-        feed = policy.entry.command or CommandSpec()
+        command = policy.entry.command or CommandSpec()
         usual_period_s, usual_scale = (
             (ROLLER_PICK_PERIOD_S, ROLLER_SCALE) if rolling else (PICK_PERIOD_S, 1.0)
         )
-        period_s = settings.ground_pick_period or feed.period_s or usual_period_s
-        phase = self._phase("ground_pick", policy, period_s * (feed.end_phase or PICK_END_PHASE))
+        period_s = settings.ground_pick_period or command.period_s or usual_period_s
+        phase = self._phase("ground_pick", policy, period_s * (command.end_phase or PICK_END_PHASE))
         return replace(
             phase,
             scale=settings.ground_pick_action_scale or policy.entry.action_scale or usual_scale,

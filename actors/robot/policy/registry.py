@@ -55,7 +55,8 @@ class PolicyRegistry:
         self.gait_error: str | None = None
         """Why the gait failed to load. Unlike `why_no_gait`, it stays None when policies are
         switched off or not installed."""
-        self._why_no_skill: dict[str, str] = {}
+        self._skill_errors: dict[str, str] = {}
+        """By file name, why a file that the manifest lists is not loaded as a skill."""
         self.settings = settings
         self._layout = layout
         self._skill_settings = {skill.name: skill for skill in settings.skill}
@@ -174,7 +175,7 @@ class PolicyRegistry:
             if file in stock_files or entry.slot in SLOTS.keys() - {"roller"}:
                 continue
             if name != ROLLER_PICK and (cause := _why_no_skill(name, entry)):
-                self._why_no_skill[file] = cause
+                self._skill_errors[file] = cause
                 # The kind "perpetual" marks a gait. A gait that no slot uses needs no warning.
                 if entry.kind != "perpetual":
                     log.warning("%s is not loaded as a skill: %s", self._folder / file, cause)
@@ -182,7 +183,7 @@ class PolicyRegistry:
             try:
                 self.policies[name] = self._load(self._folder / file, encoding)
             except PolicyError as error:
-                self._why_no_skill[file] = str(error)
+                self._skill_errors[file] = str(error)
                 self.fallbacks += (f"{name}: {error}",)
 
     def _load_owners_skills(self) -> None:
@@ -216,8 +217,8 @@ class PolicyRegistry:
                 yield NotLoaded(file=file, reason=self._why_not_loaded(file, entry))
 
     def _why_not_loaded(self, file: str, entry: PolicyEntry) -> str:
-        if file in self._why_no_skill:
-            return self._why_no_skill[file]
+        if file in self._skill_errors:
+            return self._skill_errors[file]
         for slot in self.slots:
             if file == SLOTS[slot.slot].stock_file or entry.slot == slot.slot:
                 return slot.error or f"the {slot.slot} slot holds {slot.path or 'nothing'} instead"
