@@ -4,6 +4,7 @@ import { PAGE_ID } from "./token.js";
 
 export const BUSY_ERROR = 1;
 export const INTERNAL_ERROR = -32603;
+const PERMISSION_ERROR = 14;
 export const PUSH_AGAIN = "Let go, then push again.";
 
 // By the `cause` of a result or of `robot.refused`, or by the `code` of an error.
@@ -35,7 +36,7 @@ const TEXTS = {
   not_saved: "It could not be saved, so a restart of the robot may undo it.",
   servos_unreachable: "Some servos are not answering, and may stay stiff.",
   [BUSY_ERROR]: "The robot is busy. Try again in a moment.",
-  14: "This link does not allow that.",
+  [PERMISSION_ERROR]: "This link does not allow that.",
 };
 const NO_ANSWER = "The robot did not answer, so that may not have been done.";
 const SKILL_WORDS = "runs to its end"; // A result has one cause, but its reason may hold this remark too.

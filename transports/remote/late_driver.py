@@ -13,20 +13,20 @@ class LateDriver:
 
     def __init__(self) -> None:
         self._stopped = False
-        self._heard_at = -math.inf
+        self._pause_began_at = -math.inf
 
     def stop(self, now: float) -> None:
         """Call this when a twist arrives late, or the link turns slow while the peer drives."""
         self._stopped = True
-        self._heard_at = now
+        self._pause_began_at = now
 
     def on_commands_lost(self, now: float) -> None:
         """The silence before `now` was the link's, and so was no pause."""
-        self._heard_at = now
+        self._pause_began_at = now
 
     def may_move(self, now: float, *, neutral: bool) -> bool:
         """Call this for each twist that arrives on time."""
-        if neutral or now - self._heard_at >= PAUSE_S:
+        if neutral or now - self._pause_began_at >= PAUSE_S:
             self._stopped = False
-        self._heard_at = now
+        self._pause_began_at = now
         return not self._stopped

@@ -60,8 +60,8 @@ class WebActor(AsyncioActor[MediaSettings]):
         self.subscribe(consent.SUBSCRIBE, NoParams(), self._on_grants)
         for listener, handover in zip(self._listeners, _HANDOVERS, strict=True):
             listener.inherit(handover.take())
-        # While it takes over, clients wait and the previous worker's status stands. Without the
-        # grants or the socket actor, this worker would refuse them.
+        # With inherited ports, accept no client and send no status until configd has answered and
+        # the socket actor is up. Before that, every client would be refused.
         self._taking_over = any(listener.port for listener in self._listeners)
         if self._taking_over:
             self.loop.call_later(_MAX_TAKEOVER_S, self._finish_taking_over)

@@ -57,7 +57,7 @@ class CertificateStore:
         if authority is None:
             authority = _make_authority()
             _write(self._authority_file, authority)
-        if now < _EARLIEST:  # The clock is not set, and the last certificate knows better.
+        if now < _EARLIEST:  # The clock is not set, so use the last certificate's date.
             now = self._issued_at() or _EARLIEST
         if not self._is_current(authority, hosts, now):
             _write(self.server_file, _issue(authority, hosts, now))

@@ -121,17 +121,17 @@ class Listener(web.Server):
             connection.closed.set()
 
     def _make_room_for(self, address: str) -> bool:
-        rivals = [each for each, it in self._accepted.items() if it.address == address]
-        if len(rivals) < MAX_FROM_ONE_ADDRESS:
+        candidates = [each for each, it in self._accepted.items() if it.address == address]
+        if len(candidates) < MAX_FROM_ONE_ADDRESS:
             if len(self._accepted) < MAX_CONNECTIONS:
                 return True
-            rivals = list(self._accepted)
+            candidates = list(self._accepted)
         latest_deadline = self._loop.time() - DISPLACE_AFTER_S + REQUEST_TIMEOUT_S
-        for rival in rivals:
-            timer = self._accepted[rival].request_timer
+        for handler in candidates:
+            timer = self._accepted[handler].request_timer
             if not timer.cancelled() and timer.when() <= latest_deadline:
                 timer.cancel()
-                rival.force_close()
+                handler.force_close()
                 return True
         return False
 

@@ -41,7 +41,7 @@ class Tls:
         self._on_change = on_change
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._hosts = {"system": host_name(socket.gethostname().partition(".")[0])}
-        """By who gave the name. Avahi, on a board that has it, announces the system's."""
+        """The robot's host names, by source. Avahi, if installed, announces the system's."""
         self._loaded_for: object = None
         self._lock = asyncio.Lock()
         self._fault = FaultLog(log, "the certificate may be out of date: %s")

@@ -13,7 +13,7 @@ from actors.sensors.camera import messages
 from actors.sensors.camera.backends import Audio
 from actors.sensors.camera.ball_transform import MAX_POSE_AGE_S, STATE_HZ, BallTransform
 from actors.sensors.camera.device_thread import DeviceLoop, DeviceThread, Inbox
-from actors.sensors.camera.speaker_queue import PlaybackQueue
+from actors.sensors.camera.speaker_queue import SpeakerQueue
 from actors.sensors.camera.video_steps import READING_PERIOD_S, Reading, VideoStepper
 from ducklib.cpu_sensors import cpu_temp_c
 from ducklib.rate_limiter import RateLimiter
@@ -73,7 +73,7 @@ class CameraActor(Actor[MediaSettings]):
         self._check_scheduled = False
         self._inbox = Inbox()
         self._transform = BallTransform()
-        self._playback = PlaybackQueue()
+        self._playback = SpeakerQueue()
         self._volume_reads = RateLimiter(per_s=1)
         loops = {"camera": self._run_camera, "microphone": self._record, "speaker": self._play}
         self._threads = {
@@ -93,7 +93,7 @@ class CameraActor(Actor[MediaSettings]):
         self._run_request = request
 
     @handles(messages.StopCamera)
-    def _on_no_longer_needed(self, _: messages.StopCamera) -> None:
+    def _on_stop_camera(self, _: messages.StopCamera) -> None:
         self.reply(self._run_request, None)
 
     # The next four methods run on the device threads, so a slow device cannot block the actor.

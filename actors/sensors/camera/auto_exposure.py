@@ -14,7 +14,7 @@ SHARP_LINES = 600
 """11 ms, the longest shutter that does not blur a walking robot's picture."""
 MAX_LINES = 1200
 """23 ms. A shutter longer than the frame would lower the frame rate."""
-FIRST_LIGHT = SHARP_LINES * 4.0
+INITIAL_LIGHT = SHARP_LINES * 4.0
 
 _MAX_STEP = 3.0
 
@@ -25,7 +25,7 @@ class SensorExposure(NamedTuple):
 
 
 class AutoExposure:
-    def __init__(self, light: float = FIRST_LIGHT) -> None:
+    def __init__(self, light: float = INITIAL_LIGHT) -> None:
         self.light = light
         """The shutter's lines times the gain."""
         self._due_at = 0.0

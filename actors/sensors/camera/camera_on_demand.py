@@ -75,7 +75,7 @@ class CameraOnDemand:
         self.set_demand(self._demand)
 
     def on_worker_down(self) -> None:
-        """It may be one that an earlier socket actor started, whose end is not reported here."""
+        """A worker that an earlier socket actor started never reaches `_on_worker_ended`."""
         self._serving = False
         self._update()
 
@@ -91,16 +91,16 @@ class CameraOnDemand:
         if self._serving:
             self._pass_stills_on()
             stop_at = self._needed_at + IDLE_S
-            if not self._is_needed and self._has_come(stop_at):
+            if not self._is_needed and self._check_due(stop_at):
                 self._serving = False
                 self._host.tell(CAMERA_ROLE, StopCamera())
-        elif self._is_needed and not self._exists and self._has_come(self._start_at):
+        elif self._is_needed and not self._exists and self._check_due(self._start_at):
             self._exists = True
             self._start_at = self._host.now()
             self._host.spawn_worker(CAMERA_ROLE, RunCamera(), self._on_worker_ended)
 
-    def _has_come(self, at: float) -> bool:
-        """If it has not, a timer is left that calls `_update` again, at that time or before."""
+    def _check_due(self, at: float) -> bool:
+        """Whether the time `at` has come. If not, a timer will call `_update` by then."""
         now = self._host.now()
         if now < at and not now < self._timer_at <= at:
             self._timer_at = at

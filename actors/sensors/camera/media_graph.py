@@ -30,7 +30,7 @@ class Entity(NamedTuple):
 class CameraDevices(NamedTuple):
     capture: Path
     sensor: Path
-    """It takes the exposure and the gain."""
+    """The device node on which the exposure and the gain are set."""
 
 
 def prepare_camera(layout: Layout, module: CameraModule) -> CameraDevices:
@@ -63,7 +63,7 @@ def check_sensor(found: Sequence[str], module: CameraModule) -> None:
 
 
 def list_entities(layout: Layout) -> list[Entity]:
-    """Those that have a device node."""
+    """The entities that have a device node, from every media device."""
     return [
         Entity(device, found["name"], "subtype Sensor" in found["kind"], found["node"])
         for device in sorted(layout.resolve("/dev").glob("media[0-9]"))

@@ -18,7 +18,7 @@ _SILENCE_PEAK = 16
 _POLL_S = 0.1
 
 
-class PlaybackQueue:
+class SpeakerQueue:
     def __init__(self) -> None:
         self.chunks = queue.Queue[AudioChunk](maxsize=64)
         self.gain = 1.0

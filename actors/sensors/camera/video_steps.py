@@ -11,7 +11,7 @@ from protocols.media_settings import CameraSettings
 
 
 class Shares(NamedTuple):
-    """Of the camera's settings."""
+    """The fraction of each of the camera's settings that a step keeps."""
 
     size: float
     fps: float

@@ -14,7 +14,7 @@ from actors.sensors.camera import alsa, settings_loader, v4l2
 from actors.sensors.camera.encoders import VideoEncoder
 from actors.sensors.camera.messages import PipelineDemand
 from actors.sensors.camera.pipeline import FramePipeline
-from actors.sensors.camera.speaker_queue import PlaybackQueue
+from actors.sensors.camera.speaker_queue import SpeakerQueue
 from actors.sensors.camera.video_steps import video_step
 from ducklib.files import replace_file
 from protocols.file_parsing import DocumentError
@@ -100,7 +100,7 @@ def test_the_real_backends_name_a_device_that_is_missing_or_wrong(root):
 
 
 def test_a_burst_of_sound_never_queues_more_than_a_moment():
-    playback = PlaybackQueue()
+    playback = SpeakerQueue()
     taken = [playback.add(AudioChunk(LOUD, 5), 5) for _ in range(500)].count(True)
     assert taken * 960 / SAMPLE_RATE == pytest.approx(STALE_S, abs=0.02)
     assert not playback.add(AudioChunk(LOUD, 5), 6)
@@ -108,14 +108,14 @@ def test_a_burst_of_sound_never_queues_more_than_a_moment():
 
 
 def test_a_speaker_that_has_long_been_failing_is_still_wanted():
-    playback = PlaybackQueue()
+    playback = SpeakerQueue()
     assert all(playback.add(AudioChunk(LOUD, n), n) for n in range(200))
     assert playback.is_playing(199)
     assert playback.chunks.queue[-1].at == 199
 
 
 def test_silence_neither_opens_the_speaker_nor_keeps_it_open():
-    playback = PlaybackQueue()
+    playback = SpeakerQueue()
     playback.add(AudioChunk(SILENT, 1), 1)
     assert (playback.is_playing(1), playback.chunks.qsize()) == (False, 0)
     playback.add(AudioChunk(LOUD, 2), 2)
