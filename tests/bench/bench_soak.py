@@ -16,11 +16,12 @@ from tests.support.remote import RemoteDuck
 MINUTES = 30
 
 
-def minute(services):
+def minute(duck):
     """One minute's medians: the total of open descriptors, and each service's PSS."""
     samples = []
     until = time.monotonic() + 60
     while time.monotonic() < until:
+        services = trees(duck)
         descriptors = sum(process.num_fds() for tree in services.values() for process in tree)
         samples.append([descriptors, *map(pss_mb, services.values())])
         time.sleep(2)
@@ -31,8 +32,7 @@ def minute(services):
 def measure():
     with RemoteDuck.running(services=None, rescue=True) as duck, full_load(duck):
         time.sleep(60)
-        services = trees(duck)
-        minutes = [minute(services) for _ in range(MINUTES)]
+        minutes = [minute(duck) for _ in range(MINUTES)]
     (first_fds, first), (last_fds, last) = minutes[0], minutes[-1]
     name = f"after {MINUTES} minutes under load"
     against = "the first minute"
