@@ -14,7 +14,7 @@ from protocols import robot, system
 from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError
 from protocols.fleet_file import Entry
-from protocols.services import ROBOTD
+from protocols.services import CONFIGD, ROBOTD
 from robotctl.address import CA_FILE_VARIABLE, TOKEN_VARIABLE, NetworkAddress, is_ssh, parse_url
 from robotctl.cli.exit_codes import CommandError, Exit, diagnose
 from robotctl.cli.output import Json, columns, note, say, show, warn
@@ -148,10 +148,12 @@ def update(
 def identify(name: str, as_json: Json = False) -> None:
     """Make one robot quack and shake its head, and show what it calls itself."""
     registry = _open_registry()
-    with registry.address_of(registry.entry(name)).dial(ROBOTD) as connection:
+    address = registry.address_of(registry.entry(name))
+    with address.dial(ROBOTD) as connection:
         connection.hello()
         _require_accepted(connection.call(robot.SOUND, robot.Sound(tag=robot.SoundTag.CHIRP)))
-        info = connection.call(system.INFO)
+        with address.dial(CONFIGD) as configd:
+            info = configd.call(system.INFO)
         serial = info.serial or "unknown"
         show(info, as_json, f"{name} quacked: it is {info.name}, serial {serial}")
         try:

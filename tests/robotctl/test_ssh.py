@@ -46,6 +46,7 @@ def test_doctor_bundle_behaviour_and_the_client_work_as_on_the_robot(fleet, monk
         return fleet.ctl("--robot", "duck-2", *words, **options).stdout
 
     assert "mediad was left out of this simulation" in on_second("doctor")
+    assert "duck-2 quacked: it is " in fleet.ctl("fleet", "identify", "duck-2").stdout
     on_second("bundle", fleet.laptop / "bundle.tar.gz")
     with tarfile.open(fleet.laptop / "bundle.tar.gz") as bundle:
         assert any(name.endswith("logs/robotd.log") for name in bundle.getnames())
