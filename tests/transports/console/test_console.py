@@ -151,6 +151,7 @@ def tab(duck, open_tabs, browser):
     (tab,) = open_tabs.only((browser,), camera=browser == "chromium")
     yield tab
     print(tab.text("#status"), tab.text("#notice"))
+    tab.run("actions.scrollIntoView()")  # So that the next test can press the skills.
     tab.assert_no_errors()
 
 
@@ -466,6 +467,14 @@ def test_a_goal_button_turns_the_duck_and_a_switch_runs_a_behaviour_that_yields(
     def goal():
         return duck.state().get("goal", {})
 
+    def switch_on():
+        tab.run("behaviours.scrollIntoView()")
+        if tab.text("[value=spinner]") == "Off":
+            tab.click("[value=spinner]")
+
+    def is_spinner_driving():
+        return "The behaviour spinner is driving" in tab.text("#holder")
+
     drive_until(duck, lambda: tab.click("#turn-left"), lambda: goal().get("kind"), "a goal")
     assert wait_for(lambda: goal().get("cause"), "its end") in ("reached", "deadman", "cancelled")
     drive_until(duck, lambda: tab.click("#turn-right"), lambda: not goal().get("cause"), "a goal")
@@ -474,9 +483,7 @@ def test_a_goal_button_turns_the_duck_and_a_switch_runs_a_behaviour_that_yields(
 
     add_behaviour(duck, "spinner", TURNS_FOR_EVER)
     tab.until_text("#behaviours", "Stopped")
-    tab.run("behaviours.scrollIntoView()")
-    tab.click("[value=spinner]")
-    tab.until_text("#holder", "The behaviour spinner is driving")
+    drive_until(duck, switch_on, is_spinner_driving, "the behaviour to drive")
     with tab.holding("KeyD"):
         tab.until_text("#holder", "You are driving")
         tab.until_text("#behaviours", "Waiting")
@@ -484,7 +491,6 @@ def test_a_goal_button_turns_the_duck_and_a_switch_runs_a_behaviour_that_yields(
     tab.until_text("#behaviours", "Suspended: stopped by")
     duck.call("behaviour.remove", CONFIGD, name="spinner")
     tab.until("behaviours.hidden")
-    tab.run("actions.scrollIntoView()")
 
 
 @slow
