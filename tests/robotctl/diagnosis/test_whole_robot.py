@@ -43,9 +43,9 @@ def duck(shared_duck):
     return shared_duck
 
 
-def failures(duck):
+def failures(duck, timeout_s=60):
     robot = duck.layout()
-    found = doctor.examine(snapshot.take(LocalAddress(robot), 60), robot)
+    found = doctor.examine(snapshot.take(LocalAddress(robot), timeout_s), robot)
     return {each.part: each.says for each in found if each.level == "fail"}
 
 
@@ -165,8 +165,9 @@ def test_with_every_service_dead_doctor_and_bundle_still_work(duck, root):
         for name in SERVICES:
             os.killpg(duck.pid(daemon=name), signal.SIGKILL)
         dead = dict.fromkeys(SERVICES, "is not running")
-        wait_for(lambda: failures(duck) == dead, "the verdict")
-        robotctl(duck.root, "bundle", root / "help.tar.gz")
+        # The frozen simulator holds padd's and tofd's sockets, so calls to those time out.
+        wait_for(lambda: failures(duck, timeout_s=1) == dead, "the verdict")
+        robotctl(duck.root, "bundle", root / "help.tar.gz", "--timeout", 1)
     files = unpacked(root / "help.tar.gz")
     assert all(b"starting service" in files[f"logs/{name}.log"] for name in SERVICES)
     assert b"ok         the disk" in files["doctor.txt"]
