@@ -9,10 +9,10 @@ from pydantic import Field
 
 from protocols.base_models import Maybe, NoParams, Params, Result, Vector, matching
 from protocols.method import Effect, Lane, Method
-from protocols.policy_slots import OFFICIAL_ORG
 from protocols.services import UPDATERD
 from protocols.via_and_priority import Via
 
+OFFICIAL_ORG = "pollen-robotics"
 OFFICIAL_SET = f"{OFFICIAL_ORG}/microduck-policies"
 REPO_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,95}/[A-Za-z0-9_][A-Za-z0-9_-]{0,95}"
 NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"

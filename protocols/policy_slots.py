@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from protocols.policy_channel import OFFICIAL_ORG
 from protocols.robot_settings import NO_FILE, PolicySettings
 from protocols.services import Layout
 
-OFFICIAL_ORG = "pollen-robotics"
 SIT_TOGGLE = "sit_toggle"
 MODES = ("walk", "roller")
 GAITS = (*MODES, "stand")

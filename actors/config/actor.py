@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 
 class ConfigActor(BehaviourHandlers):
+    late_imports = ("protocols.robotd_toml", "tomlkit")
+
     def on_start(self) -> None:
         layout = self.launch.layout
         settings = self.settings

@@ -8,7 +8,6 @@ from ducklib.robotd_toml import read_both_layers, read_robotd_toml
 from protocols.boards import Board, BoardFile
 from protocols.errors import Code, RpcError
 from protocols.file_parsing import DocumentError, decode
-from protocols.robotd_toml import RobotdToml
 from protocols.services import Layout
 from protocols.settings_layers import Layer, parse_layers
 
@@ -78,6 +77,8 @@ def _remove(table: Any, path: list[str]) -> None:
 
 
 def _mistakes(base: Layer, owner: Layer) -> list[str]:
+    from protocols.robotd_toml import RobotdToml  # Imported late too: its models take 1 MB.
+
     try:
         reading = parse_layers(RobotdToml, base, owner)
     except DocumentError as error:
