@@ -34,6 +34,12 @@ class Message:
         return message
 
 
+class Timer(Message):
+    """An actor sends it to itself with `set_timer`. It arrives at `at`, on the monotonic clock."""
+
+    at: float
+
+
 class WorkerRequest(Message):
     """Sent with `Actor.request_worker`, which fills in these fields. Answer it with `reply`."""
 

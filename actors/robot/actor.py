@@ -39,7 +39,7 @@ from actors.runtime.rpc_messages import Call, Caller, Disconnected
 from ducklib.board_probe import wrong_board
 from ducklib.rate_limiter import RateLimiter
 from protocols import calibration, policy_choice, robot, state
-from protocols.actor_messages import Message
+from protocols.actor_messages import Timer
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
 from protocols.health import ImuHealth
@@ -58,7 +58,7 @@ _MODELS_USED_AT_START = (
 """pydantic builds a model's validator at its first use, which would delay the first tick."""
 
 
-class _TickDue(Message):
+class _TickDue(Timer):
     pass
 
 
@@ -113,7 +113,7 @@ class ControlActor(Actor[RobotSettings]):
         # A garbage collection that scanned numpy's and onnxruntime's objects would take a tick.
         gc.freeze()
         self._rate = RateKeeper(self.settings.control.hz, self.now())
-        self.send_after(0, _TickDue())
+        self.set_timer(_TickDue(self.now()))
 
     def open_bus(self) -> ServoBus:
         return ServoBus(self.settings.bus, board=self.settings.board.row)
@@ -158,7 +158,7 @@ class ControlActor(Actor[RobotSettings]):
         entries.apply(change, self.controller)
 
     @handles(_TickDue)
-    def _on_tick_due(self, due: _TickDue) -> None:
+    def _on_tick_due(self, _: _TickDue) -> None:
         began_at = self.now()
         sample = self._bus.read(began_at)
         now = self.now()
@@ -186,7 +186,7 @@ class ControlActor(Actor[RobotSettings]):
             self._bus.close()
             self._keeper.finish(self.exit)
             return
-        self.send_after(deadline - self.now(), due)
+        self.set_timer(_TickDue(deadline))
         if self.controller.finished_stop is StopSequence.POWER_OFF:
             self._keeper.ask_for_power_off()
 

@@ -13,7 +13,7 @@ from actors.runtime import log_setup
 from actors.runtime.base_actor import BaseActor
 from actors.runtime.dispatch import S, handles
 from actors.runtime.rpc_messages import ServiceRequest, StreamEvent, Subscribe, Unsubscribe
-from protocols.actor_messages import Message, Reply, WorkerRequest
+from protocols.actor_messages import Reply, Timer, WorkerRequest
 from protocols.errors import Code, RpcError, UnreachableError
 from protocols.method import AnyMethod, Method, P, R
 from protocols.pending_requests import OnReply, PendingRequests
@@ -26,8 +26,8 @@ class SpawnError(UnreachableError):
     """An on-demand worker died before it was ready, so it never saw the request."""
 
 
-class _DeadlineDue(Message):
-    at: float
+class _DeadlineDue(Timer):
+    pass
 
 
 class Actor(BaseActor[S]):
@@ -170,7 +170,7 @@ class Actor(BaseActor[S]):
         """Timers cannot be cancelled, so all requests share one, set for the earliest deadline."""
         if at < self._deadline_timer_at:
             self._deadline_timer_at = at
-            self.send_after(at - self.now(), _DeadlineDue(at))
+            self.set_timer(_DeadlineDue(at))
 
     def _unreachable(self, what: str) -> UnreachableError:
         return UnreachableError(Code.INTERNAL, f"{self.launch.service.name} {what}")

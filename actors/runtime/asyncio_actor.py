@@ -15,7 +15,7 @@ from actors.runtime.actor import Actor
 from actors.runtime.dispatch import S
 from actors.runtime.rpc_messages import Call
 from actors.runtime.service_client import ServiceClient, ServiceSubscription
-from protocols.actor_messages import Message
+from protocols.actor_messages import Timer
 from protocols.errors import RpcError
 from protocols.method import AnyMethod, Method, P, R
 from protocols.session import Peer
@@ -25,8 +25,8 @@ _SLICE_S = 0.005
 _TIMER_SLACK_S = 0.0005
 
 
-class _LoopDue(Message):
-    at: float
+class _LoopDue(Timer):
+    pass
 
 
 class _YieldingSelector(selectors.EpollSelector):
@@ -117,12 +117,12 @@ class AsyncioActor(Actor[S]):
         self._selector.polling = isinstance(message, thespian.WatchMessage | _LoopDue)
         self._selector.slice_ends_at = time.monotonic() + _SLICE_S
         self.loop.run_forever()
-        # A `send_after` timer cannot be cancelled, so set a new one only if the loop must run
+        # A timer cannot be cancelled, so set a new one only if the loop must run
         # before the earliest timer that is already set.
         wake_at = self._selector.wake_at
         if wake_at < min(self._timers, default=math.inf) - _TIMER_SLACK_S:
             self._timers.add(wake_at)
-            self.send_after(wake_at - time.monotonic(), _LoopDue(wake_at))
+            self.set_timer(_LoopDue(wake_at))
 
     def _answer_with_result(self, call: Call[Any], result: object) -> None:
         if inspect.isawaitable(result):

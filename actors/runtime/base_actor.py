@@ -11,7 +11,7 @@ from thespian import actors as thespian
 from actors.runtime.dispatch import Handlers, S, handles
 from actors.runtime.drop_counter import DropCounter
 from actors.runtime.lifecycle_messages import WorkerRef
-from protocols.actor_messages import Message
+from protocols.actor_messages import Message, Timer
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,9 @@ class BaseActor(Handlers[S], thespian.Actor):
 
     def send_after(self, delay_s: float, message: Message) -> None:
         self.wakeupAfter(max(0.0, delay_s), message)
+
+    def set_timer(self, timer: Timer) -> None:
+        self.send_after(timer.at - self.now(), timer)
 
     def tell(self, role: str, message: object) -> None:
         if worker := self.workers.get(role):

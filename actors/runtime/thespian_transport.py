@@ -31,7 +31,7 @@ from thespian.system.messages.multiproc import ChildMayHaveDied
 from actors.runtime import message_codec
 from actors.runtime.mailbox import Mailbox
 from actors.runtime.parent_death import die_with
-from protocols.actor_messages import Message
+from protocols.actor_messages import Message, Timer
 
 NAME_LENGTH = 8
 _NOBODY = ActorAddress("nobody")
@@ -170,7 +170,9 @@ class _Transport:
 
     def addWakeup(self, period: float | timedelta, payload: object) -> None:
         wakeup = thespian.WakeupMessage(period, payload)
-        heapq.heappush(self._timers, (_deadline(period), next(self._timer_order), wakeup))
+        # A period would add the varying time that it took to get here, which shows as jitter.
+        at = payload.at if isinstance(payload, Timer) else _deadline(period)
+        heapq.heappush(self._timers, (at, next(self._timer_order), wakeup))
 
     def abort_run(self, drain: bool = False) -> None:
         self._aborted = True

@@ -1,16 +1,20 @@
 """Measures robotd alone against the simulator, paced at the real rate. `loop_timing.py` times it.
 
-The idle figures are each the median of five runs. `plain_loop.py` runs next, on the same simulated
-bus and the same policy file, and both are repeated with the official-shaped set. Round trips are
-one call every 10 ms, in turn to robotd and to a plain asyncio server that parses it and replies.
-The socket actor answers `robot.remoteSessionActive`; `robot.mode` goes on to the control actor.
+The idle figures are each the median of five runs. `plain_loop.py` follows each run, on the same
+simulated bus and the same policy file, as a shared host's speed drifts from minute to minute. All
+that is repeated with the official-shaped set.
+
+Round trips are one call every 10 ms, in turn to robotd and to a plain asyncio server that parses
+it and replies. The socket actor answers `robot.remoteSessionActive`; `robot.mode` goes on to the
+control actor.
 """
 
 import json
-import statistics
 import subprocess
 import sys
 import time
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -69,28 +73,35 @@ def plain_loop_cpu_ms(gait):
         return float(subprocess.check_output(command))
 
 
-def over_the_plain_loop(name, cpu_ms, gait):
+def idle_and_over_the_plain_loop(name, gait, **options):
+    with Simulation.running(duck_timeout_s=None, **options) as sim:
+        ticks = loop_timing.watch(sim)
     plain = "a plain loop on rustypot and onnxruntime"
-    return ratio(name, cpu_ms, plain_loop_cpu_ms(gait), "ms", plain, 1.5)
+    cpu = ratio(name, ticks.cpu_ms, plain_loop_cpu_ms(gait), "ms", plain, 1.5)
+    return *ticks.figures("idle"), cpu
+
+
+def medians(run):
+    """Of each figure that `run` returns."""
+    for figures in zip(*(run() for _ in range(RUNS)), strict=True):
+        ordered = sorted(figures, key=lambda figure: figure.value)
+        spread = f"{RUNS} runs gave {ordered[0].value:.3g} to {ordered[-1].value:.3g}"
+        median = ordered[RUNS // 2]
+        yield replace(median, beside="; ".join(filter(None, (median.beside, spread))))
 
 
 def measure():
+    name = "Control CPU a tick"
+    yield from medians(partial(idle_and_over_the_plain_loop, name, policies.FOLDER / "gait.onnx"))
+    gait = policies.OFFICIAL_SHAPED / "velstand.onnx"
+    run = partial(idle_and_over_the_plain_loop, f"{name}, official-shaped set", gait)
+    *_, official_shaped = medians(partial(run, policies="official-shaped"))
+    yield official_shaped
     with Simulation.running(duck_timeout_s=None) as sim:
-        calls = list(round_trips(sim))
+        yield from round_trips(sim)
         with flood(sim):
             flooded = loop_timing.watch(sim)
-        sim.reset()
-        idle = [loop_timing.watch(sim) for _ in range(RUNS)]
         supervisor = psutil.Process(sim.pid())
         memory = pss_mb([supervisor, *supervisor.children(recursive=True)])
-    for runs in zip(*(each.figures("idle") for each in idle), strict=True):
-        yield sorted(runs, key=lambda figure: figure.value)[RUNS // 2]
     yield from flooded.figures("flooded")
-    cpu_ms = statistics.median(each.cpu_ms for each in idle)
-    yield over_the_plain_loop("Control CPU a tick", cpu_ms, policies.FOLDER / "gait.onnx")
-    with Simulation.running(duck_timeout_s=None, policies="official-shaped") as sim:
-        cpu_ms = loop_timing.watch(sim).cpu_ms
-    gait = policies.OFFICIAL_SHAPED / "velstand.onnx"
-    yield over_the_plain_loop("Control CPU a tick, official-shaped set", cpu_ms, gait)
-    yield from calls
     yield Figure("robotd's memory", memory, "MB PSS", at_most=120)
