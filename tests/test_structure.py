@@ -114,3 +114,9 @@ def test_every_method_in_the_table_has_exactly_one_handler(name):
     rows = [row.name for row in table.METHODS.values() if row.service == service]
     relayed = [name for name in rows if table.METHODS[name].urgent]  # Taken by the socket actor.
     assert sorted(served) == sorted(rows + relayed)
+
+
+def test_no_daemon_uses_a_name_that_conda_forges_python_lacks():
+    files = [path for top in ("actors", "transports") for path in (PROJECT / top).rglob("*.py")]
+    missing = re.compile(r"os\.memfd_create\(|socket\.TCP_NOTSENT_LOWAT")
+    assert [path.name for path in files if missing.search(path.read_text())] == []

@@ -2,8 +2,8 @@
 
 import contextlib
 import logging
-import os
 import subprocess
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from subprocess import DEVNULL
@@ -115,7 +115,8 @@ class SoundPlayer:
         if self._process:
             self._process.kill()
         # An in-memory file, because writing to a pipe would wait for the player to read it.
-        with os.fdopen(os.memfd_create("sound"), "w+b") as file:
+        # conda-forge's Python has no `os.memfd_create`.
+        with tempfile.TemporaryFile(dir="/dev/shm") as file:
             file.write(wav)
             file.seek(0)
             try:

@@ -28,6 +28,7 @@ TOO_FAST_CLOSE_S = 1.0
 """A peer that sends too fast is closed this much later, as a halt may follow its flood."""
 _VIEWER_PING_S = 3.0
 _KERNEL_UNSENT_BYTES = 16 * 1024
+_TCP_NOTSENT_LOWAT = 25  # Linux's number. conda-forge's Python has no name for it.
 _CLOSE_TIMEOUT_S = 2.0
 
 log = logging.getLogger(__name__)
@@ -66,7 +67,7 @@ class WebSocketClient(Client, PeerChannel):
         # Keep the kernel's send queue short. On a slow link it would otherwise hold seconds of
         # camera frames, and a stale frame cannot be dropped once it is in that queue.
         tcp = self._transport.get_extra_info("socket")
-        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _KERNEL_UNSENT_BYTES)
+        tcp.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _KERNEL_UNSENT_BYTES)
         await self._socket.prepare(request)
 
     async def serve_rpc(self) -> None:
