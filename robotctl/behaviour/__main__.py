@@ -69,12 +69,17 @@ def _on_thread_error(folder: Path, failure: threading.ExceptHookArgs) -> None:
 def _on_error(error: BaseException, folder: Path) -> None:
     limits.lift_memory_limit()
     frames = _skip_runner_frames(error.__traceback__, folder)
-    traceback.print_exception(type(error), error, frames)
-    last_line = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+    cause = _cause(error)
+    label = "interrupted" if cause is Ending.INTERRUPTED else type(error).__name__
+    last_line = " ".join(f"{label}: {error}".split()).removesuffix(":")
     own = [each for each in traceback.extract_tb(frames) if each.filename.startswith(str(folder))]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     reason = last_line[: MAX_REASON_LENGTH - len(place)] + place
-    _report(Fail(cause=_cause(error), reason=reason.encode(errors="replace").decode()))
+    if cause is Ending.INTERRUPTED:  # The program has no fault to trace.
+        print(reason, file=sys.stderr)
+    else:
+        traceback.print_exception(type(error), error, frames)
+    _report(Fail(cause=cause, reason=reason.encode(errors="replace").decode()))
     sys.stdout.flush()
     os._exit(1)  # The program's other threads must not keep it running.
 

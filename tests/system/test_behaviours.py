@@ -126,6 +126,7 @@ def test_it_yields_to_anyone_comes_back_and_a_person_s_stop_suspends_it(duck):
         flock.call("peer.declare", rank="flock", name="the flock")
         assert flock.call("robot.move", vyaw=-0.3)["accepted"]
         assert wait_for_state(duck, "spinner", "waiting")["cause"] == "interrupted"
+        assert "Traceback" not in log_of(duck, "spinner")
     wait_until_it_drives(duck, "spinner")
     duck.call("robot.stop")
     assert "stopped by" in wait_for_state(duck, "spinner", "suspended")["reason"]
