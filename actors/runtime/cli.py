@@ -47,7 +47,10 @@ def run_program(service: Service, arguments: list[str]) -> int:
     if options.self_test:
         launcher.self_test(service)
         return 0
-    return launcher.run(service, Layout(options.root.absolute()), options.socket)
+    status = launcher.run(service, Layout(options.root.absolute()), options.socket)
+    # End as a forked worker does. Python's own clean-up would wait for a device's thread, and
+    # report each task of a one-process service as destroyed.
+    os._exit(status)
 
 
 def import_libraries(service: Service) -> None:

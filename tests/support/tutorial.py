@@ -94,6 +94,7 @@ class Reader:
         if self._simulator:
             self._simulator.send_signal(signal.SIGINT)
             assert self._simulator.wait() == 0
+            assert "Task was destroyed" not in self.first_terminal
         with (self._folder / "terminal.txt").open("w") as terminal:
             self._simulator = subprocess.Popen(
                 f"exec {command}",
