@@ -29,7 +29,7 @@ STATED = {
     "to a port | {}, and {} from": "transports.web.listener:MAX_CONNECTIONS MAX_FROM_ONE_ADDRESS",
     "Time to send a request | {} s": "transports.web.listener:REQUEST_TIMEOUT_S",
     "besides those | {} ": "transports.remote.client_registry:MAX_ORDERS_ONLY",
-    "pings included | {} s": "transports.websocket.connection:SILENCE_S",
+    "pongs included | {} s": "transports.websocket.connection:SILENCE_S",
     "waiting for one service | {};": "transports.rpc.forwarder:MAX_WAITING",
     "read | {} KiB; {} MiB": (
         "transports.rpc.limits:WEBSOCKET.congested_bytes WEBSOCKET.max_unsent_bytes"
