@@ -99,10 +99,8 @@ def crashing_with_a_unit_of_its_own(layer):
 
 
 IGNORE_COMMANDS = """
-_receive = ControlActor.receiveMessage
-ControlActor.receiveMessage = lambda self, message, sender: (
-    None if isinstance(message, Call) else _receive(self, message, sender)
-)
+_dispatch = ControlActor.dispatch
+ControlActor.dispatch = lambda self, message: isinstance(message, Call) or _dispatch(self, message)
 """
 
 
