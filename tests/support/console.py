@@ -6,10 +6,16 @@ import itertools
 import psutil
 
 from protocols.services import CONFIGD
-from tests.support.browser import PORTRAIT, Tab
+from tests.support.browser import PORTRAIT, Screen, Tab
 from tests.support.waiting import wait_for
 
 STILL = [0, 0, 0]
+SMALL_DESKTOP = Screen(900, 560)  # The browsers paint in software.
+ROUND_TRIP_LIMIT_S = 2
+GAMEPAD = """
+window.pad = { mapping: "standard", axes: [0, -1, 0, 0], buttons: [{}, {}], reads: 0 };
+navigator.getGamepads = () => (pad.reads++, [null, pad]);
+"""
 
 
 class OpenTabs:
@@ -124,3 +130,24 @@ def frozen(duck, daemon):
     finally:
         for process in reversed(processes):
             process.resume()
+
+
+@contextlib.contextmanager
+def console(duck, browser="chromium", screen=SMALL_DESKTOP, script=""):
+    with Tab(duck.browser(browser), duck.link, screen, script) as tab:
+        until_ready(duck, tab)
+        yield tab
+
+
+@contextlib.contextmanager
+def view_console(duck, browser):
+    token = duck.create_token("view")
+    link = f"http://127.0.0.1:{duck.port}/?token={token['token']}"
+    with Tab(duck.browser(browser), "about:blank", SMALL_DESKTOP) as tab:
+        wait_for(lambda: tab.go(link) or tab.text("#stop"), "the token to work")
+        until_ready(duck, tab, "View only")
+        yield tab, token["name"]
+
+
+def is_halted(duck):
+    return "halted_by" in duck.state()
