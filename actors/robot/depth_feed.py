@@ -31,25 +31,22 @@ class DepthFeed:
         self._connected = False
         self._subscribed_at: float | None = None
         self._sent: Clearance | None = None
-        self.on_demand()
+        self.on_motion()
 
-    def on_demand(self) -> None:
+    def on_motion(self) -> None:
         """The robot is about to move, or is moving."""
         self._needed_at = self._handlers.now()
         if self._enabled and self._subscribed_at is None:
             self._subscribed_at = self._needed_at
-            # tofd may have found a sensor for another caller, or for an earlier robotd.
-            if not self.guard.armed and self._handlers.launch.layout.found_sensor.exists():
-                self.guard.clearance = STANDBY
-                self.send_clearance()
+            self._arm_if_sensor_was_found()
             self._handlers.host.subscribe(tof.STREAM, NoParams(), self._on_event)
             self._handlers.send_after(CHECK_S, DepthCheckDue())
 
     def on_timer(self) -> None:
-        assert self._subscribed_at is not None  # The timer runs only then.
         now = self._handlers.now()
         guard = self.guard
-        if guard.clearance == STANDBY and now - self._subscribed_at > tof.START_TIMEOUT_S:
+        self._arm_if_sensor_was_found()
+        if guard.clearance == STANDBY and self._start_is_overdue():
             guard.clearance = EXPIRED
         # A sensor that does not work is watched, so that health says why, and when it is back.
         failing = guard.clearance == STANDBY or now > guard.clearance.until
@@ -67,7 +64,10 @@ class DepthFeed:
 
     def status(self) -> str:
         waking = self.guard.clearance == STANDBY and self._subscribed_at is not None
-        if waking or self._clearance() == UNDECIDED:
+        undecided = self._clearance() == UNDECIDED
+        if undecided and self._start_is_overdue():
+            return "stale: tofd is not answering; remote drivers cannot go forward"
+        if waking or undecided:
             return "starting: remote drivers cannot go forward until tofd is ready"
         return self.guard.status(self._handlers.now())
 
@@ -75,6 +75,16 @@ class DepthFeed:
         self._sent = self._clearance()
         if self._handlers.host.is_up(CONTROL_ROLE):
             self._handlers.tell(CONTROL_ROLE, self._sent)
+
+    def _start_is_overdue(self) -> bool:
+        began_at = self._subscribed_at
+        return began_at is not None and self._handlers.now() - began_at > tof.START_TIMEOUT_S
+
+    def _arm_if_sensor_was_found(self) -> None:
+        """tofd may have found one for another caller, or one that it cannot start."""
+        if not self.guard.armed and self._handlers.launch.layout.found_sensor.exists():
+            self.guard.clearance = STANDBY
+            self.send_clearance()
 
     def _clearance(self) -> Clearance:
         undecided = self._enabled and not (self._has_answered or self.guard.armed)

@@ -61,7 +61,7 @@ UNGUARDED = Clearance(math.inf, math.inf)
 UNDECIDED = Clearance(0.0, 0.0)
 """tofd is starting, and has not yet said whether there is a sensor."""
 STANDBY = Clearance(0.0, math.inf)
-"""The sensor was working, and is stopped for lack of demand or is starting again."""
+"""A sensor is fitted. It is stopped for lack of demand, or is starting."""
 EXPIRED = Clearance(0.0, -math.inf)
 
 
@@ -158,8 +158,8 @@ class DepthGuard:
             self._error = "tofd is not answering"
         elif isinstance(event, tof.Streaming):
             self._error = event.unavailable
-            if event.sensor:
-                self.arm()
+            if event.sensor and not self.armed:
+                self.clearance = STANDBY
             if event.unavailable and self.armed:
                 self.clearance = EXPIRED
         else:

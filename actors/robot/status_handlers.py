@@ -67,7 +67,7 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
     def before_call(self, call: Call[Any]) -> None:
         starts_motion = table.METHODS[call.method].starts_motion
         if starts_motion:
-            self._depth.on_demand()
+            self._depth.on_motion()
         if call.method == robot.REBOOT_MOTORS.name:  # It relaxes the robot too.
             self._behaviours.on_order(call, self.now())
         elif starts_motion and (name := call.caller.peer.behaviour):
@@ -98,7 +98,7 @@ class StatusHandlers(InlineHandlers[LoadedSettings]):
     @handles(DepthCheckDue)
     def _on_depth_check_due(self, _: DepthCheckDue) -> None:
         if self._tick and (self._tick.busy or (self._tick.goal and not self._tick.goal.cause)):
-            self._depth.on_demand()
+            self._depth.on_motion()
         self._depth.on_timer()
 
     @handles(StatusReport)

@@ -86,3 +86,26 @@ def test_a_sensor_that_tofd_found_for_another_caller_guards_the_next_driver(root
     duck.sensing = True
     duck.run(0.3)
     assert duck.goes_forward()
+
+
+def test_a_sensor_that_tofd_finds_later_and_cannot_start_guards_the_present_driver(root):
+    duck = RobotWithSlowTofd(root)
+    duck.send_depth(NO_SENSOR)
+    assert duck.goes_forward()
+    Layout(root).found_sensor.touch()
+    duck.run(1.5)
+    assert not duck.goes_forward()
+
+
+def test_a_sensor_s_first_start_is_reported_as_a_start(root):
+    duck = RobotWithSlowTofd(root)
+    duck.send_depth(tof.Streaming(accepted=True, sensor="VL53L8CX"))
+    assert not duck.goes_forward()
+    assert duck.health["depth_guard"].startswith("starting")
+
+
+def test_health_blames_a_tofd_that_never_answers(root):
+    duck = RobotWithSlowTofd(root)
+    duck.run(tof.START_TIMEOUT_S + 1)
+    assert not duck.goes_forward()
+    assert duck.health["depth_guard"].startswith("stale: tofd is not answering")
