@@ -42,6 +42,7 @@ class BehaviourService:
         self._statuses = RuntimeFile(layout.runtime(CONFIGD.name) / "behaviours.json", 0o600)
         self._records = RecordEditor(actor, self._store)
         self._edit_lock = asyncio.Lock()
+        self._waiting_denials: list[api.SetPermission] = []
         self._behaviours: dict[str, Lifecycle] = {}
         self._last_run_ids: dict[str, str] = {}
         self._runner = BehaviourRunner(actor, host, self._behaviours, self._on_change)
@@ -107,11 +108,13 @@ class BehaviourService:
             return behaviour.status()
         behaviour = self._find_undamaged(asked.name)
         saving = self._deny(behaviour, asked.permission)
-        async with self._edit_lock:
-            # An earlier grant that was waiting for the disk may have brought the permission back.
-            saving = self._deny(behaviour, asked.permission) or saving
-            if saving:
-                await saving
+        self._waiting_denials.append(asked)
+        try:
+            async with self._edit_lock:
+                if saving:
+                    await saving
+        finally:
+            self._waiting_denials.remove(asked)
         return behaviour.status()
 
     async def logs(self, query: api.LogQuery) -> Logs:
@@ -164,7 +167,11 @@ class BehaviourService:
             return
         held = {permission, *behaviour.status().permissions}
         await self._records.edit(behaviour, permissions=tuple(sorted(each.value for each in held)))
+        # A denial that came while this grant waited for the disk is newer, so it stands.
+        denied = [each.permission for each in self._waiting_denials if each.name == behaviour.name]
+        saves = [self._deny(behaviour, each) for each in denied]
         self._on_permission_change(behaviour, permission)
+        await asyncio.gather(*filter(None, saves))
 
     def _deny(self, behaviour: Lifecycle, permission: Permission) -> asyncio.Task[None] | None:
         """Returns the task that saves the change, if there is one."""

@@ -148,7 +148,8 @@ def test_a_denial_does_not_wait_for_a_grant_on_a_stalled_disk(root, monkeypatch,
         await asyncio.sleep(0)
         while_stalled = service.statuses().behaviours[0].permissions
         recovered.set()
-        await calls
+        granted, _ = await calls
+        assert Permission.NETWORK not in granted.permissions, "not even for a moment"
         return while_stalled
 
     monkeypatch.setattr(os, "fsync", lambda _descriptor: recovered.wait(60))
