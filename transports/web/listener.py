@@ -81,19 +81,24 @@ class Listener(web.Server):
         if sockets:
             self.port = sockets[0].getsockname()[1]
 
-    async def open(self, on_listening: Callable[[], None]) -> None:
+    async def open(self, on_port_change: Callable[[], None]) -> None:
         template = "%s (in [media.web] of robotd.toml); mediad will keep trying"
         faults = FaultLog(log, template, logging.ERROR)
         backoff = Backoff(first_s=1.0, longest_s=1.0)
         while error := await self._try_to_listen():
             faults.set(error)
+            if self._inherited:  # A client must be refused, and not left to wait in the backlog.
+                self.close()
+                on_port_change()
             await asyncio.sleep(backoff.next_delay_s())
         log.info("listening on %s port %s", self._settings.bind, self.port)
-        on_listening()
+        on_port_change()
 
     def close(self) -> None:
         while self._servers:
             self._servers.pop().close()
+        while self._inherited:
+            self._inherited.pop().close()
         self.port = None
 
     async def wait_for_disconnection(self, request: web.BaseRequest) -> None:

@@ -21,6 +21,7 @@ from tests.support.remote import in_a_loop
 from tests.support.socket_client import ask
 from tests.support.waiting import require_program, wait_for
 from transports.web.listener import MAX_FROM_ONE_ADDRESS, Listener
+from transports.web.tls import TlsError
 
 
 def configure(root, **web):
@@ -61,6 +62,23 @@ async def test_a_connection_past_the_limit_is_closed_without_an_error():
         assert len(server.connections) == MAX_FROM_ONE_ADDRESS
     gc.collect()
     assert errors == []
+
+
+@in_a_loop
+async def test_an_inherited_port_refuses_clients_if_the_tls_files_have_gone():
+    async def missing_files():
+        raise TlsError("cannot load the TLS files")
+
+    server = Listener("port", missing_files, WebSettings(bind="127.0.0.1", port=0), None)
+    server.inherit([socket.create_server(("127.0.0.1", 0))])
+    inherited_port = server.port
+    changed = asyncio.Event()
+    opening = asyncio.create_task(server.open(changed.set))
+    await changed.wait()
+    opening.cancel()
+    assert server.port is None
+    with pytest.raises(ConnectionRefusedError):
+        await asyncio.open_connection("127.0.0.1", inherited_port)
 
 
 def test_with_tls_both_ports_speak_it_and_neither_opens_without_the_files(root):
