@@ -4,7 +4,7 @@ from typing import Literal
 
 from protocols.base_models import Maybe, NoParams, Result
 from protocols.method import Event, Lane, Method
-from protocols.services import PADD
+from protocols.services import ON_DEMAND_START_S, PADD
 from protocols.via_and_priority import Via
 
 
@@ -69,7 +69,7 @@ REPORT = Event("pad.report", Report, "A pad was attached, was detached, or sent 
 INPUT = Method("pad.input", NoParams, InputSubscribed,
                "Stream `pad.report`. Accepted even with no pad.",
                service=PADD, via=Via.NETWORK, lane=Lane.STREAM, streams=REPORT,
-               timeout_s=15.0)  # The call may have to start padd.
+               timeout_s=ON_DEMAND_START_S)
 # fmt: on
 
 # An alias, kept so that scripts which import this name still work.

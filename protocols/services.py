@@ -9,6 +9,8 @@ from pathlib import Path
 
 from protocols.via_and_priority import Priority, Via
 
+ON_DEMAND_START_S = 15.0
+"""How long a caller waits for an on-demand service to start."""
 ROOT_VARIABLE = "ROBOT_ROOT"
 ADDRESS_VARIABLE = "ROBOT_ADDRESS"
 BEHAVIOUR_VARIABLE = "ROBOT_BEHAVIOUR"
@@ -24,7 +26,7 @@ class Worker:
     role: str
     actor: str
     on_demand: bool = False
-    """Started for one request. It may block, and it is not restarted."""
+    """Started for one request. It may block, and the supervisor does not restart it."""
     preloaded: bool = False
     """The parent process imports the actor's `late_imports`, so that a restart is quick."""
     ping_every: int = 1

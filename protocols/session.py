@@ -8,6 +8,7 @@ from protocols import build_info
 from protocols.base_models import Empty, Maybe, Params, Result, matching
 from protocols.errors import Code, RpcError
 from protocols.method import Method
+from protocols.services import ON_DEMAND_START_S, Service
 from protocols.via_and_priority import Priority, Via
 
 API_VERSION = 68
@@ -113,3 +114,8 @@ DECLARE = Method("peer.declare", Peer, Empty,
 
 # An alias that users' scripts may import.
 Rank = Priority
+
+
+def hello_timeout_s(service: Service) -> float:
+    """A `hello` is a connection's first call, so it waits for an on-demand service to start."""
+    return ON_DEMAND_START_S if service.on_demand else HELLO.timeout_s

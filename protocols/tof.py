@@ -6,7 +6,7 @@ from pydantic import Field
 
 from protocols.base_models import Maybe, NoParams, Result
 from protocols.method import Event, Lane, Method
-from protocols.services import TOFD
+from protocols.services import ON_DEMAND_START_S, TOFD
 from protocols.via_and_priority import Via
 
 SIDE = 8
@@ -70,5 +70,5 @@ FRAME = Event("tof.frame", DepthFrame, "One measurement of every zone.", perisha
 STREAM = Method("tof.stream", NoParams, Streaming,
                 "Stream `tof.frame`. Accepted even with no sensor.",
                 service=TOFD, via=Via.NETWORK, lane=Lane.STREAM, streams=FRAME,
-                timeout_s=START_TIMEOUT_S)
+                timeout_s=ON_DEMAND_START_S)
 # fmt: on

@@ -104,12 +104,13 @@ class RobotBase(ABC, Generic[C]):
         return work
 
     async def _open(self, service: Service) -> C:
+        timeout_s = session.hello_timeout_s(service)
         with contextlib.ExitStack() as on_failure:
             connection = await self._dial(service)
             on_failure.callback(connection.close)
             for method, params in self._handshake:
                 with ignoring_unknown_method():
-                    await self._request(connection, method, params, None)
+                    await self._request(connection, method, params, timeout_s)
             if self._closed:
                 raise UnreachableError(Code.INTERNAL, "this client has been closed")
             on_failure.pop_all()

@@ -87,7 +87,7 @@ def connect(service: Service) -> BlockingClient:
     """Connect, and warn if the API versions differ. The caller must close the connection."""
     connection = address().dial(service)
     try:
-        welcome = connection.hello()
+        welcome = connection.hello(session.hello_timeout_s(service))
     except BaseException:
         connection.close()
         raise

@@ -13,7 +13,8 @@ from robotctl.cli.target import address, layout
 from robotctl.ssh.address import SshAddress
 
 Timeout = Annotated[
-    float, typer.Option(metavar="S", min=0.1, max=120, help="How long a service has to answer.")
+    float,
+    typer.Option(metavar="S", min=0.1, max=120, help="How long a running service has to answer."),
 ]
 TIMEOUT_S = 5.0
 

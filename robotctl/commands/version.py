@@ -11,7 +11,7 @@ from protocols.base_models import Maybe, Result
 from protocols.errors import RpcError
 from protocols.file_parsing import DocumentError
 from protocols.services import CONFIGD, ROBOTD, SERVICES, UPDATERD, Layout
-from protocols.session import Identity
+from protocols.session import Identity, hello_timeout_s
 from robotctl.address import LocalAddress
 from robotctl.cli.on_robot import run_on_robot
 from robotctl.cli.output import Json, columns, show
@@ -114,7 +114,7 @@ def _running_build(name: str, robot: Layout) -> Build:
         return build
     try:
         with address().dial(service) as connection:
-            welcome = connection.hello()
+            welcome = connection.hello(hello_timeout_s(service))
     except RpcError as error:
         return build.model_copy(update={"error": error.message})
     if welcome is None:

@@ -63,7 +63,7 @@ def take(address: Address, timeout_s: float) -> Snapshot:
             "health": partial(ask, robot.HEALTH),
             "state": partial(_state, address, timeout_s),
             "policies": partial(ask, robot.POLICIES),
-            "camera": partial(_picture_size, address, timeout_s),
+            "camera": partial(_picture_size, address, max(timeout_s, media.GET_FRAME.timeout_s)),
             "media": partial(ask, media.STATUS),
             "depth": partial(_depth, address, depth_timeout_s),
             "pads": partial(ask, pad.STATUS),

@@ -69,9 +69,9 @@ def deadline_in(seconds: float) -> float:
 async def _read_sensor(
     client: RobotBase[Any], method: AnyMethod, event: Event[E], is_complete: Callable[[E], bool]
 ) -> E:
-    deadline = deadline_in(SENSOR_TIMEOUT_S)
     with contextlib.closing(await client._open_subscription(method)) as connection:
         answer = await client._subscribe(connection, method, None)
+        deadline = deadline_in(SENSOR_TIMEOUT_S)
         fault = answer.unavailable if answer else None
         timeout_s = _RECOVERY_S if fault else SENSOR_TIMEOUT_S
         while time.monotonic() < deadline:

@@ -1,9 +1,14 @@
 """padd and tofd exit when they are unused, and start again for whoever needs them."""
 
+import threading
+
+import psutil
 import pytest
 
 from ducklib.idle_service import is_idle
 from protocols.services import CONFIGD, PADD, TOFD
+from protocols.session import HELLO
+from robotctl import Robot
 from robotctl.address import LocalAddress
 from robotctl.diagnosis import service_checks, snapshot
 from tests.support.command_line import robotctl
@@ -22,6 +27,17 @@ def await_idle(sim):
 
 def starts(sim, daemon):
     return sim.log(daemon).count("starting service")
+
+
+@pytest.mark.sweep
+def test_the_client_waits_for_a_tofd_that_takes_longer_to_start_than_a_call_may_take(root):
+    with Simulation(root, services=("robotd", "tofd"), idle_s=1) as sim:
+        wait_for(lambda: is_idle(sim.layout(), TOFD), "tofd to exit")
+        launcher = psutil.Process(sim.process.pid)
+        launcher.suspend()  # It holds the socket, and would start tofd.
+        threading.Timer(HELLO.timeout_s + 1, launcher.resume).start()
+        with Robot(sim.root) as duck:
+            assert duck.depth()
 
 
 def test_idle_services_are_reported_as_well_and_start_for_a_pad_or_a_guarded_driver(root):

@@ -16,7 +16,7 @@ from protocols.method import Lane
 from protocols.pending_requests import OnReply
 from protocols.rpc_client_core import HandshakeCall
 from protocols.services import Layout, Service
-from protocols.session import DECLARE, HELLO, OLDEST_CLIENT, Hello, Peer
+from protocols.session import DECLARE, HELLO, OLDEST_CLIENT, Hello, Peer, hello_timeout_s
 from transports.rpc.call_queue import CallQueue
 from transports.rpc.session import PeerCall, PeerSession
 from transports.rpc.urgent_calls import UrgentCalls
@@ -125,7 +125,7 @@ class Forwarder:
             # out within seconds, whereas the call itself may have a timeout of minutes.
             self._awaiting_hello = call
             on_reply = partial(self._on_hello, hello, call, params)
-            self._client.call(HELLO, hello, on_reply)
+            self._client.call(HELLO, hello, on_reply, hello_timeout_s(self._service))
 
     def _on_hello(self, hello: Hello, call: PeerCall, params: bytes, outcome: object) -> None:
         cancelled = self._awaiting_hello is None
