@@ -18,7 +18,7 @@ from actors.sensors.camera.video_steps import READING_PERIOD_S, Reading, VideoSt
 from ducklib.cpu_sensors import cpu_temp_c
 from ducklib.rate_limiter import RateLimiter
 from protocols import media, robot, state
-from protocols.actor_messages import Message
+from protocols.actor_messages import Message, Timer
 from protocols.base_models import NoParams
 from protocols.errors import Code, RpcError
 from protocols.health import Health
@@ -49,7 +49,7 @@ class _CheckDue(Message):
     pass
 
 
-class _PoseOverdue(Message):
+class _PoseOverdue(Timer):
     pass
 
 
@@ -197,13 +197,8 @@ class CameraActor(Actor[MediaSettings]):
 
     @handles(TakeStill)
     def _on_take_still(self, request: TakeStill) -> None:
-        waiting = self._pipeline_demand.stills
-        if len(waiting) < messages.MAX_STILLS_WAITING:
-            self._pipeline_demand.stills = {**waiting, request: self.now()}
-            self._pipeline_demand.wakeup.set()
-        else:
-            reason = f"{len(waiting)} pictures are already being taken"
-            self.reply(request, RpcError(Code.INTERNAL, reason))
+        self._pipeline_demand.stills = {**self._pipeline_demand.stills, request: self.now()}
+        self._pipeline_demand.wakeup.set()
         self._keep_open_until = self.now() + KEEP_OPEN_S
         self._update_devices()
 
@@ -222,7 +217,7 @@ class CameraActor(Actor[MediaSettings]):
     def _on_detection(self, detection: messages.BallDetection) -> None:
         self._transform.add_detection(detection)
         self._publish_detections()
-        self.send_after(detection.captured_at + MAX_POSE_AGE_S - self.now(), _PoseOverdue())
+        self.set_timer(_PoseOverdue(detection.captured_at + MAX_POSE_AGE_S))
 
     def _on_robot_state(self, event: object) -> None:
         if isinstance(event, state.State):

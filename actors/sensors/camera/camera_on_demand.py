@@ -11,11 +11,11 @@ from functools import partial
 
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.restart_policy import RestartPolicy
-from actors.sensors.camera.messages import MAX_STILLS_WAITING, RunCamera, StopCamera
+from actors.sensors.camera.messages import RunCamera, StopCamera
 from ducklib.backoff import Backoff
 from ducklib.fault_log import FaultLog
-from protocols.actor_messages import Message
-from protocols.errors import RpcError
+from protocols.actor_messages import Timer
+from protocols.errors import Code, RpcError
 from protocols.media_settings import MediaSettings
 from protocols.media_worker_messages import (
     CAMERA_ROLE,
@@ -26,10 +26,12 @@ from protocols.media_worker_messages import (
     TakeStill,
 )
 
+MAX_STILLS_WAITING = 64
+
 log = logging.getLogger(__name__)
 
 
-class CameraTimerDue(Message):
+class CameraTimerDue(Timer):
     """Pass it to `CameraOnDemand.on_timer`."""
 
 
@@ -43,11 +45,11 @@ class CameraOnDemand:
         self._host = handlers.host
         self._on_end = on_end
         self._demand = MediaDemand()
-        self._stills = deque[TakeStill](maxlen=MAX_STILLS_WAITING)
+        self._stills = deque[TakeStill]()
         self._stills_in_progress = 0
         self._restarts = RestartPolicy(Backoff(0.1, 4.0), steady_s=10.0)
         self._deaths = FaultLog(log, "%s", logging.ERROR)
-        self._exists = False
+        self._spawned = False
         self._serving = False
         self._start_at = 0.0
         self._needed_at = 0.0
@@ -65,6 +67,10 @@ class CameraOnDemand:
         self._update()
 
     def take_still(self, request: TakeStill) -> None:
+        if len(self._stills) + self._stills_in_progress >= MAX_STILLS_WAITING:
+            reason = f"{MAX_STILLS_WAITING} pictures are already being taken"
+            self._handlers.reply(request, RpcError(Code.INTERNAL, reason))
+            return
         self._stills.append(request)
         self._update()
 
@@ -91,20 +97,20 @@ class CameraOnDemand:
         if self._serving:
             self._pass_stills_on()
             stop_at = self._needed_at + IDLE_S
-            if not self._is_needed and self._check_due(stop_at):
+            if not self._is_needed and self._due_or_set_timer(stop_at):
                 self._serving = False
                 self._host.tell(CAMERA_ROLE, StopCamera())
-        elif self._is_needed and not self._exists and self._check_due(self._start_at):
-            self._exists = True
+        elif self._is_needed and not self._spawned and self._due_or_set_timer(self._start_at):
+            self._spawned = True
             self._start_at = self._host.now()
             self._host.spawn_worker(CAMERA_ROLE, RunCamera(), self._on_worker_ended)
 
-    def _check_due(self, at: float) -> bool:
-        """Whether the time `at` has come. If not, a timer will call `_update` by then."""
+    def _due_or_set_timer(self, at: float) -> bool:
+        """If the time `at` has not come, a timer will call `_update` by then."""
         now = self._host.now()
         if now < at and not now < self._timer_at <= at:
             self._timer_at = at
-            self._host.send_after(at - now, CameraTimerDue())
+            self._host.set_timer(CameraTimerDue(at))
         return now >= at
 
     def _pass_stills_on(self) -> None:
@@ -121,7 +127,7 @@ class CameraOnDemand:
         self._update()
 
     def _on_worker_ended(self, error: RpcError | None) -> None:
-        self._exists = False
+        self._spawned = False
         self._serving = False
         if error:
             self._deaths.set(error.message)

@@ -10,8 +10,6 @@ from protocols.errors import RpcError
 from protocols.media import Ball, Device, VideoStep
 from protocols.media_worker_messages import Still, TakeStill
 
-MAX_STILLS_WAITING = 64
-
 
 class RunCamera(WorkerRequest):
     """Starts the camera worker. The reply, None, comes when it is about to end."""

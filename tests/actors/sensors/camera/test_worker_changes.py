@@ -7,6 +7,7 @@ import pytest
 from actors.runtime.actor import Actor
 from actors.runtime.dispatch import handles
 from actors.runtime.launch_context import Launch
+from actors.sensors.camera.camera_on_demand import MAX_STILLS_WAITING
 from ducksim.virtual.client import VirtualClient
 from ducksim.virtual.workers import VirtualSocket
 from protocols import consent
@@ -87,6 +88,15 @@ def test_a_camera_worker_that_is_no_longer_needed_when_it_is_ready_still_ends(me
     assert mediad.actor("camera")
     mediad.advance(IDLE_S + 1)
     assert mediad.actor("camera") is None
+
+
+def test_a_picture_past_the_limit_is_refused_at_once_while_the_camera_starts(mediad):
+    replies = []
+    for _ in range(MAX_STILLS_WAITING + 1):
+        client = VirtualClient(mediad.actor(SOCKET_ROLE), Peer.of_behaviour("greeter"))
+        client.send("media.get_frame", {}, replies.append)
+    mediad.advance(0.1)
+    assert [reply.message for reply in replies] == ["no frame: 64 pictures are already being taken"]
 
 
 def test_a_behaviours_picture_during_a_slow_web_restart_is_shown_afterwards(mediad):
