@@ -38,12 +38,12 @@ def run(arguments: list[str]) -> bool:
             return False
         robot = local_root.find_robot(flags.get("--root"), duck)
         result = _call(robot.socket(ROBOTD), method)
+        if not isinstance(result, dict) or result.get("accepted") is not True:
+            return False
+        text = safe(result.get("reason") or SUCCESS_TEXTS[method])
+        print(json.dumps(result) if "--json" in flags else text, flush=True)
     except (getopt.GetoptError, OSError, ValueError):
         return False
-    if not isinstance(result, dict) or result.get("accepted") is not True:
-        return False
-    text = safe(result.get("reason") or SUCCESS_TEXTS[method])
-    print(json.dumps(result) if "--json" in flags else text, flush=True)
     return True
 
 

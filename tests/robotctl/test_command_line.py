@@ -61,6 +61,13 @@ def test_a_local_stop_or_halt_needs_neither_typer_nor_pydantic(root, order):
     assert not loaded & {"typer", "pydantic"}
 
 
+def test_a_stop_whose_output_cannot_be_written_is_sent_and_gives_no_traceback(root):
+    script = {"robot.stop": [{"result": {"accepted": True}}]}
+    with scripted_service(root / "run/robotd.sock", script) as received:
+        modules_after(root, "sys.stdout = open('/dev/full', 'w'); " + program("robot", "stop"))
+    assert "robot.stop" in received
+
+
 def test_the_quick_halt_prints_what_the_full_command_prints(root):
     result = {"accepted": True, "reason": "not saved: \x1b[2J", "cause": "not_saved"}
     path = root / "run/robotd.sock"
