@@ -319,7 +319,6 @@ def test_behaviours_that_eat_memory_and_cpu_leave_the_loop_at_its_rate(robot):
     assert (hz > 49.5, robot.sim.truth()["upright"]) == (True, True)
 
 
-@pytest.mark.sweep
 def test_the_duck_walks_before_and_after_an_update_and_keeps_its_state_through_a_rollback(robot):
     board = robot.board
     old = robot.live
