@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 from protocols.file_parsing import (
     MAX_DOCUMENT_BYTES,
@@ -35,9 +36,13 @@ def read_capped(path: Path, limit_bytes: int = MAX_DOCUMENT_BYTES) -> bytes:
         return file.read(limit_bytes + 1)
 
 
-def read_last_lines(path: Path, count: int, limit_bytes: int = 1024 * 1024) -> list[str]:
+def open_unless_link(path: Path) -> BinaryIO:
     """Refuses a symbolic link: the reader may be root, and a link could expose a secret."""
-    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+
+
+def read_last_lines(path: Path, count: int, limit_bytes: int = 1024 * 1024) -> list[str]:
+    with open_unless_link(path) as file:
         start = file.seek(max(0, os.fstat(file.fileno()).st_size - limit_bytes))
         lines = file.read(limit_bytes).splitlines()[1 if start else 0 :]
     return [line.decode(errors="replace") for line in lines[max(0, len(lines) - count) :]]

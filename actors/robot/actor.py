@@ -263,7 +263,7 @@ class ControlActor(Actor[RobotSettings]):
     def _report_policies(self) -> None:
         """Tell the socket actor now, and send it the status and the next tick too."""
         self._reported_status = None
-        self._reports.restart()
+        self._reports.make_next_tick_due()
         registry = self.controller.registry
         in_use = control_reports.PoliciesInUse(registry.checksums, registry.settings)
         if self.is_up(SOCKET_ROLE):

@@ -19,8 +19,7 @@ class ReportSchedule:
         self._idle_period = min(TICKS_PER_SEGMENT, math.ceil(stall_periods / 2))
         self._last_summary: object = None
 
-    def restart(self) -> None:
-        """Make the next tick due."""
+    def make_next_tick_due(self) -> None:
         self._last_summary = None
 
     def is_due(self, decision: Decision, ticks: int, now: float, *, subscribed: bool) -> bool:

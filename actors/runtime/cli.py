@@ -5,6 +5,7 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import NoReturn
 
 from actors.runtime import log_setup
 from ducklib.unused_imports import deferred, hidden
@@ -17,7 +18,7 @@ _AIOHTTP_CLIENT = (
 )
 
 
-def run_program(service: Service, arguments: list[str]) -> int:
+def run_service(service: Service, arguments: list[str]) -> NoReturn:
     with hidden("bz2", "lzma"):  # For archives, which no daemon makes or unpacks with shutil.
         import_module("shutil")
     parser = argparse.ArgumentParser(prog=service.name, description=service.summary)
@@ -46,7 +47,7 @@ def run_program(service: Service, arguments: list[str]) -> int:
 
     if options.self_test:
         launcher.self_test(service)
-        return 0
+        sys.exit(0)
     status = launcher.run(service, Layout(options.root.absolute()), options.socket)
     # End as a forked worker does. Python's own clean-up would wait for a device's thread, and
     # report each task of a one-process service as destroyed.

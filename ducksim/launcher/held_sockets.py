@@ -10,7 +10,7 @@ from protocols.services import PADD, Layout, Service
 
 
 class HeldSockets:
-    """Any other service has none, and its command is left as it is."""
+    """Empty for a service that is not on demand, whose command is left as it is."""
 
     def __init__(self, service: Service, layout: Layout) -> None:
         self._paths = [layout.socket(service)] if service.on_demand else []

@@ -22,7 +22,7 @@ def pid_folder(layout: Layout) -> Path:
     return layout.runtime("units")
 
 
-def main() -> int:
+def main() -> None:
     program = Path(sys.argv[1]).resolve()
     sys.argv[:2] = [str(program)]
     release = program.parents[1]
@@ -31,7 +31,7 @@ def main() -> int:
     if "--self-test" in sys.argv and not pid_file.exists():
         # No pid file means that the simulator has not started this daemon. Skip its self-test,
         # because the Python packages that it imports may not be installed.
-        return 0
+        return
     if "NOTIFY_SOCKET" in os.environ:  # True only if the simulator started this process.
         pid_file.parent.mkdir(parents=True, exist_ok=True)
         pid_file.write_text(str(os.getpid()))
@@ -40,8 +40,8 @@ def main() -> int:
 
     from actors.__main__ import main as run_daemon  # Imported after the version is set.
 
-    return run_daemon()
+    run_daemon()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

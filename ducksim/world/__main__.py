@@ -2,8 +2,8 @@
 
 import sys
 
-from actors.runtime.cli import run_program
+from actors.runtime.cli import run_service
 from protocols.services import WORLD
 
 if __name__ == "__main__":
-    sys.exit(run_program(WORLD, sys.argv[1:]))
+    run_service(WORLD, sys.argv[1:])

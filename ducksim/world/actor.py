@@ -14,17 +14,17 @@ from ducksim.world.lockstep_scheduler import TIMER_PERIOD_S
 from ducksim.world.servo_pty import ServoPty
 from ducksim.world.settings import WorldSettings, servo_port
 from protocols import world
-from protocols.actor_messages import Message
+from protocols.actor_messages import Timer
 from protocols.base_models import Empty, NoParams
 from protocols.errors import Code, RpcError
 from protocols.services import Layout
 
 
-class _TimerDue(Message):
-    due_at: float
+class _TimerDue(Timer):
+    pass
 
 
-class _ReplyArrives(Message):
+class _ReplyArrives(Timer):
     duck: str
     reply: bytes
 
@@ -40,7 +40,7 @@ class PhysicsActor(Actor[WorldSettings]):
         self._wires = {name: Wire() for name in self._world.robots}
         for name in self._world.robots:
             self._plug(name)
-        self.send_after(0, _TimerDue(self.now()))
+        self.set_timer(_TimerDue(self.now()))
 
     def on_stop(self) -> None:
         for name in list(self._ports):
@@ -51,10 +51,10 @@ class PhysicsActor(Actor[WorldSettings]):
     def _on_timer(self, timer: _TimerDue) -> None:
         self._world.on_timer()
         self._serve_buses()
-        due_at = timer.due_at + TIMER_PERIOD_S
+        due_at = timer.at + TIMER_PERIOD_S
         if due_at < self.now():  # The timer is late: skip the periods that it missed.
             due_at = self.now() + TIMER_PERIOD_S
-        self.send_after(due_at - self.now(), _TimerDue(due_at))
+        self.set_timer(_TimerDue(due_at))
 
     def _on_bytes(self, name: str) -> None:
         port = self._ports[name]
@@ -67,12 +67,11 @@ class PhysicsActor(Actor[WorldSettings]):
     def _serve_buses(self) -> None:
         now = self.now()
         for name, reply in self._world.replies(now):
-            arrival = _ReplyArrives(name, reply)
             if self._world.keeps_real_time:
                 arrives_at = self._wires[name].carry(len(reply), self._world.robots[name].baud, now)
-                self.send_after(arrives_at - self.now(), arrival)
+                self.set_timer(_ReplyArrives(arrives_at, name, reply))
             else:
-                self._on_reply_arrives(arrival)
+                self._on_reply_arrives(_ReplyArrives(now, name, reply))
         self._shared_time[0] = self._time_at_start_s + self._world.physics.time
 
     @handles(_ReplyArrives)

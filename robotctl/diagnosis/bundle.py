@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import os
 import platform
 import subprocess
 import tarfile
@@ -17,7 +16,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from actors.robot.blackbox.retention import list_recordings
-from ducklib.files import read_last_lines, read_text
+from ducklib.files import open_unless_link, read_last_lines, read_text
 from ducklib.safe_text import safe
 from protocols import build_info, recording, system, update
 from protocols.errors import RpcError
@@ -127,11 +126,6 @@ def _journal(name: str, timeout_s: float) -> list[str]:
     return done.stdout.decode(errors="replace").splitlines()
 
 
-def _no_links(path: str, flags: int) -> int:
-    """Refuses symbolic links: bundles are often made as root, and a link could expose a secret."""
-    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
-
-
 def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, bytes]]:
     try:
         found = list_recordings(recording.folder(layout))
@@ -142,7 +136,7 @@ def _recordings(layout: Layout, left_out: list[str]) -> Iterator[tuple[str, byte
         left_out.append(f"the recordings ({error.strerror}): try sudo")
     for each in sorted(found, key=lambda each: (each.repeat, -each.number))[:RECORDINGS]:
         data = b""
-        with contextlib.suppress(OSError), open(each.path, "rb", opener=_no_links) as file:
+        with contextlib.suppress(OSError), open_unless_link(each.path) as file:
             data = file.read(recording.MAX_BUFFER_BYTES + 1) or b""
         if data.startswith(b"\x89MCAP") and len(data) <= recording.MAX_BUFFER_BYTES:
             yield f"recordings/{each.path.name}", data

@@ -8,7 +8,6 @@ import contextlib
 import json
 import os
 import socketserver
-import sys
 import threading
 
 from actors.sensors.depth import settings as tofd_settings
@@ -88,4 +87,4 @@ if __name__ == "__main__":
     from actors.updates import actor
 
     actor.MAX_SILENCE_S = MAX_SILENCE_S
-    sys.exit(main())
+    main()

@@ -51,4 +51,4 @@ class SocketActor(SocketServer, AsyncioActor[DaemonSettings]):
 
     async def accept(self) -> None:
         connection = partial(UnixConnection, self.open_session, self.settings.access)
-        self._server = await self.loop.create_unix_server(connection, sock=self.listener)
+        await self.loop.create_unix_server(connection, sock=self.listener)

@@ -8,11 +8,12 @@ from transports.unix.actor import SocketActor
 
 CHECK_S = 1.0
 _TURNS_TO_OPEN_A_SESSION = 3
-"""asyncio takes two turns of its loop from accepting a connection to `connection_made`."""
+"""asyncio takes two turns of its loop from accepting a connection to `connection_made`. One more
+lets that run before the task that waits for it."""
 
 
 class OnDemandSocketActor(SoleWorker[DaemonSettings], SocketActor):
-    """A subscriber is use, and so is what `set_busy` reports. A `hello` is not."""
+    """Exits when it has no connection, and was neither busy nor subscribed to for `idle_s`."""
 
     def on_start(self) -> None:
         self.set_busy(False)
