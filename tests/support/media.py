@@ -7,7 +7,7 @@ import time
 from multiprocessing.connection import Client, Listener
 
 from actors.runtime.actor import Actor
-from actors.runtime.cli import run_program
+from actors.runtime.cli import run_service
 from actors.runtime.frame_ring import read_frame
 from ducklib.files import replace_file
 from ducksim.toml_defaults import to_toml
@@ -105,4 +105,4 @@ class Mediad(Daemon):
 if __name__ == "__main__":
     system = SERVICES[sys.argv[1]]
     workers = (*system.workers[:2], Worker(TAP, "tests.support.media.TapActor"))
-    sys.exit(run_program(dataclasses.replace(system, workers=workers), sys.argv[2:]))
+    run_service(dataclasses.replace(system, workers=workers), sys.argv[2:])

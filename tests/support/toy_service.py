@@ -9,7 +9,7 @@ from typing import Any
 
 from actors.runtime.actor import Actor
 from actors.runtime.asyncio_actor import AsyncioActor
-from actors.runtime.cli import run_program
+from actors.runtime.cli import run_service
 from actors.runtime.dispatch import handles, serves
 from actors.runtime.inline_handlers import InlineHandlers
 from actors.runtime.rpc_messages import Disconnected
@@ -235,7 +235,7 @@ SERVICES = {
 def main():
     table.METHODS.update({m.name: m for m in globals().values() if isinstance(m, Method)})
     table.EVENTS[BEAT.name] = BEAT
-    sys.exit(run_program(SERVICES[sys.argv[1]], sys.argv[2:]))
+    run_service(SERVICES[sys.argv[1]], sys.argv[2:])
 
 
 if __name__ == "__main__":
