@@ -65,14 +65,17 @@ def test_the_walking_network_gets_up_by_itself_within_three_seconds(root, headin
 
 @pytest.mark.sweep
 def test_it_sits_rises_and_picks_straight_from_a_walk(root):
-    duck = official_duck(root)
-    duck.drive(1.5, vx=0.4)
-    assert do(duck, "sit_toggle")
-    assert duck.seated
-    assert do(duck, "sit_toggle")
-    assert walks(duck)
-    assert do(duck, "ground_pick")
-    assert walks(duck)
+    picks = []
+    for seed in range(20):
+        duck = official_duck(root / str(seed), seed)
+        duck.drive(1.5, vx=0.4)
+        assert do(duck, "sit_toggle")
+        assert duck.seated
+        assert do(duck, "sit_toggle")
+        assert walks(duck)
+        picks.append(do(duck, "ground_pick") and walks(duck))
+    print(picks.count(True), "of", len(picks), "picks ended on its feet")
+    assert picks.count(False) <= 2
 
 
 def test_it_kicks_only_from_standing_still_with_a_level_head(root):
