@@ -49,7 +49,7 @@ def test_it_stands_sees_upright_walks_and_stops_short_of_a_wall(root, board):
         left, low = ball_in_picture(sim, left_m=0.1)
         right, also_low = ball_in_picture(sim, left_m=-0.1)
         assert right - left > 0.2
-        assert low == pytest.approx(also_low, abs=0.05)
+        assert low == pytest.approx(also_low, abs=0.1)  # The duck sways between the pictures.
         assert low > 0.2
         assert ask(sim.socket(MEDIAD), "media.video")["rotate"] == BOARDS[board].camera.rotate
 
