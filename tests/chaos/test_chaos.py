@@ -10,7 +10,6 @@ from tests.chaos.orders import Order
 from tests.chaos.runner import ChaosRunner
 
 
-@pytest.mark.sweep
 @pytest.mark.rig
 @pytest.mark.timeout(900)
 def test_the_whole_robot_survives_a_fault_of_every_kind(root):

@@ -141,7 +141,7 @@ def ball_beside_duck(tab):
     return duck and find_colour(picture, BALL_AREA, (200, 60, 0), (255, 170, 90))
 
 
-@pytest.mark.sweep
+@pytest.mark.slow
 def test_the_page_draws_the_world_and_its_controls_act_on_it(root, browser):
     """The Tab fails the test if the page's security policy blocks a request to another host."""
 

@@ -144,7 +144,7 @@ def plugged_in(device):
     flowing.set()
 
 
-@pytest.mark.sweep
+@pytest.mark.slow
 def test_a_camera_that_is_missing_stuck_or_unplugged_is_reported_and_reopened(root):
     device = root / "video0"
     camera = {"backend": "tests.support.cameras.Pipe", "device": str(device), **SIZE}
