@@ -11,6 +11,7 @@ from actors.robot.blackbox.mcap_file import Recording
 from actors.robot.bus.fault_text import BUS, SILENT
 from actors.robot.bus_data import BRIDGED_READS, BusStatus
 from actors.robot.controller_state import Decision
+from actors.robot.depth_guard import STANDBY
 from actors.robot.policy.command import ZERO
 from protocols import goal, robot
 from protocols.base_models import Vector
@@ -214,7 +215,7 @@ class _Reader:
                 return ""  # The driver did not go silent: another limit refuses its moves.
             case Limit.DEADMAN if self._driver_left:
                 return "it stopped because its driver, {driver}, disconnected"
-            case Limit.DEPTH if self._now > self._clearance.until:
+            case Limit.DEPTH if self._now > self._clearance.until or self._clearance == STANDBY:
                 return "the depth guard stopped it going forward, having no fresh depth reading"
             case Limit.DEPTH if self._clearance.max_vx <= 0:
                 return "the depth guard stopped it going forward: its path was blocked or unseen"
