@@ -19,6 +19,7 @@ from tests.bench.board_like import board_like
 from tests.bench.figure import Figure
 from tests.bench.full_size_policies import full_size_set
 from tests.support.behaviours import add_behaviour, ask_configd, wait_for_state
+from tests.support.tick_count import TickCount
 from tests.support.webrtc_client import viewer
 
 SECONDS = float(os.environ.get("BENCH_BOARD_S", "600"))
@@ -40,22 +41,17 @@ def measure():
         yield from asyncio.run(_watch(duck, duck.token("view")))
 
 
-def _ticks(duck):
-    loop = duck.call("robot.health")["control_loop"]
-    return loop["ticks"], time.monotonic() - loop["last_tick_age_ms"] / 1000
-
-
 async def _watch(duck, token):
     async with viewer(duck.signalling_port, token) as client:
         await client.control.call("tof.stream")
         await client.see()
-        first_tick, started = _ticks(duck)
+        first = TickCount.of(duck.call("robot.health"))
         first_frame = client.frames
         world_started = duck.time()
         truths = []
         steps = []
         depth_frames = 0
-        while time.monotonic() < started + SECONDS:
+        while time.monotonic() < first.at + SECONDS:
             await asyncio.sleep(_SAMPLE_S)
             truths.append(await asyncio.to_thread(duck.truth))
             if len(truths) % 5 == 1:
@@ -63,14 +59,14 @@ async def _watch(duck, token):
             depth_frames += len(client.control.events("tof.frame"))
             client.control.unsolicited.clear()
             client.sound.clear()
-        last_tick, ended = _ticks(duck)
+        last = TickCount.of(duck.call("robot.health"))
         world_s = duck.time() - world_started
         frames = client.frames - first_frame
-    took_s = ended - started
+    took_s = last.at - first.at
     name = f"Loop rate with video, depth and a behaviour, board-like, over {SECONDS:g} s"
     beside = f"the world ran at {world_s / took_s:.3f} of real time"
     return [
-        Figure(name, (last_tick - first_tick) / took_s, "Hz", at_least=49.5, beside=beside),
+        Figure(name, last.hz_since(first), "Hz", at_least=49.5, beside=beside),
         _falls(truths),
         Figure("Video decoded", frames / took_s, "fps", beside=_time_at_each(steps)),
         Figure("Depth frames received", depth_frames / took_s, "a second"),

@@ -18,6 +18,7 @@ import psutil
 from tests.bench.figure import Figure, percentile, pss_mb
 from tests.bench.stamped_camera import BITS, CELL_PX
 from tests.support.browser import Tab, duck_and_browsers
+from tests.support.tick_count import TickCount
 
 CAMERA = {"backend": "tests.bench.stamped_camera.Camera"}
 PROBE = f"const [BITS, CELL] = [{BITS}, {CELL_PX}];"
@@ -78,9 +79,8 @@ def watching(duck, browser):
 
 def drive(duck, tab, seconds):
     def counts():
-        loop = duck.call("robot.health")["control_loop"]
-        at = time.monotonic() - loop["last_tick_age_ms"] / 1000
-        return at, loop["ticks"], tab.run("spy.frames")
+        count = TickCount.of(duck.call("robot.health"))
+        return count.at, count.ticks, tab.run("spy.frames")
 
     with tab.holding("KeyW"), tab.holding("KeyA"):
         tab.run("void (spy.delays = [])")

@@ -18,6 +18,7 @@ import psutil
 from protocols.media_worker_messages import IDLE_S
 from tests.bench.figure import Figure, cpu_s, percentile, pss_mb, ratio
 from tests.support.remote import RemoteDuck, agent, repeating
+from tests.support.tick_count import TickCount
 from tests.support.webrtc_client import Tone, viewer
 
 _SETTLED_S = 1.5 * IDLE_S
@@ -88,21 +89,19 @@ async def _lose_mediad(duck, token, tree):
 
 
 async def _stream(duck, token, tree):
-    def ticks():
-        loop = duck.call("robot.health")["control_loop"]
-        return loop["ticks"], time.monotonic() - loop["last_tick_age_ms"] / 1000
-
     async with (
         viewer(duck.signalling_port, token, Tone(0.1)) as client,
         repeating(lambda: client.steer(move={"vyaw": 0.3})),
     ):
         await client.see(10)
-        (first, started), frames = ticks(), client.frames
+        first = TickCount.of(duck.call("robot.health"))
+        first_frame = client.frames
         load = await _load(tree, 10)
-        (last, ended), frames = ticks(), client.frames - frames
+        last = TickCount.of(duck.call("robot.health"))
+        frames = client.frames - first_frame
         return [
-            Figure("Loop while streaming", (last - first) / (ended - started), "Hz", at_least=49.9),
-            Figure("Video decoded", frames / (ended - started), "fps"),
+            Figure("Loop while streaming", last.hz_since(first), "Hz", at_least=49.9),
+            Figure("Video decoded", frames / (last.at - first.at), "fps"),
             Figure("mediad, streaming", load, "% of a core"),
             Figure("mediad memory, streaming (PSS)", pss_mb(tree), "MB", at_most=180),
         ]

@@ -31,6 +31,7 @@ from tests.support.releases import Board
 from tests.support.repository import Site
 from tests.support.simulation import Simulation
 from tests.support.socket_client import SocketClient, ask
+from tests.support.tick_count import TickCount
 from tests.support.waiting import wait_for
 from updater import archive, trust
 from updater.file_operations import Disk
@@ -108,22 +109,23 @@ def on_a_standing_duck(publisher, site, root):
             ThreadPoolExecutor() as pool,
         ):
             wait_for(lambda: ask(sim.socket(UPDATERD), "update.check", component="daemon"))
-            before = robotd.call("robot.health")["control_loop"]
-            began = time.monotonic()
+            before = TickCount.of(robotd.call("robot.health"))
             params = {"component": "daemon", "target": "latest", "options": {"dry_run": True}}
             run = pool.submit(client.call, "update.apply", **params)
             memory_mb = 0
             while not run.done():
                 memory_mb = max(memory_mb, peak_mb(updaterd.pid("job")))
                 time.sleep(0.05)
-            after = robotd.call("robot.health")["control_loop"]
-            took_s = time.monotonic() - began
+            after = TickCount.of(robotd.call("robot.health"))
             assert run.result()["outcome"] == "dry_run_passed"
     yield Figure("Update worker's peak memory", memory_mb, "MB", at_most=64)
-    ticks, missed = (after[key] - before[key] for key in ("ticks", "missed"))
-    beside = f"{missed} of {ticks} ticks missed in {took_s:.1f} s"
+    beside = f"{after.missed - before.missed} of {after.ticks - before.ticks} ticks missed"
     yield Figure(
-        "robotd during a download and unpack", ticks / took_s, "Hz", at_least=49, beside=beside
+        "robotd during a download and unpack",
+        after.hz_since(before),
+        "Hz",
+        at_least=49,
+        beside=beside,
     )
 
 

@@ -9,12 +9,12 @@ import itertools
 import json
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 
 import psutil
 
 from tests.bench.figure import Figure, cpu_s, percentile, ratio
+from tests.support.tick_count import TickCount
 
 TICKS = 500
 _SLEEPER = f"""
@@ -52,8 +52,8 @@ def watch(sim):
     with sim.connect() as client:
 
         def count():
-            loop = client.call("robot.health")["control_loop"]
-            return loop["ticks"], time.monotonic() - loop["last_tick_age_ms"] / 1000, cpu_s(control)
+            counted = TickCount.of(client.call("robot.health"))
+            return counted.ticks, counted.at, cpu_s(control)
 
         client.call("robot.subscribe")
         client.event("robot.state")

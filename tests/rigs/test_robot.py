@@ -6,7 +6,6 @@ The tests share one robot and may run in any order. Each leaves it running and h
 import json
 import re
 import shutil
-import time
 
 import pytest
 from PIL import Image
@@ -14,6 +13,7 @@ from PIL import Image
 from tests.rigs.releases import CHECKOUT, DAEMONS
 from tests.rigs.robot import BASE, HEALTH_GATE_S, ROBOTD_SETTINGS, blank_robot, wait_for
 from tests.support.behaviours import TURNS_FOR_EVER
+from tests.support.tick_count import TickCount
 from updater.release.signing import generate_key
 
 pytestmark = [pytest.mark.rig, pytest.mark.xdist_group("rig"), pytest.mark.timeout(1200)]
@@ -292,8 +292,8 @@ def test_a_behaviour_is_sandboxed_and_has_the_network_only_if_allowed(robot):
 
 @sweep
 def test_behaviours_that_eat_memory_and_cpu_leave_the_loop_at_its_rate(robot):
-    def loop():
-        return robot.call_as("root", "robotd.sock", "robot.health")["result"]["control_loop"]
+    def count():
+        return TickCount.of(robot.call_as("root", "robotd.sock", "robot.health")["result"])
 
     robot.stand()
     hogs = {
@@ -303,15 +303,14 @@ def test_behaviours_that_eat_memory_and_cpu_leave_the_loop_at_its_rate(robot):
     }
     for name, source in hogs.items():
         add_behaviour(robot, name, source)
-    before = loop()
-    began = time.monotonic()
+    before = count()
     for name in hogs:
         robot.ctl(f"behaviour start {name}")
     wait_for(lambda: behaviour(robot, "spinner")["state"] == "failed", "the spinner's end")
     robot.sim.wait(15)
-    after = loop()
-    hz = (after["ticks"] - before["ticks"]) / (time.monotonic() - began)
-    print(f"{hz:.2f} Hz, with {after['missed'] - before['missed']} ticks missed")
+    after = count()
+    hz = after.hz_since(before)
+    print(f"{hz:.2f} Hz, with {after.missed - before.missed} ticks missed")
     assert behaviour(robot, "glutton")["cause"] == "out_of_memory"
     assert "MemoryError" in robot.board.attempt("robotctl doctor", "owner").stdout
     for name in hogs:
