@@ -39,7 +39,7 @@ class LoopLog:
         self._last = tick
         log.debug("tick %d: %s, limited by %s", tick.ticks, tick.activity, tick.limits)
         for limit in _LOGGED_LIMITS.intersection(tick.limits).difference(last.limits):
-            level = logging.INFO if limit is Limit.SHUTDOWN else logging.WARNING
+            level = logging.INFO if limit == Limit.SHUTDOWN else logging.WARNING
             log.log(level, "limited by %s", limit)
         self._count_faults(faults, max(1, tick.ticks - last.ticks), tick.at)
         self._summarise(tick)

@@ -223,6 +223,15 @@ def test_an_hour_of_one_fault_is_logged_once_and_counted_with_twelve_summaries(d
     assert "over, after 108001 ticks" in caplog.text
 
 
+def test_an_ordinary_shutdown_logs_no_warning(duck, caplog):
+    caplog.clear()
+    caplog.set_level(logging.INFO)
+    duck.call("robot.shutdown")
+    duck.run(0.5)
+    levels = [each.levelname for each in caplog.records if each.message == "limited by shutdown"]
+    assert levels == ["INFO"]
+
+
 def test_no_client_can_cut_short_the_sitting_down_of_a_hot_robot(duck):
     duck.inject("heat", celsius=70)
     duck.until(lambda: duck.state["policy"] == "sit")
